@@ -1,0 +1,15 @@
+const project = (name, extra = {}) => ({
+  displayName: name,
+  testMatch: [`<rootDir>/__tests__/${name}/**/*.test.ts`],
+  transform: { '\\.ts$': ['@swc/jest', { jsc: { target: 'es2022' } }] },
+  moduleNameMapper: { '^cdktf-nomad-maintenance$': '<rootDir>/lib/index.ts' },
+  modulePathIgnorePatterns: ['<rootDir>/.toolchain', '<rootDir>/dist'],
+  ...extra,
+});
+
+export default {
+  // One cluster at a time: the integration tests each start their own.
+  maxWorkers: 1,
+  testTimeout: 240_000,
+  projects: [project('unit'), project('simulation'), project('integration')],
+};
