@@ -1,0 +1,178 @@
+import pLimit from 'p-limit';
+import type { ZodType } from 'zod';
+import type { Clock } from '../model/clock';
+import { Problem, refusal } from '../model/finding';
+import { clip, messageOf } from '../model/words';
+import type { HttpRequest, HttpResponse, Transport } from './transport';
+
+export interface Endpoint {
+  /** Scheme, host, port and any path prefix, with no slash at the end. */
+  readonly address: string;
+  readonly token?: string;
+  readonly transport: Transport;
+}
+
+export type Query = Readonly<Record<string, string | string[] | number | boolean | undefined>>;
+
+export interface Call {
+  readonly method?: HttpRequest['method'];
+  /** Built with `path`. */
+  readonly path: string;
+  readonly query?: Query;
+  readonly body?: unknown;
+  /** Another agent of the same cluster. */
+  readonly address?: string;
+  /** It changes the cluster, so each attempt must pass the fence. */
+  readonly fenced?: boolean;
+  /** One attempt, for a caller that decides afresh before it tries again. */
+  readonly once?: boolean;
+  /** Skips the queue, so that a busy wave cannot starve the lease. */
+  readonly urgent?: boolean;
+  readonly timeoutMs?: number;
+}
+
+/** Nomad allows 100 connections per client address by default. */
+const CONCURRENCY = 24;
+const READ_TIMEOUT_MS = 30_000;
+const WRITE_TIMEOUT_MS = 10_000;
+const RETRY_FOR_MS = 120_000;
+const FIRST_CONTACT_ATTEMPTS = 4;
+
+// Nomad answers 500 both to passing faults and to bad requests, so the text decides.
+const PASSING_FAULT =
+  /no cluster leader|leadership|not the leader|not ready to serve|no servers|connection re(fused|set)|broken pipe|EOF|i\/o (timeout|deadline)|deadline exceeded|session shutdown|stream closed|failed to get conn|timed out|raft is already shutdown|keyring has not been initialized/i;
+
+/** A tag that keeps each inserted value inside its own path segment. */
+export function path(parts: TemplateStringsArray, ...values: string[]): string {
+  return String.raw({ raw: parts }, ...values.map((value) => encodeURIComponent(value)));
+}
+
+export class ApiError extends Problem {
+  constructor(
+    service: string,
+    request: string,
+    /** Absent if no answer came. */
+    readonly status: number | undefined,
+    readonly text: string,
+    remedy?: string,
+  ) {
+    const code = status === undefined ? 'unreachable' : status === 403 ? 'permission-denied' : 'api-error';
+    const what = status === undefined ? `cannot reach ${service}` : `${service} answered ${status}`;
+    super([refusal({ code, subject: service, message: `${what}: ${clip(text, 1000)}`, details: [request], remedy })]);
+  }
+
+  get passing(): boolean {
+    if (this.status === undefined) return !/certificate|ssl|tls/i.test(this.text) || /disconnected/.test(this.text);
+    return [429, 502, 503, 504].includes(this.status) || (this.status === 500 && PASSING_FAULT.test(this.text));
+  }
+
+  get denied(): boolean {
+    return this.status === 403 || /permission denied/i.test(this.text);
+  }
+}
+
+/** For `catch`: gives `undefined` for the API errors that `expected` accepts, and throws any other. */
+export function ignoring(expected: (error: ApiError) => boolean): (error: unknown) => undefined {
+  return (error) => {
+    if (error instanceof ApiError && expected(error)) return undefined;
+    throw error;
+  };
+}
+
+export const ignoringNotFound = ignoring((error) => error.status === 404);
+
+/** Requests to one service: its token, time-outs, a cap on concurrency, and retries with jitter. */
+export class Http {
+  /** Awaited before each attempt at a change. It throws once the caller may no longer make any. */
+  fence: () => Promise<void> = () => Promise.resolve();
+  private readonly limit = pLimit(CONCURRENCY);
+  private answered = false;
+
+  constructor(
+    private readonly service: 'Nomad' | 'Consul',
+    private readonly endpoint: Endpoint,
+    private readonly clock: Clock,
+    private readonly everyQuery: Query = {},
+  ) {}
+
+  async send(call: Call): Promise<HttpResponse> {
+    const started = this.clock.now();
+    for (let attempt = 1; ; attempt++) {
+      const { response, error } = await (call.urgent ? this.attempt(call) : this.limit(() => this.attempt(call)));
+      if (!error) return response;
+      // A wrong address should fail in a moment; a service that has answered gets time to come back.
+      const patient = this.answered ? this.clock.now() - started < RETRY_FOR_MS : attempt < FIRST_CONTACT_ATTEMPTS;
+      if (call.once || !error.passing || !patient) throw error;
+      const asked = Math.min(Number(response?.headers['retry-after']) * 1000 || 0, 30_000);
+      await this.clock.sleep(Math.max(asked, Math.min(100 * 2 ** attempt, 5000) * (0.5 + this.clock.random() / 2)));
+    }
+  }
+
+  async json<T>(call: Call, schema: ZodType<T>): Promise<T> {
+    return this.decode(call, (await this.send(call)).body.toString(), schema);
+  }
+
+  decode<T>(call: Call, text: string, schema: ZodType<T>): T {
+    try {
+      return schema.parse(JSON.parse(text));
+    } catch (error) {
+      throw Problem.of({
+        code: 'unexpected-answer',
+        subject: this.service,
+        message: `the answer to ${this.describe(call)} is not what ${this.service} sends`,
+        details: [error instanceof SyntaxError ? 'it is not JSON' : clip(messageOf(error).replace(/\s+/g, ' '), 300)],
+        remedy: `check that the address is that of ${this.service}'s HTTP API`,
+      });
+    }
+  }
+
+  stream(call: Call, signal: AbortSignal): AsyncIterable<string> {
+    return this.endpoint.transport.stream({ ...this.request(call), signal });
+  }
+
+  private async attempt(
+    call: Call,
+  ): Promise<{ response: HttpResponse; error?: undefined } | { response?: HttpResponse; error: ApiError }> {
+    if (call.fenced) await this.fence();
+    let response: HttpResponse;
+    try {
+      response = await this.endpoint.transport.send(this.request(call));
+    } catch (error) {
+      return { error: this.failure(call, undefined, messageOf(error) || 'connection failed') };
+    }
+    this.answered = true;
+    if (response.status < 300) return { response };
+    return { response, error: this.failure(call, response.status, response.body.toString().trim()) };
+  }
+
+  private failure(call: Call, status: number | undefined, text: string): ApiError {
+    const [address, token, tls] =
+      this.service === 'Nomad'
+        ? ['NOMAD_ADDR', 'NOMAD_TOKEN', 'NOMAD_CACERT, NOMAD_CLIENT_CERT and NOMAD_TLS_SERVER_NAME']
+        : ['CONSUL_HTTP_ADDR', 'CONSUL_HTTP_TOKEN', 'CONSUL_CACERT, CONSUL_CLIENT_CERT and CONSUL_TLS_SERVER_NAME'];
+    let remedy: string | undefined;
+    if (status === undefined) remedy = `check ${address} or the cluster's address; for TLS, also ${tls}`;
+    else if (status === 403) remedy = `check ${token} and its policy; examples/acl has the least that works`;
+    else if (status < 400) remedy = `redirects are not followed: set ${address} to the final address`;
+    else if (/HTTPS server/.test(text)) remedy = `start ${address} with https://`;
+    return new ApiError(this.service, this.describe(call), status, text, remedy);
+  }
+
+  private describe(call: Call): string {
+    return `${call.method ?? 'GET'} ${call.address ?? this.endpoint.address}${call.path}`;
+  }
+
+  private request(call: Call): HttpRequest {
+    const query = Object.entries({ ...this.everyQuery, ...call.query })
+      .flatMap(([key, value]) => [value ?? []].flat().map((each) => `${key}=${encodeURIComponent(each)}`))
+      .join('&');
+    const { token } = this.endpoint;
+    return {
+      method: call.method ?? 'GET',
+      url: `${call.address ?? this.endpoint.address}${call.path}${query && `?${query}`}`,
+      headers: token ? { [`x-${this.service.toLowerCase()}-token`]: token } : {},
+      body: call.body === undefined ? undefined : JSON.stringify(call.body),
+      timeoutMs: call.timeoutMs ?? (call.fenced ? WRITE_TIMEOUT_MS : READ_TIMEOUT_MS),
+    };
+  }
+}

@@ -1,0 +1,226 @@
+import { z, type ZodType } from 'zod';
+import type { Clock } from '../model/clock';
+import type { Allocation, Deployment, Evaluation, JobRef, Node } from '../model/cluster';
+import { ApiError, Http, ignoring, ignoringNotFound, path, type Call, type Endpoint, type Query } from './http';
+import { jobDocument, type JobDocument } from './job-document';
+import {
+  allocationReply,
+  deploymentReply,
+  DRAIN_META_KEY,
+  dryRunReply,
+  evaluationReply,
+  nodeDetailsReply,
+  nodeReply,
+  type DryRun,
+  type NodeDetails,
+} from './replies';
+import { Variables } from './variables';
+
+const PAGE_SIZE = 2000;
+const evaluationId = z.object({ EvalID: z.string() }).transform((reply) => reply.EvalID);
+const allocationList = z.array(allocationReply).nullable();
+const checksReply = z.record(z.string(), z.object({ Check: z.string(), Status: z.string() })).nullable();
+
+const ignoringVanished = ignoring((error) => error.status === 404 || /node not found/i.test(error.text));
+const ignoringConflict = ignoring((error) =>
+  /enforcing (job modify index|version)|revert to current/i.test(error.text),
+);
+
+/** The parts of Nomad's HTTP API that the executor uses. */
+export class Nomad {
+  readonly http: Http;
+  readonly variables: Variables;
+
+  constructor(endpoint: Endpoint & { readonly region?: string }, clock: Clock) {
+    this.http = new Http('Nomad', endpoint, clock, { region: endpoint.region });
+    this.variables = new Variables(this.http);
+  }
+
+  nodes(): Promise<Node[]> {
+    return this.list('/v1/nodes', { resources: true }, nodeReply);
+  }
+
+  /** The list leaves out meta and attributes, but its filter sees them. */
+  async nodeIds(filter: string): Promise<string[]> {
+    return (await this.list('/v1/nodes', { filter }, z.object({ ID: z.string() }))).map((node) => node.ID);
+  }
+
+  node(id: string): Promise<NodeDetails | undefined> {
+    return this.http.json({ path: path`/v1/node/${id}` }, nodeDetailsReply).catch(ignoringNotFound);
+  }
+
+  /** The client that the address belongs to, if it is one. */
+  async ownNodeId(): Promise<string | undefined> {
+    const reply = z.object({ stats: z.object({ client: z.object({ node_id: z.string() }).optional() }) });
+    return (await this.http.json({ path: '/v1/agent/self' }, reply)).stats.client?.node_id;
+  }
+
+  /** The Raft index of the latest change to a node. */
+  async index(): Promise<number> {
+    return Number((await this.http.send({ path: '/v1/nodes', query: { per_page: 1 } })).headers['x-nomad-index'] ?? 0);
+  }
+
+  async setEligible(id: string, eligible: boolean): Promise<void> {
+    const body = { NodeID: id, Eligibility: eligible ? 'eligible' : 'ineligible' };
+    await this.change({ path: path`/v1/node/${id}/eligibility`, body });
+  }
+
+  /** A drain that evicts nothing by itself: no deadline, and system jobs left to us. */
+  async startDrain(id: string, run: string, meta: Readonly<Record<string, string>>): Promise<void> {
+    const DrainSpec = { Deadline: 0, IgnoreSystemJobs: true };
+    const body = { NodeID: id, DrainSpec, Meta: { ...meta, [DRAIN_META_KEY]: run } };
+    await this.change({ path: path`/v1/node/${id}/drain`, body }).catch(ignoringVanished);
+  }
+
+  async endDrain(id: string, markEligible: boolean): Promise<void> {
+    const body = { NodeID: id, DrainSpec: null, MarkEligible: markEligible };
+    await this.change({ path: path`/v1/node/${id}/drain`, body }).catch(ignoringVanished);
+  }
+
+  /** `null` removes a key. */
+  async setNodeMeta(id: string, Meta: Readonly<Record<string, string | null>>): Promise<void> {
+    await this.change({ path: '/v1/client/metadata', query: { node_id: id }, body: { NodeID: id, Meta }, once: true });
+  }
+
+  /** Every allocation that has not ended, in every namespace that the token can read. */
+  allocations(): Promise<Allocation[]> {
+    const filter = 'ClientStatus != "complete" and ClientStatus != "failed" and ClientStatus != "lost"';
+    return this.list(
+      '/v1/allocations',
+      { namespace: '*', resources: true, task_states: false, filter },
+      allocationReply,
+    );
+  }
+
+  async allocationsOn(nodeId: string): Promise<Allocation[]> {
+    return (await this.http.json({ path: path`/v1/node/${nodeId}/allocations` }, allocationList)) ?? [];
+  }
+
+  /** These come without their size. */
+  async allocationsOf(job: JobRef): Promise<Allocation[]> {
+    return (await this.http.json(onJob(job, '/allocations'), allocationList)) ?? [];
+  }
+
+  /** One attempt: whether the group can spare it must be judged again before another. */
+  async stopAllocation({ id, namespace }: Allocation): Promise<void> {
+    const call = { path: path`/v1/allocation/${id}/stop`, query: { namespace }, once: true };
+    await this.change(call).catch(ignoringNotFound);
+  }
+
+  /** The names of its Nomad checks that do not pass now. */
+  async failingChecks({ id, namespace }: Allocation): Promise<string[]> {
+    const call = { path: path`/v1/client/allocation/${id}/checks`, query: { namespace }, once: true, timeoutMs: 5000 };
+    const checks = Object.values((await this.http.json(call, checksReply)) ?? {});
+    return checks.filter((check) => check.Status !== 'success').map((check) => check.Check);
+  }
+
+  /** A task's log from byte `offset`, or its last `-offset` bytes. */
+  async log({ id, namespace }: Allocation, task: string, type: 'stdout' | 'stderr', offset: number): Promise<Buffer> {
+    const query = {
+      namespace,
+      task,
+      type,
+      plain: true,
+      origin: offset < 0 ? 'end' : 'start',
+      offset: Math.abs(offset),
+    };
+    return (await this.http.send({ path: path`/v1/client/fs/logs/${id}`, query, once: true, timeoutMs: 5000 })).body;
+  }
+
+  job(job: JobRef): Promise<JobDocument | undefined> {
+    return this.http.json(onJob(job), jobDocument).catch(ignoringNotFound);
+  }
+
+  /** Newest first. */
+  async jobVersions(job: JobRef): Promise<JobDocument[]> {
+    const reply = await this.http.json(onJob(job, '/versions'), z.object({ Versions: z.array(jobDocument) }));
+    return reply.Versions;
+  }
+
+  parseJob(hcl: string, variables: string, namespace: string): Promise<JobDocument> {
+    const body = { JobHCL: hcl, Variables: variables, Canonicalize: false };
+    return this.http.json({ method: 'POST', path: '/v1/jobs/parse', query: { namespace }, body }, jobDocument);
+  }
+
+  dryRun(Job: JobDocument): Promise<DryRun> {
+    return this.http.json({ ...onJob(refOf(Job), '/plan'), method: 'POST', body: { Job, Diff: false } }, dryRunReply);
+  }
+
+  /** Gives the evaluation's ID. */
+  register(Job: JobDocument): Promise<string> {
+    return this.http.json({ ...onJob(refOf(Job)), method: 'POST', body: { Job }, fenced: true }, evaluationId);
+  }
+
+  /** Does nothing if the job has changed since `JobModifyIndex`. Read it again to learn what stands. */
+  async registerIfUnchanged(Job: JobDocument, JobModifyIndex: number): Promise<void> {
+    const body = { Job, EnforceIndex: true, JobModifyIndex };
+    await this.change({ ...onJob(refOf(Job)), body }).catch(ignoringConflict);
+  }
+
+  /** Does nothing unless the job is still at version `from`. */
+  async revert(job: JobRef, from: number, to: number): Promise<void> {
+    const body = { JobID: job.jobId, JobVersion: to, EnforcePriorVersion: from };
+    await this.change({ ...onJob(job, '/revert'), body }).catch(ignoringConflict);
+  }
+
+  async markUnstable(job: JobRef, version: number): Promise<void> {
+    const body = { JobID: job.jobId, JobVersion: version, Stable: false };
+    await this.change({ ...onJob(job, '/stable'), body, once: true });
+  }
+
+  async purge(job: JobRef): Promise<void> {
+    await this.change({ ...onJob(job, '', { purge: true }), method: 'DELETE' }).catch(ignoringNotFound);
+  }
+
+  /** Gives the evaluation's ID. */
+  evaluate(job: JobRef): Promise<string> {
+    const call = { ...onJob(job, '/evaluate'), body: { JobID: job.jobId } };
+    return this.http.json({ ...call, method: 'POST', fenced: true }, evaluationId);
+  }
+
+  evaluation(id: string, namespace: string): Promise<Evaluation | undefined> {
+    const call = { path: path`/v1/evaluation/${id}`, query: { namespace } };
+    return this.http.json(call, evaluationReply).catch(ignoringNotFound);
+  }
+
+  activeDeployments(): Promise<Deployment[]> {
+    const filter = 'Status != "successful" and Status != "failed" and Status != "cancelled"';
+    return this.list('/v1/deployments', { namespace: '*', filter }, deploymentReply);
+  }
+
+  async latestDeployment(job: JobRef): Promise<Deployment | undefined> {
+    return (await this.http.json(onJob(job, '/deployment'), deploymentReply.nullable())) ?? undefined;
+  }
+
+  /** One attempt, like `stopAllocation`. */
+  async promote(id: string, namespace: string): Promise<void> {
+    const body = { DeploymentID: id, All: true };
+    await this.change({ path: path`/v1/deployment/promote/${id}`, query: { namespace }, body, once: true });
+  }
+
+  private change(call: Call): Promise<unknown> {
+    return this.http.send({ method: 'POST', fenced: true, ...call });
+  }
+
+  private async list<T>(listPath: string, query: Query, item: ZodType<T>): Promise<T[]> {
+    const items: T[] = [];
+    const page = z.array(item).nullable();
+    const seen = new Set<string | undefined>();
+    let token: string | undefined;
+    do {
+      if (seen.has(token)) throw new ApiError('Nomad', `GET ${listPath}`, 200, 'its pages run in a circle');
+      seen.add(token);
+      const call = { path: listPath, query: { ...query, per_page: PAGE_SIZE, next_token: token } };
+      const response = await this.http.send(call);
+      for (const each of this.http.decode(call, response.body.toString(), page) ?? []) items.push(each);
+      token = response.headers['x-nomad-nexttoken'];
+    } while (token);
+    return items;
+  }
+}
+
+const refOf = (job: JobDocument): JobRef => ({ namespace: job.Namespace ?? 'default', jobId: job.ID ?? '' });
+
+function onJob({ jobId, namespace }: JobRef, action = '', query: Query = {}): Call {
+  return { path: path`/v1/job/${jobId}` + action, query: { namespace, ...query } };
+}

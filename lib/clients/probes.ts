@@ -1,0 +1,84 @@
+// Nomad checks a token before it looks for the object, so a request for something that does not exist shows what
+// the token may do, and changes nothing.
+import { z } from 'zod';
+import type { Allocation } from '../model/cluster';
+import { unique } from '../model/collections';
+import { ApiError, ignoring, path, type Call, type Http } from './http';
+
+const NOTHING = 'nomad-maintenance-probe';
+const NO_NODE = '00000000-0000-0000-0000-000000000000';
+const NO_INDEX = Number.MAX_SAFE_INTEGER;
+
+export class Probes {
+  constructor(private readonly http: Http) {}
+
+  /** The namespaces and patterns that the token's policies name, or `undefined` if nothing limits it. */
+  async namespaceRules(): Promise<string[] | undefined> {
+    const disabled = ignoring((error) => /ACL support disabled/i.test(error.text));
+    const policies = await this.http
+      .json({ path: '/v1/acl/policies' }, z.array(z.object({ Name: z.string() })).nullable())
+      .catch(disabled);
+    if (policies === undefined) return undefined;
+    const token = z.object({ Type: z.string().nullish() }).nullable();
+    const self = await this.http.json({ path: '/v1/acl/token/self' }, token).catch(ignoring((error) => !error.passing));
+    if (self?.Type === 'management') return undefined;
+    const rules = await Promise.all(
+      (policies ?? []).map(({ Name }) =>
+        this.http.json({ path: path`/v1/acl/policy/${Name}` }, z.object({ Rules: z.string() })),
+      ),
+    );
+    return unique(rules.flatMap(({ Rules }) => namespacesIn(Rules)));
+  }
+
+  /** A pattern is probed with a name that it matches. */
+  readsJobs(namespace: string): Promise<boolean> {
+    return this.allowed({
+      path: '/v1/allocations',
+      query: { namespace: namespace.replaceAll('*', NOTHING), per_page: 1 },
+    });
+  }
+
+  writesNodes(): Promise<boolean> {
+    const body = { NodeID: NO_NODE, Eligibility: 'ineligible' };
+    return this.allowed({ method: 'POST', path: `/v1/node/${NO_NODE}/eligibility`, body });
+  }
+
+  submitsJobs(namespace: string): Promise<boolean> {
+    const body = { JobID: NOTHING };
+    return this.allowed({ method: 'POST', path: `/v1/job/${NOTHING}/evaluate`, query: { namespace }, body });
+  }
+
+  stopsAllocationsLike({ id, namespace }: Allocation): Promise<boolean> {
+    const body = { Task: NOTHING, Signal: 'SIGCONT' };
+    return this.allowed({ method: 'POST', path: path`/v1/client/allocation/${id}/signal`, query: { namespace }, body });
+  }
+
+  readsLogsLike({ id, namespace }: Allocation): Promise<boolean> {
+    return this.allowed({ path: path`/v1/client/fs/logs/${id}`, query: { namespace, task: NOTHING, type: 'stdout' } });
+  }
+
+  async changesVariables(namespace: string, prefix: string): Promise<boolean> {
+    const call = { path: `/v1/var/${prefix}${NOTHING}`, query: { namespace, cas: NO_INDEX } };
+    const write = this.allowed({ ...call, method: 'PUT', body: { Items: { probe: 'true' } } });
+    return (await Promise.all([write, this.allowed({ ...call, method: 'DELETE' })])).every(Boolean);
+  }
+
+  private async allowed(call: Call): Promise<boolean> {
+    try {
+      await this.http.send(call);
+      return true;
+    } catch (error) {
+      if (!(error instanceof ApiError) || error.passing) throw error;
+      return !error.denied;
+    }
+  }
+}
+
+/** A policy is HCL or JSON. Too many names do no harm: each is only probed. */
+function namespacesIn(rules: string): string[] {
+  const labels = [
+    ...rules.matchAll(/\bnamespace"?\s+"?([\w*-]+)"?\s*\{/g),
+    ...rules.matchAll(/"([\w*-]+)"\s*[:=]\s*[{[]/g),
+  ];
+  return ['default', ...labels.flatMap((match) => match[1] ?? [])];
+}

@@ -1,0 +1,262 @@
+// Nomad's replies, checked and cut down to the model's types.
+import { z } from 'zod';
+import {
+  jobKey,
+  MAINTENANCE_JOB_PREFIX,
+  type Allocation,
+  type Deployment,
+  type Evaluation,
+  type Node,
+  type Size,
+  type TaskState,
+} from '../model/cluster';
+import { sum } from '../model/collections';
+
+/** The key in a drain's metadata that names our run. */
+export const DRAIN_META_KEY = 'nomad_maintenance';
+
+const indexes = { CreateIndex: z.number(), ModifyIndex: z.number() };
+const strings = z.record(z.string(), z.string()).nullish();
+const counts = z.record(z.string(), z.number()).nullish();
+
+const resources = z.object({
+  Cpu: z.object({ CpuShares: z.number() }).nullish(),
+  Memory: z.object({ MemoryMB: z.number() }).nullish(),
+});
+
+function sizeOf(reply: z.infer<typeof resources> | null | undefined): Size {
+  return { cpu: reply?.Cpu?.CpuShares ?? 0, memory: reply?.Memory?.MemoryMB ?? 0 };
+}
+
+const nodeFields = z.object({
+  ID: z.string(),
+  Name: z.string(),
+  Datacenter: z.string(),
+  NodePool: z.string().nullish(),
+  NodeClass: z.string().nullish(),
+  Version: z.string().nullish(),
+  Attributes: strings,
+  Meta: strings,
+  Status: z.string(),
+  SchedulingEligibility: z.string(),
+  Drain: z.boolean().nullish(),
+  DrainStrategy: z.object({ Deadline: z.number().nullish() }).nullish(),
+  LastDrain: z.object({ StartedAt: z.string(), Meta: strings }).nullish(),
+  Drivers: z.record(z.string(), z.object({ Detected: z.boolean(), Healthy: z.boolean() })).nullish(),
+  NodeResources: resources.nullish(),
+  ReservedResources: resources.nullish(),
+  ...indexes,
+});
+
+function toNode(reply: z.infer<typeof nodeFields>): Node {
+  const total = sizeOf(reply.NodeResources);
+  const reserved = sizeOf(reply.ReservedResources);
+  const { LastDrain: last } = reply;
+  return {
+    id: reply.ID,
+    name: reply.Name,
+    datacenter: reply.Datacenter,
+    pool: reply.NodePool || 'default',
+    nodeClass: reply.NodeClass ?? '',
+    version: reply.Version ?? reply.Attributes?.['nomad.version'] ?? '',
+    status: reply.Status,
+    eligible: reply.SchedulingEligibility === 'eligible',
+    draining: Boolean(reply.Drain || reply.DrainStrategy),
+    drainHasDeadline: Boolean(reply.DrainStrategy?.Deadline),
+    lastDrain: last ? { startedAt: last.StartedAt, run: last.Meta?.[DRAIN_META_KEY] } : undefined,
+    drivers: Object.entries(reply.Drivers ?? {}).flatMap(([name, d]) => (d.Detected && d.Healthy ? name : [])),
+    cpu: total.cpu - reserved.cpu,
+    memory: total.memory - reserved.memory,
+    createIndex: reply.CreateIndex,
+    modifyIndex: reply.ModifyIndex,
+  };
+}
+
+export interface NodeDetails extends Node {
+  readonly Meta: Readonly<Record<string, string>>;
+  readonly Attributes: Readonly<Record<string, string>>;
+}
+
+export const nodeReply = nodeFields.transform(toNode);
+export const nodeDetailsReply = nodeFields.transform((reply): NodeDetails => ({
+  ...toNode(reply),
+  Meta: reply.Meta ?? {},
+  Attributes: reply.Attributes ?? {},
+}));
+
+const taskState = z.object({
+  State: z.string(),
+  Failed: z.boolean(),
+  Restarts: z.number().nullish(),
+  StartedAt: z.string().nullish(),
+  Events: z
+    .array(z.object({ Type: z.string(), DisplayMessage: z.string().nullish(), ExitCode: z.number().nullish() }))
+    .nullish(),
+});
+
+function toTaskState(reply: z.infer<typeof taskState>): TaskState {
+  return {
+    state: reply.State,
+    failed: reply.Failed,
+    started: Boolean(reply.StartedAt) && !reply.StartedAt?.startsWith('0001'),
+    events: (reply.Events ?? []).map((event) => ({
+      type: event.Type,
+      message: event.DisplayMessage ?? '',
+      exitCode: event.ExitCode ?? 0,
+    })),
+  };
+}
+
+const allocatedResources = z.object({
+  Tasks: z.record(z.string(), resources).nullish(),
+  TaskLifecycles: z.record(z.string(), z.object({ Hook: z.string(), Sidecar: z.boolean() }).nullable()).nullish(),
+});
+
+/** Tasks that never run together share their room, as in Nomad's own accounting. */
+function allocationSize(reply: z.infer<typeof allocatedResources> | null | undefined): Size {
+  const tasks = Object.entries(reply?.Tasks ?? {}).map(([name, task]) => {
+    const lifecycle = reply?.TaskLifecycles?.[name];
+    const phase = lifecycle?.Sidecar ? 'always' : lifecycle && lifecycle.Hook !== 'poststart' ? lifecycle.Hook : 'main';
+    return { phase, ...sizeOf(task) };
+  });
+  const peak = (dimension: keyof Size): number => {
+    const during = (phase: string): number => sum(tasks, (task) => (task.phase === phase ? task[dimension] : 0));
+    return during('always') + Math.max(during('prestart'), during('main'), during('poststop'));
+  };
+  return { cpu: peak('cpu'), memory: peak('memory') };
+}
+
+/** Lists give `JobType`, single reads give `Job`, and events give neither, which leaves `jobType` empty. */
+export const allocationReply = z
+  .object({
+    ID: z.string(),
+    Namespace: z.string(),
+    JobID: z.string(),
+    JobType: z.string().nullish(),
+    Job: z.object({ Type: z.string() }).nullish(),
+    TaskGroup: z.string(),
+    NodeID: z.string(),
+    DesiredStatus: z.string(),
+    DesiredTransition: z.object({ Migrate: z.boolean().nullish() }).nullish(),
+    ClientStatus: z.string(),
+    DeploymentStatus: z.object({ Healthy: z.boolean().nullish(), Canary: z.boolean().nullish() }).nullish(),
+    AllocatedResources: allocatedResources.nullish(),
+    TaskStates: z.record(z.string(), taskState).nullish(),
+    ...indexes,
+  })
+  .transform((reply): Allocation => {
+    const ref = { namespace: reply.Namespace, jobId: reply.JobID };
+    const tasks = Object.entries(reply.TaskStates ?? {});
+    const leaving = reply.DesiredStatus === 'run' && Boolean(reply.DesiredTransition?.Migrate);
+    const size = allocationSize(reply.AllocatedResources);
+    return {
+      id: reply.ID,
+      namespace: ref.namespace,
+      jobId: ref.jobId,
+      job: jobKey(ref),
+      jobType: reply.JobType ?? reply.Job?.Type ?? '',
+      group: reply.TaskGroup,
+      nodeId: reply.NodeID,
+      wanted: reply.DesiredStatus === 'run' && !leaving,
+      leaving,
+      clientStatus: reply.ClientStatus,
+      verdict: reply.DeploymentStatus?.Healthy ?? undefined,
+      canary: reply.DeploymentStatus?.Canary ?? false,
+      restarting: tasks.some(([, task]) => task.State === 'pending' && Boolean(task.Restarts)),
+      tasks: reply.JobID.startsWith(MAINTENANCE_JOB_PREFIX)
+        ? Object.fromEntries(tasks.map(([name, task]) => [name, toTaskState(task)]))
+        : undefined,
+      cpu: size.cpu,
+      memory: size.memory,
+      createIndex: reply.CreateIndex,
+      modifyIndex: reply.ModifyIndex,
+    };
+  });
+
+export const deploymentReply = z
+  .object({
+    ID: z.string(),
+    Namespace: z.string(),
+    JobID: z.string(),
+    JobVersion: z.number(),
+    Status: z.string(),
+    StatusDescription: z.string().nullish(),
+    ...indexes,
+  })
+  .transform((reply): Deployment => ({
+    id: reply.ID,
+    job: jobKey({ namespace: reply.Namespace, jobId: reply.JobID }),
+    jobVersion: reply.JobVersion,
+    status: reply.Status,
+    description: reply.StatusDescription ?? '',
+    active: !['successful', 'failed', 'cancelled'].includes(reply.Status),
+    createIndex: reply.CreateIndex,
+    modifyIndex: reply.ModifyIndex,
+  }));
+
+const placementFailures = z
+  .record(
+    z.string(),
+    z.object({ ConstraintFiltered: counts, DimensionExhausted: counts, QuotaExhausted: z.array(z.string()).nullish() }),
+  )
+  .nullish()
+  .transform(
+    (groups) =>
+      new Map(
+        Object.entries(groups ?? {}).map(([group, metrics]) => {
+          const reasons = [
+            ...Object.entries(metrics.DimensionExhausted ?? {}).map(([what, n]) => `${what} exhausted on ${n}`),
+            ...Object.entries(metrics.ConstraintFiltered ?? {})
+              // These are our own, which keep the dry run off the wave.
+              .filter(([what]) => !what.startsWith('${node.unique.id} !='))
+              .map(([what, n]) => `${what} rules out ${n}`),
+            ...(metrics.QuotaExhausted ?? []).map((what) => `quota: ${what}`),
+          ];
+          return [
+            group,
+            reasons.length > 0 ? `of the other nodes, ${reasons.join('; ')}` : 'no other node is open to it',
+          ];
+        }),
+      ),
+  );
+
+export const evaluationReply = z
+  .object({
+    ID: z.string(),
+    Namespace: z.string(),
+    JobID: z.string(),
+    Type: z.string(),
+    Status: z.string(),
+    FailedTGAllocs: placementFailures,
+    CreateIndex: z.number(),
+  })
+  .transform((reply): Evaluation => ({
+    id: reply.ID,
+    job: jobKey({ namespace: reply.Namespace, jobId: reply.JobID }),
+    jobType: reply.Type,
+    status: reply.Status,
+    failures: reply.FailedTGAllocs,
+    createIndex: reply.CreateIndex,
+  }));
+
+const tally = z.number().default(0);
+
+export const dryRunReply = z
+  .object({
+    FailedTGAllocs: placementFailures,
+    Annotations: z
+      .object({
+        DesiredTGUpdates: z
+          .record(z.string(), z.object({ Place: tally, Canary: tally, DestructiveUpdate: tally, Stop: tally }))
+          .nullish(),
+        PreemptedAllocs: z.array(z.object({ JobID: z.string() })).nullish(),
+      })
+      .nullish(),
+  })
+  .transform((reply) => ({
+    failures: reply.FailedTGAllocs,
+    updates: reply.Annotations?.DesiredTGUpdates ?? {},
+    preempted: (reply.Annotations?.PreemptedAllocs ?? []).map((allocation) => allocation.JobID),
+  }));
+
+export type DryRun = z.infer<typeof dryRunReply>;

@@ -1,0 +1,23 @@
+export interface HttpRequest {
+  readonly method: 'GET' | 'PUT' | 'POST' | 'DELETE';
+  readonly url: string;
+  readonly headers: Readonly<Record<string, string>>;
+  readonly body?: string;
+  /** For `send`, the whole exchange. For `stream`, the longest silence. */
+  readonly timeoutMs: number;
+  readonly signal?: AbortSignal;
+}
+
+export interface HttpResponse {
+  readonly status: number;
+  /** Lower-case names. */
+  readonly headers: Readonly<Record<string, string | undefined>>;
+  readonly body: Buffer;
+}
+
+/** One exchange, with no retries and no redirects. It rejects if no answer came: the request may have applied. */
+export interface Transport {
+  send(request: HttpRequest): Promise<HttpResponse>;
+  /** The lines of a 200 answer as they arrive. Any other status throws. Ends when `request.signal` aborts. */
+  stream(request: HttpRequest): AsyncIterable<string>;
+}

@@ -1,0 +1,62 @@
+import { readFileSync, statSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { isRecord } from '../model/collections';
+import { Problem } from '../model/finding';
+import { messageOf } from '../model/words';
+import { normalizeText } from './values';
+
+/** The most that a manifest may hold, with its script or jobspec. */
+export const MAX_MANIFEST_BYTES = 512 * 1024;
+export const MAX_NESTING = 32;
+
+export function badFile(file: string, complaint: string, remedy: string): Problem {
+  return Problem.of({ code: 'bad-input', subject: file, message: `${file} ${complaint}`, remedy });
+}
+
+/** A text file as any editor saves it: UTF-8 or UTF-16, with or without a byte order mark, with any line ends. */
+export function readText(file: string, maxBytes = MAX_MANIFEST_BYTES): string {
+  const bytes = readBytes(file, maxBytes);
+  try {
+    const text = new TextDecoder(encodingOf(bytes), { fatal: true }).decode(bytes);
+    if (!text.includes('\0')) return normalizeText(text.includes('\n') ? text : text.replaceAll('\r', '\n'));
+  } catch {
+    // Reported below. Guessing at a legacy encoding could change a script without a word.
+  }
+  throw badFile(file, 'is not UTF-8 or UTF-16 text', 'save it as UTF-8');
+}
+
+function readBytes(file: string, maxBytes: number): Buffer {
+  try {
+    const stats = statSync(file);
+    // A pipe has no size until it has been read, and a device may have no end.
+    if (stats.isCharacterDevice()) throw new Error('it is a device');
+    const bytes = stats.size > maxBytes ? undefined : readFileSync(file);
+    if (bytes && bytes.length <= maxBytes) return bytes;
+  } catch (error) {
+    throw badFile(file, `cannot be read: ${messageOf(error)}`, 'check the path');
+  }
+  throw badFile(file, `is over the limit of ${maxBytes / 1024} KiB`, 'have the job download large content');
+}
+
+function encodingOf([first, second]: Buffer): string {
+  if ((first === 0xff && second === 0xfe) || (first && second === 0)) return 'utf-16le';
+  if ((first === 0xfe && second === 0xff) || (first === 0 && second)) return 'utf-16be';
+  return 'utf-8';
+}
+
+/** Replaces `scriptFile` or `jobspecFile` by its content. A job with several sources is left for its schema to reject. */
+export function inlineFiles<T>(job: T, directory: string): T {
+  if (!isRecord(job)) return job;
+  const { scriptFile, jobspecFile, ...rest } = job;
+  if ([scriptFile, jobspecFile, job.script, job.jobspec].filter((source) => source !== undefined).length > 1)
+    return job;
+  if (typeof scriptFile === 'string') return { ...rest, script: readText(resolve(directory, scriptFile)) } as T;
+  if (typeof jobspecFile === 'string') return { ...rest, jobspec: readText(resolve(directory, jobspecFile)) } as T;
+  return job;
+}
+
+export function checkNesting(value: unknown, where: string, depth = 0): void {
+  if (typeof value !== 'object' || value === null) return;
+  if (depth > MAX_NESTING) throw badFile(where, `is nested more than ${MAX_NESTING} levels deep`, 'flatten it');
+  for (const item of Object.values(value)) checkNesting(item, where, depth + 1);
+}

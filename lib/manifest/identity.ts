@@ -1,0 +1,72 @@
+// Journals and Terraform state hold these digests. A change to them would start a run on upgrade.
+import { isRecord } from '../model/collections';
+import { digest } from '../model/digest';
+import type { Work } from '../model/progress';
+import { JOB_DEFAULTS, readJobspec } from './job';
+import type { Manifest } from './manifest';
+import type { MaintenanceJobProps } from './props';
+import { normalizeText } from './values';
+
+type JobContent = Omit<MaintenanceJobProps, 'timeout' | 'reboot'> & {
+  readonly reboot?: { readonly command?: string; readonly when?: string; readonly bootIdCommand?: string };
+};
+
+/** What a job does to a node, without time-outs and resources. The same with or without its defaults written out. */
+export function jobContent(job: JobContent): Record<string, unknown> {
+  // In a construct, a value may still be the placeholder of a Terraform token.
+  const clean = (source: string | undefined): unknown => (typeof source === 'string' ? normalizeText(source) : source);
+  const { reboot } = job;
+  const jobspec =
+    job.jobspec && readJobspec(typeof job.jobspec === 'string' ? normalizeText(job.jobspec) : job.jobspec);
+  return {
+    script: clean(job.script),
+    jobspec: isRecord(jobspec) ? withoutResources(jobspec) : jobspec,
+    variables: job.variables ?? {},
+    meta: job.meta ?? {},
+    env: job.env ?? {},
+    driver: job.driver ?? JOB_DEFAULTS.driver,
+    namespace: job.namespace ?? 'default',
+    verify: clean(job.verify),
+    reboot: reboot && {
+      command: clean(reboot.command ?? JOB_DEFAULTS.rebootCommand),
+      when: clean(reboot.when),
+      bootIdCommand: clean(reboot.bootIdCommand ?? JOB_DEFAULTS.bootIdCommand),
+    },
+  };
+}
+
+function withoutResources(jobspec: Record<string, unknown>): unknown {
+  return JSON.parse(JSON.stringify(jobspec, (key, value: unknown) => (key === 'Resources' ? undefined : value)));
+}
+
+export function workOf(manifest: Manifest): Work {
+  if (manifest.kind === 'drain') return { revision: 'drain', job: 'drain' };
+  return { revision: digest(manifest.revision), job: digest(jobContent(manifest.job)) };
+}
+
+/** Whether a node that passed `work` need not run this manifest's. */
+export function satisfies(work: Work | undefined, manifest: Manifest, wanted: Work): boolean {
+  const anyJob = manifest.kind === 'maintenance' && manifest.rerunOn === 'revision';
+  return work?.revision === wanted.revision && (anyJob || work.job === wanted.job);
+}
+
+/** A manifest by field, so that a saved plan can name what has changed. Commands and job content are digests. */
+export function settingsOf(manifest: Manifest): Record<string, string> {
+  const settings: Record<string, string> = {};
+  const shown = (value: unknown): string => (value === Infinity ? 'no limit' : JSON.stringify(value));
+  const hidden = (value: unknown): string => `digest ${digest(value, 12)}`;
+  const add = (prefix: string, values: object, show: (value: unknown) => string): void => {
+    for (const [key, value] of Object.entries(values)) if (value !== undefined) settings[prefix + key] = show(value);
+  };
+  add('', { name: manifest.name, kind: manifest.kind }, shown);
+  add('nodes.', manifest.nodes, shown);
+  add('policy.', manifest.policy, shown);
+  add('hooks.', manifest.hooks, hidden);
+  if (manifest.kind === 'drain') add('', { state: manifest.state }, shown);
+  else {
+    const { revision, keepIneligible, retryFailed, rerunOn } = manifest;
+    add('', { revision, keepIneligible, retryFailed, rerunOn }, shown);
+    add('job.', jobContent(manifest.job), hidden);
+  }
+  return settings;
+}

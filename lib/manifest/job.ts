@@ -1,0 +1,85 @@
+import { z } from 'zod';
+import { isRecord } from '../model/collections';
+import { messageOf } from '../model/words';
+import type { MaintenanceJobProps } from './props';
+import { positiveNumber, sourceText, text, textMap, timeLimit } from './values';
+
+export const JOB_DEFAULTS = {
+  driver: 'raw_exec',
+  rebootCommand: 'systemctl reboot',
+  bootIdCommand: 'cat /proc/sys/kernel/random/boot_id',
+} as const;
+
+const SOURCES = ['script', 'scriptFile', 'jobspec', 'jobspecFile'] as const;
+
+/** HCL stays text. JSON becomes the job itself, without its `Job` wrapper. Throws on broken JSON. */
+export function readJobspec(jobspec: string | Readonly<Record<string, unknown>>): string | Record<string, unknown> {
+  if (typeof jobspec === 'string' && !jobspec.trimStart().startsWith('{')) return jobspec;
+  const parsed = typeof jobspec === 'string' ? (JSON.parse(jobspec) as Record<string, unknown>) : jobspec;
+  return isRecord(parsed.Job) ? parsed.Job : parsed;
+}
+
+const jobspec = z
+  .union([sourceText, z.record(z.string(), z.unknown())], 'must be HCL text, JSON text or an object')
+  .transform((source, context) => {
+    try {
+      const job = readJobspec(source);
+      if (typeof job === 'string' || Array.isArray(job.TaskGroups)) return job;
+      context.addIssue({
+        code: 'custom',
+        message: 'has no TaskGroups: JSON must be as `nomad job run -output` prints it',
+      });
+    } catch (error) {
+      context.addIssue({ code: 'custom', message: `starts like JSON but does not parse: ${messageOf(error)}` });
+    }
+    return z.NEVER;
+  });
+
+const rebootSchema = z.strictObject({
+  command: sourceText.default(JOB_DEFAULTS.rebootCommand),
+  when: sourceText.optional(),
+  bootIdCommand: sourceText.default(JOB_DEFAULTS.bootIdCommand),
+  timeout: timeLimit.default(15 * 60_000),
+});
+
+export const jobSchema = z
+  .strictObject({
+    script: sourceText.optional(),
+    scriptFile: text.optional(),
+    jobspec: jobspec.optional(),
+    jobspecFile: text.optional(),
+    variables: z.record(z.string().regex(/^[A-Za-z_][\w-]*$/, 'must be an HCL name'), z.unknown()).optional(),
+    meta: textMap.default({}),
+    env: textMap.default({}),
+    driver: text
+      .refine(
+        (name) => !/^(docker|podman|java|qemu)$/.test(name),
+        "cannot run a plain script; use 'raw_exec' or a jobspec",
+      )
+      .default(JOB_DEFAULTS.driver),
+    namespace: text.regex(/^[A-Za-z0-9-]+$/, 'must be the name of a namespace').optional(),
+    resources: z
+      .strictObject({
+        cpu: positiveNumber.optional(),
+        memory: positiveNumber.min(10, 'must be at least 10 (MB)').optional(),
+      })
+      .optional(),
+    timeout: timeLimit.default(30 * 60_000),
+    verify: sourceText.optional(),
+    reboot: rebootSchema.optional(),
+  })
+  .superRefine((job, context) => {
+    const reject = (message: string, ...path: string[]): void => context.addIssue({ code: 'custom', path, message });
+    const given = SOURCES.filter((source) => job[source] !== undefined);
+    if (given.length !== 1)
+      reject(`needs exactly one of ${SOURCES.join(', ')}, but has ${given.join(' and ') || 'none'}`);
+    if (job.variables && typeof job.jobspec !== 'string' && !job.jobspecFile) {
+      reject('work only with an HCL jobspec; use env or meta', 'variables');
+    }
+    if (job.jobspec && job.resources) reject("are for a script; set them in the jobspec's tasks", 'resources');
+    if (job.jobspec && job.driver !== JOB_DEFAULTS.driver && !job.verify && !job.reboot) {
+      reject("is for a script; set it in the jobspec's tasks", 'driver');
+    }
+  }) satisfies z.ZodType<unknown, MaintenanceJobProps>;
+
+export type MaintenanceJobSpec = z.output<typeof jobSchema>;

@@ -1,0 +1,36 @@
+import { z } from 'zod';
+import type { NodeGroupProps, NodeSelector } from './props';
+import { anyText, text, versionRange } from './values';
+
+const anyOf = <T extends z.ZodType>(item: T): z.ZodReadonly<z.ZodArray<T>> =>
+  z.array(item).min(1, 'must not be an empty list; leave it out to match any').readonly();
+
+const valuesByKey = z
+  .record(text, z.union([anyText, anyOf(anyText)], 'must be text in quotes, or a list of such'))
+  .refine((map) => Object.keys(map).length > 0, 'must have a key; leave it out to match any');
+
+const criteria = {
+  all: z.boolean().optional(),
+  names: anyOf(text).optional(),
+  ids: anyOf(text.regex(/^[0-9a-f-]+$/i, 'must be a node ID or its start; for a name, use names')).optional(),
+  datacenters: anyOf(text).optional(),
+  nodePools: anyOf(text).optional(),
+  nodeClasses: anyOf(anyText).optional(),
+  meta: valuesByKey.optional(),
+  attributes: valuesByKey.optional(),
+  nomadVersion: versionRange.optional(),
+  filter: text.optional(),
+};
+
+const hasCriterion = (selector: NodeSelector): boolean =>
+  Object.keys(criteria).some((key) => Boolean(selector[key as keyof typeof criteria]));
+
+const NO_CRITERION = `selects nothing: give all: true, or one of ${Object.keys(criteria).slice(1).join(', ')}`;
+
+export const selectorSchema: z.ZodType<NodeSelector, NodeSelector> = z
+  .strictObject({ ...criteria, exclude: z.lazy(() => selectorSchema).optional() })
+  .refine(hasCriterion, NO_CRITERION);
+
+export const groupSchema = z
+  .strictObject({ ...criteria, exclude: selectorSchema.optional(), allowEmpty: z.boolean().default(false) })
+  .refine(hasCriterion, NO_CRITERION) satisfies z.ZodType<unknown, NodeGroupProps>;

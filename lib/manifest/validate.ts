@@ -1,0 +1,89 @@
+import { closest, distance } from 'fastest-levenshtein';
+import { z } from 'zod';
+import { isRecord } from '../model/collections';
+import { Problem, refusal, type Finding } from '../model/finding';
+import { clip } from '../model/words';
+
+type Path = readonly PropertyKey[];
+
+/** A wrong value of these fields may well be a secret. */
+const UNSHOWN = new Set<PropertyKey | undefined>(['tokenEnv', 'clientKey']);
+
+const KINDS: Readonly<Record<string, string>> = {
+  string: 'text',
+  boolean: 'true or false',
+  array: 'a list',
+  object: 'an object',
+  record: 'an object',
+  number: 'a number',
+};
+
+/** Parses `input`, or throws with the field, the value and the fix of everything that is wrong. */
+export function validate<T>(schema: z.ZodType<T>, input: unknown, where: string): T {
+  const result = schema.safeParse(input, { error: wording });
+  if (result.success) return result.data;
+  throw new Problem(result.error.issues.flatMap((issue) => describe(issue, input, where)));
+}
+
+/** The same complaints, except those about values that are not known yet. */
+export function complaints(
+  schema: z.ZodType,
+  input: unknown,
+  where: string,
+  isUnknown: (value: unknown) => boolean,
+): Finding[] {
+  const holdsUnknown = (value: unknown): boolean => isUnknown(value) || (Array.isArray(value) && value.some(isUnknown));
+  const unknownAt = (path: Path): boolean =>
+    holdsUnknown(valueAt(input, path)) || path.some((_, depth) => isUnknown(valueAt(input, path.slice(0, depth))));
+  return (schema.safeParse(input, { error: wording }).error?.issues ?? [])
+    .filter((issue) => !unknownAt(issue.path))
+    .flatMap((issue) => describe(issue, input, where));
+}
+
+export function didYouMean(word: string, known: readonly string[]): string | undefined {
+  const fold = (text: string): string => text.toLowerCase().replace(/[_-]/g, '');
+  const folded = known.map(fold);
+  const near = known.length > 0 ? closest(fold(word), folded) : '';
+  if (distance(fold(word), near) > Math.max(2, word.length / 3)) return undefined;
+  return known[folded.indexOf(near)];
+}
+
+function wording(issue: z.core.$ZodRawIssue): string | undefined {
+  if (issue.code === 'invalid_type') {
+    return issue.input === undefined ? 'is required' : `must be ${KINDS[issue.expected] ?? issue.expected}`;
+  }
+  if (issue.code === 'invalid_value') return `must be ${issue.values.map((v) => `'${String(v)}'`).join(' or ')}`;
+  // `describe` needs the known keys, and only here is the schema at hand.
+  if (issue.code === 'unrecognized_keys' && issue.inst instanceof z.ZodObject)
+    return Object.keys(issue.inst.shape).join();
+  return undefined;
+}
+
+function describe(issue: z.core.$ZodIssue, input: unknown, where: string): Finding[] {
+  const complain = (path: Path, complaint: string, remedy?: string): Finding => {
+    const subject = z.core.toDotPath(path);
+    return refusal({
+      code: 'bad-input',
+      subject,
+      message: `${where}: ${subject && `${subject} `}${complaint}`,
+      remedy,
+    });
+  };
+  if (issue.code === 'unrecognized_keys') {
+    const known = issue.message.split(',');
+    return issue.keys.map((key) => {
+      const meant = didYouMean(key, known);
+      const remedy = meant ? `did you mean ${meant}?` : `the known ones are ${known.join(', ')}`;
+      return complain([...issue.path, key], 'is not a known option', remedy);
+    });
+  }
+  const value = valueAt(input, issue.path);
+  const secret = UNSHOWN.has(issue.path.at(-1)) || (issue.path.at(-1) === 'address' && String(value).includes('@'));
+  const got = value === undefined || secret || isRecord(value) ? '' : ` (got ${clip(JSON.stringify(value), 80)})`;
+  const message = issue.code === 'invalid_key' ? `is a bad key: it ${issue.issues[0]?.message}` : issue.message;
+  return [complain(issue.path, message + got)];
+}
+
+function valueAt(input: unknown, path: Path): unknown {
+  return path.reduce<unknown>((value, key) => (value as Record<PropertyKey, unknown> | undefined)?.[key], input);
+}

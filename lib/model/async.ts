@@ -1,0 +1,37 @@
+import { setMaxListeners } from 'node:events';
+
+/** Like `Promise.all`, but lets every task end before it throws, so that nothing still writes during clean-up. */
+export async function eachAtOnce<T, R>(items: Iterable<T>, task: (item: T) => Promise<R>): Promise<R[]> {
+  const errors: unknown[] = [];
+  const results = await Promise.all([...items].map((item) => task(item).catch((error) => void errors.push(error))));
+  if (errors.length > 0) throw errors[0];
+  return results as R[];
+}
+
+/** Shares one call of `read` among many callers. Each still gets a result that was read after it asked. */
+export function coalesce<T>(read: () => Promise<T>): () => Promise<T> {
+  let running: Promise<unknown> = Promise.resolve();
+  let next: Promise<T> | undefined;
+  return () => {
+    if (!next) {
+      next = running.then(() => {
+        next = undefined;
+        return read();
+      });
+      running = next.catch(() => undefined);
+    }
+    return next;
+  };
+}
+
+/** A controller that follows `parent` until it is aborted itself. A whole wave may listen to it. */
+export function childController(parent?: AbortSignal): AbortController {
+  const child = new AbortController();
+  setMaxListeners(0, child.signal);
+  if (!parent) return child;
+  const follow = (): void => child.abort(parent.reason);
+  if (parent.aborted) follow();
+  else parent.addEventListener('abort', follow);
+  child.signal.addEventListener('abort', () => parent.removeEventListener('abort', follow));
+  return child;
+}

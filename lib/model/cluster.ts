@@ -1,0 +1,157 @@
+/** CPU in MHz and memory in MB. */
+export interface Size {
+  readonly cpu: number;
+  readonly memory: number;
+}
+
+export interface NodeRef {
+  readonly id: string;
+  readonly name: string;
+}
+
+/** Its size is what the scheduler may hand out. */
+export interface Node extends NodeRef, Size {
+  readonly datacenter: string;
+  readonly pool: string;
+  readonly nodeClass: string;
+  readonly version: string;
+  readonly status: string;
+  readonly eligible: boolean;
+  readonly draining: boolean;
+  /** Known from events and single reads; lists leave it out. */
+  readonly drainHasDeadline: boolean;
+  /** The current or latest drain. `run` is set if one of our runs made it. */
+  readonly lastDrain?: { readonly startedAt: string; readonly run?: string };
+  readonly drivers: readonly string[];
+  readonly createIndex: number;
+  readonly modifyIndex: number;
+}
+
+export interface JobRef {
+  readonly namespace: string;
+  readonly jobId: string;
+}
+
+export interface TaskEvent {
+  readonly type: string;
+  readonly message: string;
+  readonly exitCode: number;
+}
+
+export interface TaskState {
+  readonly state: string;
+  readonly failed: boolean;
+  readonly started: boolean;
+  readonly events: readonly TaskEvent[];
+}
+
+export interface Allocation extends JobRef, Size {
+  readonly id: string;
+  /** `namespace/job`. */
+  readonly job: string;
+  readonly jobType: string;
+  readonly group: string;
+  readonly nodeId: string;
+  /** The servers want it to run, and nobody has asked for it to move. */
+  readonly wanted: boolean;
+  /** Asked to move, but the scheduler has not yet acted on that. */
+  readonly leaving: boolean;
+  readonly clientStatus: string;
+  /** Nomad's verdict on its start-up. It is a latch: it says nothing about now. */
+  readonly verdict?: boolean;
+  readonly canary: boolean;
+  readonly restarting: boolean;
+  /** Kept for maintenance jobs only. */
+  readonly tasks?: Readonly<Record<string, TaskState>>;
+  readonly createIndex: number;
+  readonly modifyIndex: number;
+}
+
+export interface Group {
+  readonly name: string;
+  readonly count: number;
+  readonly maxParallel: number;
+  /** `job` if no two allocations of the job may share a node. */
+  readonly distinctHosts?: 'job' | 'group';
+  /** Where it fits depends on the job's own allocations and claims, so a stand-in job cannot judge it. */
+  readonly needsOwnDryRun: boolean;
+  readonly disk?: 'migrating' | 'sticky';
+  readonly singleWriterVolume: boolean;
+  readonly csiPlugin: boolean;
+  readonly checks: { readonly nomad: boolean; readonly consul: boolean };
+  readonly inConsul: boolean;
+}
+
+export interface Job extends JobRef {
+  readonly key: string;
+  readonly type: string;
+  readonly stopped: boolean;
+  readonly version: number;
+  /** Nomad's JobModifyIndex: it changes with the specification only. */
+  readonly specIndex: number;
+  readonly pool: string;
+  readonly datacenters: readonly string[];
+  /** From the job meta `maintenance_surge`. */
+  readonly surge?: boolean;
+  readonly groups: readonly Group[];
+}
+
+export interface Deployment {
+  readonly id: string;
+  readonly job: string;
+  readonly jobVersion: number;
+  readonly status: string;
+  readonly description: string;
+  readonly active: boolean;
+  readonly createIndex: number;
+  readonly modifyIndex: number;
+}
+
+export interface Evaluation {
+  readonly id: string;
+  readonly job: string;
+  readonly jobType: string;
+  readonly status: string;
+  /** Why allocations could not be placed, by group. */
+  readonly failures: ReadonlyMap<string, string>;
+  readonly createIndex: number;
+}
+
+/** What the planner reads. */
+export interface Snapshot {
+  readonly nodes: ReadonlyMap<string, Node>;
+  /** Allocations that have not ended. */
+  allocationsOn(nodeId: string): Allocation[];
+  allocationsOf(job: string): Allocation[];
+  /** Loaded for the jobs on the nodes in question, not for all. */
+  job(key: string): Job | undefined;
+  deployment(job: string): Deployment | undefined;
+}
+
+export const MAINTENANCE_JOB_PREFIX = 'nomad-maintenance-';
+
+export const jobKey = (ref: JobRef): string => `${ref.namespace}/${ref.jobId}`;
+
+export function jobRef(key: string): JobRef {
+  const slash = key.indexOf('/');
+  return { namespace: key.slice(0, slash), jobId: key.slice(slash + 1) };
+}
+
+export const isReady = (node: Node | undefined): node is Node => node?.status === 'ready';
+
+export const hasEnded = (allocation: Allocation): boolean =>
+  allocation.clientStatus === 'complete' || allocation.clientStatus === 'failed' || allocation.clientStatus === 'lost';
+
+export const isMaintenanceWork = (allocation: Allocation): boolean =>
+  allocation.jobType === 'sysbatch' && allocation.jobId.startsWith(MAINTENANCE_JOB_PREFIX);
+
+export const isService = (allocation: Allocation): boolean => allocation.jobType === 'service';
+export const isSystem = (allocation: Allocation): boolean => allocation.jobType === 'system';
+export const isBatch = (allocation: Allocation): boolean =>
+  !isService(allocation) && !isSystem(allocation) && !isMaintenanceWork(allocation);
+
+export const groupOf = (job: Job | undefined, name: string): Group | undefined =>
+  job?.groups.find((group) => group.name === name);
+
+export const describeAllocation = (allocation: Allocation): string =>
+  `${allocation.job} (group "${allocation.group}", allocation ${allocation.id.slice(0, 8)})`;

@@ -1,0 +1,56 @@
+import type { NodeRef } from './cluster';
+import type { Finding } from './finding';
+import type { Plan } from './plan';
+
+export type Step =
+  | 'check'
+  | 'park'
+  | 'cordon'
+  | 'hook'
+  | 'grace'
+  | 'move'
+  | 'settle'
+  | 'empty'
+  | 'consul'
+  | 'job'
+  | 'reboot'
+  | 'verify'
+  | 'return';
+
+export interface NodeResult extends NodeRef {
+  readonly result: 'done' | 'drained' | 'released' | 'failed' | 'unknown' | 'skipped' | 'held' | 'not-reached';
+  readonly message?: string;
+  readonly startedAt?: number;
+  readonly endedAt?: number;
+  readonly moves?: number;
+  readonly exitCode?: number;
+  /** The end of its tasks' output. */
+  readonly log?: readonly string[];
+}
+
+export const EXIT_CODES = { done: 0, halted: 1, refused: 2, paused: 3 } as const;
+export type Outcome = keyof typeof EXIT_CODES;
+
+export interface RunReport {
+  readonly version: 1;
+  readonly name: string;
+  readonly outcome: Outcome;
+  readonly startedAt: number;
+  readonly endedAt: number;
+  readonly nodes: readonly NodeResult[];
+  readonly findings: readonly Finding[];
+}
+
+export type EventBody =
+  | { readonly type: 'planned'; readonly plan: Plan }
+  | { readonly type: 'wave'; readonly wave: number; readonly waves: number; readonly nodes: readonly NodeRef[] }
+  | { readonly type: 'step'; readonly step: Step; readonly nodes: readonly NodeRef[] }
+  /** `reason` is absent once the wait for `subject` is over. */
+  | { readonly type: 'waiting'; readonly subject: string; readonly reason?: string }
+  | { readonly type: 'action'; readonly message: string }
+  | { readonly type: 'log'; readonly node: NodeRef; readonly task: string; readonly line: string }
+  | { readonly type: 'finding'; readonly finding: Finding }
+  | { readonly type: 'node'; readonly node: NodeResult }
+  | { readonly type: 'finished'; readonly report: RunReport };
+
+export type RunEvent = EventBody & { readonly time: number };

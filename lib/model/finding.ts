@@ -1,0 +1,40 @@
+/** Something that a person should know, as data. The reporters word it. */
+export interface Finding {
+  readonly severity: 'refusal' | 'warning' | 'note';
+  /** Stable and machine-readable, such as `no-room`. */
+  readonly code: string;
+  /** The field, node or job that it is about. */
+  readonly subject: string;
+  readonly message: string;
+  readonly details?: readonly string[];
+  readonly remedy?: string;
+}
+
+type Wording = Omit<Finding, 'severity'>;
+
+export const refusal = (wording: Wording): Finding => ({ severity: 'refusal', ...wording });
+export const warning = (wording: Wording): Finding => ({ severity: 'warning', ...wording });
+export const note = (wording: Wording): Finding => ({ severity: 'note', ...wording });
+
+export const isRefusal = (finding: Finding): boolean => finding.severity === 'refusal';
+
+/** An expected reason to stop. Before the first change it is a refusal (exit 2); after it, a halt (exit 1). */
+export class Problem extends Error {
+  constructor(readonly findings: readonly Finding[]) {
+    super(
+      findings
+        .map(({ message, details = [], remedy }) => [message, ...details, ...(remedy ? [remedy] : [])].join('\n  '))
+        .join('\n'),
+    );
+  }
+
+  static of(wording: Wording): Problem {
+    return new Problem([refusal(wording)]);
+  }
+}
+
+export function findingsOf(error: unknown): readonly Finding[] {
+  if (error instanceof Problem) return error.findings;
+  const details = error instanceof Error ? error.stack?.split('\n').slice(1, 5) : [];
+  return [refusal({ code: 'internal-error', subject: 'executor', message: String(error), details })];
+}

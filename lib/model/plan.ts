@@ -1,0 +1,80 @@
+import type { NodeRef, Size } from './cluster';
+import type { Finding } from './finding';
+
+export const PLAN_VERSION = 1;
+
+/**
+ * What happens to a group's allocations: `paced` one by one, `surge` replacement first, `gap` down for a while,
+ * `short` fewer until the node returns, `finish` batch work that ends by itself, `stop` system jobs, `force` at once.
+ */
+export type Method = 'paced' | 'surge' | 'gap' | 'short' | 'finish' | 'stop' | 'force';
+
+export interface Move {
+  readonly job: string;
+  readonly group: string;
+  readonly allocations: number;
+  readonly method: Method;
+}
+
+export interface WavePlan {
+  readonly number: number;
+  /** The value of the policy's `topology` that its nodes share. */
+  readonly topology?: string;
+  readonly nodes: readonly NodeRef[];
+  readonly moves: readonly Move[];
+  readonly room: {
+    readonly needed: Size;
+    readonly free: Size;
+    readonly fits: boolean;
+    readonly judgedBy: 'estimate' | 'scheduler';
+  };
+}
+
+export interface SkippedNode extends NodeRef {
+  readonly reason: string;
+}
+
+export interface Plan {
+  readonly version: typeof PLAN_VERSION;
+  readonly name: string;
+  readonly kind: 'maintenance' | 'drain' | 'release';
+  readonly revision?: string;
+  /** `blocked`: earlier work failed or was aborted, and waits for a person. */
+  readonly verdict: 'ready' | 'nothing-to-do' | 'refused' | 'blocked';
+  /** Why it runs. */
+  readonly reasons: readonly string[];
+  readonly matched: number;
+  readonly done: number;
+  readonly maxUnavailable: number;
+  readonly cordon: { readonly mode: 'wave' | 'group'; readonly why?: string };
+  readonly waves: readonly WavePlan[];
+  readonly skipped: readonly SkippedNode[];
+  readonly findings: readonly Finding[];
+  /** The manifest's values by field, with digests in place of job content. */
+  readonly settings: Readonly<Record<string, string>>;
+}
+
+/** What a reviewer saw. A run that is given one touches no other node and takes no other risk. */
+export interface Review {
+  readonly nodes: readonly NodeRef[];
+  readonly risks: readonly string[];
+  readonly settings: Readonly<Record<string, string>>;
+}
+
+const RISKS = new Set(['gap', 'runs-short', 'disk-left-behind']);
+
+/** Names the harm that a finding foresees, if it foresees any. */
+export const riskOf = (finding: Finding): string | undefined =>
+  RISKS.has(finding.code) ? `${finding.code} ${finding.subject}` : undefined;
+
+export function reviewOf(plan: {
+  readonly waves: readonly Pick<WavePlan, 'nodes'>[];
+  readonly findings: readonly Finding[];
+  readonly settings: Plan['settings'];
+}): Review {
+  return {
+    nodes: plan.waves.flatMap((wave) => wave.nodes),
+    risks: plan.findings.flatMap((finding) => riskOf(finding) ?? []),
+    settings: plan.settings,
+  };
+}

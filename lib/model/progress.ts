@@ -1,0 +1,136 @@
+import type { JobRef, NodeRef } from './cluster';
+
+/** Digests of what a run does to a node. */
+export interface Work {
+  readonly revision: string;
+  readonly job: string;
+}
+
+export const STAGES = ['job', 'reboot', 'verify'] as const;
+export type Stage = (typeof STAGES)[number];
+
+export const NODE_STATES = [
+  'pending',
+  /** Parked or cordoned; nothing evicted yet. */
+  'begun',
+  'out',
+  /** A gate may have been opened. */
+  'running',
+  /** Passed, and on its way back. */
+  'returning',
+  'done',
+  'drained',
+  'failed',
+  'unknown',
+] as const;
+export type NodeState = (typeof NODE_STATES)[number];
+
+export const HOLDS = [
+  /** Cordoned so that work does not land on it before its turn. */
+  'waiting',
+  /** Taken out by a wave. */
+  'wave',
+  /** Finished, and held by `keepIneligible`. */
+  'kept',
+  /** Ours to reopen once somebody else's Consul maintenance ends. */
+  'consul',
+  /** About to be reopened. Other runs do not count this as a hold, or two could each wait for the other. */
+  'releasing',
+] as const;
+export type Hold = (typeof HOLDS)[number];
+
+/** What one run has done to one node. Each field that names a change is written before that change. */
+export interface NodeRecord extends NodeRef {
+  readonly state: NodeState;
+  readonly work?: Work;
+  readonly hold?: Hold;
+  /** It was cordoned before our hold, so it stays cordoned after. */
+  readonly cordonedBefore?: boolean;
+  /** When the node's latest drain started, as of our hold: a later one is somebody else's. */
+  readonly drainBefore?: string;
+  /** Nomad's own drain is ours to end. */
+  readonly drainSet?: boolean;
+  /** Consul maintenance is ours to end. */
+  readonly consulSet?: boolean;
+  /** `beforeDrain` has run, so `afterReturn` is owed. */
+  readonly hooked?: boolean;
+  /** Drained without the lease and outside the budget. */
+  readonly urgent?: boolean;
+  readonly parked?: JobRef;
+  /** The latest stage whose gate was opened. */
+  readonly stage?: Stage;
+  /** Stages before this one have passed and are not run again. */
+  readonly resumeAt?: Stage | 'return';
+  readonly graceUntil?: number;
+  readonly startedAt?: number;
+  readonly endedAt?: number;
+  readonly moves?: number;
+  readonly exitCode?: number;
+  readonly message?: string;
+}
+
+export const RUN_STATUSES = ['running', 'grace', 'paused', 'halted', 'done', 'aborted', 'released'] as const;
+
+export interface RunRecord {
+  readonly name: string;
+  readonly kind: 'maintenance' | 'drain';
+  readonly status: (typeof RUN_STATUSES)[number];
+  readonly work: Work;
+  readonly revision?: string;
+  /** The group's size at first start, which a percentage refers to. */
+  readonly groupSize: number;
+  /** Names the caller's attempt, so that Terraform can ask whether that very one finished. */
+  readonly ticket?: string;
+  readonly updatedAt: number;
+  readonly message?: string;
+}
+
+/** Health that a run has taken from a group and must see restored. */
+export interface Debt {
+  readonly job: string;
+  readonly group: string;
+  readonly healthy: number;
+}
+
+export interface UpdateSettings {
+  readonly Canary: number;
+  readonly MaxParallel: number;
+  readonly AutoPromote: boolean;
+  readonly AutoRevert: boolean;
+}
+
+/** A temporary edit of one group of somebody's job. */
+export interface SurgeRecord {
+  readonly job: string;
+  readonly group: string;
+  /** The owner's version. */
+  readonly version: number;
+  readonly before: UpdateSettings | null;
+  readonly during: UpdateSettings;
+  /** Made without the lease, so another run cannot tell that its maker is dead until `until`. */
+  readonly unleased?: { readonly nodes: string; readonly until: number };
+}
+
+/** One name's part of the journal. */
+export interface Progress {
+  readonly run?: RunRecord;
+  readonly abort?: { readonly work: Work };
+  readonly nodes: ReadonlyMap<string, NodeRecord>;
+}
+
+export const isInFlight = (record: NodeRecord | undefined): boolean =>
+  record?.state === 'begun' || record?.state === 'out' || record?.state === 'running' || record?.state === 'returning';
+
+export const hasFailed = (record: NodeRecord | undefined): boolean =>
+  record?.state === 'failed' || record?.state === 'unknown';
+
+export const holds = (record: NodeRecord | undefined): boolean =>
+  record?.hold !== undefined && record.hold !== 'releasing';
+
+/** Whether it counts against `maxUnavailable`. */
+export const isOut = (record: NodeRecord | undefined): boolean =>
+  record !== undefined &&
+  !record.urgent &&
+  (record.hold === 'kept' || (record.hold === 'wave' && record.state !== 'begun' && record.state !== 'drained'));
+
+export const sameWork = (a: Work | undefined, b: Work): boolean => a?.revision === b.revision && a.job === b.job;

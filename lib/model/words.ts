@@ -1,0 +1,46 @@
+export function count(n: number, noun: string, plural = `${noun}s`): string {
+  return `${n} ${n === 1 ? noun : plural}`;
+}
+
+/** `a, b, c and 7 more`. */
+export function some(items: readonly string[], most = 5): string {
+  const shown = items.slice(0, most).join(', ');
+  return items.length > most ? `${shown} and ${items.length - most} more` : shown;
+}
+
+export function names(nodes: readonly { readonly name: string }[], most?: number): string {
+  return some(
+    nodes.map((node) => node.name),
+    most,
+  );
+}
+
+export function clip(text: string, length: number): string {
+  return text.length > length ? `${text.slice(0, length - 3)}...` : text;
+}
+
+/** A duration as Nomad writes it, to the second: `1h30m`, `45s`. */
+export function formatDuration(ms: number): string {
+  if (!Number.isFinite(ms)) return 'no limit';
+  if (ms > 0 && ms < 1000) return `${Math.round(ms)}ms`;
+  const seconds = Math.round(ms / 1000);
+  const parts: [number, string][] = [
+    [Math.floor(seconds / 3600), 'h'],
+    [Math.floor(seconds / 60) % 60, 'm'],
+    [seconds % 60, 's'],
+  ];
+  return parts.map(([n, unit]) => (n > 0 ? `${n}${unit}` : '')).join('') || '0s';
+}
+
+/** One word of a command that a message tells the reader to run, safe to paste. */
+export function shellWord(text: string): string {
+  return /^\w[\w.:/=-]*$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
+}
+
+export function command(...words: string[]): string {
+  return `nomad-maintenance ${words.map(shellWord).join(' ')}`;
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
