@@ -1,0 +1,126 @@
+import { mkdtempSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { App, LocalBackend, TerraformStack } from 'cdktf';
+import { PROJECT_ROOT } from '../../dev/toolchain';
+import { type Engine, terraformEnv } from '../../dev/toolchain-terraform';
+import { built } from './cli';
+import { type Result, Running, type RunOptions, type Target } from './cli-process';
+
+export interface StackOptions {
+  /** @default 'terraform' */
+  readonly engine?: Engine;
+  /** The stack's name. @default 'test' */
+  readonly name?: string;
+}
+
+/** A stack that is synthesized in this process and run by Terraform directly, which is seconds faster than cdktf. */
+export class TestStack {
+  /** Holds cdktf.json, cdktf.out and the state, which lasts from one `synth` to the next. */
+  readonly dir: string;
+  readonly outdir: string;
+  /** Where Terraform runs. */
+  readonly stackDir: string;
+  private readonly name: string;
+  private readonly env: Record<string, string>;
+
+  constructor(
+    private readonly target: Target,
+    { engine = 'terraform', name = 'test' }: StackOptions = {},
+  ) {
+    this.name = name;
+    this.env = terraformEnv(engine);
+    this.dir = mkdtempSync(join(target.dir, 'stack-'));
+    this.outdir = join(this.dir, 'cdktf.out');
+    this.stackDir = join(this.outdir, 'stacks', name);
+    writeFileSync(join(this.dir, 'cdktf.json'), '{}');
+  }
+
+  /** Synthesizes and runs `init`. Call it again to change the stack. */
+  async synth(define: (stack: TerraformStack) => unknown): Promise<void> {
+    // Assets with an absolute path are resolved against cdktf.json.
+    const app = new App({ outdir: this.outdir, context: { cdktfJsonPath: join(this.dir, 'cdktf.json') } });
+    const stack = new TerraformStack(app, this.name);
+    new LocalBackend(stack, { path: join(this.dir, 'terraform.tfstate') });
+    define(stack);
+    app.synth();
+    const { code, output } = await this.spawn(['init', '-input=false']).done;
+    if (code !== 0) throw new Error(`init failed:\n${output}`);
+  }
+
+  /** Exits 0 without changes, 2 with changes and 1 on an error. */
+  plan(args: readonly string[] = [], options?: RunOptions): Promise<Result> {
+    return this.spawn(['plan', '-input=false', '-detailed-exitcode', ...args], options).done;
+  }
+
+  apply(args: readonly string[] = [], options?: RunOptions): Promise<Result> {
+    return this.spawnApply(args, options).done;
+  }
+
+  spawnApply(args: readonly string[] = [], options?: RunOptions): Running {
+    return this.spawn(['apply', '-input=false', '-auto-approve', ...args], options);
+  }
+
+  destroy(args: readonly string[] = [], options?: RunOptions): Promise<Result> {
+    return this.spawn(['destroy', '-input=false', '-auto-approve', ...args], options).done;
+  }
+
+  spawn(args: readonly string[], options: RunOptions = {}): Running {
+    const env = { ...this.env, TF_CLI_ARGS: '-no-color', ...options.env };
+    return new Running(this.target, this.env.TERRAFORM_BINARY_NAME!, args, { cwd: this.stackDir, ...options, env });
+  }
+}
+
+/** A project that uses the built package, run by the real cdktf CLI. */
+export class CdktfProject {
+  readonly dir: string;
+  readonly stackDir: string;
+  private readonly name: string;
+  private readonly env: Record<string, string>;
+
+  constructor(
+    private readonly target: Target,
+    { engine = 'terraform', name = 'test' }: StackOptions = {},
+  ) {
+    this.name = name;
+    this.dir = mkdtempSync(join(target.dir, 'project-'));
+    this.stackDir = join(this.dir, 'cdktf.out', 'stacks', name);
+    this.env = { ...terraformEnv(engine), CDKTF_HOME: join(this.dir, '.cdktf'), FORCE_COLOR: '0' };
+    const config = { language: 'typescript', app: 'node main.js', projectId: 'test', sendCrashReports: 'false' };
+    writeFileSync(join(this.dir, 'cdktf.json'), JSON.stringify(config));
+    writeFileSync(join(this.dir, 'package.json'), JSON.stringify({ name: 'test', private: true }));
+    symlinkSync(join(PROJECT_ROOT, 'node_modules'), join(this.dir, 'node_modules'));
+  }
+
+  /** Writes main.js around JavaScript that sees `stack`, `cdktf` and this package as `lib`. */
+  write(body: string): void {
+    const main = `const cdktf = require('cdktf');
+const lib = require(${JSON.stringify(built('lib/index.js'))});
+const app = new cdktf.App();
+const stack = new cdktf.TerraformStack(app, ${JSON.stringify(this.name)});
+${body}
+app.synth();
+`;
+    writeFileSync(join(this.dir, 'main.js'), main);
+  }
+
+  diff(options?: RunOptions): Promise<Result> {
+    return this.spawn('diff', options).done;
+  }
+
+  deploy(options?: RunOptions): Promise<Result> {
+    return this.spawn('deploy', options).done;
+  }
+
+  destroy(options?: RunOptions): Promise<Result> {
+    return this.spawn('destroy', options).done;
+  }
+
+  spawn(command: 'synth' | 'diff' | 'deploy' | 'destroy', options: RunOptions = {}): Running {
+    // Locking providers ignores the mirror and goes to the network.
+    const flags = command === 'synth' ? [] : ['--skip-provider-lock', '--no-color'];
+    if (command === 'deploy' || command === 'destroy') flags.push('--auto-approve');
+    const cdktf = join(PROJECT_ROOT, 'node_modules', '.bin', 'cdktf');
+    const env = { ...this.env, ...options.env };
+    return new Running(this.target, cdktf, [command, ...flags], { cwd: this.dir, ...options, env });
+  }
+}
