@@ -68,8 +68,16 @@ describe.each(NOMAD_VERSIONS)('clients of Nomad %s that share a host', (nomadVer
   });
 
   test('are all back, and empty, after a reset', async () => {
-    const { cluster } = real;
-    expect((await cluster.nodes()).map(({ Status }) => Status)).toEqual(['ready', 'ready']);
+    const { cluster, work } = real;
+    await work.deploy(work.service('slow', { stopDelay: 1 }), ['node-2']);
+    await cluster.setEligible('node-2', false);
+    await cluster.stopAgent('node-1');
+
+    await cluster.reset();
+
+    const open = { Status: 'ready', SchedulingEligibility: 'eligible' };
+    expect(await cluster.nodes()).toMatchObject([open, open]);
     expect(await cluster.api('/v1/jobs')).toEqual([]);
+    expect(work.log.alive()).toEqual([]);
   });
 });

@@ -2,19 +2,21 @@ import { type AllocationStub, type Api, isLive, type NodeStub } from './api';
 import type { Client } from './machine';
 import { waitFor } from './wait';
 
-/** Purges every job, and waits until the clients have ended their tasks. */
+/** Stops jobs before purging them: Nomad 1.11 forgets a purged job's allocations while their tasks still run. */
 export async function purgeJobs(api: Api): Promise<void> {
-  await waitFor('all jobs to end', async () => {
-    const jobs = await api<{ ID: string; Namespace: string }[]>('/v1/jobs?namespace=*');
-    for (const { ID, Namespace } of jobs) {
-      const query = `namespace=${Namespace}&purge=true&no_shutdown_delay=true`;
-      await api(`/v1/job/${encodeURIComponent(ID)}?${query}`, undefined, 'DELETE');
-    }
+  await deleteJobs(api, 'no_shutdown_delay=true');
+  await waitFor('all allocations to end', async () => {
     const live = (await api<AllocationStub[]>('/v1/allocations?namespace=*')).filter(isLive);
-    if (live.length > 0)
-      throw new Error(live.map((a) => `${a.JobID} is ${a.ClientStatus} on ${a.NodeName}`).join('; '));
-    return jobs.length === 0;
+    if (live.length === 0) return true;
+    throw new Error(live.map((a) => `${a.JobID} is ${a.ClientStatus} on ${a.NodeName}`).join('; '));
   });
+  await deleteJobs(api, 'purge=true');
+}
+
+async function deleteJobs(api: Api, query: string): Promise<void> {
+  for (const { ID, Namespace } of await api<{ ID: string; Namespace: string }[]>('/v1/jobs?namespace=*')) {
+    await api(`/v1/job/${encodeURIComponent(ID)}?namespace=${Namespace}&${query}`, undefined, 'DELETE');
+  }
 }
 
 export async function purgeVariables(api: Api): Promise<void> {
