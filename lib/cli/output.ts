@@ -1,0 +1,117 @@
+import { appendFileSync, writeFileSync } from 'node:fs';
+import { extname } from 'node:path';
+import type { RunEvent, RunReport } from '../model/events';
+import { findingsOf } from '../model/finding';
+import type { Plan } from '../model/plan';
+import { messageOf } from '../model/words';
+import { findingList, render, toned, type Line } from '../report/lines';
+import { liveFrame } from '../report/live-frame';
+import { plainJson, plainText } from '../report/plain';
+import { Progress } from '../report/progress';
+import { reportLines, reportMarkdown } from '../report/run-report';
+import { redact, redactAll } from './secrets';
+import { canRedraw, Terminal, usesColour, type Stream } from './terminal';
+
+export type Format = 'text' | 'markdown' | 'json';
+
+export interface OutputOptions {
+  /** Use the live view if the stream is a terminal. */
+  readonly live?: boolean;
+  /** Of the report on standard output. With any but text, progress goes to standard error. */
+  readonly format?: Format;
+  /** A file to add JSON lines to, or `-` for standard output. */
+  readonly events?: string;
+  /** Files for the report, each in the format that its extension names. */
+  readonly report?: string | readonly string[];
+  /** @default - on a terminal that is followed live, unless NO_COLOR is set */
+  readonly colour?: boolean;
+  /** No heartbeat while there is nothing to do. */
+  readonly idles?: boolean;
+  readonly streams?: { readonly stdout: Stream; readonly stderr: Stream };
+}
+
+export interface Output {
+  readonly emit: (event: RunEvent) => void;
+  /** Shows a plan ahead of the run, which then does not repeat it. */
+  readonly preview: (plan: Plan) => void;
+  readonly notice: (text: string) => void;
+  readonly problem: (error: unknown) => void;
+  /** Makes any text safe to print. */
+  readonly clean: (text: string) => string;
+  /** Stops redrawing until the next event, as a question needs. */
+  readonly close: () => void;
+}
+
+const REDRAW_MS = 100;
+const TICK_MS = 1000;
+
+/** Everything that a run prints and saves. Nothing in it throws: a full disk must not stop a run halfway. */
+export function createOutput(options: OutputOptions = {}): Output {
+  const { format = 'text', events, idles, streams: { stdout, stderr } = process } = options;
+  const stream = format === 'text' && events !== '-' ? stdout : stderr;
+  const live = Boolean(options.live) && canRedraw(stream);
+  const colour = options.colour ?? (options.live === undefined ? false : undefined);
+  const terminal = new Terminal(stream, usesColour(stream, colour));
+  const progress = new Progress(Date.now(), { live, idles });
+  const unwritable = new Set<string>();
+  let timer: NodeJS.Timeout | undefined;
+
+  const show = (lines: readonly Line[]): void =>
+    terminal.write(lines, live && timer ? liveFrame(progress.state, Date.now(), terminal.screen) : []);
+
+  const close = (): void => {
+    clearInterval(timer);
+    timer = undefined;
+    terminal.write([]);
+  };
+
+  const save = (write: typeof appendFileSync, file: string, text: string): void => {
+    try {
+      write(file, `${text}\n`);
+    } catch (error) {
+      if (!unwritable.has(file)) show([toned('caution', `warning: cannot write ${file}: ${messageOf(error)}`)]);
+      unwritable.add(file);
+    }
+  };
+
+  const finish = (report: RunReport): void => {
+    if (format !== 'text') stdout.write(`${reportAs(format, report)}\n`);
+    for (const file of [options.report ?? []].flat()) save(writeFileSync, file, reportAs(formatOf(file), report));
+    const summary = process.env.GITHUB_STEP_SUMMARY;
+    if (summary) save(appendFileSync, summary, `${reportMarkdown(report)}\n`);
+  };
+
+  const emit = (raw: RunEvent): void => {
+    const event = redactAll(raw);
+    if (event.type === 'finished') close();
+    else timer ??= setInterval(() => show(progress.tick(Date.now())), live ? REDRAW_MS : TICK_MS).unref();
+    if (events === '-') stdout.write(`${plainJson(event)}\n`);
+    else if (events) save(appendFileSync, events, plainJson(event));
+    const lines = progress.take(event);
+    if (lines.length > 0) show(lines);
+    if (event.type === 'finished') finish(event.report);
+  };
+
+  return {
+    emit,
+    close,
+    preview: (plan) => show(progress.plan(redactAll(plan))),
+    notice: (text) => show([toned('caution', text)]),
+    clean: (text) => redact(plainText(text)),
+    problem: (error) => {
+      close();
+      new Terminal(stderr, usesColour(stderr, colour)).write(findingList(redactAll(findingsOf(error)), 'error'));
+    },
+  };
+}
+
+function formatOf(file: string): Format {
+  const extension = extname(file).toLowerCase();
+  if (extension === '.json') return 'json';
+  return extension === '.md' || extension === '.markdown' ? 'markdown' : 'text';
+}
+
+function reportAs(format: Format, report: RunReport): string {
+  if (format === 'json') return plainJson(report, 2);
+  return format === 'markdown' ? reportMarkdown(report) : render(reportLines(report));
+}

@@ -1,0 +1,67 @@
+import { hostname } from 'node:os';
+import { Consul } from '../clients/consul';
+import type { Endpoint } from '../clients/http';
+import { Nomad } from '../clients/nomad';
+import { UndiciTransport } from '../clients/undici-transport';
+import type { Services } from '../executor/services';
+import { leaseLength, type ClusterSettings } from '../manifest/cluster';
+import { validate } from '../manifest/validate';
+import { systemClock } from '../model/clock';
+import type { RunEvent } from '../model/events';
+import { consulConnection, nomadConnection, type Connection, type ConnectionFlags } from './connection';
+import { runHook } from './hooks';
+
+const DEFAULT_LEASE_MS = 30_000;
+
+export interface ClusterFlags extends ConnectionFlags {
+  readonly region?: string;
+  readonly consulAddress?: string;
+  readonly consulAgentPort?: number;
+}
+
+export interface Wiring {
+  readonly cluster: ClusterSettings;
+  /** They override `cluster`. */
+  readonly flags?: ClusterFlags;
+  readonly needsConsul?: boolean;
+  readonly signal: AbortSignal;
+  readonly emit: (event: RunEvent) => void;
+  /** What the paths in `cluster` are relative to. */
+  readonly baseDir?: string;
+}
+
+/** Makes fresh clients for one operation, and closes them after it. */
+export async function withServices<T>(wiring: Wiring, use: (services: Services) => Promise<T>): Promise<T> {
+  const { cluster, flags = {}, signal, emit, baseDir = '.' } = wiring;
+  const { env } = process;
+  const transports: UndiciTransport[] = [];
+  const endpointOf = ({ address, token, tls }: Connection): Endpoint => {
+    const transport = new UndiciTransport(tls);
+    transports.push(transport);
+    return { address, token, transport };
+  };
+  const connectConsul = (): Consul => {
+    const sources = { flags: { address: flags.consulAddress }, props: cluster.consul ?? {}, env, baseDir };
+    const agentPort = flags.consulAgentPort ?? cluster.consul?.agentPort;
+    return new Consul({ ...endpointOf(consulConnection(sources)), agentPort }, systemClock);
+  };
+
+  try {
+    const region = flags.region || cluster.region || env.NOMAD_REGION || undefined;
+    const endpoint = endpointOf(nomadConnection({ flags, props: cluster, env, baseDir }));
+    const usesConsul = wiring.needsConsul || cluster.consul || flags.consulAddress || env.CONSUL_HTTP_ADDR;
+    const lease = env.NOMAD_MAINTENANCE_LEASE;
+    return await use({
+      nomad: new Nomad({ ...endpoint, region }, systemClock),
+      consul: usesConsul ? connectConsul() : undefined,
+      clock: systemClock,
+      signal,
+      holder: `${env.USER ? `${env.USER}@` : ''}${hostname()}, process ${process.pid}`,
+      leaseMs: cluster.lease ?? (lease ? validate(leaseLength, lease, 'NOMAD_MAINTENANCE_LEASE') : DEFAULT_LEASE_MS),
+      emit,
+      runHook,
+    });
+  } finally {
+    await Promise.all(transports.map((transport) => transport.close()));
+  }
+}

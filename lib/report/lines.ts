@@ -1,0 +1,97 @@
+import type { Finding } from '../model/finding';
+import { clip } from '../model/words';
+import { plainLine } from './plain';
+
+const TONES = { strong: '1', faint: '2', bad: '31', good: '32', caution: '33' } as const;
+export type Tone = keyof typeof TONES;
+
+/** Not yet safe to print: `render` makes it so. */
+export type Line = string | { readonly text: string; readonly tone: Tone };
+
+const LONGEST_LINE = 2000;
+
+export const toned = (tone: Tone | undefined, text: string): Line => (tone ? { text, tone } : text);
+
+export const textOf = (line: Line): string => (typeof line === 'string' ? line : line.text);
+
+export function render(lines: readonly Line[], colour = false, width = LONGEST_LINE): string {
+  return lines
+    .map((line) => {
+      const text = clip(plainLine(textOf(line)), width).trimEnd();
+      return colour && typeof line !== 'string' ? `\x1b[${TONES[line.tone]}m${text}\x1b[0m` : text;
+    })
+    .join('\n');
+}
+
+/** The lines of the first `most` items, and one that counts the rest. */
+export function firstOf<T>(
+  items: readonly T[],
+  most: number,
+  linesOf: (item: T) => Line | Line[],
+  rest: (left: number) => string,
+): Line[] {
+  const lines = items.slice(0, most).flatMap(linesOf);
+  return items.length > most ? [...lines, rest(items.length - most)] : lines;
+}
+
+/** Sections with a blank line between them. Empty ones leave no trace. */
+export function sections(...all: (readonly Line[])[]): Line[] {
+  return all.filter((lines) => lines.length > 0).flatMap((lines, index) => (index > 0 ? ['', ...lines] : lines));
+}
+
+/** Pads each column but the last to its longest cell. One very long name does not widen all rows. */
+export function columns(rows: readonly (readonly string[])[]): string[] {
+  const cells = rows.map((row) => row.map(plainLine));
+  const widths: number[] = [];
+  for (const row of cells) row.forEach((cell, i) => (widths[i] = Math.min(Math.max(widths[i] ?? 0, cell.length), 48)));
+  return cells.map((row) =>
+    row
+      .flatMap((cell, i) => (widths[i] ? cell.padEnd(widths[i]) : []))
+      .join('  ')
+      .trimEnd(),
+  );
+}
+
+/** `stop` is what a refusal means where it is shown: refused, blocked, halted or error. */
+export const labelOf = (finding: Finding, stop: string): string =>
+  finding.severity === 'refusal' ? stop : finding.severity;
+
+export function findingLines(finding: Finding, stop = 'refused'): Line[] {
+  const tone = ({ refusal: 'bad', warning: 'caution', note: undefined } as const)[finding.severity];
+  const [message, ...continued] = finding.message.split('\n');
+  const details = [...continued, ...(finding.details ?? []).flatMap((detail) => detail.split('\n'))];
+  return [
+    toned(tone, `${labelOf(finding, stop)}: ${message}`),
+    ...firstOf(
+      details,
+      30,
+      (detail) => `  ${detail}`,
+      (left) => `  and ${left} more lines`,
+    ),
+    ...(finding.remedy ? [`  ${finding.remedy}`] : []),
+  ];
+}
+
+const SEVERITIES: readonly Finding['severity'][] = ['refusal', 'warning', 'note'];
+
+/** Worst first, and with the codes taking turns, so that a thousand of one kind cannot hide the only one of another. */
+export function mostTelling(findings: readonly Finding[], most: number): Finding[] {
+  const seen = new Map<string, number>();
+  const ranked = findings.map((finding, index) => {
+    const turn = seen.get(finding.code) ?? 0;
+    seen.set(finding.code, turn + 1);
+    return { finding, index, turn, rank: SEVERITIES.indexOf(finding.severity) };
+  });
+  return ranked
+    .sort((a, b) => a.rank - b.rank || a.turn - b.turn)
+    .slice(0, most)
+    .sort((a, b) => a.rank - b.rank || a.index - b.index)
+    .map(({ finding }) => finding);
+}
+
+export function findingList(findings: readonly Finding[], stop: string, most = 20): Line[] {
+  const lines = mostTelling(findings, most).flatMap((finding) => findingLines(finding, stop));
+  return findings.length > most
+    ? [...lines, `and ${findings.length - most} more; the JSON format has them all`]
+    : lines;
+}

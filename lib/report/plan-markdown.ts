@@ -1,0 +1,121 @@
+import { groupBy } from '../model/collections';
+import { isRefusal, type Finding } from '../model/finding';
+import type { Plan } from '../model/plan';
+import { count, some } from '../model/words';
+import {
+  blocks,
+  capitalized,
+  code,
+  codeList,
+  COMMENT_BYTES,
+  findingBlocks,
+  folded,
+  more,
+  prose,
+  sentence,
+  table,
+  within,
+} from './markdown';
+import { wavePicture } from './mermaid';
+import {
+  effectsOf,
+  factsOf,
+  fitOf,
+  isHarmful,
+  METHODS,
+  movesIn,
+  sizeOf,
+  tellingWaves,
+  verdictOf,
+  type Effect,
+  type Unplanned,
+} from './plan-summary';
+
+/** Each plan gets at least this much of the comment, which its heading never exceeds. */
+const LEAST_BYTES = 2000;
+const MOST_UNFOLDED_WARNINGS = 8;
+
+/** One pull request comment, however many plans and nodes there are. */
+export function planMarkdown(plans: readonly (Plan | Unplanned)[]): string {
+  const stopped = (plan: Plan | Unplanned): number => Number(plan.verdict === 'refused' || plan.verdict === 'blocked');
+  const shown = plans.toSorted((a, b) => stopped(b) - stopped(a)).slice(0, COMMENT_BYTES / LEAST_BYTES);
+  const share = COMMENT_BYTES / shown.length;
+  return blocks(...shown.map((plan) => within(share, writerOf(plan))), more(plans.length - shown.length));
+}
+
+function writerOf(plan: Plan | Unplanned): (most: number) => string {
+  if (plan.verdict === 'not-planned') {
+    const heading = `### ❔ ${code(plan.name)}: not planned`;
+    return (most) => blocks(heading, most > 0 ? capitalized(sentence(plan.reasons.join('; '))) : '');
+  }
+  const effects = effectsOf(plan);
+  const of = (severity: Finding['severity']): Finding[] => plan.findings.filter((each) => each.severity === severity);
+  const stop = plan.verdict === 'blocked' ? 'blocked' : 'refused';
+  const heading = `### ${iconOf(plan)} ${code(plan.name)}: ${verdictOf(plan)}`;
+  const facts = factsOf(plan, effects).map(([label, fact]) => `- **${capitalized(label)}:** ${sentence(fact)}`);
+  const takesOut = plan.kind !== 'release' && plan.waves.length > 0;
+  const returned = plan.kind === 'release' ? plan.waves.flatMap((wave) => wave.nodes.map((node) => node.name)) : [];
+
+  return (most) => {
+    if (most === 0) return heading;
+    const unfolded = Math.min(most, MOST_UNFOLDED_WARNINGS);
+    const warnings = of('warning');
+    return blocks(
+      heading,
+      facts.join('\n'),
+      findingBlocks(plan.findings.filter(isRefusal), stop, Math.min(most, 20)),
+      takesOut ? wavePicture(plan.waves) : '',
+      returned.length > 0 ? `Returns ${codeList(returned, most)}.` : '',
+      findingBlocks(warnings, stop, unfolded),
+      takesOut ? folded(`Nodes and room in ${count(plan.waves.length, 'wave')}`, waveTable(plan, most)) : '',
+      folded(`What happens to ${count(effects.length, 'task group')}`, effectTable(effects, most)),
+      folded(count(plan.skipped.length, 'skipped node'), skippedTable(plan, most)),
+      folded(count(of('note').length, 'note'), findingBlocks(of('note'), stop, most)),
+    );
+  };
+}
+
+function iconOf(plan: Plan): string {
+  if (plan.verdict === 'refused' || plan.verdict === 'blocked') return '⛔';
+  return plan.findings.some((finding) => finding.severity === 'warning') ? '⚠️' : '✅';
+}
+
+function waveTable(plan: Plan, most: number): string {
+  const rows = tellingWaves(plan.waves, most).map((wave) => [
+    `${wave.number}${wave.topology ? ` (${code(wave.topology)})` : ''}`,
+    codeList(
+      wave.nodes.map((node) => node.name),
+      most,
+    ),
+    String(movesIn(wave)),
+    sizeOf(wave.room.needed),
+    sizeOf(wave.room.free),
+    wave.room.fits ? fitOf(wave) : `**${fitOf(wave)}**`,
+  ]);
+  return table(['Wave', 'Nodes', 'Moves', 'Needs', 'Free elsewhere', 'Room'], rows, plan.waves.length);
+}
+
+function effectTable(effects: readonly Effect[], most: number): string {
+  const rows = effects
+    .slice(0, most)
+    .map(({ job, group, method, allocations, waves }) => [
+      code(job),
+      code(group),
+      `${isHarmful(method) ? `**${method}**` : method}: ${METHODS[method]}`,
+      String(allocations),
+      some(waves.map(String)),
+    ]);
+  return table(['Job', 'Group', 'What happens', 'Allocations', 'Waves'], rows, effects.length);
+}
+
+function skippedTable(plan: Plan, most: number): string {
+  const reasons = [...groupBy(plan.skipped, (node) => node.reason)];
+  const rows = reasons.slice(0, most).map(([reason, nodes]) => [
+    codeList(
+      nodes.map((node) => node.name),
+      most,
+    ),
+    prose(reason),
+  ]);
+  return table(['Nodes', 'Why'], rows, reasons.length);
+}

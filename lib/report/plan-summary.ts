@@ -1,0 +1,127 @@
+// What a plan says, in the words that its text and its Markdown share.
+import type { Size } from '../model/cluster';
+import { groupBy, naturalOrder, sum, unique } from '../model/collections';
+import type { Method, Plan, WavePlan } from '../model/plan';
+import { count } from '../model/words';
+
+/** A run in a cdktf.out folder that was not planned, and why. */
+export interface Unplanned {
+  readonly version: 1;
+  readonly name: string;
+  readonly verdict: 'not-planned';
+  readonly reasons: readonly string[];
+}
+
+/** Most harmful first. */
+export const METHODS: Readonly<Record<Method, string>> = {
+  force: 'stopped at once',
+  gap: 'down while it moves',
+  short: 'short until its node returns',
+  surge: 'replacement starts first',
+  paced: 'moved while the rest serve',
+  finish: 'left to finish',
+  stop: 'system job, stopped last',
+};
+
+export const isHarmful = (method: Method): boolean => method === 'force' || method === 'gap' || method === 'short';
+
+/** What happens to one group over the whole run. */
+export interface Effect {
+  readonly job: string;
+  readonly group: string;
+  readonly method: Method;
+  readonly allocations: number;
+  readonly waves: readonly number[];
+}
+
+export function effectsOf(plan: Plan): Effect[] {
+  const order = Object.keys(METHODS);
+  const moves = plan.waves.flatMap((wave) => wave.moves.map((move) => ({ move, wave: wave.number })));
+  return [...groupBy(moves, ({ move }) => `${move.method}\0${move.job}\0${move.group}`).values()]
+    .flatMap((same) =>
+      same.slice(0, 1).map(({ move }) => ({
+        ...move,
+        allocations: sum(same, (each) => each.move.allocations),
+        waves: unique(same.map((each) => each.wave)),
+      })),
+    )
+    .sort((a, b) => order.indexOf(a.method) - order.indexOf(b.method) || naturalOrder(a.job, b.job));
+}
+
+export const nodesIn = (plan: Plan): number => sum(plan.waves, (wave) => wave.nodes.length);
+
+export function verdictOf(plan: Plan): string {
+  if (plan.verdict === 'refused') return 'refused, nothing will be changed';
+  if (plan.verdict === 'blocked') return 'blocked until somebody deals with earlier work';
+  const warnings = plan.findings.filter((finding) => finding.severity === 'warning').length;
+  const caveat = warnings > 0 ? `, with ${count(warnings, 'warning')}` : '';
+  if (plan.verdict === 'nothing-to-do') return `nothing to do${caveat}`;
+  const nodes = count(nodesIn(plan), 'node');
+  if (plan.kind === 'release') return `ready to release ${nodes}${caveat}`;
+  if (plan.waves.length === 0) return `ready, with no node to take out${caveat.replace('with', 'and')}`;
+  const verb = plan.kind === 'drain' ? 'drain' : 'maintain';
+  return `ready to ${verb} ${nodes} in ${count(plan.waves.length, 'wave')}${caveat}`;
+}
+
+/** The labelled lines under the verdict. */
+export function factsOf(plan: Plan, effects: readonly Effect[]): [label: string, fact: string][] {
+  const takesOut = plan.kind !== 'release' && plan.waves.length > 0;
+  const nodes = [
+    `${plan.matched} selected`,
+    plan.done > 0 && `${plan.done} already done`,
+    plan.skipped.length > 0 && `${plan.skipped.length} skipped`,
+    takesOut && `at most ${plan.maxUnavailable} out at once`,
+  ];
+  const cordon = plan.cordon.mode === 'group' ? 'the waiting nodes too' : 'one wave at a time';
+  const facts: [string, string | false | undefined][] = [
+    ['why', plan.reasons.join('; ')],
+    ['revision', plan.revision],
+    ['nodes', plan.kind !== 'release' && plan.matched > 0 && nodes.filter(Boolean).join(', ')],
+    ['cordon', takesOut && (plan.cordon.why ? `${cordon} (${plan.cordon.why})` : cordon)],
+    ['impact', takesOut && impactOf(effects)],
+  ];
+  return facts.flatMap(([label, fact]) => (fact ? [[label, fact]] : []));
+}
+
+function impactOf(effects: readonly Effect[]): string {
+  const parts = [...groupBy(effects, (effect) => effect.method)].map(([method, same]) => {
+    const jobs = unique(same.map((effect) => effect.job)).length;
+    const words: Record<Method, string> = {
+      force: `${count(jobs, 'job')} stopped at once`,
+      gap: `${count(jobs, 'service')} with a gap`,
+      short: `${count(jobs, 'service')} running short`,
+      surge: `${count(jobs, 'service')} surged`,
+      paced: `${count(jobs, 'service')} moved with no gap`,
+      finish: `${count(jobs, 'batch job')} left to finish`,
+      stop: `${count(jobs, 'system job')} stopped`,
+    };
+    return words[method];
+  });
+  return parts.join(', ') || 'no work has to move';
+}
+
+/** Allocations that will start again elsewhere. */
+export const movesIn = (wave: WavePlan): number =>
+  sum(wave.moves, (move) => (move.method === 'stop' || move.method === 'finish' ? 0 : move.allocations));
+
+export function sizeOf({ cpu, memory }: Size): string {
+  const scaled = (value: number, step: number, small: string, large: string): string =>
+    value < 10 * step ? `${Math.round(value)} ${small}` : `${Number((value / step).toFixed(1))} ${large}`;
+  return `${scaled(cpu, 1000, 'MHz', 'GHz')} / ${scaled(memory, 1024, 'MB', 'GB')}`;
+}
+
+export function fitOf({ room }: WavePlan): string {
+  return `${room.fits ? 'fits' : 'does not fit'} (${room.judgedBy === 'scheduler' ? 'dry run' : 'estimate'})`;
+}
+
+/** At most `most` waves, in order. Those that do not fit or do harm are the last to be left out. */
+export function tellingWaves(waves: readonly WavePlan[], most: number): WavePlan[] {
+  const rank = (wave: WavePlan): number => {
+    if (wave === waves[0] || !wave.room.fits) return 0;
+    return wave.moves.some((move) => isHarmful(move.method)) ? 1 : 2;
+  };
+  return waves
+    .toSorted((a, b) => rank(a) - rank(b))
+    .slice(0, most)
+    .sort((a, b) => a.number - b.number);
+}

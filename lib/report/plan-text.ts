@@ -1,0 +1,84 @@
+import { groupBy, sum } from '../model/collections';
+import { isRefusal } from '../model/finding';
+import type { Plan, WavePlan } from '../model/plan';
+import { count, names, some } from '../model/words';
+import { columns, findingList, firstOf, render, sections, toned, type Line } from './lines';
+import {
+  effectsOf,
+  factsOf,
+  fitOf,
+  isHarmful,
+  METHODS,
+  movesIn,
+  nodesIn,
+  sizeOf,
+  tellingWaves,
+  verdictOf,
+  type Effect,
+  type Unplanned,
+} from './plan-summary';
+
+const MOST = { waves: 20, names: 20, groups: 30, skipReasons: 10 };
+const TONES = { ready: 'strong', 'nothing-to-do': 'good', refused: 'bad', blocked: 'bad' } as const;
+
+/** Without colour, safe to print, and short however large the plan. */
+export function planText(plan: Plan): string {
+  return render(planLines(plan));
+}
+
+export function planLines(plan: Plan | Unplanned): Line[] {
+  if (plan.verdict === 'not-planned') {
+    return [toned('caution', `${plan.name}: not planned`), ...plan.reasons.map((reason) => `  ${reason}`)];
+  }
+  const effects = effectsOf(plan);
+  const stop = plan.verdict === 'blocked' ? 'blocked' : 'refused';
+  const cautions = plan.findings.filter((finding) => !isRefusal(finding));
+  return sections(
+    [
+      toned(TONES[plan.verdict], `${plan.name}: ${verdictOf(plan)}`),
+      ...columns(factsOf(plan, effects).map(([label, fact]) => [`  ${label}:`, fact])),
+    ],
+    findingList(plan.findings.filter(isRefusal), stop),
+    plan.kind === 'release' ? plan.waves.map((wave) => `returns: ${names(wave.nodes, MOST.names)}`) : waveList(plan),
+    effectList(effects),
+    firstOf(
+      [...groupBy(plan.skipped, (node) => node.reason)],
+      MOST.skipReasons,
+      ([reason, nodes]) => `skipped: ${names(nodes, MOST.names)} (${reason})`,
+      (left) => `skipped: others, for ${count(left, 'more reason')}`,
+    ),
+    findingList(cautions, stop),
+  );
+}
+
+function waveList(plan: Plan): Line[] {
+  const shown = tellingWaves(plan.waves, MOST.waves);
+  const lines = shown.flatMap(waveLines);
+  if (shown.length === plan.waves.length) return lines;
+  const nodes = count(nodesIn(plan) - sum(shown, (wave) => wave.nodes.length), 'node');
+  return [...lines, `and ${count(plan.waves.length - shown.length, 'more wave')} with ${nodes}`];
+}
+
+function waveLines(wave: WavePlan): Line[] {
+  const title = `wave ${wave.number}${wave.topology ? ` (${wave.topology})` : ''}: ${names(wave.nodes, MOST.names)}`;
+  if (movesIn(wave) === 0 && wave.room.fits) return [title];
+  const room = `needs ${sizeOf(wave.room.needed)} of ${sizeOf(wave.room.free)} free`;
+  return [title, toned(wave.room.fits ? 'faint' : 'bad', `  ${count(movesIn(wave), 'move')}, ${room}: ${fitOf(wave)}`)];
+}
+
+function effectList(effects: readonly Effect[]): Line[] {
+  const shown = effects.slice(0, MOST.groups);
+  const rows = columns(
+    shown.map(({ method, job, group, allocations, waves }) => [
+      `${method}:`,
+      `${job} (group "${group}")`,
+      `${METHODS[method]}; ${count(allocations, 'allocation')} in ${
+        waves.length > 4 ? `${waves.length} waves` : `${waves.length > 1 ? 'waves' : 'wave'} ${some(waves.map(String))}`
+      }`,
+    ]),
+  );
+  const lines = shown.map(({ method }, i) => toned(isHarmful(method) ? 'caution' : undefined, rows[i] ?? ''));
+  return effects.length > shown.length
+    ? [...lines, `and ${count(effects.length - shown.length, 'more group')}`]
+    : lines;
+}

@@ -1,0 +1,161 @@
+import { groupBy } from '../model/collections';
+import type { NodeResult, RunEvent, RunReport } from '../model/events';
+import { isRefusal, type Finding } from '../model/finding';
+import type { Plan } from '../model/plan';
+import { count, formatDuration, names, some } from '../model/words';
+import { findingLines, firstOf, textOf, toned, type Line } from './lines';
+import { planLines, planText } from './plan-text';
+import { remarkOf, resultOf, summaryLines, toneOf, tookOf, wentWrong } from './run-report';
+import { RunState, STEPS } from './run-state';
+
+export const HEARTBEAT_MS = 30_000;
+
+/** How many events of each kind are printed between two heartbeats of a wave. A small wave never gets there. */
+const QUOTAS = { step: 100, waiting: 60, action: 100, log: 500, finding: 30, node: 50, failure: 50 };
+type Kind = keyof typeof QUOTAS;
+
+export interface ProgressOptions {
+  /** A live view shows steps, waits and logs, so they get no lines. */
+  readonly live?: boolean;
+  /** Having nothing to do is normal, and needs no heartbeat. */
+  readonly idles?: boolean;
+}
+
+/** Turns a run's events into the lines of its log. */
+export class Progress {
+  readonly state: RunState;
+  private readonly printed = new Map<Kind, number>();
+  private readonly seen = new Set<string>();
+  private leftOut = 0;
+  private lastLine: number;
+  private lastRefill: number;
+  private shownPlan?: string;
+
+  constructor(
+    now: number,
+    private readonly options: ProgressOptions = {},
+  ) {
+    this.state = new RunState(now);
+    this.lastLine = this.lastRefill = now;
+  }
+
+  /** Nothing if this very plan has been shown, as it has when somebody was asked about it. */
+  plan(plan: Plan): Line[] {
+    const text = planText(plan);
+    if (text === this.shownPlan) return [];
+    this.shownPlan = text;
+    for (const finding of plan.findings) this.seen.add(keyOf(finding));
+    return [...planLines(plan), ''];
+  }
+
+  take(event: RunEvent): Line[] {
+    const repeated = event.type === 'waiting' && this.state.waits.get(event.subject)?.reason === event.reason;
+    const closing = event.type === 'wave' || event.type === 'finished' ? this.refill(event.time) : [];
+    this.state.take(event);
+    const lines = [...closing, ...(repeated ? [] : this.linesOf(event))];
+    if (lines.length > 0) this.lastLine = event.time;
+    return lines;
+  }
+
+  /** Call it every second or so. It gives a heartbeat after a silence, or if lines are being left out. */
+  tick(now: number): Line[] {
+    const leftOut = now - this.lastRefill >= HEARTBEAT_MS ? this.refill(now) : [];
+    const resting = this.options.idles && this.state.inFlight.size === 0;
+    const silent = now - this.lastLine >= HEARTBEAT_MS && !resting;
+    if (this.options.live || (leftOut.length === 0 && !silent)) return leftOut;
+    this.lastLine = now;
+    return [...leftOut, ...this.heartbeat(now)];
+  }
+
+  private linesOf(event: RunEvent): Line[] {
+    const say = (kind: Kind, line: Line, ...rest: Line[]): Line[] =>
+      this.allows(kind) ? [this.stamped(event.time, line), ...rest] : [];
+    const { live } = this.options;
+    switch (event.type) {
+      case 'planned':
+        return this.plan(event.plan);
+      case 'wave':
+        return [this.stamped(event.time, toned('strong', `starts with ${names(event.nodes, 10)}`))];
+      case 'step':
+        return live || event.nodes.length === 0 ? [] : say('step', `${names(event.nodes)}: ${STEPS[event.step]}`);
+      case 'waiting':
+        return live || !event.reason ? [] : say('waiting', `waiting for ${event.subject}: ${event.reason}`);
+      case 'action':
+        return say('action', event.message);
+      case 'log':
+        return live ? [] : say('log', toned('faint', `${event.node.name} ${event.task} | ${event.line}`));
+      case 'node':
+        return say(wentWrong(event.node) ? 'failure' : 'node', nodeLine(event.node));
+      case 'finding': {
+        if (this.seen.has(keyOf(event.finding))) return [];
+        const [first = '', ...rest] = findingLines(event.finding, 'error');
+        const lines = say('finding', first, ...rest);
+        if (lines.length > 0) this.seen.add(keyOf(event.finding));
+        return lines;
+      }
+      case 'finished':
+        return this.summary(event.report);
+    }
+  }
+
+  /** Why a run stopped is worth repeating, unless the plan just above has said it. */
+  private summary(report: RunReport): Line[] {
+    const repeats = (finding: Finding): boolean => isRefusal(finding) && report.nodes.length > 0;
+    const findings = report.findings.filter(
+      (finding) => !this.seen.has(keyOf(finding)) || (repeats(finding) && report.outcome !== 'refused'),
+    );
+    return summaryLines({ ...report, findings });
+  }
+
+  private heartbeat(now: number): Line[] {
+    const { inFlight, waits, ended, total } = this.state;
+    const steps = [...groupBy(inFlight.values(), (each) => each.step)].map(
+      ([step, same]) =>
+        `${some(
+          same.map((each) => each.node.name),
+          3,
+        )} ${STEPS[step]}`,
+    );
+    const tally = total > 0 ? [`${ended.size} of ${count(total, 'node')} finished`] : [];
+    return [
+      this.stamped(now, ['still working', ...tally, ...steps].join('; ')),
+      ...firstOf(
+        [...waits.values()],
+        5,
+        ({ subject, reason, since }) => `  waiting ${formatDuration(now - since)} for ${subject}: ${reason}`,
+        (left) => `  and for ${left} more`,
+      ),
+    ];
+  }
+
+  private allows(kind: Kind): boolean {
+    const printed = this.printed.get(kind) ?? 0;
+    this.printed.set(kind, printed + 1);
+    if (printed >= QUOTAS[kind]) this.leftOut++;
+    return printed < QUOTAS[kind];
+  }
+
+  private refill(now: number): Line[] {
+    const { leftOut } = this;
+    this.printed.clear();
+    this.leftOut = 0;
+    this.lastRefill = now;
+    return leftOut > 0 ? [this.stamped(now, `${count(leftOut, 'line')} left out; --events records them all`)] : [];
+  }
+
+  private stamped(now: number, line: Line): Line {
+    const { wave } = this.state;
+    const text = `[${this.state.clock(now)}] ${wave ? `wave ${wave.number}/${wave.of} ` : ''}${textOf(line)}`;
+    return typeof line === 'string' ? text : { ...line, text };
+  }
+}
+
+const keyOf = ({ code, subject, message }: Finding): string => `${code}\0${subject}\0${message}`;
+
+function nodeLine(node: NodeResult): Line {
+  const took = tookOf(node);
+  const moves = node.moves ? `, ${count(node.moves, 'move')}` : '';
+  const remark = remarkOf(node);
+  const text = `${node.name}: ${resultOf(node)}${took && ` after ${took}`}${moves}${remark && `: ${remark}`}`;
+  return toned(toneOf(node) ?? 'good', text);
+}

@@ -1,0 +1,136 @@
+import { groupBy, sum } from '../model/collections';
+import type { NodeResult, RunReport } from '../model/events';
+import { count, formatDuration } from '../model/words';
+import { columns, findingList, sections, toned, type Line, type Tone } from './lines';
+import { blocks, code, COMMENT_BYTES, fenced, findingBlocks, folded, more, sentence, table, within } from './markdown';
+
+/** In the order in which a reader needs them. */
+const RESULTS: readonly NodeResult['result'][] = [
+  'failed',
+  'unknown',
+  'held',
+  'skipped',
+  'done',
+  'drained',
+  'released',
+  'not-reached',
+];
+
+const OUTCOMES = {
+  done: { tone: 'good', icon: '✅' },
+  paused: { tone: 'caution', icon: '⏸️' },
+  halted: { tone: 'bad', icon: '⛔' },
+  refused: { tone: 'bad', icon: '⛔' },
+} as const;
+
+const MOST_IN_SUMMARY = { nodes: 20, logs: 3 };
+
+export const wentWrong = (node: NodeResult): boolean => node.result === 'failed' || node.result === 'unknown';
+export const resultOf = (node: Pick<NodeResult, 'result'>): string => node.result.replace('-', ' ');
+export const stopWord = (report: RunReport): string => (report.outcome === 'done' ? 'error' : report.outcome);
+
+export function toneOf(node: NodeResult): Tone | undefined {
+  if (wentWrong(node)) return 'bad';
+  return node.result === 'skipped' || node.result === 'held' ? 'caution' : undefined;
+}
+
+export function tookOf({ startedAt, endedAt }: NodeResult): string {
+  return startedAt === undefined || endedAt === undefined ? '' : formatDuration(endedAt - startedAt);
+}
+
+/** The message, with the exit code unless it names that itself. */
+export function remarkOf({ message = '', exitCode }: NodeResult): string {
+  if (!exitCode || new RegExp(`\\b(code|exit) ${exitCode}\\b`).test(message)) return message;
+  return `${message}${message && ', '}exit code ${exitCode}`;
+}
+
+export const logLines = (node: NodeResult): string[] => (node.log ?? []).map((line) => `    | ${line}`);
+
+export const timeOf = (ms: number): string => new Date(ms).toISOString().replace(/\.\d+Z$/, 'Z');
+
+const byResult = (nodes: readonly NodeResult[]): NodeResult[] =>
+  nodes.toSorted((a, b) => RESULTS.indexOf(a.result) - RESULTS.indexOf(b.result));
+
+function outcomeOf(report: RunReport): string {
+  if (report.outcome === 'refused') return 'refused, nothing was changed';
+  const tally = [...groupBy(byResult(report.nodes), resultOf)].map(
+    ([result, nodes], index) => `${index === 0 ? count(nodes.length, 'node') : nodes.length} ${result}`,
+  );
+  const moves = sum(report.nodes, (node) => node.moves ?? 0);
+  if (moves > 0) tally.push(count(moves, 'move'));
+  const took = `${report.outcome === 'done' ? 'in' : 'after'} ${formatDuration(report.endedAt - report.startedAt)}`;
+  return `${report.outcome} ${took}${tally.length > 0 ? ` (${tally.join(', ')})` : ''}`;
+}
+
+const outcomeLine = (report: RunReport): Line =>
+  toned(OUTCOMES[report.outcome].tone, `${report.name}: ${outcomeOf(report)}`);
+
+/** Every node, with the end of its log. */
+export function reportLines(report: RunReport): Line[] {
+  return sections(
+    [outcomeLine(report), `  from ${timeOf(report.startedAt)} to ${timeOf(report.endedAt)}`],
+    findingList(report.findings, stopWord(report), Infinity),
+    nodeLines(byResult(report.nodes), () => true, true),
+  );
+}
+
+/** Closes a run's output. The outcome comes last, where the reader of a log looks first. */
+export function summaryLines(report: RunReport): Line[] {
+  const touched = byResult(report.nodes).filter((node) => node.result !== 'not-reached');
+  const shown = touched.slice(0, MOST_IN_SUMMARY.nodes);
+  const withLog = shown.filter(wentWrong).slice(0, MOST_IN_SUMMARY.logs);
+  const left = touched.length - shown.length;
+  return [
+    ...nodeLines(shown, (node) => withLog.includes(node), false),
+    ...(left > 0 ? [`  and ${count(left, 'more node')}`] : []),
+    ...findingList(report.findings, stopWord(report)),
+    outcomeLine(report),
+  ];
+}
+
+function nodeLines(nodes: readonly NodeResult[], showsLog: (node: NodeResult) => boolean, timed: boolean): Line[] {
+  const rows = columns(
+    nodes.map((node) => [
+      node.name,
+      resultOf(node),
+      timed && node.startedAt !== undefined ? timeOf(node.startedAt) : '',
+      tookOf(node),
+      node.moves === undefined ? '' : count(node.moves, 'move'),
+      remarkOf(node),
+    ]),
+  );
+  return nodes.flatMap((node, i) => [toned(toneOf(node), `  ${rows[i]}`), ...(showsLog(node) ? logLines(node) : [])]);
+}
+
+export function reportMarkdown(report: RunReport): string {
+  const heading = `### ${OUTCOMES[report.outcome].icon} ${code(report.name)}: ${outcomeOf(report)}`;
+  const nodes = byResult(report.nodes);
+  const logged = nodes.filter((node) => node.log?.length);
+  const [failed, passed] = [logged.filter(wentWrong), logged.filter((node) => !wentWrong(node))];
+  const logs = (some: readonly NodeResult[], most: number): string =>
+    blocks(
+      ...some.slice(0, most).map((node) => `End of the log of ${code(node.name)}:\n\n${fenced(node.log ?? [])}`),
+      more(some.length - most),
+    );
+
+  return within(COMMENT_BYTES, (most) => {
+    const rows = nodes
+      .slice(0, most)
+      .map((node) => [
+        code(node.name),
+        wentWrong(node) ? `**${resultOf(node)}**` : resultOf(node),
+        node.startedAt === undefined ? '' : timeOf(node.startedAt),
+        tookOf(node),
+        String(node.moves ?? ''),
+        sentence(remarkOf(node)),
+      ]);
+    const nodeTable = table(['Node', 'Result', 'Started', 'Took', 'Moves', 'Remark'], rows, nodes.length);
+    return blocks(
+      heading,
+      findingBlocks(report.findings, stopWord(report), Math.min(most, 20)),
+      nodes.length > MOST_IN_SUMMARY.nodes ? folded(count(nodes.length, 'node'), nodeTable) : nodeTable,
+      logs(failed, Math.min(most, 10)),
+      folded(`Logs of ${count(passed.length, 'node')} that passed`, logs(passed, Math.min(most, 20))),
+    );
+  });
+}

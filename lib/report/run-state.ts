@@ -1,0 +1,98 @@
+import type { NodeRef } from '../model/cluster';
+import type { RunEvent, Step } from '../model/events';
+import { nodesIn } from './plan-summary';
+import { wentWrong } from './run-report';
+
+export const STEPS: Readonly<Record<Step, string>> = {
+  check: 'checking',
+  park: 'parking the job',
+  cordon: 'cordoning',
+  hook: 'running a hook',
+  grace: 'in its grace period',
+  move: 'moving work away',
+  settle: 'settling',
+  empty: 'emptying',
+  consul: 'setting Consul maintenance',
+  job: 'running the job',
+  reboot: 'rebooting',
+  verify: 'verifying',
+  return: 'returning to service',
+};
+
+export interface InFlight {
+  readonly node: NodeRef;
+  readonly step: Step;
+  readonly since: number;
+  readonly lastLog?: string;
+}
+
+export interface Wait {
+  readonly subject: string;
+  readonly reason: string;
+  readonly since: number;
+}
+
+/** Where a run stands, from its events. */
+export class RunState {
+  wave?: { readonly number: number; readonly of: number };
+  readonly inFlight = new Map<string, InFlight>();
+  readonly waits = new Map<string, Wait>();
+  readonly ended = new Set<string>();
+  readonly failed = new Set<string>();
+  private planned = 0;
+
+  constructor(readonly startedAt: number) {}
+
+  get total(): number {
+    return Math.max(this.planned, this.ended.size + this.inFlight.size);
+  }
+
+  take(event: RunEvent): void {
+    switch (event.type) {
+      case 'planned':
+        this.planned = nodesIn(event.plan);
+        this.ended.clear();
+        this.failed.clear();
+        break;
+      case 'wave':
+        this.wave = { number: event.wave, of: event.waves };
+        break;
+      case 'step':
+        for (const node of event.nodes) {
+          if (this.ended.has(node.id) || this.inFlight.get(node.id)?.step === event.step) continue;
+          this.inFlight.set(node.id, { node, step: event.step, since: event.time });
+        }
+        break;
+      case 'waiting': {
+        const { subject, reason } = event;
+        if (reason === undefined) this.waits.delete(subject);
+        else this.waits.set(subject, { subject, reason, since: this.waits.get(subject)?.since ?? event.time });
+        break;
+      }
+      case 'log': {
+        const known = this.inFlight.get(event.node.id);
+        if (known && event.line.trim()) this.inFlight.set(event.node.id, { ...known, lastLog: event.line });
+        break;
+      }
+      case 'node': {
+        const begun = this.inFlight.delete(event.node.id);
+        // A node that was skipped from the start is in no wave.
+        if (begun || event.node.result !== 'skipped') this.ended.add(event.node.id);
+        if (wentWrong(event.node)) this.failed.add(event.node.id);
+        break;
+      }
+      case 'finished':
+        this.inFlight.clear();
+        this.waits.clear();
+        this.wave = undefined;
+    }
+  }
+
+  /** `04:07`, or `1:04:07`. */
+  clock(now: number): string {
+    const seconds = Math.max(0, Math.floor((now - this.startedAt) / 1000));
+    const two = (n: number): string => String(n % 60).padStart(2, '0');
+    const hours = Math.floor(seconds / 3600);
+    return `${hours > 0 ? `${hours}:` : ''}${two(Math.floor(seconds / 60))}:${two(seconds)}`;
+  }
+}
