@@ -1,0 +1,145 @@
+// What the provisioners do. Any exit code but 0 fails the resource, so that the next deploy calls its hook again.
+import { existsSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { z } from 'zod';
+import { apply, type ApplyOptions } from '../../executor/operations/apply';
+import { release } from '../../executor/operations/release';
+import { hasFinished } from '../../executor/operations/status';
+import type { Services } from '../../executor/services';
+import { clusterSchema, type ClusterSettings } from '../../manifest/cluster';
+import { HOOK_ENV, type HookContext, type HookName } from '../../manifest/hook-protocol';
+import { hooksSchema, type Manifest, parseManifest } from '../../manifest/manifest';
+import { validate } from '../../manifest/validate';
+import { runName } from '../../manifest/values';
+import { unique } from '../../model/collections';
+import { EXIT_CODES } from '../../model/events';
+import { Problem } from '../../model/finding';
+import { createOutput, type Output } from '../output';
+import { withServices } from '../wiring';
+import { fillInput, readContext } from './input';
+import type { HookVariables } from './launcher';
+import { unpackPayload } from './payload';
+
+interface Call {
+  readonly variables: HookVariables;
+  readonly context: HookContext;
+  readonly signal: AbortSignal;
+  readonly output: Output;
+}
+
+interface Target {
+  readonly cluster: ClusterSettings;
+  readonly policy: { readonly consulMaintenance: boolean };
+}
+
+const releaseSchema = z.object({
+  name: runName,
+  cluster: clusterSchema.prefault({}),
+  hooks: hooksSchema.default({}),
+  consulMaintenance: z.boolean().default(false),
+});
+
+const HOOKS = new Map<string, (call: Call) => Promise<number>>(
+  Object.entries({ run, confirm, drain, release: releaseAll } satisfies Record<Exclude<HookName, 'preview'>, unknown>),
+);
+
+export async function runHook(name: string, variables: HookVariables, signal: AbortSignal): Promise<number> {
+  const output = createOutput();
+  try {
+    const hook = HOOKS.get(name);
+    if (!hook || !variables[HOOK_ENV.context]) {
+      throw Problem.of({
+        code: 'bad-input',
+        subject: name,
+        message: 'the terraform command is for the constructs to call',
+        remedy: 'use `cdktf deploy`, or `nomad-maintenance apply cdktf.out`',
+      });
+    }
+    const given = readContext(variables[HOOK_ENV.context]);
+    const context = { ...given, baseDir: resolve(given.baseDir) };
+    // The user's own hooks name their files as the rest of the project does.
+    if (existsSync(context.baseDir)) process.chdir(context.baseDir);
+    return await hook({ variables, context, signal, output });
+  } catch (error) {
+    output.problem(error);
+    return EXIT_CODES.refused;
+  } finally {
+    output.close();
+  }
+}
+
+async function run(call: Call): Promise<number> {
+  const { manifest, options, wasBlocked } = previewed(call);
+  if (manifest.kind === 'drain' && manifest.state === 'released') {
+    const first = firstName(call);
+    const code = first === manifest.name ? 0 : await releaseName(call, manifest, first, manifest.hooks);
+    if (code !== 0) return code;
+  }
+  const code = await applyManifest(call, manifest, options);
+  if (code !== 0 || !wasBlocked) return code;
+  // The nodes that were blocked were not in the preview, so they are still to do.
+  call.output.notice('The run was blocked when Terraform planned it. Deploy again to go on.');
+  return EXIT_CODES.halted;
+}
+
+async function confirm(call: Call): Promise<number> {
+  const { manifest, options } = previewed(call);
+  if (await connect(call, manifest, (services) => hasFinished(services, manifest.name, options.ticket ?? ''))) return 0;
+  call.output.notice('Terraform has this run as created, but the cluster has not seen it finish. Going on with it.');
+  return run(call);
+}
+
+/** Terraform shows no preview of a destroy hook, so there is no review to keep to. */
+function drain(call: Call): Promise<number> {
+  return applyManifest(call, parseManifest(fillInput(call.variables[HOOK_ENV.input]), call.context.construct), {});
+}
+
+async function releaseAll(call: Call): Promise<number> {
+  const input = validate(releaseSchema, fillInput(call.variables[HOOK_ENV.input]), call.context.construct);
+  for (const name of unique([firstName(call), input.name])) {
+    const code = await releaseName(call, { cluster: input.cluster, policy: input }, name, input.hooks);
+    if (code !== 0) return code;
+  }
+  return 0;
+}
+
+function previewed({ variables, context }: Call): { manifest: Manifest; options: ApplyOptions; wasBlocked: boolean } {
+  const payload = unpackPayload(variables);
+  if (payload.verdict === 'refused') {
+    const message = `${context.construct} was not run: its preview was refused or unavailable when Terraform planned`;
+    const { findings } = Problem.of({
+      code: 'not-previewed',
+      subject: 'plan',
+      message,
+      remedy: 'mend the above and deploy again',
+    });
+    throw new Problem([...payload.findings, ...findings]);
+  }
+  return {
+    manifest: parseManifest(payload.manifest, context.construct),
+    options: { review: payload.review, ticket: variables[HOOK_ENV.ticket] },
+    wasBlocked: payload.verdict === 'blocked',
+  };
+}
+
+function firstName({ variables, context }: Call): string {
+  return validate(releaseSchema, fillInput(variables[HOOK_ENV.firstName]), context.construct).name;
+}
+
+async function applyManifest(call: Call, manifest: Manifest, options: ApplyOptions): Promise<number> {
+  const { outcome } = await connect(call, manifest, (services) => apply(services, manifest, options));
+  if (outcome === 'paused')
+    call.output.notice('Terraform reports a pause as an error. The next deploy resumes the run.');
+  return EXIT_CODES[outcome];
+}
+
+async function releaseName(call: Call, target: Target, name: string, hooks: Manifest['hooks']): Promise<number> {
+  const { outcome } = await connect(call, target, (services) => release(services, name, { hooks, lenient: true }));
+  return EXIT_CODES[outcome];
+}
+
+function connect<T>(call: Call, { cluster, policy }: Target, use: (services: Services) => Promise<T>): Promise<T> {
+  const { signal, output, context } = call;
+  const needsConsul = policy.consulMaintenance;
+  return withServices({ cluster, needsConsul, signal, emit: output.emit, baseDir: context.baseDir }, use);
+}

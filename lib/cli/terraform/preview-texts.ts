@@ -1,0 +1,47 @@
+// What `cdktf diff` shows. Terraform wraps the lines of a warning unless they are indented.
+import type { HookContext, PreviewTexts } from '../../manifest/hook-protocol';
+import { type Finding, isRefusal } from '../../model/finding';
+import type { Plan } from '../../model/plan';
+import { command, count, names, shellWord } from '../../model/words';
+import { findingList, type Line, render } from '../../report/lines';
+import { planText } from '../../report/plan-text';
+
+/** The time also tells the constructs this preview from the one in the state. */
+const stamped = (text: string, now: Date): string => `${text}\n\npreviewed at ${now.toISOString()}\n`;
+
+const warningOf = (headline: string, lines: readonly Line[]): string =>
+  `${render([headline])}\n\n${render(lines).replace(/^(?=.)/gm, '  ')}`;
+
+export function unavailableTexts(findings: readonly Finding[], { construct }: HookContext, now: Date): PreviewTexts {
+  const lines = findingList(findings, 'error');
+  return {
+    preview: stamped(render([`${construct}: preview unavailable, so this plan will not run it`, ...lines]), now),
+    problem: warningOf(`${construct}: preview unavailable.`, lines),
+    pending: '',
+  };
+}
+
+export function planTexts(plan: Plan, context: HookContext, now: Date, onDestroy = false): PreviewTexts {
+  const { verdict } = plan;
+  const stopped = verdict === 'refused' || verdict === 'blocked';
+  const headline = `${context.construct} ${onDestroy ? `would be ${verdict} if it had to drain now` : `is ${verdict}`}.`;
+  return {
+    preview: stamped(planText(plan), now),
+    problem: stopped ? warningOf(headline, findingList(plan.findings.filter(isRefusal), verdict)) : '',
+    pending: stopped ? '' : driftWarning(plan, context),
+  };
+}
+
+function driftWarning(plan: Plan, { construct, resource }: HookContext): string {
+  const reopened = plan.findings.filter(({ code }) => code === 'reopened');
+  if (plan.verdict !== 'ready' && reopened.length === 0) return '';
+  const nodes = plan.waves.flatMap((wave) => wave.nodes);
+  return warningOf(`${construct} has drifted, and this plan does not catch up.`, [
+    ...(nodes.length > 0 ? [`${count(nodes.length, 'node')} to do: ${names(nodes, 20)}`] : []),
+    ...plan.reasons.map((reason) => `why: ${reason}`),
+    ...findingList(reopened, 'refused'),
+    'to catch up, run one of:',
+    `  ${command('apply', 'cdktf.out', '--name', plan.name)}`,
+    `  TF_CLI_ARGS_apply=${shellWord(`-replace=${resource}`)} cdktf deploy`,
+  ]);
+}

@@ -1,0 +1,59 @@
+import { type ITerraformDependable, Token } from 'cdktf';
+import { Construct } from 'constructs';
+import { HOOK_ENV } from '../manifest/hook-protocol';
+import { badProp } from './bad-prop';
+import { addDrainOnDestroy, addRelease, firstNameOf } from './destroy-hooks';
+import { addressOf } from './hook';
+import type { RunProps } from './run-props';
+import { addRun } from './run-resources';
+import { runTemplate } from './run-template';
+
+export interface NodeDrainProps extends RunProps {
+  /**
+   * Shown with the drain in Nomad.
+   * @default - none
+   */
+  readonly reason?: string;
+  /**
+   * More metadata for Nomad's drain, as with `nomad node drain -meta`.
+   * @default {}
+   */
+  readonly meta?: Readonly<Record<string, string>>;
+  /**
+   * `'released'` returns the nodes. Deleting the construct does not, since Terraform then runs no hook.
+   * @default 'drained'
+   */
+  readonly state?: 'drained' | 'released';
+  /**
+   * `'destroy'` drains only when Terraform is about to destroy this construct, or to replace one of `dependsOn`.
+   * @default 'create'
+   */
+  readonly drainOn?: 'create' | 'destroy';
+}
+
+/** Takes nodes out of service and holds them. With `drainOn: 'create'`, `cdktf destroy` returns them. */
+export class NodeDrain extends Construct implements ITerraformDependable {
+  /** What has this construct in its `dependsOn` waits until the run has finished. */
+  readonly fqn: string;
+
+  constructor(scope: Construct, id: string, props: NodeDrainProps) {
+    super(scope, id);
+    const template = runTemplate(this, 'drain', props);
+    const { drainOn, dependsOn = [] } = props;
+    if (Token.isUnresolved(drainOn)) {
+      const complaint = 'decides which resources there are, so it cannot be a Terraform value';
+      throw badProp(this, 'drainOn', complaint, "write 'create' or 'destroy'");
+    }
+    if (drainOn === 'destroy') {
+      this.fqn = addDrainOnDestroy(this, template, dependsOn).fqn;
+      return;
+    }
+    const release = addRelease(this, template, dependsOn);
+    this.fqn = addRun(this, {
+      template,
+      texts: { state: template.data.state ?? 'drained' },
+      dependsOn: [release, ...dependsOn],
+      environment: { [HOOK_ENV.firstName]: firstNameOf(addressOf(release)) },
+    }).fqn;
+  }
+}

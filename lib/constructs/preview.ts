@@ -1,0 +1,44 @@
+import { DataExternal } from '@cdktf/provider-external/lib/data-external';
+import { TerraformElement, type TerraformResource } from 'cdktf';
+import type { Construct } from 'constructs';
+import type { HookName, PreviewTexts } from '../manifest/hook-protocol';
+import { executorCommand } from './executor-asset';
+import { hookContext } from './hook';
+import { requireProvider } from './providers';
+import type { Template } from './template';
+
+/** A `check` block, which cdktf has no class for. It warns, and so blocks neither a plan nor a destroy. */
+class Check extends TerraformElement {
+  readonly assertions: { condition: string; error_message: string }[] = [];
+
+  override toTerraform(): object {
+    return { check: { [this.friendlyUniqueId]: { assert: this.assertions } } };
+  }
+}
+
+/** Plans against the cluster whenever Terraform plans. It has no `depends_on`, which would put that off until apply. */
+export class Preview {
+  private readonly source: DataExternal;
+  private readonly check: Check;
+
+  constructor(owner: Construct, template: Template, main: TerraformResource) {
+    requireProvider(owner, 'external');
+    this.source = new DataExternal(owner, 'Preview', {
+      program: [...executorCommand(owner), 'preview' satisfies HookName],
+      query: { ...template.input(), context: hookContext(owner, main) },
+    });
+    this.check = new Check(owner, 'Check');
+    this.warn('problem');
+  }
+
+  /** The expression for one key of the result. */
+  result(key: string): string {
+    return `data.external.${this.source.friendlyUniqueId}.result.${key}`;
+  }
+
+  /** Has Terraform show that text as a warning, unless it is empty or one of the conditions holds. */
+  warn(key: keyof PreviewTexts, ...unless: string[]): void {
+    const condition = [`${this.result(key)} == ""`, ...unless].join(' || ');
+    this.check.assertions.push({ condition: `\${${condition}}`, error_message: `\${${this.result(key)}}` });
+  }
+}

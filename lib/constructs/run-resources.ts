@@ -1,0 +1,73 @@
+// The resources that make a deploy carry out a run. Their IDs and triggers are in users' state, and must stay.
+import { Resource } from '@cdktf/provider-null/lib/resource';
+import type { ITerraformDependable } from 'cdktf';
+import type { Construct } from 'constructs';
+import { HOOK_ENV, PAYLOAD_KEYS } from '../manifest/hook-protocol';
+import { isRecord } from '../model/collections';
+import { digest } from '../model/digest';
+import { addressOf, hook } from './hook';
+import { Preview } from './preview';
+import { requireProvider } from './providers';
+import type { Template } from './template';
+import { shownJson, shownText } from './terraform-text';
+
+/** These are shown by other resources or triggers. */
+const SHOWN_ELSEWHERE = new Set(['version', 'kind', 'name', 'revision', 'state', 'nodes', 'policy', 'job']);
+
+export interface RunDefinition {
+  readonly template: Template;
+  /** Besides the name and the nodes, what starts a run when it changes: texts to show, and content to digest. */
+  readonly texts: Readonly<Record<string, unknown>>;
+  readonly contents?: Readonly<Record<string, unknown>>;
+  readonly dependsOn: readonly ITerraformDependable[];
+  /** More expressions for the hooks. */
+  readonly environment?: Readonly<Record<string, string>>;
+}
+
+/** Returns the resource that exists once the run has finished. */
+export function addRun(owner: Construct, run: RunDefinition): Resource {
+  requireProvider(owner, 'null');
+  // Terraform shows an ignored trigger afresh when it creates the resource, and otherwise sees no change in it.
+  const main = new Resource(owner, 'Resource', {
+    dependsOn: [...run.dependsOn],
+    lifecycle: { ignoreChanges: ['triggers["options"]', 'triggers["preview"]'] },
+  });
+  const preview = new Preview(owner, run.template, main);
+  const options = Object.entries(run.template.data).filter(([key]) => !SHOWN_ELSEWHERE.has(key));
+  main.triggers = {
+    ...identity(run),
+    options: shownJson(Object.fromEntries(options)),
+    preview: `\${${preview.result('preview')}}`,
+  };
+
+  // Each preview ends in its time, so only a resource that this plan creates holds this one.
+  const isPlanned = (resource: Resource): string =>
+    `${addressOf(resource)}.triggers.preview == ${preview.result('preview')}`;
+
+  // If Terraform is killed during the hook, its state may hold the main resource as if it had succeeded.
+  // This one is then still missing: its hook asks the cluster, and goes on with the run.
+  const confirm = new Resource(owner, 'Confirm', {
+    triggers: { run: main.id, preview: `\${${isPlanned(main)} ? "" : ${preview.result('preview')}}` },
+    lifecycle: { ignoreChanges: ['triggers["preview"]'] },
+  });
+
+  const environment = { ...run.environment, ...Object.fromEntries(PAYLOAD_KEYS.map((k) => [k, preview.result(k)])) };
+  main.provisioners = [hook(owner, main, 'run', { ...environment, [HOOK_ENV.ticket]: 'self.id' })];
+  confirm.provisioners = [hook(owner, main, 'confirm', { ...environment, [HOOK_ENV.ticket]: 'self.triggers.run' })];
+  preview.warn('pending', isPlanned(main), isPlanned(confirm));
+  return confirm;
+}
+
+function identity({ template, ...run }: RunDefinition): Record<string, string> {
+  const { name, nodes } = template.data;
+  const texts = { name, ...run.texts };
+  const contents = { nodes: isRecord(nodes) ? { ...nodes, allowEmpty: undefined } : nodes, ...run.contents };
+  const each = (values: object, show: (value: unknown) => string): Record<string, string> =>
+    Object.fromEntries(Object.entries(values).flatMap(([k, value]) => (value === undefined ? [] : [[k, show(value)]])));
+  return {
+    ...each(texts, shownText),
+    ...each(contents, digest),
+    ...template.expressions(texts, (value) => value),
+    ...template.expressions(contents, (value) => `substr(sha256(jsonencode(${value})), 0, 16)`),
+  };
+}

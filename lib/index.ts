@@ -1,0 +1,22 @@
+export { DrainPolicy } from './constructs/drain-policy';
+export { Maintenance, type MaintenanceProps } from './constructs/maintenance';
+export { MaintenanceJob } from './constructs/maintenance-job';
+export { NodeDrain, type NodeDrainProps } from './constructs/node-drain';
+export { NodeGroup } from './constructs/node-group';
+export { NomadCluster } from './constructs/nomad-cluster';
+export type { RunProps, WaitFor } from './constructs/run-props';
+export type {
+  ConnectionProps,
+  ConsulProps,
+  DrainPolicyProps,
+  Hooks,
+  JobResources,
+  MaintenanceJobProps,
+  MaintenanceWindow,
+  NodeGroupProps,
+  NodeSelector,
+  NomadClusterProps,
+  RebootOptions,
+  Values,
+  Weekday,
+} from './manifest/props';
