@@ -51,7 +51,7 @@ interface Setting {
   readonly from: string;
 }
 
-const CA_BYTES = 4 * 1024 * 1024;
+const MAX_FILE_BYTES = 4 * 1024 * 1024;
 
 export function nomadConnection(sources: Sources): Connection {
   const skipVerify = sources.flags.tlsSkipVerify ?? switchOf(sources.env, 'NOMAD_SKIP_VERIFY');
@@ -83,7 +83,7 @@ function settingOf(
   const isPath = key !== 'address' && key !== 'tlsServerName';
   if (flag) return { value: flag, from: names.flags + key.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`) };
   if (prop) return { value: isPath ? resolve(baseDir, prop) : prop, from: `${names.props}.${key}` };
-  return inherited ? { value: inherited, from: variable } : undefined;
+  return variable && inherited ? { value: inherited, from: variable } : undefined;
 }
 
 function addressOf(service: Service, sources: Sources, tls: boolean): string {
@@ -166,7 +166,7 @@ function filesIn({ value: folder, from }: Setting): Setting[] {
 function read({ value: file, from }: Setting): string {
   if (file.includes('-----BEGIN')) throw badInput(from, `${from} must be the path of a file, not its content`);
   try {
-    return readText(file, CA_BYTES);
+    return readText(file, MAX_FILE_BYTES, 'give a text file: PEM, or a token');
   } catch (error) {
     if (!(error instanceof Problem)) throw error;
     throw new Problem(error.findings.map((each) => ({ ...each, subject: from, message: `${from}: ${each.message}` })));

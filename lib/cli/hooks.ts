@@ -11,11 +11,12 @@ const LAST_OUTPUT_MS = 500;
 const CANNOT_RUN = 126;
 
 /** Runs a hook by `sh -c`, relays its lines, and gives its exit code as a shell would. */
-export async function runHook(hook: HookCall): Promise<number> {
+export async function runHook(hook: HookCall, cwd: string): Promise<number> {
   if (hook.signal.aborted) return 128 + constants.signals.SIGTERM;
   try {
     // In a process group of its own, so that ending it also ends what it started.
     const child = spawn('sh', ['-c', hook.command], {
+      cwd,
       env: { ...process.env, ...hook.env },
       stdio: ['ignore', 'pipe', 'pipe'],
       detached: true,

@@ -26,7 +26,7 @@ export interface Wiring {
   readonly needsConsul?: boolean;
   readonly signal: AbortSignal;
   readonly emit: (event: RunEvent) => void;
-  /** What the paths in `cluster` are relative to. */
+  /** What the paths in `cluster` are relative to, and where hooks run. */
   readonly baseDir?: string;
 }
 
@@ -59,7 +59,7 @@ export async function withServices<T>(wiring: Wiring, use: (services: Services) 
       holder: `${env.USER ? `${env.USER}@` : ''}${hostname()}, process ${process.pid}`,
       leaseMs: cluster.lease ?? (lease ? validate(leaseLength, lease, 'NOMAD_MAINTENANCE_LEASE') : DEFAULT_LEASE_MS),
       emit,
-      runHook,
+      runHook: (hook) => runHook(hook, baseDir),
     });
   } finally {
     await Promise.all(transports.map((transport) => transport.close()));

@@ -1,4 +1,4 @@
-import { readFileSync, statSync } from 'node:fs';
+import { closeSync, openSync, readSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { isRecord } from '../model/collections';
 import { Problem } from '../model/finding';
@@ -14,28 +14,44 @@ export function badFile(file: string, complaint: string, remedy: string): Proble
 }
 
 /** A text file as any editor saves it: UTF-8 or UTF-16, with or without a byte order mark, with any line ends. */
-export function readText(file: string, maxBytes = MAX_MANIFEST_BYTES): string {
+export function readText(file: string, maxBytes = MAX_MANIFEST_BYTES, remedy?: string): string {
   const bytes = readBytes(file, maxBytes);
+  if (!bytes) {
+    throw badFile(file, `is over the limit of ${maxBytes / 1024} KiB`, remedy ?? 'have the job download large content');
+  }
   try {
     const text = new TextDecoder(encodingOf(bytes), { fatal: true }).decode(bytes);
     if (!text.includes('\0')) return normalizeText(text.includes('\n') ? text : text.replaceAll('\r', '\n'));
   } catch {
     // Reported below. Guessing at a legacy encoding could change a script without a word.
   }
-  throw badFile(file, 'is not UTF-8 or UTF-16 text', 'save it as UTF-8');
+  throw badFile(file, 'is not UTF-8 or UTF-16 text', remedy ?? 'save it as UTF-8');
 }
 
-function readBytes(file: string, maxBytes: number): Buffer {
+/** Gives `undefined` past the limit, without reading on: a pipe has no size, and may have no end. */
+function readBytes(file: string, maxBytes: number): Buffer | undefined {
+  let descriptor: number | undefined;
   try {
     const stats = statSync(file);
-    // A pipe has no size until it has been read, and a device may have no end.
     if (stats.isCharacterDevice()) throw new Error('it is a device');
-    const bytes = stats.size > maxBytes ? undefined : readFileSync(file);
-    if (bytes && bytes.length <= maxBytes) return bytes;
+    if (stats.isDirectory()) throw new Error('it is a folder');
+    if (stats.size > maxBytes) return undefined;
+    descriptor = openSync(file, 'r');
+    const parts: Buffer[] = [];
+    for (let total = 0; total <= maxBytes;) {
+      const part = Buffer.allocUnsafe(64 * 1024);
+      const length = readSync(descriptor, part);
+      if (length === 0) return Buffer.concat(parts);
+      parts.push(part.subarray(0, length));
+      total += length;
+    }
+    return undefined;
   } catch (error) {
-    throw badFile(file, `cannot be read: ${messageOf(error)}`, 'check the path');
+    const missing = (error as NodeJS.ErrnoException).code === 'ENOENT';
+    throw badFile(file, `cannot be read: ${missing ? 'there is no such file' : messageOf(error)}`, 'check the path');
+  } finally {
+    if (descriptor !== undefined) closeSync(descriptor);
   }
-  throw badFile(file, `is over the limit of ${maxBytes / 1024} KiB`, 'have the job download large content');
 }
 
 function encodingOf([first, second]: Buffer): string {

@@ -1,0 +1,22 @@
+import { consulSync } from '../../executor/operations/consul-sync';
+import { positiveNumber } from '../../manifest/values';
+import { badInput } from '../bad-input';
+import { numeric, policyFlagsIn, policyOf, validateFlags } from '../flag-values';
+import type { ConnectionOptions, PolicyOptions, RunOptions } from '../options';
+import { Session } from '../session';
+
+interface Options extends ConnectionOptions, RunOptions, PolicyOptions {
+  readonly action: 'meta' | 'cordon' | 'drain';
+  readonly maxNodes?: string;
+  readonly watch?: boolean;
+}
+
+export function consulSyncCommand(options: Options): Promise<number> {
+  const { action, watch = false } = options;
+  const [flag] = policyFlagsIn(options);
+  if (flag && action !== 'drain') throw badInput(flag, `${flag} works only with --action drain`, 'leave it out');
+  const maxNodes = validateFlags(positiveNumber.optional(), numeric(options.maxNodes), () => '--max-nodes');
+  const policy = policyOf(options);
+  const session = new Session({ cluster: {}, needsConsul: true }, options, { idles: watch });
+  return session.act((services) => consulSync(services, { action, maxNodes, watch, policy }));
+}

@@ -1,0 +1,102 @@
+import { findMatching, findNodes, findSelf } from '../../executor/operations/find-nodes';
+import { release } from '../../executor/operations/release';
+import { status } from '../../executor/operations/status';
+import type { Services } from '../../executor/services';
+import { drainSchema, MANIFEST_VERSION, type DrainManifest } from '../../manifest/manifest';
+import type { NodeSelector } from '../../manifest/props';
+import type { NodeRef } from '../../model/cluster';
+import { command, names } from '../../model/words';
+import { badInput } from '../bad-input';
+import { confirm } from '../confirm';
+import { pairsOf, policyFlagsIn, policyOf, selectorOf, validateFlags } from '../flag-values';
+import type { ConnectionOptions, PolicyOptions, RunOptions } from '../options';
+import { Session } from '../session';
+import { confirmAndApply } from './apply';
+import { monitor } from './monitor';
+
+interface Options extends ConnectionOptions, RunOptions, PolicyOptions {
+  readonly self?: boolean;
+  readonly all?: boolean;
+  readonly match?: readonly string[];
+  readonly now?: boolean;
+  readonly name: string;
+  readonly yes?: boolean;
+  readonly disable?: boolean;
+  readonly keepIneligible?: boolean;
+  readonly detach?: boolean;
+  readonly monitor?: boolean;
+  readonly message?: string;
+  readonly meta?: readonly string[];
+}
+
+export async function drainCommand(words: string[], options: Options): Promise<number> {
+  checkCombination(words, options);
+  const manifest = manifestOf(options);
+  const session = new Session({ cluster: {}, needsConsul: manifest.policy.consulMaintenance }, options);
+  const listed = async (services: Services): Promise<NodeRef[] | undefined> => {
+    if (options.self) return [await findSelf(services)];
+    return words.length > 0 ? findNodes(services, words) : undefined;
+  };
+
+  if (options.disable || options.monitor) {
+    const nodes = await session.read((services) =>
+      options.match ? findMatching(services, manifest.nodes) : listed(services),
+    );
+    return options.disable ? disable(session, nodes, options) : monitor(session, manifest.name, nodes);
+  }
+
+  const ids = (await session.read(listed))?.map((node) => node.id);
+  const nodes = ids ? { ids, allowEmpty: false } : manifest.nodes;
+  const { yes, detach } = options;
+  const urgent = Boolean(options.self ?? options.now);
+  const code = await confirmAndApply(session, { ...manifest, nodes }, { yes, detach, urgent, adhoc: true });
+  if (detach && code === 0) {
+    session.output.notice('the nodes are cordoned, and their work stays until you drain them without --detach');
+  }
+  return code;
+}
+
+function checkCombination(words: readonly string[], options: Options): void {
+  const ways = Object.entries({
+    NODE: words.length > 0,
+    '--self': options.self,
+    '--all': options.all,
+    '--match': options.match,
+  }).flatMap(([way, given]) => (given ? [way] : []));
+  if (ways.length !== 1) {
+    const message = ways.length > 0 ? `${ways.join(' and ')} cannot go together` : 'no nodes are given';
+    throw badInput('NODE', message, 'name the nodes, or give one of --self, --all and --match');
+  }
+  const mode = options.disable ? '--disable' : options.monitor && '--monitor';
+  // Nomad's own -monitor takes -ignore-system, and waiting for our drain needs no telling.
+  const [flag] = policyFlagsIn(options).filter((each) => !(options.monitor && each === '--ignore-system-jobs'));
+  if (mode && flag) throw badInput(flag, `${flag} cannot go with ${mode}, which drains nothing`, 'leave it out');
+}
+
+function manifestOf(options: Options): DrainManifest {
+  const nodes: NodeSelector = options.match ? selectorOf(options.match) : { all: true };
+  const { name, message: reason } = options;
+  const meta = Object.fromEntries(pairsOf('--meta', options.meta));
+  const input = { version: MANIFEST_VERSION, kind: 'drain', name, nodes, reason, meta };
+  const flagFor = (field: string): string => (field === 'reason' ? '--message' : `--${field.replace(/\W.*/s, '')}`);
+  return { ...validateFlags(drainSchema, input, flagFor), policy: policyOf(options) };
+}
+
+/** Ends only the hold of a drain, so that a boot unit cannot reopen a node ahead of a maintenance's `verify`. */
+async function disable(session: Session, nodes: NodeRef[] | undefined, options: Options): Promise<number> {
+  const { name, keepIneligible } = options;
+  const { runs } = await session.read((services) => status(services));
+  if (runs.some((each) => each.name === name && each.run?.kind === 'maintenance')) {
+    throw badInput(
+      '--name',
+      `${name} is a maintenance, not a drain`,
+      `to return its nodes, run \`${command('release', name)}\``,
+    );
+  }
+  if (nodes?.length === 0) throw badInput('--match', '--match selects no node', 'check its keys and values');
+  if (!options.yes)
+    await confirm(session.output.clean(`End the drain ${name} of ${nodes ? names(nodes) : 'all its nodes'}?`));
+  if (options.message ?? options.meta) session.output.notice('note: -m and -meta are not recorded when a drain ends');
+  const ids = nodes?.map((node) => node.id);
+  return session.act((services) => release(services, name, { nodes: ids, lenient: true, keepIneligible }));
+}

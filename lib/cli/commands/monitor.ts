@@ -1,0 +1,48 @@
+import { status } from '../../executor/operations/status';
+import type { NodeRef } from '../../model/cluster';
+import type { NodeResult } from '../../model/events';
+import { note, refusal } from '../../model/finding';
+import { hasFailed, type NodeRecord } from '../../model/progress';
+import { names } from '../../model/words';
+import type { Session } from '../session';
+
+const POLL_MS = 1000;
+
+/** `drain --monitor`: waits for the drain that another process runs, and changes nothing. */
+export function monitor(session: Session, name: string, nodes?: readonly NodeRef[]): Promise<number> {
+  const startedAt = Date.now();
+  const wanted = nodes && new Set(nodes.map((node) => node.id));
+  const subject = `the drain ${name}`;
+
+  return session.read(async (services) => {
+    for (;;) {
+      const found = (await status(services)).runs.find((each) => each.name === name);
+      const held = (found?.nodes ?? []).filter((node) => node.hold && (wanted?.has(node.id) ?? true));
+      const left = held.filter((node) => node.state !== 'drained');
+      const going = found?.run?.status === 'running' || found?.run?.status === 'grace';
+      if (going && !left.every(hasFailed)) {
+        const reason = `${names(left)} not empty yet`;
+        session.output.emit({ type: 'waiting', time: Date.now(), subject, reason });
+        await services.clock.sleep(POLL_MS);
+        continue;
+      }
+      const report = { name, startedAt, nodes: held.map(resultOf) };
+      if (left.length === 0) {
+        const none = note({ code: 'no-drain', subject: name, message: `${subject} holds none of these nodes` });
+        return session.finish({ ...report, outcome: 'done', findings: held.length > 0 ? [] : [none] });
+      }
+      const stopped = refusal({
+        code: 'not-draining',
+        subject: name,
+        message: `nothing is emptying ${names(left)}`,
+        remedy: 'drain without --detach or --monitor, which returns when the nodes are empty',
+      });
+      return session.finish({ ...report, outcome: 'halted', findings: [stopped] });
+    }
+  });
+}
+
+function resultOf({ id, name, state, message, startedAt, endedAt, moves }: NodeRecord): NodeResult {
+  const result = state === 'drained' || state === 'failed' || state === 'unknown' ? state : 'held';
+  return { id, name, result, message, startedAt, endedAt, moves };
+}

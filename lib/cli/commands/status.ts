@@ -1,0 +1,21 @@
+import { status } from '../../executor/operations/status';
+import { EXIT_CODES } from '../../model/events';
+import { plainJson } from '../../report/plain';
+import { statusLines, statusMarkdown } from '../../report/status';
+import type { ConnectionOptions, ViewOptions } from '../options';
+import { redactAll } from '../secrets';
+import { print, read } from '../session';
+import { namedTarget } from '../sources';
+
+interface Options extends ConnectionOptions, ViewOptions {
+  readonly source?: string;
+}
+
+export async function statusCommand(name: string | undefined, options: Options): Promise<number> {
+  const found = redactAll(await read(namedTarget(options.source, name), options, (services) => status(services, name)));
+  const everyNode = name !== undefined;
+  if (options.format === 'text') print(options, statusLines(found, Date.now(), everyNode));
+  else if (options.format === 'markdown') process.stdout.write(`${statusMarkdown(found, Date.now(), everyNode)}\n`);
+  else process.stdout.write(`${plainJson(found, 2)}\n`);
+  return EXIT_CODES.done;
+}

@@ -1,0 +1,125 @@
+// The flags that several commands share. Their values stay text here; the manifest's schemas judge them.
+import { Option } from 'commander';
+import type { Format } from './output';
+
+export interface ConnectionOptions {
+  readonly address?: string;
+  readonly region?: string;
+  readonly token?: string;
+  readonly tokenFile?: string;
+  readonly caCert?: string;
+  readonly caPath?: string;
+  readonly clientCert?: string;
+  readonly clientKey?: string;
+  readonly tlsServerName?: string;
+  readonly tlsSkipVerify?: boolean;
+  readonly consulAddress?: string;
+  readonly consulAgentPort?: string;
+}
+
+export interface ViewOptions {
+  readonly format: Format;
+  readonly color?: boolean;
+  readonly forceColor?: boolean;
+}
+
+export interface RunOptions extends ViewOptions {
+  readonly report?: readonly string[];
+  readonly events?: string;
+  readonly plain?: boolean;
+}
+
+export interface PolicyOptions {
+  readonly maxUnavailable?: string;
+  readonly canaryNodes?: string;
+  readonly topology?: string;
+  readonly cordon?: string;
+  readonly grace?: string;
+  readonly deadline?: string;
+  readonly onDeadline?: string;
+  readonly force?: boolean;
+  readonly ignoreSystemJobs?: readonly string[];
+  readonly surge?: string;
+  readonly neverSurge?: readonly string[];
+  readonly allowUnplaced?: readonly string[];
+  readonly ignoreUnhealthy?: readonly string[];
+  readonly consulMaintenance?: boolean;
+  readonly waveInterval?: string;
+  readonly maxFailedNodes?: string;
+  readonly window?: string;
+  readonly windowDays?: string;
+  readonly windowTimeZone?: string;
+  readonly maxDuration?: string;
+}
+
+const collect = (value: string, earlier: readonly string[] = []): string[] => [...earlier, value];
+
+export const option = (flags: string, description: string): Option => new Option(flags, description);
+
+export const repeatable = (flags: string, description: string): Option =>
+  option(flags, `${description}; repeatable`).argParser(collect);
+
+export const isRepeatable = (each: Option): boolean => each.parseArg === collect;
+
+export const under = (heading: string, options: Option[]): Option[] => options.map((each) => each.helpGroup(heading));
+
+export const flagOf = (key: string): string => `--${key.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
+
+export function connectionOptions(): Option[] {
+  return under('Connection (over the manifest, which is over NOMAD_* and CONSUL_*):', [
+    option('--address <url>', "Nomad's HTTP API"),
+    option('--region <name>', "Nomad's region"),
+    option('--token <secret>', 'ACL token; other users can see it, so prefer a file').conflicts('tokenFile'),
+    option('--token-file <file>', 'file that holds the ACL token'),
+    option('--ca-cert <file>', 'PEM file of the certificate authority'),
+    option('--ca-path <folder>', 'folder of such files'),
+    option('--client-cert <file>', 'PEM certificate for mutual TLS'),
+    option('--client-key <file>', 'its key'),
+    option('--tls-server-name <name>', "name to expect in Nomad's certificate"),
+    option('--tls-skip-verify', "do not check Nomad's certificate"),
+    option('--consul-address <url>', "Consul's HTTP API"),
+    option('--consul-agent-port <port>', "HTTP port of each node's Consul agent"),
+  ]);
+}
+
+export function viewOptions(what: string): Option[] {
+  return under('Output:', [
+    option('--format <format>', `of the ${what}`).choices(['text', 'markdown', 'json']).default('text'),
+    option('--no-color', 'no colours, as with NO_COLOR'),
+    option('--force-color', 'colours even without a terminal'),
+  ]);
+}
+
+export function runOptions(): Option[] {
+  return under('Output:', [
+    ...viewOptions('closing report'),
+    repeatable('--report <file>', 'save the report as .json, .md or text'),
+    option('--events <file>', 'add every event as a JSON line; - for standard output'),
+    option('--plain', 'plain lines even on a terminal'),
+  ]);
+}
+
+export function policyOptions(): Option[] {
+  return under('Policy (durations are like 90s, 1h30m or 2d; patterns are globs on [namespace/]job):', [
+    option('--max-unavailable <nodes>', 'out at once: a number, 25% or all (default: 1)'),
+    option('--canary-nodes <nodes>', 'size of a smaller first wave'),
+    option('--topology <key>', 'keep a wave in one datacenter, meta.KEY or attr.KEY'),
+    option('--cordon <mode>', 'auto, wave or group (default: auto)'),
+    option('--grace <duration>', 'time for work to leave by itself, or forever'),
+    option('--deadline <duration>', 'time to empty a wave, or none (default: 1h)'),
+    option('--on-deadline <action>', 'halt or force (default: halt)'),
+    option('--force', 'stop everything at once, with no check of room or health'),
+    repeatable('--ignore-system-jobs [pattern]', 'system jobs that stay; all without a pattern').preset('true'),
+    option('--surge <which>', 'start replacements first: none, singletons or all'),
+    repeatable('--never-surge <pattern>', 'jobs that are never surged'),
+    repeatable('--allow-unplaced <pattern>', 'jobs that may run short'),
+    repeatable('--ignore-unhealthy <pattern>', 'jobs whose health is not waited for'),
+    option('--consul-maintenance', 'hold emptied nodes in Consul maintenance mode'),
+    option('--wave-interval <duration>', 'time between waves'),
+    option('--max-failed-nodes <nodes>', 'failed nodes that do not halt the run'),
+    option('--window <start-end>', 'when a wave may start, such as 22:00-04:00'),
+    option('--window-days <days>', 'days on which it opens, such as sat,sun'),
+    option('--window-time-zone <zone>', 'its time zone (default: UTC)'),
+    option('--max-duration <duration>', 'start no wave after this long, and pause'),
+  ]);
+}

@@ -1,0 +1,177 @@
+// The commands and their flags. Each command's code is loaded only when it runs.
+import { Command, CommanderError, type Option } from 'commander';
+import { EXIT_CODES } from '../model/events';
+import { plainText } from '../report/plain';
+import { connectionOptions, option, policyOptions, repeatable, runOptions, under, viewOptions } from './options';
+import { respell } from './spelling';
+
+interface Definition {
+  readonly usage: string;
+  readonly summary: string;
+  readonly description: string;
+  readonly options: () => Option[];
+  readonly examples: readonly string[];
+  /** Gets the arguments, then the options. */
+  readonly load: () => Promise<(...parameters: never[]) => Promise<number>>;
+}
+
+const SOURCE = 'SOURCE is a manifest in JSON or YAML, or a cdktf.out folder.';
+const NODES = 'A NODE is a name, an ID or the start of an ID.';
+
+const pick = (): Option => option('--name <name>', 'the run to take from a cdktf.out folder');
+const yes = (): Option => option('-y, --yes', 'do not ask');
+const source = (): Option => option('--source <source>', 'take the connection and hooks from this manifest or folder');
+
+const COMMANDS: readonly Definition[] = [
+  {
+    usage: 'plan <source>',
+    summary: 'show what a run would do',
+    description: `Shows what a run would do. It changes nothing, and a read-only token is enough. ${SOURCE}`,
+    options: () => [pick(), option('--out <file>', 'save the plan for apply --plan'), ...viewOptions('plan')],
+    examples: ['plan patch.yaml', 'plan cdktf.out --format markdown > comment.md', 'plan patch.yaml --out plan.json'],
+    load: async () => (await import('./commands/plan.js')).planCommand,
+  },
+  {
+    usage: 'apply <source>',
+    summary: 'start a run, resume it, or catch up',
+    description: `Starts a run, resumes it, or catches up on nodes that lack the revision. ${SOURCE}`,
+    options: () => [
+      pick(),
+      option('--plan <file>', 'touch no node and take no risk that this saved plan does not show'),
+      yes(),
+      ...runOptions(),
+    ],
+    examples: ['apply patch.yaml', 'apply patch.yaml --plan plan.json --yes --report report.md'],
+    load: async () => (await import('./commands/apply.js')).applyCommand,
+  },
+  {
+    usage: 'status [name]',
+    summary: 'show runs, results and held nodes',
+    description: 'Shows the runs, what they hold, and who has the lease. With a NAME, it lists every node of that run.',
+    options: () => [source(), ...viewOptions('status')],
+    examples: ['status', 'status monthly --format json'],
+    load: async () => (await import('./commands/status.js')).statusCommand,
+  },
+  {
+    usage: 'abort <name>',
+    summary: 'stop a run and undo what it holds',
+    description: 'Stops a run, live or dead, and undoes what it holds, except failed nodes and running scripts.',
+    options: () => [source(), ...runOptions()],
+    examples: ['abort monthly'],
+    load: async () => (await import('./commands/recover.js')).abortCommand,
+  },
+  {
+    usage: 'retry <name> [nodes...]',
+    summary: 'let failed work be tried again',
+    description: `Lets the next apply or deploy try failed, unknown or aborted work again. ${NODES}`,
+    options: () => [source(), ...runOptions()],
+    examples: ['retry monthly', 'retry monthly worker-3'],
+    load: async () => (await import('./commands/recover.js')).retryCommand,
+  },
+  {
+    usage: 'release <name> [nodes...]',
+    summary: 'return held nodes to service',
+    description: `Returns the nodes that a run holds: those named, or else all. ${NODES}`,
+    options: () => [option('--done', 'record them as mended by hand'), source(), ...runOptions()],
+    examples: ['release retire', 'release monthly worker-3 --done'],
+    load: async () => (await import('./commands/recover.js')).releaseCommand,
+  },
+  {
+    usage: 'drain [nodes...]',
+    summary: 'drain nodes now, without a manifest',
+    description:
+      `Drains nodes and holds them. It returns when they are empty and the moved work is healthy. ${NODES}\n\n` +
+      'The flags of `nomad node drain` work too, with one dash. Unlike --deadline, -deadline forces when it is over.',
+    options: () => [
+      option('--self', 'the client at the Nomad address; it does not wait for other runs'),
+      option('--all', 'every node'),
+      repeatable('--match <key=value>', 'by meta.KEY, attr.KEY, name, datacenter, pool, class or version'),
+      option('--now', 'in an emergency: do not wait for other runs'),
+      option('--name <name>', 'of the hold').default('adhoc'),
+      yes(),
+      ...under('As in `nomad node drain`:', [
+        option('--enable', 'drain (the default)'),
+        option('--disable', 'end the hold of this name, and no other').conflicts(['enable', 'detach', 'now']),
+        option('--keep-ineligible', 'with --disable, leave the nodes cordoned'),
+        option('--detach', 'cordon and return; nothing is moved'),
+        option('--monitor', 'wait for a drain that is under way').conflicts(['enable', 'disable', 'detach', 'now']),
+        option('-m, --message <text>', "the reason, for Nomad's record of the drain"),
+        repeatable('--meta <key=value>', 'more for that record'),
+        option('--namespace <name>', 'as in Nomad, a drain covers all namespaces whatever this says').hideHelp(),
+      ]),
+      ...policyOptions(),
+      ...runOptions(),
+    ],
+    examples: [
+      'drain worker-1 worker-2 --surge singletons',
+      'drain --match meta.rack=r12 --max-unavailable 25% --name rack-12',
+      'drain worker-7 --now --yes',
+      'drain -enable -self -deadline 10m -yes',
+      'drain -disable -self -yes',
+    ],
+    load: async () => (await import('./commands/drain.js')).drainCommand,
+  },
+  {
+    usage: 'consul-sync',
+    summary: 'follow Consul maintenance mode',
+    description:
+      'Acts on the nodes that others have put into Consul maintenance mode, and undoes that when the mode ends.',
+    options: () => [
+      option('--action <action>', 'set the meta key consul_maintenance, cordon, or drain by the policy')
+        .choices(['meta', 'cordon', 'drain'])
+        .makeOptionMandatory(),
+      option('--max-nodes <nodes>', 'the most nodes to act on, in case Consul is wrong'),
+      option('--watch', 'keep following until stopped'),
+      ...policyOptions(),
+      ...runOptions(),
+    ],
+    examples: ['consul-sync --action meta', 'consul-sync --action drain --max-nodes 3 --surge singletons --watch'],
+    load: async () => (await import('./commands/consul-sync.js')).consulSyncCommand,
+  },
+];
+
+const EXAMPLES = [
+  'plan patch.yaml --out plan.json',
+  'apply patch.yaml --plan plan.json --yes',
+  'drain worker-1 worker-2 --surge singletons',
+  'drain --help',
+];
+
+const EXIT_HELP = 'Exit codes: 0 done, 1 halted or failed, 2 refused with nothing changed, 3 paused.';
+
+const examplesOf = (examples: readonly string[]): string =>
+  `\nExamples:\n${examples.map((example) => `  nomad-maintenance ${example}\n`).join('')}\n${EXIT_HELP}`;
+
+export function createProgram(version: string, onExitCode: (code: number) => void): Command {
+  const program = new Command('nomad-maintenance')
+    .description('Drains Nomad nodes in waves without an outage, and runs a maintenance job on each.')
+    .version(version)
+    .enablePositionalOptions()
+    .exitOverride()
+    .configureOutput({ outputError: (text, write) => write(plainText(text)) })
+    .addHelpText('after', examplesOf(EXAMPLES));
+  for (const { usage, summary, description, options, examples, load } of COMMANDS) {
+    const command = program.command(usage).summary(summary).description(description);
+    for (const each of [...options(), ...connectionOptions()]) command.addOption(each);
+    command
+      .showHelpAfterError(`see: nomad-maintenance ${command.name()} --help`)
+      .addHelpText('after', examplesOf(examples))
+      .action(async (...parameters: unknown[]) => onExitCode(await (await load())(...(parameters as never[]))));
+  }
+  return program;
+}
+
+export async function runProgram(version: string, args: readonly string[]): Promise<number> {
+  let code: number = EXIT_CODES.done;
+  const program = createProgram(version, (result) => (code = result));
+  const [first = '', ...rest] = args;
+  const command = program.commands.find((each) => each.name() === first);
+  const words = command ? [first, ...respell(command, rest)] : args.map((arg) => arg.replace(/^-(?=\w\w)/, '--'));
+  try {
+    await program.parseAsync(words, { from: 'user' });
+    return code;
+  } catch (error) {
+    if (!(error instanceof CommanderError)) throw error;
+    return error.exitCode === 0 ? EXIT_CODES.done : EXIT_CODES.refused;
+  }
+}

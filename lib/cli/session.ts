@@ -1,0 +1,84 @@
+import type { Services } from '../executor/services';
+import type { ClusterSettings } from '../manifest/cluster';
+import { positiveNumber } from '../manifest/values';
+import { EXIT_CODES, type RunReport } from '../model/events';
+import type { Line } from '../report/lines';
+import { badInput } from './bad-input';
+import { numeric, validateFlags } from './flag-values';
+import type { ConnectionOptions, RunOptions, ViewOptions } from './options';
+import { checkOutputs } from './out-files';
+import { createOutput, type Output } from './output';
+import { cancellable } from './signals';
+import { Terminal, usesColour } from './terminal';
+import { withServices, type Wiring } from './wiring';
+
+/** The cluster that a command is about, before its flags. */
+export interface Target {
+  readonly cluster: ClusterSettings;
+  readonly baseDir?: string;
+  readonly needsConsul?: boolean;
+}
+
+const port = positiveNumber.max(65535, 'must be a port').optional();
+
+const colourOf = ({ color, forceColor }: ViewOptions): boolean | undefined => (color === false ? false : forceColor);
+
+function wiringOf(target: Target, options: ConnectionOptions): Omit<Wiring, 'signal' | 'emit'> {
+  const consulAgentPort = validateFlags(port, numeric(options.consulAgentPort), () => '--consul-agent-port');
+  return { ...target, flags: { ...options, consulAgentPort } };
+}
+
+/** Runs an operation that changes nothing, so a signal may simply end the process. */
+export function read<T>(
+  target: Target,
+  options: ConnectionOptions,
+  use: (services: Services) => Promise<T>,
+): Promise<T> {
+  const signal = new AbortController().signal;
+  return withServices({ ...wiringOf(target, options), signal, emit: () => undefined }, use);
+}
+
+/** Prints text on standard output. */
+export function print(options: ViewOptions, lines: readonly Line[]): void {
+  new Terminal(process.stdout, usesColour(process.stdout, colourOf(options))).write(lines);
+}
+
+/** A command that may change the cluster. */
+export class Session {
+  readonly output: Output;
+
+  constructor(
+    private readonly target: Target,
+    private readonly options: ConnectionOptions & RunOptions,
+    { inputs = [], idles }: { inputs?: readonly string[]; idles?: boolean } = {},
+  ) {
+    const { format, events, report = [], plain } = options;
+    if (events === '-' && format !== 'text') {
+      throw badInput('--events', `--events - and --format ${format} both need standard output`, 'give --events a file');
+    }
+    if (report.includes('-')) throw badInput('--report', '--report needs a file', 'for standard output, use --format');
+    checkOutputs(events && events !== '-' ? [...report, events] : report, inputs);
+    this.output = createOutput({ live: !plain, format, events, report, idles, colour: colourOf(options) });
+  }
+
+  read<T>(use: (services: Services) => Promise<T>): Promise<T> {
+    return read(this.target, this.options, use);
+  }
+
+  /** Gives the exit code. */
+  async act(operation: (services: Services) => Promise<RunReport>): Promise<number> {
+    const { emit, close } = this.output;
+    const wiring = wiringOf(this.target, this.options);
+    const report = await cancellable(this.output, (signal) =>
+      withServices({ ...wiring, signal, emit }, operation),
+    ).finally(close);
+    return EXIT_CODES[report.outcome];
+  }
+
+  /** Reports an outcome that no operation has reported, and gives its exit code. */
+  finish(report: Omit<RunReport, 'version' | 'endedAt'>): number {
+    const time = Date.now();
+    this.output.emit({ type: 'finished', time, report: { version: 1, ...report, endedAt: time } });
+    return EXIT_CODES[report.outcome];
+  }
+}

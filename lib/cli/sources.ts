@@ -1,0 +1,88 @@
+import { statSync } from 'node:fs';
+import { dirname } from 'node:path';
+import type { Manifest } from '../manifest/manifest';
+import { readManifest } from '../manifest/manifest-file';
+import { didYouMean } from '../manifest/validate';
+import { some } from '../model/words';
+import { badInput } from './bad-input';
+import type { Target } from './session';
+import { manifestsIn } from './terraform/outdir';
+
+/** One run of a SOURCE. It has no manifest if it needs values that only Terraform knows. */
+export interface Entry {
+  readonly name: string;
+  readonly manifest?: Manifest;
+  readonly unresolved: readonly string[];
+  readonly baseDir: string;
+}
+
+export type Resolved = Entry & { readonly manifest: Manifest };
+
+export const targetOf = ({ manifest, baseDir }: Resolved): Target => ({
+  cluster: manifest.cluster,
+  baseDir,
+  needsConsul: manifest.policy.consulMaintenance,
+});
+
+export function isFolder(source: string): boolean {
+  try {
+    return statSync(source).isDirectory();
+  } catch {
+    // Reading it as a file says what is wrong.
+    return false;
+  }
+}
+
+/** The runs of a manifest or a cdktf.out folder: the one called `name`, or else all. */
+export function entriesOf(source: string, name?: string): Entry[] {
+  const entries: Entry[] = isFolder(source) ? manifestsIn(source) : [fileEntry(source)];
+  if (entries.length === 0) {
+    throw badInput(source, `${source} holds no Maintenance or NodeDrain`, 'run `cdktf synth`, or give a manifest');
+  }
+  const picked = entries.filter((entry) => name === undefined || entry.name === name);
+  if (picked.length > 0) return picked;
+  const known = entries.map((entry) => entry.name);
+  const meant = didYouMean(name ?? '', known);
+  throw badInput(
+    source,
+    `${source} has no run named ${name}`,
+    meant ? `did you mean ${meant}?` : `it has ${some(known, 20)}`,
+  );
+}
+
+/** The one run that a command is to act on. */
+export function entryOf(source: string, name?: string): Resolved {
+  const entries = entriesOf(source, name);
+  const [entry] = entries;
+  if (!entry || entries.length > 1) {
+    const known = entries.map((each) => each.name);
+    const remedy = name === undefined ? 'pick one with --name' : "give one stack's folder";
+    throw badInput(source, `${source} has ${known.length} runs: ${some(known, 20)}`, remedy);
+  }
+  const { manifest } = entry;
+  if (!manifest)
+    throw badInput(entry.name, `${entry.name} ${unresolvedIn(entry)}`, 'use `cdktf diff` and `cdktf deploy`');
+  if (name === undefined && waitsForDestroy(source, manifest)) {
+    const message = `${entry.name} drains only when Terraform destroys it`;
+    throw badInput(entry.name, message, 'to take it now all the same, pick it with --name');
+  }
+  return { ...entry, manifest };
+}
+
+export const waitsForDestroy = (source: string, manifest: Manifest): boolean =>
+  manifest.kind === 'drain' && manifest.drainOn === 'destroy' && isFolder(source);
+
+export const unresolvedIn = (entry: Entry): string =>
+  `needs values that only Terraform can resolve: ${some(entry.unresolved, 10)}`;
+
+function fileEntry(file: string): Entry {
+  const manifest = readManifest(file);
+  return { name: manifest.name, manifest, unresolved: [], baseDir: dirname(file) };
+}
+
+/** For the commands that go by a run's name, and need a SOURCE only for its connection and hooks. */
+export function namedTarget(source: string | undefined, name?: string): Target & { hooks?: Manifest['hooks'] } {
+  if (source === undefined) return { cluster: {} };
+  const entry = entryOf(source, name);
+  return { ...targetOf(entry), hooks: entry.manifest.hooks };
+}
