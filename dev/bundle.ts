@@ -1,21 +1,89 @@
 // Bundles the executor into dist/cli.js, one file that needs only Node.
-import { buildSync } from 'esbuild';
-import { chmodSync, readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { build, type BuildOptions, type Plugin } from 'esbuild';
+import { chmodSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 
 const root = join(__dirname, '..');
 const outfile = join(root, 'dist/cli.js');
-const { version } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8')) as { version: string };
+const packages = new Set<string>();
 
-buildSync({
-  entryPoints: [join(root, 'lib/cli/main.ts')],
-  outfile,
-  bundle: true,
-  platform: 'node',
-  target: 'node20',
-  minifyWhitespace: true,
-  minifySyntax: true,
-  define: { PACKAGE_VERSION: JSON.stringify(version) },
-  banner: { js: '#!/usr/bin/env node' },
+/** zod exports its messages in every language, which is a fifth of the bundle. */
+const englishOnly: Plugin = {
+  name: 'english-only',
+  setup: (bundler) =>
+    bundler.onLoad({ filter: /zod.v4.locales.index\.js$/ }, () => ({
+      contents: "export { default as en } from './en.js';",
+    })),
+};
+
+/**
+ * Node parses all of a file before it runs any of it, but only skims a string. So the large libraries are kept as
+ * strings and compiled when they are first imported, which --help and Terraform's launcher never do.
+ */
+const compiledOnUse: Plugin = {
+  name: 'compiled-on-use',
+  setup(bundler) {
+    bundler.onResolve({ filter: /^(zod|undici|yaml)$/ }, ({ path }) => ({ path, namespace: 'library' }));
+    bundler.onLoad({ filter: /./, namespace: 'library' }, async ({ path }) => {
+      const source = await bundle({ entryPoints: [path], plugins: [englishOnly] });
+      const compiled = `compileFunction(${JSON.stringify(source)}, ['module', 'exports', 'require'], { filename: '${path}' })`;
+      return { contents: `require('node:vm').${compiled}(module, exports, require);` };
+    });
+  },
+};
+
+async function bundle(options: BuildOptions): Promise<string> {
+  const { outputFiles, metafile } = await build({
+    absWorkingDir: root,
+    platform: 'node',
+    target: 'node20',
+    bundle: true,
+    minifyWhitespace: true,
+    minifySyntax: true,
+    legalComments: 'none',
+    ...options,
+    write: false,
+    metafile: true,
+  });
+  for (const input of Object.keys(metafile.inputs)) {
+    const folder = /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(input)?.[0];
+    if (folder) packages.add(folder);
+  }
+  return outputFiles.map((file) => file.text).join('');
+}
+
+/** The bundled packages ask that their licences go with every copy. */
+function licences(): string {
+  const texts = [...packages].sort().map((folder) => {
+    const file = readdirSync(join(root, folder)).find((name) => /^licen[cs]e/i.test(name));
+    if (!file) throw new Error(`${folder} is bundled, but has no licence file`);
+    return `${folder.replace(/.*node_modules\//, '')}\n\n${readFileSync(join(root, folder, file), 'utf8')}`;
+  });
+  // One character outside ASCII would make Node hold and scan the whole file at two bytes each.
+  const ascii = texts
+    .join('\n\n')
+    .replaceAll('©', '(c)')
+    .normalize('NFD')
+    .replace(/[^\n -~]/g, '');
+  return `/*\n${ascii.replaceAll('*/', '* /')}*/\n`;
+}
+
+async function main(): Promise<void> {
+  const { version } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8')) as { version: string };
+  const code = await bundle({
+    entryPoints: ['lib/cli/main.ts'],
+    define: { PACKAGE_VERSION: JSON.stringify(version) },
+    plugins: [compiledOnUse],
+  });
+  // Put in place in one step, since a command may start from it at any moment.
+  const draft = `${outfile}.${process.pid}`;
+  mkdirSync(dirname(outfile), { recursive: true });
+  writeFileSync(draft, `#!/usr/bin/env node\n${code}${licences()}`);
+  chmodSync(draft, 0o755);
+  renameSync(draft, outfile);
+}
+
+main().catch((error: unknown) => {
+  console.error(error instanceof Error ? error.message : error);
+  process.exitCode = 1;
 });
-chmodSync(outfile, 0o755);

@@ -109,7 +109,7 @@ export function policyOptions(): Option[] {
     option('--deadline <duration>', 'time to empty a wave, or none (default: 1h)'),
     option('--on-deadline <action>', 'halt or force (default: halt)'),
     option('--force', 'stop everything at once, with no check of room or health'),
-    repeatable('--ignore-system-jobs [pattern]', 'system jobs that stay; all without a pattern').preset('true'),
+    repeatable('--ignore-system-jobs [pattern]', 'system jobs that stay; all without a pattern'),
     option('--surge <which>', 'start replacements first: none, singletons or all'),
     repeatable('--never-surge <pattern>', 'jobs that are never surged'),
     repeatable('--allow-unplaced <pattern>', 'jobs that may run short'),

@@ -49,7 +49,7 @@ export function respell(command: Command, args: readonly string[]): string[] {
     } else {
       const next = rest[0] ?? '';
       const isFlag = option.optional ? next.startsWith('-') : next.startsWith('--') && find(FLAG.exec(next)?.[2]);
-      const value = attached ?? (isFlag ? undefined : rest.shift()) ?? (option.presetArg as string | undefined);
+      const value = attached ?? (isFlag ? undefined : rest.shift()) ?? (option.optional ? 'true' : undefined);
       if (value === undefined || value.trim() === '') {
         // An unset variable in a script, as in `--name "$NAME"`, must not fall back on a default.
         if (value !== undefined && MAY_BE_EMPTY.has(option.name())) continue;
