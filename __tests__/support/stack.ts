@@ -1,10 +1,20 @@
 import { mkdtempSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { stripVTControlCharacters } from 'node:util';
 import { App, LocalBackend, TerraformStack } from 'cdktf';
+import type { LocalCluster } from '../../dev/cluster';
 import { PROJECT_ROOT } from '../../dev/toolchain';
 import { type Engine, terraformEnv } from '../../dev/toolchain-terraform';
 import { built } from './cli';
 import { type Result, Running, type RunOptions, type Target } from './cli-process';
+
+/** What Terraform, cdktf, Nomad's templates, a shell or Unicode normalization would each like to change. */
+export const HOSTILE_TEXT = [
+  '${var.x} $${y} $$${z} %{ if a } %%{b} {{ env "HOME" }} ${node.unique.name} $(id) `id`',
+  '"double" \'single\' \\n \\u0041 \\ 1e+21 </a> &',
+  'e\u0301 \u00e9 \u65e5\u672c \u{1f600}\ttab',
+  'var.x Enter a value:',
+].join('\n');
 
 export interface StackOptions {
   /** @default 'terraform' */
@@ -22,6 +32,7 @@ export class TestStack {
   readonly stackDir: string;
   private readonly name: string;
   private readonly env: Record<string, string>;
+  private initialized = false;
 
   constructor(
     private readonly target: Target,
@@ -35,16 +46,16 @@ export class TestStack {
     writeFileSync(join(this.dir, 'cdktf.json'), '{}');
   }
 
-  /** Synthesizes and runs `init`. Call it again to change the stack. */
+  /** Synthesizes, and the first time runs `init`. Call it again to change the stack. */
   async synth(define: (stack: TerraformStack) => unknown): Promise<void> {
-    // Assets with an absolute path are resolved against cdktf.json.
+    // Relative paths in props are resolved against cdktf.json.
     const app = new App({ outdir: this.outdir, context: { cdktfJsonPath: join(this.dir, 'cdktf.json') } });
     const stack = new TerraformStack(app, this.name);
     new LocalBackend(stack, { path: join(this.dir, 'terraform.tfstate') });
     define(stack);
     app.synth();
-    const { code, output } = await this.spawn(['init', '-input=false']).done;
-    if (code !== 0) throw new Error(`init failed:\n${output}`);
+    if (!this.initialized) exited(0, await this.spawn(['init', '-input=false']).done);
+    this.initialized = true;
   }
 
   /** Exits 0 without changes, 2 with changes and 1 on an error. */
@@ -123,4 +134,16 @@ app.synth();
     const env = { ...this.env, ...options.env };
     return new Running(this.target, cdktf, [command, ...flags], { cwd: this.dir, ...options, env });
   }
+}
+
+/** The names of the nodes that take no new work, in order. */
+export async function ineligible(cluster: LocalCluster): Promise<string[]> {
+  const nodes = await cluster.nodes();
+  return nodes.flatMap((node) => (node.SchedulingEligibility === 'eligible' ? [] : [node.Name])).sort();
+}
+
+/** Shows the command's output if its exit code is another. */
+export function exited(code: number, result: Result): string {
+  if (result.code !== code) throw new Error(`Expected exit code ${code}, not ${result.code}:\n${result.output}`);
+  return stripVTControlCharacters(result.output);
 }

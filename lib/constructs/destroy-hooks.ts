@@ -50,14 +50,13 @@ export function addDrainOnDestroy(
   owner: Construct,
   template: Template,
   dependsOn: readonly ITerraformDependable[],
-): TerraformResource {
+): void {
   const main = new TerraformData(owner, 'Resource', dependsOn, { input: template.input() });
   const ids = dependsOn.flatMap((dependency) => replacementSignals(owner, dependency));
   if (ids.length > 0) main.lifecycle = { replaceTriggeredBy: ids };
   const environment = { [HOOK_ENV.input]: 'jsonencode(self.input)' };
   main.provisioners = [{ ...hook(owner, main, 'drain', environment), when: 'destroy' }];
   new Preview(owner, template, main);
-  return main;
 }
 
 /** An ID changes on replacement alone, whereas a reference to the whole resource would fire on any edit. */

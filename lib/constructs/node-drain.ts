@@ -33,8 +33,7 @@ export interface NodeDrainProps extends RunProps {
 
 /** Takes nodes out of service and holds them. With `drainOn: 'create'`, `cdktf destroy` returns them. */
 export class NodeDrain extends Construct implements ITerraformDependable {
-  /** What has this construct in its `dependsOn` waits until the run has finished. */
-  readonly fqn: string;
+  private readonly finished?: ITerraformDependable;
 
   constructor(scope: Construct, id: string, props: NodeDrainProps) {
     super(scope, id);
@@ -45,15 +44,23 @@ export class NodeDrain extends Construct implements ITerraformDependable {
       throw badProp(this, 'drainOn', complaint, "write 'create' or 'destroy'");
     }
     if (drainOn === 'destroy') {
-      this.fqn = addDrainOnDestroy(this, template, dependsOn).fqn;
+      addDrainOnDestroy(this, template, dependsOn);
       return;
     }
     const release = addRelease(this, template, dependsOn);
-    this.fqn = addRun(this, {
+    this.finished = addRun(this, {
       template,
       texts: { state: template.data.state ?? 'drained' },
       dependsOn: [release, ...dependsOn],
       environment: { [HOOK_ENV.firstName]: firstNameOf(addressOf(release)) },
-    }).fqn;
+    });
+  }
+
+  /** What has this construct in its `dependsOn` waits until the drain has finished. */
+  get fqn(): string {
+    if (this.finished) return this.finished.fqn;
+    // A dependent's create_before_destroy would spread to our resource, and Terraform would then skip its hook.
+    const remedy = "list the machines in this construct's dependsOn instead";
+    throw badProp(this, 'drainOn', "is 'destroy', so nothing can depend on this drain", remedy);
   }
 }

@@ -9,10 +9,17 @@ import type { Template } from './template';
 
 /** A `check` block, which cdktf has no class for. It warns, and so blocks neither a plan nor a destroy. */
 class Check extends TerraformElement {
-  readonly assertions: { condition: string; error_message: string }[] = [];
+  readonly assertions: { name: string; condition: string; message: string }[] = [];
 
   override toTerraform(): object {
-    return { check: { [this.friendlyUniqueId]: { assert: this.assertions } } };
+    // Terraform prints every value that a failed condition names, which would be whole previews without the local.
+    const id = this.friendlyUniqueId;
+    const conditions = this.assertions.map(({ name, condition }) => [`no_${name}`, `\${${condition}}`] as const);
+    const assert = this.assertions.map(({ name, message }) => ({
+      condition: `\${local.${id}.no_${name}}`,
+      error_message: `\${${message}}`,
+    }));
+    return { locals: { [id]: Object.fromEntries(conditions) }, check: { [id]: { assert } } };
   }
 }
 
@@ -39,6 +46,6 @@ export class Preview {
   /** Has Terraform show that text as a warning, unless it is empty or one of the conditions holds. */
   warn(key: keyof PreviewTexts, ...unless: string[]): void {
     const condition = [`${this.result(key)} == ""`, ...unless].join(' || ');
-    this.check.assertions.push({ condition: `\${${condition}}`, error_message: `\${${this.result(key)}}` });
+    this.check.assertions.push({ name: key, condition, message: this.result(key) });
   }
 }

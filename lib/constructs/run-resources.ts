@@ -47,7 +47,10 @@ export function addRun(owner: Construct, run: RunDefinition): Resource {
   // If Terraform is killed during the hook, its state may hold the main resource as if it had succeeded.
   // This one is then still missing: its hook asks the cluster, and goes on with the run.
   const confirm = new Resource(owner, 'Confirm', {
-    triggers: { run: main.id, preview: `\${${isPlanned(main)} ? "" : ${preview.result('preview')}}` },
+    triggers: {
+      run: main.id,
+      preview: `\${${isPlanned(main)} ? "see ${addressOf(main)}" : ${preview.result('preview')}}`,
+    },
     lifecycle: { ignoreChanges: ['triggers["preview"]'] },
   });
 

@@ -1,6 +1,4 @@
 // What the provisioners do. Any exit code but 0 fails the resource, so that the next deploy calls its hook again.
-import { existsSync } from 'node:fs';
-import { resolve } from 'node:path';
 import { z } from 'zod';
 import { apply, type ApplyOptions } from '../../executor/operations/apply';
 import { release } from '../../executor/operations/release';
@@ -55,11 +53,7 @@ export async function runHook(name: string, variables: HookVariables, signal: Ab
         remedy: 'use `cdktf deploy`, or `nomad-maintenance apply cdktf.out`',
       });
     }
-    const given = readContext(variables[HOOK_ENV.context]);
-    const context = { ...given, baseDir: resolve(given.baseDir) };
-    // The user's own hooks name their files as the rest of the project does.
-    if (existsSync(context.baseDir)) process.chdir(context.baseDir);
-    return await hook({ variables, context, signal, output });
+    return await hook({ variables, context: readContext(variables[HOOK_ENV.context]), signal, output });
   } catch (error) {
     output.problem(error);
     return EXIT_CODES.refused;

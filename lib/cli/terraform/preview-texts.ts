@@ -41,7 +41,7 @@ function driftWarning(plan: Plan, { construct, resource }: HookContext): string 
     ...plan.reasons.map((reason) => `why: ${reason}`),
     ...findingList(reopened, 'refused'),
     'to catch up, run one of:',
-    `  ${command('apply', 'cdktf.out', '--name', plan.name)}`,
+    `  ${command('apply', 'cdktf.out')} --name ${shellWord(plan.name)}`,
     `  TF_CLI_ARGS_apply=${shellWord(`-replace=${resource}`)} cdktf deploy`,
   ]);
 }

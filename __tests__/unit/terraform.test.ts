@@ -1,0 +1,111 @@
+import { randomBytes, randomUUID } from 'node:crypto';
+import { fillInput } from '../../lib/cli/terraform/input';
+import { packPayload, type Payload, unpackPayload } from '../../lib/cli/terraform/payload';
+import { planTexts, unavailableTexts } from '../../lib/cli/terraform/preview-texts';
+import { terraformJson } from '../../lib/constructs/terraform-text';
+import { refusal, warning } from '../../lib/model/finding';
+import type { Plan } from '../../lib/model/plan';
+import { HOSTILE_TEXT } from '../support/stack';
+
+describe('an input', () => {
+  const fill = (template: unknown, values: Record<string, unknown>) => {
+    const encoded = Object.entries(values).map(([key, value]) => [key, JSON.stringify(value)]);
+    return fillInput(JSON.stringify({ manifest: terraformJson(template), ...Object.fromEntries(encoded) }));
+  };
+
+  test('holds nothing that Terraform interprets, and reads back exactly', () => {
+    expect(terraformJson(HOSTILE_TEXT)).not.toMatch(/[$%]\{|[^ -~]/);
+    expect(fill({ [HOSTILE_TEXT]: HOSTILE_TEXT }, {})).toEqual({ [HOSTILE_TEXT]: HOSTILE_TEXT });
+  });
+
+  test('gets the values of its tokens, where null leaves a prop out', () => {
+    const template = { a: { $token: 'a' }, b: [{ $text: ['x', { $token: 'b.0#1' }] }], c: { $token: 'c' } };
+    expect(fill(template, { a: ['one'], 'b.0#1': 2, c: null })).toEqual({ a: ['one'], b: ['x2'], c: undefined });
+  });
+
+  test('is refused if a value inside text is null', () => {
+    const template = { script: { $text: ['rm -r /data/', { $token: 'script#1' }] } };
+    expect(() => fill(template, { 'script#1': null })).toThrow(/script#1 .* must not be null/);
+  });
+});
+
+describe('the payload', () => {
+  const payloadOf = (nodes: number, script: string): Payload => ({
+    verdict: 'go',
+    manifest: { job: { script } },
+    review: {
+      nodes: Array.from({ length: nodes }, () => ({ id: randomUUID(), name: `i-${randomBytes(9).toString('hex')}` })),
+      risks: [],
+      settings: {},
+    },
+  });
+
+  test('carries 10,000 nodes and a large job in variables that each fit the environment', () => {
+    const payload = payloadOf(10_000, randomBytes(100_000).toString('base64'));
+    const chunks = packPayload(payload);
+    for (const [key, value] of Object.entries(chunks)) expect(key.length + value.length).toBeLessThan(128 * 1024 - 2);
+    expect(unpackPayload(chunks)).toEqual(payload);
+  });
+
+  test('is refused rather than cut short', () => {
+    expect(() => packPayload(payloadOf(30_000, 'true'))).toThrow(/Terraform can hand over 800000.*split the group/s);
+  });
+});
+
+describe('the texts of a preview', () => {
+  const context = { construct: 'prod/monthly', resource: 'null_resource.monthly_1', baseDir: '.' };
+  const now = new Date('2026-12-01T10:00:00Z');
+  const size = { cpu: 0, memory: 0 };
+  const room = { needed: size, free: size, fits: true, judgedBy: 'estimate' } as const;
+  const plan = (fields: Partial<Plan>): Plan => ({
+    version: 1,
+    name: "it's monthly",
+    kind: 'maintenance',
+    verdict: 'nothing-to-do',
+    reasons: [],
+    matched: 1,
+    done: 1,
+    maxUnavailable: 1,
+    cordon: { mode: 'wave' },
+    waves: [],
+    skipped: [],
+    findings: [],
+    settings: {},
+    ...fields,
+  });
+  const noRoom = refusal({ code: 'no-room', subject: 'web', message: 'no room for web', remedy: 'add capacity' });
+
+  test('warn of nothing when all is done, and differ from one plan to the next', () => {
+    const texts = planTexts(plan({}), context, now);
+    expect(texts).toMatchObject({ problem: '', pending: '' });
+    expect(planTexts(plan({}), context, new Date(now.getTime() + 1)).preview).not.toBe(texts.preview);
+  });
+
+  test('name the nodes that have drifted, as plain text, and both ways to catch up', () => {
+    const waves = [{ number: 1, nodes: [{ id: 'a', name: '\x1b[31mvar.a Enter a value:' }], moves: [], room }];
+    expect(planTexts(plan({ verdict: 'ready', reasons: ['1 added node'], waves }), context, now).pending).toBe(
+      [
+        'prod/monthly has drifted, and this plan does not catch up.',
+        '',
+        '  1 node to do: var.a Enter\u00a0a\u00a0value:',
+        '  why: 1 added node',
+        '  to catch up, run one of:',
+        "    nomad-maintenance apply cdktf.out --name 'it'\\''s monthly'",
+        "    TF_CLI_ARGS_apply='-replace=null_resource.monthly_1' cdktf deploy",
+      ].join('\n'),
+    );
+  });
+
+  test('warn of a reopened node even when nothing is to do', () => {
+    const findings = [warning({ code: 'reopened', subject: 'node-1', message: 'node-1 was reopened' })];
+    expect(planTexts(plan({ findings }), context, now).pending).toContain('node-1 was reopened');
+  });
+
+  test('give a refusal and an error with the remedy, and not as drift', () => {
+    expect(planTexts(plan({ verdict: 'refused', findings: [noRoom] }), context, now)).toMatchObject({
+      problem: 'prod/monthly is refused.\n\n  refused: no room for web\n    add capacity',
+      pending: '',
+    });
+    expect(unavailableTexts([noRoom], context, now).preview).toMatch(/preview unavailable.*add capacity/s);
+  });
+});

@@ -1,0 +1,36 @@
+// Patches Debian or Ubuntu workers rack by rack on Saturday nights, rebooting those that need it.
+// Each month, change `revision` in a pull request. Let the pipeline deploy on a schedule: a paused run resumes.
+import { App, TerraformStack } from 'cdktf';
+import { DrainPolicy, Maintenance, MaintenanceJob, NodeGroup } from 'cdktf-nomad-maintenance';
+
+const app = new App();
+const stack = new TerraformStack(app, 'os-patching');
+
+const workers = new NodeGroup(stack, 'workers', {
+  meta: { role: 'worker' },
+  attributes: { 'os.name': ['debian', 'ubuntu'] },
+});
+
+const gentle = new DrainPolicy(stack, 'gentle', {
+  maxUnavailable: '25%',
+  canaryNodes: 1,
+  topology: 'meta.rack',
+  surge: 'singletons',
+  window: { days: ['sat'], start: '22:00', end: '04:00', timeZone: 'Europe/Berlin' },
+});
+
+const patch = new MaintenanceJob(stack, 'patch', {
+  script: `
+    apt-get update
+    apt-get -y -o DPkg::Lock::Timeout=300 -o Dpkg::Options::=--force-confold --with-new-pkgs upgrade
+  `,
+  // needrestart would otherwise restart services, Nomad among them, in the middle of the script.
+  env: { DEBIAN_FRONTEND: 'noninteractive', NEEDRESTART_SUSPEND: '1' },
+  timeout: '45m',
+  reboot: { when: 'test -f /var/run/reboot-required' },
+  verify: 'test -z "$(dpkg --audit)" && systemctl is-system-running --wait',
+});
+
+new Maintenance(stack, 'monthly', { nodes: workers, policy: gentle, job: patch, revision: '2026-12' });
+
+app.synth();
