@@ -8,6 +8,7 @@ import { normalizeText } from './values';
 /** The most that a manifest may hold, with its script or jobspec. */
 export const MAX_MANIFEST_BYTES = 512 * 1024;
 export const MAX_NESTING = 32;
+export const TOO_DEEP = `is nested more than ${MAX_NESTING} levels deep`;
 
 export function badFile(file: string, complaint: string, remedy: string): Problem {
   return Problem.of({ code: 'bad-input', subject: file, message: `${file} ${complaint}`, remedy });
@@ -71,8 +72,10 @@ export function inlineFiles<T>(job: T, directory: string): T {
   return job;
 }
 
+export const tooDeep = (where: string): Problem => badFile(where, TOO_DEEP, 'flatten it');
+
 export function checkNesting(value: unknown, where: string, depth = 0): void {
   if (typeof value !== 'object' || value === null) return;
-  if (depth > MAX_NESTING) throw badFile(where, `is nested more than ${MAX_NESTING} levels deep`, 'flatten it');
+  if (depth > MAX_NESTING) throw tooDeep(where);
   for (const item of Object.values(value)) checkNesting(item, where, depth + 1);
 }

@@ -1,6 +1,8 @@
 import { z } from 'zod';
 import { isRecord } from '../model/collections';
+import { Problem } from '../model/finding';
 import { messageOf } from '../model/words';
+import { checkNesting, TOO_DEEP } from './files';
 import type { MaintenanceJobProps } from './props';
 import { positiveNumber, sourceText, text, textMap, timeLimit } from './values';
 
@@ -24,13 +26,15 @@ const jobspec = z
   .transform((source, context) => {
     try {
       const job = readJobspec(source);
+      checkNesting(job, 'job.jobspec');
       if (typeof job === 'string' || Array.isArray(job.TaskGroups)) return job;
       context.addIssue({
         code: 'custom',
         message: 'has no TaskGroups: JSON must be as `nomad job run -output` prints it',
       });
     } catch (error) {
-      context.addIssue({ code: 'custom', message: `starts like JSON but does not parse: ${messageOf(error)}` });
+      const unparsed = `starts like JSON but does not parse: ${messageOf(error)}`;
+      context.addIssue({ code: 'custom', message: error instanceof Problem ? TOO_DEEP : unparsed });
     }
     return z.NEVER;
   });

@@ -1,8 +1,8 @@
 import { dirname } from 'node:path';
-import { Lexer, parseDocument } from 'yaml';
+import { Lexer, parseDocument, Parser } from 'yaml';
 import { isRecord } from '../model/collections';
 import { messageOf } from '../model/words';
-import { badFile, checkNesting, inlineFiles, MAX_NESTING, readText } from './files';
+import { badFile, checkNesting, inlineFiles, MAX_NESTING, readText, tooDeep } from './files';
 import { parseManifest, type Manifest } from './manifest';
 
 /** Reads a manifest in JSON or YAML. Paths in it are relative to the file. */
@@ -16,12 +16,16 @@ export function readManifest(file: string): Manifest {
 /** JSON is YAML, and that parser also rejects a repeated key and names the line. */
 function parseData(source: string, file: string): unknown {
   if (source.trim() === '') throw badFile(file, 'is empty', 'write a manifest in it');
-  let depth = 0;
-  for (const token of new Lexer().lex(source)) {
-    if (token === '[' || token === '{') depth++;
-    else if (token === ']' || token === '}') depth--;
-    if (depth > MAX_NESTING) throw badFile(file, `is nested more than ${MAX_NESTING} levels deep`, 'flatten it');
+  // A first pass stops at the limit, since building the values recurses.
+  const parser = new Parser();
+  let documents = 0;
+  for (const lexeme of new Lexer().lex(source)) {
+    for (const token of parser.next(lexeme)) if (token.type === 'document') documents++;
+    if (parser.stack.length > MAX_NESTING + 2) throw tooDeep(file);
   }
+  documents += [...parser.end()].filter((token) => token.type === 'document').length;
+  if (documents > 1)
+    throw badFile(file, 'holds several YAML documents', 'keep one manifest in a file, and no --- after it');
   try {
     const document = parseDocument(source, { merge: true, logLevel: 'error' });
     const [fault] = [...document.errors, ...document.warnings];

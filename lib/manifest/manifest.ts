@@ -5,7 +5,7 @@ import { clusterSchema } from './cluster';
 import { jobSchema } from './job';
 import { policySchema } from './policy';
 import { groupSchema } from './selector';
-import { validate } from './validate';
+import { didYouMean, validate } from './validate';
 import { positiveNumber, runName, text, textMap, timeLimit } from './values';
 
 export const MANIFEST_VERSION = 1;
@@ -59,6 +59,11 @@ export function parseManifest(input: unknown, where: string): Manifest {
   const kind = isRecord(input) ? input.kind : undefined;
   if (kind === 'maintenance') return validate(maintenanceSchema, input, where);
   if (kind === 'drain') return validate(drainSchema, input, where);
+  const misspelt = isRecord(input) && Object.keys(input).find((key) => key !== 'kind' && didYouMean(key, ['kind']));
+  if (misspelt) {
+    const message = `${where}: ${misspelt} is not a known option`;
+    throw Problem.of({ code: 'bad-input', subject: misspelt, message, remedy: 'did you mean kind?' });
+  }
   throw Problem.of({
     code: 'bad-input',
     subject: 'kind',

@@ -47,7 +47,8 @@ export const normalizeText = (source: string): string => source.replace(/^\uFEFF
 export const sourceText = text.transform(normalizeText).refine((source) => source.trim() !== '', 'must not be blank');
 
 export const versionRange = text.refine(
-  (range) => validRange(range) !== null,
+  // To semver a blank range matches every version.
+  (range) => range.trim() !== '' && validRange(range) !== null,
   "must be a semver range such as '<1.11'",
 );
 
