@@ -14,9 +14,9 @@ const STYLES = {
   full: 'fill:#ffebe9,stroke:#cf222e,color:#1f2328',
 };
 
-/** Mermaid reads Markdown, HTML, icons and formulas inside a label, so all but letters and digits become entities. */
+/** Mermaid reads Markdown, HTML, icons and even `direction TB` in a label, so all but letters and digits become entities. */
 const label = (text: string): string =>
-  clip(plainLine(text), 28).replace(/[^\p{L}\p{N} -]|\ufb02/gu, (char) => `#${char.codePointAt(0)};`);
+  clip(plainLine(text), 28).replace(/[^\p{L}\p{N}-]|\ufb02/gu, (char) => `#${char.codePointAt(0)};`);
 
 /** The waves from left to right. If there are many, one box stands for those in the middle. */
 export function wavePicture(waves: readonly WavePlan[]): string {

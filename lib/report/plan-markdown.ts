@@ -2,6 +2,7 @@ import { groupBy } from '../model/collections';
 import { isRefusal, type Finding } from '../model/finding';
 import type { Plan } from '../model/plan';
 import { count, some } from '../model/words';
+import { mostTelling } from './lines';
 import {
   blocks,
   capitalized,
@@ -33,7 +34,7 @@ import {
 
 /** Each plan gets at least this much of the comment, which its heading never exceeds. */
 const LEAST_BYTES = 2000;
-const MOST_UNFOLDED_WARNINGS = 8;
+const MOST_UNFOLDED_WARNINGS = 5;
 
 /** One pull request comment, however many plans and nodes there are. */
 export function planMarkdown(plans: readonly (Plan | Unplanned)[]): string {
@@ -58,15 +59,16 @@ function writerOf(plan: Plan | Unplanned): (most: number) => string {
 
   return (most) => {
     if (most === 0) return heading;
-    const unfolded = Math.min(most, MOST_UNFOLDED_WARNINGS);
-    const warnings = of('warning');
+    const warnings = mostTelling(of('warning'), Math.min(most, MOST_UNFOLDED_WARNINGS));
+    const others = of('warning').filter((finding) => !warnings.includes(finding));
     return blocks(
       heading,
       facts.join('\n'),
       findingBlocks(plan.findings.filter(isRefusal), stop, Math.min(most, 20)),
       takesOut ? wavePicture(plan.waves) : '',
       returned.length > 0 ? `Returns ${codeList(returned, most)}.` : '',
-      findingBlocks(warnings, stop, unfolded),
+      findingBlocks(warnings, stop, most),
+      folded(count(others.length, 'more warning'), findingBlocks(others, stop, most)),
       takesOut ? folded(`Nodes and room in ${count(plan.waves.length, 'wave')}`, waveTable(plan, most)) : '',
       folded(`What happens to ${count(effects.length, 'task group')}`, effectTable(effects, most)),
       folded(count(plan.skipped.length, 'skipped node'), skippedTable(plan, most)),
@@ -82,17 +84,17 @@ function iconOf(plan: Plan): string {
 
 function waveTable(plan: Plan, most: number): string {
   const rows = tellingWaves(plan.waves, most).map((wave) => [
-    `${wave.number}${wave.topology ? ` (${code(wave.topology)})` : ''}`,
-    codeList(
-      wave.nodes.map((node) => node.name),
-      most,
-    ),
+    String(wave.number),
+    (wave.topology ? `in ${code(wave.topology)}: ` : '') +
+      codeList(
+        wave.nodes.map((node) => node.name),
+        most,
+      ),
     String(movesIn(wave)),
-    sizeOf(wave.room.needed),
-    sizeOf(wave.room.free),
+    ...[wave.room.needed, wave.room.free].map((size) => sizeOf(size).replaceAll(' ', '&nbsp;')),
     wave.room.fits ? fitOf(wave) : `**${fitOf(wave)}**`,
   ]);
-  return table(['Wave', 'Nodes', 'Moves', 'Needs', 'Free elsewhere', 'Room'], rows, plan.waves.length);
+  return table(['Wave', 'Nodes', 'Moves', 'Needs', 'Free', 'Room'], rows, plan.waves.length);
 }
 
 function effectTable(effects: readonly Effect[], most: number): string {

@@ -106,7 +106,7 @@ export const movesIn = (wave: WavePlan): number =>
 
 export function sizeOf({ cpu, memory }: Size): string {
   const scaled = (value: number, step: number, small: string, large: string): string =>
-    value < 10 * step ? `${Math.round(value)} ${small}` : `${Number((value / step).toFixed(1))} ${large}`;
+    value < step ? `${Math.round(value)} ${small}` : `${Number((value / step).toFixed(1))} ${large}`;
   return `${scaled(cpu, 1000, 'MHz', 'GHz')} / ${scaled(memory, 1024, 'MB', 'GB')}`;
 }
 

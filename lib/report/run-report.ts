@@ -27,7 +27,7 @@ const MOST_IN_SUMMARY = { nodes: 20, logs: 3 };
 
 export const wentWrong = (node: NodeResult): boolean => node.result === 'failed' || node.result === 'unknown';
 export const resultOf = (node: Pick<NodeResult, 'result'>): string => node.result.replace('-', ' ');
-export const stopWord = (report: RunReport): string => (report.outcome === 'done' ? 'error' : report.outcome);
+const stopWord = (report: RunReport): string => (report.outcome === 'done' ? 'error' : report.outcome);
 
 export function toneOf(node: NodeResult): Tone | undefined {
   if (wentWrong(node)) return 'bad';
@@ -44,31 +44,38 @@ export function remarkOf({ message = '', exitCode }: NodeResult): string {
   return `${message}${message && ', '}exit code ${exitCode}`;
 }
 
-export const logLines = (node: NodeResult): string[] => (node.log ?? []).map((line) => `    | ${line}`);
+const logLines = (node: NodeResult): string[] => (node.log ?? []).map((line) => `    | ${line}`);
 
-export const timeOf = (ms: number): string => new Date(ms).toISOString().replace(/\.\d+Z$/, 'Z');
+const timeOf = (ms: number): string => new Date(ms).toISOString().replace(/\.\d+Z$/, 'Z');
 
 const byResult = (nodes: readonly NodeResult[]): NodeResult[] =>
   nodes.toSorted((a, b) => RESULTS.indexOf(a.result) - RESULTS.indexOf(b.result));
 
 function outcomeOf(report: RunReport): string {
   if (report.outcome === 'refused') return 'refused, nothing was changed';
-  const tally = [...groupBy(byResult(report.nodes), resultOf)].map(
+  const took = formatDuration(report.endedAt - report.startedAt);
+  return `${report.outcome} ${report.outcome === 'done' ? 'in' : 'after'} ${took}`;
+}
+
+function tallyOf(report: RunReport): string {
+  const results = [...groupBy(byResult(report.nodes), resultOf)].map(
     ([result, nodes], index) => `${index === 0 ? count(nodes.length, 'node') : nodes.length} ${result}`,
   );
   const moves = sum(report.nodes, (node) => node.moves ?? 0);
-  if (moves > 0) tally.push(count(moves, 'move'));
-  const took = `${report.outcome === 'done' ? 'in' : 'after'} ${formatDuration(report.endedAt - report.startedAt)}`;
-  return `${report.outcome} ${took}${tally.length > 0 ? ` (${tally.join(', ')})` : ''}`;
+  return results.join(', ') + (moves > 0 ? `; ${count(moves, 'move')}` : '');
 }
 
-const outcomeLine = (report: RunReport): Line =>
-  toned(OUTCOMES[report.outcome].tone, `${report.name}: ${outcomeOf(report)}`);
+function outcomeLine(report: RunReport): Line {
+  const tally = report.outcome === 'refused' ? '' : tallyOf(report);
+  return toned(OUTCOMES[report.outcome].tone, `${report.name}: ${outcomeOf(report)}${tally && ` (${tally})`}`);
+}
+
+const periodOf = (report: RunReport): string => `from ${timeOf(report.startedAt)} to ${timeOf(report.endedAt)}`;
 
 /** Every node, with the end of its log. */
 export function reportLines(report: RunReport): Line[] {
   return sections(
-    [outcomeLine(report), `  from ${timeOf(report.startedAt)} to ${timeOf(report.endedAt)}`],
+    [outcomeLine(report), `  ${periodOf(report)}`],
     findingList(report.findings, stopWord(report), Infinity),
     nodeLines(byResult(report.nodes), () => true, true),
   );
@@ -119,7 +126,7 @@ export function reportMarkdown(report: RunReport): string {
       .map((node) => [
         code(node.name),
         wentWrong(node) ? `**${resultOf(node)}**` : resultOf(node),
-        node.startedAt === undefined ? '' : timeOf(node.startedAt),
+        node.startedAt === undefined ? '' : timeOf(node.startedAt).slice(11, 19),
         tookOf(node),
         String(node.moves ?? ''),
         sentence(remarkOf(node)),
@@ -127,6 +134,7 @@ export function reportMarkdown(report: RunReport): string {
     const nodeTable = table(['Node', 'Result', 'Started', 'Took', 'Moves', 'Remark'], rows, nodes.length);
     return blocks(
       heading,
+      nodes.length > 0 ? `${tallyOf(report)}, ${periodOf(report)}.` : '',
       findingBlocks(report.findings, stopWord(report), Math.min(most, 20)),
       nodes.length > MOST_IN_SUMMARY.nodes ? folded(count(nodes.length, 'node'), nodeTable) : nodeTable,
       logs(failed, Math.min(most, 10)),

@@ -1,0 +1,170 @@
+import type { EventBody } from '../../lib/model/events';
+import type { Status } from '../../lib/model/status';
+import { render } from '../../lib/report/lines';
+import { liveFrame } from '../../lib/report/live-frame';
+import { Progress, type ProgressOptions } from '../../lib/report/progress';
+import { reportLines, reportMarkdown } from '../../lib/report/run-report';
+import { statusLines, statusMarkdown } from '../../lib/report/status';
+import { GAP, node, range, samplePlan, sampleReport, START } from './report-samples';
+
+function follow(options?: ProgressOptions) {
+  const progress = new Progress(START, options);
+  const at = (seconds: number, ...events: EventBody[]) =>
+    render(events.flatMap((event) => progress.take({ ...event, time: START + seconds * 1000 })));
+  const tick = (seconds: number) => render(progress.tick(START + seconds * 1000));
+  return { progress, at, tick };
+}
+
+const firstWave: EventBody[] = [
+  { type: 'planned', plan: samplePlan() },
+  { type: 'wave', wave: 1, waves: 3, nodes: [node(1), node(2)] },
+];
+const move: EventBody = { type: 'step', step: 'move', nodes: [node(1), node(2)] };
+const wait: EventBody = { type: 'waiting', subject: 'prod/web', reason: '2 of 3 are healthy' };
+
+describe('lines for a pipeline', () => {
+  test('give the time, wave, node and step, and each wait once', () => {
+    const { at } = follow();
+    expect(at(1, ...firstWave)).toMatch(
+      /^prod\/monthly: ready[^]*\n\[00:01] wave 1\/3 starts with worker-1, worker-2$/,
+    );
+    expect(at(65, move, wait, wait, { type: 'log', node: node(1), task: 'script', line: 'hello' })).toBe(
+      '[01:05] wave 1/3 worker-1, worker-2: moving work away\n' +
+        '[01:05] wave 1/3 waiting for prod/web: 2 of 3 are healthy\n' +
+        '[01:05] wave 1/3 worker-1 script | hello',
+    );
+    expect(at(3725, { type: 'node', node: sampleReport().nodes[1]! })).toBe(
+      '[1:02:05] wave 1/3 worker-2: failed after 2m8s, 1 move: the job failed, exit code 100',
+    );
+  });
+
+  test('have a heartbeat after 30 s of silence that says what is waited for', () => {
+    const { at, tick } = follow();
+    at(0, ...firstWave, move, wait);
+    expect(tick(29)).toBe('');
+    expect(tick(30)).toBe(
+      '[00:30] wave 1/3 still working; 0 of 6 nodes finished; worker-1, worker-2 moving work away\n' +
+        '  waiting 30s for prod/web: 2 of 3 are healthy',
+    );
+    expect(tick(31)).toBe('');
+    at(40, { type: 'waiting', subject: 'prod/web' });
+    expect(tick(60)).toMatch(/^\[01:00] .*moving work away$/);
+  });
+
+  test('have none while a watch is idle', () => {
+    const { at, tick } = follow({ idles: true });
+    expect(tick(100)).toBe('');
+    at(100, move);
+    expect(tick(130)).toContain('still working');
+  });
+
+  test('do not repeat a plan or a warning that has been shown', () => {
+    const { progress, at } = follow();
+    progress.plan(samplePlan());
+    expect(at(0, { type: 'planned', plan: samplePlan() }, { type: 'finding', finding: GAP })).toBe('');
+    expect(at(0, { type: 'planned', plan: samplePlan({ done: 2 }) })).toContain('2 already done');
+  });
+
+  test('are bounded for a wave of 1,000 nodes, yet show its one failure and count the rest', () => {
+    const { at, tick } = follow();
+    const nodes = range(1000).map((n) => node(n));
+    const events = nodes.flatMap((each, n): EventBody[] => [
+      ...(['park', 'move', 'job'] as const).map((step): EventBody => ({ type: 'step', step, nodes: [each] })),
+      ...range(10).map((line): EventBody => ({ type: 'log', node: each, task: 'script', line: String(line) })),
+      { type: 'node', node: { ...each, result: n === 999 ? 'failed' : 'done' } },
+    ]);
+    const lines = at(1, { type: 'wave', wave: 1, waves: 1, nodes }, ...events).split('\n');
+    expect(lines.length).toBeLessThan(700);
+    expect(lines.at(-1)).toContain('worker-1000: failed');
+    expect(tick(31)).toContain(`${events.length + 1 - lines.length} lines left out`);
+    expect(at(32, { type: 'step', step: 'move', nodes: [node(2000)] })).toContain('worker-2000');
+  });
+
+  test('close with the failed log, the remedy and the outcome', () => {
+    expect(follow().at(131, { type: 'finished', report: sampleReport() })).toMatchSnapshot();
+  });
+});
+
+describe('the live view', () => {
+  const screen = { columns: 80, rows: 24 };
+
+  test('has a bar, a line for each node in flight, and the waits', () => {
+    const { progress, at } = follow({ live: true });
+    at(0, ...firstWave, { type: 'node', node: { ...node(3), result: 'done' } });
+    expect(at(5, move, wait)).toBe('');
+    at(10, { type: 'step', step: 'job', nodes: [node(1)] }, { type: 'log', node: node(1), task: 't', line: 'hello' });
+    expect(render(liveFrame(progress.state, START + 12_000, screen)).split('\n')).toEqual([
+      '',
+      '⠋ █████▒▒▒▒▒▒▒▒▒▒··············· 1/6 nodes  wave 1/3  00:12',
+      '  worker-1  running the job   2s  hello',
+      '  worker-2  moving work away  7s',
+      '  waiting 7s for prod/web: 2 of 3 are healthy',
+    ]);
+  });
+
+  test.each([24, 8, 2])('counts 1,000 nodes by step, within %i rows', (rows) => {
+    const { progress, at } = follow({ live: true });
+    at(0, { type: 'step', step: 'move', nodes: range(1000).map((n) => node(n)) });
+    at(0, ...range(50).map((n): EventBody => ({ type: 'waiting', subject: `job-${n}`, reason: 'unhealthy' })));
+    const frame = liveFrame(progress.state, START, { ...screen, rows });
+    expect(frame.length).toBeLessThan(rows);
+    expect(render(frame).includes('1000 nodes  moving work away')).toBe(rows > 2);
+  });
+});
+
+describe('the report of a run', () => {
+  test('as text', () => {
+    expect(render(reportLines(sampleReport()))).toMatchSnapshot();
+  });
+
+  test('as Markdown', () => {
+    expect(reportMarkdown(sampleReport())).toMatchSnapshot();
+  });
+
+  test('of 10,000 nodes fits a comment, with the failed one and its log', () => {
+    const log = range(20).map((n) => `line ${n} ${'x'.repeat(200)}`);
+    const passed = range(9999).map((n) => ({ ...node(n), result: 'done' as const, log }));
+    const nodes = [...passed, { ...node(10_000), result: 'failed' as const, log: ['the cause'] }];
+    const markdown = reportMarkdown(sampleReport({ nodes }));
+    expect(markdown.length).toBeLessThan(65_536);
+    expect(markdown).toContain('1 node failed, 9999 done');
+    expect(markdown).toContain('`worker-10000`:\n\n```text\nthe cause');
+  });
+});
+
+describe('status', () => {
+  const work = { revision: 'r', job: 'j' };
+  const run = { name: 'monthly', kind: 'maintenance', status: 'halted', revision: '2026-12' } as const;
+  const status: Status = {
+    version: 1,
+    lease: { run: 'retire', holder: 'ci@runner-4, process 81', renewedAt: START - 3000 },
+    runs: [
+      {
+        name: 'monthly',
+        run: { ...run, work, groupSize: 3, updatedAt: START - 300_000 },
+        aborted: false,
+        surged: ['prod/cache'],
+        nodes: [
+          { ...node(1), state: 'done', current: true },
+          { ...node(2), state: 'failed', hold: 'wave', current: true, message: 'the job failed', exitCode: 100 },
+          { ...node(3), state: 'done', current: false },
+        ],
+      },
+    ],
+  };
+
+  test('of one run lists every node', () => {
+    expect(render(statusLines(status, START, true))).toMatchSnapshot();
+    expect(statusMarkdown(status, START, true)).toMatchSnapshot();
+  });
+
+  test('of all runs lists only the nodes that need attention', () => {
+    expect(render(statusLines(status, START, false)).match(/worker-\d/g)).toEqual(['worker-2']);
+  });
+
+  test('says so when there is nothing', () => {
+    expect(render(statusLines({ version: 1, runs: [] }, START, false))).toBe(
+      'no runs are recorded\n\nno run holds the lease',
+    );
+  });
+});
