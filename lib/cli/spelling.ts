@@ -34,6 +34,8 @@ export function respell(command: Command, args: readonly string[]): string[] {
 
   for (const rest = [...args]; rest.length > 0;) {
     const word = rest.shift() ?? '';
+    // As a NODE it would be the start of every ID.
+    if (word === '') throw badInput(command.name(), 'an argument is empty', 'check the variables in the command');
     if (word === '--') return [...words, word, ...rest];
     const [, dashes, name = '', attached] = FLAG.exec(word) ?? [];
     const renamed = RENAMED.get(name);
