@@ -31,7 +31,7 @@ describe('an input', () => {
 
 describe('the payload', () => {
   const payloadOf = (nodes: number, script: string): Payload => ({
-    verdict: 'go',
+    verdict: 'ready',
     manifest: { job: { script } },
     review: {
       nodes: Array.from({ length: nodes }, () => ({ id: randomUUID(), name: `i-${randomBytes(9).toString('hex')}` })),

@@ -1,8 +1,8 @@
 // The resources that make a deploy carry out a run. Their IDs and triggers are in users' state, and must stay.
 import { Resource } from '@cdktf/provider-null/lib/resource';
-import type { ITerraformDependable } from 'cdktf';
+import type { ITerraformDependable, LocalExecProvisioner } from 'cdktf';
 import type { Construct } from 'constructs';
-import { HOOK_ENV, PAYLOAD_KEYS } from '../manifest/hook-protocol';
+import { HOOK_ENV, type HookName, PAYLOAD_KEYS } from '../manifest/hook-protocol';
 import { isRecord } from '../model/collections';
 import { digest } from '../model/digest';
 import { addressOf, hook } from './hook';
@@ -44,20 +44,23 @@ export function addRun(owner: Construct, run: RunDefinition): Resource {
   const isPlanned = (resource: Resource): string =>
     `${addressOf(resource)}.triggers.preview == ${preview.result('preview')}`;
 
-  // If Terraform is killed during the hook, its state may hold the main resource as if it had succeeded.
-  // This one is then still missing: its hook asks the cluster, and goes on with the run.
-  const confirm = new Resource(owner, 'Confirm', {
-    triggers: {
-      run: main.id,
-      preview: `\${${isPlanned(main)} ? "see ${addressOf(main)}" : ${preview.result('preview')}}`,
-    },
+  // If Terraform is killed during a hook, its state may hold that resource as if it had succeeded. Those after it are
+  // then still missing: Resume goes on with the run, and since it can be killed likewise, Confirm only asks and fails.
+  const resumed = `\${${isPlanned(main)} ? "see ${addressOf(main)}" : ${preview.result('preview')}}`;
+  const resume = new Resource(owner, 'Resume', {
+    triggers: { run: main.id, preview: resumed },
     lifecycle: { ignoreChanges: ['triggers["preview"]'] },
   });
+  const confirm = new Resource(owner, 'Confirm', { triggers: { run: main.id }, dependsOn: [resume] });
 
-  const environment = { ...run.environment, ...Object.fromEntries(PAYLOAD_KEYS.map((k) => [k, preview.result(k)])) };
-  main.provisioners = [hook(owner, main, 'run', { ...environment, [HOOK_ENV.ticket]: 'self.id' })];
-  confirm.provisioners = [hook(owner, main, 'confirm', { ...environment, [HOOK_ENV.ticket]: 'self.triggers.run' })];
-  preview.warn('pending', isPlanned(main), isPlanned(confirm));
+  const payload = Object.fromEntries(PAYLOAD_KEYS.map((key) => [key, preview.result(key)]));
+  const calling = (name: HookName, ticket: string): LocalExecProvisioner[] => [
+    hook(owner, main, name, { ...run.environment, ...payload, [HOOK_ENV.ticket]: ticket }),
+  ];
+  main.provisioners = calling('run', 'self.id');
+  resume.provisioners = calling('resume', 'self.triggers.run');
+  confirm.provisioners = calling('confirm', 'self.triggers.run');
+  preview.warn('pending', isPlanned(main), isPlanned(resume));
   return confirm;
 }
 

@@ -12,11 +12,13 @@ import { runName } from '../../manifest/values';
 import { unique } from '../../model/collections';
 import { EXIT_CODES } from '../../model/events';
 import { Problem } from '../../model/finding';
+import type { Plan } from '../../model/plan';
 import { createOutput, type Output } from '../output';
 import { withServices } from '../wiring';
 import { fillInput, readContext } from './input';
 import type { HookVariables } from './launcher';
 import { unpackPayload } from './payload';
+import { redeploy } from './preview-texts';
 
 interface Call {
   readonly variables: HookVariables;
@@ -37,14 +39,14 @@ const releaseSchema = z.object({
   consulMaintenance: z.boolean().default(false),
 });
 
-const HOOKS = new Map<string, (call: Call) => Promise<number>>(
-  Object.entries({ run, confirm, drain, release: releaseAll } satisfies Record<Exclude<HookName, 'preview'>, unknown>),
-);
+type Hook = (call: Call) => Promise<number>;
+
+const HOOKS: Record<Exclude<HookName, 'preview'>, Hook> = { run, resume, confirm, drain, release: releaseAll };
 
 export async function runHook(name: string, variables: HookVariables, signal: AbortSignal): Promise<number> {
   const output = createOutput();
   try {
-    const hook = HOOKS.get(name);
+    const hook = new Map(Object.entries(HOOKS)).get(name);
     if (!hook || !variables[HOOK_ENV.context]) {
       throw Problem.of({
         code: 'bad-input',
@@ -63,24 +65,39 @@ export async function runHook(name: string, variables: HookVariables, signal: Ab
 }
 
 async function run(call: Call): Promise<number> {
-  const { manifest, options, wasBlocked } = previewed(call);
+  const { manifest, options, verdict } = previewed(call);
   if (manifest.kind === 'drain' && manifest.state === 'released') {
     const first = firstName(call);
     const code = first === manifest.name ? 0 : await releaseName(call, manifest, first, manifest.hooks);
     if (code !== 0) return code;
   }
   const code = await applyManifest(call, manifest, options);
-  if (code !== 0 || !wasBlocked) return code;
+  if (code !== 0 || verdict !== 'blocked') return code;
   // The nodes that were blocked were not in the preview, so they are still to do.
   call.output.notice('The run was blocked when Terraform planned it. Deploy again to go on.');
   return EXIT_CODES.halted;
 }
 
-async function confirm(call: Call): Promise<number> {
-  const { manifest, options } = previewed(call);
-  if (await connect(call, manifest, (services) => hasFinished(services, manifest.name, options.ticket ?? ''))) return 0;
+async function resume(call: Call): Promise<number> {
+  if (await isFinished(call)) return 0;
   call.output.notice('Terraform has this run as created, but the cluster has not seen it finish. Going on with it.');
   return run(call);
+}
+
+async function confirm(call: Call): Promise<number> {
+  // A run that somebody finished by the command line no longer has our ticket.
+  if (previewed(call).verdict === 'nothing-to-do' || (await isFinished(call))) return 0;
+  throw Problem.of({
+    code: 'unfinished',
+    subject: call.context.construct,
+    message: `Terraform has ${call.context.construct} as created, but the cluster has not seen its run finish`,
+    remedy: `go on with it by ${redeploy(call.context)}`,
+  });
+}
+
+function isFinished(call: Call): Promise<boolean> {
+  const { manifest, options } = previewed(call);
+  return connect(call, manifest, (services) => hasFinished(services, manifest.name, options.ticket ?? ''));
 }
 
 /** Terraform shows no preview of a destroy hook, so there is no review to keep to. */
@@ -97,7 +114,11 @@ async function releaseAll(call: Call): Promise<number> {
   return 0;
 }
 
-function previewed({ variables, context }: Call): { manifest: Manifest; options: ApplyOptions; wasBlocked: boolean } {
+function previewed({ variables, context }: Call): {
+  manifest: Manifest;
+  options: ApplyOptions;
+  verdict: Plan['verdict'];
+} {
   const payload = unpackPayload(variables);
   if (payload.verdict === 'refused') {
     const message = `${context.construct} was not run: its preview was refused or unavailable when Terraform planned`;
@@ -112,7 +133,7 @@ function previewed({ variables, context }: Call): { manifest: Manifest; options:
   return {
     manifest: parseManifest(payload.manifest, context.construct),
     options: { review: payload.review, ticket: variables[HOOK_ENV.ticket] },
-    wasBlocked: payload.verdict === 'blocked',
+    verdict: payload.verdict,
   };
 }
 

@@ -2,10 +2,10 @@
 import { deflateSync, inflateSync } from 'node:zlib';
 import { CHUNK_LENGTH, PAYLOAD_KEYS } from '../../manifest/hook-protocol';
 import { type Finding, Problem } from '../../model/finding';
-import type { Review } from '../../model/plan';
+import type { Plan, Review } from '../../model/plan';
 
 export type Payload =
-  | { readonly verdict: 'go' | 'blocked'; readonly manifest: unknown; readonly review: Review }
+  | { readonly verdict: Exclude<Plan['verdict'], 'refused'>; readonly manifest: unknown; readonly review: Review }
   | { readonly verdict: 'refused'; readonly findings: readonly Finding[] };
 
 export function packPayload(payload: Payload): Record<string, string> {

@@ -32,16 +32,20 @@ export function planTexts(plan: Plan, context: HookContext, now: Date, onDestroy
   };
 }
 
-function driftWarning(plan: Plan, { construct, resource }: HookContext): string {
+/** The command that has Terraform call the run's hook although nothing has changed. */
+export const redeploy = ({ resource }: HookContext): string =>
+  `TF_CLI_ARGS_apply=${shellWord(`-replace=${resource}`)} cdktf deploy`;
+
+function driftWarning(plan: Plan, context: HookContext): string {
   const reopened = plan.findings.filter(({ code }) => code === 'reopened');
   if (plan.verdict !== 'ready' && reopened.length === 0) return '';
   const nodes = plan.waves.flatMap((wave) => wave.nodes);
-  return warningOf(`${construct} has drifted, and this plan does not catch up.`, [
+  return warningOf(`${context.construct} has drifted, and this plan does not catch up.`, [
     ...(nodes.length > 0 ? [`${count(nodes.length, 'node')} to do: ${names(nodes, 20)}`] : []),
     ...plan.reasons.map((reason) => `why: ${reason}`),
     ...findingList(reopened, 'refused'),
     'to catch up, run one of:',
     `  ${command('apply', 'cdktf.out')} --name ${shellWord(plan.name)}`,
-    `  TF_CLI_ARGS_apply=${shellWord(`-replace=${resource}`)} cdktf deploy`,
+    `  ${redeploy(context)}`,
   ]);
 }

@@ -3,7 +3,7 @@ import { text } from 'node:stream/consumers';
 import { plan } from '../../executor/operations/plan';
 import type { HookContext } from '../../manifest/hook-protocol';
 import { parseManifest } from '../../manifest/manifest';
-import { findingsOf } from '../../model/finding';
+import { findingsOf, isRefusal } from '../../model/finding';
 import { reviewOf } from '../../model/plan';
 import { redactAll } from '../secrets';
 import { withServices } from '../wiring';
@@ -36,8 +36,8 @@ async function preview(query: string, context: HookContext): Promise<Record<stri
   const shown = redactAll(planned);
   const payload: Payload =
     planned.verdict === 'refused'
-      ? { verdict: 'refused', findings: shown.findings.filter(({ severity }) => severity === 'refusal') }
-      : { verdict: planned.verdict === 'blocked' ? 'blocked' : 'go', manifest: input, review: reviewOf(planned) };
+      ? { verdict: 'refused', findings: shown.findings.filter(isRefusal) }
+      : { verdict: planned.verdict, manifest: input, review: reviewOf(planned) };
   const onDestroy = manifest.kind === 'drain' && manifest.drainOn === 'destroy';
   return { ...planTexts(shown, context, new Date(), onDestroy), ...packPayload(payload) };
 }
