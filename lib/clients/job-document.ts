@@ -127,6 +127,7 @@ function summarizeGroup(job: JobDocument, document: GroupDocument): Group {
       );
     }),
     csiPlugin: document.Tasks.some((each) => Boolean(each.CSIPluginConfig)),
+    manualHealth: document.Update?.HealthCheck === 'manual',
     checks: {
       nomad: checked.some((each) => each.Provider === 'nomad'),
       consul: checked.some((each) => each.Provider !== 'nomad'),

@@ -62,7 +62,7 @@ export class Nomad {
 
   async setEligible(id: string, eligible: boolean): Promise<void> {
     const body = { NodeID: id, Eligibility: eligible ? 'eligible' : 'ineligible' };
-    await this.change({ path: path`/v1/node/${id}/eligibility`, body });
+    await this.change({ path: path`/v1/node/${id}/eligibility`, body }).catch(ignoringVanished);
   }
 
   /** A drain that evicts nothing by itself: no deadline, and system jobs left to us. */
@@ -181,6 +181,10 @@ export class Nomad {
   evaluation(id: string, namespace: string): Promise<Evaluation | undefined> {
     const call = { path: path`/v1/evaluation/${id}`, query: { namespace } };
     return this.http.json(call, evaluationReply).catch(ignoringNotFound);
+  }
+
+  blockedEvaluations(): Promise<Evaluation[]> {
+    return this.list('/v1/evaluations', { namespace: '*', status: 'blocked' }, evaluationReply);
   }
 
   activeDeployments(): Promise<Deployment[]> {

@@ -32,6 +32,7 @@ const nodeFields = z.object({
   ID: z.string(),
   Name: z.string(),
   Datacenter: z.string(),
+  HTTPAddr: z.string().nullish(),
   NodePool: z.string().nullish(),
   NodeClass: z.string().nullish(),
   Version: z.string().nullish(),
@@ -63,7 +64,13 @@ function toNode(reply: z.infer<typeof nodeFields>): Node {
     eligible: reply.SchedulingEligibility === 'eligible',
     draining: Boolean(reply.Drain || reply.DrainStrategy),
     drainHasDeadline: Boolean(reply.DrainStrategy?.Deadline),
-    lastDrain: last ? { startedAt: last.StartedAt, run: last.Meta?.[DRAIN_META_KEY] } : undefined,
+    lastDrain: last
+      ? {
+          startedAt: last.StartedAt,
+          run: last.Meta?.[DRAIN_META_KEY],
+          onShutdown: last.Meta?.message === 'shutting down',
+        }
+      : undefined,
     drivers: Object.entries(reply.Drivers ?? {}).flatMap(([name, d]) => (d.Detected && d.Healthy ? name : [])),
     cpu: total.cpu - reserved.cpu,
     memory: total.memory - reserved.memory,
@@ -73,6 +80,7 @@ function toNode(reply: z.infer<typeof nodeFields>): Node {
 }
 
 export interface NodeDetails extends Node {
+  readonly address: string;
   readonly Meta: Readonly<Record<string, string>>;
   readonly Attributes: Readonly<Record<string, string>>;
 }
@@ -80,6 +88,7 @@ export interface NodeDetails extends Node {
 export const nodeReply = nodeFields.transform(toNode);
 export const nodeDetailsReply = nodeFields.transform((reply): NodeDetails => ({
   ...toNode(reply),
+  address: reply.HTTPAddr?.replace(/^\[|\]?:\d+$/g, '') ?? '',
   Meta: reply.Meta ?? {},
   Attributes: reply.Attributes ?? {},
 }));

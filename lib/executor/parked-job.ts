@@ -16,6 +16,8 @@ export const WRAPPED_GROUPS: Readonly<Record<Stage, string>> = {
 const SECOND_NS = 1e9;
 /** Long enough for any reboot: after it, Nomad would give the parked work up as lost. */
 const LOST_AFTER_NS = 30 * 24 * 3600 * SECOND_NS;
+/** Too low to preempt any job, which would evict it with no regard for its health. */
+const PRIORITY = 10;
 const OPENED = '../alloc/maintenance-opened';
 
 export const isWrapped = (group: string): boolean => Object.values(WRAPPED_GROUPS).includes(group);
@@ -55,6 +57,7 @@ export function parkedJob({ manifest, jobspec, ref, node, stages }: Parking): Jo
     Name: ref.jobId,
     Namespace: ref.namespace,
     Type: 'sysbatch',
+    Priority: PRIORITY,
     Region: null,
     Datacenters: [node.datacenter],
     NodePool: node.pool,
@@ -62,7 +65,9 @@ export function parkedJob({ manifest, jobspec, ref, node, stages }: Parking): Jo
     Constraints: [...(jobspec?.Constraints ?? []), { LTarget: '${node.unique.id}', Operand: '=', RTarget: node.id }],
     ...{ ParameterizedJob: null, Reschedule: null, Update: null, Migrate: null, Affinities: null, Spreads: null },
     Stop: false,
-    TaskGroups: groups.filter((group) => stages.includes(stageOf(group.Name))).map((group) => gated(group, ref, env)),
+    TaskGroups: groups
+      .filter((group) => stages.includes(stageOf(group.Name)))
+      .map((group) => ({ ...gated(group, ref, env), ...outlastingReboots(node) })),
   };
 }
 
@@ -81,7 +86,7 @@ function wrappedGroups({ job }: MaintenanceManifest): GroupDocument[] {
         Driver: job.driver,
         Config: { command: '/bin/sh', args: ['${NOMAD_TASK_DIR}/wrapper'] },
         Resources: { CPU: cpu, MemoryMB: memory },
-        Templates: Object.entries(files).flatMap(([name, content]) => (content ? fileTemplate(name, content) : [])),
+        Templates: Object.entries(files).flatMap(([name, content]) => (content ? [fileTemplate(name, content)] : [])),
       },
     ],
   });
@@ -115,7 +120,6 @@ function gated(group: GroupDocument, ref: JobRef, env: Record<string, string>): 
     ...{ ReschedulePolicy: null, Update: null, Migrate: null, Affinities: null, Spreads: null, Scaling: null },
     Count: 1,
     RestartPolicy,
-    ...{ StopAfterClientDisconnect: null, ...outlastingReboots() },
     Tasks: group.Tasks.map((task) => {
       const templates = task.Templates ?? [];
       // Nomad stops a poststop task's siblings but not its wait for a variable. This fails at once if none of them ran.
@@ -136,8 +140,11 @@ function gated(group: GroupDocument, ref: JobRef, env: Record<string, string>): 
       };
     }),
   };
+}
 
-  function outlastingReboots(): Record<string, unknown> {
-    return { Disconnect: { LostAfter: LOST_AFTER_NS } };
-  }
+/** Nomad 1.8 renamed the setting, and rejects a group that has both. */
+function outlastingReboots({ version }: Node): Record<string, unknown> {
+  return /^1\.[0-7]\./.test(version)
+    ? { StopAfterClientDisconnect: null, MaxClientDisconnect: LOST_AFTER_NS }
+    : { StopAfterClientDisconnect: null, MaxClientDisconnect: null, Disconnect: { LostAfter: LOST_AFTER_NS } };
 }

@@ -39,8 +39,10 @@ function withoutResources(jobspec: Record<string, unknown>): unknown {
   return JSON.parse(JSON.stringify(jobspec, (key, value: unknown) => (key === 'Resources' ? undefined : value)));
 }
 
+export const DRAIN_WORK: Work = { revision: 'drain', job: 'drain' };
+
 export function workOf(manifest: Manifest): Work {
-  if (manifest.kind === 'drain') return { revision: 'drain', job: 'drain' };
+  if (manifest.kind === 'drain') return DRAIN_WORK;
   return { revision: digest(manifest.revision), job: digest(jobContent(manifest.job)) };
 }
 

@@ -1,4 +1,5 @@
 import { setMaxListeners } from 'node:events';
+import type { Clock } from './clock';
 
 /** Like `Promise.all`, but lets every task end before it throws, so that nothing still writes during clean-up. */
 export async function eachAtOnce<T, R>(items: Iterable<T>, task: (item: T) => Promise<R>): Promise<R[]> {
@@ -34,4 +35,39 @@ export function childController(parent?: AbortSignal): AbortController {
   else parent.addEventListener('abort', follow);
   child.signal.addEventListener('abort', () => parent.removeEventListener('abort', follow));
   return child;
+}
+
+/** Wakes one waiter. A ring while nobody waits is kept, so none falls between a check and the wait after it. */
+export class Bell {
+  private rung = false;
+  private waiting?: AbortController;
+
+  readonly ring = (): void => {
+    this.rung = true;
+    this.waiting?.abort(RUNG);
+  };
+
+  async wait(clock: Clock, ms: number, signal: AbortSignal): Promise<void> {
+    if (!this.rung) {
+      this.waiting = childController(signal);
+      await clock.sleep(ms, this.waiting.signal);
+      this.waiting.abort(RUNG);
+    }
+    this.rung = false;
+  }
+}
+
+/** Without a reason, each abort would build an exception with a stack. */
+const RUNG = Symbol('rung');
+
+/** Shares one result of `read` for `ms` from when it was asked for. A failure is not kept. */
+export function cached<T>(clock: Clock, ms: number, read: () => Promise<T>): () => Promise<T> {
+  let last: { until: number; result: Promise<T> } | undefined;
+  return () => {
+    if (!last || clock.now() >= last.until) {
+      last = { until: clock.now() + ms, result: read() };
+      last.result.catch(() => (last = undefined));
+    }
+    return last.result;
+  };
 }

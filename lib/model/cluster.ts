@@ -20,8 +20,8 @@ export interface Node extends NodeRef, Size {
   readonly draining: boolean;
   /** Known from events and single reads; lists leave it out. */
   readonly drainHasDeadline: boolean;
-  /** The current or latest drain. `run` is set if one of our runs made it. */
-  readonly lastDrain?: { readonly startedAt: string; readonly run?: string };
+  /** The current or latest drain. `run` is set if one of our runs made it, `onShutdown` if the agent itself did. */
+  readonly lastDrain?: { readonly startedAt: string; readonly run?: string; readonly onShutdown: boolean };
   readonly drivers: readonly string[];
   readonly createIndex: number;
   readonly modifyIndex: number;
@@ -78,6 +78,8 @@ export interface Group {
   readonly disk?: 'migrating' | 'sticky';
   readonly singleWriterVolume: boolean;
   readonly csiPlugin: boolean;
+  /** Its deployments wait for a person to set each allocation's health. */
+  readonly manualHealth: boolean;
   readonly checks: { readonly nomad: boolean; readonly consul: boolean };
   readonly inConsul: boolean;
 }
@@ -117,9 +119,18 @@ export interface Evaluation {
   readonly createIndex: number;
 }
 
+/** The allocations of one group that need a place on other nodes. */
+export interface Demand {
+  readonly key: string;
+  readonly job: Job;
+  readonly group: Group;
+  readonly allocations: readonly Allocation[];
+}
+
 /** What the planner reads. */
 export interface Snapshot {
   readonly nodes: ReadonlyMap<string, Node>;
+  nodesNamed(name: string): Node[];
   /** Allocations that have not ended. */
   allocationsOn(nodeId: string): Allocation[];
   allocationsOf(job: string): Allocation[];
@@ -152,6 +163,9 @@ export const isBatch = (allocation: Allocation): boolean =>
 
 export const groupOf = (job: Job | undefined, name: string): Group | undefined =>
   job?.groups.find((group) => group.name === name);
+
+/** Names a group in messages, and in the risks of a saved plan. */
+export const groupKey = (job: string, group: string): string => `${job} (group "${group}")`;
 
 export const describeAllocation = (allocation: Allocation): string =>
   `${allocation.job} (group "${allocation.group}", allocation ${allocation.id.slice(0, 8)})`;

@@ -1,4 +1,4 @@
-import type { JobRef, NodeRef } from './cluster';
+import type { JobRef, Node, NodeRef } from './cluster';
 
 /** Digests of what a run does to a node. */
 export interface Work {
@@ -42,6 +42,7 @@ export type Hold = (typeof HOLDS)[number];
 /** What one run has done to one node. Each field that names a change is written before that change. */
 export interface NodeRecord extends NodeRef {
   readonly state: NodeState;
+  /** What it last ran or failed. Without a `stage` or a failure, it passed that. */
   readonly work?: Work;
   readonly hold?: Hold;
   /** It was cordoned before our hold, so it stays cordoned after. */
@@ -52,13 +53,17 @@ export interface NodeRecord extends NodeRef {
   readonly drainSet?: boolean;
   /** Consul maintenance is ours to end. */
   readonly consulSet?: boolean;
-  /** `beforeDrain` has run, so `afterReturn` is owed. */
+  /** The node meta that `consul-sync` publishes is ours to remove. */
+  readonly metaSet?: boolean;
+  /** The hook `afterReturn` is owed. */
   readonly hooked?: boolean;
   /** Drained without the lease and outside the budget. */
   readonly urgent?: boolean;
   readonly parked?: JobRef;
-  /** The latest stage whose gate was opened. */
+  /** The latest stage whose gate was opened. It stays through a retry: such a node is not returned unless it passes. */
   readonly stage?: Stage;
+  /** A task of an earlier attempt ran on it, and did not pass. */
+  readonly tried?: boolean;
   /** Stages before this one have passed and are not run again. */
   readonly resumeAt?: Stage | 'return';
   readonly graceUntil?: number;
@@ -90,6 +95,8 @@ export interface Debt {
   readonly job: string;
   readonly group: string;
   readonly healthy: number;
+  /** Tells apart the `drain` commands that share a name. */
+  readonly scope?: string;
 }
 
 export interface UpdateSettings {
@@ -108,7 +115,7 @@ export interface SurgeRecord {
   readonly before: UpdateSettings | null;
   readonly during: UpdateSettings;
   /** Made without the lease, so another run cannot tell that its maker is dead until `until`. */
-  readonly unleased?: { readonly nodes: string; readonly until: number };
+  readonly unleased?: { readonly scope: string; readonly until: number };
 }
 
 /** One name's part of the journal. */
@@ -116,6 +123,14 @@ export interface Progress {
   readonly run?: RunRecord;
   readonly abort?: { readonly work: Work };
   readonly nodes: ReadonlyMap<string, NodeRecord>;
+}
+
+/** Another run's hold on a node. */
+export interface Claim {
+  readonly run: string;
+  readonly record: NodeRecord;
+  /** A waiting cordon that is lifted before any other run starts, by its run or by the one that takes over. */
+  readonly passing: boolean;
 }
 
 export const isInFlight = (record: NodeRecord | undefined): boolean =>
@@ -134,3 +149,9 @@ export const isOut = (record: NodeRecord | undefined): boolean =>
   (record.hold === 'kept' || (record.hold === 'wave' && record.state !== 'begun' && record.state !== 'drained'));
 
 export const sameWork = (a: Work | undefined, b: Work): boolean => a?.revision === b.revision && a.job === b.job;
+
+/** Whether somebody else has set a drain on a node since we took our hold. It then stays theirs. */
+export function drainedByOthers(record: NodeRecord, { lastDrain, draining }: Node): boolean {
+  if (!lastDrain || lastDrain.run !== undefined || lastDrain.startedAt === record.drainBefore) return false;
+  return !lastDrain.onShutdown || (draining && !record.drainSet);
+}

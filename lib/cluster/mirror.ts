@@ -1,0 +1,172 @@
+import {
+  hasEnded,
+  isMaintenanceWork,
+  type Allocation,
+  type Deployment,
+  type Job,
+  type Node,
+  type Snapshot,
+} from '../model/cluster';
+
+/** The key that changes with any node. Other keys are a node's ID or a job's key. */
+export const ANY_NODE = '*';
+
+/** Lists leave fields out, so they replace only what is older than they are. */
+export type Source = 'list' | 'read';
+
+type Index = Map<string, Map<string, Allocation>>;
+
+/** The cluster as last heard of. News may come in any order: the higher Raft index wins. */
+export class Mirror implements Snapshot {
+  readonly nodes = new Map<string, Node>();
+  protected readonly allocations = new Map<string, Allocation>();
+  protected readonly jobs = new Map<string, Job>();
+  protected readonly deployments = new Map<string, Deployment>();
+  protected readonly listeners = new Map<string, Set<() => void>>();
+  private readonly byNode: Index = new Map();
+  private readonly byJob: Index = new Map();
+  /** So that a slow answer cannot bring an ended allocation back. */
+  private readonly endedAt = new Map<string, number>();
+  private readonly purged = new Set<string>();
+  private readonly idsByName = new Map<string, Set<string>>();
+
+  nodesNamed(name: string): Node[] {
+    return [...(this.idsByName.get(name) ?? [])]
+      .flatMap((id) => this.nodes.get(id) ?? [])
+      .filter((n) => n.name === name);
+  }
+
+  allocationsOn(nodeId: string): Allocation[] {
+    return [...(this.byNode.get(nodeId)?.values() ?? [])].filter((allocation) => !hasEnded(allocation));
+  }
+
+  allocationsOf(job: string): Allocation[] {
+    return this.keptOf(job).filter((allocation) => !hasEnded(allocation));
+  }
+
+  /** With the ended ones, for a maintenance job. */
+  keptOf(job: string): Allocation[] {
+    return [...(this.byJob.get(job)?.values() ?? [])];
+  }
+
+  job(key: string): Job | undefined {
+    return this.jobs.get(key);
+  }
+
+  deployment(job: string): Deployment | undefined {
+    return this.deployments.get(job);
+  }
+
+  /** Gives the function that ends it. */
+  listen(keys: readonly string[], listener: () => void): () => void {
+    for (const key of keys) this.listeners.set(key, (this.listeners.get(key) ?? new Set()).add(listener));
+    return () => {
+      for (const key of keys) {
+        this.listeners.get(key)?.delete(listener);
+        if (this.listeners.get(key)?.size === 0) this.listeners.delete(key);
+      }
+    };
+  }
+
+  /** Notes a stop that Nomad has accepted, ahead of its event. */
+  markLeaving(id: string): void {
+    const known = this.allocations.get(id);
+    if (known?.wanted) this.store({ ...known, wanted: false, leaving: true });
+  }
+
+  /** For a maintenance job, whose ID is never used again. */
+  markPurged(job: string): void {
+    this.purged.add(job);
+    for (const allocation of this.keptOf(job)) this.removeAllocation(allocation);
+  }
+
+  protected notify(...keys: string[]): void {
+    for (const key of keys) for (const listener of this.listeners.get(key) ?? []) listener();
+  }
+
+  protected putNode(node: Node, source: Source): void {
+    const known = this.nodes.get(node.id);
+    if (!supersedes(node, known, source)) return;
+    this.nodes.set(node.id, node);
+    if (node.name !== known?.name)
+      this.idsByName.set(node.name, (this.idsByName.get(node.name) ?? new Set<string>()).add(node.id));
+    if (node.modifyIndex !== known?.modifyIndex || node.drainHasDeadline !== known.drainHasDeadline) {
+      this.notify(node.id, ANY_NODE);
+    }
+  }
+
+  protected removeNode(id: string): void {
+    if (this.nodes.delete(id)) this.notify(id, ANY_NODE);
+  }
+
+  protected putAllocation(news: Allocation, source: Source): void {
+    const known = this.allocations.get(news.id);
+    if (!supersedes(news, known, source) || news.modifyIndex <= (this.endedAt.get(news.id) ?? -1)) return;
+    if (this.purged.has(news.job)) return;
+    const jobType = news.jobType || known?.jobType || this.typeOf(news.job);
+    const { cpu, memory } = news.memory === 0 && known ? known : news;
+    // A stop cannot be taken back, so news that does not show ours is from before it.
+    const stop = known?.leaving && news.wanted ? { wanted: false, leaving: true } : undefined;
+    const complete = jobType === news.jobType && memory === news.memory && !stop;
+    const allocation = complete ? news : { ...news, jobType, cpu, memory, ...stop };
+    if (hasEnded(allocation) && !isMaintenanceWork(allocation)) {
+      this.endedAt.set(allocation.id, allocation.modifyIndex);
+      if (known) this.removeAllocation(known);
+    } else this.store(allocation, allocation.modifyIndex !== known?.modifyIndex);
+  }
+
+  /** Takes in a complete answer. What was known `before` the question, and is not in the answer, is gone. */
+  protected replaceAllocations(before: readonly Allocation[], answer: readonly Allocation[], source: Source): void {
+    for (const allocation of answer) this.putAllocation(allocation, source);
+    const present = new Set(answer.map((allocation) => allocation.id));
+    for (const old of before) {
+      if (!present.has(old.id) && this.allocations.get(old.id) === old) this.removeAllocation(old);
+    }
+  }
+
+  protected putJob(job: Job): boolean {
+    const known = this.jobs.get(job.key);
+    if (known && known.specIndex > job.specIndex) return false;
+    this.jobs.set(job.key, job);
+    for (const allocation of this.keptOf(job.key)) {
+      if (!allocation.jobType) this.store({ ...allocation, jobType: job.type });
+    }
+    if (job.specIndex !== known?.specIndex) this.notify(job.key);
+    return true;
+  }
+
+  protected putDeployment(deployment: Deployment): void {
+    const known = this.deployments.get(deployment.job);
+    const index = known?.id === deployment.id ? 'modifyIndex' : 'createIndex';
+    if (known && known[index] >= deployment[index]) return;
+    this.deployments.set(deployment.job, deployment);
+    this.notify(deployment.job);
+  }
+
+  private typeOf(job: string): string {
+    const [sibling] = this.byJob.get(job)?.values() ?? [];
+    return this.jobs.get(job)?.type ?? sibling?.jobType ?? '';
+  }
+
+  private store(allocation: Allocation, changed = true): void {
+    const add = (index: Index, key: string): void => {
+      index.set(key, (index.get(key) ?? new Map<string, Allocation>()).set(allocation.id, allocation));
+    };
+    this.allocations.set(allocation.id, allocation);
+    add(this.byNode, allocation.nodeId);
+    add(this.byJob, allocation.job);
+    if (changed) this.notify(allocation.nodeId, allocation.job);
+  }
+
+  private removeAllocation({ id, nodeId, job }: Allocation): void {
+    this.allocations.delete(id);
+    this.byNode.get(nodeId)?.delete(id);
+    this.byJob.get(job)?.delete(id);
+    if (this.byJob.get(job)?.size === 0) this.byJob.delete(job);
+    this.notify(nodeId, job);
+  }
+}
+
+function supersedes(news: { modifyIndex: number }, known: { modifyIndex: number } | undefined, by: Source): boolean {
+  return !known || news.modifyIndex > known.modifyIndex || (news.modifyIndex === known.modifyIndex && by === 'read');
+}

@@ -1,0 +1,234 @@
+import { changes, type Change } from '../clients/event-stream';
+import { summarizeJob, type JobDocument } from '../clients/job-document';
+import type { Nomad } from '../clients/nomad';
+import type { NodeDetails } from '../clients/replies';
+import { Bell, coalesce, eachAtOnce } from '../model/async';
+import type { Clock } from '../model/clock';
+import {
+  isMaintenanceWork,
+  jobRef,
+  MAINTENANCE_JOB_PREFIX,
+  type Allocation,
+  type Evaluation,
+  type NodeRef,
+} from '../model/cluster';
+import { unique } from '../model/collections';
+import { ANY_NODE, Mirror } from './mirror';
+import { outlineOf } from './stand-in';
+
+/** Somebody needs the nodes that a wide cordon keeps closed. */
+export interface Disturbance {
+  readonly kind: 'blocked' | 'system-job';
+  readonly job: string;
+}
+
+const STREAM_OPENS_WITHIN_MS = 2000;
+const AUDIT_EVERY_MS = 5000;
+/** Above this many nodes, one list is cheaper than a read of each. */
+const READS_PER_LIST = 50;
+
+const isOurs = (job: string): boolean => jobRef(job).jobId.startsWith(MAINTENANCE_JOB_PREFIX);
+
+/** Keeps the mirror true: by lists, then by one event stream, and by lists again whenever that is broken. */
+export class View extends Mirror {
+  onDisturbance?: (disturbance: Disturbance) => void;
+  private readonly outlines = new Map<string, JobDocument>();
+  private readonly jobReads = new Map<string, Promise<void>>();
+  private readonly blocked = new Set<string>();
+  private readonly audit = new Bell();
+  private streaming = false;
+  /** Counts the gaps in the stream, and those that a reload has covered. */
+  private gaps = 0;
+  private covered = 0;
+
+  constructor(
+    private readonly nomad: Nomad,
+    private readonly clock: Clock,
+  ) {
+    super();
+  }
+
+  /** Whether every change is being heard of. */
+  get current(): boolean {
+    return this.streaming && this.gaps === this.covered;
+  }
+
+  outline(job: string): JobDocument | undefined {
+    return this.outlines.get(job);
+  }
+
+  readonly loadNodes = coalesce(async (): Promise<void> => {
+    const before = new Map(this.nodes);
+    for (const node of await this.nomad.nodes()) {
+      this.putNode(node, 'list');
+      before.delete(node.id);
+    }
+    for (const [id, node] of before) if (this.nodes.get(id) === node) this.removeNode(id);
+  });
+
+  async loadWork(): Promise<void> {
+    const before = [...this.allocations.values()].filter((allocation) => !isMaintenanceWork(allocation));
+    const active = [...this.deployments.values()].filter((deployment) => deployment.active);
+    const [allocations, deployments] = await Promise.all([this.nomad.allocations(), this.nomad.activeDeployments()]);
+    this.replaceAllocations(before, allocations, 'list');
+    for (const deployment of deployments) this.putDeployment(deployment);
+    const stillActive = new Set(deployments.map((deployment) => deployment.id));
+    await eachAtOnce(
+      active.filter(({ id }) => !stillActive.has(id)),
+      ({ job }) => this.refreshDeployment(job),
+    );
+  }
+
+  /** Reads each job once; events keep it true from then on. */
+  async loadJobs(keys: Iterable<string>): Promise<void> {
+    await eachAtOnce(new Set(keys), (key) => {
+      const read = this.jobReads.get(key) ?? this.refreshJob(key).then(() => undefined);
+      this.jobReads.set(key, read);
+      return read;
+    });
+  }
+
+  loadJobsOn(nodes: readonly NodeRef[]): Promise<void> {
+    const work = nodes.flatMap(({ id }) => this.allocationsOn(id)).filter((each) => !isMaintenanceWork(each));
+    return this.loadJobs(work.map((allocation) => allocation.job));
+  }
+
+  async refreshJob(key: string): Promise<JobDocument | undefined> {
+    const document = await this.nomad.job(jobRef(key));
+    if (document) this.takeJob(document);
+    else if (this.jobs.delete(key)) this.notify(key);
+    return document;
+  }
+
+  async refreshDeployment(job: string): Promise<void> {
+    const deployment = await this.nomad.latestDeployment(jobRef(job));
+    if (deployment) this.putDeployment(deployment);
+    else if (this.deployments.delete(job)) this.notify(job);
+  }
+
+  async refreshNode(id: string): Promise<NodeDetails | undefined> {
+    const details = await this.nomad.node(id);
+    // Meta and attributes are too large to keep for a fleet.
+    const lean = details && { ...details, Meta: undefined, Attributes: undefined };
+    if (lean) this.putNode(lean, 'read');
+    else this.removeNode(id);
+    return details;
+  }
+
+  async refreshNodes(nodes: readonly NodeRef[]): Promise<void> {
+    if (nodes.length > Math.max(READS_PER_LIST, this.nodes.size / 20)) await this.loadNodes();
+    else await eachAtOnce(nodes, ({ id }) => this.refreshNode(id));
+  }
+
+  /** Gives Nomad's own answer, ended allocations included. */
+  async refreshAllocationsOn(nodeId: string): Promise<Allocation[]> {
+    const before = this.allocationsOn(nodeId);
+    const answer = await this.nomad.allocationsOn(nodeId);
+    this.replaceAllocations(before, answer, 'read');
+    return answer;
+  }
+
+  async refreshAllocationsOf(job: string): Promise<void> {
+    const before = this.keptOf(job);
+    this.replaceAllocations(before, await this.nomad.allocationsOf(jobRef(job)), 'read');
+  }
+
+  /** Resolves once the mirror is loaded, and keeps it true until `signal` aborts. */
+  async follow(signal: AbortSignal): Promise<void> {
+    // The stream opens first, so that no change falls between it and the lists.
+    void this.stream(await this.nomad.index(), signal);
+    await this.audit.wait(this.clock, STREAM_OPENS_WITHIN_MS, signal);
+    await this.reload();
+    void this.keepAuditing(signal);
+  }
+
+  private async stream(from: number, signal: AbortSignal): Promise<void> {
+    for (let index = from; !signal.aborted; await this.clock.sleep(1000, signal)) {
+      try {
+        for await (const batch of changes(this.nomad.http, index, signal)) {
+          if (!this.streaming) this.setStreaming(true);
+          for (const change of batch) this.apply(change);
+          index = batch[0]?.index ?? index;
+        }
+      } catch {
+        // Lists stand in until it is open again.
+      }
+      if (this.streaming) this.setStreaming(false);
+    }
+  }
+
+  private setStreaming(streaming: boolean): void {
+    this.streaming = streaming;
+    if (!streaming) return;
+    this.gaps++;
+    this.audit.ring();
+  }
+
+  /** Nomad sends no event for what it deletes, so what is being waited for is also read, slowly and in turn. */
+  private async keepAuditing(signal: AbortSignal): Promise<void> {
+    for (let turn = 0; ; turn++) {
+      await this.audit.wait(this.clock, this.current ? AUDIT_EVERY_MS : 1000 + this.allocations.size / 10, signal);
+      if (signal.aborted) return;
+      const keys = [...this.listeners.keys()].filter((key) => key !== ANY_NODE);
+      const key = keys[turn % keys.length];
+      try {
+        if (!this.current) await this.reload();
+        else if (key) await (key.includes('/') ? this.refreshAllocationsOf(key) : this.refreshAllocationsOn(key));
+      } catch {
+        // The run's own requests report a lasting failure.
+        this.gaps++;
+      }
+    }
+  }
+
+  private async reload(): Promise<void> {
+    const { gaps } = this;
+    const [blocked] = await Promise.all([this.nomad.blockedEvaluations(), this.loadNodes(), this.loadWork()]);
+    for (const evaluation of blocked) this.takeEvaluation(evaluation);
+    this.jobReads.clear();
+    const watched = [...this.listeners.keys()].filter((key) => key.includes('/'));
+    const system = [...this.jobs.values()].filter((job) => job.type === 'system').map((job) => job.key);
+    await this.loadJobs(unique([...watched, ...system]).filter((key) => !isOurs(key)));
+    // The list leaves out the tasks' states, which tell how maintenance work went.
+    await eachAtOnce(watched.filter(isOurs), (key) => this.refreshAllocationsOf(key));
+    const draining = [...this.listeners.keys()].filter((key) => this.nodes.get(key)?.draining);
+    await eachAtOnce(draining, (id) => this.refreshNode(id));
+    this.covered = gaps;
+  }
+
+  private apply({ index, removed, node, allocation, job, deployment, evaluation }: Change): void {
+    if (node && removed) this.removeNode(node.id);
+    else if (node) this.putNode(node, 'read');
+    if (deployment) this.putDeployment(deployment);
+    if (evaluation) this.takeEvaluation(evaluation);
+    if (job) {
+      const key = this.takeJob(job, index);
+      if (removed && !isOurs(key)) this.inBackground(this.refreshJob(key).then(() => this.refreshAllocationsOf(key)));
+    }
+    if (allocation) {
+      this.putAllocation(isOurs(allocation.job) ? { ...allocation, jobType: 'sysbatch' } : allocation, 'read');
+      if (this.allocations.get(allocation.id)?.jobType === '') this.inBackground(this.loadJobs([allocation.job]));
+    }
+  }
+
+  private inBackground(read: Promise<unknown>): void {
+    read.catch(() => this.gaps++);
+  }
+
+  private takeJob(document: JobDocument, eventIndex?: number): string {
+    const job = summarizeJob(document);
+    const known = this.jobs.get(job.key);
+    if (isOurs(job.key) || !this.putJob(job)) return job.key;
+    if (job.type === 'service') this.outlines.set(job.key, outlineOf(document));
+    const updated = known ? job.specIndex > known.specIndex : job.specIndex === eventIndex;
+    if (job.type === 'system' && updated && !job.stopped) this.onDisturbance?.({ kind: 'system-job', job: job.key });
+    return job.key;
+  }
+
+  private takeEvaluation({ id, job, status }: Evaluation): void {
+    this.notify(job);
+    if (status !== 'blocked' || isOurs(job) || this.blocked.has(id)) return;
+    this.blocked.add(id);
+    this.onDisturbance?.({ kind: 'blocked', job });
+  }
+}

@@ -1,0 +1,48 @@
+import { View } from '../../cluster/view';
+import type { NodeSelector } from '../../manifest/props';
+import { didYouMean } from '../../manifest/validate';
+import { isReady, type NodeRef } from '../../model/cluster';
+import { Problem } from '../../model/finding';
+import { names, some } from '../../model/words';
+import { select } from '../selection';
+import type { Services } from '../services';
+import { named } from './named';
+
+/** By name, ID or the start of an ID. Of several with one name, the dead ones do not count. */
+export async function findNodes({ nomad }: Services, words: readonly string[]): Promise<NodeRef[]> {
+  const all = await nomad.nodes();
+  return words.map((word) => {
+    const found = named(all, word);
+    const [node, another] = found.some(isReady) ? found.filter(isReady) : found;
+    if (node && !another) return { id: node.id, name: node.name };
+    if (another) {
+      const message = `several nodes are named ${word}: ${some(found.map(({ id }) => id))}`;
+      throw Problem.of({ code: 'bad-input', subject: word, message, remedy: 'give the ID' });
+    }
+    const meant = didYouMean(
+      word,
+      all.map(({ name }) => name),
+    );
+    const remedy = meant ? `did you mean ${meant}?` : `the nodes are ${names(all, 10) || 'none'}`;
+    throw Problem.of({ code: 'unknown-node', subject: word, message: `no node has the name or ID ${word}`, remedy });
+  });
+}
+
+export async function findMatching({ nomad, clock }: Services, selector: NodeSelector): Promise<NodeRef[]> {
+  const view = new View(nomad, clock);
+  await view.loadNodes();
+  return (await select({ nomad, view }, selector)).map(({ id, name }) => ({ id, name }));
+}
+
+export async function findSelf({ nomad }: Services): Promise<NodeRef> {
+  const id = await nomad.ownNodeId();
+  const node = id === undefined ? undefined : await nomad.node(id);
+  if (node) return { id: node.id, name: node.name };
+  const message = `the agent at this address is ${id ? 'not registered yet' : 'a server only, and no client'}`;
+  throw Problem.of({
+    code: 'unknown-node',
+    subject: 'self',
+    message,
+    remedy: "point NOMAD_ADDR at the node's own agent, or name the node",
+  });
+}

@@ -1,0 +1,48 @@
+// Finding a run, and nodes in it, by what a person typed.
+import { didYouMean } from '../../manifest/validate';
+import type { NodeRef } from '../../model/cluster';
+import { Problem } from '../../model/finding';
+import { names, some } from '../../model/words';
+import type { Session } from '../session';
+
+export async function openRun({ journal, ledger, name }: Session): Promise<void> {
+  await journal.open(name);
+  if (ledger.pages.exists) return;
+  const known = journal.ledgers().map((each) => each.name);
+  const meant = didYouMean(name, known);
+  const remedy = meant
+    ? `did you mean ${meant}?`
+    : known.length > 0
+      ? `the runs are ${some(known, 20)}`
+      : 'this region has no run yet';
+  throw Problem.of({ code: 'unknown-run', subject: name, message: `no run is named ${name}`, remedy });
+}
+
+/** The nodes that a word names: by ID, else by name, else by the start of an ID. */
+export function named<T extends NodeRef>(nodes: readonly T[], word: string): T[] {
+  const exact = nodes.filter((node) => node.id === word || node.name === word);
+  const found = exact.length > 0 ? exact : nodes.filter((node) => word.length >= 2 && node.id.startsWith(word));
+  if (exact.length > 0 || found.length <= 1) return found;
+  throw Problem.of({
+    code: 'bad-input',
+    subject: word,
+    message: `${word} is the start of several IDs: ${names(found)}`,
+    remedy: 'give more of the ID',
+  });
+}
+
+/** `what` completes "NAME has no ... named". */
+export function pickNodes<T extends NodeRef>(
+  run: string,
+  nodes: readonly T[],
+  words: readonly string[],
+  what: string,
+): T[] {
+  const picked = words.flatMap((word) => {
+    const found = named(nodes, word);
+    if (found.length > 0) return found;
+    const remedy = nodes.length > 0 ? `it has ${names(nodes, 20)}` : 'it has none';
+    throw Problem.of({ code: 'unknown-node', subject: word, message: `${run} has no ${what} named ${word}`, remedy });
+  });
+  return words.length > 0 ? [...new Set(picked)] : [...nodes];
+}

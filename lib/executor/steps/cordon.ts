@@ -1,0 +1,54 @@
+import { eachAtOnce } from '../../model/async';
+import { isReady, type NodeRef } from '../../model/cluster';
+import { drainedByOthers, holds, isInFlight, isOut, type NodeRecord } from '../../model/progress';
+import { otherHolders, takeHolds } from '../holds';
+import type { Run, Wave } from '../run';
+import { withdraw } from './return';
+
+/** The whole wave or none of it. */
+export async function cordon(run: Run, wave: Wave): Promise<void> {
+  const nodes = run.emptying(wave);
+  const fresh = nodes.filter((node) => !holds(run.record(node)) || run.record(node)?.hold === 'waiting');
+  run.step('cordon', nodes);
+  await takeHolds(run, nodes, 'wave', (node) => beginning(run, run.record(node)));
+  for (const { id } of nodes) run.taken.add(id);
+  try {
+    await eachAtOnce(nodes, ({ id }) => run.nomad.setEligible(id, false));
+  } catch (error) {
+    for (const { id } of fresh) run.taken.delete(id);
+    await eachAtOnce(fresh, (node) => withdraw(run, node)).catch((another: unknown) => run.fail(another));
+    throw error;
+  }
+}
+
+function beginning(run: Run, record: NodeRecord | undefined): Partial<NodeRecord> {
+  const urgent = run.options.urgent || undefined;
+  if (record && isInFlight(record)) return { urgent };
+  const anew = { endedAt: undefined, moves: undefined, exitCode: undefined, message: undefined };
+  return { state: isOut(record) ? 'out' : 'begun', startedAt: run.clock.now(), urgent, ...anew };
+}
+
+/** Lets go of the nodes that are down, or that somebody else has taken meanwhile. */
+export async function dropLostNodes(run: Run, wave: Wave): Promise<void> {
+  await eachAtOnce(run.emptying(wave), async (ref) => {
+    const node = run.view.nodes.get(ref.id);
+    const record = run.record(ref);
+    if (!isReady(node)) {
+      const reason = `it ${run.view.nodes.has(ref.id) ? `is ${run.view.nodes.get(ref.id)?.status}` : 'has vanished'}`;
+      return record?.state === 'out' ? run.failNode(ref, { message: reason }) : giveUp(run, ref, reason);
+    }
+    if (run.manifest.kind === 'drain' || record?.hold !== 'wave' || record.stage) return;
+    const [holder] = otherHolders(run, ref);
+    if (holder) await giveUp(run, ref, `the run ${holder.run} has taken it`);
+    else if (record.cordonedBefore || drainedByOthers(record, node))
+      await giveUp(run, ref, 'somebody else has closed it');
+  });
+}
+
+/** Skips a node. One that a task has touched cannot go back, so it fails. */
+export async function giveUp(run: Run, node: NodeRef, reason: string): Promise<void> {
+  if (run.record(node)?.stage) return run.failNode(node, { message: reason });
+  run.settled?.add(node.id);
+  await withdraw(run, node);
+  run.conclude(node, { result: 'skipped', message: reason });
+}

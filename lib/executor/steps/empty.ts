@@ -1,0 +1,116 @@
+import {
+  describeAllocation,
+  groupOf,
+  isBatch,
+  isReady,
+  isService,
+  isSystem,
+  type Allocation,
+  type NodeRef,
+} from '../../model/cluster';
+import { Problem } from '../../model/finding';
+import { some } from '../../model/words';
+import { demandsOn } from '../../planner/room';
+import { mustLeave } from '../../planner/rules';
+import { atDeadline, evict, forceOut } from '../eviction';
+import { setDrain } from '../holds';
+import type { Run, Wave } from '../run';
+
+/** After a forced stop, only a task's `kill_timeout` and `shutdown_delay` are left to wait for. */
+const FORCED_END_MS = 3600_000;
+
+export function drainMeta({ manifest, name }: Run): Record<string, string> {
+  if (manifest.kind === 'maintenance') return { message: `maintenance ${name}` };
+  return { message: manifest.reason ?? `drain ${name}`, ...manifest.meta };
+}
+
+/** Lets batch work finish, then stops system jobs. Empty means that the client reports every allocation ended. */
+export async function empty(run: Run, wave: Wave, plugins: boolean): Promise<void> {
+  const nodes = run.emptying(wave);
+  if (!plugins) run.step('empty', nodes);
+  const inTurn = (each: Allocation): boolean => plugins || !groupOf(run.view.job(each.job), each.group)?.csiPlugin;
+  await run.together(nodes, async (node) => {
+    await announce(run, node);
+    if (!(await untilEnded(run, wave, node, (each) => inTurn(each) && !isSystem(each)))) return;
+    await run.together(
+      workOn(run, node).filter((each) => isSystem(each) && each.wanted && inTurn(each)),
+      (each) => recordSystemJob(run, each),
+    );
+    await untilEnded(run, wave, node, inTurn, true);
+  });
+}
+
+export function workOn({ view, policy }: Run, { id }: NodeRef): Allocation[] {
+  return isReady(view.nodes.get(id))
+    ? view.allocationsOn(id).filter((allocation) => mustLeave(policy, allocation))
+    : [];
+}
+
+/** Nomad's drain would move any service by itself, with no surge, so it is set only when none is left. */
+async function announce(run: Run, ref: NodeRef): Promise<void> {
+  const node = run.view.nodes.get(ref.id);
+  if (!isReady(node) || node.draining || run.announced.has(ref.id)) return;
+  await run.view.refreshAllocationsOn(ref.id);
+  await run.view.loadJobsOn([ref]);
+  if (demandsOn(run.view, run.policy, [ref]).length > 0) return;
+  await setDrain(run, ref, drainMeta(run));
+  run.announced.add(ref.id);
+}
+
+/** It is waited for when the node returns, unless it was ailing before. */
+async function recordSystemJob(run: Run, allocation: Allocation): Promise<void> {
+  const debt = { job: allocation.job, group: allocation.group, scope: run.scope };
+  const group = groupOf(run.view.job(allocation.job), allocation.group);
+  if (!group || run.ledger.debt(debt)?.healthy) return;
+  const healthy = Number((await run.health.of(allocation, group)).state !== 'down');
+  if (healthy > (run.ledger.debt(debt)?.healthy ?? -1)) await run.ledger.setDebt({ ...debt, healthy });
+}
+
+/** Gives `false` if a service has slipped in, which must be moved first. */
+async function untilEnded(
+  run: Run,
+  wave: Wave,
+  node: NodeRef,
+  matters: (each: Allocation) => boolean,
+  stopSystem = false,
+): Promise<boolean> {
+  const left = (): Allocation[] => workOn(run, node).filter(matters);
+  const slippedIn = (): boolean =>
+    demandsOn(run.view, run.policy, [node]).some(({ allocations }) => allocations.some(matters));
+  const wait = (deadline: number, force: boolean): Promise<string | undefined> =>
+    run.until({ subject: node.name, keys: [node.id], everyMs: 5000, deadline, quiet: true }, async () => {
+      await run.view.loadJobsOn([node]);
+      if (slippedIn()) return undefined;
+      const wanted = left().filter((allocation) => allocation.wanted);
+      const sent = [
+        await evict(run, stopSystem ? wanted.filter(isSystem) : []),
+        await forceOut(run, force ? wanted.filter(isBatch) : []),
+      ];
+      if (!sent.every(Boolean)) await run.view.refreshAllocationsOn(node.id);
+      return left().length > 0 ? some(left().map(describeWait), 3) : undefined;
+    });
+
+  const late = await wait(wave.deadline, false);
+  if (late) {
+    atDeadline(
+      run,
+      `${node.name} to be empty`,
+      late,
+      "let it end and run it again, raise deadline, or set onDeadline: 'force'",
+    );
+    const stuck = await wait(run.clock.now() + FORCED_END_MS, true);
+    if (stuck)
+      throw Problem.of({
+        code: 'not-empty',
+        subject: node.name,
+        message: `stopped work does not end on ${node.name}`,
+        details: [stuck],
+      });
+  }
+  return !slippedIn();
+}
+
+function describeWait(allocation: Allocation): string {
+  const finishing = allocation.wanted && !isService(allocation) && !isSystem(allocation);
+  return `${describeAllocation(allocation)} ${finishing ? 'is batch work that has not finished' : 'is still stopping'}`;
+}

@@ -1,0 +1,109 @@
+// What is stored in Nomad's variables. Every later release must read what an earlier one wrote.
+import { z, type ZodType } from 'zod';
+import type { Items, Place } from '../clients/variables';
+import { Problem } from '../model/finding';
+import {
+  HOLDS,
+  NODE_STATES,
+  RUN_STATUSES,
+  STAGES,
+  type Debt,
+  type NodeRecord,
+  type RunRecord,
+  type SurgeRecord,
+} from '../model/progress';
+
+export const JOURNAL_FORMAT = '1';
+export const JOURNAL_ROOT: Place = { namespace: 'default', path: 'nomad-maintenance/' };
+
+export const inJournal = (path: string): Place => ({ ...JOURNAL_ROOT, path: JOURNAL_ROOT.path + path });
+
+const work = z.object({ revision: z.string(), job: z.string() });
+const flag = z.boolean().optional();
+const number = z.number().optional();
+const text = z.string().optional();
+
+export const nodeRecord: ZodType<NodeRecord> = z.object({
+  id: z.string(),
+  name: z.string(),
+  state: z.enum(NODE_STATES),
+  work: work.optional(),
+  hold: z.enum(HOLDS).optional(),
+  cordonedBefore: flag,
+  drainBefore: text,
+  drainSet: flag,
+  consulSet: flag,
+  metaSet: flag,
+  hooked: flag,
+  urgent: flag,
+  parked: z.object({ namespace: z.string(), jobId: z.string() }).optional(),
+  stage: z.enum(STAGES).optional(),
+  tried: flag,
+  resumeAt: z.enum([...STAGES, 'return']).optional(),
+  graceUntil: number,
+  startedAt: number,
+  endedAt: number,
+  moves: number,
+  exitCode: number,
+  message: text,
+});
+
+export const runRecord: ZodType<RunRecord> = z.object({
+  name: z.string(),
+  kind: z.enum(['maintenance', 'drain']),
+  status: z.enum(RUN_STATUSES),
+  work,
+  revision: text,
+  groupSize: z.number(),
+  ticket: text,
+  updatedAt: z.number(),
+  message: text,
+});
+
+export const abortRecord = z.object({ work });
+
+export const debtRecord: ZodType<Debt> = z.object({
+  job: z.string(),
+  group: z.string(),
+  healthy: z.number(),
+  scope: text,
+});
+
+const update = z.object({
+  Canary: z.number(),
+  MaxParallel: z.number(),
+  AutoPromote: z.boolean(),
+  AutoRevert: z.boolean(),
+});
+
+export const surgeRecord: ZodType<SurgeRecord> = z.object({
+  job: z.string(),
+  group: z.string(),
+  version: z.number(),
+  before: update.nullable(),
+  during: update,
+  unleased: z.object({ scope: z.string(), until: z.number() }).optional(),
+});
+
+export function checkFormat({ path }: Place, items: Items): void {
+  if (items.format === JOURNAL_FORMAT) return;
+  throw Problem.of({
+    code: 'journal-format',
+    subject: path,
+    message: `the variable ${path} has format ${items.format ?? 'none'}, and this release reads ${JOURNAL_FORMAT}`,
+    remedy: 'use the release that wrote it, or a later one',
+  });
+}
+
+export function decode<T>(schema: ZodType<T>, json: string, where: string): T {
+  try {
+    return schema.parse(JSON.parse(json));
+  } catch {
+    throw Problem.of({
+      code: 'journal-damaged',
+      subject: where,
+      message: `the journal's entry ${where} is not as the executor wrote it`,
+      remedy: `mend or remove that item; \`nomad var list ${JOURNAL_ROOT.path}\` shows the pages`,
+    });
+  }
+}

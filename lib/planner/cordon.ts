@@ -1,0 +1,80 @@
+// Which nodes take the work: the key to moving each allocation once.
+import { isReady, isSystem, type Demand, type Node, type NodeRef } from '../model/cluster';
+import type { Plan } from '../model/plan';
+import { drainedByOthers, hasFailed } from '../model/progress';
+import { some } from '../model/words';
+import { demandsOn, Room, type Fit } from './room';
+import { isListed } from './rules';
+import type { Situation } from './situation';
+
+/** The nodes that are open to work, or will be when the run needs them. */
+export function openNodes(situation: Situation, withReturning: boolean): Node[] {
+  const { snapshot, progress, inMaintenance, manifest } = situation;
+  return [...snapshot.nodes.values()].filter((node) => {
+    if (!isReady(node) || inMaintenance.has(node.id)) return false;
+    if (node.eligible) return true;
+    const own = progress.nodes.get(node.id);
+    const claims = situation.claimsOn(node.id);
+    const returns = withReturning && manifest.kind === 'maintenance' && own?.hold === 'wave' && !hasFailed(own);
+    if (own?.hold && own.hold !== 'waiting' && !returns) return false;
+    const hold = own?.hold ? own : claims[0]?.record;
+    return hold && !hold.cordonedBefore && !drainedByOthers(hold, node) && claims.every((claim) => claim.passing);
+  });
+}
+
+export function chooseCordon(
+  situation: Situation,
+  room: Room,
+  nodes: readonly NodeRef[],
+  waiting: readonly NodeRef[],
+): Plan['cordon'] {
+  const { manifest, snapshot } = situation;
+  if (manifest.policy.cordon !== 'auto') return { mode: manifest.policy.cordon };
+  if (manifest.kind === 'drain') return { mode: 'group' };
+  if (waiting.length === 0) return { mode: 'wave' };
+  const system = new Set(
+    waiting.flatMap(({ id }) =>
+      snapshot
+        .allocationsOn(id)
+        .filter(isSystem)
+        .map((a) => a.job),
+    ),
+  );
+  if (system.size > 0) {
+    return { mode: 'wave', why: `an update would stop the system job ${some([...system], 2)} on cordoned nodes` };
+  }
+  room.clear();
+  const closed = new Set(nodes.map((node) => node.id));
+  const fits =
+    openNodes(situation, true).some((node) => !closed.has(node.id)) &&
+    room.place(demandsOn(snapshot, manifest.policy, nodes), nodes).shortfalls.size === 0;
+  return fits
+    ? { mode: 'group', why: "the other nodes can hold the group's work, so each allocation moves once" }
+    : { mode: 'wave', why: "the other nodes cannot hold the group's work" };
+}
+
+/** How many of the last in line must stay open for a wave's work, and how it then fits. */
+export function fewestOpen(
+  situation: Situation,
+  demands: readonly Demand[],
+  wave: readonly NodeRef[],
+  waiting: readonly NodeRef[],
+): { open: number; fit: Fit } {
+  const room = new Room(situation.snapshot, openNodes(situation, false));
+  const fitWith = (open: number): Fit => {
+    room.clear();
+    return room.place(demands, [...wave, ...waiting.slice(0, waiting.length - open)]);
+  };
+  const best = fitWith(waiting.length);
+  const { allowUnplaced } = situation.manifest.policy;
+  const hopeless = (demand: Demand): boolean => best.shortfalls.has(demand.key) && isListed(allowUnplaced, demand.job);
+  const enough = (fit: Fit): boolean => demands.every((each) => !fit.shortfalls.has(each.key) || hopeless(each));
+  let found = { open: waiting.length, fit: best };
+  for (let low = 0; low < found.open && enough(found.fit);) {
+    const open = low === 0 ? 0 : Math.floor((low + found.open) / 2);
+    const fit = fitWith(open);
+    if (enough(fit)) found = { open, fit };
+    else low = open + 1;
+  }
+  return found;
+}

@@ -1,0 +1,112 @@
+// What happens to the work on a wave, and what a reviewer should know about it.
+import type { Policy } from '../manifest/policy';
+import { groupKey, isService, isSystem, type Demand, type NodeRef } from '../model/cluster';
+import { groupBy } from '../model/collections';
+import { note, refusal, warning, type Finding } from '../model/finding';
+import type { Method, Move } from '../model/plan';
+import type { Fit } from './room';
+import { isListed, mustLeave, surgeObstacle, surges, wantsSurge } from './rules';
+import type { Situation } from './situation';
+
+export function methodOf(policy: Policy, { key, job, group }: Demand, fit: Fit): Method {
+  if (policy.force) return 'force';
+  if (policy.grace === Infinity) return 'finish';
+  if (fit.shortfalls.has(key) && isListed(policy.allowUnplaced, job)) return 'short';
+  if (surges(policy, job, group)) return 'surge';
+  return group.count === 1 ? 'gap' : 'paced';
+}
+
+export function movesOn(situation: Situation, nodes: readonly NodeRef[], demands: readonly Demand[], fit: Fit): Move[] {
+  const { policy } = situation.manifest;
+  const others = nodes
+    .flatMap(({ id }) => situation.snapshot.allocationsOn(id))
+    .filter((each) => !isService(each) && each.wanted && mustLeave(policy, each));
+  const moves = demands.map((demand): Move => {
+    const { job, group, allocations } = demand;
+    return { job: job.key, group: group.name, allocations: allocations.length, method: methodOf(policy, demand, fit) };
+  });
+  for (const [first, ...rest] of groupBy(others, (each) => groupKey(each.job, each.group)).values()) {
+    if (!first) continue;
+    const method = isSystem(first) ? 'stop' : policy.force ? 'force' : 'finish';
+    moves.push({ job: first.job, group: first.group, allocations: rest.length + 1, method });
+  }
+  return moves;
+}
+
+/** `where` completes "no room for the job outside ...". */
+export function findingsOn(situation: Situation, demands: readonly Demand[], fit: Fit, where: string): Finding[] {
+  return demands.flatMap((demand) => [
+    ...roomFindings(situation, demand, fit, where),
+    ...serviceFindings(situation.manifest.policy, demand, methodOf(situation.manifest.policy, demand, fit)),
+  ]);
+}
+
+function roomFindings({ manifest }: Situation, demand: Demand, fit: Fit, where: string): Finding[] {
+  const { key: subject, job, group, allocations } = demand;
+  const why = fit.shortfalls.get(subject);
+  const method = methodOf(manifest.policy, demand, fit);
+  if (!why || method === 'force' || method === 'finish') return [];
+  if (method === 'short') {
+    const until = manifest.kind === 'drain' ? 'there is room for it' : 'its node returns';
+    const message = `${subject} will ${group.count === 1 ? 'be down' : 'run short'} until ${until}`;
+    return [warning({ code: 'runs-short', subject, message, details: [why] })];
+  }
+  const size = `${allocations.length} x ${allocations[0]?.memory} MB and ${allocations[0]?.cpu} MHz`;
+  const smaller = manifest.kind === 'drain' ? 'drain fewer nodes' : 'lower maxUnavailable';
+  return [
+    refusal({
+      code: 'no-room',
+      subject,
+      message: `no room for ${job.key} (group "${group.name}", ${size}) outside ${where}`,
+      details: [why],
+      remedy: `add capacity, ${smaller}, or list the job in allowUnplaced`,
+    }),
+  ];
+}
+
+function serviceFindings(policy: Policy, { key: subject, job, group }: Demand, method: Method): Finding[] {
+  if (method === 'finish' || method === 'surge') return [];
+  const findings: Finding[] = [];
+  const wanted = wantsSurge(policy, job, group);
+  const obstacle = surgeObstacle(policy, job, group);
+  const notSurged = obstacle ? [`it cannot be surged: ${obstacle}`] : [];
+  if (method === 'gap' || (method === 'force' && group.count === 1)) {
+    const barred = isListed(policy.neverSurge, job) ? 'it is in neverSurge' : 'its meta maintenance_surge is "false"';
+    const possible = !obstacle && method === 'gap';
+    const byPolicy = job.surge !== false && !isListed(policy.neverSurge, job);
+    findings.push(
+      warning({
+        code: 'gap',
+        subject,
+        message: `${subject} has one copy, and will be down while it moves`,
+        details: possible && !byPolicy ? [`it is not surged: ${barred}`] : notSurged,
+        remedy: possible && byPolicy ? "set surge: 'singletons' to start its replacement first" : undefined,
+      }),
+    );
+  } else if (wanted && obstacle) {
+    const message = `${subject} moves one part at a time instead of being surged`;
+    findings.push(note({ code: 'not-surged', subject, message, details: notSurged }));
+  }
+  if (group.disk === 'sticky' || (group.disk === 'migrating' && (method === 'short' || method === 'force'))) {
+    const sticky = group.disk === 'sticky';
+    findings.push(
+      warning({
+        code: 'disk-left-behind',
+        subject,
+        message: `${subject} ${sticky ? 'will' : 'may'} start with an empty disk on its next node`,
+        remedy: sticky ? 'set migrate = true in its ephemeral_disk to take the data along' : undefined,
+      }),
+    );
+  }
+  if (group.maxParallel === 0 && policy.onDeadline !== 'force' && !isListed(policy.ignoreUnhealthy, job)) {
+    findings.push(
+      refusal({
+        code: 'immovable',
+        subject,
+        message: `${subject} has migrate.max_parallel = 0, so no copy of it may be stopped`,
+        remedy: "raise it in the job, surge the job, or set onDeadline: 'force'",
+      }),
+    );
+  }
+  return findings;
+}

@@ -1,0 +1,108 @@
+import { settingsOf } from '../manifest/identity';
+import type { Demand, NodeRef } from '../model/cluster';
+import { groupBy } from '../model/collections';
+import { isRefusal, warning, type Finding } from '../model/finding';
+import { PLAN_VERSION, type Plan, type WavePlan } from '../model/plan';
+import { hasFailed, isInFlight } from '../model/progress';
+import { count } from '../model/words';
+import { chooseCordon, openNodes } from './cordon';
+import { findingsOn, movesOn } from './moves';
+import { demandsOn, Room, type Fit } from './room';
+import type { Situation } from './situation';
+import { blockers, departures, failureFinding, standingFindings } from './standing';
+import type { Triage } from './triage';
+import { formWaves, type Lineup } from './waves';
+
+export interface DraftWave extends Lineup {
+  readonly demands: readonly Demand[];
+  /** The scheduler's judgement may replace the estimate. */
+  fit: Fit;
+}
+
+export interface Draft {
+  readonly waves: readonly DraftWave[];
+  readonly cordon: Plan['cordon'];
+}
+
+/** A maintenance wave is judged against today's layout, as its nodes come back. A drain's waves add up. */
+export function draftWaves(situation: Situation, sorted: Triage): Draft {
+  const { manifest, snapshot } = situation;
+  const lineups = [...formWaves(situation, sorted)];
+  const nodes = lineups.flatMap((wave) => wave.nodes);
+  const leaving = new Set(manifest.kind === 'drain' ? nodes.map((node) => node.id) : []);
+  const open = nodes.length > 0 ? openNodes(situation, true).filter((node) => !leaving.has(node.id)) : [];
+  const room = new Room(snapshot, open);
+  const waves = lineups.map((lineup) => {
+    if (manifest.kind === 'maintenance') room.clear();
+    const demands = demandsOn(snapshot, manifest.policy, lineup.nodes);
+    return { ...lineup, demands, fit: room.place(demands, lineup.nodes) };
+  });
+  return { waves, cordon: chooseCordon(situation, room, nodes, nodes.slice(lineups[0]?.nodes.length)) };
+}
+
+export interface Extras {
+  readonly findings: readonly Finding[];
+  /** Why a lack of room today is no reason to refuse. Each wave is checked again before it starts. */
+  readonly roomMayCome?: string;
+}
+
+export function planOf(situation: Situation, sorted: Triage, draft: Draft, extras: Extras): Plan {
+  const { manifest } = situation;
+  const blocked = blockers(situation, sorted);
+  const aboutWork = draft.waves.flatMap(({ demands, fit }, i) =>
+    findingsOn(situation, demands, fit, manifest.kind === 'drain' ? 'the drained nodes' : `wave ${i + 1}`),
+  );
+  const findings = [
+    ...(blocked.length > 0 ? blocked : sorted.failed.map((record) => warning(failureFinding(manifest.name, record)))),
+    ...extras.findings,
+    ...standingFindings(situation, sorted),
+    ...firstOfEach(aboutWork).map((finding) =>
+      finding.code === 'no-room' && extras.roomMayCome
+        ? { ...finding, severity: 'warning' as const, remedy: extras.roomMayCome }
+        : finding,
+    ),
+  ];
+  findings.push(...departures(situation, findings));
+  const verdict = findings.some(isRefusal) ? 'refused' : draft.waves.length > 0 ? 'ready' : 'nothing-to-do';
+  return {
+    version: PLAN_VERSION,
+    name: manifest.name,
+    kind: manifest.kind,
+    revision: manifest.kind === 'maintenance' ? manifest.revision : undefined,
+    verdict: blocked.length > 0 ? 'blocked' : verdict,
+    reasons: reasonsFor(situation, [...sorted.held, ...sorted.queue]),
+    matched: situation.matched.length,
+    done: sorted.done.length,
+    maxUnavailable: sorted.budget,
+    cordon: draft.cordon,
+    waves: draft.waves.map((wave, i) => wavePlan(situation, wave, i + 1)),
+    skipped: sorted.skipped,
+    findings: [...findings.filter(isRefusal), ...findings.filter((finding) => !isRefusal(finding))],
+    settings: settingsOf(manifest),
+  };
+}
+
+function wavePlan(situation: Situation, { nodes, topology, demands, fit }: DraftWave, number: number): WavePlan {
+  const room = { needed: fit.needed, free: fit.free, fits: fit.shortfalls.size === 0, judgedBy: fit.judgedBy };
+  return { number, topology, nodes, moves: movesOn(situation, nodes, demands, fit), room };
+}
+
+function firstOfEach(findings: readonly Finding[]): Finding[] {
+  return [...groupBy(findings, ({ code, subject }) => `${code} ${subject}`).values()].flatMap(([first]) => first ?? []);
+}
+
+function reasonsFor({ progress, work, manifest, adhoc }: Situation, nodes: readonly NodeRef[]): string[] {
+  const last = progress.run;
+  const reasonOf = ({ id }: NodeRef): string => {
+    const record = progress.nodes.get(id);
+    if (isInFlight(record)) return 'resuming';
+    if (hasFailed(record) || (record?.state === 'pending' && record.hold === 'wave')) return 'trying again';
+    if (manifest.kind === 'drain') return record?.state === 'drained' && !adhoc ? 'reopened' : 'not yet drained';
+    const before = record?.work ?? last?.work;
+    if (!before) return 'first run';
+    if (before.revision !== work.revision) return 'new revision';
+    if (before.job !== work.job && manifest.rerunOn === 'change') return 'changed job';
+    return last?.status === 'done' ? 'added to the group, or skipped before' : 'left from the last run';
+  };
+  return [...groupBy(nodes, reasonOf)].map(([reason, each]) => `${reason} (${count(each.length, 'node')})`);
+}

@@ -1,0 +1,163 @@
+// A quick estimate by size, pool, datacenter and distinct_hosts. Nomad's scheduler judges the rest.
+import type { Policy } from '../manifest/policy';
+import {
+  groupKey,
+  groupOf,
+  isService,
+  type Allocation,
+  type Demand,
+  type Job,
+  type Node,
+  type NodeRef,
+  type Size,
+  type Snapshot,
+} from '../model/cluster';
+import { groupBy, sum } from '../model/collections';
+import { count } from '../model/words';
+import { isListed, matchesGlob } from './rules';
+
+export interface Fit {
+  readonly needed: Size;
+  readonly free: Size;
+  /** Why a group does not fit, by its key. */
+  readonly shortfalls: ReadonlyMap<string, string>;
+  readonly judgedBy: 'estimate' | 'scheduler';
+}
+
+interface Slot {
+  readonly node: Node;
+  cpu: number;
+  memory: number;
+  readonly guests: Allocation[];
+}
+
+/** The slots that a job may use, and bounds on what any of them has free. */
+interface Area extends Size {
+  readonly slots: Slot[];
+  cursor: number;
+}
+
+const CANDIDATES = 32;
+const LONGEST_SEARCH = 256;
+
+const total = (sizes: readonly Size[]): Size => ({
+  cpu: sum(sizes, (s) => s.cpu),
+  memory: sum(sizes, (s) => s.memory),
+});
+const most = (slots: readonly Size[], of: keyof Size): number => slots.reduce((max, s) => Math.max(max, s[of]), 0);
+
+/** The services that must move off some nodes. Those that may not run short come first, and the largest of them. */
+export function demandsOn(snapshot: Snapshot, policy: Policy, nodes: readonly NodeRef[]): Demand[] {
+  const moving = nodes.flatMap(({ id }) => snapshot.allocationsOn(id)).filter((each) => isService(each) && each.wanted);
+  const demands = [...groupBy(moving, (each) => groupKey(each.job, each.group))].flatMap(([key, allocations]) => {
+    const job = snapshot.job(allocations[0]?.job ?? '');
+    const group = groupOf(job, allocations[0]?.group ?? '');
+    return job && group && !job.stopped ? { key, job, group, allocations } : [];
+  });
+  const optional = (demand: Demand): number => Number(isListed(policy.allowUnplaced, demand.job));
+  const size = (demand: Demand): number => demand.allocations[0]?.memory ?? 0;
+  return demands.sort((a, b) => optional(a) - optional(b) || size(b) - size(a) || (a.key < b.key ? -1 : 1));
+}
+
+/** The free room of some nodes. */
+export class Room {
+  private readonly slots = new Map<string, Slot>();
+  private readonly areas = new Map<string, Area>();
+  private readonly used = new Set<Slot>();
+  private readonly free: { cpu: number; memory: number };
+
+  constructor(
+    private readonly snapshot: Snapshot,
+    nodes: Iterable<Node>,
+  ) {
+    for (const node of nodes) {
+      const taken = total(snapshot.allocationsOn(node.id));
+      this.slots.set(node.id, { node, cpu: node.cpu - taken.cpu, memory: node.memory - taken.memory, guests: [] });
+    }
+    this.free = total([...this.slots.values()]);
+  }
+
+  /** Places the work on all nodes but `closed`. It stays placed until `clear`. */
+  place(demands: readonly Demand[], closed: readonly NodeRef[] = []): Fit {
+    const shut = new Set(closed.flatMap(({ id }) => this.slots.get(id) ?? []));
+    const lost = total([...shut]);
+    const free = { cpu: this.free.cpu - lost.cpu, memory: this.free.memory - lost.memory };
+    const shortfalls = new Map<string, string>();
+    for (const demand of demands) {
+      const area = this.areaOf(demand.job);
+      const usable = (slot: Slot): boolean => !shut.has(slot) && !this.hasRival(slot, demand);
+      for (const allocation of demand.allocations) {
+        const slot = findSlot(area, allocation, usable);
+        if (!slot) {
+          shortfalls.set(demand.key, this.explain(demand, allocation, area, shut));
+          break;
+        }
+        slot.guests.push(allocation);
+        this.used.add(slot);
+        this.charge(slot, allocation, 1);
+      }
+    }
+    return { needed: total(demands.flatMap((demand) => demand.allocations)), free, shortfalls, judgedBy: 'estimate' };
+  }
+
+  clear(): void {
+    for (const slot of this.used) this.charge(slot, total(slot.guests.splice(0)), -1);
+    this.used.clear();
+  }
+
+  private charge(slot: Slot, size: Size, sign: number): void {
+    for (const account of [slot, this.free]) {
+      account.cpu -= sign * size.cpu;
+      account.memory -= sign * size.memory;
+    }
+  }
+
+  private hasRival(slot: Slot, { job, group }: Demand): boolean {
+    if (!group.distinctHosts) return false;
+    return [...this.snapshot.allocationsOn(slot.node.id), ...slot.guests].some(
+      (each) => each.job === job.key && each.wanted && (group.distinctHosts === 'job' || each.group === group.name),
+    );
+  }
+
+  private areaOf({ pool, datacenters }: Job): Area {
+    const key = JSON.stringify([pool, datacenters]);
+    const known = this.areas.get(key);
+    if (known) return known;
+    const slots = [...this.slots.values()].filter(
+      ({ node }) =>
+        (pool === 'all' || node.pool === pool) && datacenters.some((dc) => matchesGlob(dc, node.datacenter)),
+    );
+    const unused = slots.map((slot) => total([slot, ...slot.guests]));
+    const area = { slots, cursor: 0, cpu: most(unused, 'cpu'), memory: most(unused, 'memory') };
+    this.areas.set(key, area);
+    return area;
+  }
+
+  private explain(demand: Demand, size: Size, area: Area, shut: ReadonlySet<Slot>): string {
+    const open = area.slots.filter((slot) => !shut.has(slot));
+    if (open.length === 0) return 'no other node of its pool and datacenters is open';
+    const those = open.length === 1 ? 'the 1 open node has' : `the ${count(open.length, 'open node')} have`;
+    const left = (amount: string): string =>
+      `${those} at most ${amount} free${open.length > 1 ? ' each' : ''}` +
+      (open.some((slot) => slot.guests.length > 0) ? ', once the other moving work is placed' : '');
+    if (most(open, 'memory') < size.memory) return left(`${most(open, 'memory')} MB of memory`);
+    if (most(open, 'cpu') < size.cpu) return left(`${most(open, 'cpu')} MHz of CPU`);
+    if (demand.group.distinctHosts) return 'it has distinct_hosts, and every open node with room runs a copy already';
+    return `no open node has both ${size.cpu} MHz of CPU and ${size.memory} MB of memory free`;
+  }
+}
+
+/** The tightest of a few that fit, as the scheduler picks. The search goes on where the last one ended. */
+function findSlot(area: Area, size: Size, usable: (slot: Slot) => boolean): Slot | undefined {
+  if (size.cpu > area.cpu || size.memory > area.memory) return undefined;
+  const { slots } = area;
+  let best: Slot | undefined;
+  for (let seen = 0, found = 0; seen < slots.length && found < CANDIDATES; seen++) {
+    if (best && seen > LONGEST_SEARCH) break;
+    const slot = slots[area.cursor++ % slots.length];
+    if (!slot || slot.cpu < size.cpu || slot.memory < size.memory || !usable(slot)) continue;
+    found++;
+    if (!best || slot.memory < best.memory) best = slot;
+  }
+  return best;
+}

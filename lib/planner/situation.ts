@@ -1,0 +1,30 @@
+import type { Manifest } from '../manifest/manifest';
+import type { NodeRef, Size, Snapshot } from '../model/cluster';
+import type { Review } from '../model/plan';
+import type { Claim, Progress, Work } from '../model/progress';
+
+/** All that the planner knows. It reads nothing else, not even the time. */
+export interface Situation {
+  readonly manifest: Manifest;
+  readonly work: Work;
+  readonly snapshot: Snapshot;
+  /** The nodes that the selector matched, in order. */
+  readonly matched: readonly NodeRef[];
+  readonly progress: Progress;
+  readonly claimsOn: (nodeId: string) => readonly Claim[];
+  /** Each matched node's value of the policy's `topology`. */
+  readonly topology: ReadonlyMap<string, string>;
+  /** The reason of each node that somebody else has put in Consul maintenance. */
+  readonly inMaintenance: ReadonlyMap<string, string>;
+  readonly review?: Review;
+  /** A `drain` command, which shares its name with others and minds its own nodes only. */
+  readonly adhoc: boolean;
+  readonly urgent: boolean;
+  /** Set once the run is under way, with the nodes that it has dealt with. From then on nothing is tried twice. */
+  readonly settled?: ReadonlySet<string>;
+}
+
+/** What the maintenance job asks of a node. */
+export interface Needs extends Size {
+  readonly drivers: readonly string[];
+}

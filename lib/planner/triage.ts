@@ -1,0 +1,119 @@
+import { satisfies } from '../manifest/identity';
+import { isReady, type Node, type NodeRef } from '../model/cluster';
+import { naturalOrder } from '../model/collections';
+import type { SkippedNode } from '../model/plan';
+import { drainedByOthers, hasFailed, holds, isInFlight, isOut, sameWork, type NodeRecord } from '../model/progress';
+import { resolveBudget } from './rules';
+import type { Situation } from './situation';
+
+/** Every node of a run, in exactly one of its classes. */
+export interface Triage {
+  /** Begun by an earlier wave or attempt, so they go first. */
+  readonly held: NodeRef[];
+  readonly queue: NodeRef[];
+  readonly done: NodeRef[];
+  /** They wait for a person. */
+  readonly failed: NodeRecord[];
+  readonly skipped: SkippedNode[];
+  /** They match, but the reviewed plan did not have them. */
+  readonly joined: NodeRef[];
+  /** Nodes that use up the budget and that no wave of this run will return, with the run that holds each. */
+  readonly out: { readonly run: string; readonly record: NodeRecord }[];
+  readonly groupSize: number;
+  readonly budget: number;
+}
+
+export function triage(situation: Situation): Triage {
+  const { manifest, matched, progress, review, snapshot, settled } = situation;
+  const groupSize = groupSizeOf(situation);
+  const budget = resolveBudget(manifest.policy, groupSize);
+  const result: Triage = {
+    held: [],
+    queue: [],
+    done: [],
+    failed: [],
+    skipped: [],
+    joined: [],
+    out: [],
+    groupSize,
+    budget,
+  };
+  const matching = new Set(matched.map((node) => node.id));
+  const reviewed = review && new Set(review.nodes.map((node) => node.id));
+  const isDeadTwin = ({ id, name }: NodeRef): boolean =>
+    !isReady(snapshot.nodes.get(id)) && snapshot.nodesNamed(name).some(isReady);
+
+  for (const { id, name } of candidates(situation, matching)) {
+    const ref = { id, name };
+    const node = snapshot.nodes.get(id);
+    const record = progress.nodes.get(id);
+    const begun = isInFlight(record) || (record?.hold === 'wave' && record.state !== 'drained');
+    if (record && hasFailed(record) && !mayRetry(situation, record)) result.failed.push(record);
+    else if (isDone(situation, record, node)) result.done.push(ref);
+    else if (begun && (node || isInFlight(record)) && !settled?.has(id)) {
+      result.held.push(ref);
+      continue;
+    } else if (reviewed && !reviewed.has(id)) {
+      if (!isDeadTwin(ref)) result.joined.push(ref);
+    } else {
+      const reason = matching.has(id) || begun || !node ? obstacle(situation, node, record) : 'it no longer matches';
+      if (reason && !isDeadTwin(ref)) result.skipped.push({ ...ref, reason });
+      // A node that an earlier revision left out is the cheapest to do next.
+      else if (!reason && !settled?.has(id)) (isOut(record) ? result.held : result.queue).push(ref);
+      if (!reason && !settled?.has(id)) continue;
+    }
+    if (situation.urgent || !node) continue;
+    const holder = [{ run: manifest.name, record }, ...situation.claimsOn(id)].find((each) => isOut(each.record));
+    if (holder?.record) result.out.push({ run: holder.run, record: holder.record });
+  }
+  return result;
+}
+
+export function mayRetry({ manifest, work, adhoc, settled }: Situation, last: Pick<NodeRecord, 'work'>): boolean {
+  if (settled) return false;
+  return adhoc || !sameWork(last.work, work) || (manifest.kind === 'maintenance' && manifest.retryFailed);
+}
+
+function candidates({ matched, progress, review, adhoc }: Situation, matching: ReadonlySet<string>): NodeRef[] {
+  const others = new Map<string, NodeRef>();
+  for (const node of review?.nodes ?? []) others.set(node.id, node);
+  for (const record of adhoc ? [] : progress.nodes.values()) {
+    if (isInFlight(record) || hasFailed(record) || isOut(record)) others.set(record.id, record);
+  }
+  const unmatched = [...others.values()].filter((node) => !matching.has(node.id));
+  return [...matched, ...unmatched.sort((a, b) => naturalOrder(a.name, b.name))];
+}
+
+function groupSizeOf({ progress: { run }, work, matched, adhoc }: Situation): number {
+  const unfinished = run && !adhoc && sameWork(run.work, work) && !['done', 'aborted', 'released'].includes(run.status);
+  return unfinished ? run.groupSize : matched.length;
+}
+
+function isDone(situation: Situation, record: NodeRecord | undefined, node: Node | undefined): boolean {
+  const { manifest, work, adhoc, settled } = situation;
+  if (!record) return false;
+  if (manifest.kind === 'maintenance') return record.state === 'done' && satisfies(record.work, manifest, work);
+  if (record.state !== 'drained' || !holds(record)) return false;
+  // A drain command looks again, since it may have other flags than the last one.
+  return settled?.has(record.id) || (!adhoc && !node?.eligible);
+}
+
+/** Why a node cannot be taken now. */
+function obstacle(situation: Situation, node: Node | undefined, record: NodeRecord | undefined): string | undefined {
+  if (!node) return 'it has vanished';
+  if (node.status !== 'ready') return `it is ${node.status}`;
+  const claims = situation.claimsOn(node.id);
+  const claim = claims.find((each) => !each.passing);
+  if (situation.manifest.kind === 'drain') {
+    const emptying = !situation.urgent && claims.find((each) => each.record.urgent && isInFlight(each.record));
+    return emptying ? `the urgent drain ${emptying.run} has it` : undefined;
+  }
+  if (claim) return `the run ${claim.run} holds it`;
+  if (node.eligible) return undefined;
+  const ours = record?.hold ? record : claims[0]?.record;
+  if (!ours || ours.cordonedBefore || drainedByOthers(ours, node)) {
+    return node.draining ? 'somebody else is draining it' : 'somebody else has cordoned it';
+  }
+  // Parking would have to open it.
+  return situation.inMaintenance.has(node.id) && !record?.parked ? 'it is closed for Consul maintenance' : undefined;
+}
