@@ -1,5 +1,4 @@
 // What a run undoes when it stops early, and what `abort` undoes for it.
-import { eachAtOnce } from '../model/async';
 import { hasEnded, isMaintenanceWork, isReady, jobKey } from '../model/cluster';
 import { warning } from '../model/finding';
 import { hasFailed, holds, STAGES, type NodeRecord, type SurgeRecord } from '../model/progress';
