@@ -34,7 +34,7 @@ describe('lines for a pipeline', () => {
         '[01:05] wave 1/3 worker-1 script | hello',
     );
     expect(at(3725, { type: 'node', node: sampleReport().nodes[1]! })).toBe(
-      '[1:02:05] wave 1/3 worker-2: failed after 2m8s, 1 move: the job failed, exit code 100',
+      '[1:02:05] wave 1/3 worker-2: failed after 2m8s, 1 move (the job failed, exit code 100)',
     );
   });
 
@@ -80,6 +80,16 @@ describe('lines for a pipeline', () => {
     expect(at(32, { type: 'step', step: 'move', nodes: [node(2000)] })).toContain('worker-2000');
   });
 
+  test('repeat why a run is blocked only if the plan has scrolled away', () => {
+    const report = sampleReport();
+    const planned: EventBody = { type: 'planned', plan: samplePlan({ verdict: 'blocked', findings: report.findings }) };
+    const mentions = (...events: EventBody[]) =>
+      follow()
+        .at(0, ...events, { type: 'finished', report })
+        .split('mend it').length - 1;
+    expect([mentions(planned), mentions(planned, move)]).toEqual([1, 2]);
+  });
+
   test('close with the failed log, the remedy and the outcome', () => {
     expect(follow().at(131, { type: 'finished', report: sampleReport() })).toMatchSnapshot();
   });
@@ -92,12 +102,13 @@ describe('the live view', () => {
     const { progress, at } = follow({ live: true });
     at(0, ...firstWave, { type: 'node', node: { ...node(3), result: 'done' } });
     expect(at(5, move, wait)).toBe('');
+    at(6, ...[1, 2].map((n): EventBody => ({ type: 'waiting', subject: `worker-${n}`, reason: 'it is busy' })));
     at(10, { type: 'step', step: 'job', nodes: [node(1)] }, { type: 'log', node: node(1), task: 't', line: 'hello' });
     expect(render(liveFrame(progress.state, START + 12_000, screen)).split('\n')).toEqual([
       '',
       '⠋ █████▒▒▒▒▒▒▒▒▒▒··············· 1/6 nodes  wave 1/3  00:12',
       '  worker-1  running the job   2s  hello',
-      '  worker-2  moving work away  7s',
+      '  worker-2  moving work away  7s  it is busy',
       '  waiting 7s for prod/web: 2 of 3 are healthy',
     ]);
   });

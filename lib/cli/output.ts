@@ -34,11 +34,13 @@ export interface Output {
   readonly emit: (event: RunEvent) => void;
   /** Shows a plan ahead of the run, which then does not repeat it. */
   readonly preview: (plan: Plan) => void;
+  /** Starts the clock and the heartbeat, which otherwise wait for the first event. */
+  readonly start: () => void;
   readonly notice: (text: string) => void;
   readonly problem: (error: unknown) => void;
   /** Makes any text safe to print. */
   readonly clean: (text: string) => string;
-  /** Stops redrawing until the next event, as a question needs. */
+  /** Stops the heartbeat, and erases the live view. */
   readonly close: () => void;
 }
 
@@ -58,6 +60,10 @@ export function createOutput(options: OutputOptions = {}): Output {
 
   const show = (lines: readonly Line[]): void =>
     terminal.write(lines, live && timer ? liveFrame(progress.state, Date.now(), terminal.screen) : []);
+
+  const keepTicking = (): void => {
+    timer ??= setInterval(() => show(progress.tick(Date.now())), live ? REDRAW_MS : TICK_MS).unref();
+  };
 
   const close = (): void => {
     clearInterval(timer);
@@ -84,7 +90,7 @@ export function createOutput(options: OutputOptions = {}): Output {
   const emit = (raw: RunEvent): void => {
     const event = redactAll(raw);
     if (event.type === 'finished') close();
-    else timer ??= setInterval(() => show(progress.tick(Date.now())), live ? REDRAW_MS : TICK_MS).unref();
+    else keepTicking();
     if (events === '-') stdout.write(`${plainJson(event)}\n`);
     else if (events) save(appendFileSync, events, plainJson(event));
     const lines = progress.take(event);
@@ -95,6 +101,10 @@ export function createOutput(options: OutputOptions = {}): Output {
   return {
     emit,
     close,
+    start: () => {
+      progress.restart(Date.now());
+      keepTicking();
+    },
     preview: (plan) => show(progress.plan(redactAll(plan))),
     notice: (text) => show([toned('caution', text)]),
     clean: (text) => redact(plainText(text)),

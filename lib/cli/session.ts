@@ -69,6 +69,7 @@ export class Session {
   async act(operation: (services: Services) => Promise<RunReport>): Promise<number> {
     const { emit, close } = this.output;
     const wiring = wiringOf(this.target, this.options);
+    this.output.start();
     const report = await cancellable(this.output, (signal) =>
       withServices({ ...wiring, signal, emit }, operation),
     ).finally(close);

@@ -15,17 +15,27 @@ export interface Screen {
 /** The lines that a terminal redraws under the log. They fit the screen, since what scrolls away cannot be erased. */
 export function liveFrame(state: RunState, now: number, screen: Screen): Line[] {
   const age = (since: number): string => formatDuration(Math.floor(Math.max(0, now - since) / 1000) * 1000);
+  const nodes = [...state.inFlight.values()];
+  const names = new Set(nodes.map(({ node }) => node.name));
   const waits = firstOf(
-    [...state.waits.values()],
+    [...state.waits.values()].filter(({ subject }) => !names.has(subject)),
     MOST_WAITS,
-    ({ subject, reason, since }) => toned('caution', `  waiting ${age(since)} for ${subject}: ${reason}`),
+    ({ subject, reason, since }) => {
+      const head = `  waiting ${age(since)} for ${subject}:`;
+      const lines = head.length + reason.length + 1 < screen.columns ? [`${head} ${reason}`] : [head, `    ${reason}`];
+      return lines.map((line) => toned('caution', line));
+    },
     (left) => `  and for ${left} more`,
   );
-  const nodes = [...state.inFlight.values()];
   const room = Math.min(MOST_NODES, screen.rows - waits.length - 3);
   const rows =
     nodes.length <= room
-      ? nodes.map(({ node, step, since, lastLog }) => [node.name, STEPS[step], age(since), lastLog ?? ''])
+      ? nodes.map(({ node, step, since, lastLog }) => [
+          node.name,
+          STEPS[step],
+          age(since),
+          lastLog ?? state.waits.get(node.name)?.reason ?? '',
+        ])
       : [...groupBy(nodes, (each) => each.step)].map(([step, same]) => [
           count(same.length, 'node'),
           STEPS[step],

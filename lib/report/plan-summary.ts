@@ -73,11 +73,13 @@ export function factsOf(plan: Plan, effects: readonly Effect[]): [label: string,
     takesOut && `at most ${plan.maxUnavailable} out at once`,
   ];
   const cordon = plan.cordon.mode === 'group' ? 'the waiting nodes too' : 'one wave at a time';
+  const topology = plan.settings['policy.topology']?.replace(/^"|"$/g, '');
   const facts: [string, string | false | undefined][] = [
     ['why', plan.reasons.join('; ')],
     ['revision', plan.revision],
     ['nodes', plan.kind !== 'release' && plan.matched > 0 && nodes.filter(Boolean).join(', ')],
-    ['cordon', takesOut && (plan.cordon.why ? `${cordon} (${plan.cordon.why})` : cordon)],
+    ['waves', takesOut && topology && `each stays inside one ${topology}`],
+    ['cordon', takesOut && plan.waves.length > 1 && (plan.cordon.why ? `${cordon} (${plan.cordon.why})` : cordon)],
     ['impact', takesOut && impactOf(effects)],
   ];
   return facts.flatMap(([label, fact]) => (fact ? [[label, fact]] : []));

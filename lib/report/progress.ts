@@ -30,6 +30,8 @@ export class Progress {
   private lastLine: number;
   private lastRefill: number;
   private shownPlan?: string;
+  /** Whether anything has been logged under the plan. */
+  private logged = false;
 
   constructor(
     now: number,
@@ -39,11 +41,17 @@ export class Progress {
     this.lastLine = this.lastRefill = now;
   }
 
+  /** Sets the clock to zero, as after a question. */
+  restart(now: number): void {
+    this.state.startedAt = this.lastLine = this.lastRefill = now;
+  }
+
   /** Nothing if this very plan has been shown, as it has when somebody was asked about it. */
   plan(plan: Plan): Line[] {
     const text = planText(plan);
     if (text === this.shownPlan) return [];
     this.shownPlan = text;
+    this.logged = false;
     for (const finding of plan.findings) this.seen.add(keyOf(finding));
     return [...planLines(plan), ''];
   }
@@ -100,11 +108,8 @@ export class Progress {
 
   /** Why a run stopped is worth repeating, unless the plan just above has said it. */
   private summary(report: RunReport): Line[] {
-    const repeats = (finding: Finding): boolean => isRefusal(finding) && report.nodes.length > 0;
-    const findings = report.findings.filter(
-      (finding) => !this.seen.has(keyOf(finding)) || (repeats(finding) && report.outcome !== 'refused'),
-    );
-    return summaryLines({ ...report, findings });
+    const findings = report.findings.filter((each) => !this.seen.has(keyOf(each)) || (isRefusal(each) && this.logged));
+    return [...(this.logged ? [''] : []), ...summaryLines({ ...report, findings })];
   }
 
   private heartbeat(now: number): Line[] {
@@ -144,6 +149,7 @@ export class Progress {
   }
 
   private stamped(now: number, line: Line): Line {
+    this.logged = true;
     const { wave } = this.state;
     const text = `[${this.state.clock(now)}] ${wave ? `wave ${wave.number}/${wave.of} ` : ''}${textOf(line)}`;
     return typeof line === 'string' ? text : { ...line, text };
@@ -156,6 +162,6 @@ function nodeLine(node: NodeResult): Line {
   const took = tookOf(node);
   const moves = node.moves ? `, ${count(node.moves, 'move')}` : '';
   const remark = remarkOf(node);
-  const text = `${node.name}: ${resultOf(node)}${took && ` after ${took}`}${moves}${remark && `: ${remark}`}`;
+  const text = `${node.name}: ${resultOf(node)}${took && ` after ${took}`}${moves}${remark && ` (${remark})`}`;
   return toned(toneOf(node) ?? 'good', text);
 }

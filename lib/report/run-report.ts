@@ -1,4 +1,4 @@
-import { groupBy, sum } from '../model/collections';
+import { groupBy, naturalOrder, sum } from '../model/collections';
 import type { NodeResult, RunReport } from '../model/events';
 import { count, formatDuration } from '../model/words';
 import { columns, findingList, sections, toned, type Line, type Tone } from './lines';
@@ -49,7 +49,7 @@ const logLines = (node: NodeResult): string[] => (node.log ?? []).map((line) => 
 const timeOf = (ms: number): string => new Date(ms).toISOString().replace(/\.\d+Z$/, 'Z');
 
 const byResult = (nodes: readonly NodeResult[]): NodeResult[] =>
-  nodes.toSorted((a, b) => RESULTS.indexOf(a.result) - RESULTS.indexOf(b.result));
+  nodes.toSorted((a, b) => RESULTS.indexOf(a.result) - RESULTS.indexOf(b.result) || naturalOrder(a.name, b.name));
 
 function outcomeOf(report: RunReport): string {
   if (report.outcome === 'refused') return 'refused, nothing was changed';

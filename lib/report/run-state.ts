@@ -41,7 +41,7 @@ export class RunState {
   readonly failed = new Set<string>();
   private planned = 0;
 
-  constructor(readonly startedAt: number) {}
+  constructor(public startedAt: number) {}
 
   get total(): number {
     return Math.max(this.planned, this.ended.size + this.inFlight.size);

@@ -19,7 +19,10 @@ export function monitor(session: Session, name: string, nodes?: readonly NodeRef
       const found = (await status(services)).runs.find((each) => each.name === name);
       const held = (found?.nodes ?? []).filter((node) => node.hold && (wanted?.has(node.id) ?? true));
       const left = held.filter((node) => node.state !== 'drained');
-      const going = found?.run?.status === 'running' || found?.run?.status === 'grace';
+      const state = found?.run?.status;
+      // Drains of one name can overlap, and the first to end records it as done.
+      const going =
+        state === 'running' || state === 'grace' || (state === 'done' && left.some((node) => node.state === 'out'));
       if (going && !left.every(hasFailed)) {
         const reason = `${names(left)} not empty yet`;
         session.output.emit({ type: 'waiting', time: Date.now(), subject, reason });
