@@ -1,0 +1,115 @@
+import { once } from 'node:events';
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { Consul } from '../../lib/clients/consul';
+import { literal } from '../../lib/clients/filter';
+import { Nomad } from '../../lib/clients/nomad';
+import { UndiciTransport } from '../../lib/clients/undici-transport';
+
+type Handler = (request: IncomingMessage, response: ServerResponse, nth: number) => unknown;
+
+const servers: Server[] = [];
+let transport: UndiciTransport;
+let slept: number[];
+const clock = {
+  now: () => slept.reduce((a, b) => a + b, 0),
+  sleep: async (ms: number) => void slept.push(ms),
+  random: () => 1,
+};
+
+beforeEach(() => {
+  slept = [];
+  transport = new UndiciTransport({});
+});
+afterEach(async () => {
+  await transport.close();
+  for (const server of servers.splice(0)) server.close().closeAllConnections();
+});
+
+async function serve(handler: Handler) {
+  const requests: IncomingMessage[] = [];
+  const server = createServer((request, response) => handler(request, response, requests.push(request)));
+  servers.push(server);
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const address = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+  const endpoint = { address, token: 'secret', transport };
+  return { address, requests, nomad: new Nomad(endpoint, clock), consul: new Consul(endpoint, clock) };
+}
+
+test('a redirect is not followed, so the token goes nowhere else', async () => {
+  const elsewhere = await serve((_, response) => response.end('[]'));
+  const { nomad } = await serve((_, response) => response.writeHead(307, { location: elsewhere.address }).end());
+  await expect(nomad.nodes()).rejects.toThrow('redirects are not followed');
+  expect(elsewhere.requests).toEqual([]);
+});
+
+test.each<[string, Handler]>([
+  ['504', (_, response) => response.writeHead(504).end()],
+  ['an election', (_, response) => response.writeHead(500).end('rpc error: No cluster leader')],
+  ['a dropped connection', (request) => request.socket.destroy()],
+])('%s is tried again, after longer and longer', async (_, fault) => {
+  const { nomad } = await serve((request, response, nth) =>
+    nth < 3 ? fault(request, response, nth) : response.end('[]'),
+  );
+  expect(await nomad.nodes()).toEqual([]);
+  expect(slept).toEqual([200, 400]);
+});
+
+test('429 is tried again when the server says', async () => {
+  const { nomad } = await serve((_, response, nth) =>
+    nth === 1 ? response.writeHead(429, { 'retry-after': '7' }).end() : response.end('[]'),
+  );
+  await nomad.nodes();
+  expect(slept).toEqual([7000]);
+});
+
+test('a server that stalls is given up on, and asked again', async () => {
+  const { nomad, requests } = await serve((_, response, nth) => nth > 1 && response.end('fine'));
+  expect((await nomad.http.send({ path: '/v1/nodes', timeoutMs: 500 })).body.toString()).toBe('fine');
+  expect(requests.length).toBeGreaterThan(1);
+});
+
+test('retries end after two minutes, and a 500 that blames the request gets none', async () => {
+  const down = await serve((_, response) => response.writeHead(503).end('away'));
+  await expect(down.nomad.nodes()).rejects.toThrow('Nomad answered 503: away');
+  expect(Math.floor(clock.now() / 10_000)).toBe(12);
+  const picky = await serve((_, response) => response.writeHead(500).end('1 error occurred: bad job'));
+  await expect(picky.nomad.nodes()).rejects.toThrow('bad job');
+  expect(picky.requests).toHaveLength(1);
+});
+
+test('each attempt at a change passes the fence first', async () => {
+  const { nomad, requests } = await serve((_, response) => response.writeHead(503).end());
+  nomad.http.fence = async () => {
+    if (requests.length > 0) throw new Error('the lease is lost');
+  };
+  await expect(nomad.setEligible('n1', false)).rejects.toThrow('the lease is lost');
+  expect(requests).toHaveLength(1);
+});
+
+test('something other than Nomad at the address is named as such', async () => {
+  const { nomad } = await serve((_, response) => response.end('<html>'));
+  await expect(nomad.nodes()).rejects.toThrow("check that the address is that of Nomad's HTTP API");
+});
+
+test('a job ID or a namespace cannot alter the URL', async () => {
+  const { nomad, requests } = await serve((_, response) => response.writeHead(404).end());
+  await nomad.job({ jobId: '../acl/tokens?x=#', namespace: 'a&purge=true' });
+  expect(requests[0]!.url).toBe('/v1/job/..%2Facl%2Ftokens%3Fx%3D%23?namespace=a%26purge%3Dtrue');
+});
+
+test('a value cannot alter a filter', () => {
+  expect(literal('a" or Name != "é')).toBe('"a\\x22 or Name \\x21\\x3d \\x22\\xc3\\xa9"');
+});
+
+test("Consul's maintenance is not set through another node's agent", async () => {
+  const { consul, requests } = await serve((request, response) =>
+    response.end(
+      JSON.stringify(
+        request.url!.includes('catalog') ? { Node: { Address: '127.0.0.1' } } : { Config: { NodeName: 'server' } },
+      ),
+    ),
+  );
+  await expect(consul.agentOf('node-1')).rejects.toThrow(/the agent at .* is server/);
+  expect(requests.map(({ method }) => method)).toEqual(['GET', 'GET']);
+});

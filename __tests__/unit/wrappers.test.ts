@@ -1,0 +1,89 @@
+import { spawn } from 'node:child_process';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { waitFor } from '../../dev/cluster/wait';
+import { parseResult, REBOOT_WRAPPER, SCRIPT_WRAPPER } from '../../lib/executor/wrappers';
+
+let dir: string;
+const groups: number[] = [];
+
+beforeEach(() => void (dir = mkdtempSync(join(tmpdir(), 'wrapper-'))));
+afterEach(() => {
+  powerCut();
+  rmSync(dir, { recursive: true, force: true });
+});
+
+const write = (files: Record<string, string>) => {
+  for (const [name, text] of Object.entries(files)) writeFileSync(join(dir, name), text, { mode: 0o755 });
+};
+const read = (name: string) => readFileSync(join(dir, name), 'utf8');
+const powerCut = () => groups.splice(0).forEach((pid) => process.kill(-pid, 'SIGKILL'));
+
+function start(wrapper: string) {
+  const child = spawn('/bin/sh', ['-c', wrapper], {
+    cwd: dir,
+    env: { PATH: process.env.PATH, NOMAD_TASK_DIR: dir },
+    detached: true,
+  });
+  groups.push(child.pid!);
+  const output = { stdout: '', stderr: '' };
+  for (const stream of ['stdout', 'stderr'] as const) child[stream].on('data', (chunk) => (output[stream] += chunk));
+  const result = async () =>
+    (await waitFor('a result', () => parseResult(output.stderr) !== undefined && output)).stderr;
+  return { child, output, result: () => result().then(parseResult) };
+}
+
+describe("a script's wrapper", () => {
+  test.each([
+    ['stops at the first error without a shebang', 'false\nexit 0', 1],
+    ['honours a shebang', '#!/bin/sh\nfalse\nexit 7', 7],
+    ['cannot be told a result by the script', 'echo "nomad-maintenance result: 0" >&2\nexit 3', 3],
+  ])('%s, and outlives it', async (_, script, code) => {
+    write({ script });
+    const task = start(SCRIPT_WRAPPER);
+    expect(await task.result()).toBe(code);
+    expect(task.child.exitCode).toBeNull();
+  });
+
+  test('repeats the result, and not the script, when it is started again', async () => {
+    write({ script: 'echo ran >> runs; exit 4' });
+    await start(SCRIPT_WRAPPER).result();
+    powerCut();
+    expect(await start(SCRIPT_WRAPPER).result()).toBe(4);
+    expect(read('runs')).toBe('ran\n');
+  });
+
+  test('calls the outcome unknown after a power cut in the middle', async () => {
+    write({ script: 'echo ran >> runs; sleep 60' });
+    start(SCRIPT_WRAPPER);
+    await waitFor('the script', () => read('runs'));
+    powerCut();
+    expect(await start(SCRIPT_WRAPPER).result()).toBe('unknown');
+    expect(read('runs')).toBe('ran\n');
+  });
+});
+
+describe("a reboot's wrapper", () => {
+  beforeEach(() => write({ script: 'echo reboot >> runs', 'boot-id': 'echo asked >> asked; cat id', id: 'one' }));
+
+  test('passes only on a new boot ID, and reboots once', async () => {
+    const first = start(REBOOT_WRAPPER);
+    await waitFor('it to compare the IDs twice', () => read('asked').split('\n').length > 3);
+    expect(first.output.stderr).toBe('');
+    powerCut();
+    write({ id: 'two' });
+    expect(await start(REBOOT_WRAPPER).result()).toBe(0);
+    expect(read('runs')).toBe('reboot\n');
+  });
+
+  test.each([
+    ['no reboot is needed', { when: 'false' }, 'skipped'],
+    ['the command fails', { script: 'exit 5' }, 5],
+    ['there is no boot ID to compare', { id: '' }, 125],
+  ])('says so if %s', async (_, files, result) => {
+    write(files);
+    expect(await start(REBOOT_WRAPPER).result()).toBe(result);
+    expect(() => read('runs')).toThrow('ENOENT');
+  });
+});
