@@ -70,6 +70,14 @@ export class Consul {
     return address;
   }
 
+  /** Only a clear "no" counts, since not every version answers this question. */
+  async mayMaintain(node: string): Promise<boolean> {
+    const body = [{ Resource: 'node', Segment: node, Access: 'write' }];
+    const call = { method: 'POST', path: '/v1/internal/acl/authorize', body, once: true } as const;
+    const answer = await this.http.json(call, z.array(z.object({ Allow: z.boolean() }))).catch(() => undefined);
+    return answer?.[0]?.Allow ?? true;
+  }
+
   /** The reason of an agent's maintenance, if it is in any. */
   async agentMaintenance(address: string): Promise<string | undefined> {
     const checks = z.record(z.string(), check.pick({ Notes: true }));

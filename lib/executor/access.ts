@@ -6,7 +6,7 @@ import { JOURNAL_ROOT } from '../journal/formats';
 import { cannotList } from '../journal/journal';
 import { LEASE_PLACE } from '../journal/lease';
 import { eachAtOnce } from '../model/async';
-import { isReady, MAINTENANCE_JOB_PREFIX, type NodeRef } from '../model/cluster';
+import { isReady, jobKey, MAINTENANCE_JOB_PREFIX, type Allocation, type NodeRef } from '../model/cluster';
 import { groupBy, unique } from '../model/collections';
 import { Problem, refusal, type Finding } from '../model/finding';
 import { names } from '../model/words';
@@ -76,8 +76,8 @@ export async function checkWorkAccess(run: Run, nodes: readonly NodeRef[]): Prom
     const [sample] = samples.get(namespace) ?? [];
     if (!sample)
       needs.push([`submit-job in namespace "${namespace}"`, 'to run the job', probes.submitsJobs(namespace)]);
-    else
-      needs.push([`read-logs in namespace "${namespace}"`, "to learn the job's result", probes.readsLogsLike(sample)]);
+    else needs.push(readsLogs(probes, sample));
+    run.logsUnprobed = !sample;
     needs.push([
       `write and destroy on the variables ${gates}* in namespace "${namespace}"`,
       'to start the job',
@@ -85,6 +85,29 @@ export async function checkWorkAccess(run: Run, nodes: readonly NodeRef[]): Prom
     ]);
   }
   await demand(needs);
+}
+
+/** Logs can be probed only on an allocation, which the job's namespace may not have had before one was parked. */
+export async function checkLogAccess(run: Run, node: NodeRef): Promise<void> {
+  const { parked } = run.record(node) ?? {};
+  const [sample] = parked ? run.view.allocationsOf(jobKey(parked)) : [];
+  if (!sample || !run.logsUnprobed) return;
+  run.logsUnprobed = false;
+  await demand([readsLogs(new Probes(run.nomad.http), sample)]);
+}
+
+function readsLogs(probes: Probes, sample: Allocation): Need {
+  return [`read-logs in namespace "${sample.namespace}"`, "to learn the job's result", probes.readsLogsLike(sample)];
+}
+
+/** Tries the first node's agent, which shows a wrong port or a missing permission before anything has moved. */
+export async function checkConsulAccess({ consul, policy, view }: Run, nodes: readonly NodeRef[]): Promise<void> {
+  const first = nodes.find(({ id }) => view.nodes.get(id)?.eligible);
+  if (!consul || !policy.consulMaintenance || !first) return;
+  const name = (await view.refreshNode(first.id))?.Attributes[CONSUL_NAME_ATTRIBUTE];
+  if (!name) return;
+  await consul.consul.agentOf(name);
+  await demand([[`write on the Consul node "${name}"`, 'to set maintenance', consul.consul.mayMaintain(name)]]);
 }
 
 /** Consul hides what a token may not read, and hidden maintenance would read as none. */

@@ -47,6 +47,7 @@ export class Run extends Session {
   inMaintenance: ReadonlyMap<string, string> = new Map();
   jobspec?: JobDocument;
   groupSize = 0;
+  logsUnprobed = false;
   readonly waiting = new WaitingNodes(this);
   /** The groups that the plan showed to run short. */
   readonly expectedShort = new Set<string>();

@@ -53,6 +53,7 @@ export class Session {
   revision?: string;
   /** Ends the work in the background. */
   private readonly open = childController();
+  private readonly found = new Set<string>();
   private going: AbortController;
   private following?: Promise<void>;
 
@@ -166,7 +167,8 @@ export class Session {
   }
 
   find(finding: Finding): void {
-    if (this.findings.some((each) => each.code === finding.code && each.message === finding.message)) return;
+    if (this.found.has(finding.message)) return;
+    this.found.add(finding.message);
     this.findings.push(finding);
     if (finding.severity !== 'refusal') this.emit({ type: 'finding', finding });
   }

@@ -1,7 +1,7 @@
-import { eachAtOnce } from '../model/async';
+import { allOf, eachAtOnce } from '../model/async';
 import type { NodeRef } from '../model/cluster';
 import { Problem, refusal } from '../model/finding';
-import { hasFailed } from '../model/progress';
+import { hasFailed, type Debt } from '../model/progress';
 import { names } from '../model/words';
 import { failureFinding } from '../planner/standing';
 import { isParked } from './parking';
@@ -16,7 +16,7 @@ import { maintain } from './steps/maintain';
 import { move } from './steps/move';
 import { park, parkAhead } from './steps/park';
 import { giveBack } from './steps/return';
-import { settle } from './steps/settle';
+import { debtsTo, settle } from './steps/settle';
 
 const PARKING_TRIES = 3;
 const EMPTYING_ROUNDS = 10;
@@ -31,9 +31,7 @@ export async function runWave(run: Run, wave: Wave, next: readonly NodeRef[]): P
   haltOnFailures(run, wave);
   if (await grace(run, wave)) return;
   await evacuate(run, wave);
-  await eachAtOnce([...wave.nodes.map((node) => () => finish(run, wave, node)), () => parkAhead(run, next)], (task) =>
-    task(),
-  );
+  await allOf(finish(run, wave), parkAhead(run, next));
 }
 
 /** Opening a node to park on it may let work in, which must then go as well. */
@@ -69,7 +67,13 @@ async function parkLate(run: Run, wave: Wave, nodes: readonly NodeRef[]): Promis
   await eachAtOnce(nodes, ({ id }) => Promise.all([run.view.refreshNode(id), run.view.refreshAllocationsOn(id)]));
 }
 
-async function finish(run: Run, wave: Wave, node: NodeRef): Promise<void> {
+/** From here on, each node goes at its own pace. */
+async function finish(run: Run, wave: Wave): Promise<void> {
+  const systemJobs = await debtsTo(run, 'system');
+  await eachAtOnce(wave.nodes, (node) => finishNode(run, wave, node, systemJobs));
+}
+
+async function finishNode(run: Run, wave: Wave, node: NodeRef, systemJobs: readonly Debt[]): Promise<void> {
   const state = (): string | undefined => (run.settled?.has(node.id) ? undefined : run.record(node)?.state);
   if (state() === 'out') await startConsulMaintenance(run, node);
   if (run.manifest.kind === 'drain') {
@@ -77,7 +81,7 @@ async function finish(run: Run, wave: Wave, node: NodeRef): Promise<void> {
     return;
   }
   if (state() === 'out' || state() === 'running') await maintain(run, node, wave.nodes.length);
-  if (state() === 'returning') await giveBack(run, node);
+  if (state() === 'returning') await giveBack(run, node, systemJobs);
 }
 
 /** A failed hook must stop the wave before anything is evicted. */

@@ -9,6 +9,10 @@ export async function eachAtOnce<T, R>(items: Iterable<T>, task: (item: T) => Pr
   return results as R[];
 }
 
+export async function allOf(...tasks: Promise<unknown>[]): Promise<void> {
+  await eachAtOnce(tasks, (task) => task);
+}
+
 /** Shares one call of `read` among many callers. Each still gets a result that was read after it asked. */
 export function coalesce<T>(read: () => Promise<T>): () => Promise<T> {
   let running: Promise<unknown> = Promise.resolve();

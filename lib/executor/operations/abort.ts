@@ -1,7 +1,8 @@
+import { readLease } from '../../journal/lease';
 import { DRAIN_WORK } from '../../manifest/identity';
-import { eachAtOnce } from '../../model/async';
+import { childController, eachAtOnce } from '../../model/async';
 import type { RunReport } from '../../model/events';
-import { hasFailed } from '../../model/progress';
+import { hasFailed, sameWork } from '../../model/progress';
 import { recover } from '../recovery';
 import type { Services } from '../services';
 import { Session } from '../session';
@@ -17,17 +18,26 @@ export function abort(services: Services, name: string): Promise<RunReport> {
   const session = new Session(services, name);
   const { ledger, clock } = session;
   return session.operate(async () => {
-    await openRun(session);
-    const over = ledger.run === undefined || ledger.run.status === 'done' || ledger.run.status === 'released';
-    const unfinished = !over || releasable(ledger).length > 0 || ledger.surges.size > 0;
-    if (unfinished) await ledger.setAbort({ work: ledger.run?.work ?? DRAIN_WORK });
+    // A run takes the lease before it writes its first record.
+    const leased = (await readLease(session.nomad.variables))?.run === name;
+    await (leased ? session.journal.open(name) : openRun(session));
+    let unfinished = await raiseFlag(session);
     session.started = true;
 
     const unleased =
       ledger.run?.status === 'grace' ||
       releasable(ledger).some((record) => record.urgent && record.state !== 'drained');
     // A live holder winds down by itself, and a dead one's lease runs out.
-    await Promise.all([session.takeLease(name), unleased && clock.sleep(NOTICE_MS, session.signal)]);
+    const waiting = Promise.all([session.takeLease(name), unleased && clock.sleep(NOTICE_MS, session.signal)]);
+    const over = childController(session.signal);
+    void waiting.catch(() => undefined).then(() => over.abort());
+    // A holder that was still planning shows its work only later.
+    do {
+      await clock.sleep(NOTICE_MS / 3, over.signal);
+      await session.journal.refresh();
+      unfinished = (await raiseFlag(session)) || unfinished;
+    } while (!over.signal.aborted);
+    await waiting;
     await session.journal.refresh();
     await recover(session);
     if (!unfinished) {
@@ -52,4 +62,13 @@ export function abort(services: Services, name: string): Promise<RunReport> {
       await ledger.setRun({ ...ledger.run, status: 'aborted', message: undefined, updatedAt: clock.now() });
     return 'done';
   });
+}
+
+/** Gives whether there is anything to abort. */
+async function raiseFlag({ ledger }: Session): Promise<boolean> {
+  const over = ledger.run === undefined || ledger.run.status === 'done' || ledger.run.status === 'released';
+  const unfinished = !over || releasable(ledger).length > 0 || ledger.surges.size > 0;
+  const work = ledger.run?.work ?? DRAIN_WORK;
+  if (unfinished && !sameWork(ledger.abort?.work, work)) await ledger.setAbort({ work });
+  return unfinished;
 }

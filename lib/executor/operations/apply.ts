@@ -7,7 +7,7 @@ import { isRefusal, Problem } from '../../model/finding';
 import type { Plan } from '../../model/plan';
 import { hasFailed, holds, isInFlight, sameWork, type NodeRecord } from '../../model/progress';
 import { mayRetry, triage } from '../../planner/triage';
-import { checkSight, checkWorkAccess, checkWriteAccess } from '../access';
+import { checkConsulAccess, checkSight, checkWorkAccess, checkWriteAccess } from '../access';
 import { conclude, reportNodes } from '../conclusion';
 import { forecast } from '../forecast';
 import { takeTurn } from '../recovery';
@@ -60,6 +60,7 @@ async function carryOut(run: Run): Promise<Outcome> {
   }
   const nodes = plan.waves.flatMap((wave) => wave.nodes);
   if (limited) await checkWorkAccess(run, nodes);
+  await checkConsulAccess(run, nodes);
   run.signal.throwIfAborted();
   return conclude(run, async () => {
     if (idle) return 'done';

@@ -61,6 +61,7 @@ async function runHook(session: Session, hook: keyof Hooks, ref: NodeRef): Promi
       MAINTENANCE_NODE_META: JSON.stringify(node?.Meta ?? {}),
       MAINTENANCE_NODE_ATTRIBUTES: JSON.stringify(node?.Attributes ?? {}),
     };
+    await session.lease.fence();
     const limit = childController(signal);
     void session.clock.sleep(TIME_LIMIT_MS, limit.signal).then(() => limit.abort());
     const onLine = (line: string): void =>

@@ -3,6 +3,7 @@ import { eachAtOnce } from '../../model/async';
 import { isReady, jobKey, type NodeRef } from '../../model/cluster';
 import { Problem } from '../../model/finding';
 import { shellWord } from '../../model/words';
+import { checkLogAccess } from '../access';
 import { isAtWork, isParked, maintenanceOf, parkOn } from '../parking';
 import type { Run, Wave } from '../run';
 import { giveUp } from './cordon';
@@ -15,7 +16,7 @@ export async function park(run: Run, wave: Wave): Promise<void> {
   run.step('park', nodes);
   await run.waiting.exclusively(() =>
     eachAtOnce(nodes, async (node) => {
-      if ((await parkOn(run, node)) !== 'closed') return;
+      if ((await parkOn(run, node)) !== 'closed') return checkLogAccess(run, node);
       const ready = isReady(run.view.nodes.get(node.id));
       await giveUp(
         run,

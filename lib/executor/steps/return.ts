@@ -18,7 +18,7 @@ export const PASSED = { state: 'done', stage: undefined, resumeAt: undefined, tr
 const evaluators = new WeakMap<Run, Map<string, () => Promise<Evaluation | undefined>>>();
 
 /** Puts a node that has passed back into service. */
-export async function giveBack(run: Run, node: NodeRef): Promise<void> {
+export async function giveBack(run: Run, node: NodeRef, systemJobs: readonly Debt[]): Promise<void> {
   run.step('return', [node]);
   await unpark(run, node);
   if (maintenanceOf(run).keepIneligible && run.record(node)?.hold === 'wave') {
@@ -28,7 +28,7 @@ export async function giveBack(run: Run, node: NodeRef): Promise<void> {
       { result: 'done', message: 'kept out until it is released' },
     );
   }
-  if (await endHold(run, node)) await awaitSystemJobs(run, node);
+  if (await endHold(run, node)) await awaitSystemJobs(run, node, systemJobs);
   const failure = await afterReturn(run, node);
   if (failure) await run.failNode(node, { message: failure });
   else await run.finishNode(node, PASSED, { result: 'done' });
@@ -57,10 +57,9 @@ export async function recallSystemJobs(session: Session): Promise<void> {
   await eachAtOnce(system, (job) => session.nomad.evaluate(job));
 }
 
-async function awaitSystemJobs(run: Run, node: NodeRef): Promise<void> {
+async function awaitSystemJobs(run: Run, node: NodeRef, stopped: readonly Debt[]): Promise<void> {
   const { view, policy } = run;
-  await view.loadJobs(run.ownDebts().map((debt) => debt.job));
-  const debts = run.ownDebts().filter(({ job }) => view.job(job)?.type === 'system' && !view.job(job)?.stopped);
+  const debts = stopped.filter(({ job }) => view.job(job)?.stopped === false);
   if (debts.length === 0) return;
   const evaluations = await eachAtOnce(debts, ({ job }) => evaluate(run, job));
   const history = await view.refreshAllocationsOn(node.id);

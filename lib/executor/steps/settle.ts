@@ -11,7 +11,7 @@ export const HEALTH_REMEDY = 'see `nomad job status`; mend the job and run it ag
 
 /** Waits until every moved group is as healthy as it was, short of what the policy allows. */
 export async function settle(run: Run, wave: Wave): Promise<void> {
-  const debts = await serviceDebts(run);
+  const debts = await debtsTo(run, 'service');
   if (debts.length > 0) run.step('settle', run.emptying(wave));
   await run.together(debts, (debt) => repay(run, debt, wave.deadline, false));
 }
@@ -19,16 +19,17 @@ export async function settle(run: Run, wave: Wave): Promise<void> {
 /** Between waves. With `whole`, a job that ran short while its node was out must have all its copies back. */
 export async function clearDebts(run: Run, whole: boolean): Promise<void> {
   const deadline = run.clock.now() + run.policy.deadline;
-  await run.together(await serviceDebts(run), async (debt) => {
+  await run.together(await debtsTo(run, 'service'), async (debt) => {
     await repay(run, debt, deadline, whole);
     await run.ledger.clearDebt(debt);
   });
 }
 
-async function serviceDebts(run: Run): Promise<Debt[]> {
+/** A job that is gone counts as a service, and is owed nothing. */
+export async function debtsTo(run: Run, type: 'service' | 'system'): Promise<Debt[]> {
   const debts = run.ownDebts();
   await run.view.loadJobs(debts.map((debt) => debt.job));
-  return debts.filter((debt) => run.view.job(debt.job)?.type !== 'system');
+  return debts.filter((debt) => (run.view.job(debt.job)?.type === 'system') === (type === 'system'));
 }
 
 async function repay(run: Run, debt: Debt, deadline: number, whole: boolean): Promise<void> {
