@@ -2,6 +2,7 @@ import { type ClusterOptions, LocalCluster, sleep } from '../../dev/cluster';
 import { NOMAD_TESTED_VERSIONS } from '../../dev/toolchain';
 import { Workloads } from '../../dev/workloads';
 import { killCommands } from './cli-process';
+import { closeProxies } from './proxy';
 
 export { sleep, waitFor } from '../../dev/cluster';
 
@@ -31,6 +32,7 @@ export function useCluster(options: ClusterOptions = {}): Real {
   }, HOOK_TIMEOUT_MS);
   afterEach(async () => {
     await killCommands();
+    closeProxies();
     await work?.close();
   }, HOOK_TIMEOUT_MS);
   afterAll(() => cluster?.stop(), HOOK_TIMEOUT_MS);
