@@ -51,7 +51,7 @@ export class TestStack {
     // Relative paths in props are resolved against cdktf.json.
     const app = new App({ outdir: this.outdir, context: { cdktfJsonPath: join(this.dir, 'cdktf.json') } });
     const stack = new TerraformStack(app, this.name);
-    new LocalBackend(stack, { path: join(this.dir, 'terraform.tfstate') });
+    new LocalBackend(stack, { path: '../../../terraform.tfstate' });
     define(stack);
     app.synth();
     if (!this.initialized) exited(0, await this.spawn(['init', '-input=false']).done);

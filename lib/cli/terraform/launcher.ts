@@ -38,18 +38,11 @@ export async function asWorker(
   if (!process.connected) return 1;
   const cancel = new AbortController();
   const stop = (): void => cancel.abort();
-  // Nobody reads the output once Terraform has gone, which must not cut the clean-up short.
-  for (const stream of [process.stdout, process.stderr]) stream.on('error', () => undefined);
   process.on('disconnect', stop).on('SIGINT', stop).on('SIGTERM', stop).on('SIGHUP', stop);
 
   // A message sent before there is a listener could be lost, so the worker asks for it.
   const answer = once(process, 'message', { signal: cancel.signal });
   process.send?.('ready', (error: Error | null) => error && stop());
   const [variables] = (await answer) as [HookVariables];
-  try {
-    return await work(variables, cancel.signal);
-  } finally {
-    // An open channel would keep this process alive.
-    process.channel?.unref();
-  }
+  return work(variables, cancel.signal);
 }

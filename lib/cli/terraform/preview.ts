@@ -18,7 +18,7 @@ export async function runPreview(): Promise<number> {
     const findings = redactAll(findingsOf(error));
     return { ...unavailableTexts(findings, context, new Date()), ...packPayload({ verdict: 'refused', findings }) };
   });
-  await new Promise((written) => process.stdout.write(JSON.stringify(result), written));
+  process.stdout.write(JSON.stringify(result));
   return 0;
 }
 
