@@ -1,0 +1,65 @@
+// The same expectations on the simulator and on real Nomad, so that the simulator cannot drift into a flattering fake.
+import { LocalCluster, sleep } from '../../dev/cluster';
+import { Workloads } from '../../dev/workloads';
+import { Nomad } from '../../lib/clients/nomad';
+import { UndiciTransport } from '../../lib/clients/undici-transport';
+import { systemClock } from '../../lib/model/clock';
+import { NOMAD_VERSIONS } from '../support/real';
+import { agentRestart, parking, powerCut } from '../support/simulator/contract/parking';
+import { cordonedNode, listsAndProbes, surgeAndStop, variables } from '../support/simulator/contract/scheduling';
+import { NODES, simulate, type Case, type Stage } from '../support/simulator/contract/stage';
+
+const CASES: [string, Case][] = [
+  ['variables compare and swap, and have limits', variables],
+  ['node lists filter and page, and probes pass with ACLs off', listsAndProbes],
+  ['a canary is planned, promoted and reverted, and its health is a latch', surgeAndStop],
+  ['a cordoned node loses what is stopped or updated until it reopens', cordonedNode],
+  ['parked work waits at its gate through a drain, and reports in its log', parking],
+  ['a script outlives a restart of its agent', agentRestart],
+  ['a script that a power cut ended is not repeated', powerCut],
+];
+
+describe.each(NOMAD_VERSIONS)('Nomad %s', (nomadVersion) => {
+  describe('simulated', () => {
+    test.each(CASES)('%s', (_, play) => simulate(nomadVersion, play));
+  });
+
+  describe('real', () => {
+    const transport = new UndiciTransport({});
+    const outcomes = new Map<Case, PromiseSettledResult<void>>();
+    let cluster: LocalCluster | undefined;
+
+    // The cases mostly wait, so they run side by side, each on nodes of its own.
+    beforeAll(async () => {
+      // A restart must not outlast the heartbeat, however busy this machine is.
+      const serverConfig = 'server { heartbeat_grace = "2m" }';
+      cluster = await LocalCluster.start({ nomadVersion, clients: NODES, serverConfig });
+      const stage = stageOn(cluster, new Nomad({ address: cluster.address, transport }, systemClock));
+      const settled = await Promise.allSettled(CASES.map(([, play]) => play(stage)));
+      CASES.forEach(([, play], i) => outcomes.set(play, settled[i]!));
+    });
+    afterAll(() => Promise.all([transport.close(), cluster?.stop()]));
+
+    test.each(CASES)('%s', (_, play) => {
+      const outcome = outcomes.get(play);
+      if (outcome?.status === 'rejected') throw outcome.reason;
+      expect(outcome?.status).toBe('fulfilled');
+    });
+  });
+});
+
+function stageOn(cluster: LocalCluster, nomad: Nomad): Stage {
+  const work = new Workloads(cluster);
+  return {
+    legacy: cluster.nomadVersion.startsWith('1.6.'),
+    nomad,
+    api: cluster.api,
+    nodeId: (name) => cluster.client(name).id,
+    service: (id, options) => work.service(id, options),
+    system: (id, options) => work.system(id, options),
+    sicken: (job) => work.inject(job, 'sick'),
+    restartAgent: (name) => cluster.restartAgent(name, { graceful: false }),
+    powerCycle: (name) => cluster.powerCut(name).then(() => cluster.startAgent(name)),
+    sleep,
+  };
+}

@@ -1,0 +1,213 @@
+// Nodes that return, and nodes that break in the middle. The numbers are issues of hashicorp/nomad.
+import {
+  closedNodes,
+  expectClean,
+  homes,
+  maintenance,
+  MINUTE,
+  outcome,
+  ranOn,
+  record,
+  results,
+  SECOND,
+  simulation,
+  untilActs,
+  untilStep,
+} from '../support/simulator/cases';
+import { powerOff, powerOn, restartAgent, stopAgent } from '../support/simulator/hosts/machine';
+import { register } from '../support/simulator/nomad/jobs';
+import { OPERATOR } from '../support/simulator/state';
+import { service, system } from '../support/simulator/workloads';
+
+test('27495, 27529: system jobs that do not return by themselves are back before the next wave', async () => {
+  const sim = simulation();
+  const logs = sim.deploy(system('logs', { check: 'nomad', startDelay: 10 }));
+  sim.world.quirks.forgetsSystemJobs = true;
+  const [ready, evicted] = [record(sim, 'serving'), record(sim, 'eviction')];
+
+  expect(outcome(await sim.apply(maintenance('A B')))).toBe('done');
+
+  expect(homes(logs)).toEqual(['A', 'B', 'C']);
+  expect(evicted[1]!.at).toBeGreaterThan(ready[0]!.at);
+});
+
+test('7253: waiting nodes are opened as soon as a system job is updated', async () => {
+  const sim = simulation({ nodes: ['A', 'B', 'C', 'D'].map((name) => ({ name })) });
+  const logs = sim.deploy(system('logs'));
+  const run = sim.startApply(maintenance('A B C', { cordon: 'group' }, { job: { script: 'sleep 300' } }));
+  await untilActs(sim);
+  expect(closedNodes(sim)).toEqual(['A', 'B', 'C']);
+
+  register(sim.world, system('logs', { meta: { release: '2' } }), OPERATOR);
+  await sim.pass(5 * SECOND);
+
+  expect(homes(logs)).toEqual(['B', 'C', 'D']);
+  expect(outcome(await sim.finish(run))).toBe('done');
+});
+
+test("waiting nodes are opened when somebody's placement blocks", async () => {
+  const sim = simulation();
+  const run = sim.startApply(maintenance('A B', { cordon: 'group' }, { job: { script: 'sleep 300' } }));
+  await untilActs(sim);
+
+  const { job } = register(sim.world, service('new', { count: 2, distinctHosts: true }), OPERATOR);
+  await sim.pass(5 * SECOND);
+
+  expect(homes(job)).toEqual(['B', 'C']);
+  expect(outcome(await sim.finish(run))).toBe('done');
+});
+
+test('9998, 28008: an abort reopens a node only when its slow task has ended', async () => {
+  const sim = simulation();
+  const slow = sim.deploy(service('slow', { stopDelay: 25 }), ['A']);
+  const [ended, changes] = [record(sim, 'workload-end'), record(sim, 'eligibility')];
+  const run = sim.startApply(maintenance('A'));
+  await sim.until(() => [...slow.allocs][0]!.desired === 'stop');
+
+  expect(outcome(await sim.abort('patch'))).toBe('done');
+
+  expect((await sim.finish(run)).outcome).toBe('halted');
+  await expectClean(sim);
+  expect(changes.find(({ eligible }) => eligible)!.at).toBeGreaterThan(ended[0]!.at);
+});
+
+test('17134: a node whose script restarts an agent with drain_on_shutdown returns', async () => {
+  const sim = simulation({ nodes: [{ name: 'A', drainOnShutdownMs: 10 * SECOND }, { name: 'B' }] });
+
+  const report = await sim.apply(maintenance('A', {}, { job: { script: 'systemctl restart nomad; sleep 30' } }));
+
+  expect(outcome(report)).toBe('done');
+  expect(sim.world.acts).toMatchObject([{ outcome: 0 }]);
+  await expectClean(sim);
+});
+
+describe('723: a node that returns with a new ID', () => {
+  async function returnAs(twins: number) {
+    const sim = simulation();
+    const run = sim.startApply(maintenance('A', {}, { job: { script: 'true', reboot: { timeout: '5m' } } }));
+    await untilActs(sim, 2);
+    sim.world.node('A').host.rebootMs = Infinity;
+    await sim.pass(MINUTE);
+    for (let i = 0; i < twins; i++) sim.world.addNode({ name: 'A' });
+    return { sim, report: await sim.finish(run) };
+  }
+
+  test('is followed by its name, and not patched again', async () => {
+    const { sim, report } = await returnAs(1);
+
+    expect(outcome(report)).toBe('done');
+    expect(outcome(await sim.apply(maintenance('A', {}, { job: { script: 'true', reboot: { timeout: '5m' } } })))).toBe(
+      'done',
+    );
+    expect(ranOn(sim)).toEqual(['A']);
+    await expectClean(sim);
+  });
+
+  test('fails clearly if two have its name', async () => {
+    const { report } = await returnAs(2);
+
+    expect(outcome(report)).toMatch(/^halted: A .*name/);
+  });
+});
+
+describe('12469: a node that disconnects in the middle', () => {
+  test.each([
+    ['warn', 'done'],
+    ['fail', 'halted'],
+  ])('before its turn is skipped and listed, and with onSkipped %s the run is %s', async (onSkipped, ending) => {
+    const sim = simulation();
+    const run = sim.startApply(maintenance('*', { cordon: 'wave' }, { onSkipped, job: { script: 'sleep 60' } }));
+    await untilActs(sim);
+
+    stopAgent(sim.world, sim.world.node('C'));
+    const report = await sim.finish(run);
+
+    expect(report.outcome).toBe(ending);
+    expect(results(report)).toEqual({ A: 'done', B: 'done', C: 'skipped' });
+  });
+
+  test('after it has begun fails, and is held', async () => {
+    const sim = simulation();
+    sim.deploy(service('web', { stopDelay: 10 }), ['A']);
+    const run = sim.startApply(maintenance('A', { deadline: '5m' }));
+    await untilStep(sim, run, 'move');
+    await sim.pass(2 * SECOND);
+
+    stopAgent(sim.world, sim.world.node('A'));
+
+    expect(results(await sim.finish(run))).toEqual({ A: 'failed' });
+    expect(ranOn(sim)).toEqual([]);
+    expect(closedNodes(sim)).toEqual(['A']);
+  });
+});
+
+test('17395: each script runs once while agents restart and nodes join', async () => {
+  const sim = simulation();
+  const run = sim.startApply(maintenance('*', {}, { job: { script: 'sleep 20' } }));
+  await untilActs(sim);
+  await sim.pass(5 * SECOND);
+
+  restartAgent(sim.world, sim.world.node('A'));
+  restartAgent(sim.world, sim.world.node('B'));
+  sim.world.addNode({ name: 'D' });
+
+  expect(outcome(await sim.finish(run))).toBe('done');
+  await sim.apply(maintenance('*', {}, { job: { script: 'sleep 20' } }));
+  expect(ranOn(sim)).toEqual(['A', 'B', 'C', 'D']);
+});
+
+describe.each(['1.11.3', '1.6.3'])('a reboot on Nomad %s', (version) => {
+  const job = { script: 'true', reboot: {}, verify: 'true' };
+
+  test.each([10, 300])(
+    'of %d s counts only by a new boot ID, though the node reads as ready at first',
+    async (seconds) => {
+      const sim = simulation({ version, nodes: [{ name: 'A', rebootMs: seconds * SECOND }] });
+      sim.world.shutdownMs = MINUTE;
+      const boots: number[] = [];
+      sim.world.observers.push((fact) => void (fact.type === 'act-start' && boots.push(fact.act.node.host.boots)));
+
+      expect(outcome(await sim.apply(maintenance('A', {}, { job })))).toBe('done');
+
+      expect(sim.world.acts.map(({ stage }) => stage)).toEqual(['job', 'reboot', 'verify']);
+      expect(boots).toEqual([1, 1, 2]);
+      await expectClean(sim);
+    },
+  );
+
+  test('that never happens fails the node at its time-out', async () => {
+    const sim = simulation({ version });
+
+    const report = await sim.apply(
+      maintenance('A', {}, { job: { ...job, reboot: { command: 'true', timeout: '2m' } } }),
+    );
+
+    expect(outcome(report)).toMatch(/^halted: A .*new boot ID in 2m/);
+    expect(ranOn(sim, 'verify')).toEqual([]);
+    expect(closedNodes(sim)).toEqual(['A']);
+  });
+
+  test('that is not needed is left out', async () => {
+    const sim = simulation({ version });
+
+    expect(outcome(await sim.apply(maintenance('A', {}, { job: { ...job, reboot: { when: 'false' } } })))).toBe('done');
+
+    expect(sim.world.acts.map(({ stage }) => stage)).toEqual(['job', 'verify']);
+  });
+
+  test('that nobody announced leaves the outcome unknown, and the node held', async () => {
+    const sim = simulation({ version });
+    const manifest = maintenance('A B', {}, { job: { script: 'sleep 60' } });
+    const run = sim.startApply(manifest);
+    await untilActs(sim);
+
+    powerOff(sim.world, sim.world.node('A'));
+    await sim.pass(MINUTE);
+    powerOn(sim.world, sim.world.node('A'));
+
+    expect(results(await sim.finish(run))).toMatchObject({ A: 'unknown' });
+    expect(outcome(await sim.apply(manifest))).toMatch(/^halted: A has an unknown outcome/);
+    expect(ranOn(sim)).toEqual(['A']);
+    expect(closedNodes(sim)).toEqual(['A']);
+  });
+});

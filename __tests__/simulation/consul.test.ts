@@ -1,0 +1,123 @@
+import { consulSync } from '../../lib/executor/operations/consul-sync';
+import { policySchema } from '../../lib/manifest/policy';
+import {
+  closedNodes,
+  expectClean,
+  homes,
+  maintenance,
+  MINUTE,
+  outcome,
+  record,
+  SECOND,
+  simulation,
+  untilActs,
+} from '../support/simulator/cases';
+import { setMaintenance } from '../support/simulator/consul';
+import { setEligible } from '../support/simulator/nomad/nodes';
+import type { Simulation } from '../support/simulator/simulation';
+import { OPERATOR } from '../support/simulator/state';
+import { service } from '../support/simulator/workloads';
+
+async function operatorSets(sim: Simulation, reason: string | undefined, ...names: string[]) {
+  for (const name of names) setMaintenance(sim.world, sim.world.node(name), reason, OPERATOR);
+  await sim.pass(10 * SECOND);
+}
+
+describe('consulMaintenance', () => {
+  test('is on from when the node is empty until just before it reopens', async () => {
+    const sim = simulation({ consul: true });
+    sim.deploy(service('web', { check: 'consul', stopDelay: 5 }), ['A']);
+    const story: string[] = [];
+    sim.world.observers.push(
+      ({ type }) => void (/^(workload-end|maintenance|act-\w+|eligibility)$/.test(type) && story.push(type)),
+    );
+
+    expect(outcome(await sim.apply(maintenance('A', { consulMaintenance: true })))).toBe('done');
+
+    expect(story.slice(story.indexOf('workload-end'))).toEqual([
+      'workload-end',
+      'maintenance',
+      'act-start',
+      'act-end',
+      'maintenance',
+      'eligibility',
+    ]);
+  });
+
+  test("leaves an operator's that began during the run, and its node closed", async () => {
+    const sim = simulation({ consul: true });
+    const run = sim.startApply(maintenance('A', { consulMaintenance: true }, { job: { script: 'sleep 60' } }));
+    await untilActs(sim);
+    await operatorSets(sim, undefined, 'A');
+    await operatorSets(sim, 'disk swap', 'A');
+
+    await sim.finish(run);
+
+    expect([sim.world.node('A').host.maintenance, closedNodes(sim)]).toEqual(['disk swap', ['A']]);
+  });
+});
+
+describe('consul-sync', () => {
+  type Action = Parameters<typeof consulSync>[1]['action'];
+  const start = (sim: Simulation, action: Action, options = {}) =>
+    sim.start('consul-sync', (services) =>
+      consulSync(services, { action, watch: false, policy: policySchema.parse({}), ...options }),
+    );
+  const sync = async (...args: Parameters<typeof start>) => {
+    const report = await args[0].finish(start(...args));
+    await args[0].pass(5 * SECOND);
+    return outcome(report);
+  };
+
+  test('meta publishes maintenance, and takes it back', async () => {
+    const sim = simulation({ consul: true });
+    await operatorSets(sim, 'disk swap', 'A');
+
+    expect(await sync(sim, 'meta')).toBe('done');
+    expect([Object.keys(sim.world.node('A').meta), closedNodes(sim)]).toEqual([['consul_maintenance'], []]);
+
+    await operatorSets(sim, undefined, 'A');
+    expect(await sync(sim, 'meta')).toBe('done');
+    expect(sim.world.node('A').meta).toEqual({});
+  });
+
+  test('cordon undoes only its own cordons', async () => {
+    const sim = simulation({ consul: true });
+    setEligible(sim.world, sim.world.node('B'), false, OPERATOR);
+    await operatorSets(sim, 'disk swap', 'A', 'B');
+
+    expect(await sync(sim, 'cordon', { maxNodes: 2 })).toBe('done');
+    expect(closedNodes(sim)).toEqual(['A', 'B']);
+
+    await operatorSets(sim, undefined, 'A', 'B');
+    expect(await sync(sim, 'cordon', { maxNodes: 2 })).toBe('done');
+    expect(closedNodes(sim)).toEqual(['B']);
+  });
+
+  test('a mishap that puts every node in maintenance does not get past the cap', async () => {
+    const sim = simulation({ consul: true, nodes: 6 });
+    const changes = record(sim, 'eligibility');
+    await operatorSets(sim, 'oops', ...sim.world.machines.keys());
+
+    expect(await sync(sim, 'drain', { maxNodes: 2 })).toMatch(/^(halted|refused): .*\b6\b/);
+
+    expect(new Set(changes.map(({ node }) => node)).size).toBeLessThanOrEqual(2);
+  });
+
+  test('drain with --watch follows maintenance both ways, and holds no lease while idle', async () => {
+    const sim = simulation({ consul: true });
+    const web = sim.deploy(service('web', { check: 'consul' }), ['A']);
+    const watcher = start(sim, 'drain', { watch: true });
+    await sim.pass(MINUTE);
+
+    await operatorSets(sim, 'disk swap', 'A');
+    await sim.pass(MINUTE);
+    expect(homes(web)).not.toContain('A');
+    expect(closedNodes(sim)).toEqual(['A']);
+
+    await operatorSets(sim, undefined, 'A');
+    await expectClean(sim);
+    watcher.cancel();
+    expect(outcome(await sim.finish(watcher))).toBe('done');
+  });
+});

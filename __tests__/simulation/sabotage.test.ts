@@ -1,0 +1,148 @@
+// Each promise is broken on purpose, by lying to the executor or acting in its name, and its checker must notice.
+import { ApiAnswer } from '../support/simulator/api';
+import { drain, inject, maintenance, MINUTE, simulation, untilActs, untilStep } from '../support/simulator/cases';
+import { setMaintenance } from '../support/simulator/consul';
+import { powerOff, powerOn } from '../support/simulator/hosts/machine';
+import { register } from '../support/simulator/nomad/jobs';
+import { setEligible } from '../support/simulator/nomad/nodes';
+import type { Simulation } from '../support/simulator/simulation';
+import { OPERATOR } from '../support/simulator/state';
+import { service } from '../support/simulator/workloads';
+
+const caught = (sim: Simulation) => sim.checkers.violations.splice(0).map(({ promise, text }) => `${promise}: ${text}`);
+
+/** Changes every answer to the requests that match. */
+function lie(sim: Simulation, pattern: RegExp, rewrite: (text: string) => string) {
+  const answer = (real: ApiAnswer) => new ApiAnswer(real.status, rewrite(real.text), real.headers);
+  inject(sim, pattern, { applies: true, answer }, Infinity);
+}
+
+test('1: lists that hide a workload let a script run beside it', async () => {
+  const sim = simulation();
+  sim.deploy(service('hidden', { stopDelay: 20 }), ['A']);
+  sim.network.interceptors.push(({ path }) =>
+    path.endsWith('/drain') ? { answer: new ApiAnswer(200, '{}') } : undefined,
+  );
+  lie(sim, /allocations$/, (text) =>
+    JSON.stringify(JSON.parse(text).filter((each: { JobID: string }) => each.JobID !== 'hidden')),
+  );
+
+  await sim.apply(maintenance('A'));
+
+  expect(caught(sim)).toEqual(['1: the job stage runs on A beside default/hidden']);
+});
+
+test('2: a journal that is wiped makes the script run again', async () => {
+  const sim = simulation();
+  await sim.apply(maintenance('A'));
+  sim.world.store.variables.clear();
+
+  await sim.apply(maintenance('A'));
+
+  expect(caught(sim)).toEqual(['2: the job stage of patch starts a second time on A']);
+});
+
+test('2: a log that calls a failure a success gets the node reopened', async () => {
+  const sim = simulation();
+  lie(sim, /fs\/logs/, (text) => text.replace('result: 7', 'result: 0'));
+
+  await sim.apply(maintenance('A', {}, { job: { script: 'exit 7' } }));
+
+  expect(caught(sim)).toEqual(['2: patch#1 reopens A, where the job stage ended with 7']);
+});
+
+test('2: without its marker, a script that a power cut ended runs again', async () => {
+  const sim = simulation();
+  inject(sim, /^DELETE \/v1\/var\/nomad\/jobs\/.*script$/, { answer: new ApiAnswer(204, '') }, Infinity);
+  const run = sim.startApply(maintenance('A'));
+  await untilActs(sim);
+  powerOff(sim.world, sim.world.node('A'));
+  sim.world.acts[0]!.alloc.local.tasks[0]!.disk.started = false;
+  run.link.kill();
+
+  powerOn(sim.world, sim.world.node('A'));
+  await sim.pass(MINUTE);
+
+  expect(caught(sim)).toEqual(['2: the job stage of patch starts a second time on A']);
+});
+
+test('3: an uncordon that is swallowed puts too many nodes out', async () => {
+  const sim = simulation();
+  sim.network.interceptors.push(({ body }) =>
+    /"MarkEligible":true/.test(body ?? '') ? { answer: new ApiAnswer(200, '{}') } : undefined,
+  );
+  const run = sim.startApply(maintenance('A B', { cordon: 'wave' }));
+  await untilStep(sim, run, 'return');
+  await sim.pass(10_000);
+  run.link.kill();
+  sim.world.store.variables.clear();
+
+  await sim.apply(maintenance('B'));
+
+  expect(caught(sim)).toContain('3: patch has A,B out, and may have 1');
+});
+
+test('3: a false max_parallel takes a group too far down', async () => {
+  const sim = simulation();
+  sim.deploy(service('web', { count: 3 }), ['A', 'B', 'C']);
+  lie(sim, /^GET \/v1\/job\/web$/, (text) => text.replaceAll('"MaxParallel":1', '"MaxParallel":2'));
+  // A lie is no excuse, as a failed request would be.
+  sim.checkers.knownUntil = () => sim.world.time.now;
+
+  await sim.apply(drain('A B', { maxUnavailable: 2 }));
+
+  expect(caught(sim)).toEqual([
+    expect.stringMatching(/^3: retire#1 stops default\/web on [AB], which leaves 1 serving of the 2/),
+  ]);
+});
+
+test("4: a node that is shown as open loses an operator's cordon", async () => {
+  const sim = simulation();
+  setEligible(sim.world, sim.world.node('A'), false, OPERATOR);
+  await sim.pass(MINUTE);
+  lie(sim, /^GET \/v1\/nodes?(\/[^/]+)?$/, (text) => text.replaceAll('"ineligible"', '"eligible"'));
+  inject(sim, /event\/stream/, { answer: 'reset' }, Infinity);
+
+  await sim.apply(drain('A'));
+  await sim.release('retire');
+
+  expect(caught(sim)).toEqual(['4: retire#2 reopens A, which an operator had cordoned']);
+});
+
+test("4: a reason that is shown as ours ends an operator's Consul maintenance", async () => {
+  const sim = simulation({ consul: true });
+  const manifest = drain('A', { consulMaintenance: true });
+  await sim.apply(manifest);
+  setMaintenance(sim.world, sim.world.node('A'), undefined, OPERATOR);
+  setMaintenance(sim.world, sim.world.node('A'), 'disk swap', OPERATOR);
+  await sim.pass(MINUTE);
+  lie(sim, /agent\/checks|health\/state/, (text) => text.replace('disk swap', 'nomad-maintenance: retire'));
+
+  await sim.release('retire');
+
+  expect(caught(sim)).toEqual(['4: retire#2 ends the Consul maintenance "disk swap" of A']);
+});
+
+test("4: a restore without its condition overwrites the owner's deploy", async () => {
+  const sim = simulation();
+  const web = sim.deploy(service('web', { startDelay: 20, check: 'nomad' }), ['A']);
+  const run = sim.startApply(drain('A', { surge: 'all' }));
+  await sim.until(() => web.versions.length === 2);
+  register(sim.world, service('web', { meta: { release: '2' } }), OPERATOR);
+
+  sim.world.handle('POST', 'http://nomad.invalid/v1/job/web/revert', '{"JobVersion":0}', run.link.actor);
+
+  expect(caught(sim)).toEqual(["4: retire#1 undoes or alters the owner's default/web"]);
+});
+
+test('5: deletions that are swallowed are found left behind', async () => {
+  const sim = simulation();
+  inject(sim, /^DELETE \/v1\/(job|var\/nomad\/jobs)\//, { answer: new ApiAnswer(200, '{}') }, Infinity);
+  inject(sim, /^DELETE .*\/lease$/, { kills: true });
+
+  const run = sim.startApply(maintenance('A'));
+  await sim.until(() => run.over);
+
+  const expected = [/^the job default\/nomad-maintenance-/, /^the gate nomad\/jobs\//, /^the lease$/, /^a task on A$/];
+  expect(sim.checkers.leftovers()).toEqual(expect.arrayContaining(expected.map((each) => expect.stringMatching(each))));
+});

@@ -1,0 +1,34 @@
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
+import { PROJECT_ROOT } from '../../dev/toolchain';
+
+// In processes of their own: jest's sandbox makes the same code several times slower.
+async function simulate(...args: string[]) {
+  const command = ['--require', 'tsx/cjs', 'dev/simulate.ts', ...args];
+  const options = { cwd: PROJECT_ROOT, maxBuffer: 2 ** 26 };
+  return promisify(execFile)(process.execPath, command, options).catch((error) => {
+    throw new Error(`${error.stdout}${error.stderr}`);
+  });
+}
+
+test('300 seeds of clusters, policies and faults break no promise', async () => {
+  const halves = await Promise.all(['1', '151'].map((from) => simulate('--from', from, '--seeds', '150')));
+
+  for (const { stdout } of halves) {
+    expect(stdout).toMatch(/^150 seeds, .* 0 with a violation$/m);
+    // A generator that stopped reaching these would pass without testing them.
+    const steps = ['park', 'hook', 'grace', 'move', 'consul', 'job', 'reboot', 'verify', 'return'].map(
+      (step) => `step ${step}`,
+    );
+    for (const what of [...steps, 'killed', 'halted', 'paused', 'refused', 'eviction by promote']) {
+      expect(stdout).toContain(` ${what}: `);
+    }
+  }
+});
+
+test('a seed replays exactly', async () => {
+  const [first, second] = await Promise.all([simulate('--seed', '7'), simulate('--seed', '7')]);
+
+  expect(first.stdout).toContain('finished: done');
+  expect(second.stdout).toBe(first.stdout);
+});

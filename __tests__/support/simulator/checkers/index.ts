@@ -1,0 +1,101 @@
+import { contentOf } from '../spec';
+import { isAlive, isMaintenance, type Actor, type Alloc, type Fact, type Job } from '../state';
+import type { World } from '../world';
+import { checkAlone } from './alone';
+import { BudgetChecker } from './budget';
+import { checkFloor } from './floor';
+import { OnceChecker } from './once';
+import { RespectChecker } from './respect';
+import type { Order, Violation, Watch } from './rules';
+
+/** Checks run every second, and an answer may be a second old. */
+const REACTION_MS = 2500;
+
+/** Watches what truly happens in a world, and holds it to the five promises. */
+export class Checkers implements Watch {
+  readonly violations: Violation[] = [];
+  readonly orders: Order[] = [];
+  readonly once = new OnceChecker(this);
+  readonly respect = new RespectChecker(this);
+  readonly budget: BudgetChecker;
+  private readonly byActor = new Map<Actor, Order>();
+  private readonly byJob = new Map<Job, Order | undefined>();
+  private readonly troubles = new Map<Actor, { from: number; until: number }>();
+
+  constructor(private readonly world: World) {
+    this.budget = new BudgetChecker(this, world);
+    const checks = [
+      checkAlone(this),
+      this.once.observe,
+      this.budget.observe,
+      checkFloor(this, world),
+      this.respect.observe,
+    ];
+    world.observers.push((fact) => this.observe(fact), ...checks);
+  }
+
+  /** A process without a manifest, such as `abort`, is held to that of the run it acts on. */
+  noteProcess(actor: Actor, order?: Order): void {
+    const inherited = order ?? this.orders.findLast(({ manifest }) => manifest.name === actor.run);
+    if (inherited) this.byActor.set(actor, inherited);
+    if (!order) return;
+    this.orders.push(order);
+    this.budget.noteOrder(order);
+    if (order.manifest.retryFailed) this.once.ask(order.manifest.name, this.once.troubled(order.manifest.name));
+  }
+
+  now(): number {
+    return this.world.time.now;
+  }
+
+  orderOf(actor: Actor): Order | undefined {
+    return this.byActor.get(actor);
+  }
+
+  orderBehind(alloc: Alloc): Order | undefined {
+    return this.byJob.get(alloc.job);
+  }
+
+  knownUntil(actor: Actor): number {
+    const trouble = this.troubles.get(actor);
+    return (trouble && trouble.until + REACTION_MS > this.now() ? trouble.from : this.now()) - REACTION_MS;
+  }
+
+  report(promise: Violation['promise'], text: string): void {
+    this.violations.push({ promise, text });
+    this.world.note(`VIOLATION of promise ${promise}: ${text}`);
+  }
+
+  /** Promise 5: what a run that is over has left behind. */
+  leftovers(): string[] {
+    const { store, machines } = this.world;
+    const left: string[] = [];
+    for (const job of store.jobs.values()) {
+      const [spec] = job.versions;
+      const meant = this.respect.intended.get(job);
+      if (spec && isMaintenance(spec)) left.push(`the job ${job.key}`);
+      else if (spec && meant && contentOf(spec) !== contentOf(meant)) left.push(`an edit of ${job.key}`);
+    }
+    for (const { path } of store.variables.values()) {
+      if (path.startsWith('nomad/jobs/')) left.push(`the gate ${path}`);
+      if (path === 'nomad-maintenance/lease') left.push('the lease');
+    }
+    for (const node of machines.values()) {
+      if (node.purged) continue;
+      if (!node.eligible && !this.respect.cordons.has(node)) left.push(`a cordon on ${node.name}`);
+      if (node.drain?.by.run) left.push(`a drain on ${node.name}`);
+      if (node.host.maintenance?.startsWith('nomad-maintenance')) left.push(`Consul maintenance on ${node.name}`);
+      if ([...node.host.runs].some((alloc) => isMaintenance(alloc.spec) && isAlive(alloc)))
+        left.push(`a task on ${node.name}`);
+    }
+    return left;
+  }
+
+  private observe(fact: Fact): void {
+    if (fact.type === 'job' && fact.how === 'register') this.byJob.set(fact.job, this.orderOf(fact.by));
+    if (fact.type !== 'trouble') return;
+    const known = this.troubles.get(fact.by);
+    const from = known && known.until + REACTION_MS > this.now() ? known.from : this.now();
+    this.troubles.set(fact.by, { from, until: Math.max(known?.until ?? 0, this.now() + fact.forMs) });
+  }
+}

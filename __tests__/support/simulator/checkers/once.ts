@@ -1,0 +1,63 @@
+import type { Act, Fact, Node } from '../state';
+import type { Watch } from './rules';
+
+/** Promise 2: no task is started twice on a node unasked, and a node whose outcome is bad or unknown is held. */
+export class OnceChecker {
+  /** By node name: the run, and the work, of each start since a person last asked for another try. */
+  private readonly started = new Map<string, Map<string, string>>();
+  private readonly latest = new Map<string, { act: Act; run: string; boots: number; forgiven?: boolean }>();
+
+  constructor(private readonly watch: Watch) {}
+
+  /** `retry`, `release` or `retryFailed`, for these nodes or all. */
+  ask(run: string, names?: readonly string[]): void {
+    for (const name of names ?? this.started.keys()) {
+      const starts = this.started.get(name);
+      for (const [work, owner] of starts ?? []) if (owner === run) starts?.delete(work);
+      const latest = this.latest.get(name);
+      if (latest?.run === run) latest.forgiven = true;
+    }
+  }
+
+  /** The nodes on which a run's latest task did not end well. */
+  troubled(run: string): string[] {
+    return [...this.latest].flatMap(([name, { act, ...rest }]) => (rest.run === run && act.outcome !== 0 ? name : []));
+  }
+
+  readonly observe = (fact: Fact): void => {
+    if (fact.type === 'act-start') this.noteStart(fact.act);
+    if (fact.type === 'eligibility' && fact.eligible && fact.changed && fact.by.run) {
+      const objection = this.objection(fact.node);
+      if (objection) this.watch.report(2, `${fact.by.name} reopens ${fact.node.name}, where ${objection}`);
+    }
+  };
+
+  private noteStart(act: Act): void {
+    const { node, stage } = act;
+    const { name: run = '', job } = this.watch.orderBehind(act.alloc)?.manifest ?? {};
+    const work = JSON.stringify([run, act.revision, job, stage]);
+    const starts = this.started.get(node.name) ?? new Map<string, string>();
+    if (starts.has(work)) this.watch.report(2, `the ${stage} stage of ${run} starts a second time on ${node.name}`);
+    this.started.set(node.name, starts.set(work, run));
+    this.latest.set(node.name, { act, run, boots: node.host.boots });
+  }
+
+  private objection(node: Node): string | undefined {
+    const latest = this.latest.get(node.name);
+    if (!latest) return undefined;
+    const { stage, outcome } = latest.act;
+    if (outcome === undefined) return `the ${stage} stage still runs`;
+    if (
+      latest.forgiven ||
+      this.watch.orders.findLast(({ manifest }) => manifest.name === latest.run)?.manifest.revision !==
+        (latest.act.revision || undefined)
+    ) {
+      return undefined;
+    }
+    if (stage === 'reboot')
+      return node === latest.act.node && node.host.boots === latest.boots
+        ? 'the machine has not yet rebooted'
+        : undefined;
+    return outcome === 0 ? undefined : `the ${stage} stage ended with ${outcome}`;
+  }
+}

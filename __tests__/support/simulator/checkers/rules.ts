@@ -1,0 +1,75 @@
+// The checkers share no code with lib/. They read a manifest as its author wrote it, by the documented meaning.
+import type { Actor, Alloc, Node } from '../state';
+
+export interface RawManifest {
+  readonly version: 1;
+  readonly kind: 'maintenance' | 'drain';
+  readonly name: string;
+  readonly nodes: {
+    readonly names?: readonly string[];
+    readonly meta?: Record<string, string>;
+    readonly [key: string]: unknown;
+  };
+  readonly policy?: {
+    readonly maxUnavailable?: number | string;
+    readonly force?: boolean;
+    readonly deadline?: string;
+    readonly onDeadline?: string;
+    readonly ignoreSystemJobs?: boolean | readonly string[];
+    readonly allowUnplaced?: readonly string[];
+    readonly ignoreUnhealthy?: readonly string[];
+    readonly [key: string]: unknown;
+  };
+  readonly job?: Record<string, unknown>;
+  readonly revision?: string;
+  readonly retryFailed?: boolean;
+  readonly [key: string]: unknown;
+}
+
+/** What a process of the executor was asked to do. */
+export interface Order {
+  readonly manifest: RawManifest;
+  readonly urgent: boolean;
+  readonly seesConsul: boolean;
+  readonly at: number;
+}
+
+export interface Violation {
+  readonly promise: 1 | 2 | 3 | 4 | 5;
+  readonly text: string;
+}
+
+/** What each checker is given. */
+export interface Watch {
+  now(): number;
+  orderOf(actor: Actor): Order | undefined;
+  /** The order under which a maintenance job was registered. */
+  orderBehind(alloc: Alloc): Order | undefined;
+  readonly orders: readonly Order[];
+  /** Nobody can act on what happened a moment ago. Gives the time up to which this process must know. */
+  knownUntil(actor: Actor): number;
+  report(promise: Violation['promise'], text: string): void;
+}
+
+function globMatches(pattern: string, text: string): boolean {
+  return new RegExp(`^${pattern.replace(/[.+?^${}()|[\]\\]/g, '\\$&').replaceAll('*', '.*')}$`).test(text);
+}
+
+export const named = (patterns: readonly string[] | undefined, { spec, job }: Alloc): boolean =>
+  (patterns ?? []).some((pattern) => globMatches(pattern, spec.ID) || globMatches(pattern, job.key));
+
+export function isExempt({ policy }: RawManifest, alloc: Alloc): boolean {
+  const ignored = policy?.ignoreSystemJobs ?? false;
+  return alloc.spec.Type === 'system' && (typeof ignored === 'boolean' ? ignored : named(ignored, alloc));
+}
+
+/** It knows `names` and `meta`, and takes other criteria to match. */
+export function selects({ nodes }: RawManifest, node: Node): boolean {
+  const byName = nodes.names?.some((pattern) => globMatches(pattern, node.name)) ?? true;
+  return byName && Object.entries(nodes.meta ?? {}).every(([key, value]) => node.meta[key] === value);
+}
+
+export function toMillis(duration: string): number {
+  const unit: Record<string, number> = { s: 1000, m: 60_000, h: 3_600_000 };
+  return [...duration.matchAll(/(\d+)([smh])/g)].reduce((ms, [, n, name]) => ms + Number(n) * unit[name!]!, 0);
+}

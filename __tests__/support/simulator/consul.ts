@@ -1,0 +1,72 @@
+// Consul: one agent on each node, and a catalog that follows them after a moment.
+import type { ApiRequest, Route } from './api';
+import { compileFilter } from './filter';
+import { isPassing } from './hosts/health';
+import { checksOf } from './spec';
+import { isAlive, type Actor, type Node } from './state';
+import type { World } from './world';
+
+const MAINTENANCE = { CheckID: '_node_maintenance', Name: 'Node Maintenance Mode', Status: 'critical', ServiceID: '' };
+
+/** A second enable keeps the first reason, and a disable ends anybody's. */
+export function setMaintenance(world: World, node: Node, reason: string | undefined, by: Actor): void {
+  const { host } = node;
+  const before = host.maintenance;
+  host.maintenance = reason === undefined ? undefined : (before ?? reason);
+  world.tell({ type: 'maintenance', node, reason: host.maintenance, before, by });
+  world.time.after(world.delay('catalog'), () => {
+    if (host.maintenance === undefined) world.catalogMaintenance.delete(node.name);
+    else world.catalogMaintenance.set(node.name, host.maintenance);
+  });
+}
+
+export function consulRoutes(world: World): Route[] {
+  const critical = ({ query }: ApiRequest): unknown => {
+    const checks: unknown[] = [...world.catalogMaintenance].map(([Node, Notes]) => ({ ...MAINTENANCE, Node, Notes }));
+    for (const { name: Node, host } of world.machines.values()) {
+      const failing = { Node, Notes: '', Status: 'critical' };
+      if (!host.powered) checks.push({ ...failing, CheckID: 'serfHealth', Name: 'Serf Health Status', ServiceID: '' });
+      for (const alloc of host.runs) {
+        if (!isAlive(alloc) || isPassing(alloc) || alloc.desired === 'stop') continue;
+        for (const { name, service } of checksOf(alloc.group).filter((check) => check.provider === 'consul')) {
+          const ServiceID = `_nomad-task-${alloc.id}-group-${alloc.group.Name}-${service}-http`;
+          checks.push({ ...failing, CheckID: `_nomad-check-${alloc.id}`, Name: name, ServiceID });
+        }
+      }
+    }
+    const filter = query.get('filter');
+    return filter ? checks.filter(compileFilter(filter, false)) : checks;
+  };
+  const services = (): unknown => {
+    const groups = [...world.store.jobs.values()].flatMap((job) => job.versions[0]?.TaskGroups ?? []);
+    const names = groups.flatMap(checksOf).flatMap((check) => (check.provider === 'consul' ? check.service : []));
+    return Object.fromEntries(['consul', ...names].map((name) => [name, []]));
+  };
+  const entry = ({ name, host }: Node): unknown => ({ Node: name, Address: host.address });
+  const agentChecks = ({ host }: ApiRequest): unknown => {
+    const Notes = world.nodeAt(host)?.host.maintenance;
+    return Notes === undefined ? {} : { _node_maintenance: { ...MAINTENANCE, Notes } };
+  };
+  const change = ({ host, query, by }: ApiRequest): void => {
+    const node = world.nodeAt(host);
+    if (!node) throw new Error('The Consul server was put into maintenance');
+    setMaintenance(world, node, query.get('enable') === 'true' ? (query.get('reason') ?? 'no reason') : undefined, by);
+  };
+  return [
+    ['GET', /^\/v1\/health\/state\/critical$/, critical],
+    ['GET', /^\/v1\/catalog\/nodes$/, () => [{ Node: 'consul-server' }, ...[...world.machines.values()].map(entry)]],
+    ['GET', /^\/v1\/catalog\/services$/, services],
+    [
+      'GET',
+      /^\/v1\/catalog\/node\/(.+)$/,
+      (_, name) => (world.machines.has(name) ? { Node: entry(world.node(name)) } : null),
+    ],
+    [
+      'GET',
+      /^\/v1\/agent\/self$/,
+      ({ host }) => ({ Config: { NodeName: world.nodeAt(host)?.name ?? 'consul-server' } }),
+    ],
+    ['GET', /^\/v1\/agent\/checks$/, agentChecks],
+    ['WRITE', /^\/v1\/agent\/maintenance$/, change],
+  ];
+}

@@ -1,0 +1,82 @@
+// What a contract case may do, on real Nomad and on the simulator alike.
+import type { Api } from '../../../../dev/cluster/api';
+import { ApiError } from '../../../../dev/cluster/api';
+import type { JobOptions, Job } from '../../../../dev/workloads-jobs';
+import { Nomad } from '../../../../lib/clients/nomad';
+import { setSick } from '../hosts/health';
+import { powerOff, powerOn, startAgent, stopAgent } from '../hosts/machine';
+import { Link, Network } from '../network';
+import { OPERATOR } from '../state';
+import { service, system } from '../workloads';
+import { NOMAD_ADDRESS, World } from '../world';
+
+/** Each case has a datacenter to itself, so that on a real cluster they can all run at once. */
+export const NODES = ['surge-1', 'surge-2', 'park-1', 'restart-1', 'reboot-1', 'system-1'].map((name) => ({
+  name,
+  datacenter: name.split('-')[0]!,
+  meta: (name === 'park-1' ? { 'odd.key': '/a "b" é' } : {}) as Record<string, string>,
+}));
+
+export interface Stage {
+  /** Whether it is Nomad 1.6. */
+  readonly legacy: boolean;
+  /** The product's client, so that the cases also show that it can read the answers. */
+  readonly nomad: Nomad;
+  readonly api: Api;
+  nodeId(name: string): string;
+  service(id: string, options: JobOptions): Job;
+  system(id: string, options: JobOptions): Job;
+  sicken(job: string): void;
+  restartAgent(name: string): Promise<void>;
+  /** Cuts the power, and starts the machine again. */
+  powerCycle(name: string): Promise<void>;
+  sleep(ms: number): Promise<void>;
+}
+
+export type Case = (stage: Stage) => Promise<void>;
+
+/** Repeats assertions until they pass, for up to half a minute of the stage's time. */
+export async function soon<T>(stage: Stage, check: () => Promise<T>): Promise<T> {
+  for (let tries = 0; ; tries++) {
+    try {
+      return await check();
+    } catch (error) {
+      if (tries === 200) throw error;
+    }
+    await stage.sleep(150);
+  }
+}
+
+export async function simulate(version: string, play: Case): Promise<void> {
+  const world = new World({ version });
+  for (const node of NODES) world.addNode(node);
+  const link = new Link(new Network(world), OPERATOR);
+  const api: Api = async (path, body, method = body === undefined ? 'GET' : 'PUT') => {
+    const request = { url: NOMAD_ADDRESS + path, headers: {}, body: JSON.stringify(body), timeoutMs: 30_000 };
+    const answer = await link.send({ ...request, method: method as 'GET' });
+    if (answer.status >= 300) throw new ApiError(answer.status, `${method} ${path}: ${answer.status} ${answer.body}`);
+    return JSON.parse(answer.body.toString() || '""');
+  };
+  const cycle = (off: typeof powerOff, on: typeof powerOn) => async (name: string) => {
+    off(world, world.node(name));
+    await link.sleep(2000);
+    on(world, world.node(name));
+  };
+  const played = play({
+    legacy: world.legacy,
+    nomad: new Nomad({ address: NOMAD_ADDRESS, transport: link }, link),
+    api,
+    nodeId: (name) => world.node(name).id,
+    service,
+    system,
+    sicken: (job) => world.store.jobs.get(`default/${job}`)?.allocs.forEach((alloc) => setSick(world, alloc, true)),
+    restartAgent: cycle(stopAgent, startAgent),
+    powerCycle: cycle(powerOff, powerOn),
+    sleep: (ms) => link.sleep(ms),
+  });
+  let over = false;
+  const end = (): boolean => (over = true);
+  played.then(end, end);
+  if (!(await world.time.until(() => over, 3_600_000))) throw new Error('The case did not end');
+  await played;
+}

@@ -1,0 +1,80 @@
+// What can happen to a machine and its agent.
+import { heartbeat, missHeartbeat, setDrain } from '../nomad/nodes';
+import { NOMAD, type Node } from '../state';
+import type { World } from '../world';
+import { exit, signal } from './programs';
+import { addEvent, advance, flush } from './runner';
+
+/** Its tasks run on. The servers notice only when its heartbeat is overdue. */
+export function stopAgent(world: World, node: Node, how: 'down' | 'frozen' = 'down'): void {
+  const { host } = node;
+  if (host.agent === 'up') host.cancelHeartbeat = world.time.after(world.heartbeatMs, () => missHeartbeat(world, node));
+  host.agent = how;
+  world.note(`the agent of ${node.name} is ${how}`);
+}
+
+export function startAgent(world: World, node: Node): void {
+  const { host } = node;
+  if (host.agent === 'up' || !host.powered) return;
+  host.cancelHeartbeat?.();
+  const restarted = host.agent === 'down';
+  host.agent = 'up';
+  world.note(`the agent of ${node.name} is up`);
+  for (const task of restarted ? [...host.runs].flatMap((alloc) => alloc.local.tasks) : []) {
+    // Each task must pass its templates again before the agent watches it or starts it.
+    Object.assign(task, { rendered: false, blockedOn: undefined });
+    if (task.state !== 'running' || task.process || task.exit !== undefined) continue;
+    addEvent(task, 'Failed Restoring Task', 'failed to restore task; will not run until server is contacted');
+    task.state = 'pending';
+  }
+  heartbeat(world, node);
+  for (const alloc of [...host.runs]) advance(world, alloc);
+  flush(world, node);
+}
+
+export function powerOff(world: World, node: Node): void {
+  stopAgent(world, node);
+  node.host.powered = false;
+  world.note(`${node.name} is off`);
+  for (const alloc of node.host.runs) for (const task of alloc.local.tasks) exit(world, alloc, task);
+}
+
+export function powerOn(world: World, node: Node): void {
+  if (node.host.powered) return;
+  node.host.powered = true;
+  node.host.boots++;
+  startAgent(world, node);
+}
+
+/** An agent with `drain_on_shutdown` first replaces any drain by its own, and waits a while for that to end. */
+function shutDownAgent(world: World, node: Node, then: () => void): void {
+  const deadlineMs = node.host.drainOnShutdownMs;
+  if (deadlineMs === undefined) return then();
+  setDrain(world, node, { DrainSpec: { Deadline: deadlineMs * 1e6 }, Meta: { message: 'shutting down' } }, NOMAD);
+  const giveUpAt = world.time.now + deadlineMs + 5000;
+  const poll = (): unknown => (node.drain && world.time.now < giveUpAt ? world.time.after(1000, poll) : then());
+  poll();
+}
+
+export function restartAgent(world: World, node: Node, downMs = 3000): void {
+  shutDownAgent(world, node, () => {
+    stopAgent(world, node);
+    world.time.after(downMs, () => startAgent(world, node));
+  });
+}
+
+/** For some seconds the node still reads as ready, and the shutdown may end tasks while the agent watches them. */
+export function reboot(world: World, node: Node): void {
+  const { host } = node;
+  world.time.after(world.shutdownMs, () => {
+    if (world.quirks.shutdownSignalsTasks) {
+      for (const alloc of [...host.runs]) for (const task of alloc.local.tasks) signal(world, alloc, task);
+    }
+    shutDownAgent(world, node, () =>
+      world.time.after(500, () => {
+        powerOff(world, node);
+        world.time.after(host.rebootMs, () => powerOn(world, node));
+      }),
+    );
+  });
+}

@@ -1,0 +1,144 @@
+// What runs inside tasks: workloads, the executor's wrappers, and a few commands of the shell.
+import { millis } from '../spec';
+import { isMaintenance, type Alloc, type Node, type Process, type Task } from '../state';
+import type { World } from '../world';
+import { reboot, restartAgent } from './machine';
+import { advance } from './runner';
+
+interface Running {
+  readonly world: World;
+  readonly alloc: Alloc;
+  readonly task: Task;
+  readonly process: Process;
+}
+
+/** Workloads take their timing from the same variables as those of `dev/workloads`. */
+const seconds = (task: Task, name: string, otherwise = 0): number => Number(task.spec.Env?.[name] ?? otherwise) * 1000;
+
+function fileOf(task: Task, name: string): string | undefined {
+  const template = task.spec.Templates?.find((each) => each.DestPath === `local/${name}`);
+  const encoded = /"([^"]*)" \| base64Decode/.exec(template?.EmbeddedTmpl ?? '')?.[1];
+  return encoded && Buffer.from(encoded, 'base64').toString();
+}
+
+/** Nothing happens in a process that has died meanwhile. */
+function later({ world, task, process }: Running, ms: number, action: () => void): void {
+  world.time.after(ms, () => task.process === process && action());
+}
+
+export function launch(world: World, alloc: Alloc, task: Task): void {
+  const running = { world, alloc, task, process: (task.process = {}) };
+  if (fileOf(task, 'wrapper')) return later(running, world.delay('client'), () => wrapper(running));
+  if (isMaintenance(alloc.spec)) beginAct(running, task.spec.Name);
+  else {
+    alloc.local.sick ||= world.startsSick(alloc);
+    world.tell({ type: 'workload-start', alloc });
+    later(running, seconds(task, 'START_SECONDS'), () => {
+      alloc.local.ready = true;
+      world.tell({ type: 'serving', alloc });
+      advance(world, alloc);
+    });
+  }
+  if (alloc.spec.Type.endsWith('batch') && !task.spec.Lifecycle?.Sidecar) {
+    later(running, seconds(task, 'RUN_SECONDS', 1), () => {
+      const code = Number(task.spec.Env?.EXIT_CODE ?? 0);
+      endAct(running, code);
+      exit(world, alloc, task, code);
+    });
+  }
+}
+
+/** The agent's signal, and after `kill_timeout` its SIGKILL. */
+export function terminate(world: World, alloc: Alloc, task: Task): void {
+  const { ShutdownDelay, KillTimeout = 5e9 } = task.spec;
+  const lingers = millis(ShutdownDelay) + Math.min(seconds(task, 'STOP_SECONDS'), millis(KillTimeout));
+  later({ world, alloc, task, process: task.process! }, lingers, () => signal(world, alloc, task));
+}
+
+/** A wrapper that has given its result ends cleanly. */
+export function signal(world: World, alloc: Alloc, task: Task): void {
+  exit(world, alloc, task, /result:/.test(task.stderr) ? 0 : 143);
+}
+
+/** With no code, it vanishes with its machine. */
+export function exit(world: World, alloc: Alloc, task: Task, code?: number): void {
+  const { process } = task;
+  if (!process) return;
+  endAct({ world, alloc, task, process }, 'cut off');
+  Object.assign(task, { process: undefined, exit: code });
+  if (!isMaintenance(alloc.spec)) {
+    if (!task.killing && alloc.local.ready) alloc.local.brokeAt = world.time.now;
+    alloc.local.ready = false;
+    world.tell({ type: 'workload-end', alloc });
+  }
+  advance(world, alloc);
+}
+
+function beginAct({ world, alloc, task, process }: Running, stage: string): void {
+  const revision = task.spec.Env?.MAINTENANCE_REVISION ?? '';
+  process.act = { node: alloc.node, alloc, stage, revision, startedAt: world.time.now };
+  world.acts.push(process.act);
+  world.tell({ type: 'act-start', act: process.act });
+}
+
+function endAct({ world, process }: Running, outcome: number | 'cut off'): void {
+  const { act } = process;
+  if (!act) return;
+  process.act = undefined;
+  world.tell({ type: 'act-end', act: Object.assign(act, { outcome, endedAt: world.time.now }) });
+}
+
+/** The two programs of `lib/executor/wrappers.ts`. The contract tests hold this to what the real ones do. */
+function wrapper(running: Running): void {
+  const { world, alloc, task } = running;
+  const { disk } = task;
+  const { host } = alloc.node;
+  const say = (result: string): void => void (task.stderr += `\nnomad-maintenance result: ${result}\n`);
+  const finish = (result: number | string): void => say((disk.result = String(result)));
+  const act = (stage: string, then: (code: number) => void): void => {
+    const script = world.scriptOn(alloc.node, stage) ?? fileOf(task, 'script') ?? '';
+    beginAct(running, stage);
+    shell(running, script, (code) => {
+      endAct(running, code);
+      then(code);
+    });
+  };
+
+  if (disk.result !== undefined) return say(disk.result);
+  if (!fileOf(task, 'boot-id')) {
+    if (disk.started) return say('unknown');
+    disk.started = true;
+    return act(task.spec.Name.endsWith('verify') ? 'verify' : 'job', finish);
+  }
+  if (disk.bootBefore !== undefined) return void (disk.bootBefore !== host.boots && finish(0));
+  shell(running, world.scriptOn(alloc.node, 'when') ?? fileOf(task, 'when') ?? 'true', (needless) => {
+    if (needless) return finish('skipped');
+    disk.bootBefore = host.boots;
+    act('reboot', (code) => code > 0 && code <= 128 && finish(code));
+  });
+}
+
+/** Runs commands that are separated by `;` or line ends, and stops at the first that fails. */
+function shell(running: Running, script: string, done: (code: number) => void): void {
+  const commands = script.split(/[;\n]/).map((line) => line.trim());
+  const step = (): void => {
+    const command = commands.shift();
+    if (command === undefined) return done(0);
+    const [word, ...rest] = command.split(' ');
+    if (word === 'exit' || word === 'false') return done(Number(rest[0] ?? 1));
+    if (word === 'echo') running.task.stdout += `${rest.join(' ')}\n`;
+    else if (word !== 'sleep') instantly(running.world, running.alloc.node, command);
+    later(running, word === 'sleep' ? Number(rest[0]) * 1000 : 1, step);
+  };
+  step();
+}
+
+function instantly(world: World, node: Node, command: string): void {
+  const meta = /^nomad node meta apply (\S+)=(\S+)$/.exec(command);
+  if (meta) world.setMeta(node, { [meta[1]!]: meta[2]! });
+  else if (command === 'systemctl reboot') reboot(world, node);
+  else if (command === 'systemctl restart nomad') restartAgent(world, node);
+  else if (command !== '' && command !== 'true' && !command.startsWith('#')) {
+    throw new Error(`The simulator's shell has no command "${command}"`);
+  }
+}

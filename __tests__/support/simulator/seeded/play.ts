@@ -1,0 +1,191 @@
+// One seed: a run under faults, then what an operator would do once they have stopped, then an inspection.
+import type { RunReport } from '../../../../lib/model/events';
+import { selects, type RawManifest, type Violation } from '../checkers/rules';
+import { isPassing } from '../hosts/health';
+import { register } from '../nomad/jobs';
+import { setDrain } from '../nomad/nodes';
+import { evaluate } from '../nomad/scheduler';
+import type { Simulation } from '../simulation';
+import { isAlive, isTerminal, OPERATOR } from '../state';
+import { buildManifest, buildSimulation } from './build';
+import type { Scenario } from './scenario';
+import { Storm } from './storm';
+
+const MINUTE_MS = 60_000;
+/** Far beyond the deadlines and time-outs of any scenario. */
+const HANG_MS = 90 * MINUTE_MS;
+
+export interface Played {
+  readonly violations: Violation[];
+  readonly requests: number;
+  /** What the seed came to exercise, for judging the generator. */
+  readonly reached: string[];
+}
+
+export async function play(scenario: Scenario, seed: number, trace?: (line: string) => void): Promise<Played> {
+  const sim = buildSimulation(scenario, seed, trace);
+  const manifest = buildManifest(scenario);
+  const storm = new Storm(sim, scenario, manifest);
+  const reached = new Set<string>();
+  sim.listeners.push((event, { link }) => {
+    if (event.type === 'step') reached.add(`step ${event.step}`);
+    if (event.type !== 'finished') return;
+    reached.add(event.report.outcome);
+    const crash = event.report.findings.find(({ code }) => code === 'internal-error');
+    if (crash)
+      sim.checkers.report(5, `${link.actor.name} has an internal error: ${crash.message} ${crash.details?.[0]}`);
+  });
+  sim.world.observers.push(
+    (fact) => void (fact.type === 'eviction' && fact.by.run && reached.add(`eviction by ${fact.how}`)),
+  );
+
+  try {
+    // A pipeline tries again after a kill, until it runs out of faults or gives up.
+    for (let tries = scenario.executorFaults.length + (scenario.ending === 'resume' ? 1 : 0); tries >= 0; tries--) {
+      const process = sim.startApply(manifest);
+      await sim.until(() => process.over, HANG_MS);
+      if (process.link.dead) reached.add('killed');
+      if (process.outcome?.status === 'fulfilled' && process.outcome.value.outcome === 'done') break;
+      if (scenario.ending === 'abort') break;
+    }
+    await sim.until(() => sim.processes.every(({ over }) => over), HANG_MS);
+    storm.end();
+    await recover(sim, scenario, storm, manifest);
+    await inspect(sim, storm, isGentle(scenario) || !scenario.quirks.forgetsSystemJobs);
+  } catch (error) {
+    sim.checkers.report(
+      5,
+      error instanceof Error ? (error.stack ?? error.message).split('\n', 3).join('\n') : String(error),
+    );
+  }
+  return { violations: sim.checkers.violations, requests: sim.network.exchanges.length, reached: [...reached] };
+}
+
+/** Whether only the executor and its network were hurt, so that the same command must need no help. */
+function isGentle({ failing, edits, hostFaults, rivals, job, workers }: Scenario): boolean {
+  const cutsOff = workers.some((each) => each.drainsOnShutdown) && (job.reboot || job.form === 'restarts agent');
+  return failing.length + edits.length + hostFaults.length + rivals.length === 0 && !cutsOff;
+}
+
+async function recover(sim: Simulation, scenario: Scenario, storm: Storm, manifest: RawManifest): Promise<void> {
+  const gentle = isGentle(scenario);
+  if (!gentle) await letSettle(sim);
+  for (const rival of storm.rivals) await giveUp(sim, rival, false);
+  if (scenario.ending === 'abort') return giveUp(sim, manifest, gentle);
+
+  let report = await applyThroughPauses(sim, manifest);
+  if (report.outcome !== 'done') {
+    const failed = report.nodes
+      .filter(({ result }) => result === 'failed' || result === 'unknown')
+      .map(({ name }) => name);
+    const lacksRoom = report.findings.some(({ code }) => code === 'no-room') || scenario.spares < 2;
+    if (gentle && (failed.length > 0 || !lacksRoom))
+      sim.checkers.report(5, `the same command does not resume: ${summary(report)}`);
+    for (let i = 1; i <= 5; i++) sim.world.addNode({ name: `added-${i}` });
+    for (const job of sim.world.store.systemJobs) evaluate(sim.world, job);
+    await letSettle(sim);
+    if (failed.length > 0 || storm.aborted) await sim.retry(manifest.name, failed.length > 0 ? failed : undefined);
+    report = await applyThroughPauses(sim, manifest);
+  }
+  if (report.outcome !== 'done')
+    return sim.checkers.report(5, `with room and a retry it still does not finish: ${summary(report)}`);
+  checkWorkIsDone(sim, manifest, report);
+  // This ends a drain, and any hold on a node that was in somebody else's Consul maintenance.
+  if (manifest.kind === 'drain') await expectDone(sim, 'release', sim.release(manifest.name, { lenient: true }));
+}
+
+async function applyThroughPauses(sim: Simulation, manifest: RawManifest): Promise<RunReport> {
+  for (let pauses = 0; ; pauses++) {
+    const report = await sim.finish(sim.startApply(manifest), HANG_MS);
+    if (report.outcome !== 'paused' || pauses === 10) return report;
+  }
+}
+
+/** `abort` leaves failed nodes and running scripts, and a finished drain's holds, to `release`. */
+async function giveUp(sim: Simulation, { name, kind }: RawManifest, gentle: boolean): Promise<void> {
+  const known = (await sim.status()).runs.find((run) => run.name === name);
+  if (!known && !(await sim.status()).lease) return;
+  const aborted = await sim.abort(name);
+  const mayHold =
+    kind === 'drain' || known?.nodes.some(({ state }) => ['running', 'failed', 'unknown'].includes(state));
+  if (gentle && !mayHold) {
+    await sim.pass(MINUTE_MS);
+    for (const left of sim.checkers.leftovers()) sim.checkers.report(5, `abort (${summary(aborted)}) leaves ${left}`);
+  }
+  await sim.pass(4 * MINUTE_MS);
+  await expectDone(sim, 'release', sim.release(name, { lenient: true }));
+}
+
+/** Machines come back, deployments end, and owners deploy again whatever failed. */
+async function letSettle(sim: Simulation): Promise<void> {
+  const { world, checkers } = sim;
+  await sim.pass(11 * MINUTE_MS);
+  for (const [job, meant] of checkers.respect.intended) {
+    const spoilt = [...job.allocs].some((alloc) => !isTerminal(alloc) && alloc.healthy === false);
+    const failed = [...job.allocs].some((alloc) => alloc.desired === 'run' && alloc.status === 'failed');
+    if (spoilt || failed || job.deployment?.status === 'failed')
+      register(world, { ...meant, Meta: { release: `mended ${world.time.now}` } }, OPERATOR);
+  }
+  await sim.pass(2 * MINUTE_MS);
+}
+
+function checkWorkIsDone(sim: Simulation, manifest: RawManifest, report: RunReport): void {
+  const { world, checkers } = sim;
+  const skipped = report.nodes.filter(({ result }) => result === 'skipped').map(({ name }) => name);
+  const { jobspec, reboot, verify } = manifest.job ?? {};
+  const stages = [
+    ...(jobspec ? ['fetch', 'install', 'tidy'] : ['job']),
+    ...(reboot ? ['reboot'] : []),
+    ...(verify ? ['verify'] : []),
+  ];
+  for (const node of world.machines.values()) {
+    if (!selects(manifest, node) || skipped.includes(node.name)) continue;
+    if (manifest.kind === 'drain') {
+      const busy = [...node.host.runs].find((alloc) => alloc.spec.Type !== 'system' && isAlive(alloc));
+      if (busy || node.eligible)
+        checkers.report(5, `the drain is done, but ${node.name} ${busy ? `runs ${busy.job.key}` : 'is open'}`);
+      continue;
+    }
+    const acts = world.acts.filter(
+      (act) => act.node === node && checkers.orderBehind(act.alloc)?.manifest === manifest,
+    );
+    const missing = stages.find(
+      (stage) => !acts.some((act) => act.stage === stage && (act.outcome === 0 || stage === 'reboot')),
+    );
+    if (missing) checkers.report(5, `the run is done, but ${node.name} never passed the ${missing} stage`);
+  }
+}
+
+async function inspect(sim: Simulation, storm: Storm, systemJobsReturn: boolean): Promise<void> {
+  const { world, checkers } = sim;
+  if (checkers.violations.length > 0) return;
+  for (const node of storm.closed) setDrain(world, node, { MarkEligible: true }, OPERATOR);
+  await sim.pass(2 * MINUTE_MS);
+  for (const left of checkers.leftovers()) checkers.report(5, `left behind: ${left}`);
+  for (const { link, outcome } of sim.processes) {
+    if (outcome && !link.dead && link.handles > 0)
+      checkers.report(5, `${link.actor.name} has ended, but a timer or a stream keeps it alive`);
+  }
+  for (const [job, meant] of checkers.respect.intended) {
+    const lacking = world.store.open.find((node) => ![...node.host.runs].some((alloc) => alloc.job === job));
+    if (meant.Type === 'system' && lacking && systemJobsReturn && !job.blocked)
+      checkers.report(5, `${job.key} is not back on ${lacking.name}`);
+    if (meant.Type !== 'service' || job.blocked || job.deployment?.status === 'failed') continue;
+    const serving = [...job.allocs].filter((alloc) => !isTerminal(alloc) && isPassing(alloc)).length;
+    const wanted = meant.TaskGroups.reduce((sum, group) => sum + group.Count, 0);
+    if (serving < wanted) checkers.report(5, `${job.key} ends with ${serving} of ${wanted} serving`);
+  }
+}
+
+async function expectDone(sim: Simulation, what: string, running: Promise<RunReport>): Promise<void> {
+  const report = await running;
+  if (report.outcome !== 'done')
+    sim.checkers.report(5, `${what} of ${report.name} does not finish: ${summary(report)}`);
+}
+
+function summary({ outcome, findings }: RunReport): string {
+  const reasons = findings
+    .filter(({ severity }) => severity === 'refusal')
+    .map(({ code, message }) => `${code}: ${message}`);
+  return [outcome, ...reasons].join('; ');
+}

@@ -1,0 +1,138 @@
+// Everything that a seed decides: a cluster, a run, and what goes wrong.
+import fc from 'fast-check';
+
+const int = (min: number, max: number) => fc.integer({ min, max });
+/** `usual` comes up `weight` times as often as each of the others, and is what a failure shrinks to. */
+const mostly = <const T>(usual: T, weight: number, ...others: T[]) =>
+  fc.constantFrom(...Array<T>(weight).fill(usual), ...others);
+const sometimes = (oneIn: number) => mostly(false, oneIn - 1, true);
+const upTo = <T>(maxLength: number, item: fc.Arbitrary<T>, noneWeight = 1) =>
+  fc.oneof({ arbitrary: fc.constant<T[]>([]), weight: noneWeight }, fc.array(item, { minLength: 1, maxLength }));
+
+const node = fc.record({
+  rack: int(1, 2),
+  memory: mostly(4096, 4, 1200),
+  rebootSeconds: mostly(10, 1, 45),
+  drainsOnShutdown: sometimes(12),
+});
+
+const service = fc.record({
+  count: int(1, 3),
+  maxParallel: mostly(1, 3, 2),
+  memory: mostly(100, 3, 400),
+  check: mostly('none', 1, 'nomad', 'consul'),
+  startDelay: int(0, 4),
+  stopDelay: mostly(0, 2, 3),
+  minHealthyTime: int(1, 3),
+  kind: mostly('plain', 6, 'distinct', 'disk', 'volume', 'two groups', 'own canary'),
+});
+
+const policy = fc.record({
+  maxUnavailable: fc.constantFrom<number | string>(1, 2, 2, 3, '50%'),
+  cordon: fc.constantFrom('auto', 'wave', 'group'),
+  surge: fc.constantFrom('none', 'singletons', 'all'),
+  canaryNodes: mostly(0, 4, 1),
+  topology: mostly<string | undefined>(undefined, 4, 'meta.rack'),
+  grace: mostly('0s', 5, '20s'),
+  waveInterval: mostly('0s', 5, '10s'),
+  maxDuration: mostly<string | undefined>(undefined, 9, '40s'),
+  onDeadline: mostly('halt', 7, 'force'),
+  ignoreSystemJobs: mostly<boolean | string[]>(false, 4, true, ['log*']),
+  consulMaintenance: fc.boolean(),
+  toleratesFailure: sometimes(3),
+});
+
+/** Faults are tied to the number of writes so far, so that they fall where the executor is busy. */
+const moment = fc.oneof(int(1, 40), int(1, 120));
+const target = int(0, 11);
+
+const executorFault = fc.record({
+  at: moment,
+  kind: mostly('kill before', 2, 'kill after', 'kill after', 'kill later', 'cancel', 'freeze'),
+  seconds: int(0, 45),
+});
+
+const networkFault = fc.record({
+  at: moment,
+  kind: fc.constantFrom(
+    ...([
+      'lost answer',
+      'lost answer',
+      'lost request',
+      'stall',
+      'stalled answer',
+      'slow',
+      '429',
+      '504',
+      '504 applied',
+    ] as const),
+    ...(['no leader', 'stream reset', 'stream silent', 'stream replay'] as const),
+  ),
+  seconds: int(0, 12),
+});
+
+const edit = fc.record({
+  at: moment,
+  kind: fc.constantFrom(
+    'cordon',
+    'drain',
+    'maintenance',
+    'redeploy',
+    'scale',
+    'sicken',
+    'update system job',
+    'collect',
+    'join',
+  ),
+  target,
+  seconds: int(5, 90),
+});
+
+const hostFault = fc.record({
+  at: moment,
+  kind: fc.constantFrom('restart agent', 'power cut'),
+  target,
+  seconds: int(2, 60),
+});
+
+const rival = fc.record({
+  at: moment,
+  kind: fc.constantFrom('same', 'maintenance', 'drain', 'drain now', 'abort'),
+  target,
+});
+
+export const scenarios = fc.record({
+  version: mostly('1.11.3', 2, '1.6.3'),
+  consul: fc.boolean(),
+  smallPages: sometimes(5),
+  quirks: fc.record({
+    forgetsSystemJobs: sometimes(8),
+    updateSpoilsHealth: sometimes(4),
+    shutdownSignalsTasks: sometimes(3),
+  }),
+  workers: fc.array(node, { minLength: 2, maxLength: 5 }),
+  spares: mostly(2, 2, 1, 1, 0),
+  services: fc.array(service, { minLength: 1, maxLength: 4 }),
+  systemJob: sometimes(2),
+  batchSeconds: mostly(0, 4, 25),
+  kind: mostly('maintenance', 3, 'drain'),
+  policy,
+  job: fc.record({
+    form: mostly('script', 6, 'jobspec', 'restarts agent'),
+    seconds: int(1, 6),
+    reboot: sometimes(4),
+    verify: sometimes(4),
+  }),
+  hooks: sometimes(5),
+  failing: upTo(2, fc.record({ target, how: fc.constantFrom('exit', 'verify', 'reboots', 'overruns') }), 5),
+  executorFaults: fc.array(executorFault, { maxLength: 3 }),
+  networkFaults: upTo(5, networkFault),
+  edits: upTo(3, edit),
+  hostFaults: upTo(2, hostFault, 4),
+  rivals: upTo(2, rival, 3),
+  ending: mostly('resume', 3, 'abort'),
+});
+
+export type Scenario = typeof scenarios extends fc.Arbitrary<infer T> ? T : never;
+
+export const scenarioOf = (seed: number): Scenario => fc.sample(scenarios, { seed, numRuns: 1, unbiased: true })[0]!;

@@ -1,0 +1,175 @@
+// The faults of a scenario, from the first request until `end()`.
+import { ApiAnswer } from '../api';
+import type { RawManifest } from '../checkers/rules';
+import { setMaintenance } from '../consul';
+import { setSick } from '../hosts/health';
+import { powerOff, powerOn, restartAgent } from '../hosts/machine';
+import type { Exchange, Fault } from '../network';
+import { register, scale } from '../nomad/jobs';
+import { setDrain, setEligible } from '../nomad/nodes';
+import type { Simulation } from '../simulation';
+import { OPERATOR, type Job, type Node } from '../state';
+import { system } from '../workloads';
+import type { Scenario } from './scenario';
+
+type One<K extends keyof Scenario> = Scenario[K] extends readonly (infer T)[] ? T : never;
+
+const FAILING_SCRIPTS = {
+  exit: 'echo oops; exit 7',
+  verify: 'exit 1',
+  reboots: 'systemctl reboot; sleep 30',
+  overruns: 'sleep 150',
+};
+
+const ON_ONE_REQUEST: Partial<Record<One<'networkFaults'>['kind'], Fault>> = {
+  'lost answer': { applies: true, answer: 'reset' },
+  'lost request': { answer: 'reset' },
+  stall: { answer: 'silence' },
+  'stalled answer': { applies: true, answer: 'silence' },
+  slow: { delayMs: 3000 },
+  '504 applied': { applies: true, answer: new ApiAnswer(504, 'Gateway Timeout') },
+};
+
+const FOR_A_WHILE: typeof ON_ONE_REQUEST = {
+  '429': { answer: new ApiAnswer(429, 'Too Many Requests', { 'retry-after': '2' }) },
+  '504': { answer: new ApiAnswer(504, 'Gateway Timeout') },
+  'no leader': { answer: new ApiAnswer(500, 'No cluster leader') },
+};
+
+export class Storm {
+  /** The manifests of other runs that were started. */
+  readonly rivals: RawManifest[] = [];
+  /** Nodes that an operator closed, whether or not a run already had. */
+  readonly closed = new Set<Node>();
+  aborted = false;
+  private raging = true;
+  private writes = 0;
+  private outage?: { fault: Fault; until: number };
+
+  constructor(
+    private readonly sim: Simulation,
+    private readonly scenario: Scenario,
+    private readonly manifest: RawManifest,
+  ) {
+    sim.network.interceptors.push((exchange) => (this.raging ? this.intercept(exchange) : undefined));
+    sim.world.scriptOn = (node, stage) => {
+      const failing = scenario.failing.find(({ target }) => this.worker(target) === node);
+      return this.raging && failing && stage === (failing.how === 'verify' ? 'verify' : 'job')
+        ? FAILING_SCRIPTS[failing.how]
+        : undefined;
+    };
+  }
+
+  end(): void {
+    this.raging = false;
+    this.sim.network.replaysEvents = false;
+    this.sim.world.note('the faults stop');
+  }
+
+  private intercept(exchange: Exchange): Fault | undefined {
+    const { sim, scenario } = this;
+    const outage = this.outage && this.outage.until > sim.world.time.now ? this.outage.fault : undefined;
+    // Renewals of the lease would count time rather than progress.
+    if (
+      !exchange.isWrite ||
+      (exchange.path.endsWith('/lease') && exchange.method === 'PUT' && !exchange.url.endsWith('cas=0'))
+    )
+      return outage;
+    const at = ++this.writes;
+    const due = <T extends { at: number }>(faults: readonly T[]): T[] => faults.filter((fault) => fault.at === at);
+    const soon = (action: () => void): unknown =>
+      sim.world.time.after(sim.world.random.between(0, 300), () => this.raging && action(), true);
+    for (const edit of due(scenario.edits)) soon(() => this.edit(edit));
+    for (const fault of due(scenario.hostFaults)) soon(() => this.hurtHost(fault));
+    for (const rival of due(scenario.rivals)) soon(() => this.startRival(rival));
+    const faults = [
+      ...due(scenario.executorFaults).map((fault) => this.hurtExecutor(fault, exchange)),
+      ...due(scenario.networkFaults).map((fault) => this.hurtNetwork(fault)),
+    ];
+    return faults.find(Boolean) ?? outage;
+  }
+
+  private hurtExecutor({ kind, seconds }: One<'executorFaults'>, { link }: Exchange): Fault | undefined {
+    const { sim } = this;
+    if (kind === 'kill before' || kind === 'kill after') return { kills: true, applies: kind === 'kill after' };
+    const process = sim.processes.find((each) => each.link === link)!;
+    if (kind === 'freeze') link.freeze(seconds * 1000);
+    else
+      sim.world.time.after(
+        seconds * 100,
+        () => process.over || (kind === 'cancel' ? process.cancel() : link.kill()),
+        true,
+      );
+    return undefined;
+  }
+
+  private hurtNetwork({ kind, seconds }: One<'networkFaults'>): Fault | undefined {
+    const { network, world } = this.sim;
+    const lasting = FOR_A_WHILE[kind];
+    if (lasting) this.outage = { fault: lasting, until: world.time.now + seconds * 1000 };
+    if (kind === 'stream replay') network.replaysEvents = true;
+    if (kind.startsWith('stream') || kind === 'no leader') {
+      world.note(`event streams break: ${kind}`);
+      network.breakStreams(kind === 'stream silent' ? 'silence' : 'reset');
+    }
+    return lasting ?? ON_ONE_REQUEST[kind];
+  }
+
+  private hurtHost({ kind, target, seconds }: One<'hostFaults'>): void {
+    const { world } = this.sim;
+    const node = this.anyNode(target);
+    if (kind === 'restart agent') return restartAgent(world, node, seconds * 1000);
+    powerOff(world, node);
+    world.time.after(seconds * 1000, () => powerOn(world, node));
+  }
+
+  private edit({ kind, target, seconds }: One<'edits'>): void {
+    const { world, checkers } = this.sim;
+    const node = this.anyNode(target);
+    const job: Job = world.store.jobs.get(`default/app-${target % this.scenario.services.length}`)!;
+    const meant = checkers.respect.intended.get(job)!;
+    const afterwards = (undo: () => void): unknown => world.time.after(seconds * 1000, undo);
+    if ((kind === 'cordon' || kind === 'drain') && node.eligible) {
+      this.closed.add(node);
+      if (kind === 'cordon') setEligible(world, node, false, OPERATOR);
+      else setDrain(world, node, { DrainSpec: { Deadline: 60e9 } }, OPERATOR);
+    } else if (kind === 'maintenance' && this.scenario.consul && node.host.maintenance === undefined) {
+      setMaintenance(world, node, 'disk swap', OPERATOR);
+      afterwards(() => node.host.maintenance === 'disk swap' && setMaintenance(world, node, undefined, OPERATOR));
+    } else if (kind === 'redeploy') register(world, { ...meant, Meta: { release: String(world.time.now) } }, OPERATOR);
+    else if (kind === 'scale' && job.deployment?.status !== 'running' && !meant.TaskGroups[0]!.Volumes) {
+      const { Name, Count } = meant.TaskGroups[0]!;
+      scale(world, job, Name, Count > 1 && seconds % 2 ? Count - 1 : Count + 1, OPERATOR);
+    } else if (kind === 'sicken') {
+      const alloc = world.random.pick([...job.allocs].filter(({ desired }) => desired === 'run'));
+      if (alloc) setSick(world, alloc, true);
+      if (alloc) afterwards(() => setSick(world, alloc, false));
+    } else if (kind === 'update system job')
+      register(world, system('logs', { meta: { release: String(world.time.now) } }), OPERATOR);
+    else if (kind === 'collect') world.collectGarbage();
+    else if (kind === 'join') world.addNode({ meta: { role: 'worker', rack: 'r1' } });
+  }
+
+  private startRival({ kind, target }: One<'rivals'>): void {
+    const { sim, manifest } = this;
+    if (kind === 'same') return void sim.startApply(manifest);
+    if (kind === 'abort') return void ((this.aborted = true), sim.startAbort(manifest.name));
+    const nodes = { names: [this.anyNode(target).name] };
+    const common = { version: 1, name: `rival-${this.rivals.length + 1}`, nodes, policy: { deadline: '3m' } } as const;
+    const rival: RawManifest =
+      kind === 'maintenance'
+        ? { ...common, kind, job: { script: 'sleep 2', timeout: '2m' } }
+        : { ...common, kind: 'drain' };
+    this.rivals.push(rival);
+    sim.startApply(rival, kind === 'drain now' ? { urgent: true, adhoc: true } : {});
+  }
+
+  private worker(target: number): Node {
+    return this.sim.world.node(`node-${(target % this.scenario.workers.length) + 1}`);
+  }
+
+  private anyNode(target: number): Node {
+    const nodes = [...this.sim.world.machines.values()];
+    return nodes[target % nodes.length]!;
+  }
+}

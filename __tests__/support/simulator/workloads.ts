@@ -1,0 +1,59 @@
+// The same jobs as the tests on real Nomad use, and a way to have them running at once.
+import { buildJob, type BatchOptions, type Job as JobInput, type JobOptions } from '../../../dev/workloads-jobs';
+import { launch } from './hosts/programs';
+import { addEvent } from './hosts/runner';
+import { isCleared } from './hosts/storage';
+import { register } from './nomad/jobs';
+import { taskState } from './nomad/render';
+import { draftPlan, newAlloc } from './nomad/scheduler';
+import { OPERATOR, type Alloc, type Job } from './state';
+import type { World } from './world';
+
+export type { JobInput, JobOptions };
+
+const FILES = { log: '/dev/null', flag: '/nonexistent' };
+
+export const service = (id: string, options: JobOptions = {}): JobInput => buildJob('service', id, options, FILES);
+export const system = (id: string, options: JobOptions = {}): JobInput => buildJob('system', id, options, FILES);
+export const batch = (id: string, options: BatchOptions = {}): JobInput => buildJob('batch', id, options, FILES);
+
+export const csiPlugin = (id: string, options: JobOptions = {}): JobInput =>
+  system(id, { ...options, task: { CSIPluginConfig: { ID: id, Type: 'node', MountDir: '/csi' } } });
+
+/** Options of a group that has a volume to itself. */
+export const singleWriter = (Source: string): JobOptions => ({
+  group: { Volumes: { data: { Name: 'data', Type: 'csi', Source, AccessMode: 'single-node-writer' } } },
+});
+
+/** Registers a job as long since deployed: on the nodes named, one for each allocation, or where the scheduler likes. */
+export function install(world: World, input: JobInput, on?: readonly string[]): Job {
+  const { job, spec } = register(world, input, OPERATOR);
+  const names = [...(on ?? [])];
+  const placements = on
+    ? spec.TaskGroups.flatMap((group) =>
+        names
+          .splice(0, spec.Type === 'system' ? Infinity : group.Count)
+          .map((name, slot) => ({ spec, group, slot, node: world.node(name) })),
+      )
+    : draftPlan(world, job, spec, spec).places;
+  const allocs = placements.map((placement) => running(world, newAlloc(world, job, placement.node, placement)));
+  spec.Stable = true;
+  world.store.commit('PlanResult', allocs);
+  return job;
+}
+
+function running(world: World, alloc: Alloc): Alloc {
+  const { local, spec } = alloc;
+  alloc.node.host.runs.add(alloc);
+  isCleared(world, alloc);
+  for (const task of local.tasks) {
+    Object.assign(task, { state: 'running', rendered: true, startedAt: world.time.now, process: {} });
+    addEvent(task, 'Started', 'Task started by client');
+    if (spec.Type === 'batch') launch(world, alloc, task);
+  }
+  local.ready = true;
+  if (spec.Type === 'service') local.watch = { verdict: (alloc.healthy = true) };
+  alloc.status = 'running';
+  alloc.taskStates = Object.fromEntries(local.tasks.map((task) => [task.spec.Name, taskState(task)]));
+  return alloc;
+}

@@ -1,0 +1,170 @@
+import { ApiAnswer, dispatch, Silence, type Route } from './api';
+import { consulRoutes } from './consul';
+import { commitNode, heartbeat } from './nomad/nodes';
+import { nomadRoutes } from './nomad/routes';
+import { Store } from './nomad/store';
+import { Random } from './random';
+import { hasEnded, Refusal, type Act, type Actor, type Alloc, type Fact, type Node } from './state';
+import { VirtualTime } from './time';
+
+/** Names that no resolver knows: nothing here opens a socket. */
+export const NOMAD_ADDRESS = 'http://nomad.invalid:4646';
+export const CONSUL_ADDRESS = 'http://consul.invalid:8500';
+
+/** The least and the most that things take, in milliseconds. */
+const DELAYS = {
+  network: [1, 5],
+  stream: [1, 20],
+  scheduler: [5, 60],
+  client: [10, 80],
+  report: [50, 200],
+  gate: [50, 500],
+  drainer: [100, 1000],
+  catalog: [10, 300],
+} satisfies Record<string, [number, number]>;
+
+export type Delay = keyof typeof DELAYS;
+
+export interface NodeOptions {
+  readonly name?: string;
+  readonly datacenter?: string;
+  readonly nodePool?: string;
+  readonly nodeClass?: string;
+  readonly meta?: Readonly<Record<string, string>>;
+  readonly attributes?: Readonly<Record<string, string>>;
+  readonly hostVolumes?: readonly string[];
+  readonly cpu?: number;
+  readonly memory?: number;
+  readonly rebootMs?: number;
+  readonly drainOnShutdownMs?: number;
+}
+
+export interface WorldOptions {
+  readonly seed?: number;
+  /** @default '1.11.3' */
+  readonly version?: string;
+  readonly startTime?: number;
+}
+
+/** One Nomad region with its machines and its Consul. */
+export class World {
+  readonly time: VirtualTime;
+  readonly random: Random;
+  readonly store = new Store();
+  readonly version: string;
+  /** It behaves as Nomad 1.6 does, where that differs. */
+  readonly legacy: boolean;
+
+  readonly delays: Record<Delay, [number, number]> = { ...DELAYS };
+  /** Misbehaviour that real clusters show only at times. */
+  readonly quirks = { forgetsSystemJobs: false, updateSpoilsHealth: false, shutdownSignalsTasks: false };
+  heartbeatMs = 20_000;
+  shutdownMs = 3000;
+  diskCopyMs = 2000;
+  /** Cuts pages short, so that a small cluster has several. */
+  largestPage = Infinity;
+  /** Whether a workload fails its checks from the start. */
+  startsSick: (alloc: Alloc) => boolean = () => false;
+  /** What a stage (`job`, `when`, `reboot` or `verify`) does on a node, if not what its text says. */
+  scriptOn: (node: Node, stage: string) => string | undefined = () => undefined;
+
+  /** The latest node of each name. */
+  readonly machines = new Map<string, Node>();
+  readonly acts: Act[] = [];
+  readonly observers: ((fact: Fact) => void)[] = [];
+  readonly atGate = new Map<string, Set<Alloc>>();
+  readonly unreported = new Map<Node, Set<Alloc>>();
+  readonly claims = new Map<string, { holder: Alloc; waiting: Set<Alloc> }>();
+  readonly catalogMaintenance = new Map<string, string>();
+  drainerDue = false;
+
+  private readonly byAddress = new Map<string, Node>();
+  private readonly nomad: Route[] = nomadRoutes(this);
+  private readonly consul: Route[] = consulRoutes(this);
+
+  constructor({ seed = 1, version = '1.11.3', startTime = Date.UTC(2026, 0, 5, 12) }: WorldOptions = {}) {
+    this.time = new VirtualTime(startTime);
+    this.random = new Random(seed);
+    this.version = version;
+    this.legacy = version.startsWith('1.6.');
+  }
+
+  delay(kind: Delay): number {
+    return this.random.between(...this.delays[kind]);
+  }
+
+  tell(fact: Fact): void {
+    for (const observe of this.observers) observe(fact);
+  }
+
+  note(text: string): void {
+    this.tell({ type: 'note', text });
+  }
+
+  node(name: string): Node {
+    const node = this.machines.get(name);
+    if (!node) throw new Error(`No node is named ${name}`);
+    return node;
+  }
+
+  nodeAt(address: string): Node | undefined {
+    return this.byAddress.get(address);
+  }
+
+  addNode(options: NodeOptions = {}): Node {
+    const number = this.byAddress.size + 1;
+    const { name = `node-${number}`, datacenter = 'dc1', nodePool = 'default', nodeClass = '' } = options;
+    const { cpu = 4000, memory = 4096, hostVolumes = [], rebootMs = 40_000, drainOnShutdownMs } = options;
+    const address = `host-${number}.invalid`;
+    const attributes = {
+      'nomad.version': this.version,
+      'consul.version': '1.7.3',
+      'unique.consul.name': name,
+      'unique.network.ip-address': address,
+      'kernel.name': 'linux',
+      ...options.attributes,
+    };
+    const node: Node = {
+      ...{ kind: 'node', id: this.random.uuid(), name, datacenter, pool: nodePool, nodeClass, cpu, memory },
+      ...{ meta: { ...options.meta }, attributes, hostVolumes, status: 'down', eligible: true },
+      ...{ createIndex: 0, modifyIndex: 0, live: new Set(), allocs: new Set() },
+      host: { address, powered: true, agent: 'up', boots: 1, rebootMs, drainOnShutdownMs, runs: new Set() },
+    };
+    this.machines.set(name, node);
+    this.byAddress.set(address, node);
+    heartbeat(this, node);
+    return node;
+  }
+
+  /** The servers see it only when the client next registers. `null` removes a key. */
+  setMeta(node: Node, meta: Readonly<Record<string, string | null>>): void {
+    this.time.after(this.delay('drainer'), () => {
+      for (const [key, value] of Object.entries(meta)) {
+        if (value === null) delete node.meta[key];
+        else node.meta[key] = value;
+      }
+      commitNode(this, 'NodeRegistration', node);
+    });
+  }
+
+  /** A forced collection. A job that still wants them keeps the record of finished batch work. */
+  collectGarbage(): void {
+    for (const alloc of this.store.allocs.values()) {
+      if (hasEnded(alloc) && !(alloc.spec.Type === 'batch' && alloc.desired === 'run')) this.store.forget(alloc);
+    }
+  }
+
+  /** Applies one request. Gives nothing if it hangs, and `refused` if nobody listens at that address. */
+  handle(method: string, url: string, body: string | undefined, by: Actor): ApiAnswer | 'refused' | undefined {
+    const [, host = '', port, path = '', query] = /^https?:\/\/([^:/]+):?(\d*)([^?]*)\??(.*)$/.exec(url) ?? [];
+    if (this.nodeAt(host)?.host.powered === false) return 'refused';
+    const request = { method, host, path, query: new URLSearchParams(query), body: body ? JSON.parse(body) : {}, by };
+    try {
+      return dispatch(port === '8500' ? this.consul : this.nomad, request);
+    } catch (error) {
+      if (error instanceof Refusal) return new ApiAnswer(error.status, error.message);
+      if (error instanceof Silence) return undefined;
+      throw error;
+    }
+  }
+}

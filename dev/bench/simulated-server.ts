@@ -1,0 +1,72 @@
+// The simulator on the wall clock, behind a real HTTP server on loopback. It is a child process of the benchmark.
+import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { text } from 'node:stream/consumers';
+import { ApiAnswer } from '../../__tests__/support/simulator/api';
+import { buildFleet } from '../../__tests__/support/simulator/fleet';
+import { isMaintenance } from '../../__tests__/support/simulator/state';
+import { NOMAD_ADDRESS, World } from '../../__tests__/support/simulator/world';
+
+/** What has happened since the last message from the parent. */
+export interface Tally {
+  requests: number;
+  /** Of bodies, in both directions. */
+  bytes: number;
+  moves: number;
+  scripts: number;
+  mostConnections: number;
+}
+
+const EXECUTOR = { name: 'executor', run: 'benchmark' };
+const HEARTBEAT_MS = 10_000;
+
+const [nodes = 0, jobs = 0, perNode = 0] = process.argv.slice(2).map(Number);
+const world = new World({ startTime: Date.now() - 1000 });
+buildFleet(world, { nodes, jobs, perNode, options: { cpu: 200, memory: 512 } });
+
+const nothing = (): Tally => ({ requests: 0, bytes: 0, moves: 0, scripts: 0, mostConnections: 0 });
+let tally = nothing();
+let connections = 0;
+world.observers.push((fact) => {
+  if (fact.type === 'placed' && !isMaintenance(fact.alloc.spec)) tally.moves++;
+  if (fact.type === 'act-start') tally.scripts++;
+});
+
+function streamEvents(url: string, response: ServerResponse): void {
+  const send = (line: string): void => {
+    tally.bytes += line.length + 1;
+    response.write(`${line}\n`);
+  };
+  const beating = setInterval(send, HEARTBEAT_MS, '{}');
+  for (const line of ['{}', ...world.store.backlog(Number(/[?&]index=(\d+)/.exec(url)?.[1] ?? 0))]) send(line);
+  world.store.subscribers.add(send);
+  response.on('close', () => {
+    clearInterval(beating);
+    world.store.subscribers.delete(send);
+  });
+}
+
+async function serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
+  const { method = 'GET', url = '' } = request;
+  tally.requests++;
+  if (url.startsWith('/v1/event/stream')) return streamEvents(url, response);
+  const body = method === 'GET' ? '' : await text(request);
+  const answer = world.handle(method, NOMAD_ADDRESS + url, body, EXECUTOR);
+  if (!(answer instanceof ApiAnswer)) throw new Error(`${method} ${url} got no answer`);
+  tally.bytes += body.length + answer.text.length;
+  response.writeHead(answer.status, answer.headers).end(answer.text);
+}
+
+const server = createServer({ keepAliveTimeout: 60_000 }, (request, response) => void serve(request, response));
+server.on('connection', (socket) => {
+  tally.mostConnections = Math.max(tally.mostConnections, ++connections);
+  socket.on('close', () => connections--);
+});
+server.listen(0, '127.0.0.1', () => process.send?.((server.address() as AddressInfo).port));
+setInterval(() => world.time.advanceTo(Date.now()), 5);
+
+process.on('message', () => {
+  process.send?.(tally);
+  tally = nothing();
+});
+process.on('disconnect', () => process.exit());

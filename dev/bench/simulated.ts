@@ -1,0 +1,116 @@
+// The built command against a simulated fleet, which another process serves over HTTP.
+import { fork, spawn, type ChildProcess } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { cleanEnv, PROJECT_ROOT } from '../toolchain';
+import type { Tally } from './simulated-server';
+import type { Row } from './table';
+
+const JOBS = 2000;
+const ALLOCATIONS_PER_NODE = 10;
+
+const MANIFEST = {
+  version: 1,
+  kind: 'maintenance',
+  name: 'benchmark',
+  nodes: { meta: { role: 'worker' } },
+  policy: { maxUnavailable: '10%', cordon: 'group' },
+  job: { script: 'true' },
+};
+
+/** Loaded into the command, to say at its end what it used. */
+const METER = `process.on('exit', () => require('node:fs').writeFileSync(__dirname + '/usage.json', JSON.stringify(process.resourceUsage())));`;
+
+interface Measured extends Tally {
+  readonly seconds: number;
+  readonly cpuSeconds: number;
+  readonly megabytes: number;
+  /** The command's JSON. */
+  readonly result: { readonly verdict?: string; readonly outcome?: string };
+}
+
+export async function simulatedRows(sizes: readonly number[] = [1000, 10_000]): Promise<Row[]> {
+  const dir = mkdtempSync(join(tmpdir(), 'nomad-maintenance-bench-'));
+  try {
+    writeFileSync(join(dir, 'manifest.json'), JSON.stringify(MANIFEST));
+    writeFileSync(join(dir, 'meter.cjs'), METER);
+    const rows: Row[] = [];
+    for (const nodes of sizes) rows.push(...(await rowsFor(nodes, dir)));
+    return rows;
+  } finally {
+    rmSync(dir, { recursive: true, force: true });
+  }
+}
+
+async function rowsFor(nodes: number, dir: string): Promise<Row[]> {
+  const fleet = `simulated, ${nodes.toLocaleString('en')} nodes`;
+  const server = fork(join(__dirname, 'simulated-server.ts'), [nodes, JOBS, ALLOCATIONS_PER_NODE].map(String), {
+    execArgv: ['--require', require.resolve('tsx/cjs'), '--max-old-space-size=4096'],
+  });
+  try {
+    const port = await nextMessage<number>(server);
+    const step = async (measure: string, args: string[], expected: string, scripts: number): Promise<Row> => {
+      console.error(`${fleet}: ${measure}`);
+      const measured = await command(server, port, dir, args);
+      const ending = measured.result.verdict ?? measured.result.outcome;
+      if (ending !== expected || measured.scripts !== scripts) {
+        throw new Error(`${fleet}: ${measure} ended as ${ending}, with ${measured.scripts} scripts run`);
+      }
+      const value = describe(measured);
+      console.error(`  ${value}`);
+      return { scenario: fleet, measure, value };
+    };
+    return [
+      await step('plan', ['plan'], 'ready', 0),
+      await step('whole run in waves of 10%', ['apply', '--yes'], 'done', nodes),
+      await step('plan with nothing left to do', ['plan'], 'nothing-to-do', 0),
+    ];
+  } finally {
+    server.kill();
+  }
+}
+
+async function command(server: ChildProcess, port: number, dir: string, args: string[]): Promise<Measured> {
+  const cli = [join(PROJECT_ROOT, 'dist/cli.js'), ...args, 'manifest.json', '--format', 'json'];
+  const started = performance.now();
+  const child = spawn(process.execPath, ['--require', './meter.cjs', ...cli], {
+    cwd: dir,
+    env: { ...cleanEnv(), NOMAD_ADDR: `http://127.0.0.1:${port}` },
+    stdio: ['ignore', 'pipe', 'pipe'],
+  });
+  let [stdout, stderr] = ['', ''];
+  child.stdout.setEncoding('utf8').on('data', (chunk: string) => (stdout += chunk));
+  child.stderr.setEncoding('utf8').on('data', (chunk: string) => (stderr = (stderr + chunk).slice(-4000)));
+  const [code] = (await once(child, 'close')) as [number | null];
+  const seconds = (performance.now() - started) / 1000;
+  if (code !== 0) throw new Error(`${args[0]} exited with ${code}:\n${stderr}`);
+
+  const usage = JSON.parse(readFileSync(join(dir, 'usage.json'), 'utf8')) as NodeJS.ResourceUsage;
+  server.send('tally');
+  return {
+    ...(await nextMessage<Tally>(server)),
+    seconds,
+    cpuSeconds: (usage.userCPUTime + usage.systemCPUTime) / 1e6,
+    megabytes: usage.maxRSS / 1024,
+    result: JSON.parse(stdout) as Measured['result'],
+  };
+}
+
+function nextMessage<T>(server: ChildProcess): Promise<T> {
+  return new Promise((resolve, reject) => {
+    server.once('message', (message) => resolve(message as T));
+    server.once('exit', (code) => reject(new Error(`the simulator exited with ${code}`)));
+  });
+}
+
+function describe({ seconds, cpuSeconds, megabytes, requests, bytes, moves, mostConnections }: Measured): string {
+  return [
+    `${seconds.toFixed(1)} s (${cpuSeconds.toFixed(1)} s of CPU)`,
+    `${megabytes.toFixed(0)} MB peak`,
+    `${requests.toLocaleString('en')} requests on ${mostConnections} connections`,
+    `${(bytes / 2 ** 20).toFixed(1)} MB sent and received`,
+    ...(moves > 0 ? [`${moves.toLocaleString('en')} moves`] : []),
+  ].join(', ');
+}
