@@ -71,6 +71,10 @@ export class Lease {
       if (current && left > 0) {
         if (!worthWaitingFor(current)) return false;
         await this.clock.sleep(Math.min(left, current.ms / 8, 2000), signal);
+      } else if (current?.id === this.id) {
+        // The answer to our own write was lost.
+        this.adopt(current);
+        break;
       } else if (await this.write(current?.index ?? 0, {})) break;
     }
     this.renewing = childController();
@@ -115,7 +119,7 @@ export class Lease {
       if (!this.held || (await this.write(this.index, once))) return true;
       const current = await readLease(this.variables);
       // It is still ours if the answer to an earlier renewal was lost.
-      if (current?.id === this.id) this.index = current.index;
+      if (current?.id === this.id) this.adopt(current);
       else if (this.held) this.lose(current ? `${current.holder} has taken it for ${current.run}` : 'it is gone');
     } catch (error) {
       if (!(error instanceof ApiError && error.passing)) this.lose(String(error));
@@ -132,6 +136,11 @@ export class Lease {
     this.index = index;
     this.renewedAt = sentAt;
     return true;
+  }
+
+  private adopt({ index, renewedAt }: Stored): void {
+    this.index = index;
+    this.renewedAt = renewedAt;
   }
 
   private lose(why: string): void {

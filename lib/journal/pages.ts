@@ -85,17 +85,21 @@ export class Pages {
         if (value === undefined) entries.delete(key);
         else entries.set(key, value);
       }
+      const settle = (): void => {
+        for (const [key, value] of sent) if (page.pending.get(key) === value) page.pending.delete(key);
+      };
       const items = { format: JOURNAL_FORMAT, name: this.name, ...Object.fromEntries(entries) };
       const index = await this.variables.write(page.place, items, page.index);
       if (index !== undefined) {
         if (index > page.index) Object.assign(page, { index, stored: entries });
-        for (const [key, value] of sent) if (page.pending.get(key) === value) page.pending.delete(key);
-        return;
+        return settle();
       }
       const winner = await this.variables.read(page.place);
       // A page that was deleted, or restored from a snapshot, has no higher index.
       page.index = 0;
       if (winner) this.accept(number, winner);
+      // The winner may be this very write, whose answer was lost.
+      if (winner && [...sent].every(([key, value]) => page.stored.get(key) === value)) return settle();
     }
   }
 }
