@@ -58,6 +58,7 @@ async function carryOut(run: Run): Promise<Outcome> {
     if (run.started) reportNodes(run);
     throw new Problem(plan.findings.filter(isRefusal));
   }
+  for (const finding of plan.findings) if (finding.code === 'joined') run.find(finding);
   const nodes = plan.waves.flatMap((wave) => wave.nodes);
   if (limited) await checkWorkAccess(run, nodes);
   await checkConsulAccess(run, nodes);
