@@ -1,0 +1,121 @@
+import type { LocalCluster } from '../../dev/cluster';
+import { startProxy } from '../support/proxy';
+import { NOMAD_VERSIONS, useCluster, waitFor } from '../support/real';
+import {
+  apply,
+  drain,
+  exits,
+  leftovers,
+  maintenance,
+  nodeNames,
+  onceEach,
+  QUICK,
+  specOf,
+  startApply,
+} from '../support/runs';
+
+const singletons = { policy: { surge: 'singletons' } };
+
+const placements = async (cluster: LocalCluster, job: string) =>
+  (await cluster.allocations()).filter(({ JobID }) => JobID === job).length;
+
+describe.each(NOMAD_VERSIONS)('surge on Nomad %s', (nomadVersion) => {
+  const real = useCluster({ nomadVersion, clients: 3 });
+
+  test('a singleton answers throughout a roll of every node, at one placement a move', async () => {
+    const { cluster, work } = real;
+    const job = work.service('solo', { ...QUICK, check: 'nomad', startDelay: 0.3, update: { AutoRevert: true } });
+    await work.deploy(job, ['node-1']);
+    const before = await specOf(cluster, job);
+    const probe = work.probe('solo');
+    const policy = { surge: 'singletons', cordon: 'group' };
+
+    await apply(cluster, maintenance({ all: true }, { script: work.script() }, { policy }));
+
+    expect((await probe.stop()).fewestServing).toBe(1);
+    expect(work.log.runsPerNode()).toEqual(onceEach(nodeNames(3)));
+    expect(work.log.aliveDuringScripts()).toEqual([]);
+    // It leaves the first node for the last in line, and that for one that is done.
+    expect(work.log.movesPerJob()).toEqual({ solo: 2 });
+    expect(await placements(cluster, 'solo')).toBe(3);
+    expect(await specOf(cluster, job)).toEqual(before);
+    expect(await leftovers(cluster)).toEqual([]);
+
+    const { Versions } = await cluster.api<{ Versions: { Stable: boolean }[] }>('/v1/job/solo/versions');
+    const edited = Versions.filter((version) => JSON.stringify(version).includes('node.unique.id'));
+    expect(edited.map(({ Stable }) => Stable)).toEqual([false, false]);
+  });
+
+  test("with 'all', no group of a job falls below its count in a wave of two nodes", async () => {
+    const { cluster, work } = real;
+    const shop = work.service('shop', { minHealthyTime: 0.4, startDelay: 0.1, groups: { web: { count: 3 }, api: {} } });
+    await work.deployAll([
+      { job: shop, on: nodeNames(2) },
+      { job: work.service('listed', QUICK), on: ['node-1'] },
+      { job: work.service('opted-out', { ...QUICK, meta: { maintenance_surge: 'false' } }), on: ['node-2'] },
+    ]);
+    const before = await specOf(cluster, shop);
+
+    await apply(cluster, drain(nodeNames(2), { policy: { surge: 'all', maxUnavailable: 2, neverSurge: ['list*'] } }));
+
+    expect(work.log.fewestServing('shop', { group: 'web' })).toBe(3);
+    expect(work.log.fewestServing('shop', { group: 'api' })).toBe(1);
+    expect(work.log.movesPerJob()).toEqual({ shop: 4, listed: 1, 'opted-out': 1 });
+    expect(work.log.alive().map(({ node }) => node)).toEqual(Array(6).fill('node-3'));
+    expect(await specOf(cluster, shop)).toEqual(before);
+    for (const id of ['listed', 'opted-out']) expect(await cluster.api(`/v1/job/${id}`)).toMatchObject({ Version: 0 });
+  });
+
+  test('the old copy serves on when its canary is sick, and when the owner deploys in the middle', async () => {
+    const { cluster, work } = real;
+    const job = work.service('solo', { ...QUICK, check: 'nomad' });
+    await work.deploy(job, ['node-1']);
+    const before = await specOf(cluster, job);
+    const [old] = work.log.alive('solo');
+    const probe = work.probe('solo');
+    work.inject('solo', 'sick-new');
+
+    const output = await apply(cluster, drain(['node-1'], { policy: { surge: 'singletons', deadline: '2s' } }), 1);
+
+    expect(output).toMatch(/deadline .* default\/solo[^]*the old copy still serves/);
+    expect(await specOf(cluster, job)).toEqual(before);
+    await waitFor('the canary to end', () => work.log.alive('solo').length === 1);
+    expect(work.log.alive('solo')).toEqual([old]);
+
+    const running = startApply(cluster, drain(['node-1'], singletons));
+    await waitFor('another canary', () => work.log.alive('solo').length === 2);
+    await cluster.api('/v1/jobs', { Job: { ...job, Priority: 70 } });
+    await running.waitForLine('their change stands');
+    expect(work.log.alive('solo')).toContainEqual(old);
+
+    work.cure('solo', 'sick-new');
+    await exits(0, running);
+    expect((await probe.stop()).fewestServing).toBe(1);
+    expect(await specOf(cluster, job)).toEqual({ ...before, Priority: 70 });
+    expect(await leftovers(cluster)).toEqual(['cordon node-1']);
+  });
+
+  test('scaling in the middle stands, without the edits that it copied', async () => {
+    const { cluster, work } = real;
+    const job = work.service('solo', QUICK);
+    await work.deploy(job, ['node-1']);
+    const before = await specOf(cluster, job);
+    // Nomad refuses to scale during a deployment, which leaves the moment before the job is put back.
+    let copied: string | undefined;
+    const proxy = await startProxy(cluster.address, {
+      async before({ path }) {
+        if (copied || path !== '/v1/job/solo/revert') return undefined;
+        await cluster.api('/v1/job/solo/scale', { Count: 2, Target: { Group: 'main' } });
+        copied = JSON.stringify(await specOf(cluster, job));
+        return undefined;
+      },
+    });
+
+    await apply(cluster, drain(['node-1'], singletons), 0, { env: { NOMAD_ADDR: proxy.address } });
+
+    expect(copied).toContain(cluster.client('node-1').id);
+    expect(await specOf(cluster, job)).toEqual({ ...before, TaskGroups: [{ ...before.TaskGroups[0], Count: 2 }] });
+    expect(work.log.fewestServing('solo')).toBe(1);
+    await waitFor('two copies', () => work.log.alive('solo').length === 2);
+  });
+});
