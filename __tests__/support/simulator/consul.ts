@@ -67,6 +67,7 @@ export function consulRoutes(world: World): Route[] {
       ({ host }) => ({ Config: { NodeName: world.nodeAt(host)?.name ?? 'consul-server' } }),
     ],
     ['GET', /^\/v1\/agent\/checks$/, agentChecks],
+    ['WRITE', /^\/v1\/internal\/acl\/authorize$/, () => [{ Allow: true }]],
     ['WRITE', /^\/v1\/agent\/maintenance$/, change],
   ];
 }

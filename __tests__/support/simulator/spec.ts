@@ -153,6 +153,12 @@ export const sizeOf = remembered((group: GroupSpec): Size => {
   return { cpu: peak('CPU'), memory: peak('MemoryMB') };
 });
 
+export function addSize(total: Size, group: GroupSpec, times: number): void {
+  const { cpu, memory } = sizeOf(group);
+  total.cpu += cpu * times;
+  total.memory += memory * times;
+}
+
 export const checksOf = remembered((group: GroupSpec) =>
   [group, ...group.Tasks]
     .flatMap((owner) => owner.Services ?? [])

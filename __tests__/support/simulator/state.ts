@@ -48,6 +48,8 @@ export interface Node extends Stored, Size {
   purged?: boolean;
   /** Those that the servers do not know to have ended. */
   readonly live: Set<Alloc>;
+  /** The sum of their sizes. */
+  readonly used: Size;
   readonly allocs: Set<Alloc>;
   readonly host: Host;
 }

@@ -127,7 +127,7 @@ export class World {
     const node: Node = {
       ...{ kind: 'node', id: this.random.uuid(), name, datacenter, pool: nodePool, nodeClass, cpu, memory },
       ...{ meta: { ...options.meta }, attributes, hostVolumes, status: 'down', eligible: true },
-      ...{ createIndex: 0, modifyIndex: 0, live: new Set(), allocs: new Set() },
+      ...{ createIndex: 0, modifyIndex: 0, live: new Set(), used: { cpu: 0, memory: 0 }, allocs: new Set() },
       host: { address, powered: true, agent: 'up', boots: 1, rebootMs, drainOnShutdownMs, runs: new Set() },
     };
     this.machines.set(name, node);

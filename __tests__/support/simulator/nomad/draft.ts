@@ -1,6 +1,16 @@
 // One evaluation's plan while it is being made: where things fit, given what the plan has already decided.
 import satisfies from 'semver/functions/satisfies';
-import { csiVolumesOf, isPlugin, remembered, sizeOf, type Constraint, type GroupSpec, type JobSpec } from '../spec';
+import {
+  addSize,
+  csiVolumesOf,
+  isPlugin,
+  remembered,
+  sizeOf,
+  type Constraint,
+  type GroupSpec,
+  type JobSpec,
+  type Size,
+} from '../spec';
 import { isOpen, type Alloc, type ClientStatus, type Deployment, type Failure, type Job, type Node } from '../state';
 import type { World } from '../world';
 
@@ -130,9 +140,9 @@ export class Draft {
         continue;
       }
       wanted--;
-      let score = 0;
-      for (const tenant of this.tenants(node))
-        score += sizeOf(tenant.group).memory / node.memory - Number(tenant.job === this.job) / 2;
+      let score = this.load(node).memory / node.memory;
+      for (const tenant of this.added.get(node) ?? []) score -= Number(tenant.group === group) / 2;
+      for (const tenant of node.live) score -= Number(tenant.job === this.job) / 2;
       if (!best || score > best.score) best = { node, score };
     }
     if (best) return this.add(placement, best.node);
@@ -166,11 +176,20 @@ export class Draft {
     return tenants;
   }
 
+  private load(node: Node): Size {
+    const load = { ...node.used };
+    for (const { group } of this.added.get(node) ?? []) addSize(load, group, 1);
+    for (const alloc of this.stops.size < node.live.size ? this.stops.keys() : node.live) {
+      if (alloc.node === node && node.live.has(alloc) && this.stops.has(alloc)) addSize(load, alloc.group, -1);
+    }
+    return load;
+  }
+
   private obstacle({ spec, group }: Placement, node: Node): Obstacle | undefined {
     const constraint = unmet(spec, group, node);
     if (constraint) return ['ConstraintFiltered', constraint];
     const rules = rulesOf(group, spec);
-    const tenants = this.tenants(node);
+    const tenants = rules.distinct || rules.ports.length > 0 ? this.tenants(node) : [];
     const isSibling = (other: Tenant): boolean => other.job === this.job && other.group.Name === group.Name;
     if (
       rules.distinct &&
@@ -191,17 +210,15 @@ export class Draft {
     ) {
       return ['ConstraintFiltered', `CSI plugin is missing from client ${node.id}`];
     }
-    let { cpu, memory } = sizeOf(group);
     for (const other of tenants) {
-      cpu += sizeOf(other.group).cpu;
-      memory += sizeOf(other.group).memory;
       const port = rules.ports.find((each) =>
         other.group.Networks?.[0]?.ReservedPorts?.some(({ Value }) => Value === each),
       );
       if (port) return ['DimensionExhausted', `network: reserved port collision ${port}`];
     }
-    if (cpu > node.cpu) return ['DimensionExhausted', 'cpu'];
-    return memory > node.memory ? ['DimensionExhausted', 'memory'] : undefined;
+    const [need, load] = [sizeOf(group), this.load(node)];
+    if (load.cpu + need.cpu > node.cpu) return ['DimensionExhausted', 'cpu'];
+    return load.memory + need.memory > node.memory ? ['DimensionExhausted', 'memory'] : undefined;
   }
 }
 

@@ -1,4 +1,4 @@
-import type { JobSpec } from '../spec';
+import { addSize, type JobSpec } from '../spec';
 import {
   hasEnded,
   isOpen,
@@ -72,7 +72,8 @@ export class Store {
   forget(alloc: Alloc): void {
     alloc.collected = true;
     this.allocs.delete(alloc.id);
-    for (const set of [alloc.job.allocs, alloc.node.allocs, alloc.node.live]) set.delete(alloc);
+    for (const set of [alloc.job.allocs, alloc.node.allocs]) set.delete(alloc);
+    this.setLive(alloc, false);
   }
 
   private fileAlloc(alloc: Alloc): void {
@@ -82,8 +83,14 @@ export class Store {
       alloc.job.allocs.add(alloc);
       alloc.node.allocs.add(alloc);
     }
-    if (hasEnded(alloc)) alloc.node.live.delete(alloc);
-    else alloc.node.live.add(alloc);
+    this.setLive(alloc, !hasEnded(alloc));
+  }
+
+  private setLive(alloc: Alloc, isLive: boolean): void {
+    const { live, used } = alloc.node;
+    if (live.has(alloc) !== isLive) addSize(used, alloc.group, isLive ? 1 : -1);
+    if (isLive) live.add(alloc);
+    else live.delete(alloc);
   }
 
   private fileNode(node: Node): void {
