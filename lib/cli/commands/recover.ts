@@ -12,7 +12,8 @@ interface Options extends ConnectionOptions, RunOptions {
 }
 
 export function abortCommand(name: string, options: Options): Promise<number> {
-  return open(name, options).session.act((services) => abort(services, name));
+  const { session, hooks } = open(name, options);
+  return session.act((services) => abort(services, name, { hooks }));
 }
 
 export function retryCommand(name: string, nodes: string[], options: Options): Promise<number> {

@@ -1,6 +1,7 @@
 import { readLease } from '../../journal/lease';
 import { DRAIN_WORK } from '../../manifest/identity';
 import { childController, eachAtOnce } from '../../model/async';
+import type { Hooks } from '../../manifest/props';
 import type { RunReport } from '../../model/events';
 import { hasFailed, sameWork } from '../../model/progress';
 import { recover } from '../recovery';
@@ -14,8 +15,9 @@ import { releasable } from './release';
 const NOTICE_MS = 3000;
 
 /** Stops a run, live or dead, and undoes what it holds, except failed nodes and tasks at work. */
-export function abort(services: Services, name: string): Promise<RunReport> {
+export function abort(services: Services, name: string, options: { hooks?: Hooks } = {}): Promise<RunReport> {
   const session = new Session(services, name);
+  session.hooks = options.hooks;
   const { ledger, clock } = session;
   return session.operate(async () => {
     // A run takes the lease before it writes its first record.
