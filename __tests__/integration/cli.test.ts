@@ -1,7 +1,7 @@
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { existsSync, readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import type { RunEvent, RunReport } from '../../lib/model/events';
-import { runCli } from '../support/cli';
+import { runCli, spawnCli, writeManifest } from '../support/cli';
 import { useCluster } from '../support/real';
 
 describe('the command', () => {
@@ -51,5 +51,25 @@ describe('the command', () => {
       .split('\n')
       .map((line) => JSON.parse(line));
     expect([lines[0]?.type, lines.at(-1)]).toEqual(['planned', expect.objectContaining({ report: saved })]);
+  });
+
+  test('Ctrl-C ends a hook and halts, and abort --source runs the hook that is owed', async () => {
+    const { cluster } = real;
+    const hooks = { beforeDrain: 'echo hooked; sleep 600', afterReturn: 'touch returned' };
+    const source = writeManifest(cluster, {
+      version: 1,
+      kind: 'drain',
+      name: 'out',
+      nodes: { names: ['node-2'] },
+      hooks,
+    });
+    const running = spawnCli(cluster, ['apply', source, '--yes']);
+    await running.waitForLine('| hooked');
+    running.signalGroup('SIGINT');
+    expect(await running.done).toMatchObject({ code: 1, stdout: expect.stringMatching(/winding down[^]*out: halted/) });
+
+    expect(await runCli(cluster, ['abort', 'out', '--source', source])).toMatchObject({ code: 0 });
+    expect(existsSync(join(dirname(source), 'returned'))).toBe(true);
+    expect((await cluster.nodes()).map((node) => node.SchedulingEligibility)).toEqual(['eligible', 'eligible']);
   });
 });

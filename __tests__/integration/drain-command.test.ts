@@ -66,7 +66,7 @@ describe('drain', () => {
     expect([await closed(), hostsOf('web')]).toEqual([['node-1'], ['node-1']]);
     expect(await drain('-monitor node-1')).toMatchObject({ code: 1, stdout: expect.stringContaining('nothing is') });
 
-    const draining = spawnCli(cluster, ['drain', cluster.client('node-1').id.slice(0, 8), '-yes']);
+    const draining = spawnCli(cluster, ['drain', cluster.client('node-1').id.slice(0, 8), '--now', '-yes']);
     await draining.waitForLine('moving work away');
     expect(await drain('-monitor node-1')).toMatchObject(succeeded);
     expect(hostsOf('web')).toEqual([expect.stringMatching(/node-[23]/)]);

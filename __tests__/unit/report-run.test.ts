@@ -23,32 +23,45 @@ const move: EventBody = { type: 'step', step: 'move', nodes: [node(1), node(2)] 
 const wait: EventBody = { type: 'waiting', subject: 'prod/web', reason: '2 of 3 are healthy' };
 
 describe('lines for a pipeline', () => {
-  test('give the time, wave, node and step, and each wait once', () => {
+  test('give the time, wave, node and step', () => {
     const { at } = follow();
     expect(at(1, ...firstWave)).toMatch(
       /^prod\/monthly: ready[^]*\n\[00:01] wave 1\/3 starts with worker-1, worker-2$/,
     );
-    expect(at(65, move, wait, wait, { type: 'log', node: node(1), task: 'script', line: 'hello' })).toBe(
-      '[01:05] wave 1/3 worker-1, worker-2: moving work away\n' +
-        '[01:05] wave 1/3 waiting for prod/web: 2 of 3 are healthy\n' +
-        '[01:05] wave 1/3 worker-1 script | hello',
+    expect(at(65, move, { type: 'log', node: node(1), task: 'script', line: 'hello' })).toBe(
+      '[01:05] wave 1/3 worker-1, worker-2: moving work away\n' + '[01:05] wave 1/3 worker-1 script | hello',
     );
     expect(at(3725, { type: 'node', node: sampleReport().nodes[1]! })).toBe(
       '[1:02:05] wave 1/3 worker-2: failed after 2m8s, 1 move (the job failed, exit code 100)',
     );
   });
 
+  test('tell of a wait once it has lasted 2 s, and of a new reason at most every 10 s', () => {
+    const { at, tick } = follow();
+    expect([at(0, wait), tick(1), tick(2), tick(3)]).toEqual([
+      '',
+      '',
+      '[00:02] waiting for prod/web: 2 of 3 are healthy',
+      '',
+    ]);
+    at(4, { ...wait, reason: 'soon' });
+    expect([tick(11), tick(12), tick(25)]).toEqual(['', '[00:12] waiting for prod/web: soon', '']);
+    at(26, { type: 'waiting', subject: 'prod/web' }, { ...wait, reason: 'soon' });
+    expect(tick(28)).toBe('[00:28] waiting for prod/web: soon');
+  });
+
   test('have a heartbeat after 30 s of silence that says what is waited for', () => {
     const { at, tick } = follow();
     at(0, ...firstWave, move, wait);
-    expect(tick(29)).toBe('');
-    expect(tick(30)).toBe(
-      '[00:30] wave 1/3 still working; 0 of 6 nodes finished; worker-1, worker-2 moving work away\n' +
-        '  waiting 30s for prod/web: 2 of 3 are healthy',
-    );
+    tick(2);
     expect(tick(31)).toBe('');
+    expect(tick(32)).toBe(
+      '[00:32] wave 1/3 still working; 0 of 6 nodes finished; worker-1, worker-2 moving work away\n' +
+        '  waiting 32s for prod/web: 2 of 3 are healthy',
+    );
+    expect(tick(33)).toBe('');
     at(40, { type: 'waiting', subject: 'prod/web' });
-    expect(tick(60)).toMatch(/^\[01:00] .*moving work away$/);
+    expect(tick(62)).toMatch(/^\[01:02] .*moving work away$/);
   });
 
   test('have none while a watch is idle', () => {
@@ -171,6 +184,14 @@ describe('status', () => {
 
   test('of all runs lists only the nodes that need attention', () => {
     expect(render(statusLines(status, START, false)).match(/worker-\d/g)).toEqual(['worker-2']);
+  });
+
+  test('tells a live run from one that has lost its process', () => {
+    const runs = status.runs.map((each) => ({ ...each, run: each.run && { ...each.run, status: 'running' as const } }));
+    const shown = (run: string) =>
+      render(statusLines({ version: 1, runs, lease: { run, holder: 'h', renewedAt: START } }, START, false));
+    expect(shown('monthly')).toMatch(/^monthly: running \(/);
+    expect(shown('retire')).toMatch(/^monthly: unfinished, and no process holds its lease/);
   });
 
   test('says so when there is nothing', () => {

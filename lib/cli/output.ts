@@ -45,7 +45,7 @@ export interface Output {
 }
 
 const REDRAW_MS = 100;
-const TICK_MS = 1000;
+const TICK_MS = 500;
 
 /** Everything that a run prints and saves. Nothing in it throws: a full disk must not stop a run halfway. */
 export function createOutput(options: OutputOptions = {}): Output {

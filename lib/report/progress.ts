@@ -8,7 +8,9 @@ import { planLines, planText } from './plan-text';
 import { remarkOf, resultOf, summaryLines, toneOf, tookOf, wentWrong } from './run-report';
 import { RunState, STEPS } from './run-state';
 
-export const HEARTBEAT_MS = 30_000;
+const HEARTBEAT_MS = 30_000;
+/** Most waits are over in a moment, and their reasons change several times a second. */
+const WAIT_MS = { first: 2000, changed: 10_000 };
 
 /** How many events of each kind are printed between two heartbeats of a wave. A small wave never gets there. */
 const QUOTAS = { step: 100, waiting: 60, action: 100, log: 500, finding: 30, node: 50, failure: 50 };
@@ -26,6 +28,7 @@ export class Progress {
   readonly state: RunState;
   private readonly printed = new Map<Kind, number>();
   private readonly seen = new Set<string>();
+  private readonly toldWaits = new Map<string, { readonly reason: string; readonly at: number }>();
   private leftOut = 0;
   private lastLine: number;
   private lastRefill: number;
@@ -57,22 +60,32 @@ export class Progress {
   }
 
   take(event: RunEvent): Line[] {
-    const repeated = event.type === 'waiting' && this.state.waits.get(event.subject)?.reason === event.reason;
+    if (event.type === 'waiting' && !event.reason) this.toldWaits.delete(event.subject);
     const closing = event.type === 'wave' || event.type === 'finished' ? this.refill(event.time) : [];
     this.state.take(event);
-    const lines = [...closing, ...(repeated ? [] : this.linesOf(event))];
+    const lines = [...closing, ...this.linesOf(event)];
     if (lines.length > 0) this.lastLine = event.time;
     return lines;
   }
 
-  /** Call it every second or so. It gives a heartbeat after a silence, or if lines are being left out. */
+  /** Call it every second or so. It gives the waits, and a heartbeat after a silence or if lines are left out. */
   tick(now: number): Line[] {
     const leftOut = now - this.lastRefill >= HEARTBEAT_MS ? this.refill(now) : [];
+    if (this.options.live) return leftOut;
     const resting = this.options.idles && this.state.inFlight.size === 0;
     const silent = now - this.lastLine >= HEARTBEAT_MS && !resting;
-    if (this.options.live || (leftOut.length === 0 && !silent)) return leftOut;
-    this.lastLine = now;
-    return [...leftOut, ...this.heartbeat(now)];
+    const lines = leftOut.length > 0 || silent ? [...leftOut, ...this.heartbeat(now)] : this.newWaits(now);
+    if (lines.length > 0) this.lastLine = now;
+    return lines;
+  }
+
+  private newWaits(now: number): Line[] {
+    return [...this.state.waits.values()].flatMap(({ subject, reason, since }) => {
+      const told = this.toldWaits.get(subject);
+      if (told ? told.reason === reason || now - told.at < WAIT_MS.changed : now - since < WAIT_MS.first) return [];
+      this.toldWaits.set(subject, { reason, at: now });
+      return this.allows('waiting') ? [this.stamped(now, `waiting for ${subject}: ${reason}`)] : [];
+    });
   }
 
   private linesOf(event: RunEvent): Line[] {
@@ -87,7 +100,7 @@ export class Progress {
       case 'step':
         return live || event.nodes.length === 0 ? [] : say('step', `${names(event.nodes)}: ${STEPS[event.step]}`);
       case 'waiting':
-        return live || !event.reason ? [] : say('waiting', `waiting for ${event.subject}: ${event.reason}`);
+        return [];
       case 'action':
         return say('action', event.message);
       case 'log':

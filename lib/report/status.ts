@@ -29,10 +29,12 @@ function leaseOf({ lease }: Status, now: number): string {
   return `${lease.run} holds the lease (${lease.holder}, renewed ${ago(lease.renewedAt, now)})`;
 }
 
-function headingOf({ run, aborted }: RunStatus, now: number): string {
-  if (!run) return aborted ? 'abort requested' : 'no record of a run';
+function headingOf({ name, run, aborted }: RunStatus, { lease }: Status, now: number): string {
+  if (!run) return aborted ? 'abort requested' : 'no run is recorded, only its nodes';
   const kind = run.revision === undefined ? run.kind : `${run.kind}, revision ${run.revision}`;
-  const status = aborted && run.status !== 'aborted' ? `${run.status}, abort requested` : run.status;
+  const state =
+    run.status === 'running' && lease?.run !== name ? 'unfinished, and no process holds its lease' : run.status;
+  const status = aborted && run.status !== 'aborted' ? `${state}, abort requested` : state;
   return `${status} (${kind}; updated ${ago(run.updatedAt, now)})`;
 }
 
@@ -70,7 +72,7 @@ export function statusLines(status: Status, now: number, everyNode: boolean): Li
     const rows = columns(shown.map((node) => [node.name, ...cellsOf(node)]));
     const left = nodes.length - shown.length;
     return [
-      toned('strong', `${run.name}: ${headingOf(run, now)}`),
+      toned('strong', `${run.name}: ${headingOf(run, status, now)}`),
       ...factsOf(run).map((fact) => `  ${fact}`),
       ...shown.map((node, i) => toned(hasFailed(node) ? 'bad' : undefined, `    ${rows[i]}`)),
       ...(left > 0 ? [`    and ${left} more; \`${command('status', run.name)}\` lists them all`] : []),
@@ -86,7 +88,7 @@ export function statusMarkdown(status: Status, now: number, everyNode: boolean):
       const rows = nodes.slice(0, most).map((node) => [code(node.name), ...cellsOf(node).map(sentence)]);
       const facts = factsOf(run).map(sentence);
       return blocks(
-        `### ${code(run.name)}: ${sentence(headingOf(run, now))}`,
+        `### ${code(run.name)}: ${sentence(headingOf(run, status, now))}`,
         facts.length > 0 ? `**Summary:** ${facts.join('<br>')}` : '',
         table(['Node', 'ID', 'State', 'Hold', 'Remark'], rows, nodes.length),
       );

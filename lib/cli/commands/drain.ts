@@ -1,6 +1,5 @@
 import { findMatching, findNodes, findSelf } from '../../executor/operations/find-nodes';
 import { release } from '../../executor/operations/release';
-import { status } from '../../executor/operations/status';
 import type { Services } from '../../executor/services';
 import { drainSchema, MANIFEST_VERSION, type DrainManifest } from '../../manifest/manifest';
 import type { NodeSelector } from '../../manifest/props';
@@ -13,6 +12,7 @@ import type { ConnectionOptions, PolicyOptions, RunOptions } from '../options';
 import { Session } from '../session';
 import { confirmAndApply } from './apply';
 import { monitor } from './monitor';
+import { findRun } from './status';
 
 interface Options extends ConnectionOptions, RunOptions, PolicyOptions {
   readonly self?: boolean;
@@ -85,8 +85,8 @@ function manifestOf(options: Options): DrainManifest {
 /** Ends only the hold of a drain, so that a boot unit cannot reopen a node ahead of a maintenance's `verify`. */
 async function disable(session: Session, nodes: NodeRef[] | undefined, options: Options): Promise<number> {
   const { name, keepIneligible } = options;
-  const { runs } = await session.read((services) => status(services));
-  if (runs.some((each) => each.name === name && each.run?.kind === 'maintenance')) {
+  const found = await session.read((services) => findRun(services, name));
+  if (found?.run?.kind === 'maintenance') {
     throw badInput(
       '--name',
       `${name} is a maintenance, not a drain`,

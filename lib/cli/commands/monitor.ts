@@ -1,10 +1,10 @@
-import { status } from '../../executor/operations/status';
 import type { NodeRef } from '../../model/cluster';
 import type { NodeResult } from '../../model/events';
 import { note, refusal } from '../../model/finding';
-import { hasFailed, type NodeRecord } from '../../model/progress';
+import { hasFailed, type NodeRecord, type RunRecord } from '../../model/progress';
 import { names } from '../../model/words';
 import type { Session } from '../session';
+import { findRun } from './status';
 
 const POLL_MS = 1000;
 
@@ -15,15 +15,13 @@ export function monitor(session: Session, name: string, nodes?: readonly NodeRef
   const subject = `the drain ${name}`;
 
   return session.read(async (services) => {
-    for (;;) {
-      const found = (await status(services)).runs.find((each) => each.name === name);
+    for (let stillFor = 0; ;) {
+      const found = await findRun(services, name);
       const held = (found?.nodes ?? []).filter((node) => node.hold && (wanted?.has(node.id) ?? true));
       const left = held.filter((node) => node.state !== 'drained');
-      const state = found?.run?.status;
-      // Drains of one name can overlap, and the first to end records it as done.
-      const going =
-        state === 'running' || state === 'grace' || (state === 'done' && left.some((node) => node.state === 'out'));
-      if (going && !left.every(hasFailed)) {
+      stillFor = left.some((node) => isMoving(node, found?.run)) ? 0 : stillFor + 1;
+      // A drain that has only just cordoned looks like a detached one, so look twice.
+      if (left.length > 0 && stillFor < 2) {
         const reason = `${names(left)} not empty yet`;
         session.output.emit({ type: 'waiting', time: Date.now(), subject, reason });
         await services.clock.sleep(POLL_MS);
@@ -43,6 +41,13 @@ export function monitor(session: Session, name: string, nodes?: readonly NodeRef
       return session.finish({ ...report, outcome: 'halted', findings: [stopped] });
     }
   });
+}
+
+/** An urgent drain keeps no record of its run, only of its nodes. */
+function isMoving(node: NodeRecord, run?: RunRecord): boolean {
+  if (hasFailed(node)) return false;
+  if (node.urgent) return node.state === 'out' || node.graceUntil !== undefined;
+  return run?.status === 'running' || run?.status === 'grace';
 }
 
 function resultOf({ id, name, state, message, startedAt, endedAt, moves }: NodeRecord): NodeResult {
