@@ -1,0 +1,120 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { PROJECT_ROOT } from '../../dev/toolchain';
+import { useCluster } from '../support/real';
+import { apply, closedNodes, command, leftovers, maintenance, NAME, QUICK, specOf } from '../support/runs';
+
+const REGION = 'north';
+const POOL = { nodePool: 'workers' };
+
+const real = useCluster({ acl: true, tls: true, consul: true, region: REGION, clients: 2, clientDefaults: POOL });
+
+const shipped = (name: string) => readFileSync(join(PROJECT_ROOT, 'examples/acl', `${name}.hcl`), 'utf8');
+
+/** In place of the cluster's management tokens. */
+async function tokens(nomad: string, consul = shipped('consul-read')) {
+  return {
+    NOMAD_TOKEN: await real.cluster.createToken(nomad),
+    CONSUL_HTTP_TOKEN: await real.cluster.createConsulToken(consul),
+  };
+}
+
+async function deployInShop(options = {}) {
+  const job = real.work.service('solo', { ...QUICK, ...POOL, namespace: 'shop', ...options });
+  await real.work.deploy(job, ['node-1']);
+  return job;
+}
+
+test('a whole run passes with the shipped policies, and no token gets into its output or journal', async () => {
+  const { cluster, work } = real;
+  await cluster.api('/v1/namespace/ops', { Name: 'ops' });
+  await work.deploy(work.system('agent', POOL));
+  const solo = await deployInShop({ check: 'consul' });
+  const before = await specOf(cluster, solo);
+  const secrets = await tokens(shipped('nomad-apply'), shipped('consul-apply'));
+  const env = { ...secrets, NOMAD_REGION: REGION, NOMAD_TLS_SERVER_NAME: `server.${REGION}.nomad` };
+  const probe = work.probe('shop/solo');
+  const job = { script: work.script({ body: 'env' }), namespace: 'ops' };
+  const policy = { surge: 'singletons', consulMaintenance: true };
+  const manifest = maintenance({ nodePools: ['workers'], names: ['node-1'] }, job, { policy });
+  const events = join(work.dir, 'events');
+
+  const output = await command(cluster, ['apply', manifest, '--yes', '--events', events], 0, { env });
+
+  expect(work.log.runsPerNode()).toEqual({ 'node-1': 1 });
+  expect(work.log.aliveDuringScripts()).toEqual([]);
+  expect(work.log.alive('agent')).toHaveLength(2);
+  expect((await probe.stop()).fewestServing).toBe(1);
+  expect(await specOf(cluster, solo)).toEqual(before);
+  expect(await leftovers(cluster)).toEqual([]);
+
+  const paths = await cluster.api<{ Path: string }[]>('/v1/vars');
+  const journal = JSON.stringify(await Promise.all(paths.map(({ Path }) => cluster.api(`/v1/var/${Path}`))));
+  const written = [output, readFileSync(events, 'utf8'), journal, JSON.stringify(await cluster.nodes())];
+  for (const text of written) {
+    expect(text).toContain(NAME);
+    expect(Object.values(secrets).filter((secret) => text.includes(secret))).toEqual([]);
+  }
+  expect(output).toContain('NOMAD_NAMESPACE=ops');
+  expect(output).not.toContain('[redacted]');
+});
+
+test('the read-only token plans, and a token that lacks anything is refused before any change', async () => {
+  const { cluster, work } = real;
+  await deployInShop();
+  const jobspec = `job "x" {
+    type = "batch"
+    group "x" {
+      task "x" {
+        driver = "raw_exec"
+        config { command = "true" }
+      }
+    }
+  }`;
+  const readOnly = { env: await tokens(shipped('nomad-plan')) };
+
+  const plan = await command(cluster, ['plan', maintenance(['node-1'], { jobspec })], 0, readOnly);
+  expect(plan).toContain('shop/solo');
+  expect(plan).toContain('the token may not ask the scheduler');
+  await command(cluster, ['status'], 0, readOnly);
+
+  const full = shipped('nomad-apply');
+  const lacks = {
+    'node write': shipped('nomad-plan'),
+    'read-job in namespace "shop"': `${full}\nnamespace "shop" { policy = "deny" }`,
+    'read-job in namespace "*"': full.replace('namespace "*"', 'namespace "ops"'),
+    'submit-job in namespace "shop"': full.replace('"submit-job", ', ''),
+    'alloc-lifecycle in namespace "shop"': full.replace('"alloc-lifecycle", ', ''),
+    'read-logs in namespace "shop"': full.replace(', "read-logs"', ''),
+    'write and destroy on the variables nomad/jobs/': full.replace('nomad/jobs/', 'elsewhere/'),
+  };
+  const manifest = maintenance(['node-1'], { script: work.script(), namespace: 'shop' });
+  const watch = work.watchEligibility();
+  for (const [permission, policy] of Object.entries(lacks)) {
+    expect(await apply(cluster, manifest, 2, { env: await tokens(policy) })).toContain(`the token lacks ${permission}`);
+  }
+  const blind = await tokens(full, 'key_prefix "" { policy = "read" }');
+  expect(await apply(cluster, manifest, 2, { env: blind })).toContain('Consul shows no node');
+  const inMaintenance = { ...manifest, policy: { consulMaintenance: true } };
+  expect(await apply(cluster, inMaintenance, 2, { env: await tokens(full) })).toMatch(/Consul/);
+  await apply(cluster, manifest, 2, { env: { NOMAD_CLIENT_CERT: undefined, NOMAD_CLIENT_KEY: undefined } });
+
+  expect((await watch.stop()).everIneligible).toEqual([]);
+  expect(work.log.movesPerJob()).toEqual({ 'shop/solo': 0 });
+  expect(await cluster.api('/v1/vars?namespace=*')).toEqual([]);
+  expect(await leftovers(cluster)).toEqual([]);
+});
+
+test('a client drains and returns itself with its shipped policy', async () => {
+  const { cluster, work } = real;
+  await deployInShop();
+  const env = { ...(await tokens(shipped('nomad-drain-self'))), NOMAD_ADDR: cluster.client('node-1').address };
+
+  await command(cluster, ['drain', '--self', '--yes'], 0, { env });
+
+  expect(work.log.alive()).toMatchObject([{ node: 'node-2' }]);
+  expect(await closedNodes(cluster)).toEqual(['node-1']);
+
+  await command(cluster, ['drain', '--disable', '--self', '--yes'], 0, { env });
+  expect(await leftovers(cluster)).toEqual([]);
+});

@@ -1,0 +1,34 @@
+# For apply, drain, abort, retry, release and consul-sync, and for `cdktf deploy`.
+#   nomad acl policy apply nomad-maintenance-apply nomad-apply.hcl
+
+node {
+  policy = "write"
+}
+
+# Every namespace, since Nomad leaves work that a token may not read out of its lists.
+namespace "*" {
+  capabilities = ["read-job", "submit-job", "alloc-lifecycle", "read-logs"]
+
+  variables {
+    # The gates that hold a maintenance job back, in that job's namespace.
+    path "nomad/jobs/nomad-maintenance-*" {
+      capabilities = ["write", "destroy"]
+    }
+  }
+}
+
+# A named rule replaces the one above, so it repeats it.
+namespace "default" {
+  capabilities = ["read-job", "submit-job", "alloc-lifecycle", "read-logs"]
+
+  variables {
+    path "nomad/jobs/nomad-maintenance-*" {
+      capabilities = ["write", "destroy"]
+    }
+
+    # The journal and the lease.
+    path "nomad-maintenance/*" {
+      capabilities = ["list", "read", "write", "destroy"]
+    }
+  }
+}

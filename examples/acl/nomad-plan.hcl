@@ -1,0 +1,23 @@
+# For plan and status, and for `cdktf diff`. It can change nothing.
+#   nomad acl policy apply nomad-maintenance-plan nomad-plan.hcl
+
+node {
+  policy = "read"
+}
+
+# parse-job is needed only for a jobspec in HCL.
+namespace "*" {
+  capabilities = ["read-job", "parse-job"]
+}
+
+# A named rule replaces the one above, so it repeats it.
+namespace "default" {
+  capabilities = ["read-job", "parse-job"]
+
+  variables {
+    # The journal and the lease.
+    path "nomad-maintenance/*" {
+      capabilities = ["list", "read"]
+    }
+  }
+}
