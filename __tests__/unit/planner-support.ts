@@ -42,6 +42,7 @@ export class Fleet extends Mirror {
       csiPlugin: false,
       manualHealth: false,
       inConsul: false,
+      ignoredChecks: [],
     };
     const group = {
       name: 'main',

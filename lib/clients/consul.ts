@@ -9,7 +9,6 @@ export interface ConsulEndpoint extends Endpoint {
 }
 
 export interface FailingCheck {
-  readonly node: string;
   readonly name: string;
   /** Nomad puts the allocation's ID in it. Empty for a check of the node itself. */
   readonly serviceId: string;
@@ -43,7 +42,7 @@ export class Consul {
   }
 
   async failingChecks(): Promise<FailingCheck[]> {
-    return (await this.critical()).map((each) => ({ node: each.Node, name: each.Name, serviceId: each.ServiceID }));
+    return (await this.critical()).map((each) => ({ name: each.Name, serviceId: each.ServiceID }));
   }
 
   /** Consul hides what a token may not read, so an empty catalog is the only sign of a missing permission. */

@@ -4,7 +4,7 @@ import type { Http } from './http';
 import { jobDocument, type JobDocument } from './job-document';
 import { allocationReply, deploymentReply, evaluationReply, nodeReply } from './replies';
 
-/** One object as it is after a change. `removed` is set if the change deleted it. */
+/** One object as it is after a change. `removed` is set if the change deleted its node, or stopped or purged its job. */
 export interface Change {
   readonly index: number;
   readonly removed: boolean;
@@ -34,7 +34,7 @@ const event = z
   })
   .transform(({ Type, Index, Payload }): Change => ({
     index: Index,
-    removed: Payload.Node ? Type === 'NodeDeregistration' : Boolean(Payload.Job) && /Deregistered/.test(Type),
+    removed: Payload.Node ? Type === 'NodeDeregistration' : /Deregistered/.test(Type),
     node: Payload.Node,
     allocation: Payload.Allocation,
     job: Payload.Job,

@@ -13,7 +13,7 @@ const constraint = z.looseObject({
 
 const service = z.looseObject({
   Provider: z.string().nullish(),
-  Checks: list(z.unknown()),
+  Checks: list(z.looseObject({ Name: z.string().nullish(), OnUpdate: z.string().nullish() })),
   Connect: z.unknown().optional(),
 });
 
@@ -103,7 +103,8 @@ function summarizeGroup(job: JobDocument, document: GroupDocument): Group {
   const uses = (operand: string, constraints: Constraint[] | null | undefined): boolean =>
     (constraints ?? []).some((each) => each.Operand === operand && each.RTarget !== 'false');
   const services = [document, ...document.Tasks].flatMap((owner) => owner.Services ?? []);
-  const checked = services.filter((each) => each.Checks?.length);
+  const checked = services.filter((each) => each.Checks?.some((check) => check.OnUpdate !== 'ignore'));
+  const ignored = services.flatMap((each) => each.Checks ?? []).filter((check) => check.OnUpdate === 'ignore');
   const volumes = Object.values(document.Volumes ?? {});
   const groupHosts = uses('distinct_hosts', document.Constraints) ? 'group' : undefined;
   const sticky = document.EphemeralDisk?.Sticky ? 'sticky' : undefined;
@@ -132,6 +133,7 @@ function summarizeGroup(job: JobDocument, document: GroupDocument): Group {
       nomad: checked.some((each) => each.Provider === 'nomad'),
       consul: checked.some((each) => each.Provider !== 'nomad'),
     },
+    ignoredChecks: ignored.map((check) => check.Name ?? ''),
     inConsul: services.some((each) => each.Provider !== 'nomad'),
   };
 }

@@ -19,7 +19,9 @@ import { Variables } from './variables';
 const PAGE_SIZE = 2000;
 const evaluationId = z.object({ EvalID: z.string() }).transform((reply) => reply.EvalID);
 const allocationList = z.array(allocationReply).nullable();
-const checksReply = z.record(z.string(), z.object({ Check: z.string(), Status: z.string() })).nullable();
+const checksReply = z
+  .record(z.string(), z.object({ Check: z.string(), Status: z.string(), Mode: z.string().nullish() }))
+  .nullable();
 
 const ignoringVanished = ignoring((error) => error.status === 404 || /node not found/i.test(error.text));
 const ignoringConflict = ignoring((error) =>
@@ -107,11 +109,13 @@ export class Nomad {
     await this.change(call).catch(ignoringNotFound);
   }
 
-  /** The names of its Nomad checks that do not pass now. */
+  /** The names of its Nomad checks that do not pass now. One with `on_update = "ignore"` says nothing of health. */
   async failingChecks({ id, namespace }: Allocation): Promise<string[]> {
     const call = { path: path`/v1/client/allocation/${id}/checks`, query: { namespace }, once: true, timeoutMs: 5000 };
     const checks = Object.values((await this.http.json(call, checksReply)) ?? {});
-    return checks.filter((check) => check.Status !== 'success').map((check) => check.Check);
+    return checks
+      .filter((check) => check.Status !== 'success' && check.Mode !== 'readiness')
+      .map((check) => check.Check);
   }
 
   /** A task's log from byte `offset`, or its last `-offset` bytes. */

@@ -256,7 +256,7 @@ export const dryRunReply = z
     Annotations: z
       .object({
         DesiredTGUpdates: z
-          .record(z.string(), z.object({ Place: tally, Canary: tally, DestructiveUpdate: tally, Stop: tally }))
+          .record(z.string(), z.object({ Canary: tally, DestructiveUpdate: tally, Stop: tally }))
           .nullish(),
         PreemptedAllocs: z.array(z.object({ JobID: z.string() })).nullish(),
       })

@@ -53,19 +53,27 @@ export class Health {
     const consul = group.inConsul ? this.consul : undefined;
     const inNomad = group.checks.nomad ? await this.failingInNomad(allocation) : [];
     if (!inNomad) return { allocation, state: 'unproven', why: 'has checks that cannot be read' };
-    const failing = [...inNomad, ...((await consul?.failingChecks(allocation.id)) ?? [])];
+    const inConsul = (await consul?.failingChecks(allocation.id)) ?? [];
+    const failing = [
+      ...inNomad,
+      ...inConsul.filter((check) => !group.ignoredChecks.some((name) => isNamed(check, name))),
+    ];
     if (failing.length > 0) return { allocation, state: 'down', why: `does not pass the check ${some(failing)}` };
     if ((await consul?.recentForeignMaintenance())?.has(allocation.nodeId)) {
       return { allocation, state: 'hidden', why: 'is on a node in Consul maintenance' };
     }
     const checked = group.checks.nomad || (group.checks.consul && consul);
-    return checked && allocation.verdict === false ? { allocation, state: 'healthy' } : plain;
+    // A copy that was once found unhealthy may have recovered, which only its checks can show.
+    return checked && allocation.verdict === false
+      ? { ...this.byState({ ...allocation, verdict: true }), allocation }
+      : plain;
   }
 
   private byState(allocation: Allocation): Condition {
     const { clientStatus, restarting, verdict } = allocation;
     if (clientStatus !== 'running') return { allocation, state: 'down', why: `is ${clientStatus}` };
-    if (restarting) return { allocation, state: 'down', why: 'is restarting' };
+    // Another of its tasks runs, and may be the one that serves.
+    if (restarting) return { allocation, state: 'unproven', why: 'has a task that is restarting' };
     if (!isReady(this.view.nodes.get(allocation.nodeId))) {
       return { allocation, state: 'unproven', why: 'is on a node that is not ready' };
     }
@@ -88,4 +96,10 @@ export class Health {
     this.checks.set(key, read);
     return read;
   }
+}
+
+/** A check's name in the job may hold `${...}`, which Nomad expands. */
+function isNamed(check: string, name: string): boolean {
+  const literal = name.split(/\$\{[^}]*\}/).map((part) => part.replace(/[^\w ]/g, '\\$&'));
+  return new RegExp(`^${literal.join('.*')}$`, 's').test(check);
 }

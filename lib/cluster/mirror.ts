@@ -8,9 +8,6 @@ import {
   type Snapshot,
 } from '../model/cluster';
 
-/** The key that changes with any node. Other keys are a node's ID or a job's key. */
-export const ANY_NODE = '*';
-
 /** Lists leave fields out, so they replace only what is older than they are. */
 export type Source = 'list' | 'read';
 
@@ -57,7 +54,7 @@ export class Mirror implements Snapshot {
     return this.deployments.get(job);
   }
 
-  /** Gives the function that ends it. */
+  /** A key is a node's ID or a job's key. Gives the function that ends it. */
   listen(keys: readonly string[], listener: () => void): () => void {
     for (const key of keys) this.listeners.set(key, (this.listeners.get(key) ?? new Set()).add(listener));
     return () => {
@@ -91,12 +88,12 @@ export class Mirror implements Snapshot {
     if (node.name !== known?.name)
       this.idsByName.set(node.name, (this.idsByName.get(node.name) ?? new Set<string>()).add(node.id));
     if (node.modifyIndex !== known?.modifyIndex || node.drainHasDeadline !== known.drainHasDeadline) {
-      this.notify(node.id, ANY_NODE);
+      this.notify(node.id);
     }
   }
 
   protected removeNode(id: string): void {
-    if (this.nodes.delete(id)) this.notify(id, ANY_NODE);
+    if (this.nodes.delete(id)) this.notify(id);
   }
 
   protected putAllocation(news: Allocation, source: Source): void {

@@ -13,7 +13,7 @@ import {
   type NodeRef,
 } from '../model/cluster';
 import { unique } from '../model/collections';
-import { ANY_NODE, Mirror } from './mirror';
+import { Mirror } from './mirror';
 import { outlineOf } from './stand-in';
 
 /** Somebody needs the nodes that a wide cordon keeps closed. */
@@ -169,7 +169,7 @@ export class View extends Mirror {
     for (let turn = 0; ; turn++) {
       await this.audit.wait(this.clock, this.current ? AUDIT_EVERY_MS : 1000 + this.allocations.size / 10, signal);
       if (signal.aborted) return;
-      const keys = [...this.listeners.keys()].filter((key) => key !== ANY_NODE);
+      const keys = [...this.listeners.keys()];
       const key = keys[turn % keys.length];
       try {
         if (!this.current) await this.reload();
@@ -201,9 +201,10 @@ export class View extends Mirror {
     else if (node) this.putNode(node, 'read');
     if (deployment) this.putDeployment(deployment);
     if (evaluation) this.takeEvaluation(evaluation);
-    if (job) {
-      const key = this.takeJob(job, index);
-      if (removed && !isOurs(key)) this.inBackground(this.refreshJob(key).then(() => this.refreshAllocationsOf(key)));
+    // Older versions tell of a purge only by its evaluation.
+    const key = job ? this.takeJob(job, index) : evaluation?.job;
+    if (key && removed && !isOurs(key)) {
+      this.inBackground(this.refreshJob(key).then(() => this.refreshAllocationsOf(key)));
     }
     if (allocation) {
       this.putAllocation(isOurs(allocation.job) ? { ...allocation, jobType: 'sysbatch' } : allocation, 'read');

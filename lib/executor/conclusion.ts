@@ -5,7 +5,7 @@ import { eachAtOnce } from '../model/async';
 import type { Outcome } from '../model/events';
 import { isRefusal, refusal } from '../model/finding';
 import { hasFailed, holds, isInFlight } from '../model/progress';
-import { count, some } from '../model/words';
+import { count, names, some } from '../model/words';
 import { triage } from '../planner/triage';
 import { unpark } from './parking';
 import type { Run } from './run';
@@ -30,6 +30,13 @@ export async function conclude(run: Run, work: () => Promise<'done' | 'paused'>)
     const message = `${count(skipped.length, 'node')} skipped, and onSkipped is 'fail': ${some(skipped)}`;
     run.find(
       refusal({ code: 'skipped', subject: run.name, message, remedy: 'mend or exclude them, then run it again' }),
+    );
+  }
+  // A `retry` while this run went on has cleared the record, and the node is still out.
+  const failed = [...run.results.values()].filter(({ result }) => result === 'failed' || result === 'unknown');
+  if (outcome === 'done' && failed.length > 0) {
+    run.find(
+      refusal({ code: 'node-failed', subject: run.name, message: `${names(failed)} failed`, remedy: 'run it again' }),
     );
   }
   if (run.findings.some(isRefusal) || (!clean && outcome === 'paused')) outcome = 'halted';
@@ -77,7 +84,7 @@ async function forgetVanished(run: Run): Promise<void> {
 /** Adds the nodes that this process has not finished to the report. Gives the names of the skipped ones. */
 export function reportNodes(run: Run): string[] {
   const { held, queue, failed, skipped } = triage({ ...run.situation, settled: run.settled ?? new Set() });
-  const add: Run['conclude'] = ({ id, name }, result) => {
+  const add: Run['report'] = ({ id, name }, result) => {
     if (!run.results.has(id)) run.results.set(id, { id, name, ...result });
   };
   for (const record of failed) {

@@ -15,6 +15,7 @@ import { triage } from '../planner/triage';
 import { describeWindow, isOpen } from '../planner/window';
 import { consulFindings } from './access';
 import { loadJobspec } from './jobspec';
+import { submit } from './parked-job';
 import { jobFor } from './parking';
 import type { Run } from './run';
 import { missingCapacity, readTopology } from './survey';
@@ -117,7 +118,7 @@ async function jobFindings(run: Run, nodes: readonly NodeRef[]): Promise<readonl
       cpu: total('CPU'),
       memory: total('MemoryMB'),
     };
-    await run.nomad.dryRun(job).catch((error: unknown) => {
+    await submit(job, (each) => run.nomad.dryRun(each)).catch((error: unknown) => {
       if (!(error instanceof ApiError) || error.passing) throw error;
       const message = `Nomad rejects the maintenance job: ${clip(error.text.replace(/\s+/g, ' '), 600)}`;
       if (!error.denied) throw Problem.of({ code: 'bad-input', subject: 'job', message, remedy: 'mend the job' });

@@ -15,6 +15,7 @@ const NO_HOLD = {
   drainBefore: undefined,
   drainSet: undefined,
   urgent: undefined,
+  scope: undefined,
 };
 
 export function otherHolders(session: Session, { id }: NodeRef, ledger = session.ledger): Claim[] {

@@ -1,4 +1,5 @@
 // Builds the sysbatch job that is placed on a node while it is open, and held back by gates until it is empty.
+import { ApiError } from '../clients/http';
 import type { GroupDocument, JobDocument, TaskDocument } from '../clients/job-document';
 import type { Place } from '../clients/variables';
 import type { MaintenanceManifest } from '../manifest/manifest';
@@ -34,7 +35,7 @@ export const gateOf = ({ namespace, jobId }: JobRef, group: string, task: string
 
 export const isPoststop = (task: TaskDocument): boolean => task.Lifecycle?.Hook === 'poststop';
 
-export interface Parking {
+interface Parking {
   readonly manifest: MaintenanceManifest;
   /** The user's parsed jobspec, if the job is one. */
   readonly jobspec?: JobDocument;
@@ -142,9 +143,16 @@ function gated(group: GroupDocument, ref: JobRef, env: Record<string, string>): 
   };
 }
 
-/** Nomad 1.8 renamed the setting, and rejects a group that has both. */
+/** Nomad 1.8 renamed the setting. An older client may have servers of either kind, so it gets both. */
 function outlastingReboots({ version }: Node): Record<string, unknown> {
-  return /^1\.[0-7]\./.test(version)
-    ? { StopAfterClientDisconnect: null, MaxClientDisconnect: LOST_AFTER_NS }
-    : { StopAfterClientDisconnect: null, MaxClientDisconnect: null, Disconnect: { LostAfter: LOST_AFTER_NS } };
+  const MaxClientDisconnect = /^1\.[0-7]\./.test(version) ? LOST_AFTER_NS : null;
+  return { StopAfterClientDisconnect: null, MaxClientDisconnect, Disconnect: { LostAfter: LOST_AFTER_NS } };
+}
+
+/** Sends a parked job, and again with the new setting alone if the servers reject the two together. */
+export function submit<T>(job: JobDocument, send: (job: JobDocument) => Promise<T>): Promise<T> {
+  return send(job).catch((error: unknown) => {
+    if (!(error instanceof ApiError) || !/max_?client_?disconnect/i.test(error.text)) throw error;
+    return send({ ...job, TaskGroups: job.TaskGroups.map((group) => ({ ...group, MaxClientDisconnect: null })) });
+  });
 }

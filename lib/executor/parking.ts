@@ -17,7 +17,7 @@ import { Problem } from '../model/finding';
 import { drainedByOthers, STAGES, type NodeRecord, type Stage } from '../model/progress';
 import { closeGates, gatesOf, readGates } from './gates';
 import { otherHolders } from './holds';
-import { parkedJob } from './parked-job';
+import { parkedJob, submit } from './parked-job';
 import type { Run } from './run';
 import type { Session } from './session';
 import { isHeld, stateOf } from './stage-state';
@@ -25,7 +25,7 @@ import { isHeld, stateOf } from './stage-state';
 const SCHEDULING_LIMIT_MS = 120_000;
 
 /** `closed`: somebody else keeps the node cordoned, or it is not ready. */
-export type Parking = 'parked' | 'full' | 'closed';
+type Placement = 'parked' | 'full' | 'closed';
 
 export function maintenanceOf({ manifest }: Run): MaintenanceManifest {
   if (manifest.kind === 'drain') throw new Error('a drain has no job');
@@ -64,7 +64,7 @@ export function isParked(run: Run, ref: NodeRef): boolean {
 }
 
 /** Nomad places nothing on a cordoned node, so one of ours is opened for just as long as that takes. */
-export async function parkOn(run: Run, ref: NodeRef): Promise<Parking> {
+export async function parkOn(run: Run, ref: NodeRef): Promise<Placement> {
   await unpark(run, ref);
   for (let tries = 2; ; tries--) {
     const node = await run.view.refreshNode(ref.id);
@@ -78,7 +78,7 @@ export async function parkOn(run: Run, ref: NodeRef): Promise<Parking> {
       if (!node.eligible)
         await (node.draining ? run.nomad.endDrain(ref.id, true) : run.nomad.setEligible(ref.id, true));
       const placed = (): boolean => isHeld(run, parked, gatesOf(parked, job));
-      evaluation = await awaitEvaluation(run, parked, await run.nomad.register(job), placed);
+      evaluation = await awaitEvaluation(run, parked, await submit(job, (each) => run.nomad.register(each)), placed);
       if (!placed()) await run.view.refreshAllocationsOf(jobKey(parked));
       if (placed()) return 'parked';
     } finally {

@@ -1,5 +1,6 @@
 import type { Ledger } from '../journal/ledger';
 import { eachAtOnce } from '../model/async';
+import { isReady } from '../model/cluster';
 import { count } from '../model/words';
 import { endHold, tidy } from './holds';
 import type { Run } from './run';
@@ -27,8 +28,24 @@ export async function recover(session: Session, scope?: string): Promise<void> {
       await restoreJob(session, surge, ledger);
       session.say(`restored ${surge.job}, which ${ledger.name} was surging when it stopped`);
     });
+    if (lease.held) await openAfterConsul(session, ledger);
     if (lease.held && ledger.run?.status === 'running') await openWaitingNodes(session, ledger);
   }
+}
+
+/** A node that any run closed for its Consul maintenance is opened by the first to see that end. */
+export async function openAfterConsul(session: Session, ledger: Ledger): Promise<void> {
+  const closed = [...ledger.nodes.values()].filter(
+    ({ id, hold }) => hold === 'consul' && isReady(session.view.nodes.get(id)),
+  );
+  const inMaintenance = closed.length > 0 ? await session.consul?.foreignMaintenance() : undefined;
+  await eachAtOnce(
+    closed.filter(({ id }) => inMaintenance?.has(id) === false),
+    async (record) => {
+      await endHold(session, record, ledger);
+      await tidy(ledger, record);
+    },
+  );
 }
 
 async function openWaitingNodes(session: Session, ledger: Ledger): Promise<void> {

@@ -8,9 +8,9 @@ import { blockers } from '../planner/standing';
 import { triage, type Triage } from '../planner/triage';
 import { formWaves, inLine } from '../planner/waves';
 import { describeWindow, isOpen } from '../planner/window';
+import { openAfterConsul } from './recovery';
 import type { Run } from './run';
 import { clearDebts } from './steps/settle';
-import { unshield } from './steps/shield';
 import { readConsul } from './survey';
 import { runWave } from './wave';
 
@@ -27,7 +27,7 @@ export async function roll(run: Run, plan: Plan): Promise<'done' | 'paused'> {
   for (;;) {
     run.signal.throwIfAborted();
     await Promise.all([run.journal.refresh(), readConsul(run)]);
-    await unshield(run);
+    if (run.leased) await openAfterConsul(run, run.ledger);
     const { situation } = run;
     const sorted = triage(situation);
     const blocked = blockers(situation, sorted);

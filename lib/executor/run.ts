@@ -48,7 +48,7 @@ export class Run extends Session {
   jobspec?: JobDocument;
   groupSize = 0;
   logsUnprobed = false;
-  readonly waiting = new WaitingNodes(this);
+  readonly waiting: WaitingNodes = new WaitingNodes(this);
   /** The groups that the plan showed to run short. */
   readonly expectedShort = new Set<string>();
   /** Set when the run starts. */
@@ -87,7 +87,11 @@ export class Run extends Session {
   get situation(): Situation {
     const { manifest, work, view: snapshot, matched, ledger: progress, topology, inMaintenance, settled } = this;
     const { review, adhoc = false, urgent = false } = this.options;
-    const claimsOn: Situation['claimsOn'] = (id) => this.journal.claimsOn(id, progress);
+    const claimsOn: Situation['claimsOn'] = (id) =>
+      this.journal.claimsOn(id, progress).map((claim) => {
+        const lapsed = claim.record.hold === 'consul' && this.consul !== undefined && !inMaintenance.has(id);
+        return lapsed ? { ...claim, passing: true } : claim;
+      });
     return {
       manifest,
       work,
@@ -138,6 +142,7 @@ export class Run extends Session {
   async setStatus(status: RunRecord['status'], message?: string): Promise<void> {
     if (!this.leased) return;
     const { manifest, name, work, revision, groupSize } = this;
+    const { scope } = this;
     const { ticket } = this.options;
     await this.ledger.setRun({
       name,
@@ -147,6 +152,7 @@ export class Run extends Session {
       revision,
       groupSize,
       ticket,
+      scope,
       message,
       updatedAt: this.clock.now(),
     });
@@ -166,7 +172,7 @@ export class Run extends Session {
       message: result.message,
       ...change,
     });
-    this.conclude(node, { ...times, log: this.logs.get(node.id), ...result });
+    this.report(node, { ...times, log: this.logs.get(node.id), ...result });
     this.logs.delete(node.id);
   }
 

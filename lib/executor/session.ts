@@ -177,7 +177,7 @@ export class Session {
     for (const finding of findingsOf(error)) this.find(finding);
   }
 
-  conclude({ id, name }: NodeRef, result: Omit<NodeResult, keyof NodeRef>): void {
+  report({ id, name }: NodeRef, result: Omit<NodeResult, keyof NodeRef>): void {
     const node = { id, name, ...result };
     this.results.set(id, node);
     this.emit({ type: 'node', node });

@@ -45,7 +45,8 @@ export function surgeEdit(
       ? { ...group, Constraints: [...(group.Constraints ?? []), ...ours], Update: { ...group.Update, ...during } }
       : group,
   );
-  return { edited: { ...job, TaskGroups }, before, during };
+  // With the owner's tag, `nomad job revert` to that tag would find this version first.
+  return { edited: { ...job, TaskGroups, VersionTag: undefined }, before, during };
 }
 
 /** Takes our edits out of somebody's copy. A setting that they have changed since stays theirs. */
@@ -61,7 +62,7 @@ export function withoutSurge(job: JobDocument, { before, during }: SurgeRecord):
     const Update = !before && untouched.length === fields.length ? null : { ...group.Update, ...restored };
     return { ...group, Constraints: Constraints.length > 0 ? Constraints : null, Update };
   });
-  return { ...job, TaskGroups };
+  return { ...job, TaskGroups, VersionTag: undefined };
 }
 
 /** Ends a surge at any point, whoever began it. */

@@ -6,10 +6,9 @@ import { nothingMatches, select, valuesOf } from './selection';
 
 const CAPACITY_POLL_MS = 2000;
 
-/** Reads which nodes match and what has been done to them. It reads no allocation. */
+/** Reads which nodes match and what has been done to them. The view's nodes must be loaded. */
 export async function survey(run: Run): Promise<void> {
-  const { manifest, view, ledger } = run;
-  await view.loadNodes();
+  const { manifest, ledger } = run;
   await run.journal.open(run.name);
   const matched = await select(run, manifest.nodes);
   const firstRun = run.options.adhoc || !ledger.pages.exists;

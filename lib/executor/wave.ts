@@ -70,10 +70,10 @@ async function parkLate(run: Run, wave: Wave, nodes: readonly NodeRef[]): Promis
 /** From here on, each node goes at its own pace. */
 async function finish(run: Run, wave: Wave): Promise<void> {
   const systemJobs = await debtsTo(run, 'system');
-  await eachAtOnce(wave.nodes, (node) => finishNode(run, wave, node, systemJobs));
+  await eachAtOnce(wave.nodes, (node) => takeThrough(run, wave, node, systemJobs));
 }
 
-async function finishNode(run: Run, wave: Wave, node: NodeRef, systemJobs: readonly Debt[]): Promise<void> {
+async function takeThrough(run: Run, wave: Wave, node: NodeRef, systemJobs: readonly Debt[]): Promise<void> {
   const state = (): string | undefined => (run.settled?.has(node.id) ? undefined : run.record(node)?.state);
   if (state() === 'out') await startConsulMaintenance(run, node);
   if (run.manifest.kind === 'drain') {

@@ -1,7 +1,7 @@
 // What a run undoes when it stops early, and what `abort` undoes for it.
 import { hasEnded, isMaintenanceWork, isReady, jobKey } from '../model/cluster';
 import { warning } from '../model/finding';
-import { hasFailed, holds, STAGES, type NodeRecord, type SurgeRecord } from '../model/progress';
+import { hasFailed, holds, isRetrying, STAGES, type NodeRecord, type SurgeRecord } from '../model/progress';
 import { command } from '../model/words';
 import { closeGates, readGates } from './gates';
 import { endHold, tidy } from './holds';
@@ -9,7 +9,8 @@ import { unpark } from './parking';
 import type { Session } from './session';
 import { STAGE_NAMES, stateOf } from './stage-state';
 import { afterReturn } from './steps/hooks';
-import { PASSED, recallSystemJobs, withdraw } from './steps/return';
+import { PASSED, withdraw } from './steps/return';
+import { recallSystemJobs } from './steps/system-jobs';
 import { restoreJob } from './surge-edit';
 
 export interface Leftovers {
@@ -42,7 +43,7 @@ export async function windDown(session: Session, { records, surges, undo }: Left
 
 async function windDownNode(session: Session, record: NodeRecord, undo: Leftovers['undo']): Promise<void> {
   const { state, hold, stage } = record;
-  const emptying = state === 'begun' || state === 'out' || (state === 'pending' && hold === 'wave');
+  const emptying = state === 'begun' || state === 'out' || isRetrying(record);
   if (state === 'running') await stopFollowing(session, record, undo === 'all');
   else if (state === 'returning' || hold === 'kept' || (state === 'drained' && holds(record))) {
     if (undo === 'all') await putBack(session, record);
@@ -58,7 +59,7 @@ async function windDownNode(session: Session, record: NodeRecord, undo: Leftover
   }
   // It may have been open for parking just then.
   const now = session.record(record);
-  if (now?.hold === 'wave' && now.state !== 'drained' && !session.results.has(record.id)) {
+  if (now?.hold === 'wave' && now.state !== 'drained' && !hasFailed(record)) {
     await session.nomad.setEligible(record.id, false);
   }
 }
@@ -71,7 +72,7 @@ async function putBack(session: Session, record: NodeRecord): Promise<void> {
     await afterReturn(session, record);
     await session.ledger.update(record, PASSED);
   } else await withdraw(session, record);
-  session.conclude(record, passed ? { result: 'done' } : { result: 'released', message: 'put back as it was' });
+  session.report(record, passed ? { result: 'done' } : { result: 'released', message: 'put back as it was' });
 }
 
 /** Reopening a node whose tasks are still stopping would let their successors start beside them. */
@@ -129,7 +130,7 @@ async function stopFollowing(session: Session, record: NodeRecord, conclude: boo
 async function fail(session: Session, record: NodeRecord, state: 'failed' | 'unknown', message: string): Promise<void> {
   const work = record.work ?? session.ledger.run?.work;
   await session.ledger.update(record, { state, message, work, endedAt: session.clock.now() });
-  session.conclude(record, { result: state, message });
+  session.report(record, { result: state, message });
 }
 
 function stillHeld(session: Session, { name }: NodeRecord, why: string): void {

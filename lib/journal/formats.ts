@@ -36,6 +36,8 @@ export const nodeRecord: ZodType<NodeRecord> = z.object({
   metaSet: flag,
   hooked: flag,
   urgent: flag,
+  scope: text,
+  systemJobs: z.array(z.string()).optional(),
   parked: z.object({ namespace: z.string(), jobId: z.string() }).optional(),
   stage: z.enum(STAGES).optional(),
   tried: flag,
@@ -56,6 +58,7 @@ export const runRecord: ZodType<RunRecord> = z.object({
   revision: text,
   groupSize: z.number(),
   ticket: text,
+  scope: text,
   updatedAt: z.number(),
   message: text,
 });

@@ -81,6 +81,8 @@ export interface Group {
   /** Its deployments wait for a person to set each allocation's health. */
   readonly manualHealth: boolean;
   readonly checks: { readonly nomad: boolean; readonly consul: boolean };
+  /** The names of checks with `on_update = "ignore"`, such as one that only the primary passes. */
+  readonly ignoredChecks: readonly string[];
   readonly inConsul: boolean;
 }
 

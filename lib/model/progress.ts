@@ -9,6 +9,11 @@ export interface Work {
 export const STAGES = ['job', 'reboot', 'verify'] as const;
 export type Stage = (typeof STAGES)[number];
 
+/**
+ * pending -> begun -> out -> running -> returning -> done, or for a drain ... -> out -> drained.
+ * Any state in flight may end in failed or unknown. A retry makes that pending again, with its hold kept.
+ * A node that is withdrawn before any task has started goes back to what it was.
+ */
 export const NODE_STATES = [
   'pending',
   /** Parked or cordoned; nothing evicted yet. */
@@ -59,6 +64,10 @@ export interface NodeRecord extends NodeRef {
   readonly hooked?: boolean;
   /** Drained without the lease and outside the budget. */
   readonly urgent?: boolean;
+  /** Which `drain` command took it, of those that share a name. */
+  readonly scope?: string;
+  /** Short digests of the system jobs that were healthy on it. */
+  readonly systemJobs?: readonly string[];
   readonly parked?: JobRef;
   /** The latest stage whose gate was opened. It stays through a retry: such a node is not returned unless it passes. */
   readonly stage?: Stage;
@@ -86,6 +95,7 @@ export interface RunRecord {
   readonly groupSize: number;
   /** Names the caller's attempt, so that Terraform can ask whether that very one finished. */
   readonly ticket?: string;
+  readonly scope?: string;
   readonly updatedAt: number;
   readonly message?: string;
 }
@@ -129,7 +139,7 @@ export interface Progress {
 export interface Claim {
   readonly run: string;
   readonly record: NodeRecord;
-  /** A waiting cordon that is lifted before any other run starts, by its run or by the one that takes over. */
+  /** A cordon that is lifted before any other run starts, by its run or by the one that takes over. */
   readonly passing: boolean;
 }
 
@@ -138,6 +148,10 @@ export const isInFlight = (record: NodeRecord | undefined): boolean =>
 
 export const hasFailed = (record: NodeRecord | undefined): boolean =>
   record?.state === 'failed' || record?.state === 'unknown';
+
+/** It failed, is still held, and may now be tried again. */
+export const isRetrying = (record: NodeRecord | undefined): boolean =>
+  record?.state === 'pending' && record.hold === 'wave';
 
 export const holds = (record: NodeRecord | undefined): boolean =>
   record?.hold !== undefined && record.hold !== 'releasing';

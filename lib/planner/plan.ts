@@ -3,7 +3,7 @@ import type { Demand, NodeRef } from '../model/cluster';
 import { groupBy } from '../model/collections';
 import { isRefusal, warning, type Finding } from '../model/finding';
 import { PLAN_VERSION, type Plan, type WavePlan } from '../model/plan';
-import { hasFailed, isInFlight } from '../model/progress';
+import { hasFailed, isInFlight, isRetrying } from '../model/progress';
 import { count } from '../model/words';
 import { chooseCordon, openNodes } from './cordon';
 import { findingsOn, movesOn } from './moves';
@@ -96,7 +96,7 @@ function reasonsFor({ progress, work, manifest, adhoc }: Situation, nodes: reado
   const reasonOf = ({ id }: NodeRef): string => {
     const record = progress.nodes.get(id);
     if (isInFlight(record)) return 'resuming';
-    if (hasFailed(record) || (record?.state === 'pending' && record.hold === 'wave')) return 'trying again';
+    if (hasFailed(record) || isRetrying(record)) return 'trying again';
     if (manifest.kind === 'drain') return record?.state === 'drained' && !adhoc ? 'reopened' : 'not yet drained';
     const before = record?.work ?? last?.work;
     if (!before) return 'first run';

@@ -1,9 +1,10 @@
 import { readLease } from '../../journal/lease';
+import type { Ledger } from '../../journal/ledger';
 import { DRAIN_WORK } from '../../manifest/identity';
 import { childController, eachAtOnce } from '../../model/async';
 import type { Hooks } from '../../manifest/props';
 import type { RunReport } from '../../model/events';
-import { hasFailed, sameWork } from '../../model/progress';
+import { hasFailed, isInFlight, sameWork, type NodeRecord } from '../../model/progress';
 import { recover } from '../recovery';
 import type { Services } from '../services';
 import { Session } from '../session';
@@ -43,17 +44,19 @@ export function abort(services: Services, name: string, options: { hooks?: Hooks
     await session.journal.refresh();
     await recover(session);
     if (!unfinished) {
-      session.say(`${name} is not under way, and holds nothing`);
+      session.say(
+        `${name} is not under way; a process that only waits for its turn has begun nothing, and must be interrupted`,
+      );
       return 'done';
     }
 
     const clean = await windDown(session, {
-      records: [...ledger.nodes.values()],
+      records: [...ledger.nodes.values()].filter(isUndone(ledger)),
       surges: [...ledger.surges.values()],
       undo: 'all',
     });
     for (const record of [...ledger.nodes.values()].filter((each) => each.hold && !session.results.has(each.id))) {
-      session.conclude(record, {
+      session.report(record, {
         result: hasFailed(record) ? (record.state as 'failed' | 'unknown') : 'held',
         message: record.message,
       });
@@ -69,8 +72,15 @@ export function abort(services: Services, name: string, options: { hooks?: Hooks
 /** Gives whether there is anything to abort. */
 async function raiseFlag({ ledger }: Session): Promise<boolean> {
   const over = ledger.run === undefined || ledger.run.status === 'done' || ledger.run.status === 'released';
-  const unfinished = !over || releasable(ledger).length > 0 || ledger.surges.size > 0;
+  const unfinished = !over || releasable(ledger).some(isUndone(ledger)) || ledger.surges.size > 0;
   const work = ledger.run?.work ?? DRAIN_WORK;
   if (unfinished && !sameWork(ledger.abort?.work, work)) await ledger.setAbort({ work });
   return unfinished;
+}
+
+/** `drain` commands share a name, and the nodes of those that have finished are none of an abort's business. */
+function isUndone({ run, nodes }: Ledger): (record: NodeRecord) => boolean {
+  const scopes = new Set([undefined, ...[...nodes.values()].filter(isInFlight).map((record) => record.scope)]);
+  if (run && run.status !== 'done' && run.status !== 'released') scopes.add(run.scope);
+  return (record) => record.state !== 'drained' || scopes.has(record.scope);
 }

@@ -9,6 +9,7 @@ import { hasFailed, holds, isInFlight, sameWork, type NodeRecord } from '../../m
 import { mayRetry, triage } from '../../planner/triage';
 import { checkConsulAccess, checkSight, checkWorkAccess, checkWriteAccess } from '../access';
 import { conclude, reportNodes } from '../conclusion';
+import { releasedMidway } from '../eviction';
 import { forecast } from '../forecast';
 import { takeTurn } from '../recovery';
 import { roll } from '../roll';
@@ -122,12 +123,7 @@ async function watchJournal(run: Run): Promise<void> {
         return !run.settled?.has(id) && !holds(record) && record?.state !== 'returning';
       });
       if (run.ledger.abort) throw Problem.of({ code: 'aborted', subject, message: `${subject} was aborted` });
-      if (released)
-        throw Problem.of({
-          code: 'released',
-          subject,
-          message: `somebody released ${run.view.nodes.get(released)?.name} in the middle`,
-        });
+      if (released) throw releasedMidway(run, released);
       await run.clock.sleep(JOURNAL_POLL_MS, run.closed);
       if (!run.closed.aborted) await run.journal.refresh();
     }

@@ -166,5 +166,5 @@ async function cordon(session: Session, all: readonly NodeRef[]): Promise<void> 
   await takeHolds(session, nodes, 'consul');
   await eachAtOnce(nodes, ({ id }) => session.nomad.setEligible(id, false));
   for (const node of nodes)
-    session.conclude(node, { result: 'held', message: 'cordoned while it is in Consul maintenance' });
+    session.report(node, { result: 'held', message: 'cordoned while it is in Consul maintenance' });
 }

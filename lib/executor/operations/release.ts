@@ -3,7 +3,7 @@ import type { Hooks } from '../../manifest/props';
 import { eachAtOnce } from '../../model/async';
 import type { Outcome, RunReport } from '../../model/events';
 import { isRefusal, Problem, refusal } from '../../model/finding';
-import { hasFailed, isInFlight, type NodeRecord } from '../../model/progress';
+import { hasFailed, isInFlight, isRetrying, type NodeRecord } from '../../model/progress';
 import { shellWord } from '../../model/words';
 import { endHold, tidy } from '../holds';
 import { isAtWork, unpark } from '../parking';
@@ -11,7 +11,8 @@ import { recover } from '../recovery';
 import type { Services } from '../services';
 import { Session } from '../session';
 import { afterReturn } from '../steps/hooks';
-import { PASSED, recallSystemJobs } from '../steps/return';
+import { PASSED } from '../steps/return';
+import { recallSystemJobs } from '../steps/system-jobs';
 import { named, openRun, pickNodes } from './named';
 
 export interface ReleaseOptions {
@@ -57,11 +58,7 @@ export async function releaseNodes(session: Session, options: ReleaseOptions): P
   let records = choose();
   // A live run may be working on these.
   if (
-    records.some(
-      (record) =>
-        !record.urgent &&
-        (isInFlight(record) || record.hold === 'waiting' || (record.state === 'pending' && record.hold === 'wave')),
-    )
+    records.some((record) => !record.urgent && (isInFlight(record) || record.hold === 'waiting' || isRetrying(record)))
   ) {
     const ids = new Set(records.map((record) => record.id));
     if (await session.takeLease(name)) await session.journal.refresh().then(() => recover(session));
@@ -128,7 +125,7 @@ async function releaseNode(session: Session, record: NodeRecord, mended: boolean
   });
   await tidy(ledger, record);
   const held = session.record(record)?.hold !== undefined;
-  session.conclude(record, {
+  session.report(record, {
     result: held ? 'held' : 'released',
     message: open || held ? message : 'it stays cordoned, though not by this run',
   });

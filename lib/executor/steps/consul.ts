@@ -1,7 +1,7 @@
 import { CONSUL_NAME_ATTRIBUTE, isOurReason, reasonOf, type ConsulView } from '../../cluster/consul-view';
 import type { Ledger } from '../../journal/ledger';
 import type { NodeRef } from '../../model/cluster';
-import { Problem } from '../../model/finding';
+import { Problem, warning } from '../../model/finding';
 import { holds, type NodeRecord } from '../../model/progress';
 import type { Run } from '../run';
 import type { Session } from '../session';
@@ -27,6 +27,18 @@ export async function endConsulMaintenance(session: Session, record: NodeRecord,
   await session.journal.refresh();
   if (session.journal.claimsOn(record.id, ledger).some((claim) => holds(claim.record) && claim.record.consulSet))
     return;
+  const node = await session.view.refreshNode(record.id);
+  if (node?.status !== 'ready') {
+    const message = `${record.name} is gone or down, so its Consul maintenance cannot be ended`;
+    return session.find(
+      warning({
+        code: 'consul-agent',
+        subject: record.name,
+        message,
+        remedy: 'if it comes back, run `consul maint -disable` on it',
+      }),
+    );
+  }
   const found = await agentOf(session, record);
   if (!found) return;
   const { view, name, agent } = found;

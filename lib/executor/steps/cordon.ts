@@ -6,8 +6,11 @@ import type { Run, Wave } from '../run';
 import { withdraw } from './return';
 
 /** The whole wave or none of it. */
-export async function cordon(run: Run, wave: Wave): Promise<void> {
-  const nodes = run.emptying(wave);
+export function cordon(run: Run, wave: Wave): Promise<void> {
+  return run.waiting.exclusively(() => cordonAll(run, run.emptying(wave)));
+}
+
+async function cordonAll(run: Run, nodes: readonly NodeRef[]): Promise<void> {
   const fresh = nodes.filter((node) => !holds(run.record(node)) || run.record(node)?.hold === 'waiting');
   run.step('cordon', nodes);
   await takeHolds(run, nodes, 'wave', (node) => beginning(run, run.record(node)));
@@ -22,10 +25,10 @@ export async function cordon(run: Run, wave: Wave): Promise<void> {
 }
 
 function beginning(run: Run, record: NodeRecord | undefined): Partial<NodeRecord> {
-  const urgent = run.options.urgent || undefined;
-  if (record && isInFlight(record)) return { urgent };
+  const by = { urgent: run.options.urgent || undefined, scope: run.scope };
+  if (isInFlight(record)) return by;
   const anew = { endedAt: undefined, moves: undefined, exitCode: undefined, message: undefined };
-  return { state: isOut(record) ? 'out' : 'begun', startedAt: run.clock.now(), urgent, ...anew };
+  return { state: isOut(record) ? 'out' : 'begun', startedAt: run.clock.now(), ...by, ...anew };
 }
 
 /** Lets go of the nodes that are down, or that somebody else has taken meanwhile. */
@@ -50,5 +53,5 @@ export async function giveUp(run: Run, node: NodeRef, reason: string): Promise<v
   if (run.record(node)?.stage) return run.failNode(node, { message: reason });
   run.settled?.add(node.id);
   await withdraw(run, node);
-  run.conclude(node, { result: 'skipped', message: reason });
+  run.report(node, { result: 'skipped', message: reason });
 }

@@ -15,6 +15,7 @@ import { mustLeave } from '../../planner/rules';
 import { atDeadline, evict, forceOut } from '../eviction';
 import { setDrain } from '../holds';
 import type { Run, Wave } from '../run';
+import { rememberSystemJobs } from './system-jobs';
 
 /** After a forced stop, only a task's `kill_timeout` and `shutdown_delay` are left to wait for. */
 const FORCED_END_MS = 3600_000;
@@ -32,9 +33,10 @@ export async function empty(run: Run, wave: Wave, plugins: boolean): Promise<voi
   await run.together(nodes, async (node) => {
     await announce(run, node);
     if (!(await untilEnded(run, wave, node, (each) => inTurn(each) && !isSystem(each)))) return;
-    await run.together(
+    await rememberSystemJobs(
+      run,
+      node,
       workOn(run, node).filter((each) => isSystem(each) && each.wanted && inTurn(each)),
-      (each) => recordSystemJob(run, each),
     );
     await untilEnded(run, wave, node, inTurn, true);
   });
@@ -55,15 +57,6 @@ async function announce(run: Run, ref: NodeRef): Promise<void> {
   if (demandsOn(run.view, run.policy, [ref]).length > 0) return;
   await setDrain(run, ref, drainMeta(run));
   run.announced.add(ref.id);
-}
-
-/** It is waited for when the node returns, unless it was ailing before. */
-async function recordSystemJob(run: Run, allocation: Allocation): Promise<void> {
-  const debt = { job: allocation.job, group: allocation.group, scope: run.scope };
-  const group = groupOf(run.view.job(allocation.job), allocation.group);
-  if (!group || run.ledger.debt(debt)?.healthy) return;
-  const healthy = Number((await run.health.of(allocation, group)).state !== 'down');
-  if (healthy > (run.ledger.debt(debt)?.healthy ?? -1)) await run.ledger.setDebt({ ...debt, healthy });
 }
 
 /** Gives `false` if a service has slipped in, which must be moved first. */

@@ -20,9 +20,9 @@ export async function grace(run: Run, wave: Wave): Promise<boolean> {
       ? view.allocationsOn(id).filter((each) => !isSystem(each) && !isMaintenanceWork(each))
       : [];
   const endOf = (node: NodeRef): number => Math.min(run.record(node)?.graceUntil ?? NEVER, clock.now() + policy.grace);
-  const begun = run.emptying(wave).filter((node) => run.record(node)?.state === 'begun');
-  await eachAtOnce(begun, (node) => run.ledger.update(node, { graceUntil: endOf(node) }));
-  const busy = begun.filter((node) => workOn(node).length > 0 && endOf(node) > clock.now());
+  const nodes = run.emptying(wave);
+  await eachAtOnce(nodes, (node) => run.ledger.update(node, { graceUntil: endOf(node) }));
+  const busy = nodes.filter((node) => workOn(node).length > 0 && endOf(node) > clock.now());
   if (busy.length === 0) return false;
 
   run.step('grace', busy);

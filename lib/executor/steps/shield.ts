@@ -2,7 +2,7 @@ import { eachAtOnce } from '../../model/async';
 import { isReady } from '../../model/cluster';
 import { names } from '../../model/words';
 import { triage } from '../../planner/triage';
-import { endHold, takeHolds, tidy } from '../holds';
+import { takeHolds } from '../holds';
 import { isParked, parkOn } from '../parking';
 import type { Run } from '../run';
 
@@ -27,16 +27,5 @@ export async function shield(run: Run): Promise<void> {
     await takeHolds(run, nodes, 'consul');
     await eachAtOnce(nodes, ({ id }) => run.nomad.setEligible(id, false));
     run.say(`cordoned ${names(nodes)}, in Consul maintenance, so that no work moves there`);
-  });
-}
-
-/** Opens the nodes whose maintenance has ended. */
-export async function unshield(run: Run): Promise<void> {
-  const ended = run.consul
-    ? run.ownRecords().filter(({ id, hold }) => hold === 'consul' && !run.inMaintenance.has(id))
-    : [];
-  await eachAtOnce(ended, async (record) => {
-    await endHold(run, record);
-    await tidy(run.ledger, record);
   });
 }
