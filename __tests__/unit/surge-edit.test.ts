@@ -42,3 +42,10 @@ test('what somebody changed in a copy of the edited job stays', () => {
     Constraints: [notOnNode('n1'), notOnNode('n9')],
   });
 });
+
+test("no version that we register carries the owner's tag", () => {
+  const tagged = { ...owners, VersionTag: { Name: 'golden' } };
+  const { edited, record } = surged('api');
+  expect(surgeEdit(tagged, 'api', ['n1'], 1).edited.VersionTag).toBeUndefined();
+  expect(withoutSurge({ ...edited, VersionTag: tagged.VersionTag }, record).VersionTag).toBeUndefined();
+});

@@ -1,0 +1,139 @@
+// Operators and their commands, arriving at awkward moments.
+import {
+  closedNodes,
+  drain,
+  eventsOf,
+  expectClean,
+  homes,
+  maintenance,
+  MINUTE,
+  named,
+  outcome,
+  ranOn,
+  record,
+  results,
+  simulation,
+  untilStep,
+} from '../support/simulator/cases';
+import { setMaintenance } from '../support/simulator/consul';
+import { setSick } from '../support/simulator/hosts/health';
+import { powerOff } from '../support/simulator/hosts/machine';
+import { register } from '../support/simulator/nomad/jobs';
+import { setEligible } from '../support/simulator/nomad/nodes';
+import { OPERATOR } from '../support/simulator/state';
+import { service, system } from '../support/simulator/workloads';
+
+const SLOW = { check: 'nomad', startDelay: 20 } as const;
+
+test.each(['check', 'cordon'] as const)(
+  "a system job's update during %s of a waiting node costs it no hold",
+  async (step) => {
+    const sim = simulation({ nodes: named('A', 'B', 'C', 'D') });
+    sim.deploy(service('web', { count: 2 }), ['B', 'C']);
+    sim.deploy(system('logs'));
+    const run = sim.startApply(maintenance('A B C', { cordon: 'group' }));
+    await sim.until(() => eventsOf(run, 'step').some((event) => event.step === step && event.nodes[0]?.name === 'B'));
+
+    register(sim.world, system('logs', { cpu: 60 }), OPERATOR);
+
+    expect(outcome(await sim.finish(run))).toBe('done');
+    expect(ranOn(sim)).toEqual(['A', 'B', 'C']);
+    await expectClean(sim);
+  },
+);
+
+test('a node that somebody reopens while it is being emptied is closed before more is evicted', async () => {
+  const sim = simulation();
+  const web = sim.deploy(service('web', { count: 4, ...SLOW }), ['A', 'A', 'A', 'A']);
+  const placed = record(sim, 'placed');
+  const run = sim.startApply(drain('A'));
+  await sim.until(() => placed.length === 1);
+
+  setEligible(sim.world, sim.world.node('A'), true, OPERATOR);
+
+  const report = await sim.finish(run);
+  expect(outcome(report)).toBe('done');
+  expect(report.findings).toMatchObject([{ code: 'reopened' }]);
+  expect(placed).toHaveLength(4);
+  expect(homes(web)).not.toContain('A');
+});
+
+test('a node that is tried again after a failed hook still gets its grace', async () => {
+  const sim = simulation();
+  const web = sim.deploy(service('web'), ['A']);
+  const manifest = drain('A', { grace: 'forever' }, { hooks: { beforeDrain: 'deregister' } });
+  sim.onHook = () => 1;
+  expect(results(await sim.apply(manifest))).toEqual({ A: 'failed' });
+  sim.onHook = () => 0;
+  await sim.retry('retire');
+
+  const run = sim.startApply(manifest);
+  await sim.pass(10 * MINUTE);
+
+  expect(run.over).toBe(false);
+  expect(homes(web)).toEqual(['A']);
+});
+
+test('a drained machine that has been terminated can be released', async () => {
+  const sim = simulation({ consul: true });
+  await sim.apply(drain('A', { consulMaintenance: true }));
+  powerOff(sim.world, sim.world.node('A'));
+  await sim.pass(5 * MINUTE);
+
+  const report = await sim.release('retire');
+
+  expect(outcome(report)).toBe('done');
+  expect(report.findings).toMatchObject([{ code: 'consul-agent', severity: 'warning' }]);
+  expect((await sim.status('retire')).runs[0]!.nodes).toEqual([]);
+});
+
+test('aborting a drain command leaves the nodes of an earlier one drained', async () => {
+  const sim = simulation();
+  sim.deploy(service('web', { count: 2, ...SLOW }), ['B', 'C']);
+  await sim.apply(drain('A'), { adhoc: true });
+  const second = sim.startApply(drain('B'), { adhoc: true });
+  await untilStep(sim, second, 'settle');
+  second.link.kill();
+
+  expect(outcome(await sim.abort('retire'))).toBe('done');
+
+  expect(closedNodes(sim)).toEqual(['A']);
+});
+
+test('a retry while the run goes on does not turn its failure into a success', async () => {
+  const sim = simulation({ nodes: named('A', 'B', 'C', 'D') });
+  const hooks = { beforeDrain: 'deregister' };
+  sim.onHook = ({ env }) => Number(env.MAINTENANCE_NODE_NAME === 'A');
+  const run = sim.startApply(
+    maintenance('*', { maxUnavailable: 2, maxFailedNodes: 1 }, { hooks, job: { script: 'sleep 60' } }),
+  );
+  await sim.until(() => eventsOf(run, 'node').length > 0);
+
+  await sim.retry('patch');
+
+  expect(outcome(await sim.finish(run))).toBe('halted: A failed');
+});
+
+test('a system job that was ailing on one node is not waited for there', async () => {
+  const sim = simulation();
+  const logs = sim.deploy(system('logs', { check: 'nomad' }));
+  for (const alloc of logs.allocs) if (alloc.node.name === 'B') setSick(sim.world, alloc, true);
+  sim.world.startsSick = (alloc) => alloc.node.name === 'B' && alloc.job === logs;
+
+  expect(outcome(await sim.apply(maintenance('*', { deadline: '5m' })))).toBe('done');
+});
+
+test('a node that was closed for its Consul maintenance is opened, and maintained, by the next run of any name', async () => {
+  const sim = simulation({ consul: true });
+  sim.deploy(service('web', { count: 2 }), ['A', 'B']);
+  setMaintenance(sim.world, sim.world.node('C'), 'disk swap', OPERATOR);
+  await sim.pass(MINUTE);
+  await sim.apply(maintenance('A'));
+  expect(closedNodes(sim)).toEqual(['C']);
+  setMaintenance(sim.world, sim.world.node('C'), undefined, OPERATOR);
+  await sim.pass(MINUTE);
+
+  expect(results(await sim.apply(maintenance('C', {}, { name: 'other' })))).toEqual({ C: 'done' });
+
+  expect(closedNodes(sim)).toEqual([]);
+});

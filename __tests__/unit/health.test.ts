@@ -1,0 +1,42 @@
+import { summarizeJob, type JobDocument } from '../../lib/clients/job-document';
+import { Nomad } from '../../lib/clients/nomad';
+import type { Transport } from '../../lib/clients/transport';
+import type { ConsulView } from '../../lib/cluster/consul-view';
+import { Health } from '../../lib/cluster/health';
+import type { View } from '../../lib/cluster/view';
+import { systemClock } from '../../lib/model/clock';
+import type { Allocation } from '../../lib/model/cluster';
+import { Fleet } from './planner-support';
+
+const Checks = [{ Name: 'alive' }, { Name: 'primary of ${NOMAD_JOB_NAME} (rw)', OnUpdate: 'ignore' }];
+
+async function stateOf(Provider: string, failing: string[], fields: Partial<Allocation> = {}) {
+  const job: JobDocument = { TaskGroups: [{ Name: 'main', Tasks: [], Services: [{ Provider, Checks }] }] };
+  const results = failing.map((Check) => [
+    Check,
+    { Check, Status: 'failure', Mode: Check === 'alive' ? 'healthiness' : 'readiness' },
+  ]);
+  const body = Buffer.from(JSON.stringify(Object.fromEntries(results)));
+  const transport = { send: async () => ({ status: 200, headers: {}, body }) } as unknown as Transport;
+  const consul = { failingChecks: async () => failing, recentForeignMaintenance: async () => new Map() };
+  const fleet = new Fleet('a').deploy('db', 'a');
+  const nomad = new Nomad({ address: 'http://nomad.invalid', transport }, systemClock);
+  const health = new Health(nomad, fleet as unknown as View, systemClock, consul as unknown as ConsulView);
+  const allocation = { ...fleet.allocationsOn('a')[0]!, verdict: true, ...fields };
+  return (await health.of(allocation, summarizeJob(job).groups[0]!)).state;
+}
+
+describe.each(['nomad', 'consul'])('a copy with %s checks', (provider) => {
+  test.each<[string, string[], Partial<Allocation>, string]>([
+    ['that all pass', [], {}, 'healthy'],
+    ['that has broken since it started', ['alive'], {}, 'down'],
+    ['that fails only a check with on_update = "ignore"', ['primary of db (rw)'], {}, 'healthy'],
+    ['that has recovered since a bad start', [], { verdict: false }, 'healthy'],
+    ['that has not yet been judged', [], { verdict: undefined }, 'unproven'],
+    ['beside a restarting sidecar', [], { restarting: true }, 'unproven'],
+    ['beside a sidecar that has restarted since the start', [], { restarting: true, verdict: false }, 'unproven'],
+    ['that is pending', [], { clientStatus: 'pending' }, 'down'],
+  ])('%s', async (_, failing, fields, state) => {
+    expect(await stateOf(provider, failing, fields)).toBe(state);
+  });
+});
