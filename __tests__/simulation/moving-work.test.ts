@@ -19,7 +19,7 @@ import {
 import { setMaintenance } from '../support/simulator/consul';
 import { stopAgent } from '../support/simulator/hosts/machine';
 import { promote } from '../support/simulator/nomad/deployments';
-import { register } from '../support/simulator/nomad/jobs';
+import { purge, register } from '../support/simulator/nomad/jobs';
 import { setEligible } from '../support/simulator/nomad/nodes';
 import { OPERATOR } from '../support/simulator/state';
 import { batch, csiPlugin, service, singleWriter, system } from '../support/simulator/workloads';
@@ -230,3 +230,17 @@ test('a node too full to park on is emptied first, and whatever slips in is move
   expect(homes(web)).toEqual(['B']);
   await expectClean(sim);
 });
+
+test.each(['1.11.3', '1.6.3'])(
+  'on Nomad %s, a job that its owner purges in the middle is not waited for',
+  async (version) => {
+    const sim = simulation({ version });
+    const web = sim.deploy(service('web', { count: 2, ...SLOW }), ['A', 'A']);
+    const run = sim.startApply(maintenance('A'));
+    await sim.until(() => web.allocs.size === 3);
+
+    purge(sim.world, web, OPERATOR);
+
+    expect(outcome(await sim.finish(run, MINUTE))).toBe('done');
+  },
+);

@@ -22,7 +22,7 @@ import {
 } from '../support/simulator/cases';
 import { setEligible } from '../support/simulator/nomad/nodes';
 import { OPERATOR } from '../support/simulator/state';
-import { service, system } from '../support/simulator/workloads';
+import { service, system, threeTasks } from '../support/simulator/workloads';
 
 const LONG = { job: { script: 'sleep 120' } };
 
@@ -156,6 +156,38 @@ test('Ctrl-C evicts nothing more, opens the waiting nodes, and leaves a script r
   expect(closedNodes(sim)).toEqual(['A']);
   expect(outcome(await sim.apply(manifest))).toBe('done');
   expect(sim.world.acts).toMatchObject([{ outcome: 0 }, { outcome: 0 }]);
+});
+
+describe('Ctrl-C between the tasks of a jobspec', () => {
+  const manifest = maintenance('A', {}, { job: { jobspec: threeTasks(10) } });
+
+  async function interrupted() {
+    const sim = simulation();
+    const run = sim.startApply(manifest);
+    await untilActs(sim);
+    run.cancel();
+    await sim.finish(run);
+    expect(outcome(await sim.release('patch'))).toMatch(/^refused: .*still at work/);
+    await sim.pass(MINUTE);
+    return sim;
+  }
+
+  test('is resumed by the same command', async () => {
+    const sim = await interrupted();
+
+    expect(outcome(await sim.apply(manifest))).toBe('done');
+
+    expect(sim.world.acts.map(({ stage }) => stage)).toEqual(['fetch', 'install', 'tidy']);
+  });
+
+  test('leaves a node that abort fails, and that release returns', async () => {
+    const sim = await interrupted();
+
+    expect(results(await sim.abort('patch'))).toEqual({ A: 'failed' });
+    expect(outcome(await sim.release('patch'))).toBe('done');
+
+    await expectClean(sim);
+  });
 });
 
 test('an aborted run stays stopped until `retry`', async () => {

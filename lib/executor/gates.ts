@@ -11,15 +11,17 @@ export interface Gate {
   readonly stage: Stage;
   readonly group: string;
   readonly task: string;
+  readonly sidecar: boolean;
   readonly place: Place;
 }
 
 export function gatesOf(ref: JobRef, job: JobDocument | undefined): Gate[] {
   return (job?.TaskGroups ?? []).flatMap(({ Name: group, Tasks }) =>
-    Tasks.filter((task) => !isPoststop(task)).map(({ Name: task }) => ({
+    Tasks.filter((task) => !isPoststop(task)).map(({ Name: task, Lifecycle }) => ({
       stage: stageOf(group),
       group,
       task,
+      sidecar: Boolean(Lifecycle?.Sidecar),
       place: gateOf(ref, group, task),
     })),
   );

@@ -18,9 +18,10 @@ import { drainedByOthers, STAGES, type NodeRecord, type Stage } from '../model/p
 import { closeGates, gatesOf, readGates } from './gates';
 import { otherHolders } from './holds';
 import { parkedJob, submit } from './parked-job';
+import { finishPoststop } from './poststop';
 import type { Run } from './run';
 import type { Session } from './session';
-import { isHeld, stateOf } from './stage-state';
+import { GATE_SETTLES_MS, isHeld, isStranded, stateOf } from './stage-state';
 
 const SCHEDULING_LIMIT_MS = 120_000;
 
@@ -133,22 +134,23 @@ export async function awaitEvaluation(
 export async function isAtWork(session: Session, record: NodeRecord): Promise<boolean> {
   const { parked, stage, state } = record;
   if (!parked || !stage || (stage === 'reboot' && state !== 'running')) return false;
-  const [gates] = await Promise.all([readGates(session, parked), session.view.refreshAllocationsOf(jobKey(parked))]);
-  const { is } = await stateOf(
-    session,
-    parked,
-    gates.filter((gate) => gate.stage === stage),
-  );
-  return (
-    is === 'running' || (is === 'unreachable' && (state === 'running' || isReady(session.view.nodes.get(record.id))))
-  );
+  const own = (await readGates(session, parked)).filter((gate) => gate.stage === stage);
+  const read = (): ReturnType<typeof stateOf> =>
+    session.view.refreshAllocationsOf(jobKey(parked)).then(() => stateOf(session, parked, own));
+  let { is } = await read();
+  // Its gate may have been opened a moment ago.
+  if (is === 'held' && state === 'running') ({ is } = await session.clock.sleep(GATE_SETTLES_MS).then(read));
+  if (is === 'running') return !(await isStranded(session, parked, own));
+  return is === 'unreachable' && (state === 'running' || isReady(session.view.nodes.get(record.id)));
 }
 
 /** Gates first: a job that is placed again, as some versions do on an uncordon, must find them closed. */
 export async function unpark(session: Session, ref: NodeRef, ledger: Ledger = session.ledger): Promise<void> {
   const { parked, stage } = ledger.nodes.get(ref.id) ?? {};
   if (!parked) return;
-  if (stage) await closeGates(session, await readGates(session, parked));
+  const job = stage && (await session.nomad.job(parked));
+  await closeGates(session, gatesOf(parked, job));
+  if (job) await finishPoststop(session, ref, parked, job);
   await session.nomad.purge(parked);
   session.view.markPurged(jobKey(parked));
   await ledger.update(ref, { parked: undefined });

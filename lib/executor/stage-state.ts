@@ -14,6 +14,8 @@ export type StageState =
   | { readonly is: 'failed' | 'unknown'; readonly message: string; readonly exitCode?: number };
 
 const RESULT_BYTES = 256;
+/** For a client to report a task that started just as its gate closed. */
+export const GATE_SETTLES_MS = 2000;
 
 export const STAGE_NAMES: Readonly<Record<Stage, string>> = { job: 'the job', reboot: 'the reboot', verify: 'verify' };
 
@@ -37,6 +39,23 @@ export function isHeld(session: Session, job: JobRef, gates: readonly Gate[]): b
     const state = allocation?.tasks?.[task];
     return allocation?.wanted && !hasEnded(allocation) && !hasStarted(state) && state?.state !== 'dead';
   });
+}
+
+/** Whether a stage of several tasks can get no further: none is at work, and the gates of the rest are closed. */
+export async function isStranded(session: Session, job: JobRef, gates: readonly Gate[]): Promise<boolean> {
+  const isIdle = (group: string): boolean =>
+    Object.entries(allocationOf(session, job, group)?.tasks ?? {}).every(
+      ([name, task]) =>
+        task.state !== 'running' || gates.some((gate) => gate.group === group && gate.task === name && gate.sidecar),
+    );
+  const waiting = (): Gate[] => gates.filter((gate) => isHeld(session, job, [gate]));
+  const seemsStranded = (): boolean => waiting().length > 0 && gates.every((gate) => isIdle(gate.group));
+  if (!seemsStranded()) return false;
+  if ((await Promise.all(waiting().map(({ place }) => session.nomad.variables.read(place)))).some(Boolean))
+    return false;
+  await session.clock.sleep(GATE_SETTLES_MS);
+  await session.view.refreshAllocationsOf(jobKey(job));
+  return seemsStranded();
 }
 
 /** `gates` are those of one stage. The worst of its groups counts, once none of them runs. */

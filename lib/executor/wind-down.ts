@@ -7,7 +7,7 @@ import { closeGates, readGates } from './gates';
 import { endHold, tidy } from './holds';
 import { unpark } from './parking';
 import type { Session } from './session';
-import { STAGE_NAMES, stateOf } from './stage-state';
+import { GATE_SETTLES_MS, isStranded, STAGE_NAMES, stateOf } from './stage-state';
 import { afterReturn } from './steps/hooks';
 import { PASSED, withdraw } from './steps/return';
 import { recallSystemJobs } from './steps/system-jobs';
@@ -21,8 +21,6 @@ export interface Leftovers {
 }
 
 const STOPPING_PATIENCE_MS = { waiting: 0, untouched: 20_000, all: 15 * 60_000 };
-/** For a client to report a task that started just as its gate closed. */
-const GATE_SETTLES_MS = 2000;
 
 /** Does as much as it can, and reports each failure. Gives whether there was none. */
 export async function windDown(session: Session, { records, surges, undo }: Leftovers): Promise<boolean> {
@@ -47,7 +45,8 @@ async function windDownNode(session: Session, record: NodeRecord, undo: Leftover
   if (state === 'running') await stopFollowing(session, record, undo === 'all');
   else if (state === 'returning' || hold === 'kept' || (state === 'drained' && holds(record))) {
     if (undo === 'all') await putBack(session, record);
-  } else if (emptying && stage) {
+  } else if (isRetrying(record) && undo !== 'all') return;
+  else if (emptying && stage) {
     if (undo === 'all') await fail(session, record, 'failed', 'the run was aborted before the node had passed');
   } else if (emptying) {
     if (undo !== 'waiting' && (await hasStopped(session, record, STOPPING_PATIENCE_MS[undo])))
@@ -98,19 +97,19 @@ async function stopFollowing(session: Session, record: NodeRecord, conclude: boo
   );
   if (!conclude || !parked) return stillHeld(session, record, `${STAGE_NAMES[stage]} was started, and is left to run`);
 
+  const own = gates.filter((gate) => gate.stage === stage);
   const read = async (): ReturnType<typeof stateOf> => {
     await Promise.all([session.view.refreshNode(record.id), session.view.refreshAllocationsOf(jobKey(parked))]);
-    return stateOf(
-      session,
-      parked,
-      gates.filter((gate) => gate.stage === stage),
-    );
+    return stateOf(session, parked, own);
   };
   let state = await read();
   if (state.is === 'held') {
     await closeGates(session, gates);
     await session.clock.sleep(GATE_SETTLES_MS);
     state = await read();
+  }
+  if (state.is === 'running' && (await isStranded(session, parked, own))) {
+    state = { is: 'failed', message: `the run was stopped between the tasks of ${STAGE_NAMES[stage]}` };
   }
   const next = STAGES.find((each, i) => i > STAGES.indexOf(stage) && gates.some((gate) => gate.stage === each));
   if (state.is === 'running' || state.is === 'unreachable')

@@ -25,6 +25,20 @@ export const singleWriter = (Source: string): JobOptions => ({
   group: { Volumes: { data: { Name: 'data', Type: 'csi', Source, AccessMode: 'single-node-writer' } } },
 });
 
+/** A maintenance jobspec whose tasks `fetch`, `install` and `tidy` run in turn. */
+export function threeTasks(seconds: number): Record<string, unknown> {
+  const task = (Name: string, Hook?: string): unknown => ({
+    Name,
+    Driver: 'raw_exec',
+    Config: { command: '/bin/true' },
+    Env: { RUN_SECONDS: String(seconds) },
+    Resources: { CPU: 50, MemoryMB: 200 },
+    Lifecycle: Hook && { Hook },
+  });
+  const Tasks = [task('fetch', 'prestart'), task('install'), task('tidy', 'poststop')];
+  return { ID: 'patch', Type: 'batch', TaskGroups: [{ Name: 'patch', Tasks }] };
+}
+
 /** Registers a job as long since deployed: on the nodes named, one for each allocation, or where the scheduler likes. */
 export function install(world: World, input: JobInput, on?: readonly string[]): Job {
   const { job, spec } = register(world, input, OPERATOR);

@@ -13,7 +13,7 @@ export function checkFloor(watch: Watch, world: World): (fact: Fact) => void {
   function judge(victim: Alloc, by: Actor): void {
     const order = watch.orderOf(by);
     const { job, group, node } = victim;
-    if (!order || victim.spec.Type !== 'service' || victim.canary) return;
+    if (!order || victim.spec.Type !== 'service' || victim.canary || job.versions.length === 0) return;
     const { force, onDeadline, deadline = '1h', allowUnplaced, ignoreUnhealthy } = order.manifest.policy ?? {};
     if (force || named(allowUnplaced, victim) || named(ignoreUnhealthy, victim)) return;
     if (onDeadline === 'force' && watch.now() - order.at >= toMillis(deadline)) return;

@@ -1,11 +1,13 @@
-import type { Act, Fact, Node } from '../state';
+import type { Act, Alloc, Fact, Node } from '../state';
 import type { Watch } from './rules';
 
 /** Promise 2: no task is started twice on a node unasked, and a node whose outcome is bad or unknown is held. */
 export class OnceChecker {
   /** By node name: the run, and the work, of each start since a person last asked for another try. */
   private readonly started = new Map<string, Map<string, string>>();
-  private readonly latest = new Map<string, { act: Act; run: string; boots: number; forgiven?: boolean }>();
+  private readonly latest = new Map<string, { act: Act; run: string; boots: number }>();
+  /** Attempts that a person has written off. Their poststop tasks may yet run. */
+  private readonly givenUp = new Set<Alloc>();
 
   constructor(private readonly watch: Watch) {}
 
@@ -15,7 +17,7 @@ export class OnceChecker {
       const starts = this.started.get(name);
       for (const [work, owner] of starts ?? []) if (owner === run) starts?.delete(work);
       const latest = this.latest.get(name);
-      if (latest?.run === run) latest.forgiven = true;
+      if (latest?.run === run) this.givenUp.add(latest.act.alloc);
     }
   }
 
@@ -38,7 +40,7 @@ export class OnceChecker {
     const work = JSON.stringify([run, act.revision, job, stage]);
     const starts = this.started.get(node.name) ?? new Map<string, string>();
     if (starts.has(work)) this.watch.report(2, `the ${stage} stage of ${run} starts a second time on ${node.name}`);
-    this.started.set(node.name, starts.set(work, run));
+    if (!this.givenUp.has(act.alloc)) this.started.set(node.name, starts.set(work, run));
     this.latest.set(node.name, { act, run, boots: node.host.boots });
   }
 
@@ -48,7 +50,7 @@ export class OnceChecker {
     const { stage, outcome } = latest.act;
     if (outcome === undefined) return `the ${stage} stage still runs`;
     if (
-      latest.forgiven ||
+      this.givenUp.has(latest.act.alloc) ||
       this.watch.orders.findLast(({ manifest }) => manifest.name === latest.run)?.manifest.revision !==
         (latest.act.revision || undefined)
     ) {

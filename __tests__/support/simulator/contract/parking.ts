@@ -83,6 +83,7 @@ export const parking: Case = async (stage) => {
   expect(allocations[0]).toMatchObject({ clientStatus: 'pending', jobType: '', memory: 64 });
   expect(allocations.at(-1)?.clientStatus).toBe(stage.legacy ? 'complete' : 'running');
   expect(seen.some(({ job, removed }) => job?.ID === ref.jobId && removed)).toBe(!stage.legacy);
+  expect(seen.some(({ evaluation, removed }) => evaluation?.job.endsWith(ref.jobId) && removed)).toBe(true);
 };
 
 async function runningBehindClosedGate(stage: Stage, name: string, script: string) {

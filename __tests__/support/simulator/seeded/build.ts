@@ -1,7 +1,7 @@
 // Turns a scenario into a cluster and a manifest.
 import type { RawManifest } from '../checkers/rules';
 import { Simulation } from '../simulation';
-import { batch, csiPlugin, service, singleWriter, system, type JobInput } from '../workloads';
+import { batch, csiPlugin, service, singleWriter, system, threeTasks, type JobInput } from '../workloads';
 import type { Scenario } from './scenario';
 
 export function buildSimulation(scenario: Scenario, seed: number, trace?: (line: string) => void): Simulation {
@@ -17,6 +17,9 @@ export function buildSimulation(scenario: Scenario, seed: number, trace?: (line:
   ];
   const sim = new Simulation({ seed, version, consul, nodes, trace });
   Object.assign(sim.world.quirks, scenario.quirks);
+  if (scenario.sluggish) {
+    Object.assign(sim.world.delays, { network: [1, 80], scheduler: [5, 3000], stream: [1, 1000], report: [50, 1000] });
+  }
   if (scenario.smallPages) sim.world.largestPage = 3;
 
   if (scenario.systemJob) sim.deploy(system('logs', { stopDelay: 1 }));
@@ -63,18 +66,9 @@ export function buildManifest(scenario: Scenario): RawManifest {
 }
 
 function jobOf({ job: { form, seconds, reboot, verify } }: Scenario): Record<string, unknown> {
-  const task = (Name: string, Hook?: string): unknown => ({
-    Name,
-    Driver: 'raw_exec',
-    Config: { command: '/bin/true' },
-    Env: { RUN_SECONDS: String(seconds) },
-    Resources: { CPU: 50, MemoryMB: 200 },
-    Lifecycle: Hook && { Hook },
-  });
-  const Tasks = [task('fetch', 'prestart'), task('install'), task('tidy', 'poststop')];
   const source =
     form === 'jobspec'
-      ? { jobspec: { ID: 'patch', Type: 'batch', TaskGroups: [{ Name: 'patch', Tasks }] } }
+      ? { jobspec: threeTasks(seconds) }
       : { script: `echo patching; ${form === 'restarts agent' ? 'systemctl restart nomad; ' : ''}sleep ${seconds}` };
   return {
     ...source,

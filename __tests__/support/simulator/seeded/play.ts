@@ -15,6 +15,9 @@ const MINUTE_MS = 60_000;
 /** Far beyond the deadlines and time-outs of any scenario. */
 const HANG_MS = 90 * MINUTE_MS;
 
+/** Why a command may stop short when nothing is wrong with the cluster but its size. */
+const FAIR_ENDINGS = ['cancelled', 'lease-lost', 'no-room', 'cannot-surge', 'unknown-run', 'task-at-work'];
+
 export interface Played {
   readonly violations: Violation[];
   readonly requests: number;
@@ -31,6 +34,11 @@ export async function play(scenario: Scenario, seed: number, trace?: (line: stri
     if (event.type === 'step') reached.add(`step ${event.step}`);
     if (event.type !== 'finished') return;
     reached.add(event.report.outcome);
+    for (const { severity, code, message } of event.report.findings) {
+      if (severity === 'refusal') reached.add(`finding ${code}`);
+      if (severity !== 'refusal' || !isGentle(scenario) || FAIR_ENDINGS.includes(code)) continue;
+      sim.checkers.report(5, `${link.actor.name} stops for no good reason: ${code}: ${message}`);
+    }
     const crash = event.report.findings.find(({ code }) => code === 'internal-error');
     if (crash)
       sim.checkers.report(5, `${link.actor.name} has an internal error: ${crash.message} ${crash.details?.[0]}`);
@@ -75,15 +83,18 @@ async function recover(sim: Simulation, scenario: Scenario, storm: Storm, manife
 
   let report = await applyThroughPauses(sim, manifest);
   if (report.outcome !== 'done') {
-    const failed = report.nodes
-      .filter(({ result }) => result === 'failed' || result === 'unknown')
-      .map(({ name }) => name);
-    const lacksRoom = report.findings.some(({ code }) => code === 'no-room') || scenario.spares < 2;
-    if (gentle && (failed.length > 0 || !lacksRoom))
-      sim.checkers.report(5, `the same command does not resume: ${summary(report)}`);
     for (let i = 1; i <= 5; i++) sim.world.addNode({ name: `added-${i}` });
     for (const job of sim.world.store.systemJobs) evaluate(sim.world, job);
     await letSettle(sim);
+  }
+  // Each node gets one retry. What the faults did to a node may show only when an earlier obstacle is gone.
+  const retried = new Set<string>();
+  for (let first = true; report.outcome !== 'done'; first = false) {
+    const failed = report.nodes
+      .filter(({ result }) => result === 'failed' || result === 'unknown')
+      .map(({ name }) => name);
+    if (failed.some((name) => retried.has(name)) || (!first && failed.length === 0)) break;
+    for (const name of failed) retried.add(name);
     if (failed.length > 0 || storm.aborted) await sim.retry(manifest.name, failed.length > 0 ? failed : undefined);
     report = await applyThroughPauses(sim, manifest);
   }

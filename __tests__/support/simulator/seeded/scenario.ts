@@ -43,7 +43,7 @@ const policy = fc.record({
 });
 
 /** Faults are tied to the number of writes so far, so that they fall where the executor is busy. */
-const moment = fc.oneof(int(1, 40), int(1, 120));
+const moment = fc.oneof(int(1, 40), int(5, 60), int(10, 120));
 const target = int(0, 11);
 
 const executorFault = fc.record({
@@ -78,6 +78,8 @@ const edit = fc.record({
     'drain',
     'maintenance',
     'redeploy',
+    'redeploy',
+    'purge job',
     'scale',
     'sicken',
     'update system job',
@@ -105,6 +107,10 @@ export const scenarios = fc.record({
   version: mostly('1.11.3', 2, '1.6.3'),
   consul: fc.boolean(),
   smallPages: sometimes(5),
+  /** The scheduler, the clients and the event stream lag by up to seconds. */
+  sluggish: sometimes(4),
+  /** The share of all requests, reads too, that fail at random. */
+  flakiness: mostly(0, 6, 0.02, 0.1),
   quirks: fc.record({
     forgetsSystemJobs: sometimes(8),
     updateSpoilsHealth: sometimes(4),
@@ -129,7 +135,7 @@ export const scenarios = fc.record({
   networkFaults: upTo(5, networkFault),
   edits: upTo(3, edit),
   hostFaults: upTo(2, hostFault, 4),
-  rivals: upTo(2, rival, 3),
+  rivals: upTo(2, rival, 2),
   ending: mostly('resume', 3, 'abort'),
 });
 

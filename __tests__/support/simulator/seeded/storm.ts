@@ -5,7 +5,7 @@ import { setMaintenance } from '../consul';
 import { setSick } from '../hosts/health';
 import { powerOff, powerOn, restartAgent } from '../hosts/machine';
 import type { Exchange, Fault } from '../network';
-import { register, scale } from '../nomad/jobs';
+import { purge, register, scale } from '../nomad/jobs';
 import { setDrain, setEligible } from '../nomad/nodes';
 import type { Simulation } from '../simulation';
 import { OPERATOR, type Job, type Node } from '../state';
@@ -68,7 +68,9 @@ export class Storm {
 
   private intercept(exchange: Exchange): Fault | undefined {
     const { sim, scenario } = this;
-    const outage = this.outage && this.outage.until > sim.world.time.now ? this.outage.fault : undefined;
+    const { random, time } = sim.world;
+    const flake = random.chance(scenario.flakiness) ? random.pick(Object.values(ON_ONE_REQUEST)) : undefined;
+    const outage = this.outage && this.outage.until > time.now ? this.outage.fault : flake;
     // Renewals of the lease would count time rather than progress.
     if (
       !exchange.isWrite ||
@@ -78,7 +80,7 @@ export class Storm {
     const at = ++this.writes;
     const due = <T extends { at: number }>(faults: readonly T[]): T[] => faults.filter((fault) => fault.at === at);
     const soon = (action: () => void): unknown =>
-      sim.world.time.after(sim.world.random.between(0, 300), () => this.raging && action(), true);
+      time.after(random.between(0, 300), () => this.raging && action(), true);
     for (const edit of due(scenario.edits)) soon(() => this.edit(edit));
     for (const fault of due(scenario.hostFaults)) soon(() => this.hurtHost(fault));
     for (const rival of due(scenario.rivals)) soon(() => this.startRival(rival));
@@ -118,6 +120,8 @@ export class Storm {
   private hurtHost({ kind, target, seconds }: One<'hostFaults'>): void {
     const { world } = this.sim;
     const node = this.anyNode(target);
+    // `drain_on_shutdown` leaves a node closed. Only during maintenance is it the run's to reopen.
+    if (node.host.drainOnShutdownMs && !world.acts.some((act) => act.node === node)) this.closed.add(node);
     if (kind === 'restart agent') return restartAgent(world, node, seconds * 1000);
     powerOff(world, node);
     world.time.after(seconds * 1000, () => powerOn(world, node));
@@ -127,17 +131,19 @@ export class Storm {
     const { world, checkers } = this.sim;
     const node = this.anyNode(target);
     const job: Job = world.store.jobs.get(`default/app-${target % this.scenario.services.length}`)!;
-    const meant = checkers.respect.intended.get(job)!;
+    const meant = checkers.respect.intended.get(job);
     const afterwards = (undo: () => void): unknown => world.time.after(seconds * 1000, undo);
-    if ((kind === 'cordon' || kind === 'drain') && node.eligible) {
+    if (kind === 'drain' || (kind === 'cordon' && node.eligible)) {
       this.closed.add(node);
       if (kind === 'cordon') setEligible(world, node, false, OPERATOR);
       else setDrain(world, node, { DrainSpec: { Deadline: 60e9 } }, OPERATOR);
     } else if (kind === 'maintenance' && this.scenario.consul && node.host.maintenance === undefined) {
       setMaintenance(world, node, 'disk swap', OPERATOR);
       afterwards(() => node.host.maintenance === 'disk swap' && setMaintenance(world, node, undefined, OPERATOR));
-    } else if (kind === 'redeploy') register(world, { ...meant, Meta: { release: String(world.time.now) } }, OPERATOR);
-    else if (kind === 'scale' && job.deployment?.status !== 'running' && !meant.TaskGroups[0]!.Volumes) {
+    } else if (kind === 'purge job' && meant) purge(world, job, OPERATOR);
+    else if (kind === 'redeploy' && meant)
+      register(world, { ...meant, Meta: { release: String(world.time.now) } }, OPERATOR);
+    else if (kind === 'scale' && meant && job.deployment?.status !== 'running' && !meant.TaskGroups[0]!.Volumes) {
       const { Name, Count } = meant.TaskGroups[0]!;
       scale(world, job, Name, Count > 1 && seconds % 2 ? Count - 1 : Count + 1, OPERATOR);
     } else if (kind === 'sicken') {
