@@ -93,6 +93,13 @@ describe('a terminal', () => {
     expect(after).not.toContain('\x1b[?7l');
   });
 
+  test('gets long lines broken between words, but not inside a command', () => {
+    expect(watch({ NO_COLOR: '1' })).toContain(
+      'halted: worker-2 failed, and is held out\n    of service\n' +
+        '  mend it, then run\n      `nomad-maintenance retry prod/monthly worker-2`\n',
+    );
+  });
+
   test('gets no colour with NO_COLOR', () => {
     expect(watch({ NO_COLOR: '1' })).toContain('0/6 nodes');
     expect(watch({ NO_COLOR: '1' })).not.toMatch(/\[\d+m/);

@@ -1,4 +1,4 @@
-import { render, type Line } from '../report/lines';
+import { render, wrapped, type Line } from '../report/lines';
 import type { Screen } from '../report/live-frame';
 import { redact } from './secrets';
 
@@ -34,7 +34,8 @@ export class Terminal {
   /** Erases the last frame, adds `lines` to the log and draws `frame`, in one write so that nothing flickers. */
   write(lines: readonly Line[], frame: readonly Line[] = []): void {
     let text = this.frameHeight > 0 ? `\r\x1b[${this.frameHeight}A\x1b[J` : '';
-    if (lines.length > 0) text += `${render(lines, this.colour)}\n`;
+    const rows = canRedraw(this.stream) ? lines.flatMap((line) => wrapped(line, this.screen.columns)) : lines;
+    if (rows.length > 0) text += `${render(rows, this.colour)}\n`;
     // Wrapping is off for the frame: a line of wide characters would take two rows, and one would never be erased.
     if (frame.length > 0) text += `\x1b[?7l${render(frame, this.colour, this.screen.columns - 1)}\n\x1b[?7h`;
     this.frameHeight = frame.length;

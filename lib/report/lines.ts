@@ -23,6 +23,21 @@ export function render(lines: readonly Line[], colour = false, width = LONGEST_L
     .join('\n');
 }
 
+/** Breaks a line between words, where a terminal would break inside one. A command in backticks stays whole. */
+export function wrapped(line: Line, width: number): Line[] {
+  const text = clip(plainLine(textOf(line)), LONGEST_LINE);
+  const indent = ' '.repeat(text.search(/\S|$/) + 4);
+  const rows: string[] = [];
+  let row = '';
+  for (const word of text.match(/ *(?:`[^`]*`|[^ ])+/g) ?? []) {
+    if (row && row.length + word.length > width) {
+      rows.push(row);
+      row = indent + word.trimStart();
+    } else row += word;
+  }
+  return [...rows, row].map((each) => toned(typeof line === 'string' ? undefined : line.tone, each));
+}
+
 /** The lines of the first `most` items, and one that counts the rest. */
 export function firstOf<T>(
   items: readonly T[],
