@@ -35,6 +35,7 @@ async function sweep(from: number, seeds: number): Promise<boolean> {
     const played = await play(scenarioOf(seed), seed);
     requests += played.requests;
     for (const what of played.reached) reached.set(what, (reached.get(what) ?? 0) + 1);
+    if ((seed - from + 1) % 500 === 0) console.error(`${seed - from + 1} of ${seeds}`);
     const [first] = played.violations;
     if (!first) continue;
     failures++;

@@ -211,3 +211,18 @@ describe.each(['1.11.3', '1.6.3'])('a reboot on Nomad %s', (version) => {
     expect(closedNodes(sim)).toEqual(['A']);
   });
 });
+
+test('a reboot that starts just as an abort closes its gate can still be released', async () => {
+  const sim = simulation();
+  sim.world.delays.report = [1500, 1500];
+  const run = sim.startApply(maintenance('A', {}, { job: { script: 'true', reboot: {} } }));
+  await untilActs(sim, 2);
+  run.cancel();
+  await sim.finish(run);
+
+  expect(results(await sim.abort('patch'))).toEqual({ A: 'held' });
+
+  await sim.pass(5 * MINUTE);
+  expect(outcome(await sim.release('patch'))).toBe('done');
+  await expectClean(sim);
+});

@@ -244,3 +244,16 @@ test.each(['1.11.3', '1.6.3'])(
     expect(outcome(await sim.finish(run, MINUTE))).toBe('done');
   },
 );
+
+test('no script starts beside the tasks of a purged job, which Nomad forgets while they are still stopping', async () => {
+  const sim = simulation();
+  const web = sim.deploy(service('web', { stopDelay: 25 }), ['A']);
+  const ended = record(sim, 'workload-end');
+  const run = sim.startApply(maintenance('A'));
+  await sim.until(() => web.allocs.size === 2);
+
+  purge(sim.world, web, OPERATOR);
+
+  expect(outcome(await sim.finish(run))).toBe('done');
+  expect(sim.world.acts[0]!.startedAt).toBeGreaterThan(ended[0]!.at);
+});

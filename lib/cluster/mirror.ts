@@ -1,5 +1,6 @@
 import {
   hasEnded,
+  isBatch,
   isMaintenanceWork,
   type Allocation,
   type Deployment,
@@ -20,6 +21,8 @@ export class Mirror implements Snapshot {
   protected readonly jobs = new Map<string, Job>();
   protected readonly deployments = new Map<string, Deployment>();
   protected readonly listeners = new Map<string, Set<() => void>>();
+  /** Told of an allocation that Nomad has deleted before it was seen to end. */
+  protected onVanished?: (allocation: Allocation) => void;
   private readonly byNode: Index = new Map();
   private readonly byJob: Index = new Map();
   /** So that a slow answer cannot bring an ended allocation back. */
@@ -117,7 +120,10 @@ export class Mirror implements Snapshot {
     for (const allocation of answer) this.putAllocation(allocation, source);
     const present = new Set(answer.map((allocation) => allocation.id));
     for (const old of before) {
-      if (!present.has(old.id) && this.allocations.get(old.id) === old) this.removeAllocation(old);
+      if (present.has(old.id) || this.allocations.get(old.id) !== old) continue;
+      // A list also leaves out what has ended, as it may have if it was stopped or is batch work.
+      if (!isMaintenanceWork(old) && (source === 'read' || (old.wanted && !isBatch(old)))) this.onVanished?.(old);
+      this.removeAllocation(old);
     }
   }
 

@@ -32,6 +32,8 @@ const isOurs = (job: string): boolean => jobRef(job).jobId.startsWith(MAINTENANC
 /** Keeps the mirror true: by lists, then by one event stream, and by lists again whenever that is broken. */
 export class View extends Mirror {
   onDisturbance?: (disturbance: Disturbance) => void;
+  /** When each node last lost an allocation whose tasks may still run, as those of a purged job do. */
+  readonly vanishedAt = new Map<string, number>();
   private readonly outlines = new Map<string, JobDocument>();
   private readonly jobReads = new Map<string, Promise<void>>();
   private readonly blocked = new Set<string>();
@@ -46,6 +48,7 @@ export class View extends Mirror {
     private readonly clock: Clock,
   ) {
     super();
+    this.onVanished = ({ nodeId }) => this.vanishedAt.set(nodeId, clock.now());
   }
 
   /** Whether every change is being heard of. */

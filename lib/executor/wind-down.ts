@@ -3,7 +3,7 @@ import { hasEnded, isMaintenanceWork, isReady, jobKey } from '../model/cluster';
 import { warning } from '../model/finding';
 import { hasFailed, holds, isRetrying, STAGES, type NodeRecord, type SurgeRecord } from '../model/progress';
 import { command } from '../model/words';
-import { closeGates, readGates } from './gates';
+import { closeGates, openGates, readGates } from './gates';
 import { endHold, tidy } from './holds';
 import { unpark } from './parking';
 import type { Session } from './session';
@@ -112,8 +112,11 @@ async function stopFollowing(session: Session, record: NodeRecord, conclude: boo
     state = { is: 'failed', message: `the run was stopped between the tasks of ${STAGE_NAMES[stage]}` };
   }
   const next = STAGES.find((each, i) => i > STAGES.indexOf(stage) && gates.some((gate) => gate.stage === each));
-  if (state.is === 'running' || state.is === 'unreachable')
+  if (state.is === 'running' || state.is === 'unreachable') {
+    // A reboot that started just as its gate closed needs it again, to report the new boot ID.
+    if (stage === 'reboot' && state.is === 'running') await openGates(session, own);
     return stillHeld(session, record, `${STAGE_NAMES[stage]} is left to run`);
+  }
   await closeGates(session, gates);
   if ('message' in state) return fail(session, record, state.is, state.message);
   if (state.is === 'passed' && !next) return putBack(session, { ...record, state: 'returning' });

@@ -10,6 +10,9 @@ import { allocationOf, hasStarted, isHeld, STAGE_NAMES } from '../stage-state';
 import { giveUp } from './cordon';
 import { runStage } from './stage';
 
+/** Nomad forgets a purged job's allocations at once. A client gives their tasks at most 30 s to stop, by default. */
+const UNSEEN_STOP_MS = 35_000;
+
 /** It ends with the node failed, `returning`, or `out` for another turn. */
 export async function maintain(run: Run, node: NodeRef, waveSize: number): Promise<void> {
   const { parked } = run.record(node) ?? {};
@@ -64,10 +67,15 @@ function hasUnstarted(run: Run, parked: JobRef, gates: readonly Gate[]): boolean
 }
 
 /** The first promise, on Nomad's own word and not the mirror's: cordoned, and nothing left on it. */
-async function isSecure(run: Run, { id }: NodeRef): Promise<boolean> {
+async function isSecure(run: Run, { id, name }: NodeRef): Promise<boolean> {
   // In this order, since nothing can be placed after the cordon has been seen.
   const [node] = await Promise.all([run.view.refreshNode(id), run.journal.refresh()]);
   const allocations = await run.view.refreshAllocationsOn(id);
+  const deadline = (run.view.vanishedAt.get(id) ?? -Infinity) + UNSEEN_STOP_MS;
+  if (run.clock.now() < deadline) {
+    await run.until({ subject: name, deadline }, () => 'the tasks of a purged job may still be stopping');
+    return isSecure(run, { id, name });
+  }
   return isReady(node) && !node.eligible && allocations.every((each) => hasEnded(each) || !mustLeave(run.policy, each));
 }
 

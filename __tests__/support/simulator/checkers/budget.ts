@@ -25,6 +25,7 @@ export class BudgetChecker {
     if (fact.type === 'eviction') this.take(fact.alloc.node, this.watch.orderOf(fact.by));
     if (fact.type === 'act-start') this.take(fact.act.node, this.watch.orderBehind(fact.act.alloc));
     if (fact.type === 'maintenance' && !fact.by.run) this.closedByOthers.add(fact.node);
+    if (fact.type === 'drain' && fact.by.name === 'operator') this.closedByOthers.add(fact.node);
     if (fact.type !== 'eligibility') return;
     if (fact.eligible) for (const nodes of this.out.values()) nodes.delete(fact.node);
     else if (fact.by.name === 'operator') this.closedByOthers.add(fact.node);

@@ -76,7 +76,7 @@ export const surgeAndStop: Case = async (stage) => {
 
   expect(original).toMatchObject({ Version: 0, Stable: true });
   expect((await nomad.dryRun(surged)).updates).toEqual({
-    main: { Canary: 1, Place: 0, DestructiveUpdate: 0, Stop: 0 },
+    main: { Canary: 1, DestructiveUpdate: 0, Stop: 0 },
   });
   const huge = edited({ Tasks: [{ ...original.TaskGroups[0]!.Tasks[0]!, Resources: { CPU: 50, MemoryMB: 9000 } }] });
   expect((await nomad.dryRun(huge)).failures.get('main')).toMatch(/memory exhausted on/);
