@@ -115,7 +115,7 @@ describe('version 1', () => {
     expect(workOf(parse())).toEqual({ revision: '74234e98afe7498f', job: '537e4f28cd4cd90c' });
     expect(workOf(readManifest(sample('maintenance-v1.json')))).toEqual({
       revision: '56886304db7a09cc',
-      job: 'e09910fba16780d5',
+      job: 'a7414a2b924c6519',
     });
   });
 

@@ -56,6 +56,7 @@ describe('which nodes are due', () => {
     ['the same manifest', {}, []],
     ['a changed policy', { policy: { maxUnavailable: 2 } }, []],
     ['a changed time-out', { job: { script: 'true', timeout: '1h' } }, []],
+    ["a script's new last newline", { job: { script: 'true\n' } }, []],
     ['a new revision', { revision: '2' }, ['new revision (2 nodes)']],
     ['a changed job', { job: { script: 'false' } }, ['changed job (2 nodes)']],
     ["a changed job under rerunOn: 'revision'", { job: { script: 'false' }, rerunOn: 'revision' }, []],

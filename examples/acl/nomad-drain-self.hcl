@@ -1,6 +1,6 @@
 # For `drain --self` and `drain --disable --self` on a client.
 #   nomad acl policy apply nomad-maintenance-drain-self nomad-drain-self.hcl
-# Nomad cannot limit a token to one node, and submit-job runs code on any: see docs/security.md.
+# It cannot run jobs, so room is only estimated; to surge, add submit-job. Nomad cannot limit a token to one node.
 
 # To ask the agent which node it is.
 agent {
@@ -12,12 +12,12 @@ node {
 }
 
 namespace "*" {
-  capabilities = ["read-job", "submit-job", "alloc-lifecycle"]
+  capabilities = ["read-job", "alloc-lifecycle"]
 }
 
 # A named rule replaces the one above, so it repeats it.
 namespace "default" {
-  capabilities = ["read-job", "submit-job", "alloc-lifecycle"]
+  capabilities = ["read-job", "alloc-lifecycle"]
 
   variables {
     # The journal.

@@ -10,7 +10,8 @@ import { isReady, jobKey, MAINTENANCE_JOB_PREFIX, type Allocation, type NodeRef 
 import { groupBy, unique } from '../model/collections';
 import { Problem, refusal, type Finding } from '../model/finding';
 import { names } from '../model/words';
-import { mustLeave } from '../planner/rules';
+import { demandsOn } from '../planner/room';
+import { mustLeave, surges } from '../planner/rules';
 import { namespaceOf } from './parking';
 import type { Run } from './run';
 import type { Session } from './session';
@@ -64,12 +65,17 @@ export async function checkWorkAccess(run: Run, nodes: readonly NodeRef[]): Prom
     work.filter((each) => mustLeave(run.policy, each)),
     (each) => each.namespace,
   );
-  const needs = [...samples].flatMap(([namespace, [sample]]): Need[] => [
-    [`submit-job in namespace "${namespace}"`, 'for dry runs, surges and system jobs', probes.submitsJobs(namespace)],
-    ...(sample
-      ? [[`alloc-lifecycle in namespace "${namespace}"`, 'to move work', probes.stopsAllocationsLike(sample)] as const]
-      : []),
-  ]);
+  // A client's own token should not be able to run jobs, so an urgent drain makes do without dry runs.
+  const surged = demandsOn(view, run.policy, nodes).filter(({ job, group }) => surges(run.policy, job, group));
+  const submits = (namespace: string): boolean =>
+    !run.options.urgent || surged.some(({ job }) => job.namespace === namespace);
+  const needs: Need[] = [];
+  for (const [namespace, [sample]] of samples) {
+    const within = `in namespace "${namespace}"`;
+    if (submits(namespace))
+      needs.push([`submit-job ${within}`, 'for dry runs, surges and system jobs', probes.submitsJobs(namespace)]);
+    if (sample) needs.push([`alloc-lifecycle ${within}`, 'to move work', probes.stopsAllocationsLike(sample)]);
+  }
   if (manifest.kind === 'maintenance') {
     const namespace = namespaceOf(run);
     const gates = `nomad/jobs/${MAINTENANCE_JOB_PREFIX}`;

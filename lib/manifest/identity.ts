@@ -13,11 +13,10 @@ type JobContent = Omit<MaintenanceJobProps, 'timeout' | 'reboot'> & {
 
 /** What a job does to a node, without time-outs and resources. The same with or without its defaults written out. */
 export function jobContent(job: JobContent): Record<string, unknown> {
-  // In a construct, a value may still be the placeholder of a Terraform token.
-  const clean = (source: string | undefined): unknown => (typeof source === 'string' ? normalizeText(source) : source);
+  // Editors add and drop a last newline. In a construct, a value may still be the placeholder of a Terraform token.
+  const clean = <T>(source: T): T | string => (typeof source === 'string' ? normalizeText(source).trimEnd() : source);
   const { reboot } = job;
-  const jobspec =
-    job.jobspec && readJobspec(typeof job.jobspec === 'string' ? normalizeText(job.jobspec) : job.jobspec);
+  const jobspec = job.jobspec && readJobspec(clean(job.jobspec));
   return {
     script: clean(job.script),
     jobspec: isRecord(jobspec) ? withoutResources(jobspec) : jobspec,

@@ -1,3 +1,4 @@
+import { ignoring } from '../../clients/http';
 import { dryRun } from '../../cluster/dry-run';
 import type { Demand, NodeRef } from '../../model/cluster';
 import { unique } from '../../model/collections';
@@ -64,7 +65,9 @@ async function makeRoom(run: Run, wave: Wave, nodes: readonly NodeRef[], demands
   for (let { open } = estimate; ; open = Math.min(waiting.length, open * 2 + 1)) {
     await run.waiting.arrange(waiting.slice(0, waiting.length - open), nodes);
     const closed = [...nodes.map((node) => node.id), ...run.inMaintenance.keys()];
-    const fit = judged(estimate.fit, demands, await dryRun(run.nomad, run.view, demands, closed));
+    const excused = ignoring((error) => error.denied && run.options.urgent === true);
+    const judgement = await dryRun(run.nomad, run.view, demands, closed).catch(excused);
+    const fit = judgement ? judged(estimate.fit, demands, judgement) : estimate.fit;
     if (open === waiting.length || [...fit.shortfalls.keys()].every((key) => run.expectedShort.has(key))) return fit;
   }
 }

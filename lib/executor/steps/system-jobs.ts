@@ -1,4 +1,5 @@
 // System jobs stop with a node, and must be back before the next wave.
+import { ignoring } from '../../clients/http';
 import { CHECKS_FRESH_FOR_MS } from '../../cluster/health';
 import { coalesce, eachAtOnce } from '../../model/async';
 import {
@@ -50,7 +51,8 @@ export async function recallSystemJobs(session: Session): Promise<void> {
   const system = jobs
     .flatMap((key) => session.view.job(key) ?? [])
     .filter((job) => job.type === 'system' && !job.stopped);
-  await eachAtOnce(system, (job) => session.nomad.evaluate(job));
+  // A client that returns itself may not ask for one.
+  await eachAtOnce(system, (job) => session.nomad.evaluate(job).catch(ignoring((error) => error.denied)));
 }
 
 /** `stopped` are the system jobs that the run has stopped on any node. */
