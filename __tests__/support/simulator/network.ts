@@ -105,6 +105,7 @@ export class Link implements Transport, Clock {
   /** SIGKILL. Requests that it has already sent still arrive. */
   kill(): void {
     if (!this.dead) this.world.note(`${this.actor.name} is killed`);
+    this.world.tell({ type: 'trouble', by: this.actor, forMs: Infinity });
     this.dead = true;
     for (const close of this.onDeath) close();
   }

@@ -199,7 +199,7 @@ export type Fact =
   | { type: 'job'; job: Job; by: Actor; how: 'register' | 'revert' | 'scale' | 'stop' | 'purge' }
   | { type: 'maintenance'; node: Node; reason?: string; before?: string; by: Actor }
   | { type: 'variable'; path: string; items?: Record<string, string>; by: Actor }
-  /** A process is cut off from the truth for a while, by a failed request or a freeze. */
+  /** A process is cut off from the truth for a while, by a failed request, a freeze or its death. */
   | { type: 'trouble'; by: Actor; forMs: number }
   | { type: 'note'; text: string };
 

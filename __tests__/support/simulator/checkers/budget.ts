@@ -1,6 +1,10 @@
-import { isAlive, isMaintenance, type Fact, type Node } from '../state';
+import { isAlive, isMaintenance, type Alloc, type Fact, type Node } from '../state';
 import type { World } from '../world';
 import { isExempt, selects, type Order, type Watch } from './rules';
+
+/** A promotion may also retire a spare copy on a node that stays in service. */
+const isSurgedOff = ({ job, node }: Alloc): boolean =>
+  job.versions[0]!.TaskGroups.some((group) => group.Constraints?.some(({ RTarget }) => RTarget === node.id));
 
 /** Promise 3, first half: no more nodes are out than `maxUnavailable`. */
 export class BudgetChecker {
@@ -22,7 +26,8 @@ export class BudgetChecker {
   }
 
   readonly observe = (fact: Fact): void => {
-    if (fact.type === 'eviction') this.take(fact.alloc.node, this.watch.orderOf(fact.by));
+    if (fact.type === 'eviction' && (fact.how !== 'promote' || isSurgedOff(fact.alloc)))
+      this.take(fact.alloc.node, this.watch.orderOf(fact.by));
     if (fact.type === 'act-start') this.take(fact.act.node, this.watch.orderBehind(fact.act.alloc));
     if (fact.type === 'maintenance' && !fact.by.run) this.closedByOthers.add(fact.node);
     if (fact.type === 'drain' && fact.by.name === 'operator') this.closedByOthers.add(fact.node);

@@ -1,4 +1,4 @@
-import type { Act, Alloc, Fact, Node } from '../state';
+import type { Act, Actor, Alloc, Fact, Node } from '../state';
 import type { Watch } from './rules';
 
 /** Promise 2: no task is started twice on a node unasked, and a node whose outcome is bad or unknown is held. */
@@ -8,6 +8,8 @@ export class OnceChecker {
   private readonly latest = new Map<string, { act: Act; run: string; boots: number }>();
   /** Attempts that a person has written off. Their poststop tasks may yet run. */
   private readonly givenUp = new Set<Alloc>();
+  private readonly openers = new Map<string, Actor>();
+  private readonly repeatable = new Set<string>();
 
   constructor(private readonly watch: Watch) {}
 
@@ -28,18 +30,33 @@ export class OnceChecker {
 
   readonly observe = (fact: Fact): void => {
     if (fact.type === 'act-start') this.noteStart(fact.act);
+    if (fact.type === 'variable' && fact.items && fact.path.startsWith('nomad/jobs/'))
+      this.openers.set(fact.path, fact.by);
+    if (fact.type === 'act-end' && fact.act.outcome === 'cut off') this.noteCut(fact.act);
     if (fact.type === 'eligibility' && fact.eligible && fact.changed && fact.by.run) {
       const objection = this.objection(fact.node);
       if (objection) this.watch.report(2, `${fact.by.name} reopens ${fact.node.name}, where ${objection}`);
     }
   };
 
+  /**
+   * The promise's one exception: a jobspec's task has no wrapper, so a reboot repeats it if there was no time to close
+   * its gate. A poststop task has no gate at all.
+   */
+  private noteCut({ alloc, stage, startedAt }: Act): void {
+    const task = alloc.group.Tasks.find(({ Name }) => Name === stage);
+    const opener = this.openers.get(`nomad/jobs/${alloc.spec.ID}/${alloc.group.Name}/${stage}`);
+    const tooSoon = opener && this.watch.knownUntil(opener) < startedAt;
+    if (task && (task.Lifecycle?.Hook === 'poststop' || tooSoon)) this.repeatable.add(`${alloc.id} ${stage}`);
+  }
+
   private noteStart(act: Act): void {
     const { node, stage } = act;
     const { name: run = '', job } = this.watch.orderBehind(act.alloc)?.manifest ?? {};
     const work = JSON.stringify([run, act.revision, job, stage]);
     const starts = this.started.get(node.name) ?? new Map<string, string>();
-    if (starts.has(work)) this.watch.report(2, `the ${stage} stage of ${run} starts a second time on ${node.name}`);
+    if (starts.has(work) && !this.repeatable.delete(`${act.alloc.id} ${stage}`))
+      this.watch.report(2, `the ${stage} stage of ${run} starts a second time on ${node.name}`);
     if (!this.givenUp.has(act.alloc)) this.started.set(node.name, starts.set(work, run));
     this.latest.set(node.name, { act, run, boots: node.host.boots });
   }

@@ -3,7 +3,7 @@ import { contentOf, millis } from '../spec';
 import { isTerminal, NOMAD, Refusal, type Actor, type Alloc, type Deployment } from '../state';
 import type { World } from '../world';
 import { register } from './jobs';
-import { evaluate, newEvaluation } from './scheduler';
+import { draftPlan, evaluate, newEvaluation } from './scheduler';
 
 const updatesOf = ({ spec, groups }: Deployment) =>
   spec.TaskGroups.flatMap((group) => (groups.has(group.Name) && group.Update) || []);
@@ -39,14 +39,12 @@ export function promote(world: World, deployment: Deployment, by: Actor): void {
   if (deployment.status !== 'running') throw new Refusal(400, "can't promote terminal deployment");
   if (!canariesAreHealthy(deployment)) throw new Refusal(500, 'Task group has 0/1 healthy allocations');
   const canaries = [...deployment.groups.values()].flatMap((group) => passed(group.placedCanaries));
-  const isReplaced = (old: Alloc): boolean =>
-    canaries.some(
-      (each) => each.canary && each !== old && each.slot === old.slot && each.group.Name === old.group.Name,
-    );
-  const replaced = [...deployment.job.allocs].filter((alloc) => !isTerminal(alloc) && isReplaced(alloc));
-  for (const alloc of replaced) world.tell({ type: 'eviction', alloc, by, how: 'promote' });
   for (const group of deployment.groups.values()) group.promoted = true;
   for (const alloc of canaries) alloc.canary = false;
+  const { job, spec } = deployment;
+  for (const [alloc, lost] of job.versions[0] === spec ? draftPlan(world, job, spec, spec).stops : []) {
+    if (!lost && !alloc.migrate) world.tell({ type: 'eviction', alloc, by, how: 'promote' });
+  }
   watchProgress(world, deployment);
   world.store.commit('DeploymentPromotion', [
     deployment,

@@ -76,7 +76,9 @@ function reconcileGroup(world: World, draft: Draft, spec: JobSpec, group: GroupS
   }
 
   if (needsCanaries && !failed) {
-    const slots = destructive.map((alloc) => alloc.slot).filter((slot) => !canaries.some((each) => each.slot === slot));
+    const slots = [...new Set(destructive.map(({ slot }) => slot))].filter(
+      (slot) => !canaries.some((each) => each.slot === slot),
+    );
     for (let n = canaries.length; n < state.canaries; n++, tally.Canary++) {
       draft.place({ spec, group, slot: slots.shift() ?? freeSlot(), canary: true });
     }
