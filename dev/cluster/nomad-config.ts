@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import semver from 'semver';
 import type { ClientOptions } from './options';
+import { ownPorts } from './ports';
 import type { Certificates } from './tls';
 
 export interface AgentSettings {
@@ -38,7 +39,7 @@ export function clientConfig(agent: AgentSettings, client: ClientOptions, server
   // By default a client probes cloud metadata addresses, Vault, Consul and Docker.
   const denied = ['env_aws', 'env_gce', 'env_azure', 'env_digitalocean', 'vault', ...(agent.consul ? [] : ['consul'])];
   // All clients share one address, so each hands out ports from a range of its own.
-  const firstPort = 20_000 + index * 200;
+  const [firstPort, lastPort] = ownPorts(20_000 + index * 200, 200);
   const meta = Object.entries(client.meta ?? {}).map(([key, value]) => `${quote(key)} = ${quote(value)}`);
   // Before 1.7, a client that starts as root removes the control groups it does not know, and kills their tasks.
   const sharesCgroupsBadly = semver.lt(agent.version, '1.7.0');
@@ -54,7 +55,7 @@ client {
   cpu_total_compute = ${client.cpu ?? 4000}
   memory_total_mb   = ${client.memory ?? 4096}
   min_dynamic_port  = ${firstPort}
-  max_dynamic_port  = ${firstPort + 199}
+  max_dynamic_port  = ${lastPort}
 
   # A nearly full disk must not make the logs of finished tasks vanish.
   gc_disk_usage_threshold  = 100

@@ -2,11 +2,20 @@ import { randomInt } from 'node:crypto';
 import { createServer } from 'node:net';
 
 const handedOut = new Set<number>();
+const LANES = 4;
+
+/** The first and last port of this process's share of a range. Jest's workers share none, so their clusters never clash. */
+export function ownPorts(first: number, count: number): [number, number] {
+  const worker = Number(process.env.JEST_WORKER_ID);
+  const size = worker ? count / LANES : count;
+  const start = first + (worker ? (worker - 1) % LANES : 0) * size;
+  return [start, start + size - 1];
+}
 
 /** A free loopback port below the ephemeral range, so that no outgoing connection takes it while its agent is down. */
 export async function freePort(): Promise<number> {
   for (;;) {
-    const port = randomInt(10_000, 20_000);
+    const port = randomInt(...ownPorts(10_000, 10_000));
     if (handedOut.has(port)) continue;
     handedOut.add(port);
     if (await canListen(port)) return port;
