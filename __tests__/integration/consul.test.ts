@@ -96,24 +96,6 @@ describe.each(NOMAD_VERSIONS)('Consul beside Nomad %s', (nomadVersion) => {
     expect(await leftovers(cluster)).toEqual([]);
   });
 
-  test('consul-sync publishes meta while it watches', async () => {
-    const { cluster } = real;
-    const flagged = async () => {
-      const filter = encodeURIComponent('"consul_maintenance" in Meta');
-      return (await cluster.api<{ Name: string }[]>(`/v1/nodes?filter=${filter}`)).map(({ Name }) => Name);
-    };
-    await setMaintenance(cluster, 'node-2', true);
-
-    const watching = spawnCli(cluster, ['consul-sync', '--action', 'meta', '--watch']);
-
-    await eventually(async () => expect(await flagged()).toEqual(['node-2']));
-    expect(await closedNodes(cluster)).toEqual([]);
-    await setMaintenance(cluster, 'node-2', false);
-    await eventually(async () => expect(await flagged()).toEqual([]));
-    watching.signal('SIGTERM');
-    await exits(0, watching);
-  });
-
   test('consul-sync cordons up to its cap, and undoes only its own cordons', async () => {
     const { cluster } = real;
     const sync = (cap: string, code = 0) =>
@@ -145,5 +127,26 @@ describe.each(NOMAD_VERSIONS)('Consul beside Nomad %s', (nomadVersion) => {
     await setMaintenance(cluster, 'node-1', false);
     await command(cluster, ['consul-sync', '--action', 'drain']);
     expect(await leftovers(cluster)).toEqual([]);
+  });
+
+  test('consul-sync publishes meta while it watches', async () => {
+    const { cluster } = real;
+    // Each agent is asked, since it tells the servers only several seconds later.
+    const flags = () =>
+      Promise.all(
+        cluster.clients.map(async ({ api }) => {
+          return (await api<{ Meta: Record<string, string> }>('/v1/client/metadata')).Meta.consul_maintenance;
+        }),
+      );
+    await setMaintenance(cluster, 'node-2', true);
+
+    const watching = spawnCli(cluster, ['consul-sync', '--action', 'meta', '--watch']);
+
+    await eventually(async () => expect(await flags()).toEqual([undefined, 'true', undefined]));
+    expect(await closedNodes(cluster)).toEqual([]);
+    await setMaintenance(cluster, 'node-2', false);
+    await eventually(async () => expect(await flags()).toEqual([undefined, undefined, undefined]));
+    watching.signal('SIGTERM');
+    await exits(0, watching);
   });
 });

@@ -6,6 +6,7 @@ import {
   command,
   drain,
   exits,
+  followApply,
   leftovers,
   maintenance,
   onceEach,
@@ -139,8 +140,8 @@ describe.each(NOMAD_VERSIONS)('moving work on Nomad %s', (nomadVersion) => {
     const output = await apply(cluster, drain(['a'], { policy: { deadline: '500ms' } }), 1);
     expect(output).toMatch(new RegExp(`deadline .* default/web\\s+its deployment ${ID.slice(0, 8)}`));
 
-    const running = startApply(cluster, drain(['a']));
-    await running.waitForLine(/waiting for default\/web: its deployment/);
+    const running = followApply(cluster, drain(['a']));
+    await running.waitForLine(`its deployment ${ID.slice(0, 8)} is running`);
     expect(work.log.alive('web')).toHaveLength(2);
     await waitFor('the promotion', () => cluster.api(`/v1/deployment/promote/${ID}`, { DeploymentID: ID, All: true }));
     await exits(0, running);

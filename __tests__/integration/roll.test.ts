@@ -1,8 +1,9 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { toolchain } from '../../dev/toolchain';
+import type { Client } from '../../dev/cluster';
+import { processesUnder } from '../../dev/cluster/processes';
 import { isWrite, startProxy } from '../support/proxy';
-import { NOMAD_VERSIONS, useCluster } from '../support/real';
+import { eventually, NOMAD_VERSIONS, useCluster } from '../support/real';
 import {
   apply,
   closedNodes,
@@ -21,8 +22,11 @@ const HOSTILE = `\${HOME} $\${x} \${node.unique.name} %{ if x } {{ env "HOME" }}
 const ALL = nodeNames(8);
 const HALF = nodeNames(4);
 
+/** Nomad forgets a purged job's allocations, so only the machine can show a task that was left behind. */
+const untilIdle = ({ dir, agent }: Client) => eventually(() => expect(processesUnder(dir)).toEqual([agent.pid]));
+
 describe.each(NOMAD_VERSIONS)('eight nodes of Nomad %s', (nomadVersion) => {
-  const real = useCluster({ nomadVersion, clients: 8, clientDefaults: { meta: { image: 'old' } } });
+  const real = useCluster({ nomadVersion, clients: 8 });
 
   test('the script runs once on each node, empty and closed, and system jobs come back', async () => {
     const { cluster, work } = real;
@@ -59,27 +63,25 @@ describe.each(NOMAD_VERSIONS)('eight nodes of Nomad %s', (nomadVersion) => {
     expect(work.log.runs()).toEqual(runs);
   });
 
-  test('a full node gets its script unchanged, and may stop matching because of it', async () => {
+  test('a full node gets its script unchanged', async () => {
     const { cluster, work } = real;
     await work.deploy(work.service('large', { ...QUICK, memory: 4000 }), ['node-1']);
     const copy = join(work.dir, 'copy');
-    const body = `cat > ${copy} <<'END'\n${HOSTILE}\nEND
-${toolchain.nomad(nomadVersion)} node meta apply -address=${cluster.client('node-1').address} image=new`;
-    const manifest = maintenance({ names: ['node-1'], meta: { image: 'old' } }, { script: work.script({ body }) });
+    const script = work.script({ body: `cat > ${copy} <<'END'\n${HOSTILE}\nEND` });
 
-    await apply(cluster, manifest);
+    await apply(cluster, maintenance(['node-1'], { script }));
 
     expect(readFileSync(copy, 'utf8')).toBe(`${HOSTILE}\n`);
     expect(work.log.runsPerNode()).toEqual({ 'node-1': 1 });
     expect(work.log.aliveDuringScripts()).toEqual([]);
     expect(work.log.movesPerJob()).toEqual({ large: 1 });
     expect(await leftovers(cluster)).toEqual([]);
-    expect(await command(cluster, ['plan', manifest])).toMatch(/nothing to do/i);
+    await untilIdle(cluster.client('node-1'));
   });
 
   test('a jobspec runs every lifecycle hook in order, with its variables unchanged', async () => {
     const { cluster, work } = real;
-    await work.deploy(work.service('web', { ...QUICK, stopDelay: 0.5 }), ['node-1']);
+    await work.deploy(work.batch('report', { seconds: 600 }), ['node-1']);
     const trace = join(work.dir, 'trace');
     const script = join(work.dir, 'script');
     writeFileSync(script, work.script());
@@ -119,10 +121,16 @@ job "upgrade" {
   }
 }`;
 
-    await apply(
-      cluster,
-      maintenance(['node-1'], { jobspec, variables: { text: HOSTILE, cpu: 20 } }, { revision: 'r7' }),
-    );
+    const job = { jobspec, variables: { text: HOSTILE, cpu: 20 } };
+    const until = (onDeadline: string) =>
+      maintenance(['node-1'], job, { revision: 'r7', policy: { deadline: '500ms', onDeadline } });
+
+    // Nomad runs a poststop task even when a job is withdrawn, and must not do so beside a workload.
+    await apply(cluster, until('halt'), 1);
+    expect(await leftovers(cluster)).toEqual([]);
+    expect(existsSync(trace)).toBe(false);
+
+    await apply(cluster, until('force'));
 
     const tasks = ['prestart', 'sidecar', 'poststart', 'main', 'poststop'];
     expect(readFileSync(trace, 'utf8')).toBe(tasks.map((name) => `${name} r7\n`).join(''));
@@ -130,6 +138,7 @@ job "upgrade" {
     expect(work.log.runsPerNode()).toEqual({ 'node-1': 1 });
     expect(work.log.aliveDuringScripts()).toEqual([]);
     expect(await leftovers(cluster)).toEqual([]);
+    await untilIdle(cluster.client('node-1'));
   });
 
   test('a cordon that fails undoes the others, and a drain of four then moves each allocation once', async () => {

@@ -96,7 +96,8 @@ test('the read-only token plans, and a token that lacks anything is refused befo
   const blind = await tokens(full, 'key_prefix "" { policy = "read" }');
   expect(await apply(cluster, manifest, 2, { env: blind })).toContain('Consul shows no node');
   const inMaintenance = { ...manifest, policy: { consulMaintenance: true } };
-  expect(await apply(cluster, inMaintenance, 2, { env: await tokens(full) })).toMatch(/Consul/);
+  const reading = await tokens(full, shipped('consul-apply').replace('"write"', '"read"'));
+  expect(await apply(cluster, inMaintenance, 2, { env: reading })).toContain('lacks write on the Consul node');
   await apply(cluster, manifest, 2, { env: { NOMAD_CLIENT_CERT: undefined, NOMAD_CLIENT_KEY: undefined } });
 
   expect((await watch.stop()).everIneligible).toEqual([]);

@@ -1,4 +1,4 @@
-import type { LocalCluster } from '../../dev/cluster';
+import { isLive, type LocalCluster } from '../../dev/cluster';
 import { startProxy } from '../support/proxy';
 import { NOMAD_VERSIONS, useCluster, waitFor } from '../support/real';
 import {
@@ -79,7 +79,7 @@ describe.each(NOMAD_VERSIONS)('surge on Nomad %s', (nomadVersion) => {
 
     expect(output).toMatch(/deadline .* default\/solo[^]*the old copy still serves/);
     expect(await specOf(cluster, job)).toEqual(before);
-    await waitFor('the canary to end', () => work.log.alive('solo').length === 1);
+    await waitFor('the canary to end', async () => (await cluster.allocations()).filter(isLive).length === 1);
     expect(work.log.alive('solo')).toEqual([old]);
 
     const running = startApply(cluster, drain(['node-1'], singletons));

@@ -31,6 +31,11 @@ export function startApply(target: Target, source: object, options?: RunOptions)
   return spawnCli(target, ['apply', source, '--yes'], options);
 }
 
+/** With its events in the output, since plain lines leave out the waits that are short. */
+export function followApply(target: Target, source: object): Running {
+  return spawnCli(target, ['apply', source, '--yes', '--events', '-']);
+}
+
 /** Gives the command's output, or fails with it if the exit code is another. */
 export async function exits(expected: number, running: Running): Promise<string> {
   const { code, signal, output } = await running.done;
