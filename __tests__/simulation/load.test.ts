@@ -50,7 +50,7 @@ describe('a whole run in waves of 10%', () => {
   });
 
   test('lists all allocations no more often for more nodes', () => {
-    const lists = ({ run }: typeof small) => run.filter(({ path }) => path === '/v1/allocations').length;
+    const lists = ({ run }: typeof small) => run.filter(({ url }) => /allocations\?.*resources/.test(url)).length;
     expect(lists(large)).toBe(lists(small));
     expect(lists(large)).toBeLessThan(10);
   });
@@ -58,6 +58,16 @@ describe('a whole run in waves of 10%', () => {
   test('is then known to be done without a request for each node', () => {
     expect(large.again.length).toBeLessThanOrEqual(small.again.length + 10);
   });
+});
+
+test('a job is read once for a wave, however slowly its copies move', async () => {
+  const sim = simulation({ nodes: 0 });
+  buildFleet(sim.world, { nodes: 50, jobs: 50, perNode: 10, options: { minHealthyTime: 10 } });
+
+  const requests = await requestsOf(sim, () => sim.apply(drain('node-1* node-2*', { maxUnavailable: 'all' })));
+
+  expect(requests.filter(({ path }) => path.endsWith('/stop'))).toHaveLength(220);
+  expect(requests.filter(({ path }) => /app-\d+\/allocations/.test(path)).length).toBeLessThan(75);
 });
 
 test("a wave of 300 nodes stays under Nomad's limit of 100 connections", async () => {

@@ -15,6 +15,8 @@ import {
   writesOf,
 } from '../support/simulator/cases';
 import type { Fault } from '../support/simulator/network';
+import { evict } from '../support/simulator/nomad/drainer';
+import { OPERATOR } from '../support/simulator/state';
 import { service, system } from '../support/simulator/workloads';
 
 function busyCluster() {
@@ -100,6 +102,21 @@ test.each(['reset', 'silence'] as const)('a run needs no event stream, if a prox
   inject(cluster.sim, /event\/stream/, { answer }, Infinity);
 
   await expectWholeRun(cluster);
+});
+
+test('a stream that has fallen silent is not trusted for a stop', async () => {
+  const sim = simulation();
+  const web = sim.deploy(service('web', { count: 3, check: 'nomad', startDelay: 10 }), ['A', 'A', 'B']);
+  const seen = watch(sim, web);
+  const run = sim.startApply(drain('A'));
+  await sim.until(() => [...web.allocs][3]?.healthy);
+  // The event that makes room for the next stop is still on its way. This one is never sent.
+  sim.network.breakStreams('silence');
+  evict(sim.world, [[...web.allocs][2]!], OPERATOR, 'stop');
+
+  expect(outcome(await sim.finish(run))).toBe('done');
+
+  expect(seen.fewest).toBe(2);
 });
 
 test('an outage that outlasts all patience halts the run, and the same command resumes it', async () => {

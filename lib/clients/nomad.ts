@@ -62,6 +62,12 @@ export class Nomad {
     return Number((await this.http.send({ path: '/v1/nodes', query: { per_page: 1 } })).headers['x-nomad-index'] ?? 0);
   }
 
+  /** The Raft index of the latest change to an allocation. */
+  async allocationsIndex(): Promise<number> {
+    const call = { path: '/v1/allocations', query: { namespace: '*', per_page: 1, task_states: false } };
+    return Number((await this.http.send(call)).headers['x-nomad-index']);
+  }
+
   async setEligible(id: string, eligible: boolean): Promise<void> {
     const body = { NodeID: id, Eligibility: eligible ? 'eligible' : 'ineligible' };
     await this.change({ path: path`/v1/node/${id}/eligibility`, body }).catch(ignoringVanished);

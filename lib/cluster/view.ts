@@ -23,6 +23,7 @@ export interface Disturbance {
 }
 
 const STREAM_OPENS_WITHIN_MS = 2000;
+const STREAM_QUIET_MS = 200;
 const AUDIT_EVERY_MS = 5000;
 /** Above this many nodes, one list is cheaper than a read of each. */
 const READS_PER_LIST = 50;
@@ -38,6 +39,8 @@ export class View extends Mirror {
   private readonly jobReads = new Map<string, Promise<void>>();
   private readonly blocked = new Set<string>();
   private readonly audit = new Bell();
+  private heardUpTo = 0;
+  private heardAt = 0;
   private streaming = false;
   /** Counts the gaps in the stream, and those that a reload has covered. */
   private gaps = 0;
@@ -55,6 +58,18 @@ export class View extends Mirror {
   get current(): boolean {
     return this.streaming && this.gaps === this.covered;
   }
+
+  /**
+   * Whether the stream has told of every change to allocations up to now. One small request then stands in for a read
+   * of each job, which a large wave cannot afford. It waits for as long as events keep coming.
+   */
+  readonly catchUp = coalesce(async (): Promise<boolean> => {
+    const index = await this.nomad.allocationsIndex();
+    while (this.heardUpTo < index && this.clock.now() - this.heardAt < STREAM_QUIET_MS) {
+      await this.clock.sleep(STREAM_QUIET_MS / 10);
+    }
+    return this.current && this.heardUpTo >= index;
+  });
 
   outline(job: string): JobDocument | undefined {
     return this.outlines.get(job);
@@ -152,6 +167,8 @@ export class View extends Mirror {
           if (!this.streaming) this.setStreaming(true);
           for (const change of batch) this.apply(change);
           index = batch[0]?.index ?? index;
+          this.heardUpTo = index;
+          this.heardAt = this.clock.now();
         }
       } catch {
         // Lists stand in until it is open again.

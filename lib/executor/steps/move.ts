@@ -86,7 +86,9 @@ async function pace(run: Run, journey: Journey, contended: boolean): Promise<voi
     if (choice.going.length > 0 && (contended || !view.current || clock.now() - readAt > READ_TRUSTED_FOR_MS)) {
       // Two processes that wait for the same event would otherwise both act on it.
       if (contended) await clock.sleep(clock.random() * 300, run.signal);
-      await Promise.all([view.refreshAllocationsOf(job), view.current || view.refreshDeployment(job)]);
+      if (contended || readAt === -Infinity || !(view.current && (await view.catchUp()))) {
+        await Promise.all([view.refreshAllocationsOf(job), view.current || view.refreshDeployment(job)]);
+      }
       readAt = clock.now();
       choice = await choose(run, journey);
     }

@@ -71,6 +71,10 @@ export const parking: Case = async (stage) => {
   await soon(stage, async () => expect(await parked.task()).toMatchObject({ state: 'running', started: true }));
   expect((await nomad.node(node.id))?.draining).toBe(true);
 
+  const index = await nomad.allocationsIndex();
+  expect(index).toBeGreaterThanOrEqual((await parked.allocation()).createIndex);
+  await soon(stage, async () => expect(seen.at(-1)?.index).toBeGreaterThanOrEqual(index));
+
   await nomad.purge(ref);
   await soon(stage, async () => {
     expect(await nomad.allocationsOf(ref)).toMatchObject(stage.legacy ? [{ clientStatus: 'complete' }] : []);

@@ -51,8 +51,12 @@ function claimVolumes(world: World, alloc: Alloc): boolean {
 export function releaseVolumes(world: World, { node, group }: Alloc): void {
   if (csiVolumesOf(group).length === 0 && !isPlugin(group)) return;
   if (![...node.host.runs].some((alloc) => isPlugin(alloc.group) && isAlive(alloc))) return;
+  freeClaims(world, (holder) => holder.node === node && holder.local.phase === 'ended');
+}
+
+export function freeClaims(world: World, isOver: (holder: Alloc) => boolean): void {
   for (const [volume, { holder, waiting }] of world.claims) {
-    if (holder.node !== node || holder.local.phase !== 'ended') continue;
+    if (!isOver(holder)) continue;
     world.claims.delete(volume);
     for (const alloc of waiting) deliver(world, alloc);
   }

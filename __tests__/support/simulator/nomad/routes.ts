@@ -129,11 +129,17 @@ function allocRoutes(world: World): Route[] {
       request.query.get('task_states') !== 'false',
     ];
     const everywhere = namespaceOf(request) === '*';
-    return page(world, request, store.allocList, {
-      token: (each) => String(each.serial).padStart(9, '0'),
-      shown: (each) => !each.collected && (everywhere || inNamespace(request, each.spec.Namespace)),
-      stub: (each) => allocStub(each, resources, states),
-    });
+    return page(
+      world,
+      request,
+      store.allocList,
+      {
+        token: (each) => String(each.serial).padStart(9, '0'),
+        shown: (each) => !each.collected && (everywhere || inNamespace(request, each.spec.Namespace)),
+        stub: (each) => allocStub(each, resources, states),
+      },
+      store.allocsIndex,
+    );
   };
   return [
     ['GET', /^\/v1\/allocations$/, list],

@@ -1,5 +1,6 @@
 // Evaluations: their queue, those that wait for room, and applying their plans.
 import { deliver, newLocal } from '../hosts/runner';
+import { freeClaims } from '../hosts/storage';
 import { onEveryNode, type JobSpec } from '../spec';
 import { hasEnded, type Alloc, type Evaluation, type Job, type Node } from '../state';
 import type { World } from '../world';
@@ -169,6 +170,8 @@ function applyPlan(world: World, draft: Draft): void {
 /** The servers have learnt that an allocation is over. */
 export function noteEnd(world: World, alloc: Alloc): void {
   for (const successor of alloc.local.successors ?? []) deliver(world, successor);
+  // The servers take a volume from a lost node without asking its plugin.
+  if (alloc.status === 'lost') freeClaims(world, (holder) => holder === alloc);
   const { drain } = alloc.node;
   // The drainer watches only services and batch jobs, and with several nodes draining it often misses the last one.
   if (drain && !onEveryNode(alloc.spec) && (world.store.draining.size === 1 || world.random.chance(0.7)))

@@ -20,6 +20,7 @@ const EVENT_BUFFER = 100;
 export class Store {
   index = 10;
   nodesIndex = 10;
+  allocsIndex = 10;
   readonly nodes = new Map<string, Node>();
   readonly jobs = new Map<string, Job>();
   readonly allocs = new Map<string, Alloc>();
@@ -71,12 +72,14 @@ export class Store {
   /** Deleting an allocation gives no event. */
   forget(alloc: Alloc): void {
     alloc.collected = true;
+    this.allocsIndex = ++this.index;
     this.allocs.delete(alloc.id);
     for (const set of [alloc.job.allocs, alloc.node.allocs]) set.delete(alloc);
     this.setLive(alloc, false);
   }
 
   private fileAlloc(alloc: Alloc): void {
+    this.allocsIndex = this.index;
     if (!this.allocs.has(alloc.id)) {
       this.allocs.set(alloc.id, alloc);
       alloc.serial = this.allocList.push(alloc);
