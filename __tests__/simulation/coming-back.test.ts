@@ -226,3 +226,16 @@ test('a reboot that starts just as an abort closes its gate can still be release
   expect(outcome(await sim.release('patch'))).toBe('done');
   await expectClean(sim);
 });
+
+test('system jobs are called back to a node that is released after an abort', async () => {
+  const sim = simulation();
+  const logs = sim.deploy(system('logs'));
+  sim.world.quirks.forgetsSystemJobs = true;
+  await sim.apply(maintenance('A', {}, { job: { script: 'exit 1' } }));
+  await sim.abort('patch');
+
+  await sim.release('patch');
+
+  await expectClean(sim);
+  expect(homes(logs)).toEqual(['A', 'B', 'C']);
+});

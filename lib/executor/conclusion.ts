@@ -9,7 +9,7 @@ import { count, names, some } from '../model/words';
 import { triage } from '../planner/triage';
 import { unpark } from './parking';
 import type { Run } from './run';
-import { windDown } from './wind-down';
+import { forgiveDebts, windDown } from './wind-down';
 
 /** Does the work, then cleans up after it and records how it went. */
 export async function conclude(run: Run, work: () => Promise<'done' | 'paused'>): Promise<Outcome> {
@@ -67,7 +67,7 @@ async function cleanUp(run: Run, outcome: Outcome, aborted: boolean): Promise<bo
   const clean = await windDown(run, { records: run.ownRecords(), surges, undo });
   if (outcome === 'done') await forgetVanished(run);
   const stillOut = run.ownRecords().some((record) => holds(record) && record.hold !== 'consul');
-  if (aborted || (outcome === 'done' && !stillOut)) await eachAtOnce(run.ownDebts(), (debt) => ledger.clearDebt(debt));
+  if (aborted || (outcome === 'done' && !stillOut)) await forgiveDebts(run, run.ownDebts());
   return clean;
 }
 

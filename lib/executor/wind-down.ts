@@ -1,7 +1,8 @@
 // What a run undoes when it stops early, and what `abort` undoes for it.
 import { hasEnded, isMaintenanceWork, isReady, jobKey } from '../model/cluster';
+import { eachAtOnce } from '../model/async';
 import { warning } from '../model/finding';
-import { hasFailed, holds, isRetrying, STAGES, type NodeRecord, type SurgeRecord } from '../model/progress';
+import { hasFailed, holds, isRetrying, STAGES, type Debt, type NodeRecord, type SurgeRecord } from '../model/progress';
 import { command } from '../model/words';
 import { closeGates, openGates, readGates } from './gates';
 import { endHold, tidy } from './holds';
@@ -37,6 +38,13 @@ export async function windDown(session: Session, { records, surges, undo }: Left
   ]);
   if (held.some((record) => !session.record(record)?.hold)) await attempt(recallSystemJobs(session));
   return clean;
+}
+
+/** A debt of no health names a system job to call back, so it stays for as long as a node is out. */
+export async function forgiveDebts({ ledger }: Session, debts: readonly Debt[]): Promise<void> {
+  const out = [...ledger.nodes.values()].some((record) => record.hold === 'wave' || record.hold === 'kept');
+  const forgiven = debts.filter((debt) => !out || debt.healthy > 0);
+  await eachAtOnce(forgiven, (debt) => ledger.clearDebt(debt));
 }
 
 async function windDownNode(session: Session, record: NodeRecord, undo: Leftovers['undo']): Promise<void> {

@@ -1,14 +1,14 @@
 import { readLease } from '../../journal/lease';
 import type { Ledger } from '../../journal/ledger';
 import { DRAIN_WORK } from '../../manifest/identity';
-import { childController, eachAtOnce } from '../../model/async';
+import { childController } from '../../model/async';
 import type { Hooks } from '../../manifest/props';
 import type { RunReport } from '../../model/events';
 import { hasFailed, isInFlight, sameWork, type NodeRecord } from '../../model/progress';
 import { recover } from '../recovery';
 import type { Services } from '../services';
 import { Session } from '../session';
-import { windDown } from '../wind-down';
+import { forgiveDebts, windDown } from '../wind-down';
 import { openRun } from './named';
 import { releasable } from './release';
 
@@ -62,7 +62,7 @@ export function abort(services: Services, name: string, options: { hooks?: Hooks
       });
     }
     if (!clean) return 'halted';
-    await eachAtOnce(ledger.debts.values(), (debt) => ledger.clearDebt(debt));
+    await forgiveDebts(session, [...ledger.debts.values()]);
     if (ledger.run)
       await ledger.setRun({ ...ledger.run, status: 'aborted', message: undefined, updatedAt: clock.now() });
     return 'done';
