@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { existsSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, renameSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Fn, Lazy, TerraformResource, type TerraformStack, TerraformVariable } from 'cdktf';
 import { freePort } from '../../dev/cluster/ports';
@@ -7,7 +7,7 @@ import { WorkloadLog } from '../../dev/workloads-log';
 import { DrainPolicy, Maintenance, MaintenanceJob, NodeDrain, NodeGroup, NomadCluster } from '../../lib';
 import { packPayload, unpackPayload } from '../../lib/cli/terraform/payload';
 import { runCli } from '../support/cli';
-import { eventually, useCluster } from '../support/real';
+import { eventually, sleep, useCluster } from '../support/real';
 import { CdktfProject, exited, ineligible, TestStack } from '../support/stack';
 
 const real = useCluster({ clients: 3, acl: true });
@@ -21,6 +21,17 @@ function machine(stack: TerraformStack, fields: object) {
 }
 
 const leases = () => real.cluster.api<unknown[]>('/v1/vars?prefix=nomad-maintenance/lease');
+
+/** Terraform announces a resource before it rewrites the state in place, and a kill in between would lose the file. */
+async function untilSaved(file: string, announcement: string) {
+  const [, id] = /id=([\w-]+)/.exec(announcement) ?? [];
+  await eventually(async () => {
+    const { mtimeMs } = statSync(file);
+    await sleep(500);
+    expect(JSON.stringify(JSON.parse(readFileSync(file, 'utf8')))).toContain(id);
+    expect(statSync(file).mtimeMs).toBe(mtimeMs);
+  });
+}
 
 test('tokens of every kind reach the run, even those known only at apply', async () => {
   const { cluster, work } = real;
@@ -107,7 +118,7 @@ test('a paused run leaves no cordon or lease, and the next deploy finishes it', 
       nodes: new NodeGroup(s, 'workers', TWO),
       policy: new DrainPolicy(s, 'brief', { maxDuration: '3s', cordon: 'group' }),
       job: new MaintenanceJob(s, 'patch', {
-        script: work.script({ body: `if mkdir ${work.dir}/first; then sleep 3; fi` }),
+        script: work.script({ body: `if mkdir ${work.dir}/first 2>/dev/null; then sleep 3; fi` }),
       }),
     });
     const provisioners = [{ type: 'local-exec', command: `touch ${after}` } as const];
@@ -156,9 +167,10 @@ test('a run survives Ctrl-C and then SIGKILL of cdktf deploy', async () => {
   const killed = project.spawn('deploy', { env });
   const second = await started(2);
   writeFileSync(flag('bystander'), '');
-  await killed.waitForLine(/bystander.*Creation complete/);
+  const state = join(project.dir, 'terraform.test.tfstate');
+  await untilSaved(state, await killed.waitForLine(/bystander.*Creation complete.*\]/));
   await killed.killAll();
-  const { resources } = JSON.parse(readFileSync(join(project.dir, 'terraform.test.tfstate'), 'utf8'));
+  const { resources } = JSON.parse(readFileSync(state, 'utf8'));
   const main = resources.find(({ name }: { name: string }) => /^monthly_[0-9A-F]+$/.test(name));
   expect(main.instances).toEqual([expect.not.objectContaining({ status: 'tainted' })]);
 
@@ -190,7 +202,7 @@ test('when Terraform alone is killed the run winds down, and not even two kills 
     await eventually(async () => expect([(await leases()).length, work.log.runs().length]).toEqual([1, 1]));
     if (hook === 'run') expect(await ineligible(cluster)).toEqual(TWO.names);
     writeFileSync(flag(hook), '');
-    await terraform.waitForLine('machine: Creation complete');
+    await untilSaved(join(stack.dir, 'terraform.tfstate'), await terraform.waitForLine('machine: Creation complete'));
     terraform.signal('SIGKILL');
     const { node } = work.log.runs()[0]!;
     await eventually(async () => expect([await ineligible(cluster), await leases()]).toEqual([[node], []]));
