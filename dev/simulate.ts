@@ -1,8 +1,16 @@
 // Runs the real executor against seeded clusters and faults, on virtual time.
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
+import { availableParallelism } from 'node:os';
+import { join } from 'node:path';
 import { Command, InvalidArgumentError } from 'commander';
 import fc from 'fast-check';
+import pLimit from 'p-limit';
 import { play } from '../__tests__/support/simulator/seeded/play';
 import { scenarioOf, scenarios, type Scenario } from '../__tests__/support/simulator/seeded/scenario';
+import type { SeedResult } from './simulate-batch';
+
+const LARGEST_BATCH = 500;
 
 function wholeNumber(text: string): number {
   if (!/^\d{1,9}$/.test(text)) throw new InvalidArgumentError('It must be a whole number.');
@@ -26,22 +34,41 @@ async function replay(seed: number, shrink: boolean): Promise<boolean> {
   return violations.length === 0;
 }
 
+/** An executor that a seed kills stays in memory, so each batch has a process of its own. */
+async function playBatch(from: number, to: number, onResult: (result: SeedResult) => void): Promise<void> {
+  const execArgv = ['--require', require.resolve('tsx/cjs'), '--max-semi-space-size=64'];
+  const child = fork(join(__dirname, 'simulate-batch.ts'), [String(from), String(to)], { execArgv });
+  let next = from;
+  child.on('message', (result: SeedResult) => {
+    next = result.seed + 1;
+    onResult(result);
+  });
+  await once(child, 'close');
+  if (next === to) return;
+  onResult({ seed: next, violations: [{ promise: 5, text: 'its process ended' }], requests: 0, reached: [] });
+  if (next + 1 < to) await playBatch(next + 1, to, onResult);
+}
+
 async function sweep(from: number, seeds: number): Promise<boolean> {
   const started = performance.now();
   const reached = new Map<string, number>();
-  let failures = 0;
-  let requests = 0;
-  for (let seed = from; seed < from + seeds; seed++) {
-    const played = await play(scenarioOf(seed), seed);
-    requests += played.requests;
-    for (const what of played.reached) reached.set(what, (reached.get(what) ?? 0) + 1);
-    if ((seed - from + 1) % 500 === 0) console.error(`${seed - from + 1} of ${seeds}`);
-    const [first] = played.violations;
-    if (!first) continue;
+  let [played, failures, requests] = [0, 0, 0];
+  const onResult = (result: SeedResult): void => {
+    requests += result.requests;
+    for (const what of result.reached) reached.set(what, (reached.get(what) ?? 0) + 1);
+    if (++played % LARGEST_BATCH === 0) console.error(`${played} of ${seeds}`);
+    const [first] = result.violations;
+    if (!first) return;
     failures++;
-    console.log(`seed ${seed} breaks promise ${first.promise}: ${first.text}`);
-    console.log(`  replay: npx tsx dev/simulate.ts --seed ${seed}`);
-  }
+    console.log(`seed ${result.seed} breaks promise ${first.promise}: ${first.text}`);
+    console.log(`  replay: npx tsx dev/simulate.ts --seed ${result.seed}`);
+  };
+  const limit = pLimit(availableParallelism());
+  const size = Math.max(1, Math.min(LARGEST_BATCH, Math.ceil(seeds / availableParallelism())));
+  const starts = Array.from({ length: Math.ceil(seeds / size) }, (_, i) => from + i * size);
+  await Promise.all(
+    starts.map((start) => limit(() => playBatch(start, Math.min(start + size, from + seeds), onResult))),
+  );
   console.log(
     `seeds that reached ${[...reached]
       .map(([what, n]) => `${what}: ${n}`)
@@ -49,7 +76,7 @@ async function sweep(from: number, seeds: number): Promise<boolean> {
       .join(', ')}`,
   );
   const seconds = ((performance.now() - started) / 1000).toFixed(1);
-  console.log(`${seeds} seeds, ${requests} requests, ${seconds} s, ${failures} with a violation`);
+  console.log(`${played} seeds, ${requests} requests, ${seconds} s, ${failures} with a violation`);
   return failures === 0;
 }
 

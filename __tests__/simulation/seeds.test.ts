@@ -12,17 +12,15 @@ async function simulate(...args: string[]) {
 }
 
 test('300 seeds of clusters, policies and faults break no promise', async () => {
-  const halves = await Promise.all(['1', '151'].map((from) => simulate('--from', from, '--seeds', '150')));
+  const { stdout } = await simulate('--seeds', '300');
 
-  for (const { stdout } of halves) {
-    expect(stdout).toMatch(/^150 seeds, .* 0 with a violation$/m);
-    // A generator that stopped reaching these would pass without testing them.
-    const steps = ['park', 'hook', 'grace', 'move', 'consul', 'job', 'reboot', 'verify', 'return'].map(
-      (step) => `step ${step}`,
-    );
-    for (const what of [...steps, 'killed', 'halted', 'paused', 'refused', 'eviction by promote']) {
-      expect(stdout).toContain(` ${what}: `);
-    }
+  expect(stdout).toMatch(/^300 seeds, .* 0 with a violation$/m);
+  // A generator that stopped reaching these would pass without testing them.
+  const steps = ['park', 'hook', 'grace', 'move', 'consul', 'job', 'reboot', 'verify', 'return'].map(
+    (step) => `step ${step}`,
+  );
+  for (const what of [...steps, 'killed', 'halted', 'paused', 'refused', 'eviction by promote']) {
+    expect(stdout).toContain(` ${what}: `);
   }
 });
 
