@@ -73,7 +73,8 @@ export async function restoreJob(session: Session, surge: SurgeRecord, ledger: L
     const job = await view.refreshJob(surge.job);
     if (!job || !isSurged(job)) return ledger.clearSurge(surge);
     const ours = job.Version === surge.version + 1;
-    if (ours && job.Stable) await markUnstable(session, surge);
+    // Nomad announces a deployment's success before reads show it, so `Stable` may be behind. A write is not.
+    if (ours) await markUnstable(session, surge);
     if (ours) await nomad.revert(ref, surge.version + 1, surge.version);
     else await nomad.registerIfUnchanged(withoutSurge(job, surge), job.JobModifyIndex ?? 0);
   }
