@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { PROJECT_ROOT } from '../../dev/toolchain';
-import { useCluster } from '../support/real';
+import { eventually, useCluster } from '../support/real';
 import { apply, closedNodes, command, leftovers, maintenance, NAME, QUICK, specOf } from '../support/runs';
 
 const REGION = 'north';
@@ -108,14 +108,16 @@ test('the read-only token plans, and a token that lacks anything is refused befo
 
 test('a client drains and returns itself with its shipped policy', async () => {
   const { cluster, work } = real;
+  await work.deploy(work.system('agent', POOL));
   await deployInShop();
   const env = { ...(await tokens(shipped('nomad-drain-self'))), NOMAD_ADDR: cluster.client('node-1').address };
 
   await command(cluster, ['drain', '--self', '--yes'], 0, { env });
 
-  expect(work.log.alive()).toMatchObject([{ node: 'node-2' }]);
+  expect(work.log.alive()).toMatchObject([{ node: 'node-2' }, { node: 'node-2' }]);
   expect(await closedNodes(cluster)).toEqual(['node-1']);
 
   await command(cluster, ['drain', '--disable', '--self', '--yes'], 0, { env });
   expect(await leftovers(cluster)).toEqual([]);
+  await eventually(() => expect(work.log.alive('agent')).toHaveLength(2));
 });
