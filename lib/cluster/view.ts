@@ -37,6 +37,7 @@ export class View extends Mirror {
   readonly vanishedAt = new Map<string, number>();
   private readonly outlines = new Map<string, JobDocument>();
   private readonly jobReads = new Map<string, Promise<void>>();
+  private readonly detailed = new Set<string>();
   private readonly blocked = new Set<string>();
   private readonly audit = new Bell();
   private heardUpTo = 0;
@@ -63,7 +64,7 @@ export class View extends Mirror {
    * Whether the stream has told of every change to allocations up to now. One small request then stands in for a read
    * of each job, which a large wave cannot afford. It waits for as long as events keep coming.
    */
-  readonly catchUp = coalesce(async (): Promise<boolean> => {
+  private readonly catchUp = coalesce(async (): Promise<boolean> => {
     const index = await this.nomad.allocationsIndex();
     while (this.heardUpTo < index && this.clock.now() - this.heardAt < STREAM_QUIET_MS) {
       await this.clock.sleep(STREAM_QUIET_MS / 10);
@@ -151,6 +152,12 @@ export class View extends Mirror {
     this.replaceAllocations(before, await this.nomad.allocationsOf(jobRef(job)), 'read');
   }
 
+  /** Makes sure of a job's allocations. The list lacks their tasks' states, so the first time takes a read. */
+  async confirmAllocationsOf(job: string): Promise<void> {
+    if (!this.detailed.has(job) || !this.current || !(await this.catchUp())) await this.refreshAllocationsOf(job);
+    this.detailed.add(job);
+  }
+
   /** Resolves once the mirror is loaded, and keeps it true until `signal` aborts. */
   async follow(signal: AbortSignal): Promise<void> {
     // The stream opens first, so that no change falls between it and the lists.
@@ -206,6 +213,7 @@ export class View extends Mirror {
     const [blocked] = await Promise.all([this.nomad.blockedEvaluations(), this.loadNodes(), this.loadWork()]);
     for (const evaluation of blocked) this.takeEvaluation(evaluation);
     this.jobReads.clear();
+    this.detailed.clear();
     const watched = [...this.listeners.keys()].filter((key) => key.includes('/'));
     const system = [...this.jobs.values()].filter((job) => job.type === 'system').map((job) => job.key);
     await this.loadJobs(unique([...watched, ...system]).filter((key) => !isOurs(key)));

@@ -42,7 +42,7 @@ export async function move(run: Run, wave: Wave, plugins: boolean): Promise<bool
     await run.together(
       groupBy(turn, ({ job }) => job.key),
       async ([job, groups]) => {
-        await view.refreshAllocationsOf(job);
+        await view.confirmAllocationsOf(job);
         if (!policy.force) await run.together(groups, (journey) => recordDebt(run, journey));
         for (const journey of groups)
           if (!short && surges(policy, journey.job, journey.group)) await surge(run, journey);
@@ -86,9 +86,11 @@ async function pace(run: Run, journey: Journey, contended: boolean): Promise<voi
     if (choice.going.length > 0 && (contended || !view.current || clock.now() - readAt > READ_TRUSTED_FOR_MS)) {
       // Two processes that wait for the same event would otherwise both act on it.
       if (contended) await clock.sleep(clock.random() * 300, run.signal);
-      if (contended || readAt === -Infinity || !(view.current && (await view.catchUp()))) {
-        await Promise.all([view.refreshAllocationsOf(job), view.current || view.refreshDeployment(job)]);
-      }
+      const inDoubt = contended || readAt === -Infinity;
+      await Promise.all([
+        inDoubt ? view.refreshAllocationsOf(job) : view.confirmAllocationsOf(job),
+        view.current || view.refreshDeployment(job),
+      ]);
       readAt = clock.now();
       choice = await choose(run, journey);
     }
