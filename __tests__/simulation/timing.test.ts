@@ -139,6 +139,18 @@ describe('grace', () => {
 
     expect(outcome(await sim.finish(sim.startApply(drain('A', { grace: '30m' })), 7 * MINUTE))).toBe('done');
   });
+
+  test('lets a second process of the same run finish the node, which is no release', async () => {
+    const sim = simulation();
+    sim.deploy(service('web'), ['A']);
+    const patient = sim.startApply(maintenance('A', { grace: '30m' }));
+    await sim.pass(MINUTE);
+
+    expect(outcome(await sim.apply(maintenance('A')))).toBe('done');
+
+    expect(outcome(await sim.finish(patient))).toBe('done');
+    expect(ranOn(sim)).toEqual(['A']);
+  });
 });
 
 test("deadline: 'none' outwaits the default", async () => {

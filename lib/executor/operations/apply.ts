@@ -118,10 +118,7 @@ async function watchJournal(run: Run): Promise<void> {
   const { signal, name: subject } = run;
   try {
     while (!signal.aborted && !run.closed.aborted) {
-      const released = [...run.taken].find((id) => {
-        const record = run.ledger.nodes.get(id);
-        return !run.settled?.has(id) && !holds(record) && record?.state !== 'returning';
-      });
+      const released = [...run.taken].find((id) => wasReleased(run, id));
       if (run.ledger.abort) throw Problem.of({ code: 'aborted', subject, message: `${subject} was aborted` });
       if (released) throw releasedMidway(run, released);
       await run.clock.sleep(JOURNAL_POLL_MS, run.closed);
@@ -130,4 +127,11 @@ async function watchJournal(run: Run): Promise<void> {
   } catch (error) {
     if (run.signal === signal) run.stop(error);
   }
+}
+
+function wasReleased(run: Run, id: string): boolean {
+  const record = run.ledger.nodes.get(id);
+  if (run.settled?.has(id) || holds(record) || record?.state === 'returning') return false;
+  // During a grace, another process of this run may have finished the node.
+  return !(record?.state === 'done' && satisfies(record.work, run.manifest, run.work));
 }
