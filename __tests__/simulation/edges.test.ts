@@ -1,4 +1,6 @@
 // Operators and their commands, arriving at awkward moments.
+import { abort } from '../../lib/executor/operations/abort';
+import { reviewOf } from '../../lib/model/plan';
 import {
   closedNodes,
   drain,
@@ -136,4 +138,78 @@ test('a node that was closed for its Consul maintenance is opened, and maintaine
   expect(results(await sim.apply(maintenance('C', {}, { name: 'other' })))).toEqual({ C: 'done' });
 
   expect(closedNodes(sim)).toEqual([]);
+});
+
+test('a failed beforeDrain that is tried again and cut off must still pass before anything is evicted', async () => {
+  const sim = simulation();
+  const web = sim.deploy(service('web'), ['A']);
+  const manifest = drain('A', {}, { hooks: { beforeDrain: 'deregister' } });
+  sim.onHook = () => 1;
+  await sim.apply(manifest);
+  await sim.retry('retire');
+  const killed = sim.startApply(manifest);
+  await untilStep(sim, killed, 'hook');
+  killed.link.kill();
+  await sim.pass(MINUTE);
+
+  expect(results(await sim.apply(manifest))).toEqual({ A: 'failed' });
+
+  expect(homes(web)).toEqual(['A']);
+});
+
+test("abort runs afterReturn with the run's revision, and warns if it fails", async () => {
+  const sim = simulation();
+  const hooks = { afterReturn: 'attach' };
+  await sim.apply(maintenance('A B', {}, { hooks, keepIneligible: true, revision: 'r7' }));
+  const revisions: unknown[] = [];
+  sim.onHook = ({ env }) => revisions.push(env.MAINTENANCE_REVISION);
+
+  const report = await sim.finish(sim.start('patch', (services) => abort(services, 'patch', { hooks })));
+
+  expect(revisions).toEqual(['r7']);
+  expect(report.findings).toMatchObject([{ code: 'hook-failed', subject: 'A' }]);
+});
+
+test('a node that is released before its job has started keeps the revision that it had passed', async () => {
+  const sim = simulation();
+  await sim.apply(maintenance('A'));
+  sim.deploy(service('web', SLOW), ['A']);
+  const killed = sim.startApply(maintenance('A', {}, { revision: 'next' }));
+  await untilStep(sim, killed, 'settle');
+  killed.link.kill();
+
+  await sim.release('patch');
+
+  expect((await sim.plan(maintenance('A'))).verdict).toBe('nothing-to-do');
+});
+
+describe('a release under a saved plan', () => {
+  const released = drain('A B', {}, { state: 'released' });
+
+  test('is refused if the plan was one to drain', async () => {
+    const sim = simulation();
+    const review = reviewOf(await sim.plan(drain('A B')));
+    await sim.apply(drain('A B'));
+
+    expect(outcome(await sim.apply(released, { review }))).toMatch(/^refused: the manifest has changed/);
+
+    expect(closedNodes(sim)).toEqual(['A', 'B']);
+  });
+
+  test.each([
+    ['A', ['B']],
+    ['', ['A', 'B']],
+  ])('leaves and reports the nodes that were drained since, after %j', async (before, since) => {
+    const sim = simulation();
+    if (before) await sim.apply(drain(before));
+    const review = reviewOf(await sim.plan(released));
+    await sim.apply(drain('A B'));
+
+    const report = await sim.apply(released, { review });
+
+    expect([outcome(report), closedNodes(sim)]).toEqual(['done', since]);
+    expect(report.findings).toMatchObject([
+      { code: 'joined', message: expect.stringMatching(`them: ${since.join(', ')}$`) },
+    ]);
+  });
 });

@@ -5,6 +5,7 @@ import {
   expectClean,
   homes,
   maintenance,
+  named,
   outcome,
   ranOn,
   record,
@@ -134,6 +135,19 @@ describe('a failing script', () => {
     expect(wavesOf(run)).toEqual(['node-1 node-2', 'node-3', 'node-4', 'node-5']);
     expect(Object.values(results(report)).sort()).toEqual(['done', 'done', 'done', 'done', 'failed']);
     expect(closedNodes(sim)).toEqual(['node-1']);
+  });
+
+  test('within maxFailedNodes keeps a job short, which stops only a wave that has another copy of it', async () => {
+    const sim = simulation({ nodes: named('A', 'B', 'C') });
+    const Constraints = [{ LTarget: '${node.unique.name}', Operand: '!=', RTarget: 'B' }];
+    const db = sim.deploy(service('db', { count: 2, distinctHosts: true, constraints: Constraints }), ['A', 'C']);
+    failOn(sim, 'A');
+    const policy = { maxUnavailable: 2, canaryNodes: 1, maxFailedNodes: 1, allowUnplaced: ['db'], deadline: '5m' };
+
+    const report = await sim.apply(maintenance('*', policy));
+
+    expect(results(report)).toEqual({ A: 'failed', B: 'done', C: 'not-reached' });
+    expect(homes(db)).toEqual(['C']);
   });
 });
 

@@ -51,12 +51,12 @@ export function entriesOf(source: string, name?: string): Entry[] {
 }
 
 /** The one run that a command is to act on. */
-export function entryOf(source: string, name?: string): Resolved {
+export function entryOf(source: string, name?: string, howToPick = 'pick one with --name'): Resolved {
   const entries = entriesOf(source, name);
   const [entry] = entries;
   if (!entry || entries.length > 1) {
     const known = entries.map((each) => each.name);
-    const remedy = name === undefined ? 'pick one with --name' : "give one stack's folder";
+    const remedy = name === undefined ? howToPick : "give one stack's folder";
     throw badInput(source, `${source} has ${known.length} runs: ${some(known, 20)}`, remedy);
   }
   const { manifest } = entry;
@@ -64,7 +64,7 @@ export function entryOf(source: string, name?: string): Resolved {
     throw badInput(entry.name, `${entry.name} ${unresolvedIn(entry)}`, 'use `cdktf diff` and `cdktf deploy`');
   if (name === undefined && waitsForDestroy(source, manifest)) {
     const message = `${entry.name} drains only when Terraform destroys it`;
-    throw badInput(entry.name, message, 'to take it now all the same, pick it with --name');
+    throw badInput(entry.name, message, `to take it now all the same, ${howToPick}`);
   }
   return { ...entry, manifest };
 }
@@ -83,6 +83,6 @@ function fileEntry(file: string): Entry {
 /** For the commands that go by a run's name, and need a SOURCE only for its connection and hooks. */
 export function namedTarget(source: string | undefined, name?: string): Target & { hooks?: Manifest['hooks'] } {
   if (source === undefined) return { cluster: {} };
-  const entry = entryOf(source, name);
+  const entry = entryOf(source, name, "give the run's NAME");
   return { ...targetOf(entry), hooks: entry.manifest.hooks };
 }

@@ -10,7 +10,7 @@ import { isPoststop, isWrapped } from './parked-job';
 /** What is left of a variable's 128 characters once the job's ID is in its path. */
 const NAMES_LENGTH = 52;
 
-export const badJobspec = (complaint: string, remedy: string): Problem =>
+const badJobspec = (complaint: string, remedy: string): Problem =>
   Problem.of({ code: 'bad-input', subject: 'job.jobspec', message: `the jobspec ${complaint}`, remedy });
 
 export async function loadJobspec(nomad: Nomad, job: MaintenanceJobSpec): Promise<JobDocument | undefined> {

@@ -2,8 +2,9 @@ import { eachAtOnce } from '../model/async';
 import type { NodeRef } from '../model/cluster';
 import { Problem, warning } from '../model/finding';
 import type { Plan } from '../model/plan';
-import { isInFlight, isOut } from '../model/progress';
+import { isInFlight, isOut, type Debt } from '../model/progress';
 import { command, formatDuration, names } from '../model/words';
+import { isListed } from '../planner/rules';
 import { blockers } from '../planner/standing';
 import { triage, type Triage } from '../planner/triage';
 import { formWaves, inLine } from '../planner/waves';
@@ -33,9 +34,9 @@ export async function roll(run: Run, plan: Plan): Promise<'done' | 'paused'> {
     const blocked = blockers(situation, sorted);
     if (blocked.length > 0) throw new Problem(blocked);
     const [lineup, next] = formWaves(situation, sorted);
-    const whole = run.manifest.kind === 'maintenance';
+    const nodesReturn = run.manifest.kind === 'maintenance';
     if (!lineup) {
-      await clearDebts(run, whole && !run.ownRecords().some(isOut));
+      await clearDebts(run, nodesReturn && !run.ownRecords().some(isOut), () => false);
       return 'done';
     }
 
@@ -44,7 +45,7 @@ export async function roll(run: Run, plan: Plan): Promise<'done' | 'paused'> {
       if (pauses(run, sorted, nodes, number)) return 'paused';
       if (!rested) {
         if (number > 0) await rest(run);
-        if (!nodes.some((node) => isOut(run.record(node)))) await clearDebts(run, whole);
+        if (!nodes.some((node) => isOut(run.record(node)))) await clearDebts(run, nodesReturn, canWait(run, nodes));
         rested = true;
         continue;
       }
@@ -56,10 +57,20 @@ export async function roll(run: Run, plan: Plan): Promise<'done' | 'paused'> {
     await countTurns(run, nodes);
     const ids = new Set(nodes.map((node) => node.id));
     const waiting = inLine(situation, sorted).filter(({ id }) => !ids.has(id));
-    const soon = whole && policy.waveInterval + policy.grace <= PARK_AHEAD_WITHIN_MS;
+    const soon = nodesReturn && policy.waveInterval + policy.grace <= PARK_AHEAD_WITHIN_MS;
     await runWave(run, { nodes, waiting, short: new Set(), deadline: Infinity }, soon ? (next?.nodes ?? []) : []);
     rested = false;
   }
+}
+
+/** While a failed or kept node is out, a job may stay short. That matters only to a wave with another copy of it. */
+function canWait(run: Run, nodes: readonly NodeRef[]): (debt: Debt) => boolean {
+  if (!run.ownRecords().some(isOut)) return () => false;
+  const inWave = new Set(nodes.flatMap(({ id }) => run.view.allocationsOn(id)).map((each) => each.job));
+  return (debt) => {
+    const job = run.view.job(debt.job);
+    return job !== undefined && isListed(run.policy.allowUnplaced, job) && !inWave.has(job.key);
+  };
 }
 
 /** Such a wave is finished, whatever the time. */

@@ -51,15 +51,15 @@ export class Run extends Session {
   readonly waiting: WaitingNodes = new WaitingNodes(this);
   /** The groups that the plan showed to run short. */
   readonly expectedShort = new Set<string>();
-  /** Set when the run starts. */
+  /** The nodes whose turn has ended in this process. Undefined until the run starts. */
   settled?: Set<string>;
   readonly moves = new Map<string, number>();
   readonly logs = new Map<string, string[]>();
   /** How many waves each node has been in. */
   readonly turns = new Map<string, number>();
-  /** The nodes that this process has cordoned for a wave, and has run `beforeDrain` for. */
-  readonly taken = new Set<string>();
-  readonly hooked = new Set<string>();
+  /** The nodes that this process has cordoned for a wave. */
+  readonly cordoned = new Set<string>();
+  readonly ranBeforeDrain = new Set<string>();
   /** The nodes on which Nomad's own drain has been set in this turn. */
   readonly announced = new Set<string>();
 
@@ -72,7 +72,6 @@ export class Run extends Session {
     this.policy = manifest.policy;
     this.work = workOf(manifest);
     this.hooks = manifest.hooks;
-    this.revision = manifest.kind === 'maintenance' ? manifest.revision : undefined;
   }
 
   get leased(): boolean {
@@ -141,8 +140,8 @@ export class Run extends Session {
 
   async setStatus(status: RunRecord['status'], message?: string): Promise<void> {
     if (!this.leased) return;
-    const { manifest, name, work, revision, groupSize } = this;
-    const { scope } = this;
+    const { manifest, name, work, groupSize, scope } = this;
+    const revision = manifest.kind === 'maintenance' ? manifest.revision : undefined;
     const { ticket } = this.options;
     await this.ledger.setRun({
       name,

@@ -50,7 +50,6 @@ export class Session {
   started = false;
   /** Known where a manifest is at hand. */
   hooks?: Hooks;
-  revision?: string;
   /** Ends the work in the background. */
   private readonly open = childController();
   private readonly found = new Set<string>();
@@ -113,7 +112,7 @@ export class Session {
     return this.ledger.nodes.get(id);
   }
 
-  /** With `only`, waits for no other run's lease, and gives `false` if there is none of that run to wait for. */
+  /** With `only`, gives `false` at once if a run of another name holds it. */
   async takeLease(only?: string): Promise<boolean> {
     let waited = false;
     const wait = ({ run, holder }: LeaseHolder): boolean => {
@@ -166,6 +165,7 @@ export class Session {
     this.emit({ type: 'action', message });
   }
 
+  /** A refusal is shown only by the closing report. */
   find(finding: Finding): void {
     if (this.found.has(finding.message)) return;
     this.found.add(finding.message);

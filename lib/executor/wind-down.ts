@@ -9,7 +9,7 @@ import { endHold, tidy } from './holds';
 import { unpark } from './parking';
 import type { Session } from './session';
 import { GATE_SETTLES_MS, isStranded, STAGE_NAMES, stateOf } from './stage-state';
-import { afterReturn } from './steps/hooks';
+import { afterReturnOrWarn } from './steps/hooks';
 import { PASSED, withdraw } from './steps/return';
 import { recallSystemJobs } from './steps/system-jobs';
 import { restoreJob } from './surge-edit';
@@ -21,7 +21,7 @@ export interface Leftovers {
   readonly undo: 'waiting' | 'untouched' | 'all';
 }
 
-const STOPPING_PATIENCE_MS = { waiting: 0, untouched: 20_000, all: 15 * 60_000 };
+const STOPPING_PATIENCE_MS = { untouched: 20_000, all: 15 * 60_000 };
 
 /** Does as much as it can, and reports each failure. Gives whether there was none. */
 export async function windDown(session: Session, { records, surges, undo }: Leftovers): Promise<boolean> {
@@ -76,7 +76,7 @@ async function putBack(session: Session, record: NodeRecord): Promise<void> {
   if (passed) {
     await unpark(session, record);
     await endHold(session, record);
-    await afterReturn(session, record);
+    await afterReturnOrWarn(session, record);
     await session.ledger.update(record, PASSED);
   } else await withdraw(session, record);
   session.report(record, passed ? { result: 'done' } : { result: 'released', message: 'put back as it was' });

@@ -34,6 +34,7 @@ export const nodeRecord: ZodType<NodeRecord> = z.object({
   drainSet: flag,
   consulSet: flag,
   metaSet: flag,
+  beforeDrainOwed: flag,
   hooked: flag,
   urgent: flag,
   scope: text,

@@ -51,7 +51,10 @@ export function satisfies(work: Work | undefined, manifest: Manifest, wanted: Wo
   return work?.revision === wanted.revision && (anyJob || work.job === wanted.job);
 }
 
-/** A manifest by field, so that a saved plan can name what has changed. Commands and job content are digests. */
+/**
+ * What a review covers, by field, so that a saved plan can name what has changed. The connection, `onSkipped`, `waitFor`
+ * and the job's time-outs and resources are left out. Commands and job content are digests.
+ */
 export function settingsOf(manifest: Manifest): Record<string, string> {
   const settings: Record<string, string> = {};
   const shown = (value: unknown): string => (value === Infinity ? 'no limit' : JSON.stringify(value));

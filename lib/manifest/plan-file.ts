@@ -5,7 +5,7 @@ import { PLAN_VERSION, type Plan } from '../model/plan';
 import { badFile, readText } from './files';
 import { validate } from './validate';
 
-export const MAX_PLAN_BYTES = 128 * 1024 * 1024;
+const MAX_PLAN_BYTES = 128 * 1024 * 1024;
 
 const REMEDY = 'save a plan with `nomad-maintenance plan SOURCE --out FILE`';
 

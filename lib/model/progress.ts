@@ -60,6 +60,8 @@ export interface NodeRecord extends NodeRef {
   readonly consulSet?: boolean;
   /** The node meta that `consul-sync` publishes is ours to remove. */
   readonly metaSet?: boolean;
+  /** It is out already, and this attempt has yet to pass `beforeDrain`. */
+  readonly beforeDrainOwed?: boolean;
   /** The hook `afterReturn` is owed. */
   readonly hooked?: boolean;
   /** Drained without the lease and outside the budget. */
@@ -104,6 +106,7 @@ export interface RunRecord {
 export interface Debt {
   readonly job: string;
   readonly group: string;
+  /** 0 for a system job that is only to be called back to the nodes that return. */
   readonly healthy: number;
   /** Tells apart the `drain` commands that share a name. */
   readonly scope?: string;

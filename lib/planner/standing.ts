@@ -66,10 +66,7 @@ export function standingFindings(situation: Situation, sorted: Triage): Finding[
       warning({ code: 'reopened', subject, message, remedy: `${again}run \`${command('release', subject)}\`` }),
     );
   }
-  if (sorted.joined.length > 0) {
-    const message = `left alone, since the reviewed plan did not have them: ${names(sorted.joined)}`;
-    findings.push(warning({ code: 'joined', subject, message, remedy: 'plan and apply again to catch up' }));
-  }
+  if (sorted.joined.length > 0) findings.push(joinedFinding(subject, sorted.joined));
   if (sorted.queue.length + sorted.held.length === 0) return findings;
   if (policy.maxFailedNodes >= sorted.budget) {
     const message = `maxFailedNodes (${policy.maxFailedNodes}) must be below maxUnavailable, which comes to ${sorted.budget} here`;
@@ -125,4 +122,9 @@ export function departures({ review, manifest }: Situation, findings: readonly F
     .map(({ subject, message }) =>
       refusal({ code: 'new-risk', subject, message: `the reviewed plan did not show that ${message}`, remedy }),
     );
+}
+
+export function joinedFinding(subject: string, nodes: readonly NodeRef[]): Finding {
+  const message = `left alone, since the reviewed plan did not have them: ${names(nodes)}`;
+  return warning({ code: 'joined', subject, message, remedy: 'plan and apply again to catch up' });
 }

@@ -6,7 +6,7 @@ import { drainedByOthers, hasFailed, holds, isInFlight, isOut, sameWork, type No
 import { resolveBudget } from './rules';
 import type { Situation } from './situation';
 
-/** Every node of a run, in exactly one of its classes. */
+/** Each node is in at most one list, except that `out` overlaps the others. */
 export interface Triage {
   /** Begun by an earlier wave or attempt, so they go first. */
   readonly held: NodeRef[];

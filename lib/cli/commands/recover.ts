@@ -17,15 +17,13 @@ export function abortCommand(name: string, options: Options): Promise<number> {
 }
 
 export function retryCommand(name: string, nodes: string[], options: Options): Promise<number> {
-  return open(name, options).session.act((services) => retry(services, name, orAll(nodes)));
+  return open(name, options).session.act((services) => retry(services, name, nodes));
 }
 
 export function releaseCommand(name: string, nodes: string[], options: Options): Promise<number> {
   const { session, hooks } = open(name, options);
-  return session.act((services) => release(services, name, { nodes: orAll(nodes), done: options.done, hooks }));
+  return session.act((services) => release(services, name, { nodes, done: options.done, hooks }));
 }
-
-const orAll = (nodes: string[]): string[] | undefined => (nodes.length > 0 ? nodes : undefined);
 
 function open(name: string, options: Options): { session: Session; hooks?: Hooks } {
   const { hooks, ...target } = namedTarget(options.source, name);

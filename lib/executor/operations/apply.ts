@@ -2,10 +2,12 @@ import { readLease } from '../../journal/lease';
 import { satisfies } from '../../manifest/identity';
 import type { Manifest } from '../../manifest/manifest';
 import { eachAtOnce } from '../../model/async';
+import type { NodeRef } from '../../model/cluster';
 import type { Outcome, RunReport } from '../../model/events';
 import { isRefusal, Problem } from '../../model/finding';
 import type { Plan } from '../../model/plan';
 import { hasFailed, holds, isInFlight, sameWork, type NodeRecord } from '../../model/progress';
+import { departures, joinedFinding } from '../../planner/standing';
 import { mayRetry, triage } from '../../planner/triage';
 import { checkConsulAccess, checkSight, checkWorkAccess, checkWriteAccess } from '../access';
 import { conclude, reportNodes } from '../conclusion';
@@ -18,7 +20,7 @@ import type { Services } from '../services';
 import { cordon } from '../steps/cordon';
 import { awaitCapacity, survey } from '../survey';
 import { isRelease, releasePlan } from './plan';
-import { releaseNodes } from './release';
+import { releasable, releaseNodes } from './release';
 import { forAnotherTry } from './retry';
 
 export type { ApplyOptions };
@@ -33,8 +35,14 @@ export function apply(services: Services, manifest: Manifest, options: ApplyOpti
 
 async function applyRelease(run: Run): Promise<Outcome> {
   await run.journal.open(run.name);
-  run.emit({ type: 'planned', plan: releasePlan(run, run.manifest) });
-  const outcome = await releaseNodes(run, { lenient: true });
+  const changes = departures(run.situation, []);
+  if (changes.length > 0) throw new Problem(changes);
+  const reviewed = run.options.review && new Set(run.options.review.nodes.map((node) => node.id));
+  const only = ({ id }: NodeRef): boolean => reviewed?.has(id) ?? true;
+  run.emit({ type: 'planned', plan: releasePlan(run, run.manifest, only) });
+  const joined = releasable(run.ledger).filter((record) => !only(record));
+  if (joined.length > 0) run.find(joinedFinding(run.name, joined));
+  const outcome = await releaseNodes(run, { lenient: true, only });
   if (outcome === 'done' && run.options.ticket) await run.setStatus('released');
   return outcome;
 }
@@ -118,7 +126,7 @@ async function watchJournal(run: Run): Promise<void> {
   const { signal, name: subject } = run;
   try {
     while (!signal.aborted && !run.closed.aborted) {
-      const released = [...run.taken].find((id) => wasReleased(run, id));
+      const released = [...run.cordoned].find((id) => wasReleased(run, id));
       if (run.ledger.abort) throw Problem.of({ code: 'aborted', subject, message: `${subject} was aborted` });
       if (released) throw releasedMidway(run, released);
       await run.clock.sleep(JOURNAL_POLL_MS, run.closed);

@@ -23,7 +23,7 @@ export interface SyncOptions {
   readonly policy: Policy;
 }
 
-export const SYNC_NAME = 'consul-sync';
+const SYNC_NAME = 'consul-sync';
 const META_KEY = 'consul_maintenance';
 const POLL_MS = 2000;
 const RETRY_MS = 30_000;

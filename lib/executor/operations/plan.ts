@@ -1,5 +1,6 @@
 import { settingsOf } from '../../manifest/identity';
 import type { Manifest } from '../../manifest/manifest';
+import type { NodeRef } from '../../model/cluster';
 import { PLAN_VERSION, type Plan } from '../../model/plan';
 import { count } from '../../model/words';
 import { checkSight } from '../access';
@@ -19,7 +20,7 @@ export async function plan(
   const run = new Run(services, manifest, options);
   if (isRelease(manifest)) {
     await run.journal.open(run.name);
-    return releasePlan(run, manifest);
+    return releasePlan(run, manifest, () => true);
   }
   await run.view.loadNodes();
   await survey(run);
@@ -28,8 +29,10 @@ export async function plan(
 
 export const isRelease = (manifest: Manifest): boolean => manifest.kind === 'drain' && manifest.state === 'released';
 
-export function releasePlan({ ledger }: Session, manifest: Manifest): Plan {
-  const nodes = releasable(ledger).map(({ id, name }) => ({ id, name }));
+export function releasePlan({ ledger }: Session, manifest: Manifest, only: (node: NodeRef) => boolean): Plan {
+  const nodes = releasable(ledger)
+    .filter(only)
+    .map(({ id, name }) => ({ id, name }));
   const nothing = { cpu: 0, memory: 0 };
   const room = { needed: nothing, free: nothing, fits: true, judgedBy: 'estimate' } as const;
   return {

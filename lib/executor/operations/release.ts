@@ -1,6 +1,7 @@
 import type { Ledger } from '../../journal/ledger';
 import type { Hooks } from '../../manifest/props';
 import { eachAtOnce } from '../../model/async';
+import { naturalOrder } from '../../model/collections';
 import type { Outcome, RunReport } from '../../model/events';
 import { isRefusal, Problem, refusal } from '../../model/finding';
 import { hasFailed, isInFlight, isRetrying, type NodeRecord } from '../../model/progress';
@@ -25,6 +26,8 @@ export interface ReleaseOptions {
   readonly hooks?: Hooks;
   /** A run or a node that is not there is no error. */
   readonly lenient?: boolean;
+  /** Narrows the choice to the nodes of a reviewed plan. */
+  readonly only?: (record: NodeRecord) => boolean;
 }
 
 export function release(services: Services, name: string, options: ReleaseOptions = {}): Promise<RunReport> {
@@ -34,14 +37,14 @@ export function release(services: Services, name: string, options: ReleaseOption
 }
 
 export function releasable(ledger: Ledger): NodeRecord[] {
-  return [...ledger.nodes.values()].filter(
-    (record) => record.hold || record.hooked || hasFailed(record) || isInFlight(record),
-  );
+  return [...ledger.nodes.values()]
+    .filter((record) => record.hold || record.hooked || hasFailed(record) || isInFlight(record))
+    .sort((a, b) => naturalOrder(a.name, b.name));
 }
 
 export async function releaseNodes(session: Session, options: ReleaseOptions): Promise<Outcome> {
   const { ledger, name } = session;
-  const { nodes: words = [], lenient } = options;
+  const { nodes: words = [], lenient, only = (): boolean => true } = options;
   await (lenient ? session.journal.open(name) : openRun(session));
   if (options.done && ledger.run?.kind !== 'maintenance') {
     throw Problem.of({
@@ -51,18 +54,18 @@ export async function releaseNodes(session: Session, options: ReleaseOptions): P
       remedy: 'leave out --done',
     });
   }
-  const choose = (): NodeRecord[] =>
+  const chosen =
     lenient && words.length > 0
       ? [...new Set(words.flatMap((word) => named(releasable(ledger), word)))]
       : pickNodes(name, releasable(ledger), words, 'held node');
-  let records = choose();
+  let records = chosen.filter(only);
   // A live run may be working on these.
   if (
     records.some((record) => !record.urgent && (isInFlight(record) || record.hold === 'waiting' || isRetrying(record)))
   ) {
     const ids = new Set(records.map((record) => record.id));
     if (await session.takeLease(name)) await session.journal.refresh().then(() => recover(session));
-    records = releasable(ledger).filter((record) => words.length === 0 || ids.has(record.id));
+    records = releasable(ledger).filter((record) => (words.length === 0 ? only(record) : ids.has(record.id)));
   }
   await refuseWhileAtWork(session, records);
 
@@ -112,7 +115,7 @@ async function releaseNode(session: Session, record: NodeRecord, mended: boolean
       remedy: 'mend it, then run the same command again',
     });
 
-  const passed = record.state === 'done' || record.resumeAt === 'return';
+  const passed = record.resumeAt === 'return' || (!record.stage && !hasFailed(record));
   const work = mended ? ledger.run?.work : passed ? record.work : undefined;
   const message = mended ? 'mended by hand' : undefined;
   await ledger.update(record, {

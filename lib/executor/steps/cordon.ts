@@ -14,11 +14,11 @@ async function cordonAll(run: Run, nodes: readonly NodeRef[]): Promise<void> {
   const fresh = nodes.filter((node) => !holds(run.record(node)) || run.record(node)?.hold === 'waiting');
   run.step('cordon', nodes);
   await takeHolds(run, nodes, 'wave', (node) => beginning(run, run.record(node)));
-  for (const { id } of nodes) run.taken.add(id);
+  for (const { id } of nodes) run.cordoned.add(id);
   try {
     await eachAtOnce(nodes, ({ id }) => run.nomad.setEligible(id, false));
   } catch (error) {
-    for (const { id } of fresh) run.taken.delete(id);
+    for (const { id } of fresh) run.cordoned.delete(id);
     await eachAtOnce(fresh, (node) => withdraw(run, node)).catch((another: unknown) => run.fail(another));
     throw error;
   }
@@ -28,7 +28,8 @@ function beginning(run: Run, record: NodeRecord | undefined): Partial<NodeRecord
   const by = { urgent: run.options.urgent || undefined, scope: run.scope };
   if (isInFlight(record)) return by;
   const anew = { endedAt: undefined, moves: undefined, exitCode: undefined, message: undefined };
-  return { state: isOut(record) ? 'out' : 'begun', startedAt: run.clock.now(), ...by, ...anew };
+  const beforeDrainOwed = isOut(record) || undefined;
+  return { state: isOut(record) ? 'out' : 'begun', beforeDrainOwed, startedAt: run.clock.now(), ...by, ...anew };
 }
 
 /** Lets go of the nodes that are down, or that somebody else has taken meanwhile. */

@@ -3,7 +3,7 @@ import type { Hooks } from '../../manifest/props';
 import { childController, eachAtOnce } from '../../model/async';
 import type { NodeRef } from '../../model/cluster';
 import { warning } from '../../model/finding';
-import { formatDuration, messageOf } from '../../model/words';
+import { formatDuration } from '../../model/words';
 import type { Run, Wave } from '../run';
 import type { Session } from '../session';
 
@@ -15,16 +15,15 @@ export async function beforeDrain(run: Run, wave: Wave): Promise<void> {
   const { hooks } = run.manifest;
   const nodes = run.emptying(wave).filter((node) => {
     const record = run.record(node);
-    // A node that is out has been through this, unless it is being tried again.
-    return !run.hooked.has(node.id) && (record?.state === 'begun' || (record?.startedAt ?? 0) >= run.startedAt);
+    return record?.beforeDrainOwed || (record?.state === 'begun' && !run.ranBeforeDrain.has(node.id));
   });
   if (hooks.afterReturn) await eachAtOnce(nodes, (node) => run.ledger.update(node, { hooked: true }));
-  if (!hooks.beforeDrain) return;
-  run.step('hook', nodes);
+  if (hooks.beforeDrain) run.step('hook', nodes);
   await eachAtOnce(nodes, async (node) => {
     const failure = await runHook(run, 'beforeDrain', node);
-    run.hooked.add(node.id);
+    run.ranBeforeDrain.add(node.id);
     if (failure) await run.failNode(node, { message: failure });
+    else if (run.record(node)?.beforeDrainOwed) await run.ledger.update(node, { beforeDrainOwed: undefined });
   });
 }
 
@@ -33,11 +32,18 @@ export async function afterReturn(session: Session, node: NodeRef): Promise<stri
   if (!session.record(node)?.hooked) return undefined;
   if (!session.hooks) {
     const message = `the hook afterReturn was not run for ${node.name}, since only its manifest has the command`;
-    session.find(warning({ code: 'hook-not-run', subject: node.name, message, remedy: 'run it by hand' }));
+    const remedy = 'run it by hand, and next time give the manifest with --source';
+    session.find(warning({ code: 'hook-not-run', subject: node.name, message, remedy }));
   }
   const failure = await runHook(session, 'afterReturn', node);
   if (!failure) await session.ledger.update(node, { hooked: undefined });
   return failure;
+}
+
+/** For a node that goes back whatever the hook says. */
+export async function afterReturnOrWarn(session: Session, node: NodeRef): Promise<void> {
+  const failure = await afterReturn(session, node);
+  if (failure) session.find(warning({ code: 'hook-failed', subject: node.name, message: `${node.name}: ${failure}` }));
 }
 
 async function runHook(session: Session, hook: keyof Hooks, ref: NodeRef): Promise<string | undefined> {
@@ -51,7 +57,7 @@ async function runHook(session: Session, hook: keyof Hooks, ref: NodeRef): Promi
     const node = await session.view.refreshNode(ref.id);
     const env = {
       MAINTENANCE_NAME: session.name,
-      MAINTENANCE_REVISION: session.revision ?? '',
+      MAINTENANCE_REVISION: session.ledger.run?.revision ?? '',
       MAINTENANCE_NODE_ID: ref.id,
       MAINTENANCE_NODE_NAME: node?.name ?? ref.name,
       MAINTENANCE_NODE_ADDRESS: node?.address ?? '',
@@ -66,12 +72,12 @@ async function runHook(session: Session, hook: keyof Hooks, ref: NodeRef): Promi
     void session.clock.sleep(TIME_LIMIT_MS, limit.signal).then(() => limit.abort());
     const onLine = (line: string): void =>
       session.emit({ type: 'log', node: { id: ref.id, name: ref.name }, task: hook, line });
-    const result = await session.services.runHook({ command, env, signal: limit.signal, onLine }).catch(messageOf);
+    const code = await session.services.runHook({ command, env, signal: limit.signal, onLine });
     const timedOut = limit.signal.aborted;
     limit.abort();
-    if (result === 0) return undefined;
+    if (code === 0) return undefined;
     signal.throwIfAborted();
     if (timedOut) return `the hook ${hook} did not end in ${formatDuration(TIME_LIMIT_MS)}`;
-    return `the hook ${hook} ${typeof result === 'number' ? `exited with code ${result}` : `could not run: ${result}`}`;
+    return `the hook ${hook} exited with code ${code}`;
   });
 }

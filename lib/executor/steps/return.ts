@@ -1,11 +1,10 @@
 import type { NodeRef } from '../../model/cluster';
-import { warning } from '../../model/finding';
 import type { Debt } from '../../model/progress';
 import { endHold, tidy } from '../holds';
 import { maintenanceOf, unpark } from '../parking';
 import type { Run } from '../run';
 import type { Session } from '../session';
-import { afterReturn } from './hooks';
+import { afterReturn, afterReturnOrWarn } from './hooks';
 import { awaitSystemJobs } from './system-jobs';
 
 export const PASSED = {
@@ -38,8 +37,7 @@ export async function withdraw(session: Session, node: NodeRef): Promise<void> {
   const { ledger } = session;
   await unpark(session, node);
   await endHold(session, node);
-  const failure = await afterReturn(session, node);
-  if (failure) session.find(warning({ code: 'hook-failed', subject: node.name, message: `${node.name}: ${failure}` }));
+  await afterReturnOrWarn(session, node);
   const record = session.record(node);
   if (!record) return;
   await ledger.update(node, {

@@ -17,11 +17,11 @@ export async function settle(run: Run, wave: Wave): Promise<void> {
 }
 
 /** Between waves. With `whole`, a job that ran short while its node was out must have all its copies back. */
-export async function clearDebts(run: Run, whole: boolean): Promise<void> {
+export async function clearDebts(run: Run, whole: boolean, canWait: (debt: Debt) => boolean): Promise<void> {
   const deadline = run.clock.now() + run.policy.deadline;
   await run.together(await debtsTo(run, 'service'), async (debt) => {
-    await repay(run, debt, deadline, whole);
-    await run.ledger.clearDebt(debt);
+    await repay(run, debt, deadline, whole && !canWait(debt));
+    if (!canWait(debt)) await run.ledger.clearDebt(debt);
   });
 }
 
