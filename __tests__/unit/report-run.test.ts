@@ -2,13 +2,13 @@ import type { EventBody } from '../../lib/model/events';
 import type { Status } from '../../lib/model/status';
 import { render } from '../../lib/report/lines';
 import { liveFrame } from '../../lib/report/live-frame';
-import { Progress, type ProgressOptions } from '../../lib/report/progress';
+import { ProgressLog, type ProgressOptions } from '../../lib/report/progress';
 import { reportLines, reportMarkdown } from '../../lib/report/run-report';
 import { statusLines, statusMarkdown } from '../../lib/report/status';
 import { GAP, node, range, samplePlan, sampleReport, START } from './report-samples';
 
 function follow(options?: ProgressOptions) {
-  const progress = new Progress(START, options);
+  const progress = new ProgressLog(START, options);
   const at = (seconds: number, ...events: EventBody[]) =>
     render(events.flatMap((event) => progress.take({ ...event, time: START + seconds * 1000 })));
   const tick = (seconds: number) => render(progress.tick(START + seconds * 1000));

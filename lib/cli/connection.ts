@@ -6,9 +6,8 @@ import type { TlsOptions } from '../clients/undici-transport';
 import { ADDRESS_RULE, normalizeAddress } from '../manifest/cluster';
 import { readText } from '../manifest/files';
 import type { ConnectionProps } from '../manifest/props';
-import { Problem } from '../model/finding';
+import { badInput, Problem } from '../model/finding';
 import { messageOf } from '../model/words';
-import { badInput } from './bad-input';
 import { keepSecret } from './secrets';
 import { parseSwitch } from './switch';
 

@@ -5,8 +5,7 @@ import type { NodeSelector } from '../manifest/props';
 import { groupSchema } from '../manifest/selector';
 import { didYouMean, validate } from '../manifest/validate';
 import { groupBy } from '../model/collections';
-import { Problem } from '../model/finding';
-import { badInput } from './bad-input';
+import { badInput, Problem } from '../model/finding';
 import { flagOf, policyOptions, type PolicyOptions } from './options';
 
 const LISTS = { name: 'names', id: 'ids', datacenter: 'datacenters', pool: 'nodePools', class: 'nodeClasses' };

@@ -1,7 +1,7 @@
 import { accessSync, constants, statSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { messageOf } from '../model/words';
-import { badInput } from './bad-input';
+import { badInput } from '../model/finding';
 
 /** Fails before a run, not after it, if a file cannot be written or would replace another that the command uses. */
 export function checkOutputs(outputs: readonly string[], inputs: readonly string[] = []): void {

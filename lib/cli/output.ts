@@ -7,7 +7,7 @@ import { messageOf } from '../model/words';
 import { findingList, render, toned, type Line } from '../report/lines';
 import { liveFrame } from '../report/live-frame';
 import { plainJson, plainText } from '../report/plain';
-import { Progress } from '../report/progress';
+import { ProgressLog } from '../report/progress';
 import { reportLines, reportMarkdown } from '../report/run-report';
 import { redact, redactAll } from './secrets';
 import { canRedraw, Terminal, usesColour, type Stream } from './terminal';
@@ -15,7 +15,7 @@ import { canRedraw, Terminal, usesColour, type Stream } from './terminal';
 export type Format = 'text' | 'markdown' | 'json';
 
 export interface OutputOptions {
-  /** Use the live view if the stream is a terminal. */
+  /** Use the live view if the stream is a terminal. Terraform's hooks leave it out. */
   readonly live?: boolean;
   /** Of the report on standard output. With any but text, progress goes to standard error. */
   readonly format?: Format;
@@ -23,7 +23,7 @@ export interface OutputOptions {
   readonly events?: string;
   /** Files for the report, each in the format that its extension names. */
   readonly report?: string | readonly string[];
-  /** @default - on a terminal that is followed live, unless NO_COLOR is set */
+  /** @default - on a terminal unless NO_COLOR is set, and only if `live` is given */
   readonly colour?: boolean;
   /** No heartbeat while there is nothing to do. */
   readonly idles?: boolean;
@@ -54,7 +54,7 @@ export function createOutput(options: OutputOptions = {}): Output {
   const live = Boolean(options.live) && canRedraw(stream);
   const colour = options.colour ?? (options.live === undefined ? false : undefined);
   const terminal = new Terminal(stream, usesColour(stream, colour));
-  const progress = new Progress(Date.now(), { live, idles });
+  const progress = new ProgressLog(Date.now(), { live, idles });
   const unwritable = new Set<string>();
   let timer: NodeJS.Timeout | undefined;
 

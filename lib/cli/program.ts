@@ -85,7 +85,7 @@ const COMMANDS: readonly Definition[] = [
     options: () => [
       option('--self', 'the client at the Nomad address; it does not wait for other runs'),
       option('--all', 'every node'),
-      repeatable('--match <key=value>', 'by meta.KEY, attr.KEY, name, datacenter, pool, class or version'),
+      repeatable('--match <key=value>', 'by meta.KEY, attr.KEY, name, id, datacenter, pool, class or version'),
       option('--now', 'in an emergency: do not wait for other runs'),
       option('--name <name>', 'of the hold').default('adhoc'),
       yes(),

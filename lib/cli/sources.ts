@@ -4,17 +4,9 @@ import type { Manifest } from '../manifest/manifest';
 import { readManifest } from '../manifest/manifest-file';
 import { didYouMean } from '../manifest/validate';
 import { some } from '../model/words';
-import { badInput } from './bad-input';
-import type { Target } from './session';
-import { manifestsIn } from './terraform/outdir';
-
-/** One run of a SOURCE. It has no manifest if it needs values that only Terraform knows. */
-export interface Entry {
-  readonly name: string;
-  readonly manifest?: Manifest;
-  readonly unresolved: readonly string[];
-  readonly baseDir: string;
-}
+import { badInput } from '../model/finding';
+import type { Target } from './invocation';
+import { manifestsIn, type Entry } from './terraform/outdir';
 
 export type Resolved = Entry & { readonly manifest: Manifest };
 

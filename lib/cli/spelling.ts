@@ -1,6 +1,6 @@
 // Scripts written for `nomad node drain` spell flags as Go does: `-yes`, `-yes=true`, `-deadline=5m`.
 import type { Command, Option } from 'commander';
-import { badInput } from './bad-input';
+import { badInput } from '../model/finding';
 import { isRepeatable } from './options';
 import { parseSwitch } from './switch';
 

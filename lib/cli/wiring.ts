@@ -4,14 +4,13 @@ import type { Endpoint } from '../clients/http';
 import { Nomad } from '../clients/nomad';
 import { UndiciTransport } from '../clients/undici-transport';
 import type { Services } from '../executor/services';
+import { DEFAULT_LEASE_MS } from '../journal/lease';
 import { leaseLength, type ClusterSettings } from '../manifest/cluster';
 import { validate } from '../manifest/validate';
 import { systemClock } from '../model/clock';
 import type { RunEvent } from '../model/events';
 import { consulConnection, nomadConnection, type Connection, type ConnectionFlags } from './connection';
 import { runHook } from './hooks';
-
-const DEFAULT_LEASE_MS = 30_000;
 
 export interface ClusterFlags extends ConnectionFlags {
   readonly region?: string;

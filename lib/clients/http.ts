@@ -38,9 +38,9 @@ const WRITE_TIMEOUT_MS = 10_000;
 const RETRY_FOR_MS = 120_000;
 const FIRST_CONTACT_ATTEMPTS = 4;
 
-// Nomad answers 500 both to passing faults and to bad requests, so the text decides.
-const PASSING_FAULT =
-  /no cluster leader|leadership|not the leader|not ready to serve|no servers|connection re(fused|set)|broken pipe|EOF|i\/o (timeout|deadline)|deadline exceeded|session shutdown|stream closed|failed to get conn|timed out|raft is already shutdown|keyring has not been initialized/i;
+// Nomad answers 500 both to transient faults and to bad requests, so the text decides.
+const TRANSIENT_FAULT =
+  /no cluster leader|leadership|not the leader|not ready to serve|no servers|connection re(fused|set)|broken pipe|EOF|i\/o (timeout|deadline)|deadline exceeded|invocation shutdown|stream closed|failed to get conn|timed out|raft is already shutdown|keyring has not been initialized/i;
 
 /** A tag that keeps each inserted value inside its own path segment. */
 export function path(parts: TemplateStringsArray, ...values: string[]): string {
@@ -61,9 +61,9 @@ export class ApiError extends Problem {
     super([refusal({ code, subject: service, message: `${what}: ${clip(text, 1000)}`, details: [request], remedy })]);
   }
 
-  get passing(): boolean {
+  get transient(): boolean {
     if (this.status === undefined) return !/certificate|ssl|tls/i.test(this.text) || /disconnected/.test(this.text);
-    return [429, 502, 503, 504].includes(this.status) || (this.status === 500 && PASSING_FAULT.test(this.text));
+    return [429, 502, 503, 504].includes(this.status) || (this.status === 500 && TRANSIENT_FAULT.test(this.text));
   }
 
   get denied(): boolean {
@@ -102,7 +102,7 @@ export class Http {
       if (!error) return response;
       // A wrong address should fail in a moment; a service that has answered gets time to come back.
       const patient = this.answered ? this.clock.now() - started < RETRY_FOR_MS : attempt < FIRST_CONTACT_ATTEMPTS;
-      if (call.once || !error.passing || !patient) throw error;
+      if (call.once || !error.transient || !patient) throw error;
       const asked = Math.min(Number(response?.headers['retry-after']) * 1000 || 0, 30_000);
       await this.clock.sleep(Math.max(asked, Math.min(100 * 2 ** attempt, 5000) * (0.5 + this.clock.random() / 2)));
     }

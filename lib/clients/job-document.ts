@@ -63,7 +63,6 @@ export const jobDocument = z.looseObject({
   Namespace: z.string().nullish(),
   Type: z.string().nullish(),
   Stop: z.boolean().nullish(),
-  Stable: z.boolean().nullish(),
   Version: z.number().nullish(),
   JobModifyIndex: z.number().nullish(),
   NodePool: z.string().nullish(),

@@ -20,7 +20,9 @@ export class Probes {
       .catch(disabled);
     if (policies === undefined) return undefined;
     const token = z.object({ Type: z.string().nullish() }).nullable();
-    const self = await this.http.json({ path: '/v1/acl/token/self' }, token).catch(ignoring((error) => !error.passing));
+    const self = await this.http
+      .json({ path: '/v1/acl/token/self' }, token)
+      .catch(ignoring((error) => !error.transient));
     if (self?.Type === 'management') return undefined;
     const rules = await Promise.all(
       (policies ?? []).map(({ Name }) =>
@@ -68,7 +70,7 @@ export class Probes {
       await this.http.send(call);
       return true;
     } catch (error) {
-      if (!(error instanceof ApiError) || error.passing) throw error;
+      if (!(error instanceof ApiError) || error.transient) throw error;
       return !error.denied;
     }
   }

@@ -234,18 +234,14 @@ export const evaluationReply = z
     ID: z.string(),
     Namespace: z.string(),
     JobID: z.string(),
-    Type: z.string(),
     Status: z.string(),
     FailedTGAllocs: placementFailures,
-    CreateIndex: z.number(),
   })
   .transform((reply): Evaluation => ({
     id: reply.ID,
     job: jobKey({ namespace: reply.Namespace, jobId: reply.JobID }),
-    jobType: reply.Type,
     status: reply.Status,
     failures: reply.FailedTGAllocs,
-    createIndex: reply.CreateIndex,
   }));
 
 const tally = z.number().default(0);

@@ -1,11 +1,6 @@
 import type { Construct } from 'constructs';
-import { Problem } from '../model/finding';
+import { badInput, type Problem } from '../model/finding';
 
 export function badProp(owner: Construct, field: string, complaint: string, remedy: string): Problem {
-  return Problem.of({
-    code: 'bad-input',
-    subject: field,
-    message: `${owner.node.path}: ${field} ${complaint}`,
-    remedy,
-  });
+  return badInput(field, `${owner.node.path}: ${field} ${complaint}`, remedy);
 }

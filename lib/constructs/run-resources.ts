@@ -40,7 +40,7 @@ export function addRun(owner: Construct, run: RunDefinition): Resource {
     preview: `\${${preview.result('preview')}}`,
   };
 
-  // Each preview ends in its time, so only a resource that this plan creates holds this one.
+  // Each preview's text ends with a timestamp, so it equals the trigger only on a resource that this plan creates.
   const isPlanned = (resource: Resource): string =>
     `${addressOf(resource)}.triggers.preview == ${preview.result('preview')}`;
 

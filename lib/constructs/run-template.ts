@@ -7,7 +7,7 @@ import { validate } from '../manifest/validate';
 import { isRecord } from '../model/collections';
 import { badProp } from './bad-prop';
 import type { RunProps } from './run-props';
-import { type SettingsKind, settingsOf } from './settings';
+import { type SettingsKind, declaredSettings } from './settings';
 import { Template } from './template';
 
 const SCHEMAS = { maintenance: maintenanceSchema, drain: drainSchema };
@@ -18,7 +18,7 @@ const claims = new WeakMap<object, Map<string, Construct>>();
 export function runTemplate(owner: Construct, kind: keyof typeof SCHEMAS, props: RunProps): Template {
   const { nodes, policy, cluster, job, waitFor, dependsOn, name, ...rest } = knownProps(owner, kind, props);
   const inlined = (field: string, value: unknown, wanted: SettingsKind): unknown => {
-    const settings = settingsOf(value);
+    const settings = declaredSettings(value);
     if (settings?.kind === wanted) return settings.props;
     const got = settings ? `a ${settings.kind}` : value === undefined ? 'none' : `a plain ${typeof value}`;
     throw badProp(owner, field, `must be a ${wanted} (got ${got})`, `give new ${wanted}(this, 'ID', { ... })`);
@@ -68,7 +68,7 @@ function warnOfUnusedCluster(owner: Construct): void {
     visit(construct): void {
       if (construct !== owner) return;
       const all = TerraformStack.of(owner).node.findAll();
-      const cluster = all.find((one) => settingsOf(one)?.kind === 'NomadCluster');
+      const cluster = all.find((one) => declaredSettings(one)?.kind === 'NomadCluster');
       if (!cluster) return;
       const advice = `uses NOMAD_ADDR, not ${cluster.node.path}; to use that, give it as the cluster prop`;
       Annotations.of(owner).addWarning(advice);

@@ -15,7 +15,7 @@ export interface Settings {
 
 const declared = new WeakMap<object, Settings>();
 
-export const settingsOf = (value: unknown): Settings | undefined => declared.get(value as object);
+export const declaredSettings = (value: unknown): Settings | undefined => declared.get(value as object);
 
 /** Checks a construct's props, and keeps them for the runs that are given the construct. */
 export function declareSettings(owner: Construct, kind: SettingsKind, schema: z.ZodType, props: object): Template {

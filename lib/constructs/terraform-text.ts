@@ -1,15 +1,13 @@
 import { mapPlaceholders } from '../manifest/placeholders';
 import { canonicalJson, digest } from '../model/digest';
+import { PROMPTS, unicodeEscape } from '../model/escapes';
 
 /** A longer value stalls Terraform's rendering of the difference. */
 const LONGEST_SHOWN = 16 * 1024;
-/** cdktf takes these words anywhere in Terraform's output for a question. */
-const PROMPT = /Enter a value:|Do you (really )?want to|using the UI or API/g;
 
 /** JSON that Terraform passes on unchanged: it finds no `${` or `%{` in it, and no Unicode to normalize. */
 export function terraformJson(value: unknown): string {
-  const escape = (char: string): string => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`;
-  return canonicalJson(value).replace(/[$%](?=\{)|[\u007f-\uffff]/g, escape);
+  return canonicalJson(value).replace(/[$%](?=\{)|[\u007f-\uffff]/g, unicodeEscape);
 }
 
 /** A template for people to read in a plan, which shows JSON decoded. A token appears as `<its key>`. */
@@ -22,7 +20,7 @@ export function shownJson(template: unknown): string {
     const length = key === '' || value === undefined ? 0 : JSON.stringify(value).length;
     return length > LONGEST_SHOWN ? `(${length} characters with digest ${digest(value)})` : value;
   });
-  return terraformJson(JSON.parse(shown.replace(PROMPT, (words) => words.replaceAll(' ', '\u00a0'))));
+  return terraformJson(JSON.parse(shown.replace(PROMPTS, (words) => words.replaceAll(' ', '\u00a0'))));
 }
 
 /** One text of a template, without its quotes. */

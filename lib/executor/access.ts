@@ -29,7 +29,7 @@ async function demand(needs: readonly Need[]): Promise<void> {
 }
 
 /** Lists leave out what a token may not read, so a busy node would look empty. Gives whether any ACL applies. */
-export async function checkSight({ nomad }: Session): Promise<boolean> {
+export async function checkReadAccess({ nomad }: Session): Promise<boolean> {
   const probes = new Probes(nomad.http);
   const rules = await probes.namespaceRules();
   if (!rules) return false;

@@ -28,14 +28,14 @@ export async function conclude(run: Run, work: () => Promise<'done' | 'paused'>)
   const skipped = reportNodes(run);
   if (outcome === 'done' && skipped.length > 0 && run.manifest.onSkipped === 'fail') {
     const message = `${count(skipped.length, 'node')} skipped, and onSkipped is 'fail': ${some(skipped)}`;
-    run.find(
+    run.addFinding(
       refusal({ code: 'skipped', subject: run.name, message, remedy: 'mend or exclude them, then run it again' }),
     );
   }
   // A `retry` while this run went on has cleared the record, and the node is still out.
   const failed = [...run.results.values()].filter(({ result }) => result === 'failed' || result === 'unknown');
   if (outcome === 'done' && failed.length > 0) {
-    run.find(
+    run.addFinding(
       refusal({ code: 'node-failed', subject: run.name, message: `${names(failed)} failed`, remedy: 'run it again' }),
     );
   }
@@ -50,14 +50,14 @@ async function isSuperseded(run: Run): Promise<boolean> {
   return (
     run.leased &&
     !run.lease.held &&
-    run.settled !== undefined &&
+    run.finishedNodes !== undefined &&
     (await readLease(run.nomad.variables))?.run === run.name
   );
 }
 
 async function cleanUp(run: Run, outcome: Outcome, aborted: boolean): Promise<boolean> {
   const { ledger, manifest, scope } = run;
-  if (!run.settled || run.options.detach) return true;
+  if (!run.finishedNodes || run.options.detach) return true;
   await run.journal.refresh();
   const surges = [...ledger.surges.values()].filter(({ unleased }) =>
     run.leased ? !unleased : unleased?.scope === scope,
@@ -83,7 +83,10 @@ async function forgetVanished(run: Run): Promise<void> {
 
 /** Adds the nodes that this process has not finished to the report. Gives the names of the skipped ones. */
 export function reportNodes(run: Run): string[] {
-  const { held, queue, failed, skipped } = triage({ ...run.situation, settled: run.settled ?? new Set() });
+  const { resumed, queue, failed, skipped } = triage({
+    ...run.situation,
+    finishedNodes: run.finishedNodes ?? new Set(),
+  });
   const add: Run['report'] = ({ id, name }, result) => {
     if (!run.results.has(id)) run.results.set(id, { id, name, ...result });
   };
@@ -91,7 +94,7 @@ export function reportNodes(run: Run): string[] {
     const { state, message, exitCode, startedAt, endedAt, moves } = record;
     add(record, { result: state === 'unknown' ? state : 'failed', message, exitCode, startedAt, endedAt, moves });
   }
-  for (const node of held)
+  for (const node of resumed)
     add(node, { result: isInFlight(run.record(node)) || holds(run.record(node)) ? 'held' : 'not-reached' });
   for (const node of skipped) add(node, { result: 'skipped', message: node.reason });
   for (const node of queue) add(node, { result: 'not-reached' });

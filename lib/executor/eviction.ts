@@ -22,7 +22,7 @@ export async function evict(run: Run, allocations: readonly Allocation[]): Promi
       try {
         await run.nomad.stopAllocation(allocation);
       } catch (error) {
-        if (error instanceof ApiError && error.passing) return false;
+        if (error instanceof ApiError && error.transient) return false;
         throw error;
       }
       run.view.markLeaving(allocation.id);
@@ -41,7 +41,7 @@ async function keepClosed(run: Run, id: string): Promise<void> {
   const [node] = await Promise.all([run.view.refreshNode(id), run.journal.refresh()]);
   if (!node?.eligible) return;
   if (!holds(run.record(node))) throw releasedMidway(run, id);
-  run.find(
+  run.addFinding(
     warning({
       code: 'reopened',
       subject: node.name,
@@ -69,7 +69,7 @@ export async function forceOut(run: Run, allocations: readonly Allocation[]): Pr
   for (const allocation of allocations) {
     const subject = describeAllocation(allocation);
     const message = `stopped by force: ${subject} on ${run.view.nodes.get(allocation.nodeId)?.name}`;
-    run.find(warning({ code: 'stopped-by-force', subject, message }));
+    run.addFinding(warning({ code: 'stopped-by-force', subject, message }));
   }
   return evict(run, allocations);
 }

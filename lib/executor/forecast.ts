@@ -3,7 +3,7 @@ import { ApiError } from '../clients/http';
 import { dryRun, type Judgement } from '../cluster/dry-run';
 import { isBatch, isReady, type Demand, type NodeRef } from '../model/cluster';
 import { sum, unique } from '../model/collections';
-import { note, Problem, warning, type Finding } from '../model/finding';
+import { badInput, note, Problem, warning, type Finding } from '../model/finding';
 import type { Plan } from '../model/plan';
 import { isOut, STAGES } from '../model/progress';
 import { clip, count, formatDuration, some } from '../model/words';
@@ -27,7 +27,7 @@ const MOST_ALLOCATIONS_JUDGED = 2000;
 /** `loadWork` is called only if a node is left to do. */
 export async function forecast(run: Run, loadWork: () => Promise<unknown>): Promise<Plan> {
   const sorted = triage(run.situation);
-  const nodes = [...sorted.held, ...sorted.queue];
+  const nodes = [...sorted.resumed, ...sorted.queue];
   run.groupSize = sorted.groupSize;
   if (nodes.length === 0) return planOf(run.situation, sorted, draftWaves(run.situation, sorted), { findings: [] });
 
@@ -45,14 +45,14 @@ export async function forecast(run: Run, loadWork: () => Promise<unknown>): Prom
     findings.push(
       note({ code: 'waits-for-capacity', subject: 'waitFor', message: `it first waits for new capacity: ${missing}` }),
     );
-  const resuming = sorted.held.some((node) => isOut(run.record(node)));
+  const resuming = sorted.resumed.some((node) => isOut(run.record(node)));
   const roomMayCome =
     missing || resuming ? 'room is checked again before each wave, which halts without it' : undefined;
   return planOf(run.situation, sorted, draft, { findings, roomMayCome });
 }
 
 /** The scheduler is trusted over the estimate, unless it saw the work only in parts. */
-export function judged(fit: Fit, demands: readonly Demand[], { shortfalls, whole }: Judgement): Fit {
+export function withVerdict(fit: Fit, demands: readonly Demand[], { shortfalls, whole }: Judgement): Fit {
   const agreed = demands.flatMap(({ key }): [string, string][] => {
     const estimate = fit.shortfalls.get(key);
     const why = shortfalls.has(key) ? (estimate ?? shortfalls.get(key)) : whole ? undefined : estimate;
@@ -71,7 +71,7 @@ async function askScheduler(run: Run, { waves }: Draft): Promise<Finding[]> {
     return (
       own === 'waiting' ||
       (own === 'wave' && manifest.kind === 'maintenance') ||
-      run.situation.claimsOn(id).some((claim) => claim.passing)
+      run.situation.claimsOn(id).some((claim) => claim.temporary)
     );
   });
   let why = closedForNow ? 'a run holds nodes that will be open by then' : 'the run is too large to try it all now';
@@ -86,9 +86,9 @@ async function askScheduler(run: Run, { waves }: Draft): Promise<Finding[]> {
         ...nodes.map((node) => node.id),
         ...run.inMaintenance.keys(),
       ]);
-      for (const wave of batch) wave.fit = judged(wave.fit, wave.demands, judgement);
+      for (const wave of batch) wave.fit = withVerdict(wave.fit, wave.demands, judgement);
     } catch (error) {
-      if (!(error instanceof ApiError) || error.passing) throw error;
+      if (!(error instanceof ApiError) || error.transient) throw error;
       why = error.denied
         ? 'the token may not ask the scheduler'
         : `Nomad rejected the dry run: ${clip(error.text, 200)}`;
@@ -119,9 +119,9 @@ async function jobFindings(run: Run, nodes: readonly NodeRef[]): Promise<readonl
       memory: total('MemoryMB'),
     };
     await submit(job, (each) => run.nomad.dryRun(each)).catch((error: unknown) => {
-      if (!(error instanceof ApiError) || error.passing) throw error;
+      if (!(error instanceof ApiError) || error.transient) throw error;
       const message = `Nomad rejects the maintenance job: ${clip(error.text.replace(/\s+/g, ' '), 600)}`;
-      if (!error.denied) throw Problem.of({ code: 'bad-input', subject: 'job', message, remedy: 'mend the job' });
+      if (!error.denied) throw badInput('job', message, 'mend the job');
     });
     return unfitNodes(run.situation, nodes, needs);
   } catch (error) {

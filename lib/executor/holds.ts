@@ -78,7 +78,7 @@ export async function endHold(session: Session, ref: NodeRef, ledger: Ledger = s
     await ledger.update(ref, { hold: 'consul', drainSet: undefined });
     const message = `${ref.name} stays cordoned while it is in Consul maintenance (${foreign?.get(ref.id)})`;
     const remedy = `when that has ended, the next run opens it, as does \`${command('release', ledger.name, ref.name)}\``;
-    session.find(warning({ code: 'in-consul-maintenance', subject: ref.name, message, remedy }));
+    session.addFinding(warning({ code: 'in-consul-maintenance', subject: ref.name, message, remedy }));
     return false;
   }
   if (node && closed && record.hold !== 'waiting') {
@@ -90,8 +90,14 @@ export async function endHold(session: Session, ref: NodeRef, ledger: Ledger = s
   return !closed;
 }
 
+/** For a node that was only cordoned. */
+export async function reopen(session: Session, ref: NodeRef, ledger: Ledger = session.ledger): Promise<void> {
+  await endHold(session, ref, ledger);
+  await forgetIfBlank(ledger, ref);
+}
+
 /** Forgets a node about which there is nothing to remember. */
-export async function tidy(ledger: Ledger, ref: NodeRef): Promise<void> {
+export async function forgetIfBlank(ledger: Ledger, ref: NodeRef): Promise<void> {
   const record = ledger.nodes.get(ref.id);
   if (record?.state !== 'pending' || record.hold || record.parked || record.hooked || record.stage || record.metaSet)
     return;

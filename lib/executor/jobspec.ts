@@ -3,7 +3,7 @@ import { ApiError } from '../clients/http';
 import { jobDocument, type JobDocument } from '../clients/job-document';
 import type { Nomad } from '../clients/nomad';
 import type { MaintenanceJobSpec } from '../manifest/job';
-import { Problem } from '../model/finding';
+import { badInput, type Problem } from '../model/finding';
 import { clip, some } from '../model/words';
 import { isPoststop, isWrapped } from './parked-job';
 
@@ -11,7 +11,7 @@ import { isPoststop, isWrapped } from './parked-job';
 const NAMES_LENGTH = 52;
 
 const badJobspec = (complaint: string, remedy: string): Problem =>
-  Problem.of({ code: 'bad-input', subject: 'job.jobspec', message: `the jobspec ${complaint}`, remedy });
+  badInput('job.jobspec', `the jobspec ${complaint}`, remedy);
 
 export async function loadJobspec(nomad: Nomad, job: MaintenanceJobSpec): Promise<JobDocument | undefined> {
   if (job.jobspec === undefined) return undefined;
@@ -28,7 +28,7 @@ async function parseHcl(nomad: Nomad, job: MaintenanceJobSpec, hcl: string): Pro
   try {
     return await nomad.parseJob(hcl, variables.join(''), job.namespace ?? 'default');
   } catch (error) {
-    if (!(error instanceof ApiError) || error.passing || error.denied) throw error;
+    if (!(error instanceof ApiError) || error.transient || error.denied) throw error;
     const remedy = 'try it with `nomad job validate`; functions that read files are not available here';
     throw badJobspec(`does not parse: ${clip(error.text.replace(/\s+/g, ' '), 600)}`, remedy);
   }

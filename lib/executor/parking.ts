@@ -21,7 +21,7 @@ import { parkedJob, submit } from './parked-job';
 import { finishPoststop } from './poststop';
 import type { Run } from './run';
 import type { Session } from './session';
-import { GATE_SETTLES_MS, isHeld, isStranded, stateOf } from './stage-state';
+import { GATE_SETTLES_MS, isGated, isStranded, stateOf } from './stage-state';
 
 const SCHEDULING_LIMIT_MS = 120_000;
 
@@ -61,7 +61,7 @@ export function isParked(run: Run, ref: NodeRef): boolean {
   if (stages.length === 0) return true;
   if (!node || !record?.parked?.jobId.startsWith(idPrefix(run, ref))) return false;
   const job = parkedJob({ manifest: maintenanceOf(run), jobspec: run.jobspec, ref: record.parked, node, stages });
-  return isHeld(run, record.parked, gatesOf(record.parked, job));
+  return isGated(run, record.parked, gatesOf(record.parked, job));
 }
 
 /** Nomad places nothing on a cordoned node, so one of ours is opened for just as long as that takes. */
@@ -78,7 +78,7 @@ export async function parkOn(run: Run, ref: NodeRef): Promise<Placement> {
     try {
       if (!node.eligible)
         await (node.draining ? run.nomad.endDrain(ref.id, true) : run.nomad.setEligible(ref.id, true));
-      const placed = (): boolean => isHeld(run, parked, gatesOf(parked, job));
+      const placed = (): boolean => isGated(run, parked, gatesOf(parked, job));
       evaluation = await awaitEvaluation(run, parked, await submit(job, (each) => run.nomad.register(each)), placed);
       if (!placed()) await run.view.refreshAllocationsOf(jobKey(parked));
       if (placed()) return 'parked';
@@ -139,7 +139,7 @@ export async function isAtWork(session: Session, record: NodeRecord): Promise<bo
     session.view.refreshAllocationsOf(jobKey(parked)).then(() => stateOf(session, parked, own));
   let { is } = await read();
   // Its gate may have been opened a moment ago.
-  if (is === 'held' && state === 'running') ({ is } = await session.clock.sleep(GATE_SETTLES_MS).then(read));
+  if (is === 'gated' && state === 'running') ({ is } = await session.clock.sleep(GATE_SETTLES_MS).then(read));
   if (is === 'running') return !(await isStranded(session, parked, own));
   return is === 'unreachable' && (state === 'running' || isReady(session.view.nodes.get(record.id)));
 }

@@ -24,7 +24,7 @@ export async function finishPoststop(session: Session, node: NodeRef, parked: Jo
     if (begun.length === 0 || !isReady(await view.refreshNode(node.id))) return undefined;
     await eachAtOnce(
       begun.filter((each) => each.wanted),
-      (each) => nomad.stopAllocation(each).catch(ignoring((error) => error.passing)),
+      (each) => nomad.stopAllocation(each).catch(ignoring((error) => error.transient)),
     );
     return `the poststop tasks of ${key} have not ended`;
   });

@@ -2,7 +2,7 @@ import type { Ledger } from '../journal/ledger';
 import { eachAtOnce } from '../model/async';
 import { isReady } from '../model/cluster';
 import { count } from '../model/words';
-import { endHold, tidy } from './holds';
+import { reopen } from './holds';
 import type { Run } from './run';
 import type { Session } from './session';
 import { restoreJob } from './surge-edit';
@@ -41,19 +41,13 @@ export async function openAfterConsul(session: Session, ledger: Ledger): Promise
   const inMaintenance = closed.length > 0 ? await session.consul?.foreignMaintenance() : undefined;
   await eachAtOnce(
     closed.filter(({ id }) => inMaintenance?.has(id) === false),
-    async (record) => {
-      await endHold(session, record, ledger);
-      await tidy(ledger, record);
-    },
+    (record) => reopen(session, record, ledger),
   );
 }
 
 async function openWaitingNodes(session: Session, ledger: Ledger): Promise<void> {
   const waiting = [...ledger.nodes.values()].filter(({ hold }) => hold === 'waiting' || hold === 'releasing');
-  await eachAtOnce(waiting, async (record) => {
-    await endHold(session, record, ledger);
-    await tidy(ledger, record);
-  });
+  await eachAtOnce(waiting, (record) => reopen(session, record, ledger));
   const opened = waiting.length > 0 ? `, and opened its ${count(waiting.length, 'waiting node')}` : '';
   session.say(`took over from ${ledger.name}, whose process had ended${opened}`);
   const message = 'its process ended in the middle';

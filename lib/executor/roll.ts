@@ -83,7 +83,7 @@ function pauses(run: Run, sorted: Triage, nodes: readonly NodeRef[], wavesDone: 
   const { window, maxDuration = Infinity } = run.policy;
   const now = run.clock.now();
   const pause = (why: string, remedy = 'run the same command again to resume'): true => {
-    run.find(warning({ code: 'paused', subject: run.name, message: `paused: ${why}`, remedy }));
+    run.addFinding(warning({ code: 'paused', subject: run.name, message: `paused: ${why}`, remedy }));
     return true;
   };
   if (window && !isOpen(window, now)) return pause(`waves start only ${describeWindow(window)}`);
@@ -108,7 +108,7 @@ async function countTurns(run: Run, nodes: readonly NodeRef[]): Promise<void> {
   await eachAtOnce(nodes, async (node) => {
     const turns = (run.turns.get(node.id) ?? 0) + 1;
     run.turns.set(node.id, turns);
-    run.announced.delete(node.id);
+    run.drainSetOn.delete(node.id);
     if (turns > MOST_TURNS)
       await run.failNode(node, { message: 'it does not stay closed and empty; something reopens it' });
   });

@@ -36,6 +36,9 @@ export interface Wave {
   deadline: number;
 }
 
+/** CSI plugins leave in a round of their own, after all that may use them. */
+export type Round = 'workloads' | 'csi-plugins';
+
 type Failure = Pick<NodeResult, 'exitCode' | 'log'> & { readonly message: string; readonly unknown?: boolean };
 
 /** A session that carries out a manifest. */
@@ -52,7 +55,7 @@ export class Run extends Session {
   /** The groups that the plan showed to run short. */
   readonly expectedShort = new Set<string>();
   /** The nodes whose turn has ended in this process. Undefined until the run starts. */
-  settled?: Set<string>;
+  finishedNodes?: Set<string>;
   readonly moves = new Map<string, number>();
   readonly logs = new Map<string, string[]>();
   /** How many waves each node has been in. */
@@ -61,7 +64,7 @@ export class Run extends Session {
   readonly cordoned = new Set<string>();
   readonly ranBeforeDrain = new Set<string>();
   /** The nodes on which Nomad's own drain has been set in this turn. */
-  readonly announced = new Set<string>();
+  readonly drainSetOn = new Set<string>();
 
   constructor(
     services: Services,
@@ -84,12 +87,12 @@ export class Run extends Session {
   }
 
   get situation(): Situation {
-    const { manifest, work, view: snapshot, matched, ledger: progress, topology, inMaintenance, settled } = this;
+    const { manifest, work, view: snapshot, matched, ledger: progress, topology, inMaintenance, finishedNodes } = this;
     const { review, adhoc = false, urgent = false } = this.options;
     const claimsOn: Situation['claimsOn'] = (id) =>
       this.journal.claimsOn(id, progress).map((claim) => {
         const lapsed = claim.record.hold === 'consul' && this.consul !== undefined && !inMaintenance.has(id);
-        return lapsed ? { ...claim, passing: true } : claim;
+        return lapsed ? { ...claim, temporary: true } : claim;
       });
     return {
       manifest,
@@ -103,7 +106,7 @@ export class Run extends Session {
       review,
       adhoc,
       urgent,
-      settled,
+      finishedNodes,
     };
   }
 
@@ -124,7 +127,7 @@ export class Run extends Session {
     return wave.nodes.filter((node) => {
       const record = this.record(node);
       const further = record?.state === 'running' || record?.state === 'returning' || hasFailed(record);
-      return !further && !this.settled?.has(node.id);
+      return !further && !this.finishedNodes?.has(node.id);
     });
   }
 
@@ -163,7 +166,7 @@ export class Run extends Session {
     const moves = (record?.moves ?? 0) + (this.moves.get(node.id) ?? 0);
     const times = { startedAt: record?.startedAt, endedAt: this.clock.now(), moves };
     this.moves.delete(node.id);
-    this.settled?.add(node.id);
+    this.finishedNodes?.add(node.id);
     await this.ledger.update(node, {
       ...times,
       graceUntil: undefined,

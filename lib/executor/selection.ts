@@ -7,7 +7,7 @@ import type { NodeSelector } from '../manifest/props';
 import { didYouMean } from '../manifest/validate';
 import type { Node, NodeRef } from '../model/cluster';
 import { naturalOrder, unique } from '../model/collections';
-import { Problem } from '../model/finding';
+import { badInput, Problem } from '../model/finding';
 import { names, some } from '../model/words';
 import { matchesGlob } from '../planner/rules';
 import type { Session } from './session';
@@ -42,7 +42,7 @@ function withId({ view }: Source, all: readonly Node[], prefix: string): string[
   const found = all.filter((node) => node.id.startsWith(prefix.toLowerCase()));
   if (found.length <= 1) return found.map((node) => node.id);
   const message = `the ID prefix ${prefix} fits several nodes: ${names(found)}`;
-  throw Problem.of({ code: 'bad-input', subject: 'nodes.ids', message, remedy: 'give more of the ID' });
+  throw badInput('nodes.ids', message, 'give more of the ID');
 }
 
 async function passingFilters({ nomad }: Source, selector: NodeSelector): Promise<Set<string>[]> {
@@ -53,10 +53,10 @@ async function passingFilters({ nomad }: Source, selector: NodeSelector): Promis
   );
   const raw = (filter: string): Promise<string[]> =>
     nomad.nodeIds(filter).catch((error: unknown) => {
-      if (!(error instanceof ApiError) || error.passing || error.denied) throw error;
+      if (!(error instanceof ApiError) || error.transient || error.denied) throw error;
       const message = `Nomad rejects the filter ${JSON.stringify(filter)}: ${error.text}`;
       const remedy = 'try it with `nomad node status -filter`; test that a key exists before comparing its value';
-      throw Problem.of({ code: 'bad-input', subject: 'nodes.filter', message, remedy });
+      throw badInput('nodes.filter', message, remedy);
     });
   const reads = [terms.length > 0 && nomad.nodeIds(terms.join(' and ')), selector.filter && raw(selector.filter)];
   return (await Promise.all(reads.flatMap((read) => read || []))).map((ids) => new Set(ids));

@@ -51,7 +51,7 @@ export class Session {
   /** Known where a manifest is at hand. */
   hooks?: Hooks;
   /** Ends the work in the background. */
-  private readonly open = childController();
+  private readonly lifetime = childController();
   private readonly found = new Set<string>();
   private going: AbortController;
   private following?: Promise<void>;
@@ -82,7 +82,7 @@ export class Session {
     });
     const { going } = this;
     if (signal.aborted) going.abort(cancelled);
-    else signal.addEventListener('abort', () => going.abort(cancelled), { signal: this.open.signal });
+    else signal.addEventListener('abort', () => going.abort(cancelled), { signal: this.lifetime.signal });
   }
 
   /** Aborts, with the reason, when no more work may start. Every wait then throws that reason. */
@@ -92,7 +92,7 @@ export class Session {
 
   /** Aborts when the session is over. */
   get closed(): AbortSignal {
-    return this.open.signal;
+    return this.lifetime.signal;
   }
 
   stop(reason: unknown): void {
@@ -166,7 +166,7 @@ export class Session {
   }
 
   /** A refusal is shown only by the closing report. */
-  find(finding: Finding): void {
+  addFinding(finding: Finding): void {
     if (this.found.has(finding.message)) return;
     this.found.add(finding.message);
     this.findings.push(finding);
@@ -174,7 +174,7 @@ export class Session {
   }
 
   fail(error: unknown): void {
-    for (const finding of findingsOf(error)) this.find(finding);
+    for (const finding of findingsOf(error)) this.addFinding(finding);
   }
 
   report({ id, name }: NodeRef, result: Omit<NodeResult, keyof NodeRef>): void {
@@ -190,7 +190,7 @@ export class Session {
       return this.started || this.services.signal.aborted ? 'halted' : 'refused';
     });
     await this.lease.release().catch(() => this.say('could not give the lease back; it runs out by itself'));
-    this.open.abort();
+    this.lifetime.abort();
     const { name, startedAt, findings } = this;
     const nodes = [...this.results.values()];
     const report = { version: 1, name, outcome, startedAt, endedAt: this.clock.now(), nodes, findings } as const;

@@ -9,7 +9,7 @@ import type { Session } from './session';
 import { parseResult } from './wrappers';
 
 export type StageState =
-  | { readonly is: 'held' | 'running' | 'unreachable' }
+  | { readonly is: 'gated' | 'running' | 'unreachable' }
   | { readonly is: 'passed'; readonly skipped?: boolean }
   | { readonly is: 'failed' | 'unknown'; readonly message: string; readonly exitCode?: number };
 
@@ -33,7 +33,7 @@ export const wasCutOff = (task: TaskState): boolean =>
   hasStarted(task) && task.state !== 'dead' && task.events.some((event) => event.type === 'Failed Restoring Task');
 
 /** Whether every task of these gates is still waiting for its own. */
-export function isHeld(session: Session, job: JobRef, gates: readonly Gate[]): boolean {
+export function isGated(session: Session, job: JobRef, gates: readonly Gate[]): boolean {
   return gates.every(({ group, task }) => {
     const allocation = allocationOf(session, job, group);
     const state = allocation?.tasks?.[task];
@@ -48,7 +48,7 @@ export async function isStranded(session: Session, job: JobRef, gates: readonly 
       ([name, task]) =>
         task.state !== 'running' || gates.some((gate) => gate.group === group && gate.task === name && gate.sidecar),
     );
-  const waiting = (): Gate[] => gates.filter((gate) => isHeld(session, job, [gate]));
+  const waiting = (): Gate[] => gates.filter((gate) => isGated(session, job, [gate]));
   const seemsStranded = (): boolean => waiting().length > 0 && gates.every((gate) => isIdle(gate.group));
   if (!seemsStranded()) return false;
   if ((await Promise.all(waiting().map(({ place }) => session.nomad.variables.read(place)))).some(Boolean))
@@ -66,8 +66,8 @@ export async function stateOf(session: Session, job: JobRef, gates: readonly Gat
     ),
   );
   const first = (is: StageState['is']): StageState | undefined => states.find((state) => state.is === is);
-  if (states.length > 0 && states.every((state) => state.is === 'held')) return { is: 'held' };
-  const going = first('unreachable') ?? first('running') ?? (first('held') && { is: 'running' as const });
+  if (states.length > 0 && states.every((state) => state.is === 'gated')) return { is: 'gated' };
+  const going = first('unreachable') ?? first('running') ?? (first('gated') && { is: 'running' as const });
   return (
     going ?? first('unknown') ?? first('failed') ?? states[0] ?? { is: 'unknown', message: 'its parked job is gone' }
   );
@@ -90,7 +90,7 @@ async function groupState(session: Session, allocation: Allocation | undefined, 
     if (!stderr && !hasEnded(allocation)) return { is: 'unreachable' };
   }
   if (stage !== 'reboot' && ready && tasks.some(([, task]) => wasCutOff(task))) return cutOff(what);
-  if (!hasEnded(allocation)) return { is: !ready ? 'unreachable' : started ? 'running' : 'held' };
+  if (!hasEnded(allocation)) return { is: !ready ? 'unreachable' : started ? 'running' : 'gated' };
 
   const [name, failed] = tasks.find(([, task]) => task.failed) ?? [];
   const exit = failed?.events.findLast((event) => event.type === 'Terminated');

@@ -89,7 +89,7 @@ export async function restoreJob(session: Session, surge: SurgeRecord, ledger: L
 /** Or a later auto-revert could return to our edit. */
 async function markUnstable({ nomad }: Session, surge: SurgeRecord): Promise<void> {
   const ref = jobRef(surge.job);
-  await nomad.markUnstable(ref, surge.version + 1).catch(ignoring((error) => error.passing));
+  await nomad.markUnstable(ref, surge.version + 1).catch(ignoring((error) => error.transient));
   // Nomad makes the marked version the current one. If the owner had just deployed, theirs is put back.
   const [[newest], current] = await Promise.all([nomad.jobVersions(ref), nomad.job(ref)]);
   if (newest && current && (current.Version ?? 0) < (newest.Version ?? 0)) {

@@ -1,5 +1,5 @@
 import { isReady } from '../model/cluster';
-import { Problem } from '../model/finding';
+import { badInput, Problem } from '../model/finding';
 import { count, formatDuration, names } from '../model/words';
 import type { Run } from './run';
 import { nothingMatches, select, valuesOf } from './selection';
@@ -34,12 +34,7 @@ export async function readTopology(run: Run): Promise<void> {
   run.topology = await valuesOf(run, run.matched, topology.startsWith('meta.') ? 'Meta' : 'Attributes', key);
   if (run.matched.length > 0 && !run.matched.some(({ id }) => run.topology.has(id))) {
     const message = `topology is ${topology}, which none of ${names(run.matched)} has`;
-    throw Problem.of({
-      code: 'bad-input',
-      subject: 'policy.topology',
-      message,
-      remedy: 'mend the key, or leave it out',
-    });
+    throw badInput('policy.topology', message, 'mend the key, or leave it out');
   }
 }
 

@@ -3,7 +3,7 @@ import type { Disturbance } from '../cluster/view';
 import { eachAtOnce } from '../model/async';
 import type { NodeRef } from '../model/cluster';
 import { count } from '../model/words';
-import { endHold, takeHolds, tidy } from './holds';
+import { reopen, takeHolds } from './holds';
 import type { Run } from './run';
 
 /** Time for a blocked placement to use the nodes that were opened for it. */
@@ -43,10 +43,7 @@ export class WaitingNodes {
       const wanted = this.active ? closed : [];
       const staying = new Set([...wanted, ...wave].map((node) => node.id));
       const opening = this.held().filter((node) => !staying.has(node.id));
-      await eachAtOnce(opening, async (node) => {
-        await endHold(run, node);
-        await tidy(run.ledger, node);
-      });
+      await eachAtOnce(opening, (node) => reopen(run, node));
       if (opening.length > 0) run.say(`opened ${count(opening.length, 'waiting node')}`);
 
       const closing = wanted.filter((node) => !run.record(node)?.hold && run.view.nodes.get(node.id)?.eligible);

@@ -19,7 +19,7 @@ import { giveBack } from './steps/return';
 import { debtsTo, settle } from './steps/settle';
 
 const PARKING_TRIES = 3;
-const EMPTYING_ROUNDS = 10;
+const EMPTYING_PASSES = 10;
 
 /** Each step reads the journal to learn what is left for it, so a wave can start again from any point. */
 export async function runWave(run: Run, wave: Wave, next: readonly NodeRef[]): Promise<void> {
@@ -38,17 +38,17 @@ export async function runWave(run: Run, wave: Wave, next: readonly NodeRef[]): P
 async function evacuate(run: Run, wave: Wave): Promise<void> {
   wave.deadline = run.clock.now() + run.policy.deadline;
   await eachAtOnce(run.emptying(wave), (node) => run.ledger.update(node, { state: 'out' }));
-  for (let round = 0, tries = 0; run.emptying(wave).length > 0; round++) {
-    await move(run, wave, false);
+  for (let pass = 0, tries = 0; run.emptying(wave).length > 0; pass++) {
+    await move(run, wave, 'workloads');
     await settle(run, wave);
-    await empty(run, wave, false);
-    if (await move(run, wave, true)) await settle(run, wave);
-    await empty(run, wave, true);
+    await empty(run, wave, 'workloads');
+    if (await move(run, wave, 'csi-plugins')) await settle(run, wave);
+    await empty(run, wave, 'csi-plugins');
     await dropLostNodes(run, wave);
 
     const busy = run.emptying(wave).filter((node) => workOn(run, node).length > 0);
     const unparked = run.emptying(wave).filter((node) => !isParked(run, node));
-    if (busy.length > 0 && round >= EMPTYING_ROUNDS) {
+    if (busy.length > 0 && pass >= EMPTYING_PASSES) {
       const message = `work keeps landing on ${names(busy)}`;
       throw Problem.of({ code: 'not-empty', subject: names(busy), message, remedy: 'find what makes them eligible' });
     } else if (busy.length > 0) await eachAtOnce(busy, ({ id }) => run.nomad.setEligible(id, false));
@@ -63,7 +63,7 @@ async function evacuate(run: Run, wave: Wave): Promise<void> {
 
 async function parkLate(run: Run, wave: Wave, nodes: readonly NodeRef[]): Promise<void> {
   await park(run, wave);
-  for (const { id } of nodes) run.announced.delete(id);
+  for (const { id } of nodes) run.drainSetOn.delete(id);
   await eachAtOnce(nodes, ({ id }) => Promise.all([run.view.refreshNode(id), run.view.refreshAllocationsOn(id)]));
 }
 
@@ -74,7 +74,7 @@ async function finish(run: Run, wave: Wave): Promise<void> {
 }
 
 async function takeThrough(run: Run, wave: Wave, node: NodeRef, systemJobs: readonly Debt[]): Promise<void> {
-  const state = (): string | undefined => (run.settled?.has(node.id) ? undefined : run.record(node)?.state);
+  const state = (): string | undefined => (run.finishedNodes?.has(node.id) ? undefined : run.record(node)?.state);
   if (state() === 'out') await startConsulMaintenance(run, node);
   if (run.manifest.kind === 'drain') {
     if (state() === 'out') await run.finishNode(node, { state: 'drained' }, { result: 'drained' });

@@ -5,7 +5,7 @@ import { warning } from '../model/finding';
 import { hasFailed, holds, isRetrying, STAGES, type Debt, type NodeRecord, type SurgeRecord } from '../model/progress';
 import { command } from '../model/words';
 import { closeGates, openGates, readGates } from './gates';
-import { endHold, tidy } from './holds';
+import { endHold, reopen } from './holds';
 import { unpark } from './parking';
 import type { Session } from './session';
 import { GATE_SETTLES_MS, isStranded, STAGE_NAMES, stateOf } from './stage-state';
@@ -61,8 +61,7 @@ async function windDownNode(session: Session, record: NodeRecord, undo: Leftover
       await putBack(session, record);
   } else if (!hasFailed(record)) {
     await unpark(session, record);
-    await endHold(session, record);
-    await tidy(session.ledger, record);
+    await reopen(session, record);
   }
   // It may have been open for parking just then.
   const now = session.record(record);
@@ -111,7 +110,7 @@ async function stopFollowing(session: Session, record: NodeRecord, conclude: boo
     return stateOf(session, parked, own);
   };
   let state = await read();
-  if (state.is === 'held') {
+  if (state.is === 'gated') {
     await closeGates(session, gates);
     await session.clock.sleep(GATE_SETTLES_MS);
     state = await read();
@@ -128,7 +127,7 @@ async function stopFollowing(session: Session, record: NodeRecord, conclude: boo
   await closeGates(session, gates);
   if ('message' in state) return fail(session, record, state.is, state.message);
   if (state.is === 'passed' && !next) return putBack(session, { ...record, state: 'returning' });
-  if (state.is === 'held' && stage === 'job' && !record.tried) {
+  if (state.is === 'gated' && stage === 'job' && !record.tried) {
     await session.ledger.update(record, { state: 'out', stage: undefined, work: undefined });
     return putBack(session, { ...record, state: 'out' });
   }
@@ -145,5 +144,5 @@ async function fail(session: Session, record: NodeRecord, state: 'failed' | 'unk
 
 function stillHeld(session: Session, { name }: NodeRecord, why: string): void {
   const remedy = `run it again to go on, or \`${command('abort', session.name)}\` once that has ended`;
-  session.find(warning({ code: 'still-held', subject: name, message: `${name} stays out: ${why}`, remedy }));
+  session.addFinding(warning({ code: 'still-held', subject: name, message: `${name} stays out: ${why}`, remedy }));
 }

@@ -51,8 +51,8 @@ export class Journal {
     for (const ledger of this.byFolder.values()) {
       const record = ledger === own ? undefined : ledger.nodes.get(nodeId);
       if (!record?.hold) continue;
-      const passing = ledger.run?.status === 'running' && (record.hold === 'waiting' || record.hold === 'releasing');
-      claims.push({ run: ledger.name, record, passing });
+      const temporary = ledger.run?.status === 'running' && (record.hold === 'waiting' || record.hold === 'releasing');
+      claims.push({ run: ledger.name, record, temporary });
     }
     return claims;
   }

@@ -5,6 +5,7 @@ import { randomId, type Clock } from '../model/clock';
 import { Problem } from '../model/finding';
 import { checkFormat, inJournal, JOURNAL_FORMAT } from './formats';
 
+export const DEFAULT_LEASE_MS = 30_000;
 export const LEASE_PLACE = inJournal('lease');
 const UNFENCED = { fenced: false, urgent: true };
 /** How long a change waits for a renewal, as during an election, before it gives up. */
@@ -27,7 +28,14 @@ export async function readLease(variables: Variables): Promise<Stored | undefine
   if (!variable) return undefined;
   checkFormat(LEASE_PLACE, variable.items);
   const { run = '', holder = '', id = '', ms, renewedAt } = variable.items;
-  return { run, holder, id, ms: Number(ms) || 30_000, renewedAt: Number(renewedAt) || 0, index: variable.index };
+  return {
+    run,
+    holder,
+    id,
+    ms: Number(ms) || DEFAULT_LEASE_MS,
+    renewedAt: Number(renewedAt) || 0,
+    index: variable.index,
+  };
 }
 
 export interface LeaseTerms {
@@ -122,7 +130,7 @@ export class Lease {
       if (current?.id === this.id) this.adopt(current);
       else if (this.held) this.lose(current ? `${current.holder} has taken it for ${current.run}` : 'it is gone');
     } catch (error) {
-      if (!(error instanceof ApiError && error.passing)) this.lose(String(error));
+      if (!(error instanceof ApiError && error.transient)) this.lose(String(error));
     }
     return false;
   });

@@ -1,7 +1,7 @@
 import { closeSync, openSync, readSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { isRecord } from '../model/collections';
-import { Problem } from '../model/finding';
+import { badInput, type Problem } from '../model/finding';
 import { messageOf } from '../model/words';
 import { normalizeText } from './values';
 
@@ -11,7 +11,7 @@ export const MAX_NESTING = 32;
 export const TOO_DEEP = `is nested more than ${MAX_NESTING} levels deep`;
 
 export function badFile(file: string, complaint: string, remedy: string): Problem {
-  return Problem.of({ code: 'bad-input', subject: file, message: `${file} ${complaint}`, remedy });
+  return badInput(file, `${file} ${complaint}`, remedy);
 }
 
 /** A text file as any editor saves it: UTF-8 or UTF-16, with or without a byte order mark, with any line ends. */

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { isRecord } from '../model/collections';
-import { Problem } from '../model/finding';
+import { badInput } from '../model/finding';
 import { clusterSchema } from './cluster';
 import { jobSchema } from './job';
 import { policySchema } from './policy';
@@ -62,12 +62,11 @@ export function parseManifest(input: unknown, where: string): Manifest {
   const misspelt = isRecord(input) && Object.keys(input).find((key) => key !== 'kind' && didYouMean(key, ['kind']));
   if (misspelt) {
     const message = `${where}: ${misspelt} is not a known option`;
-    throw Problem.of({ code: 'bad-input', subject: misspelt, message, remedy: 'did you mean kind?' });
+    throw badInput(misspelt, message, 'did you mean kind?');
   }
-  throw Problem.of({
-    code: 'bad-input',
-    subject: 'kind',
-    message: `${where}: kind must be "maintenance" or "drain" (got ${JSON.stringify(kind) ?? 'none'})`,
-    remedy: 'a manifest starts like {"version": 1, "kind": "maintenance", "name": "monthly", ...}',
-  });
+  throw badInput(
+    'kind',
+    `${where}: kind must be "maintenance" or "drain" (got ${JSON.stringify(kind) ?? 'none'})`,
+    'a manifest starts like {"version": 1, "kind": "maintenance", "name": "monthly", ...}',
+  );
 }

@@ -1,6 +1,6 @@
 // A manifest in a stack is a template: Terraform supplies the values of its tokens, each under a key of its own.
 import { isRecord } from '../model/collections';
-import { Problem } from '../model/finding';
+import { badInput } from '../model/finding';
 
 interface TokenPlaceholder {
   readonly $token: string;
@@ -36,12 +36,11 @@ export function fillPlaceholders(template: unknown, valueOf: (key: string) => st
     const value: unknown = JSON.parse(valueOf($token));
     if (typeof value === 'string' || typeof value === 'number') return String(value);
     // Taken as empty, it would turn `rm -r /data/NAME` into another command.
-    throw Problem.of({
-      code: 'bad-input',
-      subject: $token,
-      message: `${$token} is a Terraform value inside text, and must not be null`,
-      remedy: 'give it a value or a default',
-    });
+    throw badInput(
+      $token,
+      `${$token} is a Terraform value inside text, and must not be null`,
+      'give it a value or a default',
+    );
   };
   return mapPlaceholders(template, (placeholder) => {
     if ('$text' in placeholder) return placeholder.$text.map((p) => (typeof p === 'string' ? p : inText(p))).join('');

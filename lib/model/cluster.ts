@@ -114,11 +114,9 @@ export interface Deployment {
 export interface Evaluation {
   readonly id: string;
   readonly job: string;
-  readonly jobType: string;
   readonly status: string;
   /** Why allocations could not be placed, by group. */
   readonly failures: ReadonlyMap<string, string>;
-  readonly createIndex: number;
 }
 
 /** The allocations of one group that need a place on other nodes. */
@@ -138,7 +136,6 @@ export interface Snapshot {
   allocationsOf(job: string): Allocation[];
   /** Loaded for the jobs on the nodes in question, not for all. */
   job(key: string): Job | undefined;
-  deployment(job: string): Deployment | undefined;
 }
 
 export const MAINTENANCE_JOB_PREFIX = 'nomad-maintenance-';

@@ -33,6 +33,10 @@ export class Problem extends Error {
   }
 }
 
+export function badInput(subject: string, message: string, remedy?: string): Problem {
+  return Problem.of({ code: 'bad-input', subject, message, remedy });
+}
+
 export function findingsOf(error: unknown): readonly Finding[] {
   if (error instanceof Problem) return error.findings;
   const details = error instanceof Error ? error.stack?.split('\n').slice(1, 5) : [];

@@ -143,7 +143,7 @@ export interface Claim {
   readonly run: string;
   readonly record: NodeRecord;
   /** A cordon that is lifted before any other run starts, by its run or by the one that takes over. */
-  readonly passing: boolean;
+  readonly temporary: boolean;
 }
 
 export const isInFlight = (record: NodeRecord | undefined): boolean =>

@@ -18,7 +18,7 @@ export function openNodes(situation: Situation, withReturning: boolean): Node[] 
     const returns = withReturning && manifest.kind === 'maintenance' && own?.hold === 'wave' && !hasFailed(own);
     if (own?.hold && own.hold !== 'waiting' && !returns) return false;
     const hold = own?.hold ? own : claims[0]?.record;
-    return hold && !hold.cordonedBefore && !drainedByOthers(hold, node) && claims.every((claim) => claim.passing);
+    return hold && !hold.cordonedBefore && !drainedByOthers(hold, node) && claims.every((claim) => claim.temporary);
   });
 }
 

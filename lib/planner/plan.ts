@@ -9,7 +9,7 @@ import { chooseCordon, openNodes } from './cordon';
 import { findingsOn, movesOn } from './moves';
 import { demandsOn, Room, type Fit } from './room';
 import type { Situation } from './situation';
-import { blockers, departures, failureFinding, standingFindings } from './standing';
+import { blockers, changesSinceReview, failureFinding, standingFindings } from './standing';
 import type { Triage } from './triage';
 import { formWaves, type Lineup } from './waves';
 
@@ -62,7 +62,7 @@ export function planOf(situation: Situation, sorted: Triage, draft: Draft, extra
         : finding,
     ),
   ];
-  findings.push(...departures(situation, findings));
+  findings.push(...changesSinceReview(situation, findings));
   const verdict = findings.some(isRefusal) ? 'refused' : draft.waves.length > 0 ? 'ready' : 'nothing-to-do';
   return {
     version: PLAN_VERSION,
@@ -70,7 +70,7 @@ export function planOf(situation: Situation, sorted: Triage, draft: Draft, extra
     kind: manifest.kind,
     revision: manifest.kind === 'maintenance' ? manifest.revision : undefined,
     verdict: blocked.length > 0 ? 'blocked' : verdict,
-    reasons: reasonsFor(situation, [...sorted.held, ...sorted.queue]),
+    reasons: reasonsFor(situation, [...sorted.resumed, ...sorted.queue]),
     matched: situation.matched.length,
     done: sorted.done.length,
     maxUnavailable: sorted.budget,

@@ -21,7 +21,7 @@ export interface Situation {
   readonly adhoc: boolean;
   readonly urgent: boolean;
   /** Set once the run is under way, with the nodes that it has dealt with. From then on nothing is tried twice. */
-  readonly settled?: ReadonlySet<string>;
+  readonly finishedNodes?: ReadonlySet<string>;
 }
 
 /** What the maintenance job asks of a node. */

@@ -25,7 +25,7 @@ export function failureFinding(run: string, record: NodeRecord): Omit<Finding, '
 export function blockers(situation: Situation, sorted: Triage): Finding[] {
   const { manifest, progress } = situation;
   const { name, policy } = manifest;
-  const left = sorted.held.length + sorted.queue.length;
+  const left = sorted.resumed.length + sorted.queue.length;
   if (left > 0 && progress.abort && !mayRetry(situation, progress.abort)) {
     const remedy = `run \`${command('retry', name)}\` to let it go on${manifest.kind === 'drain' ? '' : ', or change the revision'}`;
     return [
@@ -33,7 +33,7 @@ export function blockers(situation: Situation, sorted: Triage): Finding[] {
     ];
   }
   // Nodes that are out already are finished first, whatever else is wrong.
-  if (sorted.held.some(({ id }) => progress.nodes.get(id)?.state !== 'begun')) return [];
+  if (sorted.resumed.some(({ id }) => progress.nodes.get(id)?.state !== 'begun')) return [];
   const failures = sorted.failed.map((record) => refusal(failureFinding(name, record)));
   if (failures.length > (left > 0 ? policy.maxFailedNodes : 0)) return failures;
   const kept = sorted.out.some(({ run, record }) => run === name && record.hold === 'kept');
@@ -67,7 +67,7 @@ export function standingFindings(situation: Situation, sorted: Triage): Finding[
     );
   }
   if (sorted.joined.length > 0) findings.push(joinedFinding(subject, sorted.joined));
-  if (sorted.queue.length + sorted.held.length === 0) return findings;
+  if (sorted.queue.length + sorted.resumed.length === 0) return findings;
   if (policy.maxFailedNodes >= sorted.budget) {
     const message = `maxFailedNodes (${policy.maxFailedNodes}) must be below maxUnavailable, which comes to ${sorted.budget} here`;
     const remedy = 'lower maxFailedNodes or raise maxUnavailable, since failed nodes stay out';
@@ -105,7 +105,7 @@ export function unfitNodes({ snapshot }: Situation, nodes: readonly NodeRef[], n
 }
 
 /** What differs from the plan that was reviewed. */
-export function departures({ review, manifest }: Situation, findings: readonly Finding[]): Finding[] {
+export function changesSinceReview({ review, manifest }: Situation, findings: readonly Finding[]): Finding[] {
   if (!review) return [];
   const remedy = 'make a new plan, and have that reviewed';
   const now = settingsOf(manifest);

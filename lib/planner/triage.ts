@@ -9,7 +9,7 @@ import type { Situation } from './situation';
 /** Each node is in at most one list, except that `out` overlaps the others. */
 export interface Triage {
   /** Begun by an earlier wave or attempt, so they go first. */
-  readonly held: NodeRef[];
+  readonly resumed: NodeRef[];
   readonly queue: NodeRef[];
   readonly done: NodeRef[];
   /** They wait for a person. */
@@ -24,11 +24,11 @@ export interface Triage {
 }
 
 export function triage(situation: Situation): Triage {
-  const { manifest, matched, progress, review, snapshot, settled } = situation;
+  const { manifest, matched, progress, review, snapshot, finishedNodes } = situation;
   const groupSize = groupSizeOf(situation);
   const budget = resolveBudget(manifest.policy, groupSize);
   const result: Triage = {
-    held: [],
+    resumed: [],
     queue: [],
     done: [],
     failed: [],
@@ -50,8 +50,8 @@ export function triage(situation: Situation): Triage {
     const begun = isInFlight(record) || (record?.hold === 'wave' && record.state !== 'drained');
     if (record && hasFailed(record) && !mayRetry(situation, record)) result.failed.push(record);
     else if (isDone(situation, record, node)) result.done.push(ref);
-    else if (begun && (node || isInFlight(record)) && !settled?.has(id)) {
-      result.held.push(ref);
+    else if (begun && (node || isInFlight(record)) && !finishedNodes?.has(id)) {
+      result.resumed.push(ref);
       continue;
     } else if (reviewed && !reviewed.has(id)) {
       if (!isDeadTwin(ref)) result.joined.push(ref);
@@ -59,8 +59,8 @@ export function triage(situation: Situation): Triage {
       const reason = matching.has(id) || begun || !node ? obstacle(situation, node, record) : 'it no longer matches';
       if (reason && !isDeadTwin(ref)) result.skipped.push({ ...ref, reason });
       // A node that an earlier revision left out is the cheapest to do next.
-      else if (!reason && !settled?.has(id)) (isOut(record) ? result.held : result.queue).push(ref);
-      if (!reason && !settled?.has(id)) continue;
+      else if (!reason && !finishedNodes?.has(id)) (isOut(record) ? result.resumed : result.queue).push(ref);
+      if (!reason && !finishedNodes?.has(id)) continue;
     }
     if (situation.urgent || !node) continue;
     const holder = [{ run: manifest.name, record }, ...situation.claimsOn(id)].find((each) => isOut(each.record));
@@ -69,8 +69,8 @@ export function triage(situation: Situation): Triage {
   return result;
 }
 
-export function mayRetry({ manifest, work, adhoc, settled }: Situation, last: Pick<NodeRecord, 'work'>): boolean {
-  if (settled) return false;
+export function mayRetry({ manifest, work, adhoc, finishedNodes }: Situation, last: Pick<NodeRecord, 'work'>): boolean {
+  if (finishedNodes) return false;
   return adhoc || !sameWork(last.work, work) || (manifest.kind === 'maintenance' && manifest.retryFailed);
 }
 
@@ -90,12 +90,12 @@ function groupSizeOf({ progress: { run }, work, matched, adhoc }: Situation): nu
 }
 
 function isDone(situation: Situation, record: NodeRecord | undefined, node: Node | undefined): boolean {
-  const { manifest, work, adhoc, settled } = situation;
+  const { manifest, work, adhoc, finishedNodes } = situation;
   if (!record) return false;
   if (manifest.kind === 'maintenance') return record.state === 'done' && satisfies(record.work, manifest, work);
   if (record.state !== 'drained' || !holds(record)) return false;
   // A drain command looks again, since it may have other flags than the last one.
-  return settled?.has(record.id) || (!adhoc && !node?.eligible);
+  return finishedNodes?.has(record.id) || (!adhoc && !node?.eligible);
 }
 
 /** Why a node cannot be taken now. */
@@ -103,7 +103,7 @@ function obstacle(situation: Situation, node: Node | undefined, record: NodeReco
   if (!node) return 'it has vanished';
   if (node.status !== 'ready') return `it is ${node.status}`;
   const claims = situation.claimsOn(node.id);
-  const claim = claims.find((each) => !each.passing);
+  const claim = claims.find((each) => !each.temporary);
   if (situation.manifest.kind === 'drain') {
     const emptying = !situation.urgent && claims.find((each) => each.record.urgent && isInFlight(each.record));
     return emptying ? `the urgent drain ${emptying.run} has it` : undefined;

@@ -31,8 +31,8 @@ export function* formWaves(situation: Situation, sorted: Triage): Generator<Line
     const record = situation.progress.nodes.get(node.id);
     return !isOut(record) && record?.state !== 'returning';
   };
-  const out = sorted.held.filter((node) => !untouched(node));
-  const begun = sorted.held.filter(untouched);
+  const out = sorted.resumed.filter((node) => !untouched(node));
+  const begun = sorted.resumed.filter(untouched);
   const resumed = [...out, ...begun.splice(0, Math.max(0, size - out.length))];
   if (resumed.length > 0) yield { nodes: resumed, topology: valueOf(resumed[0]) };
 

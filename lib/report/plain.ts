@@ -1,23 +1,9 @@
 // Names, reasons and logs come from the cluster, so anybody who can run a job there chooses them.
 import { stripVTControlCharacters } from 'node:util';
+import { PROMPTS, unicodeEscape } from '../model/escapes';
 
 const BREAKS = /[\t\n\v\f\r\u0085\u2028\u2029]+/g;
 const UNSEEN = /[\p{Cc}\p{Bidi_Control}\u200b\u2060\ufeff]/gu;
-
-/** cdktf takes these, anywhere in Terraform's output, for a question or an answer from Terraform. */
-const PROMPTS = new RegExp(
-  [
-    'Enter a value:',
-    'Do you want to perform these actions',
-    'Do you really want to destroy all resources',
-    'Do you want to override the soft failed policy check',
-    'using the UI or API',
-    'No value for required variable',
-    'Should Terraform migrate your existing state',
-    'Do you want to copy existing state',
-  ].join('|'),
-  'g',
-);
 
 /** `##[...]` for GitHub, `##vso[...]` for Azure and `##teamcity[...]` are commands anywhere in a line. */
 const CI_COMMAND = /##(?=\w{0,16}\[)/g;
@@ -38,9 +24,8 @@ export function plainText(text: string): string {
 
 /** JSON that is as harmless to print, and yet parses to the exact values. */
 export function plainJson(value: unknown, indent?: number): string {
-  const escape = (char: string): string => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`;
   return JSON.stringify(value, null, indent)
-    .replace(/[\u007f-\u009f\p{Bidi_Control}\u200b\u2028\u2029\u2060\ufeff]/gu, escape)
-    .replace(PROMPTS, (prompt) => prompt.replaceAll(' ', escape(' ')))
-    .replace(CI_COMMAND, `#${escape('#')}`);
+    .replace(/[\u007f-\u009f\p{Bidi_Control}\u200b\u2028\u2029\u2060\ufeff]/gu, unicodeEscape)
+    .replace(PROMPTS, (prompt) => prompt.replaceAll(' ', unicodeEscape(' ')))
+    .replace(CI_COMMAND, `#${unicodeEscape('#')}`);
 }

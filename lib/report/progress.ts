@@ -24,7 +24,7 @@ export interface ProgressOptions {
 }
 
 /** Turns a run's events into the lines of its log. */
-export class Progress {
+export class ProgressLog {
   readonly state: RunState;
   private readonly printed = new Map<Kind, number>();
   private readonly seen = new Set<string>();
@@ -98,7 +98,7 @@ export class Progress {
       case 'wave':
         return [this.stamped(event.time, toned('strong', `starts with ${names(event.nodes, 10)}`))];
       case 'step':
-        return live || event.nodes.length === 0 ? [] : say('step', `${names(event.nodes)}: ${STEPS[event.step]}`);
+        return live ? [] : say('step', `${names(event.nodes)}: ${STEPS[event.step]}`);
       case 'waiting':
         return [];
       case 'action':

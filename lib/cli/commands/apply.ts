@@ -2,12 +2,11 @@ import { apply, type ApplyOptions } from '../../executor/operations/apply';
 import { plan } from '../../executor/operations/plan';
 import type { Manifest } from '../../manifest/manifest';
 import { readPlan } from '../../manifest/plan-file';
-import { isRefusal } from '../../model/finding';
+import { badInput, isRefusal } from '../../model/finding';
 import { reviewOf, type Plan } from '../../model/plan';
-import { badInput } from '../bad-input';
 import { confirm } from '../confirm';
 import type { ConnectionOptions, RunOptions } from '../options';
-import { Session } from '../session';
+import { Invocation } from '../invocation';
 import { entryOf, isFolder, targetOf } from '../sources';
 
 interface Options extends ConnectionOptions, RunOptions {
@@ -19,27 +18,29 @@ interface Options extends ConnectionOptions, RunOptions {
 export async function applyCommand(source: string, options: Options): Promise<number> {
   const saved = options.plan === undefined ? undefined : readApprovable(options.plan);
   const entry = entryOf(source, options.name ?? (isFolder(source) ? saved?.name : undefined));
-  const session = new Session(targetOf(entry), options, { inputs: [source, ...(options.plan ? [options.plan] : [])] });
-  return confirmAndApply(session, entry.manifest, { yes: options.yes, saved });
+  const invocation = new Invocation(targetOf(entry), options, {
+    inputs: [source, ...(options.plan ? [options.plan] : [])],
+  });
+  return confirmAndApply(invocation, entry.manifest, { yes: options.yes, saved });
 }
 
 /** What a person agrees to, in a saved plan or at the terminal, is all that runs. */
 export async function confirmAndApply(
-  session: Session,
+  invocation: Invocation,
   manifest: Manifest,
   { yes, saved, ...manner }: ApplyOptions & { readonly yes?: boolean; readonly saved?: Plan },
 ): Promise<number> {
   const run = (reviewed?: Plan): Promise<number> =>
-    session.act((services) => apply(services, manifest, { ...manner, review: reviewed && reviewOf(reviewed) }));
+    invocation.act((services) => apply(services, manifest, { ...manner, review: reviewed && reviewOf(reviewed) }));
   if (yes) return run(saved);
 
   const startedAt = Date.now();
-  const shown = saved ?? (await session.read((services) => plan(services, manifest, manner)));
-  session.output.preview(shown);
+  const shown = saved ?? (await invocation.read((services) => plan(services, manifest, manner)));
+  invocation.output.preview(shown);
   if (shown.verdict === 'refused' || shown.verdict === 'blocked') {
     const outcome = shown.verdict === 'refused' ? 'refused' : 'halted';
     const findings = shown.findings.filter(isRefusal);
-    return session.finish({ name: manifest.name, outcome, startedAt, nodes: [], findings });
+    return invocation.finish({ name: manifest.name, outcome, startedAt, nodes: [], findings });
   }
   if (shown.verdict === 'ready') await confirm(manner.detach ? 'Cordon these nodes?' : 'Go on?');
   return run(shown);

@@ -1,9 +1,9 @@
 import { consulSync } from '../../executor/operations/consul-sync';
 import { positiveNumber } from '../../manifest/values';
-import { badInput } from '../bad-input';
+import { badInput } from '../../model/finding';
 import { numeric, policyFlagsIn, policyOf, validateFlags } from '../flag-values';
 import type { ConnectionOptions, PolicyOptions, RunOptions } from '../options';
-import { Session } from '../session';
+import { Invocation } from '../invocation';
 
 interface Options extends ConnectionOptions, RunOptions, PolicyOptions {
   readonly action: 'meta' | 'cordon' | 'drain';
@@ -17,6 +17,6 @@ export function consulSyncCommand(options: Options): Promise<number> {
   if (flag && action !== 'drain') throw badInput(flag, `${flag} works only with --action drain`, 'leave it out');
   const maxNodes = validateFlags(positiveNumber.optional(), numeric(options.maxNodes), () => '--max-nodes');
   const policy = policyOf(options);
-  const session = new Session({ cluster: {}, needsConsul: true }, options, { idles: watch });
-  return session.act((services) => consulSync(services, { action, maxNodes, watch, policy }));
+  const invocation = new Invocation({ cluster: {}, needsConsul: true }, options, { idles: watch });
+  return invocation.act((services) => consulSync(services, { action, maxNodes, watch, policy }));
 }

@@ -5,11 +5,11 @@ import { drainSchema, MANIFEST_VERSION, type DrainManifest } from '../../manifes
 import type { NodeSelector } from '../../manifest/props';
 import type { NodeRef } from '../../model/cluster';
 import { command, names } from '../../model/words';
-import { badInput } from '../bad-input';
+import { badInput } from '../../model/finding';
 import { confirm } from '../confirm';
 import { pairsOf, policyFlagsIn, policyOf, selectorOf, validateFlags } from '../flag-values';
 import type { ConnectionOptions, PolicyOptions, RunOptions } from '../options';
-import { Session } from '../session';
+import { Invocation } from '../invocation';
 import { confirmAndApply } from './apply';
 import { monitor } from './monitor';
 import { findRun } from './status';
@@ -32,26 +32,26 @@ interface Options extends ConnectionOptions, RunOptions, PolicyOptions {
 export async function drainCommand(words: string[], options: Options): Promise<number> {
   checkCombination(words, options);
   const manifest = manifestOf(options);
-  const session = new Session({ cluster: {}, needsConsul: manifest.policy.consulMaintenance }, options);
+  const invocation = new Invocation({ cluster: {}, needsConsul: manifest.policy.consulMaintenance }, options);
   const listed = async (services: Services): Promise<NodeRef[] | undefined> => {
     if (options.self) return [await findSelf(services)];
     return words.length > 0 ? findNodes(services, words) : undefined;
   };
 
   if (options.disable || options.monitor) {
-    const nodes = await session.read((services) =>
+    const nodes = await invocation.read((services) =>
       options.match ? findMatching(services, manifest.nodes) : listed(services),
     );
-    return options.disable ? disable(session, nodes, options) : monitor(session, manifest.name, nodes);
+    return options.disable ? disable(invocation, nodes, options) : monitor(invocation, manifest.name, nodes);
   }
 
-  const ids = (await session.read(listed))?.map((node) => node.id);
+  const ids = (await invocation.read(listed))?.map((node) => node.id);
   const nodes = ids ? { ids, allowEmpty: false } : manifest.nodes;
   const { yes, detach } = options;
   const urgent = Boolean(options.self ?? options.now);
-  const code = await confirmAndApply(session, { ...manifest, nodes }, { yes, detach, urgent, adhoc: true });
+  const code = await confirmAndApply(invocation, { ...manifest, nodes }, { yes, detach, urgent, adhoc: true });
   if (detach && code === 0) {
-    session.output.notice('the nodes are cordoned, and their work stays until you drain them without --detach');
+    invocation.output.notice('the nodes are cordoned, and their work stays until you drain them without --detach');
   }
   return code;
 }
@@ -83,9 +83,9 @@ function manifestOf(options: Options): DrainManifest {
 }
 
 /** Ends only the hold of a drain, so that a boot unit cannot reopen a node ahead of a maintenance's `verify`. */
-async function disable(session: Session, nodes: NodeRef[] | undefined, options: Options): Promise<number> {
+async function disable(invocation: Invocation, nodes: NodeRef[] | undefined, options: Options): Promise<number> {
   const { name, keepIneligible } = options;
-  const found = await session.read((services) => findRun(services, name));
+  const found = await invocation.read((services) => findRun(services, name));
   if (found?.run?.kind === 'maintenance') {
     throw badInput(
       '--name',
@@ -95,8 +95,9 @@ async function disable(session: Session, nodes: NodeRef[] | undefined, options: 
   }
   if (nodes?.length === 0) throw badInput('--match', '--match selects no node', 'check its keys and values');
   if (!options.yes)
-    await confirm(session.output.clean(`End the drain ${name} of ${nodes ? names(nodes) : 'all its nodes'}?`));
-  if (options.message ?? options.meta) session.output.notice('note: -m and -meta are not recorded when a drain ends');
+    await confirm(invocation.output.clean(`End the drain ${name} of ${nodes ? names(nodes) : 'all its nodes'}?`));
+  if (options.message ?? options.meta)
+    invocation.output.notice('note: -m and -meta are not recorded when a drain ends');
   const ids = nodes?.map((node) => node.id);
-  return session.act((services) => release(services, name, { nodes: ids, lenient: true, keepIneligible }));
+  return invocation.act((services) => release(services, name, { nodes: ids, lenient: true, keepIneligible }));
 }

@@ -3,18 +3,18 @@ import type { NodeResult } from '../../model/events';
 import { note, refusal } from '../../model/finding';
 import { hasFailed, type NodeRecord, type RunRecord } from '../../model/progress';
 import { names } from '../../model/words';
-import type { Session } from '../session';
+import type { Invocation } from '../invocation';
 import { findRun } from './status';
 
 const POLL_MS = 1000;
 
 /** `drain --monitor`: waits for the drain that another process runs, and changes nothing. */
-export function monitor(session: Session, name: string, nodes?: readonly NodeRef[]): Promise<number> {
+export function monitor(invocation: Invocation, name: string, nodes?: readonly NodeRef[]): Promise<number> {
   const startedAt = Date.now();
   const wanted = nodes && new Set(nodes.map((node) => node.id));
   const subject = `the drain ${name}`;
 
-  return session.read(async (services) => {
+  return invocation.read(async (services) => {
     for (let stillFor = 0; ;) {
       const found = await findRun(services, name);
       const held = (found?.nodes ?? []).filter((node) => node.hold && (wanted?.has(node.id) ?? true));
@@ -23,14 +23,14 @@ export function monitor(session: Session, name: string, nodes?: readonly NodeRef
       // A drain that has only just cordoned looks like a detached one, so look twice.
       if (left.length > 0 && stillFor < 2) {
         const reason = `${names(left)} not empty yet`;
-        session.output.emit({ type: 'waiting', time: Date.now(), subject, reason });
+        invocation.output.emit({ type: 'waiting', time: Date.now(), subject, reason });
         await services.clock.sleep(POLL_MS);
         continue;
       }
       const report = { name, startedAt, nodes: held.map(resultOf) };
       if (left.length === 0) {
         const none = note({ code: 'no-drain', subject: name, message: `${subject} holds none of these nodes` });
-        return session.finish({ ...report, outcome: 'done', findings: held.length > 0 ? [] : [none] });
+        return invocation.finish({ ...report, outcome: 'done', findings: held.length > 0 ? [] : [none] });
       }
       const stopped = refusal({
         code: 'not-draining',
@@ -38,7 +38,7 @@ export function monitor(session: Session, name: string, nodes?: readonly NodeRef
         message: `nothing is emptying ${names(left)}`,
         remedy: 'drain without --detach or --monitor, which returns when the nodes are empty',
       });
-      return session.finish({ ...report, outcome: 'halted', findings: [stopped] });
+      return invocation.finish({ ...report, outcome: 'halted', findings: [stopped] });
     }
   });
 }

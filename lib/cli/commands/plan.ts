@@ -8,12 +8,13 @@ import { plainJson } from '../../report/plain';
 import { planMarkdown } from '../../report/plan-markdown';
 import type { Unplanned } from '../../report/plan-summary';
 import { planLines } from '../../report/plan-text';
-import { badInput } from '../bad-input';
+import { badInput } from '../../model/finding';
 import type { ConnectionOptions, ViewOptions } from '../options';
 import { checkOutputs } from '../out-files';
 import { redactAll } from '../secrets';
-import { print, read } from '../session';
-import { entriesOf, entryOf, targetOf, unresolvedIn, waitsForDestroy, type Entry } from '../sources';
+import { print, read } from '../invocation';
+import { entriesOf, entryOf, targetOf, unresolvedIn, waitsForDestroy } from '../sources';
+import type { Entry } from '../terraform/outdir';
 
 interface PlanOptions extends ConnectionOptions, ViewOptions {
   readonly name?: string;

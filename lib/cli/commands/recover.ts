@@ -3,7 +3,7 @@ import { release } from '../../executor/operations/release';
 import { retry } from '../../executor/operations/retry';
 import type { Hooks } from '../../manifest/props';
 import type { ConnectionOptions, RunOptions } from '../options';
-import { Session } from '../session';
+import { Invocation } from '../invocation';
 import { namedTarget } from '../sources';
 
 interface Options extends ConnectionOptions, RunOptions {
@@ -12,20 +12,20 @@ interface Options extends ConnectionOptions, RunOptions {
 }
 
 export function abortCommand(name: string, options: Options): Promise<number> {
-  const { session, hooks } = open(name, options);
-  return session.act((services) => abort(services, name, { hooks }));
+  const { invocation, hooks } = open(name, options);
+  return invocation.act((services) => abort(services, name, { hooks }));
 }
 
 export function retryCommand(name: string, nodes: string[], options: Options): Promise<number> {
-  return open(name, options).session.act((services) => retry(services, name, nodes));
+  return open(name, options).invocation.act((services) => retry(services, name, nodes));
 }
 
 export function releaseCommand(name: string, nodes: string[], options: Options): Promise<number> {
-  const { session, hooks } = open(name, options);
-  return session.act((services) => release(services, name, { nodes, done: options.done, hooks }));
+  const { invocation, hooks } = open(name, options);
+  return invocation.act((services) => release(services, name, { nodes, done: options.done, hooks }));
 }
 
-function open(name: string, options: Options): { session: Session; hooks?: Hooks } {
+function open(name: string, options: Options): { invocation: Invocation; hooks?: Hooks } {
   const { hooks, ...target } = namedTarget(options.source, name);
-  return { session: new Session(target, options, { inputs: options.source ? [options.source] : [] }), hooks };
+  return { invocation: new Invocation(target, options, { inputs: options.source ? [options.source] : [] }), hooks };
 }

@@ -7,7 +7,7 @@ import { plainJson } from '../../report/plain';
 import { statusLines, statusMarkdown } from '../../report/status';
 import type { ConnectionOptions, ViewOptions } from '../options';
 import { redactAll } from '../secrets';
-import { print, read } from '../session';
+import { print, read } from '../invocation';
 import { namedTarget } from '../sources';
 
 interface Options extends ConnectionOptions, ViewOptions {

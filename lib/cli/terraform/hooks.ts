@@ -11,7 +11,7 @@ import { validate } from '../../manifest/validate';
 import { runName } from '../../manifest/values';
 import { unique } from '../../model/collections';
 import { EXIT_CODES } from '../../model/events';
-import { Problem } from '../../model/finding';
+import { badInput, Problem } from '../../model/finding';
 import type { Plan } from '../../model/plan';
 import { createOutput, type Output } from '../output';
 import { withServices } from '../wiring';
@@ -43,17 +43,16 @@ type Hook = (call: Call) => Promise<number>;
 
 const HOOKS: Record<Exclude<HookName, 'preview'>, Hook> = { run, resume, confirm, drain, release: releaseAll };
 
-export async function runHook(name: string, variables: HookVariables, signal: AbortSignal): Promise<number> {
+export async function runProvisioner(name: string, variables: HookVariables, signal: AbortSignal): Promise<number> {
   const output = createOutput();
   try {
     const hook = new Map(Object.entries(HOOKS)).get(name);
     if (!hook || !variables[HOOK_ENV.context]) {
-      throw Problem.of({
-        code: 'bad-input',
-        subject: name,
-        message: 'the terraform command is for the constructs to call',
-        remedy: 'use `cdktf deploy`, or `nomad-maintenance apply cdktf.out`',
-      });
+      throw badInput(
+        name,
+        'the terraform command is for the constructs to call',
+        'use `cdktf deploy`, or `nomad-maintenance apply cdktf.out`',
+      );
     }
     return await hook({ variables, context: readContext(variables[HOOK_ENV.context]), signal, output });
   } catch (error) {

@@ -5,7 +5,7 @@ export async function runTerraformHook([first = '', hook = '']: string[]): Promi
   if (first === 'preview') return (await import('./preview.js')).runPreview();
   // This one changes nothing, so it has nothing to wind down.
   if (first === 'confirm')
-    return (await import('./hooks.js')).runHook(first, process.env, new AbortController().signal);
+    return (await import('./hooks.js')).runProvisioner(first, process.env, new AbortController().signal);
   if (first !== WORKER) return launchWorker(first);
-  return asWorker(async (variables, signal) => (await import('./hooks.js')).runHook(hook, variables, signal));
+  return asWorker(async (variables, signal) => (await import('./hooks.js')).runProvisioner(hook, variables, signal));
 }

@@ -6,7 +6,7 @@ import { command, count, names, shellWord } from '../../model/words';
 import { findingList, type Line, render } from '../../report/lines';
 import { planText } from '../../report/plan-text';
 
-/** The time also tells the constructs this preview from the one in the state. */
+/** The timestamp lets the constructs tell this preview from the one in the state. */
 const stamped = (text: string, now: Date): string => `${text}\n\npreviewed at ${now.toISOString()}\n`;
 
 const warningOf = (headline: string, lines: readonly Line[]): string =>

@@ -51,7 +51,7 @@ export function abort(services: Services, name: string, options: { hooks?: Hooks
     }
 
     const clean = await windDown(session, {
-      records: [...ledger.nodes.values()].filter(isUndone(ledger)),
+      records: [...ledger.nodes.values()].filter(isToUndo(ledger)),
       surges: [...ledger.surges.values()],
       undo: 'all',
     });
@@ -72,14 +72,14 @@ export function abort(services: Services, name: string, options: { hooks?: Hooks
 /** Gives whether there is anything to abort. */
 async function raiseFlag({ ledger }: Session): Promise<boolean> {
   const over = ledger.run === undefined || ledger.run.status === 'done' || ledger.run.status === 'released';
-  const unfinished = !over || releasable(ledger).some(isUndone(ledger)) || ledger.surges.size > 0;
+  const unfinished = !over || releasable(ledger).some(isToUndo(ledger)) || ledger.surges.size > 0;
   const work = ledger.run?.work ?? DRAIN_WORK;
   if (unfinished && !sameWork(ledger.abort?.work, work)) await ledger.setAbort({ work });
   return unfinished;
 }
 
 /** `drain` commands share a name, and the nodes of those that have finished are none of an abort's business. */
-function isUndone({ run, nodes }: Ledger): (record: NodeRecord) => boolean {
+function isToUndo({ run, nodes }: Ledger): (record: NodeRecord) => boolean {
   const scopes = new Set([undefined, ...[...nodes.values()].filter(isInFlight).map((record) => record.scope)]);
   if (run && run.status !== 'done' && run.status !== 'released') scopes.add(run.scope);
   return (record) => record.state !== 'drained' || scopes.has(record.scope);

@@ -7,9 +7,9 @@ import type { Outcome, RunReport } from '../../model/events';
 import { isRefusal, Problem } from '../../model/finding';
 import type { Plan } from '../../model/plan';
 import { hasFailed, holds, isInFlight, sameWork, type NodeRecord } from '../../model/progress';
-import { departures, joinedFinding } from '../../planner/standing';
+import { changesSinceReview, joinedFinding } from '../../planner/standing';
 import { mayRetry, triage } from '../../planner/triage';
-import { checkConsulAccess, checkSight, checkWorkAccess, checkWriteAccess } from '../access';
+import { checkConsulAccess, checkReadAccess, checkWorkAccess, checkWriteAccess } from '../access';
 import { conclude, reportNodes } from '../conclusion';
 import { releasedMidway } from '../eviction';
 import { forecast } from '../forecast';
@@ -35,13 +35,13 @@ export function apply(services: Services, manifest: Manifest, options: ApplyOpti
 
 async function applyRelease(run: Run): Promise<Outcome> {
   await run.journal.open(run.name);
-  const changes = departures(run.situation, []);
+  const changes = changesSinceReview(run.situation, []);
   if (changes.length > 0) throw new Problem(changes);
   const reviewed = run.options.review && new Set(run.options.review.nodes.map((node) => node.id));
   const only = ({ id }: NodeRef): boolean => reviewed?.has(id) ?? true;
   run.emit({ type: 'planned', plan: releasePlan(run, run.manifest, only) });
   const joined = releasable(run.ledger).filter((record) => !only(record));
-  if (joined.length > 0) run.find(joinedFinding(run.name, joined));
+  if (joined.length > 0) run.addFinding(joinedFinding(run.name, joined));
   const outcome = await releaseNodes(run, { lenient: true, only });
   if (outcome === 'done' && run.options.ticket) await run.setStatus('released');
   return outcome;
@@ -51,10 +51,10 @@ async function carryOut(run: Run): Promise<Outcome> {
   await run.view.loadNodes();
   await survey(run);
   const idle = await isIdle(run);
-  const limited = !idle && (await checkSight(run));
+  const limited = !idle && (await checkReadAccess(run));
   if (limited) await checkWriteAccess(run);
   if (!idle) {
-    if (triage(run.situation).held.length === 0) await awaitCapacity(run);
+    if (triage(run.situation).resumed.length === 0) await awaitCapacity(run);
     await takeTurn(run);
     await run.follow();
     await survey(run);
@@ -67,7 +67,7 @@ async function carryOut(run: Run): Promise<Outcome> {
     if (run.started) reportNodes(run);
     throw new Problem(plan.findings.filter(isRefusal));
   }
-  for (const finding of plan.findings) if (finding.code === 'joined') run.find(finding);
+  for (const finding of plan.findings) if (finding.code === 'joined') run.addFinding(finding);
   const nodes = plan.waves.flatMap((wave) => wave.nodes);
   if (limited) await checkWorkAccess(run, nodes);
   await checkConsulAccess(run, nodes);
@@ -84,11 +84,11 @@ async function carryOut(run: Run): Promise<Outcome> {
 /** With no node to do and nothing left over, there is no reason to wait for the lease or to read any work. */
 async function isIdle(run: Run): Promise<boolean> {
   const { ledger } = run;
-  const { held, queue } = triage(run.situation);
+  const { resumed, queue } = triage(run.situation);
   const isLeftOver = (record: NodeRecord): boolean =>
     !hasFailed(record) &&
     (record.parked !== undefined || (record.hold !== undefined && record.hold !== 'wave' && record.hold !== 'kept'));
-  if (held.length + queue.length + ledger.surges.size > 0 || run.ownRecords().some(isLeftOver)) return false;
+  if (resumed.length + queue.length + ledger.surges.size > 0 || run.ownRecords().some(isLeftOver)) return false;
   if (run.ownDebts().length > 0 && ledger.run?.status !== 'done') return false;
   return ledger.run?.status !== 'running' && (await readLease(run.nomad.variables))?.run !== run.name;
 }
@@ -97,7 +97,7 @@ async function start(run: Run, plan: Plan): Promise<void> {
   const { ledger, situation } = run;
   const overruled = ledger.abort !== undefined && (plan.waves.length === 0 || mayRetry(situation, ledger.abort));
   const changes = run.ownRecords().map((record) => ({ record, change: forThisRun(run, record) }));
-  run.settled = new Set();
+  run.finishedNodes = new Set();
   await Promise.all([
     run.setStatus('running'),
     overruled && ledger.setAbort(undefined),
@@ -139,7 +139,7 @@ async function watchJournal(run: Run): Promise<void> {
 
 function wasReleased(run: Run, id: string): boolean {
   const record = run.ledger.nodes.get(id);
-  if (run.settled?.has(id) || holds(record) || record?.state === 'returning') return false;
+  if (run.finishedNodes?.has(id) || holds(record) || record?.state === 'returning') return false;
   // During a grace, another process of this run may have finished the node.
   return !(record?.state === 'done' && satisfies(record.work, run.manifest, run.work));
 }

@@ -6,10 +6,10 @@ import type { Policy } from '../../manifest/policy';
 import { eachAtOnce } from '../../model/async';
 import { isReady, type NodeRef } from '../../model/cluster';
 import type { Outcome, RunEvent, RunReport } from '../../model/events';
-import { findingsOf, Problem, type Finding } from '../../model/finding';
+import { badInput, findingsOf, Problem, type Finding } from '../../model/finding';
 import { hasFailed, holds } from '../../model/progress';
 import { count, names } from '../../model/words';
-import { takeHolds, tidy } from '../holds';
+import { takeHolds, forgetIfBlank } from '../holds';
 import type { Services } from '../services';
 import { Session } from '../session';
 import { apply } from './apply';
@@ -37,13 +37,7 @@ export function consulSync(services: Services, options: SyncOptions): Promise<Ru
   };
   return outer.operate(async () => {
     const { consul, clock } = outer;
-    if (!consul)
-      throw Problem.of({
-        code: 'bad-input',
-        subject: 'Consul',
-        message: 'Consul is not configured',
-        remedy: 'set CONSUL_HTTP_ADDR',
-      });
+    if (!consul) throw badInput('Consul', 'Consul is not configured', 'set CONSUL_HTTP_ADDR');
     let last = { state: '', until: 0, complaint: '' };
     while (!services.signal.aborted) {
       const state = await consul.foreignMaintenance().then(
@@ -116,7 +110,7 @@ async function undoAndChoose(session: Session, { maxNodes }: SyncOptions): Promi
     async (record) => {
       if (view.nodes.has(record.id) && !(await setMeta(session, record, null))) return;
       await ledger.update(record, { metaSet: undefined });
-      await tidy(ledger, record);
+      await forgetIfBlank(ledger, record);
     },
   );
   const held = ended.filter((record) => record.hold).map((record) => record.id);
@@ -153,7 +147,7 @@ async function setMeta(session: Session, node: NodeRef, value: string | null): P
     await session.nomad.setNodeMeta(node.id, { [META_KEY]: value });
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
-    for (const finding of findingsOf(error)) session.find({ ...finding, subject: node.name });
+    for (const finding of findingsOf(error)) session.addFinding({ ...finding, subject: node.name });
     return false;
   }
   session.say(`${value ? 'set' : 'removed'} the meta ${META_KEY} on ${node.name}`);

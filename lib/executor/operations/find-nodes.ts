@@ -2,7 +2,7 @@ import { View } from '../../cluster/view';
 import type { NodeSelector } from '../../manifest/props';
 import { didYouMean } from '../../manifest/validate';
 import { isReady, type NodeRef } from '../../model/cluster';
-import { Problem } from '../../model/finding';
+import { badInput, Problem } from '../../model/finding';
 import { names, some } from '../../model/words';
 import { select } from '../selection';
 import type { Services } from '../services';
@@ -17,7 +17,7 @@ export async function findNodes({ nomad }: Services, words: readonly string[]): 
     if (node && !another) return { id: node.id, name: node.name };
     if (another) {
       const message = `several nodes are named ${word}: ${some(found.map(({ id }) => id))}`;
-      throw Problem.of({ code: 'bad-input', subject: word, message, remedy: 'give the ID' });
+      throw badInput(word, message, 'give the ID');
     }
     const meant = didYouMean(
       word,

@@ -1,7 +1,7 @@
 // Finding a run, and nodes in it, by what a person typed.
 import { didYouMean } from '../../manifest/validate';
 import type { NodeRef } from '../../model/cluster';
-import { Problem } from '../../model/finding';
+import { badInput, Problem } from '../../model/finding';
 import { names, some } from '../../model/words';
 import type { Session } from '../session';
 
@@ -23,12 +23,7 @@ export function named<T extends NodeRef>(nodes: readonly T[], word: string): T[]
   const exact = nodes.filter((node) => node.id === word || node.name === word);
   const found = exact.length > 0 ? exact : nodes.filter((node) => word.length >= 2 && node.id.startsWith(word));
   if (exact.length > 0 || found.length <= 1) return found;
-  throw Problem.of({
-    code: 'bad-input',
-    subject: word,
-    message: `${word} is the start of several IDs: ${names(found)}`,
-    remedy: 'give more of the ID',
-  });
+  throw badInput(word, `${word} is the start of several IDs: ${names(found)}`, 'give more of the ID');
 }
 
 /** `what` completes "NAME has no ... named". */

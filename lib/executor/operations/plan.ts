@@ -3,7 +3,7 @@ import type { Manifest } from '../../manifest/manifest';
 import type { NodeRef } from '../../model/cluster';
 import { PLAN_VERSION, type Plan } from '../../model/plan';
 import { count } from '../../model/words';
-import { checkSight } from '../access';
+import { checkReadAccess } from '../access';
 import { forecast } from '../forecast';
 import { Run, type ApplyOptions } from '../run';
 import type { Services } from '../services';
@@ -24,7 +24,7 @@ export async function plan(
   }
   await run.view.loadNodes();
   await survey(run);
-  return forecast(run, () => Promise.all([checkSight(run), run.view.loadWork()]));
+  return forecast(run, () => Promise.all([checkReadAccess(run), run.view.loadWork()]));
 }
 
 export const isRelease = (manifest: Manifest): boolean => manifest.kind === 'drain' && manifest.state === 'released';

@@ -3,10 +3,10 @@ import type { Hooks } from '../../manifest/props';
 import { eachAtOnce } from '../../model/async';
 import { naturalOrder } from '../../model/collections';
 import type { Outcome, RunReport } from '../../model/events';
-import { isRefusal, Problem, refusal } from '../../model/finding';
+import { badInput, isRefusal, Problem, refusal } from '../../model/finding';
 import { hasFailed, isInFlight, isRetrying, type NodeRecord } from '../../model/progress';
 import { shellWord } from '../../model/words';
-import { endHold, tidy } from '../holds';
+import { endHold, forgetIfBlank } from '../holds';
 import { isAtWork, unpark } from '../parking';
 import { recover } from '../recovery';
 import type { Services } from '../services';
@@ -47,12 +47,7 @@ export async function releaseNodes(session: Session, options: ReleaseOptions): P
   const { nodes: words = [], lenient, only = (): boolean => true } = options;
   await (lenient ? session.journal.open(name) : openRun(session));
   if (options.done && ledger.run?.kind !== 'maintenance') {
-    throw Problem.of({
-      code: 'bad-input',
-      subject: name,
-      message: `${name} is a drain, which has no job to record as done`,
-      remedy: 'leave out --done',
-    });
+    throw badInput(name, `${name} is a drain, which has no job to record as done`, 'leave out --done');
   }
   const chosen =
     lenient && words.length > 0
@@ -126,7 +121,7 @@ async function releaseNode(session: Session, record: NodeRecord, mended: boolean
     exitCode: undefined,
     graceUntil: undefined,
   });
-  await tidy(ledger, record);
+  await forgetIfBlank(ledger, record);
   const held = session.record(record)?.hold !== undefined;
   session.report(record, {
     result: held ? 'held' : 'released',

@@ -7,11 +7,11 @@ import { fewestOpen } from '../../planner/cordon';
 import { findingsOn, methodOf } from '../../planner/moves';
 import { demandsOn, type Fit } from '../../planner/room';
 import { isListed } from '../../planner/rules';
-import { departures } from '../../planner/standing';
+import { changesSinceReview } from '../../planner/standing';
 import { atDeadline } from '../eviction';
-import { judged } from '../forecast';
+import { withVerdict } from '../forecast';
 import type { Run, Wave } from '../run';
-import { shield } from './shield';
+import { cordonConsulMaintenance } from './shield';
 
 /** Work that has just been stopped elsewhere holds its room for a moment. */
 const ROOM_PATIENCE_MS = 5000;
@@ -30,10 +30,10 @@ export async function check(run: Run, wave: Wave): Promise<void> {
   await run.until({ subject: 'room', everyMs: 1000, deadline: run.clock.now() + ROOM_PATIENCE_MS }, async () => {
     await view.loadJobsOn(nodes);
     const demands = demandsOn(view, policy, nodes);
-    if (demands.length > 0) await shield(run);
+    if (demands.length > 0) await cordonConsulMaintenance(run);
     const fit = await makeRoom(run, wave, nodes, demands);
     const findings = findingsOn(run.situation, demands, fit, 'this wave');
-    const refusals = [...findings, ...departures(run.situation, findings)].filter(isRefusal);
+    const refusals = [...findings, ...changesSinceReview(run.situation, findings)].filter(isRefusal);
     wave.short.clear();
     for (const demand of demands) if (methodOf(policy, demand, fit) === 'short') wave.short.add(demand.key);
     problem = refusals.length > 0 ? new Problem(refusals) : undefined;
@@ -67,7 +67,7 @@ async function makeRoom(run: Run, wave: Wave, nodes: readonly NodeRef[], demands
     const closed = [...nodes.map((node) => node.id), ...run.inMaintenance.keys()];
     const excused = ignoring((error) => error.denied && run.options.urgent === true);
     const judgement = await dryRun(run.nomad, run.view, demands, closed).catch(excused);
-    const fit = judgement ? judged(estimate.fit, demands, judgement) : estimate.fit;
+    const fit = judgement ? withVerdict(estimate.fit, demands, judgement) : estimate.fit;
     if (open === waiting.length || [...fit.shortfalls.keys()].every((key) => run.expectedShort.has(key))) return fit;
   }
 }

@@ -30,7 +30,7 @@ export async function endConsulMaintenance(session: Session, record: NodeRecord,
   const node = await session.view.refreshNode(record.id);
   if (node?.status !== 'ready') {
     const message = `${record.name} is gone or down, so its Consul maintenance cannot be ended`;
-    return session.find(
+    return session.addFinding(
       warning({
         code: 'consul-agent',
         subject: record.name,

@@ -52,7 +52,7 @@ export async function dropLostNodes(run: Run, wave: Wave): Promise<void> {
 /** Skips a node. One that a task has touched cannot go back, so it fails. */
 export async function giveUp(run: Run, node: NodeRef, reason: string): Promise<void> {
   if (run.record(node)?.stage) return run.failNode(node, { message: reason });
-  run.settled?.add(node.id);
+  run.finishedNodes?.add(node.id);
   await withdraw(run, node);
   run.report(node, { result: 'skipped', message: reason });
 }

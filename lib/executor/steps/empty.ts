@@ -14,7 +14,7 @@ import { demandsOn } from '../../planner/room';
 import { mustLeave } from '../../planner/rules';
 import { atDeadline, evict, forceOut } from '../eviction';
 import { setDrain } from '../holds';
-import type { Run, Wave } from '../run';
+import type { Round, Run, Wave } from '../run';
 import { rememberSystemJobs } from './system-jobs';
 
 /** After a forced stop, only a task's `kill_timeout` and `shutdown_delay` are left to wait for. */
@@ -26,12 +26,13 @@ export function drainMeta({ manifest, name }: Run): Record<string, string> {
 }
 
 /** Lets batch work finish, then stops system jobs. Empty means that the client reports every allocation ended. */
-export async function empty(run: Run, wave: Wave, plugins: boolean): Promise<void> {
+export async function empty(run: Run, wave: Wave, round: Round): Promise<void> {
   const nodes = run.emptying(wave);
-  if (!plugins) run.step('empty', nodes);
-  const inTurn = (each: Allocation): boolean => plugins || !groupOf(run.view.job(each.job), each.group)?.csiPlugin;
+  if (round === 'workloads') run.step('empty', nodes);
+  const inTurn = (each: Allocation): boolean =>
+    round === 'csi-plugins' || !groupOf(run.view.job(each.job), each.group)?.csiPlugin;
   await run.together(nodes, async (node) => {
-    await announce(run, node);
+    await setNomadDrain(run, node);
     if (!(await untilEnded(run, wave, node, (each) => inTurn(each) && !isSystem(each)))) return;
     await rememberSystemJobs(
       run,
@@ -49,14 +50,14 @@ export function workOn({ view, policy }: Run, { id }: NodeRef): Allocation[] {
 }
 
 /** Nomad's drain would move any service by itself, with no surge, so it is set only when none is left. */
-async function announce(run: Run, ref: NodeRef): Promise<void> {
+async function setNomadDrain(run: Run, ref: NodeRef): Promise<void> {
   const node = run.view.nodes.get(ref.id);
-  if (!isReady(node) || node.draining || run.announced.has(ref.id)) return;
+  if (!isReady(node) || node.draining || run.drainSetOn.has(ref.id)) return;
   await run.view.refreshAllocationsOn(ref.id);
   await run.view.loadJobsOn([ref]);
   if (demandsOn(run.view, run.policy, [ref]).length > 0) return;
   await setDrain(run, ref, drainMeta(run));
-  run.announced.add(ref.id);
+  run.drainSetOn.add(ref.id);
 }
 
 /** Gives `false` if a service has slipped in, which must be moved first. */

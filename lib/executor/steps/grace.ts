@@ -15,14 +15,14 @@ const NEVER = Number.MAX_SAFE_INTEGER;
 export async function grace(run: Run, wave: Wave): Promise<boolean> {
   const { policy, view, clock } = run;
   if (policy.grace === 0) return false;
-  const workOn = ({ id }: NodeRef): Allocation[] =>
+  const awaitedOn = ({ id }: NodeRef): Allocation[] =>
     isReady(view.nodes.get(id))
       ? view.allocationsOn(id).filter((each) => !isSystem(each) && !isMaintenanceWork(each))
       : [];
   const endOf = (node: NodeRef): number => Math.min(run.record(node)?.graceUntil ?? NEVER, clock.now() + policy.grace);
   const nodes = run.emptying(wave);
   await eachAtOnce(nodes, (node) => run.ledger.update(node, { graceUntil: endOf(node) }));
-  const busy = nodes.filter((node) => workOn(node).length > 0 && endOf(node) > clock.now());
+  const busy = nodes.filter((node) => awaitedOn(node).length > 0 && endOf(node) > clock.now());
   if (busy.length === 0) return false;
 
   run.step('grace', busy);
@@ -33,7 +33,7 @@ export async function grace(run: Run, wave: Wave): Promise<boolean> {
   const limit = policy.grace === Infinity ? '' : `, for up to ${formatDuration(policy.grace)}`;
   await eachAtOnce(busy, (node) =>
     run.until({ subject: node.name, keys: [node.id], deadline: endOf(node) }, () => {
-      const work = workOn(node);
+      const work = awaitedOn(node);
       const jobs = some(unique(work.map((each) => each.job)), 3);
       return work.length > 0 ? `${count(work.length, 'allocation')} (${jobs}) may leave unforced${limit}` : undefined;
     }),

@@ -33,7 +33,7 @@ export async function afterReturn(session: Session, node: NodeRef): Promise<stri
   if (!session.hooks) {
     const message = `the hook afterReturn was not run for ${node.name}, since only its manifest has the command`;
     const remedy = 'run it by hand, and next time give the manifest with --source';
-    session.find(warning({ code: 'hook-not-run', subject: node.name, message, remedy }));
+    session.addFinding(warning({ code: 'hook-not-run', subject: node.name, message, remedy }));
   }
   const failure = await runHook(session, 'afterReturn', node);
   if (!failure) await session.ledger.update(node, { hooked: undefined });
@@ -43,7 +43,8 @@ export async function afterReturn(session: Session, node: NodeRef): Promise<stri
 /** For a node that goes back whatever the hook says. */
 export async function afterReturnOrWarn(session: Session, node: NodeRef): Promise<void> {
   const failure = await afterReturn(session, node);
-  if (failure) session.find(warning({ code: 'hook-failed', subject: node.name, message: `${node.name}: ${failure}` }));
+  if (failure)
+    session.addFinding(warning({ code: 'hook-failed', subject: node.name, message: `${node.name}: ${failure}` }));
 }
 
 async function runHook(session: Session, hook: keyof Hooks, ref: NodeRef): Promise<string | undefined> {

@@ -6,7 +6,7 @@ import { closeGates, readGates, type Gate } from '../gates';
 import { otherHolders, takeHolds } from '../holds';
 import { stagesLeft, unpark } from '../parking';
 import type { Run } from '../run';
-import { allocationOf, hasStarted, isHeld, STAGE_NAMES } from '../stage-state';
+import { allocationOf, hasStarted, isGated, STAGE_NAMES } from '../stage-state';
 import { giveUp } from './cordon';
 import { runStage } from './stage';
 
@@ -29,7 +29,7 @@ export async function maintain(run: Run, node: NodeRef, waveSize: number): Promi
       const ready = await isSecure(run, node);
       const [holder] = record?.stage ? [] : otherHolders(run, node);
       if (holder) return giveUp(run, node, `the run ${holder.run} has taken it`);
-      if (!ready || !parked || gates.length === 0 || !isHeld(run, parked, gates))
+      if (!ready || !parked || gates.length === 0 || !isGated(run, parked, gates))
         return run.ledger.update(node, { state: 'out' });
       run.signal.throwIfAborted();
       await run.ledger.update(node, { state: 'running', stage, work: run.work });
@@ -44,7 +44,7 @@ export async function maintain(run: Run, node: NodeRef, waveSize: number): Promi
 
     run.step(stage, [node]);
     const result = await runStage(run, node, { stage, parked, gates, waveSize });
-    if (result.is === 'reborn') return follow(run, node, result.twin, next);
+    if (result.is === 'reborn') return handOverToTwin(run, node, result.twin, next);
     if (result.is !== 'passed') {
       await closeGates(run, allGates);
       return run.failNode(node, {
@@ -80,7 +80,7 @@ async function isSecure(run: Run, { id, name }: NodeRef): Promise<boolean> {
 }
 
 /** A node that lost its state in the reboot is a new one to Nomad. It takes over the record. */
-async function follow(run: Run, old: NodeRef, twin: NodeRef, resumeAt: Stage | 'return'): Promise<void> {
+async function handOverToTwin(run: Run, old: NodeRef, twin: NodeRef, resumeAt: Stage | 'return'): Promise<void> {
   run.say(`${old.name} is back with the new ID ${twin.id}`);
   const { work, consulSet, hooked, startedAt } = run.record(old) ?? {};
   if (!run.record(twin)?.stage) {
@@ -96,7 +96,7 @@ async function follow(run: Run, old: NodeRef, twin: NodeRef, resumeAt: Stage | '
     }));
     await run.nomad.setEligible(twin.id, false);
   }
-  run.settled?.add(old.id);
+  run.finishedNodes?.add(old.id);
   await unpark(run, old);
   await run.ledger.forget(old);
 }

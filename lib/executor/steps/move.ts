@@ -5,10 +5,10 @@ import { isInFlight } from '../../model/progress';
 import { demandsOn } from '../../planner/room';
 import { healthyFloor, isListed, surges } from '../../planner/rules';
 import { atDeadline, evict, forceOut } from '../eviction';
-import type { Run, Wave } from '../run';
+import type { Round, Run, Wave } from '../run';
 import { deploymentWait } from './check';
 import { describeHealth, HEALTH_REMEDY } from './settle';
-import { shield } from './shield';
+import { cordonConsulMaintenance } from './shield';
 import { surge } from './surge';
 
 /** A stop is decided on a read of the job that is at most this old, and on the events since. */
@@ -21,12 +21,12 @@ export interface Journey extends Demand {
   readonly deadline: number;
 }
 
-/** Takes the services off the wave, and gives whether there were any. CSI plugins go in a turn of their own, after all that may use them. */
-export async function move(run: Run, wave: Wave, plugins: boolean): Promise<boolean> {
+/** Takes the services off the wave, and gives whether there were any. */
+export async function move(run: Run, wave: Wave, round: Round): Promise<boolean> {
   const { view, policy } = run;
   const nodes = run.emptying(wave);
   await view.loadJobsOn(nodes);
-  const demands = demandsOn(view, policy, nodes).filter(({ group }) => group.csiPlugin === plugins);
+  const demands = demandsOn(view, policy, nodes).filter(({ group }) => group.csiPlugin === (round === 'csi-plugins'));
   if (demands.length === 0) return false;
   run.step('move', nodes);
   const ids = new Set(nodes.map((node) => node.id));
@@ -80,7 +80,7 @@ async function pace(run: Run, journey: Journey, contended: boolean): Promise<voi
 
   const late = await run.until({ ...wait, deadline }, async () => {
     if (remaining().length === 0) return undefined;
-    await shield(run);
+    await cordonConsulMaintenance(run);
     if (policy.force) return 'force';
     let choice = await choose(run, journey);
     if (choice.going.length > 0 && (contended || !view.current || clock.now() - readAt > READ_TRUSTED_FOR_MS)) {

@@ -41,7 +41,7 @@ export async function parkAhead(run: Run, nodes: readonly NodeRef[]): Promise<vo
 async function awaitEarlierWork(run: Run, node: NodeRef): Promise<void> {
   const record = run.record(node);
   const running = record?.state === 'running';
-  if (!record?.parked || !record.stage || run.settled?.has(node.id) || record.state === 'returning') return;
+  if (!record?.parked || !record.stage || run.finishedNodes?.has(node.id) || record.state === 'returning') return;
   if (running && satisfies(record.work, run.manifest, run.work)) return;
   const { parked } = record;
   const deadline = run.clock.now() + maintenanceOf(run).job.timeout;

@@ -1,6 +1,6 @@
 import type { NodeRef } from '../../model/cluster';
 import type { Debt } from '../../model/progress';
-import { endHold, tidy } from '../holds';
+import { endHold, forgetIfBlank } from '../holds';
 import { maintenanceOf, unpark } from '../parking';
 import type { Run } from '../run';
 import type { Session } from '../session';
@@ -46,5 +46,5 @@ export async function withdraw(session: Session, node: NodeRef): Promise<void> {
     hooked: undefined,
     systemJobs: undefined,
   });
-  await tidy(ledger, node);
+  await forgetIfBlank(ledger, node);
 }

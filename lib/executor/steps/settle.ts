@@ -39,7 +39,9 @@ async function repay(run: Run, debt: Debt, deadline: number, whole: boolean): Pr
   const late = await run.until(wait, () => shortfall(run, debt, whole));
   if (!late) return;
   atDeadline(run, subject, late, HEALTH_REMEDY);
-  run.find(warning({ code: 'not-settled', subject, message: `went on at the deadline without ${subject}: ${late}` }));
+  run.addFinding(
+    warning({ code: 'not-settled', subject, message: `went on at the deadline without ${subject}: ${late}` }),
+  );
   await run.ledger.clearDebt(debt);
 }
 

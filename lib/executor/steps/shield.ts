@@ -7,7 +7,7 @@ import { isParked, parkOn } from '../parking';
 import type { Run } from '../run';
 
 /** Nomad places work on nodes in Consul maintenance, where nobody finds it. They are cordoned before any moves. */
-export async function shield(run: Run): Promise<void> {
+export async function cordonConsulMaintenance(run: Run): Promise<void> {
   if (!run.consul) return;
   run.inMaintenance = await run.consul.recentForeignMaintenance();
   const exposed = (id: string): boolean => {

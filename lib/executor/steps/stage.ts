@@ -8,7 +8,7 @@ import { setDrain } from '../holds';
 import { isWrapped, stageOf } from '../parked-job';
 import { maintenanceOf } from '../parking';
 import type { Run } from '../run';
-import { allocationOf, hasStarted, isHeld, STAGE_NAMES, stateOf, wasCutOff, type StageState } from '../stage-state';
+import { allocationOf, hasStarted, isGated, STAGE_NAMES, stateOf, wasCutOff, type StageState } from '../stage-state';
 import { TaskLogs } from '../task-logs';
 import { drainMeta } from './empty';
 
@@ -20,7 +20,7 @@ interface Staging {
 }
 
 export type StageResult =
-  Exclude<StageState, { is: 'held' | 'running' | 'unreachable' }> | { readonly is: 'reborn'; readonly twin: NodeRef };
+  Exclude<StageState, { is: 'gated' | 'running' | 'unreachable' }> | { readonly is: 'reborn'; readonly twin: NodeRef };
 
 const LOGS_EVERY_MS = 500;
 const REOPENED_FOR_MS = 5000;
@@ -40,7 +40,7 @@ export async function runStage(run: Run, node: NodeRef, staging: Staging): Promi
     );
   let logsAt = since;
   let result: StageResult | undefined;
-  let state: StageState = { is: 'held' };
+  let state: StageState = { is: 'gated' };
 
   await keeper.open();
   // A result shows in the log and in no event, so it is looked for: often at first, and less in a large wave.
@@ -63,7 +63,7 @@ export async function runStage(run: Run, node: NodeRef, staging: Staging): Promi
     }
     if (stage === 'reboot') return ready ? 'it has no new boot ID yet' : 'it is rebooting';
     return (
-      { held: `${STAGE_NAMES[stage]} is starting`, running: `${STAGE_NAMES[stage]} is running` }[state.is as string] ??
+      { gated: `${STAGE_NAMES[stage]} is starting`, running: `${STAGE_NAMES[stage]} is running` }[state.is as string] ??
       'it does not answer'
     );
   });
@@ -74,7 +74,7 @@ export async function runStage(run: Run, node: NodeRef, staging: Staging): Promi
 function timedOut(stage: Stage, state: StageState, ms: number): StageResult {
   const [what, limit] = [STAGE_NAMES[stage], formatDuration(ms)];
   if (stage === 'reboot') return { is: 'failed', message: `it did not come back with a new boot ID in ${limit}` };
-  if (state.is === 'held') return { is: 'unknown', message: `${what} did not start in ${limit}` };
+  if (state.is === 'gated') return { is: 'unknown', message: `${what} did not start in ${limit}` };
   if (state.is === 'running') return { is: 'failed', message: `${what} did not end in ${limit}; it was not killed` };
   return { is: 'unknown', message: `the node stopped answering, and ${what} had no result after ${limit}` };
 }
@@ -97,7 +97,7 @@ async function guard(run: Run, ref: NodeRef): Promise<void> {
   if (!exposed(node)) return;
   if (node?.eligible) {
     const message = `somebody reopened ${ref.name} while a task was at work on it; it is closed again`;
-    run.find(warning({ code: 'reopened', subject: ref.name, message }));
+    run.addFinding(warning({ code: 'reopened', subject: ref.name, message }));
   }
   await setDrain(run, ref, drainMeta(run));
 }
@@ -118,7 +118,7 @@ class Gatekeeper {
     // The reboot's own gate stays open: its task must start again, to read the new boot ID.
     if (stage === 'reboot') return openGates(this.run, gates);
     for (const gate of gates) this.closeAt.set(gate, 0);
-    const waiting = (gate: Gate): boolean => isHeld(this.run, parked, [gate]);
+    const waiting = (gate: Gate): boolean => isGated(this.run, parked, [gate]);
     await openGates(this.run, gates.filter(waiting));
   }
 

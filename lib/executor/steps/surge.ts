@@ -14,7 +14,7 @@ import { isSurged, restoreJob, surgeEdit } from '../surge-edit';
 import { deploymentWait } from './check';
 import type { Journey } from './move';
 import { describeHealth } from './settle';
-import { shield } from './shield';
+import { cordonConsulMaintenance } from './shield';
 
 const REMEDY = 'the old copy still serves; mend the job, or list it in neverSurge to move it with a gap';
 const LONGEST_UNLEASED_MS = 24 * 3600_000;
@@ -36,7 +36,7 @@ async function attempt(run: Run, journey: Journey): Promise<Next> {
     view.refreshJob(job.key),
     view.refreshAllocationsOf(job.key),
     view.refreshDeployment(job.key),
-    shield(run),
+    cordonConsulMaintenance(run),
   ]);
   const [current, old] = [view.job(job.key), journey.remaining()];
   const now = groupOf(current, group.name);

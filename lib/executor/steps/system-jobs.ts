@@ -74,7 +74,7 @@ export async function awaitSystemJobs(run: Run, node: NodeRef, stopped: readonly
     const placed = latest?.wanted || latest?.clientStatus === 'failed';
     if (!placed && !/exhausted/.test(evaluations[i]?.failures.get(debt.group) ?? '')) {
       const message = `the scheduler did not place ${subject} again; its constraints may no longer match the node`;
-      return run.find(warning({ code: 'system-job-gone', subject, message }));
+      return run.addFinding(warning({ code: 'system-job-gone', subject, message }));
     }
     const wait = { subject, keys: [node.id, debt.job], everyMs: CHECKS_FRESH_FOR_MS, deadline, quiet: true };
     const late = await run.until(wait, () => shortfall(run, node, debt));

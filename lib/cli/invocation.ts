@@ -3,7 +3,7 @@ import type { ClusterSettings } from '../manifest/cluster';
 import { positiveNumber } from '../manifest/values';
 import { EXIT_CODES, type RunReport } from '../model/events';
 import type { Line } from '../report/lines';
-import { badInput } from './bad-input';
+import { badInput } from '../model/finding';
 import { numeric, validateFlags } from './flag-values';
 import type { ConnectionOptions, RunOptions, ViewOptions } from './options';
 import { checkOutputs } from './out-files';
@@ -44,7 +44,7 @@ export function print(options: ViewOptions, lines: readonly Line[]): void {
 }
 
 /** A command that may change the cluster. */
-export class Session {
+export class Invocation {
   readonly output: Output;
 
   constructor(
