@@ -27,6 +27,8 @@ const TWO = { names: ['node-1', 'node-2'] };
 
 describe.each(NOMAD_VERSIONS)('a stack on Nomad %s', (nomadVersion) => {
   const real = useCluster({ nomadVersion, clients: [{ meta: { os: 'old' } }, { meta: { os: 'old' } }, {}] });
+  // So that the same stacks are deployed with both.
+  const engine = nomadVersion === NOMAD_VERSIONS[0] ? 'terraform' : 'tofu';
 
   test('cdktf diff shows the run, cdktf deploy does it once, and a second deploy has no changes', async () => {
     const { cluster, work } = real;
@@ -65,7 +67,7 @@ describe.each(NOMAD_VERSIONS)('a stack on Nomad %s', (nomadVersion) => {
 
   test('a wider group runs on the added nodes, a revision everywhere, a policy or a new build nowhere', async () => {
     const { cluster, work } = real;
-    const stack = new TestStack(cluster);
+    const stack = new TestStack(cluster, { engine });
     const deploy = async (setup: Setup, from = lib) => {
       await stack.synth(maintenance(setup, from));
       return exited(0, await stack.apply());
@@ -131,7 +133,7 @@ describe.each(NOMAD_VERSIONS)('a stack on Nomad %s', (nomadVersion) => {
   test("a NodeDrain holds its nodes through edits, until it is 'released' or destroyed", async () => {
     const { cluster, work } = real;
     await work.deploy(work.service('web', { count: 2 }), ['node-1', 'node-2']);
-    const stack = new TestStack(cluster);
+    const stack = new TestStack(cluster, { engine });
     const deploy = async (props: Partial<lib.NodeDrainProps>, nodes = TWO) => {
       await stack.synth((s) => new lib.NodeDrain(s, 'retire', { nodes: new lib.NodeGroup(s, 'old', nodes), ...props }));
       exited(0, await stack.apply());

@@ -66,8 +66,13 @@ describe.each(NOMAD_VERSIONS)('nodes of Nomad %s that go away', (nomadVersion) =
       const script = work.script({ waitForFile: go });
       writeFileSync(file, script);
       const task = { Name: 'upgrade', Driver: 'raw_exec', Config: { command: '/bin/sh', args: [file] } };
-      const jobspec = { ID: 'upgrade', Type: 'batch', TaskGroups: [{ Name: 'upgrade', Tasks: [task] }] };
-      const job = kind === 'script' ? { script } : { jobspec };
+      const jobspec = {
+        ID: 'upgrade',
+        Type: 'batch',
+        ParameterizedJob: { MetaRequired: ['ticket'] },
+        TaskGroups: [{ Name: 'upgrade', Tasks: [task] }],
+      };
+      const job = kind === 'script' ? { script } : { jobspec, meta: { ticket: '7' } };
       const manifest = maintenance({ all: true }, job, { policy: { maxUnavailable: 2 } });
       const running = startApply(cluster, manifest);
       await waitFor('both scripts', () => work.log.runs().length === 2);

@@ -121,3 +121,14 @@ test('a client drains and returns itself with its shipped policy', async () => {
   expect(await leftovers(cluster)).toEqual([]);
   await eventually(() => expect(work.log.alive('agent')).toHaveLength(2));
 });
+
+test('the apply policy also serves to retry, abort and release', async () => {
+  const { cluster, work } = real;
+  const options = { env: await tokens(shipped('nomad-apply')) };
+  const manifest = maintenance(['node-1'], { script: work.script({ exitCode: 3 }) });
+  await apply(cluster, manifest, 1, options);
+
+  for (const name of ['retry', 'abort', 'release']) await command(cluster, [name, NAME], 0, options);
+
+  expect(await leftovers(cluster)).toEqual([]);
+});

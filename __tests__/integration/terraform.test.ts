@@ -211,6 +211,26 @@ test('when Terraform alone is killed the run winds down, and not even two kills 
   expect(work.log.runs()).toMatchObject([{ end: undefined }]);
 });
 
+test('SIGTERM to cdktf deploy opens the waiting nodes, and cdktf destroy returns the drained one', async () => {
+  const { cluster, work } = real;
+  await work.deploy(work.batch('report', { seconds: 600 }), ['node-1']);
+  const project = new CdktfProject(cluster);
+  project.write(`new lib.NodeDrain(stack, 'retire', {
+    nodes: new lib.NodeGroup(stack, 'old', ${JSON.stringify(TWO)}),
+    policy: new lib.DrainPolicy(stack, 'gentle', { cordon: 'group' }),
+  });`);
+  const cancelled = project.spawn('deploy');
+  await cancelled.waitForLine('node-1: emptying');
+
+  cancelled.signalGroup('SIGTERM');
+
+  expect((await cancelled.done).code).not.toBe(0);
+  await eventually(async () => expect([await ineligible(cluster), await leases()]).toEqual([['node-1'], []]));
+  exited(0, await project.destroy());
+  expect(await ineligible(cluster)).toEqual([]);
+  expect(work.log.alive('report')).toHaveLength(1);
+});
+
 test("drainOn: 'destroy' empties a machine before it is replaced or destroyed, and not when it is edited", async () => {
   const { cluster, work } = real;
   await work.deploy(work.service('web', { count: 2 }), ['node-1', 'node-2']);
