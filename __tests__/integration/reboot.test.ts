@@ -1,6 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { LocalCluster } from '../../dev/cluster';
+import { startProxy } from '../support/proxy';
 import { Reboots } from '../support/reboots';
 import { NOMAD_VERSIONS, useCluster, waitFor } from '../support/real';
 import {
@@ -52,6 +53,27 @@ describe.each(NOMAD_VERSIONS)('nodes of Nomad %s that go away', (nomadVersion) =
     expect(work.log.runsPerNode()).toEqual({ 'node-1': 1 });
     expect([reboots.count('asked', 'node-1'), reboots.count('verified', 'node-1')]).toEqual([1, 1]);
     expect(await leftovers(cluster)).toEqual([]);
+  });
+
+  test('abort returns a node whose gate was about to open only when its client says that nothing began', async () => {
+    const { cluster, work } = real;
+    const { address } = await startProxy(cluster.address, {
+      before: ({ method, path }) => {
+        if (path.startsWith('/v1/client/')) return 404;
+        if (method !== 'PUT' || !path.endsWith('/maintenance-script')) return undefined;
+        running.signal('SIGKILL');
+        return 'stall';
+      },
+    });
+    const noClient = { env: { NOMAD_ADDR: address, NOMAD_MAINTENANCE_LEASE: '1s' } };
+    const running = startApply(cluster, maintenance(['node-1'], { script: work.script() }), noClient);
+    await running.done;
+
+    expect(await command(cluster, ['abort', NAME], 0, noClient)).toContain('node-1 stays out');
+    expect(await closedNodes(cluster)).toEqual(['node-1']);
+
+    await command(cluster, ['abort', NAME]);
+    expect([await leftovers(cluster), work.log.runs()]).toEqual([[], []]);
   });
 
   // What follows does not depend on Nomad's version.

@@ -14,7 +14,7 @@ import {
   untilActs,
   untilStep,
 } from '../support/simulator/cases';
-import { powerOff, powerOn, restartAgent, stopAgent } from '../support/simulator/hosts/machine';
+import { powerOff, powerOn, restartAgent, startAgent, stopAgent } from '../support/simulator/hosts/machine';
 import { register } from '../support/simulator/nomad/jobs';
 import { OPERATOR } from '../support/simulator/state';
 import { service, system } from '../support/simulator/workloads';
@@ -30,6 +30,44 @@ test('27495, 27529: system jobs that do not return by themselves are back before
   expect(homes(logs)).toEqual(['A', 'B', 'C']);
   expect(evicted[1]!.at).toBeGreaterThan(ready[0]!.at);
 });
+
+test('a system job that was let stay, and that the reboot ended, is back before the next wave', async () => {
+  const sim = simulation();
+  const logs = sim.deploy(system('logs', { check: 'nomad', startDelay: 10 }));
+  Object.assign(sim.world.quirks, { forgetsSystemJobs: true, shutdownSignalsTasks: true });
+  const ready = record(sim, 'serving');
+  const manifest = maintenance('A B', { ignoreSystemJobs: true }, { job: { script: 'true', reboot: {} } });
+  const run = sim.startApply(manifest);
+
+  await sim.until(() => ranOn(sim).includes('B'));
+
+  expect(ready).toHaveLength(1);
+  expect(outcome(await sim.finish(run))).toBe('done');
+  expect(homes(logs)).toEqual(['A', 'B', 'C']);
+});
+
+test.each(['abort', 'release'] as const)(
+  '%s keeps a node closed whose agent went down before it could report that the script had started',
+  async (operation) => {
+    const sim = simulation();
+    sim.world.heartbeatMs = 10 * MINUTE;
+    const manifest = maintenance('A', {}, { job: { script: 'sleep 300' } });
+    const run = sim.startApply(manifest);
+    await untilActs(sim);
+    stopAgent(sim.world, sim.world.node('A'));
+    run.link.kill();
+
+    await sim[operation]('patch');
+
+    expect(closedNodes(sim)).toEqual(['A']);
+    startAgent(sim.world, sim.world.node('A'));
+    await sim.pass(5 * MINUTE);
+    if (operation === 'abort') await sim.abort('patch');
+    else await sim.apply(manifest);
+    expect(sim.world.acts).toMatchObject([{ outcome: 0 }]);
+    await expectClean(sim);
+  },
+);
 
 test('7253: waiting nodes are opened as soon as a system job is updated', async () => {
   const sim = simulation({ nodes: ['A', 'B', 'C', 'D'].map((name) => ({ name })) });

@@ -21,7 +21,7 @@ import { parkedJob, submit } from './parked-job';
 import { finishPoststop } from './poststop';
 import type { Run } from './run';
 import type { Session } from './session';
-import { GATE_SETTLES_MS, isGated, isStranded, stateOf } from './stage-state';
+import { isGated, isStranded, settledStateOf, stateOf } from './stage-state';
 
 const SCHEDULING_LIMIT_MS = 120_000;
 
@@ -135,11 +135,9 @@ export async function isAtWork(session: Session, record: NodeRecord): Promise<bo
   const { parked, stage, state } = record;
   if (!parked || !stage || (stage === 'reboot' && state !== 'running')) return false;
   const own = (await readGates(session, parked)).filter((gate) => gate.stage === stage);
-  const read = (): ReturnType<typeof stateOf> =>
-    session.view.refreshAllocationsOf(jobKey(parked)).then(() => stateOf(session, parked, own));
-  let { is } = await read();
-  // Its gate may have been opened a moment ago.
-  if (is === 'gated' && state === 'running') ({ is } = await session.clock.sleep(GATE_SETTLES_MS).then(read));
+  await session.view.refreshAllocationsOf(jobKey(parked));
+  let { is } = await stateOf(session, parked, own);
+  if (is === 'gated' && state === 'running') ({ is } = await settledStateOf(session, parked, own));
   if (is === 'running') return !(await isStranded(session, parked, own));
   return is === 'unreachable' && (state === 'running' || isReady(session.view.nodes.get(record.id)));
 }

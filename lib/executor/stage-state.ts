@@ -1,5 +1,6 @@
 // What a parked job's tasks have done so far.
 import { ApiError } from '../clients/http';
+import { eachAtOnce } from '../model/async';
 import { hasEnded, isReady, jobKey, type Allocation, type JobRef, type TaskState } from '../model/cluster';
 import { unique } from '../model/collections';
 import type { Stage } from '../model/progress';
@@ -15,7 +16,7 @@ export type StageState =
 
 const RESULT_BYTES = 256;
 /** For a client to report a task that started just as its gate closed. */
-export const GATE_SETTLES_MS = 2000;
+const GATE_SETTLES_MS = 2000;
 
 export const STAGE_NAMES: Readonly<Record<Stage, string>> = { job: 'the job', reboot: 'the reboot', verify: 'verify' };
 
@@ -55,7 +56,31 @@ export async function isStranded(session: Session, job: JobRef, gates: readonly 
     return false;
   await session.clock.sleep(GATE_SETTLES_MS);
   await session.view.refreshAllocationsOf(jobKey(job));
-  return seemsStranded();
+  return seemsStranded() && (await askClient(session, job, waiting())).is === 'gated';
+}
+
+/** For a stage that reads as gated, though its gates may have been open a moment ago. */
+export async function settledStateOf(session: Session, job: JobRef, gates: readonly Gate[]): Promise<StageState> {
+  await session.clock.sleep(GATE_SETTLES_MS);
+  await session.view.refreshAllocationsOf(jobKey(job));
+  const state = await stateOf(session, job, gates);
+  return state.is === 'gated' ? askClient(session, job, gates) : state;
+}
+
+/** The servers never hear of a task that took its agent down at once, so only the client can say that none began. */
+async function askClient(session: Session, job: JobRef, gates: readonly Gate[]): Promise<StageState> {
+  const answers = await eachAtOnce(gates, async ({ group, task }) => {
+    const allocation = allocationOf(session, job, group);
+    if (!allocation) return 'unreachable';
+    try {
+      await session.nomad.log(allocation, task, 'stderr', -1);
+      return 'running';
+    } catch (error) {
+      if (!(error instanceof ApiError) || error.denied) throw error;
+      return error.text.includes('not started yet') ? 'gated' : 'unreachable';
+    }
+  });
+  return { is: answers.find((answer) => answer !== 'gated') ?? 'gated' };
 }
 
 /** `gates` are those of one stage. The worst of its groups counts, once none of them runs. */

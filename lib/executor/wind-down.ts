@@ -8,7 +8,7 @@ import { closeGates, openGates, readGates } from './gates';
 import { endHold, reopen } from './holds';
 import { unpark } from './parking';
 import type { Session } from './session';
-import { GATE_SETTLES_MS, isStranded, STAGE_NAMES, stateOf } from './stage-state';
+import { isStranded, settledStateOf, STAGE_NAMES, stateOf } from './stage-state';
 import { afterReturnOrWarn } from './steps/hooks';
 import { PASSED, withdraw } from './steps/return';
 import { recallSystemJobs } from './steps/system-jobs';
@@ -105,15 +105,11 @@ async function stopFollowing(session: Session, record: NodeRecord, conclude: boo
   if (!conclude || !parked) return stillHeld(session, record, `${STAGE_NAMES[stage]} was started, and is left to run`);
 
   const own = gates.filter((gate) => gate.stage === stage);
-  const read = async (): ReturnType<typeof stateOf> => {
-    await Promise.all([session.view.refreshNode(record.id), session.view.refreshAllocationsOf(jobKey(parked))]);
-    return stateOf(session, parked, own);
-  };
-  let state = await read();
+  await Promise.all([session.view.refreshNode(record.id), session.view.refreshAllocationsOf(jobKey(parked))]);
+  let state = await stateOf(session, parked, own);
   if (state.is === 'gated') {
     await closeGates(session, gates);
-    await session.clock.sleep(GATE_SETTLES_MS);
-    state = await read();
+    state = await settledStateOf(session, parked, own);
   }
   if (state.is === 'running' && (await isStranded(session, parked, own))) {
     state = { is: 'failed', message: `the run was stopped between the tasks of ${STAGE_NAMES[stage]}` };

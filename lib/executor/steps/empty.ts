@@ -34,19 +34,23 @@ export async function empty(run: Run, wave: Wave, round: Round): Promise<void> {
   await run.together(nodes, async (node) => {
     await setNomadDrain(run, node);
     if (!(await untilEnded(run, wave, node, (each) => inTurn(each) && !isSystem(each)))) return;
+    // A maintenance may also end those that stay, as by a reboot.
+    const atRisk = run.manifest.kind === 'maintenance' ? liveOn(run, node) : workOn(run, node);
     await rememberSystemJobs(
       run,
       node,
-      workOn(run, node).filter((each) => isSystem(each) && each.wanted && inTurn(each)),
+      atRisk.filter((each) => isSystem(each) && each.wanted && inTurn(each)),
     );
     await untilEnded(run, wave, node, inTurn, true);
   });
 }
 
-export function workOn({ view, policy }: Run, { id }: NodeRef): Allocation[] {
-  return isReady(view.nodes.get(id))
-    ? view.allocationsOn(id).filter((allocation) => mustLeave(policy, allocation))
-    : [];
+function liveOn({ view }: Run, { id }: NodeRef): Allocation[] {
+  return isReady(view.nodes.get(id)) ? view.allocationsOn(id) : [];
+}
+
+export function workOn(run: Run, node: NodeRef): Allocation[] {
+  return liveOn(run, node).filter((allocation) => mustLeave(run.policy, allocation));
 }
 
 /** Nomad's drain would move any service by itself, with no surge, so it is set only when none is left. */

@@ -55,12 +55,14 @@ export async function recallSystemJobs(session: Session): Promise<void> {
   await eachAtOnce(system, (job) => session.nomad.evaluate(job).catch(ignoring((error) => error.denied)));
 }
 
-/** `stopped` are the system jobs that the run has stopped on any node. */
-export async function awaitSystemJobs(run: Run, node: NodeRef, stopped: readonly Debt[]): Promise<void> {
+/** `remembered` are the system jobs that the run has met on any node. */
+export async function awaitSystemJobs(run: Run, node: NodeRef, remembered: readonly Debt[]): Promise<void> {
   const { view, policy } = run;
-  const debts = stopped.filter(({ job }) => view.job(job)?.stopped === false);
+  const debts = remembered.filter(({ job }) => view.job(job)?.stopped === false);
   if (debts.length === 0) return;
-  const evaluations = await eachAtOnce(debts, ({ job }) => evaluate(run, job));
+  const isThere = (debt: Debt): boolean => copyOn(run, node, debt) !== undefined;
+  if (debts.some(isThere)) await view.refreshAllocationsOn(node.id);
+  const evaluations = await eachAtOnce(debts, async (debt) => (isThere(debt) ? undefined : evaluate(run, debt.job)));
   const history = await view.refreshAllocationsOn(node.id);
   const deadline = run.clock.now() + policy.deadline;
 
@@ -82,13 +84,16 @@ export async function awaitSystemJobs(run: Run, node: NodeRef, stopped: readonly
   });
 }
 
-async function shortfall({ view, health }: Run, node: NodeRef, debt: Debt): Promise<string | undefined> {
+function copyOn({ view }: Run, node: NodeRef, { job, group }: Debt): Allocation | undefined {
+  return view.allocationsOn(node.id).find((each) => each.wanted && each.job === job && each.group === group);
+}
+
+async function shortfall(run: Run, node: NodeRef, debt: Debt): Promise<string | undefined> {
+  const { view, health } = run;
   const job = view.job(debt.job);
   const group = groupOf(job, debt.group);
   if (!group || job?.stopped || !isReady(view.nodes.get(node.id))) return undefined;
-  const allocation = view
-    .allocationsOn(node.id)
-    .find((each) => each.wanted && each.job === debt.job && each.group === debt.group);
+  const allocation = copyOn(run, node, debt);
   if (!allocation) return 'it has failed, or has no room';
   const { state, why } = await health.of(allocation, group);
   return state === 'healthy' || state === 'hidden' ? undefined : `it ${why}`;
