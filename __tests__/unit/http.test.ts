@@ -46,6 +46,7 @@ test('a redirect is not followed, so the token goes nowhere else', async () => {
 test.each<[string, Handler]>([
   ['504', (_, response) => response.writeHead(504).end()],
   ['an election', (_, response) => response.writeHead(500).end('rpc error: No cluster leader')],
+  ['a closed RPC connection', (_, response) => response.writeHead(500).end('rpc error: session shutdown')],
   ['a dropped connection', (request) => request.socket.destroy()],
 ])('%s is tried again, after longer and longer', async (_, fault) => {
   const { nomad } = await serve((request, response, nth) =>

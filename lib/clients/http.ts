@@ -40,7 +40,7 @@ const FIRST_CONTACT_ATTEMPTS = 4;
 
 // Nomad answers 500 both to transient faults and to bad requests, so the text decides.
 const TRANSIENT_FAULT =
-  /no cluster leader|leadership|not the leader|not ready to serve|no servers|connection re(fused|set)|broken pipe|EOF|i\/o (timeout|deadline)|deadline exceeded|invocation shutdown|stream closed|failed to get conn|timed out|raft is already shutdown|keyring has not been initialized/i;
+  /no cluster leader|leadership|not the leader|not ready to serve|no servers|connection re(fused|set)|broken pipe|EOF|i\/o (timeout|deadline)|deadline exceeded|session shutdown|stream closed|failed to get conn|timed out|raft is already shutdown|keyring has not been initialized/i;
 
 /** A tag that keeps each inserted value inside its own path segment. */
 export function path(parts: TemplateStringsArray, ...values: string[]): string {
