@@ -26,7 +26,7 @@ export class RespectChecker {
 
   constructor(private readonly watch: Watch) {}
 
-  isGated(node: Node): boolean {
+  isHeld(node: Node): boolean {
     return [...this.holds.values()].some((ids) => ids.has(node.id));
   }
 
@@ -62,7 +62,7 @@ export class RespectChecker {
   }
 
   private noteEligibility(node: Node, eligible: boolean, by: Actor): void {
-    if (!by.run && !eligible && !this.isGated(node)) this.cordons.set(node, this.watch.now());
+    if (!by.run && !eligible && !this.isHeld(node)) this.cordons.set(node, this.watch.now());
     if (!eligible) return;
     if (this.cordons.delete(node) && by.run)
       this.watch.report(4, `${by.name} reopens ${node.name}, which an operator had cordoned`);
