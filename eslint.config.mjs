@@ -54,5 +54,18 @@ export default tseslint.config(
       ],
     },
   },
+  {
+    files: ['lib/**'],
+    ignores: ['lib/executor/cordons/cordons.ts'],
+    rules: {
+      'no-restricted-syntax': [
+        'error',
+        {
+          selector: 'MemberExpression[property.name=/^(setEligible|startDrain|endDrain)$/]',
+          message: "only executor/cordons/cordons.ts changes a node's eligibility or drain",
+        },
+      ],
+    },
+  },
   ...layerRules,
 );

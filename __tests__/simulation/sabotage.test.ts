@@ -23,6 +23,7 @@ test('1: lists that hide a workload let a script run beside it', async () => {
   sim.network.interceptors.push(({ path }) =>
     path.endsWith('/drain') ? { answer: new ApiAnswer(200, '{}') } : undefined,
   );
+  inject(sim, /event\/stream/, { answer: 'reset' }, Infinity);
   lie(sim, /allocations$/, (text) =>
     JSON.stringify(JSON.parse(text).filter((each: { JobID: string }) => each.JobID !== 'hidden')),
   );

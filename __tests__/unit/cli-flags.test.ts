@@ -20,12 +20,15 @@ test.each(['drain', 'consul-sync --action drain'])('%s has a flag for every poli
   const flags = `--max-unavailable 3 --canary-nodes 1 --topology meta.rack --cordon group --grace 1m --deadline 2m
     --on-deadline force --ignore-system-jobs logs --ignore-system-jobs csi-* --surge all --never-surge db
     --allow-unplaced kafka --ignore-unhealthy dev/* --consul-maintenance --wave-interval 3m --max-failed-nodes 2
-    --window 22:00-04:00 --window-days Sat,sun --window-time-zone Europe/Berlin --max-duration 4h`;
+    --window 22:00-04:00 --window-days Sat,sun --window-time-zone Europe/Berlin --max-duration 4h
+    --strategy continuous --overlap`;
   const parsed = policyOf(parseArguments(`${command} ${flags}`.split(/\s+/)).options);
   expect(parsed).toEqual({
     maxUnavailable: 3,
     canaryNodes: 1,
     topology: 'meta.rack',
+    strategy: 'continuous',
+    overlap: true,
     cordon: 'group',
     grace: 60_000,
     deadline: 120_000,

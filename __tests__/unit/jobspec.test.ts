@@ -1,8 +1,8 @@
 import { ApiError } from '../../lib/clients/http';
 import type { JobDocument } from '../../lib/clients/job-document';
 import type { Nomad } from '../../lib/clients/nomad';
-import { loadJobspec } from '../../lib/executor/jobspec';
-import { parkedJob, submit } from '../../lib/executor/parked-job';
+import { loadJobspec } from '../../lib/executor/node-job/jobspec';
+import { parkedJob, submit } from '../../lib/executor/node-job/parked-job';
 import type { MaintenanceManifest } from '../../lib/manifest/manifest';
 import { Fleet, manifestOf } from './planner-support';
 

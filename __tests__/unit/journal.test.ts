@@ -1,9 +1,15 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Items, Place, Variable, Variables } from '../../lib/clients/variables';
+import { IllegalTransition, takeOut } from '../../lib/executor/node/life';
 import { Journal } from '../../lib/journal/journal';
 import { readLease } from '../../lib/journal/lease';
+import { fromFlat, toFlat } from '../../lib/journal/node-format';
+import type { NodeUpdate } from '../../lib/journal/run-records';
 import { workOf } from '../../lib/manifest/identity';
+import { Batching } from '../../lib/model/batching';
+import { systemClock } from '../../lib/model/clock';
+import type { FlatRecord } from '../../lib/model/status';
 import { manifestOf } from './planner-support';
 
 /** Nomad's variables: check-and-set, and 64 KiB each. */
@@ -37,30 +43,36 @@ class Store {
   }
 
   async open(name = 'run') {
-    const journal = new Journal(this.variables);
+    const journal = new Journal(this.variables, new Batching(systemClock));
     await journal.open(name);
-    return journal.ledger(name);
+    return journal.records(name);
   }
 }
 
 const node = (i: number) => ({ id: `id-${i}`, name: `node-${i}` });
+const set =
+  (fields: Partial<FlatRecord>): NodeUpdate =>
+  (record) =>
+    fromFlat({ ...toFlat(record), ...fields });
 const many = (length: number, from = 0) => Array.from({ length }, (_, i) => node(from + i));
 
 test('a wave of 1,000 nodes is recorded in a write per page, however long its messages', async () => {
   const store = new Store();
-  const ledger = await store.open();
-  await Promise.all(many(1000).map((each) => ledger.update(each, { state: 'failed', message: '🔥'.repeat(2000) })));
+  const records = await store.open();
+  await Promise.all(
+    many(1000).map((each) => records.update(each, set({ state: 'failed', message: '🔥'.repeat(2000) }))),
+  );
   expect(store.writes).toBe(20);
-  expect((await store.open()).nodes).toEqual(ledger.nodes);
-  expect(ledger.nodes.size).toBe(1000);
+  expect((await store.open()).nodes).toEqual(records.nodes);
+  expect(records.nodes.size).toBe(1000);
 });
 
 test('processes that write at once keep all entries, and a removal too', async () => {
   const store = new Store();
   const [one, other] = [await store.open(), await store.open()];
   await Promise.all([
-    ...many(30).map((each) => one.update(each, { hold: 'wave' })),
-    ...many(30, 30).map((each) => other.update(each, { hold: 'waiting' })),
+    ...many(30).map((each) => one.update(each, set({ hold: 'wave' }))),
+    ...many(30, 30).map((each) => other.update(each, set({ hold: 'waiting' }))),
   ]);
   await Promise.all([one.forget(node(0)), other.setAbort({ work: { revision: 'r', job: 'j' } })]);
   const read = await store.open();
@@ -68,16 +80,46 @@ test('processes that write at once keep all entries, and a removal too', async (
   expect(read.abort).toBeDefined();
 });
 
+describe('an update that loses a race for its own entry', () => {
+  async function race() {
+    const store = new Store();
+    await (await store.open()).update(node(1), set({ state: 'begun', hold: 'wave' }));
+    return { store, one: await store.open(), other: await store.open() };
+  }
+
+  test('is applied again to what the winner stored', async () => {
+    const { store, one, other } = await race();
+    await one.update(node(1), set({ metaSet: true }));
+    await other.update(node(1), takeOut);
+    expect((await store.open()).of(node(1))).toMatchObject({ state: 'out', metaSet: true });
+  });
+
+  test('is refused if that no longer allows it, so a release stands', async () => {
+    const { store, one, other } = await race();
+    await one.forget(node(1));
+    await expect(other.update(node(1), takeOut)).rejects.toBeInstanceOf(IllegalTransition);
+    expect([other.nodes.size, (await store.open()).nodes.size]).toEqual([0, 0]);
+  });
+
+  test('is not applied twice if the winner was its own write, whose answer was lost', async () => {
+    const { store, one } = await race();
+    const write = store.write.bind(store);
+    store.write = async (...args) => void (await write(...args));
+    await one.update(node(1), (record) => ({ ...record, moves: (record.moves ?? 0) + 1 }));
+    expect((await store.open()).of(node(1))?.moves).toBe(1);
+  });
+});
+
 test('names that differ only in what a path cannot hold stay apart', async () => {
   const store = new Store();
-  await (await store.open('prod/a b')).update(node(1), { state: 'done' });
+  await (await store.open('prod/a b')).update(node(1), set({ state: 'done' }));
   expect((await store.open('prod/a.b')).nodes.size).toBe(0);
   expect((await store.open('prod/a b')).nodes.size).toBe(1);
 });
 
 test('a token that cannot list does not take the journal for empty', async () => {
   const store = new Store();
-  await (await store.open()).update(node(1), { state: 'done' });
+  await (await store.open()).update(node(1), set({ state: 'done' }));
   store.mayList = false;
   await expect(store.open()).rejects.toThrow('cannot list the variables');
 });
@@ -89,24 +131,24 @@ describe('a journal of format 1', () => {
 
   test('opens whole', async () => {
     const store = new Store(sample());
-    const ledger = await store.open('prod/monthly');
+    const records = await store.open('prod/monthly');
     const entries = (prefix: string) =>
       Object.entries(sample()[page]!).flatMap(([key, json]) => (key.startsWith(prefix) ? JSON.parse(json) : []));
-    expect([ledger.run]).toEqual(entries('run'));
-    expect([ledger.abort]).toEqual(entries('abort'));
-    expect([...ledger.nodes.values()]).toEqual(entries('node:'));
-    expect([...ledger.surges.values()]).toEqual(entries('surge:'));
-    expect(ledger.debt({ job: 'default/web', group: 'main' })).toEqual(entries('debt:')[0]);
+    expect([records.run]).toEqual(entries('run'));
+    expect([records.abort]).toEqual(entries('abort'));
+    expect([...records.nodes.values()].map(toFlat)).toEqual(entries('node:'));
+    expect([...records.surges.values()]).toEqual(entries('surge:'));
+    expect(records.target({ job: 'default/web', group: 'main' })).toEqual(entries('debt:')[0]);
     expect(await readLease(store.variables)).toMatchObject({ run: 'prod/monthly', ms: 30_000 });
   });
 
   test('still names the work that its manifest asks for, so an upgrade starts nothing', async () => {
-    const ledger = await new Store(sample()).open('prod/monthly');
+    const records = await new Store(sample()).open('prod/monthly');
     const manifest = manifestOf({
       revision: '2026-12',
       job: { script: 'apt-get -y upgrade', reboot: {}, verify: 'true' },
     });
-    expect(ledger.run?.work).toEqual(workOf(manifest));
+    expect(records.run?.work).toEqual(workOf(manifest));
   });
 
   test.each([

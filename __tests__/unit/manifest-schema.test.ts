@@ -23,6 +23,8 @@ test('the defaults are those of the manual', () => {
   expect(parse().policy).toEqual({
     maxUnavailable: 1,
     canaryNodes: 0,
+    strategy: 'waves',
+    overlap: false,
     cordon: 'auto',
     grace: 0,
     deadline: 3_600_000,

@@ -1,8 +1,11 @@
 import { Mirror } from '../../lib/cluster/mirror';
+import { fromFlat } from '../../lib/journal/node-format';
 import { workOf } from '../../lib/manifest/identity';
 import { parseManifest } from '../../lib/manifest/manifest';
 import type { Allocation, Group, Job, Node } from '../../lib/model/cluster';
-import type { Claim, NodeRecord, RunRecord } from '../../lib/model/progress';
+import type { NodeRecord } from '../../lib/model/node-record';
+import type { Claim, RunRecord } from '../../lib/model/progress';
+import type { FlatRecord } from '../../lib/model/status';
 import { draftWaves, planOf } from '../../lib/planner/plan';
 import type { Situation } from '../../lib/planner/situation';
 import { triage } from '../../lib/planner/triage';
@@ -89,8 +92,8 @@ export class Fleet extends Mirror {
     this.putAllocation(allocation, source);
   }
 
-  recorded(id: string, record: Partial<NodeRecord>): this {
-    this.records.set(id, { id, name: id, state: 'pending', ...record });
+  recorded(id: string, record: Partial<FlatRecord>): this {
+    this.records.set(id, fromFlat({ id, name: id, state: 'pending', ...record }));
     return record.hold ? this.node(id, { eligible: false }) : this;
   }
 

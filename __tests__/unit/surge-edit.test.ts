@@ -1,5 +1,5 @@
 import { notOnNode, type JobDocument } from '../../lib/clients/job-document';
-import { isSurged, surgeEdit, withoutSurge } from '../../lib/executor/surge-edit';
+import { isSurged, surgeEdit, withoutSurge } from '../../lib/executor/workloads/surge-edit';
 
 const Update = { Canary: 0, MaxParallel: 0, AutoPromote: false, AutoRevert: true, MinHealthyTime: 5 };
 const owners: JobDocument = {

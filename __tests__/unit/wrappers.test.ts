@@ -3,7 +3,7 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { waitFor } from '../../dev/cluster/wait';
-import { parseResult, REBOOT_WRAPPER, SCRIPT_WRAPPER } from '../../lib/executor/wrappers';
+import { parseResult, REBOOT_WRAPPER, SCRIPT_WRAPPER } from '../../lib/executor/node-job/wrappers';
 
 let dir: string;
 const groups: number[] = [];

@@ -40,10 +40,11 @@ export function policyFlagsIn(options: PolicyOptions): string[] {
 
 export function policyOf(options: PolicyOptions): Policy {
   const { topology, cordon, grace, deadline, onDeadline, force, surge, waveInterval, maxDuration } = options;
-  const { neverSurge, allowUnplaced, ignoreUnhealthy, consulMaintenance, ignoreSystemJobs } = options;
+  const { neverSurge, allowUnplaced, ignoreUnhealthy, consulMaintenance, ignoreSystemJobs, strategy, overlap } =
+    options;
   const input = {
     ...{ topology, cordon, grace, deadline, onDeadline, force, surge, waveInterval, maxDuration },
-    ...{ neverSurge, allowUnplaced, ignoreUnhealthy, consulMaintenance },
+    ...{ neverSurge, allowUnplaced, ignoreUnhealthy, consulMaintenance, strategy, overlap },
     maxUnavailable: numeric(options.maxUnavailable),
     canaryNodes: numeric(options.canaryNodes),
     maxFailedNodes: numeric(options.maxFailedNodes),

@@ -33,6 +33,8 @@ export interface PolicyOptions {
   readonly maxUnavailable?: string;
   readonly canaryNodes?: string;
   readonly topology?: string;
+  readonly strategy?: string;
+  readonly overlap?: boolean;
   readonly cordon?: string;
   readonly grace?: string;
   readonly deadline?: string;
@@ -104,7 +106,9 @@ export function policyOptions(): Option[] {
     option('--max-unavailable <nodes>', 'out at once: a number, 25% or all (default: 1)'),
     option('--canary-nodes <nodes>', 'size of a smaller first wave'),
     option('--topology <key>', 'keep a wave in one datacenter, meta.KEY or attr.KEY'),
-    option('--cordon <mode>', 'auto, wave or group (default: auto)'),
+    option('--strategy <name>', 'waves, or continuous: start each node when it can (default: waves)'),
+    option('--overlap', 'go on while replacements become healthy'),
+    option('--cordon <mode>', 'auto, wave, group or brief (default: auto)'),
     option('--grace <duration>', 'time for work to leave by itself, or forever'),
     option('--deadline <duration>', 'time to empty a wave, or none (default: 1h)'),
     option('--on-deadline <action>', 'halt or force (default: halt)'),

@@ -41,6 +41,7 @@ const group = z.looseObject({
       MaxParallel: z.number().nullish(),
       AutoPromote: z.boolean().nullish(),
       AutoRevert: z.boolean().nullish(),
+      MinHealthyTime: z.number().nullish(),
     })
     .nullish(),
   EphemeralDisk: z.looseObject({ Sticky: z.boolean().nullish(), Migrate: z.boolean().nullish() }).nullish(),
@@ -106,11 +107,14 @@ function summarizeGroup(job: JobDocument, document: GroupDocument): Group {
   const ignored = services.flatMap((each) => each.Checks ?? []).filter((check) => check.OnUpdate === 'ignore');
   const volumes = Object.values(document.Volumes ?? {});
   const groupHosts = uses('distinct_hosts', document.Constraints) ? 'group' : undefined;
+  const minHealthyNs = document.Update?.MinHealthyTime;
   const sticky = document.EphemeralDisk?.Sticky ? 'sticky' : undefined;
   return {
     name: document.Name,
     count: document.Count ?? 1,
     maxParallel: document.Migrate?.MaxParallel ?? 1,
+    minHealthyMs: typeof minHealthyNs === 'number' ? minHealthyNs / 1e6 : undefined,
+    severalTasks: document.Tasks.length > 1,
     distinctHosts: uses('distinct_hosts', job.Constraints) ? 'job' : groupHosts,
     needsOwnDryRun:
       uses('distinct_property', job.Constraints) ||

@@ -142,7 +142,8 @@ export const allocationReply = z
     Namespace: z.string(),
     JobID: z.string(),
     JobType: z.string().nullish(),
-    Job: z.object({ Type: z.string() }).nullish(),
+    JobVersion: z.number().nullish(),
+    Job: z.object({ Type: z.string(), Version: z.number().nullish() }).nullish(),
     TaskGroup: z.string(),
     NodeID: z.string(),
     DesiredStatus: z.string(),
@@ -172,6 +173,8 @@ export const allocationReply = z
       verdict: reply.DeploymentStatus?.Healthy ?? undefined,
       canary: reply.DeploymentStatus?.Canary ?? false,
       restarting: tasks.some(([, task]) => task.State === 'pending' && Boolean(task.Restarts)),
+      restarts: reply.TaskStates ? sum(tasks, ([, task]) => task.Restarts ?? 0) : undefined,
+      jobVersion: reply.JobVersion ?? reply.Job?.Version ?? undefined,
       tasks: reply.JobID.startsWith(MAINTENANCE_JOB_PREFIX)
         ? Object.fromEntries(tasks.map(([name, task]) => [name, toTaskState(task)]))
         : undefined,

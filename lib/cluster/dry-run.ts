@@ -1,19 +1,12 @@
 import { notOnNode } from '../clients/job-document';
 import type { Nomad } from '../clients/nomad';
 import { eachAtOnce } from '../model/async';
-import type { Demand } from '../model/cluster';
+import type { Demand, Judgement } from '../model/cluster';
 import { chunks, groupBy } from '../model/collections';
 import { standInGroup, standInJob } from './stand-in';
 import type { View } from './view';
 
 const GROUPS_PER_DRY_RUN = 100;
-
-export interface Judgement {
-  /** Why a group does not fit, by its key. */
-  readonly shortfalls: ReadonlyMap<string, string>;
-  /** Whether one dry run saw all the work, and so all of its competition for room. */
-  readonly whole: boolean;
-}
 
 /** Asks Nomad's scheduler whether the work fits on the open nodes other than `closed`. It changes nothing. */
 export async function dryRun(

@@ -27,8 +27,14 @@ export class Mirror implements Snapshot {
   private readonly byJob: Index = new Map();
   /** So that a slow answer cannot bring an ended allocation back. */
   private readonly endedAt = new Map<string, number>();
-  private readonly purged = new Set<string>();
+  /** Stops of ours that the scheduler has yet to act on. */
+  private readonly awaitingScheduler = new Set<string>();
+  protected readonly purged = new Set<string>();
   private readonly idsByName = new Map<string, Set<string>>();
+
+  get schedulerIsBehind(): boolean {
+    return this.awaitingScheduler.size > 0;
+  }
 
   nodesNamed(name: string): Node[] {
     return [...(this.idsByName.get(name) ?? [])]
@@ -37,11 +43,11 @@ export class Mirror implements Snapshot {
   }
 
   allocationsOn(nodeId: string): Allocation[] {
-    return [...(this.byNode.get(nodeId)?.values() ?? [])].filter((allocation) => !hasEnded(allocation));
+    return notEnded(this.byNode.get(nodeId));
   }
 
   allocationsOf(job: string): Allocation[] {
-    return this.keptOf(job).filter((allocation) => !hasEnded(allocation));
+    return notEnded(this.byJob.get(job));
   }
 
   /** With the ended ones, for a maintenance job. */
@@ -72,6 +78,7 @@ export class Mirror implements Snapshot {
   markLeaving(id: string): void {
     const known = this.allocations.get(id);
     if (known?.wanted) this.store({ ...known, wanted: false, leaving: true });
+    if (this.allocations.get(id)?.leaving) this.awaitingScheduler.add(id);
   }
 
   /** For a maintenance job, whose ID is never used again. */
@@ -107,8 +114,9 @@ export class Mirror implements Snapshot {
     const { cpu, memory } = news.memory === 0 && known ? known : news;
     // A stop cannot be taken back, so news that does not show ours is from before it.
     const stop = known?.leaving && news.wanted ? { wanted: false, leaving: true } : undefined;
-    const complete = jobType === news.jobType && memory === news.memory && !stop;
-    const allocation = complete ? news : { ...news, jobType, cpu, memory, ...stop };
+    const jobVersion = news.jobVersion ?? known?.jobVersion ?? this.jobs.get(news.job)?.version;
+    const complete = jobType === news.jobType && memory === news.memory && jobVersion === news.jobVersion && !stop;
+    const allocation = complete ? news : { ...news, jobType, jobVersion, cpu, memory, ...stop };
     if (hasEnded(allocation) && !isMaintenanceWork(allocation)) {
       this.endedAt.set(allocation.id, allocation.modifyIndex);
       if (known) this.removeAllocation(known);
@@ -156,6 +164,7 @@ export class Mirror implements Snapshot {
       index.set(key, (index.get(key) ?? new Map<string, Allocation>()).set(allocation.id, allocation));
     };
     this.allocations.set(allocation.id, allocation);
+    if (!allocation.leaving) this.awaitingScheduler.delete(allocation.id);
     add(this.byNode, allocation.nodeId);
     add(this.byJob, allocation.job);
     if (changed) this.notify(allocation.nodeId, allocation.job);
@@ -163,11 +172,18 @@ export class Mirror implements Snapshot {
 
   private removeAllocation({ id, nodeId, job }: Allocation): void {
     this.allocations.delete(id);
+    this.awaitingScheduler.delete(id);
     this.byNode.get(nodeId)?.delete(id);
     this.byJob.get(job)?.delete(id);
     if (this.byJob.get(job)?.size === 0) this.byJob.delete(job);
     this.notify(nodeId, job);
   }
+}
+
+function notEnded(allocations: ReadonlyMap<string, Allocation> | undefined): Allocation[] {
+  const live: Allocation[] = [];
+  for (const allocation of allocations?.values() ?? []) if (!hasEnded(allocation)) live.push(allocation);
+  return live;
 }
 
 function supersedes(news: { modifyIndex: number }, known: { modifyIndex: number } | undefined, by: Source): boolean {

@@ -3,13 +3,16 @@ import { summarizeJob, type JobDocument } from '../clients/job-document';
 import type { Nomad } from '../clients/nomad';
 import type { NodeDetails } from '../clients/replies';
 import { Bell, coalesce, eachAtOnce } from '../model/async';
+import type { Batching } from '../model/batching';
 import type { Clock } from '../model/clock';
 import {
+  hasEnded,
   isMaintenanceWork,
   jobRef,
   MAINTENANCE_JOB_PREFIX,
   type Allocation,
   type Evaluation,
+  type Node,
   type NodeRef,
 } from '../model/cluster';
 import { unique } from '../model/collections';
@@ -39,7 +42,11 @@ export class View extends Mirror {
   private readonly jobReads = new Map<string, Promise<void>>();
   private readonly detailed = new Set<string>();
   private readonly blocked = new Set<string>();
-  private readonly audit = new Bell();
+  /** The latest of each system job and maintenance job, whose evaluations a run waits for. */
+  private readonly evaluations = new Map<string, Evaluation>();
+  private readonly audit: Bell;
+  private readonly hearAllocations: () => Promise<boolean>;
+  private readonly hearNodes: () => Promise<boolean>;
   private heardUpTo = 0;
   private heardAt = 0;
   private streaming = false;
@@ -50,8 +57,12 @@ export class View extends Mirror {
   constructor(
     private readonly nomad: Nomad,
     private readonly clock: Clock,
+    private readonly batching: Batching,
   ) {
     super();
+    this.audit = new Bell(clock);
+    this.hearAllocations = batching.shared(async () => this.catchUp(await nomad.allocationsIndex()));
+    this.hearNodes = batching.shared(async () => this.catchUp(await nomad.index()));
     this.onVanished = ({ nodeId }) => this.vanishedAt.set(nodeId, clock.now());
   }
 
@@ -61,16 +72,24 @@ export class View extends Mirror {
   }
 
   /**
-   * Whether the stream has told of every change to allocations up to now. One small request then stands in for a read
-   * of each job, which a large wave cannot afford. It waits for as long as events keep coming.
+   * Whether the stream has told of every change up to `index`. One small request for a table's index then stands in for
+   * a read of each job or node, which a large wave cannot afford. It waits for as long as events keep coming.
    */
-  private readonly catchUp = coalesce(async (): Promise<boolean> => {
-    const index = await this.nomad.allocationsIndex();
+  private async catchUp(index: number): Promise<boolean> {
     while (this.heardUpTo < index && this.clock.now() - this.heardAt < STREAM_QUIET_MS) {
       await this.clock.sleep(STREAM_QUIET_MS / 10);
     }
     return this.current && this.heardUpTo >= index;
-  });
+  }
+
+  latestEvaluation(job: string): Evaluation | undefined {
+    return this.evaluations.get(job);
+  }
+
+  override markPurged(job: string): void {
+    super.markPurged(job);
+    this.evaluations.delete(job);
+  }
 
   outline(job: string): JobDocument | undefined {
     return this.outlines.get(job);
@@ -134,9 +153,23 @@ export class View extends Mirror {
     return details;
   }
 
-  async refreshNodes(nodes: readonly NodeRef[]): Promise<void> {
+  /** Afterwards the mirror has these nodes as they were when it was called, or later. */
+  async confirmNodes(nodes: readonly NodeRef[]): Promise<void> {
+    const many = this.batching.crowded || nodes.length > READS_PER_LIST;
+    if (many && this.current && (await this.hearNodes())) return;
     if (nodes.length > Math.max(READS_PER_LIST, this.nodes.size / 20)) await this.loadNodes();
     else await eachAtOnce(nodes, ({ id }) => this.refreshNode(id));
+  }
+
+  async confirmNode(ref: NodeRef): Promise<Node | undefined> {
+    await this.confirmNodes([ref]);
+    return this.nodes.get(ref.id);
+  }
+
+  /** Likewise. Gives those that have not ended. */
+  async confirmAllocationsOn({ id }: NodeRef): Promise<Allocation[]> {
+    if (this.batching.crowded && this.current && (await this.hearAllocations())) return this.allocationsOn(id);
+    return (await this.refreshAllocationsOn(id)).filter((allocation) => !hasEnded(allocation));
   }
 
   /** Gives Nomad's own answer, ended allocations included. */
@@ -152,9 +185,10 @@ export class View extends Mirror {
     this.replaceAllocations(before, await this.nomad.allocationsOf(jobRef(job)), 'read');
   }
 
-  /** Makes sure of a job's allocations. The list lacks their tasks' states, so the first time takes a read. */
+  /** Makes sure of a job's allocations. The list hides a task that restarts beside others, so that takes a read once. */
   async confirmAllocationsOf(job: string): Promise<void> {
-    if (!this.detailed.has(job) || !this.current || !(await this.catchUp())) await this.refreshAllocationsOf(job);
+    const known = this.detailed.has(job) || this.job(job)?.groups.every((group) => !group.severalTasks);
+    if (!known || !this.current || !(await this.hearAllocations())) await this.refreshAllocationsOf(job);
     this.detailed.add(job);
   }
 
@@ -162,7 +196,9 @@ export class View extends Mirror {
   async follow(signal: AbortSignal): Promise<void> {
     // The stream opens first, so that no change falls between it and the lists.
     void this.stream(await this.nomad.index(), signal);
-    await this.audit.wait(this.clock, STREAM_OPENS_WITHIN_MS, signal);
+    signal.addEventListener('abort', () => (this.audit.ring(), this.audit.silence()));
+    await this.audit.wait(STREAM_OPENS_WITHIN_MS);
+    this.audit.silence();
     await this.reload();
     void this.keepAuditing(signal);
   }
@@ -193,8 +229,8 @@ export class View extends Mirror {
 
   /** Nomad sends no event for what it deletes, so what is being waited for is also read, slowly and in turn. */
   private async keepAuditing(signal: AbortSignal): Promise<void> {
-    for (let turn = 0; ; turn++) {
-      await this.audit.wait(this.clock, this.current ? AUDIT_EVERY_MS : 1000 + this.allocations.size / 10, signal);
+    for (let turn = 0; !signal.aborted; turn++) {
+      await this.audit.wait(this.current ? AUDIT_EVERY_MS : 1000 + this.allocations.size / 10);
       if (signal.aborted) return;
       const keys = [...this.listeners.keys()];
       const key = keys[turn % keys.length];
@@ -254,8 +290,13 @@ export class View extends Mirror {
     return job.key;
   }
 
-  private takeEvaluation({ id, job, status }: Evaluation): void {
-    this.notify(job);
+  private takeEvaluation(evaluation: Evaluation): void {
+    const { id, job, status } = evaluation;
+    const awaited = isOurs(job) ? !this.purged.has(job) : this.jobs.get(job)?.type === 'system';
+    if (awaited && status !== 'pending') {
+      this.evaluations.set(job, evaluation);
+      this.notify(job);
+    }
     if (status !== 'blocked' || isOurs(job) || this.blocked.has(id)) return;
     this.blocked.add(id);
     this.onDisturbance?.({ kind: 'blocked', job });

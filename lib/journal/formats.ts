@@ -2,16 +2,9 @@
 import { z, type ZodType } from 'zod';
 import type { Items, Place } from '../clients/variables';
 import { Problem } from '../model/finding';
-import {
-  HOLDS,
-  NODE_STATES,
-  RUN_STATUSES,
-  STAGES,
-  type Debt,
-  type NodeRecord,
-  type RunRecord,
-  type SurgeRecord,
-} from '../model/progress';
+import { HOLD_KINDS, STAGES } from '../model/node-record';
+import { RUN_STATUSES, type HealthTarget, type RunRecord, type SurgeRecord } from '../model/progress';
+import type { FlatRecord } from '../model/status';
 
 export const JOURNAL_FORMAT = '1';
 export const JOURNAL_ROOT: Place = { namespace: 'default', path: 'nomad-maintenance/' };
@@ -22,13 +15,14 @@ const work = z.object({ revision: z.string(), job: z.string() });
 const flag = z.boolean().optional();
 const number = z.number().optional();
 const text = z.string().optional();
+const texts = z.array(z.string()).optional();
 
-export const nodeRecord: ZodType<NodeRecord> = z.object({
+export const nodeRecord: ZodType<FlatRecord> = z.object({
   id: z.string(),
   name: z.string(),
-  state: z.enum(NODE_STATES),
+  state: z.enum(['pending', 'begun', 'out', 'running', 'returning', 'done', 'drained', 'failed', 'unknown']),
   work: work.optional(),
-  hold: z.enum(HOLDS).optional(),
+  hold: z.enum(HOLD_KINDS).optional(),
   cordonedBefore: flag,
   drainBefore: text,
   drainSet: flag,
@@ -38,7 +32,8 @@ export const nodeRecord: ZodType<NodeRecord> = z.object({
   hooked: flag,
   urgent: flag,
   scope: text,
-  systemJobs: z.array(z.string()).optional(),
+  systemJobs: texts,
+  drivers: texts,
   parked: z.object({ namespace: z.string(), jobId: z.string() }).optional(),
   stage: z.enum(STAGES).optional(),
   tried: flag,
@@ -62,11 +57,15 @@ export const runRecord: ZodType<RunRecord> = z.object({
   scope: text,
   updatedAt: z.number(),
   message: text,
+  strategy: z.literal('continuous').optional(),
+  overlap: flag,
+  cordon: z.literal('brief').optional(),
+  waitingFor: texts,
 });
 
 export const abortRecord = z.object({ work });
 
-export const debtRecord: ZodType<Debt> = z.object({
+export const targetRecord: ZodType<HealthTarget> = z.object({
   job: z.string(),
   group: z.string(),
   healthy: z.number(),

@@ -1,60 +1,68 @@
 import type { Variables } from '../clients/variables';
-import { coalesce, eachAtOnce } from '../model/async';
+import { eachAtOnce } from '../model/async';
+import type { Batching } from '../model/batching';
 import { Problem } from '../model/finding';
 import type { Claim } from '../model/progress';
 import { checkFormat, inJournal, JOURNAL_ROOT } from './formats';
-import { folderOf, Ledger } from './ledger';
+import { folderOf, RunRecords } from './run-records';
 
 const PAGE_PATH = new RegExp(`^${JOURNAL_ROOT.path}(runs/[^/]+)/(\\d{1,5})$`);
 
-/** Every run's ledger, since a node may be held by several. */
+/** Every run's records, since a node may be held by several. */
 export class Journal {
-  private readonly byFolder = new Map<string, Ledger>();
-
-  constructor(private readonly variables: Variables) {}
-
   /** One list, and a read of each page that has changed. */
-  readonly refresh = coalesce(async (): Promise<void> => {
-    await eachAtOnce(await this.variables.list(JOURNAL_ROOT), async ([path, index]) => {
-      const [, folder, number] = PAGE_PATH.exec(path) ?? [];
-      if (!folder || index <= (this.byFolder.get(folder)?.pages.indexOf(Number(number)) ?? 0)) return;
-      const place = { ...JOURNAL_ROOT, path };
-      const page = await this.variables.read(place);
-      if (!page) return;
-      checkFormat(place, page.items);
-      const name = page.items.name ?? '';
-      if (folderOf(name) === folder) this.ledger(name).pages.accept(Number(number), page);
-    });
-  });
+  readonly refresh: () => Promise<void>;
+  private readonly byFolder = new Map<string, RunRecords>();
+
+  constructor(
+    private readonly variables: Variables,
+    private readonly batching: Batching,
+  ) {
+    this.refresh = batching.shared(() => this.readChanges());
+  }
 
   /** A list that the token may not make comes back empty, which would read as "nothing was ever done". */
   async open(name: string): Promise<void> {
     const first = await this.variables.read(inJournal(`${folderOf(name)}/0`));
     await this.refresh();
-    if (first && !this.ledger(name).pages.exists) throw cannotList();
+    if (first && !this.records(name).pages.exists) throw cannotList();
   }
 
-  ledger(name: string): Ledger {
+  records(name: string): RunRecords {
     const folder = folderOf(name);
-    const ledger = this.byFolder.get(folder) ?? new Ledger(name, this.variables);
-    this.byFolder.set(folder, ledger);
-    return ledger;
+    const records = this.byFolder.get(folder) ?? new RunRecords(name, this.variables, this.batching);
+    this.byFolder.set(folder, records);
+    return records;
   }
 
-  ledgers(): Ledger[] {
-    return [...this.byFolder.values()].filter((ledger) => ledger.pages.exists);
+  runs(): RunRecords[] {
+    return [...this.byFolder.values()].filter((records) => records.pages.exists);
   }
 
   /** The holds of runs other than `own`, those that are being released included. */
-  claimsOn(nodeId: string, own: Ledger): Claim[] {
+  claimsOn(nodeId: string, own: RunRecords): Claim[] {
     const claims: Claim[] = [];
-    for (const ledger of this.byFolder.values()) {
-      const record = ledger === own ? undefined : ledger.nodes.get(nodeId);
+    for (const records of this.byFolder.values()) {
+      const record = records === own ? undefined : records.nodes.get(nodeId);
       if (!record?.hold) continue;
-      const temporary = ledger.run?.status === 'running' && (record.hold === 'waiting' || record.hold === 'releasing');
-      claims.push({ run: ledger.name, record, temporary });
+      const { hold } = record;
+      const temporary = records.run?.status === 'running' && (hold.kind === 'waiting' || hold.kind === 'releasing');
+      claims.push({ run: records.name, record: { ...record, hold }, temporary });
     }
     return claims;
+  }
+
+  private async readChanges(): Promise<void> {
+    await eachAtOnce(await this.variables.list(JOURNAL_ROOT), async ([path, index]) => {
+      const [, folder, number] = PAGE_PATH.exec(path) ?? [];
+      if (!folder || (await this.byFolder.get(folder)?.pages.isBehind(Number(number), index)) === false) return;
+      const place = { ...JOURNAL_ROOT, path };
+      const page = await this.variables.read(place);
+      if (!page) return;
+      checkFormat(place, page.items);
+      const name = page.items.name ?? '';
+      if (folderOf(name) === folder) this.records(name).pages.accept(Number(number), page);
+    });
   }
 }
 

@@ -1,9 +1,10 @@
 // Journals and Terraform state hold these digests. A change to them would start a run on upgrade.
 import { isRecord } from '../model/collections';
 import { digest } from '../model/digest';
-import type { Work } from '../model/progress';
+import type { Work } from '../model/node-record';
 import { JOB_DEFAULTS, readJobspec } from './job';
 import type { Manifest } from './manifest';
+import type { Policy } from './policy';
 import type { MaintenanceJobProps } from './props';
 import { normalizeText } from './values';
 
@@ -51,6 +52,15 @@ export function satisfies(work: Work | undefined, manifest: Manifest, wanted: Wo
   return work?.revision === wanted.revision && (anyJob || work.job === wanted.job);
 }
 
+/** Saved plans of the first release have none of these, and must still match a manifest that sets none. */
+const LATER_DEFAULTS: Partial<Policy> = { strategy: 'waves', overlap: false };
+
+function withoutLaterDefaults(policy: Policy): object {
+  return Object.fromEntries(
+    Object.entries(policy).filter(([key, value]) => LATER_DEFAULTS[key as keyof Policy] !== value),
+  );
+}
+
 /**
  * What a review covers, by field, so that a saved plan can name what has changed. The connection, `onSkipped`, `waitFor`
  * and the job's time-outs and resources are left out. Commands and job content are digests.
@@ -64,7 +74,7 @@ export function settingsOf(manifest: Manifest): Record<string, string> {
   };
   add('', { name: manifest.name, kind: manifest.kind }, shown);
   add('nodes.', manifest.nodes, shown);
-  add('policy.', manifest.policy, shown);
+  add('policy.', withoutLaterDefaults(manifest.policy), shown);
   add('hooks.', manifest.hooks, hidden);
   if (manifest.kind === 'drain') add('', { state: manifest.state }, shown);
   else {

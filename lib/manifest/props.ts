@@ -96,10 +96,23 @@ export interface DrainPolicyProps {
    */
   readonly topology?: string;
   /**
+   * With `'waves'`, nodes go out together, and the next ones wait until all are back. With `'continuous'`, a node starts
+   * as soon as `maxUnavailable` has a free slot and its services can spare their copies.
+   * @default 'waves'
+   */
+  readonly strategy?: 'waves' | 'continuous';
+  /**
+   * Start a node's job while its replacements become healthy, and the next node while its system jobs prove themselves.
+   * A sick replacement is then found later, so use it with `canaryNodes`.
+   * @default false
+   */
+  readonly overlap?: boolean;
+  /**
    * `'group'` also cordons the nodes that still wait, so that work moves once. `'auto'` does where that is safe.
+   * `'brief'` cordons them only for the moment in which replacements are placed.
    * @default 'auto'
    */
-  readonly cordon?: 'auto' | 'wave' | 'group';
+  readonly cordon?: 'auto' | 'wave' | 'group' | 'brief';
   /**
    * Time for work to leave a cordoned wave by itself. `'forever'` never evicts.
    * @default '0s'

@@ -13,13 +13,16 @@ export async function allOf(...tasks: Promise<unknown>[]): Promise<void> {
   await eachAtOnce(tasks, (task) => task);
 }
 
-/** Shares one call of `read` among many callers. Each still gets a result that was read after it asked. */
-export function coalesce<T>(read: () => Promise<T>): () => Promise<T> {
+/**
+ * Shares one call of `read` among many callers. Each still gets a result that was read after it asked. `gather` is
+ * awaited before each call, while more callers may join.
+ */
+export function coalesce<T>(read: () => Promise<T>, gather?: () => unknown): () => Promise<T> {
   let running: Promise<unknown> = Promise.resolve();
   let next: Promise<T> | undefined;
   return () => {
     if (!next) {
-      next = running.then(() => {
+      next = (gather ? running.then(gather) : running).then(() => {
         next = undefined;
         return read();
       });
@@ -44,20 +47,41 @@ export function childController(parent?: AbortSignal): AbortController {
 /** Wakes one waiter. A ring while nobody waits is kept, so none falls between a check and the wait after it. */
 export class Bell {
   private rung = false;
-  private waiting?: AbortController;
+  private wake?: () => void;
+  /** It outlasts a ring, since a new timer for each of a busy job's events is costly. */
+  private alarm?: { readonly at: number; readonly cancel: AbortController };
+
+  constructor(private readonly clock: Clock) {}
 
   readonly ring = (): void => {
     this.rung = true;
-    this.waiting?.abort(RUNG);
+    this.wake?.();
   };
 
-  async wait(clock: Clock, ms: number, signal: AbortSignal): Promise<void> {
+  /** Until it rings, or for at most `ms`. */
+  async wait(ms: number): Promise<void> {
     if (!this.rung) {
-      this.waiting = childController(signal);
-      await clock.sleep(ms, this.waiting.signal);
-      this.waiting.abort(RUNG);
+      const at = this.clock.now() + ms;
+      if (at < (this.alarm?.at ?? Infinity)) this.setAlarm(at, ms);
+      await new Promise<void>((resolve) => (this.wake = resolve));
     }
     this.rung = false;
+  }
+
+  /** Ends its timer, which would keep the process alive. */
+  silence(): void {
+    this.alarm?.cancel.abort(RUNG);
+    this.alarm = undefined;
+  }
+
+  private setAlarm(at: number, ms: number): void {
+    this.silence();
+    const alarm = (this.alarm = { at, cancel: new AbortController() });
+    void this.clock.sleep(ms, alarm.cancel.signal).then(() => {
+      if (this.alarm !== alarm) return;
+      this.alarm = undefined;
+      this.ring();
+    });
   }
 }
 

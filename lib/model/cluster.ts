@@ -61,6 +61,10 @@ export interface Allocation extends JobRef, Size {
   readonly verdict?: boolean;
   readonly canary: boolean;
   readonly restarting: boolean;
+  /** How often its tasks have been restarted, as far as is known. */
+  readonly restarts?: number;
+  /** As of the last list or read. Events do not tell of an update in place. */
+  readonly jobVersion?: number;
   /** Kept for maintenance jobs only. */
   readonly tasks?: Readonly<Record<string, TaskState>>;
   readonly createIndex: number;
@@ -71,6 +75,9 @@ export interface Group {
   readonly name: string;
   readonly count: number;
   readonly maxParallel: number;
+  /** From its `update` block. */
+  readonly minHealthyMs?: number;
+  readonly severalTasks?: boolean;
   /** `job` if no two allocations of the job may share a node. */
   readonly distinctHosts?: 'job' | 'group';
   /** Where it fits depends on the job's own allocations and claims, so a stand-in job cannot judge it. */
@@ -127,6 +134,14 @@ export interface Demand {
   readonly allocations: readonly Allocation[];
 }
 
+/** What Nomad's scheduler says of some demands. */
+export interface Judgement {
+  /** Why a group does not fit, by its key. */
+  readonly shortfalls: ReadonlyMap<string, string>;
+  /** Whether one dry run saw all the work, and so all of its competition for room. */
+  readonly whole: boolean;
+}
+
 /** What the planner reads. */
 export interface Snapshot {
   readonly nodes: ReadonlyMap<string, Node>;
@@ -136,6 +151,8 @@ export interface Snapshot {
   allocationsOf(job: string): Allocation[];
   /** Loaded for the jobs on the nodes in question, not for all. */
   job(key: string): Job | undefined;
+  /** The job's latest, if it is active or has ended since the cluster was read. */
+  deployment(job: string): Deployment | undefined;
 }
 
 export const MAINTENANCE_JOB_PREFIX = 'nomad-maintenance-';

@@ -15,7 +15,8 @@ export type Step =
   | 'job'
   | 'reboot'
   | 'verify'
-  | 'return';
+  | 'return'
+  | 'prove';
 
 export interface NodeResult extends NodeRef {
   readonly result: 'done' | 'drained' | 'released' | 'failed' | 'unknown' | 'skipped' | 'held' | 'not-reached';
@@ -44,9 +45,11 @@ export interface RunReport {
 export type EventBody =
   | { readonly type: 'planned'; readonly plan: Plan }
   | { readonly type: 'wave'; readonly wave: number; readonly waves: number; readonly nodes: readonly NodeRef[] }
+  /** What a continuous run has in place of waves. */
+  | { readonly type: 'start'; readonly nodes: readonly NodeRef[] }
   | { readonly type: 'step'; readonly step: Step; readonly nodes: readonly NodeRef[] }
-  /** `reason` is absent once the wait for `subject` is over. */
-  | { readonly type: 'waiting'; readonly subject: string; readonly reason?: string }
+  /** `reason` is absent once the wait for `subject` is over. A `routine` one is not worth a line in a log. */
+  | { readonly type: 'waiting'; readonly subject: string; readonly reason?: string; readonly routine?: boolean }
   | { readonly type: 'action'; readonly message: string }
   | { readonly type: 'log'; readonly node: NodeRef; readonly task: string; readonly line: string }
   | { readonly type: 'finding'; readonly finding: Finding }

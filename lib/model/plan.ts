@@ -46,7 +46,10 @@ export interface Plan {
   readonly matched: number;
   readonly done: number;
   readonly maxUnavailable: number;
-  readonly cordon: { readonly mode: 'wave' | 'group'; readonly why?: string };
+  readonly cordon: { readonly mode: 'wave' | 'group' | 'brief'; readonly why?: string };
+  /** With this set, `waves` only forecasts the order: each is the nodes that are expected to start together. */
+  readonly strategy?: 'continuous';
+  readonly overlap?: boolean;
   readonly waves: readonly WavePlan[];
   readonly skipped: readonly SkippedNode[];
   readonly findings: readonly Finding[];

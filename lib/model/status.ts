@@ -1,10 +1,27 @@
-import type { NodeRecord, RunRecord } from './progress';
+import type { JobRef, NodeRef } from './cluster';
+import type { Attempt, Failure, Hold, HoldKind, NodeState, TurnFacts } from './node-record';
+import type { RunRecord } from './progress';
+
+/** A node's record with all its fields side by side, as the journal stores it and `status` prints it. */
+export interface FlatRecord extends NodeRef, TurnFacts, Failure, Partial<Attempt>, Omit<Hold, 'kind'> {
+  /** A node that is proving itself is `returning` with no hold. */
+  readonly state: Exclude<NodeState, 'proving'>;
+  readonly hold?: HoldKind;
+  readonly parked?: JobRef;
+  readonly metaSet?: boolean;
+  readonly beforeDrainOwed?: boolean;
+  /** The hook `afterReturn` is owed. */
+  readonly hooked?: boolean;
+  readonly systemJobs?: readonly string[];
+  readonly drivers?: readonly string[];
+  readonly graceUntil?: number;
+}
 
 export interface RunStatus {
   readonly name: string;
   readonly run?: RunRecord;
   readonly aborted: boolean;
-  readonly nodes: readonly (NodeRecord & { readonly current: boolean })[];
+  readonly nodes: readonly (FlatRecord & { readonly current: boolean })[];
   /** Jobs that carry a temporary edit. */
   readonly surged: readonly string[];
 }

@@ -1,7 +1,8 @@
 // Which nodes take the work: the key to moving each allocation once.
-import { isReady, isSystem, type Demand, type Node, type NodeRef } from '../model/cluster';
+import { isReady, isSystem, type Demand, type Node, type NodeRef, type Snapshot } from '../model/cluster';
+import { groupBy } from '../model/collections';
 import type { Plan } from '../model/plan';
-import { drainedByOthers, hasFailed } from '../model/progress';
+import { closedByOthers, hasFailed } from '../model/node-record';
 import { some } from '../model/words';
 import { demandsOn, Room, type Fit } from './room';
 import { isListed } from './rules';
@@ -15,11 +16,29 @@ export function openNodes(situation: Situation, withReturning: boolean): Node[] 
     if (node.eligible) return true;
     const own = progress.nodes.get(node.id);
     const claims = situation.claimsOn(node.id);
-    const returns = withReturning && manifest.kind === 'maintenance' && own?.hold === 'wave' && !hasFailed(own);
-    if (own?.hold && own.hold !== 'waiting' && !returns) return false;
-    const hold = own?.hold ? own : claims[0]?.record;
-    return hold && !hold.cordonedBefore && !drainedByOthers(hold, node) && claims.every((claim) => claim.temporary);
+    const returns = withReturning && manifest.kind === 'maintenance' && own?.hold?.kind === 'wave' && !hasFailed(own);
+    if (own?.hold && own.hold.kind !== 'waiting' && !returns) return false;
+    const hold = own?.hold ?? claims[0]?.record.hold;
+    return hold && !closedByOthers(hold, node) && claims.every((claim) => claim.temporary);
   });
+}
+
+/** A system job that Nomad would stop on one of these nodes if it were cordoned, as it does any outdated copy. */
+export function halfDeployedOn(snapshot: Snapshot, nodes: readonly NodeRef[]): string | undefined {
+  for (const { id } of nodes) {
+    for (const { job, jobVersion, wanted } of snapshot.allocationsOn(id).filter(isSystem)) {
+      const outdated = (jobVersion ?? Infinity) < (snapshot.job(job)?.version ?? 0);
+      if (wanted && (outdated || snapshot.deployment(job)?.active)) return job;
+    }
+  }
+  return undefined;
+}
+
+/** The waiting nodes, with those last that are best left open: the last in line that have no copy of what moves. */
+export function bestOpenLast(snapshot: Snapshot, demands: readonly Demand[], waiting: readonly NodeRef[]): NodeRef[] {
+  const moving = new Set(demands.map(({ job }) => job.key));
+  const shares = groupBy(waiting, ({ id }) => snapshot.allocationsOn(id).some((each) => moving.has(each.job)));
+  return [...(shares.get(true) ?? []), ...(shares.get(false) ?? [])];
 }
 
 export function chooseCordon(
@@ -29,8 +48,13 @@ export function chooseCordon(
   waiting: readonly NodeRef[],
 ): Plan['cordon'] {
   const { manifest, snapshot } = situation;
-  if (manifest.policy.cordon !== 'auto') return { mode: manifest.policy.cordon };
-  if (manifest.kind === 'drain') return { mode: 'group' };
+  const { cordon } = manifest.policy;
+  if (cordon === 'wave') return { mode: 'wave' };
+  if (cordon !== 'auto' || manifest.kind === 'drain') {
+    const job = halfDeployedOn(snapshot, waiting);
+    const why = job && `but not while the system job ${job} is half deployed, since Nomad would stop it there`;
+    return { mode: cordon === 'auto' ? 'group' : cordon, why };
+  }
   if (waiting.length === 0) return { mode: 'wave' };
   const system = new Set(
     waiting.flatMap(({ id }) =>

@@ -3,13 +3,14 @@ import type { Demand, NodeRef } from '../model/cluster';
 import { groupBy } from '../model/collections';
 import { isRefusal, warning, type Finding } from '../model/finding';
 import { PLAN_VERSION, type Plan, type WavePlan } from '../model/plan';
-import { hasFailed, isInFlight, isRetrying } from '../model/progress';
-import { count } from '../model/words';
+import { hasFailed, isInFlight, isRetrying, workIn } from '../model/node-record';
+import { count, names } from '../model/words';
 import { chooseCordon, openNodes } from './cordon';
 import { findingsOn, movesOn } from './moves';
+import { forecastOrder } from './order';
 import { demandsOn, Room, type Fit } from './room';
 import type { Situation } from './situation';
-import { blockers, changesSinceReview, failureFinding, standingFindings } from './standing';
+import { blockers, changesSinceReview, failureFinding, runFindings } from './run-findings';
 import type { Triage } from './triage';
 import { formWaves, type Lineup } from './waves';
 
@@ -27,7 +28,7 @@ export interface Draft {
 /** A maintenance wave is judged against today's layout, as its nodes come back. A drain's waves add up. */
 export function draftWaves(situation: Situation, sorted: Triage): Draft {
   const { manifest, snapshot } = situation;
-  const lineups = [...formWaves(situation, sorted)];
+  const lineups = [...(manifest.policy.strategy === 'waves' ? formWaves : forecastOrder)(situation, sorted)];
   const nodes = lineups.flatMap((wave) => wave.nodes);
   const leaving = new Set(manifest.kind === 'drain' ? nodes.map((node) => node.id) : []);
   const open = nodes.length > 0 ? openNodes(situation, true).filter((node) => !leaving.has(node.id)) : [];
@@ -48,14 +49,16 @@ export interface Extras {
 
 export function planOf(situation: Situation, sorted: Triage, draft: Draft, extras: Extras): Plan {
   const { manifest } = situation;
+  const continuous = manifest.policy.strategy === 'continuous';
   const blocked = blockers(situation, sorted);
-  const aboutWork = draft.waves.flatMap(({ demands, fit }, i) =>
-    findingsOn(situation, demands, fit, manifest.kind === 'drain' ? 'the drained nodes' : `wave ${i + 1}`),
-  );
+  const aboutWork = draft.waves.flatMap(({ nodes, demands, fit }, i) => {
+    const where = manifest.kind === 'drain' ? 'the drained nodes' : continuous ? names(nodes) : `wave ${i + 1}`;
+    return findingsOn(situation, demands, fit, where);
+  });
   const findings = [
     ...(blocked.length > 0 ? blocked : sorted.failed.map((record) => warning(failureFinding(manifest.name, record)))),
     ...extras.findings,
-    ...standingFindings(situation, sorted),
+    ...runFindings(situation, sorted),
     ...firstOfEach(aboutWork).map((finding) =>
       finding.code === 'no-room' && extras.roomMayCome
         ? { ...finding, severity: 'warning' as const, remedy: extras.roomMayCome }
@@ -75,6 +78,8 @@ export function planOf(situation: Situation, sorted: Triage, draft: Draft, extra
     done: sorted.done.length,
     maxUnavailable: sorted.budget,
     cordon: draft.cordon,
+    strategy: continuous ? 'continuous' : undefined,
+    overlap: manifest.policy.overlap || undefined,
     waves: draft.waves.map((wave, i) => wavePlan(situation, wave, i + 1)),
     skipped: sorted.skipped,
     findings: [...findings.filter(isRefusal), ...findings.filter((finding) => !isRefusal(finding))],
@@ -98,7 +103,7 @@ function reasonsFor({ progress, work, manifest, adhoc }: Situation, nodes: reado
     if (isInFlight(record)) return 'resuming';
     if (hasFailed(record) || isRetrying(record)) return 'trying again';
     if (manifest.kind === 'drain') return record?.state === 'drained' && !adhoc ? 'reopened' : 'not yet drained';
-    const before = record?.work ?? last?.work;
+    const before = workIn(record) ?? last?.work;
     if (!before) return 'first run';
     if (before.revision !== work.revision) return 'new revision';
     if (before.job !== work.job && manifest.rerunOn === 'change') return 'changed job';

@@ -7,6 +7,7 @@ import {
   type Allocation,
   type Demand,
   type Job,
+  type Judgement,
   type Node,
   type NodeRef,
   type Size,
@@ -57,6 +58,17 @@ export function demandsOn(snapshot: Snapshot, policy: Policy, nodes: readonly No
   const optional = (demand: Demand): number => Number(isListed(policy.allowUnplaced, demand.job));
   const size = (demand: Demand): number => demand.allocations[0]?.memory ?? 0;
   return demands.sort((a, b) => optional(a) - optional(b) || size(b) - size(a) || (a.key < b.key ? -1 : 1));
+}
+
+/** The scheduler is trusted over the estimate, unless it saw the work only in parts. */
+export function withVerdict(fit: Fit, demands: readonly Demand[], { shortfalls, whole }: Judgement): Fit {
+  const agreed = demands.flatMap(({ key }): [string, string][] => {
+    const estimate = fit.shortfalls.get(key);
+    const why = shortfalls.has(key) ? (estimate ?? shortfalls.get(key)) : whole ? undefined : estimate;
+    return why ? [[key, why]] : [];
+  });
+  // The two may leave out different jobs of those that compete.
+  return { ...fit, shortfalls: new Map(agreed), judgedBy: 'scheduler' };
 }
 
 /** The free room of some nodes. */

@@ -3,13 +3,17 @@ import picomatch from 'picomatch';
 import type { Policy } from '../manifest/policy';
 import {
   isMaintenanceWork,
+  isReady,
   isSystem,
   jobKey,
   type Allocation,
   type Group,
   type Job,
   type JobRef,
+  type NodeRef,
+  type Snapshot,
 } from '../model/cluster';
+import { isEmptying, type NodeRecord } from '../model/node-record';
 
 const compiled = new Map<string, (text: string) => boolean>();
 
@@ -31,6 +35,29 @@ export function mustLeave({ ignoreSystemJobs: stay }: Policy, allocation: Alloca
   if (isMaintenanceWork(allocation)) return false;
   return !isSystem(allocation) || !(typeof stay === 'boolean' ? stay : isListed(stay, allocation));
 }
+
+/** What has not ended on a node. One that is not ready reports nothing, so nothing is waited for there. */
+export const liveOn = (snapshot: Snapshot, { id }: NodeRef): Allocation[] =>
+  isReady(snapshot.nodes.get(id)) ? snapshot.allocationsOn(id) : [];
+
+export const workOn = (snapshot: Snapshot, policy: Policy, node: NodeRef): Allocation[] =>
+  liveOn(snapshot, node).filter((allocation) => mustLeave(policy, allocation));
+
+/** What a node's grace still waits for, and until when. */
+export function graceLeft(
+  snapshot: Snapshot,
+  { grace }: Policy,
+  record: NodeRecord | undefined,
+  now: number,
+): { readonly work: Allocation[]; readonly until: number } | undefined {
+  if (grace === 0 || !isEmptying(record) || record.graceUntil === undefined || now >= record.graceUntil)
+    return undefined;
+  const work = liveOn(snapshot, record).filter((each) => !isSystem(each) && !isMaintenanceWork(each));
+  return work.length > 0 ? { work, until: record.graceUntil } : undefined;
+}
+
+/** Whether each wave is healthy again before anything goes on. */
+export const inLockStep = ({ strategy, overlap }: Policy): boolean => strategy === 'waves' && !overlap;
 
 export function wantsSurge(policy: Policy, job: Job, group: Group): boolean {
   if (policy.force || isListed(policy.neverSurge, job)) return false;

@@ -1,7 +1,8 @@
 import type { Manifest } from '../manifest/manifest';
 import type { NodeRef, Size, Snapshot } from '../model/cluster';
 import type { Review } from '../model/plan';
-import type { Claim, Progress, Work } from '../model/progress';
+import type { Work } from '../model/node-record';
+import type { Claim, Progress } from '../model/progress';
 
 /** All that the planner knows. It reads nothing else, not even the time. */
 export interface Situation {

@@ -2,7 +2,17 @@ import { satisfies } from '../manifest/identity';
 import { isReady, type Node, type NodeRef } from '../model/cluster';
 import { naturalOrder } from '../model/collections';
 import type { SkippedNode } from '../model/plan';
-import { drainedByOthers, hasFailed, holds, isInFlight, isOut, sameWork, type NodeRecord } from '../model/progress';
+import {
+  closedByOthers,
+  hasFailed,
+  holds,
+  isInFlight,
+  isOut,
+  sameWork,
+  type FailedRecord,
+  type NodeRecord,
+  type Work,
+} from '../model/node-record';
 import { resolveBudget } from './rules';
 import type { Situation } from './situation';
 
@@ -13,7 +23,7 @@ export interface Triage {
   readonly queue: NodeRef[];
   readonly done: NodeRef[];
   /** They wait for a person. */
-  readonly failed: NodeRecord[];
+  readonly failed: FailedRecord[];
   readonly skipped: SkippedNode[];
   /** They match, but the reviewed plan did not have them. */
   readonly joined: NodeRef[];
@@ -47,7 +57,7 @@ export function triage(situation: Situation): Triage {
     const ref = { id, name };
     const node = snapshot.nodes.get(id);
     const record = progress.nodes.get(id);
-    const begun = isInFlight(record) || (record?.hold === 'wave' && record.state !== 'drained');
+    const begun = isInFlight(record) || (record?.hold?.kind === 'wave' && record.state !== 'drained');
     if (record && hasFailed(record) && !mayRetry(situation, record)) result.failed.push(record);
     else if (isDone(situation, record, node)) result.done.push(ref);
     else if (begun && (node || isInFlight(record)) && !finishedNodes?.has(id)) {
@@ -69,7 +79,7 @@ export function triage(situation: Situation): Triage {
   return result;
 }
 
-export function mayRetry({ manifest, work, adhoc, finishedNodes }: Situation, last: Pick<NodeRecord, 'work'>): boolean {
+export function mayRetry({ manifest, work, adhoc, finishedNodes }: Situation, last: { readonly work?: Work }): boolean {
   if (finishedNodes) return false;
   return adhoc || !sameWork(last.work, work) || (manifest.kind === 'maintenance' && manifest.retryFailed);
 }
@@ -92,7 +102,7 @@ function groupSizeOf({ progress: { run }, work, matched, adhoc }: Situation): nu
 function isDone(situation: Situation, record: NodeRecord | undefined, node: Node | undefined): boolean {
   const { manifest, work, adhoc, finishedNodes } = situation;
   if (!record) return false;
-  if (manifest.kind === 'maintenance') return record.state === 'done' && satisfies(record.work, manifest, work);
+  if (manifest.kind === 'maintenance') return record.state === 'done' && satisfies(record.passed, manifest, work);
   if (record.state !== 'drained' || !holds(record)) return false;
   // A drain command looks again, since it may have other flags than the last one.
   return finishedNodes?.has(record.id) || (!adhoc && !node?.eligible);
@@ -105,13 +115,13 @@ function obstacle(situation: Situation, node: Node | undefined, record: NodeReco
   const claims = situation.claimsOn(node.id);
   const claim = claims.find((each) => !each.temporary);
   if (situation.manifest.kind === 'drain') {
-    const emptying = !situation.urgent && claims.find((each) => each.record.urgent && isInFlight(each.record));
+    const emptying = !situation.urgent && claims.find((each) => each.record.hold.urgent && isInFlight(each.record));
     return emptying ? `the urgent drain ${emptying.run} has it` : undefined;
   }
   if (claim) return `the run ${claim.run} holds it`;
   if (node.eligible) return undefined;
-  const ours = record?.hold ? record : claims[0]?.record;
-  if (!ours || ours.cordonedBefore || drainedByOthers(ours, node)) {
+  const ours = record?.hold ?? claims[0]?.record.hold;
+  if (!ours || closedByOthers(ours, node)) {
     return node.draining ? 'somebody else is draining it' : 'somebody else has cordoned it';
   }
   // Parking would have to open it.

@@ -1,6 +1,6 @@
 import { groupKey, isService, type NodeRef } from '../model/cluster';
 import { groupBy, naturalOrder } from '../model/collections';
-import { isOut } from '../model/progress';
+import { isComingBack, isOut } from '../model/node-record';
 import { isListed } from './rules';
 import type { Situation } from './situation';
 import type { Triage } from './triage';
@@ -11,7 +11,7 @@ export interface Lineup {
 }
 
 /** How far down the line to look for nodes that may share a wave. */
-const lookahead = (size: number): number => size * 8 + 64;
+export const lookahead = (size: number): number => size * 8 + 64;
 
 /** The nodes that have not begun, in the order of their turns. */
 export function inLine({ topology, manifest }: Situation, { queue }: Triage): NodeRef[] {
@@ -20,8 +20,16 @@ export function inLine({ topology, manifest }: Situation, { queue }: Triage): No
   return [...values].sort(([a], [b]) => naturalOrder(a, b)).flatMap(([, nodes]) => nodes);
 }
 
+/** How many more nodes are canaries, once `taken` have had their turn. A first wave that came out small still counts. */
+export function canariesOwed({ manifest: { policy } }: Situation, taken: number): number {
+  return policy.strategy === 'waves' && taken > 0 ? 0 : Math.max(0, policy.canaryNodes - taken);
+}
+
+/** Chooses up to `most` of the nodes that are next in line, to start together. */
+export type Picker = (near: readonly NodeRef[], most: number) => NodeRef[];
+
 /** The waves that are left, if none fails. A run takes the first and asks again. */
-export function* formWaves(situation: Situation, sorted: Triage): Generator<Lineup> {
+export function* formWaves(situation: Situation, sorted: Triage, pick?: Picker): Generator<Lineup> {
   const { policy } = situation.manifest;
   const size = Math.max(1, sorted.budget - sorted.out.length);
   const valueOf = (node: NodeRef | undefined): string | undefined =>
@@ -29,7 +37,7 @@ export function* formWaves(situation: Situation, sorted: Triage): Generator<Line
 
   const untouched = (node: NodeRef): boolean => {
     const record = situation.progress.nodes.get(node.id);
-    return !isOut(record) && record?.state !== 'returning';
+    return !isOut(record) && !isComingBack(record);
   };
   const out = sorted.resumed.filter((node) => !untouched(node));
   const begun = sorted.resumed.filter(untouched);
@@ -37,16 +45,14 @@ export function* formWaves(situation: Situation, sorted: Triage): Generator<Line
   if (resumed.length > 0) yield { nodes: resumed, topology: valueOf(resumed[0]) };
 
   const line = [...begun, ...inLine(situation, sorted)];
-  const canary = resumed.length === 0 && sorted.done.length === 0 && policy.canaryNodes > 0;
+  const canaries = canariesOwed(situation, sorted.done.length + resumed.length);
   for (let at = 0; at < line.length;) {
-    const most = canary && at === 0 ? Math.min(policy.canaryNodes, size) : size;
+    const isCanary = policy.strategy === 'waves' ? at === 0 && canaries > 0 : at < canaries;
+    const most = isCanary ? Math.min(canaries - at, size) : size;
     const topology = valueOf(line[at]);
     const near = line.slice(at, at + lookahead(most));
-    const nodes = pick(
-      situation,
-      near.filter((node) => valueOf(node) === topology),
-      most,
-    );
+    const alike = near.filter((node) => valueOf(node) === topology);
+    const nodes = pick ? pick(alike, most) : inTurn(situation, alike, most);
     const picked = new Set(nodes);
     at += nodes.length;
     near.filter((node) => !picked.has(node)).forEach((node, i) => (line[at + i] = node));
@@ -55,7 +61,7 @@ export function* formWaves(situation: Situation, sorted: Triage): Generator<Line
 }
 
 /** A job that may run short must lose one node at a time, so its copies go into different waves. */
-function pick({ manifest, snapshot }: Situation, near: readonly NodeRef[], most: number): NodeRef[] {
+function inTurn({ manifest, snapshot }: Situation, near: readonly NodeRef[], most: number): NodeRef[] {
   const { allowUnplaced } = manifest.policy;
   if (allowUnplaced.length === 0) return near.slice(0, most);
   const nodes: NodeRef[] = [];

@@ -80,7 +80,8 @@ export class ProgressLog {
   }
 
   private newWaits(now: number): Line[] {
-    return [...this.state.waits.values()].flatMap(({ subject, reason, since }) => {
+    return [...this.state.waits.values()].flatMap(({ subject, reason, routine, since }) => {
+      if (routine) return [];
       const told = this.toldWaits.get(subject);
       if (told ? told.reason === reason || now - told.at < WAIT_MS.changed : now - since < WAIT_MS.first) return [];
       this.toldWaits.set(subject, { reason, at: now });
@@ -97,6 +98,8 @@ export class ProgressLog {
         return this.plan(event.plan);
       case 'wave':
         return [this.stamped(event.time, toned('strong', `starts with ${names(event.nodes, 10)}`))];
+      case 'start':
+        return say('step', toned('strong', `starts ${names(event.nodes, 10)}`));
       case 'step':
         return live ? [] : say('step', `${names(event.nodes)}: ${STEPS[event.step]}`);
       case 'waiting':

@@ -17,6 +17,7 @@ export const STEPS: Readonly<Record<Step, string>> = {
   reboot: 'rebooting',
   verify: 'verifying',
   return: 'returning to service',
+  prove: 'waiting for its system jobs',
 };
 
 export interface InFlight {
@@ -29,6 +30,7 @@ export interface InFlight {
 export interface Wait {
   readonly subject: string;
   readonly reason: string;
+  readonly routine?: boolean;
   readonly since: number;
 }
 
@@ -64,9 +66,9 @@ export class RunState {
         }
         break;
       case 'waiting': {
-        const { subject, reason } = event;
+        const { subject, reason, routine } = event;
         if (reason === undefined) this.waits.delete(subject);
-        else this.waits.set(subject, { subject, reason, since: this.waits.get(subject)?.since ?? event.time });
+        else this.waits.set(subject, { subject, reason, routine, since: this.waits.get(subject)?.since ?? event.time });
         break;
       }
       case 'log': {

@@ -1,5 +1,5 @@
 import { groupBy, naturalOrder } from '../model/collections';
-import { hasFailed, isInFlight, type Hold } from '../model/progress';
+import { hasFailed, isInFlight, type HoldKind } from '../model/node-record';
 import type { RunStatus, Status } from '../model/status';
 import { command, count, formatDuration, some } from '../model/words';
 import { columns, sections, toned, type Line } from './lines';
@@ -10,7 +10,7 @@ type NodeStatus = RunStatus['nodes'][number];
 
 const MOST_IN_OVERVIEW = 20;
 
-const HOLDS: Readonly<Record<Hold, string>> = {
+const HOLDS: Readonly<Record<HoldKind, string>> = {
   waiting: 'cordoned until its turn',
   wave: 'held',
   kept: 'held until released',
@@ -31,19 +31,24 @@ function leaseOf({ lease }: Status, now: number): string {
 
 function headingOf({ name, run, aborted }: RunStatus, { lease }: Status, now: number): string {
   if (!run) return aborted ? 'abort requested' : 'no run is recorded, only its nodes';
-  const kind = run.revision === undefined ? run.kind : `${run.kind}, revision ${run.revision}`;
+  const manner = [run.strategy, run.overlap && 'overlap', run.cordon && `${run.cordon} cordons`];
+  const kind = [run.kind, run.revision !== undefined && `revision ${run.revision}`, ...manner]
+    .filter(Boolean)
+    .join(', ');
   const state =
     run.status === 'running' && lease?.run !== name ? 'unfinished, and no process holds its lease' : run.status;
   const status = aborted && run.status !== 'aborted' ? `${state}, abort requested` : state;
   return `${status} (${kind}; updated ${ago(run.updatedAt, now)})`;
 }
 
-function factsOf({ name, run, nodes, surged }: RunStatus): string[] {
+function factsOf({ name, run, nodes, surged }: RunStatus, { lease }: Status): string[] {
+  const waitingFor = run?.status === 'running' && lease?.run === name ? (run.waitingFor ?? []) : [];
   const states = [...groupBy(nodes, stateOf)].map(([state, same]) => `${same.length} ${state}`);
   const held = nodes.filter((node) => node.hold).length;
   return [
     run?.message,
     nodes.length > 0 && `${count(nodes.length, 'node')}: ${states.join(', ')}; ${held || 'none'} held`,
+    ...waitingFor.map((reason) => `the next ${run?.strategy ? 'node' : 'wave'} waits: ${reason}`),
     surged.length > 0 && `jobs with a temporary surge edit: ${some(surged, 10)}`,
     nodes.some(hasFailed) &&
       `to try again, run \`${command('retry', name)}\`; to return nodes, \`${command('release', name)}\``,
@@ -73,7 +78,7 @@ export function statusLines(status: Status, now: number, everyNode: boolean): Li
     const left = nodes.length - shown.length;
     return [
       toned('strong', `${run.name}: ${headingOf(run, status, now)}`),
-      ...factsOf(run).map((fact) => `  ${fact}`),
+      ...factsOf(run, status).map((fact) => `  ${fact}`),
       ...shown.map((node, i) => toned(hasFailed(node) ? 'bad' : undefined, `    ${rows[i]}`)),
       ...(left > 0 ? [`    and ${left} more; \`${command('status', run.name)}\` lists them all`] : []),
     ];
@@ -86,7 +91,7 @@ export function statusMarkdown(status: Status, now: number, everyNode: boolean):
     const runs = status.runs.slice(0, most).map((run) => {
       const nodes = listed(run, everyNode);
       const rows = nodes.slice(0, most).map((node) => [code(node.name), ...cellsOf(node).map(sentence)]);
-      const facts = factsOf(run).map(sentence);
+      const facts = factsOf(run, status).map(sentence);
       return blocks(
         `### ${code(run.name)}: ${sentence(headingOf(run, status, now))}`,
         facts.length > 0 ? `**Summary:** ${facts.join('<br>')}` : '',

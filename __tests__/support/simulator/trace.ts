@@ -46,6 +46,8 @@ export function describeEvent(event: RunEvent): string | undefined {
       return `planned: ${event.plan.verdict}, cordon ${event.plan.cordon.mode}, ${event.plan.waves.map((wave) => names(wave.nodes)).join(' | ')}`;
     case 'wave':
       return `wave ${event.wave}/${event.waves}: ${names(event.nodes)}`;
+    case 'start':
+      return `start: ${names(event.nodes)}`;
     case 'step':
       return `${event.step}: ${names(event.nodes)}`;
     case 'waiting':

@@ -1,7 +1,9 @@
 import type { NodeRef } from '../../model/cluster';
 import type { NodeResult } from '../../model/events';
 import { note, refusal } from '../../model/finding';
-import { hasFailed, type NodeRecord, type RunRecord } from '../../model/progress';
+import { hasFailed } from '../../model/node-record';
+import type { RunRecord } from '../../model/progress';
+import type { FlatRecord } from '../../model/status';
 import { names } from '../../model/words';
 import type { Invocation } from '../invocation';
 import { findRun } from './status';
@@ -44,13 +46,13 @@ export function monitor(invocation: Invocation, name: string, nodes?: readonly N
 }
 
 /** An urgent drain keeps no record of its run, only of its nodes. */
-function isMoving(node: NodeRecord, run?: RunRecord): boolean {
+function isMoving(node: FlatRecord, run?: RunRecord): boolean {
   if (hasFailed(node)) return false;
   if (node.urgent) return node.state === 'out' || node.graceUntil !== undefined;
   return run?.status === 'running' || run?.status === 'grace';
 }
 
-function resultOf({ id, name, state, message, startedAt, endedAt, moves }: NodeRecord): NodeResult {
+function resultOf({ id, name, state, message, startedAt, endedAt, moves }: FlatRecord): NodeResult {
   const result = state === 'drained' || state === 'failed' || state === 'unknown' ? state : 'held';
   return { id, name, result, message, startedAt, endedAt, moves };
 }

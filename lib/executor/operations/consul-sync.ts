@@ -7,12 +7,11 @@ import { eachAtOnce } from '../../model/async';
 import { isReady, type NodeRef } from '../../model/cluster';
 import type { Outcome, RunEvent, RunReport } from '../../model/events';
 import { badInput, findingsOf, Problem, type Finding } from '../../model/finding';
-import { hasFailed, holds } from '../../model/progress';
+import { hasFailed, holds } from '../../model/node-record';
 import { count, names } from '../../model/words';
-import { takeHolds, forgetIfBlank } from '../holds';
 import type { Services } from '../services';
-import { Session } from '../session';
 import { apply } from './apply';
+import { partsFor, runCommand, type Parts } from './command';
 import { releaseNodes } from './release';
 
 export interface SyncOptions {
@@ -29,14 +28,15 @@ const POLL_MS = 2000;
 const RETRY_MS = 30_000;
 
 export function consulSync(services: Services, options: SyncOptions): Promise<RunReport> {
-  const outer = new Session(services, SYNC_NAME);
-  // Each pass has a session of its own, whose end is not the end of this one.
+  const outer = partsFor(services, SYNC_NAME);
+  // Each pass has a report of its own, whose end is not the end of this one.
   const emit = (event: RunEvent): void => {
-    if (event.type === 'node') outer.results.set(event.node.id, event.node);
+    if (event.type === 'node') outer.reporter.results.set(event.node.id, event.node);
     if (event.type !== 'finished') services.emit(event);
   };
-  return outer.operate(async () => {
-    const { consul, clock } = outer;
+  return runCommand(services, outer, async () => {
+    const { consul, reporter } = outer;
+    const { clock } = services;
     if (!consul) throw badInput('Consul', 'Consul is not configured', 'set CONSUL_HTTP_ADDR');
     let last = { state: '', until: 0, complaint: '' };
     while (!services.signal.aborted) {
@@ -47,12 +47,12 @@ export function consulSync(services: Services, options: SyncOptions): Promise<Ru
       if (state !== last.state || clock.now() >= last.until) {
         const { outcome, findings } = await pass({ ...services, emit }, options);
         if (!options.watch) {
-          outer.findings.push(...findings);
+          reporter.findings.push(...findings);
           return outcome;
         }
         const refusals = findings.filter((finding) => finding.severity === 'refusal');
         const complaint = JSON.stringify(refusals);
-        if (complaint !== last.complaint) for (const finding of refusals) outer.emit({ type: 'finding', finding });
+        if (complaint !== last.complaint) for (const finding of refusals) reporter.emit({ type: 'finding', finding });
         last = { state, complaint, until: clock.now() + RETRY_MS * (outcome === 'done' ? 10 : 1) };
       }
       await clock.sleep(POLL_MS, services.signal);
@@ -65,15 +65,17 @@ async function pass(
   services: Services,
   options: SyncOptions,
 ): Promise<{ outcome: Outcome; findings: readonly Finding[] }> {
-  const session = new Session(services, SYNC_NAME);
+  const parts = partsFor(services, SYNC_NAME);
   let toDrain: NodeRef[] = [];
-  const report = await session.operate(async () => {
-    const wanted = await undoAndChoose(session, options);
-    if (options.action === 'meta') await publish(session, wanted);
-    else if (options.action === 'cordon') await cordon(session, wanted);
+  const report = await runCommand(services, parts, async () => {
+    const wanted = await undoAndChoose(services, parts, options);
+    if (options.action === 'meta') await publish(services, parts, wanted);
+    else if (options.action === 'cordon') await cordon(parts, wanted);
     else
-      toDrain = wanted.filter((node) => session.record(node)?.state !== 'drained' && !hasFailed(session.record(node)));
-    return session.findings.some((finding) => finding.severity === 'refusal') ? 'halted' : 'done';
+      toDrain = wanted.filter(
+        (node) => parts.records.of(node)?.state !== 'drained' && !hasFailed(parts.records.of(node)),
+      );
+    return parts.reporter.findings.some((finding) => finding.severity === 'refusal') ? 'halted' : 'done';
   });
   if (toDrain.length === 0) return report;
   const nodes = { ids: toDrain.map((node) => node.id) };
@@ -89,10 +91,10 @@ async function pass(
 }
 
 /** Undoes our changes on nodes whose maintenance has ended, and gives those that are in it. */
-async function undoAndChoose(session: Session, { maxNodes }: SyncOptions): Promise<NodeRef[]> {
-  const { view, ledger } = session;
-  await Promise.all([view.loadNodes(), session.journal.open(SYNC_NAME)]);
-  if ((await session.services.consul?.nodeNames())?.length === 0) {
+async function undoAndChoose(services: Services, parts: Parts, { maxNodes }: SyncOptions): Promise<NodeRef[]> {
+  const { view, consul, journal, records } = parts;
+  await Promise.all([view.loadNodes(), journal.open(SYNC_NAME)]);
+  if ((await services.consul?.nodeNames())?.length === 0) {
     throw Problem.of({
       code: 'permission-denied',
       subject: 'Consul',
@@ -100,21 +102,20 @@ async function undoAndChoose(session: Session, { maxNodes }: SyncOptions): Promi
       remedy: 'give CONSUL_HTTP_TOKEN read on all nodes',
     });
   }
-  const inMaintenance = (await session.consul?.foreignMaintenance()) ?? new Map<string, string>();
+  const inMaintenance = (await consul?.foreignMaintenance()) ?? new Map<string, string>();
   // A node that is down may have left Consul's list with its maintenance still on.
-  const ended = [...ledger.nodes.values()].filter(
+  const ended = [...records.nodes.values()].filter(
     ({ id }) => !inMaintenance.has(id) && (isReady(view.nodes.get(id)) || !view.nodes.has(id)),
   );
   await eachAtOnce(
     ended.filter((record) => record.metaSet),
     async (record) => {
-      if (view.nodes.has(record.id) && !(await setMeta(session, record, null))) return;
-      await ledger.update(record, { metaSet: undefined });
-      await forgetIfBlank(ledger, record);
+      if (view.nodes.has(record.id) && !(await setMeta(services, parts, record, null))) return;
+      await records.update(record, (each) => ({ ...each, metaSet: undefined }));
     },
   );
   const held = ended.filter((record) => record.hold).map((record) => record.id);
-  if (held.length > 0) await releaseNodes(session, { nodes: held, lenient: true });
+  if (held.length > 0) await releaseNodes(services, parts, { nodes: held, lenient: true });
 
   const nodes = [...inMaintenance.keys()].map((id) => view.nodes.get(id)).filter(isReady);
   const most = maxNodes ?? Math.max(1, Math.floor([...view.nodes.values()].filter(isReady).length / 4));
@@ -128,37 +129,41 @@ async function undoAndChoose(session: Session, { maxNodes }: SyncOptions): Promi
   });
 }
 
-async function publish(session: Session, nodes: readonly NodeRef[]): Promise<void> {
+async function publish(services: Services, parts: Parts, nodes: readonly NodeRef[]): Promise<void> {
   if (nodes.length === 0) return;
-  const having = new Set(await session.nomad.nodeIds(hasKey('Meta', META_KEY)));
+  const having = new Set(await services.nomad.nodeIds(hasKey('Meta', META_KEY)));
   await eachAtOnce(
     nodes.filter(({ id }) => !having.has(id)),
     async (node) => {
-      await session.ledger.update(node, { metaSet: true });
-      await setMeta(session, node, 'true');
+      await parts.records.update(node, (record) => ({ ...record, metaSet: true }));
+      await setMeta(services, parts, node, 'true');
     },
   );
 }
 
 /** It goes through the node's own agent, so one that does not answer must not hold up the others. */
-async function setMeta(session: Session, node: NodeRef, value: string | null): Promise<boolean> {
-  session.started = true;
+async function setMeta(
+  { nomad }: Services,
+  { reporter }: Parts,
+  node: NodeRef,
+  value: string | null,
+): Promise<boolean> {
+  reporter.started = true;
   try {
-    await session.nomad.setNodeMeta(node.id, { [META_KEY]: value });
+    await nomad.setNodeMeta(node.id, { [META_KEY]: value });
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
-    for (const finding of findingsOf(error)) session.addFinding({ ...finding, subject: node.name });
+    for (const finding of findingsOf(error)) reporter.addFinding({ ...finding, subject: node.name });
     return false;
   }
-  session.say(`${value ? 'set' : 'removed'} the meta ${META_KEY} on ${node.name}`);
+  reporter.say(`${value ? 'set' : 'removed'} the meta ${META_KEY} on ${node.name}`);
   return true;
 }
 
-async function cordon(session: Session, all: readonly NodeRef[]): Promise<void> {
-  const nodes = all.filter((node) => !holds(session.record(node)) || session.view.nodes.get(node.id)?.eligible);
-  session.started ||= nodes.length > 0;
-  await takeHolds(session, nodes, 'consul');
-  await eachAtOnce(nodes, ({ id }) => session.nomad.setEligible(id, false));
+async function cordon({ view, records, reporter, cordons }: Parts, all: readonly NodeRef[]): Promise<void> {
+  const nodes = all.filter((node) => !holds(records.of(node)) || view.nodes.get(node.id)?.eligible);
+  reporter.started ||= nodes.length > 0;
+  await cordons.take(nodes, { kind: 'consul' });
   for (const node of nodes)
-    session.report(node, { result: 'held', message: 'cordoned while it is in Consul maintenance' });
+    reporter.result(node, { result: 'held', message: 'cordoned while it is in Consul maintenance' });
 }

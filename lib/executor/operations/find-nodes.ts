@@ -1,10 +1,11 @@
 import { View } from '../../cluster/view';
 import type { NodeSelector } from '../../manifest/props';
 import { didYouMean } from '../../manifest/validate';
+import { Batching } from '../../model/batching';
 import { isReady, type NodeRef } from '../../model/cluster';
 import { badInput, Problem } from '../../model/finding';
 import { names, some } from '../../model/words';
-import { select } from '../selection';
+import { select } from '../preflight/selection';
 import type { Services } from '../services';
 import { named } from './named';
 
@@ -29,7 +30,7 @@ export async function findNodes({ nomad }: Services, words: readonly string[]): 
 }
 
 export async function findMatching({ nomad, clock }: Services, selector: NodeSelector): Promise<NodeRef[]> {
-  const view = new View(nomad, clock);
+  const view = new View(nomad, clock, new Batching(clock));
   await view.loadNodes();
   return (await select({ nomad, view }, selector)).map(({ id, name }) => ({ id, name }));
 }

@@ -1,14 +1,14 @@
 // Finding a run, and nodes in it, by what a person typed.
+import type { Journal } from '../../journal/journal';
 import { didYouMean } from '../../manifest/validate';
 import type { NodeRef } from '../../model/cluster';
 import { badInput, Problem } from '../../model/finding';
 import { names, some } from '../../model/words';
-import type { Session } from '../session';
 
-export async function openRun({ journal, ledger, name }: Session): Promise<void> {
+export async function openRun(journal: Journal, name: string): Promise<void> {
   await journal.open(name);
-  if (ledger.pages.exists) return;
-  const known = journal.ledgers().map((each) => each.name);
+  if (journal.records(name).pages.exists) return;
+  const known = journal.runs().map((each) => each.name);
   const meant = didYouMean(name, known);
   const remedy = meant
     ? `did you mean ${meant}?`

@@ -1,15 +1,15 @@
+import type { RunRecords } from '../../journal/run-records';
 import { settingsOf } from '../../manifest/identity';
 import type { Manifest } from '../../manifest/manifest';
 import type { NodeRef } from '../../model/cluster';
 import { PLAN_VERSION, type Plan } from '../../model/plan';
 import { count } from '../../model/words';
-import { checkReadAccess } from '../access';
-import { forecast } from '../forecast';
-import { Run, type ApplyOptions } from '../run';
+import { forecast } from '../preflight/forecast';
+import { specOf, type ApplyOptions } from '../run-spec';
 import type { Services } from '../services';
-import type { Session } from '../session';
-import { survey } from '../survey';
+import { partsFor } from './command';
 import { releasable } from './release';
+import { preflightFor } from './run-parts';
 
 /** What `apply` would do. It writes nothing, and needs only a token that reads. */
 export async function plan(
@@ -17,20 +17,25 @@ export async function plan(
   manifest: Manifest,
   options: Pick<ApplyOptions, 'urgent' | 'adhoc'> = {},
 ): Promise<Plan> {
-  const run = new Run(services, manifest, options);
+  const { nomad, clock } = services;
+  const parts = partsFor(services, manifest.name);
+  const { view, consul, journal, records } = parts;
   if (isRelease(manifest)) {
-    await run.journal.open(run.name);
-    return releasePlan(run, manifest, () => true);
+    await journal.open(manifest.name);
+    return releasePlan(records, manifest, () => true);
   }
-  await run.view.loadNodes();
-  await survey(run);
-  return forecast(run, () => Promise.all([checkReadAccess(run), run.view.loadWork()]));
+  const { job, reader, access } = preflightFor(services, parts, specOf(manifest, options));
+  await view.loadNodes();
+  await reader.readNodes();
+  return forecast({ nomad, view, consul, clock, reader, job }, () =>
+    Promise.all([access.checkReading(), view.loadWork()]),
+  );
 }
 
 export const isRelease = (manifest: Manifest): boolean => manifest.kind === 'drain' && manifest.state === 'released';
 
-export function releasePlan({ ledger }: Session, manifest: Manifest, only: (node: NodeRef) => boolean): Plan {
-  const nodes = releasable(ledger)
+export function releasePlan(records: RunRecords, manifest: Manifest, only: (node: NodeRef) => boolean): Plan {
+  const nodes = releasable(records)
     .filter(only)
     .map(({ id, name }) => ({ id, name }));
   const nothing = { cpu: 0, memory: 0 };

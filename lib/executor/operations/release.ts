@@ -1,19 +1,16 @@
-import type { Ledger } from '../../journal/ledger';
+import type { RunRecords } from '../../journal/run-records';
 import type { Hooks } from '../../manifest/props';
 import { eachAtOnce } from '../../model/async';
+import type { Clock } from '../../model/clock';
 import { naturalOrder } from '../../model/collections';
 import type { Outcome, RunReport } from '../../model/events';
 import { badInput, isRefusal, Problem, refusal } from '../../model/finding';
-import { hasFailed, isInFlight, isRetrying, type NodeRecord } from '../../model/progress';
+import { attemptOf, hasFailed, isInFlight, isRetrying, type NodeRecord } from '../../model/node-record';
 import { shellWord } from '../../model/words';
-import { endHold, forgetIfBlank } from '../holds';
-import { isAtWork, unpark } from '../parking';
-import { recover } from '../recovery';
+import { changeHold } from '../cordons/cordons';
 import type { Services } from '../services';
-import { Session } from '../session';
-import { afterReturn } from '../steps/hooks';
-import { PASSED } from '../steps/return';
-import { recallSystemJobs } from '../steps/system-jobs';
+import { recallSystemJobs } from '../workloads/system-jobs';
+import { partsFor, runCommand, type Parts } from './command';
 import { named, openRun, pickNodes } from './named';
 
 export interface ReleaseOptions {
@@ -31,110 +28,85 @@ export interface ReleaseOptions {
 }
 
 export function release(services: Services, name: string, options: ReleaseOptions = {}): Promise<RunReport> {
-  const session = new Session(services, name);
-  session.hooks = options.hooks;
-  return session.operate(() => releaseNodes(session, options));
+  const parts = partsFor(services, name, options.hooks);
+  return runCommand(services, parts, () => releaseNodes(services, parts, options));
 }
 
-export function releasable(ledger: Ledger): NodeRecord[] {
-  return [...ledger.nodes.values()]
-    .filter((record) => record.hold || record.hooked || hasFailed(record) || isInFlight(record))
+export function releasable(records: RunRecords): NodeRecord[] {
+  return [...records.nodes.values()]
+    .filter((record) => record.hold || record.afterReturnOwed || hasFailed(record) || isInFlight(record))
     .sort((a, b) => naturalOrder(a.name, b.name));
 }
 
-export async function releaseNodes(session: Session, options: ReleaseOptions): Promise<Outcome> {
-  const { ledger, name } = session;
-  const { nodes: words = [], lenient, only = (): boolean => true } = options;
-  await (lenient ? session.journal.open(name) : openRun(session));
-  if (options.done && ledger.run?.kind !== 'maintenance') {
-    throw badInput(name, `${name} is a drain, which has no job to record as done`, 'leave out --done');
-  }
-  const chosen =
-    lenient && words.length > 0
-      ? [...new Set(words.flatMap((word) => named(releasable(ledger), word)))]
-      : pickNodes(name, releasable(ledger), words, 'held node');
-  let records = chosen.filter(only);
-  // A live run may be working on these.
-  if (
-    records.some((record) => !record.urgent && (isInFlight(record) || record.hold === 'waiting' || isRetrying(record)))
-  ) {
-    const ids = new Set(records.map((record) => record.id));
-    if (await session.takeLease(name)) await session.journal.refresh().then(() => recover(session));
-    records = releasable(ledger).filter((record) => (words.length === 0 ? only(record) : ids.has(record.id)));
-  }
-  await refuseWhileAtWork(session, records);
+export async function releaseNodes(
+  { nomad, clock }: Services,
+  parts: Parts,
+  options: ReleaseOptions,
+): Promise<Outcome> {
+  const { view, records, reporter, putBack } = parts;
+  const byName = (options.nodes ?? []).length > 0;
+  const chosen = await choose(parts, options);
+  await refuseWhileAtWork(parts, chosen);
 
-  session.started = true;
-  session.step('return', records);
-  if (options.keepIneligible) await eachAtOnce(records, (record) => ledger.update(record, { cordonedBefore: true }));
+  reporter.started = true;
+  reporter.step('return', chosen);
+  if (options.keepIneligible)
+    await eachAtOnce(chosen, (record) => records.update(record, changeHold({ cordonedBefore: true })));
   const mended = (record: NodeRecord): boolean =>
-    options.done === true && (words.length > 0 || hasFailed(record) || record.stage !== undefined);
-  await eachAtOnce(records, (record) =>
-    releaseNode(session, record, mended(record)).catch((error: unknown) => session.fail(error)),
+    options.done === true && (byName || hasFailed(record) || attemptOf(record) !== undefined);
+  await eachAtOnce(chosen, (record) =>
+    putBack
+      .release(record, mended(record) ? records.run?.work : undefined)
+      .catch((error: unknown) => reporter.fail(error)),
   );
-  if (records.length > 0) await recallSystemJobs(session);
-  else session.say(`${name} holds ${words.length > 0 ? 'no such node' : 'no node'}`);
-  if (ledger.run?.kind !== 'maintenance' && ledger.pages.exists && releasable(ledger).length === 0)
-    await closeDrain(session);
-  return session.findings.some(isRefusal) ? 'halted' : 'done';
+  if (chosen.length > 0) await recallSystemJobs({ nomad, view, records });
+  else reporter.say(`${records.name} holds ${byName ? 'no such node' : 'no node'}`);
+  if (records.run?.kind !== 'maintenance' && records.pages.exists && releasable(records).length === 0) {
+    await closeDrain(records, clock);
+  }
+  return reporter.findings.some(isRefusal) ? 'halted' : 'done';
 }
 
-async function refuseWhileAtWork(session: Session, records: readonly NodeRecord[]): Promise<void> {
-  await session.view.refreshNodes(records.filter((record) => record.stage));
-  const refusals = await eachAtOnce(records, async (record) => {
-    if (!record.parked || !(await isAtWork(session, record))) return [];
+async function choose({ journal, records, recovery }: Parts, options: ReleaseOptions): Promise<NodeRecord[]> {
+  const { name } = records;
+  const { nodes: words = [], lenient, only = (): boolean => true } = options;
+  await (lenient ? journal.open(name) : openRun(journal, name));
+  if (options.done && records.run?.kind !== 'maintenance') {
+    throw badInput(name, `${name} is a drain, which has no job to record as done`, 'leave out --done');
+  }
+  const found =
+    lenient && words.length > 0
+      ? [...new Set(words.flatMap((word) => named(releasable(records), word)))]
+      : pickNodes(name, releasable(records), words, 'held node');
+  const chosen = found.filter(only);
+  const mayBeInUse = (record: NodeRecord): boolean =>
+    !record.hold?.urgent && (isInFlight(record) || record.hold?.kind === 'waiting' || isRetrying(record));
+  if (!chosen.some(mayBeInUse)) return chosen;
+
+  // A live run may be working on these.
+  const ids = new Set(chosen.map((record) => record.id));
+  if (await recovery.takeLease(name)) await recovery.recover();
+  return releasable(records).filter((record) => (words.length === 0 ? only(record) : ids.has(record.id)));
+}
+
+async function refuseWhileAtWork({ view, parkedJobs }: Parts, chosen: readonly NodeRecord[]): Promise<void> {
+  await view.confirmNodes(chosen.filter(attemptOf));
+  const refusals = await eachAtOnce(chosen, async (record) => {
+    if (!record.parked || !(await parkedJobs.isAtWork(record))) return [];
     const { namespace, jobId } = record.parked;
+    const message = `a maintenance task is still at work on ${record.name}`;
     const remedy = `wait for it, or end it with \`nomad job stop -namespace ${namespace} ${shellWord(jobId)}\``;
-    return [
-      refusal({
-        code: 'task-at-work',
-        subject: record.name,
-        message: `a maintenance task is still at work on ${record.name}`,
-        remedy,
-      }),
-    ];
+    return [refusal({ code: 'task-at-work', subject: record.name, message, remedy })];
   });
   if (refusals.flat().length > 0) throw new Problem(refusals.flat());
 }
 
-async function releaseNode(session: Session, record: NodeRecord, mended: boolean): Promise<void> {
-  const { ledger } = session;
-  await unpark(session, record);
-  const open = await endHold(session, record);
-  const failure = await afterReturn(session, record);
-  if (failure)
-    throw Problem.of({
-      code: 'hook-failed',
-      subject: record.name,
-      message: `${record.name}: ${failure}`,
-      remedy: 'mend it, then run the same command again',
-    });
-
-  const passed = record.resumeAt === 'return' || (!record.stage && !hasFailed(record));
-  const work = mended ? ledger.run?.work : passed ? record.work : undefined;
-  const message = mended ? 'mended by hand' : undefined;
-  await ledger.update(record, {
-    ...PASSED,
-    state: work ? 'done' : 'pending',
-    work,
-    message,
-    exitCode: undefined,
-    graceUntil: undefined,
-  });
-  await forgetIfBlank(ledger, record);
-  const held = session.record(record)?.hold !== undefined;
-  session.report(record, {
-    result: held ? 'held' : 'released',
-    message: open || held ? message : 'it stays cordoned, though not by this run',
-  });
-}
-
-async function closeDrain({ ledger, clock }: Session): Promise<void> {
+async function closeDrain(records: RunRecords, clock: Clock): Promise<void> {
   await Promise.all([
-    ledger.abort && ledger.setAbort(undefined),
-    ledger.run &&
-      ledger.run.status !== 'running' &&
-      ledger.setRun({ ...ledger.run, status: 'released', message: undefined, updatedAt: clock.now() }),
-    eachAtOnce(ledger.debts.values(), (debt) => ledger.clearDebt(debt)),
+    records.setAbort(undefined),
+    records.updateRun((run) =>
+      run.status === 'running' ? run : { ...run, status: 'released', message: undefined, updatedAt: clock.now() },
+    ),
+    eachAtOnce(records.targets.values(), (target) => records.clearTarget(target)),
   ]);
 }

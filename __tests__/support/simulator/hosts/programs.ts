@@ -88,12 +88,15 @@ function endAct({ world, process }: Running, outcome: number | 'cut off'): void 
   world.tell({ type: 'act-end', act: Object.assign(act, { outcome, endedAt: world.time.now }) });
 }
 
-/** The two programs of `lib/executor/wrappers.ts`. The contract tests hold this to what the real ones do. */
+/** The two programs of `lib/executor/node-job/wrappers.ts`. The contract tests hold this to what the real ones do. */
 function wrapper(running: Running): void {
   const { world, alloc, task } = running;
   const { disk } = task;
   const { host } = alloc.node;
-  const say = (result: string): void => void (task.stderr += `\nnomad-maintenance result: ${result}\n`);
+  const say = (result: string): void => {
+    task.stderr += `\nnomad-maintenance result: ${result}\n`;
+    task.stdout += `[${alloc.id}] nomad-maintenance result: ${result}\n`;
+  };
   const finish = (result: number | string): void => say((disk.result = String(result)));
   const act = (stage: string, then: (code: number) => void): void => {
     const script = world.scriptOn(alloc.node, stage) ?? fileOf(task, 'script') ?? '';

@@ -5,7 +5,7 @@ import { batch, csiPlugin, service, singleWriter, system, threeTasks, type JobIn
 import type { Scenario } from './scenario';
 
 export function buildSimulation(scenario: Scenario, seed: number, trace?: (line: string) => void): Simulation {
-  const { version, consul, workers, spares } = scenario;
+  const { version, consul, workers, spares, crowd } = scenario;
   const nodes = [
     ...workers.map(({ rack, memory, rebootSeconds, drainsOnShutdown }) => ({
       meta: { role: 'worker', rack: `r${rack}` },
@@ -13,6 +13,7 @@ export function buildSimulation(scenario: Scenario, seed: number, trace?: (line:
       rebootMs: rebootSeconds * 1000,
       drainOnShutdownMs: drainsOnShutdown ? 20_000 : undefined,
     })),
+    ...Array.from({ length: crowd }, () => ({ meta: { role: 'worker', rack: 'r2' }, rebootMs: 10_000 })),
     ...Array.from({ length: spares }, (_, i) => ({ name: `spare-${i + 1}` })),
   ];
   const sim = new Simulation({ seed, version, consul, nodes, trace });
@@ -54,6 +55,7 @@ export function buildManifest(scenario: Scenario): RawManifest {
     nodes: { meta: { role: 'worker' } },
     policy: {
       ...policy,
+      ...(scenario.crowd > 0 && { maxUnavailable: 24, maxDuration: undefined }),
       deadline: '3m',
       consulMaintenance: consulMaintenance && scenario.consul,
       maxFailedNodes: toleratesFailure && several ? 1 : 0,

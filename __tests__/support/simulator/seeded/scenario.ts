@@ -29,7 +29,9 @@ const service = fc.record({
 
 const policy = fc.record({
   maxUnavailable: fc.constantFrom<number | string>(1, 2, 2, 3, '50%'),
-  cordon: fc.constantFrom('auto', 'wave', 'group'),
+  strategy: fc.constantFrom('waves', 'continuous'),
+  overlap: fc.boolean(),
+  cordon: fc.constantFrom('auto', 'wave', 'group', 'brief', 'brief'),
   surge: fc.constantFrom('none', 'singletons', 'all'),
   canaryNodes: mostly(0, 4, 1),
   topology: mostly<string | undefined>(undefined, 4, 'meta.rack'),
@@ -117,6 +119,8 @@ export const scenarios = fc.record({
     shutdownSignalsTasks: sometimes(3),
   }),
   workers: fc.array(node, { minLength: 2, maxLength: 5 }),
+  /** Further workers, with a budget to match: so many in flight share their requests, and keep a brief cordon. */
+  crowd: mostly(0, 39, 24, 60),
   spares: mostly(2, 2, 1, 1, 0),
   services: fc.array(service, { minLength: 1, maxLength: 4 }),
   systemJob: sometimes(2),

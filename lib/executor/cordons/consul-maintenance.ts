@@ -1,0 +1,96 @@
+// The Consul maintenance that a run sets on its own nodes.
+import { CONSUL_NAME_ATTRIBUTE, isOurReason, reasonOf, type ConsulView } from '../../cluster/consul-view';
+import type { View } from '../../cluster/view';
+import type { Journal } from '../../journal/journal';
+import type { RunRecords } from '../../journal/run-records';
+import type { Clock } from '../../model/clock';
+import type { NodeRef } from '../../model/cluster';
+import { Problem, warning } from '../../model/finding';
+import { holds } from '../../model/node-record';
+import type { Reporter } from '../reporter';
+import type { Waits } from '../waits';
+
+interface Uses {
+  readonly view: View;
+  readonly consul?: ConsulView;
+  readonly clock: Clock;
+  readonly journal: Journal;
+  readonly reporter: Reporter;
+  readonly waits: Waits;
+}
+
+interface Agent {
+  readonly consul: ConsulView;
+  readonly name: string;
+  readonly address: string;
+}
+
+const CONFIRMATION_MS = 90_000;
+
+export class ConsulMaintenance {
+  constructor(private readonly use: Uses) {}
+
+  async start(node: NodeRef, records: RunRecords): Promise<void> {
+    const agent = await this.agentOf(node);
+    if (!agent) return;
+    const { consul, name, address } = agent;
+    const reason = await consul.consul.agentMaintenance(address);
+    // Somebody else's maintenance does the same job, and is theirs to end.
+    if (reason !== undefined && !isOurReason(reason)) return;
+    this.use.reporter.step('consul', [node]);
+    await records.update(node, (record) => ({ ...record, hold: record.hold && { ...record.hold, consulSet: true } }));
+    if (!records.of(node)?.hold) return;
+    if (reason === undefined) await consul.consul.setMaintenance(address, reasonOf(records.name));
+    await this.confirm(node, 'start', async () => (await consul.catalog()).has(name));
+  }
+
+  async end(node: NodeRef, records: RunRecords): Promise<void> {
+    const { journal, view, reporter } = this.use;
+    await journal.refresh();
+    if (journal.claimsOn(node.id, records).some(({ record }) => holds(record) && record.hold.consulSet)) return;
+    if ((await view.refreshNode(node.id))?.status !== 'ready') {
+      const message = `${node.name} is gone or down, so its Consul maintenance cannot be ended`;
+      const remedy = 'if it comes back, run `consul maint -disable` on it';
+      return reporter.addFinding(warning({ code: 'consul-agent', subject: node.name, message, remedy }));
+    }
+    const agent = await this.agentOf(node);
+    if (!agent) return;
+    const { consul, name, address } = agent;
+    // Ending it is unconditional, so the reason is read first.
+    if (isOurReason((await consul.consul.agentMaintenance(address)) ?? '')) await consul.consul.setMaintenance(address);
+    await this.confirm(node, 'end', async () => !isOurReason((await consul.catalog()).get(name) ?? ''));
+  }
+
+  /** Nothing if the node has vanished. */
+  private async agentOf(node: NodeRef): Promise<Agent | undefined> {
+    const { consul, view, clock, waits } = this.use;
+    if (!consul) throw noAgent(node, 'Consul is not configured', 'set CONSUL_HTTP_ADDR, then run it again');
+    let name: string | undefined;
+    // After a boot, Nomad may be up before Consul is, and looks for it again a little later.
+    const wait = { subject: node.name, keys: [node.id], everyMs: 5000, deadline: clock.now() + CONFIRMATION_MS };
+    const late = await waits.until(wait, async () => {
+      const details = await view.refreshNode(node.id);
+      name = details?.Attributes[CONSUL_NAME_ATTRIBUTE];
+      return details && !name ? 'Nomad has found no Consul agent on it' : undefined;
+    });
+    if (late) throw noAgent(node, late, 'start its agent, then run it again');
+    return name ? { consul, name, address: await consul.consul.agentOf(name) } : undefined;
+  }
+
+  private async confirm(node: NodeRef, change: string, shown: () => Promise<boolean>): Promise<void> {
+    const { clock, waits } = this.use;
+    const since = clock.now();
+    const everyMs = (): number => Math.min(2000, 50 + (clock.now() - since) / 2);
+    const subject = `Consul's catalog, for ${node.name}`;
+    const late = await waits.until({ subject, everyMs, deadline: since + CONFIRMATION_MS, quiet: true }, async () =>
+      (await shown()) ? undefined : `it does not show the ${change} of maintenance`,
+    );
+    const remedy = "check that the node's agent reaches the Consul servers";
+    if (late) throw noAgent(node, `the catalog has not shown its ${change}`, remedy);
+  }
+}
+
+function noAgent(node: NodeRef, why: string, remedy: string): Problem {
+  const message = `cannot change Consul maintenance on ${node.name}: ${why}`;
+  return Problem.of({ code: 'consul-agent', subject: node.name, message, remedy });
+}

@@ -1,0 +1,193 @@
+// The only code that changes a node's eligibility or Nomad's drain. A node is cordoned while any run holds it. Each run
+// writes its hold before it looks at the others', so of two that race, at least one sees the other.
+import type { Nomad } from '../../clients/nomad';
+import type { ConsulView } from '../../cluster/consul-view';
+import type { View } from '../../cluster/view';
+import type { Journal } from '../../journal/journal';
+import type { NodeUpdate, RunRecords } from '../../journal/run-records';
+import type { Manifest } from '../../manifest/manifest';
+import { eachAtOnce } from '../../model/async';
+import type { Node, NodeRef } from '../../model/cluster';
+import { Problem, warning } from '../../model/finding';
+import { closedByOthers, drainedByOthers, holds, type Hold, type NodeRecord } from '../../model/node-record';
+import type { Claim } from '../../model/progress';
+import { command } from '../../model/words';
+import type { Reporter } from '../reporter';
+import type { ConsulMaintenance } from './consul-maintenance';
+
+interface Uses {
+  readonly nomad: Nomad;
+  readonly view: View;
+  readonly consul?: ConsulView;
+  readonly journal: Journal;
+  readonly records: RunRecords;
+  readonly reporter: Reporter;
+  readonly consulMaintenance: ConsulMaintenance;
+}
+
+interface Taking {
+  /** Stored in the same write as the hold. It is given the record as it was before. */
+  readonly also?: (record: NodeRecord, node: Node | undefined) => NodeRecord;
+  /** Leave out the nodes that are closed already. */
+  readonly onlyOpen?: boolean;
+}
+
+interface Ending {
+  /** The run whose hold it is, if not this one. */
+  readonly records?: RunRecords;
+  /** Stored in the same write as the end of the hold. */
+  readonly also?: NodeUpdate;
+}
+
+/** Does nothing to a record whose hold somebody has ended meanwhile. */
+export const changeHold =
+  (change: Partial<Hold>): NodeUpdate =>
+  (record) =>
+    record.hold ? { ...record, hold: { ...record.hold, ...change } } : record;
+
+export function drainMeta(manifest: Manifest): Record<string, string> {
+  if (manifest.kind === 'maintenance') return { message: `maintenance ${manifest.name}` };
+  return { message: manifest.reason ?? `drain ${manifest.name}`, ...manifest.meta };
+}
+
+export function releasedMidway(run: string, node: NodeRef): Problem {
+  return Problem.of({ code: 'released', subject: run, message: `somebody released ${node.name} in the middle` });
+}
+
+export class Cordons {
+  constructor(private readonly use: Uses) {}
+
+  otherHolders({ id }: NodeRef, records = this.use.records): Claim[] {
+    return this.use.journal.claimsOn(id, records).filter((claim) => holds(claim.record));
+  }
+
+  /** Records a hold, with whether a cordon was there before any run's, and then cordons. Gives the nodes it took. */
+  async take(nodes: readonly NodeRef[], hold: Hold, { also, onlyOpen }: Taking = {}): Promise<NodeRef[]> {
+    if (nodes.length === 0) return [];
+    const { journal, records, view } = this.use;
+    // A cordon that we see is another run's if that run held the node just before, or just after.
+    await journal.refresh();
+    const earlier = new Map(nodes.map(({ id }) => [id, journal.claimsOn(id, records)[0]]));
+    await view.confirmNodes(nodes);
+    const seen = new Map(nodes.map(({ id }) => [id, view.nodes.get(id)]));
+    await journal.refresh();
+
+    const taken = nodes.filter(({ id }) => !onlyOpen || seen.get(id)?.eligible);
+    // No other run opens a node that we hold, so such a one needs no second cordon.
+    const toClose = taken.filter((ref) => seen.get(ref.id)?.eligible !== false || !holds(records.of(ref)));
+    await eachAtOnce(taken, (ref) => {
+      const node = seen.get(ref.id);
+      const theirs = (journal.claimsOn(ref.id, records)[0] ?? earlier.get(ref.id))?.record.hold;
+      return records.update(ref, (record) => {
+        const first = record.hold ?? theirs;
+        const cordonedBefore = (node && !node.eligible && (!first || closedByOthers(first, node))) || undefined;
+        const drainBefore = node?.lastDrain?.startedAt;
+        return { ...(also?.(record, node) ?? record), hold: { ...record.hold, cordonedBefore, drainBefore, ...hold } };
+      });
+    });
+    await eachAtOnce(toClose, (node) => this.close(node));
+    return taken;
+  }
+
+  /** For a node that this run holds already. */
+  close({ id }: NodeRef): Promise<void> {
+    return this.use.nomad.setEligible(id, false);
+  }
+
+  /** On a node that somebody has reopened, each replacement would land and be stopped in turn. */
+  async keepClosed(ref: NodeRef): Promise<void> {
+    const { view, journal, records, reporter } = this.use;
+    if (!view.nodes.get(ref.id)?.eligible) return;
+    const [node] = await Promise.all([view.confirmNode(ref), journal.refresh()]);
+    if (!node?.eligible) return;
+    if (!holds(records.of(node))) throw releasedMidway(records.name, node);
+    const message = `somebody reopened ${node.name} while it was being emptied; it is closed again`;
+    const remedy = `to stop the run, use \`${command('abort', records.name)}\``;
+    reporter.addFinding(warning({ code: 'reopened', subject: node.name, message, remedy }));
+    await this.close(node);
+  }
+
+  /** While a task is at work. A drain with a deadline, such as `drain_on_shutdown` sets, would kill it. */
+  async keepDrained(ref: NodeRef, meta: Readonly<Record<string, string>>): Promise<void> {
+    const { view, reporter } = this.use;
+    const exposed = (node: Node | undefined): boolean => node !== undefined && (node.eligible || node.drainHasDeadline);
+    if (!exposed(view.nodes.get(ref.id))) return;
+    const node = await view.refreshNode(ref.id);
+    if (!exposed(node)) return;
+    const message = `somebody reopened ${ref.name} while a task was at work on it; it is closed again`;
+    if (node?.eligible) reporter.addFinding(warning({ code: 'reopened', subject: ref.name, message }));
+    await this.setDrain(ref, meta);
+  }
+
+  /** Whether the node is open, or only our hold keeps it closed. */
+  async mayOpen(node: Node): Promise<boolean> {
+    if (node.eligible) return true;
+    const { records, consul, journal } = this.use;
+    const hold = records.of(node)?.hold;
+    if (!hold || closedByOthers(hold, node)) return false;
+    const [foreign] = await Promise.all([consul?.foreignMaintenance(), journal.refresh()]);
+    return !foreign?.has(node.id) && this.otherHolders(node).length === 0;
+  }
+
+  /** Opens a node that we hold for as long as `task` takes. Ask `mayOpen` first. */
+  async openFor<T>(node: Node, task: () => Promise<T>): Promise<T> {
+    const ours = this.use.records.of(node)?.hold !== undefined;
+    try {
+      if (!node.eligible) await this.open(node);
+      return await task();
+    } finally {
+      if (ours) await this.close(node);
+    }
+  }
+
+  /** Nomad's own drain, so that its UI and other tools see that the node is out. */
+  async setDrain(ref: NodeRef, meta: Readonly<Record<string, string>>): Promise<void> {
+    const { nomad, view, records } = this.use;
+    const node = view.nodes.get(ref.id);
+    const hold = records.of(ref)?.hold;
+    if (!node || !hold) return;
+    await records.update(ref, changeHold({ drainSet: true, cordonedBefore: closedByOthers(hold, node) || undefined }));
+    await nomad.startDrain(ref.id, records.name, meta);
+  }
+
+  /** Undoes what a hold did. Gives whether the node is open afterwards. */
+  async end(ref: NodeRef, { records = this.use.records, also }: Ending = {}): Promise<boolean> {
+    const { nomad, journal, view, consul, reporter } = this.use;
+    const hold = records.of(ref)?.hold;
+    if (!hold) return view.nodes.get(ref.id)?.eligible ?? false;
+    if (hold.consulSet) await this.use.consulMaintenance.end(ref, records);
+    await records.update(ref, changeHold({ kind: 'releasing', consulSet: undefined }));
+    const [node, foreign] = await Promise.all([view.confirmNode(ref), consul?.foreignMaintenance(), journal.refresh()]);
+
+    const theirs = node && drainedByOthers(hold, node);
+    const [holder] = this.otherHolders(ref, records);
+    const closed = !node || hold.cordonedBefore || theirs || holder !== undefined;
+    const waitsForConsul = !closed && foreign?.has(ref.id);
+    const ownDrain = hold.drainSet && !theirs && (node?.lastDrain?.run ?? records.name) === records.name;
+    if (closed || waitsForConsul) {
+      if (node?.draining && ownDrain) await nomad.endDrain(ref.id, false);
+    } else {
+      await this.open(node);
+      await journal.refresh();
+      if (this.otherHolders(ref, records).length > 0) await this.close(ref);
+    }
+
+    if (waitsForConsul) {
+      await records.update(ref, changeHold({ kind: 'consul', drainSet: undefined }));
+      const message = `${ref.name} stays cordoned while it is in Consul maintenance (${foreign?.get(ref.id)})`;
+      const remedy = `when that has ended, the next run opens it, as does \`${command('release', records.name, ref.name)}\``;
+      reporter.addFinding(warning({ code: 'in-consul-maintenance', subject: ref.name, message, remedy }));
+      return false;
+    }
+    if (node && closed && hold.kind !== 'waiting') {
+      const why = holder ? `the run ${holder.run} holds it too` : 'somebody else closed it';
+      reporter.say(`${ref.name} stays cordoned: ${why}`);
+    }
+    await records.update(ref, (record) => ({ ...(also?.(record) ?? record), hold: undefined }));
+    return !closed;
+  }
+
+  private open({ id, draining }: Node): Promise<void> {
+    return draining ? this.use.nomad.endDrain(id, true) : this.use.nomad.setEligible(id, true);
+  }
+}

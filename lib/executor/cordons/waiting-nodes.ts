@@ -1,0 +1,169 @@
+import pLimit from 'p-limit';
+import type { Disturbance, View } from '../../cluster/view';
+import type { RunRecords } from '../../journal/run-records';
+import { childController, eachAtOnce } from '../../model/async';
+import type { Clock } from '../../model/clock';
+import type { NodeRef } from '../../model/cluster';
+import type { Plan } from '../../model/plan';
+import { count } from '../../model/words';
+import { halfDeployedOn } from '../../planner/cordon';
+import type { Reporter } from '../reporter';
+import type { Cordons } from './cordons';
+import type { Placements } from './placements';
+
+interface Uses {
+  readonly scope?: string;
+  readonly view: View;
+  readonly clock: Clock;
+  readonly records: RunRecords;
+  readonly reporter: Reporter;
+  readonly cordons: Cordons;
+  readonly placements: Placements;
+  /** Told if opening nodes fails in the background. */
+  readonly onError: (error: unknown) => void;
+}
+
+/** Time for a blocked placement to use the nodes that were opened for it. */
+const OPEN_FOR_MS = 30_000;
+/** Closing and opening costs two requests a node, so beyond this many a brief cordon is kept for the next moment. */
+const FEW_NODES = 32;
+const KEPT_MS_PER_NODE = 25;
+const VERSIONS_FRESH_FOR_MS = 10_000;
+
+/** The cordons on nodes whose turn is still to come, which keep work from landing where it must leave again. */
+export class WaitingNodes {
+  /** Whatever opens or closes one of these nodes does so in here. */
+  readonly exclusively = pLimit(1);
+  private mode: Plan['cordon']['mode'] = 'wave';
+  private closeFrom = 0;
+  private chosen: readonly NodeRef[] = [];
+  private versionsReadAt = -Infinity;
+  /** Of a brief cordon that is on: its closing, its latest use, and the task that ends it. */
+  private closing?: Promise<void>;
+  private usedAt = 0;
+  private opener?: Promise<void>;
+  private keeping = childController();
+
+  constructor(private readonly use: Uses) {}
+
+  get active(): boolean {
+    return this.mode !== 'wave' && this.use.clock.now() >= this.closeFrom;
+  }
+
+  /** `expected` are the jobs that are known to have no room, here or anywhere. */
+  activate(mode: Plan['cordon']['mode'], expected: ReadonlySet<string>): void {
+    this.mode = mode;
+    if (mode === 'wave') return;
+    this.use.view.onDisturbance = (disturbance) => {
+      if (disturbance.kind !== 'blocked' || !expected.has(disturbance.job)) this.giveWay(disturbance);
+    };
+  }
+
+  /** Resolves when nothing here is being changed, or will be. */
+  async deactivate(): Promise<void> {
+    this.mode = 'wave';
+    this.use.view.onDisturbance = undefined;
+    await this.endMoment();
+  }
+
+  /** Does not keep a brief cordon for the next moment. Resolves when nothing here is being changed. */
+  async endMoment(): Promise<void> {
+    this.keeping.abort();
+    await this.opener;
+    this.keeping = childController();
+    await this.exclusively(() => undefined);
+  }
+
+  /**
+   * Sets which nodes get no work from now on. The others are opened, except those that are `starting`. Gives the chosen
+   * ones that are still open, and will be closed only while replacements are placed.
+   */
+  async choose(nodes: readonly NodeRef[], starting: readonly NodeRef[]): Promise<readonly NodeRef[]> {
+    this.chosen = nodes;
+    if (this.mode !== 'brief') await this.arrange(nodes, starting);
+    else if (!this.opener && this.keptMs === 0) return (await this.mayClose(nodes)) ? nodes : [];
+    else await this.moment(() => (this.closing = this.arrange(nodes, starting)));
+    return [];
+  }
+
+  /** For a task that makes the scheduler place work. */
+  whileClosed<T>(task: () => Promise<T>): Promise<T> {
+    if (this.mode !== 'brief') return this.use.placements.during(task);
+    return this.moment(async () => {
+      await (this.closing ??= this.arrange(this.chosen));
+      return task();
+    });
+  }
+
+  private get keptMs(): number {
+    return Math.max(0, this.chosen.length - FEW_NODES) * KEPT_MS_PER_NODE;
+  }
+
+  private async moment<T>(task: () => Promise<T>): Promise<T> {
+    try {
+      return await this.use.placements.during(task);
+    } finally {
+      this.usedAt = this.use.clock.now();
+      this.opener ??= this.openAfterwards().catch(this.use.onError);
+    }
+  }
+
+  private async openAfterwards(): Promise<void> {
+    const { clock, placements } = this.use;
+    const { signal } = this.keeping;
+    const left = (): number => (signal.aborted ? 0 : this.usedAt + this.keptMs - clock.now());
+    do {
+      if (left() > 0) await clock.sleep(left(), signal);
+      await placements.over();
+    } while (left() > 0 || placements.busy);
+    this.closing = this.opener = undefined;
+    await this.arrange([]);
+  }
+
+  private arrange(closed: readonly NodeRef[], starting: readonly NodeRef[] = []): Promise<void> {
+    const { records, cordons, reporter, scope } = this.use;
+    return this.exclusively(async () => {
+      const wanted = (await this.mayClose(closed)) ? closed : [];
+      const staying = new Set([...wanted, ...starting].map((node) => node.id));
+      const opening = this.held().filter((node) => !staying.has(node.id));
+      await eachAtOnce(opening, (node) => cordons.end(node));
+      const unheld = wanted.filter((node) => !records.of(node)?.hold);
+      const taken = await cordons.take(unheld, { kind: 'waiting', scope }, { onlyOpen: true });
+      if (this.mode !== 'group') return;
+      if (opening.length > 0) reporter.say(`opened ${count(opening.length, 'waiting node')}`);
+      if (taken.length > 0) reporter.say(`cordoned ${count(taken.length, 'waiting node')}, so that work moves once`);
+    });
+  }
+
+  private async mayClose(nodes: readonly NodeRef[]): Promise<boolean> {
+    const { view, clock } = this.use;
+    if (!this.active) return false;
+    const job = halfDeployedOn(view, nodes);
+    if (!job || clock.now() - this.versionsReadAt < VERSIONS_FRESH_FOR_MS) return !job;
+    // No event tells that a copy was updated in place.
+    this.versionsReadAt = clock.now();
+    await view.refreshAllocationsOf(job);
+    return this.active && !halfDeployedOn(view, nodes);
+  }
+
+  private held(): NodeRef[] {
+    const { records, scope } = this.use;
+    return [...records.nodes.values()].filter(
+      ({ hold }) => hold?.kind === 'waiting' && (!scope || hold.scope === scope),
+    );
+  }
+
+  private giveWay({ kind, job }: Disturbance): void {
+    const { clock, reporter, onError } = this.use;
+    const brief = this.mode === 'brief';
+    if (brief && kind === 'blocked' && this.keptMs === 0) return;
+    // An update may roll for long. A brief cordon looks each time whether it has ended.
+    const until = kind === 'blocked' ? clock.now() + OPEN_FOR_MS : brief ? 0 : Infinity;
+    this.closeFrom = Math.max(this.closeFrom, until);
+    if (this.held().length > 0) {
+      reporter.say(kind === 'blocked' ? `${job} cannot be placed` : `the system job ${job} was updated`);
+    }
+    this.closing = undefined;
+    this.arrange([]).catch(onError);
+  }
+}

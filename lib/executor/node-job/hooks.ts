@@ -1,0 +1,103 @@
+// The user's commands that run on this machine.
+import pLimit from 'p-limit';
+import type { View } from '../../cluster/view';
+import type { Lease } from '../../journal/lease';
+import type { RunRecords } from '../../journal/run-records';
+import type { Hooks } from '../../manifest/props';
+import { childController } from '../../model/async';
+import type { Clock } from '../../model/clock';
+import type { NodeRef } from '../../model/cluster';
+import { warning } from '../../model/finding';
+import { formatDuration } from '../../model/words';
+import type { Reporter } from '../reporter';
+import type { Services } from '../services';
+import type { Waits } from '../waits';
+
+interface Uses {
+  /** Known where a manifest is at hand. */
+  readonly commands?: Hooks;
+  readonly runHook: Services['runHook'];
+  readonly view: View;
+  readonly clock: Clock;
+  readonly records: RunRecords;
+  readonly lease: Lease;
+  readonly reporter: Reporter;
+  readonly waits: Waits;
+}
+
+const TIME_LIMIT_MS = 30 * 60_000;
+const AT_ONCE = 8;
+
+/** Each method gives what went wrong, if anything did. */
+export class HookRunner {
+  private readonly queue = pLimit(AT_ONCE);
+
+  constructor(private readonly use: Uses) {}
+
+  async beforeDrain(node: NodeRef): Promise<string | undefined> {
+    const { commands, records, reporter } = this.use;
+    if (commands?.afterReturn) await records.update(node, (record) => ({ ...record, afterReturnOwed: true }));
+    if (commands?.beforeDrain) reporter.step('hook', [node]);
+    return this.run('beforeDrain', node);
+  }
+
+  /** Runs it only if it is owed. */
+  async afterReturn(node: NodeRef): Promise<string | undefined> {
+    const { commands, records, reporter } = this.use;
+    if (!records.of(node)?.afterReturnOwed) return undefined;
+    if (!commands) {
+      const message = `the hook afterReturn was not run for ${node.name}, since only its manifest has the command`;
+      const remedy = 'run it by hand, and next time give the manifest with --source';
+      reporter.addFinding(warning({ code: 'hook-not-run', subject: node.name, message, remedy }));
+    }
+    const failure = await this.run('afterReturn', node);
+    if (!failure) await records.update(node, (record) => ({ ...record, afterReturnOwed: undefined }));
+    return failure;
+  }
+
+  /** For a node that goes back whatever the hook says. */
+  async afterReturnOrWarn(node: NodeRef): Promise<void> {
+    const failure = await this.afterReturn(node);
+    const message = `${node.name}: ${failure}`;
+    if (failure) this.use.reporter.addFinding(warning({ code: 'hook-failed', subject: node.name, message }));
+  }
+
+  private async run(hook: keyof Hooks, { id, name }: NodeRef): Promise<string | undefined> {
+    const { commands, clock, lease, reporter, waits, runHook } = this.use;
+    const command = commands?.[hook];
+    if (!command) return undefined;
+    return this.queue(async () => {
+      const { signal } = waits;
+      signal.throwIfAborted();
+      const env = await this.environment({ id, name });
+      await lease.fence();
+      const limit = childController(signal);
+      void clock.sleep(TIME_LIMIT_MS, limit.signal).then(() => limit.abort());
+      const onLine = (line: string): void => reporter.emit({ type: 'log', node: { id, name }, task: hook, line });
+      const code = await runHook({ command, env, signal: limit.signal, onLine });
+      const timedOut = limit.signal.aborted;
+      limit.abort();
+      if (code === 0) return undefined;
+      signal.throwIfAborted();
+      if (timedOut) return `the hook ${hook} did not end in ${formatDuration(TIME_LIMIT_MS)}`;
+      return `the hook ${hook} exited with code ${code}`;
+    });
+  }
+
+  private async environment(ref: NodeRef): Promise<Record<string, string>> {
+    const { view, records } = this.use;
+    const node = await view.refreshNode(ref.id);
+    return {
+      MAINTENANCE_NAME: records.name,
+      MAINTENANCE_REVISION: records.run?.revision ?? '',
+      MAINTENANCE_NODE_ID: ref.id,
+      MAINTENANCE_NODE_NAME: node?.name ?? ref.name,
+      MAINTENANCE_NODE_ADDRESS: node?.address ?? '',
+      MAINTENANCE_NODE_DATACENTER: node?.datacenter ?? '',
+      MAINTENANCE_NODE_POOL: node?.pool ?? '',
+      MAINTENANCE_NODE_CLASS: node?.nodeClass ?? '',
+      MAINTENANCE_NODE_META: JSON.stringify(node?.Meta ?? {}),
+      MAINTENANCE_NODE_ATTRIBUTES: JSON.stringify(node?.Attributes ?? {}),
+    };
+  }
+}

@@ -1,0 +1,120 @@
+// Looks after the jobs that are parked already, whoever put them there.
+import { ignoring } from '../../clients/http';
+import type { JobDocument } from '../../clients/job-document';
+import type { Nomad } from '../../clients/nomad';
+import type { View } from '../../cluster/view';
+import type { RunRecords } from '../../journal/run-records';
+import { eachAtOnce } from '../../model/async';
+import type { Clock } from '../../model/clock';
+import { isReady, jobKey, type JobRef, type NodeRef } from '../../model/cluster';
+import { Problem } from '../../model/finding';
+import { attemptOf, type NodeRecord } from '../../model/node-record';
+import type { Waits } from '../waits';
+import { gatesOf, type Gate, type Gates } from './gates';
+import { isPoststop } from './parked-job';
+import { hasStarted, type TaskStates } from './task-states';
+
+interface Uses {
+  readonly nomad: Nomad;
+  readonly view: View;
+  readonly clock: Clock;
+  readonly records: RunRecords;
+  readonly waits: Waits;
+  readonly gates: Gates;
+  readonly taskStates: TaskStates;
+}
+
+interface Layout {
+  readonly gates: readonly Gate[];
+  readonly poststopGroups: readonly string[];
+}
+
+const POSTSTOP_LIMIT_MS = 30 * 60_000;
+
+const layoutOf = (ref: JobRef, job: JobDocument | undefined): Layout => ({
+  gates: gatesOf(ref, job),
+  poststopGroups: (job?.TaskGroups ?? []).filter((group) => group.Tasks.some(isPoststop)).map((group) => group.Name),
+});
+
+export const withoutParked = (record: NodeRecord): NodeRecord => ({ ...record, parked: undefined });
+
+export class ParkedJobs {
+  /** A parked job never changes, so those that this process has made need not be read. */
+  private readonly layouts = new Map<string, Layout>();
+
+  constructor(private readonly use: Uses) {}
+
+  remember(ref: JobRef, job: JobDocument): readonly Gate[] {
+    const layout = layoutOf(ref, job);
+    this.layouts.set(jobKey(ref), layout);
+    return layout.gates;
+  }
+
+  knownGates(ref: JobRef): readonly Gate[] | undefined {
+    return this.layouts.get(jobKey(ref))?.gates;
+  }
+
+  async gatesOf(ref: JobRef): Promise<readonly Gate[]> {
+    return (await this.layoutOf(ref)).gates;
+  }
+
+  /** Whether a task of the node's parked job is at work. A reboot counts only while a run is waiting for it. */
+  async isAtWork(record: NodeRecord): Promise<boolean> {
+    const { view, taskStates } = this.use;
+    const { parked, state } = record;
+    const stage = attemptOf(record)?.stage;
+    if (!parked || !stage || (stage === 'reboot' && state !== 'running')) return false;
+    const own = (await this.gatesOf(parked)).filter((gate) => gate.stage === stage);
+    await view.refreshAllocationsOf(jobKey(parked));
+    let { is } = await taskStates.stateOf(parked, own);
+    if (is === 'gated' && state === 'running') ({ is } = await taskStates.settledStateOf(parked, own));
+    if (is === 'running') return !(await taskStates.isStranded(parked, own));
+    return is === 'unreachable' && (state === 'running' || isReady(view.nodes.get(record.id)));
+  }
+
+  async unpark(node: NodeRef): Promise<void> {
+    if (await this.purge(node)) await this.use.records.update(node, withoutParked);
+  }
+
+  /** Gates first: a job that is placed again, as some versions do on an uncordon, must find them closed. */
+  async purge(node: NodeRef): Promise<boolean> {
+    const { nomad, view, records, gates } = this.use;
+    const record = records.of(node);
+    if (!record?.parked) return false;
+    const { parked } = record;
+    if (attemptOf(record)) {
+      const layout = await this.layoutOf(parked);
+      await gates.close(layout.gates);
+      if (layout.poststopGroups.length > 0) await this.finishPoststop(node, jobKey(parked), layout.poststopGroups);
+    }
+    await nomad.purge(parked);
+    view.markPurged(jobKey(parked));
+    this.layouts.delete(jobKey(parked));
+    return true;
+  }
+
+  private async layoutOf(ref: JobRef): Promise<Layout> {
+    return this.layouts.get(jobKey(ref)) ?? layoutOf(ref, await this.use.nomad.job(ref));
+  }
+
+  /** Stopping a jobspec that has begun starts its poststop tasks. They must end while the node is still closed. */
+  private async finishPoststop(node: NodeRef, job: string, groups: readonly string[]): Promise<void> {
+    const { nomad, view, clock, waits } = this.use;
+    const wait = { subject: node.name, everyMs: 1000, deadline: clock.now() + POSTSTOP_LIMIT_MS, quiet: true };
+    const late = await waits.until(wait, async () => {
+      await view.refreshAllocationsOf(job);
+      const begun = view
+        .allocationsOf(job)
+        .filter((each) => groups.includes(each.group) && Object.values(each.tasks ?? {}).some(hasStarted));
+      if (begun.length === 0 || !isReady(await view.refreshNode(node.id))) return undefined;
+      await eachAtOnce(
+        begun.filter((each) => each.wanted),
+        (each) => nomad.stopAllocation(each).catch(ignoring((error) => error.transient)),
+      );
+      return `the poststop tasks of ${job} have not ended`;
+    });
+    if (!late) return;
+    const remedy = 'see `nomad job status` for that job, then run the same command again';
+    throw Problem.of({ code: 'task-at-work', subject: node.name, message: `${node.name} stays out: ${late}`, remedy });
+  }
+}

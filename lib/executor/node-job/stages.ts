@@ -1,0 +1,129 @@
+// Opens one stage's gates, and follows its tasks to their end.
+import type { Nomad } from '../../clients/nomad';
+import type { View } from '../../cluster/view';
+import type { Batching } from '../../model/batching';
+import type { Clock } from '../../model/clock';
+import { hasEnded, isReady, jobKey, type JobRef, type Node, type NodeRef } from '../../model/cluster';
+import type { Stage } from '../../model/node-record';
+import { formatDuration } from '../../model/words';
+import type { Waits } from '../waits';
+import { Gatekeeper } from './gatekeeper';
+import type { Gate, Gates } from './gates';
+import { isWrapped, stageOf } from './parked-job';
+import { TaskLogs } from './task-logs';
+import { STAGE_NAMES, wasCutOff, type ResultReader, type StageState, type TaskStates } from './task-states';
+
+interface Uses {
+  readonly nomad: Nomad;
+  readonly view: View;
+  readonly clock: Clock;
+  readonly batching: Batching;
+  readonly waits: Waits;
+  readonly gates: Gates;
+  readonly taskStates: TaskStates;
+}
+
+export interface Staging {
+  readonly node: NodeRef;
+  readonly stage: Stage;
+  readonly parked: JobRef;
+  /** Of this stage. */
+  readonly gates: readonly Gate[];
+  readonly timeoutMs: number;
+  readonly onLine: (task: string, line: string) => void;
+  /** Called at each look, to keep the node closed. */
+  readonly guard: () => Promise<void>;
+}
+
+export type StageResult =
+  Exclude<StageState, { is: 'gated' | 'running' | 'unreachable' }> | { readonly is: 'reborn'; readonly twin: NodeRef };
+
+const LOGS_EVERY_MS = 500;
+/** The first release's wrappers report on stderr only, and a full disk may swallow the line on stdout. */
+const STDERR_EVERY_MS = 5000;
+
+export class Stages {
+  constructor(private readonly use: Uses) {}
+
+  async run(staging: Staging): Promise<StageResult> {
+    const { nomad, view, clock, batching, waits, taskStates } = this.use;
+    const { node, stage, parked, gates, timeoutMs } = staging;
+    const since = clock.now();
+    const keeper = new Gatekeeper(this.use, parked, gates);
+    const logs = new TaskLogs(nomad, staging.onLine);
+    const readResult = this.resultReader(logs, since + timeoutMs);
+    const ofStage = (): ReturnType<View['keptOf']> =>
+      view.keptOf(jobKey(parked)).filter((each) => stageOf(each.group) === stage);
+    let logsAt = since;
+    let result: StageResult | undefined;
+    let state: StageState = { is: 'gated' };
+
+    await keeper.open();
+    // A result shows in the log and in no event, so it is looked for: often at first, and less in a large wave.
+    const everyMs = (): number => Math.min(2000, Math.max(50, (clock.now() - since) / 60, batching.nodesInFlight * 2));
+    const wait = {
+      subject: node.name,
+      keys: [node.id, jobKey(parked)],
+      everyMs,
+      deadline: since + timeoutMs,
+      quiet: true,
+    };
+    await waits.until(wait, async () => {
+      await Promise.all([keeper.tend(), staging.guard()]);
+      state = await taskStates.stateOf(parked, gates, readResult);
+      const ready = isReady(view.nodes.get(node.id));
+      if (stage === 'reboot' && !ready) result = this.rebirth(staging);
+      else if ('message' in state || state.is === 'passed') result = state;
+      if (result) return undefined;
+      if (ready && clock.now() - logsAt >= LOGS_EVERY_MS) {
+        logsAt = clock.now();
+        await logs.read(
+          ofStage().filter((each) => !isWrapped(each.group)),
+          false,
+        );
+      }
+      return describe(stage, state, ready);
+    });
+    if (isReady(view.nodes.get(node.id))) await logs.read(ofStage(), true);
+    return result ?? timedOut(stage, state, timeoutMs);
+  }
+
+  /** Reads stdout, which is relayed anyway, and stderr whenever the lack of a result would decide something. */
+  private resultReader(logs: TaskLogs, deadline: number): ResultReader {
+    const { clock, taskStates } = this.use;
+    let stderrAt = clock.now();
+    return async (allocation) => {
+      const result = await logs.readWrapped(allocation);
+      const over = hasEnded(allocation) || Object.values(allocation.tasks ?? {}).some(wasCutOff);
+      const due = over || clock.now() >= Math.min(stderrAt + STDERR_EVERY_MS, deadline);
+      if (result !== undefined && (result !== 'none' || !due)) return result;
+      stderrAt = clock.now();
+      return taskStates.readResult(allocation);
+    };
+  }
+
+  /** Looks for a node of the same name that has joined since the job was parked. */
+  private rebirth({ node, parked, gates }: Staging): StageResult | undefined {
+    const { view, taskStates } = this.use;
+    const since =
+      taskStates.allocationOf(parked, gates[0]?.group ?? '')?.createIndex ?? view.nodes.get(node.id)?.createIndex ?? 0;
+    const isTwin = (other: Node): boolean => other.id !== node.id && isReady(other) && other.createIndex > since;
+    const [twin, another] = view.nodesNamed(node.name).filter(isTwin);
+    if (another) return { is: 'unknown', message: 'it is down, and several new nodes have its name' };
+    return twin && { is: 'reborn', twin: { id: twin.id, name: twin.name } };
+  }
+}
+
+function describe(stage: Stage, { is }: StageState, ready: boolean): string {
+  if (stage === 'reboot') return ready ? 'it has no new boot ID yet' : 'it is rebooting';
+  if (is === 'unreachable') return 'it does not answer';
+  return `${STAGE_NAMES[stage]} is ${is === 'gated' ? 'starting' : 'running'}`;
+}
+
+function timedOut(stage: Stage, state: StageState, ms: number): StageResult {
+  const [what, limit] = [STAGE_NAMES[stage], formatDuration(ms)];
+  if (stage === 'reboot') return { is: 'failed', message: `it did not come back with a new boot ID in ${limit}` };
+  if (state.is === 'gated') return { is: 'unknown', message: `${what} did not start in ${limit}` };
+  if (state.is === 'running') return { is: 'failed', message: `${what} did not end in ${limit}; it was not killed` };
+  return { is: 'unknown', message: `the node stopped answering, and ${what} had no result after ${limit}` };
+}

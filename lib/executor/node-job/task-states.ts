@@ -1,0 +1,173 @@
+// What a parked job's tasks have done so far.
+import { ApiError, ignoring } from '../../clients/http';
+import type { Nomad } from '../../clients/nomad';
+import type { View } from '../../cluster/view';
+import { eachAtOnce } from '../../model/async';
+import type { Clock } from '../../model/clock';
+import { hasEnded, isReady, jobKey, type Allocation, type JobRef, type TaskState } from '../../model/cluster';
+import { unique } from '../../model/collections';
+import type { Stage } from '../../model/node-record';
+import type { Gate, Gates } from './gates';
+import { isWrapped } from './parked-job';
+import { parseResult, type WrapperResult } from './wrappers';
+
+export type StageState =
+  | { readonly is: 'gated' | 'running' | 'unreachable' }
+  | { readonly is: 'passed'; readonly skipped?: boolean }
+  | { readonly is: 'failed' | 'unknown'; readonly message: string; readonly exitCode?: number };
+
+/** What a wrapper has reported: `none` yet, or nothing at all if its node does not answer. */
+export type ResultReader = (allocation: Allocation) => Promise<WrapperResult | 'none' | undefined>;
+
+interface Uses {
+  readonly nomad: Nomad;
+  readonly view: View;
+  readonly clock: Clock;
+  readonly gates: Gates;
+}
+
+const RESULT_BYTES = 256;
+/** For a client to report a task that started just as its gate closed. */
+const GATE_SETTLES_MS = 2000;
+
+export const STAGE_NAMES: Readonly<Record<Stage, string>> = { job: 'the job', reboot: 'the reboot', verify: 'verify' };
+
+export const hasStarted = (task: TaskState | undefined): boolean =>
+  task !== undefined && (task.started || task.events.some((event) => event.type === 'Started'));
+
+/** After a reboot, Nomad finds no process to take up again. */
+export const wasCutOff = (task: TaskState): boolean =>
+  hasStarted(task) && task.state !== 'dead' && task.events.some((event) => event.type === 'Failed Restoring Task');
+
+/** For `catch` on a request that goes through a node's agent. */
+export const ignoringSilentNode = ignoring((error) => !error.denied);
+
+export class TaskStates {
+  constructor(private readonly use: Uses) {}
+
+  /** The first allocation of a group. Nomad may place another once that is gone, but its gate is never opened. */
+  allocationOf(job: JobRef, group: string): Allocation | undefined {
+    const all = this.use.view.keptOf(jobKey(job)).filter((allocation) => allocation.group === group);
+    return all.sort((a, b) => a.createIndex - b.createIndex)[0];
+  }
+
+  taskOf(job: JobRef, { group, task }: Gate): TaskState | undefined {
+    return this.allocationOf(job, group)?.tasks?.[task];
+  }
+
+  /** Whether every task of these gates is still waiting for its own. */
+  isGated(job: JobRef, gates: readonly Gate[]): boolean {
+    return gates.every(({ group, task }) => {
+      const allocation = this.allocationOf(job, group);
+      const state = allocation?.tasks?.[task];
+      return allocation?.wanted && !hasEnded(allocation) && !hasStarted(state) && state?.state !== 'dead';
+    });
+  }
+
+  /** Whether a stage of several tasks can get no further: none is at work, and the gates of the rest are closed. */
+  async isStranded(job: JobRef, gates: readonly Gate[]): Promise<boolean> {
+    const isIdle = (group: string): boolean =>
+      Object.entries(this.allocationOf(job, group)?.tasks ?? {}).every(
+        ([name, task]) =>
+          task.state !== 'running' || gates.some((gate) => gate.group === group && gate.task === name && gate.sidecar),
+      );
+    const waiting = (): Gate[] => gates.filter((gate) => this.isGated(job, [gate]));
+    const seemsStranded = (): boolean => waiting().length > 0 && gates.every((gate) => isIdle(gate.group));
+    if (!seemsStranded() || (await this.use.gates.anyOpen(waiting()))) return false;
+    await this.letSettle(job);
+    return seemsStranded() && (await this.askClient(job, waiting())).is === 'gated';
+  }
+
+  /** For a stage that reads as gated, though its gates may have been open a moment ago. */
+  async settledStateOf(job: JobRef, gates: readonly Gate[]): Promise<StageState> {
+    await this.letSettle(job);
+    const state = await this.stateOf(job, gates);
+    return state.is === 'gated' ? this.askClient(job, gates) : state;
+  }
+
+  /** `gates` are those of one stage. The worst of its groups counts, once none of them runs. */
+  async stateOf(job: JobRef, gates: readonly Gate[], readResult = this.readResult): Promise<StageState> {
+    const states = await Promise.all(
+      unique(gates.map((gate) => gate.group)).map((group) =>
+        this.groupState(this.allocationOf(job, group), gates[0]?.stage ?? 'job', readResult),
+      ),
+    );
+    const first = (is: StageState['is']): StageState | undefined => states.find((state) => state.is === is);
+    if (states.length > 0 && states.every((state) => state.is === 'gated')) return { is: 'gated' };
+    const going = first('unreachable') ?? first('running') ?? (first('gated') && { is: 'running' as const });
+    return (
+      going ?? first('unknown') ?? first('failed') ?? states[0] ?? { is: 'unknown', message: 'its parked job is gone' }
+    );
+  }
+
+  readonly readResult: ResultReader = async (allocation) => {
+    const read = this.use.nomad.log(allocation, allocation.group, 'stderr', -RESULT_BYTES);
+    const stderr = await read.catch(ignoringSilentNode);
+    return stderr && (parseResult(stderr.toString()) ?? 'none');
+  };
+
+  private async letSettle(job: JobRef): Promise<void> {
+    await this.use.clock.sleep(GATE_SETTLES_MS);
+    await this.use.view.refreshAllocationsOf(jobKey(job));
+  }
+
+  /** The servers never hear of a task that took its agent down at once, so only the client can say that none began. */
+  private async askClient(job: JobRef, gates: readonly Gate[]): Promise<StageState> {
+    const answers = await eachAtOnce(gates, async ({ group, task }) => {
+      const allocation = this.allocationOf(job, group);
+      if (!allocation) return 'unreachable';
+      try {
+        await this.use.nomad.log(allocation, task, 'stderr', -1);
+        return 'running';
+      } catch (error) {
+        if (!(error instanceof ApiError) || error.denied) throw error;
+        return error.text.includes('not started yet') ? 'gated' : 'unreachable';
+      }
+    });
+    return { is: answers.find((answer) => answer !== 'gated') ?? 'gated' };
+  }
+
+  private async groupState(allocation: Allocation | undefined, stage: Stage, read: ResultReader): Promise<StageState> {
+    const what = STAGE_NAMES[stage];
+    if (!allocation) return { is: 'unknown', message: `the allocation of ${what} is gone` };
+    const tasks = Object.values(allocation.tasks ?? {});
+    const started = tasks.some(hasStarted);
+    const ready = isReady(this.use.view.nodes.get(allocation.nodeId));
+    if (isWrapped(allocation.group) && started && ready) {
+      const result = await read(allocation);
+      if (result === 0 || result === 'skipped') return { is: 'passed', skipped: result === 'skipped' };
+      if (typeof result === 'number') {
+        return { is: 'failed', message: `${what} exited with code ${result}`, exitCode: result };
+      }
+      if (result === 'unknown') return cutOff(what);
+      if (!result && !hasEnded(allocation)) return { is: 'unreachable' };
+    }
+    if (stage !== 'reboot' && ready && tasks.some(wasCutOff)) return cutOff(what);
+    if (!hasEnded(allocation)) return { is: !ready ? 'unreachable' : started ? 'running' : 'gated' };
+    return endedState(allocation, what);
+  }
+}
+
+function endedState(allocation: Allocation, what: string): StageState {
+  const tasks = Object.entries(allocation.tasks ?? {});
+  const wrapped = isWrapped(allocation.group);
+  const [name, failed] = tasks.find(([, task]) => task.failed) ?? [];
+  const exit = failed?.events.findLast((event) => event.type === 'Terminated');
+  if (failed && !wrapped && exit) {
+    return { is: 'failed', message: `the task ${name} exited with code ${exit.exitCode}`, exitCode: exit.exitCode };
+  }
+  if (failed && !hasStarted(failed)) {
+    const why = failed.events.findLast((event) => /fail|kill/i.test(event.type) && event.message)?.message;
+    return { is: 'failed', message: `the task ${name} could not start: ${why ?? 'Nomad gave no reason'}` };
+  }
+  // Nomad also calls an allocation complete that somebody has stopped.
+  const complete = allocation.clientStatus === 'complete' && allocation.wanted;
+  if (!wrapped && complete && tasks.some(([, task]) => hasStarted(task))) return { is: 'passed' };
+  const status = allocation.wanted ? allocation.clientStatus : 'stopped';
+  return { is: 'unknown', message: `${what} ended with no result: its allocation is ${status}` };
+}
+
+const cutOff = (what: string): StageState => ({
+  is: 'unknown',
+  message: `${what} was cut off, as by a reboot, before it had a result`,
+});

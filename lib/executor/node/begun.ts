@@ -1,0 +1,67 @@
+// From the cordon to the first eviction.
+import type { View } from '../../cluster/view';
+import type { RunRecords } from '../../journal/run-records';
+import type { Clock } from '../../model/clock';
+import type { NodeRef } from '../../model/cluster';
+import { graceLeft } from '../../planner/rules';
+import type { HookRunner } from '../node-job/hooks';
+import type { Reporter } from '../reporter';
+import type { RunSpec } from '../run-spec';
+import type { Waits } from '../waits';
+import { passHook, startGrace, takeOut } from './life';
+import type { Outcomes } from './outcomes';
+import type { Turn } from './turn';
+
+interface Uses {
+  readonly spec: RunSpec;
+  readonly view: View;
+  readonly clock: Clock;
+  readonly records: RunRecords;
+  readonly reporter: Reporter;
+  readonly waits: Waits;
+  readonly hooks: HookRunner;
+  readonly outcomes: Outcomes;
+}
+
+/** JSON has no infinity. */
+const NEVER = Number.MAX_SAFE_INTEGER;
+
+export class Begun {
+  /** It outlasts a turn, since a node gets a second one after its grace. */
+  private readonly hooked = new Set<string>();
+
+  constructor(private readonly use: Uses) {}
+
+  hookRan({ id }: NodeRef): boolean {
+    return this.hooked.has(id);
+  }
+
+  async beforeDrain({ node }: Turn): Promise<void> {
+    const { records, hooks, outcomes } = this.use;
+    const failure = await hooks.beforeDrain(node);
+    this.hooked.add(node.id);
+    if (failure) await outcomes.fail(node, { message: failure });
+    else if (records.of(node)?.state === 'out') await records.update(node, passHook);
+  }
+
+  /** Postpones the turn while work may leave by itself, since all that was checked before is stale afterwards. */
+  async takeOut(turn: Turn): Promise<void> {
+    const { spec, view, clock, records, reporter, waits, outcomes } = this.use;
+    const { policy } = spec;
+    const { node, batch } = turn;
+    if (policy.grace > 0) await records.update(node, startGrace(Math.min(NEVER, clock.now() + policy.grace)));
+    if (graceLeft(view, policy, records.of(node), clock.now())) {
+      batch.inGrace.add(node.id);
+      reporter.step('grace', [node]);
+    }
+    await batch.meet('hooked', node);
+    waits.signal.throwIfAborted();
+    const inGrace = policy.strategy === 'waves' ? batch.inGrace.size > 0 : batch.inGrace.has(node.id);
+    turn.postponed = inGrace || (outcomes.tooManyFailed && records.of(node)?.state === 'begun');
+    if (turn.postponed) return;
+    await records.update(node, takeOut);
+    await batch.meet('out', node);
+    turn.mayEvict = true;
+    turn.deadline = clock.now() + policy.deadline;
+  }
+}

@@ -1,0 +1,69 @@
+// What an empty node still needs before its job may start, or its drain is complete.
+import type { View } from '../../cluster/view';
+import type { RunRecords } from '../../journal/run-records';
+import type { Policy } from '../../manifest/policy';
+import { eachAtOnce } from '../../model/async';
+import { isReady, type NodeRef } from '../../model/cluster';
+import type { ConsulMaintenance } from '../cordons/consul-maintenance';
+import type { Parking } from '../node-job/parking';
+import type { Reporter } from '../reporter';
+import { drain } from './life';
+import type { Outcomes } from './outcomes';
+import type { Turn } from './turn';
+
+interface Uses {
+  readonly policy: Policy;
+  readonly view: View;
+  readonly records: RunRecords;
+  readonly reporter: Reporter;
+  readonly consulMaintenance: ConsulMaintenance;
+  readonly outcomes: Outcomes;
+  /** A drain has none. */
+  readonly parking?: Parking;
+  readonly afterParking: (node: NodeRef) => Promise<void>;
+}
+
+const PARKING_TRIES = 3;
+
+export class Empty {
+  constructor(private readonly use: Uses) {}
+
+  /** Parks the job on each node that lacks it, and skips those that may not be opened for that. */
+  async park(nodes: readonly NodeRef[]): Promise<void> {
+    const { view, reporter, parking, outcomes, afterParking } = this.use;
+    if (!parking) return;
+    const unparked = nodes.filter((node) => !parking.isParked(node));
+    reporter.step('park', unparked);
+    const closed = new Set(await parking.park(unparked));
+    await eachAtOnce(unparked, (node) => {
+      if (!closed.has(node)) return afterParking(node);
+      const ready = isReady(view.nodes.get(node.id));
+      return outcomes.skip(
+        node,
+        ready ? 'it is closed by somebody else, so the job cannot be placed on it' : 'it is not ready',
+      );
+    });
+  }
+
+  /** For a node that was too full before. Opening it may let work in, which must then go as well. */
+  async parkLate(turn: Turn): Promise<void> {
+    const { view, outcomes } = this.use;
+    const { node } = turn;
+    if (turn.tries.park++ >= PARKING_TRIES) {
+      return outcomes.fail(node, { message: `it had no room for the job in ${PARKING_TRIES} tries` });
+    }
+    await this.park([node]);
+    await Promise.all([view.confirmNode(node), view.confirmAllocationsOn(node)]);
+    Object.assign(turn, { emptied: false, drainSet: false });
+  }
+
+  async startConsulMaintenance({ node }: Turn): Promise<void> {
+    const { policy, records, consulMaintenance } = this.use;
+    if (policy.consulMaintenance && records.of(node)?.state === 'out') await consulMaintenance.start(node, records);
+  }
+
+  async finishDrain(turn: Turn): Promise<void> {
+    await this.startConsulMaintenance(turn);
+    await this.use.outcomes.finish(turn.node, drain, { result: 'drained' });
+  }
+}

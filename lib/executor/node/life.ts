@@ -1,0 +1,230 @@
+// The life of one node in a run: every state, and every way from one to another. Pure.
+import type { NodeUpdate } from '../../journal/run-records';
+import { Problem, refusal } from '../../model/finding';
+import {
+  attemptOf,
+  hasFailed,
+  holds,
+  isEmptying,
+  isInFlight,
+  isOut,
+  workIn,
+  type Attempt,
+  type Failure,
+  type NodeLife,
+  type NodeRecord,
+  type NodeState,
+  type Stage,
+  type Work,
+} from '../../model/node-record';
+
+export type Transition =
+  | 'begin'
+  | 'startGrace'
+  | 'passHook'
+  | 'takeOut'
+  | 'drain'
+  | 'startStage'
+  | 'passStage'
+  | 'disturb'
+  | 'withdrawGate'
+  | 'reopen'
+  | 'finish'
+  | 'fail'
+  | 'retry'
+  | 'withdraw'
+  | 'release'
+  | 'supersede'
+  | 'adopt';
+
+const FAILED = ['failed', 'unknown'] as const;
+const AS_BEFORE = ['pending', 'done'] as const;
+
+/** For each state, the transitions that it allows and the states that they may lead to. */
+export const LIFE: Readonly<Record<NodeState, Partial<Record<Transition, readonly NodeState[]>>>> = {
+  /** Its turn is still to come. After a `retry` it is still held, and so begins as `out`. */
+  pending: {
+    begin: ['begun', 'out'],
+    adopt: ['out', 'returning'],
+    fail: FAILED,
+    withdraw: ['pending'],
+    release: AS_BEFORE,
+    supersede: ['pending'],
+  },
+  /** Cordoned, with nothing evicted yet. */
+  begun: {
+    begin: ['begun'],
+    startGrace: ['begun'],
+    takeOut: ['out'],
+    fail: FAILED,
+    withdraw: AS_BEFORE,
+    release: AS_BEFORE,
+    supersede: ['begun'],
+  },
+  /** Its work is leaving, or has left. From here until it is reopened, it counts against `maxUnavailable`. */
+  out: {
+    begin: ['out'],
+    startGrace: ['out'],
+    passHook: ['out'],
+    takeOut: ['out'],
+    drain: ['drained'],
+    startStage: ['running'],
+    passStage: ['returning'],
+    fail: FAILED,
+    withdraw: AS_BEFORE,
+    release: AS_BEFORE,
+    supersede: ['out'],
+  },
+  /** A gate may have been opened: the job, the reboot or verify. */
+  running: {
+    startStage: ['running'],
+    passStage: ['running', 'returning'],
+    disturb: ['out'],
+    withdrawGate: ['out'],
+    fail: FAILED,
+    release: AS_BEFORE,
+    supersede: ['out'],
+  },
+  /** It has passed every stage, and is still held. */
+  returning: { reopen: ['proving'], finish: ['done'], fail: FAILED, release: AS_BEFORE, supersede: ['out', 'pending'] },
+  /** It is open again, and its system jobs have yet to prove themselves. */
+  proving: { finish: ['done'], fail: FAILED, release: AS_BEFORE, supersede: ['pending'] },
+  /** It is done with the work that it passed. Other work makes it begin again. */
+  done: { begin: ['begun', 'out'], finish: ['done'], withdraw: AS_BEFORE, release: AS_BEFORE },
+  /** A drain has emptied it, and holds it until it is released. */
+  drained: { begin: ['begun'], withdraw: ['pending'], release: AS_BEFORE },
+  /** It waits for a person. */
+  failed: { retry: ['pending', 'returning', 'proving'], release: AS_BEFORE },
+  /** Likewise, and a task may have done a part of its work. */
+  unknown: { retry: ['pending', 'returning', 'proving'], release: AS_BEFORE },
+};
+
+/** Mostly another process has changed the record, so that what was decided no longer applies. */
+export class IllegalTransition extends Problem {
+  constructor({ name, state }: NodeRecord, transition: Transition) {
+    const message = `the record of ${name} says ${state}, which does not allow the step ${transition}`;
+    const remedy = 'see `nomad-maintenance status`, then run the same command again';
+    super([refusal({ code: 'record-changed', subject: name, message, remedy })]);
+  }
+}
+
+/** The update that takes a record through a transition. Fields of the old state do not carry over. */
+function by(transition: Transition, next: (record: NodeRecord) => NodeLife & Partial<NodeRecord>): NodeUpdate {
+  return (record) => {
+    const life = LIFE[record.state][transition] && next(record);
+    if (!life || !LIFE[record.state][transition]?.includes(life.state)) throw new IllegalTransition(record, transition);
+    const { id, name, hold, parked, metaSet, afterReturnOwed, systemJobs, drivers, startedAt, endedAt, moves } = record;
+    return {
+      id,
+      name,
+      hold,
+      parked,
+      metaSet,
+      afterReturnOwed,
+      systemJobs,
+      drivers,
+      startedAt,
+      endedAt,
+      moves,
+      ...life,
+    };
+  };
+}
+
+const NOTHING_EXPECTED = { systemJobs: undefined, drivers: undefined };
+const passedBefore = (record: NodeRecord): Work | undefined => (attemptOf(record) ? undefined : workIn(record));
+const asBefore = (passed: Work | undefined, message?: string): NodeLife =>
+  passed ? { state: 'done', passed, message } : { state: 'pending' };
+const comingBack = (record: NodeRecord, attempt: Attempt): NodeLife => ({
+  state: record.hold ? 'returning' : 'proving',
+  attempt: { ...attempt, resumeAt: 'return' },
+});
+
+/** `drivers` are those that are healthy on it now. */
+export const begin = (now: number, drivers?: readonly string[]): NodeUpdate =>
+  by('begin', (record) => {
+    if (isInFlight(record)) return record;
+    const anew = { startedAt: now, endedAt: undefined, moves: undefined, drivers: record.drivers ?? drivers };
+    const known = { ...anew, passed: passedBefore(record), attempt: attemptOf(record) };
+    return isOut(record) ? { ...known, state: 'out', beforeDrainOwed: true } : { ...known, state: 'begun' };
+  });
+
+/** A grace that an earlier process began is not made longer. */
+export const startGrace = (until: number): NodeUpdate =>
+  by('startGrace', (record) =>
+    isEmptying(record) ? { ...record, graceUntil: Math.min(record.graceUntil ?? until, until) } : record,
+  );
+
+export const passHook = by('passHook', (record) =>
+  record.state === 'out' ? { ...record, beforeDrainOwed: undefined } : record,
+);
+
+export const takeOut = by('takeOut', (record) => (isEmptying(record) ? { ...record, state: 'out' } : record));
+
+export const drain = by('drain', () => ({ state: 'drained' }));
+
+export const startStage = (stage: Stage, work: Work): NodeUpdate =>
+  by('startStage', (record) => ({ state: 'running', attempt: { ...attemptOf(record), stage, work } }));
+
+export const passStage = (next: Stage | 'return', work?: Work): NodeUpdate =>
+  by('passStage', (record) => {
+    const attempt = { stage: 'job' as const, ...attemptOf(record), resumeAt: next, work: work ?? workIn(record) };
+    return { state: next === 'return' ? 'returning' : 'running', attempt };
+  });
+
+/** Between two stages it was found open, or with work on it, and must be emptied again. */
+export const disturb = by('disturb', (record) => ({ state: 'out', attempt: attemptOf(record) }));
+
+/** Its first gate was closed again before any task had started. */
+export const withdrawGate = by('withdrawGate', () => ({ state: 'out' }));
+
+/** Goes with the end of its hold. */
+export const reopen = by('reopen', (record) => ({ state: 'proving', attempt: attemptOf(record) ?? { stage: 'job' } }));
+
+export const finish = (message?: string): NodeUpdate =>
+  by('finish', (record) => ({ ...NOTHING_EXPECTED, state: 'done', passed: workIn(record), message }));
+
+export const fail = (state: 'failed' | 'unknown', failure: Failure, work: Work | undefined): NodeUpdate =>
+  by('fail', (record) => ({ state, failure, work, attempt: attemptOf(record) }));
+
+/** The node stays out, and stages that have passed are not repeated. */
+export const retry = by('retry', (record) => {
+  const attempt = attemptOf(record);
+  if (attempt?.resumeAt === 'return') return comingBack(record, attempt);
+  const failure = hasFailed(record) ? record.failure : undefined;
+  return { state: 'pending', failure, attempt: attempt && { ...attempt, tried: true } };
+});
+
+/** It goes back to what it was, since no task has started on it. */
+export const withdraw = by('withdraw', (record) => ({
+  ...NOTHING_EXPECTED,
+  ...asBefore(passedBefore(record), record.state === 'done' ? record.message : undefined),
+  afterReturnOwed: undefined,
+}));
+
+/** A person returns it. `mended` is the work that they say it is done with. */
+export const release = (mended?: Work): NodeUpdate =>
+  by('release', (record) => {
+    const attempt = attemptOf(record);
+    const hasPassed = attempt ? attempt.resumeAt === 'return' : !hasFailed(record);
+    const life = mended ? asBefore(mended, 'mended by hand') : asBefore(hasPassed ? workIn(record) : undefined);
+    return { ...NOTHING_EXPECTED, ...life };
+  });
+
+/** The run has other work now, so the stages that it has passed no longer count. */
+export const supersede = by('supersede', (record) => {
+  const { stage = 'job', resumeAt, tried } = attemptOf(record) ?? {};
+  if (resumeAt === 'return') return { state: holds(record) ? 'out' : 'pending' };
+  if (record.state === 'running') return { state: 'out', attempt: { stage, tried: true } };
+  return record.state === 'pending' || isEmptying(record) ? { ...record, attempt: { stage, tried } } : record;
+});
+
+/** A node that lost its state in the reboot is a new one to Nomad. It goes on where the `old` one was. */
+export const adopt = (old: NodeRecord, resumeAt: Stage | 'return'): NodeUpdate =>
+  by('adopt', () => ({
+    state: resumeAt === 'return' ? 'returning' : 'out',
+    attempt: { stage: 'reboot', resumeAt, work: workIn(old) },
+    afterReturnOwed: old.afterReturnOwed,
+    drivers: old.drivers,
+    startedAt: old.startedAt,
+  }));

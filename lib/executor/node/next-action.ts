@@ -1,0 +1,61 @@
+// What to do next for one node. Pure: its record and what is seen of it go in, and a handler carries out the answer.
+import { attemptOf, type NodeRecord, type RecordIn, type Stage } from '../../model/node-record';
+
+export interface Observation {
+  readonly kind: 'maintenance' | 'drain';
+  /** Why it is not ready, if it is not. */
+  readonly lost?: string;
+  /** Why it is somebody else's, if it is. */
+  readonly taken?: string;
+  /** What this process has done for it. */
+  readonly hookRan: boolean;
+  readonly mayEvict: boolean;
+  readonly empty: boolean;
+  readonly releasedByBatch: boolean;
+  /** Asked only of an empty node. */
+  readonly isParked: () => boolean;
+  readonly stagesLeft: readonly Stage[];
+}
+
+export type Action =
+  | { readonly do: 'skip' | 'fail'; readonly reason: string }
+  | { readonly do: 'startStage' | 'followStage'; readonly stage: Stage }
+  | {
+      readonly do: 'beforeDrain' | 'takeOut' | 'empty' | 'park' | 'awaitBatch' | 'drain' | 'pass' | 'reopen' | 'prove';
+    };
+
+/** Gives nothing once the node's turn is over. */
+export function nextAction(record: NodeRecord, seen: Observation): Action | undefined {
+  const [stage] = seen.stagesLeft;
+  switch (record.state) {
+    case 'begun':
+    case 'out':
+      return untilEmpty(record, seen) ?? onceEmpty(seen);
+    case 'running':
+      if (!stage) return { do: 'pass' };
+      return { do: record.attempt.stage === stage ? 'followStage' : 'startStage', stage };
+    case 'returning':
+      return { do: 'reopen' };
+    case 'proving':
+      return { do: 'prove' };
+    default:
+      return undefined;
+  }
+}
+
+function untilEmpty(record: RecordIn<'begun' | 'out'>, seen: Observation): Action | undefined {
+  // A node that a task has touched cannot go back as it was.
+  const untouched = attemptOf(record) === undefined;
+  if (seen.lost) return { do: record.state === 'begun' && untouched ? 'skip' : 'fail', reason: seen.lost };
+  if (seen.taken && untouched && seen.kind === 'maintenance') return { do: 'skip', reason: seen.taken };
+  if (record.state === 'begun' ? !seen.hookRan : record.beforeDrainOwed) return { do: 'beforeDrain' };
+  if (record.state === 'begun' || !seen.mayEvict) return { do: 'takeOut' };
+  return seen.empty ? undefined : { do: 'empty' };
+}
+
+function onceEmpty({ kind, isParked, releasedByBatch, stagesLeft: [stage] }: Observation): Action {
+  if (kind === 'maintenance' && !isParked()) return { do: 'park' };
+  if (!releasedByBatch) return { do: 'awaitBatch' };
+  if (kind === 'drain') return { do: 'drain' };
+  return stage ? { do: 'startStage', stage } : { do: 'pass' };
+}

@@ -1,0 +1,32 @@
+import type { NodeRef } from '../../model/cluster';
+import type { Stage } from '../../model/node-record';
+import type { GroupRef } from '../workloads/health-targets';
+import type { Batch } from './batch';
+
+/** What this process remembers of one node's turn. A crash loses it, which costs only time. */
+export class Turn {
+  /** It ends for now, and the rollout decides when it goes on. */
+  postponed = false;
+  mayEvict = false;
+  emptied = false;
+  releasedByBatch = false;
+  drainSet = false;
+  reopened = false;
+  /** For emptying it. */
+  deadline = Infinity;
+  /** The stage whose gates this process has found it safe to open. */
+  secured?: Stage;
+  readonly moved: GroupRef[] = [];
+  readonly tries = { empty: 0, park: 0, gate: 0 };
+  /** The end of its tasks' output. */
+  log?: string[];
+
+  constructor(
+    readonly node: NodeRef,
+    readonly batch: Batch,
+    /** An earlier process may have evicted work from it. */
+    readonly resumed: boolean,
+    /** Lets another node start, though this turn goes on. */
+    readonly freeSlot: () => void,
+  ) {}
+}

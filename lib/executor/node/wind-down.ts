@@ -1,0 +1,181 @@
+// What a run undoes when it stops early, and what `abort` undoes for it.
+import type { Nomad } from '../../clients/nomad';
+import type { View } from '../../cluster/view';
+import type { RunRecords } from '../../journal/run-records';
+import { eachAtOnce } from '../../model/async';
+import type { Clock } from '../../model/clock';
+import { hasEnded, isMaintenanceWork, isReady, jobKey } from '../../model/cluster';
+import { warning } from '../../model/finding';
+import {
+  attemptOf,
+  hasFailed,
+  holds,
+  isComingBack,
+  isEmptying,
+  isRetrying,
+  isTakenOut,
+  STAGES,
+  workIn,
+  type Attempt,
+  type NodeRecord,
+} from '../../model/node-record';
+import type { HealthTarget, SurgeRecord } from '../../model/progress';
+import { command } from '../../model/words';
+import type { Cordons } from '../cordons/cordons';
+import type { Gates } from '../node-job/gates';
+import type { ParkedJobs } from '../node-job/parked-jobs';
+import { STAGE_NAMES, type TaskStates } from '../node-job/task-states';
+import type { Reporter } from '../reporter';
+import type { Waits } from '../waits';
+import { restoreJob } from '../workloads/surge-edit';
+import { recallSystemJobs } from '../workloads/system-jobs';
+import { fail, passStage, withdrawGate } from './life';
+import type { PutBack } from './put-back';
+
+interface Uses {
+  readonly nomad: Nomad;
+  readonly view: View;
+  readonly clock: Clock;
+  readonly records: RunRecords;
+  readonly reporter: Reporter;
+  readonly waits: Waits;
+  readonly cordons: Cordons;
+  readonly gates: Gates;
+  readonly parkedJobs: ParkedJobs;
+  readonly taskStates: TaskStates;
+  readonly putBack: PutBack;
+}
+
+export interface Leftovers {
+  readonly nodes: readonly NodeRecord[];
+  readonly surges: readonly SurgeRecord[];
+  /** `waiting` leaves the wave out, as a drain must. `untouched` also returns nodes on which no task has started. */
+  readonly undo: 'waiting' | 'untouched' | 'all';
+}
+
+const STOPPING_PATIENCE_MS = { untouched: 20_000, all: 15 * 60_000 };
+
+export class WindDown {
+  constructor(private readonly use: Uses) {}
+
+  /** Does as much as it can, and reports each failure. Gives whether there was none. */
+  async undo({ nodes, surges, undo }: Leftovers): Promise<boolean> {
+    const { records, reporter } = this.use;
+    let clean = true;
+    const attempt = (work: Promise<unknown>): Promise<unknown> =>
+      work.catch((error: unknown) => {
+        clean = false;
+        reporter.fail(error);
+      });
+    await Promise.all([
+      ...surges.map((surge) => attempt(restoreJob(this.use, records, surge))),
+      ...nodes.map((record) => attempt(this.undoNode(record, undo))),
+    ]);
+    if (nodes.some((record) => isTakenOut(record) && !records.of(record)?.hold))
+      await attempt(recallSystemJobs(this.use));
+    return clean;
+  }
+
+  /** A target of no health names a system job to call back, so it stays for as long as a node is out. */
+  async forget(targets: readonly HealthTarget[]): Promise<void> {
+    const { records } = this.use;
+    const out = [...records.nodes.values()].some(isTakenOut);
+    await eachAtOnce(
+      targets.filter((target) => !out || target.healthy > 0),
+      (target) => records.clearTarget(target),
+    );
+  }
+
+  private async undoNode(record: NodeRecord, undo: Leftovers['undo']): Promise<void> {
+    const { records, cordons, parkedJobs } = this.use;
+    const emptying = isEmptying(record) || isRetrying(record);
+    const finished =
+      isComingBack(record) || record.hold?.kind === 'kept' || (record.state === 'drained' && holds(record));
+    if (record.state === 'running') await this.stopFollowing(record, record.attempt, undo === 'all');
+    else if (finished) {
+      if (undo === 'all') await this.putBack(record);
+    } else if (isRetrying(record) && undo !== 'all') return;
+    else if (emptying && attemptOf(record)) {
+      if (undo === 'all') await this.fail(record, 'failed', 'the run was aborted before the node had passed');
+    } else if (emptying) {
+      if (undo !== 'waiting' && (await this.hasStopped(record, STOPPING_PATIENCE_MS[undo]))) await this.putBack(record);
+    } else if (!hasFailed(record)) {
+      await parkedJobs.unpark(record);
+      await cordons.end(record);
+    }
+    // It may have been open for parking just then.
+    const now = records.of(record);
+    if (now?.hold?.kind === 'wave' && now.state !== 'drained' && !hasFailed(record)) await cordons.close(record);
+  }
+
+  private async putBack(node: NodeRecord): Promise<void> {
+    const { records, reporter, putBack } = this.use;
+    const record = records.of(node);
+    const passed = isComingBack(record) || record?.state === 'done';
+    await (passed ? putBack.finish(node) : putBack.withdraw(node));
+    reporter.result(node, passed ? { result: 'done' } : { result: 'released', message: 'put back as it was' });
+  }
+
+  /** Reopening a node whose tasks are still stopping would let their successors start beside them. */
+  private async hasStopped(record: NodeRecord, patience: number): Promise<boolean> {
+    const { view, clock, waits } = this.use;
+    const wait = { subject: record.name, everyMs: 1000, deadline: clock.now() + patience };
+    const late = await waits.until(wait, async () => {
+      if (record.state === 'begun' || !isReady(await view.refreshNode(record.id))) return undefined;
+      const allocations = await view.refreshAllocationsOn(record.id);
+      const stopping = allocations.find((each) => !each.wanted && !hasEnded(each) && !isMaintenanceWork(each));
+      return stopping && `${stopping.job} is still stopping`;
+    });
+    if (late) this.stillHeld(record, late);
+    return !late;
+  }
+
+  /** No task is killed. An abort also takes the result of one that has ended. */
+  private async stopFollowing(record: NodeRecord, { stage, tried }: Attempt, conclude: boolean): Promise<void> {
+    const { view, records, gates, parkedJobs, taskStates } = this.use;
+    const { parked } = record;
+    const all = parked ? await parkedJobs.gatesOf(parked) : [];
+    await gates.close(all.filter((gate) => gate.stage !== 'reboot'));
+    if (!conclude || !parked) return this.stillHeld(record, `${STAGE_NAMES[stage]} was started, and is left to run`);
+
+    const own = all.filter((gate) => gate.stage === stage);
+    await Promise.all([view.refreshNode(record.id), view.refreshAllocationsOf(jobKey(parked))]);
+    let state = await taskStates.stateOf(parked, own);
+    if (state.is === 'gated') {
+      await gates.close(all);
+      state = await taskStates.settledStateOf(parked, own);
+    }
+    if (state.is === 'running' && (await taskStates.isStranded(parked, own))) {
+      state = { is: 'failed', message: `the run was stopped between the tasks of ${STAGE_NAMES[stage]}` };
+    }
+    if (state.is === 'running' || state.is === 'unreachable') {
+      // A reboot that started just as its gate closed needs it again, to report the new boot ID.
+      if (stage === 'reboot' && state.is === 'running') await gates.open(own);
+      return this.stillHeld(record, `${STAGE_NAMES[stage]} is left to run`);
+    }
+    await gates.close(all);
+    if ('message' in state) return this.fail(record, state.is, state.message);
+    if (state.is === 'gated' && stage === 'job' && !tried) {
+      await records.update(record, withdrawGate);
+      return this.putBack(record);
+    }
+    const next = STAGES.find((each, i) => i > STAGES.indexOf(stage) && all.some((gate) => gate.stage === each));
+    const resumeAt = state.is === 'passed' ? (next ?? 'return') : stage;
+    await records.update(record, passStage(resumeAt));
+    if (resumeAt === 'return') return this.putBack(record);
+    return this.fail(record, 'failed', `the run was aborted before ${STAGE_NAMES[resumeAt]}`);
+  }
+
+  private async fail(record: NodeRecord, state: 'failed' | 'unknown', message: string): Promise<void> {
+    const { clock, records, reporter } = this.use;
+    const transition = fail(state, { message }, workIn(record) ?? records.run?.work);
+    await records.update(record, (each) => ({ ...transition(each), endedAt: clock.now() }));
+    reporter.result(record, { result: state, message });
+  }
+
+  private stillHeld({ name }: NodeRecord, why: string): void {
+    const { records, reporter } = this.use;
+    const remedy = `run it again to go on, or \`${command('abort', records.name)}\` once that has ended`;
+    reporter.addFinding(warning({ code: 'still-held', subject: name, message: `${name} stays out: ${why}`, remedy }));
+  }
+}

@@ -1,0 +1,122 @@
+// Builds the parts that every command may need. Only the files of this folder see them all.
+import { ConsulView } from '../../cluster/consul-view';
+import { View } from '../../cluster/view';
+import { Journal } from '../../journal/journal';
+import { Lease } from '../../journal/lease';
+import type { RunRecords } from '../../journal/run-records';
+import type { Hooks } from '../../manifest/props';
+import { childController } from '../../model/async';
+import { Batching } from '../../model/batching';
+import type { Outcome, RunReport } from '../../model/events';
+import { Problem } from '../../model/finding';
+import { command } from '../../model/words';
+import { ConsulMaintenance } from '../cordons/consul-maintenance';
+import { Cordons } from '../cordons/cordons';
+import { Gates } from '../node-job/gates';
+import { HookRunner } from '../node-job/hooks';
+import { ParkedJobs } from '../node-job/parked-jobs';
+import { TaskStates } from '../node-job/task-states';
+import { PutBack } from '../node/put-back';
+import { WindDown } from '../node/wind-down';
+import { Reporter } from '../reporter';
+import { Recovery } from '../rollout/recovery';
+import type { Services } from '../services';
+import { Waits } from '../waits';
+
+export interface Parts {
+  readonly view: View;
+  readonly consul?: ConsulView;
+  readonly batching: Batching;
+  readonly journal: Journal;
+  readonly records: RunRecords;
+  readonly lease: Lease;
+  readonly reporter: Reporter;
+  readonly waits: Waits;
+  readonly consulMaintenance: ConsulMaintenance;
+  readonly cordons: Cordons;
+  readonly gates: Gates;
+  readonly taskStates: TaskStates;
+  readonly parkedJobs: ParkedJobs;
+  readonly hooks: HookRunner;
+  readonly putBack: PutBack;
+  readonly windDown: WindDown;
+  readonly recovery: Recovery;
+}
+
+export function partsFor(services: Services, name: string, commands?: Hooks): Parts {
+  const { nomad, clock, holder, leaseMs, runHook } = services;
+  const batching = new Batching(clock);
+  const view = new View(nomad, clock, batching);
+  const consul = services.consul && new ConsulView(services.consul, nomad, clock);
+  const journal = new Journal(nomad.variables, batching);
+  const records = journal.records(name);
+  const reporter = new Reporter(services.emit, clock);
+  const waits = new Waits({ clock, view, reporter });
+  const lease = new Lease(nomad.variables, clock, { run: name, holder, ms: leaseMs, onLost: waits.stop });
+  for (const client of [nomad, services.consul]) if (client) client.http.fence = () => lease.fence();
+
+  const consulMaintenance = new ConsulMaintenance({ view, consul, clock, journal, reporter, waits });
+  const cordons = new Cordons({ nomad, view, consul, journal, records, reporter, consulMaintenance });
+  const gates = new Gates(nomad.variables);
+  const taskStates = new TaskStates({ nomad, view, clock, gates });
+  const parkedJobs = new ParkedJobs({ nomad, view, clock, records, waits, gates, taskStates });
+  const hooks = new HookRunner({ commands, runHook, view, clock, records, lease, reporter, waits });
+  const putBack = new PutBack({ records, reporter, cordons, parkedJobs, hooks });
+  const windDown = new WindDown({
+    nomad,
+    view,
+    clock,
+    records,
+    reporter,
+    waits,
+    cordons,
+    gates,
+    parkedJobs,
+    taskStates,
+    putBack,
+  });
+  const recovery = new Recovery({ name, nomad, view, consul, clock, journal, lease, reporter, waits, cordons });
+  return {
+    ...{ view, consul, batching, journal, records, lease, reporter, waits, consulMaintenance, cordons },
+    ...{ gates, taskStates, parkedJobs, hooks, putBack, windDown, recovery },
+  };
+}
+
+/** Runs a command to its report, whatever it throws. `over` aborts at its end, for what it does in the background. */
+export async function runCommand(
+  { clock, signal }: Services,
+  { records: { name }, lease, reporter, waits }: Parts,
+  work: (over: AbortSignal) => Promise<Outcome>,
+): Promise<RunReport> {
+  const startedAt = clock.now();
+  const lifetime = childController();
+  const remedy = `run it again to resume, or \`${command('abort', name)}\``;
+  const { signal: working } = waits;
+  // Cleaning up has waits of its own, which a cancellation does not end.
+  const cancel = (): void =>
+    void (
+      waits.signal === working &&
+      waits.stop(Problem.of({ code: 'cancelled', subject: name, message: `${name} was cancelled`, remedy }))
+    );
+  if (signal.aborted) cancel();
+  else signal.addEventListener('abort', cancel, { signal: lifetime.signal });
+
+  const outcome = await work(lifetime.signal).catch((error: unknown) => {
+    reporter.fail(error);
+    return reporter.started || signal.aborted ? 'halted' : 'refused';
+  });
+  await lease.release().catch(() => reporter.say('could not give the lease back; it runs out by itself'));
+  lifetime.abort();
+  const { findings, results } = reporter;
+  const report = {
+    version: 1,
+    name,
+    outcome,
+    startedAt,
+    endedAt: clock.now(),
+    nodes: [...results.values()],
+    findings,
+  } as const;
+  reporter.emit({ type: 'finished', report });
+  return report;
+}

@@ -1,0 +1,150 @@
+// Builds the parts of a run, each with just what it uses.
+import { Health } from '../../cluster/health';
+import { eachAtOnce } from '../../model/async';
+import type { NodeRef } from '../../model/cluster';
+import { triage } from '../../planner/triage';
+import { cordonOthersMaintenance, openAfterOthersMaintenance } from '../cordons/others-maintenance';
+import { Placements } from '../cordons/placements';
+import { WaitingNodes } from '../cordons/waiting-nodes';
+import { NodeJob } from '../node-job/node-job';
+import { Parking } from '../node-job/parking';
+import { Stages } from '../node-job/stages';
+import { Begun } from '../node/begun';
+import { EarlierTasks } from '../node/earlier-tasks';
+import { Empty } from '../node/empty';
+import { Out } from '../node/out';
+import { Outcomes } from '../node/outcomes';
+import { Returning } from '../node/returning';
+import { Running } from '../node/running';
+import { Turns } from '../node/turns';
+import { Access } from '../preflight/access';
+import { SituationReader } from '../preflight/situation-reader';
+import { Conclusion } from '../rollout/conclusion';
+import { waitOutGrace } from '../rollout/grace';
+import { Rollout } from '../rollout/rollout';
+import { RoomCheck } from '../rollout/room-check';
+import { RunStatus } from '../rollout/run-status';
+import { Slots } from '../rollout/slots';
+import { Starter } from '../rollout/starter';
+import type { RunSpec } from '../run-spec';
+import type { Services } from '../services';
+import { Evictions } from '../workloads/evictions';
+import { HealthTargets } from '../workloads/health-targets';
+import { LastWork } from '../workloads/last-work';
+import { Movers } from '../workloads/movers';
+import { Surges } from '../workloads/surge';
+import { SystemJobs } from '../workloads/system-jobs';
+import type { Parts } from './command';
+
+export interface Preflight {
+  readonly job?: NodeJob;
+  readonly reader: SituationReader;
+  readonly access: Access;
+}
+
+export interface RunParts {
+  readonly waiting: WaitingNodes;
+  readonly roomCheck: RoomCheck;
+  readonly status: RunStatus;
+  readonly turns: Turns;
+  readonly starter: Starter;
+  readonly rollout: Rollout;
+  readonly conclusion: Conclusion;
+  /** Waits for the lease, and then mends what a dead holder left. */
+  readonly takeTurn: () => Promise<void>;
+}
+
+export function preflightFor({ nomad }: Services, { view, consul, journal }: Parts, spec: RunSpec): Preflight {
+  const job = spec.manifest.kind === 'maintenance' ? new NodeJob(spec.manifest) : undefined;
+  const reader = new SituationReader({ spec, nomad, view, consul, journal });
+  return { job, reader, access: new Access({ spec, nomad, view, consul, job }) };
+}
+
+export function runPartsFor(
+  { nomad, clock }: Services,
+  parts: Parts,
+  spec: RunSpec,
+  { job, reader, access }: Preflight,
+): RunParts {
+  const { view, consul, batching, journal, records, lease, reporter, waits, consulMaintenance, cordons } = parts;
+  const { gates, taskStates, parkedJobs, hooks, putBack, windDown, recovery } = parts;
+  const { policy, scope } = spec;
+  // A halt stops these, and leaves the nodes whose job has started to finish.
+  const moving = waits.part();
+  const health = new Health(nomad, view, clock, consul);
+
+  const placements = new Placements(view, clock);
+  const waiting = new WaitingNodes({
+    scope,
+    view,
+    clock,
+    records,
+    reporter,
+    cordons,
+    placements,
+    onError: moving.stop,
+  });
+  const undisturbed = <T>(task: () => Promise<T>): Promise<T> => placements.paused(() => waiting.exclusively(task));
+  const parking =
+    job && new Parking({ nomad, view, clock, records, waits, cordons, job, parkedJobs, taskStates, undisturbed });
+  const beforeClosing = async (nodes: readonly NodeRef[]): Promise<void> => {
+    const queued = new Set(triage(reader.current(outcomes.finished)).queue.map((node) => node.id));
+    await eachAtOnce(
+      nodes.filter(({ id }) => queued.has(id)),
+      async (node) => parking?.parkOn(node),
+    );
+  };
+  const beforeStopping = (): Promise<void> =>
+    cordonOthersMaintenance({ view, consul, cordons, records, reporter, waiting, beforeClosing });
+
+  const evictions = new Evictions({ nomad, view, clock, reporter, waits: moving, cordons });
+  const targets = new HealthTargets({ policy, scope, view, clock, health, records, reporter, waits: moving });
+  const moverUses = { view, clock, health, waits: moving, waiting, evictions, targets, beforeStopping };
+  const surges = new Surges({ ...moverUses, spec, nomad, journal, reporter });
+  const movers = new Movers({ ...moverUses, policy, surges });
+  const systemJobs = new SystemJobs({ spec, nomad, view, clock, batching, health, records, reporter, waits });
+  const lastWork = new LastWork({ spec, view, clock, waits: moving, evictions, systemJobs });
+
+  const outcomes: Outcomes = new Outcomes({ spec, clock, records, reporter, evictions, putBack });
+  const begun = new Begun({ spec, view, clock, records, reporter, waits: moving, hooks, outcomes });
+  const out = new Out({ spec, view, reporter, waits: moving, cordons, movers, targets, lastWork });
+  const afterParking = (node: NodeRef): Promise<void> => access.checkLogsOf(records.of(node)?.parked);
+  const empty = new Empty({ policy, view, records, reporter, consulMaintenance, outcomes, parking, afterParking });
+  const stages = new Stages({ nomad, view, clock, batching, waits, gates, taskStates });
+  const onNode = { view, clock, records, reporter, waits, cordons, parkedJobs, outcomes };
+  const maintenance = parking && {
+    job,
+    parking,
+    running: new Running({ ...onNode, spec, journal, job, gates, taskStates, stages }),
+    returning: new Returning({ ...onNode, manifest: job.manifest, systemJobs, hooks }),
+  };
+  const earlierTasks = job && new EarlierTasks({ spec, clock, records, waits: moving, job, parkedJobs, outcomes });
+  const turns = new Turns({ spec, view, records, reporter, moving, cordons, outcomes, begun, out, empty, maintenance });
+
+  const status = new RunStatus({ spec, clock, records, lease });
+  const slots = new Slots({ policy, clock, batching, reporter, moving, targets, turns });
+  const roomCheck = new RoomCheck({ spec, nomad, view, clock, waits: moving, reader, waiting, beforeStopping });
+  const starter = new Starter({
+    ...{ spec, clock, batching, journal, records, reporter, cordons, waiting },
+    ...{ putBack, outcomes, empty, earlierTasks, roomCheck, slots },
+  });
+  const takeTurn = async (): Promise<void> => {
+    if (spec.leased) await recovery.takeLease();
+    await recovery.recover(scope);
+  };
+  const rollout = new Rollout({
+    ...{ spec, clock, reporter, moving, reader, outcomes, targets, slots, status, starter },
+    refresh: async () => {
+      await Promise.all([journal.refresh(), reader.readConsul()]);
+      if (spec.leased) await openAfterOthersMaintenance({ view, consul, cordons }, records);
+    },
+    waitOutGrace: (nodes) =>
+      waitOutGrace({ policy, view, clock, records, lease, waits: moving, waiting, status, takeTurn }, nodes),
+    parkAhead: parking && ((nodes) => parking.parkAhead(nodes)),
+  });
+  const conclusion = new Conclusion({
+    ...{ spec, variables: nomad.variables, journal, records, lease, reporter, waits, reader },
+    ...{ waiting, parkedJobs, windDown, status, finished: outcomes.finished },
+  });
+  return { waiting, roomCheck, status, turns, starter, rollout, conclusion, takeTurn };
+}

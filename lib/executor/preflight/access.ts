@@ -1,0 +1,132 @@
+// Finds out what a token lacks before the first change, not in the middle of a wave.
+import type { Nomad } from '../../clients/nomad';
+import { Probes } from '../../clients/probes';
+import { CONSUL_NAME_ATTRIBUTE, type ConsulView } from '../../cluster/consul-view';
+import type { View } from '../../cluster/view';
+import { JOURNAL_ROOT } from '../../journal/formats';
+import { cannotList } from '../../journal/journal';
+import { LEASE_PLACE } from '../../journal/lease';
+import { eachAtOnce } from '../../model/async';
+import { jobKey, MAINTENANCE_JOB_PREFIX, type Allocation, type JobRef, type NodeRef } from '../../model/cluster';
+import { groupBy, unique } from '../../model/collections';
+import { Problem, refusal } from '../../model/finding';
+import { demandsOn } from '../../planner/room';
+import { surges, workOn } from '../../planner/rules';
+import type { NodeJob } from '../node-job/node-job';
+import type { RunSpec } from '../run-spec';
+
+interface Uses {
+  readonly spec: RunSpec;
+  readonly nomad: Nomad;
+  readonly view: View;
+  readonly consul?: ConsulView;
+  readonly job?: NodeJob;
+}
+
+/** A permission, what it is for, and whether the token has it. */
+type Need = readonly [permission: string, purpose: string, has: Promise<boolean>];
+
+async function demand(needs: readonly Need[]): Promise<void> {
+  const lacks = await eachAtOnce(needs, async ([permission, purpose, has]) => {
+    const message = `the token lacks ${permission}, which it needs ${purpose}`;
+    const remedy = 'add that to its policy; examples/acl has the least that works';
+    return (await has) ? [] : [refusal({ code: 'permission-denied', subject: permission, message, remedy })];
+  });
+  if (lacks.flat().length > 0) throw new Problem(lacks.flat());
+}
+
+export class Access {
+  private readonly probes: Probes;
+  /** Whether any ACL applies to the token. */
+  private limited = false;
+  private logsUnprobed = false;
+
+  constructor(private readonly use: Uses) {
+    this.probes = new Probes(use.nomad.http);
+  }
+
+  /** Lists leave out what a token may not read, so a busy node would look empty. Call this before the others. */
+  async checkReading(): Promise<void> {
+    const rules = await this.probes.namespaceRules();
+    if (!rules) return;
+    this.limited = true;
+    const needs = unique(['*', ...rules]).map((name): Need => [
+      `read-job in namespace "${name}"`,
+      'to see all work on a node',
+      this.probes.readsJobs(name),
+    ]);
+    await demand(needs);
+  }
+
+  async checkWriting(): Promise<void> {
+    if (!this.limited) return;
+    await demand([
+      ['node write', 'to cordon nodes', this.probes.writesNodes()],
+      this.changesVariables(JOURNAL_ROOT.namespace, JOURNAL_ROOT.path, 'to record progress'),
+    ]);
+  }
+
+  async checkWorkOn(nodes: readonly NodeRef[]): Promise<void> {
+    if (!this.limited) return;
+    const { spec, nomad, view, job } = this.use;
+    const { probes } = this;
+    if (spec.leased && !(await nomad.variables.list(LEASE_PLACE)).has(LEASE_PLACE.path)) throw cannotList();
+    const samples = groupBy(
+      nodes.flatMap((node) => workOn(view, spec.policy, node)),
+      (each) => each.namespace,
+    );
+    // A client's own token should not be able to run jobs, so an urgent drain makes do without dry runs.
+    const surged = demandsOn(view, spec.policy, nodes).filter((each) => surges(spec.policy, each.job, each.group));
+    const submits = (namespace: string): boolean =>
+      !spec.urgent || surged.some((each) => each.job.namespace === namespace);
+    const needs: Need[] = [];
+    for (const [namespace, [sample]] of samples) {
+      const within = `in namespace "${namespace}"`;
+      if (submits(namespace)) {
+        needs.push([`submit-job ${within}`, 'for dry runs, surges and system jobs', probes.submitsJobs(namespace)]);
+      }
+      if (sample) needs.push([`alloc-lifecycle ${within}`, 'to move work', probes.stopsAllocationsLike(sample)]);
+    }
+    if (job) {
+      const { namespace } = job;
+      const [sample] = samples.get(namespace) ?? [];
+      this.logsUnprobed = !sample;
+      needs.push(
+        sample
+          ? this.readsLogs(sample)
+          : [`submit-job in namespace "${namespace}"`, 'to run the job', probes.submitsJobs(namespace)],
+        this.changesVariables(namespace, `nomad/jobs/${MAINTENANCE_JOB_PREFIX}`, 'to start the job'),
+      );
+    }
+    await demand(needs);
+  }
+
+  /** Logs can be probed only on an allocation, which the job's namespace may not have had before one was parked. */
+  async checkLogsOf(parked: JobRef | undefined): Promise<void> {
+    const [sample] = parked && this.logsUnprobed ? this.use.view.allocationsOf(jobKey(parked)) : [];
+    if (!sample) return;
+    this.logsUnprobed = false;
+    await demand([this.readsLogs(sample)]);
+  }
+
+  /** Tries the first node's agent, which shows a wrong port or a missing permission before anything has moved. */
+  async checkConsulOn(nodes: readonly NodeRef[]): Promise<void> {
+    const { spec, view, consul } = this.use;
+    const first = nodes.find(({ id }) => view.nodes.get(id)?.eligible);
+    if (!consul || !spec.policy.consulMaintenance || !first) return;
+    const name = (await view.refreshNode(first.id))?.Attributes[CONSUL_NAME_ATTRIBUTE];
+    if (!name) return;
+    await consul.consul.agentOf(name);
+    await demand([[`write on the Consul node "${name}"`, 'to set maintenance', consul.consul.mayMaintain(name)]]);
+  }
+
+  private readsLogs(sample: Allocation): Need {
+    const permission = `read-logs in namespace "${sample.namespace}"`;
+    return [permission, "to learn the job's result", this.probes.readsLogsLike(sample)];
+  }
+
+  private changesVariables(namespace: string, prefix: string, purpose: string): Need {
+    const permission = `write and destroy on the variables ${prefix}* in namespace "${namespace}"`;
+    return [permission, purpose, this.probes.changesVariables(namespace, prefix)];
+  }
+}

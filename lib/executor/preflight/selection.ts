@@ -1,0 +1,135 @@
+// Finds a selector's nodes in a few requests, however many nodes there are.
+import satisfies from 'semver/functions/satisfies';
+import coerce from 'semver/functions/coerce';
+import { hasKey, hasValue, type NodeMap } from '../../clients/filter';
+import { ApiError } from '../../clients/http';
+import type { Nomad } from '../../clients/nomad';
+import type { View } from '../../cluster/view';
+import type { NodeSelector } from '../../manifest/props';
+import { didYouMean } from '../../manifest/validate';
+import type { Node, NodeRef } from '../../model/cluster';
+import { naturalOrder, unique } from '../../model/collections';
+import { badInput, Problem } from '../../model/finding';
+import { names, some } from '../../model/words';
+import { matchesGlob } from '../../planner/rules';
+
+interface Source {
+  readonly nomad: Nomad;
+  readonly view: View;
+}
+
+const MAPS = { meta: 'Meta', attributes: 'Attributes' } as const;
+const VALUES_SHOWN = 10;
+
+/** The view's nodes must be loaded. */
+export async function select(source: Source, selector: NodeSelector): Promise<Node[]> {
+  const all = [...source.view.nodes.values()];
+  const [filtered, excluded] = await Promise.all([
+    passingFilters(source, selector),
+    selector.exclude ? select(source, selector.exclude) : [],
+  ]);
+  const left = new Set(excluded.map((node) => node.id));
+  const ids = selector.ids && new Set(selector.ids.flatMap((prefix) => withId(source, all, prefix)));
+  const among = (values: readonly string[] | undefined, value: string): boolean => values?.includes(value) ?? true;
+  const { names: globs, nomadVersion } = selector;
+  return all
+    .filter((node) => !left.has(node.id) && (ids?.has(node.id) ?? true) && filtered.every((set) => set.has(node.id)))
+    .filter((node) => among(selector.datacenters, node.datacenter) && among(selector.nodePools, node.pool))
+    .filter((node) => among(selector.nodeClasses, node.nodeClass))
+    .filter((node) => globs?.some((glob) => matchesGlob(glob, node.name)) ?? true)
+    .filter((node) => !nomadVersion || satisfies(coerce(node.version) ?? '', nomadVersion))
+    .sort((a, b) => naturalOrder(a.name, b.name) || naturalOrder(a.id, b.id));
+}
+
+function withId({ view }: Source, all: readonly Node[], prefix: string): string[] {
+  if (view.nodes.has(prefix)) return [prefix];
+  const found = all.filter((node) => node.id.startsWith(prefix.toLowerCase()));
+  if (found.length <= 1) return found.map((node) => node.id);
+  const message = `the ID prefix ${prefix} fits several nodes: ${names(found)}`;
+  throw badInput('nodes.ids', message, 'give more of the ID');
+}
+
+async function passingFilters({ nomad }: Source, selector: NodeSelector): Promise<Set<string>[]> {
+  const terms = Object.entries(MAPS).flatMap(([field, map]) =>
+    Object.entries(selector[field as keyof typeof MAPS] ?? {}).map(([key, values]) =>
+      hasValue(map, key, [values].flat()),
+    ),
+  );
+  const raw = (filter: string): Promise<string[]> =>
+    nomad.nodeIds(filter).catch((error: unknown) => {
+      if (!(error instanceof ApiError) || error.transient || error.denied) throw error;
+      const message = `Nomad rejects the filter ${JSON.stringify(filter)}: ${error.text}`;
+      const remedy = 'try it with `nomad node status -filter`; test that a key exists before comparing its value';
+      throw badInput('nodes.filter', message, remedy);
+    });
+  const reads = [terms.length > 0 && nomad.nodeIds(terms.join(' and ')), selector.filter && raw(selector.filter)];
+  return (await Promise.all(reads.flatMap((read) => read || []))).map((ids) => new Set(ids));
+}
+
+/** Each node's value under a key: one read and one filter for each distinct value. Nodes that lack it are left out. */
+export async function valuesOf(
+  { nomad }: Source,
+  nodes: readonly NodeRef[],
+  map: NodeMap,
+  key: string,
+  most = Infinity,
+): Promise<Map<string, string>> {
+  const having = new Set(await nomad.nodeIds(hasKey(map, key)));
+  const values = new Map<string, string>();
+  let found = 0;
+  for (const { id } of nodes) {
+    if (values.has(id) || !having.has(id)) continue;
+    if (found++ >= most) break;
+    const value = (await nomad.node(id))?.[map][key];
+    if (value === undefined) continue;
+    for (const each of [id, ...(await nomad.nodeIds(hasValue(map, key, [value])))]) values.set(each, value);
+  }
+  return values;
+}
+
+/** Says what the cluster has in place of what the selector asks for. */
+export async function nothingMatches(source: Source, selector: NodeSelector): Promise<Problem> {
+  const all = [...source.view.nodes.values()];
+  const shown = (values: Iterable<string>): string =>
+    some(
+      unique(values)
+        .sort(naturalOrder)
+        .map((value) => JSON.stringify(value)),
+      VALUES_SHOWN,
+    ) || 'none';
+  const plain = {
+    names: 'name',
+    ids: 'id',
+    datacenters: 'datacenter',
+    nodePools: 'pool',
+    nodeClasses: 'nodeClass',
+    nomadVersion: 'version',
+  } as const;
+  const details = Object.entries(plain).flatMap(([field, property]) => {
+    const asked = selector[field as keyof typeof plain];
+    return asked
+      ? `${field} asks for ${shown([asked].flat())}; the nodes have ${shown(all.map((node) => node[property]))}`
+      : [];
+  });
+  for (const [field, map] of Object.entries(MAPS)) {
+    for (const [key, asked] of Object.entries(selector[field as keyof typeof MAPS] ?? {})) {
+      const values = await valuesOf(source, all, map, key, VALUES_SHOWN);
+      const keys = values.size === 0 && all[0] ? Object.keys((await source.nomad.node(all[0].id))?.[map] ?? {}) : [];
+      const meant = didYouMean(key, keys);
+      const exist =
+        values.size > 0
+          ? `the nodes have ${shown(values.values())}`
+          : `no node has that key${meant ? `; did you mean ${meant}?` : ''}`;
+      details.push(`${field}.${key} asks for ${shown([asked].flat())}; ${exist}`);
+    }
+  }
+  if (selector.filter) details.push(`filter is ${JSON.stringify(selector.filter)}`);
+  if (selector.exclude) details.push(`exclude takes out ${(await select(source, selector.exclude)).length}`);
+  return Problem.of({
+    code: 'no-nodes',
+    subject: 'nodes',
+    message: `the node group matches none of the cluster's ${all.length} nodes`,
+    details,
+    remedy: 'mend the selector, or set allowEmpty if no node is expected yet',
+  });
+}

@@ -1,0 +1,48 @@
+import type { Clock } from '../model/clock';
+import type { NodeRef } from '../model/cluster';
+import type { EventBody, NodeResult, RunEvent, Step } from '../model/events';
+import { findingsOf, type Finding } from '../model/finding';
+
+/** Emits what one command does, and gathers what its closing report will say. */
+export class Reporter {
+  readonly findings: Finding[] = [];
+  readonly results = new Map<string, NodeResult>();
+  /** Set before the first change. Until then, an error is a refusal. */
+  started = false;
+  private readonly found = new Set<string>();
+
+  constructor(
+    private readonly send: (event: RunEvent) => void,
+    private readonly clock: Clock,
+  ) {}
+
+  emit(event: EventBody): void {
+    this.send({ ...event, time: this.clock.now() });
+  }
+
+  step(step: Step, nodes: readonly NodeRef[]): void {
+    if (nodes.length > 0) this.emit({ type: 'step', step, nodes: nodes.map(({ id, name }) => ({ id, name })) });
+  }
+
+  say(message: string): void {
+    this.emit({ type: 'action', message });
+  }
+
+  /** A refusal is shown only by the closing report. */
+  addFinding(finding: Finding): void {
+    if (this.found.has(finding.message)) return;
+    this.found.add(finding.message);
+    this.findings.push(finding);
+    if (finding.severity !== 'refusal') this.emit({ type: 'finding', finding });
+  }
+
+  fail(error: unknown): void {
+    for (const finding of findingsOf(error)) this.addFinding(finding);
+  }
+
+  result({ id, name }: NodeRef, result: Omit<NodeResult, keyof NodeRef>): void {
+    const node = { id, name, ...result };
+    this.results.set(id, node);
+    this.emit({ type: 'node', node });
+  }
+}

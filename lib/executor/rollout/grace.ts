@@ -1,0 +1,53 @@
+import type { View } from '../../cluster/view';
+import type { Lease } from '../../journal/lease';
+import type { RunRecords } from '../../journal/run-records';
+import type { Policy } from '../../manifest/policy';
+import type { Clock } from '../../model/clock';
+import type { Allocation, NodeRef } from '../../model/cluster';
+import { unique } from '../../model/collections';
+import { count, formatDuration, some } from '../../model/words';
+import { graceLeft } from '../../planner/rules';
+import type { WaitingNodes } from '../cordons/waiting-nodes';
+import type { Waits } from '../waits';
+import type { RunStatus } from './run-status';
+
+interface Uses {
+  readonly policy: Policy;
+  readonly view: View;
+  readonly clock: Clock;
+  readonly records: RunRecords;
+  readonly lease: Lease;
+  readonly waits: Waits;
+  readonly waiting: WaitingNodes;
+  readonly status: RunStatus;
+  /** Waits for the lease, and mends what its last holder left. */
+  readonly takeTurn: () => Promise<void>;
+}
+
+export function describeGrace({ grace }: Policy, work: readonly Allocation[]): string {
+  const limit = grace === Infinity ? '' : `, for up to ${formatDuration(grace)}`;
+  const jobs = some(unique(work.map((each) => each.job)), 3);
+  return `${count(work.length, 'allocation')} (${jobs}) may leave unforced${limit}`;
+}
+
+/** Gives work time to leave by itself, and other runs the lease meanwhile. A wave waits for all its nodes. */
+export async function waitOutGrace(use: Uses, nodes: readonly NodeRef[]): Promise<void> {
+  const { policy, view, clock, records, waiting, status } = use;
+  await waiting.endMoment();
+  await waiting.exclusively(async () => {
+    await status.set('grace');
+    await use.lease.release();
+  });
+  const part = use.waits.part();
+  const left = (node: NodeRef): ReturnType<typeof graceLeft> => graceLeft(view, policy, records.of(node), clock.now());
+  const graces = nodes.map((node) =>
+    part.until({ subject: node.name, keys: [node.id], deadline: left(node)?.until }, () => {
+      const work = left(node)?.work;
+      return work && describeGrace(policy, work);
+    }),
+  );
+  await (policy.strategy === 'waves' ? Promise.all(graces) : Promise.race(graces)).finally(() => part.stop(undefined));
+  await Promise.allSettled(graces);
+  await use.takeTurn();
+  await status.set('running');
+}

@@ -1,0 +1,62 @@
+// Whether a group could spare a node's copies at once. It goes by the mirror alone; the mover reads live checks.
+import { groupKey, type Allocation, type Group, type NodeRef } from '../../model/cluster';
+import type { Service } from '../../planner/order';
+import { healthyFloor, isListed, surges } from '../../planner/rules';
+import type { Situation } from '../../planner/situation';
+import { describeDeployment } from '../workloads/pacing';
+import type { Objection } from './objection';
+
+export interface GroupFacts {
+  /** A replacement of ours is not healthy yet. */
+  readonly isRecovering: (service: Service) => boolean;
+  /** How many healthy copies it had before the run moved any. */
+  readonly targetOf: (service: Service) => number;
+  readonly healthyCopies: (service: Service) => number;
+}
+
+/** A copy that was once found unhealthy may have recovered, which only its checks can show. */
+export const seemsHealthy = ({ wanted, clientStatus, restarting, verdict }: Allocation, { checks }: Group): boolean =>
+  wanted &&
+  clientStatus === 'running' &&
+  !restarting &&
+  (verdict === true || (verdict === false && (checks.nomad || checks.consul)));
+
+/** `claimed` copies are about to leave other nodes. */
+export function groupObjection(
+  { manifest: { kind, policy }, snapshot }: Situation,
+  facts: GroupFacts,
+  node: NodeRef,
+  service: Service,
+  claimed: number,
+): Objection | undefined {
+  const { job, group } = service;
+  if (isListed(policy.ignoreUnhealthy, job)) return undefined;
+  const object = (until: Objection['until'], why: string): Objection => ({
+    until,
+    reason: `${groupKey(job.key, group.name)}${why}`,
+  });
+  const recovering = facts.isRecovering(service);
+  const mayRunShort = isListed(policy.allowUnplaced, job);
+  if (recovering && (policy.strategy === 'waves' || mayRunShort || group.maxParallel <= 1))
+    return object('recovered', ' is still recovering');
+  const healthy = facts.healthyCopies(service);
+  if (mayRunShort && kind === 'maintenance' && healthy < Math.min(facts.targetOf(service), group.count)) {
+    return object('mended', ' has yet to get its copy back');
+  }
+  if (policy.strategy === 'waves') return undefined;
+
+  const deployment = describeDeployment(snapshot, job.key);
+  if (deployment) return object('deployed', `: ${deployment}`);
+  const ours = recovering || claimed > 0;
+  if (surges(policy, job, group)) return ours ? object('recovered', ' is being moved off another node') : undefined;
+  const own = snapshot
+    .allocationsOn(node.id)
+    .filter((each) => each.job === job.key && each.group === group.name && each.wanted);
+  // A copy that does not serve may always go, unless it is a replacement that is still starting.
+  if (!own.some((each) => seemsHealthy(each, group)))
+    return recovering ? object('recovered', ' is still recovering') : undefined;
+  if (mayRunShort || group.maxParallel === 0 || healthy - claimed > healthyFloor(group, group.count)) return undefined;
+  return ours
+    ? object('recovered', ' is being moved off another node')
+    : object('mended', ` has ${healthy} of ${group.count} copies healthy`);
+}

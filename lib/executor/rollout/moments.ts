@@ -1,0 +1,64 @@
+// Gathers what the rules need, as of now.
+import type { Clock } from '../../model/clock';
+import type { NodeRef } from '../../model/cluster';
+import type { Service } from '../../planner/order';
+import { triage } from '../../planner/triage';
+import type { Outcomes } from '../node/outcomes';
+import type { SituationReader } from '../preflight/situation-reader';
+import type { GroupRef, HealthTargets } from '../workloads/health-targets';
+import { seemsHealthy } from './group-rules';
+import type { Moment } from './rules';
+import type { Slots } from './slots';
+
+export interface MomentUses {
+  readonly clock: Clock;
+  readonly reader: SituationReader;
+  readonly outcomes: Outcomes;
+  readonly targets: HealthTargets;
+  readonly slots: Slots;
+}
+
+/** What the rollout itself keeps. */
+export type Memory = Pick<Moment, 'startedAt' | 'healthConfirmed' | 'canariesConfirmed' | 'crowded' | 'wavesStarted'>;
+
+const refOf = ({ job, group }: Service): GroupRef => ({ job: job.key, group: group.name });
+
+/** Thousands of nodes may ask about one group. */
+function remembered<T>(compute: (service: Service) => T): (service: Service) => T {
+  const known = new Map<Service, T>();
+  return (service) => {
+    if (!known.has(service)) known.set(service, compute(service));
+    return known.get(service) as T;
+  };
+}
+
+export function momentOf({ clock, reader, outcomes, targets, slots }: MomentUses, memory: Memory): Moment {
+  const situation = reader.current(outcomes.finished);
+  const all = triage(situation);
+  const free = (node: NodeRef): boolean => !slots.has(node);
+  // A turn that is ending has its result in the journal already, and must not be counted twice.
+  const sorted = {
+    ...all,
+    resumed: all.resumed.filter(free),
+    queue: all.queue.filter(free),
+    done: all.done.filter(free),
+    out: all.out.filter(({ record }) => !slots.taken.has(record.id)),
+  };
+  return {
+    ...memory,
+    situation,
+    sorted,
+    now: clock.now(),
+    inTurn: slots.inTurn,
+    inSlot: [...slots.taken.values()],
+    slotsResting: slots.resting,
+    isRecovering: remembered((service) => targets.isRecovering(refOf(service))),
+    targetOf: remembered((service) => targets.targetOf(refOf(service))?.healthy ?? 0),
+    healthyCopies: remembered(
+      ({ job, group }) =>
+        situation.snapshot
+          .allocationsOf(job.key)
+          .filter((each) => each.group === group.name && seemsHealthy(each, group)).length,
+    ),
+  };
+}

@@ -1,0 +1,55 @@
+// What the one loop does next. Pure.
+import type { NodeRef } from '../../model/cluster';
+import { warning, type Finding } from '../../model/finding';
+import { blockers } from '../../planner/run-findings';
+import { admit, admitAnyway, type Refused } from './admission';
+import type { Objection } from './objection';
+import type { Moment } from './rules';
+
+export type Step =
+  | { readonly do: 'start' | 'confirmHealth' | 'waitOutGrace'; readonly nodes: readonly NodeRef[] }
+  | { readonly do: 'wait'; readonly refused: readonly Refused[]; readonly stalled?: boolean }
+  | { readonly do: 'halt' | 'pause'; readonly findings: readonly Finding[] }
+  | { readonly do: 'end' };
+
+export interface Stall {
+  /** A replacement of ours is not healthy yet. */
+  readonly anyRecovering: boolean;
+  /** Since when nothing has been in flight, and no node could start. */
+  readonly since?: number;
+}
+
+export function nextStep(moment: Moment, stall: Stall): Step {
+  const { situation, sorted, inTurn } = moment;
+  const idle = inTurn.length === 0;
+  const blocked = idle ? blockers(situation, sorted) : [];
+  if (blocked.length > 0) return { do: 'halt', findings: blocked };
+  const { start, refused } = admit(moment);
+  if (start.length > 0) return { do: 'start', nodes: start };
+  if (!idle) return { do: 'wait', refused };
+  if (refused.length === 0) return { do: 'end' };
+
+  const until = (...kinds: Objection['until'][]): Refused[] =>
+    refused.filter(({ objection }) => kinds.includes(objection.until));
+  const nodesOf = (some: readonly Refused[]): NodeRef[] => some.map(({ node }) => node);
+  const [pause] = until('resumed');
+  if (pause && until('grace').length === 0) {
+    const { reason, remedy = 'run the same command again to resume' } = pause.objection;
+    return {
+      do: 'pause',
+      findings: [warning({ code: 'paused', subject: situation.manifest.name, message: `paused: ${reason}`, remedy })],
+    };
+  }
+  if (moment.slotsResting > 0) return { do: 'wait', refused };
+  if (until('healthy').length > 0) return { do: 'confirmHealth', nodes: nodesOf(refused) };
+  if (stall.anyRecovering) return { do: 'wait', refused };
+  if (until('grace').length > 0) return { do: 'waitOutGrace', nodes: nodesOf(until('grace')) };
+
+  // Only the cluster itself is in the way now. A deployment may end, and the rest meets its deadline in its own steps.
+  const waited = moment.now - (stall.since ?? moment.now) >= situation.manifest.policy.deadline;
+  if (until('deployed').length > 0 && !waited) return { do: 'wait', refused, stalled: true };
+  const [first] = [...until('deployed'), ...until('mended', 'finished', 'recovered')];
+  if (!first) return { do: 'wait', refused };
+  const { start: nodes } = admitAnyway(moment, first);
+  return { do: moment.healthConfirmed ? 'start' : 'confirmHealth', nodes };
+}

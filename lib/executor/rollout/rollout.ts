@@ -1,0 +1,226 @@
+// The one loop: see how things stand, start what may start, and wait for something to change.
+import { Bell } from '../../model/async';
+import type { NodeRef } from '../../model/cluster';
+import { unique } from '../../model/collections';
+import { Problem } from '../../model/finding';
+import { isEmptying, isOut } from '../../model/node-record';
+import type { HealthTarget } from '../../model/progress';
+import { inLockStep, isListed } from '../../planner/rules';
+import { canariesOwed, formWaves, inLine } from '../../planner/waves';
+import { Batch } from '../node/batch';
+import type { Reporter } from '../reporter';
+import type { RunSpec } from '../run-spec';
+import type { Waits } from '../waits';
+import type { Refused } from './admission';
+import { momentOf, type Memory, type MomentUses } from './moments';
+import { nextStep, type Step } from './next-step';
+import { isGeneral } from './objection';
+import type { Moment } from './rules';
+import type { RunStatus } from './run-status';
+import type { Starter } from './starter';
+
+interface Uses extends MomentUses {
+  readonly spec: RunSpec;
+  readonly reporter: Reporter;
+  readonly moving: Waits;
+  readonly status: RunStatus;
+  readonly starter: Starter;
+  /** Reads the journal and Consul again. */
+  readonly refresh: () => Promise<void>;
+  readonly waitOutGrace: (nodes: readonly NodeRef[]) => Promise<void>;
+  /** A drain parks nothing. */
+  readonly parkAhead?: (nodes: readonly NodeRef[]) => Promise<void>;
+}
+
+/** Parked work holds room, so it is not placed long before its wave. */
+const PARK_AHEAD_WITHIN_MS = 60_000;
+const POLL_MS = 1000;
+/** One look at the fleet takes time in proportion to its size, so a large one is looked at less often. */
+const LOOK_MS_PER_NODE = 0.1;
+
+export class Rollout {
+  private readonly bell: Bell;
+  private memory: Memory;
+  private stalledSince?: number;
+  private told?: string;
+  private readonly announced = new Set<string>();
+  private parkingAhead: Promise<void> = Promise.resolve();
+
+  constructor(private readonly use: Uses) {
+    const canariesConfirmed = use.spec.policy.canaryNodes === 0;
+    this.bell = new Bell(use.clock);
+    this.memory = { startedAt: use.clock.now(), healthConfirmed: false, canariesConfirmed, wavesStarted: 0 };
+  }
+
+  /** Whatever stops it, the nodes whose job has started are finished first, unless the whole command is stopped. */
+  async run(wavesPlanned: number): Promise<'done' | 'paused'> {
+    const { spec, clock, moving, slots, targets, status } = this.use;
+    moving.signal.addEventListener('abort', this.bell.ring);
+    targets.onRegained = inLockStep(spec.policy) ? undefined : this.bell.ring;
+    slots.onChange = (turnEnded): void => {
+      if (turnEnded && this.memory.crowded) this.remember({ crowded: undefined });
+      this.bell.ring();
+    };
+    try {
+      const deadline = clock.now() + spec.policy.deadline;
+      if (!inLockStep(spec.policy)) for (const target of await targets.all()) targets.watch(target, deadline);
+      return await this.loop(wavesPlanned);
+    } catch (error) {
+      moving.stop(error);
+      this.use.reporter.fail(error);
+      throw error;
+    } finally {
+      this.bell.silence();
+      this.tell([]);
+      status.stopShowing();
+      await slots.allEnded();
+      await this.parkingAhead;
+    }
+  }
+
+  private async loop(wavesPlanned: number): Promise<'done' | 'paused'> {
+    const { spec, reporter, moving } = this.use;
+    for (let fresh = false; ;) {
+      moving.signal.throwIfAborted();
+      const moment = momentOf(this.use, this.memory);
+      const step: Step = nextStep(moment, { anyRecovering: this.use.targets.anyRecovering, since: this.stalledSince });
+      // Only a wait is decided on what was read earlier.
+      if (step.do !== 'wait' && !fresh) {
+        await this.use.refresh();
+        fresh = true;
+        continue;
+      }
+      fresh = false;
+      if (step.do !== 'wait') this.tell([]);
+      switch (step.do) {
+        case 'start':
+          await this.start(moment, step.nodes, wavesPlanned);
+          break;
+        case 'wait':
+          await this.wait(moment, step.refused, step.stalled);
+          break;
+        case 'confirmHealth':
+          await this.confirmHealth(moment, step.nodes);
+          break;
+        case 'waitOutGrace':
+          await this.use.waitOutGrace(step.nodes);
+          break;
+        case 'halt':
+          throw new Problem(step.findings);
+        case 'pause':
+          if (!inLockStep(spec.policy) && this.announced.size > 0) await this.confirmHealth(moment, []);
+          for (const finding of step.findings) reporter.addFinding(finding);
+          return 'paused';
+        case 'end':
+          await this.confirmHealth(moment, []);
+          return 'done';
+      }
+    }
+  }
+
+  private async start(
+    { situation, sorted, inTurn }: Moment,
+    nodes: readonly NodeRef[],
+    wavesPlanned: number,
+  ): Promise<void> {
+    const { spec, clock, starter } = this.use;
+    const { policy } = spec;
+    const continuous = policy.strategy === 'continuous';
+    const starting = new Set(nodes.map((node) => node.id));
+    const lineup = {
+      nodes,
+      emptying: inTurn.filter(({ id }) => isEmptying(situation.progress.nodes.get(id))),
+      waiting: inLine(situation, sorted).filter(({ id }) => !starting.has(id)),
+      since: this.stalledSince ?? clock.now(),
+      lastChance: !continuous || (inTurn.length === 0 && nodes.length === 1),
+    };
+    // A continuous run may yet find that it must start fewer.
+    const announce = (): void => this.announce(nodes, wavesPlanned);
+    if (!continuous) announce();
+    this.stalledSince = undefined;
+    const started = await starter.start(lineup, announce);
+    if (started instanceof Batch) {
+      this.remember({ healthConfirmed: false });
+      if (!continuous && policy.waveInterval + policy.grace <= PARK_AHEAD_WITHIN_MS) {
+        const [, next] = formWaves(situation, sorted);
+        this.parkAhead(started, next?.nodes ?? []);
+      }
+    } else if (lineup.lastChance) throw new Problem(started);
+    else {
+      const othersEnded = nodes.length === 1 && this.use.slots.idle;
+      this.remember({
+        crowded: othersEnded ? undefined : { most: Math.floor(nodes.length / 2), reason: started[0]?.message ?? '' },
+      });
+    }
+  }
+
+  private announce(nodes: readonly NodeRef[], wavesPlanned: number): void {
+    const { spec, reporter } = this.use;
+    if (nodes.every(({ id }) => this.announced.has(id))) return;
+    for (const { id } of nodes) this.announced.add(id);
+    const wave = this.memory.wavesStarted + 1;
+    this.remember({ wavesStarted: wave });
+    if (spec.policy.strategy === 'waves')
+      reporter.emit({ type: 'wave', wave, waves: Math.max(wave, wavesPlanned), nodes });
+    else reporter.emit({ type: 'start', nodes });
+  }
+
+  /** While a wave works, the next one is prepared. */
+  private parkAhead(batch: Batch, nodes: readonly NodeRef[]): void {
+    const { moving, outcomes, slots, parkAhead } = this.use;
+    const stillWaiting = (node: NodeRef): boolean =>
+      !slots.has(node) && !this.announced.has(node.id) && !outcomes.tooManyFailed;
+    this.parkingAhead = this.parkingAhead
+      .then(() => batch.allAt('empty'))
+      .then(() => (moving.signal.aborted ? undefined : parkAhead?.(nodes.filter(stillWaiting))))
+      .catch(moving.stop);
+  }
+
+  /** While a failed or kept node is out, a job may stay short. That matters only to nodes with another copy of it. */
+  private async confirmHealth({ situation, sorted }: Moment, next: readonly NodeRef[]): Promise<void> {
+    const { spec, reader, targets } = this.use;
+    const { snapshot } = situation;
+    const anyOut = reader.ownRecords().some(isOut);
+    const onNext = new Set(next.flatMap(({ id }) => snapshot.allocationsOn(id)).map((each) => each.job));
+    const mayStayShort = (target: HealthTarget): boolean => {
+      const job = snapshot.job(target.job);
+      return anyOut && job !== undefined && isListed(spec.policy.allowUnplaced, job) && !onNext.has(job.key);
+    };
+    await targets.confirmAll(spec.manifest.kind === 'maintenance', mayStayShort);
+    const canariesConfirmed = this.memory.canariesConfirmed || canariesOwed(situation, sorted.done.length) === 0;
+    this.remember({ healthConfirmed: true, canariesConfirmed });
+  }
+
+  private async wait({ situation, now }: Moment, refused: readonly Refused[], stalled = false): Promise<void> {
+    const { clock, moving } = this.use;
+    this.stalledSince = stalled ? (this.stalledSince ?? now) : undefined;
+    this.tell(refused);
+    const lookMs = situation.matched.length * LOOK_MS_PER_NODE;
+    const unannounced = refused.some(({ objection }) => objection.until !== 'slot' && objection.until !== 'rested');
+    await this.bell.wait(unannounced ? Math.max(POLL_MS, lookMs * 2) : 60_000);
+    if (clock.now() - now < lookMs - 1) await clock.sleep(now + lookMs - clock.now(), moving.signal);
+  }
+
+  /** Says why no further node starts, to the live view and to `status`. */
+  private tell(refused: readonly Refused[]): void {
+    const { spec, reporter, status } = this.use;
+    const shown = refused
+      .slice(0, 3)
+      .map(({ node, objection }) => (isGeneral(objection) ? objection.reason : `${node.name}: ${objection.reason}`));
+    const reasons = unique(shown);
+    const [reason] = reasons;
+    status.showWaiting(reasons);
+    if (reason === this.told) return;
+    const subject = spec.policy.strategy === 'waves' ? 'the next wave' : 'the next node';
+    reporter.emit({
+      type: 'waiting',
+      subject,
+      reason: (this.told = reason),
+      routine: refused[0]?.objection.until === 'slot' || undefined,
+    });
+  }
+
+  private remember(change: Partial<Memory>): void {
+    this.memory = { ...this.memory, ...change };
+  }
+}

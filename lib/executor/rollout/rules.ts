@@ -1,0 +1,183 @@
+// May this node start now? Each rule answers with nothing, for yes, or with its objection. Pure.
+import { groupKey, isBatch, type NodeRef } from '../../model/cluster';
+import { isComingBack, isInFlight, isOut, type NodeRecord } from '../../model/node-record';
+import { command, count, formatDuration, names } from '../../model/words';
+import type { Service } from '../../planner/order';
+import { graceLeft, inLockStep, isListed } from '../../planner/rules';
+import type { Situation } from '../../planner/situation';
+import type { Triage } from '../../planner/triage';
+import { canariesOwed } from '../../planner/waves';
+import { describeWindow, isOpen } from '../../planner/window';
+import { describeGrace } from './grace';
+import { groupObjection, type GroupFacts } from './group-rules';
+import type { Objection } from './objection';
+
+/** All that is known at the moment of one decision. */
+export interface Moment extends GroupFacts {
+  readonly situation: Situation;
+  readonly sorted: Triage;
+  readonly now: number;
+  readonly startedAt: number;
+  /** The nodes whose turn is going on, and those of them that still take up a slot. */
+  readonly inTurn: readonly NodeRef[];
+  readonly inSlot: readonly NodeRef[];
+  readonly slotsResting: number;
+  /** Every moved service has been seen healthy since the last start. */
+  readonly healthConfirmed: boolean;
+  readonly canariesConfirmed: boolean;
+  /** After a lack of room: how many may start together until a turn ends. */
+  readonly crowded?: { readonly most: number; readonly reason: string };
+  readonly wavesStarted: number;
+}
+
+/** One node, and what has been decided for those before it. */
+export interface Candidate {
+  readonly node: NodeRef;
+  readonly record: NodeRecord | undefined;
+  readonly services: readonly Service[];
+  readonly chosen: readonly NodeRef[];
+  /** Slots kept for nodes that have begun, and cannot go on just now. */
+  readonly reserved: number;
+  /** How many copies of each group the chosen nodes, and those in their turn, have yet to move. */
+  readonly claimed: (service: Service) => number;
+}
+
+type Rule = (candidate: Candidate, moment: Moment) => Objection | undefined;
+
+/** Such a node is finished, whatever the time. */
+const isUnderWay = (record: NodeRecord | undefined): boolean => isInFlight(record) && record?.state !== 'begun';
+const hasHadGrace = (record: NodeRecord | undefined): boolean =>
+  record?.state === 'begun' && record.graceUntil !== undefined;
+
+/** A rule for nodes that are not out already. */
+const ifFresh =
+  (rule: Rule): Rule =>
+  (candidate, moment) =>
+    isOut(candidate.record) || isUnderWay(candidate.record) ? undefined : rule(candidate, moment);
+
+const wave: Rule = (_, { situation, inSlot }) =>
+  situation.manifest.policy.strategy === 'waves' && inSlot.length > 0
+    ? { until: 'slot', reason: `the wave of ${names(inSlot, 3)} is not over` }
+    : undefined;
+
+const failures = ifFresh((_, { situation, sorted }) =>
+  sorted.failed.length > situation.manifest.policy.maxFailedNodes
+    ? {
+        until: 'slot',
+        reason: `${names(sorted.failed, 3)} failed, so the run halts once those in flight have finished`,
+      }
+    : undefined,
+);
+
+const window: Rule = ({ record }, { situation, now }) => {
+  const { window } = situation.manifest.policy;
+  if (!window || isUnderWay(record) || hasHadGrace(record) || isOpen(window, now)) return undefined;
+  return { until: 'resumed', reason: `${unitOf(situation)}s start only ${describeWindow(window)}` };
+};
+
+const maxDuration: Rule = ({ record }, { situation, now, startedAt, wavesStarted }) => {
+  const { maxDuration = Infinity, strategy } = situation.manifest.policy;
+  if (isUnderWay(record) || hasHadGrace(record) || now - startedAt < maxDuration) return undefined;
+  const after = strategy === 'waves' ? `, after ${wavesStarted} of the waves` : '';
+  return { until: 'resumed', reason: `maxDuration (${formatDuration(maxDuration)}) is over${after}` };
+};
+
+const budget = ifFresh(({ chosen, reserved }, { situation, sorted, inSlot }) => {
+  if (sorted.out.length >= sorted.budget) {
+    const reason = `maxUnavailable is used up by ${names(sorted.out.map(({ record }) => record))}`;
+    const remedy = `run \`${command('release', situation.manifest.name)}\`, then the same command again`;
+    return { until: 'resumed', reason, remedy };
+  }
+  const used = sorted.out.length + inSlot.length + chosen.length + reserved;
+  const reason = `maxUnavailable is ${sorted.budget}, and that many nodes are out`;
+  return used >= sorted.budget ? { until: 'slot', reason } : undefined;
+});
+
+const interval: Rule = ({ record, chosen, reserved }, { situation, sorted, inSlot, slotsResting }) => {
+  const { strategy, waveInterval } = situation.manifest.policy;
+  if (slotsResting === 0 || isUnderWay(record)) return undefined;
+  const used = sorted.out.length + inSlot.length + chosen.length + reserved + slotsResting;
+  if (strategy === 'continuous' && (used < sorted.budget || isOut(record))) return undefined;
+  return { until: 'rested', reason: `waveInterval is ${formatDuration(waveInterval)}` };
+};
+
+const canaries = ifFresh(({ chosen, reserved }, { situation, sorted, inTurn, canariesConfirmed }) => {
+  if (canariesConfirmed) return undefined;
+  const owed = canariesOwed(situation, sorted.done.length);
+  const taken = inTurn.length + (situation.manifest.policy.strategy === 'waves' ? 0 : chosen.length + reserved);
+  if (taken === 0 && owed === 0) return { until: 'healthy', reason: "the canaries' work has yet to be seen healthy" };
+  const open = situation.manifest.policy.strategy === 'waves' ? taken === 0 : taken < owed;
+  return open ? undefined : { until: 'slot', reason: 'the canary nodes finish first' };
+});
+
+const topology = ifFresh(({ node, chosen }, { situation, inTurn }) => {
+  const { topology: key, strategy } = situation.manifest.policy;
+  if (!key || strategy === 'waves') return undefined;
+  const valueOf = ({ id }: NodeRef): string => situation.topology.get(id) ?? '';
+  const other = [inTurn.at(0), inTurn.at(-1), chosen[0]].find((each) => each && valueOf(each) !== valueOf(node));
+  return other && { until: 'slot', reason: `the nodes with ${key} "${valueOf(other)}" finish first` };
+});
+
+const health = ifFresh((_, { situation, healthConfirmed }) =>
+  inLockStep(situation.manifest.policy) && !healthConfirmed
+    ? { until: 'healthy', reason: 'the moved services have yet to be seen healthy' }
+    : undefined,
+);
+
+const room: Rule = ({ record, chosen }, { crowded }) =>
+  crowded && chosen.length >= crowded.most && !isComingBack(record) && record?.state !== 'running'
+    ? { until: 'slot', reason: crowded.reason }
+    : undefined;
+
+const grace: Rule = ({ record }, { situation: { snapshot, manifest }, now }) => {
+  const left = graceLeft(snapshot, manifest.policy, record, now);
+  return left && { until: 'grace', reason: describeGrace(manifest.policy, left.work) };
+};
+
+/** A job that may run short must lose one node at a time. */
+const oneShort = ifFresh(({ services, claimed }, { situation }) => {
+  const { policy } = situation.manifest;
+  if (policy.strategy === 'waves') return undefined;
+  const shared = services.find((each) => isListed(policy.allowUnplaced, each.job) && claimed(each) > 0);
+  return (
+    shared && { until: 'recovered', reason: `${groupKey(shared.job.key, shared.group.name)} is leaving another node` }
+  );
+});
+
+const services = ifFresh((candidate, moment) => {
+  const { policy } = moment.situation.manifest;
+  if (inLockStep(policy) || policy.force || policy.grace === Infinity) return undefined;
+  for (const service of candidate.services) {
+    const objection = groupObjection(moment.situation, moment, candidate.node, service, candidate.claimed(service));
+    if (objection) return objection;
+  }
+  return undefined;
+});
+
+const batchWork = ifFresh(({ node, record }, { situation: { snapshot, manifest } }) => {
+  if (manifest.policy.strategy === 'waves' || manifest.policy.force || record?.state === 'begun') return undefined;
+  const work = snapshot.allocationsOn(node.id).filter(isBatch);
+  const reason = `it runs ${count(work.length, 'allocation')} of batch work, such as ${work[0]?.job}`;
+  return work.length > 0 ? { until: 'finished', reason } : undefined;
+});
+
+const unitOf = ({ manifest }: Situation): string => (manifest.policy.strategy === 'waves' ? 'wave' : 'node');
+
+/** The first objection counts. These keep a promise or carry out the policy, and are never set aside. */
+export const FIRM_RULES: readonly Rule[] = [
+  wave,
+  failures,
+  window,
+  maxDuration,
+  budget,
+  interval,
+  canaries,
+  topology,
+  health,
+  room,
+  grace,
+  oneShort,
+];
+
+/** These only keep a slot from a node that would wait in it. Its own steps still wait for the same things. */
+export const ADVISORY_RULES: readonly Rule[] = [services, batchWork];

@@ -1,0 +1,66 @@
+import type { Lease } from '../../journal/lease';
+import type { RunRecords } from '../../journal/run-records';
+import { childController } from '../../model/async';
+import type { Clock } from '../../model/clock';
+import type { RunRecord } from '../../model/progress';
+import { clip } from '../../model/words';
+import type { RunSpec } from '../run-spec';
+
+interface Uses {
+  readonly spec: RunSpec;
+  readonly clock: Clock;
+  readonly records: RunRecords;
+  readonly lease: Lease;
+}
+
+/** Most reasons to wait are over sooner, and are not worth a write. */
+const SHOWN_AFTER_MS = 1500;
+const MOST_REASONS = 3;
+
+/** The run's own entry in the journal, which `status` shows. A run without the lease keeps none. */
+export class RunStatus {
+  groupSize = 0;
+  private reasons?: readonly string[];
+  private timer?: AbortController;
+
+  constructor(private readonly use: Uses) {}
+
+  async set(status: RunRecord['status'], message?: string): Promise<void> {
+    const { spec, clock, records } = this.use;
+    const { manifest, policy, name, work, ticket, scope } = spec;
+    this.stopShowing();
+    if (!spec.leased) return;
+    await records.setRun({
+      ...{ name, kind: manifest.kind, status, work },
+      revision: manifest.kind === 'maintenance' ? manifest.revision : undefined,
+      ...{ groupSize: this.groupSize, ticket, scope, message, updatedAt: clock.now() },
+      strategy: policy.strategy === 'continuous' ? policy.strategy : undefined,
+      overlap: policy.overlap || undefined,
+      cordon: policy.cordon === 'brief' ? policy.cordon : undefined,
+    });
+  }
+
+  /** Records, a little later, why no further node starts. */
+  showWaiting(reasons: readonly string[]): void {
+    const { clock, records, lease } = this.use;
+    this.reasons = reasons.length > 0 ? reasons.slice(0, MOST_REASONS).map((reason) => clip(reason, 160)) : undefined;
+    const isShown = (): boolean => String(this.reasons) === String(records.run?.waitingFor);
+    if (this.timer || isShown()) return;
+    const timer = (this.timer = childController());
+    void clock.sleep(SHOWN_AFTER_MS, timer.signal).then(async () => {
+      if (timer.signal.aborted) return;
+      this.timer = undefined;
+      if (!lease.held || isShown()) return;
+      const waitingFor = this.reasons;
+      // It is only for people to read, and the run's own writes report a lasting failure.
+      await records
+        .updateRun((run) => (run.status === 'running' ? { ...run, waitingFor } : run))
+        .catch(() => undefined);
+    });
+  }
+
+  stopShowing(): void {
+    this.timer?.abort();
+    this.timer = this.reasons = undefined;
+  }
+}

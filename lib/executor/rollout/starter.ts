@@ -1,0 +1,104 @@
+// Starts the nodes that were admitted together: check, park, cordon, and then a turn for each.
+import type { Journal } from '../../journal/journal';
+import type { RunRecords } from '../../journal/run-records';
+import { eachAtOnce } from '../../model/async';
+import type { Batching } from '../../model/batching';
+import type { Clock } from '../../model/clock';
+import type { NodeRef } from '../../model/cluster';
+import type { Finding } from '../../model/finding';
+import { holds, isComingBack, isInFlight, isOut } from '../../model/node-record';
+import type { Cordons } from '../cordons/cordons';
+import type { WaitingNodes } from '../cordons/waiting-nodes';
+import { Batch } from '../node/batch';
+import type { EarlierTasks } from '../node/earlier-tasks';
+import type { Empty } from '../node/empty';
+import { begin } from '../node/life';
+import type { Outcomes } from '../node/outcomes';
+import type { PutBack } from '../node/put-back';
+import type { Reporter } from '../reporter';
+import type { RunSpec } from '../run-spec';
+import type { Lineup, RoomCheck } from './room-check';
+import type { Slots } from './slots';
+
+interface Uses {
+  readonly spec: RunSpec;
+  readonly clock: Clock;
+  readonly batching: Batching;
+  readonly journal: Journal;
+  readonly records: RunRecords;
+  readonly reporter: Reporter;
+  readonly cordons: Cordons;
+  readonly waiting: WaitingNodes;
+  readonly putBack: PutBack;
+  readonly outcomes: Outcomes;
+  readonly empty: Empty;
+  /** A drain has none. */
+  readonly earlierTasks?: EarlierTasks;
+  readonly roomCheck: RoomCheck;
+  readonly slots: Slots;
+}
+
+export class Starter {
+  /** The nodes that this process has cordoned for their turn. */
+  readonly cordoned = new Map<string, NodeRef>();
+
+  constructor(private readonly use: Uses) {}
+
+  /** Gives the batch, or why there is no room for it. `announce` is called before anything is changed. */
+  async start(lineup: Lineup, announce: () => void): Promise<Batch | readonly Finding[]> {
+    const { batching, records, reporter, outcomes, empty, earlierTasks, roomCheck, slots } = this.use;
+    const goesOn = (node: NodeRef): boolean =>
+      isComingBack(records.of(node)) || (records.of(node)?.state === 'running' && !earlierTasks?.mayBeAtWork(node));
+    const alone = new Batch([], { short: new Set(), contended: this.isContended(lineup.nodes) });
+    const nodes = lineup.nodes.filter((node) => !goesOn(node));
+    for (const node of lineup.nodes.filter(goesOn)) slots.start(node, alone, true);
+    if (nodes.length === 0) return alone;
+
+    batching.nodesInFlight += nodes.length;
+    try {
+      reporter.step('check', nodes);
+      const { refusals, short } = await roomCheck.check({ ...lineup, nodes });
+      if (refusals.length > 0) return refusals;
+      announce();
+      const left = (): NodeRef[] => nodes.filter(({ id }) => !outcomes.finished.has(id));
+      const resumed = new Set(nodes.filter((node) => isOut(records.of(node)) || records.of(node)?.state === 'out'));
+      await eachAtOnce(nodes, async (node) => earlierTasks?.waitOut(node));
+      await empty.park(left());
+      await this.cordon(left());
+      const batch = new Batch(left(), { ...alone.terms, short });
+      for (const node of left()) slots.start(node, batch, resumed.has(node));
+      return batch;
+    } finally {
+      batching.nodesInFlight -= nodes.length;
+    }
+  }
+
+  /** All of them or none. */
+  cordon(nodes: readonly NodeRef[]): Promise<void> {
+    const { spec, clock, records, reporter, cordons, waiting, putBack } = this.use;
+    const hold = { kind: 'wave', urgent: spec.urgent || undefined, scope: spec.scope } as const;
+    return waiting.exclusively(async () => {
+      const fresh = nodes.filter((node) => !holds(records.of(node)) || records.of(node)?.hold?.kind === 'waiting');
+      reporter.step('cordon', nodes);
+      try {
+        await cordons.take(nodes, hold, {
+          also: (record, node) =>
+            begin(clock.now(), spec.manifest.kind === 'drain' ? undefined : node?.drivers)(record),
+        });
+      } catch (error) {
+        const begun = fresh.filter((node) => records.of(node)?.state === 'begun');
+        await eachAtOnce(begun, (node) => putBack.withdraw(node)).catch((another: unknown) => reporter.fail(another));
+        throw error;
+      }
+      for (const node of nodes) this.cordoned.set(node.id, node);
+    });
+  }
+
+  /** Whether another process may be stopping the same jobs, which the lease otherwise rules out. */
+  private isContended(nodes: readonly NodeRef[]): boolean {
+    const { spec, journal } = this.use;
+    const own = new Set(nodes.map((node) => node.id));
+    const records = journal.runs().flatMap((run) => [...run.nodes.values()]);
+    return !spec.leased || records.some((record) => record.hold?.urgent && isInFlight(record) && !own.has(record.id));
+  }
+}

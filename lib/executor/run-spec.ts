@@ -1,0 +1,51 @@
+import { workOf } from '../manifest/identity';
+import type { Manifest } from '../manifest/manifest';
+import type { Policy } from '../manifest/policy';
+import { digest } from '../model/digest';
+import { Problem } from '../model/finding';
+import type { Work } from '../model/node-record';
+import type { Review } from '../model/plan';
+import { formatDuration } from '../model/words';
+
+export interface ApplyOptions {
+  /** Touch only its nodes, take only its risks, and only with its settings. */
+  readonly review?: Review;
+  /** Kept in the journal, for `hasFinished`. */
+  readonly ticket?: string;
+  /** Take no lease, and count in no budget. */
+  readonly urgent?: boolean;
+  /** Mind only the selected nodes, and not others that were begun under this name. */
+  readonly adhoc?: boolean;
+  /** Only cordon. */
+  readonly detach?: boolean;
+}
+
+/** What one process was asked to do. It never changes. */
+export interface RunSpec extends ApplyOptions {
+  readonly name: string;
+  readonly manifest: Manifest;
+  readonly policy: Policy;
+  readonly work: Work;
+  readonly leased: boolean;
+  /** Tells this command's records from those of others that share its name. */
+  readonly scope?: string;
+}
+
+export function specOf(manifest: Manifest, options: ApplyOptions): RunSpec {
+  return {
+    ...options,
+    name: manifest.name,
+    manifest,
+    policy: manifest.policy,
+    work: workOf(manifest),
+    leased: !options.urgent && !options.detach,
+    scope: options.adhoc ? digest(manifest.nodes, 8) : undefined,
+  };
+}
+
+/** Halts the run, unless the policy says to force. */
+export function atDeadline(policy: Policy, subject: string, reason: string, remedy: string): void {
+  if (policy.onDeadline === 'force') return;
+  const message = `the deadline of ${formatDuration(policy.deadline)} passed while waiting for ${subject}`;
+  throw Problem.of({ code: 'deadline', subject, message, details: [reason], remedy });
+}

@@ -1,0 +1,144 @@
+// The health that a run has taken from groups, and must see restored.
+import { CHECKS_FRESH_FOR_MS, type Health } from '../../cluster/health';
+import type { View } from '../../cluster/view';
+import type { RunRecords } from '../../journal/run-records';
+import type { Policy } from '../../manifest/policy';
+import type { Clock } from '../../model/clock';
+import { groupKey, groupOf, type Allocation, type Demand } from '../../model/cluster';
+import { warning } from '../../model/finding';
+import type { HealthTarget } from '../../model/progress';
+import { isListed } from '../../planner/rules';
+import type { Reporter } from '../reporter';
+import { atDeadline } from '../run-spec';
+import type { Waits } from '../waits';
+import { describeHealth, HEALTH_REMEDY, healthyIn } from './pacing';
+
+interface Uses {
+  readonly policy: Policy;
+  readonly scope?: string;
+  readonly view: View;
+  readonly clock: Clock;
+  readonly health: Health;
+  readonly records: RunRecords;
+  readonly reporter: Reporter;
+  readonly waits: Waits;
+}
+
+export type GroupRef = Pick<HealthTarget, 'job' | 'group'>;
+
+/**
+ * `placed`: the scheduler has dealt with each stop, and disks have arrived. `healthy`: as many copies are healthy as
+ * were, short of what may run short. `whole`: even those are back.
+ */
+export type Level = 'placed' | 'healthy' | 'whole';
+
+interface Watch {
+  deadline: number;
+  ended?: Promise<void>;
+}
+
+export class HealthTargets {
+  /** Told when a group has recovered. */
+  onRegained?: () => void;
+  /** All who wait for one group at one level share the wait. */
+  private readonly watches: Record<Level, Map<string, Watch>> = {
+    placed: new Map(),
+    healthy: new Map(),
+    whole: new Map(),
+  };
+
+  constructor(private readonly use: Uses) {}
+
+  get anyRecovering(): boolean {
+    return this.watches.healthy.size > 0;
+  }
+
+  isRecovering({ job, group }: GroupRef): boolean {
+    return this.watches.healthy.has(groupKey(job, group));
+  }
+
+  targetOf(group: GroupRef): HealthTarget | undefined {
+    return this.use.records.target({ job: group.job, group: group.group, scope: this.use.scope });
+  }
+
+  /** Those of services. A job that is gone counts as one, and is owed nothing. */
+  async all(): Promise<HealthTarget[]> {
+    const { records, view, scope } = this.use;
+    const own = [...records.targets.values()].filter((target) => target.scope === scope);
+    await view.loadJobs(own.map((target) => target.job));
+    return own.filter((target) => view.job(target.job)?.type !== 'system');
+  }
+
+  /** Before a stop. What is healthy must be so again, and so must the replacement of anything that may be serving. */
+  async record({ job, group }: Demand, leaving: readonly Allocation[]): Promise<void> {
+    const { policy, health, records, scope } = this.use;
+    if (policy.force) return;
+    const conditions = isListed(policy.ignoreUnhealthy, job) ? [] : await health.ofGroup(job.key, group);
+    const ids = new Set(leaving.map((allocation) => allocation.id));
+    const owed = conditions.filter(
+      ({ state, allocation }) => state === 'healthy' || (state !== 'down' && ids.has(allocation.id)),
+    );
+    await records.raiseTarget({ job: job.key, group: group.name, scope, healthy: owed.length });
+  }
+
+  /** In the background, so that a group that never recovers halts the run though no node waits for it. */
+  watch(group: GroupRef, deadline: number): void {
+    this.regained(group, 'healthy', deadline).catch(this.use.waits.stop);
+  }
+
+  regained(group: GroupRef, level: Level, deadline: number): Promise<void> {
+    const key = groupKey(group.job, group.group);
+    const watch = this.watches[level].get(key) ?? { deadline };
+    watch.deadline = Math.max(watch.deadline, deadline);
+    this.watches[level].set(key, watch);
+    return (watch.ended ??= this.awaitLevel(group, level, watch).finally(() => {
+      this.watches[level].delete(key);
+      if (level === 'healthy') this.onRegained?.();
+    }));
+  }
+
+  /** Looks at every moved group again, and forgets it once it is as it was. */
+  async confirmAll(whole: boolean, mayStayShort: (target: HealthTarget) => boolean): Promise<void> {
+    const { clock, policy, records, waits } = this.use;
+    const deadline = clock.now() + policy.deadline;
+    await waits.together(await this.all(), async (target) => {
+      await this.watches.healthy.get(groupKey(target.job, target.group))?.ended;
+      await this.regained(target, whole && !mayStayShort(target) ? 'whole' : 'healthy', deadline);
+      if (!mayStayShort(target)) await records.clearTarget(target);
+    });
+  }
+
+  private async awaitLevel(group: GroupRef, level: Level, watch: Watch): Promise<void> {
+    const { policy, records, reporter, waits, scope } = this.use;
+    if (policy.force) return;
+    const subject = groupKey(group.job, group.group);
+    const deadline = (): number => watch.deadline;
+    const wait = { subject, keys: [group.job], everyMs: CHECKS_FRESH_FOR_MS, deadline, quiet: true };
+    const late = await waits.until(wait, () => this.shortfall(group, level));
+    if (!late) return;
+    atDeadline(policy, subject, late, HEALTH_REMEDY);
+    const message = `went on at the deadline without ${subject}: ${late}`;
+    reporter.addFinding(warning({ code: 'not-settled', subject, message }));
+    await records.clearTarget({ job: group.job, group: group.group, scope });
+  }
+
+  private async shortfall(ref: GroupRef, level: Level): Promise<string | undefined> {
+    const { view, policy, health } = this.use;
+    const job = view.job(ref.job);
+    const group = groupOf(job, ref.group);
+    if (!job || !group || job.stopped) return undefined;
+    const members = view.allocationsOf(job.key).filter((allocation) => allocation.group === group.name);
+    if (members.some((allocation) => allocation.leaving)) return 'the scheduler has yet to replace a copy';
+    const receiving =
+      group.disk === 'migrating' && members.find((each) => each.wanted && each.clientStatus === 'pending');
+    if (receiving) return `its disk is being copied to ${view.nodes.get(receiving.nodeId)?.name}`;
+    if (isListed(policy.ignoreUnhealthy, job)) return undefined;
+
+    const placed = members.filter((allocation) => allocation.wanted).length;
+    const mayRunShort = level !== 'whole' && isListed(policy.allowUnplaced, job);
+    const wanted = Math.min(this.targetOf(ref)?.healthy ?? 0, group.count, mayRunShort ? placed : Infinity);
+    if (level === 'placed') return placed >= wanted ? undefined : `${wanted - placed} not placed yet, or failed`;
+    const conditions = await health.ofGroup(job.key, group);
+    return healthyIn(conditions) >= wanted ? undefined : describeHealth(view, conditions, wanted);
+  }
+}

@@ -1,0 +1,96 @@
+// What is left on a node once its services have been told to go: batch work, and then system jobs.
+import type { View } from '../../cluster/view';
+import type { Clock } from '../../model/clock';
+import {
+  describeAllocation,
+  groupOf,
+  isBatch,
+  isService,
+  isSystem,
+  type Allocation,
+  type NodeRef,
+} from '../../model/cluster';
+import { Problem } from '../../model/finding';
+import { some } from '../../model/words';
+import { demandsOn } from '../../planner/room';
+import { liveOn, workOn } from '../../planner/rules';
+import { atDeadline, type RunSpec } from '../run-spec';
+import type { Waits } from '../waits';
+import type { Evictions } from './evictions';
+import type { SystemJobs } from './system-jobs';
+
+interface Uses {
+  readonly spec: RunSpec;
+  readonly view: View;
+  readonly clock: Clock;
+  readonly waits: Waits;
+  readonly evictions: Evictions;
+  readonly systemJobs: SystemJobs;
+}
+
+/** CSI plugins leave in a round of their own, after all that may use them. */
+export type Round = 'workloads' | 'csi-plugins';
+
+type Filter = (allocation: Allocation) => boolean;
+
+/** After a forced stop, only a task's `kill_timeout` and `shutdown_delay` are left to wait for. */
+const FORCED_END_MS = 3600_000;
+
+export class LastWork {
+  constructor(private readonly use: Uses) {}
+
+  /** Lets batch work finish, then stops system jobs. It gives up if a service slips in, which must be moved first. */
+  async end(node: NodeRef, round: Round, deadline: number): Promise<void> {
+    const { view, spec, systemJobs } = this.use;
+    const inTurn: Filter = (each) => round === 'csi-plugins' || !groupOf(view.job(each.job), each.group)?.csiPlugin;
+    if (workOn(view, spec.policy, node).some((each) => inTurn(each) && !isSystem(each))) {
+      if (!(await this.untilEnded(node, deadline, (each) => inTurn(each) && !isSystem(each)))) return;
+    }
+    // A maintenance may also end those that stay, as by a reboot.
+    const atRisk = spec.manifest.kind === 'maintenance' ? liveOn(view, node) : workOn(view, spec.policy, node);
+    await view.loadJobsOn([node]);
+    await systemJobs.remember(
+      node,
+      atRisk.filter((each) => isSystem(each) && each.wanted && inTurn(each)),
+    );
+    if (workOn(view, spec.policy, node).some(inTurn)) await this.untilEnded(node, deadline, inTurn);
+  }
+
+  /** Ended means that the client has reported so. Gives `false` if a service has slipped in. */
+  private async untilEnded(node: NodeRef, deadline: number, matters: Filter): Promise<boolean> {
+    const { view, clock, spec, waits, evictions } = this.use;
+    const left = (): Allocation[] => workOn(view, spec.policy, node).filter(matters);
+    const slippedIn = (): boolean =>
+      demandsOn(view, spec.policy, [node]).some(({ allocations }) => allocations.some(matters));
+    const wait = (until: number, force: boolean): Promise<string | undefined> =>
+      waits.until({ subject: node.name, keys: [node.id], everyMs: 5000, deadline: until, quiet: true }, async () => {
+        const wanted = (): Allocation[] => left().filter((allocation) => allocation.wanted);
+        if (wanted().length > 0) {
+          await view.loadJobsOn([node]);
+          if (slippedIn()) return undefined;
+          const sent = [
+            await evictions.evict(wanted().filter(isSystem)),
+            await evictions.force(force ? wanted().filter(isBatch) : []),
+          ];
+          if (!sent.every(Boolean)) await view.refreshAllocationsOn(node.id);
+        }
+        const waitedFor = left();
+        return waitedFor.length > 0 ? some(waitedFor.map(describeWait), 3) : undefined;
+      });
+
+    const late = await wait(deadline, false);
+    if (late) {
+      const remedy = "let it end and run it again, raise deadline, or set onDeadline: 'force'";
+      atDeadline(spec.policy, `${node.name} to be empty`, late, remedy);
+      const stuck = await wait(clock.now() + FORCED_END_MS, true);
+      const message = `stopped work does not end on ${node.name}`;
+      if (stuck) throw Problem.of({ code: 'not-empty', subject: node.name, message, details: [stuck] });
+    }
+    return !slippedIn();
+  }
+}
+
+function describeWait(allocation: Allocation): string {
+  const finishing = allocation.wanted && !isService(allocation) && !isSystem(allocation);
+  return `${describeAllocation(allocation)} ${finishing ? 'is batch work that has not finished' : 'is still stopping'}`;
+}

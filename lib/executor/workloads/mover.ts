@@ -1,0 +1,164 @@
+import { CHECKS_FRESH_FOR_MS, type Health } from '../../cluster/health';
+import type { View } from '../../cluster/view';
+import type { Policy } from '../../manifest/policy';
+import type { Clock } from '../../model/clock';
+import { groupOf, isReady, type Allocation, type Demand, type Group, type Job } from '../../model/cluster';
+import { healthyFloor, isListed } from '../../planner/rules';
+import type { WaitingNodes } from '../cordons/waiting-nodes';
+import { atDeadline } from '../run-spec';
+import type { Waits } from '../waits';
+import type { Evictions } from './evictions';
+import type { HealthTargets } from './health-targets';
+import { describeDeployment, describeHealth, HEALTH_REMEDY, sparable } from './pacing';
+import type { Journey, Surges } from './surge';
+
+export interface MoverUses {
+  readonly policy: Policy;
+  readonly view: View;
+  readonly clock: Clock;
+  readonly health: Health;
+  readonly waits: Waits;
+  readonly waiting: WaitingNodes;
+  readonly evictions: Evictions;
+  readonly targets: HealthTargets;
+  readonly surges: Surges;
+  /** Closes the nodes on which a replacement would be of no use. */
+  readonly beforeStopping: () => Promise<void>;
+}
+
+/** How one node wants its copies moved. */
+export interface Terms {
+  readonly deadline: number;
+  readonly surge: boolean;
+  /** Another process may be stopping the same jobs, which the lease otherwise rules out. */
+  readonly contended: boolean;
+}
+
+interface Request extends Terms {
+  readonly demand: Demand;
+  readonly nodeId: string;
+  readonly resolve: () => void;
+  readonly reject: (error: unknown) => void;
+}
+
+/** A stop is decided on a read of the job that is at most this old, and on the events since. */
+const READ_TRUSTED_FOR_MS = 5000;
+/** A choice that has waited longer for the waiting nodes to close is made again. */
+const CHOICE_TRUSTED_FOR_MS = 20;
+
+/** Moves one task group off any number of nodes. It is the only one to stop that group's copies, so it can pace them. */
+export class Mover {
+  private queue: Request[] = [];
+  private working = false;
+
+  constructor(private readonly use: MoverUses) {}
+
+  /** Resolves when no copy on the node is meant to run any more. */
+  moveOff(nodeId: string, demand: Demand, terms: Terms): Promise<void> {
+    return new Promise((resolve, reject) => {
+      this.queue.push({ ...terms, demand, nodeId, resolve, reject });
+      if (!this.working) void this.work();
+    });
+  }
+
+  /** Nodes that ask while others are being served go together afterwards. */
+  private async work(): Promise<void> {
+    const { view, targets, surges } = this.use;
+    this.working = true;
+    for (let first = this.queue[0]; first; first = this.queue[0]) {
+      let requests: Request[] = [];
+      try {
+        await view.confirmAllocationsOf(first.demand.job.key).finally(() => (requests = this.queue.splice(0)));
+        const journey = this.journeyOf(first.demand, requests);
+        await targets.record(journey, journey.remaining());
+        if (requests.some((request) => request.surge)) await surges.surge(journey);
+        await this.pace(journey, requests);
+        targets.watch({ job: journey.job.key, group: journey.group.name }, journey.deadline);
+        for (const request of requests) request.resolve();
+      } catch (error) {
+        for (const request of requests) request.reject(error);
+      }
+    }
+    this.working = false;
+  }
+
+  private journeyOf(demand: Demand, requests: readonly Request[]): Journey {
+    const { view } = this.use;
+    const nodes = new Set(requests.map((request) => request.nodeId));
+    const here = (each: Allocation): boolean =>
+      each.wanted && each.group === demand.group.name && nodes.has(each.nodeId) && isReady(view.nodes.get(each.nodeId));
+    const deadline = requests.reduce((first, request) => Math.min(first, request.deadline), Infinity);
+    return { ...demand, deadline, remaining: () => view.allocationsOf(demand.job.key).filter(here) };
+  }
+
+  private async pace(journey: Journey, requests: readonly Request[]): Promise<void> {
+    const { view, clock, policy, waits, waiting, evictions } = this.use;
+    const { key, remaining, deadline } = journey;
+    const job = journey.job.key;
+    const contended = requests.some((request) => request.contended);
+    let readAt = contended ? -Infinity : clock.now();
+    const wait = { subject: key, keys: [job], everyMs: CHECKS_FRESH_FOR_MS, deadline, quiet: true };
+
+    const late = await waits.until(wait, async () => {
+      if (remaining().length === 0) return undefined;
+      await this.use.beforeStopping();
+      if (policy.force) return 'force';
+      let choice = await this.choose(journey);
+      if (choice.going.length === 0) return choice.why;
+      const chosenAt = clock.now();
+      // Two processes that wait for the same event would otherwise both act on it.
+      if (contended) await clock.sleep(clock.random() * 300, waits.signal);
+      await waiting.whileClosed(async () => {
+        const stale = contended || !view.current || clock.now() - readAt > READ_TRUSTED_FOR_MS;
+        if (stale) {
+          const inDoubt = contended || readAt === -Infinity;
+          await Promise.all([
+            inDoubt ? view.refreshAllocationsOf(job) : view.confirmAllocationsOf(job),
+            view.current || view.refreshDeployment(job),
+          ]);
+          readAt = clock.now();
+        }
+        if (stale || clock.now() - chosenAt > CHOICE_TRUSTED_FOR_MS) choice = await this.choose(journey);
+        if (!(await evictions.evict(choice.going))) readAt = -Infinity;
+      });
+      const left = new Set(remaining().map((allocation) => allocation.nodeId));
+      if (left.size === 0) return undefined;
+      for (const request of requests) if (!left.has(request.nodeId)) request.resolve();
+      return choice.why;
+    });
+    if (!late) return;
+    atDeadline(policy, key, late, HEALTH_REMEDY);
+    while (!(await waiting.whileClosed(() => evictions.force(remaining())))) await view.refreshAllocationsOf(job);
+  }
+
+  /** The allocations that the group can spare now, and what the others wait for. With no `why`, Nomad stops the rest. */
+  private async choose(journey: Journey): Promise<{ going: Allocation[]; why?: string }> {
+    const { view, policy, health, surges } = this.use;
+    const job = view.job(journey.job.key);
+    const group = groupOf(job, journey.group.name);
+    if (!job || !group || job.stopped) return { going: [] };
+    // A copy that is still receiving its disk would pass on only a part of it.
+    const movable = (): Allocation[] =>
+      journey.remaining().filter((each) => group.disk !== 'migrating' || each.clientStatus !== 'pending');
+    if (isListed(policy.ignoreUnhealthy, job)) return { going: movable(), why: 'its disk is being copied' };
+    const obstacle = (): string | undefined =>
+      describeDeployment(view, job.key) ??
+      (surges.isEditing(job.key) ? 'another of its groups is being surged' : undefined);
+    const conditions = obstacle() ? [] : await health.ofGroup(job.key, group);
+    if (obstacle()) return { going: [], why: obstacle() };
+
+    const floor = healthyFloor(group, this.sizeOf(job, group));
+    const going = sparable(group, conditions, new Set(movable().map((allocation) => allocation.id)), floor);
+    const staying = conditions.filter(({ allocation }) => !going.includes(allocation));
+    return { going, why: describeHealth(view, staying, Math.min(floor + 1, group.count)) };
+  }
+
+  /** A job that may run short is paced by the copies that have found a place. */
+  private sizeOf(job: Job, group: Group): number {
+    if (!isListed(this.use.policy.allowUnplaced, job)) return group.count;
+    const placed = this.use.view
+      .allocationsOf(job.key)
+      .filter((each) => each.group === group.name && (each.wanted || each.leaving));
+    return Math.min(group.count, placed.length);
+  }
+}

@@ -1,0 +1,59 @@
+// Which copies a group can spare, and the words for what it waits for. Pure.
+import type { Condition } from '../../cluster/health';
+import type { Allocation, Group, Snapshot } from '../../model/cluster';
+import { count, some } from '../../model/words';
+
+export const HEALTH_REMEDY = 'see `nomad job status`; mend the job and run it again, or list it in ignoreUnhealthy';
+
+/** Of the copies that are `leaving`, those that may be stopped now and still leave `floor` healthy ones. */
+export function sparable(
+  group: Group,
+  conditions: readonly Condition[],
+  leaving: ReadonlySet<string>,
+  floor: number,
+): Allocation[] {
+  let healthy = healthyIn(conditions);
+  const spare = ({ state }: Condition): boolean => {
+    if (state === 'down' || state === 'hidden') return true;
+    const cost = state === 'healthy' ? 1 : 0;
+    if (group.maxParallel === 0 || healthy - cost < floor) return false;
+    healthy -= cost;
+    return true;
+  };
+  return (
+    conditions
+      .filter(({ allocation }) => leaving.has(allocation.id))
+      // A fixed order, so that a stop whose answer was lost is repeated and not added to.
+      .sort(({ allocation: a }, { allocation: b }) => a.createIndex - b.createIndex || (a.id < b.id ? -1 : 1))
+      .filter(spare)
+      .map(({ allocation }) => allocation)
+  );
+}
+
+export const healthyIn = (conditions: readonly Condition[]): number =>
+  conditions.reduce((total, { state }) => total + Number(state === 'healthy'), 0);
+
+/** `2 of 3 copies healthy; allocation 1a2b3c4d on node-2 is pending`. */
+export function describeHealth(
+  { nodes }: Snapshot,
+  conditions: readonly Condition[],
+  wanted: number,
+  noun = 'copy',
+): string {
+  const ailing = conditions.filter(({ state }) => state !== 'healthy');
+  const missing = wanted - conditions.length;
+  const reasons = [
+    ...ailing.map(
+      ({ allocation: { id, nodeId }, why }) => `allocation ${id.slice(0, 8)} on ${nodes.get(nodeId)?.name} ${why}`,
+    ),
+    ...(missing > 0 ? [`${missing} not placed yet, or failed`] : []),
+  ];
+  const healthy = `${conditions.length - ailing.length} of ${count(wanted, noun, noun === 'copy' ? 'copies' : undefined)} healthy`;
+  return reasons.length > 0 ? `${healthy}; ${some(reasons, 3)}` : healthy;
+}
+
+export function describeDeployment(snapshot: Snapshot, job: string): string | undefined {
+  const deployment = snapshot.deployment(job);
+  if (!deployment?.active) return undefined;
+  return `its deployment ${deployment.id.slice(0, 8)} is ${deployment.status}: ${deployment.description}`;
+}

@@ -1,0 +1,243 @@
+// Starts a group's replacements as canaries, and lets the old copies go only when those serve.
+import { ApiError } from '../../clients/http';
+import type { JobDocument } from '../../clients/job-document';
+import type { Nomad } from '../../clients/nomad';
+import type { DryRun } from '../../clients/replies';
+import { CHECKS_FRESH_FOR_MS, type Health } from '../../cluster/health';
+import type { View } from '../../cluster/view';
+import type { Journal } from '../../journal/journal';
+import type { Clock } from '../../model/clock';
+import { groupOf, type Allocation, type Demand, type Deployment } from '../../model/cluster';
+import { unique } from '../../model/collections';
+import { Problem } from '../../model/finding';
+import type { SurgeRecord } from '../../model/progress';
+import { count } from '../../model/words';
+import { isListed, surges } from '../../planner/rules';
+import type { WaitingNodes } from '../cordons/waiting-nodes';
+import type { Reporter } from '../reporter';
+import { atDeadline, type RunSpec } from '../run-spec';
+import type { Check, Waits } from '../waits';
+import type { Evictions } from './evictions';
+import type { HealthTargets } from './health-targets';
+import { describeDeployment, describeHealth } from './pacing';
+import { isSurged, restoreJob, surgeEdit } from './surge-edit';
+
+interface Uses {
+  readonly spec: RunSpec;
+  readonly nomad: Nomad;
+  readonly view: View;
+  readonly clock: Clock;
+  readonly health: Health;
+  readonly journal: Journal;
+  readonly reporter: Reporter;
+  readonly waits: Waits;
+  readonly waiting: WaitingNodes;
+  readonly evictions: Evictions;
+  readonly targets: HealthTargets;
+  /** Closes the nodes on which a replacement would be of no use. */
+  readonly beforeStopping: () => Promise<void>;
+}
+
+/** One group's way off some nodes. */
+export interface Journey extends Demand {
+  /** Its allocations that are still to be stopped. */
+  readonly remaining: () => Allocation[];
+  readonly deadline: number;
+}
+
+const REMEDY = 'the old copy still serves; mend the job, or list it in neverSurge to move it with a gap';
+const LONGEST_UNLEASED_MS = 24 * 3600_000;
+const PLACED_WITHIN_MS = 10_000;
+
+/** `again`: the owner changed the job. `plain`: what is left is stopped without a surge. */
+type Next = 'again' | 'plain';
+
+export class Surges {
+  /** A job carries the edit of one group at a time. */
+  private readonly editing = new Set<string>();
+
+  constructor(private readonly use: Uses) {}
+
+  isEditing(job: string): boolean {
+    return this.editing.has(job);
+  }
+
+  async surge(journey: Journey): Promise<void> {
+    const { clock, spec } = this.use;
+    while (journey.remaining().length > 0 && (await this.attempt(journey)) === 'again') {
+      if (clock.now() >= journey.deadline)
+        return atDeadline(spec.policy, journey.key, 'its job keeps changing', REMEDY);
+    }
+  }
+
+  private async attempt(journey: Journey): Promise<Next> {
+    const { view, spec } = this.use;
+    const { job, group } = journey;
+    const free = async (): Promise<string | undefined> =>
+      (await this.unready(journey)) ?? (this.isEditing(job.key) ? 'another of its groups is being surged' : undefined);
+    if (!(await this.waitFor(journey, free))) return 'plain';
+    if (this.isEditing(job.key)) return 'again';
+    this.editing.add(job.key);
+    try {
+      const [document] = await Promise.all([
+        view.refreshJob(job.key),
+        view.refreshAllocationsOf(job.key),
+        view.refreshDeployment(job.key),
+        this.use.beforeStopping(),
+      ]);
+      const [current, old] = [view.job(job.key), journey.remaining()];
+      const now = groupOf(current, group.name);
+      if (!document || !current || current.stopped || !now || old.length === 0) return 'plain';
+      if (!surges(spec.policy, current, now)) return 'plain';
+      return (await this.unready(journey)) ? 'again' : await this.edit(journey, document, old);
+    } finally {
+      this.editing.delete(job.key);
+    }
+  }
+
+  private async edit(journey: Journey, document: JobDocument, old: readonly Allocation[]): Promise<Next> {
+    const { nomad, view, clock, spec, journal, reporter, waits, waiting } = this.use;
+    const { key, job, group } = journey;
+    const { edited, ...settings } = surgeEdit(document, group.name, unique(old.map((each) => each.nodeId)), old.length);
+    const trial = await nomad.dryRun(edited);
+    if (trial.failures.has(group.name) && isListed(spec.policy.allowUnplaced, job)) return 'plain';
+    const obstacle = obstacleIn(trial, group.name, old.length);
+    if (obstacle) {
+      if ((await view.refreshJob(job.key))?.JobModifyIndex !== document.JobModifyIndex) return 'again';
+      if (spec.policy.onDeadline === 'force' && !(await this.waitFor(journey, () => obstacle))) return 'plain';
+      const message = `${key} cannot be surged: ${obstacle}`;
+      throw Problem.of({ code: 'cannot-surge', subject: key, message, remedy: REMEDY });
+    }
+
+    const until = Math.min(journey.deadline, clock.now() + LONGEST_UNLEASED_MS);
+    const unleased = spec.leased ? undefined : { scope: spec.scope ?? '', until };
+    const record: SurgeRecord = {
+      job: job.key,
+      group: group.name,
+      version: document.Version ?? 0,
+      ...settings,
+      unleased,
+    };
+    const records = journal.records(spec.name);
+    waits.signal.throwIfAborted();
+    await records.setSurge(record);
+    try {
+      if (!(await waiting.whileClosed(() => this.register(edited, record)))) return 'again';
+      reporter.say(`surging ${key}: ${count(old.length, 'replacement')} first`);
+      return await this.replace(journey, record, old);
+    } finally {
+      await restoreJob(this.use, records, record);
+    }
+  }
+
+  /** Gives whether the edit stands. It returns when the scheduler has placed the canaries. */
+  private async register(edited: JobDocument, { job, version }: SurgeRecord): Promise<boolean> {
+    const { nomad, view, clock, waits } = this.use;
+    await nomad.registerIfUnchanged(edited, edited.JobModifyIndex ?? 0);
+    const registered = await view.refreshJob(job);
+    if (!isSurged(registered) || registered?.Version !== version + 1) return false;
+    const wait = { subject: job, keys: [job], deadline: clock.now() + PLACED_WITHIN_MS, quiet: true };
+    await waits.until(wait, () =>
+      (view.deployment(job)?.jobVersion ?? -1) > version
+        ? undefined
+        : 'the scheduler has yet to place its replacements',
+    );
+    return true;
+  }
+
+  /** Gives `false` at a deadline that forces. */
+  private async waitFor({ key, job, deadline }: Journey, check: Check): Promise<boolean> {
+    const { waits, spec } = this.use;
+    const late = await waits.until({ subject: key, keys: [job.key], everyMs: CHECKS_FRESH_FOR_MS, deadline }, check);
+    if (late) atDeadline(spec.policy, key, late, REMEDY);
+    return !late;
+  }
+
+  /** A deployment judges every copy anew, so all must be healthy. Those that leave and do not serve simply go. */
+  private async unready({ job, group, remaining }: Journey): Promise<string | undefined> {
+    const { view, health, journal, waiting, evictions, targets } = this.use;
+    if (remaining().length === 0 || view.job(job.key)?.stopped !== false) return undefined;
+    const deployment = describeDeployment(view, job.key);
+    if (deployment) return deployment;
+    const surging = journal.runs().find(({ surges }) => [...surges.values()].some((each) => each.job === job.key));
+    if (surging) return `the run ${surging.name} is surging it`;
+    const sibling = job.groups.find(
+      ({ name }) => name !== group.name && targets.isRecovering({ job: job.key, group: name }),
+    );
+    if (sibling) return `its group "${sibling.name}" is still recovering`;
+    const conditions = await health.ofGroup(job.key, group);
+    const here = new Set(remaining().map((allocation) => allocation.id));
+    const idle = conditions.filter(
+      ({ state, allocation }) => here.has(allocation.id) && (state === 'down' || state === 'hidden'),
+    );
+    if (idle.length > 0) await waiting.whileClosed(() => evictions.evict(idle.map(({ allocation }) => allocation)));
+    if (view.allocationsOf(job.key).some((each) => each.leaving)) return 'the scheduler has yet to replace a copy';
+    const settled = conditions.every(
+      ({ state, allocation }) => state === 'healthy' || (state === 'hidden' && !here.has(allocation.id)),
+    );
+    return settled ? undefined : describeHealth(view, conditions, conditions.length);
+  }
+
+  private async replace(journey: Journey, record: SurgeRecord, old: readonly Allocation[]): Promise<Next> {
+    const { view, health, reporter, evictions } = this.use;
+    const { key, job, group } = journey;
+    const version = record.version + 1;
+    const since = view.job(job.key)?.specIndex ?? 0;
+    const overtaken = (): boolean => view.job(job.key)?.version !== version;
+    const deployment = (): Deployment | undefined =>
+      view.deployment(job.key)?.jobVersion === version ? view.deployment(job.key) : undefined;
+    const oldIds = new Set(old.map((allocation) => allocation.id));
+    let promoted = false;
+
+    const inTime = await this.waitFor(journey, async () => {
+      const ours = deployment();
+      const serving = journey.remaining().filter(({ id }) => oldIds.has(id));
+      if (overtaken() || (serving.length === 0 && ours?.active === false)) return undefined;
+      if (!ours) return 'the scheduler has yet to place its replacements';
+      if (!ours.active && !promoted) {
+        const message = `the replacement of ${key} did not become healthy: ${ours.description}`;
+        throw Problem.of({ code: 'surge-failed', subject: key, message, remedy: REMEDY });
+      }
+      if (promoted || serving.length === 0) return ours.active ? 'its replacements are taking over' : undefined;
+      const canaries = (await health.ofGroup(job.key, group)).filter(
+        ({ allocation }) => allocation.createIndex > since && allocation.canary,
+      );
+      if (canaries.filter(({ state, allocation }) => state === 'healthy' && allocation.verdict).length < old.length) {
+        return describeHealth(view, canaries, old.length, 'replacement');
+      }
+      const refusal = await this.promote(ours, job.namespace);
+      promoted = refusal === undefined;
+      return promoted ? 'its replacements are taking over' : `Nomad has not promoted its replacements: ${refusal}`;
+    });
+    const left = new Set(journey.remaining().map((allocation) => allocation.id));
+    for (const allocation of old) if (!left.has(allocation.id)) evictions.countMove(allocation);
+    if (overtaken() && left.size > 0) reporter.say(`somebody has changed ${job.key}; their change stands`);
+    return inTime ? 'again' : 'plain';
+  }
+
+  /** Nomad refuses while any canary is not healthy by its own account, and once the deployment is over. */
+  private async promote({ id }: Deployment, namespace: string): Promise<string | undefined> {
+    this.use.waits.signal.throwIfAborted();
+    try {
+      await this.use.nomad.promote(id, namespace);
+      return undefined;
+    } catch (error) {
+      if (!(error instanceof ApiError) || error.denied) throw error;
+      return error.text;
+    }
+  }
+}
+
+function obstacleIn({ failures, preempted, updates }: DryRun, group: string, canaries: number): string | undefined {
+  const failure = failures.get(group);
+  if (failure) return `there is no room for a second copy: ${failure}`;
+  if (preempted.length > 0) return `a second copy would preempt ${preempted[0]}`;
+  const exact = Object.entries(updates).every(([name, { Canary, DestructiveUpdate, Stop }]) =>
+    name === group
+      ? Canary === canaries && DestructiveUpdate === 0 && Stop === 0
+      : Canary + DestructiveUpdate + Stop === 0,
+  );
+  return exact && group in updates
+    ? undefined
+    : 'a new version of the job would replace other copies too, as after a failed deployment';
+}

@@ -1,0 +1,130 @@
+import type { ZodType } from 'zod';
+import type { Variables } from '../clients/variables';
+import type { Batching } from '../model/batching';
+import type { NodeRef } from '../model/cluster';
+import { digest, slug } from '../model/digest';
+import { blankRecord, isBlank, type NodeRecord } from '../model/node-record';
+import type { HealthTarget, Progress, RunRecord, SurgeRecord } from '../model/progress';
+import { clip } from '../model/words';
+import { abortRecord, decode, nodeRecord, runRecord, surgeRecord, targetRecord } from './formats';
+import { fromFlat, toFlat } from './node-format';
+import { MAX_ENTRY_BYTES, Pages } from './pages';
+
+/** It may be called again with what another process has stored meanwhile, and may throw to refuse that. */
+export type NodeUpdate = (record: NodeRecord) => NodeRecord;
+
+type TargetRef = Omit<HealthTarget, 'healthy'>;
+
+export const folderOf = (name: string): string => `runs/${slug(name)}`;
+
+const NODE_PREFIX = 'node:';
+const TARGET_PREFIX = 'debt:';
+const targetKey = ({ job, group, scope }: TargetRef): string => TARGET_PREFIX + digest([job, group, scope]);
+const surgeKey = (job: string): string => `surge:${digest(job)}`;
+
+/** One name's records. A change shows here at once; its promise resolves when it would survive a crash. */
+export class RunRecords implements Progress {
+  run?: RunRecord;
+  abort?: Progress['abort'];
+  readonly nodes = new Map<string, NodeRecord>();
+  readonly targets = new Map<string, HealthTarget>();
+  readonly surges = new Map<string, SurgeRecord>();
+  readonly pages: Pages;
+
+  constructor(
+    readonly name: string,
+    variables: Variables,
+    batching: Batching,
+  ) {
+    const place = { folder: folderOf(name), name };
+    this.pages = new Pages(variables, batching, place, (key, value) => this.take(key, value));
+  }
+
+  of({ id }: NodeRef): NodeRecord | undefined {
+    return this.nodes.get(id);
+  }
+
+  /** A record with nothing left to remember is removed. */
+  update(node: NodeRef, update: NodeUpdate): Promise<void> {
+    const key = NODE_PREFIX + node.id;
+    return this.pages.update(key, (json) => {
+      const next = update(this.decodeNode(key, json) ?? blankRecord(node));
+      return isBlank(next) ? undefined : encode(toFlat(next));
+    });
+  }
+
+  forget(node: NodeRef): Promise<void> {
+    return this.update(node, blankRecord);
+  }
+
+  setRun(run: RunRecord): Promise<void> {
+    return this.put('run', run);
+  }
+
+  /** Does nothing if no run is recorded. */
+  updateRun(update: (run: RunRecord) => RunRecord): Promise<void> {
+    return this.pages.update('run', (json) => {
+      const run = this.decode(runRecord, 'run', json);
+      return run && encode(update(run));
+    });
+  }
+
+  setAbort(abort: Progress['abort']): Promise<void> {
+    return this.put('abort', abort);
+  }
+
+  target(of: TargetRef): HealthTarget | undefined {
+    return this.targets.get(targetKey(of));
+  }
+
+  /** Never lowers one that is recorded. */
+  raiseTarget(target: HealthTarget): Promise<void> {
+    const key = targetKey(target);
+    return this.pages.update(key, (json) =>
+      (this.decode(targetRecord, key, json)?.healthy ?? -1) >= target.healthy ? json : encode(target),
+    );
+  }
+
+  clearTarget(target: TargetRef): Promise<void> {
+    return this.put(targetKey(target), undefined);
+  }
+
+  setSurge(surge: SurgeRecord): Promise<void> {
+    return this.put(surgeKey(surge.job), surge);
+  }
+
+  clearSurge({ job }: SurgeRecord): Promise<void> {
+    return this.put(surgeKey(job), undefined);
+  }
+
+  private put(key: string, record: object | undefined): Promise<void> {
+    return this.pages.update(key, () => record && encode(record));
+  }
+
+  private decode<T>(schema: ZodType<T>, key: string, json: string | undefined): T | undefined {
+    return json === undefined ? undefined : decode(schema, json, `${key} of ${this.pages.folder}`);
+  }
+
+  private decodeNode(key: string, json: string | undefined): NodeRecord | undefined {
+    const flat = this.decode(nodeRecord, key, json);
+    return flat && fromFlat(flat);
+  }
+
+  private take(key: string, json: string | undefined): void {
+    const keep = <T>(map: Map<string, T>, id: string, record: T | undefined): void =>
+      void (record ? map.set(id, record) : map.delete(id));
+    if (key === 'run') this.run = this.decode(runRecord, key, json);
+    else if (key === 'abort') this.abort = this.decode(abortRecord, key, json);
+    else if (key.startsWith(NODE_PREFIX)) keep(this.nodes, key.slice(NODE_PREFIX.length), this.decodeNode(key, json));
+    else if (key.startsWith(TARGET_PREFIX)) keep(this.targets, key, this.decode(targetRecord, key, json));
+    else if (key.startsWith('surge:')) keep(this.surges, key, this.decode(surgeRecord, key, json));
+  }
+}
+
+/** Only a message can be long, and it is cut to fit. */
+function encode(record: object & { readonly message?: string }): string {
+  const json = JSON.stringify(record);
+  const { message = '' } = record;
+  if (message.length < 20 || Buffer.byteLength(json) <= MAX_ENTRY_BYTES) return json;
+  return encode({ ...record, message: clip(message, Math.min(500, Math.floor(message.length * 0.8))) });
+}

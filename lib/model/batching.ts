@@ -1,0 +1,24 @@
+import { coalesce } from './async';
+import type { Clock } from './clock';
+
+/** Up to this many nodes in flight, each asks Nomad for itself and at once. */
+const FEW_NODES = 20;
+const MS_PER_NODE = 0.5;
+const LONGEST_DELAY_MS = 300;
+
+/** With many nodes in flight, a request waits a moment so that it can serve more of them. */
+export class Batching {
+  nodesInFlight = 0;
+
+  constructor(private readonly clock: Clock) {}
+
+  get crowded(): boolean {
+    return this.nodesInFlight > FEW_NODES;
+  }
+
+  /** Shares one call of `request` among many callers. Each still gets a result that was read after it asked. */
+  shared<T>(request: () => Promise<T>): () => Promise<T> {
+    const delay = (): number => Math.min(LONGEST_DELAY_MS, this.nodesInFlight * MS_PER_NODE);
+    return coalesce(request, () => (this.crowded ? this.clock.sleep(delay()) : undefined));
+  }
+}

@@ -1,0 +1,168 @@
+// What one run knows of one node. executor/node/life.ts has the transitions between these states.
+import type { JobRef, Node, NodeRef } from './cluster';
+
+/** Digests of what a run does to a node. */
+export interface Work {
+  readonly revision: string;
+  readonly job: string;
+}
+
+export const STAGES = ['job', 'reboot', 'verify'] as const;
+export type Stage = (typeof STAGES)[number];
+
+export const HOLD_KINDS = [
+  /** Cordoned so that work does not land on it before its turn. */
+  'waiting',
+  /** Taken out for its turn. */
+  'wave',
+  /** Finished, and held by `keepIneligible`. */
+  'kept',
+  /** Ours to reopen once somebody else's Consul maintenance ends. */
+  'consul',
+  /** About to be reopened. Other runs do not count this as a hold, or two could each wait for the other. */
+  'releasing',
+] as const;
+export type HoldKind = (typeof HOLD_KINDS)[number];
+
+/** A run's claim that a node stays cordoned, with all that must be undone when it ends. */
+export interface Hold {
+  readonly kind: HoldKind;
+  /** It was cordoned before our hold, so it stays cordoned after. */
+  readonly cordonedBefore?: boolean;
+  /** When the node's latest drain started, as of our hold: a later one is somebody else's. */
+  readonly drainBefore?: string;
+  /** Nomad's own drain is ours to end. */
+  readonly drainSet?: boolean;
+  /** Consul maintenance is ours to end. */
+  readonly consulSet?: boolean;
+  /** Drained without the lease and outside the budget. */
+  readonly urgent?: boolean;
+  /** Which `drain` command took it, of those that share a name. */
+  readonly scope?: string;
+}
+
+/** Exists from the first opened gate. Such a node is not returned unless it passes, or a person says so. */
+export interface Attempt {
+  /** Absent once a later revision has made its results worthless. */
+  readonly work?: Work;
+  /** The latest stage whose gate was opened. */
+  readonly stage: Stage;
+  /** Stages before this one have passed and are not run again. */
+  readonly resumeAt?: Stage | 'return';
+  /** A task of an earlier attempt ran on it, and did not pass. */
+  readonly tried?: boolean;
+}
+
+export interface Failure {
+  readonly message?: string;
+  readonly exitCode?: number;
+}
+
+/** What a run may hold or owe in any state, since a crash can come between any two writes. */
+export interface Obligations {
+  readonly hold?: Hold;
+  readonly parked?: JobRef;
+  /** The node meta that `consul-sync` publishes is ours to remove. */
+  readonly metaSet?: boolean;
+  readonly afterReturnOwed?: boolean;
+  /** Short digests of the system jobs that were healthy on it. */
+  readonly systemJobs?: readonly string[];
+  /** The drivers that were healthy on it. */
+  readonly drivers?: readonly string[];
+}
+
+/** Of its latest turn. */
+export interface TurnFacts {
+  readonly startedAt?: number;
+  readonly endedAt?: number;
+  readonly moves?: number;
+}
+
+interface Emptying {
+  /** What it passed before, and is done with again if it is put back untouched. */
+  readonly passed?: Work;
+  readonly attempt?: Attempt;
+  readonly graceUntil?: number;
+}
+
+export type NodeLife =
+  | { readonly state: 'pending'; readonly attempt?: Attempt; readonly failure?: Failure }
+  | ({ readonly state: 'begun' } & Emptying)
+  | ({ readonly state: 'out'; readonly beforeDrainOwed?: boolean } & Emptying)
+  | { readonly state: 'running' | 'returning' | 'proving'; readonly attempt: Attempt }
+  | { readonly state: 'done'; readonly passed?: Work; readonly message?: string }
+  | { readonly state: 'drained' }
+  | {
+      readonly state: 'failed' | 'unknown';
+      /** What it failed at. */
+      readonly work?: Work;
+      readonly attempt?: Attempt;
+      readonly failure: Failure;
+    };
+
+export type NodeState = NodeLife['state'];
+
+/** Each field that names a change to the cluster is written before that change. */
+export type NodeRecord = NodeRef & Obligations & TurnFacts & NodeLife;
+export type RecordIn<S extends NodeState> = NodeRecord & { readonly state: S };
+export type FailedRecord = RecordIn<'failed' | 'unknown'>;
+
+type WithState = { readonly state: NodeState } | undefined;
+
+export const blankRecord = ({ id, name }: NodeRef): NodeRecord => ({ id, name, state: 'pending' });
+
+export const isBlank = (record: NodeRecord): boolean =>
+  record.state === 'pending' &&
+  !(record.hold ?? record.parked ?? record.afterReturnOwed ?? record.attempt ?? record.metaSet);
+
+export const isEmptying = (record: NodeRecord | undefined): record is RecordIn<'begun' | 'out'> =>
+  record?.state === 'begun' || record?.state === 'out';
+
+/** It has passed, and is not yet done. */
+export const isComingBack = (record: WithState): boolean =>
+  record?.state === 'returning' || record?.state === 'proving';
+
+export const isInFlight = (record: WithState): boolean =>
+  record?.state === 'begun' || record?.state === 'out' || record?.state === 'running' || isComingBack(record);
+
+export const hasFailed = <R extends WithState>(record: R): record is R & { state: 'failed' | 'unknown' } =>
+  record?.state === 'failed' || record?.state === 'unknown';
+
+/** It failed, is still held, and may now be tried again. */
+export const isRetrying = (record: NodeRecord | undefined): boolean =>
+  record?.state === 'pending' && record.hold?.kind === 'wave';
+
+export const holds = (record: NodeRecord | undefined): boolean =>
+  record?.hold !== undefined && record.hold.kind !== 'releasing';
+
+/** Held for its own maintenance or drain, and not only to steer other work. */
+export const isTakenOut = (record: NodeRecord | undefined): boolean =>
+  record?.hold?.kind === 'wave' || record?.hold?.kind === 'kept';
+
+/** Whether it counts against `maxUnavailable`. */
+export function isOut(record: NodeRecord | undefined): boolean {
+  if (!record?.hold || record.hold.urgent) return false;
+  const { kind } = record.hold;
+  return kind === 'kept' || (kind === 'wave' && record.state !== 'begun' && record.state !== 'drained');
+}
+
+export const attemptOf = (record: NodeRecord | undefined): Attempt | undefined =>
+  record && 'attempt' in record ? record.attempt : undefined;
+
+/** What it last ran, passed or failed at. */
+export function workIn(record: NodeRecord | undefined): Work | undefined {
+  if (hasFailed(record)) return record.work;
+  return attemptOf(record)?.work ?? (record && 'passed' in record ? record.passed : undefined);
+}
+
+export const sameWork = (a: Work | undefined, b: Work): boolean => a?.revision === b.revision && a.job === b.job;
+
+/** Whether somebody else has set a drain on a node since we took our hold. It then stays theirs. */
+export function drainedByOthers(hold: Hold, { lastDrain, draining }: Node): boolean {
+  if (!lastDrain || lastDrain.run !== undefined || lastDrain.startedAt === hold.drainBefore) return false;
+  return !lastDrain.onShutdown || (draining && !hold.drainSet);
+}
+
+/** Whether the node would stay cordoned if this hold ended. */
+export const closedByOthers = (hold: Hold, node: Node): boolean =>
+  Boolean(hold.cordonedBefore) || drainedByOthers(hold, node);

@@ -1,0 +1,55 @@
+import { isBatch, type NodeRef } from '../model/cluster';
+import { unique } from '../model/collections';
+import { note, warning, type Finding } from '../model/finding';
+import { formatDuration, some } from '../model/words';
+import type { Draft } from './plan';
+import type { Situation } from './situation';
+import { describeWindow, isOpen } from './window';
+
+/** What the run will wait for, or cannot see. */
+export function delays(
+  { manifest, snapshot }: Situation,
+  nodes: readonly NodeRef[],
+  { waves }: Draft,
+  known: { readonly now: number; readonly consul: boolean },
+): Finding[] {
+  const { policy, name: subject } = manifest;
+  const findings: Finding[] = [];
+  const list = (code: string, jobs: string[], word: (shown: string) => string, remedy?: string): void => {
+    if (jobs.length > 0)
+      findings.push((remedy ? warning : note)({ code, subject, message: word(some(unique(jobs))), remedy }));
+  };
+  if (policy.window && !isOpen(policy.window, known.now)) {
+    findings.push(
+      note({
+        code: 'window-closed',
+        subject,
+        message: `the window is closed now; waves start ${describeWindow(policy.window)}`,
+      }),
+    );
+  }
+  if (policy.force) return findings;
+  const demands = waves.flatMap((wave) => wave.demands);
+  const limit =
+    policy.deadline === Infinity ? '' : `, for up to ${formatDuration(policy.grace + policy.deadline)} in each wave`;
+  const batch = nodes.flatMap(({ id }) => snapshot.allocationsOn(id)).filter(isBatch);
+  list(
+    'batch-work',
+    batch.map((each) => each.job),
+    (jobs) => `it waits for the batch work of ${jobs} to finish${limit}`,
+  );
+  const deploying = demands.filter(({ job }) => snapshot.deployment(job.key)?.active);
+  list(
+    'deployment',
+    deploying.map(({ job }) => job.key),
+    (jobs) => `it waits for the deployment of ${jobs} to end${limit}`,
+  );
+  const unseen = known.consul ? [] : demands.filter(({ group }) => group.checks.consul);
+  list(
+    'consul-unseen',
+    unseen.map(({ job }) => job.key),
+    (jobs) => `the Consul checks of ${jobs} are known only from when each copy started`,
+    'set CONSUL_HTTP_ADDR to have them read live',
+  );
+  return findings;
+}
