@@ -8,7 +8,14 @@ const stack = new TerraformStack(app, 'demo');
 
 const workers = new NodeGroup(stack, 'workers', { meta: { demo: 'nomad-maintenance' } });
 
-const gentle = new DrainPolicy(stack, 'gentle', { maxUnavailable: '50%', topology: 'meta.rack', surge: 'singletons' });
+const gentle = new DrainPolicy(stack, 'gentle', {
+  maxUnavailable: '50%',
+  topology: 'meta.rack',
+  surge: 'singletons',
+  strategy: 'continuous',
+  overlap: true,
+  cordon: 'brief',
+});
 
 // On a real fleet this would be `apt-get upgrade`. The demo puts a stand-in on each node and names it in the meta.
 const patch = new MaintenanceJob(stack, 'patch', {

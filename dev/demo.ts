@@ -48,12 +48,13 @@ async function demo(cluster: LocalCluster, env: Env): Promise<boolean> {
   writeFileSync(tool, work.script({ seconds: 2 }), { mode: 0o755 });
   for (const { api } of cluster.clients) await api('/v1/client/metadata', { Meta: { patch_tool: tool } }, 'POST');
 
-  console.log('Starting HTTP services: web (3 copies), api (2) and billing (1, and slow to start)');
+  console.log('Starting HTTP services: web (3 copies), api (2) and billing (1, and slow to start), and a system job');
   const counts = { web: 3, api: 2, billing: 1 };
   await work.deployAll([
     { job: work.service('web', { count: counts.web, check: 'nomad' }), on: ['node-1', 'node-2', 'node-3'] },
     { job: work.service('api', { count: counts.api, check: 'nomad' }), on: ['node-2', 'node-4'] },
     { job: work.service('billing', { check: 'nomad', startDelay: 2 }), on: ['node-1'] },
+    { job: work.system('logs') },
   ]);
 
   const project = createProject(cluster);

@@ -60,10 +60,11 @@ async function untilHealthy(cluster: LocalCluster, log: WorkloadLog, job: Job): 
     if (!allocations.every(({ ID, ClientStatus }) => ready.has(ID) && ClientStatus !== 'pending')) {
       throw new Error(allocations.map((a) => `${a.ClientStatus} on ${a.NodeName}`).join(', '));
     }
-    if (job.Type !== 'service') return allocations.length > 0;
+    if (job.Type === 'batch') return allocations.length > 0;
 
     const deployment = await cluster.api<{ Status: string } | null>(jobPath(job, 'deployment'));
     if (deployment && deployment.Status !== 'successful') throw new Error(`its deployment is ${deployment.Status}`);
+    if (job.Type === 'system') return allocations.length > 0;
     const healthy = allocations.filter((a) => isLive(a) && (!deployment || a.DeploymentStatus?.Healthy));
     return healthy.length === wantedCount(job);
   });

@@ -105,6 +105,7 @@ export function buildJob(type: Job['Type'], id: string, options: BatchOptions, f
         Count: merged.count ?? 1,
         ...placement(merged),
         ...(type === 'service' && rollout(merged)),
+        ...(type === 'system' && { Update: rollout(merged).Update }),
         ...(servesHttp(merged) && { Networks: [{ DynamicPorts: [{ Label: 'http' }] }] }),
         ...(hasCheck(merged) && { Services: [service(options.groups ? `${id}-${name}` : id, merged)] }),
         // A failed task stays failed, so that every new allocation in a test is one that a move caused.

@@ -257,3 +257,17 @@ test('no script starts beside the tasks of a purged job, which Nomad forgets whi
   expect(outcome(await sim.finish(run))).toBe('done');
   expect(sim.world.acts[0]!.startedAt).toBeGreaterThan(ended[0]!.at);
 });
+
+test('nor does a drain call such a node empty', async () => {
+  const sim = simulation();
+  const web = sim.deploy(service('web', { stopDelay: 25 }), ['A']);
+  const ended = record(sim, 'workload-end');
+  const run = sim.startApply(drain('A'));
+  await sim.until(() => web.allocs.size === 2);
+
+  purge(sim.world, web, OPERATOR);
+
+  const report = await sim.finish(run);
+  expect(outcome(report)).toBe('done');
+  expect(report.endedAt).toBeGreaterThan(ended[0]?.at ?? Infinity);
+});

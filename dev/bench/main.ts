@@ -2,29 +2,34 @@
 import { cpus, totalmem } from 'node:os';
 import { parseArgs } from 'node:util';
 import { DEFAULT_NOMAD_VERSION } from '../toolchain';
+import { CASES } from './cases';
 import { realRows } from './real';
 import { simulatedRows } from './simulated';
 import { startUpRows } from './start-up';
 import { markdownTable, type Row } from './table';
 
-const USAGE = 'usage: npm run bench -- [--only start-up|real|simulated]... [--runs N] [--healthy-time SECONDS]...';
+const USAGE =
+  'usage: npm run bench -- [--only start-up|real|simulated]... [--runs N] [--case 1s|10s|uneven]... [--nodes N]...';
 
 async function main(): Promise<void> {
   const { values } = parseArgs({
     options: {
       only: { type: 'string', multiple: true },
       runs: { type: 'string', default: '3' },
-      'healthy-time': { type: 'string', multiple: true, default: ['1', '10'] },
+      case: { type: 'string', multiple: true, default: Object.keys(CASES) },
+      nodes: { type: 'string', multiple: true, default: ['1000', '10000'] },
     },
   });
-  const [runs = 0, ...healthyTimes] = [values.runs, ...values['healthy-time']].map(Number);
+  const [runs = 0, ...sizes] = [values.runs, ...values.nodes].map(Number);
+  const cases = values.case.flatMap((name) => CASES[name] ?? []);
   const parts: Record<string, () => Row[] | Promise<Row[]>> = {
     'start-up': startUpRows,
-    real: () => realRows(runs, healthyTimes),
-    simulated: simulatedRows,
+    real: () => realRows(runs, cases),
+    simulated: () => simulatedRows(sizes),
   };
   const chosen = (values.only ?? Object.keys(parts)).map((name) => parts[name]);
-  if (chosen.includes(undefined) || ![runs, ...healthyTimes].every((n) => n > 0)) throw new Error(USAGE);
+  const known = !chosen.includes(undefined) && cases.length === values.case.length;
+  if (!known || ![runs, ...sizes].every((n) => n > 0)) throw new Error(USAGE);
 
   const rows: Row[] = [];
   for (const part of chosen) rows.push(...((await part?.()) ?? []));

@@ -10,6 +10,8 @@ import { NOMAD_ADDRESS, World } from '../../__tests__/support/simulator/world';
 /** What has happened since the last message from the parent. */
 export interface Tally {
   requests: number;
+  /** The requests that stop an allocation. */
+  stops: number;
   /** Of bodies, in both directions. */
   bytes: number;
   moves: number;
@@ -24,7 +26,7 @@ const [nodes = 0, jobs = 0, perNode = 0] = process.argv.slice(2).map(Number);
 const world = new World({ startTime: Date.now() - 1000 });
 buildFleet(world, { nodes, jobs, perNode, options: { cpu: 200, memory: 512 } });
 
-const nothing = (): Tally => ({ requests: 0, bytes: 0, moves: 0, scripts: 0, mostConnections: 0 });
+const nothing = (): Tally => ({ requests: 0, stops: 0, bytes: 0, moves: 0, scripts: 0, mostConnections: 0 });
 let tally = nothing();
 let connections = 0;
 world.observers.push((fact) => {
@@ -49,6 +51,7 @@ function streamEvents(url: string, response: ServerResponse): void {
 async function serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
   const { method = 'GET', url = '' } = request;
   tally.requests++;
+  if (url.includes('/stop?')) tally.stops++;
   if (url.startsWith('/v1/event/stream')) return streamEvents(url, response);
   const body = method === 'GET' ? '' : await text(request);
   const answer = world.handle(method, NOMAD_ADDRESS + url, body, EXECUTOR);

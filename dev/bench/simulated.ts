@@ -11,14 +11,17 @@ import type { Row } from './table';
 const JOBS = 2000;
 const ALLOCATIONS_PER_NODE = 10;
 
-const MANIFEST = {
+/** Both with a budget of 10%. */
+const POLICIES = [{ cordon: 'group' }, { strategy: 'continuous', overlap: true, cordon: 'brief' }];
+
+const manifestOf = (policy: object): object => ({
   version: 1,
   kind: 'maintenance',
   name: 'benchmark',
   nodes: { meta: { role: 'worker' } },
-  policy: { maxUnavailable: '10%', cordon: 'group' },
+  policy: { maxUnavailable: '10%', ...policy },
   job: { script: 'true' },
-};
+});
 
 /** Loaded into the command, to say at its end what it used. */
 const METER = `process.on('exit', () => require('node:fs').writeFileSync(__dirname + '/usage.json', JSON.stringify(process.resourceUsage())));`;
@@ -31,21 +34,24 @@ interface Measured extends Tally {
   readonly result: { readonly verdict?: string; readonly outcome?: string };
 }
 
-export async function simulatedRows(sizes: readonly number[] = [1000, 10_000]): Promise<Row[]> {
+export async function simulatedRows(sizes: readonly number[]): Promise<Row[]> {
   const dir = mkdtempSync(join(tmpdir(), 'nomad-maintenance-bench-'));
   try {
-    writeFileSync(join(dir, 'manifest.json'), JSON.stringify(MANIFEST));
     writeFileSync(join(dir, 'meter.cjs'), METER);
     const rows: Row[] = [];
-    for (const nodes of sizes) rows.push(...(await rowsFor(nodes, dir)));
+    for (const policy of POLICIES) {
+      writeFileSync(join(dir, 'manifest.json'), JSON.stringify(manifestOf(policy)));
+      for (const nodes of sizes) rows.push(...(await rowsFor(nodes, policy, dir)));
+    }
     return rows;
   } finally {
     rmSync(dir, { recursive: true, force: true });
   }
 }
 
-async function rowsFor(nodes: number, dir: string): Promise<Row[]> {
-  const fleet = `simulated, ${nodes.toLocaleString('en')} nodes`;
+async function rowsFor(nodes: number, policy: object, dir: string): Promise<Row[]> {
+  const options = Object.entries(policy).map((option) => option.join(': '));
+  const fleet = `simulated, ${nodes.toLocaleString('en')} nodes, ${options.join(', ')}`;
   const server = fork(join(__dirname, 'simulated-server.ts'), [nodes, JOBS, ALLOCATIONS_PER_NODE].map(String), {
     execArgv: ['--require', require.resolve('tsx/cjs'), '--max-old-space-size=4096'],
   });
@@ -64,7 +70,7 @@ async function rowsFor(nodes: number, dir: string): Promise<Row[]> {
     };
     return [
       await step('plan', ['plan'], 'ready', 0),
-      await step('whole run in waves of 10%', ['apply', '--yes'], 'done', nodes),
+      await step('whole run', ['apply', '--yes'], 'done', nodes),
       await step('plan with nothing left to do', ['plan'], 'nothing-to-do', 0),
     ];
   } finally {
@@ -105,11 +111,20 @@ function nextMessage<T>(server: ChildProcess): Promise<T> {
   });
 }
 
-function describe({ seconds, cpuSeconds, megabytes, requests, bytes, moves, mostConnections }: Measured): string {
+function describe({
+  seconds,
+  cpuSeconds,
+  megabytes,
+  requests,
+  stops,
+  bytes,
+  moves,
+  mostConnections,
+}: Measured): string {
   return [
     `${seconds.toFixed(1)} s (${cpuSeconds.toFixed(1)} s of CPU)`,
     `${megabytes.toFixed(0)} MB peak`,
-    `${requests.toLocaleString('en')} requests on ${mostConnections} connections`,
+    `${requests.toLocaleString('en')} requests${stops > 0 ? ` (${(requests - stops).toLocaleString('en')} besides stops)` : ''} on ${mostConnections} connections`,
     `${(bytes / 2 ** 20).toFixed(1)} MB sent and received`,
     ...(moves > 0 ? [`${moves.toLocaleString('en')} moves`] : []),
   ].join(', ');

@@ -16,6 +16,16 @@ export class Batching {
     return this.nodesInFlight > FEW_NODES;
   }
 
+  /** Counts further nodes as in flight while a task deals with them. */
+  async with<T>(nodes: number, task: () => Promise<T>): Promise<T> {
+    this.nodesInFlight += nodes;
+    try {
+      return await task();
+    } finally {
+      this.nodesInFlight -= nodes;
+    }
+  }
+
   /** Shares one call of `request` among many callers. Each still gets a result that was read after it asked. */
   shared<T>(request: () => Promise<T>): () => Promise<T> {
     const delay = (): number => Math.min(LONGEST_DELAY_MS, this.nodesInFlight * MS_PER_NODE);

@@ -65,7 +65,8 @@ export function chooseCordon(
     ),
   );
   if (system.size > 0) {
-    return { mode: 'wave', why: `an update would stop the system job ${some([...system], 2)} on cordoned nodes` };
+    const harm = `Nomad would stop the system job ${some([...system], 2)} on them if somebody updated it`;
+    return { mode: 'wave', why: `waiting nodes stay open, because ${harm}; with cordon: 'brief', work moves less` };
   }
   room.clear();
   const closed = new Set(nodes.map((node) => node.id));

@@ -24,14 +24,16 @@ export function delays(
       note({
         code: 'window-closed',
         subject,
-        message: `the window is closed now; waves start ${describeWindow(policy.window)}`,
+        message: `the window is closed now; ${policy.strategy === 'waves' ? 'waves' : 'nodes'} start ${describeWindow(policy.window)}`,
       }),
     );
   }
   if (policy.force) return findings;
   const demands = waves.flatMap((wave) => wave.demands);
   const limit =
-    policy.deadline === Infinity ? '' : `, for up to ${formatDuration(policy.grace + policy.deadline)} in each wave`;
+    policy.deadline === Infinity
+      ? ''
+      : `, for up to ${formatDuration(policy.grace + policy.deadline)} ${policy.strategy === 'waves' ? 'in each wave' : 'on each node'}`;
   const batch = nodes.flatMap(({ id }) => snapshot.allocationsOn(id)).filter(isBatch);
   list(
     'batch-work',

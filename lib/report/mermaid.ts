@@ -19,7 +19,7 @@ const label = (text: string): string =>
   clip(plainLine(text), 28).replace(/[^\p{L}\p{N}-]|\ufb02/gu, (char) => `#${char.codePointAt(0)};`);
 
 /** The waves from left to right. If there are many, one box stands for those in the middle. */
-export function wavePicture(waves: readonly WavePlan[]): string {
+export function wavePicture(waves: readonly WavePlan[], unit = 'Wave'): string {
   const each = (some: readonly WavePlan[]): WavePlan[][] => some.map((wave) => [wave]);
   const head = MOST_BOXES - 2;
   const boxes =
@@ -29,19 +29,19 @@ export function wavePicture(waves: readonly WavePlan[]): string {
   return [
     '```mermaid',
     'flowchart LR',
-    ...boxes.map((box, i) => `  w${i}["${boxLines(box).join('<br>')}"]:::${styleOf(box)}`),
+    ...boxes.map((box, i) => `  w${i}["${boxLines(box, unit).join('<br>')}"]:::${styleOf(box)}`),
     ...(boxes.length > 1 ? [`  ${boxes.map((_, i) => `w${i}`).join(' --> ')}`] : []),
     ...Object.entries(STYLES).map(([name, style]) => `  classDef ${name} ${style}`),
     '```',
   ].join('\n');
 }
 
-function boxLines(box: readonly WavePlan[]): string[] {
+function boxLines(box: readonly WavePlan[], unit: string): string[] {
   const nodes = box.flatMap((wave) => wave.nodes);
   const only = box.length === 1 ? box[0] : undefined;
   const harm = new Set(box.flatMap((wave) => wave.moves.map((move) => move.method).filter(isHarmful)));
   return [
-    only ? `<b>Wave ${only.number}</b>` : `<b>Waves ${box[0]?.number} to ${box.at(-1)?.number}</b>`,
+    only ? `<b>${unit} ${only.number}</b>` : `<b>${unit}s ${box[0]?.number} to ${box.at(-1)?.number}</b>`,
     ...(only?.topology ? [`<i>${label(only.topology)}</i>`] : []),
     ...(only && nodes.length <= MOST_NAMES ? nodes.map((node) => label(node.name)) : [count(nodes.length, 'node')]),
     count(sum(box, movesIn), 'move'),

@@ -27,6 +27,7 @@ import {
   movesIn,
   sizeOf,
   tellingWaves,
+  unitOf,
   verdictOf,
   type Effect,
   type Unplanned,
@@ -50,6 +51,7 @@ function writerOf(plan: Plan | Unplanned): (most: number) => string {
     return (most) => blocks(heading, most > 0 ? capitalized(sentence(plan.reasons.join('; '))) : '');
   }
   const effects = effectsOf(plan);
+  const unit = capitalized(unitOf(plan));
   const of = (severity: Finding['severity']): Finding[] => plan.findings.filter((each) => each.severity === severity);
   const stop = plan.verdict === 'blocked' ? 'blocked' : 'refused';
   const heading = `### ${iconOf(plan)} ${code(plan.name)}: ${verdictOf(plan)}`;
@@ -65,12 +67,12 @@ function writerOf(plan: Plan | Unplanned): (most: number) => string {
       heading,
       facts.join('\n'),
       findingBlocks(plan.findings.filter(isRefusal), stop, Math.min(most, 20)),
-      takesOut ? wavePicture(plan.waves) : '',
+      takesOut ? wavePicture(plan.waves, unit) : '',
       returned.length > 0 ? `Returns ${codeList(returned, most)}.` : '',
       findingBlocks(warnings, stop, most),
       folded(count(others.length, 'more warning'), findingBlocks(others, stop, most)),
-      takesOut ? folded(`Nodes and room in ${count(plan.waves.length, 'wave')}`, waveTable(plan, most)) : '',
-      folded(`What happens to ${count(effects.length, 'task group')}`, effectTable(effects, most)),
+      takesOut ? folded(`Nodes and room in ${count(plan.waves.length, unitOf(plan))}`, waveTable(plan, most)) : '',
+      folded(`What happens to ${count(effects.length, 'task group')}`, effectTable(effects, most, unit)),
       folded(count(plan.skipped.length, 'skipped node'), skippedTable(plan, most)),
       folded(count(of('note').length, 'note'), findingBlocks(of('note'), stop, most)),
     );
@@ -94,10 +96,10 @@ function waveTable(plan: Plan, most: number): string {
     ...[wave.room.needed, wave.room.free].map((size) => sizeOf(size).replaceAll(' ', '&nbsp;')),
     wave.room.fits ? fitOf(wave) : `**${fitOf(wave)}**`,
   ]);
-  return table(['Wave', 'Nodes', 'Moves', 'Needs', 'Free', 'Room'], rows, plan.waves.length);
+  return table([capitalized(unitOf(plan)), 'Nodes', 'Moves', 'Needs', 'Free', 'Room'], rows, plan.waves.length);
 }
 
-function effectTable(effects: readonly Effect[], most: number): string {
+function effectTable(effects: readonly Effect[], most: number, unit: string): string {
   const rows = effects
     .slice(0, most)
     .map(({ job, group, method, allocations, waves }) => [
@@ -107,7 +109,7 @@ function effectTable(effects: readonly Effect[], most: number): string {
       String(allocations),
       some(waves.map(String)),
     ]);
-  return table(['Job', 'Group', 'What happens', 'Allocations', 'Waves'], rows, effects.length);
+  return table(['Job', 'Group', 'What happens', 'Allocations', `${unit}s`], rows, effects.length);
 }
 
 function skippedTable(plan: Plan, most: number): string {

@@ -48,6 +48,9 @@ export function effectsOf(plan: Plan): Effect[] {
     .sort((a, b) => order.indexOf(a.method) - order.indexOf(b.method) || naturalOrder(a.job, b.job));
 }
 
+/** A continuous run has no waves, so its plan calls the nodes that are expected to start together a step. */
+export const unitOf = (plan: Plan): string => (plan.strategy === 'continuous' ? 'step' : 'wave');
+
 export const nodesIn = (plan: Plan): number => sum(plan.waves, (wave) => wave.nodes.length);
 
 export function verdictOf(plan: Plan): string {
@@ -60,7 +63,8 @@ export function verdictOf(plan: Plan): string {
   if (plan.kind === 'release') return `ready to release ${nodes}${caveat}`;
   if (plan.waves.length === 0) return `ready, with no node to take out${caveat.replace('with', 'and')}`;
   const verb = plan.kind === 'drain' ? 'drain' : 'maintain';
-  return `ready to ${verb} ${nodes} in ${count(plan.waves.length, 'wave')}${caveat}`;
+  const how = plan.strategy === 'continuous' ? 'continuously' : `in ${count(plan.waves.length, 'wave')}`;
+  return `ready to ${verb} ${nodes} ${how}${caveat}`;
 }
 
 /** The labelled lines under the verdict. */
@@ -72,13 +76,23 @@ export function factsOf(plan: Plan, effects: readonly Effect[]): [label: string,
     plan.skipped.length > 0 && `${plan.skipped.length} skipped`,
     takesOut && `at most ${plan.maxUnavailable} out at once`,
   ];
-  const cordon = plan.cordon.mode === 'group' ? 'the waiting nodes too' : 'one wave at a time';
+  const continuous = plan.strategy === 'continuous';
+  const cordon = {
+    wave: continuous ? 'each node in its turn' : 'one wave at a time',
+    group: 'the waiting nodes too',
+    brief: 'the waiting nodes too, only while replacements are placed',
+  }[plan.cordon.mode];
+  const overlap = plan.kind === 'drain' ? 'the next node starts' : "a node's job starts";
   const topology = plan.settings['policy.topology']?.replace(/^"|"$/g, '');
   const facts: [string, string | false | undefined][] = [
     ['why', plan.reasons.join('; ')],
     ['revision', plan.revision],
     ['nodes', plan.kind !== 'release' && plan.matched > 0 && nodes.filter(Boolean).join(', ')],
-    ['waves', takesOut && topology && `each stays inside one ${topology}`],
+    ['order', takesOut && continuous && 'a forecast; each node starts as soon as it can, so the run may differ'],
+    continuous
+      ? ['topology', takesOut && topology && `one ${topology} at a time`]
+      : ['waves', takesOut && topology && `each stays inside one ${topology}`],
+    ['overlap', takesOut && plan.overlap && `${overlap} while replacements become healthy`],
     ['cordon', takesOut && plan.waves.length > 1 && (plan.cordon.why ? `${cordon} (${plan.cordon.why})` : cordon)],
     ['impact', takesOut && impactOf(effects)],
   ];

@@ -13,6 +13,7 @@ import {
   nodesIn,
   sizeOf,
   tellingWaves,
+  unitOf,
   verdictOf,
   type Effect,
   type Unplanned,
@@ -40,7 +41,7 @@ export function planLines(plan: Plan | Unplanned): Line[] {
     ],
     findingList(plan.findings.filter(isRefusal), stop),
     plan.kind === 'release' ? plan.waves.map((wave) => `returns: ${names(wave.nodes, MOST.names)}`) : waveList(plan),
-    effectList(effects),
+    effectList(effects, unitOf(plan)),
     firstOf(
       [...groupBy(plan.skipped, (node) => node.reason)],
       MOST.skipReasons,
@@ -53,27 +54,29 @@ export function planLines(plan: Plan | Unplanned): Line[] {
 
 function waveList(plan: Plan): Line[] {
   const shown = tellingWaves(plan.waves, MOST.waves);
-  const lines = shown.flatMap(waveLines);
+  const lines = shown.flatMap((wave) => waveLines(wave, unitOf(plan)));
   if (shown.length === plan.waves.length) return lines;
   const nodes = count(nodesIn(plan) - sum(shown, (wave) => wave.nodes.length), 'node');
-  return [...lines, `and ${count(plan.waves.length - shown.length, 'more wave')} with ${nodes}`];
+  return [...lines, `and ${count(plan.waves.length - shown.length, `more ${unitOf(plan)}`)} with ${nodes}`];
 }
 
-function waveLines(wave: WavePlan): Line[] {
-  const title = `wave ${wave.number}${wave.topology ? ` (${wave.topology})` : ''}: ${names(wave.nodes, MOST.names)}`;
+function waveLines(wave: WavePlan, unit: string): Line[] {
+  const title = `${unit} ${wave.number}${wave.topology ? ` (${wave.topology})` : ''}: ${names(wave.nodes, MOST.names)}`;
   if (movesIn(wave) === 0 && wave.room.fits) return [title];
   const room = `needs ${sizeOf(wave.room.needed)} of ${sizeOf(wave.room.free)} free`;
   return [title, toned(wave.room.fits ? 'faint' : 'bad', `  ${count(movesIn(wave), 'move')}, ${room}: ${fitOf(wave)}`)];
 }
 
-function effectList(effects: readonly Effect[]): Line[] {
+function effectList(effects: readonly Effect[], unit: string): Line[] {
   const shown = effects.slice(0, MOST.groups);
   const rows = columns(
     shown.map(({ method, job, group, allocations, waves }) => [
       `${method}:`,
       `${job} (group "${group}")`,
       `${METHODS[method]}; ${count(allocations, 'allocation')} in ${
-        waves.length > 4 ? `${waves.length} waves` : `${waves.length > 1 ? 'waves' : 'wave'} ${some(waves.map(String))}`
+        waves.length > 4
+          ? `${waves.length} ${unit}s`
+          : `${unit}${waves.length > 1 ? 's' : ''} ${some(waves.map(String))}`
       }`,
     ]),
   );

@@ -22,7 +22,11 @@ const needsEyes = (node: NodeStatus): boolean => node.hold !== undefined || hasF
 const ago = (time: number, now: number): string => `${formatDuration(Math.max(1000, now - time))} ago`;
 
 const stateOf = (node: NodeStatus): string =>
-  node.state === 'done' && !node.current ? 'done with earlier work' : node.state;
+  node.state === 'done' && !node.current
+    ? 'done with earlier work'
+    : node.state === 'returning' && !node.hold
+      ? 'proving'
+      : node.state;
 
 function leaseOf({ lease }: Status, now: number): string {
   if (!lease) return 'no run holds the lease';

@@ -7,6 +7,7 @@ import type { Journal } from '../../journal/journal';
 import type { NodeUpdate, RunRecords } from '../../journal/run-records';
 import type { Manifest } from '../../manifest/manifest';
 import { eachAtOnce } from '../../model/async';
+import type { Batching } from '../../model/batching';
 import type { Node, NodeRef } from '../../model/cluster';
 import { Problem, warning } from '../../model/finding';
 import { closedByOthers, drainedByOthers, holds, type Hold, type NodeRecord } from '../../model/node-record';
@@ -19,6 +20,7 @@ interface Uses {
   readonly nomad: Nomad;
   readonly view: View;
   readonly consul?: ConsulView;
+  readonly batching: Batching;
   readonly journal: Journal;
   readonly records: RunRecords;
   readonly reporter: Reporter;
@@ -170,6 +172,8 @@ export class Cordons {
       await this.open(node);
       await journal.refresh();
       if (this.otherHolders(ref, records).length > 0) await this.close(ref);
+      // Closed in the mirror and held by nobody, it would read as somebody else's cordon.
+      else if (!view.nodes.get(ref.id)?.eligible) await view.confirmNode(ref);
     }
 
     if (waitsForConsul) {
@@ -185,6 +189,10 @@ export class Cordons {
     }
     await records.update(ref, (record) => ({ ...(also?.(record) ?? record), hold: undefined }));
     return !closed;
+  }
+
+  async endAll(nodes: readonly NodeRef[], records = this.use.records): Promise<void> {
+    await this.use.batching.with(nodes.length, () => eachAtOnce(nodes, (node) => this.end(node, { records })));
   }
 
   private open({ id, draining }: Node): Promise<void> {

@@ -2,7 +2,6 @@
 import type { ConsulView } from '../../cluster/consul-view';
 import type { View } from '../../cluster/view';
 import type { RunRecords } from '../../journal/run-records';
-import { eachAtOnce } from '../../model/async';
 import { isReady, type NodeRef } from '../../model/cluster';
 import { names } from '../../model/words';
 import type { Reporter } from '../reporter';
@@ -48,8 +47,5 @@ export async function openAfterOthersMaintenance({ view, consul, cordons }: Uses
     ({ id, hold }) => hold?.kind === 'consul' && isReady(view.nodes.get(id)),
   );
   const inMaintenance = closed.length > 0 ? await consul.foreignMaintenance() : undefined;
-  await eachAtOnce(
-    closed.filter(({ id }) => inMaintenance?.has(id) === false),
-    (record) => cordons.end(record, { records }),
-  );
+  await cordons.endAll(closed.filter(({ id }) => inMaintenance?.has(id) === false), records);
 }

@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
 import type { Disturbance, View } from '../../cluster/view';
 import type { RunRecords } from '../../journal/run-records';
-import { childController, eachAtOnce } from '../../model/async';
+import { childController } from '../../model/async';
 import type { Clock } from '../../model/clock';
 import type { NodeRef } from '../../model/cluster';
 import type { Plan } from '../../model/plan';
@@ -126,7 +126,7 @@ export class WaitingNodes {
       const wanted = (await this.mayClose(closed)) ? closed : [];
       const staying = new Set([...wanted, ...starting].map((node) => node.id));
       const opening = this.held().filter((node) => !staying.has(node.id));
-      await eachAtOnce(opening, (node) => cordons.end(node));
+      await cordons.endAll(opening);
       const unheld = wanted.filter((node) => !records.of(node)?.hold);
       const taken = await cordons.take(unheld, { kind: 'waiting', scope }, { onlyOpen: true });
       if (this.mode !== 'group') return;

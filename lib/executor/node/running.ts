@@ -1,6 +1,7 @@
 // Takes an empty node through the job, the reboot and verify.
 import type { View } from '../../cluster/view';
 import type { Journal } from '../../journal/journal';
+import type { RunRecords } from '../../journal/run-records';
 import type { Clock } from '../../model/clock';
 import { isReady, jobKey, type JobRef, type NodeRef } from '../../model/cluster';
 import { attemptOf, type Stage } from '../../model/node-record';
@@ -14,10 +15,10 @@ import { hasStarted, STAGE_NAMES, type TaskStates } from '../node-job/task-state
 import type { Reporter } from '../reporter';
 import type { RunSpec } from '../run-spec';
 import type { Waits } from '../waits';
+import { outwaitPurged } from '../workloads/last-work';
 import { adopt, disturb, passStage, startStage } from './life';
 import type { Outcomes } from './outcomes';
 import type { Turn } from './turn';
-import type { RunRecords } from '../../journal/run-records';
 
 interface Uses {
   readonly spec: RunSpec;
@@ -36,8 +37,6 @@ interface Uses {
   readonly outcomes: Outcomes;
 }
 
-/** Nomad forgets a purged job's allocations at once. A client gives their tasks at most 30 s to stop, by default. */
-const UNSEEN_STOP_MS = 35_000;
 const MOST_DISTURBANCES = 5;
 const LINES_KEPT = 20;
 
@@ -132,15 +131,11 @@ export class Running {
 
   /** The first promise, on Nomad's word as of now: cordoned, and nothing left on it. */
   private async isSecure(ref: NodeRef): Promise<boolean> {
-    const { spec, view, clock, journal, waits } = this.use;
+    const { spec, view, journal } = this.use;
     // In this order, since nothing can be placed after the cordon has been seen.
     const [node] = await Promise.all([view.confirmNode(ref), journal.refresh()]);
     const allocations = await view.confirmAllocationsOn(ref);
-    const deadline = (view.vanishedAt.get(ref.id) ?? -Infinity) + UNSEEN_STOP_MS;
-    if (clock.now() < deadline) {
-      await waits.until({ subject: ref.name, deadline }, () => 'the tasks of a purged job may still be stopping');
-      return this.isSecure(ref);
-    }
+    if (await outwaitPurged(this.use, ref)) return this.isSecure(ref);
     return isReady(node) && !node.eligible && !allocations.some((each) => mustLeave(spec.policy, each));
   }
 

@@ -56,7 +56,7 @@ export function partsFor(services: Services, name: string, commands?: Hooks): Pa
   for (const client of [nomad, services.consul]) if (client) client.http.fence = () => lease.fence();
 
   const consulMaintenance = new ConsulMaintenance({ view, consul, clock, journal, reporter, waits });
-  const cordons = new Cordons({ nomad, view, consul, journal, records, reporter, consulMaintenance });
+  const cordons = new Cordons({ nomad, view, consul, batching, journal, records, reporter, consulMaintenance });
   const gates = new Gates(nomad.variables);
   const taskStates = new TaskStates({ nomad, view, clock, gates });
   const parkedJobs = new ParkedJobs({ nomad, view, clock, records, waits, gates, taskStates });

@@ -72,7 +72,7 @@ export class Recovery {
     const waiting = [...records.nodes.values()].filter(
       ({ hold }) => hold?.kind === 'waiting' || hold?.kind === 'releasing',
     );
-    await eachAtOnce(waiting, (record) => cordons.end(record, { records }));
+    await cordons.endAll(waiting, records);
     const opened = waiting.length > 0 ? `, and opened its ${count(waiting.length, 'waiting node')}` : '';
     reporter.say(`took over from ${records.name}, whose process had ended${opened}`);
     const message = 'its process ended in the middle';

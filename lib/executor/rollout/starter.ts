@@ -46,7 +46,7 @@ export class Starter {
 
   /** Gives the batch, or why there is no room for it. `announce` is called before anything is changed. */
   async start(lineup: Lineup, announce: () => void): Promise<Batch | readonly Finding[]> {
-    const { batching, records, reporter, outcomes, empty, earlierTasks, roomCheck, slots } = this.use;
+    const { batching, records, earlierTasks, slots } = this.use;
     const goesOn = (node: NodeRef): boolean =>
       isComingBack(records.of(node)) || (records.of(node)?.state === 'running' && !earlierTasks?.mayBeAtWork(node));
     const alone = new Batch([], { short: new Set(), contended: this.isContended(lineup.nodes) });
@@ -54,23 +54,24 @@ export class Starter {
     for (const node of lineup.nodes.filter(goesOn)) slots.start(node, alone, true);
     if (nodes.length === 0) return alone;
 
-    batching.nodesInFlight += nodes.length;
-    try {
-      reporter.step('check', nodes);
-      const { refusals, short } = await roomCheck.check({ ...lineup, nodes });
-      if (refusals.length > 0) return refusals;
-      announce();
-      const left = (): NodeRef[] => nodes.filter(({ id }) => !outcomes.finished.has(id));
-      const resumed = new Set(nodes.filter((node) => isOut(records.of(node)) || records.of(node)?.state === 'out'));
-      await eachAtOnce(nodes, async (node) => earlierTasks?.waitOut(node));
-      await empty.park(left());
-      await this.cordon(left());
-      const batch = new Batch(left(), { ...alone.terms, short });
-      for (const node of left()) slots.start(node, batch, resumed.has(node));
-      return batch;
-    } finally {
-      batching.nodesInFlight -= nodes.length;
-    }
+    return batching.with(nodes.length, () => this.begin({ ...lineup, nodes }, alone.terms.contended, announce));
+  }
+
+  private async begin(lineup: Lineup, contended: boolean, announce: () => void): Promise<Batch | readonly Finding[]> {
+    const { records, reporter, outcomes, empty, earlierTasks, roomCheck, slots } = this.use;
+    const { nodes } = lineup;
+    reporter.step('check', nodes);
+    const { refusals, short } = await roomCheck.check(lineup);
+    if (refusals.length > 0) return refusals;
+    announce();
+    const left = (): NodeRef[] => nodes.filter(({ id }) => !outcomes.finished.has(id));
+    const resumed = new Set(nodes.filter((node) => isOut(records.of(node)) || records.of(node)?.state === 'out'));
+    await eachAtOnce(nodes, async (node) => earlierTasks?.waitOut(node));
+    await empty.park(left());
+    await this.cordon(left());
+    const batch = new Batch(left(), { contended, short });
+    for (const node of left()) slots.start(node, batch, resumed.has(node));
+    return batch;
   }
 
   /** All of them or none. */

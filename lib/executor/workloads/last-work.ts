@@ -36,6 +36,20 @@ type Filter = (allocation: Allocation) => boolean;
 /** After a forced stop, only a task's `kill_timeout` and `shutdown_delay` are left to wait for. */
 const FORCED_END_MS = 3600_000;
 
+/** Nomad forgets a purged job's allocations at once. A client gives their tasks at most 30 s to stop, by default. */
+const UNSEEN_STOP_MS = 35_000;
+
+/** Waits for tasks that Nomad no longer shows. Gives whether there may have been any. */
+export async function outwaitPurged(
+  { view, clock, waits }: Pick<Uses, 'view' | 'clock' | 'waits'>,
+  node: NodeRef,
+): Promise<boolean> {
+  const deadline = (view.vanishedAt.get(node.id) ?? -Infinity) + UNSEEN_STOP_MS;
+  if (clock.now() >= deadline) return false;
+  await waits.until({ subject: node.name, deadline }, () => 'the tasks of a purged job may still be stopping');
+  return true;
+}
+
 export class LastWork {
   constructor(private readonly use: Uses) {}
 
@@ -54,6 +68,7 @@ export class LastWork {
       atRisk.filter((each) => isSystem(each) && each.wanted && inTurn(each)),
     );
     if (workOn(view, spec.policy, node).some(inTurn)) await this.untilEnded(node, deadline, inTurn);
+    await outwaitPurged(this.use, node);
   }
 
   /** Ended means that the client has reported so. Gives `false` if a service has slipped in. */

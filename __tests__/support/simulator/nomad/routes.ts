@@ -76,15 +76,12 @@ function nodeRoutes(world: World): Route[] {
   const { store } = world;
   const node = (id: string, status = 500): Node => found(store.nodes.get(id), status, 'node not found');
   const changed = (): unknown => ({ NodeModifyIndex: store.nodesIndex, Index: store.index });
+  let inOrder: Node[] = [];
   const list = (request: ApiRequest): ApiAnswer => {
     const stub = (each: Node): unknown => nodeStub(each, request.query.get('resources') === 'true');
-    return page(
-      world,
-      request,
-      byId(store.nodes.values()),
-      { token: ({ id }) => id, filtered: fullNode, stub },
-      store.nodesIndex,
-    );
+    if (inOrder.length !== store.nodes.size || inOrder.some((each) => each.purged))
+      inOrder = byId(store.nodes.values());
+    return page(world, request, inOrder, { token: ({ id }) => id, filtered: fullNode, stub }, store.nodesIndex);
   };
   return [
     ['GET', /^\/v1\/nodes$/, list],
