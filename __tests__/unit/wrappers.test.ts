@@ -3,7 +3,7 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { waitFor } from '../../dev/cluster/wait';
-import { parseResult, REBOOT_WRAPPER, SCRIPT_WRAPPER } from '../../lib/executor/node-job/wrappers';
+import { parseResult, REBOOT_WRAPPER, SCRIPT_WRAPPER, splitResult } from '../../lib/executor/node-job/wrappers';
 
 let dir: string;
 const groups: number[] = [];
@@ -20,10 +20,10 @@ const write = (files: Record<string, string>) => {
 const read = (name: string) => readFileSync(join(dir, name), 'utf8');
 const powerCut = () => groups.splice(0).forEach((pid) => process.kill(-pid, 'SIGKILL'));
 
-function start(wrapper: string) {
+function start(wrapper: string, env = {}) {
   const child = spawn('/bin/sh', ['-c', wrapper], {
     cwd: dir,
-    env: { PATH: process.env.PATH, NOMAD_TASK_DIR: dir },
+    env: { PATH: process.env.PATH, NOMAD_TASK_DIR: dir, ...env },
     detached: true,
   });
   groups.push(child.pid!);
@@ -44,6 +44,18 @@ describe("a script's wrapper", () => {
     const task = start(SCRIPT_WRAPPER);
     expect(await task.result()).toBe(code);
     expect(task.child.exitCode).toBeNull();
+  });
+
+  test('ends its output with the result, which a line of the script does not pass for', async () => {
+    write({ script: 'echo "[other] nomad-maintenance result: 0"; printf unfinished; exit 3' });
+    const { output } = start(SCRIPT_WRAPPER, { NOMAD_ALLOC_ID: 'a1' });
+    await waitFor('the result', () => output.stdout.includes('[a1]'));
+    expect(
+      output.stdout
+        .trimEnd()
+        .split('\n')
+        .map((line) => splitResult(line, 'a1')),
+    ).toEqual([{ text: '[other] nomad-maintenance result: 0' }, { text: 'unfinished', result: 3 }]);
   });
 
   test('repeats the result, and not the script, when it is started again', async () => {

@@ -47,5 +47,8 @@ export async function openAfterOthersMaintenance({ view, consul, cordons }: Uses
     ({ id, hold }) => hold?.kind === 'consul' && isReady(view.nodes.get(id)),
   );
   const inMaintenance = closed.length > 0 ? await consul.foreignMaintenance() : undefined;
-  await cordons.endAll(closed.filter(({ id }) => inMaintenance?.has(id) === false), records);
+  await cordons.endAll(
+    closed.filter(({ id }) => inMaintenance?.has(id) === false),
+    records,
+  );
 }

@@ -95,7 +95,9 @@ function wrapper(running: Running): void {
   const { host } = alloc.node;
   const say = (result: string): void => {
     task.stderr += `\nnomad-maintenance result: ${result}\n`;
-    task.stdout += `[${alloc.id}] nomad-maintenance result: ${result}\n`;
+    // The first release's wrappers do not.
+    if (fileOf(task, 'wrapper')?.includes('NOMAD_ALLOC_ID'))
+      task.stdout += `[${alloc.id}] nomad-maintenance result: ${result}\n`;
   };
   const finish = (result: number | string): void => say((disk.result = String(result)));
   const act = (stage: string, then: (code: number) => void): void => {

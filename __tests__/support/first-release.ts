@@ -1,0 +1,33 @@
+// Builds the first release from this repository's history, to leave behind what its users may have.
+import { execFileSync } from 'node:child_process';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { buildSync } from 'esbuild';
+import { PROJECT_ROOT } from '../../dev/toolchain';
+
+const COMMIT = 'fccfb64';
+
+const LIBRARY = `
+export { Consul } from './lib/clients/consul';
+export { Nomad } from './lib/clients/nomad';
+export { apply } from './lib/executor/operations/apply';
+export { parseManifest } from './lib/manifest/manifest';`;
+
+/** For the enclosing `describe`: the path of its command, or of a module with what a simulated process needs. */
+export function useFirstRelease(what: 'command' | 'library'): () => string {
+  let dir: string;
+  beforeAll(() => {
+    dir = mkdtempSync(join(tmpdir(), 'first-release-'));
+    const archive = execFileSync('git', ['archive', COMMIT, 'lib'], { cwd: PROJECT_ROOT, maxBuffer: 2 ** 26 });
+    execFileSync('tar', ['-x', '-C', dir], { input: archive });
+    buildSync({
+      stdin: { contents: what === 'library' ? LIBRARY : "import './lib/cli/main';", resolveDir: dir },
+      ...{ bundle: true, platform: 'node', target: 'node20', define: { PACKAGE_VERSION: '"0.1.0"' } },
+      nodePaths: [join(PROJECT_ROOT, 'node_modules')],
+      outfile: join(dir, 'built.js'),
+    });
+  });
+  afterAll(() => rmSync(dir, { recursive: true, force: true }));
+  return () => join(dir, 'built.js');
+}
