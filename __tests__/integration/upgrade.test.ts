@@ -20,13 +20,13 @@ test('a plan that the first release saved, and was killed in the middle of, is c
   const old = (...args: string[]) =>
     new Running(cluster, process.execPath, [built(), ...args], { env: { NOMAD_MAINTENANCE_LEASE: '1s' } });
   await exits(0, old('plan', manifest, '--out', plan));
-  const running = old('apply', manifest, '--plan', plan);
+  const running = old('apply', manifest, '--plan', plan, '--yes');
   await running.waitForLine('maintaining node-1');
   await running.killAll();
   writeFileSync(go, '');
   await waitFor('the script', () => work.log.runs()[0]?.end);
 
-  await command(cluster, ['apply', manifest, '--plan', plan]);
+  await command(cluster, ['apply', manifest, '--plan', plan, '--yes']);
 
   expect(work.log.runsPerNode()).toEqual(onceEach(nodeNames(2)));
   expect(work.log.aliveDuringScripts()).toEqual([]);

@@ -1,7 +1,9 @@
 // The simulator on the wall clock, behind a real HTTP server on loopback. It is a child process of the benchmark.
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import { PassThrough } from 'node:stream';
 import { text } from 'node:stream/consumers';
+import { constants, createGzip } from 'node:zlib';
 import { ApiAnswer } from '../../__tests__/support/simulator/api';
 import { buildFleet } from '../../__tests__/support/simulator/fleet';
 import { isMaintenance } from '../../__tests__/support/simulator/state';
@@ -12,21 +14,32 @@ export interface Tally {
   requests: number;
   /** The requests that stop an allocation. */
   stops: number;
-  /** Of bodies, in both directions. */
+  /** Of bodies as they were sent, in both directions. */
   bytes: number;
+  /** The same, with the event stream unpacked. */
+  unpackedBytes: number;
   moves: number;
   scripts: number;
   mostConnections: number;
 }
 
 const EXECUTOR = { name: 'executor', run: 'benchmark' };
+const TICK_MS = 5;
 const HEARTBEAT_MS = 10_000;
 
 const [nodes = 0, jobs = 0, perNode = 0] = process.argv.slice(2).map(Number);
 const world = new World({ startTime: Date.now() - 1000 });
 buildFleet(world, { nodes, jobs, perNode, options: { cpu: 200, memory: 512 } });
 
-const nothing = (): Tally => ({ requests: 0, stops: 0, bytes: 0, moves: 0, scripts: 0, mostConnections: 0 });
+const nothing = (): Tally => ({
+  requests: 0,
+  stops: 0,
+  bytes: 0,
+  unpackedBytes: 0,
+  moves: 0,
+  scripts: 0,
+  mostConnections: 0,
+});
 let tally = nothing();
 let connections = 0;
 world.observers.push((fact) => {
@@ -34,10 +47,17 @@ world.observers.push((fact) => {
   if (fact.type === 'act-start') tally.scripts++;
 });
 
-function streamEvents(url: string, response: ServerResponse): void {
+/** Like Nomad, it compresses for a client that asks. */
+function streamEvents({ url = '', headers }: IncomingMessage, response: ServerResponse): void {
+  const packs = headers['accept-encoding'] === 'gzip';
+  const body = packs ? createGzip({ flush: constants.Z_SYNC_FLUSH }) : new PassThrough();
+  body.on('data', (chunk: Buffer) => (tally.bytes += chunk.length));
+  body.pipe(response.writeHead(200, packs ? { 'content-encoding': 'gzip' } : {}));
+  let unsent = '';
   const send = (line: string): void => {
-    tally.bytes += line.length + 1;
-    response.write(`${line}\n`);
+    if (!unsent) setImmediate(() => (body.write(unsent), (unsent = '')));
+    tally.unpackedBytes += line.length + 1;
+    unsent += `${line}\n`;
   };
   const beating = setInterval(send, HEARTBEAT_MS, '{}');
   for (const line of ['{}', ...world.store.backlog(Number(/[?&]index=(\d+)/.exec(url)?.[1] ?? 0))]) send(line);
@@ -52,11 +72,12 @@ async function serve(request: IncomingMessage, response: ServerResponse): Promis
   const { method = 'GET', url = '' } = request;
   tally.requests++;
   if (url.includes('/stop?')) tally.stops++;
-  if (url.startsWith('/v1/event/stream')) return streamEvents(url, response);
+  if (url.startsWith('/v1/event/stream')) return streamEvents(request, response);
   const body = method === 'GET' ? '' : await text(request);
   const answer = world.handle(method, NOMAD_ADDRESS + url, body, EXECUTOR);
   if (!(answer instanceof ApiAnswer)) throw new Error(`${method} ${url} got no answer`);
   tally.bytes += body.length + answer.text.length;
+  tally.unpackedBytes += body.length + answer.text.length;
   response.writeHead(answer.status, answer.headers).end(answer.text);
 }
 
@@ -66,7 +87,7 @@ server.on('connection', (socket) => {
   socket.on('close', () => connections--);
 });
 server.listen(0, '127.0.0.1', () => process.send?.((server.address() as AddressInfo).port));
-setInterval(() => world.time.advanceTo(Date.now()), 5);
+setInterval(() => world.time.advanceTo(Date.now()), TICK_MS);
 
 process.on('message', () => {
   process.send?.(tally);

@@ -118,6 +118,7 @@ function describe({
   requests,
   stops,
   bytes,
+  unpackedBytes,
   moves,
   mostConnections,
 }: Measured): string {
@@ -125,7 +126,7 @@ function describe({
     `${seconds.toFixed(1)} s (${cpuSeconds.toFixed(1)} s of CPU)`,
     `${megabytes.toFixed(0)} MB peak`,
     `${requests.toLocaleString('en')} requests${stops > 0 ? ` (${(requests - stops).toLocaleString('en')} besides stops)` : ''} on ${mostConnections} connections`,
-    `${(bytes / 2 ** 20).toFixed(1)} MB sent and received`,
+    `${(bytes / 2 ** 20).toFixed(1)} MB sent and received (${(unpackedBytes / 2 ** 20).toFixed(1)} MB unpacked)`,
     ...(moves > 0 ? [`${moves.toLocaleString('en')} moves`] : []),
   ].join(', ');
 }

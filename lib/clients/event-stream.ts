@@ -1,8 +1,7 @@
-import { z } from 'zod';
 import type { Allocation, Deployment, Evaluation, Node } from '../model/cluster';
 import type { Http } from './http';
-import { jobDocument, type JobDocument } from './job-document';
-import { allocationReply, deploymentReply, evaluationReply, nodeReply } from './replies';
+import type { JobDocument } from './job-document';
+import { allocations, deployments, evaluations, nodes, type Fields } from './replies';
 
 /** One object as it is after a change. `removed` is set if the change deleted its node, or stopped or purged its job. */
 export interface Change {
@@ -20,38 +19,37 @@ const TOPICS = ['Node', 'Allocation', 'Job', 'Deployment', 'Evaluation'];
 /** Nomad sends a heartbeat at least every 30 s. */
 const SILENCE_MS = 45_000;
 
-const event = z
-  .object({
-    Type: z.string(),
-    Index: z.number(),
-    Payload: z.object({
-      Node: nodeReply.optional(),
-      Allocation: allocationReply.optional(),
-      Job: jobDocument.optional(),
-      Deployment: deploymentReply.optional(),
-      Evaluation: evaluationReply.optional(),
-    }),
-  })
-  .transform(({ Type, Index, Payload }): Change => ({
-    index: Index,
-    removed: Payload.Node ? Type === 'NodeDeregistration' : /Deregistered/.test(Type),
-    node: Payload.Node,
-    allocation: Payload.Allocation,
-    job: Payload.Job,
-    deployment: Payload.Deployment,
-    evaluation: Payload.Evaluation,
-  }));
+/** Events are too many to check one by one. They have the shapes of the lists, which are checked. */
+interface Event {
+  readonly Type: string;
+  readonly Index: number;
+  readonly Payload: {
+    readonly Node?: Fields<typeof nodes>;
+    readonly Allocation?: Fields<typeof allocations>;
+    readonly Job?: JobDocument;
+    readonly Deployment?: Fields<typeof deployments>;
+    readonly Evaluation?: Fields<typeof evaluations>;
+  };
+}
 
-const batch = z.object({ Events: z.array(event).optional() });
+const toChange = ({ Type, Index, Payload }: Event): Change => ({
+  index: Index,
+  removed: Payload.Node ? Type === 'NodeDeregistration' : Type.includes('Deregistered'),
+  node: Payload.Node && nodes.read(Payload.Node),
+  allocation: Payload.Allocation && allocations.read(Payload.Allocation),
+  job: Payload.Job,
+  deployment: Payload.Deployment && deployments.read(Payload.Deployment),
+  evaluation: Payload.Evaluation && evaluations.read(Payload.Evaluation),
+});
 
-/** The changes of each Raft entry from `index` on. A heartbeat, which is also the first thing sent, has none. */
+const eventsIn = (line: string): Event[] => (line && (JSON.parse(line) as { Events?: Event[] }).Events) || [];
+
+/** The changes of whole Raft entries, from `index` on. A heartbeat, which is also the first thing sent, has none. */
 export async function* changes(http: Http, index: number, signal: AbortSignal): AsyncGenerator<Change[]> {
   const call = {
     path: '/v1/event/stream',
     query: { namespace: '*', index, topic: TOPICS },
     timeoutMs: SILENCE_MS,
   };
-  for await (const line of http.stream(call, signal)) {
-    if (line) yield http.decode(call, line, batch).Events ?? [];
-  }
+  for await (const lines of http.stream(call, signal)) yield lines.split('\n').flatMap(eventsIn).map(toChange);
 }

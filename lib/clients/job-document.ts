@@ -114,7 +114,7 @@ function summarizeGroup(job: JobDocument, document: GroupDocument): Group {
     count: document.Count ?? 1,
     maxParallel: document.Migrate?.MaxParallel ?? 1,
     minHealthyMs: typeof minHealthyNs === 'number' ? minHealthyNs / 1e6 : undefined,
-    severalTasks: document.Tasks.length > 1,
+    tasks: document.Tasks.map((each) => each.Name),
     distinctHosts: uses('distinct_hosts', job.Constraints) ? 'job' : groupHosts,
     needsOwnDryRun:
       uses('distinct_property', job.Constraints) ||

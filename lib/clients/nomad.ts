@@ -1,24 +1,28 @@
-import { z, type ZodType } from 'zod';
+import { z } from 'zod';
 import type { Clock } from '../model/clock';
 import type { Allocation, Deployment, Evaluation, JobRef, Node } from '../model/cluster';
 import { ApiError, Http, ignoring, ignoringNotFound, path, type Call, type Endpoint, type Query } from './http';
 import { jobDocument, type JobDocument } from './job-document';
 import {
-  allocationReply,
-  deploymentReply,
+  allocations,
+  deployments,
   DRAIN_META_KEY,
   dryRunReply,
-  evaluationReply,
+  evaluations,
   nodeDetailsReply,
-  nodeReply,
+  nodes,
+  replyOf,
   type DryRun,
   type NodeDetails,
+  type Reply,
 } from './replies';
+import type { HttpResponse } from './transport';
 import { Variables } from './variables';
 
 const PAGE_SIZE = 2000;
 const evaluationId = z.object({ EvalID: z.string() }).transform((reply) => reply.EvalID);
-const allocationList = z.array(allocationReply).nullable();
+const ids = replyOf(z.object({ ID: z.string() }), (reply) => reply.ID);
+const allocationList = z.array(allocations.one).nullable();
 const checksReply = z
   .record(z.string(), z.object({ Check: z.string(), Status: z.string(), Mode: z.string().nullish() }))
   .nullable();
@@ -33,18 +37,21 @@ export class Nomad {
   readonly http: Http;
   readonly variables: Variables;
 
-  constructor(endpoint: Endpoint & { readonly region?: string }, clock: Clock) {
+  constructor(
+    endpoint: Endpoint & { readonly region?: string },
+    private readonly clock: Clock,
+  ) {
     this.http = new Http('Nomad', endpoint, clock, { region: endpoint.region });
     this.variables = new Variables(this.http);
   }
 
   nodes(): Promise<Node[]> {
-    return this.list('/v1/nodes', { resources: true }, nodeReply);
+    return this.list('/v1/nodes', { resources: true }, nodes);
   }
 
   /** The list leaves out meta and attributes, but its filter sees them. */
-  async nodeIds(filter: string): Promise<string[]> {
-    return (await this.list('/v1/nodes', { filter }, z.object({ ID: z.string() }))).map((node) => node.ID);
+  nodeIds(filter: string): Promise<string[]> {
+    return this.list('/v1/nodes', { filter }, ids);
   }
 
   node(id: string): Promise<NodeDetails | undefined> {
@@ -93,11 +100,7 @@ export class Nomad {
   /** Every allocation that has not ended, in every namespace that the token can read. */
   allocations(): Promise<Allocation[]> {
     const filter = 'ClientStatus != "complete" and ClientStatus != "failed" and ClientStatus != "lost"';
-    return this.list(
-      '/v1/allocations',
-      { namespace: '*', resources: true, task_states: false, filter },
-      allocationReply,
-    );
+    return this.list('/v1/allocations', { namespace: '*', resources: true, task_states: false, filter }, allocations);
   }
 
   async allocationsOn(nodeId: string): Promise<Allocation[]> {
@@ -122,6 +125,12 @@ export class Nomad {
     return checks
       .filter((check) => check.Status !== 'success' && check.Mode !== 'readiness')
       .map((check) => check.Check);
+  }
+
+  /** Asks its client, since the servers may hear of a start a second later. A client keeps no log before it. */
+  hasStarted(allocation: Allocation, task: string): Promise<boolean> {
+    const notYet = ignoring((error) => error.text.includes('not started yet'));
+    return this.log(allocation, task, 'stdout', -1).catch(notYet).then(Boolean);
   }
 
   /** A task's log from byte `offset`, or its last `-offset` bytes. */
@@ -190,20 +199,20 @@ export class Nomad {
 
   evaluation(id: string, namespace: string): Promise<Evaluation | undefined> {
     const call = { path: path`/v1/evaluation/${id}`, query: { namespace } };
-    return this.http.json(call, evaluationReply).catch(ignoringNotFound);
+    return this.http.json(call, evaluations.one).catch(ignoringNotFound);
   }
 
   blockedEvaluations(): Promise<Evaluation[]> {
-    return this.list('/v1/evaluations', { namespace: '*', status: 'blocked' }, evaluationReply);
+    return this.list('/v1/evaluations', { namespace: '*', status: 'blocked' }, evaluations);
   }
 
   activeDeployments(): Promise<Deployment[]> {
     const filter = 'Status != "successful" and Status != "failed" and Status != "cancelled"';
-    return this.list('/v1/deployments', { namespace: '*', filter }, deploymentReply);
+    return this.list('/v1/deployments', { namespace: '*', filter }, deployments);
   }
 
   async latestDeployment(job: JobRef): Promise<Deployment | undefined> {
-    return (await this.http.json(onJob(job, '/deployment'), deploymentReply.nullable())) ?? undefined;
+    return (await this.http.json(onJob(job, '/deployment'), deployments.one.nullable())) ?? undefined;
   }
 
   /** One attempt, like `stopAllocation`. */
@@ -216,19 +225,26 @@ export class Nomad {
     return this.http.send({ method: 'POST', fenced: true, ...call });
   }
 
-  private async list<T>(listPath: string, query: Query, item: ZodType<T>): Promise<T[]> {
+  /** Only the first item of each page is checked, and the next page is fetched while this one is read. */
+  private async list<F, T>(listPath: string, query: Query, { fields, read }: Reply<F, T>): Promise<T[]> {
     const items: T[] = [];
-    const page = z.array(item).nullable();
-    const seen = new Set<string | undefined>();
-    let token: string | undefined;
-    do {
-      if (seen.has(token)) throw new ApiError('Nomad', `GET ${listPath}`, 200, 'its pages run in a circle');
-      seen.add(token);
-      const call = { path: listPath, query: { ...query, per_page: PAGE_SIZE, next_token: token } };
-      const response = await this.http.send(call);
-      for (const each of this.http.decode(call, response.body.toString(), page) ?? []) items.push(each);
-      token = response.headers['x-nomad-nexttoken'];
-    } while (token);
+    const page = z.union([z.tuple([fields], z.custom<F>()), z.tuple([]), z.null()]);
+    const call = (token?: string): Call => ({
+      path: listPath,
+      query: { ...query, per_page: PAGE_SIZE, next_token: token },
+    });
+    const seen = new Set<string>();
+    for (let next: Promise<HttpResponse> | undefined = this.http.send(call()); next;) {
+      const { headers, body }: HttpResponse = await next;
+      const token = headers['x-nomad-nexttoken']?.toString();
+      if (token && seen.has(token)) throw new ApiError('Nomad', `GET ${listPath}`, 200, 'its pages run in a circle');
+      if (token) seen.add(token);
+      next = token ? this.http.send(call(token)) : undefined;
+      next?.catch(() => undefined);
+      // Lets that request leave before the long decoding.
+      if (next) await this.clock.sleep(0);
+      for (const each of this.http.decode(call(), body.toString(), page) ?? []) items.push(read(each));
+    }
     return items;
   }
 }

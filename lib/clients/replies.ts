@@ -1,5 +1,5 @@
 // Nomad's replies, checked and cut down to the model's types.
-import { z } from 'zod';
+import { z, type ZodType } from 'zod';
 import {
   jobKey,
   MAINTENANCE_JOB_PREFIX,
@@ -14,6 +14,19 @@ import { sum } from '../model/collections';
 
 /** The key in a drain's metadata that names our run. */
 export const DRAIN_META_KEY = 'nomad_maintenance';
+
+/** The fields that the executor needs of one kind of object, and how they become its model. */
+export interface Reply<F, T> {
+  readonly fields: ZodType<F>;
+  readonly read: (fields: F) => T;
+  readonly one: ZodType<T>;
+}
+
+export type Fields<R> = R extends Reply<infer F, unknown> ? F : never;
+
+export function replyOf<F, T>(fields: ZodType<F>, read: (fields: F) => T): Reply<F, T> {
+  return { fields, read, one: fields.transform(read) };
+}
 
 const indexes = { CreateIndex: z.number(), ModifyIndex: z.number() };
 const strings = z.record(z.string(), z.string()).nullish();
@@ -85,7 +98,7 @@ export interface NodeDetails extends Node {
   readonly Attributes: Readonly<Record<string, string>>;
 }
 
-export const nodeReply = nodeFields.transform(toNode);
+export const nodes = replyOf(nodeFields, toNode);
 export const nodeDetailsReply = nodeFields.transform((reply): NodeDetails => ({
   ...toNode(reply),
   address: reply.HTTPAddr?.replace(/^\[|\]?:\d+$/g, '') ?? '',
@@ -123,7 +136,9 @@ const allocatedResources = z.object({
 
 /** Tasks that never run together share their room, as in Nomad's own accounting. */
 function allocationSize(reply: z.infer<typeof allocatedResources> | null | undefined): Size {
-  const tasks = Object.entries(reply?.Tasks ?? {}).map(([name, task]) => {
+  const sizes = Object.entries(reply?.Tasks ?? {});
+  if (sizes.length <= 1) return sizeOf(sizes[0]?.[1]);
+  const tasks = sizes.map(([name, task]) => {
     const lifecycle = reply?.TaskLifecycles?.[name];
     const phase = lifecycle?.Sidecar ? 'always' : lifecycle && lifecycle.Hook !== 'poststart' ? lifecycle.Hook : 'main';
     return { phase, ...sizeOf(task) };
@@ -135,117 +150,114 @@ function allocationSize(reply: z.infer<typeof allocatedResources> | null | undef
   return { cpu: peak('cpu'), memory: peak('memory') };
 }
 
-/** Lists give `JobType`, single reads give `Job`, and events give neither, which leaves `jobType` empty. */
-export const allocationReply = z
-  .object({
-    ID: z.string(),
-    Namespace: z.string(),
-    JobID: z.string(),
-    JobType: z.string().nullish(),
-    JobVersion: z.number().nullish(),
-    Job: z.object({ Type: z.string(), Version: z.number().nullish() }).nullish(),
-    TaskGroup: z.string(),
-    NodeID: z.string(),
-    DesiredStatus: z.string(),
-    DesiredTransition: z.object({ Migrate: z.boolean().nullish() }).nullish(),
-    ClientStatus: z.string(),
-    DeploymentStatus: z.object({ Healthy: z.boolean().nullish(), Canary: z.boolean().nullish() }).nullish(),
-    AllocatedResources: allocatedResources.nullish(),
-    TaskStates: z.record(z.string(), taskState).nullish(),
-    ...indexes,
-  })
-  .transform((reply): Allocation => {
-    const ref = { namespace: reply.Namespace, jobId: reply.JobID };
-    const tasks = Object.entries(reply.TaskStates ?? {});
-    const leaving = reply.DesiredStatus === 'run' && Boolean(reply.DesiredTransition?.Migrate);
-    const size = allocationSize(reply.AllocatedResources);
-    return {
-      id: reply.ID,
-      namespace: ref.namespace,
-      jobId: ref.jobId,
-      job: jobKey(ref),
-      jobType: reply.JobType ?? reply.Job?.Type ?? '',
-      group: reply.TaskGroup,
-      nodeId: reply.NodeID,
-      wanted: reply.DesiredStatus === 'run' && !leaving,
-      leaving,
-      clientStatus: reply.ClientStatus,
-      verdict: reply.DeploymentStatus?.Healthy ?? undefined,
-      canary: reply.DeploymentStatus?.Canary ?? false,
-      restarting: tasks.some(([, task]) => task.State === 'pending' && Boolean(task.Restarts)),
-      restarts: reply.TaskStates ? sum(tasks, ([, task]) => task.Restarts ?? 0) : undefined,
-      jobVersion: reply.JobVersion ?? reply.Job?.Version ?? undefined,
-      tasks: reply.JobID.startsWith(MAINTENANCE_JOB_PREFIX)
-        ? Object.fromEntries(tasks.map(([name, task]) => [name, toTaskState(task)]))
-        : undefined,
-      cpu: size.cpu,
-      memory: size.memory,
-      createIndex: reply.CreateIndex,
-      modifyIndex: reply.ModifyIndex,
-    };
-  });
+const allocationFields = z.object({
+  ID: z.string(),
+  Namespace: z.string(),
+  JobID: z.string(),
+  JobType: z.string().nullish(),
+  JobVersion: z.number().nullish(),
+  Job: z.object({ Type: z.string(), Version: z.number().nullish() }).nullish(),
+  TaskGroup: z.string(),
+  NodeID: z.string(),
+  DesiredStatus: z.string(),
+  DesiredTransition: z.object({ Migrate: z.boolean().nullish() }).nullish(),
+  ClientStatus: z.string(),
+  DeploymentStatus: z.object({ Healthy: z.boolean().nullish(), Canary: z.boolean().nullish() }).nullish(),
+  AllocatedResources: allocatedResources.nullish(),
+  TaskStates: z.record(z.string(), taskState).nullish(),
+  ...indexes,
+});
 
-export const deploymentReply = z
-  .object({
-    ID: z.string(),
-    Namespace: z.string(),
-    JobID: z.string(),
-    JobVersion: z.number(),
-    Status: z.string(),
-    StatusDescription: z.string().nullish(),
-    ...indexes,
-  })
-  .transform((reply): Deployment => ({
+/** Lists give `JobType`, single reads give `Job`, and events give neither, which leaves `jobType` empty. */
+export const allocations = replyOf(allocationFields, (reply): Allocation => {
+  const ref = { namespace: reply.Namespace, jobId: reply.JobID };
+  const tasks = Object.entries(reply.TaskStates ?? {});
+  const leaving = reply.DesiredStatus === 'run' && Boolean(reply.DesiredTransition?.Migrate);
+  const size = allocationSize(reply.AllocatedResources);
+  return {
     id: reply.ID,
-    job: jobKey({ namespace: reply.Namespace, jobId: reply.JobID }),
-    jobVersion: reply.JobVersion,
-    status: reply.Status,
-    description: reply.StatusDescription ?? '',
-    active: !['successful', 'failed', 'cancelled'].includes(reply.Status),
+    namespace: ref.namespace,
+    jobId: ref.jobId,
+    job: jobKey(ref),
+    jobType: reply.JobType ?? reply.Job?.Type ?? '',
+    group: reply.TaskGroup,
+    nodeId: reply.NodeID,
+    wanted: reply.DesiredStatus === 'run' && !leaving,
+    leaving,
+    clientStatus: reply.ClientStatus,
+    verdict: reply.DeploymentStatus?.Healthy ?? undefined,
+    canary: reply.DeploymentStatus?.Canary ?? false,
+    restarting: tasks.some(([, task]) => task.State === 'pending' && Boolean(task.Restarts)),
+    restarts: reply.TaskStates ? sum(tasks, ([, task]) => task.Restarts ?? 0) : undefined,
+    jobVersion: reply.JobVersion ?? reply.Job?.Version ?? undefined,
+    tasks: reply.JobID.startsWith(MAINTENANCE_JOB_PREFIX)
+      ? Object.fromEntries(tasks.map(([name, task]) => [name, toTaskState(task)]))
+      : undefined,
+    cpu: size.cpu,
+    memory: size.memory,
     createIndex: reply.CreateIndex,
     modifyIndex: reply.ModifyIndex,
-  }));
+  };
+});
 
-const placementFailures = z
-  .record(
-    z.string(),
-    z.object({ ConstraintFiltered: counts, DimensionExhausted: counts, QuotaExhausted: z.array(z.string()).nullish() }),
-  )
-  .nullish()
-  .transform(
-    (groups) =>
-      new Map(
-        Object.entries(groups ?? {}).map(([group, metrics]) => {
-          const reasons = [
-            ...Object.entries(metrics.DimensionExhausted ?? {}).map(([what, n]) => `${what} exhausted on ${n}`),
-            ...Object.entries(metrics.ConstraintFiltered ?? {})
-              // These are our own, which keep the dry run off the wave.
-              .filter(([what]) => !what.startsWith('${node.unique.id} !='))
-              .map(([what, n]) => `${what} rules out ${n}`),
-            ...(metrics.QuotaExhausted ?? []).map((what) => `quota: ${what}`),
-          ];
-          return [
-            group,
-            reasons.length > 0 ? `of the other nodes, ${reasons.join('; ')}` : 'no other node is open to it',
-          ];
-        }),
-      ),
-  );
+const deploymentFields = z.object({
+  ID: z.string(),
+  Namespace: z.string(),
+  JobID: z.string(),
+  JobVersion: z.number(),
+  Status: z.string(),
+  StatusDescription: z.string().nullish(),
+  ...indexes,
+});
 
-export const evaluationReply = z
-  .object({
-    ID: z.string(),
-    Namespace: z.string(),
-    JobID: z.string(),
-    Status: z.string(),
-    FailedTGAllocs: placementFailures,
-  })
-  .transform((reply): Evaluation => ({
-    id: reply.ID,
-    job: jobKey({ namespace: reply.Namespace, jobId: reply.JobID }),
-    status: reply.Status,
-    failures: reply.FailedTGAllocs,
-  }));
+export const deployments = replyOf(deploymentFields, (reply): Deployment => ({
+  id: reply.ID,
+  job: jobKey({ namespace: reply.Namespace, jobId: reply.JobID }),
+  jobVersion: reply.JobVersion,
+  status: reply.Status,
+  description: reply.StatusDescription ?? '',
+  active: !['successful', 'failed', 'cancelled'].includes(reply.Status),
+  createIndex: reply.CreateIndex,
+  modifyIndex: reply.ModifyIndex,
+}));
+
+const placementMetrics = z.object({
+  ConstraintFiltered: counts,
+  DimensionExhausted: counts,
+  QuotaExhausted: z.array(z.string()).nullish(),
+});
+const placementFailures = z.record(z.string(), placementMetrics).nullish();
+const NO_FAILURES: ReadonlyMap<string, string> = new Map();
+
+function describeFailure(metrics: z.infer<typeof placementMetrics>): string {
+  const reasons = [
+    ...Object.entries(metrics.DimensionExhausted ?? {}).map(([what, n]) => `${what} exhausted on ${n}`),
+    ...Object.entries(metrics.ConstraintFiltered ?? {})
+      // These are our own, which keep the dry run off the wave.
+      .filter(([what]) => !what.startsWith('${node.unique.id} !='))
+      .map(([what, n]) => `${what} rules out ${n}`),
+    ...(metrics.QuotaExhausted ?? []).map((what) => `quota: ${what}`),
+  ];
+  return reasons.length > 0 ? `of the other nodes, ${reasons.join('; ')}` : 'no other node is open to it';
+}
+
+const failuresOf = (groups: z.infer<typeof placementFailures>): ReadonlyMap<string, string> =>
+  groups ? new Map(Object.entries(groups).map(([group, metrics]) => [group, describeFailure(metrics)])) : NO_FAILURES;
+
+const evaluationFields = z.object({
+  ID: z.string(),
+  Namespace: z.string(),
+  JobID: z.string(),
+  Status: z.string(),
+  FailedTGAllocs: placementFailures,
+});
+
+export const evaluations = replyOf(evaluationFields, (reply): Evaluation => ({
+  id: reply.ID,
+  job: jobKey({ namespace: reply.Namespace, jobId: reply.JobID }),
+  status: reply.Status,
+  failures: failuresOf(reply.FailedTGAllocs),
+}));
 
 const tally = z.number().default(0);
 
@@ -262,7 +274,7 @@ export const dryRunReply = z
       .nullish(),
   })
   .transform((reply) => ({
-    failures: reply.FailedTGAllocs,
+    failures: failuresOf(reply.FailedTGAllocs),
     updates: reply.Annotations?.DesiredTGUpdates ?? {},
     preempted: (reply.Annotations?.PreemptedAllocs ?? []).map((allocation) => allocation.JobID),
   }));

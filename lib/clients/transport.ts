@@ -11,13 +11,13 @@ export interface HttpRequest {
 export interface HttpResponse {
   readonly status: number;
   /** Lower-case names. */
-  readonly headers: Readonly<Record<string, string | undefined>>;
+  readonly headers: Readonly<Record<string, string | string[] | undefined>>;
   readonly body: Buffer;
 }
 
 /** One exchange, with no retries and no redirects. It rejects if no answer came: the request may have applied. */
 export interface Transport {
   send(request: HttpRequest): Promise<HttpResponse>;
-  /** The lines of a 200 answer as they arrive. Any other status throws. Ends when `request.signal` aborts. */
+  /** A 200 answer as it arrives, in whole lines. Any other status throws. Ends when `request.signal` aborts. */
   stream(request: HttpRequest): AsyncIterable<string>;
 }

@@ -1,5 +1,6 @@
-import { createInterface } from 'node:readline';
+import { pipeline, type Readable } from 'node:stream';
 import { checkServerIdentity } from 'node:tls';
+import { createGunzip } from 'node:zlib';
 import { Agent, type Dispatcher } from 'undici';
 import type { HttpRequest, HttpResponse, Transport } from './transport';
 
@@ -27,40 +28,54 @@ export class UndiciTransport implements Transport {
     });
   }
 
-  async send(request: HttpRequest): Promise<HttpResponse> {
-    const limit = new AbortController();
-    const timer = setTimeout(() => limit.abort(new Error(`no answer in ${request.timeoutMs} ms`)), request.timeoutMs);
-    try {
-      const response = await this.open({ ...request, signal: limit.signal });
-      const headers = Object.fromEntries(Object.entries(response.headers).map(([name, v]) => [name, String(v)]));
-      return { status: response.statusCode, headers, body: Buffer.from(await response.body.arrayBuffer()) };
-    } finally {
-      clearTimeout(timer);
-    }
+  /** By callbacks, since a stream for each small answer costs more than the request itself. */
+  send(request: HttpRequest): Promise<HttpResponse> {
+    return new Promise((resolve, reject) => {
+      const chunks: Buffer[] = [];
+      let head: Omit<HttpResponse, 'body'>;
+      let exchange: Dispatcher.DispatchController | undefined;
+      let late: Error | undefined;
+      const timer = setTimeout(() => {
+        reject((late = new Error(`no answer in ${request.timeoutMs} ms`)));
+        exchange?.abort(late);
+      }, request.timeoutMs);
+      this.agent.dispatch(optionsOf(request), {
+        onRequestStart: (controller) => (late ? controller.abort(late) : void (exchange = controller)),
+        onResponseStart: (_, status, headers) => void (head = { status, headers }),
+        onResponseData: (_, chunk) => void chunks.push(chunk),
+        onResponseEnd: () => (clearTimeout(timer), resolve({ ...head, body: Buffer.concat(chunks) })),
+        onResponseError: (_, error) => (clearTimeout(timer), reject(error)),
+      });
+    });
   }
 
   async *stream(request: HttpRequest): AsyncIterable<string> {
-    const response = await this.open(request);
-    if (response.statusCode !== 200) throw new Error(`${response.statusCode} ${await response.body.text()}`);
-    // The iterator below reports errors; this keeps one that comes after it has ended from ending the process.
-    response.body.on('error', () => undefined);
-    const lines = createInterface({ input: response.body, crlfDelay: Infinity }).on('error', () => undefined);
-    try {
-      yield* lines;
-    } finally {
-      response.body.destroy();
+    const { signal, timeoutMs } = request;
+    const headers = { ...request.headers, 'accept-encoding': 'gzip' };
+    const limits = { signal, headersTimeout: timeoutMs, bodyTimeout: timeoutMs };
+    const response = await this.agent.request({ ...optionsOf(request), headers, ...limits });
+    // The loop below reports errors; these keep one that comes after it has ended from ending the process.
+    const body: Readable =
+      response.headers['content-encoding'] === 'gzip'
+        ? pipeline(response.body[Symbol.asyncIterator](), createGunzip({ chunkSize: 1024 * 1024 }), () => undefined)
+        : response.body.on('error', () => undefined);
+    let rest = '';
+    for await (const chunk of body.setEncoding('utf8') as AsyncIterable<string>) {
+      const end = response.statusCode === 200 ? chunk.lastIndexOf('\n') : -1;
+      if (end >= 0) yield rest + chunk.slice(0, end);
+      rest = end >= 0 ? chunk.slice(end + 1) : rest + chunk;
     }
+    if (response.statusCode !== 200) throw new Error(`${response.statusCode} ${rest}`);
   }
 
   close(): Promise<void> {
     return this.agent.destroy();
   }
+}
 
-  private open({ url, method, headers, body, signal, timeoutMs }: HttpRequest): Promise<Dispatcher.ResponseData> {
-    const { origin } = new URL(url);
-    // The path is taken as it was built, since URL would fold a job named ".." into its parent.
-    const path = url.slice(url.indexOf('/', url.indexOf('//') + 2));
-    const limits = { headersTimeout: timeoutMs, bodyTimeout: timeoutMs };
-    return this.agent.request({ origin, path, method, headers, body, signal, ...limits });
-  }
+/** The path is taken as it was built, since `URL` would fold a job named ".." into its parent. */
+function optionsOf({ url, method, headers, body }: HttpRequest): Dispatcher.DispatchOptions {
+  const at = url.indexOf('/', url.indexOf('//') + 2);
+  // The caller's own timer covers the whole exchange.
+  return { origin: url.slice(0, at), path: url.slice(at), method, headers, body, headersTimeout: 0, bodyTimeout: 0 };
 }

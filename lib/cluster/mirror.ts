@@ -110,13 +110,23 @@ export class Mirror implements Snapshot {
     const known = this.allocations.get(news.id);
     if (!supersedes(news, known, source) || news.modifyIndex <= (this.endedAt.get(news.id) ?? -1)) return;
     if (this.purged.has(news.job)) return;
-    const jobType = news.jobType || known?.jobType || this.typeOf(news.job);
+    const sibling = known ?? this.byJob.get(news.job)?.values().next().value;
+    const job = this.jobs.get(news.job);
     const { cpu, memory } = news.memory === 0 && known ? known : news;
     // A stop cannot be taken back, so news that does not show ours is from before it.
-    const stop = known?.leaving && news.wanted ? { wanted: false, leaving: true } : undefined;
-    const jobVersion = news.jobVersion ?? known?.jobVersion ?? this.jobs.get(news.job)?.version;
-    const complete = jobType === news.jobType && memory === news.memory && jobVersion === news.jobVersion && !stop;
-    const allocation = complete ? news : { ...news, jobType, jobVersion, cpu, memory, ...stop };
+    const stopped = Boolean(known?.leaving) && news.wanted;
+    const allocation: Allocation = Object.assign(news, {
+      // Equal strings are shared, since a large fleet would hold each many times.
+      job: sibling?.job ?? news.job,
+      jobId: sibling?.jobId ?? news.jobId,
+      nodeId: this.nodes.get(news.nodeId)?.id ?? news.nodeId,
+      jobType: news.jobType || known?.jobType || job?.type || (sibling?.jobType ?? ''),
+      jobVersion: news.jobVersion ?? known?.jobVersion ?? job?.version,
+      wanted: news.wanted && !stopped,
+      leaving: news.leaving || stopped,
+      cpu,
+      memory,
+    });
     if (hasEnded(allocation) && !isMaintenanceWork(allocation)) {
       this.endedAt.set(allocation.id, allocation.modifyIndex);
       if (known) this.removeAllocation(known);
@@ -126,6 +136,7 @@ export class Mirror implements Snapshot {
   /** Takes in a complete answer. What was known `before` the question, and is not in the answer, is gone. */
   protected replaceAllocations(before: readonly Allocation[], answer: readonly Allocation[], source: Source): void {
     for (const allocation of answer) this.putAllocation(allocation, source);
+    if (before.length === 0) return;
     const present = new Set(answer.map((allocation) => allocation.id));
     for (const old of before) {
       if (present.has(old.id) || this.allocations.get(old.id) !== old) continue;
@@ -154,14 +165,9 @@ export class Mirror implements Snapshot {
     this.notify(deployment.job);
   }
 
-  private typeOf(job: string): string {
-    const [sibling] = this.byJob.get(job)?.values() ?? [];
-    return this.jobs.get(job)?.type ?? sibling?.jobType ?? '';
-  }
-
   private store(allocation: Allocation, changed = true): void {
     const add = (index: Index, key: string): void => {
-      index.set(key, (index.get(key) ?? new Map<string, Allocation>()).set(allocation.id, allocation));
+      if (!index.get(key)?.set(allocation.id, allocation)) index.set(key, new Map([[allocation.id, allocation]]));
     };
     this.allocations.set(allocation.id, allocation);
     if (!allocation.leaving) this.awaitingScheduler.delete(allocation.id);

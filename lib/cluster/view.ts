@@ -187,7 +187,7 @@ export class View extends Mirror {
 
   /** Makes sure of a job's allocations. The list hides a task that restarts beside others, so that takes a read once. */
   async confirmAllocationsOf(job: string): Promise<void> {
-    const known = this.detailed.has(job) || this.job(job)?.groups.every((group) => !group.severalTasks);
+    const known = this.detailed.has(job) || this.job(job)?.groups.every((group) => (group.tasks?.length ?? 1) === 1);
     if (!known || !this.current || !(await this.hearAllocations())) await this.refreshAllocationsOf(job);
     this.detailed.add(job);
   }
@@ -209,9 +209,11 @@ export class View extends Mirror {
         for await (const batch of changes(this.nomad.http, index, signal)) {
           if (!this.streaming) this.setStreaming(true);
           for (const change of batch) this.apply(change);
-          index = batch[0]?.index ?? index;
+          index = batch.at(-1)?.index ?? index;
           this.heardUpTo = index;
           this.heardAt = this.clock.now();
+          // Whoever waits then looks once at many changes.
+          await this.batching.gather(STREAM_QUIET_MS / 2);
         }
       } catch {
         // Lists stand in until it is open again.

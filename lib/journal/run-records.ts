@@ -20,6 +20,7 @@ export const folderOf = (name: string): string => `runs/${slug(name)}`;
 const NODE_PREFIX = 'node:';
 const TARGET_PREFIX = 'debt:';
 const targetKey = ({ job, group, scope }: TargetRef): string => TARGET_PREFIX + digest([job, group, scope]);
+const nameOf = ({ job, group, scope = '' }: TargetRef): string => `${scope}\n${job}\n${group}`;
 const surgeKey = (job: string): string => `surge:${digest(job)}`;
 
 /** One name's records. A change shows here at once; its promise resolves when it would survive a crash. */
@@ -30,6 +31,8 @@ export class RunRecords implements Progress {
   readonly targets = new Map<string, HealthTarget>();
   readonly surges = new Map<string, SurgeRecord>();
   readonly pages: Pages;
+  /** A stored key is a digest, which is too costly for each look-up. */
+  private readonly targetNames = new Map<string, string>();
 
   constructor(
     readonly name: string,
@@ -74,7 +77,7 @@ export class RunRecords implements Progress {
   }
 
   target(of: TargetRef): HealthTarget | undefined {
-    return this.targets.get(targetKey(of));
+    return this.targets.get(nameOf(of));
   }
 
   /** Never lowers one that is recorded. */
@@ -110,13 +113,21 @@ export class RunRecords implements Progress {
     return flat && fromFlat(flat);
   }
 
+  private takeTarget(key: string, target: HealthTarget | undefined): void {
+    this.targets.delete(this.targetNames.get(key) ?? '');
+    this.targetNames.delete(key);
+    if (!target) return;
+    this.targets.set(nameOf(target), target);
+    this.targetNames.set(key, nameOf(target));
+  }
+
   private take(key: string, json: string | undefined): void {
     const keep = <T>(map: Map<string, T>, id: string, record: T | undefined): void =>
       void (record ? map.set(id, record) : map.delete(id));
     if (key === 'run') this.run = this.decode(runRecord, key, json);
     else if (key === 'abort') this.abort = this.decode(abortRecord, key, json);
     else if (key.startsWith(NODE_PREFIX)) keep(this.nodes, key.slice(NODE_PREFIX.length), this.decodeNode(key, json));
-    else if (key.startsWith(TARGET_PREFIX)) keep(this.targets, key, this.decode(targetRecord, key, json));
+    else if (key.startsWith(TARGET_PREFIX)) this.takeTarget(key, this.decode(targetRecord, key, json));
     else if (key.startsWith('surge:')) keep(this.surges, key, this.decode(surgeRecord, key, json));
   }
 }

@@ -26,9 +26,13 @@ export class Batching {
     }
   }
 
+  /** Gives others time to join, if there are many. */
+  gather(longestMs = LONGEST_DELAY_MS): Promise<void> | undefined {
+    return this.crowded ? this.clock.sleep(Math.min(longestMs, this.nodesInFlight * MS_PER_NODE)) : undefined;
+  }
+
   /** Shares one call of `request` among many callers. Each still gets a result that was read after it asked. */
   shared<T>(request: () => Promise<T>): () => Promise<T> {
-    const delay = (): number => Math.min(LONGEST_DELAY_MS, this.nodesInFlight * MS_PER_NODE);
-    return coalesce(request, () => (this.crowded ? this.clock.sleep(delay()) : undefined));
+    return coalesce(request, () => this.gather());
   }
 }

@@ -77,7 +77,7 @@ export interface Group {
   readonly maxParallel: number;
   /** From its `update` block. */
   readonly minHealthyMs?: number;
-  readonly severalTasks?: boolean;
+  readonly tasks?: readonly string[];
   /** `job` if no two allocations of the job may share a node. */
   readonly distinctHosts?: 'job' | 'group';
   /** Where it fits depends on the job's own allocations and claims, so a stand-in job cannot judge it. */

@@ -2,7 +2,6 @@
 import type { Policy } from '../manifest/policy';
 import {
   groupKey,
-  groupOf,
   isService,
   type Allocation,
   type Demand,
@@ -50,11 +49,14 @@ const most = (slots: readonly Size[], of: keyof Size): number => slots.reduce((m
 /** The services that must move off some nodes. Those that may not run short come first, and the largest of them. */
 export function demandsOn(snapshot: Snapshot, policy: Policy, nodes: readonly NodeRef[]): Demand[] {
   const moving = nodes.flatMap(({ id }) => snapshot.allocationsOn(id)).filter((each) => isService(each) && each.wanted);
-  const demands = [...groupBy(moving, (each) => groupKey(each.job, each.group))].flatMap(([key, allocations]) => {
-    const job = snapshot.job(allocations[0]?.job ?? '');
-    const group = groupOf(job, allocations[0]?.group ?? '');
-    return job && group && !job.stopped ? { key, job, group, allocations } : [];
-  });
+  const demands: Demand[] = [];
+  for (const [key, ofJob] of groupBy(moving, (each) => each.job)) {
+    const job = snapshot.job(key);
+    for (const group of job && !job.stopped ? job.groups : []) {
+      const allocations = ofJob.filter((each) => each.group === group.name);
+      if (job && allocations.length > 0) demands.push({ key: groupKey(key, group.name), job, group, allocations });
+    }
+  }
   const optional = (demand: Demand): number => Number(isListed(policy.allowUnplaced, demand.job));
   const size = (demand: Demand): number => demand.allocations[0]?.memory ?? 0;
   return demands.sort((a, b) => optional(a) - optional(b) || size(b) - size(a) || (a.key < b.key ? -1 : 1));
@@ -132,7 +134,7 @@ export class Room {
   }
 
   private areaOf({ pool, datacenters }: Job): Area {
-    const key = JSON.stringify([pool, datacenters]);
+    const key = `${pool} ${datacenters.join(' ')}`;
     const known = this.areas.get(key);
     if (known) return known;
     const slots = [...this.slots.values()].filter(

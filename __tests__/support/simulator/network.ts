@@ -221,10 +221,11 @@ export class Link implements Transport, Clock {
     }
     try {
       while (!request.signal?.aborted) {
-        const line = arrived.shift();
-        if (line instanceof Error) throw line;
-        if (line === undefined) await new Promise<void>((resolve) => (wake = resolve));
-        else yield line;
+        const [first] = arrived;
+        if (first instanceof Error) throw first;
+        const end = arrived.findIndex((line) => line instanceof Error);
+        if (first === undefined) await new Promise<void>((resolve) => (wake = resolve));
+        else yield arrived.splice(0, end < 0 ? Infinity : end).join('\n');
       }
     } finally {
       this.handles--;

@@ -64,7 +64,7 @@ export class Returning {
       if (expected.length > 0) reporter.step('prove', [node]);
       // Until `afterReturn` has run, the node may be missing from a load balancer.
       const early = manifest.policy.overlap && !records.of(node)?.afterReturnOwed;
-      await systemJobs.prove(node, expected, () => early && turn.freeSlot());
+      await systemJobs.prove(node, expected, early ? turn.freeSlot : undefined);
     }
     await this.finish(turn);
   }

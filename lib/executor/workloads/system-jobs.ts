@@ -4,7 +4,7 @@ import type { Nomad } from '../../clients/nomad';
 import { CHECKS_FRESH_FOR_MS, type Health } from '../../cluster/health';
 import type { View } from '../../cluster/view';
 import type { RunRecords } from '../../journal/run-records';
-import { eachAtOnce } from '../../model/async';
+import { allOf, eachAtOnce } from '../../model/async';
 import type { Batching } from '../../model/batching';
 import type { Clock } from '../../model/clock';
 import {
@@ -43,6 +43,8 @@ interface Uses {
 const MOST_REMEMBERED = 40;
 /** Nomad's own, for a job with no `update` block. */
 const DEFAULT_MIN_HEALTHY_MS = 10_000;
+
+const CLIENT_ASKED = { times: 15, everyMs: 60 };
 
 const markOf = ({ job, group }: GroupRef): string => digest([job, group], 6);
 
@@ -108,13 +110,27 @@ export class SystemJobs {
   }
 
   /** Until each has stayed healthy for its `min_healthy_time`. `onRunning` is called once all of them run. */
-  async prove(node: NodeRef, groups: readonly GroupRef[], onRunning: () => void): Promise<void> {
+  async prove(node: NodeRef, groups: readonly GroupRef[], onRunning?: () => void): Promise<void> {
     const { clock, spec } = this.use;
     const deadline = clock.now() + spec.policy.deadline;
     const starting = new Set(groups);
-    await eachAtOnce(groups, (group) =>
-      this.proveOne(node, group, deadline, () => starting.delete(group) && starting.size === 0 && onRunning()),
-    );
+    await eachAtOnce(groups, (group) => {
+      const runs = (): unknown => starting.delete(group) && starting.size === 0 && onRunning?.();
+      return allOf(this.proveOne(node, group, deadline, runs), this.askClient(node, group, onRunning && runs));
+    });
+  }
+
+  /** A client may take a second to report a new task, and a slot would be idle for as long. */
+  private async askClient(node: NodeRef, ref: GroupRef, onRunning?: () => unknown): Promise<void> {
+    const { nomad, view, clock, batching, waits } = this.use;
+    const [task, another] = groupOf(view.job(ref.job), ref.group)?.tasks ?? [];
+    if (!onRunning || batching.crowded || !task || another) return;
+    for (let asked = 0; asked < CLIENT_ASKED.times && !waits.signal.aborted; asked++) {
+      await clock.sleep(CLIENT_ASKED.everyMs, waits.signal);
+      const copy = this.copyOn(node, ref);
+      if (copy && copy.clientStatus !== 'pending') return;
+      if (copy && (await nomad.hasStarted(copy, task).catch(ignoring(() => true)))) return void onRunning();
+    }
   }
 
   private async proveOne(node: NodeRef, ref: GroupRef, deadline: number, onRunning: () => unknown): Promise<void> {

@@ -23,6 +23,9 @@ async function parkingOn(stage: Stage, name: string, script: string, memory = 64
     ref,
     allocation,
     log,
+    /** What stdout holds once the wrapper has added its result. */
+    ending: async (output: string, result: unknown) =>
+      `${output}[${(await allocation()).id}] nomad-maintenance result: ${result}\n`,
     task,
     park: async () => evaluated(stage, await nomad.register(parkedJob({ manifest, ref, node, stages: ['job'] }))),
     open: () => nomad.variables.write(gate, { open: 'true' }),
@@ -63,12 +66,14 @@ export const parking: Case = async (stage) => {
   expect(await parked.allocation()).toMatchObject({ wanted: true, clientStatus: 'pending' });
   expect(await parked.task()).toMatchObject({ state: 'pending', started: false });
   await expect(parked.log('stdout')).rejects.toThrow(/404.*not started yet/);
+  expect(await nomad.hasStarted(await parked.allocation(), TASK)).toBe(false);
 
   await parked.open();
   await parked.result(3);
-  expect(await parked.log('stdout')).toBe('patched\n');
-  expect((await nomad.log(await parked.allocation(), TASK, 'stdout', -3)).toString()).toBe('ed\n');
+  await soon(stage, async () => expect(await parked.log('stdout')).toBe(await parked.ending('patched\n', 3)));
+  expect((await nomad.log(await parked.allocation(), TASK, 'stdout', -3)).toString()).toBe(' 3\n');
   await soon(stage, async () => expect(await parked.task()).toMatchObject({ state: 'running', started: true }));
+  expect(await nomad.hasStarted(await parked.allocation(), TASK)).toBe(true);
   expect((await nomad.node(node.id))?.draining).toBe(true);
 
   const index = await nomad.allocationsIndex();
@@ -106,7 +111,7 @@ export const agentRestart: Case = async (stage) => {
   expect(await parked.events()).not.toContain('Failed Restoring Task');
   expect((await parked.task()).state).toBe('running');
   await parked.result(0);
-  expect(await parked.log('stdout')).toBe('begun\nended\n');
+  await soon(stage, async () => expect(await parked.log('stdout')).toBe(await parked.ending('begun\nended\n', 0)));
 };
 
 export const powerCut: Case = async (stage) => {
@@ -119,5 +124,5 @@ export const powerCut: Case = async (stage) => {
 
   await parked.open();
   await parked.result('unknown');
-  expect(await parked.log('stdout')).toBe('begun\n');
+  await soon(stage, async () => expect(await parked.log('stdout')).toBe(await parked.ending('begun\n', 'unknown')));
 };
