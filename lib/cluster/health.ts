@@ -1,7 +1,7 @@
 import { ApiError } from '../clients/http';
 import type { Nomad } from '../clients/nomad';
 import type { Clock } from '../model/clock';
-import { isReady, isService, type Allocation, type Group } from '../model/cluster';
+import { isService, type Allocation, type Group } from '../model/cluster';
 import { some } from '../model/words';
 import type { ConsulView } from './consul-view';
 import type { View } from './view';
@@ -17,6 +17,7 @@ export interface Condition {
 }
 
 export const CHECKS_FRESH_FOR_MS = 1000;
+const QUIET_POLL_MS = 5000;
 
 /** Health as it is now. Nomad's own verdict is given once, at the start, so live checks have the last word. */
 export class Health {
@@ -30,11 +31,16 @@ export class Health {
     private readonly consul?: ConsulView,
   ) {}
 
+  /** How often to look at a group again, besides on its events. No event tells of a check's result. */
+  pollMs(group: Group | undefined): number {
+    return group && !this.readsChecksOf(group) ? QUIET_POLL_MS : CHECKS_FRESH_FOR_MS;
+  }
+
   /** The group's allocations that are meant to run. */
   async ofGroup(job: string, group: Group): Promise<Condition[]> {
     const members = (): Allocation[] =>
       this.view.allocationsOf(job).filter((each) => each.wanted && each.group === group.name);
-    if (!group.checks.nomad && !(group.inConsul && this.consul)) return members().map((each) => this.byState(each));
+    if (!this.readsChecksOf(group)) return members().map((each) => this.byState(each));
     const live = await Promise.all(members().map((each) => this.of(each, group)));
     const conditions = new Map(live.map((condition) => [condition.allocation.id, condition]));
     // Reading the checks took time, and the callers act on the answer at once.
@@ -69,12 +75,16 @@ export class Health {
       : plain;
   }
 
+  private readsChecksOf(group: Group): boolean {
+    return group.checks.nomad || (group.inConsul && this.consul !== undefined);
+  }
+
   private byState(allocation: Allocation): Condition {
     const { clientStatus, restarting, verdict } = allocation;
     if (clientStatus !== 'running') return { allocation, state: 'down', why: `is ${clientStatus}` };
     // Another of its tasks runs, and may be the one that serves.
     if (restarting) return { allocation, state: 'unproven', why: 'has a task that is restarting' };
-    if (!isReady(this.view.nodes.get(allocation.nodeId))) {
+    if (!this.view.isOnReadyNode(allocation)) {
       return { allocation, state: 'unproven', why: 'is on a node that is not ready' };
     }
     if (verdict || !isService(allocation)) return { allocation, state: 'healthy' };

@@ -30,10 +30,20 @@ export class Mirror implements Snapshot {
   /** Stops of ours that the scheduler has yet to act on. */
   private readonly awaitingScheduler = new Set<string>();
   protected readonly purged = new Set<string>();
+  private readonly unready = new Set<string>();
   private readonly idsByName = new Map<string, Set<string>>();
 
   get schedulerIsBehind(): boolean {
     return this.awaitingScheduler.size > 0;
+  }
+
+  /** Quicker than a look at the node, in a fleet where nearly all are. */
+  isOnReadyNode({ nodeId }: Allocation): boolean {
+    return !this.unready.has(nodeId);
+  }
+
+  allocation(id: string): Allocation | undefined {
+    return this.allocations.get(id);
   }
 
   nodesNamed(name: string): Node[] {
@@ -95,6 +105,8 @@ export class Mirror implements Snapshot {
     const known = this.nodes.get(node.id);
     if (!supersedes(node, known, source)) return;
     this.nodes.set(node.id, node);
+    if (node.status === 'ready') this.unready.delete(node.id);
+    else this.unready.add(node.id);
     if (node.name !== known?.name)
       this.idsByName.set(node.name, (this.idsByName.get(node.name) ?? new Set<string>()).add(node.id));
     if (node.modifyIndex !== known?.modifyIndex || node.drainHasDeadline !== known.drainHasDeadline) {
@@ -103,6 +115,7 @@ export class Mirror implements Snapshot {
   }
 
   protected removeNode(id: string): void {
+    this.unready.add(id);
     if (this.nodes.delete(id)) this.notify(id);
   }
 

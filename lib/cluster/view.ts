@@ -27,6 +27,7 @@ export interface Disturbance {
 
 const STREAM_OPENS_WITHIN_MS = 2000;
 const STREAM_QUIET_MS = 200;
+const CROWD_WAITS_MS = 1000;
 const AUDIT_EVERY_MS = 5000;
 /** Above this many nodes, one list is cheaper than a read of each. */
 const READS_PER_LIST = 50;
@@ -76,7 +77,9 @@ export class View extends Mirror {
    * a read of each job or node, which a large wave cannot afford. It waits for as long as events keep coming.
    */
   private async catchUp(index: number): Promise<boolean> {
-    while (this.heardUpTo < index && this.clock.now() - this.heardAt < STREAM_QUIET_MS) {
+    // For a crowd, the reads that follow a miss cost far more than a longer wait.
+    const until = this.batching.crowded ? this.clock.now() + CROWD_WAITS_MS : 0;
+    while (this.heardUpTo < index && this.clock.now() < Math.max(until, this.heardAt + STREAM_QUIET_MS)) {
       await this.clock.sleep(STREAM_QUIET_MS / 10);
     }
     return this.current && this.heardUpTo >= index;

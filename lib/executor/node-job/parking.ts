@@ -33,7 +33,14 @@ interface Uses {
 /** `closed`: somebody else keeps the node cordoned, or it is not ready. */
 type Placement = 'parked' | 'full' | 'closed';
 
+interface Opening {
+  readonly nodes: Map<string, NodeRef>;
+  readonly placements: Promise<ReadonlyMap<string, Promise<Placement>>>;
+}
+
 export class Parking {
+  private opening?: Opening;
+
   constructor(private readonly use: Uses) {}
 
   /** Whether all that the node has left to run waits on it, untouched. */
@@ -53,8 +60,23 @@ export class Parking {
   /** Gives the nodes that may not be opened for it. A full node is left for when it has been emptied. */
   async park(nodes: readonly NodeRef[]): Promise<NodeRef[]> {
     if (nodes.length === 0) return [];
-    const placements = await this.use.undisturbed(() => eachAtOnce(nodes, (node) => this.parkOn(node)));
+    const opening = (this.opening ??= this.nextOpening());
+    for (const node of nodes) opening.nodes.set(node.id, node);
+    const started = await opening.placements;
+    const placements = await eachAtOnce(nodes, async ({ id }) => started.get(id));
     return nodes.filter((_, i) => placements[i] === 'closed');
+  }
+
+  /** Each opening holds up all moves, so the nodes that ask before it has begun share it. */
+  private nextOpening(): Opening {
+    const nodes = new Map<string, NodeRef>();
+    const placements = this.use.undisturbed(async () => {
+      this.opening = undefined;
+      const started = new Map([...nodes].map(([id, node]) => [id, this.parkOn(node)]));
+      await Promise.allSettled(started.values());
+      return started;
+    });
+    return { nodes, placements };
   }
 
   /** Prepares nodes whose turn is near. Whatever goes wrong with that shows again in their own turn. */

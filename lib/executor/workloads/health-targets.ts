@@ -1,5 +1,5 @@
 // The health that a run has taken from groups, and must see restored.
-import { CHECKS_FRESH_FOR_MS, type Health } from '../../cluster/health';
+import { type Health } from '../../cluster/health';
 import type { View } from '../../cluster/view';
 import type { RunRecords } from '../../journal/run-records';
 import type { Policy } from '../../manifest/policy';
@@ -109,11 +109,12 @@ export class HealthTargets {
   }
 
   private async awaitLevel(group: GroupRef, level: Level, watch: Watch): Promise<void> {
-    const { policy, records, reporter, waits, scope } = this.use;
+    const { policy, view, health, records, reporter, waits, scope } = this.use;
     if (policy.force) return;
     const subject = groupKey(group.job, group.group);
     const deadline = (): number => watch.deadline;
-    const wait = { subject, keys: [group.job], everyMs: CHECKS_FRESH_FOR_MS, deadline, quiet: true };
+    const everyMs = health.pollMs(groupOf(view.job(group.job), group.group));
+    const wait = { subject, keys: [group.job], everyMs, deadline, quiet: true };
     const late = await waits.until(wait, () => this.shortfall(group, level));
     if (!late) return;
     atDeadline(policy, subject, late, HEALTH_REMEDY);

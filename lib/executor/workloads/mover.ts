@@ -1,8 +1,8 @@
-import { CHECKS_FRESH_FOR_MS, type Health } from '../../cluster/health';
+import { type Health } from '../../cluster/health';
 import type { View } from '../../cluster/view';
 import type { Policy } from '../../manifest/policy';
 import type { Clock } from '../../model/clock';
-import { groupOf, isReady, type Allocation, type Demand, type Group, type Job } from '../../model/cluster';
+import { groupOf, type Allocation, type Demand, type Group, type Job } from '../../model/cluster';
 import { healthyFloor, isListed } from '../../planner/rules';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
 import { atDeadline } from '../run-spec';
@@ -85,19 +85,25 @@ export class Mover {
   private journeyOf(demand: Demand, requests: readonly Request[]): Journey {
     const { view } = this.use;
     const nodes = new Set(requests.map((request) => request.nodeId));
-    const here = (each: Allocation): boolean =>
-      each.wanted && each.group === demand.group.name && nodes.has(each.nodeId) && isReady(view.nodes.get(each.nodeId));
+    // A copy that lands there later is left for that node's next pass.
+    const here = view
+      .allocationsOf(demand.job.key)
+      .filter((each) => each.group === demand.group.name && nodes.has(each.nodeId));
+    const remaining = (): Allocation[] =>
+      here
+        .flatMap(({ id }) => view.allocation(id) ?? [])
+        .filter((each) => each.wanted && view.isOnReadyNode(each));
     const deadline = requests.reduce((first, request) => Math.min(first, request.deadline), Infinity);
-    return { ...demand, deadline, remaining: () => view.allocationsOf(demand.job.key).filter(here) };
+    return { ...demand, deadline, remaining };
   }
 
   private async pace(journey: Journey, requests: readonly Request[]): Promise<void> {
-    const { view, clock, policy, waits, waiting, evictions } = this.use;
+    const { view, clock, policy, health, waits, waiting, evictions } = this.use;
     const { key, remaining, deadline } = journey;
     const job = journey.job.key;
     const contended = requests.some((request) => request.contended);
     let readAt = contended ? -Infinity : clock.now();
-    const wait = { subject: key, keys: [job], everyMs: CHECKS_FRESH_FOR_MS, deadline, quiet: true };
+    const wait = { subject: key, keys: [job], everyMs: health.pollMs(journey.group), deadline, quiet: true };
 
     const late = await waits.until(wait, async () => {
       if (remaining().length === 0) return undefined;
