@@ -90,9 +90,7 @@ export class Mover {
       .allocationsOf(demand.job.key)
       .filter((each) => each.group === demand.group.name && nodes.has(each.nodeId));
     const remaining = (): Allocation[] =>
-      here
-        .flatMap(({ id }) => view.allocation(id) ?? [])
-        .filter((each) => each.wanted && view.isOnReadyNode(each));
+      here.flatMap(({ id }) => view.allocation(id) ?? []).filter((each) => each.wanted && view.isOnReadyNode(each));
     const deadline = requests.reduce((first, request) => Math.min(first, request.deadline), Infinity);
     return { ...demand, deadline, remaining };
   }
