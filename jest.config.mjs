@@ -11,5 +11,5 @@ export default {
   // One cluster at a time: the integration tests each start their own.
   maxWorkers: 1,
   testTimeout: 240_000,
-  projects: [project('unit'), project('simulation'), project('integration')],
+  projects: [project('unit'), project('simulation'), project('integration'), project('host')],
 };

@@ -17,7 +17,7 @@ const gentle = new DrainPolicy(stack, 'gentle', {
   cordon: 'brief',
 });
 
-// On a real fleet this would be `apt-get upgrade`. The demo puts a stand-in on each node and names it in the meta.
+// On a real fleet this would upgrade the packages. The demo puts a stand-in on each node and names it in the meta.
 const patch = new MaintenanceJob(stack, 'patch', {
   script: 'exec "$PATCH_TOOL"',
   env: { PATCH_TOOL: '${meta.patch_tool}' },

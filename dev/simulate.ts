@@ -1,9 +1,11 @@
 // Runs the real executor against seeded clusters and faults, on virtual time.
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
-import { availableParallelism } from 'node:os';
+import { rmSync } from 'node:fs';
+import { availableParallelism, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Command, InvalidArgumentError } from 'commander';
+import { buildSync } from 'esbuild';
 import fc from 'fast-check';
 import pLimit from 'p-limit';
 import { play } from '../__tests__/support/simulator/seeded/play';
@@ -11,6 +13,7 @@ import { scenarioOf, scenarios, type Scenario } from '../__tests__/support/simul
 import type { SeedResult } from './simulate-batch';
 
 const LARGEST_BATCH = 500;
+const BATCH_PROGRAM = join(tmpdir(), `simulate-batch-${process.pid}.cjs`);
 
 function wholeNumber(text: string): number {
   if (!/^\d{1,9}$/.test(text)) throw new InvalidArgumentError('It must be a whole number.');
@@ -36,8 +39,7 @@ async function replay(seed: number, shrink: boolean): Promise<boolean> {
 
 /** An executor that a seed kills stays in memory, so each batch has a process of its own. */
 async function playBatch(from: number, to: number, onResult: (result: SeedResult) => void): Promise<void> {
-  const execArgv = ['--require', require.resolve('tsx/cjs'), '--max-semi-space-size=64'];
-  const child = fork(join(__dirname, 'simulate-batch.ts'), [String(from), String(to)], { execArgv });
+  const child = fork(BATCH_PROGRAM, [String(from), String(to)], { execArgv: ['--max-semi-space-size=64'] });
   let next = from;
   child.on('message', (result: SeedResult) => {
     next = result.seed + 1;
@@ -50,6 +52,14 @@ async function playBatch(from: number, to: number, onResult: (result: SeedResult
 }
 
 async function sweep(from: number, seeds: number): Promise<boolean> {
+  // Bundled, a seed takes less time than under tsx.
+  buildSync({
+    entryPoints: [join(__dirname, 'simulate-batch.ts')],
+    outfile: BATCH_PROGRAM,
+    bundle: true,
+    platform: 'node',
+  });
+  process.on('exit', () => rmSync(BATCH_PROGRAM));
   const started = performance.now();
   const reached = new Map<string, number>();
   let [played, failures, requests] = [0, 0, 0];

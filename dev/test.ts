@@ -43,7 +43,7 @@ async function main(): Promise<number> {
       ? [args]
       : [
           ['--selectProjects', 'integration'],
-          ['--ignoreProjects', 'integration'],
+          ['--selectProjects', 'unit', 'simulation'],
         ];
   const tallies = await Promise.all(runs.map(jest));
   const total = (field: keyof Tally): number => tallies.reduce((sum, tally) => sum + (tally[field] ?? 0), 0);

@@ -7,7 +7,8 @@ import { systemClock } from '../../lib/model/clock';
 import { NOMAD_VERSIONS } from '../support/real';
 import { agentRestart, parking, powerCut } from '../support/simulator/contract/parking';
 import { cordonedNode, listsAndProbes, surgeAndStop, variables } from '../support/simulator/contract/scheduling';
-import { NODES, simulate, type Case, type Stage } from '../support/simulator/contract/stage';
+import { type Case, NODES, simulate, type Stage } from '../support/simulator/contract/stage';
+import { forcedBatch, halfDeployedSystemJob, serverLists, untidyService } from '../support/simulator/contract/untidy';
 
 const CASES: [string, Case][] = [
   ['variables compare and swap, and have limits', variables],
@@ -17,6 +18,13 @@ const CASES: [string, Case][] = [
   ['parked work waits at its gate through a drain, and reports in its log', parking],
   ['a script outlives a restart of its agent', agentRestart],
   ['a script that a power cut ended is not repeated', powerCut],
+  ['a paused or failed deployment leaves the old copies, and a group outside it gets no verdict', untidyService],
+  [
+    'a half deployed system job loses its old copies on cordoned nodes, and returns as its newest version',
+    halfDeployedSystemJob,
+  ],
+  ['batch work that a drain forces is not placed again, and a dry run counts the nodes that suit a job', forcedBatch],
+  ['the servers are listed by their peers, members and autopilot', serverLists],
 ];
 
 describe.each(NOMAD_VERSIONS)('Nomad %s', (nomadVersion) => {
@@ -57,6 +65,7 @@ function stageOn(cluster: LocalCluster, nomad: Nomad): Stage {
     nodeId: (name) => cluster.client(name).id,
     service: (id, options) => work.service(id, options),
     system: (id, options) => work.system(id, options),
+    batch: (id, options) => work.batch(id, options),
     sicken: (job) => work.inject(job, 'sick'),
     restartAgent: (name) => cluster.restartAgent(name, { graceful: false }),
     powerCycle: (name) => cluster.powerCut(name).then(() => cluster.startAgent(name)),

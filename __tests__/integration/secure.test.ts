@@ -1,13 +1,36 @@
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { waitFor } from '../../dev/cluster/wait';
 import { PROJECT_ROOT } from '../../dev/toolchain';
+import { firstReleaseFile } from '../support/first-release';
 import { eventually, useCluster } from '../support/real';
-import { apply, closedNodes, command, leftovers, maintenance, NAME, QUICK, specOf } from '../support/runs';
+import {
+  apply,
+  closedNodes,
+  command,
+  drain,
+  exits,
+  leftovers,
+  maintenance,
+  NAME,
+  nodeNames,
+  QUICK,
+  specOf,
+  startApply,
+} from '../support/runs';
 
 const REGION = 'north';
 const POOL = { nodePool: 'workers' };
 
-const real = useCluster({ acl: true, tls: true, consul: true, region: REGION, clients: 2, clientDefaults: POOL });
+const real = useCluster({
+  acl: true,
+  tls: true,
+  consul: true,
+  region: REGION,
+  clients: 2,
+  clientDefaults: POOL,
+  serverConfig: 'acl { token_min_expiration_ttl = "5s" }',
+});
 
 const shipped = (name: string) => readFileSync(join(PROJECT_ROOT, 'examples/acl', `${name}.hcl`), 'utf8');
 
@@ -132,3 +155,66 @@ test('the apply policy also serves to retry, abort and release', async () => {
 
   expect(await leftovers(cluster)).toEqual([]);
 });
+
+test('a token with plan-job gets dry runs, and can still change nothing', async () => {
+  const { cluster } = real;
+  await deployInShop();
+  const env = await tokens(shipped('nomad-plan').replaceAll('"parse-job"]', '"parse-job", "plan-job"]'));
+  const manifest = drain(['node-1']);
+
+  expect(await command(cluster, ['plan', manifest], 0, { env })).toContain('fits (dry run)');
+  await apply(cluster, manifest, 2, { env });
+});
+
+test('a token file is read again when its token is refused', async () => {
+  const { cluster, work } = real;
+  const [file, go] = [join(work.dir, 'token'), join(work.dir, 'go')];
+  const first = await cluster.createToken(shipped('nomad-apply'));
+  writeFileSync(file, first);
+  const manifest = maintenance(
+    nodeNames(2),
+    { script: work.script({ waitForFile: go }) },
+    { cluster: { tokenFile: file } },
+  );
+  const running = startApply(cluster, manifest);
+  await waitFor('the script', () => work.log.runs().length === 1);
+
+  writeFileSync(file, await cluster.createToken(shipped('nomad-apply')));
+  await expire(first);
+  writeFileSync(go, '');
+
+  await exits(0, running);
+  expect(await leftovers(cluster)).toEqual([]);
+});
+
+test('a run pauses and cleans up before its token expires', async () => {
+  const { cluster, work } = real;
+  await work.deploy(work.batch('report', { ...POOL, seconds: 600 }), ['node-1']);
+  const { SecretID } = await cluster.api<{ SecretID: string }>('/v1/acl/token', {
+    Type: 'management',
+    ExpirationTTL: '12s',
+  });
+
+  const output = await apply(cluster, maintenance(['node-1'], { script: work.script() }), 3, {
+    env: { NOMAD_TOKEN: SecretID },
+  });
+
+  expect(output).toContain('the Nomad token is about to expire');
+  expect(await leftovers(cluster)).toEqual([]);
+});
+
+test('the policies of the first release are still the ones that these tests run with', () => {
+  const rules = (policy: string) => policy.replace(/^\s*#.*\n/gm, '').trim();
+  for (const name of ['nomad-apply', 'nomad-plan', 'nomad-drain-self', 'consul-read', 'consul-apply']) {
+    expect(rules(shipped(name))).toBe(rules(firstReleaseFile(`examples/acl/${name}.hcl`)));
+  }
+});
+
+async function expire(secret: string) {
+  const all = await real.cluster.api<{ AccessorID: string }[]>('/v1/acl/tokens');
+  for (const { AccessorID } of all) {
+    const path = `/v1/acl/token/${AccessorID}`;
+    if ((await real.cluster.api<{ SecretID: string }>(path)).SecretID === secret)
+      await real.cluster.api(path, undefined, 'DELETE');
+  }
+}

@@ -78,7 +78,7 @@ describe.each(['brief', 'group'])("with a system job that is half deployed, '%s'
     const sim = simulation({ nodes: named('A', 'B', 'spare') });
     sim.deploy(service('web'), ['A']);
     halfDeploy(sim);
-    const manifest = maintenance('A B', { cordon }, LONG);
+    const manifest = maintenance('A B', { cordon, ignoreUnhealthy: ['logs'] }, LONG);
     expect((await sim.plan(manifest)).cordon.why).toMatch(/default\/logs is half deployed/);
     const changes = record(sim, 'eligibility');
 

@@ -175,7 +175,8 @@ describe('16708, 20587: a migrating disk', () => {
 test('8232: a single-writer volume is never surged, and its plugin stops last', async () => {
   const sim = simulation();
   sim.deploy(csiPlugin('plugin'));
-  sim.deploy(system('backup', { ...singleWriter('backups'), stopDelay: 10 }), ['A']);
+  const constraints = [{ LTarget: '${node.unique.name}', Operand: '=', RTarget: 'A' }];
+  sim.deploy(system('backup', { ...singleWriter('backups'), stopDelay: 10, constraints }), ['A']);
   const db = sim.deploy(service('db', { ...singleWriter('data'), stopDelay: 5 }), ['A']);
   const [ended, evicted] = [record(sim, 'workload-end'), record(sim, 'eviction')];
   const manifest = maintenance('A', { surge: 'all' });

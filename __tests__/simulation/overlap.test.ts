@@ -129,6 +129,8 @@ describe.each(['waves', 'continuous'])("with strategy '%s'", (strategy) => {
 
     setSick(sim.world, [...logs.allocs].at(-1)!, true);
 
-    expect(outcome(await sim.finish(run))).toMatch(/^halted: .*default\/logs.* on A/);
+    expect(outcome(await sim.finish(run))).toMatch(
+      /^halted: A failed and is held out: .*default\/logs.* does not pass/,
+    );
   });
 });

@@ -1,5 +1,6 @@
 // The lease, holds that stack, crashes, and runs that meet.
 import {
+  changedEntries,
   closedNodes,
   drain,
   expectClean,
@@ -47,8 +48,10 @@ test.each([0, 3_600_000, -3_600_000])(
     await untilActs(sim);
     const second = sim.startApply(manifest);
     second.link.skewMs = skewMs;
+    const changed = changedEntries(sim, second);
     await sim.pass(MINUTE);
-    expect(writesOf(sim, second)).toEqual([]);
+    expect(writesOf(sim, second).filter((path) => !path.includes('/runs/'))).toEqual([]);
+    expect([...changed]).toEqual(['alive:']);
 
     first.link.kill();
 

@@ -1,12 +1,11 @@
 // The first release is killed at each of its writes, and today's code takes over.
-import { createRequire } from 'node:module';
 import { fromFlat, toFlat } from '../../lib/journal/node-format';
 import { useFirstRelease } from '../support/first-release';
 import { drain, maintenance, MINUTE, named, outcome, ranOn, simulation, watch } from '../support/simulator/cases';
 import type { RawManifest } from '../support/simulator/checkers/rules';
+import { startFirstRelease } from '../support/simulator/first-release';
 import type { Simulation } from '../support/simulator/simulation';
 import { service, system, threeTasks } from '../support/simulator/workloads';
-import { CONSUL_ADDRESS, NOMAD_ADDRESS } from '../support/simulator/world';
 
 const built = useFirstRelease('library');
 const hooks = { beforeDrain: 'detach', afterReturn: 'attach' };
@@ -19,19 +18,7 @@ const RUNS: Record<string, RawManifest> = {
   'a drain with a grace': drain('A B', { ...policy, grace: '5s' }, { hooks }),
 };
 
-function startOld(sim: Simulation, manifest: RawManifest) {
-  const old = createRequire(__filename)(built());
-  return sim.start(
-    manifest.name,
-    (services) => {
-      const link = services.clock;
-      const nomad = new old.Nomad({ address: NOMAD_ADDRESS, transport: link }, link);
-      const consul = new old.Consul({ address: CONSUL_ADDRESS, transport: link }, link);
-      return old.apply({ ...services, nomad, consul }, old.parseManifest(manifest, 'manifest'));
-    },
-    manifest,
-  );
-}
+const startOld = (sim: Simulation, manifest: RawManifest) => startFirstRelease(built(), sim, manifest, true);
 
 function cluster(seed = 1) {
   const sim = simulation({ consul: true, seed, nodes: named('A', 'B', 'C') });

@@ -14,6 +14,9 @@ export { Nomad } from './lib/clients/nomad';
 export { apply } from './lib/executor/operations/apply';
 export { parseManifest } from './lib/manifest/manifest';`;
 
+export const firstReleaseFile = (path: string): string =>
+  execFileSync('git', ['show', `${COMMIT}:${path}`], { cwd: PROJECT_ROOT, encoding: 'utf8' });
+
 /** For the enclosing `describe`: the path of its command, or of a module with what a simulated process needs. */
 export function useFirstRelease(what: 'command' | 'library'): () => string {
   let dir: string;

@@ -30,6 +30,7 @@ describe('the connection', () => {
   test('takes empty variables for unset ones', () => {
     expect(nomad({ env: { NOMAD_ADDR: '', NOMAD_TOKEN: '', NOMAD_CACERT: '' } })).toEqual({
       address: 'http://127.0.0.1:4646',
+      rereadToken: expect.any(Function),
       tls: {},
     });
   });

@@ -1,11 +1,9 @@
-import { mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { mkdtempSync, readdirSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import ts from 'typescript';
 import { PROJECT_ROOT } from '../../dev/toolchain';
-import { manifestsIn } from '../../lib/cli/terraform/outdir';
-
-const read = (path: string) => readFileSync(join(PROJECT_ROOT, path), 'utf8');
+import { codeBlocks, read, synthesize } from '../support/examples';
 
 /** Around a block of the docs that is not a whole program. Its `this` is the stack. */
 const asProgram = (block: string) => `
@@ -22,7 +20,7 @@ app.synth();
 const stacks = ['main.ts', ...readdirSync(join(PROJECT_ROOT, 'examples/stacks')).map((f) => `examples/stacks/${f}`)];
 const PAGES = ['README.md', 'docs/constructs.md', 'docs/terraform.md'];
 const blocks = PAGES.flatMap((page) =>
-  [...read(page).matchAll(/^```(?:ts|typescript)\n(.*?)^```/gms)].map(([, block = ''], i) => ({
+  codeBlocks(page).map((block, i) => ({
     page,
     name: `${page}, block ${i + 1}`,
     source: /^import /m.test(block) ? block : asProgram(block),
@@ -32,18 +30,19 @@ const blocks = PAGES.flatMap((page) =>
 let outdir: string;
 beforeEach(() => {
   outdir = mkdtempSync(join(tmpdir(), 'examples-'));
-  process.env.CDKTF_OUTDIR = outdir;
 });
 afterEach(() => {
-  delete process.env.CDKTF_OUTDIR;
   rmSync(outdir, { recursive: true });
 });
 
-function runsOf(source: string) {
-  const { outputText } = ts.transpileModule(source, { compilerOptions: { module: ts.ModuleKind.CommonJS } });
-  new Function('require', 'exports', outputText)(require, {});
-  return manifestsIn(outdir);
-}
+const runsOf = (source: string) => synthesize(source, outdir);
+
+test('every apt-get upgrade or install that we print answers the question about an edited configuration file', () => {
+  const files = [...PAGES, 'docs/cli.md', 'examples/manifests/patch.yaml', ...stacks];
+  const lines = files.flatMap((file) => read(file).match(/apt-get .*\b(upgrade|install)\b.*/g) ?? []);
+  expect(lines.length).toBeGreaterThan(3);
+  expect(lines.filter((line) => !line.includes('--force-confold'))).toEqual([]);
+});
 
 test.each(stacks)('%s synthesizes a run', (file) => {
   expect(runsOf(read(file))).toHaveLength(1);

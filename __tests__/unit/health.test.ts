@@ -1,4 +1,5 @@
-import { summarizeJob, type JobDocument } from '../../lib/clients/job-document';
+import type { JobDocument } from '../../lib/clients/job-document';
+import { summarizeJob } from '../../lib/clients/job-summary';
 import { Nomad } from '../../lib/clients/nomad';
 import type { Transport } from '../../lib/clients/transport';
 import type { ConsulView } from '../../lib/cluster/consul-view';
@@ -10,20 +11,33 @@ import { Fleet } from './planner-support';
 
 const Checks = [{ Name: 'alive' }, { Name: 'primary of ${NOMAD_JOB_NAME} (rw)', OnUpdate: 'ignore' }];
 
-async function stateOf(Provider: string, failing: string[], fields: Partial<Allocation> = {}) {
+async function stateOf(Provider: string, failing: string[], fields: Partial<Allocation> = {}, laterMs = 10_000) {
   const job: JobDocument = { TaskGroups: [{ Name: 'main', Tasks: [], Services: [{ Provider, Checks }] }] };
-  const results = failing.map((Check) => [
+  const results = ['alive', 'primary of db (rw)'].map((Check) => [
     Check,
-    { Check, Status: 'failure', Mode: Check === 'alive' ? 'healthiness' : 'readiness' },
+    {
+      Check,
+      Status: failing.includes(Check) ? 'failure' : 'success',
+      Mode: Check === 'alive' ? 'healthiness' : 'readiness',
+    },
   ]);
   const body = Buffer.from(JSON.stringify(Object.fromEntries(results)));
   const transport = { send: async () => ({ status: 200, headers: {}, body }) } as unknown as Transport;
-  const consul = { failingChecks: async () => failing, recentForeignMaintenance: async () => new Map() };
+  const own = ['alive', 'primary of db (rw)'].map((name) => ({
+    name,
+    status: failing.includes(name) ? 'critical' : 'passing',
+  }));
+  const consul = { checks: { of: async () => ({ own }) }, recentForeignMaintenance: async () => new Map() };
+  let now = 0;
+  const clock = { ...systemClock, now: () => now };
   const fleet = new Fleet('a').deploy('db', 'a');
   const nomad = new Nomad({ address: 'http://nomad.invalid', transport }, systemClock);
-  const health = new Health(nomad, fleet as unknown as View, systemClock, consul as unknown as ConsulView);
+  const health = new Health(nomad, fleet as unknown as View, clock, consul as unknown as ConsulView);
   const allocation = { ...fleet.allocationsOn('a')[0]!, verdict: true, ...fields };
-  return (await health.of(allocation, summarizeJob(job).groups[0]!)).state;
+  const group = summarizeJob(job).groups[0]!;
+  await health.of(allocation, group);
+  now = laterMs;
+  return (await health.of(allocation, group)).state;
 }
 
 describe.each(['nomad', 'consul'])('a copy with %s checks', (provider) => {
@@ -38,5 +52,10 @@ describe.each(['nomad', 'consul'])('a copy with %s checks', (provider) => {
     ['that is pending', [], { clientStatus: 'pending' }, 'down'],
   ])('%s', async (_, failing, fields, state) => {
     expect(await stateOf(provider, failing, fields)).toBe(state);
+  });
+
+  test('that gets no verdict is healthy once it has passed for its min_healthy_time, and a little more', async () => {
+    expect(await stateOf(provider, [], { verdict: undefined }, 13_000)).toBe('healthy');
+    expect(await stateOf(provider, [], { verdict: false }, 9000)).toBe('unproven');
   });
 });

@@ -13,6 +13,7 @@ let transport: UndiciTransport;
 let slept: number[];
 const clock = {
   now: () => slept.reduce((a, b) => a + b, 0),
+  date: Date.now,
   sleep: async (ms: number) => void slept.push(ms),
   random: () => 1,
 };

@@ -13,7 +13,6 @@ const sample = (name: string) => join(__dirname, 'samples', name);
 
 test('the defaults are those of the manual', () => {
   expect(parse()).toMatchObject({
-    onSkipped: 'warn',
     rerunOn: 'change',
     retryFailed: false,
     keepIneligible: false,

@@ -24,7 +24,14 @@ export class Fleet extends Mirror {
 
   node(id: string, fields: Partial<Node> = {}): this {
     const open = { status: 'ready', eligible: true, draining: false, drainHasDeadline: false };
-    const place = { datacenter: 'dc1', pool: 'default', nodeClass: '', version: '1.11.3', drivers: ['raw_exec'] };
+    const place = {
+      address: id,
+      datacenter: 'dc1',
+      pool: 'default',
+      nodeClass: '',
+      version: '1.11.3',
+      drivers: ['raw_exec'],
+    };
     const indexes = { createIndex: 1, modifyIndex: ++this.index };
     this.putNode({ id, name: id, cpu: 4000, memory: 1000, ...open, ...place, ...indexes, ...fields }, 'read');
     return this;
@@ -108,6 +115,7 @@ export class Fleet extends Mirror {
       claimsOn: (id) => this.claims.get(id) ?? [],
       topology: new Map(),
       inMaintenance: new Map(),
+      quorums: [],
       adhoc: false,
       urgent: false,
       ...more,

@@ -1,9 +1,16 @@
 import { spawn } from 'node:child_process';
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { tmpdir, userInfo } from 'node:os';
 import { join } from 'node:path';
 import { waitFor } from '../../dev/cluster/wait';
-import { parseResult, REBOOT_WRAPPER, SCRIPT_WRAPPER, splitResult } from '../../lib/executor/node-job/wrappers';
+import {
+  parseBoot,
+  parseResult,
+  REBOOT_WRAPPER,
+  SCRIPT_WRAPPER,
+  splitResult,
+  withShebangFirst,
+} from '../../lib/executor/node-job/wrappers';
 
 let dir: string;
 const groups: number[] = [];
@@ -58,6 +65,12 @@ describe("a script's wrapper", () => {
     ).toEqual([{ text: '[other] nomad-maintenance result: 0' }, { text: 'unfinished', result: 3 }]);
   });
 
+  test('gives the script the HOME of its user, which a systemd unit does not', async () => {
+    write({ script: 'printf %s "$HOME" > home' });
+    await start(SCRIPT_WRAPPER).result();
+    expect(read('home')).toBe(userInfo().homedir);
+  });
+
   test('repeats the result, and not the script, when it is started again', async () => {
     write({ script: 'echo ran >> runs; exit 4' });
     await start(SCRIPT_WRAPPER).result();
@@ -79,23 +92,51 @@ describe("a script's wrapper", () => {
 describe("a reboot's wrapper", () => {
   beforeEach(() => write({ script: 'echo reboot >> runs', 'boot-id': 'echo asked >> asked; cat id', id: 'one' }));
 
-  test('passes only on a new boot ID, and reboots once', async () => {
-    const first = start(REBOOT_WRAPPER);
-    await waitFor('it to compare the IDs twice', () => read('asked').split('\n').length > 3);
-    expect(first.output.stderr).toBe('');
-    powerCut();
-    write({ id: 'two' });
-    expect(await start(REBOOT_WRAPPER).result()).toBe(0);
-    expect(read('runs')).toBe('reboot\n');
+  /** As the executor does, by way of the gate's variable. */
+  const recordBoot = async ({ output }: ReturnType<typeof start>) =>
+    write({ 'boot-before': await waitFor('the boot ID', () => parseBoot(output.stderr)) });
+
+  test.each([true, false])(
+    'passes only on a new boot ID, and reboots once (its folder survives: %s)',
+    async (survives) => {
+      const first = start(REBOOT_WRAPPER);
+      await waitFor('the boot ID', () => parseBoot(first.output.stderr));
+      expect(() => read('runs')).toThrow('ENOENT');
+      await recordBoot(first);
+      await waitFor('it to compare the IDs twice', () => read('asked').split('\n').length > 4);
+      expect(parseResult(first.output.stderr)).toBeUndefined();
+
+      powerCut();
+      write({ id: 'two' });
+      if (!survives) rmSync(join(dir, 'started'));
+      expect(await start(REBOOT_WRAPPER).result()).toBe(0);
+      expect(read('runs')).toBe('reboot\n');
+    },
+  );
+
+  test('says so if the command fails', async () => {
+    write({ script: 'exit 5' });
+    const task = start(REBOOT_WRAPPER);
+    await recordBoot(task);
+    expect(await task.result()).toBe(5);
   });
 
   test.each([
     ['no reboot is needed', { when: 'false' }, 'skipped'],
-    ['the command fails', { script: 'exit 5' }, 5],
+    ['`when` is a missing program', { when: 'no-such-program' }, { when: 127 }],
+    ['`when` is killed', { when: 'kill -9 $$' }, { when: 137 }],
     ['there is no boot ID to compare', { id: '' }, 125],
   ])('says so if %s', async (_, files, result) => {
     write(files);
-    expect(await start(REBOOT_WRAPPER).result()).toBe(result);
+    expect(await start(REBOOT_WRAPPER).result()).toEqual(result);
     expect(() => read('runs')).toThrow('ENOENT');
   });
+});
+
+test.each([
+  ['\n  #!/usr/bin/python3\n  if x:\n    y\n', '#!/usr/bin/python3\nif x:\n  y\n'],
+  ['\n\n  #!/bin/bash\ncat <<E\n  kept\nE', '#!/bin/bash\ncat <<E\n  kept\nE'],
+  ['\n  echo\n  #!/bin/bash', '\n  echo\n  #!/bin/bash'],
+])('the shebang of %j comes first, if it has one', (script, expected) => {
+  expect(withShebangFirst(script)).toBe(expected);
 });

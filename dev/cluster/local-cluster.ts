@@ -202,7 +202,7 @@ export class LocalCluster {
     // A client that finds no leader backs off for many seconds, so they start last.
     const each = typeof clients === 'number' ? Array.from({ length: clients }, () => ({})) : clients;
     for (const own of each) await this.createClient(own);
-    this.firstClients = each.length;
+    this.firstClients = this.clients.length;
     await Promise.all(this.clients.map(({ name }) => this.startAgent(name)));
   }
 
@@ -212,7 +212,16 @@ export class LocalCluster {
     for (const settings of all) {
       const peers = all.filter((other) => other !== settings).map(({ ports }) => `127.0.0.1:${ports.serf}`);
       const configs = [serverConfig(settings, Math.min(count, 2), peers), this.options.serverConfig];
-      this.servers.push(new Machine(settings, configs, () => this.token));
+      if (this.options.serversAreClients) {
+        const servers = all.map(({ ports }) => `127.0.0.1:${ports.rpc}`);
+        const host = new Client(
+          settings,
+          [clientConfig(settings, {}, servers, ++this.clientsEver), ...configs],
+          () => this.token,
+        );
+        this.servers.push(host);
+        this.clients.push(host);
+      } else this.servers.push(new Machine(settings, configs, () => this.token));
     }
     // The other two elect a leader before the server at `address` joins, so that it survives killLeader().
     await startServers(this.servers.slice(1));

@@ -20,6 +20,8 @@ export interface ClusterOptions {
   readonly nomadVersion?: string;
   /** @default 1 */
   readonly servers?: 1 | 3;
+  /** Each server's agent is a client too, ahead of the other clients. @default false */
+  readonly serversAreClients?: boolean;
   /** How many clients, or the options of each. @default 3 */
   readonly clients?: number | readonly ClientOptions[];
   /** Options for every client, below its own. */

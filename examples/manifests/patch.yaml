@@ -17,7 +17,7 @@ job:
   script: |
     export DEBIAN_FRONTEND=noninteractive
     apt-get update
-    apt-get -y upgrade
+    DEBIAN_FRONTEND=noninteractive apt-get -y -o Dpkg::Options::=--force-confold upgrade
   reboot:
     when: test -f /var/run/reboot-required
   verify: systemctl is-active nomad

@@ -29,6 +29,7 @@ export interface Sources {
 export interface Connection {
   readonly address: string;
   readonly token?: string;
+  readonly rereadToken: () => string | undefined;
   readonly tls: TlsOptions;
 }
 
@@ -56,7 +57,7 @@ export function nomadConnection(sources: Sources): Connection {
   const skipVerify = sources.flags.tlsSkipVerify ?? switchOf(sources.env, 'NOMAD_SKIP_VERIFY');
   const tls = { ...tlsOf('NOMAD', sources), skipVerify };
   const address = addressOf('NOMAD', sources, Object.values(tls).some(Boolean));
-  return { address, token: tokenOf('NOMAD', sources), tls };
+  return { address, token: tokenOf('NOMAD', sources), rereadToken: () => tokenNow('NOMAD', sources), tls };
 }
 
 export function consulConnection(sources: Sources): Connection {
@@ -67,6 +68,7 @@ export function consulConnection(sources: Sources): Connection {
   return {
     address: switchOf(env, 'CONSUL_HTTP_SSL') ? address.replace(/^http:/, 'https:') : address,
     token: tokenOf('CONSUL', sources),
+    rereadToken: () => tokenNow('CONSUL', sources),
     tls,
   };
 }
@@ -108,6 +110,16 @@ function tokenOf(service: Service, sources: Sources): string | undefined {
   }
   if (file) return checkedToken(read(file), `${file.from}: ${file.value}`);
   return inherited ? checkedToken(inherited, names.token) : undefined;
+}
+
+/** Whatever renews a token's file may be in the middle of that. */
+function tokenNow(service: Service, sources: Sources): string | undefined {
+  try {
+    return tokenOf(service, sources);
+  } catch (error) {
+    if (error instanceof Problem) return undefined;
+    throw error;
+  }
 }
 
 function checkedToken(text: string, from: string): string {

@@ -38,10 +38,10 @@ export async function withServices<T>(wiring: Wiring, use: (services: Services) 
   const { cluster, flags = {}, signal, emit, baseDir = '.' } = wiring;
   const { env } = process;
   const transports: UndiciTransport[] = [];
-  const endpointOf = ({ address, token, tls }: Connection): Endpoint => {
+  const endpointOf = ({ tls, ...connection }: Connection): Endpoint => {
     const transport = new UndiciTransport(tls);
     transports.push(transport);
-    return { address, token, transport };
+    return { ...connection, transport };
   };
   const connectConsul = (): Consul => {
     const sources = { flags: { address: flags.consulAddress }, props: cluster.consul ?? {}, env, baseDir };

@@ -1,19 +1,31 @@
 import { z } from 'zod';
 import type { Clock } from '../model/clock';
+import type { ConsulNode } from '../model/cluster';
 import { Problem } from '../model/finding';
-import { Http, path, type Endpoint } from './http';
+import { ApiError, type Endpoint, Http, path } from './http';
+import { type Member, Raft } from './raft';
 
 export interface ConsulEndpoint extends Endpoint {
   /** The HTTP port of each node's agent, if it is not the address's. */
   readonly agentPort?: number;
 }
 
-export interface FailingCheck {
+export interface ConsulCheck {
   readonly name: string;
-  /** Nomad puts the allocation's ID in it. Empty for a check of the node itself. */
-  readonly serviceId: string;
+  readonly node: string;
+  readonly status: string;
+  /** Empty for a check of the node itself. */
+  readonly allocationId: string;
 }
 
+/** Where to look, if not where the address is. */
+export interface ConsulScope {
+  readonly dc?: string;
+  readonly ns?: string;
+  readonly partition?: string;
+}
+
+const AGENT_CHECK = 'serfHealth';
 const MAINTENANCE_CHECK = '_node_maintenance';
 
 const check = z.object({
@@ -21,28 +33,66 @@ const check = z.object({
   CheckID: z.string(),
   Name: z.string(),
   Notes: z.string(),
+  Status: z.string(),
   ServiceID: z.string(),
 });
+
+const saysAlive = (checks: readonly z.infer<typeof check>[]): boolean =>
+  checks.some(({ CheckID, Status }) => CheckID === AGENT_CHECK && Status === 'passing');
 
 /** The parts of Consul's HTTP API that the executor uses. Nodes go by their Consul names. */
 export class Consul {
   readonly http: Http;
+  readonly raft: Raft;
 
   constructor(
     private readonly endpoint: ConsulEndpoint,
     clock: Clock,
   ) {
     this.http = new Http('Consul', endpoint, clock);
+    this.raft = new Raft(this.http);
   }
 
   /** The reason of each node that the catalog has in maintenance. */
   async maintenance(): Promise<Map<string, string>> {
-    const checks = await this.critical(`CheckID == "${MAINTENANCE_CHECK}"`);
+    const query = { filter: `CheckID == "${MAINTENANCE_CHECK}"` };
+    const checks = await this.http.json({ path: '/v1/health/state/critical', query }, z.array(check));
     return new Map(checks.map((each) => [each.Node, each.Notes]));
   }
 
-  async failingChecks(): Promise<FailingCheck[]> {
-    return (await this.critical()).map((each) => ({ name: each.Name, serviceId: each.ServiceID }));
+  /** The checks of some allocations, and the check of each agent that is not alive. */
+  async checksOf(allocationIds: readonly string[], scope: ConsulScope): Promise<ConsulCheck[]> {
+    const theirs = `ServiceID matches "^_nomad-task-(${allocationIds.map((id) => id.slice(0, 8)).join('|')})"`;
+    const filter = `${theirs} or (CheckID == "${AGENT_CHECK}" and Status != "passing")`;
+    const checks = await this.http.json({ path: '/v1/health/state/any', query: { ...scope, filter } }, z.array(check));
+    return checks.map(({ Name, Node, Status, ServiceID }) => ({
+      name: Name,
+      node: Node,
+      status: Status,
+      allocationId: /^_nomad-task-(.{36})/.exec(ServiceID)?.[1] ?? '',
+    }));
+  }
+
+  async isAlive({ name, datacenter: dc, partition }: ConsulNode): Promise<boolean> {
+    return saysAlive(
+      await this.http.json({ path: path`/v1/health/node/${name}`, query: { dc, partition } }, z.array(check)),
+    );
+  }
+
+  /** The servers. */
+  async members(): Promise<Member[]> {
+    const entry = z.object({
+      Node: z.object({ Node: z.string(), Address: z.string() }),
+      Service: z.object({ Port: z.number() }),
+      Checks: z.array(check),
+    });
+    const entries = await this.http.json({ path: '/v1/health/service/consul' }, z.array(entry));
+    return entries.map(({ Node, Service, Checks }) => ({
+      name: Node.Node,
+      host: Node.Address,
+      port: String(Service.Port),
+      alive: saysAlive(Checks),
+    }));
   }
 
   /** Consul hides what a token may not read, so an empty catalog is the only sign of a missing permission. */
@@ -56,7 +106,7 @@ export class Consul {
   }
 
   /** The address of a node's own agent. Any other agent would put itself into maintenance, so its name is checked. */
-  async agentOf(node: string): Promise<string> {
+  async agentOf(node: string, { impatient = false } = {}): Promise<string> {
     const entry = z.object({ Node: z.object({ Address: z.string() }) }).nullable();
     const host = (await this.http.json({ path: path`/v1/catalog/node/${node}` }, entry))?.Node.Address;
     if (!host || !/^[\w.:-]+$/.test(host)) throw wrongAgent(node, 'the catalog has no address for it');
@@ -64,7 +114,12 @@ export class Consul {
     const agentPort = this.endpoint.agentPort ?? port;
     const address = `${protocol}//${host.includes(':') ? `[${host}]` : host}${agentPort && `:${agentPort}`}`;
     const self = z.object({ Config: z.object({ NodeName: z.string() }) });
-    const { NodeName } = (await this.http.json({ address, path: '/v1/agent/self' }, self)).Config;
+    const call = { address, path: '/v1/agent/self', impatient };
+    const reply = await this.http.json(call, self).catch((error: unknown) => {
+      if (!(error instanceof ApiError) || error.status !== undefined || !error.transient) throw error;
+      throw wrongAgent(node, `nothing answers at ${address} (${error.text})`);
+    });
+    const { NodeName } = reply.Config;
     if (NodeName !== node) throw wrongAgent(node, `the agent at ${address} is ${NodeName}`);
     return address;
   }
@@ -88,10 +143,6 @@ export class Consul {
     const query = { enable: reason !== undefined, reason };
     await this.http.send({ method: 'PUT', address, path: '/v1/agent/maintenance', query, fenced: true });
   }
-
-  private critical(filter?: string): Promise<z.infer<typeof check>[]> {
-    return this.http.json({ path: '/v1/health/state/critical', query: { filter } }, z.array(check));
-  }
 }
 
 function wrongAgent(node: string, why: string): Problem {
@@ -99,6 +150,7 @@ function wrongAgent(node: string, why: string): Problem {
     code: 'consul-agent',
     subject: node,
     message: `cannot find the Consul agent of ${node}: ${why}`,
-    remedy: "each agent must serve HTTP on its catalog address; set the cluster's consul.agentPort if the port differs",
+    remedy:
+      "an agent listens on loopback only unless its client_addr also has its catalog address; set the cluster's consul.agentPort if the port differs",
   });
 }

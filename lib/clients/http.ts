@@ -3,12 +3,15 @@ import type { ZodType } from 'zod';
 import type { Clock } from '../model/clock';
 import { Problem, refusal } from '../model/finding';
 import { clip, messageOf } from '../model/words';
-import type { HttpRequest, HttpResponse, Transport } from './transport';
+import { Patience } from './patience';
+import { type HttpRequest, type HttpResponse, StreamRefused, type Transport } from './transport';
 
 export interface Endpoint {
   /** Scheme, host, port and any path prefix, with no slash at the end. */
   readonly address: string;
   readonly token?: string;
+  /** Reads the token again, if it comes from a file that something else renews. */
+  readonly rereadToken?: () => string | undefined;
   readonly transport: Transport;
 }
 
@@ -29,14 +32,20 @@ export interface Call {
   /** Skips the queue, so that a busy wave cannot starve the lease. */
   readonly urgent?: boolean;
   readonly timeoutMs?: number;
+  /** A status that is no failure here. */
+  readonly alsoGood?: number;
+  /** Gives up after a few attempts, as at the first contact. */
+  readonly impatient?: boolean;
 }
 
 /** Nomad allows 100 connections per client address by default. */
 const CONCURRENCY = 24;
 const READ_TIMEOUT_MS = 30_000;
 const WRITE_TIMEOUT_MS = 10_000;
-const RETRY_FOR_MS = 120_000;
 const FIRST_CONTACT_ATTEMPTS = 4;
+
+/** Node's codes for a certificate or a handshake that no further attempt will mend. */
+const TLS_FAULT = /^(ERR_(TLS|SSL|OSSL)_|UNABLE_TO_|EPROTO$|HOSTNAME_MISMATCH$|INVALID_(CA|PURPOSE)$)|CERT/;
 
 // Nomad answers 500 both to transient faults and to bad requests, so the text decides.
 const TRANSIENT_FAULT =
@@ -55,6 +64,8 @@ export class ApiError extends Problem {
     readonly status: number | undefined,
     readonly text: string,
     remedy?: string,
+    /** Node's code for why no answer came. */
+    private readonly systemCode = '',
   ) {
     const code = status === undefined ? 'unreachable' : status === 403 ? 'permission-denied' : 'api-error';
     const what = status === undefined ? `cannot reach ${service}` : `${service} answered ${status}`;
@@ -62,12 +73,12 @@ export class ApiError extends Problem {
   }
 
   get transient(): boolean {
-    if (this.status === undefined) return !/certificate|ssl|tls/i.test(this.text) || /disconnected/.test(this.text);
+    if (this.status === undefined) return !TLS_FAULT.test(this.systemCode);
     return [429, 502, 503, 504].includes(this.status) || (this.status === 500 && TRANSIENT_FAULT.test(this.text));
   }
 
   get denied(): boolean {
-    return this.status === 403 || /permission denied/i.test(this.text);
+    return this.status === 403 || (this.status !== undefined && /permission denied/i.test(this.text));
   }
 }
 
@@ -86,25 +97,41 @@ export class Http {
   /** Awaited before each attempt at a change. It throws once the caller may no longer make any. */
   fence: () => Promise<void> = () => Promise.resolve();
   private readonly limit = pLimit(CONCURRENCY);
+  patience: Patience;
   private answered = false;
+  private token?: string;
 
   constructor(
     private readonly service: 'Nomad' | 'Consul',
     private readonly endpoint: Endpoint,
     private readonly clock: Clock,
     private readonly everyQuery: Query = {},
-  ) {}
+  ) {
+    this.patience = new Patience(clock);
+    this.token = endpoint.token;
+  }
+
+  /** Gives whether there is another token now. */
+  renewToken(): boolean {
+    const before = this.token;
+    this.token = this.endpoint.rereadToken?.() ?? before;
+    return this.token !== before;
+  }
 
   async send(call: Call): Promise<HttpResponse> {
     const started = this.clock.now();
     for (let attempt = 1; ; attempt++) {
+      const { token } = this;
       const { response, error } = await (call.urgent ? this.attempt(call) : this.limit(() => this.attempt(call)));
       if (!error) return response;
+      // A request that was refused has changed nothing.
+      if (error.denied && (this.renewToken() || this.token !== token)) continue;
       // A wrong address should fail in a moment; a service that has answered gets time to come back.
-      const patient = this.answered ? this.clock.now() - started < RETRY_FOR_MS : attempt < FIRST_CONTACT_ATTEMPTS;
+      const patient =
+        this.answered && !call.impatient ? this.patience.lasts(started) : attempt < FIRST_CONTACT_ATTEMPTS;
       if (call.once || !error.transient || !patient) throw error;
       const asked = Math.min(Number(response?.headers['retry-after']) * 1000 || 0, 30_000);
-      await this.clock.sleep(Math.max(asked, Math.min(100 * 2 ** attempt, 5000) * (0.5 + this.clock.random() / 2)));
+      await this.patience.rest(Math.max(asked, Math.min(100 * 2 ** attempt, 5000) * (0.5 + this.clock.random() / 2)));
     }
   }
 
@@ -126,8 +153,12 @@ export class Http {
     }
   }
 
-  stream(call: Call, signal: AbortSignal): AsyncIterable<string> {
-    return this.endpoint.transport.stream({ ...this.request(call), signal });
+  async *stream(call: Call, signal: AbortSignal): AsyncIterable<string> {
+    try {
+      yield* this.endpoint.transport.stream({ ...this.request(call), signal });
+    } catch (error) {
+      throw error instanceof StreamRefused ? this.failure(call, error.status, error.message) : error;
+    }
   }
 
   private async attempt(
@@ -138,14 +169,15 @@ export class Http {
     try {
       response = await this.endpoint.transport.send(this.request(call));
     } catch (error) {
-      return { error: this.failure(call, undefined, messageOf(error) || 'connection failed') };
+      const { code } = error as NodeJS.ErrnoException;
+      return { error: this.failure(call, undefined, messageOf(error) || 'connection failed', code) };
     }
     this.answered = true;
-    if (response.status < 300) return { response };
+    if (response.status < 300 || response.status === call.alsoGood) return { response };
     return { response, error: this.failure(call, response.status, response.body.toString().trim()) };
   }
 
-  private failure(call: Call, status: number | undefined, text: string): ApiError {
+  private failure(call: Call, status: number | undefined, text: string, code?: string): ApiError {
     const [address, token, tls] =
       this.service === 'Nomad'
         ? ['NOMAD_ADDR', 'NOMAD_TOKEN', 'NOMAD_CACERT, NOMAD_CLIENT_CERT and NOMAD_TLS_SERVER_NAME']
@@ -155,7 +187,7 @@ export class Http {
     else if (status === 403) remedy = `check ${token} and its policy; examples/acl has the least that works`;
     else if (status < 400) remedy = `redirects are not followed: set ${address} to the final address`;
     else if (/HTTPS server/.test(text)) remedy = `start ${address} with https://`;
-    return new ApiError(this.service, this.describe(call), status, text, remedy);
+    return new ApiError(this.service, this.describe(call), status, text, remedy, code);
   }
 
   private describe(call: Call): string {
@@ -166,7 +198,7 @@ export class Http {
     const query = Object.entries({ ...this.everyQuery, ...call.query })
       .flatMap(([key, value]) => [value ?? []].flat().map((each) => `${key}=${encodeURIComponent(each)}`))
       .join('&');
-    const { token } = this.endpoint;
+    const { token } = this;
     return {
       method: call.method ?? 'GET',
       url: `${call.address ?? this.endpoint.address}${call.path}${query && `?${query}`}`,

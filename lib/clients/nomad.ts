@@ -3,6 +3,7 @@ import type { Clock } from '../model/clock';
 import type { Allocation, Deployment, Evaluation, JobRef, Node } from '../model/cluster';
 import { ApiError, Http, ignoring, ignoringNotFound, path, type Call, type Endpoint, type Query } from './http';
 import { jobDocument, type JobDocument } from './job-document';
+import { Raft, type Member } from './raft';
 import {
   allocations,
   deployments,
@@ -27,6 +28,12 @@ const checksReply = z
   .record(z.string(), z.object({ Check: z.string(), Status: z.string(), Mode: z.string().nullish() }))
   .nullable();
 
+const membersReply = z.object({
+  Members: z.array(
+    z.object({ Name: z.string(), Addr: z.string(), Status: z.string(), Tags: z.record(z.string(), z.string()) }),
+  ),
+});
+
 const ignoringVanished = ignoring((error) => error.status === 404 || /node not found/i.test(error.text));
 const ignoringConflict = ignoring((error) =>
   /enforcing (job modify index|version)|revert to current/i.test(error.text),
@@ -36,6 +43,7 @@ const ignoringConflict = ignoring((error) =>
 export class Nomad {
   readonly http: Http;
   readonly variables: Variables;
+  readonly raft: Raft;
 
   constructor(
     endpoint: Endpoint & { readonly region?: string },
@@ -43,6 +51,7 @@ export class Nomad {
   ) {
     this.http = new Http('Nomad', endpoint, clock, { region: endpoint.region });
     this.variables = new Variables(this.http);
+    this.raft = new Raft(this.http);
   }
 
   nodes(): Promise<Node[]> {
@@ -64,6 +73,25 @@ export class Nomad {
     return (await this.http.json({ path: '/v1/agent/self' }, reply)).stats.client?.node_id;
   }
 
+  /** The servers of all regions, but for those that have left. */
+  async members(): Promise<Member[]> {
+    const { Members } = await this.http.json({ path: '/v1/agent/members' }, membersReply);
+    return Members.filter(({ Status }) => Status !== 'left').map(({ Name, Addr, Status, Tags }) => {
+      const { region = '', port = '' } = Tags;
+      const name = Name.endsWith(`.${region}`) ? Name.slice(0, -region.length - 1) : Name;
+      return { name, host: Addr, port, alive: Status === 'alive', region };
+    });
+  }
+
+  /** Asks the node's own agent. The servers call a dead node ready until its heartbeat is overdue. */
+  answers(id: string): Promise<boolean> {
+    const call = { path: '/v1/client/metadata', query: { node_id: id }, once: true, timeoutMs: 5000 };
+    return this.http
+      .send(call)
+      .catch(ignoring((error) => !error.denied))
+      .then(Boolean);
+  }
+
   /** The Raft index of the latest change to a node. */
   async index(): Promise<number> {
     return Number((await this.http.send({ path: '/v1/nodes', query: { per_page: 1 } })).headers['x-nomad-index'] ?? 0);
@@ -80,15 +108,16 @@ export class Nomad {
     await this.change({ path: path`/v1/node/${id}/eligibility`, body }).catch(ignoringVanished);
   }
 
-  /** A drain that evicts nothing by itself: no deadline, and system jobs left to us. */
-  async startDrain(id: string, run: string, meta: Readonly<Record<string, string>>): Promise<void> {
-    const DrainSpec = { Deadline: 0, IgnoreSystemJobs: true };
+  /** System jobs are left to us. Unless it forces, it has no deadline, and so stops no batch work. */
+  async startDrain(id: string, run: string, meta: Readonly<Record<string, string>>, force = false): Promise<void> {
+    const DrainSpec = { Deadline: force ? -1 : 0, IgnoreSystemJobs: true };
     const body = { NodeID: id, DrainSpec, Meta: { ...meta, [DRAIN_META_KEY]: run } };
     await this.change({ path: path`/v1/node/${id}/drain`, body }).catch(ignoringVanished);
   }
 
-  async endDrain(id: string, markEligible: boolean): Promise<void> {
-    const body = { NodeID: id, DrainSpec: null, MarkEligible: markEligible };
+  /** With `run`, Nomad records the drain as that run's. */
+  async endDrain(id: string, markEligible: boolean, run?: string): Promise<void> {
+    const body = { NodeID: id, DrainSpec: null, MarkEligible: markEligible, Meta: run && { [DRAIN_META_KEY]: run } };
     await this.change({ path: path`/v1/node/${id}/drain`, body }).catch(ignoringVanished);
   }
 
@@ -118,13 +147,14 @@ export class Nomad {
     await this.change(call).catch(ignoringNotFound);
   }
 
-  /** The names of its Nomad checks that do not pass now. One with `on_update = "ignore"` says nothing of health. */
-  async failingChecks({ id, namespace }: Allocation): Promise<string[]> {
+  /** Its Nomad checks. One with `on_update = "ignore"` says nothing of health, and so always passes. */
+  async checks({ id, namespace }: Allocation): Promise<{ name: string; passes: boolean }[]> {
     const call = { path: path`/v1/client/allocation/${id}/checks`, query: { namespace }, once: true, timeoutMs: 5000 };
     const checks = Object.values((await this.http.json(call, checksReply)) ?? {});
-    return checks
-      .filter((check) => check.Status !== 'success' && check.Mode !== 'readiness')
-      .map((check) => check.Check);
+    return checks.map(({ Check, Status, Mode }) => ({
+      name: Check,
+      passes: Status === 'success' || Mode === 'readiness',
+    }));
   }
 
   /** Asks its client, since the servers may hear of a start a second later. A client keeps no log before it. */
@@ -185,6 +215,11 @@ export class Nomad {
   async markUnstable(job: JobRef, version: number): Promise<void> {
     const body = { JobID: job.jobId, JobVersion: version, Stable: false };
     await this.change({ ...onJob(job, '/stable'), body, once: true });
+  }
+
+  async scale(job: JobRef, Group: string, Count: number): Promise<void> {
+    const body = { Target: { Group }, Count, Message: 'placed again after maintenance' };
+    await this.change({ ...onJob(job, '/scale'), body, once: true });
   }
 
   async purge(job: JobRef): Promise<void> {

@@ -12,24 +12,34 @@ const NO_INDEX = Number.MAX_SAFE_INTEGER;
 export class Probes {
   constructor(private readonly http: Http) {}
 
-  /** The namespaces and patterns that the token's policies name, or `undefined` if nothing limits it. */
-  async namespaceRules(): Promise<string[] | undefined> {
+  /** The namespaces and patterns that the token's policies name, or why nothing limits it. */
+  async namespaceRules(): Promise<string[] | 'off' | 'management'> {
     const disabled = ignoring((error) => /ACL support disabled/i.test(error.text));
     const policies = await this.http
       .json({ path: '/v1/acl/policies' }, z.array(z.object({ Name: z.string() })).nullable())
       .catch(disabled);
-    if (policies === undefined) return undefined;
+    if (policies === undefined) return 'off';
     const token = z.object({ Type: z.string().nullish() }).nullable();
     const self = await this.http
       .json({ path: '/v1/acl/token/self' }, token)
       .catch(ignoring((error) => !error.transient));
-    if (self?.Type === 'management') return undefined;
+    if (self?.Type === 'management') return 'management';
     const rules = await Promise.all(
       (policies ?? []).map(({ Name }) =>
         this.http.json({ path: path`/v1/acl/policy/${Name}` }, z.object({ Rules: z.string() })),
       ),
     );
     return unique(rules.flatMap(({ Rules }) => namespacesIn(Rules)));
+  }
+
+  /** When the token expires, if it does and may read that. */
+  async tokenExpiry(): Promise<number | undefined> {
+    const reply = z.object({ ExpirationTime: z.string().nullish() }).nullable();
+    const self = await this.http
+      .json({ path: '/v1/acl/token/self' }, reply)
+      .catch(ignoring((error) => !error.transient));
+    const time = Date.parse(self?.ExpirationTime ?? '');
+    return time > 0 ? time : undefined;
   }
 
   /** A pattern is probed with a name that it matches. */

@@ -1,12 +1,14 @@
 // Nomad's replies, checked and cut down to the model's types.
 import { z, type ZodType } from 'zod';
 import {
-  jobKey,
-  MAINTENANCE_JOB_PREFIX,
   type Allocation,
   type Deployment,
   type Evaluation,
+  isParkedJobId,
+  jobKey,
   type Node,
+  type NodeFacts,
+  type PlacementFailure,
   type Size,
   type TaskState,
 } from '../model/cluster';
@@ -14,6 +16,7 @@ import { sum } from '../model/collections';
 
 /** The key in a drain's metadata that names our run. */
 export const DRAIN_META_KEY = 'nomad_maintenance';
+export const CONSUL_NAME_ATTRIBUTE = 'unique.consul.name';
 
 /** The fields that the executor needs of one kind of object, and how they become its model. */
 export interface Reply<F, T> {
@@ -45,6 +48,7 @@ const nodeFields = z.object({
   ID: z.string(),
   Name: z.string(),
   Datacenter: z.string(),
+  Address: z.string().nullish(),
   HTTPAddr: z.string().nullish(),
   NodePool: z.string().nullish(),
   NodeClass: z.string().nullish(),
@@ -57,10 +61,26 @@ const nodeFields = z.object({
   DrainStrategy: z.object({ Deadline: z.number().nullish() }).nullish(),
   LastDrain: z.object({ StartedAt: z.string(), Meta: strings }).nullish(),
   Drivers: z.record(z.string(), z.object({ Detected: z.boolean(), Healthy: z.boolean() })).nullish(),
+  CSINodePlugins: z.record(z.string(), z.object({ Healthy: z.boolean() })).nullish(),
   NodeResources: resources.nullish(),
   ReservedResources: resources.nullish(),
   ...indexes,
 });
+
+function factsOf({ Attributes: attributes, CSINodePlugins: plugins }: z.infer<typeof nodeFields>): NodeFacts {
+  const name = attributes?.[CONSUL_NAME_ATTRIBUTE];
+  const partition = attributes?.['consul.partition'];
+  return {
+    plugins: Object.entries(plugins ?? {}).flatMap(([id, plugin]) => (plugin.Healthy ? id : [])),
+    consul: name
+      ? {
+          name,
+          datacenter: attributes['consul.datacenter'],
+          partition: partition === 'default' ? undefined : partition,
+        }
+      : undefined,
+  };
+}
 
 function toNode(reply: z.infer<typeof nodeFields>): Node {
   const total = sizeOf(reply.NodeResources);
@@ -69,6 +89,7 @@ function toNode(reply: z.infer<typeof nodeFields>): Node {
   return {
     id: reply.ID,
     name: reply.Name,
+    address: reply.Address ?? reply.HTTPAddr?.replace(/^\[|\]?:\d+$/g, '') ?? '',
     datacenter: reply.Datacenter,
     pool: reply.NodePool || 'default',
     nodeClass: reply.NodeClass ?? '',
@@ -85,6 +106,7 @@ function toNode(reply: z.infer<typeof nodeFields>): Node {
         }
       : undefined,
     drivers: Object.entries(reply.Drivers ?? {}).flatMap(([name, d]) => (d.Detected && d.Healthy ? name : [])),
+    details: reply.HTTPAddr ? factsOf(reply) : undefined,
     cpu: total.cpu - reserved.cpu,
     memory: total.memory - reserved.memory,
     createIndex: reply.CreateIndex,
@@ -93,7 +115,6 @@ function toNode(reply: z.infer<typeof nodeFields>): Node {
 }
 
 export interface NodeDetails extends Node {
-  readonly address: string;
   readonly Meta: Readonly<Record<string, string>>;
   readonly Attributes: Readonly<Record<string, string>>;
 }
@@ -101,7 +122,6 @@ export interface NodeDetails extends Node {
 export const nodes = replyOf(nodeFields, toNode);
 export const nodeDetailsReply = nodeFields.transform((reply): NodeDetails => ({
   ...toNode(reply),
-  address: reply.HTTPAddr?.replace(/^\[|\]?:\d+$/g, '') ?? '',
   Meta: reply.Meta ?? {},
   Attributes: reply.Attributes ?? {},
 }));
@@ -188,9 +208,11 @@ export const allocations = replyOf(allocationFields, (reply): Allocation => {
     verdict: reply.DeploymentStatus?.Healthy ?? undefined,
     canary: reply.DeploymentStatus?.Canary ?? false,
     restarting: tasks.some(([, task]) => task.State === 'pending' && Boolean(task.Restarts)),
+    pendingTasks:
+      tasks.length > 1 ? tasks.flatMap(([name, task]) => (task.State === 'pending' ? name : [])) : undefined,
     restarts: reply.TaskStates ? sum(tasks, ([, task]) => task.Restarts ?? 0) : undefined,
     jobVersion: reply.JobVersion ?? reply.Job?.Version ?? undefined,
-    tasks: reply.JobID.startsWith(MAINTENANCE_JOB_PREFIX)
+    tasks: isParkedJobId(reply.JobID)
       ? Object.fromEntries(tasks.map(([name, task]) => [name, toTaskState(task)]))
       : undefined,
     cpu: size.cpu,
@@ -227,21 +249,25 @@ const placementMetrics = z.object({
   QuotaExhausted: z.array(z.string()).nullish(),
 });
 const placementFailures = z.record(z.string(), placementMetrics).nullish();
-const NO_FAILURES: ReadonlyMap<string, string> = new Map();
+const NO_FAILURES: ReadonlyMap<string, PlacementFailure> = new Map();
 
-function describeFailure(metrics: z.infer<typeof placementMetrics>): string {
+function describeFailure(metrics: z.infer<typeof placementMetrics>): PlacementFailure {
   const reasons = [
     ...Object.entries(metrics.DimensionExhausted ?? {}).map(([what, n]) => `${what} exhausted on ${n}`),
     ...Object.entries(metrics.ConstraintFiltered ?? {})
       // These are our own, which keep the dry run off the wave.
-      .filter(([what]) => !what.startsWith('${node.unique.id} !='))
+      .filter(([what]) => !what.startsWith('${node.unique.id} '))
       .map(([what, n]) => `${what} rules out ${n}`),
     ...(metrics.QuotaExhausted ?? []).map((what) => `quota: ${what}`),
   ];
-  return reasons.length > 0 ? `of the other nodes, ${reasons.join('; ')}` : 'no other node is open to it';
+  const full = Object.keys(metrics.DimensionExhausted ?? {}).length > 0;
+  return {
+    kind: metrics.QuotaExhausted?.length ? 'quota' : full ? 'full' : 'unsuited',
+    why: reasons.length > 0 ? `of the other nodes, ${reasons.join('; ')}` : 'no other node is open to it',
+  };
 }
 
-const failuresOf = (groups: z.infer<typeof placementFailures>): ReadonlyMap<string, string> =>
+const failuresOf = (groups: z.infer<typeof placementFailures>): ReadonlyMap<string, PlacementFailure> =>
   groups ? new Map(Object.entries(groups).map(([group, metrics]) => [group, describeFailure(metrics)])) : NO_FAILURES;
 
 const evaluationFields = z.object({
@@ -267,7 +293,7 @@ export const dryRunReply = z
     Annotations: z
       .object({
         DesiredTGUpdates: z
-          .record(z.string(), z.object({ Canary: tally, DestructiveUpdate: tally, Stop: tally }))
+          .record(z.string(), z.object({ Place: tally, Canary: tally, DestructiveUpdate: tally, Stop: tally }))
           .nullish(),
         PreemptedAllocs: z.array(z.object({ JobID: z.string() })).nullish(),
       })

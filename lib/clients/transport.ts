@@ -15,9 +15,18 @@ export interface HttpResponse {
   readonly body: Buffer;
 }
 
+export class StreamRefused extends Error {
+  constructor(
+    readonly status: number,
+    text: string,
+  ) {
+    super(text);
+  }
+}
+
 /** One exchange, with no retries and no redirects. It rejects if no answer came: the request may have applied. */
 export interface Transport {
   send(request: HttpRequest): Promise<HttpResponse>;
-  /** A 200 answer as it arrives, in whole lines. Any other status throws. Ends when `request.signal` aborts. */
+  /** A 200 answer as it arrives, in whole lines. Any other status throws `StreamRefused`. Ends when `request.signal` aborts. */
   stream(request: HttpRequest): AsyncIterable<string>;
 }

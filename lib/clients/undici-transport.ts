@@ -2,7 +2,7 @@ import { pipeline, type Readable } from 'node:stream';
 import { checkServerIdentity } from 'node:tls';
 import { createGunzip } from 'node:zlib';
 import { Agent, type Dispatcher } from 'undici';
-import type { HttpRequest, HttpResponse, Transport } from './transport';
+import { type HttpRequest, type HttpResponse, StreamRefused, type Transport } from './transport';
 
 export interface TlsOptions {
   readonly ca?: string[];
@@ -65,7 +65,7 @@ export class UndiciTransport implements Transport {
       if (end >= 0) yield rest + chunk.slice(0, end);
       rest = end >= 0 ? chunk.slice(end + 1) : rest + chunk;
     }
-    if (response.statusCode !== 200) throw new Error(`${response.statusCode} ${rest}`);
+    if (response.statusCode !== 200) throw new StreamRefused(response.statusCode, rest);
   }
 
   close(): Promise<void> {

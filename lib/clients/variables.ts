@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { ignoring, ignoringNotFound, type Call, type Http } from './http';
+import { type Call, type Http, ignoring, ignoringNotFound } from './http';
+import type { Patience } from './patience';
 
 export type Items = Readonly<Record<string, string>>;
 
@@ -23,6 +24,10 @@ const ignoringConflict = ignoring((error) => error.status === 409);
 
 export class Variables {
   constructor(private readonly http: Http) {}
+
+  get patience(): Patience {
+    return this.http.patience;
+  }
 
   /** The index of each variable under a prefix. A token that may not list them gets none, and no error. */
   async list({ namespace, path }: Place): Promise<Map<string, number>> {

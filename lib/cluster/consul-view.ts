@@ -1,11 +1,10 @@
-import type { Consul, FailingCheck } from '../clients/consul';
+import type { Consul } from '../clients/consul';
 import { hasValue } from '../clients/filter';
 import type { Nomad } from '../clients/nomad';
+import { CONSUL_NAME_ATTRIBUTE } from '../clients/replies';
 import { cached, coalesce } from '../model/async';
 import type { Clock } from '../model/clock';
-import { groupBy } from '../model/collections';
-
-export const CONSUL_NAME_ATTRIBUTE = 'unique.consul.name';
+import { ConsulChecks } from './consul-checks';
 
 const REASON_PREFIX = 'nomad-maintenance: ';
 const FRESH_FOR_MS = 1000;
@@ -31,7 +30,7 @@ export class ConsulView {
   });
 
   readonly recentForeignMaintenance: () => Promise<ReadonlyMap<string, string>>;
-  private readonly failing: () => Promise<Map<string | undefined, FailingCheck[]>>;
+  readonly checks: ConsulChecks;
 
   constructor(
     readonly consul: Consul,
@@ -39,16 +38,11 @@ export class ConsulView {
     private readonly clock: Clock,
   ) {
     this.recentForeignMaintenance = cached(clock, FRESH_FOR_MS, this.foreignMaintenance);
-    this.failing = cached(clock, FRESH_FOR_MS, async () =>
-      groupBy(await consul.failingChecks(), (check) => /^_nomad-task-(.{36})/.exec(check.serviceId)?.[1]),
-    );
+    this.checks = new ConsulChecks(consul);
   }
 
-  async failingChecks(allocationId: string): Promise<string[]> {
-    return ((await this.failing()).get(allocationId) ?? []).map((check) => check.name);
-  }
-
-  private nodeIds(name: string): Promise<string[]> {
+  /** The Nomad nodes whose Consul agent has this name. */
+  nodeIds(name: string): Promise<string[]> {
     const read = (): Promise<string[]> => this.nomad.nodeIds(hasValue('Attributes', CONSUL_NAME_ATTRIBUTE, [name]));
     const lookUp = this.ids.get(name) ?? cached(this.clock, NAMES_FRESH_FOR_MS, read);
     this.ids.set(name, lookUp);

@@ -3,7 +3,7 @@ import type { Nomad } from '../clients/nomad';
 import { eachAtOnce } from '../model/async';
 import type { Demand, Judgement } from '../model/cluster';
 import { chunks, groupBy } from '../model/collections';
-import { standInGroup, standInJob } from './stand-in';
+import { hasVolumes, standInJob, standInName } from './stand-in';
 import type { View } from './view';
 
 const GROUPS_PER_DRY_RUN = 100;
@@ -17,40 +17,53 @@ export async function dryRun(
 ): Promise<Judgement> {
   const shortfalls = new Map<string, string>();
   const excluded = closed.filter((id) => view.nodes.get(id)?.eligible);
-  const alike = groupBy(demands, ({ job }) => JSON.stringify([job.namespace, job.pool, job.datacenters]));
-  const batches = [...alike.values()].flatMap((each) => chunks(each, GROUPS_PER_DRY_RUN));
-
+  const lots = lotsOf(view, demands);
+  let overQuota = false;
   // One after another, since each keeps a server's scheduler busy.
-  for (const batch of batches) {
-    const groups = batch.flatMap((demand, i) => {
-      const outline = view.outline(demand.job.key)?.TaskGroups.find(({ Name }) => Name === demand.group.name);
-      return outline ? standInGroup(view, demand, outline, `g${i}`) : [];
-    });
-    if (!batch[0] || groups.length === 0) continue;
-    const { failures } = await nomad.dryRun(standInJob(batch[0], groups, excluded));
-    batch.forEach(({ key }, i) => {
-      const why = failures.get(`g${i}`);
-      if (why) shortfalls.set(key, why);
+  for (const lot of lots) {
+    const standIn = standInJob(view, lot, excluded);
+    const failures = standIn && (await nomad.dryRun(standIn)).failures;
+    lot.forEach(({ key }, i) => {
+      const failure = failures?.get(standInName(i));
+      if (failure?.kind === 'quota') overQuota = true;
+      else if (failure) shortfalls.set(key, failure.why);
     });
   }
-  await eachAtOnce(
-    demands.filter((demand) => demand.group.needsOwnDryRun && !shortfalls.has(demand.key)),
-    async (demand) => {
-      const why = await ownDryRun(nomad, demand, excluded);
-      if (why) shortfalls.set(demand.key, why);
-    },
-  );
-  return { shortfalls, whole: batches.length <= 1 };
+  const bound = demands.filter((demand) => demand.group.needsOwnDryRun && !shortfalls.has(demand.key));
+  await eachAtOnce(groupBy(bound, ({ job }) => job.key).values(), async (ofJob) => {
+    for (const [key, why] of await ownDryRun(nomad, ofJob, excluded)) shortfalls.set(key, why);
+  });
+  return { shortfalls, whole: lots.length <= 1, overQuota };
 }
 
-async function ownDryRun(nomad: Nomad, demand: Demand, excluded: readonly string[]): Promise<string | undefined> {
-  const job = await nomad.job(demand.job);
-  const group = job?.TaskGroups.find(({ Name }) => Name === demand.group.name);
-  if (!job || !group) return undefined;
-  const nodes = new Set([...excluded, ...demand.allocations.map((allocation) => allocation.nodeId)]);
-  group.Constraints = [...(group.Constraints ?? []), ...[...nodes].map(notOnNode)];
-  // Otherwise only the first `max_parallel` allocations are planned.
-  group.Update = { ...group.Update, MaxParallel: 0, Canary: 0, AutoPromote: false };
-  const { failures, preempted } = await nomad.dryRun(job);
-  return failures.get(group.Name) ?? (preempted[0] && `it fits only by preempting ${preempted[0]}`);
+/** Those that are judged together. Groups that may take each other's port or device come first, so that they are. */
+function lotsOf(view: View, demands: readonly Demand[]): Demand[][] {
+  const namespaceOf = (demand: Demand): string | undefined =>
+    hasVolumes(view, demand) ? demand.job.namespace : undefined;
+  const first = demands.map(namespaceOf).find(Boolean);
+  const ordered = demands.toSorted((a, b) => Number(b.group.picky ?? false) - Number(a.group.picky ?? false));
+  // A volume is found only from its own namespace.
+  const byNamespace = groupBy(ordered, (demand) => namespaceOf(demand) ?? first);
+  return [...byNamespace.values()].flatMap((each) => chunks(each, GROUPS_PER_DRY_RUN));
+}
+
+/** Plans the job itself with all its moving groups, since its constraints may bind them to each other. */
+async function ownDryRun(
+  nomad: Nomad,
+  demands: readonly Demand[],
+  excluded: readonly string[],
+): Promise<[key: string, why: string][]> {
+  const job = demands[0] && (await nomad.job(demands[0].job));
+  if (!job) return [];
+  const nodes = new Set([...excluded, ...demands.flatMap(({ allocations }) => allocations.map((each) => each.nodeId))]);
+  for (const group of job.TaskGroups.filter(({ Name }) => demands.some((demand) => demand.group.name === Name))) {
+    group.Constraints = [...(group.Constraints ?? []), ...[...nodes].map(notOnNode)];
+    // Otherwise only the first `max_parallel` allocations are planned.
+    group.Update = { ...group.Update, MaxParallel: 0, Canary: 0, AutoPromote: false };
+  }
+  const { failures, preempted } = await nomad.dryRun({ ...job, Multiregion: null });
+  return demands.flatMap(({ key, group }) => {
+    const why = failures.get(group.name)?.why ?? (preempted[0] && `it fits only by preempting ${preempted[0]}`);
+    return why ? [[key, why]] : [];
+  });
 }

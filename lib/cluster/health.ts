@@ -1,9 +1,8 @@
-import { ApiError } from '../clients/http';
 import type { Nomad } from '../clients/nomad';
 import type { Clock } from '../model/clock';
-import { isService, type Allocation, type Group } from '../model/cluster';
-import { some } from '../model/words';
+import { type Allocation, type Group, isService, minHealthyMsOf } from '../model/cluster';
 import type { ConsulView } from './consul-view';
+import { CHECKS_FRESH_FOR_MS, type Doubt, LiveChecks } from './live-checks';
 import type { View } from './view';
 
 export interface Condition {
@@ -16,100 +15,84 @@ export interface Condition {
   readonly why?: string;
 }
 
-export const CHECKS_FRESH_FOR_MS = 1000;
 const QUIET_POLL_MS = 5000;
+/** So that Nomad's own verdict comes first, if one is coming. */
+const VERDICT_MARGIN_MS = 3000;
 
 /** Health as it is now. Nomad's own verdict is given once, at the start, so live checks have the last word. */
 export class Health {
-  private checks = new Map<string, Promise<string[] | undefined>>();
-  private checksSince = 0;
+  private readonly checks: LiveChecks;
+  /** Since when each copy without a good verdict has been seen to run well. */
+  private readonly steady = new Map<string, { readonly since: number; readonly restarts: number }>();
 
   constructor(
-    private readonly nomad: Nomad,
+    nomad: Nomad,
     private readonly view: View,
     private readonly clock: Clock,
-    private readonly consul?: ConsulView,
-  ) {}
+    consul?: ConsulView,
+  ) {
+    this.checks = new LiveChecks(nomad, view, clock, consul);
+  }
 
   /** How often to look at a group again, besides on its events. No event tells of a check's result. */
   pollMs(group: Group | undefined): number {
-    return group && !this.readsChecksOf(group) ? QUIET_POLL_MS : CHECKS_FRESH_FOR_MS;
+    return group && !this.checks.exist(group) ? QUIET_POLL_MS : CHECKS_FRESH_FOR_MS;
   }
 
   /** The group's allocations that are meant to run. */
   async ofGroup(job: string, group: Group): Promise<Condition[]> {
     const members = (): Allocation[] =>
       this.view.allocationsOf(job).filter((each) => each.wanted && each.group === group.name);
-    if (!this.readsChecksOf(group)) return members().map((each) => this.byState(each));
+    if (!this.checks.exist(group)) return members().map((each) => this.judge(each, group, this.byTasks(each, group)));
     const live = await Promise.all(members().map((each) => this.of(each, group)));
     const conditions = new Map(live.map((condition) => [condition.allocation.id, condition]));
     // Reading the checks took time, and the callers act on the answer at once.
     return members().map((allocation) => {
       const known = conditions.get(allocation.id);
-      const now = this.byState(allocation);
-      if (now.state === 'down') return now;
+      const now = this.byTasks(allocation, group);
+      if (now?.state === 'down') return { allocation, ...now };
       if (known?.allocation.modifyIndex === allocation.modifyIndex) return known;
       return { allocation, state: 'unproven', why: 'is not yet healthy' };
     });
   }
 
   async of(allocation: Allocation, group: Group): Promise<Condition> {
-    const plain = this.byState(allocation);
-    if (plain.state === 'down') return plain;
-    const consul = group.inConsul ? this.consul : undefined;
-    const inNomad = group.checks.nomad ? await this.failingInNomad(allocation) : [];
-    if (!inNomad) return { allocation, state: 'unproven', why: 'has checks that cannot be read' };
-    const inConsul = (await consul?.failingChecks(allocation.id)) ?? [];
-    const failing = [
-      ...inNomad,
-      ...inConsul.filter((check) => !group.ignoredChecks.some((name) => isNamed(check, name))),
-    ];
-    if (failing.length > 0) return { allocation, state: 'down', why: `does not pass the check ${some(failing)}` };
-    if ((await consul?.recentForeignMaintenance())?.has(allocation.nodeId)) {
-      return { allocation, state: 'hidden', why: 'is on a node in Consul maintenance' };
-    }
-    const checked = group.checks.nomad || (group.checks.consul && consul);
-    // A copy that was once found unhealthy may have recovered, which only its checks can show.
-    return checked && allocation.verdict === false
-      ? { ...this.byState({ ...allocation, verdict: true }), allocation }
-      : plain;
+    const byTasks = this.byTasks(allocation, group);
+    const asks = byTasks?.state !== 'down' && this.checks.exist(group);
+    return this.judge(allocation, group, (asks ? await this.checks.doubt(allocation, group) : undefined) ?? byTasks);
   }
 
-  private readsChecksOf(group: Group): boolean {
-    return group.checks.nomad || (group.inConsul && this.consul !== undefined);
-  }
-
-  private byState(allocation: Allocation): Condition {
-    const { clientStatus, restarting, verdict } = allocation;
-    if (clientStatus !== 'running') return { allocation, state: 'down', why: `is ${clientStatus}` };
+  /** By the mirror alone. */
+  byTasks(allocation: Allocation, group: Group): Doubt | undefined {
+    const { clientStatus, restarting, pendingTasks } = allocation;
+    if (clientStatus !== 'running') return { state: 'down', why: `is ${clientStatus}` };
     // Another of its tasks runs, and may be the one that serves.
-    if (restarting) return { allocation, state: 'unproven', why: 'has a task that is restarting' };
-    if (!this.view.isOnReadyNode(allocation)) {
-      return { allocation, state: 'unproven', why: 'is on a node that is not ready' };
+    if (restarting) return { state: 'unproven', why: 'has a task that is restarting' };
+    if (pendingTasks?.some((task) => group.tasks?.includes(task))) {
+      return { state: 'unproven', why: 'has a task that has not started' };
     }
-    if (verdict || !isService(allocation)) return { allocation, state: 'healthy' };
-    return { allocation, state: 'unproven', why: verdict === false ? 'was found unhealthy' : 'is not yet healthy' };
+    return this.view.isOnReadyNode(allocation)
+      ? undefined
+      : { state: 'unproven', why: 'is on a node that is not ready' };
   }
 
-  private failingInNomad(allocation: Allocation): Promise<string[] | undefined> {
-    if (this.clock.now() - this.checksSince >= CHECKS_FRESH_FOR_MS) {
-      this.checks = new Map();
-      this.checksSince = this.clock.now();
+  /** A verdict may be missing, as with `update.max_parallel = 0`, or out of date. Such a copy proves itself to us. */
+  private judge(allocation: Allocation, group: Group, doubt: Doubt | undefined): Condition {
+    const { id, verdict, restarts = 0 } = allocation;
+    if (doubt || verdict || !isService(allocation)) {
+      if (this.steady.size > 0) this.steady.delete(id);
+      return { allocation, state: doubt?.state ?? 'healthy', why: doubt?.why };
     }
-    const key = `${allocation.id} ${allocation.modifyIndex}`;
-    const read =
-      this.checks.get(key) ??
-      this.nomad.failingChecks(allocation).catch((error: unknown) => {
-        if (error instanceof ApiError && !error.denied) return undefined;
-        throw error;
-      });
-    this.checks.set(key, read);
-    return read;
+    const why = verdict === false ? 'was found unhealthy' : 'is not yet healthy';
+    if (this.checks.unseen(group)) {
+      return { allocation, state: 'unproven', why: `${why}, and its Consul checks need CONSUL_HTTP_ADDR to be read` };
+    }
+    const known = this.steady.get(id);
+    const since = known && known.restarts >= restarts ? known.since : this.clock.now();
+    this.steady.set(id, { since, restarts: Math.max(restarts, known?.restarts ?? 0) });
+    const needed = minHealthyMsOf(group) + (verdict === undefined ? VERDICT_MARGIN_MS : 0);
+    return this.clock.now() - since >= needed
+      ? { allocation, state: 'healthy' }
+      : { allocation, state: 'unproven', why };
   }
-}
-
-/** A check's name in the job may hold `${...}`, which Nomad expands. */
-function isNamed(check: string, name: string): boolean {
-  const literal = name.split(/\$\{[^}]*\}/).map((part) => part.replace(/[^\w ]/g, '\\$&'));
-  return new RegExp(`^${literal.join('.*')}$`, 's').test(check);
 }

@@ -17,6 +17,8 @@ type Index = Map<string, Map<string, Allocation>>;
 /** The cluster as last heard of. News may come in any order: the higher Raft index wins. */
 export class Mirror implements Snapshot {
   readonly nodes = new Map<string, Node>();
+  /** Told of a node that was cordoned, and is not any more. */
+  onOpened?: (node: Node) => void;
   protected readonly allocations = new Map<string, Allocation>();
   protected readonly jobs = new Map<string, Job>();
   protected readonly deployments = new Map<string, Deployment>();
@@ -30,6 +32,9 @@ export class Mirror implements Snapshot {
   /** Stops of ours that the scheduler has yet to act on. */
   private readonly awaitingScheduler = new Set<string>();
   protected readonly purged = new Set<string>();
+  /** The ID of the evaluation that waits for room, by job. */
+  protected readonly blocked = new Map<string, string>();
+  private readonly systemJobKeys = new Set<string>();
   private readonly unready = new Set<string>();
   private readonly idsByName = new Map<string, Set<string>>();
 
@@ -73,6 +78,14 @@ export class Mirror implements Snapshot {
     return this.deployments.get(job);
   }
 
+  isBlocked(job: string): boolean {
+    return this.blocked.has(job);
+  }
+
+  systemJobs(): Job[] {
+    return [...this.systemJobKeys].flatMap((key) => this.jobs.get(key) ?? []).filter((job) => job.type === 'system');
+  }
+
   /** A key is a node's ID or a job's key. Gives the function that ends it. */
   listen(keys: readonly string[], listener: () => void): () => void {
     for (const key of keys) this.listeners.set(key, (this.listeners.get(key) ?? new Set()).add(listener));
@@ -109,6 +122,7 @@ export class Mirror implements Snapshot {
     else this.unready.add(node.id);
     if (node.name !== known?.name)
       this.idsByName.set(node.name, (this.idsByName.get(node.name) ?? new Set<string>()).add(node.id));
+    if (node.eligible && known?.eligible === false) this.onOpened?.(node);
     if (node.modifyIndex !== known?.modifyIndex || node.drainHasDeadline !== known.drainHasDeadline) {
       this.notify(node.id);
     }
@@ -163,6 +177,7 @@ export class Mirror implements Snapshot {
     const known = this.jobs.get(job.key);
     if (known && known.specIndex > job.specIndex) return false;
     this.jobs.set(job.key, job);
+    if (job.type === 'system') this.systemJobKeys.add(job.key);
     for (const allocation of this.keptOf(job.key)) {
       if (!allocation.jobType) this.store({ ...allocation, jobType: job.type });
     }

@@ -1,7 +1,8 @@
 // Nomad plans one job at a time, so jobs that compete for the same room are judged as groups of one made-up job.
-import { notOnNode, type Constraint, type GroupDocument, type JobDocument } from '../clients/job-document';
-import { MAINTENANCE_JOB_PREFIX, type Demand, type Snapshot } from '../model/cluster';
+import { type Constraint, type GroupDocument, type JobDocument, notOnNode } from '../clients/job-document';
+import { type Demand, type Job, MAINTENANCE_JOB_PREFIX, type Snapshot } from '../model/cluster';
 import { unique } from '../model/collections';
+import type { View } from './view';
 
 const isPortable = (constraint: Constraint): boolean => !constraint.Operand?.startsWith('distinct_');
 
@@ -23,29 +24,56 @@ export function outlineOf(job: JobDocument): JobDocument {
   };
 }
 
-export function standInGroup(snapshot: Snapshot, demand: Demand, outline: GroupDocument, Name: string): GroupDocument {
-  const { job, group, allocations } = demand;
-  const Constraints = [...(outline.Constraints ?? [])];
-  if (group.distinctHosts) {
-    const rivals = snapshot
-      .allocationsOf(job.key)
-      .filter((each) => each.wanted && (group.distinctHosts === 'job' || each.group === group.name));
-    Constraints.push({ Operand: 'distinct_hosts', RTarget: 'true' });
-    for (const id of unique(rivals.map((each) => each.nodeId))) Constraints.push(notOnNode(id));
-  }
-  return { ...outline, Name, Count: allocations.length, Constraints };
-}
+export const standInName = (position: number): string => `g${position}`;
 
-export function standInJob({ job }: Demand, TaskGroups: GroupDocument[], closed: readonly string[]): JobDocument {
+const outlineOfGroup = (view: View, { job, group }: Demand): GroupDocument | undefined =>
+  view.outline(job.key)?.TaskGroups.find(({ Name }) => Name === group.name);
+
+export const hasVolumes = (view: View, demand: Demand): boolean =>
+  Object.keys(outlineOfGroup(view, demand)?.Volumes ?? {}).length > 0;
+
+/** Gives nothing if none of the groups exists any more. */
+export function standInJob(view: View, demands: readonly Demand[], closed: readonly string[]): JobDocument | undefined {
+  const { job } = demands.find((demand) => hasVolumes(view, demand)) ?? demands[0] ?? {};
+  const samePool = demands.every((each) => each.job.pool === job?.pool);
+  const sameDatacenters = demands.every((each) => String(each.job.datacenters) === String(job?.datacenters));
+  const TaskGroups = demands.flatMap((demand, i) => {
+    const outline = outlineOfGroup(view, demand);
+    if (!outline) return [];
+    const Constraints = [
+      ...(outline.Constraints ?? []),
+      ...(samePool ? [] : inPool(demand.job)),
+      ...(sameDatacenters ? [] : [inDatacenters(demand.job)]),
+      ...apartFromRivals(view, demand),
+    ];
+    return { ...outline, Name: standInName(i), Count: demand.allocations.length, Constraints };
+  });
+  if (!job || TaskGroups.length === 0) return undefined;
   return {
     ID: `${MAINTENANCE_JOB_PREFIX}dry-run`,
     Type: 'service',
     // Room that only preemption would give is no room.
     Priority: 1,
     Namespace: job.namespace,
-    NodePool: job.pool,
-    Datacenters: [...job.datacenters],
+    NodePool: samePool ? job.pool : 'all',
+    Datacenters: sameDatacenters ? [...job.datacenters] : ['*'],
     Constraints: closed.map(notOnNode),
     TaskGroups,
   };
+}
+
+const inPool = ({ pool }: Job): Constraint[] =>
+  pool === 'all' ? [] : [{ LTarget: '${node.pool}', Operand: '=', RTarget: pool }];
+
+function inDatacenters({ datacenters }: Job): Constraint {
+  const patterns = datacenters.map((each) => each.replace(/[\\^$.|?+()[\]{}]/g, '\\$&').replaceAll('*', '.*'));
+  return { LTarget: '${node.datacenter}', Operand: 'regexp', RTarget: `^(${patterns.join('|')})$` };
+}
+
+function apartFromRivals(snapshot: Snapshot, { job, group }: Demand): Constraint[] {
+  if (!group.distinctHosts) return [];
+  const rivals = snapshot
+    .allocationsOf(job.key)
+    .filter((each) => each.wanted && (group.distinctHosts === 'job' || each.group === group.name));
+  return [{ Operand: 'distinct_hosts', RTarget: 'true' }, ...unique(rivals.map((each) => each.nodeId)).map(notOnNode)];
 }

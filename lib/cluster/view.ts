@@ -1,18 +1,21 @@
-import { changes, type Change } from '../clients/event-stream';
-import { summarizeJob, type JobDocument } from '../clients/job-document';
+import { type Change, changes } from '../clients/event-stream';
+import { ApiError } from '../clients/http';
+import type { JobDocument } from '../clients/job-document';
+import { summarizeJob } from '../clients/job-summary';
 import type { Nomad } from '../clients/nomad';
 import type { NodeDetails } from '../clients/replies';
 import { Bell, coalesce, eachAtOnce } from '../model/async';
 import type { Batching } from '../model/batching';
 import type { Clock } from '../model/clock';
 import {
-  hasEnded,
-  isMaintenanceWork,
-  jobRef,
-  MAINTENANCE_JOB_PREFIX,
   type Allocation,
   type Evaluation,
+  hasEnded,
+  isMaintenanceWork,
+  isParkedJobId,
+  jobRef,
   type Node,
+  type NodeFacts,
   type NodeRef,
 } from '../model/cluster';
 import { unique } from '../model/collections';
@@ -28,21 +31,30 @@ export interface Disturbance {
 const STREAM_OPENS_WITHIN_MS = 2000;
 const STREAM_QUIET_MS = 200;
 const CROWD_WAITS_MS = 1000;
+const VERSIONS_FRESH_FOR_MS = 10_000;
 const AUDIT_EVERY_MS = 5000;
+const DENIED_STREAM_RETRY_MS = 60_000;
+/** A client's longest `kill_timeout` by default, and the time that it takes to hear of a purge. */
+const LEAST_STOP_MS = 30_000;
+const STOP_MARGIN_MS = 5000;
 /** Above this many nodes, one list is cheaper than a read of each. */
 const READS_PER_LIST = 50;
 
-const isOurs = (job: string): boolean => jobRef(job).jobId.startsWith(MAINTENANCE_JOB_PREFIX);
+const isOurs = (job: string): boolean => isParkedJobId(jobRef(job).jobId);
 
 /** Keeps the mirror true: by lists, then by one event stream, and by lists again whenever that is broken. */
 export class View extends Mirror {
   onDisturbance?: (disturbance: Disturbance) => void;
-  /** When each node last lost an allocation whose tasks may still run, as those of a purged job do. */
-  readonly vanishedAt = new Map<string, number>();
+  /** Told once if the token may not have events. */
+  onStreamDenied?: (error: ApiError) => void;
+  /** Until when each node may still run tasks whose allocations Nomad has forgotten, as it does those of a purged job. */
+  readonly unseenTasksUntil = new Map<string, number>();
+  /** How long the copies of each job may take to stop. It outlasts the job. */
+  private readonly stopTimes = new Map<string, number>();
   private readonly outlines = new Map<string, JobDocument>();
   private readonly jobReads = new Map<string, Promise<void>>();
+  private readonly versionsRead = new Map<string, { readonly state: string; readonly at: number }>();
   private readonly detailed = new Set<string>();
-  private readonly blocked = new Set<string>();
   /** The latest of each system job and maintenance job, whose evaluations a run waits for. */
   private readonly evaluations = new Map<string, Evaluation>();
   private readonly audit: Bell;
@@ -51,6 +63,7 @@ export class View extends Mirror {
   private heardUpTo = 0;
   private heardAt = 0;
   private streaming = false;
+  private streamDenied = false;
   /** Counts the gaps in the stream, and those that a reload has covered. */
   private gaps = 0;
   private covered = 0;
@@ -64,7 +77,10 @@ export class View extends Mirror {
     this.audit = new Bell(clock);
     this.hearAllocations = batching.shared(async () => this.catchUp(await nomad.allocationsIndex()));
     this.hearNodes = batching.shared(async () => this.catchUp(await nomad.index()));
-    this.onVanished = ({ nodeId }) => this.vanishedAt.set(nodeId, clock.now());
+    this.onVanished = ({ nodeId, job }) => {
+      const until = clock.now() + Math.max(LEAST_STOP_MS, this.stopTimes.get(job) ?? 0) + STOP_MARGIN_MS;
+      this.unseenTasksUntil.set(nodeId, Math.max(until, this.unseenTasksUntil.get(nodeId) ?? 0));
+    };
   }
 
   /** Whether every change is being heard of. */
@@ -156,6 +172,26 @@ export class View extends Mirror {
     return details;
   }
 
+  async detailsOf(id: string): Promise<NodeFacts | undefined> {
+    return this.nodes.get(id)?.details ?? (await this.refreshNode(id))?.details;
+  }
+
+  /** No event tells which version a copy has after an update in place. */
+  async refreshVersions(job: string): Promise<void> {
+    await this.refreshJob(job);
+    await this.refreshAllocationsOf(job);
+    await this.refreshDeployment(job);
+  }
+
+  /** For a caller that asks often, and that an old answer only makes more careful. */
+  async refreshVersionsAtTimes(job: string): Promise<void> {
+    const known = this.versionsRead.get(job);
+    const state = `${this.job(job)?.version} ${this.deployment(job)?.status}`;
+    if (known?.state === state && this.clock.now() - known.at < VERSIONS_FRESH_FOR_MS) return;
+    this.versionsRead.set(job, { state, at: this.clock.now() });
+    await this.refreshAllocationsOf(job);
+  }
+
   /** Afterwards the mirror has these nodes as they were when it was called, or later. */
   async confirmNodes(nodes: readonly NodeRef[]): Promise<void> {
     const many = this.batching.crowded || nodes.length > READS_PER_LIST;
@@ -207,7 +243,8 @@ export class View extends Mirror {
   }
 
   private async stream(from: number, signal: AbortSignal): Promise<void> {
-    for (let index = from; !signal.aborted; await this.clock.sleep(1000, signal)) {
+    for (let index = from; !signal.aborted;) {
+      let restMs = 1000;
       try {
         for await (const batch of changes(this.nomad.http, index, signal)) {
           if (!this.streaming) this.setStreaming(true);
@@ -218,11 +255,20 @@ export class View extends Mirror {
           // Whoever waits then looks once at many changes.
           await this.batching.gather(STREAM_QUIET_MS / 2);
         }
-      } catch {
+      } catch (error) {
         // Lists stand in until it is open again.
+        if (error instanceof ApiError && error.denied && !this.nomad.http.renewToken())
+          restMs = this.deniedStream(error);
       }
       if (this.streaming) this.setStreaming(false);
+      await this.clock.sleep(restMs, signal);
     }
+  }
+
+  private deniedStream(error: ApiError): number {
+    if (!this.streamDenied) this.onStreamDenied?.(error);
+    this.streamDenied = true;
+    return DENIED_STREAM_RETRY_MS;
   }
 
   private setStreaming(streaming: boolean): void {
@@ -235,7 +281,9 @@ export class View extends Mirror {
   /** Nomad sends no event for what it deletes, so what is being waited for is also read, slowly and in turn. */
   private async keepAuditing(signal: AbortSignal): Promise<void> {
     for (let turn = 0; !signal.aborted; turn++) {
-      await this.audit.wait(this.current ? AUDIT_EVERY_MS : 1000 + this.allocations.size / 10);
+      // A gap is short, but a denial lasts for the whole run.
+      const listsEveryMs = (1000 + this.allocations.size / 10) * (this.streamDenied ? 3 : 1);
+      await this.audit.wait(this.current ? AUDIT_EVERY_MS : listsEveryMs);
       if (signal.aborted) return;
       const keys = [...this.listeners.keys()];
       const key = keys[turn % keys.length];
@@ -252,11 +300,12 @@ export class View extends Mirror {
   private async reload(): Promise<void> {
     const { gaps } = this;
     const [blocked] = await Promise.all([this.nomad.blockedEvaluations(), this.loadNodes(), this.loadWork()]);
+    for (const [job, id] of this.blocked) if (!blocked.some((each) => each.id === id)) this.blocked.delete(job);
     for (const evaluation of blocked) this.takeEvaluation(evaluation);
     this.jobReads.clear();
     this.detailed.clear();
     const watched = [...this.listeners.keys()].filter((key) => key.includes('/'));
-    const system = [...this.jobs.values()].filter((job) => job.type === 'system').map((job) => job.key);
+    const system = this.systemJobs().map((job) => job.key);
     await this.loadJobs(unique([...watched, ...system]).filter((key) => !isOurs(key)));
     // The list leaves out the tasks' states, which tell how maintenance work went.
     await eachAtOnce(watched.filter(isOurs), (key) => this.refreshAllocationsOf(key));
@@ -289,6 +338,10 @@ export class View extends Mirror {
     const job = summarizeJob(document);
     const known = this.jobs.get(job.key);
     if (isOurs(job.key) || !this.putJob(job)) return job.key;
+    this.stopTimes.set(
+      job.key,
+      Math.max(this.stopTimes.get(job.key) ?? 0, ...job.groups.map((each) => each.stopMs ?? 0)),
+    );
     if (job.type === 'service') this.outlines.set(job.key, outlineOf(document));
     const updated = known ? job.specIndex > known.specIndex : job.specIndex === eventIndex;
     if (job.type === 'system' && updated && !job.stopped) this.onDisturbance?.({ kind: 'system-job', job: job.key });
@@ -302,8 +355,11 @@ export class View extends Mirror {
       this.evaluations.set(job, evaluation);
       this.notify(job);
     }
-    if (status !== 'blocked' || isOurs(job) || this.blocked.has(id)) return;
-    this.blocked.add(id);
+    const known = this.blocked.get(job) === id;
+    if (known && status !== 'blocked') this.blocked.delete(job);
+    if (known || status !== 'blocked' || isOurs(job)) return;
+    this.blocked.set(job, id);
+    this.notify(job);
     this.onDisturbance?.({ kind: 'blocked', job });
   }
 }

@@ -1,7 +1,7 @@
 import type { Clock } from '../model/clock';
 import type { NodeRef } from '../model/cluster';
 import type { EventBody, NodeResult, RunEvent, Step } from '../model/events';
-import { findingsOf, type Finding } from '../model/finding';
+import { type Finding, findingsOf, note } from '../model/finding';
 
 /** Emits what one command does, and gathers what its closing report will say. */
 export class Reporter {
@@ -17,7 +17,7 @@ export class Reporter {
   ) {}
 
   emit(event: EventBody): void {
-    this.send({ ...event, time: this.clock.now() });
+    this.send({ ...event, time: this.clock.date() });
   }
 
   step(step: Step, nodes: readonly NodeRef[]): void {
@@ -26,6 +26,12 @@ export class Reporter {
 
   say(message: string): void {
     this.emit({ type: 'action', message });
+  }
+
+  /** For what a dead run had left. It is kept for the report, which may otherwise say that nothing was changed. */
+  restored(message: string): void {
+    this.say(message);
+    this.findings.push(note({ code: 'restored', subject: 'recovery', message }));
   }
 
   /** A refusal is shown only by the closing report. */

@@ -3,7 +3,15 @@ import { z, type ZodType } from 'zod';
 import type { Items, Place } from '../clients/variables';
 import { Problem } from '../model/finding';
 import { HOLD_KINDS, STAGES } from '../model/node-record';
-import { RUN_STATUSES, type HealthTarget, type RunRecord, type SurgeRecord } from '../model/progress';
+import {
+  RUN_STATUSES,
+  type GapTally,
+  type HealthTarget,
+  type Presence,
+  type RunRecord,
+  type SurgeRecord,
+} from '../model/progress';
+import { SYSTEMS } from '../model/quorum';
 import type { FlatRecord } from '../model/status';
 
 export const JOURNAL_FORMAT = '1';
@@ -33,16 +41,21 @@ export const nodeRecord: ZodType<FlatRecord> = z.object({
   urgent: flag,
   scope: text,
   systemJobs: texts,
+  systemIndex: number,
   drivers: texts,
+  consulAgent: flag,
+  servers: z.array(z.enum(SYSTEMS)).optional(),
   parked: z.object({ namespace: z.string(), jobId: z.string() }).optional(),
   stage: z.enum(STAGES).optional(),
   tried: flag,
+  bootId: text,
   resumeAt: z.enum([...STAGES, 'return']).optional(),
   graceUntil: number,
   startedAt: number,
   endedAt: number,
   moves: number,
   exitCode: number,
+  atWork: flag,
   message: text,
 });
 
@@ -63,12 +76,29 @@ export const runRecord: ZodType<RunRecord> = z.object({
   waitingFor: texts,
 });
 
-export const abortRecord = z.object({ work });
+export const abortRecord = z.object({ work, at: number });
+
+export const presenceRecord: ZodType<Presence> = z.object({
+  work,
+  scope: text,
+  queued: flag,
+  at: z.number(),
+  ms: z.number(),
+});
+
+export const gapRecord: ZodType<GapTally> = z.object({
+  job: z.string(),
+  group: z.string(),
+  plan: z.string(),
+  count: z.number(),
+  last: z.string(),
+});
 
 export const targetRecord: ZodType<HealthTarget> = z.object({
   job: z.string(),
   group: z.string(),
   healthy: z.number(),
+  version: number,
   scope: text,
 });
 

@@ -8,8 +8,6 @@ import { checkFormat, inJournal, JOURNAL_FORMAT } from './formats';
 export const DEFAULT_LEASE_MS = 30_000;
 export const LEASE_PLACE = inJournal('lease');
 const UNFENCED = { fenced: false, urgent: true };
-/** How long a change waits for a renewal, as during an election, before it gives up. */
-const RENEWAL_PATIENCE_MS = 120_000;
 
 export interface LeaseHolder {
   readonly run: string;
@@ -53,7 +51,10 @@ export class Lease {
   lost?: Problem;
   private readonly id: string;
   private index = 0;
-  private renewedAt = 0;
+  /** When the latest renewal that is known to be stored was sent, by both clocks. */
+  private renewed = { now: -Infinity, date: 0 };
+  /** The latest few, of which one may turn out to be stored though its answer was lost. */
+  private sent: Lease['renewed'][] = [];
   private renewing?: AbortController;
 
   constructor(
@@ -92,10 +93,10 @@ export class Lease {
 
   /** Passes while changes may be made: under a fresh lease, or with none by intent. */
   async fence(): Promise<void> {
-    const giveUpAt = this.clock.now() + RENEWAL_PATIENCE_MS;
-    while (this.held && this.clock.now() - this.renewedAt >= this.terms.ms / 2) {
+    const since = this.clock.now();
+    while (this.held && !this.fresh) {
       if (await this.renew()) continue;
-      if (this.clock.now() >= giveUpAt) this.lose('Nomad did not answer its renewals');
+      if (!this.variables.patience.lasts(since)) this.lose('Nomad did not answer its renewals');
       else await this.clock.sleep(250);
     }
     if (this.lost) throw this.lost;
@@ -111,6 +112,12 @@ export class Lease {
       if (current?.id !== this.id) return;
       await this.variables.remove(LEASE_PLACE, current.index, UNFENCED);
     }
+  }
+
+  /** The steady clock stands still while a machine is suspended, and the wall clock may be set back. */
+  private get fresh(): boolean {
+    const { now, date } = this.renewed;
+    return Math.max(this.clock.now() - now, this.clock.date() - date) < this.terms.ms / 2;
   }
 
   private async keepRenewing(signal: AbortSignal): Promise<void> {
@@ -137,18 +144,19 @@ export class Lease {
 
   private async write(cas: number, manner: object): Promise<boolean> {
     const { run, holder, ms } = this.terms;
-    const sentAt = this.clock.now();
-    const items = { format: JOURNAL_FORMAT, run, holder, id: this.id, ms: String(ms), renewedAt: String(sentAt) };
+    const sent = { now: this.clock.now(), date: this.clock.date() };
+    this.sent = [...this.sent.slice(-3), sent];
+    const items = { format: JOURNAL_FORMAT, run, holder, id: this.id, ms: String(ms), renewedAt: String(sent.date) };
     const index = await this.variables.write(LEASE_PLACE, items, cas, { ...UNFENCED, ...manner });
     if (index === undefined) return false;
     this.index = index;
-    this.renewedAt = sentAt;
+    this.renewed = sent;
     return true;
   }
 
   private adopt({ index, renewedAt }: Stored): void {
     this.index = index;
-    this.renewedAt = renewedAt;
+    this.renewed = this.sent.find(({ date }) => date === renewedAt) ?? this.renewed;
   }
 
   private lose(why: string): void {

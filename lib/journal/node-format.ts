@@ -1,19 +1,19 @@
 // Maps a node's record to and from the flat form in which every release stores it.
-import { attemptOf, workIn, type Attempt, type NodeLife, type NodeRecord } from '../model/node-record';
+import { type Attempt, attemptOf, expectationsIn, type NodeLife, type NodeRecord, workIn } from '../model/node-record';
 import type { FlatRecord } from '../model/status';
 import { clip } from '../model/words';
 
 export function fromFlat(flat: FlatRecord): NodeRecord {
   const { id, name, hold: kind, cordonedBefore, drainBefore, drainSet, consulSet, urgent, scope } = flat;
-  const { parked, metaSet, hooked: afterReturnOwed, systemJobs, drivers, startedAt, endedAt, moves } = flat;
+  const { parked, metaSet, hooked: afterReturnOwed, startedAt, endedAt, moves } = flat;
   const hold = kind && { kind, cordonedBefore, drainBefore, drainSet, consulSet, urgent, scope };
-  const common = { id, name, hold, parked, metaSet, afterReturnOwed, systemJobs, drivers, startedAt, endedAt, moves };
-  return Object.assign(common, lifeOf(flat));
+  const common = { id, name, hold, parked, metaSet, afterReturnOwed, startedAt, endedAt, moves };
+  return Object.assign(common, expectationsIn(flat), lifeOf(flat));
 }
 
 function lifeOf(flat: FlatRecord): NodeLife {
-  const { state, work, stage, resumeAt, tried, graceUntil, beforeDrainOwed, message, exitCode } = flat;
-  const attempt: Attempt | undefined = stage && { work, stage, resumeAt, tried };
+  const { state, work, stage, resumeAt, tried, bootId, graceUntil, beforeDrainOwed, message, exitCode, atWork } = flat;
+  const attempt: Attempt | undefined = stage && { work, stage, resumeAt, tried, bootId };
   const passed = attempt ? undefined : work;
   switch (state) {
     case 'pending':
@@ -35,7 +35,7 @@ function lifeOf(flat: FlatRecord): NodeLife {
       return { state };
     case 'failed':
     case 'unknown':
-      return { state, work, attempt, failure: { message, exitCode } };
+      return { state, work, attempt, failure: { message, exitCode, atWork } };
   }
 }
 
@@ -58,17 +58,18 @@ export function toFlat(record: NodeRecord): FlatRecord {
     parked: record.parked,
     metaSet: record.metaSet,
     hooked: record.afterReturnOwed,
-    systemJobs: record.systemJobs,
-    drivers: record.drivers,
+    ...expectationsIn(record),
     stage: attempt?.stage,
     resumeAt: attempt?.resumeAt,
     tried: attempt?.tried,
+    bootId: attempt?.bootId,
     beforeDrainOwed: record.state === 'out' ? record.beforeDrainOwed : undefined,
     graceUntil: 'graceUntil' in record ? record.graceUntil : undefined,
     startedAt: record.startedAt,
     endedAt: record.endedAt,
     moves: record.moves,
     exitCode: failure?.exitCode,
+    atWork: failure?.atWork,
     message: record.state === 'done' ? record.message : failure?.message,
   };
 }

@@ -1,19 +1,29 @@
 import type { ZodType } from 'zod';
 import type { Variables } from '../clients/variables';
+import { eachAtOnce } from '../model/async';
 import type { Batching } from '../model/batching';
 import type { NodeRef } from '../model/cluster';
 import { digest, slug } from '../model/digest';
 import { blankRecord, isBlank, type NodeRecord } from '../model/node-record';
-import type { HealthTarget, Progress, RunRecord, SurgeRecord } from '../model/progress';
+import type { GapTally, HealthTarget, Presence, Progress, RunRecord, SurgeRecord } from '../model/progress';
 import { clip } from '../model/words';
-import { abortRecord, decode, nodeRecord, runRecord, surgeRecord, targetRecord } from './formats';
+import {
+  abortRecord,
+  decode,
+  gapRecord,
+  nodeRecord,
+  presenceRecord,
+  runRecord,
+  surgeRecord,
+  targetRecord,
+} from './formats';
 import { fromFlat, toFlat } from './node-format';
 import { MAX_ENTRY_BYTES, Pages } from './pages';
 
 /** It may be called again with what another process has stored meanwhile, and may throw to refuse that. */
 export type NodeUpdate = (record: NodeRecord) => NodeRecord;
 
-type TargetRef = Omit<HealthTarget, 'healthy'>;
+type TargetRef = Omit<HealthTarget, 'healthy' | 'version'>;
 
 export const folderOf = (name: string): string => `runs/${slug(name)}`;
 
@@ -21,6 +31,8 @@ const NODE_PREFIX = 'node:';
 const TARGET_PREFIX = 'debt:';
 const targetKey = ({ job, group, scope }: TargetRef): string => TARGET_PREFIX + digest([job, group, scope]);
 const nameOf = ({ job, group, scope = '' }: TargetRef): string => `${scope}\n${job}\n${group}`;
+const gapKey = ({ job, group }: TargetRef): string => `gaps:${digest([job, group])}`;
+const presenceKey = (scope = ''): string => `alive:${scope}`;
 const surgeKey = (job: string): string => `surge:${digest(job)}`;
 
 /** One name's records. A change shows here at once; its promise resolves when it would survive a crash. */
@@ -30,6 +42,8 @@ export class RunRecords implements Progress {
   readonly nodes = new Map<string, NodeRecord>();
   readonly targets = new Map<string, HealthTarget>();
   readonly surges = new Map<string, SurgeRecord>();
+  readonly gaps = new Map<string, GapTally>();
+  readonly presences = new Map<string, Presence>();
   readonly pages: Pages;
   /** A stored key is a digest, which is too costly for each look-up. */
   private readonly targetNames = new Map<string, string>();
@@ -100,6 +114,26 @@ export class RunRecords implements Progress {
     return this.put(surgeKey(job), undefined);
   }
 
+  gapsOf(group: TargetRef): GapTally | undefined {
+    return this.gaps.get(gapKey(group));
+  }
+
+  setGaps(tally: GapTally): Promise<void> {
+    return this.put(gapKey(tally), tally);
+  }
+
+  async clearGaps(): Promise<void> {
+    await eachAtOnce(this.gaps.keys(), (key) => this.put(key, undefined));
+  }
+
+  presenceOf(scope: string | undefined): Presence | undefined {
+    return this.presences.get(presenceKey(scope));
+  }
+
+  setPresence(scope: string | undefined, presence: Presence | undefined): Promise<void> {
+    return this.put(presenceKey(scope), presence);
+  }
+
   private put(key: string, record: object | undefined): Promise<void> {
     return this.pages.update(key, () => record && encode(record));
   }
@@ -128,6 +162,8 @@ export class RunRecords implements Progress {
     else if (key === 'abort') this.abort = this.decode(abortRecord, key, json);
     else if (key.startsWith(NODE_PREFIX)) keep(this.nodes, key.slice(NODE_PREFIX.length), this.decodeNode(key, json));
     else if (key.startsWith(TARGET_PREFIX)) this.takeTarget(key, this.decode(targetRecord, key, json));
+    else if (key.startsWith('gaps:')) keep(this.gaps, key, this.decode(gapRecord, key, json));
+    else if (key.startsWith('alive:')) keep(this.presences, key, this.decode(presenceRecord, key, json));
     else if (key.startsWith('surge:')) keep(this.surges, key, this.decode(surgeRecord, key, json));
   }
 }

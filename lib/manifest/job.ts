@@ -39,11 +39,19 @@ const jobspec = z
     return z.NEVER;
   });
 
+const resources = z
+  .strictObject({
+    cpu: positiveNumber.optional(),
+    memory: positiveNumber.min(10, 'must be at least 10 (MB)').optional(),
+  })
+  .optional();
+
 const rebootSchema = z.strictObject({
   command: sourceText.default(JOB_DEFAULTS.rebootCommand),
   when: sourceText.optional(),
   bootIdCommand: sourceText.default(JOB_DEFAULTS.bootIdCommand),
   timeout: timeLimit.default(15 * 60_000),
+  resources,
 });
 
 export const jobSchema = z
@@ -62,14 +70,10 @@ export const jobSchema = z
       )
       .default(JOB_DEFAULTS.driver),
     namespace: text.regex(/^[A-Za-z0-9-]+$/, 'must be the name of a namespace').optional(),
-    resources: z
-      .strictObject({
-        cpu: positiveNumber.optional(),
-        memory: positiveNumber.min(10, 'must be at least 10 (MB)').optional(),
-      })
-      .optional(),
+    resources,
     timeout: timeLimit.default(30 * 60_000),
     verify: sourceText.optional(),
+    verifyResources: resources,
     reboot: rebootSchema.optional(),
   })
   .superRefine((job, context) => {
@@ -81,6 +85,7 @@ export const jobSchema = z
       reject('work only with an HCL jobspec; use env or meta', 'variables');
     }
     if (job.jobspec && job.resources) reject("are for a script; set them in the jobspec's tasks", 'resources');
+    if (job.verifyResources && !job.verify) reject('are for verify, which is not set', 'verifyResources');
     if (job.jobspec && job.driver !== JOB_DEFAULTS.driver && !job.verify && !job.reboot) {
       reject("is for a script; set it in the jobspec's tasks", 'driver');
     }

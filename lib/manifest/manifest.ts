@@ -18,7 +18,7 @@ const common = {
   nodes: groupSchema,
   policy: policySchema.prefault({}),
   cluster: clusterSchema.prefault({}),
-  onSkipped: z.enum(['warn', 'fail']).default('warn'),
+  onSkipped: z.enum(['warn', 'fail']).optional(),
   waitFor: z
     .strictObject({ nodes: groupSchema, count: positiveNumber.default(1), timeout: timeLimit.default(15 * 60_000) })
     .optional(),

@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import { isRecord } from '../model/collections';
 import { Problem } from '../model/finding';
-import { PLAN_VERSION, type Plan } from '../model/plan';
+import { type Plan, PLAN_VERSION } from '../model/plan';
+import { SYSTEMS } from '../model/quorum';
 import { badFile, readText } from './files';
 import { validate } from './validate';
 
@@ -13,6 +14,7 @@ const REMEDY = 'save a plan with `nomad-maintenance plan SOURCE --out FILE`';
 const node = z.object({ id: z.string().min(1), name: z.string() });
 const size = z.object({ cpu: z.number(), memory: z.number() });
 
+const range = z.object({ least: z.number(), most: z.number() });
 const wave = z.object({
   number: z.number(),
   topology: z.string().optional(),
@@ -25,7 +27,13 @@ const wave = z.object({
       method: z.enum(['paced', 'surge', 'gap', 'short', 'finish', 'stop', 'force']),
     }),
   ),
-  room: z.object({ needed: size, free: size, fits: z.boolean(), judgedBy: z.enum(['estimate', 'scheduler']) }),
+  room: z.object({
+    needed: size,
+    free: size,
+    fits: z.boolean(),
+    short: z.boolean().optional(),
+    judgedBy: z.enum(['estimate', 'scheduler']),
+  }),
 });
 
 const finding = z.object({
@@ -47,10 +55,16 @@ const planSchema: z.ZodType<Plan> = z.object({
   matched: z.number(),
   done: z.number(),
   maxUnavailable: z.number(),
-  cordon: z.object({ mode: z.enum(['wave', 'group', 'brief']), why: z.string().optional() }),
+  cordon: z.object({
+    mode: z.enum(['wave', 'group', 'brief']),
+    why: z.string().optional(),
+    suspended: z.boolean().optional(),
+  }),
   strategy: z.literal('continuous').optional(),
   overlap: z.boolean().optional(),
   waves: z.array(wave),
+  bounds: z.object({ moves: range, gaps: z.array(range.extend({ job: z.string(), group: z.string() })) }).optional(),
+  servers: z.array(node.extend({ system: z.enum(SYSTEMS), leader: z.boolean() })).optional(),
   skipped: z.array(node.extend({ reason: z.string() })),
   findings: z.array(finding),
   settings: z.record(z.string(), z.string()),

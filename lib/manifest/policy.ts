@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { DrainPolicyProps } from './props';
-import { duration, positiveNumber, text, texts, timeLimit, wholeNumber } from './values';
+import { duration, positiveNumber, text, globs, timeLimit, wholeNumber } from './values';
 
 export const WEEKDAYS = ['mon', 'tue', 'wed', 'thu', 'fri', 'sat', 'sun'] as const;
 
@@ -40,11 +40,11 @@ export const policySchema = z
     deadline: duration('none').optional(),
     onDeadline: z.enum(['halt', 'force']).optional(),
     force: z.boolean().default(false),
-    ignoreSystemJobs: z.union([z.boolean(), texts], 'must be true, false or a list of job patterns').default(false),
+    ignoreSystemJobs: z.union([z.boolean(), globs], 'must be true, false or a list of job patterns').default(false),
     surge: z.enum(['none', 'singletons', 'all']).default('none'),
-    neverSurge: texts.default([]),
-    allowUnplaced: texts.default([]),
-    ignoreUnhealthy: texts.default([]),
+    neverSurge: globs.default([]),
+    allowUnplaced: globs.default([]),
+    ignoreUnhealthy: globs.default([]),
     consulMaintenance: z.boolean().default(false),
     waveInterval: duration().default(0),
     maxFailedNodes: wholeNumber.default(0),

@@ -200,17 +200,23 @@ export interface RebootOptions {
   readonly bootIdCommand?: string;
   /** @default '15m' */
   readonly timeout?: string;
+  /**
+   * For `command` and `when`.
+   * @default - 20 MHz, and 128 MB or with `when` 512 MB
+   */
+  readonly resources?: JobResources;
 }
 
+/** On a small node, the default memory shrinks so that all of the job fits. */
 export interface JobResources {
   /**
    * In MHz.
-   * @default 100
+   * @default - see the prop that takes it
    */
   readonly cpu?: number;
   /**
-   * In MB.
-   * @default 512
+   * In MB. Under root, `raw_exec` kills a task that uses more.
+   * @default - see the prop that takes it
    */
   readonly memory?: number;
 }
@@ -255,7 +261,7 @@ export interface MaintenanceJobProps {
   readonly namespace?: string;
   /**
    * For the script. A jobspec states its own.
-   * @default - 100 MHz and 512 MB
+   * @default - 100 MHz and 1024 MB
    */
   readonly resources?: JobResources;
   /**
@@ -268,6 +274,8 @@ export interface MaintenanceJobProps {
    * @default - none
    */
   readonly verify?: string;
+  /** @default - 50 MHz and 512 MB */
+  readonly verifyResources?: JobResources;
   /** @default - no reboot */
   readonly reboot?: RebootOptions;
 }

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { NodeGroupProps, NodeSelector } from './props';
-import { anyText, text, versionRange } from './values';
+import { anyText, glob, text, versionRange } from './values';
 
 const anyOf = <T extends z.ZodType>(item: T): z.ZodReadonly<z.ZodArray<T>> =>
   z.array(item).min(1, 'must not be an empty list; leave it out to match any').readonly();
@@ -11,7 +11,7 @@ const valuesByKey = z
 
 const criteria = {
   all: z.boolean().optional(),
-  names: anyOf(text).optional(),
+  names: anyOf(glob).optional(),
   ids: anyOf(text.regex(/^[0-9a-f-]+$/i, 'must be a node ID or its start; for a name, use names')).optional(),
   datacenters: anyOf(text).optional(),
   nodePools: anyOf(text).optional(),

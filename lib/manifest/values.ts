@@ -36,7 +36,8 @@ export const anyText = z.string({
 });
 
 export const text = anyText.min(1, 'must not be empty');
-export const texts = z.array(text).readonly();
+export const glob = text.max(4096, 'must be at most 4096 characters');
+export const globs = z.array(glob).readonly();
 export const textMap = z.record(text, anyText);
 export const wholeNumber = z.int('must be a whole number').min(0, 'must not be negative');
 export const positiveNumber = z.int('must be a whole number').min(1, 'must be at least 1');

@@ -1,7 +1,9 @@
 /** Time and chance, passed in so that the executor can run on virtual time and replay from a seed. */
 export interface Clock {
-  /** Milliseconds since the epoch. */
+  /** Milliseconds on a clock that never jumps, for measuring how long something takes. */
   now(): number;
+  /** Milliseconds since the epoch, for what is shown, stored or compared with a window. */
+  date(): number;
   /** Resolves after `ms`, or as soon as `signal` aborts. Never rejects. */
   sleep(ms: number, signal?: AbortSignal): Promise<void>;
   /** A number in [0, 1). */
@@ -11,7 +13,8 @@ export interface Clock {
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export const systemClock: Clock = {
-  now: () => Date.now(),
+  now: () => performance.timeOrigin + performance.now(),
+  date: () => Date.now(),
   random: () => Math.random(),
   sleep: (ms, signal) =>
     new Promise((resolve) => {

@@ -9,8 +9,23 @@ export interface NodeRef {
   readonly name: string;
 }
 
+export interface ConsulNode {
+  readonly name: string;
+  readonly datacenter?: string;
+  readonly partition?: string;
+}
+
+/** What events and single reads tell of a node, and lists leave out. */
+export interface NodeFacts {
+  /** The IDs of the CSI node plugins that are healthy. */
+  readonly plugins: readonly string[];
+  /** The Consul agent that Nomad has found on it. */
+  readonly consul?: ConsulNode;
+}
+
 /** Its size is what the scheduler may hand out. */
 export interface Node extends NodeRef, Size {
+  readonly address: string;
   readonly datacenter: string;
   readonly pool: string;
   readonly nodeClass: string;
@@ -22,7 +37,9 @@ export interface Node extends NodeRef, Size {
   readonly drainHasDeadline: boolean;
   /** The current or latest drain. `run` is set if one of our runs made it, `onShutdown` if the agent itself did. */
   readonly lastDrain?: { readonly startedAt: string; readonly run?: string; readonly onShutdown: boolean };
+  /** Those that are healthy. */
   readonly drivers: readonly string[];
+  readonly details?: NodeFacts;
   readonly createIndex: number;
   readonly modifyIndex: number;
 }
@@ -61,6 +78,8 @@ export interface Allocation extends JobRef, Size {
   readonly verdict?: boolean;
   readonly canary: boolean;
   readonly restarting: boolean;
+  /** Those that have yet to start while others run. */
+  readonly pendingTasks?: readonly string[];
   /** How often its tasks have been restarted, as far as is known. */
   readonly restarts?: number;
   /** As of the last list or read. Events do not tell of an update in place. */
@@ -77,7 +96,15 @@ export interface Group {
   readonly maxParallel: number;
   /** From its `update` block. */
   readonly minHealthyMs?: number;
+  readonly healthyDeadlineMs?: number;
+  /** The longest that a copy may take to end once it is told to. */
+  readonly stopMs?: number;
+  /** Without the poststop tasks. */
   readonly tasks?: readonly string[];
+  readonly drivers?: readonly string[];
+  /** Constraints, ports, devices or volumes rule out nodes that have room for it. */
+  readonly picky?: boolean;
+  readonly distinctProperty?: boolean;
   /** `job` if no two allocations of the job may share a node. */
   readonly distinctHosts?: 'job' | 'group';
   /** Where it fits depends on the job's own allocations and claims, so a stand-in job cannot judge it. */
@@ -85,12 +112,20 @@ export interface Group {
   readonly disk?: 'migrating' | 'sticky';
   readonly singleWriterVolume: boolean;
   readonly csiPlugin: boolean;
+  /** The ID of the CSI plugin that it gives its node. */
+  readonly nodePlugin?: string;
   /** Its deployments wait for a person to set each allocation's health. */
   readonly manualHealth: boolean;
   readonly checks: { readonly nomad: boolean; readonly consul: boolean };
   /** The names of checks with `on_update = "ignore"`, such as one that only the primary passes. */
   readonly ignoredChecks: readonly string[];
   readonly inConsul: boolean;
+  /** How many checks each copy registers there, and the names of those with `on_update = "ignore_warnings"`. */
+  readonly consulChecks?: {
+    readonly expected: number;
+    readonly namespace?: string;
+    readonly mayWarn: readonly string[];
+  };
 }
 
 export interface Job extends JobRef {
@@ -104,6 +139,7 @@ export interface Job extends JobRef {
   readonly datacenters: readonly string[];
   /** From the job meta `maintenance_surge`. */
   readonly surge?: boolean;
+  readonly multiregion?: boolean;
   readonly groups: readonly Group[];
 }
 
@@ -118,12 +154,18 @@ export interface Deployment {
   readonly modifyIndex: number;
 }
 
+export interface PlacementFailure {
+  /** `full`: a node suits it, but has no room. `unsuited`: none does. */
+  readonly kind: 'full' | 'quota' | 'unsuited';
+  readonly why: string;
+}
+
 export interface Evaluation {
   readonly id: string;
   readonly job: string;
   readonly status: string;
   /** Why allocations could not be placed, by group. */
-  readonly failures: ReadonlyMap<string, string>;
+  readonly failures: ReadonlyMap<string, PlacementFailure>;
 }
 
 /** The allocations of one group that need a place on other nodes. */
@@ -140,6 +182,8 @@ export interface Judgement {
   readonly shortfalls: ReadonlyMap<string, string>;
   /** Whether one dry run saw all the work, and so all of its competition for room. */
   readonly whole: boolean;
+  /** A quota counts the stand-in job on top of the work, so its verdict is worthless. */
+  readonly overQuota?: boolean;
 }
 
 /** What the planner reads. */
@@ -153,9 +197,24 @@ export interface Snapshot {
   job(key: string): Job | undefined;
   /** The job's latest, if it is active or has ended since the cluster was read. */
   deployment(job: string): Deployment | undefined;
+  /** Whether some of the job's work waits for room. */
+  isBlocked(job: string): boolean;
+  /** Those that are loaded. */
+  systemJobs(): Job[];
 }
 
 export const MAINTENANCE_JOB_PREFIX = 'nomad-maintenance-';
+
+/** The run's name and its digest, the start of the node's ID, and the digest of the content with a random end. */
+const PARKED_JOB_ID = new RegExp(
+  `^${MAINTENANCE_JOB_PREFIX}[\\w-]{1,16}-[0-9a-f]{8}-[0-9a-f]{8}-[0-9a-f]{6}[0-9a-z]{5}$`,
+);
+
+/** Users name jobs with our prefix too. Lists and events carry no meta, so the whole form of the ID tells ours apart. */
+export const isParkedJobId = (id: string): boolean => id.startsWith(MAINTENANCE_JOB_PREFIX) && PARKED_JOB_ID.test(id);
+
+/** The default is Nomad's own. */
+export const minHealthyMsOf = (group: Group): number => group.minHealthyMs ?? 10_000;
 
 export const jobKey = (ref: JobRef): string => `${ref.namespace}/${ref.jobId}`;
 
@@ -170,7 +229,7 @@ export const hasEnded = (allocation: Allocation): boolean =>
   allocation.clientStatus === 'complete' || allocation.clientStatus === 'failed' || allocation.clientStatus === 'lost';
 
 export const isMaintenanceWork = (allocation: Allocation): boolean =>
-  allocation.jobType === 'sysbatch' && allocation.jobId.startsWith(MAINTENANCE_JOB_PREFIX);
+  allocation.jobType === 'sysbatch' && isParkedJobId(allocation.jobId);
 
 export const isService = (allocation: Allocation): boolean => allocation.jobType === 'service';
 export const isSystem = (allocation: Allocation): boolean => allocation.jobType === 'system';

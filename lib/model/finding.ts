@@ -33,6 +33,13 @@ export class Problem extends Error {
   }
 }
 
+/** A reason to stop that running the same command again deals with (exit 3). */
+export class Pause extends Problem {
+  constructor(subject: string, reason: string, remedy = 'run the same command again to resume') {
+    super([warning({ code: 'paused', subject, message: `paused: ${reason}`, remedy })]);
+  }
+}
+
 export function badInput(subject: string, message: string, remedy?: string): Problem {
   return Problem.of({ code: 'bad-input', subject, message, remedy });
 }

@@ -1,5 +1,6 @@
 // What one run knows of one node. executor/node/life.ts has the transitions between these states.
 import type { JobRef, Node, NodeRef } from './cluster';
+import type { System } from './quorum';
 
 /** Digests of what a run does to a node. */
 export interface Work {
@@ -51,24 +52,47 @@ export interface Attempt {
   readonly resumeAt?: Stage | 'return';
   /** A task of an earlier attempt ran on it, and did not pass. */
   readonly tried?: boolean;
+  /** A digest of the boot ID from before the reboot. The reboot's task does not act until this is recorded. */
+  readonly bootId?: string;
 }
 
 export interface Failure {
   readonly message?: string;
   readonly exitCode?: number;
+  /** Its task ran out of time, and was left running. */
+  readonly atWork?: boolean;
+}
+
+/** What was healthy on a node before its turn. It is kept until the run ends, since the node must have it again. */
+export interface Expectations {
+  /** Short digests of the system jobs' groups. */
+  readonly systemJobs?: readonly string[];
+  /** A system job with a higher index than this has been deployed since. */
+  readonly systemIndex?: number;
+  readonly drivers?: readonly string[];
+  readonly consulAgent?: boolean;
+  readonly servers?: readonly System[];
+}
+
+export const NOTHING_EXPECTED: Required<Record<keyof Expectations, undefined>> = {
+  systemJobs: undefined,
+  systemIndex: undefined,
+  drivers: undefined,
+  consulAgent: undefined,
+  servers: undefined,
+};
+
+export function expectationsIn({ systemJobs, systemIndex, drivers, consulAgent, servers }: Expectations): Expectations {
+  return { systemJobs, systemIndex, drivers, consulAgent, servers };
 }
 
 /** What a run may hold or owe in any state, since a crash can come between any two writes. */
-export interface Obligations {
+export interface Obligations extends Expectations {
   readonly hold?: Hold;
   readonly parked?: JobRef;
   /** The node meta that `consul-sync` publishes is ours to remove. */
   readonly metaSet?: boolean;
   readonly afterReturnOwed?: boolean;
-  /** Short digests of the system jobs that were healthy on it. */
-  readonly systemJobs?: readonly string[];
-  /** The drivers that were healthy on it. */
-  readonly drivers?: readonly string[];
 }
 
 /** Of its latest turn. */
@@ -121,6 +145,10 @@ export const isEmptying = (record: NodeRecord | undefined): record is RecordIn<'
 /** It has passed, and is not yet done. */
 export const isComingBack = (record: WithState): boolean =>
   record?.state === 'returning' || record?.state === 'proving';
+
+/** It is done, and its run has yet to end. */
+export const isWatched = (record: NodeRecord | undefined): boolean =>
+  record?.state === 'done' && (record.drivers ?? record.systemJobs) !== undefined;
 
 export const isInFlight = (record: WithState): boolean =>
   record?.state === 'begun' || record?.state === 'out' || record?.state === 'running' || isComingBack(record);

@@ -1,5 +1,6 @@
 import type { NodeRef, Size } from './cluster';
 import type { Finding } from './finding';
+import type { System } from './quorum';
 
 export const PLAN_VERSION = 1;
 
@@ -25,13 +26,41 @@ export interface WavePlan {
   readonly room: {
     readonly needed: Size;
     readonly free: Size;
+    /** Work that may run short, or that is stopped by force, does not count. */
     readonly fits: boolean;
+    /** Some of that has no room. */
+    readonly short?: boolean;
     readonly judgedBy: 'estimate' | 'scheduler';
   };
 }
 
 export interface SkippedNode extends NodeRef {
   readonly reason: string;
+}
+
+export interface Range {
+  readonly least: number;
+  readonly most: number;
+}
+
+export const describeTimes = ({ least, most }: Range): string => `${least} to ${most} times`;
+
+/** How often a group of one copy is down. */
+export interface GapBound extends Range {
+  readonly job: string;
+  readonly group: string;
+}
+
+export interface Bounds {
+  /** Of services' allocations, over the whole run. */
+  readonly moves: Range;
+  /** A run halts before any group has more, and a group that is not here has none. */
+  readonly gaps: readonly GapBound[];
+}
+
+export interface ServerHost extends NodeRef {
+  readonly system: System;
+  readonly leader: boolean;
 }
 
 export interface Plan {
@@ -46,11 +75,15 @@ export interface Plan {
   readonly matched: number;
   readonly done: number;
   readonly maxUnavailable: number;
-  readonly cordon: { readonly mode: 'wave' | 'group' | 'brief'; readonly why?: string };
+  /** `suspended`: no waiting node is closed for now. */
+  readonly cordon: { readonly mode: 'wave' | 'group' | 'brief'; readonly why?: string; readonly suspended?: boolean };
   /** With this set, `waves` only forecasts the order: each is the nodes that are expected to start together. */
   readonly strategy?: 'continuous';
   readonly overlap?: boolean;
   readonly waves: readonly WavePlan[];
+  /** Plans of the first release have none. */
+  readonly bounds?: Bounds;
+  readonly servers?: readonly ServerHost[];
   readonly skipped: readonly SkippedNode[];
   readonly findings: readonly Finding[];
   /** The manifest's values by field, with digests in place of job content. */
@@ -61,6 +94,7 @@ export interface Plan {
 export interface Review {
   readonly nodes: readonly NodeRef[];
   readonly risks: readonly string[];
+  readonly bounds?: Bounds;
   readonly settings: Readonly<Record<string, string>>;
 }
 
@@ -74,10 +108,12 @@ export function reviewOf(plan: {
   readonly waves: readonly Pick<WavePlan, 'nodes'>[];
   readonly findings: readonly Finding[];
   readonly settings: Plan['settings'];
+  readonly bounds?: Bounds;
 }): Review {
   return {
     nodes: plan.waves.flatMap((wave) => wave.nodes),
     risks: plan.findings.flatMap((finding) => riskOf(finding) ?? []),
+    bounds: plan.bounds,
     settings: plan.settings,
   };
 }

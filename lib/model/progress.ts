@@ -30,8 +30,31 @@ export interface HealthTarget {
   readonly group: string;
   /** 0 for a system job that is only to be called back to the nodes that return. */
   readonly healthy: number;
+  /** Of the job, when those copies served. */
+  readonly version?: number;
   /** Tells apart the `drain` commands that share a name. */
   readonly scope?: string;
+}
+
+/** How often a group of one copy has been down under one plan. */
+export interface GapTally {
+  readonly job: string;
+  readonly group: string;
+  readonly plan: string;
+  readonly count: number;
+  /** The allocation that was stopped last. */
+  readonly last: string;
+}
+
+/** The sign of life of a process that has no lease: it waits for its turn, is in a grace, or is urgent. */
+export interface Presence {
+  readonly work: Work;
+  readonly scope?: string;
+  /** It has begun nothing yet. */
+  readonly queued?: boolean;
+  /** It writes this again well within `ms`. */
+  readonly at: number;
+  readonly ms: number;
 }
 
 export interface UpdateSettings {
@@ -56,7 +79,8 @@ export interface SurgeRecord {
 /** One name's part of the journal. */
 export interface Progress {
   readonly run?: RunRecord;
-  readonly abort?: { readonly work: Work };
+  /** `at` tells one abort from the next. */
+  readonly abort?: { readonly work: Work; readonly at?: number };
   readonly nodes: ReadonlyMap<string, NodeRecord>;
 }
 

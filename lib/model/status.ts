@@ -1,9 +1,9 @@
 import type { JobRef, NodeRef } from './cluster';
-import type { Attempt, Failure, Hold, HoldKind, NodeState, TurnFacts } from './node-record';
-import type { RunRecord } from './progress';
+import type { Attempt, Expectations, Failure, Hold, HoldKind, NodeState, TurnFacts } from './node-record';
+import type { Presence, RunRecord } from './progress';
 
 /** A node's record with all its fields side by side, as the journal stores it and `status` prints it. */
-export interface FlatRecord extends NodeRef, TurnFacts, Failure, Partial<Attempt>, Omit<Hold, 'kind'> {
+export interface FlatRecord extends NodeRef, TurnFacts, Failure, Expectations, Partial<Attempt>, Omit<Hold, 'kind'> {
   /** A node that is proving itself is `returning` with no hold. */
   readonly state: Exclude<NodeState, 'proving'>;
   readonly hold?: HoldKind;
@@ -12,8 +12,6 @@ export interface FlatRecord extends NodeRef, TurnFacts, Failure, Partial<Attempt
   readonly beforeDrainOwed?: boolean;
   /** The hook `afterReturn` is owed. */
   readonly hooked?: boolean;
-  readonly systemJobs?: readonly string[];
-  readonly drivers?: readonly string[];
   readonly graceUntil?: number;
 }
 
@@ -22,6 +20,8 @@ export interface RunStatus {
   readonly run?: RunRecord;
   readonly aborted: boolean;
   readonly nodes: readonly (FlatRecord & { readonly current: boolean })[];
+  /** Those that have no lease. One that was killed stays here until the next run. */
+  readonly processes?: readonly Presence[];
   /** Jobs that carry a temporary edit. */
   readonly surged: readonly string[];
 }

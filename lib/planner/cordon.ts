@@ -53,7 +53,7 @@ export function chooseCordon(
   if (cordon !== 'auto' || manifest.kind === 'drain') {
     const job = halfDeployedOn(snapshot, waiting);
     const why = job && `but not while the system job ${job} is half deployed, since Nomad would stop it there`;
-    return { mode: cordon === 'auto' ? 'group' : cordon, why };
+    return { mode: cordon === 'auto' ? 'group' : cordon, why, suspended: job ? true : undefined };
   }
   if (waiting.length === 0) return { mode: 'wave' };
   const system = new Set(

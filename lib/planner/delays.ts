@@ -1,9 +1,10 @@
 import { isBatch, type NodeRef } from '../model/cluster';
 import { unique } from '../model/collections';
-import { note, warning, type Finding } from '../model/finding';
+import { type Finding, note, warning } from '../model/finding';
 import { formatDuration, some } from '../model/words';
 import type { Draft } from './plan';
 import type { Situation } from './situation';
+import { deploymentInTheWay, jobsStartedAnew, outdatedSystemJobs } from './versions';
 import { describeWindow, isOpen } from './window';
 
 /** What the run will wait for, or cannot see. */
@@ -30,20 +31,35 @@ export function delays(
   }
   if (policy.force) return findings;
   const demands = waves.flatMap((wave) => wave.demands);
-  const limit =
-    policy.deadline === Infinity
-      ? ''
-      : `, for up to ${formatDuration(policy.grace + policy.deadline)} ${policy.strategy === 'waves' ? 'in each wave' : 'on each node'}`;
+  const patience = policy.grace + policy.deadline;
+  const unit = policy.strategy === 'waves' ? 'in each wave' : 'on each node';
+  const limit = patience === Infinity ? '' : `, for up to ${formatDuration(patience)} ${unit}`;
+  list(
+    'services-stay',
+    policy.grace === Infinity ? demands.map(({ job }) => job.key) : [],
+    (jobs) =>
+      `grace is 'forever', and services never leave by themselves, so the run waits until somebody moves ${jobs}`,
+    'give grace a duration, after which they are moved',
+  );
+  const outdated = outdatedSystemJobs(snapshot);
+  list(
+    'half-deployed',
+    nodes.flatMap(({ id }) => outdated.get(id)?.key ?? []),
+    (jobs) =>
+      `the system job ${jobs} is half deployed, and Nomad stops its older copies on cordoned nodes; so no waiting node is closed, and a node with such a copy goes alone`,
+  );
   const batch = nodes.flatMap(({ id }) => snapshot.allocationsOn(id)).filter(isBatch);
   list(
     'batch-work',
     batch.map((each) => each.job),
     (jobs) => `it waits for the batch work of ${jobs} to finish${limit}`,
   );
-  const deploying = demands.filter(({ job }) => snapshot.deployment(job.key)?.active);
+  const deploying = jobsStartedAnew(snapshot, manifest, nodes).filter(({ key }) =>
+    deploymentInTheWay(snapshot, policy, key),
+  );
   list(
     'deployment',
-    deploying.map(({ job }) => job.key),
+    deploying.map((job) => job.key),
     (jobs) => `it waits for the deployment of ${jobs} to end${limit}`,
   );
   const unseen = known.consul ? [] : demands.filter(({ group }) => group.checks.consul);

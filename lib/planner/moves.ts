@@ -12,9 +12,11 @@ export function methodOf(policy: Policy, { key, job, group }: Demand, fit: Fit):
   if (policy.force) return 'force';
   if (policy.grace === Infinity) return 'finish';
   if (fit.shortfalls.has(key) && isListed(policy.allowUnplaced, job)) return 'short';
-  if (surges(policy, job, group)) return 'surge';
+  if (surges(policy, job, group) && !fit.unsurgeable?.has(key)) return 'surge';
   return group.count === 1 ? 'gap' : 'paced';
 }
+
+export const needsRoom = (method: Method): boolean => method !== 'short' && method !== 'force' && method !== 'finish';
 
 export function movesOn(situation: Situation, nodes: readonly NodeRef[], demands: readonly Demand[], fit: Fit): Move[] {
   const { policy } = situation.manifest;
@@ -37,7 +39,7 @@ export function movesOn(situation: Situation, nodes: readonly NodeRef[], demands
 export function findingsOn(situation: Situation, demands: readonly Demand[], fit: Fit, where: string): Finding[] {
   return demands.flatMap((demand) => [
     ...roomFindings(situation, demand, fit, where),
-    ...serviceFindings(situation.manifest.policy, demand, methodOf(situation.manifest.policy, demand, fit)),
+    ...serviceFindings(situation.manifest.policy, demand, fit),
   ]);
 }
 
@@ -64,11 +66,17 @@ function roomFindings({ manifest }: Situation, demand: Demand, fit: Fit, where: 
   ];
 }
 
-function serviceFindings(policy: Policy, { key: subject, job, group }: Demand, method: Method): Finding[] {
+function serviceFindings(policy: Policy, demand: Demand, fit: Fit): Finding[] {
+  const { key: subject, job, group } = demand;
+  const method = methodOf(policy, demand, fit);
+  if (method === 'surge' && group.distinctProperty && group.count > 1) {
+    const message = `${subject} has distinct_property, so it moves one part at a time wherever a second copy has no place`;
+    return [note({ code: 'not-surged', subject, message })];
+  }
   if (method === 'finish' || method === 'surge') return [];
   const findings: Finding[] = [];
   const wanted = wantsSurge(policy, job, group);
-  const obstacle = surgeObstacle(policy, job, group);
+  const obstacle = surgeObstacle(policy, job, group) ?? fit.unsurgeable?.get(subject);
   const notSurged = obstacle ? [`it cannot be surged: ${obstacle}`] : [];
   if (method === 'gap' || (method === 'force' && group.count === 1)) {
     const barred = isListed(policy.neverSurge, job) ? 'it is in neverSurge' : 'its meta maintenance_surge is "false"';

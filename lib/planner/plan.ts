@@ -1,16 +1,18 @@
 import { settingsOf } from '../manifest/identity';
-import type { Demand, NodeRef } from '../model/cluster';
+import { type Demand, groupKey, type NodeRef } from '../model/cluster';
 import { groupBy } from '../model/collections';
-import { isRefusal, warning, type Finding } from '../model/finding';
-import { PLAN_VERSION, type Plan, type WavePlan } from '../model/plan';
+import { type Finding, isRefusal, warning } from '../model/finding';
 import { hasFailed, isInFlight, isRetrying, workIn } from '../model/node-record';
+import { type Plan, PLAN_VERSION, type WavePlan } from '../model/plan';
 import { count, names } from '../model/words';
+import { boundsOf, withRange } from './bounds';
 import { chooseCordon, openNodes } from './cordon';
-import { findingsOn, movesOn } from './moves';
+import { findingsOn, methodOf, movesOn, needsRoom } from './moves';
 import { forecastOrder } from './order';
-import { demandsOn, Room, type Fit } from './room';
-import type { Situation } from './situation';
+import { demandsOn, type Fit, Room } from './room';
 import { blockers, changesSinceReview, failureFinding, runFindings } from './run-findings';
+import { serversIn } from './servers';
+import type { Situation } from './situation';
 import type { Triage } from './triage';
 import { formWaves, type Lineup } from './waves';
 
@@ -55,6 +57,12 @@ export function planOf(situation: Situation, sorted: Triage, draft: Draft, extra
     const where = manifest.kind === 'drain' ? 'the drained nodes' : continuous ? names(nodes) : `wave ${i + 1}`;
     return findingsOn(situation, demands, fit, where);
   });
+  const bounds = boundsOf(situation, draft.waves, draft.cordon);
+  const gaps = new Map(bounds.gaps.map((bound) => [groupKey(bound.job, bound.group), bound]));
+  const servers = serversIn(
+    situation,
+    draft.waves.flatMap((wave) => wave.nodes),
+  );
   const findings = [
     ...(blocked.length > 0 ? blocked : sorted.failed.map((record) => warning(failureFinding(manifest.name, record)))),
     ...extras.findings,
@@ -62,7 +70,7 @@ export function planOf(situation: Situation, sorted: Triage, draft: Draft, extra
     ...firstOfEach(aboutWork).map((finding) =>
       finding.code === 'no-room' && extras.roomMayCome
         ? { ...finding, severity: 'warning' as const, remedy: extras.roomMayCome }
-        : finding,
+        : withRange(finding, gaps, draft.cordon),
     ),
   ];
   findings.push(...changesSinceReview(situation, findings));
@@ -81,6 +89,8 @@ export function planOf(situation: Situation, sorted: Triage, draft: Draft, extra
     strategy: continuous ? 'continuous' : undefined,
     overlap: manifest.policy.overlap || undefined,
     waves: draft.waves.map((wave, i) => wavePlan(situation, wave, i + 1)),
+    bounds: draft.waves.length > 0 ? bounds : undefined,
+    servers: servers.length > 0 ? servers : undefined,
     skipped: sorted.skipped,
     findings: [...findings.filter(isRefusal), ...findings.filter((finding) => !isRefusal(finding))],
     settings: settingsOf(manifest),
@@ -88,7 +98,10 @@ export function planOf(situation: Situation, sorted: Triage, draft: Draft, extra
 }
 
 function wavePlan(situation: Situation, { nodes, topology, demands, fit }: DraftWave, number: number): WavePlan {
-  const room = { needed: fit.needed, free: fit.free, fits: fit.shortfalls.size === 0, judgedBy: fit.judgedBy };
+  const roomless = demands.filter(({ key }) => fit.shortfalls.has(key));
+  const fits = !roomless.some((demand) => needsRoom(methodOf(situation.manifest.policy, demand, fit)));
+  const short = (fits && roomless.length > 0) || undefined;
+  const room = { needed: fit.needed, free: fit.free, fits, short, judgedBy: fit.judgedBy };
   return { number, topology, nodes, moves: movesOn(situation, nodes, demands, fit), room };
 }
 

@@ -1,10 +1,11 @@
 // A quick estimate by size, pool, datacenter and distinct_hosts. Nomad's scheduler judges the rest.
 import type { Policy } from '../manifest/policy';
 import {
-  groupKey,
-  isService,
   type Allocation,
   type Demand,
+  groupKey,
+  isService,
+  isSystem,
   type Job,
   type Judgement,
   type Node,
@@ -22,6 +23,8 @@ export interface Fit {
   /** Why a group does not fit, by its key. */
   readonly shortfalls: ReadonlyMap<string, string>;
   readonly judgedBy: 'estimate' | 'scheduler';
+  /** Why a group that should be surged cannot be, by its key. */
+  readonly unsurgeable?: ReadonlyMap<string, string>;
 }
 
 interface Slot {
@@ -29,11 +32,15 @@ interface Slot {
   cpu: number;
   memory: number;
   readonly guests: Allocation[];
+  readonly emptied?: boolean;
 }
 
 /** The slots that a job may use, and bounds on what any of them has free. */
-interface Area extends Size {
+interface Area {
+  readonly covers: (node: Node) => boolean;
   readonly slots: Slot[];
+  cpu: number;
+  memory: number;
   cursor: number;
 }
 
@@ -114,6 +121,21 @@ export class Room {
     return { needed: total(demands.flatMap((demand) => demand.allocations)), free, shortfalls, judgedBy: 'estimate' };
   }
 
+  /** Nodes that come back from their turn, with only their system jobs on them. */
+  addEmptied(refs: readonly NodeRef[]): void {
+    for (const node of refs.flatMap(({ id }) => this.snapshot.nodes.get(id) ?? [])) {
+      const taken = total(this.snapshot.allocationsOn(node.id).filter(isSystem));
+      const slot = { node, cpu: 0, memory: 0, guests: [], emptied: true };
+      this.slots.set(node.id, slot);
+      this.charge(slot, { cpu: node.cpu - taken.cpu, memory: node.memory - taken.memory }, -1);
+      for (const area of this.areas.values()) {
+        if (!area.covers(node)) continue;
+        area.slots.push(slot);
+        Object.assign(area, { cpu: Math.max(area.cpu, slot.cpu), memory: Math.max(area.memory, slot.memory) });
+      }
+    }
+  }
+
   clear(): void {
     for (const slot of this.used) this.charge(slot, total(slot.guests.splice(0)), -1);
     this.used.clear();
@@ -128,7 +150,7 @@ export class Room {
 
   private hasRival(slot: Slot, { job, group }: Demand): boolean {
     if (!group.distinctHosts) return false;
-    return [...this.snapshot.allocationsOn(slot.node.id), ...slot.guests].some(
+    return [...(slot.emptied ? [] : this.snapshot.allocationsOn(slot.node.id)), ...slot.guests].some(
       (each) => each.job === job.key && each.wanted && (group.distinctHosts === 'job' || each.group === group.name),
     );
   }
@@ -137,12 +159,11 @@ export class Room {
     const key = `${pool} ${datacenters.join(' ')}`;
     const known = this.areas.get(key);
     if (known) return known;
-    const slots = [...this.slots.values()].filter(
-      ({ node }) =>
-        (pool === 'all' || node.pool === pool) && datacenters.some((dc) => matchesGlob(dc, node.datacenter)),
-    );
+    const covers = (node: Node): boolean =>
+      (pool === 'all' || node.pool === pool) && datacenters.some((dc) => matchesGlob(dc, node.datacenter));
+    const slots = [...this.slots.values()].filter(({ node }) => covers(node));
     const unused = slots.map((slot) => total([slot, ...slot.guests]));
-    const area = { slots, cursor: 0, cpu: most(unused, 'cpu'), memory: most(unused, 'memory') };
+    const area = { covers, slots, cursor: 0, cpu: most(unused, 'cpu'), memory: most(unused, 'memory') };
     this.areas.set(key, area);
     return area;
   }

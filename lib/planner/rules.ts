@@ -66,6 +66,7 @@ export function wantsSurge(policy: Policy, job: Job, group: Group): boolean {
 
 /** Why two copies of the group may not run side by side, or cannot be told to. */
 export function surgeObstacle(policy: Policy, job: Job, group: Group): string | undefined {
+  if (job.multiregion) return 'it is multiregion, so an edit would be deployed in every region';
   if (group.singleWriterVolume) return 'its volume takes one writer';
   if (group.disk) return `a second copy would not get its ${group.disk} disk`;
   if (group.manualHealth) return 'its deployments wait for a person to judge health';

@@ -1,13 +1,16 @@
 // Findings about where a run stands, apart from the work that it would move.
 import { settingsOf } from '../manifest/identity';
-import type { NodeRef } from '../model/cluster';
+import type { JobRef, NodeRef } from '../model/cluster';
 import { unique } from '../model/collections';
-import { note, refusal, warning, type Finding } from '../model/finding';
+import { type Finding, note, refusal, warning } from '../model/finding';
+import { type FailedRecord, holds } from '../model/node-record';
 import { riskOf } from '../model/plan';
-import { holds, type FailedRecord } from '../model/node-record';
-import { command, count, names, some } from '../model/words';
+import { command, count, names, shellWord, some } from '../model/words';
 import type { Needs, Situation } from './situation';
 import { mayRetry, type Triage } from './triage';
+
+export const stopCommand = ({ namespace, jobId }: JobRef): string =>
+  `nomad job stop -detach -namespace ${shellWord(namespace)} ${shellWord(jobId)}`;
 
 export function failureFinding(run: string, record: FailedRecord): Omit<Finding, 'severity'> {
   const what = record.state === 'unknown' ? 'has an unknown outcome' : 'failed';
@@ -16,6 +19,9 @@ export function failureFinding(run: string, record: FailedRecord): Omit<Finding,
     subject: record.name,
     message: `${record.name} ${what}${holds(record) ? ' and is held out' : ''}: ${record.failure.message ?? 'no reason was recorded'}`,
     remedy:
+      (record.failure.atWork && record.parked
+        ? `first let its task end, or end it with \`${stopCommand(record.parked)}\`; then, `
+        : '') +
       `to try again, run \`${command('retry', run, record.name)}\` or change the job; ` +
       `if you have mended it by hand, \`${command('release', run, record.name)} --done\``,
   };
@@ -69,6 +75,11 @@ export function runFindings(situation: Situation, sorted: Triage): Finding[] {
       warning({ code: 'reopened', subject, message, remedy: `${again}run \`${command('release', subject)}\`` }),
     );
   }
+  const missed = missedNodes(situation, sorted.skipped);
+  if (missed.length > 0) {
+    const message = `the run will end as halted, since it skips ${names(missed)}`;
+    findings.push(warning({ code: 'skipped', subject, message, remedy: SKIPPED_REMEDY }));
+  }
   if (sorted.joined.length > 0) findings.push(joinedFinding(subject, sorted.joined));
   if (sorted.queue.length + sorted.resumed.length === 0) return findings;
   if (policy.maxFailedNodes >= sorted.budget) {
@@ -89,6 +100,29 @@ export function runFindings(situation: Situation, sorted: Triage): Finding[] {
     findings.push(note({ code: 'kept', subject, message }));
   }
   return findings;
+}
+
+export const SKIPPED_REMEDY = "bring them back or leave them out, then run it again; onSkipped: 'warn' accepts this";
+
+/**
+ * The skipped nodes that keep a run from being a success. Unless the manifest says otherwise, those of a drain that were
+ * named, or that are disconnected and so will come back with their work.
+ */
+export function missedNodes<T extends NodeRef>({ manifest, snapshot }: Situation, skipped: readonly T[]): T[] {
+  const { onSkipped, nodes } = manifest;
+  if (onSkipped || manifest.kind !== 'drain') return onSkipped === 'fail' ? [...skipped] : [];
+  const isNamed = ({ name }: NodeRef): boolean =>
+    manifest.drainOn === 'create' && (nodes.ids !== undefined || Boolean(nodes.names?.includes(name)));
+  return skipped.filter((node) => {
+    const status = snapshot.nodes.get(node.id)?.status;
+    return status === 'disconnected' || (status !== undefined && isNamed(node));
+  });
+}
+
+export function cannotPark({ name }: NodeRef, why: string): Finding {
+  const message = `the maintenance job cannot be placed on ${name}: ${why.replace('of the other nodes, ', '')}`;
+  const remedy = "check the job's constraints, volumes and driver, or exclude the node";
+  return refusal({ code: 'cannot-park', subject: name, message, remedy });
 }
 
 export function unfitNodes({ snapshot }: Situation, nodes: readonly NodeRef[], needs: Needs): Finding[] {

@@ -1,8 +1,9 @@
 import type { Manifest } from '../manifest/manifest';
 import type { NodeRef, Size, Snapshot } from '../model/cluster';
-import type { Review } from '../model/plan';
 import type { Work } from '../model/node-record';
+import type { Review } from '../model/plan';
 import type { Claim, Progress } from '../model/progress';
+import type { Quorum } from '../model/quorum';
 
 /** All that the planner knows. It reads nothing else, not even the time. */
 export interface Situation {
@@ -17,6 +18,7 @@ export interface Situation {
   readonly topology: ReadonlyMap<string, string>;
   /** The reason of each node that somebody else has put in Consul maintenance. */
   readonly inMaintenance: ReadonlyMap<string, string>;
+  readonly quorums: readonly Quorum[];
   readonly review?: Review;
   /** A `drain` command, which shares its name with others and minds its own nodes only. */
   readonly adhoc: boolean;

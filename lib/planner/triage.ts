@@ -64,7 +64,9 @@ export function triage(situation: Situation): Triage {
       result.resumed.push(ref);
       continue;
     } else if (reviewed && !reviewed.has(id)) {
-      if (!isDeadTwin(ref)) result.joined.push(ref);
+      const reason = obstacle(situation, node, record);
+      if (reason && !isDeadTwin(ref)) result.skipped.push({ ...ref, reason });
+      else if (!reason) result.joined.push(ref);
     } else {
       const reason = matching.has(id) || begun || !node ? obstacle(situation, node, record) : 'it no longer matches';
       if (reason && !isDeadTwin(ref)) result.skipped.push({ ...ref, reason });

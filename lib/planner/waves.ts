@@ -1,9 +1,11 @@
 import { groupKey, isService, type NodeRef } from '../model/cluster';
-import { groupBy, naturalOrder } from '../model/collections';
+import { groupBy, naturalOrder, sum } from '../model/collections';
 import { isComingBack, isOut } from '../model/node-record';
+import { hostsServer, type Quorum, serverOn } from '../model/quorum';
 import { isListed } from './rules';
 import type { Situation } from './situation';
 import type { Triage } from './triage';
+import { outdatedSystemJobs } from './versions';
 
 export interface Lineup {
   readonly nodes: readonly NodeRef[];
@@ -14,10 +16,34 @@ export interface Lineup {
 export const lookahead = (size: number): number => size * 8 + 64;
 
 /** The nodes that have not begun, in the order of their turns. */
-export function inLine({ topology, manifest }: Situation, { queue }: Triage): NodeRef[] {
-  if (!manifest.policy.topology) return queue;
-  const values = groupBy(queue, (node) => topology.get(node.id) ?? '');
-  return [...values].sort(([a], [b]) => naturalOrder(a, b)).flatMap(([, nodes]) => nodes);
+export function inLine(situation: Situation, { queue }: Triage): NodeRef[] {
+  const { topology, manifest } = situation;
+  const quorums = guardedQuorums(situation);
+  // A server that is ailing goes first, since the others cannot be spared until it is well. The leaders go last.
+  const rankOf = ({ id }: NodeRef): number => {
+    const servers = quorums.flatMap((quorum) => serverOn(quorum, id) ?? []);
+    if (servers.some((server) => !server.healthy)) return -1;
+    return sum(quorums, (quorum) => (serverOn(quorum, id)?.leader ? (quorum.system === 'Nomad' ? 2 : 1) : 0));
+  };
+  const hasHosts = quorums.some(({ servers }) => servers.some((server) => server.nodeId));
+  const line = hasHosts ? [...groupBy(queue, rankOf)].sort(([a], [b]) => a - b).flatMap(([, nodes]) => nodes) : queue;
+  if (!manifest.policy.topology) return line;
+  const lastRank = (nodes: readonly NodeRef[]): number => Math.max(0, ...nodes.slice(-1).map(rankOf));
+  return [...groupBy(line, (node) => topology.get(node.id) ?? '')]
+    .sort(([a, ofA], [b, ofB]) => lastRank(ofA) - lastRank(ofB) || naturalOrder(a, b))
+    .flatMap(([, nodes]) => nodes);
+}
+
+/** A drain stops no server. */
+export const guardedQuorums = ({ manifest, quorums }: Situation): readonly Quorum[] =>
+  manifest.kind === 'maintenance' ? quorums : [];
+
+/** Of the nodes that are next in line, those that may be out together with the first. */
+function compatible(situation: Situation, near: readonly NodeRef[], alone: ReadonlyMap<string, unknown>): NodeRef[] {
+  const quorums = guardedQuorums(situation);
+  if (near[0] && alone.has(near[0].id)) return [near[0]];
+  const host = near.find(({ id }) => hostsServer(quorums, id));
+  return near.filter((node) => !alone.has(node.id) && (!host || node === host || !hostsServer(quorums, node.id)));
 }
 
 /** How many more nodes are canaries, once `taken` have had their turn. A first wave that came out small still counts. */
@@ -45,13 +71,18 @@ export function* formWaves(situation: Situation, sorted: Triage, pick?: Picker):
   if (resumed.length > 0) yield { nodes: resumed, topology: valueOf(resumed[0]) };
 
   const line = [...begun, ...inLine(situation, sorted)];
+  const alone = outdatedSystemJobs(situation.snapshot);
   const canaries = canariesOwed(situation, sorted.done.length + resumed.length);
   for (let at = 0; at < line.length;) {
     const isCanary = policy.strategy === 'waves' ? at === 0 && canaries > 0 : at < canaries;
     const most = isCanary ? Math.min(canaries - at, size) : size;
     const topology = valueOf(line[at]);
     const near = line.slice(at, at + lookahead(most));
-    const alike = near.filter((node) => valueOf(node) === topology);
+    const alike = compatible(
+      situation,
+      near.filter((node) => valueOf(node) === topology),
+      alone,
+    );
     const nodes = pick ? pick(alike, most) : inTurn(situation, alike, most);
     const picked = new Set(nodes);
     at += nodes.length;

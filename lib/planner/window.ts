@@ -15,6 +15,11 @@ export function isOpen(window: Window, now: number): boolean {
   return (opensOn(today) && time >= start) || (opensOn(today - 1) && time < end);
 }
 
+export function lengthOf({ start, end }: Window): number {
+  const minutes = minutesOf(end) - minutesOf(start);
+  return (minutes > 0 ? minutes : minutes + 24 * 60) * 60_000;
+}
+
 export function describeWindow({ days, start, end, timeZone }: Window): string {
   return `${days.length === WEEKDAYS.length ? 'every day' : days.join(', ')} from ${start} to ${end} ${timeZone}`;
 }

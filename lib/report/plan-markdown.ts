@@ -1,5 +1,5 @@
 import { groupBy } from '../model/collections';
-import { isRefusal, type Finding } from '../model/finding';
+import { type Finding, isRefusal } from '../model/finding';
 import type { Plan } from '../model/plan';
 import { count, some } from '../model/words';
 import { mostTelling } from './lines';
@@ -19,18 +19,19 @@ import {
 } from './markdown';
 import { wavePicture } from './mermaid';
 import {
+  describeEffect,
+  type Effect,
   effectsOf,
   factsOf,
   fitOf,
   isHarmful,
-  METHODS,
+  markedNames,
   movesIn,
   sizeOf,
   tellingWaves,
   unitOf,
-  verdictOf,
-  type Effect,
   type Unplanned,
+  verdictOf,
 } from './plan-summary';
 
 /** Each plan gets at least this much of the comment, which its heading never exceeds. */
@@ -87,11 +88,7 @@ function iconOf(plan: Plan): string {
 function waveTable(plan: Plan, most: number): string {
   const rows = tellingWaves(plan.waves, most).map((wave) => [
     String(wave.number),
-    (wave.topology ? `in ${code(wave.topology)}: ` : '') +
-      codeList(
-        wave.nodes.map((node) => node.name),
-        most,
-      ),
+    (wave.topology ? `in ${code(wave.topology)}: ` : '') + codeList(markedNames(plan, wave), most),
     String(movesIn(wave)),
     ...[wave.room.needed, wave.room.free].map((size) => sizeOf(size).replaceAll(' ', '&nbsp;')),
     wave.room.fits ? fitOf(wave) : `**${fitOf(wave)}**`,
@@ -102,10 +99,10 @@ function waveTable(plan: Plan, most: number): string {
 function effectTable(effects: readonly Effect[], most: number, unit: string): string {
   const rows = effects
     .slice(0, most)
-    .map(({ job, group, method, allocations, waves }) => [
+    .map(({ job, group, method, allocations, waves, gaps }) => [
       code(job),
       code(group),
-      `${isHarmful(method) ? `**${method}**` : method}: ${METHODS[method]}`,
+      `${isHarmful(method) ? `**${method}**` : method}: ${describeEffect({ method, gaps })}`,
       String(allocations),
       some(waves.map(String)),
     ]);

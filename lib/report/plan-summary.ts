@@ -1,7 +1,7 @@
 // What a plan says, in the words that its text and its Markdown share.
-import type { Size } from '../model/cluster';
+import { groupKey, type Size } from '../model/cluster';
 import { groupBy, naturalOrder, sum, unique } from '../model/collections';
-import type { Method, Plan, WavePlan } from '../model/plan';
+import { describeTimes, type Method, type Plan, type Range, type WavePlan } from '../model/plan';
 import { count } from '../model/words';
 
 /** A run in a cdktf.out folder that was not planned, and why. */
@@ -32,10 +32,14 @@ export interface Effect {
   readonly method: Method;
   readonly allocations: number;
   readonly waves: readonly number[];
+  /** For a group of one copy that may be down more than once. */
+  readonly gaps?: Range;
 }
 
 export function effectsOf(plan: Plan): Effect[] {
   const order = Object.keys(METHODS);
+  const bounds = (plan.bounds?.gaps ?? []).filter(({ most }) => most > 1);
+  const repeated = new Map(bounds.map((bound) => [groupKey(bound.job, bound.group), bound]));
   const moves = plan.waves.flatMap((wave) => wave.moves.map((move) => ({ move, wave: wave.number })));
   return [...groupBy(moves, ({ move }) => `${move.method}\0${move.job}\0${move.group}`).values()]
     .flatMap((same) =>
@@ -43,10 +47,14 @@ export function effectsOf(plan: Plan): Effect[] {
         ...move,
         allocations: sum(same, (each) => each.move.allocations),
         waves: unique(same.map((each) => each.wave)),
+        gaps: isHarmful(move.method) ? repeated.get(groupKey(move.job, move.group)) : undefined,
       })),
     )
     .sort((a, b) => order.indexOf(a.method) - order.indexOf(b.method) || naturalOrder(a.job, b.job));
 }
+
+export const describeEffect = ({ method, gaps }: Pick<Effect, 'method' | 'gaps'>): string =>
+  METHODS[method] + (gaps ? `, ${describeTimes(gaps)}` : '');
 
 /** A continuous run has no waves, so its plan calls the nodes that are expected to start together a step. */
 export const unitOf = (plan: Plan): string => (plan.strategy === 'continuous' ? 'step' : 'wave');
@@ -95,8 +103,15 @@ export function factsOf(plan: Plan, effects: readonly Effect[]): [label: string,
     ['overlap', takesOut && plan.overlap && `${overlap} while replacements become healthy`],
     ['cordon', takesOut && plan.waves.length > 1 && (plan.cordon.why ? `${cordon} (${plan.cordon.why})` : cordon)],
     ['impact', takesOut && impactOf(effects)],
+    ['moves', takesOut && movesOf(plan)],
   ];
   return facts.flatMap(([label, fact]) => (fact ? [[label, fact]] : []));
+}
+
+function movesOf({ bounds, cordon }: Plan): string | undefined {
+  if (!bounds || bounds.moves.least === bounds.moves.most) return undefined;
+  const fewest = cordon.mode === 'wave' ? "; cordon: 'brief' gives the fewest" : '';
+  return `${bounds.moves.least} to ${bounds.moves.most}, since work may land on a node whose turn is still to come${fewest}`;
 }
 
 function impactOf(effects: readonly Effect[]): string {
@@ -108,7 +123,7 @@ function impactOf(effects: readonly Effect[]): string {
       short: `${count(jobs, 'service')} running short`,
       surge: `${count(jobs, 'service')} surged`,
       paced: `${count(jobs, 'service')} moved with no gap`,
-      finish: `${count(jobs, 'batch job')} left to finish`,
+      finish: `${count(jobs, 'job')} left to finish`,
       stop: `${count(jobs, 'system job')} stopped`,
     };
     return words[method];
@@ -126,8 +141,23 @@ export function sizeOf({ cpu, memory }: Size): string {
   return `${scaled(cpu, 1000, 'MHz', 'GHz')} / ${scaled(memory, 1024, 'MB', 'GB')}`;
 }
 
+/** The names of a wave's nodes, with the servers on their machines. */
+export function markedNames({ servers = [] }: Plan, { nodes }: WavePlan): string[] {
+  return nodes.map(({ id, name }) => {
+    const roles = servers
+      .filter((host) => host.id === id)
+      .map(({ system, leader }) => `${system} ${leader ? 'leader' : 'server'}`);
+    return roles.length > 0 ? `${name} (${roles.join(', ')})` : name;
+  });
+}
+
 export function fitOf({ room }: WavePlan): string {
-  return `${room.fits ? 'fits' : 'does not fit'} (${room.judgedBy === 'scheduler' ? 'dry run' : 'estimate'})`;
+  const verdict = room.short
+    ? 'fits, but for the work that may go without a place'
+    : room.fits
+      ? 'fits'
+      : 'does not fit';
+  return `${verdict} (${room.judgedBy === 'scheduler' ? 'dry run' : 'estimate'})`;
 }
 
 /** At most `most` waves, in order. Those that do not fit or do harm are the last to be left out. */

@@ -2,21 +2,22 @@ import { groupBy, sum } from '../model/collections';
 import { isRefusal } from '../model/finding';
 import type { Plan, WavePlan } from '../model/plan';
 import { count, names, some } from '../model/words';
-import { columns, findingList, firstOf, render, sections, toned, type Line } from './lines';
+import { columns, findingList, firstOf, type Line, render, sections, toned } from './lines';
 import {
+  describeEffect,
+  type Effect,
   effectsOf,
   factsOf,
   fitOf,
   isHarmful,
-  METHODS,
+  markedNames,
   movesIn,
   nodesIn,
   sizeOf,
   tellingWaves,
   unitOf,
-  verdictOf,
-  type Effect,
   type Unplanned,
+  verdictOf,
 } from './plan-summary';
 
 const MOST = { waves: 20, names: 20, groups: 30, skipReasons: 10 };
@@ -54,14 +55,14 @@ export function planLines(plan: Plan | Unplanned): Line[] {
 
 function waveList(plan: Plan): Line[] {
   const shown = tellingWaves(plan.waves, MOST.waves);
-  const lines = shown.flatMap((wave) => waveLines(wave, unitOf(plan)));
+  const lines = shown.flatMap((wave) => waveLines(plan, wave));
   if (shown.length === plan.waves.length) return lines;
   const nodes = count(nodesIn(plan) - sum(shown, (wave) => wave.nodes.length), 'node');
   return [...lines, `and ${count(plan.waves.length - shown.length, `more ${unitOf(plan)}`)} with ${nodes}`];
 }
 
-function waveLines(wave: WavePlan, unit: string): Line[] {
-  const title = `${unit} ${wave.number}${wave.topology ? ` (${wave.topology})` : ''}: ${names(wave.nodes, MOST.names)}`;
+function waveLines(plan: Plan, wave: WavePlan): Line[] {
+  const title = `${unitOf(plan)} ${wave.number}${wave.topology ? ` (${wave.topology})` : ''}: ${some(markedNames(plan, wave), MOST.names)}`;
   if (movesIn(wave) === 0 && wave.room.fits) return [title];
   const room = `needs ${sizeOf(wave.room.needed)} of ${sizeOf(wave.room.free)} free`;
   return [title, toned(wave.room.fits ? 'faint' : 'bad', `  ${count(movesIn(wave), 'move')}, ${room}: ${fitOf(wave)}`)];
@@ -70,10 +71,10 @@ function waveLines(wave: WavePlan, unit: string): Line[] {
 function effectList(effects: readonly Effect[], unit: string): Line[] {
   const shown = effects.slice(0, MOST.groups);
   const rows = columns(
-    shown.map(({ method, job, group, allocations, waves }) => [
+    shown.map(({ method, job, group, allocations, waves, gaps }) => [
       `${method}:`,
       `${job} (group "${group}")`,
-      `${METHODS[method]}; ${count(allocations, 'allocation')} in ${
+      `${describeEffect({ method, gaps })}; ${count(allocations, 'allocation')} in ${
         waves.length > 4
           ? `${waves.length} ${unit}s`
           : `${unit}${waves.length > 1 ? 's' : ''} ${some(waves.map(String))}`

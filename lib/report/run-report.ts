@@ -1,7 +1,7 @@
 import { groupBy, naturalOrder, sum } from '../model/collections';
 import type { NodeResult, RunReport } from '../model/events';
-import { count, formatDuration } from '../model/words';
-import { columns, findingList, sections, toned, type Line, type Tone } from './lines';
+import { count, formatDuration, some } from '../model/words';
+import { columns, findingList, type Line, sections, type Tone, toned } from './lines';
 import { blocks, code, COMMENT_BYTES, fenced, findingBlocks, folded, more, sentence, table, within } from './markdown';
 
 /** In the order in which a reader needs them. */
@@ -52,7 +52,10 @@ const byResult = (nodes: readonly NodeResult[]): NodeResult[] =>
   nodes.toSorted((a, b) => RESULTS.indexOf(a.result) - RESULTS.indexOf(b.result) || naturalOrder(a.name, b.name));
 
 function outcomeOf(report: RunReport): string {
-  if (report.outcome === 'refused') return 'refused, nothing was changed';
+  if (report.outcome === 'refused') {
+    const restored = report.findings.filter(({ code }) => code === 'restored').map(({ message }) => message);
+    return restored.length > 0 ? `refused, after it ${some(restored, 3)}` : 'refused, nothing was changed';
+  }
   const took = formatDuration(report.endedAt - report.startedAt);
   return `${report.outcome} ${report.outcome === 'done' ? 'in' : 'after'} ${took}`;
 }

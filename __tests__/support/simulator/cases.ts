@@ -1,4 +1,4 @@
-// For named tests. Every simulation made here is also held to the five promises.
+// For named tests. Every simulation made here is also held to the promises.
 import type { RunEvent, RunReport, Step } from '../../../lib/model/events';
 import type { RawManifest } from './checkers/rules';
 import type { Exchange, Fault } from './network';
@@ -131,3 +131,17 @@ export const writesOf = (sim: Simulation, process?: Process<unknown>): string[] 
   sim.network.exchanges
     .filter(({ link, isWrite, path }) => isWrite && link === (process?.link ?? link) && !path.endsWith('/lease'))
     .map(({ path }) => path);
+
+/** From now on: the keys of the journal's entries that a process changes. */
+export function changedEntries(sim: Simulation, { link }: Process<unknown>): Set<string> {
+  const changed = new Set<string>();
+  const pages = new Map([...sim.world.store.variables.values()].map(({ path, items }) => [path, items]));
+  sim.world.observers.push((fact) => {
+    if (fact.type !== 'variable') return;
+    const [before = {}, after = {}] = [pages.get(fact.path), fact.items];
+    pages.set(fact.path, after);
+    if (fact.by !== link.actor) return;
+    for (const key of Object.keys({ ...before, ...after })) if (before[key] !== after[key]) changed.add(key);
+  });
+  return changed;
+}

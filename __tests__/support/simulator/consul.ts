@@ -3,10 +3,12 @@ import type { ApiRequest, Route } from './api';
 import { compileFilter } from './filter';
 import { isPassing } from './hosts/health';
 import { checksOf } from './spec';
-import { isAlive, type Actor, type Node } from './state';
+import { type Actor, isAlive, Node } from './state';
 import type { World } from './world';
 
 const MAINTENANCE = { CheckID: '_node_maintenance', Name: 'Node Maintenance Mode', Status: 'critical', ServiceID: '' };
+
+type Check = Record<'Node' | 'Notes' | 'CheckID' | 'Name' | 'ServiceID' | 'Status', string>;
 
 /** A second enable keeps the first reason, and a disable ends anybody's. */
 export function setMaintenance(world: World, node: Node, reason: string | undefined, by: Actor): void {
@@ -21,21 +23,35 @@ export function setMaintenance(world: World, node: Node, reason: string | undefi
 }
 
 export function consulRoutes(world: World): Route[] {
-  const critical = ({ query }: ApiRequest): unknown => {
-    const checks: unknown[] = [...world.catalogMaintenance].map(([Node, Notes]) => ({ ...MAINTENANCE, Node, Notes }));
-    for (const { name: Node, host } of world.machines.values()) {
-      const failing = { Node, Notes: '', Status: 'critical' };
-      if (!host.powered) checks.push({ ...failing, CheckID: 'serfHealth', Name: 'Serf Health Status', ServiceID: '' });
-      for (const alloc of host.runs) {
-        if (!isAlive(alloc) || isPassing(alloc) || alloc.desired === 'stop') continue;
+  const serf = ({ name: Node, host }: Node): Check => ({
+    ...{ Node, Notes: '', CheckID: 'serfHealth', Name: 'Serf Health Status', ServiceID: '' },
+    Status: host.powered && !world.withoutConsul.has(Node) ? 'passing' : 'critical',
+  });
+  const checks = ({ query }: ApiRequest, status: string): unknown => {
+    const all: Check[] = [...world.catalogMaintenance].map(([Node, Notes]) => ({ ...MAINTENANCE, Node, Notes }));
+    for (const node of world.machines.values()) {
+      if ((node.attributes['consul.datacenter'] ?? 'dc1') !== (query.get('dc') ?? 'dc1')) continue;
+      all.push(serf(node));
+      for (const alloc of node.host.runs) {
+        if (!isAlive(alloc) || alloc.desired === 'stop') continue;
         for (const { name, service } of checksOf(alloc.group).filter((check) => check.provider === 'consul')) {
           const ServiceID = `_nomad-task-${alloc.id}-group-${alloc.group.Name}-${service}-http`;
-          checks.push({ ...failing, CheckID: `_nomad-check-${alloc.id}`, Name: name, ServiceID });
+          const Status = isPassing(alloc) ? 'passing' : 'critical';
+          all.push({ Node: node.name, Notes: '', Status, CheckID: `_nomad-check-${alloc.id}`, Name: name, ServiceID });
         }
       }
     }
     const filter = query.get('filter');
-    return filter ? checks.filter(compileFilter(filter, false)) : checks;
+    return all
+      .filter((each) => status === 'any' || each.Status === status)
+      .filter(filter ? compileFilter(filter, false) : Boolean);
+  };
+  const server = {
+    Node: { Node: 'consul-server', Address: 'consul.invalid' },
+    Service: { Port: 8300 },
+    Checks: [
+      { Node: 'consul-server', Notes: '', CheckID: 'serfHealth', Name: 'Serf', ServiceID: '', Status: 'passing' },
+    ],
   };
   const services = (): unknown => {
     const groups = [...world.store.jobs.values()].flatMap((job) => job.versions[0]?.TaskGroups ?? []);
@@ -53,7 +69,16 @@ export function consulRoutes(world: World): Route[] {
     setMaintenance(world, node, query.get('enable') === 'true' ? (query.get('reason') ?? 'no reason') : undefined, by);
   };
   return [
-    ['GET', /^\/v1\/health\/state\/critical$/, critical],
+    ['GET', /^\/v1\/health\/state\/(critical|any)$/, checks],
+    ['GET', /^\/v1\/health\/node\/(.+)$/, (_, name) => (world.machines.has(name) ? [serf(world.node(name))] : [])],
+    ['GET', /^\/v1\/health\/service\/consul$/, () => [server]],
+    ['GET', /^\/v1\/status\/peers$/, () => ['consul.invalid:8300']],
+    ['GET', /^\/v1\/status\/leader$/, () => 'consul.invalid:8300'],
+    [
+      'GET',
+      /^\/v1\/operator\/autopilot\/health$/,
+      () => ({ Servers: [{ Address: 'consul.invalid:8300', Healthy: true, Voter: true }] }),
+    ],
     ['GET', /^\/v1\/catalog\/nodes$/, () => [{ Node: 'consul-server' }, ...[...world.machines.values()].map(entry)]],
     ['GET', /^\/v1\/catalog\/services$/, services],
     [

@@ -1,7 +1,8 @@
 // One process's view of the world: a clock and a transport that can be killed, frozen and made to fail.
-import type { HttpRequest, HttpResponse, Transport } from '../../../lib/clients/transport';
+import { type HttpRequest, type HttpResponse, StreamRefused, type Transport } from '../../../lib/clients/transport';
 import type { Clock } from '../../../lib/model/clock';
 import { ApiAnswer } from './api';
+import { outageOf } from './nomad/servers';
 import type { Random } from './random';
 import type { Actor } from './state';
 import type { World } from './world';
@@ -48,7 +49,11 @@ export class Network {
   /** The next streams come from a server that is behind, and so start with events that are long past. */
   replaysEvents = false;
 
-  constructor(readonly world: World) {}
+  constructor(readonly world: World) {
+    world.observers.push((fact) => {
+      if (fact.type === 'loss' && fact.node.host.server && outageOf(world)) this.breakStreams('reset');
+    });
+  }
 
   breakStreams(how: 'reset' | 'silence'): void {
     for (const stream of [...this.streams]) stream.end(how);
@@ -118,6 +123,10 @@ export class Link implements Transport, Clock {
   }
 
   now(): number {
+    return this.world.time.now;
+  }
+
+  date(): number {
     return this.world.time.now + this.skewMs;
   }
 
@@ -176,7 +185,8 @@ export class Link implements Transport, Clock {
     await this.sleep(world.delay('network') + (fault?.delayMs ?? 0), request.signal);
     if (request.signal?.aborted) return;
     if (fault?.answer === 'reset') throw new Error('read ECONNRESET');
-    if (fault?.answer instanceof ApiAnswer) throw new Error(`${fault.answer.status} ${fault.answer.text}`);
+    if (fault?.answer instanceof ApiAnswer) throw new StreamRefused(fault.answer.status, fault.answer.text);
+    if (outageOf(world)) throw new Error('connect ECONNREFUSED');
 
     const arrived: (string | Error)[] = [];
     let wake = (): void => undefined;

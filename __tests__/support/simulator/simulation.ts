@@ -100,6 +100,7 @@ export class Simulation {
       emit: (event) => {
         if (link.dead) return;
         process.events.push(event);
+        if (manifest) this.checkers.noteOutput(link.actor, event);
         for (const listen of this.listeners) listen(event, process);
       },
       runHook: async (call) => {
@@ -148,6 +149,7 @@ export class Simulation {
 
   release(name: string, options: Parameters<typeof release>[2] = {}): Promise<RunReport> {
     this.checkers.once.ask(name, options.nodes ?? this.checkers.once.troubled(name));
+    this.checkers.noWorse.release(name, options.nodes);
     return this.finish(this.start(name, (services) => release(services, name, options)));
   }
 

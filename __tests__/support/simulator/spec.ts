@@ -60,6 +60,7 @@ export interface JobSpec {
   Meta?: Record<string, string> | null;
   Constraints?: Constraint[] | null;
   TaskGroups: GroupSpec[];
+  Multiregion?: unknown;
   Stop: boolean;
   Stable: boolean;
   Version: number;

@@ -29,6 +29,15 @@ export interface Host {
   /** Consul maintenance, as the node's own agent has it. */
   maintenance?: string;
   cancelHeartbeat?: () => void;
+  /** Its agent is a server too. */
+  readonly server: boolean;
+  startedAt: number;
+  /** Whether Docker works, if it is installed. */
+  docker?: boolean;
+  /** A system job's task that starts here dies after this long. */
+  systemJobsLastMs?: number;
+  /** Its tasks' folders are on a tmpfs. */
+  readonly volatile: boolean;
 }
 
 export interface Node extends Stored, Size {
@@ -42,6 +51,8 @@ export interface Node extends Stored, Size {
   readonly attributes: Record<string, string>;
   readonly hostVolumes: readonly string[];
   status: 'ready' | 'down' | 'disconnected';
+  /** Whether Docker is healthy, as its agent last reported. */
+  docker?: boolean;
   eligible: boolean;
   drain?: { readonly deadline: number; readonly ignoreSystem: boolean; readonly by: Actor; recheck: boolean };
   lastDrain?: { startedAt: number; status: string; meta?: Record<string, string> };
@@ -79,6 +90,8 @@ export interface Alloc extends Stored {
   group: GroupSpec;
   desired: 'run' | 'stop';
   migrate: boolean;
+  /** Batch work that a drain has stopped is not placed again. */
+  drained?: boolean;
   status: ClientStatus;
   healthy?: boolean;
   canary: boolean;
@@ -127,7 +140,7 @@ export interface Task {
   blockedOn?: string;
   killing?: boolean;
   /** The wrapper's files, which survive a reboot. */
-  readonly disk: { started?: boolean; result?: string; bootBefore?: number };
+  disk: { started?: boolean; result?: string; bootBefore?: number };
   stdout: string;
   stderr: string;
 }
@@ -161,7 +174,7 @@ export interface Deployment extends Stored {
   readonly id: string;
   readonly job: Job;
   readonly spec: JobSpec;
-  status: 'running' | 'successful' | 'failed' | 'cancelled';
+  status: 'running' | 'paused' | 'successful' | 'failed' | 'cancelled';
   description: string;
   readonly groups: Map<string, DeploymentGroup>;
   cancelDeadline?: () => void;
@@ -201,6 +214,10 @@ export type Fact =
   | { type: 'variable'; path: string; items?: Record<string, string>; by: Actor }
   /** A process is cut off from the truth for a while, by a failed request, a freeze or its death. */
   | { type: 'trouble'; by: Actor; forMs: number }
+  | { type: 'loss'; node: Node; of: 'power' | 'agent' | 'docker' }
+  | { type: 'deployment-failed'; deployment: Deployment }
+  /** An agent has waited for its own drain from `since` until its deadline. */
+  | { type: 'shutdown-stalled'; node: Node; since: number }
   | { type: 'note'; text: string };
 
 export const hasEnded = ({ status }: Alloc): boolean =>
@@ -208,7 +225,8 @@ export const hasEnded = ({ status }: Alloc): boolean =>
 export const isTerminal = (alloc: Alloc): boolean => alloc.desired === 'stop' || hasEnded(alloc);
 export const isOpen = (node: Node): boolean => node.status === 'ready' && node.eligible && !node.purged;
 export const isAlive = (alloc: Alloc): boolean => alloc.local.tasks.some((task) => task.process);
-export const isMaintenance = (job: JobSpec): boolean => job.ID.startsWith('nomad-maintenance-');
+export const isMaintenance = (job: JobSpec): boolean =>
+  job.Type === 'sysbatch' && job.ID.startsWith('nomad-maintenance-');
 
 /** An answer other than 200. */
 export class Refusal extends Error {

@@ -34,7 +34,12 @@ export function describeFact(fact: Fact): string | undefined {
       return fact.path.startsWith('nomad/jobs/')
         ? `${fact.by.name} ${fact.items ? 'opens' : 'closes'} ${fact.path}`
         : undefined;
+    case 'deployment-failed':
+      return `the deployment of ${fact.deployment.job.key} fails`;
+    case 'shutdown-stalled':
+      return `the agent of ${fact.node.name} gives up waiting for its drain`;
     case 'trouble':
+    case 'loss':
       return undefined;
   }
 }

@@ -3,9 +3,12 @@ import { buildJob, type BatchOptions, type Job as JobInput, type JobOptions } fr
 import { launch } from './hosts/programs';
 import { addEvent } from './hosts/runner';
 import { isCleared } from './hosts/storage';
+import { failDeployment, setPaused } from './nomad/deployments';
 import { register } from './nomad/jobs';
 import { taskState } from './nomad/render';
 import { draftPlan, newAlloc } from './nomad/scheduler';
+import type { Simulation } from './simulation';
+import { isPlugin } from './spec';
 import { OPERATOR, type Alloc, type Job } from './state';
 import type { World } from './world';
 
@@ -53,7 +56,27 @@ export function install(world: World, input: JobInput, on?: readonly string[]): 
   const allocs = placements.map((placement) => running(world, newAlloc(world, job, placement.node, placement)));
   spec.Stable = true;
   world.store.commit('PlanResult', allocs);
+  if (spec.TaskGroups.some(isPlugin))
+    world.store.commit(
+      'NodeRegistration',
+      allocs.map(({ node }) => node),
+    );
   return job;
+}
+
+/** The owner deploys a new version behind a canary. It then waits to be promoted, or the owner pauses or rejects it. */
+export async function halfDeploy(sim: Simulation, job: Job, ending: 'waits' | 'paused' | 'failed'): Promise<void> {
+  const { world } = sim;
+  const spec = job.versions[0]!;
+  const TaskGroups = spec.TaskGroups.map((group) => ({
+    ...group,
+    Update: { ...group.Update, MaxParallel: 1, Canary: 1, AutoPromote: false, AutoRevert: false },
+  }));
+  register(world, { ...spec, TaskGroups, Meta: { half: 'deployed' } }, OPERATOR);
+  await sim.pass(20_000);
+  if (job.deployment && ending === 'failed') failDeployment(world, job.deployment, 'its owner');
+  if (job.deployment && ending === 'paused') setPaused(world, job.deployment, true);
+  await sim.pass(20_000);
 }
 
 function running(world: World, alloc: Alloc): Alloc {
@@ -66,7 +89,9 @@ function running(world: World, alloc: Alloc): Alloc {
     if (spec.Type === 'batch') launch(world, alloc, task);
   }
   local.ready = true;
-  if (spec.Type === 'service') local.watch = { verdict: (alloc.healthy = true) };
+  // Nomad gives no verdict to a group that took no part in its job's deployment.
+  const unjudged = !alloc.group.Update?.MaxParallel && spec.TaskGroups.some((group) => group.Update?.MaxParallel);
+  if (spec.Type === 'service') local.watch = { verdict: (alloc.healthy = unjudged ? undefined : true) };
   alloc.status = 'running';
   alloc.taskStates = Object.fromEntries(local.tasks.map((task) => [task.spec.Name, taskState(task)]));
   return alloc;

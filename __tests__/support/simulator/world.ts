@@ -1,10 +1,11 @@
-import { ApiAnswer, dispatch, Silence, type Route } from './api';
+import { ApiAnswer, dispatch, type Route, Silence } from './api';
 import { consulRoutes } from './consul';
 import { commitNode, heartbeat } from './nomad/nodes';
 import { nomadRoutes } from './nomad/routes';
+import { outageOf } from './nomad/servers';
 import { Store } from './nomad/store';
 import { Random } from './random';
-import { hasEnded, Refusal, type Act, type Actor, type Alloc, type Fact, type Node } from './state';
+import { type Act, type Actor, type Alloc, type Fact, hasEnded, type Node, Refusal } from './state';
 import { VirtualTime } from './time';
 
 /** Names that no resolver knows: nothing here opens a socket. */
@@ -37,6 +38,9 @@ export interface NodeOptions {
   readonly memory?: number;
   readonly rebootMs?: number;
   readonly drainOnShutdownMs?: number;
+  readonly docker?: boolean;
+  readonly server?: boolean;
+  readonly volatile?: boolean;
 }
 
 export interface WorldOptions {
@@ -76,7 +80,14 @@ export class World {
   readonly unreported = new Map<Node, Set<Alloc>>();
   readonly claims = new Map<string, { holder: Alloc; waiting: Set<Alloc> }>();
   readonly catalogMaintenance = new Map<string, string>();
+  /** The names of the nodes whose Consul agent has died. */
+  readonly withoutConsul = new Set<string>();
   drainerDue = false;
+  /** The nodes whose agents are servers too. Without any, there is one server apart. */
+  readonly servers: Node[] = [];
+  leader?: Node;
+  /** The node whose agent the executor talks to, if it is one. */
+  entry?: Node;
 
   private readonly byAddress = new Map<string, Node>();
   private readonly nomad: Route[] = nomadRoutes(this);
@@ -115,6 +126,7 @@ export class World {
     const number = this.byAddress.size + 1;
     const { name = `node-${number}`, datacenter = 'dc1', nodePool = 'default', nodeClass = '' } = options;
     const { cpu = 4000, memory = 4096, hostVolumes = [], rebootMs = 40_000, drainOnShutdownMs } = options;
+    const { docker, server = false, volatile = false } = options;
     const address = `host-${number}.invalid`;
     const attributes = {
       'nomad.version': this.version,
@@ -128,8 +140,18 @@ export class World {
       ...{ kind: 'node', id: this.random.uuid(), name, datacenter, pool: nodePool, nodeClass, cpu, memory },
       ...{ meta: { ...options.meta }, attributes, hostVolumes, status: 'down', eligible: true },
       ...{ createIndex: 0, modifyIndex: 0, live: new Set(), used: { cpu: 0, memory: 0 }, allocs: new Set() },
-      host: { address, powered: true, agent: 'up', boots: 1, rebootMs, drainOnShutdownMs, runs: new Set() },
+      host: {
+        address,
+        powered: true,
+        agent: 'up',
+        boots: 1,
+        rebootMs,
+        drainOnShutdownMs,
+        runs: new Set(),
+        ...{ docker: docker || undefined, server, volatile, startedAt: 0 },
+      },
     };
+    if (server) this.servers.push(node);
     this.machines.set(name, node);
     this.byAddress.set(address, node);
     heartbeat(this, node);
@@ -158,6 +180,8 @@ export class World {
   handle(method: string, url: string, body: string | undefined, by: Actor): ApiAnswer | 'refused' | undefined {
     const [, host = '', port, path = '', query] = /^https?:\/\/([^:/]+):?(\d*)([^?]*)\??(.*)$/.exec(url) ?? [];
     if (this.nodeAt(host)?.host.powered === false) return 'refused';
+    const outage = port === '8500' ? undefined : outageOf(this);
+    if (outage) return outage === 'refused' ? outage : new ApiAnswer(500, 'No cluster leader');
     const request = { method, host, path, query: new URLSearchParams(query), body: body ? JSON.parse(body) : {}, by };
     try {
       return dispatch(port === '8500' ? this.consul : this.nomad, request);

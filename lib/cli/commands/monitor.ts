@@ -1,8 +1,10 @@
+import { readLease } from '../../journal/lease';
+import type { Clock } from '../../model/clock';
 import type { NodeRef } from '../../model/cluster';
 import type { NodeResult } from '../../model/events';
 import { note, refusal } from '../../model/finding';
 import { hasFailed } from '../../model/node-record';
-import type { RunRecord } from '../../model/progress';
+import type { Presence, RunRecord } from '../../model/progress';
 import type { FlatRecord } from '../../model/status';
 import { names } from '../../model/words';
 import type { Invocation } from '../invocation';
@@ -17,11 +19,13 @@ export function monitor(invocation: Invocation, name: string, nodes?: readonly N
   const subject = `the drain ${name}`;
 
   return invocation.read(async (services) => {
+    const isAlive = lifeWatcher(services.clock, services.leaseMs);
     for (let stillFor = 0; ;) {
-      const found = await findRun(services, name);
+      const [found, lease] = await Promise.all([findRun(services, name), readLease(services.nomad.variables)]);
+      const alive = isAlive(lease?.run === name ? lease : undefined, found?.processes ?? []);
       const held = (found?.nodes ?? []).filter((node) => node.hold && (wanted?.has(node.id) ?? true));
       const left = held.filter((node) => node.state !== 'drained');
-      stillFor = left.some((node) => isMoving(node, found?.run)) ? 0 : stillFor + 1;
+      stillFor = alive && left.some((node) => isMoving(node, found?.run)) ? 0 : stillFor + 1;
       // A drain that has only just cordoned looks like a detached one, so look twice.
       if (left.length > 0 && stillFor < 2) {
         const reason = `${names(left)} not empty yet`;
@@ -43,6 +47,20 @@ export function monitor(invocation: Invocation, name: string, nodes?: readonly N
       return invocation.finish({ ...report, outcome: 'halted', findings: [stopped] });
     }
   });
+}
+
+/** A process renews its lease, or else its entry in the journal. No two machines' clocks are compared. */
+function lifeWatcher(
+  clock: Clock,
+  usualMs: number,
+): (lease: { index: number; ms: number } | undefined, others: readonly Presence[]) => boolean {
+  let last = { sign: '', at: clock.now() };
+  return (lease, others) => {
+    const sign = JSON.stringify([lease?.index, others.map(({ at }) => at)]);
+    if (sign !== last.sign) last = { sign, at: clock.now() };
+    const lives = [...(lease ? [lease] : []), ...others].map(({ ms }) => ms);
+    return clock.now() - last.at < (lives.length > 0 ? Math.max(...lives) : usualMs);
+  };
 }
 
 /** An urgent drain keeps no record of its run, only of its nodes. */

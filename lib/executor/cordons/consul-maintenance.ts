@@ -1,5 +1,6 @@
 // The Consul maintenance that a run sets on its own nodes.
-import { CONSUL_NAME_ATTRIBUTE, isOurReason, reasonOf, type ConsulView } from '../../cluster/consul-view';
+import { CONSUL_NAME_ATTRIBUTE } from '../../clients/replies';
+import { isOurReason, reasonOf, type ConsulView } from '../../cluster/consul-view';
 import type { View } from '../../cluster/view';
 import type { Journal } from '../../journal/journal';
 import type { RunRecords } from '../../journal/run-records';

@@ -10,7 +10,7 @@ import { eachAtOnce } from '../../model/async';
 import type { Batching } from '../../model/batching';
 import type { Node, NodeRef } from '../../model/cluster';
 import { Problem, warning } from '../../model/finding';
-import { closedByOthers, drainedByOthers, holds, type Hold, type NodeRecord } from '../../model/node-record';
+import { closedByOthers, drainedByOthers, type Hold, holds } from '../../model/node-record';
 import type { Claim } from '../../model/progress';
 import { command } from '../../model/words';
 import type { Reporter } from '../reporter';
@@ -29,7 +29,7 @@ interface Uses {
 
 interface Taking {
   /** Stored in the same write as the hold. It is given the record as it was before. */
-  readonly also?: (record: NodeRecord, node: Node | undefined) => NodeRecord;
+  readonly also?: NodeUpdate;
   /** Leave out the nodes that are closed already. */
   readonly onlyOpen?: boolean;
 }
@@ -56,7 +56,14 @@ export function releasedMidway(run: string, node: NodeRef): Problem {
   return Problem.of({ code: 'released', subject: run, message: `somebody released ${node.name} in the middle` });
 }
 
+/** `released`: it is open because somebody has ended our hold. */
+type Reopening = 'closed' | 'released' | undefined;
+
 export class Cordons {
+  /** For each node: how many of our own changes are under way, and how many there have been. */
+  private readonly changes = new Map<string, { open: number; ever: number }>();
+  private readonly closing = new Map<string, Promise<Reopening>>();
+
   constructor(private readonly use: Uses) {}
 
   otherHolders({ id }: NodeRef, records = this.use.records): Claim[] {
@@ -64,8 +71,16 @@ export class Cordons {
   }
 
   /** Records a hold, with whether a cordon was there before any run's, and then cordons. Gives the nodes it took. */
-  async take(nodes: readonly NodeRef[], hold: Hold, { also, onlyOpen }: Taking = {}): Promise<NodeRef[]> {
-    if (nodes.length === 0) return [];
+  async take(nodes: readonly NodeRef[], hold: Hold, taking: Taking = {}): Promise<NodeRef[]> {
+    return nodes.length === 0 ? [] : this.changing(nodes, () => this.hold(nodes, hold, taking));
+  }
+
+  /** Whether this process is opening or closing it, so that an open node is no surprise. */
+  isChanging({ id }: NodeRef): boolean {
+    return (this.changes.get(id)?.open ?? 0) > 0;
+  }
+
+  private async hold(nodes: readonly NodeRef[], hold: Hold, { also, onlyOpen }: Taking): Promise<NodeRef[]> {
     const { journal, records, view } = this.use;
     // A cordon that we see is another run's if that run held the node just before, or just after.
     await journal.refresh();
@@ -84,7 +99,7 @@ export class Cordons {
         const first = record.hold ?? theirs;
         const cordonedBefore = (node && !node.eligible && (!first || closedByOthers(first, node))) || undefined;
         const drainBefore = node?.lastDrain?.startedAt;
-        return { ...(also?.(record, node) ?? record), hold: { ...record.hold, cordonedBefore, drainBefore, ...hold } };
+        return { ...(also?.(record) ?? record), hold: { ...record.hold, cordonedBefore, drainBefore, ...hold } };
       });
     });
     await eachAtOnce(toClose, (node) => this.close(node));
@@ -97,28 +112,43 @@ export class Cordons {
   }
 
   /** On a node that somebody has reopened, each replacement would land and be stopped in turn. */
-  async keepClosed(ref: NodeRef): Promise<void> {
+  async keepClosed(node: NodeRef): Promise<void> {
+    if ((await this.closeIfReopened(node)) === 'released') throw releasedMidway(this.use.records.name, node);
+  }
+
+  closeIfReopened(node: NodeRef): Promise<Reopening> {
+    if (!this.use.view.nodes.get(node.id)?.eligible) return Promise.resolve(undefined);
+    const closing = this.closing.get(node.id) ?? this.closeAgain(node).finally(() => this.closing.delete(node.id));
+    this.closing.set(node.id, closing);
+    return closing;
+  }
+
+  private async closeAgain(ref: NodeRef): Promise<Reopening> {
     const { view, journal, records, reporter } = this.use;
-    if (!view.nodes.get(ref.id)?.eligible) return;
-    const [node] = await Promise.all([view.confirmNode(ref), journal.refresh()]);
-    if (!node?.eligible) return;
-    if (!holds(records.of(node))) throw releasedMidway(records.name, node);
-    const message = `somebody reopened ${node.name} while it was being emptied; it is closed again`;
+    const ever = this.changes.get(ref.id)?.ever;
+    // In this order, since a release is recorded before it opens the node.
+    const node = await view.confirmNode(ref);
+    await journal.refresh();
+    if (!node?.eligible || this.isChanging(ref) || this.changes.get(ref.id)?.ever !== ever) return undefined;
+    if (!holds(records.of(node))) return 'released';
+    const message = `somebody reopened ${node.name}, which ${records.name} has taken out; it is closed again`;
     const remedy = `to stop the run, use \`${command('abort', records.name)}\``;
     reporter.addFinding(warning({ code: 'reopened', subject: node.name, message, remedy }));
     await this.close(node);
+    await view.confirmNode(ref);
+    return 'closed';
   }
 
   /** While a task is at work. A drain with a deadline, such as `drain_on_shutdown` sets, would kill it. */
   async keepDrained(ref: NodeRef, meta: Readonly<Record<string, string>>): Promise<void> {
-    const { view, reporter } = this.use;
-    const exposed = (node: Node | undefined): boolean => node !== undefined && (node.eligible || node.drainHasDeadline);
-    if (!exposed(view.nodes.get(ref.id))) return;
+    const { nomad, view, records } = this.use;
+    await this.closeIfReopened(ref);
+    if (!view.nodes.get(ref.id)?.drainHasDeadline) return;
     const node = await view.refreshNode(ref.id);
-    if (!exposed(node)) return;
-    const message = `somebody reopened ${ref.name} while a task was at work on it; it is closed again`;
-    if (node?.eligible) reporter.addFinding(warning({ code: 'reopened', subject: ref.name, message }));
-    await this.setDrain(ref, meta);
+    if (!node?.drainHasDeadline) return;
+    // An agent that drains itself waits for its drain to be over, and parked work would keep any drain going.
+    if (node.lastDrain?.onShutdown) await nomad.endDrain(ref.id, false, records.name);
+    else await this.setDrain(ref, meta);
   }
 
   /** Whether the node is open, or only our hold keeps it closed. */
@@ -132,28 +162,34 @@ export class Cordons {
   }
 
   /** Opens a node that we hold for as long as `task` takes. Ask `mayOpen` first. */
-  async openFor<T>(node: Node, task: () => Promise<T>): Promise<T> {
+  openFor<T>(node: Node, task: () => Promise<T>): Promise<T> {
     const ours = this.use.records.of(node)?.hold !== undefined;
-    try {
-      if (!node.eligible) await this.open(node);
-      return await task();
-    } finally {
-      if (ours) await this.close(node);
-    }
+    return this.changing([node], async () => {
+      try {
+        if (!node.eligible) await this.open(node);
+        return await task();
+      } finally {
+        if (ours) await this.close(node);
+      }
+    });
   }
 
-  /** Nomad's own drain, so that its UI and other tools see that the node is out. */
-  async setDrain(ref: NodeRef, meta: Readonly<Record<string, string>>): Promise<void> {
+  /** Nomad's own drain, so that its UI and other tools see that the node is out. With `force` it stops all but system jobs. */
+  async setDrain(ref: NodeRef, meta: Readonly<Record<string, string>>, force = false): Promise<void> {
     const { nomad, view, records } = this.use;
     const node = view.nodes.get(ref.id);
     const hold = records.of(ref)?.hold;
     if (!node || !hold) return;
     await records.update(ref, changeHold({ drainSet: true, cordonedBefore: closedByOthers(hold, node) || undefined }));
-    await nomad.startDrain(ref.id, records.name, meta);
+    await nomad.startDrain(ref.id, records.name, meta, force);
   }
 
   /** Undoes what a hold did. Gives whether the node is open afterwards. */
-  async end(ref: NodeRef, { records = this.use.records, also }: Ending = {}): Promise<boolean> {
+  end(ref: NodeRef, ending: Ending = {}): Promise<boolean> {
+    return this.changing([ref], () => this.release(ref, ending));
+  }
+
+  private async release(ref: NodeRef, { records = this.use.records, also }: Ending): Promise<boolean> {
     const { nomad, journal, view, consul, reporter } = this.use;
     const hold = records.of(ref)?.hold;
     if (!hold) return view.nodes.get(ref.id)?.eligible ?? false;
@@ -193,6 +229,21 @@ export class Cordons {
 
   async endAll(nodes: readonly NodeRef[], records = this.use.records): Promise<void> {
     await this.use.batching.with(nodes.length, () => eachAtOnce(nodes, (node) => this.end(node, { records })));
+  }
+
+  private async changing<T>(nodes: readonly NodeRef[], task: () => Promise<T>): Promise<T> {
+    const tallies = nodes.map(({ id }) => {
+      const tally = this.changes.get(id) ?? { open: 0, ever: 0 };
+      this.changes.set(id, Object.assign(tally, { open: tally.open + 1, ever: tally.ever + 1 }));
+      return tally;
+    });
+    try {
+      // A cordon that is on its way must not land after this change.
+      await Promise.allSettled(nodes.flatMap(({ id }) => this.closing.get(id) ?? []));
+      return await task();
+    } finally {
+      for (const tally of tallies) tally.open--;
+    }
   }
 
   private open({ id, draining }: Node): Promise<void> {

@@ -28,7 +28,6 @@ const OPEN_FOR_MS = 30_000;
 /** Closing and opening costs two requests a node, so beyond this many a brief cordon is kept for the next moment. */
 const FEW_NODES = 32;
 const KEPT_MS_PER_NODE = 25;
-const VERSIONS_FRESH_FOR_MS = 10_000;
 
 /** The cordons on nodes whose turn is still to come, which keep work from landing where it must leave again. */
 export class WaitingNodes {
@@ -37,7 +36,6 @@ export class WaitingNodes {
   private mode: Plan['cordon']['mode'] = 'wave';
   private closeFrom = 0;
   private chosen: readonly NodeRef[] = [];
-  private versionsReadAt = -Infinity;
   /** Of a brief cordon that is on: its closing, its latest use, and the task that ends it. */
   private closing?: Promise<void>;
   private usedAt = 0;
@@ -72,6 +70,12 @@ export class WaitingNodes {
     await this.opener;
     this.keeping = childController();
     await this.exclusively(() => undefined);
+  }
+
+  /** Before the run gives up its lease: if it then dies, no other run can know that. */
+  async openAll(): Promise<void> {
+    await this.endMoment();
+    await this.arrange([]);
   }
 
   /**
@@ -136,14 +140,10 @@ export class WaitingNodes {
   }
 
   private async mayClose(nodes: readonly NodeRef[]): Promise<boolean> {
-    const { view, clock } = this.use;
-    if (!this.active) return false;
-    const job = halfDeployedOn(view, nodes);
-    if (!job || clock.now() - this.versionsReadAt < VERSIONS_FRESH_FOR_MS) return !job;
-    // No event tells that a copy was updated in place.
-    this.versionsReadAt = clock.now();
-    await view.refreshAllocationsOf(job);
-    return this.active && !halfDeployedOn(view, nodes);
+    const { view } = this.use;
+    const job = this.active ? halfDeployedOn(view, nodes) : undefined;
+    if (job) await view.refreshVersionsAtTimes(job);
+    return this.active && !(job && halfDeployedOn(view, nodes));
   }
 
   private held(): NodeRef[] {

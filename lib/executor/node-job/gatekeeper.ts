@@ -1,8 +1,9 @@
 import type { Clock } from '../../model/clock';
 import type { JobRef } from '../../model/cluster';
+import { hasStarted, wasCutOff } from './endings';
 import type { Gate, Gates } from './gates';
 import { isWrapped } from './parked-job';
-import { hasStarted, wasCutOff, type TaskStates } from './task-states';
+import type { TaskStates } from './task-states';
 
 interface Uses {
   readonly clock: Clock;
@@ -28,10 +29,10 @@ export class Gatekeeper {
     this.tended = gates.filter((gate) => gate.stage !== 'reboot');
   }
 
-  open(): Promise<void> {
+  open(bootId?: string): Promise<void> {
     for (const gate of this.tended) this.closeAt.set(gate, 0);
     const due = (gate: Gate): boolean => gate.stage === 'reboot' || this.use.taskStates.isGated(this.parked, [gate]);
-    return this.use.gates.open(this.gates.filter(due));
+    return this.use.gates.open(this.gates.filter(due), bootId);
   }
 
   async tend(): Promise<void> {

@@ -1,27 +1,33 @@
 // The variables that hold a parked job's tasks back.
-import type { JobDocument } from '../../clients/job-document';
+import { isPoststop, type JobDocument } from '../../clients/job-document';
 import type { Place, Variables } from '../../clients/variables';
 import { eachAtOnce } from '../../model/async';
 import type { JobRef } from '../../model/cluster';
 import type { Stage } from '../../model/node-record';
-import { gateOf, isPoststop, stageOf } from './parked-job';
+import { asksForBoot, gateOf, stageOf } from './parked-job';
 
 export interface Gate {
   readonly stage: Stage;
   readonly group: string;
   readonly task: string;
   readonly sidecar: boolean;
+  /** It has no lifecycle hook. */
+  readonly main: boolean;
+  /** Its task waits for the boot ID in the variable before it reboots. */
+  readonly asksForBoot: boolean;
   readonly place: Place;
 }
 
 export function gatesOf(ref: JobRef, job: JobDocument | undefined): Gate[] {
   return (job?.TaskGroups ?? []).flatMap(({ Name: group, Tasks }) =>
-    Tasks.filter((task) => !isPoststop(task)).map(({ Name: task, Lifecycle }) => ({
+    Tasks.filter((task) => !isPoststop(task)).map((task) => ({
       stage: stageOf(group),
       group,
-      task,
-      sidecar: Boolean(Lifecycle?.Sidecar),
-      place: gateOf(ref, group, task),
+      task: task.Name,
+      sidecar: Boolean(task.Lifecycle?.Sidecar),
+      main: !task.Lifecycle,
+      asksForBoot: asksForBoot(task),
+      place: gateOf(ref, group, task.Name),
     })),
   );
 }
@@ -32,9 +38,9 @@ export class Gates {
 
   constructor(private readonly variables: Variables) {}
 
-  async open(gates: readonly Gate[]): Promise<void> {
+  async open(gates: readonly Gate[], boot?: string): Promise<void> {
     for (const { place } of gates) this.spent.delete(place.path);
-    await eachAtOnce(gates, ({ place }) => this.variables.write(place, { open: 'true' }));
+    await eachAtOnce(gates, ({ place }) => this.variables.write(place, { open: 'true', ...(boot && { boot }) }));
   }
 
   async closeBehind(gate: Gate): Promise<void> {

@@ -1,11 +1,11 @@
 // A user's own job, checked for what cannot be parked.
 import { ApiError } from '../../clients/http';
-import { jobDocument, type JobDocument } from '../../clients/job-document';
+import { isPoststop, jobDocument, type JobDocument } from '../../clients/job-document';
 import type { Nomad } from '../../clients/nomad';
 import type { MaintenanceJobSpec } from '../../manifest/job';
 import { badInput, type Problem } from '../../model/finding';
 import { clip, some } from '../../model/words';
-import { isPoststop, isWrapped } from './parked-job';
+import { isWrapped } from './parked-job';
 
 /** What is left of a variable's 128 characters once the job's ID is in its path. */
 const NAMES_LENGTH = 52;

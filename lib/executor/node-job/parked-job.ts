@@ -1,11 +1,12 @@
 // Builds the sysbatch job that is placed on a node while it is open, and held back by gates until it is empty.
 import { ApiError } from '../../clients/http';
-import type { GroupDocument, JobDocument, TaskDocument } from '../../clients/job-document';
+import { type GroupDocument, isPoststop, type JobDocument, type TaskDocument } from '../../clients/job-document';
 import type { Place } from '../../clients/variables';
 import type { MaintenanceManifest } from '../../manifest/manifest';
 import type { JobRef, Node } from '../../model/cluster';
 import type { Stage } from '../../model/node-record';
-import { REBOOT_WRAPPER, SCRIPT_WRAPPER } from './wrappers';
+import { stageSizes } from './stage-sizes';
+import { REBOOT_WRAPPER, SCRIPT_WRAPPER, withShebangFirst } from './wrappers';
 
 /** The groups that we add. Each has one task of the same name, with a wrapper. */
 export const WRAPPED_GROUPS: Readonly<Record<Stage, string>> = {
@@ -20,6 +21,9 @@ const LOST_AFTER_NS = 30 * 24 * 3600 * SECOND_NS;
 /** Too low to preempt any job, which would evict it with no regard for its health. */
 const PRIORITY = 10;
 const OPENED = '../alloc/maintenance-opened';
+const BOOT_BEFORE = 'local/boot-before';
+
+type Template = Record<string, unknown>;
 
 export const isWrapped = (group: string): boolean => Object.values(WRAPPED_GROUPS).includes(group);
 
@@ -32,8 +36,6 @@ export const gateOf = ({ namespace, jobId }: JobRef, group: string, task: string
   namespace,
   path: `nomad/jobs/${jobId}/${group}/${task}`,
 });
-
-export const isPoststop = (task: TaskDocument): boolean => task.Lifecycle?.Hook === 'poststop';
 
 interface Parking {
   readonly manifest: MaintenanceManifest;
@@ -51,7 +53,7 @@ export function parkedJob({ manifest, jobspec, ref, node, stages }: Parking): Jo
     MAINTENANCE_NODE_NAME: '${node.unique.name}',
     MAINTENANCE_REVISION: manifest.revision ?? '',
   };
-  const groups = [...(jobspec?.TaskGroups ?? []), ...wrappedGroups(manifest)];
+  const groups = [...(jobspec?.TaskGroups ?? []), ...wrappedGroups(manifest, ref, node)];
   return {
     ...jobspec,
     ID: ref.jobId,
@@ -68,51 +70,75 @@ export function parkedJob({ manifest, jobspec, ref, node, stages }: Parking): Jo
     Stop: false,
     TaskGroups: groups
       .filter((group) => stages.includes(stageOf(group.Name)))
-      .map((group) => ({ ...gated(group, ref, env), ...outlastingReboots(node) })),
+      .map((group) => ({
+        ...gated(group, ref, env, revisionTemplates(manifest.revision)),
+        ...outlastingReboots(node),
+      })),
   };
 }
 
-function wrappedGroups({ job }: MaintenanceManifest): GroupDocument[] {
-  const wrapped = (
-    stage: Stage,
-    files: Record<string, string | undefined>,
-    cpu: number,
-    memory: number,
-  ): GroupDocument => ({
-    Name: WRAPPED_GROUPS[stage],
-    EphemeralDisk: { SizeMB: 110 },
-    Tasks: [
-      {
-        Name: WRAPPED_GROUPS[stage],
-        Driver: job.driver,
-        Config: { command: '/bin/sh', args: ['${NOMAD_TASK_DIR}/wrapper'] },
-        Resources: { CPU: cpu, MemoryMB: memory },
-        Templates: Object.entries(files).flatMap(([name, content]) => (content ? [fileTemplate(name, content)] : [])),
-      },
-    ],
-  });
+function wrappedGroups({ job }: MaintenanceManifest, ref: JobRef, node: Node): GroupDocument[] {
+  const sizes = stageSizes(job, node);
+  const wrapped = (stage: Stage, files: Record<string, string | undefined>, ...more: Template[]): GroupDocument => {
+    const scripts = Object.entries(files).flatMap(([name, content]) => (content ? [fileTemplate(name, content)] : []));
+    return {
+      Name: WRAPPED_GROUPS[stage],
+      EphemeralDisk: { SizeMB: 110 },
+      Tasks: [
+        {
+          Name: WRAPPED_GROUPS[stage],
+          Driver: job.driver,
+          Config: { command: '/bin/sh', args: ['${NOMAD_TASK_DIR}/wrapper'] },
+          Resources: { CPU: sizes[stage].cpu, MemoryMB: sizes[stage].memory },
+          // One template that follows its variable rules `Once` out for all.
+          Templates: [...scripts, ...more].map((template) => ({ ...template, Once: more.length === 0 })),
+        },
+      ],
+    };
+  };
   const groups: GroupDocument[] = [];
-  if (job.script) {
-    const { cpu = 100, memory = 512 } = job.resources ?? {};
-    groups.push(wrapped('job', { wrapper: SCRIPT_WRAPPER, script: job.script }, cpu, memory));
-  }
+  if (job.script) groups.push(wrapped('job', { wrapper: SCRIPT_WRAPPER, script: job.script }));
   if (job.reboot) {
-    const { command, when, bootIdCommand } = job.reboot;
+    const { command: script, when, bootIdCommand } = job.reboot;
     groups.push(
-      wrapped('reboot', { wrapper: REBOOT_WRAPPER, script: command, when, 'boot-id': bootIdCommand }, 20, 64),
+      wrapped('reboot', { wrapper: REBOOT_WRAPPER, script, when, 'boot-id': bootIdCommand }, bootTemplate(ref)),
     );
   }
-  if (job.verify) groups.push(wrapped('verify', { wrapper: SCRIPT_WRAPPER, script: job.verify }, 50, 256));
+  if (job.verify) groups.push(wrapped('verify', { wrapper: SCRIPT_WRAPPER, script: job.verify }));
   return groups;
 }
 
-/** Base64 keeps `{{ }}` and `${ }` in a script from Nomad's two kinds of expansion. */
-function fileTemplate(name: string, content: string): Record<string, unknown> {
-  const EmbeddedTmpl = `{{ "${Buffer.from(content).toString('base64')}" | base64Decode }}`;
-  return { DestPath: `local/${name}`, EmbeddedTmpl, Perms: '755', ChangeMode: 'noop', Once: true };
+/** Base64 keeps `{{ }}` and `${ }` in a user's text from Nomad's two kinds of expansion. */
+const verbatim = (text: string): string => `"${Buffer.from(text).toString('base64')}" | base64Decode`;
+
+function fileTemplate(name: string, content: string): Template {
+  const EmbeddedTmpl = `{{ ${verbatim(withShebangFirst(content))} }}`;
+  return { DestPath: `local/${name}`, EmbeddedTmpl, Perms: '755', ChangeMode: 'noop' };
 }
 
-function gated(group: GroupDocument, ref: JobRef, env: Record<string, string>): GroupDocument {
+function bootTemplate(ref: JobRef): Template {
+  const { path } = gateOf(ref, WRAPPED_GROUPS.reboot, WRAPPED_GROUPS.reboot);
+  const EmbeddedTmpl = `{{ with nomadVar "${path}" }}{{ with .boot }}{{ . }}{{ end }}{{ end }}`;
+  return { DestPath: BOOT_BEFORE, EmbeddedTmpl, ChangeMode: 'noop' };
+}
+
+/** The first release's reboot keeps the boot ID on the node, and asks for nothing. */
+export const asksForBoot = (task: TaskDocument): boolean =>
+  (task.Templates ?? []).some((template) => template.DestPath === BOOT_BEFORE);
+
+/** Nomad expands `${ }` in a task's `env`, but not in what a template adds to it. */
+function revisionTemplates(revision = ''): Template[] {
+  if (!revision.includes('${')) return [];
+  const EmbeddedTmpl = `MAINTENANCE_REVISION={{ ${verbatim(revision)} | toJSON }}`;
+  return [{ DestPath: 'local/maintenance-env', EmbeddedTmpl, Envvars: true, ChangeMode: 'noop' }];
+}
+
+function gated(
+  group: GroupDocument,
+  ref: JobRef,
+  env: Record<string, string>,
+  added: readonly Template[],
+): GroupDocument {
   // The reboot's wrapper is safe to start again, and must be if the shutdown kills it while the agent still watches.
   const attempts = stageOf(group.Name) === 'reboot' ? 20 : 0;
   const RestartPolicy = { Attempts: attempts, Delay: SECOND_NS, Interval: 3600 * SECOND_NS, Mode: 'fail' };
@@ -131,13 +157,14 @@ function gated(group: GroupDocument, ref: JobRef, env: Record<string, string>): 
             DestPath: OPENED,
           };
       // `Once` spares a running task when the servers are away, but must be on all of a task's templates or none.
-      const gate = { ...source, ChangeMode: 'noop', Once: templates.every((template) => template.Once) };
+      const Once = templates.every((template) => template.Once);
+      const ours = [...added, { ...source, ChangeMode: 'noop' }].map((template) => ({ ...template, Once }));
       return {
         ...task,
         Affinities: null,
         RestartPolicy,
         Env: { ...task.Env, ...env },
-        Templates: [...templates, gate],
+        Templates: [...templates, ...ours],
       };
     }),
   };

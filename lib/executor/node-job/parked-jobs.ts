@@ -1,18 +1,18 @@
 // Looks after the jobs that are parked already, whoever put them there.
 import { ignoring } from '../../clients/http';
-import type { JobDocument } from '../../clients/job-document';
+import { isPoststop, type JobDocument } from '../../clients/job-document';
 import type { Nomad } from '../../clients/nomad';
 import type { View } from '../../cluster/view';
-import type { RunRecords } from '../../journal/run-records';
+import type { NodeUpdate, RunRecords } from '../../journal/run-records';
 import { eachAtOnce } from '../../model/async';
 import type { Clock } from '../../model/clock';
 import { isReady, jobKey, type JobRef, type NodeRef } from '../../model/cluster';
 import { Problem } from '../../model/finding';
 import { attemptOf, type NodeRecord } from '../../model/node-record';
 import type { Waits } from '../waits';
-import { gatesOf, type Gate, type Gates } from './gates';
-import { isPoststop } from './parked-job';
-import { hasStarted, type TaskStates } from './task-states';
+import { hasStarted } from './endings';
+import { type Gate, type Gates, gatesOf } from './gates';
+import type { TaskStates } from './task-states';
 
 interface Uses {
   readonly nomad: Nomad;
@@ -29,6 +29,7 @@ interface Layout {
   readonly poststopGroups: readonly string[];
 }
 
+const STOPPING_MS = 45_000;
 const POSTSTOP_LIMIT_MS = 30 * 60_000;
 
 const layoutOf = (ref: JobRef, job: JobDocument | undefined): Layout => ({
@@ -37,6 +38,10 @@ const layoutOf = (ref: JobRef, job: JobDocument | undefined): Layout => ({
 });
 
 export const withoutParked = (record: NodeRecord): NodeRecord => ({ ...record, parked: undefined });
+
+/** Its reboot's task may have started, but waits for a word that only a run gives. */
+export const cannotReboot = (record: NodeRecord, gates: readonly Gate[]): boolean =>
+  gates.some((gate) => gate.asksForBoot) && attemptOf(record)?.bootId === undefined;
 
 export class ParkedJobs {
   /** A parked job never changes, so those that this process has made need not be read. */
@@ -65,6 +70,7 @@ export class ParkedJobs {
     const stage = attemptOf(record)?.stage;
     if (!parked || !stage || (stage === 'reboot' && state !== 'running')) return false;
     const own = (await this.gatesOf(parked)).filter((gate) => gate.stage === stage);
+    if (cannotReboot(record, own)) return false;
     await view.refreshAllocationsOf(jobKey(parked));
     let { is } = await taskStates.stateOf(parked, own);
     if (is === 'gated' && state === 'running') ({ is } = await taskStates.settledStateOf(parked, own));
@@ -73,7 +79,29 @@ export class ParkedJobs {
   }
 
   async unpark(node: NodeRef): Promise<void> {
-    if (await this.purge(node)) await this.use.records.update(node, withoutParked);
+    const { records } = this.use;
+    const { jobId } = records.of(node)?.parked ?? {};
+    // Another job may have been parked meanwhile.
+    const forget: NodeUpdate = (record) => (record.parked?.jobId === jobId ? withoutParked(record) : record);
+    if (await this.purge(node)) await records.update(node, forget);
+  }
+
+  /** Takes the job off a node on which no task has begun. From the call on, no gate of it is opened. */
+  async abandon(node: NodeRef): Promise<void> {
+    const record = this.use.records.of(node);
+    if (!record?.parked || attemptOf(record)) return;
+    this.use.view.markPurged(jobKey(record.parked));
+    await this.unpark(node);
+  }
+
+  /** Gives a task that somebody has just stopped the time to end. */
+  async awaitStopped({ name, parked }: NodeRecord): Promise<void> {
+    const { nomad, view, clock, waits } = this.use;
+    if (!parked) return;
+    await waits.until({ subject: name, everyMs: 500, deadline: clock.now() + STOPPING_MS, quiet: true }, async () => {
+      const [job] = await Promise.all([nomad.job(parked), view.refreshAllocationsOf(jobKey(parked))]);
+      return job?.Stop && view.allocationsOf(jobKey(parked)).length > 0 ? 'its task is stopping' : undefined;
+    });
   }
 
   /** Gates first: a job that is placed again, as some versions do on an uncordon, must find them closed. */

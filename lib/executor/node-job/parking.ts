@@ -1,12 +1,22 @@
 // Puts a node's sysbatch job on it.
+import { ignoring } from '../../clients/http';
 import type { Nomad } from '../../clients/nomad';
 import type { View } from '../../cluster/view';
 import type { RunRecords } from '../../journal/run-records';
 import { eachAtOnce } from '../../model/async';
-import { randomId, type Clock } from '../../model/clock';
-import { isReady, jobKey, type JobRef, type Node, type NodeRef } from '../../model/cluster';
+import { type Clock, randomId } from '../../model/clock';
+import {
+  isMaintenanceWork,
+  isReady,
+  jobKey,
+  type JobRef,
+  type Node,
+  type NodeRef,
+  type PlacementFailure,
+} from '../../model/cluster';
 import { Problem } from '../../model/finding';
 import { attemptOf } from '../../model/node-record';
+import { cannotPark } from '../../planner/run-findings';
 import type { Cordons } from '../cordons/cordons';
 import { awaitEvaluation } from '../evaluations';
 import type { Waits } from '../waits';
@@ -98,19 +108,33 @@ export class Parking {
       if (!isReady(node) || !(await cordons.mayOpen(node))) return 'closed';
       const parked = { namespace: job.namespace, jobId: job.idPrefix(node) + randomId(clock, 5) };
       await records.update(ref, (record) => ({ ...record, parked }));
-      const why = await cordons.openFor(node, () => this.place(parked, node));
-      if (!why) return 'parked';
+      const before = new Set(view.allocationsOn(node.id).map(({ id }) => id));
+      const placing = cordons.openFor(node, () => this.place(parked, node));
+      const failure = await (node.eligible ? placing : placing.finally(() => this.stopIntruders(node, before)));
+      if (!failure) return 'parked';
       await parkedJobs.unpark(ref);
-      if (/exhausted|quota/.test(why)) return 'full';
-      if (tries > 1) continue;
-      const message = `the maintenance job cannot be placed on ${ref.name}: ${why.replace('of the other nodes, ', '')}`;
-      const remedy = "check the job's constraints, volumes and driver, or exclude the node";
-      throw Problem.of({ code: 'cannot-park', subject: ref.name, message, remedy });
+      if (failure.kind !== 'unsuited') return 'full';
+      if (tries <= 1) throw new Problem([cannotPark(ref, failure.why)]);
     }
   }
 
+  /** What Nomad placed on an emptied node while it was open has not served yet, and must not: it may be half patched. */
+  private async stopIntruders(node: NodeRef, before: ReadonlySet<string>): Promise<void> {
+    const { nomad, view, records } = this.use;
+    if (!attemptOf(records.of(node))) return;
+    const intruders = (await view.confirmAllocationsOn(node)).filter(
+      (each) => each.wanted && !before.has(each.id) && !isMaintenanceWork(each),
+    );
+    await eachAtOnce(intruders, (each) =>
+      nomad.stopAllocation(each).then(
+        () => view.markLeaving(each.id),
+        ignoring((error) => error.transient),
+      ),
+    );
+  }
+
   /** Gives why it was not placed, if it was not. */
-  private async place(parked: JobRef, node: Node): Promise<string | undefined> {
+  private async place(parked: JobRef, node: Node): Promise<PlacementFailure | undefined> {
     const { nomad, view, records, job, parkedJobs, taskStates } = this.use;
     const document = job.document(parked, node, job.stagesLeft(records.of(node)));
     const gates = parkedJobs.remember(parked, document);
@@ -118,7 +142,7 @@ export class Parking {
     const evaluationId = await submit(document, (each) => nomad.register(each));
     const evaluation = await awaitEvaluation(this.use, parked, evaluationId, placed);
     if (!placed()) await view.refreshAllocationsOf(jobKey(parked));
-    const [why = 'the scheduler did not choose the node'] = evaluation?.failures.values() ?? [];
-    return placed() ? undefined : why;
+    const [failure] = evaluation?.failures.values() ?? [];
+    return placed() ? undefined : (failure ?? { kind: 'unsuited', why: 'the scheduler did not choose the node' });
   }
 }

@@ -7,11 +7,12 @@ import { hasEnded, isReady, jobKey, type JobRef, type Node, type NodeRef } from 
 import type { Stage } from '../../model/node-record';
 import { formatDuration } from '../../model/words';
 import type { Waits } from '../waits';
+import { type Ending, STAGE_NAMES, wasCutOff } from './endings';
 import { Gatekeeper } from './gatekeeper';
 import type { Gate, Gates } from './gates';
 import { isWrapped, stageOf } from './parked-job';
 import { TaskLogs } from './task-logs';
-import { STAGE_NAMES, wasCutOff, type ResultReader, type StageState, type TaskStates } from './task-states';
+import type { ResultReader, StageState, TaskStates } from './task-states';
 
 interface Uses {
   readonly nomad: Nomad;
@@ -33,10 +34,12 @@ export interface Staging {
   readonly onLine: (task: string, line: string) => void;
   /** Called at each look, to keep the node closed. */
   readonly guard: () => Promise<void>;
+  /** For a reboot: the boot ID that is on record, and how to put one there. */
+  readonly bootId?: string;
+  readonly recordBoot: (bootId: string) => Promise<void>;
 }
 
-export type StageResult =
-  Exclude<StageState, { is: 'gated' | 'running' | 'unreachable' }> | { readonly is: 'reborn'; readonly twin: NodeRef };
+export type StageResult = Ending | { readonly is: 'reborn'; readonly twin: NodeRef };
 
 const LOGS_EVERY_MS = 500;
 /** The first release's wrappers report on stderr only, and a full disk may swallow the line on stdout. */
@@ -58,7 +61,9 @@ export class Stages {
     let result: StageResult | undefined;
     let state: StageState = { is: 'gated' };
 
-    await keeper.open();
+    let { bootId } = staging;
+    const asking = gates.find((gate) => gate.asksForBoot);
+    await keeper.open(bootId);
     // A result shows in the log and in no event, so it is looked for: often at first, and less in a large wave.
     const everyMs = (): number => Math.min(2000, Math.max(50, (clock.now() - since) / 60, batching.nodesInFlight * 2));
     const wait = {
@@ -70,6 +75,10 @@ export class Stages {
     };
     await waits.until(wait, async () => {
       await Promise.all([keeper.tend(), staging.guard()]);
+      if (asking && !bootId && (bootId = await taskStates.askedBoot(parked, asking))) {
+        await staging.recordBoot(bootId);
+        await keeper.open(bootId);
+      }
       state = await taskStates.stateOf(parked, gates, readResult);
       const ready = isReady(view.nodes.get(node.id));
       if (stage === 'reboot' && !ready) result = this.rebirth(staging);
@@ -85,7 +94,7 @@ export class Stages {
       return describe(stage, state, ready);
     });
     if (isReady(view.nodes.get(node.id))) await logs.read(ofStage(), true);
-    return result ?? timedOut(stage, state, timeoutMs);
+    return result ?? timedOut(stage, state, timeoutMs, asking !== undefined && !bootId);
   }
 
   /** Reads stdout, which is relayed anyway, and stderr whenever the lack of a result would decide something. */
@@ -120,10 +129,16 @@ function describe(stage: Stage, { is }: StageState, ready: boolean): string {
   return `${STAGE_NAMES[stage]} is ${is === 'gated' ? 'starting' : 'running'}`;
 }
 
-function timedOut(stage: Stage, state: StageState, ms: number): StageResult {
+function timedOut(stage: Stage, state: StageState, ms: number, stillAsking: boolean): StageResult {
   const [what, limit] = [STAGE_NAMES[stage], formatDuration(ms)];
-  if (stage === 'reboot') return { is: 'failed', message: `it did not come back with a new boot ID in ${limit}` };
+  if (stage === 'reboot' && !stillAsking)
+    return { is: 'failed', message: `it did not come back with a new boot ID in ${limit}` };
   if (state.is === 'gated') return { is: 'unknown', message: `${what} did not start in ${limit}` };
-  if (state.is === 'running') return { is: 'failed', message: `${what} did not end in ${limit}; it was not killed` };
-  return { is: 'unknown', message: `the node stopped answering, and ${what} had no result after ${limit}` };
+  if (state.is === 'running')
+    return { is: 'failed', message: `${what} did not end in ${limit}; it was not killed`, atWork: true };
+  return {
+    is: 'unknown',
+    message: `the node stopped answering, and ${what} had no result after ${limit}`,
+    atWork: true,
+  };
 }

@@ -4,7 +4,8 @@ import { eachAtOnce } from '../../model/async';
 import type { Allocation } from '../../model/cluster';
 import { clip } from '../../model/words';
 import { isWrapped } from './parked-job';
-import { hasStarted, ignoringSilentNode } from './task-states';
+import { hasStarted } from './endings';
+import { ignoringSilentNode } from './task-states';
 import { splitResult, type WrapperResult } from './wrappers';
 
 const LINE_LENGTH = 500;

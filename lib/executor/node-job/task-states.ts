@@ -4,17 +4,14 @@ import type { Nomad } from '../../clients/nomad';
 import type { View } from '../../cluster/view';
 import { eachAtOnce } from '../../model/async';
 import type { Clock } from '../../model/clock';
-import { hasEnded, isReady, jobKey, type Allocation, type JobRef, type TaskState } from '../../model/cluster';
-import { unique } from '../../model/collections';
-import type { Stage } from '../../model/node-record';
+import { type Allocation, hasEnded, isReady, jobKey, type JobRef, type TaskState } from '../../model/cluster';
+import { groupBy } from '../../model/collections';
+import { cutOff, type Ending, endingOfAllocation, endingOfResult, hasStarted, STAGE_NAMES, wasCutOff } from './endings';
 import type { Gate, Gates } from './gates';
 import { isWrapped } from './parked-job';
-import { parseResult, type WrapperResult } from './wrappers';
+import { parseBoot, parseResult, type WrapperResult } from './wrappers';
 
-export type StageState =
-  | { readonly is: 'gated' | 'running' | 'unreachable' }
-  | { readonly is: 'passed'; readonly skipped?: boolean }
-  | { readonly is: 'failed' | 'unknown'; readonly message: string; readonly exitCode?: number };
+export type StageState = { readonly is: 'gated' | 'running' | 'unreachable' } | Ending;
 
 /** What a wrapper has reported: `none` yet, or nothing at all if its node does not answer. */
 export type ResultReader = (allocation: Allocation) => Promise<WrapperResult | 'none' | undefined>;
@@ -29,15 +26,6 @@ interface Uses {
 const RESULT_BYTES = 256;
 /** For a client to report a task that started just as its gate closed. */
 const GATE_SETTLES_MS = 2000;
-
-export const STAGE_NAMES: Readonly<Record<Stage, string>> = { job: 'the job', reboot: 'the reboot', verify: 'verify' };
-
-export const hasStarted = (task: TaskState | undefined): boolean =>
-  task !== undefined && (task.started || task.events.some((event) => event.type === 'Started'));
-
-/** After a reboot, Nomad finds no process to take up again. */
-export const wasCutOff = (task: TaskState): boolean =>
-  hasStarted(task) && task.state !== 'dead' && task.events.some((event) => event.type === 'Failed Restoring Task');
 
 /** For `catch` on a request that goes through a node's agent. */
 export const ignoringSilentNode = ignoring((error) => !error.denied);
@@ -87,11 +75,8 @@ export class TaskStates {
 
   /** `gates` are those of one stage. The worst of its groups counts, once none of them runs. */
   async stateOf(job: JobRef, gates: readonly Gate[], readResult = this.readResult): Promise<StageState> {
-    const states = await Promise.all(
-      unique(gates.map((gate) => gate.group)).map((group) =>
-        this.groupState(this.allocationOf(job, group), gates[0]?.stage ?? 'job', readResult),
-      ),
-    );
+    const groups = [...groupBy(gates, (gate) => gate.group).values()];
+    const states = await Promise.all(groups.map((own) => this.groupState(job, own, readResult)));
     const first = (is: StageState['is']): StageState | undefined => states.find((state) => state.is === is);
     if (states.length > 0 && states.every((state) => state.is === 'gated')) return { is: 'gated' };
     const going = first('unreachable') ?? first('running') ?? (first('gated') && { is: 'running' as const });
@@ -101,10 +86,21 @@ export class TaskStates {
   }
 
   readonly readResult: ResultReader = async (allocation) => {
-    const read = this.use.nomad.log(allocation, allocation.group, 'stderr', -RESULT_BYTES);
-    const stderr = await read.catch(ignoringSilentNode);
-    return stderr && (parseResult(stderr.toString()) ?? 'none');
+    const stderr = await this.wrapperLines(allocation);
+    return stderr === undefined ? undefined : (parseResult(stderr) ?? 'none');
   };
+
+  /** The boot ID that a reboot's wrapper waits to have recorded, once it has said it. */
+  async askedBoot(job: JobRef, gate: Gate): Promise<string | undefined> {
+    const allocation = this.allocationOf(job, gate.group);
+    if (!allocation || !hasStarted(this.taskOf(job, gate))) return undefined;
+    return parseBoot((await this.wrapperLines(allocation)) ?? '');
+  }
+
+  private async wrapperLines(allocation: Allocation): Promise<string | undefined> {
+    const read = this.use.nomad.log(allocation, allocation.group, 'stderr', -RESULT_BYTES);
+    return (await read.catch(ignoringSilentNode))?.toString();
+  }
 
   private async letSettle(job: JobRef): Promise<void> {
     await this.use.clock.sleep(GATE_SETTLES_MS);
@@ -127,47 +123,24 @@ export class TaskStates {
     return { is: answers.find((answer) => answer !== 'gated') ?? 'gated' };
   }
 
-  private async groupState(allocation: Allocation | undefined, stage: Stage, read: ResultReader): Promise<StageState> {
-    const what = STAGE_NAMES[stage];
-    if (!allocation) return { is: 'unknown', message: `the allocation of ${what} is gone` };
+  private async groupState(job: JobRef, gates: readonly Gate[], read: ResultReader): Promise<StageState> {
+    const { group = '', stage = 'job' } = gates[0] ?? {};
+    const allocation = this.allocationOf(job, group);
+    if (!allocation) return { is: 'unknown', message: `the allocation of ${STAGE_NAMES[stage]} is gone` };
     const tasks = Object.values(allocation.tasks ?? {});
     const started = tasks.some(hasStarted);
     const ready = isReady(this.use.view.nodes.get(allocation.nodeId));
     if (isWrapped(allocation.group) && started && ready) {
       const result = await read(allocation);
-      if (result === 0 || result === 'skipped') return { is: 'passed', skipped: result === 'skipped' };
-      if (typeof result === 'number') {
-        return { is: 'failed', message: `${what} exited with code ${result}`, exitCode: result };
-      }
-      if (result === 'unknown') return cutOff(what);
+      if (result !== undefined && result !== 'none') return endingOfResult(result, stage);
       if (!result && !hasEnded(allocation)) return { is: 'unreachable' };
     }
-    if (stage !== 'reboot' && ready && tasks.some(wasCutOff)) return cutOff(what);
+    if (stage !== 'reboot' && ready && tasks.some(wasCutOff)) return cutOff(stage);
     if (!hasEnded(allocation)) return { is: !ready ? 'unreachable' : started ? 'running' : 'gated' };
-    return endedState(allocation, what);
+    return endingOfAllocation(
+      allocation,
+      stage,
+      gates.filter((gate) => gate.main).map((gate) => gate.task),
+    );
   }
 }
-
-function endedState(allocation: Allocation, what: string): StageState {
-  const tasks = Object.entries(allocation.tasks ?? {});
-  const wrapped = isWrapped(allocation.group);
-  const [name, failed] = tasks.find(([, task]) => task.failed) ?? [];
-  const exit = failed?.events.findLast((event) => event.type === 'Terminated');
-  if (failed && !wrapped && exit) {
-    return { is: 'failed', message: `the task ${name} exited with code ${exit.exitCode}`, exitCode: exit.exitCode };
-  }
-  if (failed && !hasStarted(failed)) {
-    const why = failed.events.findLast((event) => /fail|kill/i.test(event.type) && event.message)?.message;
-    return { is: 'failed', message: `the task ${name} could not start: ${why ?? 'Nomad gave no reason'}` };
-  }
-  // Nomad also calls an allocation complete that somebody has stopped.
-  const complete = allocation.clientStatus === 'complete' && allocation.wanted;
-  if (!wrapped && complete && tasks.some(([, task]) => hasStarted(task))) return { is: 'passed' };
-  const status = allocation.wanted ? allocation.clientStatus : 'stopped';
-  return { is: 'unknown', message: `${what} ended with no result: its allocation is ${status}` };
-}
-
-const cutOff = (what: string): StageState => ({
-  is: 'unknown',
-  message: `${what} was cut off, as by a reboot, before it had a result`,
-});

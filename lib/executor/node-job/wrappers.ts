@@ -4,12 +4,30 @@
 
 const RESULT_PREFIX = 'nomad-maintenance result:';
 
-/** An exit code, `unknown` if the task was cut off, or `skipped` if no reboot was needed. */
-export type WrapperResult = number | 'unknown' | 'skipped';
+const BOOT_PREFIX = 'nomad-maintenance boot:';
+
+/** An exit code, `unknown` if the task was cut off, `skipped` if no reboot was needed, or how `when` broke. */
+export type WrapperResult = number | 'unknown' | 'skipped' | { readonly when: number };
 
 export function parseResult(stderr: string): WrapperResult | undefined {
-  const result = new RegExp(`^${RESULT_PREFIX} (\\d+|unknown|skipped)\\n`, 'm').exec(stderr)?.[1];
-  return result === undefined || result === 'unknown' || result === 'skipped' ? result : Number(result);
+  const [, word, when, code] =
+    new RegExp(`^${RESULT_PREFIX} (?:(unknown|skipped)|(when )?(\\d+))\\n`, 'm').exec(stderr) ?? [];
+  if (word === 'unknown' || word === 'skipped') return word;
+  return code === undefined ? undefined : when ? { when: Number(code) } : Number(code);
+}
+
+/** The digest of the boot ID that the reboot's wrapper asks to have recorded. */
+export function parseBoot(stderr: string): string | undefined {
+  return [...stderr.matchAll(new RegExp(`^${BOOT_PREFIX} ([\\d-]+)\\n`, 'gm'))].at(-1)?.[1];
+}
+
+/** A script in a template literal starts with a line end, and is indented. The kernel would not see its shebang. */
+export function withShebangFirst(script: string): string {
+  const [lead, indent = ''] = /^(?:[ \t]*\n)*([ \t]*)(?=#!)/.exec(script) ?? [];
+  if (!lead) return script;
+  const lines = script.slice(lead.length - indent.length).split('\n');
+  const allIndented = lines.every((line) => line.startsWith(indent) || line.trim() === '');
+  return allIndented ? lines.map((line) => line.slice(indent.length)).join('\n') : script.slice(lead.length);
 }
 
 /** Takes the result off a line of stdout. It names the allocation, so that no script prints it by chance. */
@@ -21,6 +39,8 @@ export function splitResult(line: string, allocationId: string): { text: string;
 
 const PRELUDE = `#!/bin/sh
 here=$NOMAD_TASK_DIR
+[ -n "$HOME" ] || HOME=$(getent passwd "$(id -u)" 2>/dev/null | cut -d: -f6)
+export HOME="\${HOME:-$here}"
 run() {
   if [ "$(head -c 2 "$here/$1")" = '#!' ]; then "$here/$1"; else /bin/sh -e "$here/$1"; fi </dev/null
 }
@@ -49,17 +69,28 @@ finish $?
 `;
 
 /**
- * Its gate stays open, so Nomad starts it again after the boot. It then finds the old boot ID, and only compares.
+ * Its gate stays open, so Nomad starts it again after the boot, and the task's folder may not survive that. So it acts
+ * only once the executor has put the boot ID into the gate's variable, from where Nomad renders it to `boot-before`.
  * A command that the shutdown kills by a signal has not failed.
  */
-export const REBOOT_WRAPPER = `${PRELUDE}if [ ! -e "$here/boot-before" ]; then
-  [ ! -e "$here/when" ] || run when 2>&1 || finish skipped
-  before=$(run boot-id 2>&1) && [ -n "$before" ] || { echo "bootIdCommand gave no ID: $before"; finish 125; }
-  record boot-before "$before" || { echo 'cannot write to the task directory'; report 125; }
+export const REBOOT_WRAPPER = `${PRELUDE}boot() {
+  id=$(run boot-id 2>"$here/boot-errors") && [ -n "$id" ] && now=$(printf %s "$id" | cksum | tr -s ' \\t' -)
+}
+before() { cat "$here/boot-before" 2>/dev/null; }
+if [ -z "$(before)" ]; then
+  [ ! -e "$here/when" ] || run when 2>&1 || { code=$?; [ $code -lt 126 ] || finish "when $code"; finish skipped; }
+  boot || { echo "bootIdCommand gave no ID: $(cat "$here/boot-errors")"; finish 125; }
+  printf '\\n${BOOT_PREFIX} %s\\n' "$now" >&2
+  until [ -n "$(before)" ]; do sleep 0.2 2>/dev/null || sleep 1; done
+fi
+old=$(before)
+until boot; do sleep 1; done
+if [ "$now" = "$old" ] && [ ! -e "$here/started" ]; then
+  record started yes || { echo 'cannot write to the task directory'; report 125; }
   run script 2>&1
   code=$?
   [ $code -eq 0 ] || [ $code -gt 128 ] || finish $code
 fi
-until now=$(run boot-id 2>/dev/null) && [ -n "$now" ] && [ "$now" != "$(cat "$here/boot-before")" ]; do sleep 1; done
+until boot && [ "$now" != "$old" ]; do sleep 1; done
 finish 0
 `;

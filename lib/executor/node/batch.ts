@@ -23,6 +23,8 @@ interface Meeting {
 export interface BatchTerms {
   /** The groups that have no room elsewhere, and may run short. */
   readonly short: ReadonlySet<string>;
+  /** The groups that cannot be surged from these nodes, and move the plain way. */
+  readonly unsurgeable: ReadonlySet<string>;
   /** Another process may be stopping the same jobs. */
   readonly contended: boolean;
 }

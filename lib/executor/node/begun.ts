@@ -2,8 +2,10 @@
 import type { View } from '../../cluster/view';
 import type { RunRecords } from '../../journal/run-records';
 import type { Clock } from '../../model/clock';
-import type { NodeRef } from '../../model/cluster';
+import type { NodeRecord } from '../../model/node-record';
 import { graceLeft } from '../../planner/rules';
+import { isOpen } from '../../planner/window';
+import type { Machines } from '../health/machines';
 import type { HookRunner } from '../node-job/hooks';
 import type { Reporter } from '../reporter';
 import type { RunSpec } from '../run-spec';
@@ -20,6 +22,7 @@ interface Uses {
   readonly reporter: Reporter;
   readonly waits: Waits;
   readonly hooks: HookRunner;
+  readonly machines: Machines;
   readonly outcomes: Outcomes;
 }
 
@@ -32,8 +35,9 @@ export class Begun {
 
   constructor(private readonly use: Uses) {}
 
-  hookRan({ id }: NodeRef): boolean {
-    return this.hooked.has(id);
+  /** A grace starts only after it, whichever process ran it. */
+  hookRan(record: NodeRecord): boolean {
+    return this.hooked.has(record.id) || (record.state === 'begun' && record.graceUntil !== undefined);
   }
 
   async beforeDrain({ node }: Turn): Promise<void> {
@@ -46,20 +50,23 @@ export class Begun {
 
   /** Postpones the turn while work may leave by itself, since all that was checked before is stale afterwards. */
   async takeOut(turn: Turn): Promise<void> {
-    const { spec, view, clock, records, reporter, waits, outcomes } = this.use;
+    const { spec, view, clock, records, reporter, waits, machines, outcomes } = this.use;
     const { policy } = spec;
     const { node, batch } = turn;
-    if (policy.grace > 0) await records.update(node, startGrace(Math.min(NEVER, clock.now() + policy.grace)));
-    if (graceLeft(view, policy, records.of(node), clock.now())) {
+    if (policy.grace > 0) await records.update(node, startGrace(Math.min(NEVER, clock.date() + policy.grace)));
+    if (graceLeft(view, policy, records.of(node), clock.date())) {
       batch.inGrace.add(node.id);
       reporter.step('grace', [node]);
     }
     await batch.meet('hooked', node);
     waits.signal.throwIfAborted();
     const inGrace = policy.strategy === 'waves' ? batch.inGrace.size > 0 : batch.inGrace.has(node.id);
-    turn.postponed = inGrace || (outcomes.tooManyFailed && records.of(node)?.state === 'begun');
+    // A hook or a deployment may have taken so long that the window has closed.
+    const mayBegin = !outcomes.tooManyFailed && (!policy.window || isOpen(policy.window, clock.date()));
+    turn.postponed = inGrace || (!mayBegin && records.of(node)?.state === 'begun');
     if (turn.postponed) return;
-    await records.update(node, takeOut);
+    const expectations = await machines.expectations(node);
+    await records.update(node, (record) => ({ ...takeOut(record), ...expectations }));
     await batch.meet('out', node);
     turn.mayEvict = true;
     turn.deadline = clock.now() + policy.deadline;

@@ -3,7 +3,6 @@ import { satisfies } from '../../manifest/identity';
 import type { Clock } from '../../model/clock';
 import { jobKey, type NodeRef } from '../../model/cluster';
 import { attemptOf } from '../../model/node-record';
-import { shellWord } from '../../model/words';
 import type { NodeJob } from '../node-job/node-job';
 import type { ParkedJobs } from '../node-job/parked-jobs';
 import type { RunSpec } from '../run-spec';
@@ -42,9 +41,8 @@ export class EarlierTasks {
       (await parkedJobs.isAtWork(record)) ? 'a task of an earlier attempt is still at work' : undefined,
     );
     if (late && record.parked) {
-      const stop = `nomad job stop -namespace ${record.parked.namespace} ${shellWord(record.parked.jobId)}`;
-      const message = `a task of ${jobKey(record.parked)} is still at work; wait, or end it with \`${stop}\``;
-      await outcomes.fail(node, { message });
+      const message = `a task of ${jobKey(record.parked)} is still at work`;
+      await outcomes.fail(node, { message, atWork: true });
     } else if (record.state === 'running') await records.update(node, supersede);
   }
 }

@@ -4,6 +4,7 @@ import type { RunRecords } from '../../journal/run-records';
 import type { Policy } from '../../manifest/policy';
 import { eachAtOnce } from '../../model/async';
 import { isReady, type NodeRef } from '../../model/cluster';
+import { mustLeave } from '../../planner/rules';
 import type { ConsulMaintenance } from '../cordons/consul-maintenance';
 import type { Parking } from '../node-job/parking';
 import type { Reporter } from '../reporter';
@@ -63,7 +64,12 @@ export class Empty {
   }
 
   async finishDrain(turn: Turn): Promise<void> {
+    const { policy, view, outcomes } = this.use;
     await this.startConsulMaintenance(turn);
-    await this.use.outcomes.finish(turn.node, drain, { result: 'drained' });
+    // In this order, since nothing can be placed after the cordon has been seen.
+    const node = await view.confirmNode(turn.node);
+    const busy = (await view.confirmAllocationsOn(turn.node)).some((each) => mustLeave(policy, each));
+    if (!isReady(node) || node.eligible || busy) Object.assign(turn, { emptied: false, drainSet: false });
+    else await outcomes.finish(node, drain, { result: 'drained' });
   }
 }

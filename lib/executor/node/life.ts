@@ -2,20 +2,22 @@
 import type { NodeUpdate } from '../../journal/run-records';
 import { Problem, refusal } from '../../model/finding';
 import {
+  type Attempt,
   attemptOf,
+  expectationsIn,
+  type Failure,
   hasFailed,
   holds,
   isEmptying,
   isInFlight,
   isOut,
-  workIn,
-  type Attempt,
-  type Failure,
   type NodeLife,
   type NodeRecord,
   type NodeState,
+  NOTHING_EXPECTED,
   type Stage,
   type Work,
+  workIn,
 } from '../../model/node-record';
 
 export type Transition =
@@ -25,6 +27,7 @@ export type Transition =
   | 'takeOut'
   | 'drain'
   | 'startStage'
+  | 'noteBoot'
   | 'passStage'
   | 'disturb'
   | 'withdrawGate'
@@ -78,6 +81,7 @@ export const LIFE: Readonly<Record<NodeState, Partial<Record<Transition, readonl
   /** A gate may have been opened: the job, the reboot or verify. */
   running: {
     startStage: ['running'],
+    noteBoot: ['running'],
     passStage: ['running', 'returning'],
     disturb: ['out'],
     withdrawGate: ['out'],
@@ -113,25 +117,12 @@ function by(transition: Transition, next: (record: NodeRecord) => NodeLife & Par
   return (record) => {
     const life = LIFE[record.state][transition] && next(record);
     if (!life || !LIFE[record.state][transition]?.includes(life.state)) throw new IllegalTransition(record, transition);
-    const { id, name, hold, parked, metaSet, afterReturnOwed, systemJobs, drivers, startedAt, endedAt, moves } = record;
-    return {
-      id,
-      name,
-      hold,
-      parked,
-      metaSet,
-      afterReturnOwed,
-      systemJobs,
-      drivers,
-      startedAt,
-      endedAt,
-      moves,
-      ...life,
-    };
+    const { id, name, hold, parked, metaSet, afterReturnOwed, startedAt, endedAt, moves } = record;
+    const kept = { id, name, hold, parked, metaSet, afterReturnOwed, startedAt, endedAt, moves };
+    return { ...kept, ...expectationsIn(record), ...life };
   };
 }
 
-const NOTHING_EXPECTED = { systemJobs: undefined, drivers: undefined };
 const passedBefore = (record: NodeRecord): Work | undefined => (attemptOf(record) ? undefined : workIn(record));
 const asBefore = (passed: Work | undefined, message?: string): NodeLife =>
   passed ? { state: 'done', passed, message } : { state: 'pending' };
@@ -140,11 +131,16 @@ const comingBack = (record: NodeRecord, attempt: Attempt): NodeLife => ({
   attempt: { ...attempt, resumeAt: 'return' },
 });
 
-/** `drivers` are those that are healthy on it now. */
-export const begin = (now: number, drivers?: readonly string[]): NodeUpdate =>
+export const begin = (now: number): NodeUpdate =>
   by('begin', (record) => {
     if (isInFlight(record)) return record;
-    const anew = { startedAt: now, endedAt: undefined, moves: undefined, drivers: record.drivers ?? drivers };
+    // A node that failed must still regain what it had before its first try.
+    const anew = {
+      startedAt: now,
+      endedAt: undefined,
+      moves: undefined,
+      ...(record.state === 'done' && NOTHING_EXPECTED),
+    };
     const known = { ...anew, passed: passedBefore(record), attempt: attemptOf(record) };
     return isOut(record) ? { ...known, state: 'out', beforeDrainOwed: true } : { ...known, state: 'begun' };
   });
@@ -164,7 +160,14 @@ export const takeOut = by('takeOut', (record) => (isEmptying(record) ? { ...reco
 export const drain = by('drain', () => ({ state: 'drained' }));
 
 export const startStage = (stage: Stage, work: Work): NodeUpdate =>
-  by('startStage', (record) => ({ state: 'running', attempt: { ...attemptOf(record), stage, work } }));
+  by('startStage', (record) => ({
+    state: 'running',
+    attempt: { ...attemptOf(record), stage, work, bootId: undefined },
+  }));
+
+/** The reboot's task has said which boot it is in. */
+export const noteBoot = (bootId: string): NodeUpdate =>
+  by('noteBoot', (record) => ({ state: 'running', attempt: { stage: 'reboot', ...attemptOf(record), bootId } }));
 
 export const passStage = (next: Stage | 'return', work?: Work): NodeUpdate =>
   by('passStage', (record) => {
@@ -182,7 +185,7 @@ export const withdrawGate = by('withdrawGate', () => ({ state: 'out' }));
 export const reopen = by('reopen', (record) => ({ state: 'proving', attempt: attemptOf(record) ?? { stage: 'job' } }));
 
 export const finish = (message?: string): NodeUpdate =>
-  by('finish', (record) => ({ ...NOTHING_EXPECTED, state: 'done', passed: workIn(record), message }));
+  by('finish', (record) => ({ state: 'done', passed: workIn(record), message }));
 
 export const fail = (state: 'failed' | 'unknown', failure: Failure, work: Work | undefined): NodeUpdate =>
   by('fail', (record) => ({ state, failure, work, attempt: attemptOf(record) }));
@@ -191,7 +194,7 @@ export const fail = (state: 'failed' | 'unknown', failure: Failure, work: Work |
 export const retry = by('retry', (record) => {
   const attempt = attemptOf(record);
   if (attempt?.resumeAt === 'return') return comingBack(record, attempt);
-  const failure = hasFailed(record) ? record.failure : undefined;
+  const failure = hasFailed(record) ? { ...record.failure, atWork: undefined } : undefined;
   return { state: 'pending', failure, attempt: attempt && { ...attempt, tried: true } };
 });
 
@@ -225,6 +228,6 @@ export const adopt = (old: NodeRecord, resumeAt: Stage | 'return'): NodeUpdate =
     state: resumeAt === 'return' ? 'returning' : 'out',
     attempt: { stage: 'reboot', resumeAt, work: workIn(old) },
     afterReturnOwed: old.afterReturnOwed,
-    drivers: old.drivers,
+    ...expectationsIn(old),
     startedAt: old.startedAt,
   }));

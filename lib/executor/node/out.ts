@@ -66,7 +66,7 @@ export class Out {
   private async move(turn: Turn, round: Round): Promise<void> {
     const { spec, view, reporter, movers } = this.use;
     const { node, batch, deadline } = turn;
-    const { short, contended } = batch.terms;
+    const { short, unsurgeable, contended } = batch.terms;
     await view.loadJobsOn([node]);
     const demands = demandsOn(view, spec.policy, [node]).filter(
       ({ group }) => group.csiPlugin === (round === 'csi-plugins'),
@@ -74,7 +74,7 @@ export class Out {
     const termsOf = ({ key, job, group }: Demand): Terms => ({
       deadline,
       contended,
-      surge: !short.has(key) && surges(spec.policy, job, group),
+      surge: !short.has(key) && !unsurgeable.has(key) && surges(spec.policy, job, group),
     });
     if (demands.length > 0) reporter.step('move', [node]);
     turn.moved.push(...demands.map(({ job, group }) => ({ job: job.key, group: group.name })));

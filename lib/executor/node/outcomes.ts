@@ -19,7 +19,11 @@ interface Uses {
 }
 
 type Result = Omit<NodeResult, keyof NodeRef>;
-type Failure = Pick<Result, 'exitCode' | 'log'> & { readonly message: string; readonly unknown?: boolean };
+type Failure = Pick<Result, 'exitCode' | 'log'> & {
+  readonly message: string;
+  readonly unknown?: boolean;
+  readonly atWork?: boolean;
+};
 
 /** Records how each node's turn ended, and reports it. */
 export class Outcomes {
@@ -33,21 +37,27 @@ export class Outcomes {
     const { clock, records, reporter, evictions } = this.use;
     const record = records.of(node);
     const moves = (record?.moves ?? 0) + evictions.takeMoves(node);
-    const times = { startedAt: record?.startedAt, endedAt: clock.now(), moves };
+    const times = { startedAt: record?.startedAt, endedAt: clock.date(), moves };
     const stored = records.update(node, (each) => ({ ...transition(each), ...times }));
     this.finished.add(node.id);
     await stored;
     reporter.result(node, { ...times, ...result });
   }
 
-  async fail(node: NodeRef, { unknown, log, ...failure }: Failure): Promise<void> {
+  async fail(node: NodeRef, { unknown, log, atWork, ...failure }: Failure): Promise<void> {
     const { spec, records } = this.use;
     const state = unknown ? 'unknown' : 'failed';
-    await this.finish(node, fail(state, failure, spec.work), { result: state, log, ...failure });
+    await this.finish(node, fail(state, { ...failure, atWork }, spec.work), { result: state, log, ...failure });
     const failed = [...records.nodes.values()].filter(
       (each) => hasFailed(each) && (!spec.adhoc || this.finished.has(each.id)),
     );
     this.tooManyFailed = failed.length > spec.policy.maxFailedNodes;
+  }
+
+  /** Its turn was over, and it needs another. */
+  reconsider({ id }: NodeRef): void {
+    this.finished.delete(id);
+    this.use.reporter.results.delete(id);
   }
 
   /** A node that a task has touched cannot go back, so it fails. */

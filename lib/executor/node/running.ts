@@ -1,4 +1,5 @@
 // Takes an empty node through the job, the reboot and verify.
+import type { Patience } from '../../clients/patience';
 import type { View } from '../../cluster/view';
 import type { Journal } from '../../journal/journal';
 import type { RunRecords } from '../../journal/run-records';
@@ -6,17 +7,19 @@ import type { Clock } from '../../model/clock';
 import { isReady, jobKey, type JobRef, type NodeRef } from '../../model/cluster';
 import { attemptOf, type Stage } from '../../model/node-record';
 import { mustLeave } from '../../planner/rules';
-import { drainMeta, type Cordons } from '../cordons/cordons';
+import { type Cordons, drainMeta } from '../cordons/cordons';
+import type { Servers } from '../health/servers';
+import { hasStarted, STAGE_NAMES } from '../node-job/endings';
 import type { Gate, Gates } from '../node-job/gates';
 import type { NodeJob } from '../node-job/node-job';
 import type { ParkedJobs } from '../node-job/parked-jobs';
 import type { Stages } from '../node-job/stages';
-import { hasStarted, STAGE_NAMES, type TaskStates } from '../node-job/task-states';
+import type { TaskStates } from '../node-job/task-states';
 import type { Reporter } from '../reporter';
 import type { RunSpec } from '../run-spec';
 import type { Waits } from '../waits';
 import { outwaitPurged } from '../workloads/last-work';
-import { adopt, disturb, passStage, startStage } from './life';
+import { adopt, disturb, noteBoot, passStage, startStage } from './life';
 import type { Outcomes } from './outcomes';
 import type { Turn } from './turn';
 
@@ -34,6 +37,8 @@ interface Uses {
   readonly parkedJobs: ParkedJobs;
   readonly taskStates: TaskStates;
   readonly stages: Stages;
+  readonly servers: Servers;
+  readonly patience: Patience;
   readonly outcomes: Outcomes;
 }
 
@@ -44,24 +49,26 @@ export class Running {
   constructor(private readonly use: Uses) {}
 
   /** Records the stage as started, unless the node turns out not to be closed and empty. */
-  async startStage(turn: Turn, stage: Stage, halted: AbortSignal): Promise<void> {
-    const { spec, view, records, waits, cordons, taskStates, outcomes } = this.use;
+  async startStage(turn: Turn, stage: Stage, moving: Waits): Promise<void> {
+    const { spec, view, records, waits, cordons, taskStates, servers, outcomes } = this.use;
     const { node } = turn;
     const { parked, state } = records.of(node) ?? {};
+    // A halt lets a node finish what it has begun.
+    const going = state === 'running' ? waits : moving;
+    if (stage !== 'verify') await servers.awaitSpared(node, going);
     if (parked && state === 'running') await view.refreshAllocationsOf(jobKey(parked));
     const gates = await this.gatesOf(parked, stage);
     const secure = await this.isSecure(node);
     const [holder] = attemptOf(records.of(node)) ? [] : cordons.otherHolders(node);
     if (holder) return outcomes.skip(node, `the run ${holder.run} has taken it`);
     if (!secure || !parked || gates.length === 0 || !taskStates.isGated(parked, gates)) return this.emptyAgain(turn);
-    // A halt lets a node finish what it has begun.
-    (state === 'running' ? waits.signal : halted).throwIfAborted();
+    going.signal.throwIfAborted();
     await records.update(node, startStage(stage, spec.work));
     turn.secured = stage;
   }
 
   async followStage(turn: Turn, stage: Stage): Promise<void> {
-    const { view, records, reporter, cordons, job, gates, stages, outcomes } = this.use;
+    const { view, records, reporter, cordons, job, gates, stages, servers, patience, outcomes } = this.use;
     const { node } = turn;
     const { parked } = records.of(node) ?? {};
     const own = await this.gatesOf(parked, stage);
@@ -79,22 +86,21 @@ export class Running {
       reporter.emit({ type: 'log', node, task, line });
     };
     const guard = (): Promise<void> => cordons.keepDrained(node, drainMeta(job.manifest));
-    const result = await stages.run({
-      node,
-      stage,
-      parked,
-      gates: own,
-      timeoutMs: job.timeoutOf(stage),
-      onLine,
-      guard,
-    });
+    const timeoutMs = job.timeoutOf(stage);
+    const { bootId } = attemptOf(records.of(node)) ?? {};
+    const recordBoot = (id: string): Promise<void> => records.update(node, noteBoot(id));
+    const staging = { node, stage, parked, gates: own, timeoutMs, onLine, guard, bootId, recordBoot };
+    // The agent that we talk to may be on this very machine.
+    const absenceMs = stage === 'reboot' || servers.isHost(node) ? timeoutMs : 0;
+    const result = await patience.expectingAbsence(absenceMs, () => stages.run(staging));
     const [, next = 'return'] = job.stagesLeft(records.of(node));
     if (result.is === 'reborn') return this.handOver(node, result.twin, next);
     if (result.is !== 'passed') {
       await gates.close(await this.gatesOf(parked));
-      const { message, exitCode } = result;
-      return outcomes.fail(node, { message, exitCode, unknown: result.is === 'unknown', log: turn.log });
+      const { message, exitCode, atWork } = result;
+      return outcomes.fail(node, { message, exitCode, atWork, unknown: result.is === 'unknown', log: turn.log });
     }
+    turn.rebooted ||= stage === 'reboot' && !result.skipped;
     if (result.skipped) reporter.say(`${node.name} needs no reboot`);
     await records.update(node, passStage(next));
   }

@@ -12,6 +12,7 @@ export class Turn {
   releasedByBatch = false;
   drainSet = false;
   reopened = false;
+  rebooted = false;
   /** For emptying it. */
   deadline = Infinity;
   /** The stage whose gates this process has found it safe to open. */

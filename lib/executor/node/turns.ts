@@ -13,8 +13,9 @@ import {
   type NodeRecord,
 } from '../../model/node-record';
 import { workOn } from '../../planner/rules';
-import { releasedMidway, type Cordons } from '../cordons/cordons';
+import { type Cordons, releasedMidway } from '../cordons/cordons';
 import type { NodeJob } from '../node-job/node-job';
+import type { ParkedJobs } from '../node-job/parked-jobs';
 import type { Parking } from '../node-job/parking';
 import type { Reporter } from '../reporter';
 import type { RunSpec } from '../run-spec';
@@ -22,7 +23,7 @@ import type { Waits } from '../waits';
 import type { Begun } from './begun';
 import type { Empty } from './empty';
 import { IllegalTransition } from './life';
-import { nextAction, type Action, type Observation } from './next-action';
+import { type Action, nextAction, type Observation } from './next-action';
 import type { Out } from './out';
 import type { Outcomes } from './outcomes';
 import type { Returning } from './returning';
@@ -45,6 +46,7 @@ interface Uses {
   /** Stopped by a halt, which leaves nodes whose job has started to finish. */
   readonly moving: Waits;
   readonly cordons: Cordons;
+  readonly parkedJobs: ParkedJobs;
   readonly outcomes: Outcomes;
   readonly begun: Begun;
   readonly out: Out;
@@ -88,7 +90,7 @@ export class Turns {
       kind: spec.manifest.kind,
       lost: status === 'ready' ? undefined : status ? `it is ${status}` : 'it has vanished',
       taken: this.takenByOthers(record),
-      hookRan: begun.hookRan(node),
+      hookRan: begun.hookRan(record),
       mayEvict,
       empty: turn.emptied && workOn(view, spec.policy, node).length === 0,
       releasedByBatch,
@@ -106,11 +108,12 @@ export class Turns {
   }
 
   private async act(turn: Turn, action: Action): Promise<void> {
-    const { moving, outcomes, begun, out, empty, maintenance } = this.use;
+    const { moving, parkedJobs, outcomes, begun, out, empty, maintenance } = this.use;
     switch (action.do) {
       case 'skip':
         return outcomes.skip(turn.node, action.reason);
       case 'fail':
+        await parkedJobs.abandon(turn.node);
         return outcomes.fail(turn.node, { message: action.reason, log: turn.log });
       case 'beforeDrain':
         return begun.beforeDrain(turn);
@@ -132,7 +135,7 @@ export class Turns {
     switch (action.do) {
       case 'startStage':
         await empty.startConsulMaintenance(turn);
-        return maintenance.running.startStage(turn, action.stage, moving.signal);
+        return maintenance.running.startStage(turn, action.stage, moving);
       case 'followStage':
         return maintenance.running.followStage(turn, action.stage);
       case 'pass':

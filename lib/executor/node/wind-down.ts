@@ -7,6 +7,7 @@ import type { Clock } from '../../model/clock';
 import { hasEnded, isMaintenanceWork, isReady, jobKey } from '../../model/cluster';
 import { warning } from '../../model/finding';
 import {
+  type Attempt,
   attemptOf,
   hasFailed,
   holds,
@@ -14,17 +15,17 @@ import {
   isEmptying,
   isRetrying,
   isTakenOut,
+  type NodeRecord,
   STAGES,
   workIn,
-  type Attempt,
-  type NodeRecord,
 } from '../../model/node-record';
 import type { HealthTarget, SurgeRecord } from '../../model/progress';
 import { command } from '../../model/words';
 import type { Cordons } from '../cordons/cordons';
+import { STAGE_NAMES } from '../node-job/endings';
 import type { Gates } from '../node-job/gates';
-import type { ParkedJobs } from '../node-job/parked-jobs';
-import { STAGE_NAMES, type TaskStates } from '../node-job/task-states';
+import { cannotReboot, type ParkedJobs } from '../node-job/parked-jobs';
+import type { TaskStates } from '../node-job/task-states';
 import type { Reporter } from '../reporter';
 import type { Waits } from '../waits';
 import { restoreJob } from '../workloads/surge-edit';
@@ -131,7 +132,7 @@ export class WindDown {
   }
 
   /** No task is killed. An abort also takes the result of one that has ended. */
-  private async stopFollowing(record: NodeRecord, { stage, tried }: Attempt, conclude: boolean): Promise<void> {
+  private async stopFollowing(record: NodeRecord, { stage, tried, bootId }: Attempt, conclude: boolean): Promise<void> {
     const { view, records, gates, parkedJobs, taskStates } = this.use;
     const { parked } = record;
     const all = parked ? await parkedJobs.gatesOf(parked) : [];
@@ -141,7 +142,8 @@ export class WindDown {
     const own = all.filter((gate) => gate.stage === stage);
     await Promise.all([view.refreshNode(record.id), view.refreshAllocationsOf(jobKey(parked))]);
     let state = await taskStates.stateOf(parked, own);
-    if (state.is === 'gated') {
+    if (state.is !== 'passed' && !('message' in state) && cannotReboot(record, own)) state = { is: 'gated' };
+    else if (state.is === 'gated') {
       await gates.close(all);
       state = await taskStates.settledStateOf(parked, own);
     }
@@ -150,7 +152,7 @@ export class WindDown {
     }
     if (state.is === 'running' || state.is === 'unreachable') {
       // A reboot that started just as its gate closed needs it again, to report the new boot ID.
-      if (stage === 'reboot' && state.is === 'running') await gates.open(own);
+      if (stage === 'reboot' && state.is === 'running') await gates.open(own, bootId);
       return this.stillHeld(record, `${STAGE_NAMES[stage]} is left to run`);
     }
     await gates.close(all);
@@ -169,7 +171,7 @@ export class WindDown {
   private async fail(record: NodeRecord, state: 'failed' | 'unknown', message: string): Promise<void> {
     const { clock, records, reporter } = this.use;
     const transition = fail(state, { message }, workIn(record) ?? records.run?.work);
-    await records.update(record, (each) => ({ ...transition(each), endedAt: clock.now() }));
+    await records.update(record, (each) => ({ ...transition(each), endedAt: clock.date() }));
     reporter.result(record, { result: state, message });
   }
 

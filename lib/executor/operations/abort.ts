@@ -2,9 +2,10 @@ import { readLease } from '../../journal/lease';
 import type { RunRecords } from '../../journal/run-records';
 import { DRAIN_WORK } from '../../manifest/identity';
 import type { Hooks } from '../../manifest/props';
-import { childController } from '../../model/async';
+import { childController, eachAtOnce } from '../../model/async';
+import type { Clock } from '../../model/clock';
 import type { RunReport } from '../../model/events';
-import { hasFailed, isInFlight, sameWork, type NodeRecord } from '../../model/node-record';
+import { hasFailed, isInFlight, type NodeRecord, sameWork } from '../../model/node-record';
 import type { Services } from '../services';
 import { partsFor, runCommand } from './command';
 import { openRun } from './named';
@@ -22,7 +23,7 @@ export function abort(services: Services, name: string, options: { hooks?: Hooks
     // A run takes the lease before it writes its first record.
     const leased = (await readLease(nomad.variables))?.run === name;
     await (leased ? journal.open(name) : openRun(journal, name));
-    let unfinished = await raiseFlag(records);
+    let unfinished = await raiseFlag(records, clock);
     reporter.started = true;
 
     const unleased =
@@ -36,14 +37,12 @@ export function abort(services: Services, name: string, options: { hooks?: Hooks
     do {
       await clock.sleep(NOTICE_MS / 3, over.signal);
       await journal.refresh();
-      unfinished = (await raiseFlag(records)) || unfinished;
+      unfinished = (await raiseFlag(records, clock, unfinished)) || unfinished;
     } while (!over.signal.aborted);
     await waiting;
     await recovery.recover();
     if (!unfinished) {
-      reporter.say(
-        `${name} is not under way; a process that only waits for its turn has begun nothing, and must be interrupted`,
-      );
+      reporter.say(`${name} is not under way`);
       return 'done';
     }
 
@@ -62,20 +61,24 @@ export function abort(services: Services, name: string, options: { hooks?: Hooks
       status: 'aborted',
       message: undefined,
       waitingFor: undefined,
-      updatedAt: clock.now(),
+      updatedAt: clock.date(),
     }));
     return 'done';
   });
 }
 
-/** Gives whether there is anything to abort. */
-async function raiseFlag(records: RunRecords): Promise<boolean> {
+/** Gives whether there is anything to abort. `ours`: this command has raised the flag already. */
+async function raiseFlag(records: RunRecords, clock: Clock, ours = false): Promise<boolean> {
   const { run } = records;
   const over = run === undefined || run.status === 'done' || run.status === 'released';
   const unfinished = !over || releasable(records).some(isToUndo(records)) || records.surges.size > 0;
-  const work = run?.work ?? DRAIN_WORK;
-  if (unfinished && !sameWork(records.abort?.work, work)) await records.setAbort({ work });
-  return unfinished;
+  const queued = [...records.presences.values()].filter((presence) => presence.queued);
+  const work = queued[0]?.work ?? run?.work ?? DRAIN_WORK;
+  // A process that waits for its turn stops at a flag that is new to it.
+  const raised = queued.length === 0 && records.abort !== undefined && (sameWork(records.abort.work, work) || ours);
+  if ((unfinished || queued.length > 0) && !raised) await records.setAbort({ work, at: clock.date() });
+  await eachAtOnce(queued, ({ scope }) => records.setPresence(scope, undefined));
+  return unfinished || queued.length > 0;
 }
 
 /** `drain` commands share a name, and the nodes of those that have finished are none of an abort's business. */

@@ -1,9 +1,11 @@
 import { readLease } from '../../journal/lease';
 import type { Manifest } from '../../manifest/manifest';
-import type { NodeRef } from '../../model/cluster';
+import { randomId } from '../../model/clock';
+import { groupKey, type NodeRef } from '../../model/cluster';
+import { digest } from '../../model/digest';
 import type { Outcome, RunReport } from '../../model/events';
 import { isRefusal, Problem } from '../../model/finding';
-import { hasFailed, isTakenOut, type NodeRecord } from '../../model/node-record';
+import { hasFailed, isTakenOut, isWatched, type NodeRecord } from '../../model/node-record';
 import type { Plan } from '../../model/plan';
 import { changesSinceReview, joinedFinding } from '../../planner/run-findings';
 import { mayRetry, triage } from '../../planner/triage';
@@ -12,12 +14,12 @@ import { forecast } from '../preflight/forecast';
 import { reportUnfinished } from '../rollout/conclusion';
 import { takeUpRecords, watchJournal } from '../rollout/opening';
 import { RunStatus } from '../rollout/run-status';
-import { specOf, type ApplyOptions, type RunSpec } from '../run-spec';
+import { ApplyOptions, type RunSpec, specOf } from '../run-spec';
 import type { Services } from '../services';
-import { partsFor, runCommand, type Parts } from './command';
+import { type Parts, partsFor, runCommand } from './command';
 import { isRelease, releasePlan } from './plan';
 import { releasable, releaseNodes } from './release';
-import { preflightFor, runPartsFor, type Preflight, type RunParts } from './run-parts';
+import { type Preflight, preflightFor, type RunParts, runPartsFor } from './run-parts';
 
 export type { ApplyOptions };
 
@@ -25,9 +27,12 @@ export type { ApplyOptions };
 export function apply(services: Services, manifest: Manifest, options: ApplyOptions = {}): Promise<RunReport> {
   const spec = specOf(manifest, options);
   const parts = partsFor(services, spec.name, manifest.hooks);
-  return runCommand(services, parts, (over) =>
-    isRelease(manifest) ? applyRelease(services, parts, spec) : carryOut(services, parts, spec, over),
-  );
+  return runCommand(services, parts, (over) => {
+    if (isRelease(manifest)) return applyRelease(services, parts, spec);
+    const preflight = preflightFor(services, parts, spec);
+    const run = runPartsFor(services, parts, preflight);
+    return carryOut(services, parts, preflight, run, over).finally(() => run.signOfLife.end());
+  });
 }
 
 async function applyRelease(services: Services, parts: Parts, spec: RunSpec): Promise<Outcome> {
@@ -46,12 +51,16 @@ async function applyRelease(services: Services, parts: Parts, spec: RunSpec): Pr
   return outcome;
 }
 
-async function carryOut(services: Services, parts: Parts, spec: RunSpec, over: AbortSignal): Promise<Outcome> {
+async function carryOut(
+  services: Services,
+  parts: Parts,
+  preflight: Preflight,
+  run: RunParts,
+  over: AbortSignal,
+): Promise<Outcome> {
   const { nomad, clock } = services;
   const { view, consul, reporter, waits } = parts;
-  const preflight = preflightFor(services, parts, spec);
-  const { job, reader, access } = preflight;
-  const run = runPartsFor(services, parts, spec, preflight);
+  const { spec, job, reader, access } = preflight;
   let following: Promise<void> | undefined;
   const follow = (): Promise<void> => (following ??= view.follow(over));
 
@@ -61,9 +70,11 @@ async function carryOut(services: Services, parts: Parts, spec: RunSpec, over: A
   if (!idle) {
     await access.checkReading();
     await access.checkWriting();
-    if (triage(reader.current()).resumed.length === 0)
-      await awaitCapacity({ nomad, view, clock, waits }, reader.current());
-    await run.takeTurn();
+    await run.signOfLife.whileQueued(async () => {
+      const resumes = triage(reader.current()).resumed.length > 0;
+      if (!resumes) await awaitCapacity({ nomad, view, clock, waits }, reader.current());
+      await run.takeTurn();
+    });
     await follow();
     await reader.readNodes();
   }
@@ -97,14 +108,14 @@ async function isIdle({ nomad }: Services, { records }: Parts, spec: RunSpec, { 
     !hasFailed(record) && (record.parked !== undefined || (record.hold !== undefined && !isTakenOut(record)));
   if (resumed.length + queue.length + records.surges.size > 0 || reader.ownRecords().some(isLeftOver)) return false;
   const owesHealth = [...records.targets.values()].some((target) => target.scope === spec.scope);
-  if (owesHealth && records.run?.status !== 'done') return false;
+  if ((owesHealth || reader.ownRecords().some(isWatched)) && records.run?.status !== 'done') return false;
   return records.run?.status !== 'running' && (await readLease(nomad.variables))?.run !== spec.name;
 }
 
 async function open(
   { clock }: Services,
   { journal, records, waits }: Parts,
-  { reader }: Preflight,
+  { spec, reader, access }: Preflight,
   run: RunParts,
   plan: Plan,
 ): Promise<void> {
@@ -116,9 +127,16 @@ async function open(
     takeUpRecords(records, reader.ownRecords(), situation),
   ]);
   const short = plan.waves.flatMap((wave) => wave.moves).filter((move) => move.method === 'short');
-  for (const { subject, code } of plan.findings) if (code === 'runs-short') run.roomCheck.expectedShort.add(subject);
+  for (const { job, group, method } of plan.waves.flatMap((wave) => wave.moves)) {
+    if (method === 'short') run.roomCheck.expected.add(groupKey(job, group));
+  }
+  // An urgent drain cannot wait for another plan.
+  const bounds = spec.review?.bounds ?? plan.bounds;
+  if (bounds && !spec.urgent) run.gaps.bind(bounds, spec.review?.bounds ? digest(spec.review, 8) : randomId(clock));
+  if (access.aclsAreOn) await run.tokenLife.start();
+  run.startWatches();
   run.waiting.activate(plan.cordon.mode, new Set(short.map((move) => move.job)));
   const findReleased = (): NodeRef | undefined =>
     [...run.starter.cordoned.values()].find((node) => run.turns.wasReleased(node));
-  void watchJournal({ clock, journal, records, waits, findReleased });
+  void watchJournal({ spec, clock, journal, records, waits, findReleased });
 }

@@ -8,8 +8,8 @@ import type { Hooks } from '../../manifest/props';
 import { childController } from '../../model/async';
 import { Batching } from '../../model/batching';
 import type { Outcome, RunReport } from '../../model/events';
-import { Problem } from '../../model/finding';
-import { command } from '../../model/words';
+import { Problem, warning } from '../../model/finding';
+import { clip, command } from '../../model/words';
 import { ConsulMaintenance } from '../cordons/consul-maintenance';
 import { Cordons } from '../cordons/cordons';
 import { Gates } from '../node-job/gates';
@@ -53,7 +53,14 @@ export function partsFor(services: Services, name: string, commands?: Hooks): Pa
   const reporter = new Reporter(services.emit, clock);
   const waits = new Waits({ clock, view, reporter });
   const lease = new Lease(nomad.variables, clock, { run: name, holder, ms: leaseMs, onLost: waits.stop });
-  for (const client of [nomad, services.consul]) if (client) client.http.fence = () => lease.fence();
+  const { patience } = nomad.http;
+  for (const client of [nomad, services.consul])
+    if (client) Object.assign(client.http, { fence: () => lease.fence(), patience });
+  view.onStreamDenied = (error): void => {
+    const message = `Nomad denies this token its event stream, so the run polls, and is slower: ${clip(error.text, 200)}`;
+    const remedy = 'give the token read-job in namespace "*" and node read, or let the stream through the proxy';
+    reporter.addFinding(warning({ code: 'no-events', subject: 'Nomad', message, remedy }));
+  };
 
   const consulMaintenance = new ConsulMaintenance({ view, consul, clock, journal, reporter, waits });
   const cordons = new Cordons({ nomad, view, consul, batching, journal, records, reporter, consulMaintenance });
@@ -84,26 +91,27 @@ export function partsFor(services: Services, name: string, commands?: Hooks): Pa
 
 /** Runs a command to its report, whatever it throws. `over` aborts at its end, for what it does in the background. */
 export async function runCommand(
-  { clock, signal }: Services,
+  { nomad, clock, signal }: Services,
   { records: { name }, lease, reporter, waits }: Parts,
   work: (over: AbortSignal) => Promise<Outcome>,
 ): Promise<RunReport> {
-  const startedAt = clock.now();
+  const startedAt = clock.date();
   const lifetime = childController();
   const remedy = `run it again to resume, or \`${command('abort', name)}\``;
   const { signal: working } = waits;
   // Cleaning up has waits of its own, which a cancellation does not end.
-  const cancel = (): void =>
-    void (
-      waits.signal === working &&
-      waits.stop(Problem.of({ code: 'cancelled', subject: name, message: `${name} was cancelled`, remedy }))
-    );
+  const cancel = (): void => {
+    nomad.http.patience.cancel();
+    if (waits.signal === working)
+      waits.stop(Problem.of({ code: 'cancelled', subject: name, message: `${name} was cancelled`, remedy }));
+  };
   if (signal.aborted) cancel();
   else signal.addEventListener('abort', cancel, { signal: lifetime.signal });
 
   const outcome = await work(lifetime.signal).catch((error: unknown) => {
     reporter.fail(error);
-    return reporter.started || signal.aborted ? 'halted' : 'refused';
+    const stopped = signal.aborted || reporter.findings.some(({ code }) => code === 'aborted');
+    return reporter.started || stopped ? 'halted' : 'refused';
   });
   await lease.release().catch(() => reporter.say('could not give the lease back; it runs out by itself'));
   lifetime.abort();
@@ -113,7 +121,7 @@ export async function runCommand(
     name,
     outcome,
     startedAt,
-    endedAt: clock.now(),
+    endedAt: clock.date(),
     nodes: [...results.values()],
     findings,
   } as const;

@@ -5,12 +5,12 @@ import type { Clock } from '../../model/clock';
 import { naturalOrder } from '../../model/collections';
 import type { Outcome, RunReport } from '../../model/events';
 import { badInput, isRefusal, Problem, refusal } from '../../model/finding';
-import { attemptOf, hasFailed, isInFlight, isRetrying, type NodeRecord } from '../../model/node-record';
-import { shellWord } from '../../model/words';
+import { attemptOf, hasFailed, isInFlight, isRetrying, isWatched, type NodeRecord } from '../../model/node-record';
+import { stopCommand } from '../../planner/run-findings';
 import { changeHold } from '../cordons/cordons';
 import type { Services } from '../services';
 import { recallSystemJobs } from '../workloads/system-jobs';
-import { partsFor, runCommand, type Parts } from './command';
+import { type Parts, partsFor, runCommand } from './command';
 import { named, openRun, pickNodes } from './named';
 
 export interface ReleaseOptions {
@@ -74,10 +74,12 @@ async function choose({ journal, records, recovery }: Parts, options: ReleaseOpt
   if (options.done && records.run?.kind !== 'maintenance') {
     throw badInput(name, `${name} is a drain, which has no job to record as done`, 'leave out --done');
   }
+  // A node that is done is released by name, which stops the run from watching it.
+  const watched = words.length > 0 ? [...records.nodes.values()].filter((each) => isWatched(each) && !each.hold) : [];
   const found =
     lenient && words.length > 0
       ? [...new Set(words.flatMap((word) => named(releasable(records), word)))]
-      : pickNodes(name, releasable(records), words, 'held node');
+      : pickNodes(name, [...releasable(records), ...watched], words, 'held node');
   const chosen = found.filter(only);
   const mayBeInUse = (record: NodeRecord): boolean =>
     !record.hold?.urgent && (isInFlight(record) || record.hold?.kind === 'waiting' || isRetrying(record));
@@ -86,16 +88,19 @@ async function choose({ journal, records, recovery }: Parts, options: ReleaseOpt
   // A live run may be working on these.
   const ids = new Set(chosen.map((record) => record.id));
   if (await recovery.takeLease(name)) await recovery.recover();
-  return releasable(records).filter((record) => (words.length === 0 ? only(record) : ids.has(record.id)));
+  return [...releasable(records), ...watched].filter((record) =>
+    words.length === 0 ? only(record) : ids.has(record.id),
+  );
 }
 
 async function refuseWhileAtWork({ view, parkedJobs }: Parts, chosen: readonly NodeRecord[]): Promise<void> {
   await view.confirmNodes(chosen.filter(attemptOf));
   const refusals = await eachAtOnce(chosen, async (record) => {
-    if (!record.parked || !(await parkedJobs.isAtWork(record))) return [];
-    const { namespace, jobId } = record.parked;
+    if (record.parked && (await parkedJobs.isAtWork(record))) await parkedJobs.awaitStopped(record);
+    else return [];
+    if (!(await parkedJobs.isAtWork(record))) return [];
     const message = `a maintenance task is still at work on ${record.name}`;
-    const remedy = `wait for it, or end it with \`nomad job stop -namespace ${namespace} ${shellWord(jobId)}\``;
+    const remedy = `wait for it, or end it with \`${stopCommand(record.parked)}\``;
     return [refusal({ code: 'task-at-work', subject: record.name, message, remedy })];
   });
   if (refusals.flat().length > 0) throw new Problem(refusals.flat());
@@ -105,7 +110,7 @@ async function closeDrain(records: RunRecords, clock: Clock): Promise<void> {
   await Promise.all([
     records.setAbort(undefined),
     records.updateRun((run) =>
-      run.status === 'running' ? run : { ...run, status: 'released', message: undefined, updatedAt: clock.now() },
+      run.status === 'running' ? run : { ...run, status: 'released', message: undefined, updatedAt: clock.date() },
     ),
     eachAtOnce(records.targets.values(), (target) => records.clearTarget(target)),
   ]);

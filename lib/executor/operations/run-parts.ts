@@ -1,13 +1,21 @@
 // Builds the parts of a run, each with just what it uses.
 import { Health } from '../../cluster/health';
-import { eachAtOnce } from '../../model/async';
+import { allOf, eachAtOnce } from '../../model/async';
 import type { NodeRef } from '../../model/cluster';
+import { unique } from '../../model/collections';
 import { triage } from '../../planner/triage';
+import { outdatedSystemJobs } from '../../planner/versions';
 import { cordonOthersMaintenance, openAfterOthersMaintenance } from '../cordons/others-maintenance';
 import { Placements } from '../cordons/placements';
 import { WaitingNodes } from '../cordons/waiting-nodes';
+import { Machines } from '../health/machines';
+import { Proof } from '../health/proof';
+import { ReturnedNodes } from '../health/returned-nodes';
+import { Servers } from '../health/servers';
+import { SystemCopies } from '../health/system-copies';
 import { NodeJob } from '../node-job/node-job';
 import { Parking } from '../node-job/parking';
+import { unparkSilentNodes } from '../node-job/silent-nodes';
 import { Stages } from '../node-job/stages';
 import { Begun } from '../node/begun';
 import { EarlierTasks } from '../node/earlier-tasks';
@@ -21,14 +29,18 @@ import { Access } from '../preflight/access';
 import { SituationReader } from '../preflight/situation-reader';
 import { Conclusion } from '../rollout/conclusion';
 import { waitOutGrace } from '../rollout/grace';
+import { Reopenings } from '../rollout/reopenings';
 import { Rollout } from '../rollout/rollout';
 import { RoomCheck } from '../rollout/room-check';
 import { RunStatus } from '../rollout/run-status';
+import { SignOfLife } from '../rollout/sign-of-life';
 import { Slots } from '../rollout/slots';
 import { Starter } from '../rollout/starter';
+import { TokenLife } from '../rollout/token-life';
 import type { RunSpec } from '../run-spec';
 import type { Services } from '../services';
 import { Evictions } from '../workloads/evictions';
+import { Gaps } from '../workloads/gaps';
 import { HealthTargets } from '../workloads/health-targets';
 import { LastWork } from '../workloads/last-work';
 import { Movers } from '../workloads/movers';
@@ -37,6 +49,7 @@ import { SystemJobs } from '../workloads/system-jobs';
 import type { Parts } from './command';
 
 export interface Preflight {
+  readonly spec: RunSpec;
   readonly job?: NodeJob;
   readonly reader: SituationReader;
   readonly access: Access;
@@ -50,6 +63,11 @@ export interface RunParts {
   readonly starter: Starter;
   readonly rollout: Rollout;
   readonly conclusion: Conclusion;
+  readonly gaps: Gaps;
+  readonly tokenLife: TokenLife;
+  readonly signOfLife: SignOfLife;
+  /** Starts what looks after the run in the background, until its conclusion. */
+  readonly startWatches: () => void;
   /** Waits for the lease, and then mends what a dead holder left. */
   readonly takeTurn: () => Promise<void>;
 }
@@ -57,14 +75,13 @@ export interface RunParts {
 export function preflightFor({ nomad }: Services, { view, consul, journal }: Parts, spec: RunSpec): Preflight {
   const job = spec.manifest.kind === 'maintenance' ? new NodeJob(spec.manifest) : undefined;
   const reader = new SituationReader({ spec, nomad, view, consul, journal });
-  return { job, reader, access: new Access({ spec, nomad, view, consul, job }) };
+  return { spec, job, reader, access: new Access({ spec, nomad, view, consul, job }) };
 }
 
 export function runPartsFor(
-  { nomad, clock }: Services,
+  { nomad, clock, leaseMs }: Services,
   parts: Parts,
-  spec: RunSpec,
-  { job, reader, access }: Preflight,
+  { spec, job, reader, access }: Preflight,
 ): RunParts {
   const { view, consul, batching, journal, records, lease, reporter, waits, consulMaintenance, cordons } = parts;
   const { gates, taskStates, parkedJobs, hooks, putBack, windDown, recovery } = parts;
@@ -98,15 +115,34 @@ export function runPartsFor(
     cordonOthersMaintenance({ view, consul, cordons, records, reporter, waiting, beforeClosing });
 
   const evictions = new Evictions({ nomad, view, clock, reporter, waits: moving, cordons });
-  const targets = new HealthTargets({ policy, scope, view, clock, health, records, reporter, waits: moving });
+  const targets = new HealthTargets({ policy, scope, nomad, view, clock, health, records, reporter, waits: moving });
   const moverUses = { view, clock, health, waits: moving, waiting, evictions, targets, beforeStopping };
   const surges = new Surges({ ...moverUses, spec, nomad, journal, reporter });
-  const movers = new Movers({ ...moverUses, policy, surges });
-  const systemJobs = new SystemJobs({ spec, nomad, view, clock, batching, health, records, reporter, waits });
-  const lastWork = new LastWork({ spec, view, clock, waits: moving, evictions, systemJobs });
+  const gaps = new Gaps(records);
+  const movers = new Movers({ ...moverUses, policy, surges, gaps });
+  const systemJobs = new SystemJobs({ spec, nomad, view, clock, batching, health, records, waits });
+  const lastWork = new LastWork({ spec, view, clock, waits: moving, cordons, evictions, systemJobs });
+
+  const servers = new Servers({ spec, clock, reader });
+  const machines = new Machines({ spec, nomad, view, consul, records, servers });
+  const copies = new SystemCopies({ view, clock, health, reporter, systemJobs });
+  const proof = new Proof({
+    spec,
+    view,
+    clock,
+    batching,
+    records,
+    reporter,
+    cordons,
+    machines,
+    servers,
+    systemJobs,
+    copies,
+  });
+  const returned = new ReturnedNodes({ spec, clock, records, reporter, waits: moving, systemJobs, proof });
 
   const outcomes: Outcomes = new Outcomes({ spec, clock, records, reporter, evictions, putBack });
-  const begun = new Begun({ spec, view, clock, records, reporter, waits: moving, hooks, outcomes });
+  const begun = new Begun({ spec, view, clock, records, reporter, waits: moving, hooks, machines, outcomes });
   const out = new Out({ spec, view, reporter, waits: moving, cordons, movers, targets, lastWork });
   const afterParking = (node: NodeRef): Promise<void> => access.checkLogsOf(records.of(node)?.parked);
   const empty = new Empty({ policy, view, records, reporter, consulMaintenance, outcomes, parking, afterParking });
@@ -115,15 +151,50 @@ export function runPartsFor(
   const maintenance = parking && {
     job,
     parking,
-    running: new Running({ ...onNode, spec, journal, job, gates, taskStates, stages }),
-    returning: new Returning({ ...onNode, manifest: job.manifest, systemJobs, hooks }),
+    running: new Running({
+      ...onNode,
+      spec,
+      journal,
+      job,
+      gates,
+      taskStates,
+      stages,
+      servers,
+      patience: nomad.http.patience,
+    }),
+    returning: new Returning({ ...onNode, manifest: job.manifest, systemJobs, proof, hooks }),
   };
   const earlierTasks = job && new EarlierTasks({ spec, clock, records, waits: moving, job, parkedJobs, outcomes });
-  const turns = new Turns({ spec, view, records, reporter, moving, cordons, outcomes, begun, out, empty, maintenance });
+  const turns = new Turns({
+    spec,
+    view,
+    records,
+    reporter,
+    moving,
+    cordons,
+    parkedJobs,
+    outcomes,
+    begun,
+    out,
+    empty,
+    maintenance,
+  });
 
   const status = new RunStatus({ spec, clock, records, lease });
   const slots = new Slots({ policy, clock, batching, reporter, moving, targets, turns });
-  const roomCheck = new RoomCheck({ spec, nomad, view, clock, waits: moving, reader, waiting, beforeStopping });
+  const roomCheck = new RoomCheck({
+    spec,
+    nomad,
+    view,
+    clock,
+    waits: moving,
+    reader,
+    waiting,
+    reporter,
+    servers,
+    gaps,
+    beforeStopping,
+  });
   const starter = new Starter({
     ...{ spec, clock, batching, journal, records, reporter, cordons, waiting },
     ...{ putBack, outcomes, empty, earlierTasks, roomCheck, slots },
@@ -132,19 +203,63 @@ export function runPartsFor(
     if (spec.leased) await recovery.takeLease();
     await recovery.recover(scope);
   };
+  const { variables } = nomad;
+  const tokenLife = new TokenLife({ name: spec.name, nomad, clock, waits });
+  const signOfLife = new SignOfLife({ spec, clock, journal, records, lease, waits, leaseMs });
+  const reopenings = new Reopenings({ spec, clock, variables, records, lease, cordons, outcomes }, moving.stop);
+  let unparking: Promise<void> | undefined;
+  const startWatches = (): void => {
+    view.onOpened = reopenings.take;
+    signOfLife.keepUp();
+    if (job)
+      unparking = unparkSilentNodes({ nomad, view, clock, batching, records, parkedJobs }, waits.signal).catch(
+        moving.stop,
+      );
+  };
+  const endWatches = async (): Promise<void> => {
+    view.onOpened = undefined;
+    await Promise.all([reopenings.settled(), unparking]);
+  };
   const rollout = new Rollout({
     ...{ spec, clock, reporter, moving, reader, outcomes, targets, slots, status, starter },
+    ...{ returned, tokenLife, reopenings },
     refresh: async () => {
-      await Promise.all([journal.refresh(), reader.readConsul()]);
+      const halfDeployed = unique([...outdatedSystemJobs(view).values()].map((each) => each.key));
+      await allOf(
+        ...[
+          journal.refresh(),
+          reader.readConsul(),
+          servers.refresh(outcomes.finished),
+          returned.check(),
+          tokenLife.renew(),
+        ],
+        ...halfDeployed.map((key) => view.refreshVersionsAtTimes(key)),
+      );
       if (spec.leased) await openAfterOthersMaintenance({ view, consul, cordons }, records);
     },
     waitOutGrace: (nodes) =>
-      waitOutGrace({ policy, view, clock, records, lease, waits: moving, waiting, status, takeTurn }, nodes),
+      waitOutGrace(
+        { policy, work: spec.work, view, clock, records, lease, waits: moving, waiting, status, takeTurn },
+        nodes,
+      ),
     parkAhead: parking && ((nodes) => parking.parkAhead(nodes)),
   });
   const conclusion = new Conclusion({
-    ...{ spec, variables: nomad.variables, journal, records, lease, reporter, waits, reader },
-    ...{ waiting, parkedJobs, windDown, status, finished: outcomes.finished },
+    ...{ spec, variables, journal, records, lease, reporter, waits, reader },
+    ...{ waiting, parkedJobs, windDown, status, endWatches, finished: outcomes.finished },
   });
-  return { waiting, roomCheck, status, turns, starter, rollout, conclusion, takeTurn };
+  return {
+    waiting,
+    roomCheck,
+    status,
+    turns,
+    starter,
+    rollout,
+    conclusion,
+    gaps,
+    tokenLife,
+    signOfLife,
+    takeTurn,
+    startWatches,
+  };
 }

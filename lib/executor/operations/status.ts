@@ -28,7 +28,7 @@ export async function hasFinished(services: Services, name: string, ticket: stri
   return records.run?.ticket === ticket && (records.run.status === 'done' || records.run.status === 'released');
 }
 
-function statusOf({ name, run, abort, nodes, surges }: RunRecords): RunStatus {
+function statusOf({ name, run, abort, nodes, surges, presences }: RunRecords): RunStatus {
   return {
     name,
     run,
@@ -37,6 +37,7 @@ function statusOf({ name, run, abort, nodes, surges }: RunRecords): RunStatus {
       .map(toFlat)
       .map((record) => ({ ...record, current: !run || !record.work || sameWork(record.work, run.work) }))
       .sort((a, b) => naturalOrder(a.name, b.name)),
+    processes: presences.size > 0 ? [...presences.values()] : undefined,
     surged: [...surges.values()].map((surge) => surge.job),
   };
 }

@@ -1,13 +1,14 @@
 // Finds out what a token lacks before the first change, not in the middle of a wave.
 import type { Nomad } from '../../clients/nomad';
 import { Probes } from '../../clients/probes';
-import { CONSUL_NAME_ATTRIBUTE, type ConsulView } from '../../cluster/consul-view';
+import { CONSUL_NAME_ATTRIBUTE } from '../../clients/replies';
+import type { ConsulView } from '../../cluster/consul-view';
 import type { View } from '../../cluster/view';
 import { JOURNAL_ROOT } from '../../journal/formats';
 import { cannotList } from '../../journal/journal';
 import { LEASE_PLACE } from '../../journal/lease';
 import { eachAtOnce } from '../../model/async';
-import { jobKey, MAINTENANCE_JOB_PREFIX, type Allocation, type JobRef, type NodeRef } from '../../model/cluster';
+import { type Allocation, jobKey, type JobRef, MAINTENANCE_JOB_PREFIX, type NodeRef } from '../../model/cluster';
 import { groupBy, unique } from '../../model/collections';
 import { Problem, refusal } from '../../model/finding';
 import { demandsOn } from '../../planner/room';
@@ -37,6 +38,7 @@ async function demand(needs: readonly Need[]): Promise<void> {
 
 export class Access {
   private readonly probes: Probes;
+  aclsAreOn = false;
   /** Whether any ACL applies to the token. */
   private limited = false;
   private logsUnprobed = false;
@@ -48,7 +50,8 @@ export class Access {
   /** Lists leave out what a token may not read, so a busy node would look empty. Call this before the others. */
   async checkReading(): Promise<void> {
     const rules = await this.probes.namespaceRules();
-    if (!rules) return;
+    this.aclsAreOn = rules !== 'off';
+    if (typeof rules === 'string') return;
     this.limited = true;
     const needs = unique(['*', ...rules]).map((name): Need => [
       `read-job in namespace "${name}"`,
@@ -116,7 +119,7 @@ export class Access {
     if (!consul || !spec.policy.consulMaintenance || !first) return;
     const name = (await view.refreshNode(first.id))?.Attributes[CONSUL_NAME_ATTRIBUTE];
     if (!name) return;
-    await consul.consul.agentOf(name);
+    await consul.consul.agentOf(name, { impatient: true });
     await demand([[`write on the Consul node "${name}"`, 'to set maintenance', consul.consul.mayMaintain(name)]]);
   }
 

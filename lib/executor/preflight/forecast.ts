@@ -1,26 +1,30 @@
 // The plan: the planner's draft, judged by Nomad's scheduler as far as the token and the size allow.
 import { hasKey } from '../../clients/filter';
-import { ApiError } from '../../clients/http';
 import type { Nomad } from '../../clients/nomad';
-import { CONSUL_NAME_ATTRIBUTE, type ConsulView } from '../../cluster/consul-view';
-import { dryRun } from '../../cluster/dry-run';
+import { CONSUL_NAME_ATTRIBUTE } from '../../clients/replies';
+import type { ConsulView } from '../../cluster/consul-view';
 import type { View } from '../../cluster/view';
+import { eachAtOnce } from '../../model/async';
 import type { Clock } from '../../model/clock';
 import { isReady, type NodeRef } from '../../model/cluster';
-import { sum, unique } from '../../model/collections';
-import { badInput, note, Problem, refusal, type Finding } from '../../model/finding';
-import { isOut, STAGES } from '../../model/node-record';
+import { sum } from '../../model/collections';
+import { type Finding, note, refusal } from '../../model/finding';
+import { isOut } from '../../model/node-record';
 import type { Plan } from '../../model/plan';
-import { clip, count, names } from '../../model/words';
+import { count, names } from '../../model/words';
 import { delays } from '../../planner/delays';
-import { draftWaves, planOf, type Draft } from '../../planner/plan';
-import { demandsOn, withVerdict } from '../../planner/room';
-import { unfitNodes } from '../../planner/run-findings';
-import type { Needs, Situation } from '../../planner/situation';
+import { type Draft, draftWaves, planOf } from '../../planner/plan';
+import { demandsOn } from '../../planner/room';
+import { surges } from '../../planner/rules';
+import { serverFindings } from '../../planner/servers';
+import type { Situation } from '../../planner/situation';
 import { triage } from '../../planner/triage';
+import { jobsStartedAnew } from '../../planner/versions';
 import type { NodeJob } from '../node-job/node-job';
-import { submit } from '../node-job/parked-job';
+import { stalledJobs } from '../stalled-jobs';
 import { missingCapacity } from './capacity';
+import { jobFindings } from './job-fit';
+import { judge, judgedFit } from './judge';
 import type { SituationReader } from './situation-reader';
 
 interface Uses {
@@ -38,32 +42,46 @@ const MOST_ALLOCATIONS_JUDGED = 2000;
 
 /** `loadWork` is called only if a node is left to do. */
 export async function forecast(use: Uses, loadWork: () => Promise<unknown>): Promise<Plan> {
-  const { view, consul, clock, reader } = use;
+  const { view, consul, clock, reader, job } = use;
   const sorted = triage(reader.current());
   const nodes = [...sorted.resumed, ...sorted.queue];
   if (nodes.length === 0)
     return planOf(reader.current(), sorted, draftWaves(reader.current(), sorted), { findings: [] });
 
-  await Promise.all([loadWork(), reader.readTopology()]);
+  await Promise.all([loadWork(), reader.readTopology(), reader.readQuorums()]);
   await view.loadJobsOn(nodes);
+  const stalled = await versionFindings(use, reader.current(), nodes);
+  const resuming = sorted.resumed.some(({ id }) => isOut(reader.current().progress.nodes.get(id)));
   const situation = reader.current();
   const draft = draftWaves(situation, sorted);
   const findings = [
-    ...(await jobFindings(use, situation, nodes)),
+    // Nodes that are out already are not kept out for it. Each is checked again before a copy is stopped.
+    ...stalled.map((finding): Finding => (resuming ? { ...finding, severity: 'warning' } : finding)),
+    ...serverFindings(situation, nodes, resuming),
+    ...(job ? await jobFindings({ ...use, job }, situation, nodes) : []),
     ...(await consulFindings(use, situation, nodes)),
     ...(await askScheduler(use, situation, draft)),
-    ...delays(situation, nodes, draft, { now: clock.now(), consul: consul !== undefined }),
+    ...delays(situation, nodes, draft, { now: clock.date(), consul: consul !== undefined }),
   ];
   const missing = await missingCapacity(use, situation);
   const message = `it first waits for new capacity: ${missing}`;
   if (missing) findings.push(note({ code: 'waits-for-capacity', subject: 'waitFor', message }));
-  const resuming = sorted.resumed.some(({ id }) => isOut(situation.progress.nodes.get(id)));
   const roomMayCome =
     missing || resuming ? 'room is checked again before each wave, which halts without it' : undefined;
   return planOf(situation, sorted, draft, { findings, roomMayCome });
 }
 
-async function askScheduler({ nomad, view }: Uses, situation: Situation, { waves }: Draft): Promise<Finding[]> {
+/** A dead run's surge is undone before anything moves. */
+async function versionFindings(use: Uses, { manifest }: Situation, nodes: readonly NodeRef[]): Promise<Finding[]> {
+  const { view, reader } = use;
+  const jobs = jobsStartedAnew(view, manifest, nodes).filter((job) => !reader.isBeingSurged(job.key));
+  const surged = jobs.filter((job) => job.groups.some((group) => surges(manifest.policy, job, group)));
+  await eachAtOnce(surged, ({ key }) => view.refreshDeployment(key));
+  return stalledJobs(use, jobs);
+}
+
+async function askScheduler(use: Uses, situation: Situation, { waves }: Draft): Promise<Finding[]> {
+  const { view } = use;
   const { manifest, progress, inMaintenance } = situation;
   const { policy } = manifest;
   if (policy.force || policy.grace === Infinity) return [];
@@ -80,17 +98,14 @@ async function askScheduler({ nomad, view }: Uses, situation: Situation, { waves
     const demands = demandsOn(view, policy, nodes);
     allocations += sum(demands, (demand) => demand.allocations.length);
     if (allocations > MOST_ALLOCATIONS_JUDGED) break;
-    try {
-      const judgement = await dryRun(nomad, view, demands, [...nodes.map((node) => node.id), ...inMaintenance.keys()]);
-      for (const wave of batch) wave.fit = withVerdict(wave.fit, wave.demands, judgement);
-    } catch (error) {
-      if (!(error instanceof ApiError) || error.transient) throw error;
-      why = error.denied
-        ? 'the token may not ask the scheduler'
-        : `Nomad rejected the dry run: ${clip(error.text, 200)}`;
+    const judged = await judge(use, policy, demands, [...nodes.map((node) => node.id), ...inMaintenance.keys()]);
+    if (typeof judged === 'string') {
+      why = judged;
       break;
     }
+    for (const wave of batch) wave.fit = await judgedFit(use, policy, wave.fit, wave.demands, judged);
   }
+  for (const wave of waves) if (!wave.fit.unsurgeable) wave.fit = await judgedFit(use, policy, wave.fit, wave.demands);
   const unjudged = waves.filter((wave) => wave.fit.judgedBy === 'estimate' && wave.demands.length > 0);
   const unit = policy.strategy === 'waves' ? 'wave' : 'step';
   const message = `constraints, ports and volumes were not judged for ${count(unjudged.length, unit)}: ${why}`;
@@ -98,37 +113,6 @@ async function askScheduler({ nomad, view }: Uses, situation: Situation, { waves
     `sizes, pools, datacenters and distinct_hosts were; the scheduler judges each ${unit} before it starts`,
   ];
   return unjudged.length > 0 ? [note({ code: 'room-estimated', subject: manifest.name, message, details })] : [];
-}
-
-async function jobFindings(
-  { nomad, view, job }: Uses,
-  situation: Situation,
-  nodes: readonly NodeRef[],
-): Promise<readonly Finding[]> {
-  if (!job) return [];
-  try {
-    await job.load(nomad);
-    const node = nodes.map(({ id }) => view.nodes.get(id)).find(isReady);
-    if (!node) return [];
-    const document = job.document({ namespace: job.namespace, jobId: `${job.idPrefix(node)}trial` }, node, STAGES);
-    const tasks = document.TaskGroups.flatMap((group) => group.Tasks);
-    const main = tasks.filter((task) => !task.Lifecycle || task.Lifecycle.Sidecar);
-    const total = (field: string): number => sum(main, (task) => Number(task.Resources?.[field] ?? 0));
-    const needs: Needs = {
-      drivers: unique(tasks.flatMap((task) => task.Driver ?? [])),
-      cpu: total('CPU'),
-      memory: total('MemoryMB'),
-    };
-    await submit(document, (each) => nomad.dryRun(each)).catch((error: unknown) => {
-      if (!(error instanceof ApiError) || error.transient) throw error;
-      const message = `Nomad rejects the maintenance job: ${clip(error.text.replace(/\s+/g, ' '), 600)}`;
-      if (!error.denied) throw badInput('job', message, 'mend the job');
-    });
-    return unfitNodes(situation, nodes, needs);
-  } catch (error) {
-    if (error instanceof Problem && !(error instanceof ApiError)) return error.findings;
-    throw error;
-  }
 }
 
 /** Consul hides what a token may not read, and hidden maintenance would read as none. */

@@ -1,10 +1,13 @@
+import { ignoring } from '../../clients/http';
 import type { Nomad } from '../../clients/nomad';
 import type { ConsulView } from '../../cluster/consul-view';
+import { readQuorums } from '../../cluster/quorums';
 import type { View } from '../../cluster/view';
 import type { Journal } from '../../journal/journal';
 import type { NodeRef } from '../../model/cluster';
 import { badInput } from '../../model/finding';
 import type { NodeRecord } from '../../model/node-record';
+import type { Quorum } from '../../model/quorum';
 import { names } from '../../model/words';
 import type { Situation } from '../../planner/situation';
 import type { RunSpec } from '../run-spec';
@@ -18,10 +21,11 @@ interface Uses {
   readonly journal: Journal;
 }
 
-/** Reads what the planner needs besides the mirror: which nodes match, their topology, and Consul's maintenance. */
+/** Reads what the planner needs besides the mirror: which nodes match, their topology, the servers, and Consul's maintenance. */
 export class SituationReader {
   private matched: readonly NodeRef[] = [];
   private topology: ReadonlyMap<string, string> = new Map();
+  private quorums: readonly Quorum[] = [];
   private inMaintenance: ReadonlyMap<string, string> = new Map();
 
   constructor(private readonly use: Uses) {}
@@ -30,7 +34,7 @@ export class SituationReader {
   current(finishedNodes?: ReadonlySet<string>): Situation {
     const { spec, view: snapshot, consul, journal } = this.use;
     const { manifest, work, review, adhoc = false, urgent = false } = spec;
-    const { matched, topology, inMaintenance } = this;
+    const { matched, topology, inMaintenance, quorums } = this;
     const progress = journal.records(spec.name);
     const claimsOn: Situation['claimsOn'] = (id) =>
       journal.claimsOn(id, progress).map((claim) => {
@@ -46,6 +50,7 @@ export class SituationReader {
       claimsOn,
       topology,
       inMaintenance,
+      quorums,
       review,
       adhoc,
       urgent,
@@ -74,6 +79,16 @@ export class SituationReader {
     }
     this.matched = matched.map(({ id, name }) => ({ id, name }));
     await this.readConsul();
+  }
+
+  isBeingSurged(job: string): boolean {
+    return this.use.journal.runs().some(({ surges }) => [...surges.values()].some((surge) => surge.job === job));
+  }
+
+  /** A drain only mentions servers, so it does without them if they cannot be read. */
+  async readQuorums(): Promise<readonly Quorum[]> {
+    const optional = ignoring(() => this.use.spec.manifest.kind === 'drain');
+    return (this.quorums = (await readQuorums(this.use).catch(optional)) ?? []);
   }
 
   async readConsul(): Promise<void> {

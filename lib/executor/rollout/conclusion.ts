@@ -1,16 +1,18 @@
 // How a run ends, however it ends.
 import type { Variables } from '../../clients/variables';
 import type { Journal } from '../../journal/journal';
-import { readLease, type Lease } from '../../journal/lease';
-import type { RunRecords } from '../../journal/run-records';
+import { type Lease, readLease } from '../../journal/lease';
+import type { NodeUpdate, RunRecords } from '../../journal/run-records';
 import { satisfies } from '../../manifest/identity';
-import { eachAtOnce } from '../../model/async';
+import { allOf, eachAtOnce } from '../../model/async';
 import type { Outcome } from '../../model/events';
-import { isRefusal, refusal } from '../../model/finding';
-import { hasFailed, holds, isInFlight } from '../../model/node-record';
+import { isRefusal, Pause, refusal } from '../../model/finding';
+import { hasFailed, holds, isInFlight, isWatched, NOTHING_EXPECTED } from '../../model/node-record';
 import { count, names, some } from '../../model/words';
+import { missedNodes, SKIPPED_REMEDY } from '../../planner/run-findings';
 import type { Situation } from '../../planner/situation';
 import { triage } from '../../planner/triage';
+import { lengthOf } from '../../planner/window';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
 import type { ParkedJobs } from '../node-job/parked-jobs';
 import type { WindDown } from '../node/wind-down';
@@ -18,6 +20,7 @@ import type { SituationReader } from '../preflight/situation-reader';
 import type { Reporter } from '../reporter';
 import type { RunSpec } from '../run-spec';
 import type { Waits } from '../waits';
+import { isSuperseded } from './opening';
 import type { RunStatus } from './run-status';
 
 interface Uses {
@@ -33,6 +36,8 @@ interface Uses {
   readonly parkedJobs: ParkedJobs;
   readonly windDown: WindDown;
   readonly status: RunStatus;
+  /** Resolves when nothing changes the cluster in the background any more. */
+  readonly endWatches: () => Promise<void>;
   /** The nodes whose turn has ended in this process. */
   readonly finished: ReadonlySet<string>;
 }
@@ -44,16 +49,17 @@ export class Conclusion {
   async after(work: (() => Promise<'done' | 'paused'>) | undefined): Promise<Outcome> {
     const { records, lease, reporter, waits, waiting, status } = this.use;
     reporter.started = true;
-    let outcome = await (work?.() ?? Promise.resolve('done' as const)).catch((error: unknown): 'halted' => {
+    let outcome = await (work?.() ?? Promise.resolve('done' as const)).catch((error: unknown) => {
       reporter.fail(error);
-      return 'halted';
+      return error instanceof Pause ? ('paused' as const) : ('halted' as const);
     });
     waits.stop(undefined);
+    await this.use.endWatches();
     await waiting.deactivate();
     waits.carryOn();
 
     const aborted = reporter.findings.some((finding) => finding.code === 'aborted') && records.abort !== undefined;
-    const clean = !lease.lost && (!work || (!(await this.isSuperseded()) && (await this.cleanUp(outcome, aborted))));
+    const clean = !lease.lost && (!work || (!(await this.isTakenOver()) && (await this.cleanUp(outcome, aborted))));
     this.judgeNodes(outcome === 'done');
     if (reporter.findings.some(isRefusal) || (!clean && outcome === 'paused')) outcome = 'halted';
     // A run that could not clean up stays on record as running, so that the next one does it.
@@ -62,9 +68,12 @@ export class Conclusion {
   }
 
   /** During its grace a run has no lease, and another process may have taken the same run up. */
-  private async isSuperseded(): Promise<boolean> {
-    const { spec, lease, variables } = this.use;
-    return spec.leased && !lease.held && (await readLease(variables))?.run === spec.name;
+  private async isTakenOver(): Promise<boolean> {
+    const { spec, journal, records, lease, reporter, variables } = this.use;
+    if (reporter.findings.some(({ code }) => code === 'superseded')) return true;
+    if (!spec.leased || lease.held) return false;
+    const [holder] = await Promise.all([readLease(variables), journal.refresh()]);
+    return holder?.run === spec.name || isSuperseded(records, spec.work);
   }
 
   private async cleanUp(outcome: Outcome, aborted: boolean): Promise<boolean> {
@@ -75,9 +84,13 @@ export class Conclusion {
       spec.leased ? !unleased : unleased?.scope === spec.scope,
     );
     const returnsNodes = spec.manifest.kind === 'maintenance' || outcome === 'paused';
-    const undo = aborted ? 'all' : returnsNodes ? 'untouched' : 'waiting';
+    // A grace that no window is long enough for must go on between two of them.
+    const { window, grace } = spec.policy;
+    const keepsGrace = outcome === 'paused' && window !== undefined && grace >= lengthOf(window);
+    const undo = aborted ? 'all' : returnsNodes && !keepsGrace ? 'untouched' : 'waiting';
     const clean = await windDown.undo({ nodes: reader.ownRecords(), surges, undo });
     if (outcome === 'done') await this.forgetVanished();
+    if (outcome === 'done' && spec.leased) await this.stopWatching();
     const stillOut = reader.ownRecords().some((record) => holds(record) && record.hold?.kind !== 'consul');
     const targets = [...records.targets.values()].filter((target) => target.scope === spec.scope);
     if (aborted || (outcome === 'done' && !stillOut)) await windDown.forget(targets);
@@ -96,19 +109,27 @@ export class Conclusion {
     });
   }
 
+  private async stopWatching(): Promise<void> {
+    const { records } = this.use;
+    const forget: NodeUpdate = (record) => (isWatched(record) ? { ...record, ...NOTHING_EXPECTED } : record);
+    const watched = [...records.nodes.values()].filter(isWatched);
+    await allOf(
+      records.clearGaps(),
+      eachAtOnce(watched, (record) => records.update(record, forget)),
+    );
+  }
+
   private judgeNodes(done: boolean): void {
     const { spec, reporter, reader, finished } = this.use;
     const { name: subject } = spec;
     reportUnfinished(reporter, reader.current(finished));
     const results = [...reporter.results.values()];
-    const skipped = results
-      .filter(({ result }) => result === 'skipped')
-      .map(({ name, message }) => `${name} (${message})`);
-    if (done && skipped.length > 0 && spec.manifest.onSkipped === 'fail') {
-      const message = `${count(skipped.length, 'node')} skipped, and onSkipped is 'fail': ${some(skipped)}`;
-      reporter.addFinding(
-        refusal({ code: 'skipped', subject, message, remedy: 'mend or exclude them, then run it again' }),
-      );
+    const skipped = results.filter(({ result }) => result === 'skipped');
+    const missed = missedNodes(reader.current(), skipped).map(({ name, message }) => `${name} (${message})`);
+    if (done && missed.length > 0) {
+      const why = spec.manifest.onSkipped === 'fail' ? "skipped, and onSkipped is 'fail'" : 'not drained';
+      const message = `${count(missed.length, 'node')} ${why}: ${some(missed)}`;
+      reporter.addFinding(refusal({ code: 'skipped', subject, message, remedy: SKIPPED_REMEDY }));
     }
     // A `retry` while this run went on has cleared the record, and the node is still out.
     const failed = results.filter(({ result }) => result === 'failed' || result === 'unknown');

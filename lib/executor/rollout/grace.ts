@@ -5,14 +5,17 @@ import type { Policy } from '../../manifest/policy';
 import type { Clock } from '../../model/clock';
 import type { Allocation, NodeRef } from '../../model/cluster';
 import { unique } from '../../model/collections';
+import type { Work } from '../../model/node-record';
 import { count, formatDuration, some } from '../../model/words';
 import { graceLeft } from '../../planner/rules';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
 import type { Waits } from '../waits';
+import { isSuperseded, supersededProblem } from './opening';
 import type { RunStatus } from './run-status';
 
 interface Uses {
   readonly policy: Policy;
+  readonly work: Work;
   readonly view: View;
   readonly clock: Clock;
   readonly records: RunRecords;
@@ -33,21 +36,25 @@ export function describeGrace({ grace }: Policy, work: readonly Allocation[]): s
 /** Gives work time to leave by itself, and other runs the lease meanwhile. A wave waits for all its nodes. */
 export async function waitOutGrace(use: Uses, nodes: readonly NodeRef[]): Promise<void> {
   const { policy, view, clock, records, waiting, status } = use;
-  await waiting.endMoment();
+  await waiting.openAll();
   await waiting.exclusively(async () => {
     await status.set('grace');
     await use.lease.release();
   });
   const part = use.waits.part();
-  const left = (node: NodeRef): ReturnType<typeof graceLeft> => graceLeft(view, policy, records.of(node), clock.now());
+  const left = (node: NodeRef): ReturnType<typeof graceLeft> => graceLeft(view, policy, records.of(node), clock.date());
   const graces = nodes.map((node) =>
-    part.until({ subject: node.name, keys: [node.id], deadline: left(node)?.until }, () => {
-      const work = left(node)?.work;
-      return work && describeGrace(policy, work);
-    }),
+    part.until(
+      { subject: node.name, keys: [node.id], deadline: clock.now() + (left(node)?.until ?? Infinity) - clock.date() },
+      () => {
+        const work = left(node)?.work;
+        return work && describeGrace(policy, work);
+      },
+    ),
   );
   await (policy.strategy === 'waves' ? Promise.all(graces) : Promise.race(graces)).finally(() => part.stop(undefined));
   await Promise.allSettled(graces);
   await use.takeTurn();
+  if (isSuperseded(records, use.work)) throw supersededProblem(records.name);
   await status.set('running');
 }

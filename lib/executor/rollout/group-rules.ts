@@ -1,9 +1,9 @@
 // Whether a group could spare a node's copies at once. It goes by the mirror alone; the mover reads live checks.
-import { groupKey, type Allocation, type Group, type NodeRef } from '../../model/cluster';
+import { type Allocation, type Group, groupKey, type NodeRef } from '../../model/cluster';
 import type { Service } from '../../planner/order';
 import { healthyFloor, isListed, surges } from '../../planner/rules';
 import type { Situation } from '../../planner/situation';
-import { describeDeployment } from '../workloads/pacing';
+import { deploymentInTheWay } from '../../planner/versions';
 import type { Objection } from './objection';
 
 export interface GroupFacts {
@@ -45,7 +45,7 @@ export function groupObjection(
   }
   if (policy.strategy === 'waves') return undefined;
 
-  const deployment = describeDeployment(snapshot, job.key);
+  const deployment = deploymentInTheWay(snapshot, policy, job.key);
   if (deployment) return object('deployed', `: ${deployment}`);
   const ours = recovering || claimed > 0;
   if (surges(policy, job, group)) return ours ? object('recovered', ' is being moved off another node') : undefined;

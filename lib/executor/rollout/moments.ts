@@ -3,12 +3,15 @@ import type { Clock } from '../../model/clock';
 import type { NodeRef } from '../../model/cluster';
 import type { Service } from '../../planner/order';
 import { triage } from '../../planner/triage';
+import { outdatedSystemJobs } from '../../planner/versions';
+import type { ReturnedNodes } from '../health/returned-nodes';
 import type { Outcomes } from '../node/outcomes';
 import type { SituationReader } from '../preflight/situation-reader';
 import type { GroupRef, HealthTargets } from '../workloads/health-targets';
 import { seemsHealthy } from './group-rules';
 import type { Moment } from './rules';
 import type { Slots } from './slots';
+import type { TokenLife } from './token-life';
 
 export interface MomentUses {
   readonly clock: Clock;
@@ -16,6 +19,8 @@ export interface MomentUses {
   readonly outcomes: Outcomes;
   readonly targets: HealthTargets;
   readonly slots: Slots;
+  readonly returned: ReturnedNodes;
+  readonly tokenLife: TokenLife;
 }
 
 /** What the rollout itself keeps. */
@@ -32,7 +37,10 @@ function remembered<T>(compute: (service: Service) => T): (service: Service) => 
   };
 }
 
-export function momentOf({ clock, reader, outcomes, targets, slots }: MomentUses, memory: Memory): Moment {
+export function momentOf(
+  { clock, reader, outcomes, targets, slots, returned, tokenLife }: MomentUses,
+  memory: Memory,
+): Moment {
   const situation = reader.current(outcomes.finished);
   const all = triage(situation);
   const free = (node: NodeRef): boolean => !slots.has(node);
@@ -49,6 +57,10 @@ export function momentOf({ clock, reader, outcomes, targets, slots }: MomentUses
     situation,
     sorted,
     now: clock.now(),
+    date: clock.date(),
+    tokenLastsUntil: tokenLife.stopAt - slots.longestTurnMs,
+    harmed: [...returned.harmed.values()].map(({ node }) => node).filter(free),
+    outdated: outdatedSystemJobs(situation.snapshot),
     inTurn: slots.inTurn,
     inSlot: [...slots.taken.values()],
     slotsResting: slots.resting,

@@ -1,6 +1,6 @@
 // What the one loop does next. Pure.
 import type { NodeRef } from '../../model/cluster';
-import { warning, type Finding } from '../../model/finding';
+import { type Finding, Pause } from '../../model/finding';
 import { blockers } from '../../planner/run-findings';
 import { admit, admitAnyway, type Refused } from './admission';
 import type { Objection } from './objection';
@@ -34,13 +34,12 @@ export function nextStep(moment: Moment, stall: Stall): Step {
   const nodesOf = (some: readonly Refused[]): NodeRef[] => some.map(({ node }) => node);
   const [pause] = until('resumed');
   if (pause && until('grace').length === 0) {
-    const { reason, remedy = 'run the same command again to resume' } = pause.objection;
     return {
       do: 'pause',
-      findings: [warning({ code: 'paused', subject: situation.manifest.name, message: `paused: ${reason}`, remedy })],
+      findings: new Pause(situation.manifest.name, pause.objection.reason, pause.objection.remedy).findings,
     };
   }
-  if (moment.slotsResting > 0) return { do: 'wait', refused };
+  if (moment.slotsResting > 0 || moment.harmed.length > 0) return { do: 'wait', refused };
   if (until('healthy').length > 0) return { do: 'confirmHealth', nodes: nodesOf(refused) };
   if (stall.anyRecovering) return { do: 'wait', refused };
   if (until('grace').length > 0) return { do: 'waitOutGrace', nodes: nodesOf(until('grace')) };

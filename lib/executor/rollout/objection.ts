@@ -18,6 +18,8 @@ export interface Objection {
     | 'deployed'
     /** A group that is short for reasons of its own has mended. */
     | 'mended'
+    /** A node that it may not be out with has had its turn. */
+    | 'alone'
     /** Its batch work has finished. */
     | 'finished';
   readonly reason: string;

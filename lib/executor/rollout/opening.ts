@@ -6,11 +6,20 @@ import { eachAtOnce } from '../../model/async';
 import type { Clock } from '../../model/clock';
 import type { NodeRef } from '../../model/cluster';
 import { Problem } from '../../model/finding';
-import { attemptOf, hasFailed, isInFlight, sameWork, workIn, type NodeRecord } from '../../model/node-record';
+import {
+  attemptOf,
+  hasFailed,
+  isInFlight,
+  type NodeRecord,
+  sameWork,
+  type Work,
+  workIn,
+} from '../../model/node-record';
 import type { Situation } from '../../planner/situation';
 import { mayRetry } from '../../planner/triage';
 import { releasedMidway } from '../cordons/cordons';
 import { retry, supersede } from '../node/life';
+import type { RunSpec } from '../run-spec';
 import type { Waits } from '../waits';
 
 const JOURNAL_POLL_MS = 2000;
@@ -34,7 +43,20 @@ export async function takeUpRecords(
   );
 }
 
+export const abortedProblem = (subject: string): Problem =>
+  Problem.of({ code: 'aborted', subject, message: `${subject} was aborted` });
+
+/** While a run has no lease, as in a grace, a newer revision may take its name over. */
+export const isSuperseded = ({ run }: RunRecords, work: Work): boolean =>
+  run !== undefined && !sameWork(run.work, work);
+
+export function supersededProblem(subject: string): Problem {
+  const message = `another revision or job of ${subject} was applied meanwhile, and goes on in its place`;
+  return Problem.of({ code: 'superseded', subject, message });
+}
+
 interface Watching {
+  readonly spec: RunSpec;
   readonly clock: Clock;
   readonly journal: Journal;
   readonly records: RunRecords;
@@ -42,14 +64,15 @@ interface Watching {
   readonly findReleased: () => NodeRef | undefined;
 }
 
-/** Stops the run on an `abort`, or on a `release` of a node that is being emptied. */
-export async function watchJournal({ clock, journal, records, waits, findReleased }: Watching): Promise<void> {
+/** Stops the run on an `abort`, a newer revision, or a `release` of a node that is being emptied. */
+export async function watchJournal({ spec, clock, journal, records, waits, findReleased }: Watching): Promise<void> {
   const { signal } = waits;
   const { name: subject } = records;
   try {
     while (!signal.aborted) {
       const released = findReleased();
-      if (records.abort) throw Problem.of({ code: 'aborted', subject, message: `${subject} was aborted` });
+      if (records.abort) throw abortedProblem(subject);
+      if (spec.leased && isSuperseded(records, spec.work)) throw supersededProblem(subject);
       if (released) throw releasedMidway(subject, released);
       await clock.sleep(JOURNAL_POLL_MS, signal);
       if (!signal.aborted) await journal.refresh();

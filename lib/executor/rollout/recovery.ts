@@ -56,11 +56,11 @@ export class Recovery {
     await journal.refresh();
     for (const records of journal.runs()) {
       const orphaned = [...records.surges.values()].filter(({ unleased }) =>
-        unleased ? clock.now() > unleased.until || (records.name === name && unleased.scope === scope) : lease.held,
+        unleased ? clock.date() > unleased.until || (records.name === name && unleased.scope === scope) : lease.held,
       );
       await eachAtOnce(orphaned, async (surge) => {
         await restoreJob(this.use, records, surge);
-        reporter.say(`restored ${surge.job}, which ${records.name} was surging when it stopped`);
+        reporter.restored(`restored ${surge.job}, which ${records.name} was surging when it stopped`);
       });
       if (lease.held) await openAfterOthersMaintenance(this.use, records);
       if (lease.held && records.run?.status === 'running') await this.openWaitingNodes(records);
@@ -74,14 +74,16 @@ export class Recovery {
     );
     await cordons.endAll(waiting, records);
     const opened = waiting.length > 0 ? `, and opened its ${count(waiting.length, 'waiting node')}` : '';
-    reporter.say(`took over from ${records.name}, whose process had ended${opened}`);
+    const took = `took over from ${records.name}, whose process had ended${opened}`;
+    if (opened) reporter.restored(took);
+    else reporter.say(took);
     const message = 'its process ended in the middle';
     await records.updateRun((run) => ({
       ...run,
       status: 'halted',
       message,
       waitingFor: undefined,
-      updatedAt: clock.now(),
+      updatedAt: clock.date(),
     }));
   }
 }

@@ -12,9 +12,10 @@ import type { Reporter } from '../reporter';
 import type { RunSpec } from '../run-spec';
 import type { Waits } from '../waits';
 import type { Refused } from './admission';
-import { momentOf, type Memory, type MomentUses } from './moments';
+import { type Memory, momentOf, type MomentUses } from './moments';
 import { nextStep, type Step } from './next-step';
 import { isGeneral } from './objection';
+import type { Reopenings } from './reopenings';
 import type { Moment } from './rules';
 import type { RunStatus } from './run-status';
 import type { Starter } from './starter';
@@ -25,7 +26,8 @@ interface Uses extends MomentUses {
   readonly moving: Waits;
   readonly status: RunStatus;
   readonly starter: Starter;
-  /** Reads the journal and Consul again. */
+  readonly reopenings: Reopenings;
+  /** Reads again what no event tells of: the journal, Consul, the servers, and the latest nodes to return. */
   readonly refresh: () => Promise<void>;
   readonly waitOutGrace: (nodes: readonly NodeRef[]) => Promise<void>;
   /** A drain parks nothing. */
@@ -54,9 +56,10 @@ export class Rollout {
 
   /** Whatever stops it, the nodes whose job has started are finished first, unless the whole command is stopped. */
   async run(wavesPlanned: number): Promise<'done' | 'paused'> {
-    const { spec, clock, moving, slots, targets, status } = this.use;
+    const { spec, clock, moving, slots, targets, status, returned } = this.use;
     moving.signal.addEventListener('abort', this.bell.ring);
     targets.onRegained = inLockStep(spec.policy) ? undefined : this.bell.ring;
+    returned.onChange = this.bell.ring;
     slots.onChange = (turnEnded): void => {
       if (turnEnded && this.memory.crowded) this.remember({ crowded: undefined });
       this.bell.ring();
@@ -64,6 +67,7 @@ export class Rollout {
     try {
       const deadline = clock.now() + spec.policy.deadline;
       if (!inLockStep(spec.policy)) for (const target of await targets.all()) targets.watch(target, deadline);
+      await returned.start();
       return await this.loop(wavesPlanned);
     } catch (error) {
       moving.stop(error);
@@ -109,11 +113,11 @@ export class Rollout {
           throw new Problem(step.findings);
         case 'pause':
           if (!inLockStep(spec.policy) && this.announced.size > 0) await this.confirmHealth(moment, []);
+          await this.use.returned.confirm(false);
           for (const finding of step.findings) reporter.addFinding(finding);
           return 'paused';
         case 'end':
-          await this.confirmHealth(moment, []);
-          return 'done';
+          if (await this.confirmEnd(moment)) return 'done';
       }
     }
   }
@@ -176,6 +180,15 @@ export class Rollout {
       .catch(moving.stop);
   }
 
+  /** Gives `false` if a node that was reopened meanwhile needs another turn. */
+  private async confirmEnd(moment: Moment): Promise<boolean> {
+    const { returned, reopenings } = this.use;
+    await this.confirmHealth(moment, []);
+    await returned.confirm(true);
+    await reopenings.settled();
+    return momentOf(this.use, this.memory).sorted.resumed.length === 0;
+  }
+
   /** While a failed or kept node is out, a job may stay short. That matters only to nodes with another copy of it. */
   private async confirmHealth({ situation, sorted }: Moment, next: readonly NodeRef[]): Promise<void> {
     const { spec, reader, targets } = this.use;
@@ -187,6 +200,7 @@ export class Rollout {
       return anyOut && job !== undefined && isListed(spec.policy.allowUnplaced, job) && !onNext.has(job.key);
     };
     await targets.confirmAll(spec.manifest.kind === 'maintenance', mayStayShort);
+    await this.use.returned.confirm(false);
     const canariesConfirmed = this.memory.canariesConfirmed || canariesOwed(situation, sorted.done.length) === 0;
     this.remember({ healthConfirmed: true, canariesConfirmed });
   }

@@ -1,23 +1,25 @@
 // On fresh state, before nodes start: nobody is deploying their jobs, and there is room for them.
-import { ignoring } from '../../clients/http';
 import type { Nomad } from '../../clients/nomad';
-import { dryRun } from '../../cluster/dry-run';
 import type { View } from '../../cluster/view';
 import type { Clock } from '../../model/clock';
 import type { Demand, NodeRef } from '../../model/cluster';
-import { unique } from '../../model/collections';
-import { isRefusal, type Finding } from '../../model/finding';
+import { type Finding, isRefusal, note } from '../../model/finding';
 import { names } from '../../model/words';
 import { bestOpenLast, fewestOpen } from '../../planner/cordon';
 import { findingsOn, methodOf } from '../../planner/moves';
-import { demandsOn, withVerdict, type Fit } from '../../planner/room';
+import { demandsOn, type Fit } from '../../planner/room';
 import { isListed } from '../../planner/rules';
 import { changesSinceReview } from '../../planner/run-findings';
+import { deploymentInTheWay, jobsStartedAnew } from '../../planner/versions';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
+import type { Servers } from '../health/servers';
+import { judge, judgedFit } from '../preflight/judge';
 import type { SituationReader } from '../preflight/situation-reader';
+import type { Reporter } from '../reporter';
 import { atDeadline, type RunSpec } from '../run-spec';
+import { stalledJobs } from '../stalled-jobs';
 import type { Waits } from '../waits';
-import { describeDeployment } from '../workloads/pacing';
+import type { Gaps } from '../workloads/gaps';
 
 interface Uses {
   readonly spec: RunSpec;
@@ -27,6 +29,9 @@ interface Uses {
   readonly waits: Waits;
   readonly reader: SituationReader;
   readonly waiting: WaitingNodes;
+  readonly reporter: Reporter;
+  readonly servers: Servers;
+  readonly gaps: Gaps;
   /** Closes the nodes on which a replacement would be of no use. */
   readonly beforeStopping: () => Promise<void>;
 }
@@ -47,27 +52,31 @@ export interface Verdict {
   readonly refusals: readonly Finding[];
   /** The groups that have no room elsewhere, and may run short. */
   readonly short: ReadonlySet<string>;
+  readonly unsurgeable: ReadonlySet<string>;
 }
 
 /** Work that has just been stopped elsewhere holds its room for a moment. */
 const ROOM_PATIENCE_MS = 5000;
 
 export class RoomCheck {
-  /** The groups that the plan showed to run short. */
-  readonly expectedShort = new Set<string>();
+  /** The groups that the plan showed to run short. More open nodes would not help them. */
+  readonly expected = new Set<string>();
 
   constructor(private readonly use: Uses) {}
 
   async check(lineup: Lineup): Promise<Verdict> {
-    const { spec, view, clock, waits, waiting } = this.use;
+    const { spec, view, clock, waits, waiting, servers } = this.use;
     const { policy } = spec;
-    let verdict: Verdict = { refusals: [], short: new Set() };
+    let verdict: Verdict = { refusals: [], short: new Set(), unsurgeable: new Set() };
+    for (const node of lineup.nodes) await servers.awaitSpared(node, waits);
     await view.loadJobsOn(lineup.nodes);
     if (policy.force || policy.grace === Infinity) {
       await waiting.choose(lineup.waiting, lineup.nodes);
       return verdict;
     }
     await this.awaitDeployments(lineup);
+    const stalled = await stalledJobs(this.use, jobsStartedAnew(view, spec.manifest, lineup.nodes));
+    if (stalled.length > 0 && policy.onDeadline === 'halt') return { ...verdict, refusals: stalled };
     const deadline = clock.now() + (lineup.lastChance ? ROOM_PATIENCE_MS : 0);
     await waits.until({ subject: 'room', everyMs: 1000, deadline }, async () => {
       verdict = await this.judge(lineup);
@@ -79,12 +88,13 @@ export class RoomCheck {
   private async awaitDeployments({ nodes, since }: Lineup): Promise<void> {
     const { spec, view, waits } = this.use;
     const { policy } = spec;
-    const jobs = demandsOn(view, policy, nodes)
-      .filter(({ job }) => view.deployment(job.key)?.active && !isListed(policy.ignoreUnhealthy, job))
-      .map(({ job }) => job.key);
-    await waits.together(unique(jobs), async (job) => {
+    const deploying = jobsStartedAnew(view, spec.manifest, nodes).filter(({ key }) => view.deployment(key)?.active);
+    await waits.together(deploying, async ({ key: job }) => {
       const wait = { subject: job, keys: [job], deadline: since + policy.deadline };
-      const late = await waits.until(wait, () => describeDeployment(view, job));
+      const late = await waits.until(wait, async () => {
+        if (view.isBlocked(job)) await view.refreshVersionsAtTimes(job);
+        return deploymentInTheWay(view, policy, job);
+      });
       if (late) atDeadline(policy, job, late, 'promote or fail that deployment, then run it again');
     });
   }
@@ -99,26 +109,43 @@ export class RoomCheck {
     const fit = await this.makeRoom(lineup, leaving, demands);
     const situation = reader.current();
     const findings = findingsOn(situation, demands, fit, policy.strategy === 'waves' ? 'this wave' : names(leaving));
+    const changes = changesSinceReview(situation, findings);
     return {
-      refusals: [...findings, ...changesSinceReview(situation, findings)].filter(isRefusal),
+      refusals: [...findings, ...(changes.length > 0 ? changes : this.gapsPastPlan(demands, fit))].filter(isRefusal),
+      unsurgeable: new Set(fit.unsurgeable?.keys()),
       short: new Set(demands.filter((demand) => methodOf(policy, demand, fit) === 'short').map(({ key }) => key)),
     };
   }
 
+  /** The mover checks this again. Here it stops the run before the node has begun. */
+  private gapsPastPlan(demands: readonly Demand[], fit: Fit): Finding[] {
+    const { spec, gaps } = this.use;
+    return demands
+      .filter((demand) => demand.group.count === 1 && methodOf(spec.policy, demand, fit) !== 'surge')
+      .filter(({ job }) => !isListed(spec.policy.ignoreUnhealthy, job))
+      .flatMap(({ allocations }) => allocations.filter((copy) => copy.verdict && copy.clientStatus === 'running'))
+      .flatMap((copy) => gaps.refusal(copy) ?? []);
+  }
+
   /** Closes as many of the waiting nodes as the work can do without, and has the scheduler judge the result. */
   private async makeRoom(lineup: Lineup, leaving: readonly NodeRef[], demands: readonly Demand[]): Promise<Fit> {
-    const { spec, nomad, view, reader, waiting } = this.use;
+    const { spec, view, reader, waiting, reporter } = this.use;
     const inLine = waiting.active ? lineup.waiting : [];
     const line = spec.policy.strategy === 'waves' ? inLine : bestOpenLast(view, demands, inLine);
     const situation = reader.current();
     const estimate = fewestOpen(situation, demands, leaving, line);
-    const excused = ignoring((error) => error.denied && spec.urgent === true);
     for (let { open } = estimate; ; open = Math.min(line.length, open * 2 + 1)) {
       const notYetClosed = await waiting.choose(line.slice(0, line.length - open), lineup.nodes);
       const closed = [...[...leaving, ...notYetClosed].map((node) => node.id), ...situation.inMaintenance.keys()];
-      const judgement = await dryRun(nomad, view, demands, closed).catch(excused);
-      const fit = judgement ? withVerdict(estimate.fit, demands, judgement) : estimate.fit;
-      if (open === line.length || [...fit.shortfalls.keys()].every((key) => this.expectedShort.has(key))) return fit;
+      const judged = await judge(this.use, spec.policy, demands, closed);
+      if (typeof judged === 'string') {
+        const message = `room is only estimated, without constraints, ports and volumes: ${judged}`;
+        reporter.addFinding(note({ code: 'room-estimated', subject: spec.name, message }));
+        return judgedFit(this.use, spec.policy, estimate.fit, demands);
+      }
+      const fit = await judgedFit(this.use, spec.policy, estimate.fit, demands, judged);
+      const lacking = [...fit.shortfalls.keys(), ...judged.unsurgeable.keys()];
+      if (open === line.length || lacking.every((key) => this.expected.has(key))) return fit;
     }
   }
 }

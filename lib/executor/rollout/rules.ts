@@ -1,15 +1,16 @@
 // May this node start now? Each rule answers with nothing, for yes, or with its objection. Pure.
-import { groupKey, isBatch, type NodeRef } from '../../model/cluster';
+import { groupKey, isBatch, type Job, type NodeRef } from '../../model/cluster';
 import { isComingBack, isInFlight, isOut, type NodeRecord } from '../../model/node-record';
+import { hostsServer } from '../../model/quorum';
 import { command, count, formatDuration, names } from '../../model/words';
 import type { Service } from '../../planner/order';
 import { graceLeft, inLockStep, isListed } from '../../planner/rules';
 import type { Situation } from '../../planner/situation';
 import type { Triage } from '../../planner/triage';
-import { canariesOwed } from '../../planner/waves';
+import { canariesOwed, guardedQuorums, inLine } from '../../planner/waves';
 import { describeWindow, isOpen } from '../../planner/window';
 import { describeGrace } from './grace';
-import { groupObjection, type GroupFacts } from './group-rules';
+import { type GroupFacts, groupObjection } from './group-rules';
 import type { Objection } from './objection';
 
 /** All that is known at the moment of one decision. */
@@ -17,6 +18,14 @@ export interface Moment extends GroupFacts {
   readonly situation: Situation;
   readonly sorted: Triage;
   readonly now: number;
+  /** By the wall clock. */
+  readonly date: number;
+  /** The latest that a node may start, by the wall clock, if its turn is to end before the token does. */
+  readonly tokenLastsUntil: number;
+  /** Nodes that were done, and have lost something since. */
+  readonly harmed: readonly NodeRef[];
+  /** The nodes that go alone, each with the system job of which it has an older copy. */
+  readonly outdated: ReadonlyMap<string, Job>;
   readonly startedAt: number;
   /** The nodes whose turn is going on, and those of them that still take up a slot. */
   readonly inTurn: readonly NodeRef[];
@@ -69,9 +78,9 @@ const failures = ifFresh((_, { situation, sorted }) =>
     : undefined,
 );
 
-const window: Rule = ({ record }, { situation, now }) => {
+const window: Rule = ({ record }, { situation, date }) => {
   const { window } = situation.manifest.policy;
-  if (!window || isUnderWay(record) || hasHadGrace(record) || isOpen(window, now)) return undefined;
+  if (!window || isUnderWay(record) || isOpen(window, date)) return undefined;
   return { until: 'resumed', reason: `${unitOf(situation)}s start only ${describeWindow(window)}` };
 };
 
@@ -82,7 +91,15 @@ const maxDuration: Rule = ({ record }, { situation, now, startedAt, wavesStarted
   return { until: 'resumed', reason: `maxDuration (${formatDuration(maxDuration)}) is over${after}` };
 };
 
-const budget = ifFresh(({ chosen, reserved }, { situation, sorted, inSlot }) => {
+export const TOKEN_EXPIRES = 'the Nomad token is about to expire';
+export const TOKEN_REMEDY = 'run the same command again with a new token';
+
+const token: Rule = ({ record }, { date, tokenLastsUntil }) =>
+  date < tokenLastsUntil || isUnderWay(record)
+    ? undefined
+    : { until: 'resumed', reason: TOKEN_EXPIRES, remedy: TOKEN_REMEDY };
+
+const budget = ifFresh(({ chosen, reserved }, { situation, sorted, inSlot, harmed }) => {
   if (sorted.out.length >= sorted.budget) {
     const reason = `maxUnavailable is used up by ${names(sorted.out.map(({ record }) => record))}`;
     const remedy = `run \`${command('release', situation.manifest.name)}\`, then the same command again`;
@@ -90,7 +107,10 @@ const budget = ifFresh(({ chosen, reserved }, { situation, sorted, inSlot }) => 
   }
   const used = sorted.out.length + inSlot.length + chosen.length + reserved;
   const reason = `maxUnavailable is ${sorted.budget}, and that many nodes are out`;
-  return used >= sorted.budget ? { until: 'slot', reason } : undefined;
+  if (used >= sorted.budget) return { until: 'slot', reason };
+  return used + harmed.length >= sorted.budget
+    ? { until: 'slot', reason: `${names(harmed, 3)} was done, and is not well now` }
+    : undefined;
 });
 
 const interval: Rule = ({ record, chosen, reserved }, { situation, sorted, inSlot, slotsResting }) => {
@@ -129,10 +149,27 @@ const room: Rule = ({ record, chosen }, { crowded }) =>
     ? { until: 'slot', reason: crowded.reason }
     : undefined;
 
-const grace: Rule = ({ record }, { situation: { snapshot, manifest }, now }) => {
-  const left = graceLeft(snapshot, manifest.policy, record, now);
+const grace: Rule = ({ record }, { situation: { snapshot, manifest }, date }) => {
+  const left = graceLeft(snapshot, manifest.policy, record, date);
   return left && { until: 'grace', reason: describeGrace(manifest.policy, left.work) };
 };
+
+/** A wave is formed with these two in mind, so they are for a continuous run. */
+const servers = ifFresh(({ node, record, chosen }, { situation, sorted, inSlot }) => {
+  const quorums = guardedQuorums(situation);
+  if (situation.manifest.policy.strategy === 'waves' || !hostsServer(quorums, node.id)) return undefined;
+  const other = [...inSlot, ...chosen].find(({ id }) => hostsServer(quorums, id));
+  if (other) return { until: 'alone', reason: `the server on ${other.name} is having its turn` };
+  const next = record?.state === 'begun' ? node : inLine(situation, sorted).find(({ id }) => hostsServer(quorums, id));
+  return next && next.id !== node.id ? { until: 'alone', reason: `the server on ${next.name} goes first` } : undefined;
+});
+
+const halfDeployed = ifFresh(({ node, chosen }, { situation, inSlot, outdated }) => {
+  if (situation.manifest.policy.strategy === 'waves' || outdated.size === 0) return undefined;
+  const others = [...inSlot, ...chosen];
+  const job = others.length > 0 && [node, ...others].map(({ id }) => outdated.get(id)).find(Boolean);
+  return job ? { until: 'alone', reason: `the system job ${job.key} is half deployed` } : undefined;
+});
 
 /** A job that may run short must lose one node at a time. */
 const oneShort = ifFresh(({ services, claimed }, { situation }) => {
@@ -169,6 +206,7 @@ export const FIRM_RULES: readonly Rule[] = [
   failures,
   window,
   maxDuration,
+  token,
   budget,
   interval,
   canaries,
@@ -176,6 +214,8 @@ export const FIRM_RULES: readonly Rule[] = [
   health,
   room,
   grace,
+  servers,
+  halfDeployed,
   oneShort,
 ];
 

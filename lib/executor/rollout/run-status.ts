@@ -33,7 +33,7 @@ export class RunStatus {
     await records.setRun({
       ...{ name, kind: manifest.kind, status, work },
       revision: manifest.kind === 'maintenance' ? manifest.revision : undefined,
-      ...{ groupSize: this.groupSize, ticket, scope, message, updatedAt: clock.now() },
+      ...{ groupSize: this.groupSize, ticket, scope, message, updatedAt: clock.date() },
       strategy: policy.strategy === 'continuous' ? policy.strategy : undefined,
       overlap: policy.overlap || undefined,
       cordon: policy.cordon === 'brief' ? policy.cordon : undefined,

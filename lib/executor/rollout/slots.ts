@@ -25,6 +25,7 @@ export class Slots {
   /** Told when a slot comes free or a turn ends. */
   onChange?: (turnEnded: boolean) => void;
   resting = 0;
+  longestTurnMs = 0;
   readonly taken = new Map<string, NodeRef>();
   private readonly going = new Map<string, { readonly node: NodeRef; readonly ended: Promise<void> }>();
 
@@ -44,7 +45,8 @@ export class Slots {
 
   /** A turn that throws halts the run. */
   start(node: NodeRef, batch: Batch, resumed: boolean): void {
-    const { batching, reporter, moving, turns } = this.use;
+    const { clock, batching, reporter, moving, turns } = this.use;
+    const since = clock.now();
     const turn: Turn = new Turn(node, batch, resumed, () => this.free(turn));
     const ended = turns
       .take(turn)
@@ -53,6 +55,7 @@ export class Slots {
         reporter.fail(error);
       })
       .finally(() => {
+        this.longestTurnMs = Math.max(this.longestTurnMs, clock.now() - since);
         batch.leave(node);
         this.going.delete(node.id);
         batching.nodesInFlight--;

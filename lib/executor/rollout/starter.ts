@@ -49,7 +49,11 @@ export class Starter {
     const { batching, records, earlierTasks, slots } = this.use;
     const goesOn = (node: NodeRef): boolean =>
       isComingBack(records.of(node)) || (records.of(node)?.state === 'running' && !earlierTasks?.mayBeAtWork(node));
-    const alone = new Batch([], { short: new Set(), contended: this.isContended(lineup.nodes) });
+    const alone = new Batch([], {
+      short: new Set(),
+      unsurgeable: new Set(),
+      contended: this.isContended(lineup.nodes),
+    });
     const nodes = lineup.nodes.filter((node) => !goesOn(node));
     for (const node of lineup.nodes.filter(goesOn)) slots.start(node, alone, true);
     if (nodes.length === 0) return alone;
@@ -61,7 +65,7 @@ export class Starter {
     const { records, reporter, outcomes, empty, earlierTasks, roomCheck, slots } = this.use;
     const { nodes } = lineup;
     reporter.step('check', nodes);
-    const { refusals, short } = await roomCheck.check(lineup);
+    const { refusals, short, unsurgeable } = await roomCheck.check(lineup);
     if (refusals.length > 0) return refusals;
     announce();
     const left = (): NodeRef[] => nodes.filter(({ id }) => !outcomes.finished.has(id));
@@ -69,7 +73,7 @@ export class Starter {
     await eachAtOnce(nodes, async (node) => earlierTasks?.waitOut(node));
     await empty.park(left());
     await this.cordon(left());
-    const batch = new Batch(left(), { contended, short });
+    const batch = new Batch(left(), { contended, short, unsurgeable });
     for (const node of left()) slots.start(node, batch, resumed.has(node));
     return batch;
   }
@@ -82,10 +86,7 @@ export class Starter {
       const fresh = nodes.filter((node) => !holds(records.of(node)) || records.of(node)?.hold?.kind === 'waiting');
       reporter.step('cordon', nodes);
       try {
-        await cordons.take(nodes, hold, {
-          also: (record, node) =>
-            begin(clock.now(), spec.manifest.kind === 'drain' ? undefined : node?.drivers)(record),
-        });
+        await cordons.take(nodes, hold, { also: begin(clock.date()) });
       } catch (error) {
         const begun = fresh.filter((node) => records.of(node)?.state === 'begun');
         await eachAtOnce(begun, (node) => putBack.withdraw(node)).catch((another: unknown) => reporter.fail(another));

@@ -44,13 +44,17 @@ export class Evictions {
 
   /** Stops work with no regard for its health, and says so in the report. */
   force(allocations: readonly Allocation[]): Promise<boolean> {
+    this.reportForced(allocations);
+    return this.evict(allocations);
+  }
+
+  reportForced(allocations: readonly Allocation[]): void {
     const { view, reporter } = this.use;
     for (const allocation of allocations) {
       const subject = describeAllocation(allocation);
       const message = `stopped by force: ${subject} on ${view.nodes.get(allocation.nodeId)?.name}`;
       reporter.addFinding(warning({ code: 'stopped-by-force', subject, message }));
     }
-    return this.evict(allocations);
   }
 
   countMove({ nodeId }: Allocation): void {

@@ -1,21 +1,23 @@
 // The health that a run has taken from groups, and must see restored.
-import { type Health } from '../../cluster/health';
+import type { Nomad } from '../../clients/nomad';
+import type { Health } from '../../cluster/health';
 import type { View } from '../../cluster/view';
 import type { RunRecords } from '../../journal/run-records';
 import type { Policy } from '../../manifest/policy';
 import type { Clock } from '../../model/clock';
-import { groupKey, groupOf, type Allocation, type Demand } from '../../model/cluster';
+import { groupKey, groupOf, type Allocation, type Demand, type Group, type Job } from '../../model/cluster';
 import { warning } from '../../model/finding';
 import type { HealthTarget } from '../../model/progress';
 import { isListed } from '../../planner/rules';
 import type { Reporter } from '../reporter';
 import { atDeadline } from '../run-spec';
 import type { Waits } from '../waits';
-import { describeHealth, HEALTH_REMEDY, healthyIn } from './pacing';
+import { describeHealth, HEALTH_REMEDY, healthyIn, owedHealth } from './pacing';
 
 interface Uses {
   readonly policy: Policy;
   readonly scope?: string;
+  readonly nomad: Nomad;
   readonly view: View;
   readonly clock: Clock;
   readonly health: Health;
@@ -47,6 +49,8 @@ export class HealthTargets {
     whole: new Map(),
   };
 
+  private readonly revived = new Set<string>();
+
   constructor(private readonly use: Uses) {}
 
   get anyRecovering(): boolean {
@@ -70,15 +74,20 @@ export class HealthTargets {
   }
 
   /** Before a stop. What is healthy must be so again, and so must the replacement of anything that may be serving. */
-  async record({ job, group }: Demand, leaving: readonly Allocation[]): Promise<void> {
-    const { policy, health, records, scope } = this.use;
+  async record(demand: Demand, leaving: readonly Allocation[]): Promise<void> {
+    const { policy, health } = this.use;
     if (policy.force) return;
+    const { job, group } = demand;
     const conditions = isListed(policy.ignoreUnhealthy, job) ? [] : await health.ofGroup(job.key, group);
-    const ids = new Set(leaving.map((allocation) => allocation.id));
-    const owed = conditions.filter(
-      ({ state, allocation }) => state === 'healthy' || (state !== 'down' && ids.has(allocation.id)),
-    );
-    await records.raiseTarget({ job: job.key, group: group.name, scope, healthy: owed.length });
+    await this.raise(demand, owedHealth(conditions, leaving));
+  }
+
+  /** A copy that was unproven at first may have proved itself by the time of a stop. */
+  async raise({ job, group }: Demand, healthy: number): Promise<void> {
+    const { records, scope } = this.use;
+    const ref = { job: job.key, group: group.name };
+    if (healthy > (this.targetOf(ref)?.healthy ?? -1))
+      await records.raiseTarget({ ...ref, scope, healthy, version: job.version });
   }
 
   /** In the background, so that a group that never recovers halts the run though no node waits for it. */
@@ -123,6 +132,23 @@ export class HealthTargets {
     await records.clearTarget({ job: group.job, group: group.group, scope });
   }
 
+  /**
+   * Nomad may open a deployment for copies that wait for their node, fail it, and then place them no more. Scaling to
+   * the same count ends that, and changes nothing else. It is done only for the very version that served before.
+   */
+  private async revive(job: Job, group: Group): Promise<void> {
+    const { nomad, view, policy, reporter } = this.use;
+    const served = this.targetOf({ job: job.key, group: group.name })?.version;
+    if (served !== job.version || !isListed(policy.allowUnplaced, job) || this.revived.has(job.key)) return;
+    if (!view.deployment(job.key)) await view.refreshDeployment(job.key);
+    const { status, jobVersion } = view.deployment(job.key) ?? {};
+    if (status !== 'failed' || jobVersion !== served || this.revived.has(job.key)) return;
+    this.revived.add(job.key);
+    if ((await view.refreshJob(job.key))?.Version !== served) return;
+    await nomad.scale(job, group.name, group.count);
+    reporter.say(`asked Nomad to place ${job.key} again, since it gave up while the node was out`);
+  }
+
   private async shortfall(ref: GroupRef, level: Level): Promise<string | undefined> {
     const { view, policy, health } = this.use;
     const job = view.job(ref.job);
@@ -138,6 +164,7 @@ export class HealthTargets {
     const placed = members.filter((allocation) => allocation.wanted).length;
     const mayRunShort = level !== 'whole' && isListed(policy.allowUnplaced, job);
     const wanted = Math.min(this.targetOf(ref)?.healthy ?? 0, group.count, mayRunShort ? placed : Infinity);
+    if (level === 'whole' && placed < wanted) await this.revive(job, group);
     if (level === 'placed') return placed >= wanted ? undefined : `${wanted - placed} not placed yet, or failed`;
     const conditions = await health.ofGroup(job.key, group);
     return healthyIn(conditions) >= wanted ? undefined : describeHealth(view, conditions, wanted);

@@ -2,18 +2,19 @@
 import type { View } from '../../cluster/view';
 import type { Clock } from '../../model/clock';
 import {
+  type Allocation,
   describeAllocation,
   groupOf,
   isBatch,
   isService,
   isSystem,
-  type Allocation,
   type NodeRef,
 } from '../../model/cluster';
 import { Problem } from '../../model/finding';
 import { some } from '../../model/words';
 import { demandsOn } from '../../planner/room';
 import { liveOn, workOn } from '../../planner/rules';
+import { type Cordons, drainMeta } from '../cordons/cordons';
 import { atDeadline, type RunSpec } from '../run-spec';
 import type { Waits } from '../waits';
 import type { Evictions } from './evictions';
@@ -24,6 +25,7 @@ interface Uses {
   readonly view: View;
   readonly clock: Clock;
   readonly waits: Waits;
+  readonly cordons: Cordons;
   readonly evictions: Evictions;
   readonly systemJobs: SystemJobs;
 }
@@ -35,22 +37,22 @@ type Filter = (allocation: Allocation) => boolean;
 
 /** After a forced stop, only a task's `kill_timeout` and `shutdown_delay` are left to wait for. */
 const FORCED_END_MS = 3600_000;
-
-/** Nomad forgets a purged job's allocations at once. A client gives their tasks at most 30 s to stop, by default. */
-const UNSEEN_STOP_MS = 35_000;
+const FORCE_AGAIN_AFTER_MS = 10_000;
 
 /** Waits for tasks that Nomad no longer shows. Gives whether there may have been any. */
 export async function outwaitPurged(
   { view, clock, waits }: Pick<Uses, 'view' | 'clock' | 'waits'>,
   node: NodeRef,
 ): Promise<boolean> {
-  const deadline = (view.vanishedAt.get(node.id) ?? -Infinity) + UNSEEN_STOP_MS;
+  const deadline = view.unseenTasksUntil.get(node.id) ?? -Infinity;
   if (clock.now() >= deadline) return false;
   await waits.until({ subject: node.name, deadline }, () => 'the tasks of a purged job may still be stopping');
   return true;
 }
 
 export class LastWork {
+  private readonly forcedAt = new Map<string, number>();
+
   constructor(private readonly use: Uses) {}
 
   /** Lets batch work finish, then stops system jobs. It gives up if a service slips in, which must be moved first. */
@@ -71,6 +73,15 @@ export class LastWork {
     await outwaitPurged(this.use, node);
   }
 
+  /** By Nomad's own drain, since a stop of ours would have the work started again elsewhere, whatever its owner set. */
+  private async forceBatch(node: NodeRef, work: readonly Allocation[]): Promise<void> {
+    const { spec, clock, cordons, evictions } = this.use;
+    if (work.length === 0 || clock.now() - (this.forcedAt.get(node.id) ?? -Infinity) < FORCE_AGAIN_AFTER_MS) return;
+    this.forcedAt.set(node.id, clock.now());
+    evictions.reportForced(work);
+    await cordons.setDrain(node, drainMeta(spec.manifest), true);
+  }
+
   /** Ended means that the client has reported so. Gives `false` if a service has slipped in. */
   private async untilEnded(node: NodeRef, deadline: number, matters: Filter): Promise<boolean> {
     const { view, clock, spec, waits, evictions } = this.use;
@@ -83,11 +94,8 @@ export class LastWork {
         if (wanted().length > 0) {
           await view.loadJobsOn([node]);
           if (slippedIn()) return undefined;
-          const sent = [
-            await evictions.evict(wanted().filter(isSystem)),
-            await evictions.force(force ? wanted().filter(isBatch) : []),
-          ];
-          if (!sent.every(Boolean)) await view.refreshAllocationsOn(node.id);
+          if (!(await evictions.evict(wanted().filter(isSystem)))) await view.refreshAllocationsOn(node.id);
+          if (force) await this.forceBatch(node, wanted().filter(isBatch));
         }
         const waitedFor = left();
         return waitedFor.length > 0 ? some(waitedFor.map(describeWait), 3) : undefined;

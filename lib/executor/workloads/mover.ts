@@ -1,15 +1,19 @@
-import { type Health } from '../../cluster/health';
+import type { Health } from '../../cluster/health';
 import type { View } from '../../cluster/view';
 import type { Policy } from '../../manifest/policy';
 import type { Clock } from '../../model/clock';
 import { groupOf, type Allocation, type Demand, type Group, type Job } from '../../model/cluster';
+import { Problem } from '../../model/finding';
 import { healthyFloor, isListed } from '../../planner/rules';
+import { deploymentInTheWay, hasStalled } from '../../planner/versions';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
 import { atDeadline } from '../run-spec';
+import { stalledJobs } from '../stalled-jobs';
 import type { Waits } from '../waits';
 import type { Evictions } from './evictions';
+import type { Gaps } from './gaps';
 import type { HealthTargets } from './health-targets';
-import { describeDeployment, describeHealth, HEALTH_REMEDY, sparable } from './pacing';
+import { describeHealth, HEALTH_REMEDY, owedHealth, sparable } from './pacing';
 import type { Journey, Surges } from './surge';
 
 export interface MoverUses {
@@ -22,6 +26,7 @@ export interface MoverUses {
   readonly evictions: Evictions;
   readonly targets: HealthTargets;
   readonly surges: Surges;
+  readonly gaps: Gaps;
   /** Closes the nodes on which a replacement would be of no use. */
   readonly beforeStopping: () => Promise<void>;
 }
@@ -41,6 +46,18 @@ interface Request extends Terms {
   readonly reject: (error: unknown) => void;
 }
 
+interface Choice {
+  /** Those that the group can spare now. */
+  readonly going: Allocation[];
+  /** The one of them that is a singleton's only copy, so that it has a gap. */
+  readonly last?: Allocation;
+  /** How many must be healthy again afterwards. */
+  readonly owed?: number;
+  /** What the others wait for. Without it, Nomad stops them by itself. */
+  readonly why?: string;
+}
+
+const FORCED_STOP_MS = 120_000;
 /** A stop is decided on a read of the job that is at most this old, and on the events since. */
 const READ_TRUSTED_FOR_MS = 5000;
 /** A choice that has waited longer for the waiting nodes to close is made again. */
@@ -109,6 +126,7 @@ export class Mover {
       if (policy.force) return 'force';
       let choice = await this.choose(journey);
       if (choice.going.length === 0) return choice.why;
+      await this.record(journey, choice);
       const chosenAt = clock.now();
       // Two processes that wait for the same event would otherwise both act on it.
       if (contended) await clock.sleep(clock.random() * 300, waits.signal);
@@ -122,7 +140,8 @@ export class Mover {
           ]);
           readAt = clock.now();
         }
-        if (stale || clock.now() - chosenAt > CHOICE_TRUSTED_FOR_MS) choice = await this.choose(journey);
+        if (stale || clock.now() - chosenAt > CHOICE_TRUSTED_FOR_MS)
+          choice = await this.choose(journey).then((each) => this.record(journey, each));
         if (!(await evictions.evict(choice.going))) readAt = -Infinity;
       });
       const left = new Set(remaining().map((allocation) => allocation.nodeId));
@@ -132,11 +151,29 @@ export class Mover {
     });
     if (!late) return;
     atDeadline(policy, key, late, HEALTH_REMEDY);
-    while (!(await waiting.whileClosed(() => evictions.force(remaining())))) await view.refreshAllocationsOf(job);
+    await this.force(journey);
   }
 
-  /** The allocations that the group can spare now, and what the others wait for. With no `why`, Nomad stops the rest. */
-  private async choose(journey: Journey): Promise<{ going: Allocation[]; why?: string }> {
+  private async force({ key, job, remaining }: Journey): Promise<void> {
+    const { view, clock, waits, waiting, evictions } = this.use;
+    const wait = { subject: key, everyMs: 0, deadline: clock.now() + FORCED_STOP_MS, quiet: true };
+    const late = await waits.until(wait, async () => {
+      if (await waiting.whileClosed(() => evictions.force(remaining()))) return undefined;
+      await view.refreshAllocationsOf(job.key);
+      return 'Nomad has not taken its stop';
+    });
+    const remedy = "see the Nomad servers' logs, then run it again";
+    if (late)
+      throw Problem.of({ code: 'not-empty', subject: key, message: `${key} cannot be stopped: ${late}`, remedy });
+  }
+
+  private async record(journey: Journey, choice: Choice): Promise<Choice> {
+    if (choice.owed) await this.use.targets.raise(journey, choice.owed);
+    if (choice.last) await this.use.gaps.take(choice.last);
+    return choice;
+  }
+
+  private async choose(journey: Journey): Promise<Choice> {
     const { view, policy, health, surges } = this.use;
     const job = view.job(journey.job.key);
     const group = groupOf(job, journey.group.name);
@@ -146,15 +183,24 @@ export class Mover {
       journey.remaining().filter((each) => group.disk !== 'migrating' || each.clientStatus !== 'pending');
     if (isListed(policy.ignoreUnhealthy, job)) return { going: movable(), why: 'its disk is being copied' };
     const obstacle = (): string | undefined =>
-      describeDeployment(view, job.key) ??
+      deploymentInTheWay(view, policy, job.key) ??
       (surges.isEditing(job.key) ? 'another of its groups is being surged' : undefined);
-    const conditions = obstacle() ? [] : await health.ofGroup(job.key, group);
-    if (obstacle()) return { going: [], why: obstacle() };
+    const [stalled] = obstacle() || !hasStalled(view, job) ? [] : await stalledJobs(this.use, [job]);
+    if (stalled && policy.onDeadline === 'halt') throw new Problem([stalled]);
+    if (stalled) return { going: [], why: stalled.message };
+    const conditions = obstacle() ? undefined : await health.ofGroup(job.key, group);
+    if (obstacle() && view.isBlocked(job.key)) await view.refreshVersionsAtTimes(job.key);
+    if (obstacle() || conditions === undefined)
+      return { going: [], why: obstacle() ?? 'its deployment has just ended' };
 
     const floor = healthyFloor(group, this.sizeOf(job, group));
     const going = sparable(group, conditions, new Set(movable().map((allocation) => allocation.id)), floor);
     const staying = conditions.filter(({ allocation }) => !going.includes(allocation));
-    return { going, why: describeHealth(view, staying, Math.min(floor + 1, group.count)) };
+    const serving = conditions.filter(({ state }) => state === 'healthy' || state === 'unproven');
+    const last =
+      group.count === 1 && serving.length === 1 ? going.find((each) => each === serving[0]?.allocation) : undefined;
+    const owed = owedHealth(conditions, going);
+    return { going, last, owed, why: describeHealth(view, staying, Math.min(floor + 1, group.count)) };
   }
 
   /** A job that may run short is paced by the copies that have found a place. */

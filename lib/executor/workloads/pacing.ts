@@ -52,8 +52,10 @@ export function describeHealth(
   return reasons.length > 0 ? `${healthy}; ${some(reasons, 3)}` : healthy;
 }
 
-export function describeDeployment(snapshot: Snapshot, job: string): string | undefined {
-  const deployment = snapshot.deployment(job);
-  if (!deployment?.active) return undefined;
-  return `its deployment ${deployment.id.slice(0, 8)} is ${deployment.status}: ${deployment.description}`;
+/** How many healthy copies a group must have again once these have left. */
+export function owedHealth(conditions: readonly Condition[], leaving: readonly Allocation[]): number {
+  const ids = new Set(leaving.map((allocation) => allocation.id));
+  return conditions.filter(
+    ({ state, allocation }) => state === 'healthy' || (state !== 'down' && ids.has(allocation.id)),
+  ).length;
 }

@@ -2,8 +2,8 @@
 import { ApiError } from '../../clients/http';
 import type { JobDocument } from '../../clients/job-document';
 import type { Nomad } from '../../clients/nomad';
-import type { DryRun } from '../../clients/replies';
-import { CHECKS_FRESH_FOR_MS, type Health } from '../../cluster/health';
+import type { Health } from '../../cluster/health';
+import { CHECKS_FRESH_FOR_MS } from '../../cluster/live-checks';
 import type { View } from '../../cluster/view';
 import type { Journal } from '../../journal/journal';
 import type { Clock } from '../../model/clock';
@@ -13,14 +13,17 @@ import { Problem } from '../../model/finding';
 import type { SurgeRecord } from '../../model/progress';
 import { count } from '../../model/words';
 import { isListed, surges } from '../../planner/rules';
+import { deploymentInTheWay, hasStalled } from '../../planner/versions';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
 import type { Reporter } from '../reporter';
 import { atDeadline, type RunSpec } from '../run-spec';
+import { stalledJobs } from '../stalled-jobs';
 import type { Check, Waits } from '../waits';
 import type { Evictions } from './evictions';
 import type { HealthTargets } from './health-targets';
-import { describeDeployment, describeHealth } from './pacing';
+import { describeHealth } from './pacing';
 import { isSurged, restoreJob, surgeEdit } from './surge-edit';
+import { obstacleIn, surgeIsInDoubt } from './surge-trial';
 
 interface Uses {
   readonly spec: RunSpec;
@@ -88,7 +91,11 @@ export class Surges {
       const [current, old] = [view.job(job.key), journey.remaining()];
       const now = groupOf(current, group.name);
       if (!document || !current || current.stopped || !now || old.length === 0) return 'plain';
-      if (!surges(spec.policy, current, now)) return 'plain';
+      // Promoting would put a version into service that its owner has not, and the plain move knows what to do then.
+      const failed = view.deployment(job.key)?.status === 'failed';
+      if (!surges(spec.policy, current, now) || failed) return 'plain';
+      // The copies are also behind for a moment after our own last edit.
+      if (hasStalled(view, current)) return (await stalledJobs(this.use, [current])).length > 0 ? 'plain' : 'again';
       return (await this.unready(journey)) ? 'again' : await this.edit(journey, document, old);
     } finally {
       this.editing.delete(job.key);
@@ -104,12 +111,13 @@ export class Surges {
     const obstacle = obstacleIn(trial, group.name, old.length);
     if (obstacle) {
       if ((await view.refreshJob(job.key))?.JobModifyIndex !== document.JobModifyIndex) return 'again';
+      if (surgeIsInDoubt(group) && group.count > 1) return 'plain';
       if (spec.policy.onDeadline === 'force' && !(await this.waitFor(journey, () => obstacle))) return 'plain';
       const message = `${key} cannot be surged: ${obstacle}`;
       throw Problem.of({ code: 'cannot-surge', subject: key, message, remedy: REMEDY });
     }
 
-    const until = Math.min(journey.deadline, clock.now() + LONGEST_UNLEASED_MS);
+    const until = clock.date() + Math.min(journey.deadline - clock.now(), LONGEST_UNLEASED_MS);
     const unleased = spec.leased ? undefined : { scope: spec.scope ?? '', until };
     const record: SurgeRecord = {
       job: job.key,
@@ -155,9 +163,9 @@ export class Surges {
 
   /** A deployment judges every copy anew, so all must be healthy. Those that leave and do not serve simply go. */
   private async unready({ job, group, remaining }: Journey): Promise<string | undefined> {
-    const { view, health, journal, waiting, evictions, targets } = this.use;
+    const { spec, view, health, journal, waiting, evictions, targets } = this.use;
     if (remaining().length === 0 || view.job(job.key)?.stopped !== false) return undefined;
-    const deployment = describeDeployment(view, job.key);
+    const deployment = deploymentInTheWay(view, spec.policy, job.key);
     if (deployment) return deployment;
     const surging = journal.runs().find(({ surges }) => [...surges.values()].some((each) => each.job === job.key));
     if (surging) return `the run ${surging.name} is surging it`;
@@ -226,18 +234,4 @@ export class Surges {
       return error.text;
     }
   }
-}
-
-function obstacleIn({ failures, preempted, updates }: DryRun, group: string, canaries: number): string | undefined {
-  const failure = failures.get(group);
-  if (failure) return `there is no room for a second copy: ${failure}`;
-  if (preempted.length > 0) return `a second copy would preempt ${preempted[0]}`;
-  const exact = Object.entries(updates).every(([name, { Canary, DestructiveUpdate, Stop }]) =>
-    name === group
-      ? Canary === canaries && DestructiveUpdate === 0 && Stop === 0
-      : Canary + DestructiveUpdate + Stop === 0,
-  );
-  return exact && group in updates
-    ? undefined
-    : 'a new version of the job would replace other copies too, as after a failed deployment';
 }

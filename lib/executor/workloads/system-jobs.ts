@@ -1,31 +1,30 @@
-// System jobs stop with a node, and must be back and healthy before it counts as done.
+// System jobs stop with a node, and are called back to it.
 import { ignoring } from '../../clients/http';
 import type { Nomad } from '../../clients/nomad';
-import { CHECKS_FRESH_FOR_MS, type Health } from '../../cluster/health';
+import type { Health } from '../../cluster/health';
 import type { View } from '../../cluster/view';
 import type { RunRecords } from '../../journal/run-records';
-import { allOf, eachAtOnce } from '../../model/async';
+import { eachAtOnce } from '../../model/async';
 import type { Batching } from '../../model/batching';
 import type { Clock } from '../../model/clock';
 import {
-  groupKey,
-  groupOf,
-  isReady,
-  jobRef,
   type Allocation,
-  type Evaluation,
+  type Group,
+  groupOf,
+  type Job,
+  jobRef,
+  type NodeFacts,
   type NodeRef,
+  type Snapshot,
 } from '../../model/cluster';
 import { unique } from '../../model/collections';
 import { digest } from '../../model/digest';
-import { warning } from '../../model/finding';
+import type { NodeRecord } from '../../model/node-record';
 import { isListed } from '../../planner/rules';
 import { awaitEvaluation } from '../evaluations';
-import type { Reporter } from '../reporter';
-import { atDeadline, type RunSpec } from '../run-spec';
+import type { RunSpec } from '../run-spec';
 import type { Waits } from '../waits';
 import type { GroupRef } from './health-targets';
-import { HEALTH_REMEDY } from './pacing';
 
 interface Uses {
   readonly spec: RunSpec;
@@ -35,18 +34,21 @@ interface Uses {
   readonly batching: Batching;
   readonly health: Health;
   readonly records: RunRecords;
-  readonly reporter: Reporter;
   readonly waits: Waits;
 }
 
 /** So that a node's record stays within its size. */
 const MOST_REMEMBERED = 40;
-/** Nomad's own, for a job with no `update` block. */
-const DEFAULT_MIN_HEALTHY_MS = 10_000;
-
 const CLIENT_ASKED = { times: 15, everyMs: 60 };
 
 const markOf = ({ job, group }: GroupRef): string => digest([job, group], 6);
+
+export const copyOn = (snapshot: Snapshot, { id }: NodeRef, job: Job, group: Group): Allocation | undefined =>
+  snapshot.allocationsOn(id).find((each) => each.wanted && each.job === job.key && each.group === group.name);
+
+/** Gives nothing if that is not known. */
+export const hasPlugin = (details: NodeFacts | undefined, { nodePlugin }: Group): boolean | undefined =>
+  !nodePlugin || details?.plugins.includes(nodePlugin);
 
 /** An uncordon does not always bring system jobs back, and an evaluation does. */
 export async function recallSystemJobs({
@@ -62,109 +64,93 @@ export async function recallSystemJobs({
 }
 
 export class SystemJobs {
+  /** The groups that the run has met, by the digests that nodes' records have of them. */
+  private readonly met = new Map<string, GroupRef>();
   /** Nodes that return at the same time share their evaluations. */
-  private readonly evaluators = new Map<string, () => Promise<Evaluation | undefined>>();
+  private readonly evaluators = new Map<string, () => Promise<unknown>>();
 
   constructor(private readonly use: Uses) {}
 
+  /** Reads those that earlier processes met. */
+  async load(): Promise<void> {
+    const { view, records, spec } = this.use;
+    const own = [...records.targets.values()].filter((target) => target.healthy === 0 && target.scope === spec.scope);
+    await view.loadJobs(own.map((target) => target.job));
+    for (const target of own) if (view.job(target.job)?.type === 'system') this.met.set(markOf(target), target);
+  }
+
   /** Before they are stopped. One that is ailing on this node is not waited for later. */
   async remember(node: NodeRef, allocations: readonly Allocation[]): Promise<void> {
-    const { view, health, records, spec } = this.use;
-    const serving = await eachAtOnce(allocations, async (allocation) => {
-      const group = groupOf(view.job(allocation.job), allocation.group);
-      await records.raiseTarget({ job: allocation.job, group: allocation.group, scope: spec.scope, healthy: 0 });
-      return group && (await health.of(allocation, group)).state === 'healthy' ? [markOf(allocation)] : [];
+    const { view, records, spec } = this.use;
+    const marks = await eachAtOnce(allocations, async (allocation) => {
+      const ref = { job: allocation.job, group: allocation.group };
+      await records.raiseTarget({ ...ref, scope: spec.scope, healthy: 0 });
+      this.met.set(markOf(ref), ref);
+      return (await this.isServing(allocation)) ? [markOf(ref)] : [];
     });
-    if (spec.manifest.kind === 'drain' || serving.flat().length === 0) return;
+    if (spec.manifest.kind === 'drain' || spec.policy.force || marks.flat().length === 0) return;
+    const systemIndex = Math.max(...view.systemJobs().map((job) => job.specIndex));
     await records.update(node, (record) => ({
       ...record,
-      systemJobs: unique([...(record.systemJobs ?? []), ...serving.flat()]).slice(0, MOST_REMEMBERED),
+      systemJobs: unique([...(record.systemJobs ?? []), ...marks.flat()]).slice(0, MOST_REMEMBERED),
+      systemIndex: record.systemIndex ?? systemIndex,
     }));
   }
 
-  /** Calls them back to a reopened node. Gives those that were healthy on it, and so must be again. */
-  async callBack(node: NodeRef): Promise<GroupRef[]> {
-    const { view, records, reporter, spec } = this.use;
-    const { policy } = spec;
-    const own = [...records.targets.values()].filter((target) => target.healthy === 0 && target.scope === spec.scope);
-    await view.loadJobs(own.map((target) => target.job));
-    const met = own.filter(({ job }) => view.job(job)?.type === 'system' && !view.job(job)?.stopped);
-    const isThere = (group: GroupRef): boolean => this.copyOn(node, group) !== undefined;
-    if (met.some(isThere)) await view.confirmAllocationsOn(node);
-    const evaluations = await eachAtOnce(met, async (group) => (isThere(group) ? undefined : this.evaluate(group.job)));
-    const history = met.every(isThere) ? [] : await view.refreshAllocationsOn(node.id);
+  /** Those that must run on a node. Nomad places none on one that is cordoned. */
+  expectedOn({ id, systemJobs = [] }: NodeRecord): { job: Job; group: Group }[] {
+    const { view, spec } = this.use;
+    if (systemJobs.length === 0 || !view.nodes.get(id)?.eligible) return [];
+    return this.running(systemJobs.flatMap((mark) => this.met.get(mark) ?? [])).filter(
+      ({ job }) => !isListed(spec.policy.ignoreUnhealthy, job),
+    );
+  }
 
-    return met.filter((group, i) => {
-      const expected = records.of(node)?.systemJobs?.includes(markOf(group));
-      if (!expected || policy.force || isListed(policy.ignoreUnhealthy, jobRef(group.job))) return false;
-      const [latest] = history
-        .filter((each) => each.job === group.job && each.group === group.group)
-        .sort((a, b) => b.createIndex - a.createIndex);
-      const placed = isThere(group) || latest?.wanted || latest?.clientStatus === 'failed';
-      if (placed || /exhausted/.test(evaluations[i]?.failures.get(group.group) ?? '')) return true;
-      const subject = subjectOf(node, group);
-      const message = `the scheduler did not place ${subject} again; its constraints may no longer match the node`;
-      reporter.addFinding(warning({ code: 'system-job-gone', subject, message }));
+  /** Calls them back to a reopened node. */
+  async callBack(node: NodeRef): Promise<void> {
+    const { view } = this.use;
+    await view.loadJobs([...this.met.values()].map(({ job }) => job));
+    const met = this.running([...this.met.values()]);
+    const absent = (): Job[] => met.filter(({ job, group }) => !copyOn(view, node, job, group)).map(({ job }) => job);
+    if (absent().length < met.length) await view.confirmAllocationsOn(node);
+    await eachAtOnce(unique(absent()), ({ key }) => this.evaluate(key));
+    if (absent().length > 0) await view.confirmAllocationsOn(node);
+  }
+
+  /** Asks the node's client, which may take a second to report a new task. Gives `false` if that does not tell. */
+  async haveStarted(record: NodeRecord): Promise<boolean> {
+    const { nomad, view, clock, batching, waits } = this.use;
+    const started = await eachAtOnce(this.expectedOn(record), async ({ job, group }) => {
+      const [task, another] = group.tasks ?? [];
+      for (let asked = 0; task && !another && !batching.crowded && asked < CLIENT_ASKED.times; asked++) {
+        await clock.sleep(CLIENT_ASKED.everyMs, waits.signal);
+        const copy = copyOn(view, record, job, group);
+        if (waits.signal.aborted || (copy && copy.clientStatus !== 'pending')) return copy?.clientStatus === 'running';
+        if (copy && (await nomad.hasStarted(copy, task).catch(ignoring(() => true)))) return true;
+      }
       return false;
     });
+    return started.length > 0 && started.every(Boolean);
   }
 
-  /** Until each has stayed healthy for its `min_healthy_time`. `onRunning` is called once all of them run. */
-  async prove(node: NodeRef, groups: readonly GroupRef[], onRunning?: () => void): Promise<void> {
-    const { clock, spec } = this.use;
-    const deadline = clock.now() + spec.policy.deadline;
-    const starting = new Set(groups);
-    await eachAtOnce(groups, (group) => {
-      const runs = (): unknown => starting.delete(group) && starting.size === 0 && onRunning?.();
-      return allOf(this.proveOne(node, group, deadline, runs), this.askClient(node, group, onRunning && runs));
-    });
+  private async isServing(allocation: Allocation): Promise<boolean> {
+    const { view, health } = this.use;
+    const group = groupOf(view.job(allocation.job), allocation.group);
+    const state = group && (await health.of(allocation, group)).state;
+    if (!group || (state !== 'healthy' && state !== 'hidden')) return false;
+    return !group.nodePlugin || Boolean(hasPlugin(await view.detailsOf(allocation.nodeId), group));
   }
 
-  /** A client may take a second to report a new task, and a slot would be idle for as long. */
-  private async askClient(node: NodeRef, ref: GroupRef, onRunning?: () => unknown): Promise<void> {
-    const { nomad, view, clock, batching, waits } = this.use;
-    const [task, another] = groupOf(view.job(ref.job), ref.group)?.tasks ?? [];
-    if (!onRunning || batching.crowded || !task || another) return;
-    for (let asked = 0; asked < CLIENT_ASKED.times && !waits.signal.aborted; asked++) {
-      await clock.sleep(CLIENT_ASKED.everyMs, waits.signal);
-      const copy = this.copyOn(node, ref);
-      if (copy && copy.clientStatus !== 'pending') return;
-      if (copy && (await nomad.hasStarted(copy, task).catch(ignoring(() => true)))) return void onRunning();
-    }
-  }
-
-  private async proveOne(node: NodeRef, ref: GroupRef, deadline: number, onRunning: () => unknown): Promise<void> {
-    const { view, clock, health, waits, spec } = this.use;
-    const subject = subjectOf(node, ref);
-    /** A restart or another allocation starts the time afresh. */
-    let streak: { readonly of: string; readonly until: number } | undefined;
-    const everyMs = (): number => Math.min(CHECKS_FRESH_FOR_MS, (streak?.until ?? Infinity) - clock.now());
-    // The deadline is for becoming healthy, and the job's own time comes on top.
-    const until = deadline + (groupOf(view.job(ref.job), ref.group)?.minHealthyMs ?? DEFAULT_MIN_HEALTHY_MS);
-    const late = await waits.until({ subject, keys: [node.id], everyMs, deadline: until, quiet: true }, async () => {
-      const job = view.job(ref.job);
+  /** Without those that their owners have stopped or removed. */
+  private running(refs: readonly GroupRef[]): { job: Job; group: Group }[] {
+    return refs.flatMap((ref) => {
+      const job = this.use.view.job(ref.job);
       const group = groupOf(job, ref.group);
-      if (!group || job?.stopped || !isReady(view.nodes.get(node.id))) return undefined;
-      const allocation = this.copyOn(node, ref);
-      if (allocation?.clientStatus === 'running') onRunning();
-      const condition = allocation && (await health.of(allocation, group));
-      if (!condition || (condition.state !== 'healthy' && condition.state !== 'hidden')) {
-        streak = undefined;
-        return condition ? `it ${condition.why}` : 'it has failed, or has no room';
-      }
-      const of = `${allocation.id} ${allocation.restarts ?? 0}`;
-      if (streak?.of !== of) streak = { of, until: clock.now() + (group.minHealthyMs ?? DEFAULT_MIN_HEALTHY_MS) };
-      return clock.now() >= streak.until ? undefined : 'it has yet to stay healthy for its min_healthy_time';
+      return job?.type === 'system' && group && group.count > 0 && !job.stopped ? { job, group } : [];
     });
-    if (late) atDeadline(spec.policy, subject, late, HEALTH_REMEDY);
-    onRunning();
   }
 
-  private copyOn(node: NodeRef, { job, group }: GroupRef): Allocation | undefined {
-    return this.use.view.allocationsOn(node.id).find((each) => each.wanted && each.job === job && each.group === group);
-  }
-
-  private evaluate(job: string): Promise<Evaluation | undefined> {
+  private evaluate(job: string): Promise<unknown> {
     const { nomad, batching } = this.use;
     const next =
       this.evaluators.get(job) ??
@@ -173,5 +159,3 @@ export class SystemJobs {
     return next();
   }
 }
-
-const subjectOf = (node: NodeRef, { job, group }: GroupRef): string => `${groupKey(job, group)} on ${node.name}`;

@@ -2,34 +2,56 @@ import { contentOf } from '../spec';
 import { isAlive, isMaintenance, type Actor, type Alloc, type Fact, type Job } from '../state';
 import type { World } from '../world';
 import { checkAlone } from './alone';
+import { BoundChecker, type ShownPlan } from './bound';
 import { BudgetChecker } from './budget';
 import { checkFloor } from './floor';
+import { InVainChecker } from './in-vain';
+import { NoWorseChecker } from './no-worse';
 import { OnceChecker } from './once';
+import { checkQuorum } from './quorum';
 import { RespectChecker } from './respect';
 import type { Order, Violation, Watch } from './rules';
+
+interface Output {
+  readonly type: string;
+  readonly subject?: string;
+  readonly reason?: string;
+  readonly plan?: ShownPlan;
+  readonly report?: { readonly outcome: string; readonly findings: readonly { code: string; subject: string }[] };
+}
 
 /** Checks run every second, and an answer may be a second old. */
 const REACTION_MS = 2500;
 
-/** Watches what truly happens in a world, and holds it to the five promises. */
+/** Watches what truly happens in a world, and holds it to the promises. */
 export class Checkers implements Watch {
   readonly violations: Violation[] = [];
   readonly orders: Order[] = [];
   readonly once = new OnceChecker(this);
   readonly respect = new RespectChecker(this);
   readonly budget: BudgetChecker;
+  readonly noWorse: NoWorseChecker;
+  readonly bound = new BoundChecker(this);
+  readonly inVain: InVainChecker;
+  private readonly openers = new Map<string, Actor>();
   private readonly byActor = new Map<Actor, Order>();
   private readonly byJob = new Map<Job, Order | undefined>();
   private readonly troubles = new Map<Actor, { from: number; until: number }>();
 
   constructor(private readonly world: World) {
     this.budget = new BudgetChecker(this, world);
+    this.noWorse = new NoWorseChecker(this, world);
+    this.inVain = new InVainChecker(this, world);
     const checks = [
       checkAlone(this),
       this.once.observe,
       this.budget.observe,
       checkFloor(this, world),
       this.respect.observe,
+      this.noWorse.observe,
+      this.bound.observe,
+      this.inVain.observe,
+      checkQuorum(this, world),
     ];
     world.observers.push((fact) => this.observe(fact), ...checks);
   }
@@ -56,6 +78,19 @@ export class Checkers implements Watch {
     return this.byJob.get(alloc.job);
   }
 
+  openerOf({ spec }: Alloc): Actor | undefined {
+    return this.openers.get(spec.ID);
+  }
+
+  /** What an `apply` has printed as JSON. */
+  noteOutput(by: Actor, event: Output): void {
+    if (event.subject && !event.reason) this.inVain.noteWaitEnded(by, event.subject);
+    if (event.plan) this.bound.notePlan(by, event.plan);
+    if (event.report?.outcome === 'done') this.noWorse.judge(by);
+    for (const { code, subject } of event.report?.findings ?? [])
+      if (code === 'deadline') this.inVain.judge(by, subject);
+  }
+
   knownUntil(actor: Actor): number {
     const trouble = this.troubles.get(actor);
     return (trouble && trouble.until + REACTION_MS > this.now() ? trouble.from : this.now()) - REACTION_MS;
@@ -63,7 +98,7 @@ export class Checkers implements Watch {
 
   report(promise: Violation['promise'], text: string): void {
     this.violations.push({ promise, text });
-    this.world.note(`VIOLATION of promise ${promise}: ${text}`);
+    this.world.note(`VIOLATION of ${promise}: ${text}`);
   }
 
   /** Promise 5: what a run that is over has left behind. */
@@ -93,6 +128,8 @@ export class Checkers implements Watch {
 
   private observe(fact: Fact): void {
     if (fact.type === 'job' && fact.how === 'register') this.byJob.set(fact.job, this.orderOf(fact.by));
+    if (fact.type === 'variable' && fact.items && fact.path.startsWith('nomad/jobs/'))
+      this.openers.set(fact.path.split('/')[2]!, fact.by);
     if (fact.type !== 'trouble') return;
     const known = this.troubles.get(fact.by);
     const from = known && known.until + REACTION_MS > this.now() ? known.from : this.now();

@@ -35,7 +35,7 @@ export interface Order {
 }
 
 export interface Violation {
-  readonly promise: 1 | 2 | 3 | 4 | 5;
+  readonly promise: 1 | 2 | 3 | 4 | 5 | 6 | 7 | 'servers' | 'deadline';
   readonly text: string;
 }
 
@@ -45,6 +45,8 @@ export interface Watch {
   orderOf(actor: Actor): Order | undefined;
   /** The order under which a maintenance job was registered. */
   orderBehind(alloc: Alloc): Order | undefined;
+  /** Who last opened a gate of a maintenance job. */
+  openerOf(alloc: Alloc): Actor | undefined;
   readonly orders: readonly Order[];
   /** Nobody can act on what happened a moment ago. Gives the time up to which this process must know. */
   knownUntil(actor: Actor): number;
@@ -55,7 +57,7 @@ function globMatches(pattern: string, text: string): boolean {
   return new RegExp(`^${pattern.replace(/[.+?^${}()|[\]\\]/g, '\\$&').replaceAll('*', '.*')}$`).test(text);
 }
 
-export const named = (patterns: readonly string[] | undefined, { spec, job }: Alloc): boolean =>
+export const named = (patterns: readonly string[] | undefined, { spec, job }: Pick<Alloc, 'spec' | 'job'>): boolean =>
   (patterns ?? []).some((pattern) => globMatches(pattern, spec.ID) || globMatches(pattern, job.key));
 
 export function isExempt({ policy }: RawManifest, alloc: Alloc): boolean {

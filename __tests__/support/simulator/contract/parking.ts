@@ -8,10 +8,13 @@ import { soon, type Case, type Stage } from './stage';
 const TASK = WRAPPED_GROUPS.job;
 
 /** The executor's own job and wrapper, for one node. */
-async function parkingOn(stage: Stage, name: string, script: string, memory = 64) {
+export async function parkingOn(stage: Stage, name: string, script: string, memory = 64) {
   const { nomad } = stage;
   const node = (await nomad.node(stage.nodeId(name)))!;
-  const ref = { namespace: 'default', jobId: `nomad-maintenance-${name}-${memory}` };
+  const ref = {
+    namespace: 'default',
+    jobId: `nomad-maintenance-${name}-00000000-00000000-000000${String(memory).padStart(5, '0')}`,
+  };
   const job = { script, resources: { memory } };
   const manifest = maintenanceSchema.parse({ version: 1, kind: 'maintenance', name, nodes: { all: true }, job });
   const gate = gateOf(ref, TASK, TASK);
@@ -45,9 +48,9 @@ export const parking: Case = async (stage) => {
   })().catch(() => undefined);
 
   const tooLarge = await parkingOn(stage, 'park-1', 'true', 9000);
-  expect((await tooLarge.park()).failures.get(TASK)).toMatch(/memory exhausted on 1/);
+  expect((await tooLarge.park()).failures.get(TASK)?.why).toMatch(/memory exhausted on 1/);
   await soon(stage, async () => {
-    expect(seen.some(({ evaluation }) => evaluation?.job.endsWith('-9000') && evaluation.status === 'blocked')).toBe(
+    expect(seen.some(({ evaluation }) => evaluation?.job.endsWith('09000') && evaluation.status === 'blocked')).toBe(
       true,
     );
   });

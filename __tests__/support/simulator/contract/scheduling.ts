@@ -46,7 +46,7 @@ export const listsAndProbes: Case = async ({ nomad, nodeId, api }) => {
   expect(page.headers['x-nomad-nexttoken']).toBe(ids[3]);
 
   const probes = new Probes(nomad.http);
-  expect(await probes.namespaceRules()).toBeUndefined();
+  expect(await probes.namespaceRules()).toBe('off');
   const allowed = [
     probes.writesNodes(),
     probes.submitsJobs('default'),
@@ -76,10 +76,10 @@ export const surgeAndStop: Case = async (stage) => {
 
   expect(original).toMatchObject({ Version: 0, Stable: true });
   expect((await nomad.dryRun(surged)).updates).toEqual({
-    main: { Canary: 1, DestructiveUpdate: 0, Stop: 0 },
+    main: { Place: 0, Canary: 1, DestructiveUpdate: 0, Stop: 0 },
   });
   const huge = edited({ Tasks: [{ ...original.TaskGroups[0]!.Tasks[0]!, Resources: { CPU: 50, MemoryMB: 9000 } }] });
-  expect((await nomad.dryRun(huge)).failures.get('main')).toMatch(/memory exhausted on/);
+  expect((await nomad.dryRun(huge)).failures.get('main')?.why).toMatch(/memory exhausted on/);
   await nomad.registerIfUnchanged(surged, original.JobModifyIndex! - 1);
   await nomad.registerIfUnchanged(original, original.JobModifyIndex!);
   expect(await nomad.job(job)).toMatchObject({ Version: 0, JobModifyIndex: original.JobModifyIndex });
@@ -106,9 +106,9 @@ export const surgeAndStop: Case = async (stage) => {
   expect((await nomad.job(job))?.TaskGroups).toEqual(original.TaskGroups);
 
   const current = all.find((each) => each.wanted)!;
-  expect(await nomad.failingChecks(current)).toEqual([]);
+  expect(await nomad.checks(current)).toEqual([{ name: 'http', passes: true }]);
   stage.sicken('web');
-  await soon(stage, async () => expect(await nomad.failingChecks(current)).toEqual(['http']));
+  await soon(stage, async () => expect(await nomad.checks(current)).toEqual([{ name: 'http', passes: false }]));
   expect((await nomad.allocationsOf(job)).find(({ id }) => id === current.id)?.verdict).toBe(true);
 
   await nomad.markUnstable(job, 0);

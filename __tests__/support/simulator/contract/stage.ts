@@ -1,17 +1,30 @@
 // What a contract case may do, on real Nomad and on the simulator alike.
-import type { Api } from '../../../../dev/cluster/api';
-import { ApiError } from '../../../../dev/cluster/api';
-import type { JobOptions, Job } from '../../../../dev/workloads-jobs';
+import { type Api, ApiError } from '../../../../dev/cluster/api';
+import type { BatchOptions, Job, JobOptions } from '../../../../dev/workloads-jobs';
 import { Nomad } from '../../../../lib/clients/nomad';
 import { setSick } from '../hosts/health';
 import { powerOff, powerOn, startAgent, stopAgent } from '../hosts/machine';
 import { Link, Network } from '../network';
 import { OPERATOR } from '../state';
-import { service, system } from '../workloads';
+import { batch, service, system } from '../workloads';
 import { NOMAD_ADDRESS, World } from '../world';
 
 /** Each case has a datacenter to itself, so that on a real cluster they can all run at once. */
-export const NODES = ['surge-1', 'surge-2', 'park-1', 'restart-1', 'reboot-1', 'system-1'].map((name) => ({
+export const NODES = [
+  'surge-1',
+  'surge-2',
+  'park-1',
+  'restart-1',
+  'reboot-1',
+  'system-1',
+  'untidy-1',
+  'untidy-2',
+  'half-1',
+  'half-2',
+  'half-3',
+  'batch-1',
+  'batch-2',
+].map((name) => ({
   name,
   datacenter: name.split('-')[0]!,
   meta: (name === 'park-1' ? { 'odd.key': '/a "b" é' } : {}) as Record<string, string>,
@@ -26,6 +39,7 @@ export interface Stage {
   nodeId(name: string): string;
   service(id: string, options: JobOptions): Job;
   system(id: string, options: JobOptions): Job;
+  batch(id: string, options: BatchOptions): Job;
   sicken(job: string): void;
   restartAgent(name: string): Promise<void>;
   /** Cuts the power, and starts the machine again. */
@@ -69,6 +83,7 @@ export async function simulate(version: string, play: Case): Promise<void> {
     nodeId: (name) => world.node(name).id,
     service,
     system,
+    batch,
     sicken: (job) => world.store.jobs.get(`default/${job}`)?.allocs.forEach((alloc) => setSick(world, alloc, true)),
     restartAgent: cycle(stopAgent, startAgent),
     powerCycle: cycle(powerOff, powerOn),

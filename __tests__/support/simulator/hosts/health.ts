@@ -13,6 +13,8 @@ export function isPassing({ local, group }: Alloc): boolean {
 export function watchHealth(world: World, alloc: Alloc): void {
   const { local, group, deployment } = alloc;
   if (alloc.spec.Type !== 'service' || local.phase !== 'started') return;
+  // Nomad watches no copy that joins a deployment in which its own group takes no part.
+  if (deployment && !group.Update?.MaxParallel) return;
   const rules = (deployment && group.Update) || group.Migrate!;
   const again = (ms: number): unknown => world.time.after(ms, () => advance(world, alloc));
 

@@ -11,6 +11,7 @@ export function stopAgent(world: World, node: Node, how: 'down' | 'frozen' = 'do
   if (host.agent === 'up') host.cancelHeartbeat = world.time.after(world.heartbeatMs, () => missHeartbeat(world, node));
   host.agent = how;
   world.note(`the agent of ${node.name} is ${how}`);
+  world.tell({ type: 'loss', node, of: 'agent' });
 }
 
 export function startAgent(world: World, node: Node): void {
@@ -19,6 +20,7 @@ export function startAgent(world: World, node: Node): void {
   host.cancelHeartbeat?.();
   const restarted = host.agent === 'down';
   host.agent = 'up';
+  if (restarted) host.startedAt = world.time.now;
   world.note(`the agent of ${node.name} is up`);
   for (const task of restarted ? [...host.runs].flatMap((alloc) => alloc.local.tasks) : []) {
     // Each task must pass its templates again before the agent watches it or starts it.
@@ -36,6 +38,7 @@ export function powerOff(world: World, node: Node): void {
   stopAgent(world, node);
   node.host.powered = false;
   world.note(`${node.name} is off`);
+  world.tell({ type: 'loss', node, of: 'power' });
   for (const alloc of node.host.runs) for (const task of alloc.local.tasks) exit(world, alloc, task);
 }
 
@@ -43,6 +46,9 @@ export function powerOn(world: World, node: Node): void {
   if (node.host.powered) return;
   node.host.powered = true;
   node.host.boots++;
+  for (const { local } of node.host.volatile ? node.host.runs : []) {
+    for (const task of local.tasks) Object.assign(task, { disk: {}, stdout: '', stderr: '' });
+  }
   startAgent(world, node);
 }
 
@@ -51,8 +57,12 @@ function shutDownAgent(world: World, node: Node, then: () => void): void {
   const deadlineMs = node.host.drainOnShutdownMs;
   if (deadlineMs === undefined) return then();
   setDrain(world, node, { DrainSpec: { Deadline: deadlineMs * 1e6 }, Meta: { message: 'shutting down' } }, NOMAD);
-  const giveUpAt = world.time.now + deadlineMs + 5000;
-  const poll = (): unknown => (node.drain && world.time.now < giveUpAt ? world.time.after(1000, poll) : then());
+  const since = world.time.now;
+  const poll = (): unknown => {
+    if (node.drain && world.time.now < since + deadlineMs + 5000) return world.time.after(1000, poll);
+    if (node.drain) world.tell({ type: 'shutdown-stalled', node, since });
+    return then();
+  };
   poll();
 }
 

@@ -1,7 +1,9 @@
 // What runs inside tasks: workloads, the executor's wrappers, and a few commands of the shell.
+import { variableKey } from '../nomad/variables';
 import { millis } from '../spec';
-import { isMaintenance, type Alloc, type Node, type Process, type Task } from '../state';
+import { type Alloc, isMaintenance, type Node, type Process, type Task } from '../state';
 import type { World } from '../world';
+import { crash, harm, needsDocker } from './harms';
 import { reboot, restartAgent } from './machine';
 import { advance } from './runner';
 
@@ -33,6 +35,9 @@ export function launch(world: World, alloc: Alloc, task: Task): void {
   else {
     alloc.local.sick ||= world.startsSick(alloc);
     world.tell({ type: 'workload-start', alloc });
+    const { docker, systemJobsLastMs } = alloc.node.host;
+    const lasts = needsDocker(alloc) && !docker ? 1 : alloc.spec.Type === 'system' ? systemJobsLastMs : undefined;
+    if (lasts !== undefined) later(running, lasts, () => crash(world, alloc));
     later(running, seconds(task, 'START_SECONDS'), () => {
       alloc.local.ready = true;
       world.tell({ type: 'serving', alloc });
@@ -115,12 +120,28 @@ function wrapper(running: Running): void {
     disk.started = true;
     return act(task.spec.Name.endsWith('verify') ? 'verify' : 'job', finish);
   }
-  if (disk.bootBefore !== undefined) return void (disk.bootBefore !== host.boots && finish(0));
-  shell(running, world.scriptOn(alloc.node, 'when') ?? fileOf(task, 'when') ?? 'true', (needless) => {
-    if (needless) return finish('skipped');
-    disk.bootBefore = host.boots;
-    act('reboot', (code) => code > 0 && code <= 128 && finish(code));
-  });
+  const rebootNow = (): void => act('reboot', (code) => code > 0 && code <= 128 && finish(code));
+  const ifNeeded = (then: () => void, mayBreak: boolean): void =>
+    shell(running, world.scriptOn(alloc.node, 'when') ?? fileOf(task, 'when') ?? 'true', (code) =>
+      code === 0 ? then() : finish(code >= 126 && mayBreak ? `when ${code}` : 'skipped'),
+    );
+  if (!task.spec.Templates?.some(({ DestPath }) => DestPath === 'local/boot-before')) {
+    // The first release's wrapper keeps the boot ID on the node.
+    if (disk.bootBefore !== undefined) return void (disk.bootBefore !== host.boots && finish(0));
+    return ifNeeded(() => ((disk.bootBefore = host.boots), rebootNow()), false);
+  }
+
+  const gate = variableKey(alloc.spec.Namespace, `nomad/jobs/${alloc.spec.ID}/${alloc.group.Name}/${task.spec.Name}`);
+  const given = (): string | undefined => world.store.variables.get(gate)?.items.boot;
+  const goOn = (): void => {
+    if (!given()) return later(running, 200, goOn);
+    if (given() !== String(host.boots)) return finish(0);
+    if (disk.started) return;
+    disk.started = true;
+    rebootNow();
+  };
+  if (given()) return goOn();
+  ifNeeded(() => ((task.stderr += `\nnomad-maintenance boot: ${host.boots}\n`), goOn()), true);
 }
 
 /** Runs commands that are separated by `;` or line ends, and stops at the first that fails. */
@@ -141,6 +162,7 @@ function shell(running: Running, script: string, done: (code: number) => void): 
 function instantly(world: World, node: Node, command: string): void {
   const meta = /^nomad node meta apply (\S+)=(\S+)$/.exec(command);
   if (meta) world.setMeta(node, { [meta[1]!]: meta[2]! });
+  else if (command.startsWith('break ')) harm(world, node, command.split(' ')[1]!, Number(command.split(' ')[2] ?? 0));
   else if (command === 'systemctl reboot') reboot(world, node);
   else if (command === 'systemctl restart nomad') restartAgent(world, node);
   else if (command !== '' && command !== 'true' && !command.startsWith('#')) {

@@ -4,9 +4,9 @@ import { wakeDrainer } from '../nomad/drainer';
 import { taskState } from '../nomad/render';
 import { evaluate, noteEnd, unblock } from '../nomad/scheduler';
 import { variableKey } from '../nomad/variables';
-import { isPlugin, millis, type GroupSpec } from '../spec';
-import { hasEnded, type Alloc, type ClientStatus, type Local, type Node, type Task } from '../state';
-import type { Delay, World } from '../world';
+import { type GroupSpec, isPlugin, millis } from '../spec';
+import { type Alloc, type ClientStatus, hasEnded, type Local, type Node, type Task } from '../state';
+import { Delay, type World } from '../world';
 import { watchHealth } from './health';
 import { launch, terminate } from './programs';
 import { isCleared, releaseVolumes } from './storage';
@@ -186,6 +186,7 @@ export function flush(world: World, node: Node): void {
     changed.push(alloc);
     if (hasEnded(alloc)) effects.push(() => noteEnd(world, alloc));
     if (hasEnded(alloc) || isPlugin(alloc.group)) effects.push(() => unblock(world));
+    if (isPlugin(alloc.group)) effects.push(() => world.store.commit('NodeRegistration', [node]));
     if (status === 'failed' && alloc.spec.Type === 'service') effects.push(() => evaluate(world, alloc.job));
   }
   if (changed.length === 0) return;

@@ -79,7 +79,8 @@ export function unmet(job: JobSpec, group: GroupSpec, node: Node): string | unde
   if (rules.excluded.has(node.id)) return `${NODE_ID} != ${node.id}`;
   const broken = rules.others.find((each) => !meets(each, node));
   if (broken) return `${broken.LTarget} ${broken.Operand} ${broken.RTarget}`;
-  if (group.Tasks.some((task) => task.Driver !== 'raw_exec')) return 'missing drivers';
+  if (group.Tasks.some(({ Driver }) => Driver !== 'raw_exec' && !(Driver === 'docker' && node.docker)))
+    return 'missing drivers';
   if (rules.hostVolumes.some(({ Source }) => !node.hostVolumes.includes(Source)))
     return 'missing compatible host volumes';
   return undefined;

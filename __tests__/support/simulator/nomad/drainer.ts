@@ -8,6 +8,7 @@ export function evict(world: World, allocs: readonly Alloc[], by: Actor, how: 's
   for (const alloc of allocs) {
     if (!isTerminal(alloc) && !alloc.migrate) world.tell({ type: 'eviction', alloc, by, how });
     alloc.migrate = true;
+    if (how === 'drain' && alloc.spec.Type === 'batch' && !world.legacy) alloc.drained = true;
   }
   const jobs = new Map(allocs.map((alloc) => [alloc.job, alloc.spec]));
   const evaluations = [...jobs].map(([job, spec]) => newEvaluation(world, job, spec));

@@ -50,9 +50,14 @@ export function setDrain(world: World, node: Node, { DrainSpec, MarkEligible, Me
   if (node.eligible && !wasEligible) evaluateNode(world, node);
 }
 
+/** A node is disconnected for as long as work that outlasts that is meant to run on it, which is looked at anew. */
 export function missHeartbeat(world: World, node: Node): void {
-  if (node.purged || node.status !== 'ready') return;
-  node.status = [...node.live].some((alloc) => outlastsDisconnects(alloc.group)) ? 'disconnected' : 'down';
+  if (node.purged || node.status === 'down') return;
+  const before = node.status;
+  const waits = [...node.live].some((alloc) => outlastsDisconnects(alloc.group) && alloc.desired === 'run');
+  node.status = waits ? 'disconnected' : 'down';
+  if (waits) node.host.cancelHeartbeat = world.time.after(world.heartbeatMs, () => missHeartbeat(world, node));
+  if (node.status === before) return;
   world.note(`${node.name} is ${node.status}`);
   commitNode(world, 'NodeEvent', node);
   evaluateNode(world, node);
@@ -60,7 +65,7 @@ export function missHeartbeat(world: World, node: Node): void {
 
 export function heartbeat(world: World, node: Node): void {
   const wasReady = node.status === 'ready' && !node.purged;
-  Object.assign(node, { status: 'ready', purged: false });
+  Object.assign(node, { status: 'ready', purged: false, docker: node.host.docker });
   commitNode(world, 'NodeRegistration', node);
   if (!wasReady) evaluateNode(world, node);
 }

@@ -7,18 +7,22 @@ import { isTargeted, unmet, type Draft, type Placement } from './draft';
 const isLost = (alloc: Alloc): boolean =>
   Boolean(alloc.node.purged) ||
   alloc.node.status === 'down' ||
-  (alloc.node.status === 'disconnected' && !outlastsDisconnects(alloc.group));
+  // What is stopping on a disconnected node is given up only once the node is down.
+  (alloc.node.status === 'disconnected' &&
+    !outlastsDisconnects(alloc.group) &&
+    alloc.desired === 'run' &&
+    !alloc.migrate);
 
 export function reconcile(world: World, draft: Draft, spec: JobSpec | undefined): void {
   const latest = draft.job.deployment;
   const isCurrent = latest && !spec?.Stop && latest.spec.JobModifyIndex === spec?.JobModifyIndex;
-  if (latest?.status === 'running' && !isCurrent) draft.cancels = latest;
+  if (isActive(latest) && !isCurrent) draft.cancels = latest;
   if (isCurrent && latest.status !== 'successful') draft.deployment = latest;
 
   const groups = new Map(spec && !spec.Stop ? spec.TaskGroups.map((group) => [group.Name, [] as Alloc[]]) : []);
   for (const alloc of draft.job.allocs) {
     if (!hasEnded(alloc) && isLost(alloc)) draft.stops.set(alloc, 'lost');
-    if (alloc.desired === 'stop') continue;
+    if (alloc.desired === 'stop' && !alloc.drained) continue;
     const abandoned = alloc.canary && (alloc.deployment !== draft.deployment || alloc.deployment?.status === 'failed');
     const members = groups.get(alloc.group.Name);
     if (members && !abandoned) members.push(alloc);
@@ -28,6 +32,9 @@ export function reconcile(world: World, draft: Draft, spec: JobSpec | undefined)
   const settled = spec.TaskGroups.map((group) => reconcileGroup(world, draft, spec, group, groups.get(group.Name)!));
   draft.completes = draft.deployment?.status === 'running' && settled.every(Boolean);
 }
+
+export const isActive = (deployment: Deployment | undefined): boolean =>
+  deployment?.status === 'running' || deployment?.status === 'paused';
 
 function stop(draft: Draft, alloc: Alloc): void {
   if (!draft.stops.has(alloc)) draft.stops.set(alloc, undefined);
@@ -48,7 +55,7 @@ function reconcileGroup(world: World, draft: Draft, spec: JobSpec, group: GroupS
     if (leaving.includes(alloc)) leaving.splice(leaving.indexOf(alloc), 1);
     else stop(draft, alloc);
   }
-  regular = regular.filter((alloc) => !draft.stops.has(alloc));
+  regular = regular.filter((alloc) => !draft.stops.has(alloc) || alloc.drained);
 
   const outdated = regular.filter((alloc) => alloc.spec.JobModifyIndex !== spec.JobModifyIndex && !hasEnded(alloc));
   const destructive = outdated.filter((alloc) => !fitsInPlace(alloc, spec, group)).sort((a, b) => a.slot - b.slot);
@@ -64,7 +71,7 @@ function reconcileGroup(world: World, draft: Draft, spec: JobSpec, group: GroupS
     return slot;
   };
   const update = group.Update?.MaxParallel ? group.Update : undefined;
-  const failed = draft.deployment?.status === 'failed';
+  const failed = draft.deployment?.status === 'failed' || draft.deployment?.status === 'paused';
   const missing = Math.max(0, group.Count - regular.length - leaving.length);
   const needsCanaries = destructive.length > 0 && canaries.length < (update?.Canary ?? 0) && !state.promoted;
   if (needsCanaries) state.canaries = update!.Canary;
@@ -119,9 +126,12 @@ function sortOut(
   const leaving: Alloc[] = [];
   const retries = group.ReschedulePolicy?.Attempts !== 0 || group.ReschedulePolicy.Unlimited;
   for (const alloc of allocs) {
-    if (spec.Type === 'batch' && hasEnded(alloc) && alloc.status !== 'lost') {
+    if (alloc.drained) {
+      if (alloc.desired === 'run') draft.stops.set(alloc, draft.stops.get(alloc));
+      staying.push(alloc);
+    } else if (spec.Type === 'batch' && hasEnded(alloc) && alloc.status !== 'lost') {
       if (alloc.spec.JobModifyIndex === spec.JobModifyIndex) staying.push(alloc);
-    } else if (alloc.status === 'failed' && !retries && !alloc.migrate) staying.push(alloc);
+    } else if (alloc.status === 'failed' && !retries && !alloc.migrate && alloc.spec === spec) staying.push(alloc);
     else if (alloc.migrate || hasEnded(alloc) || draft.stops.has(alloc)) {
       if (!draft.stops.has(alloc)) draft.stops.set(alloc, undefined);
       if (!alloc.canary) leaving.push(alloc);
@@ -151,7 +161,7 @@ function room(deployment: Deployment | undefined, allocs: Alloc[], maxParallel: 
   return own.some((alloc) => alloc.healthy === false) ? 0 : maxParallel - own.filter((alloc) => !alloc.healthy).length;
 }
 
-function newDeployment(world: World, { job }: Draft, spec: JobSpec): Deployment {
+export function newDeployment(world: World, { job }: Draft, spec: JobSpec): Deployment {
   const begun = { status: 'running', description: 'Deployment is running', createIndex: 0, modifyIndex: 0 } as const;
   return { kind: 'deployment', id: world.random.uuid(), job, spec, groups: new Map(), ...begun };
 }

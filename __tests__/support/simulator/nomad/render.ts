@@ -1,5 +1,5 @@
 // The API's forms. Lists, single reads and events each leave out what Nomad's leave out.
-import { remembered, type GroupSpec } from '../spec';
+import { type GroupSpec, isPlugin, remembered } from '../spec';
 import type { Alloc, Deployment, Evaluation, Node, Task, Variable } from '../state';
 import type { Changed } from './store';
 
@@ -31,7 +31,10 @@ function nodeBasics(node: Node): Json {
           Meta: last.meta ?? null,
         }
       : null,
-    Drivers: { raw_exec: { Detected: true, Healthy: true, HealthDescription: 'Healthy' } },
+    Drivers: {
+      raw_exec: { Detected: true, Healthy: true, HealthDescription: 'Healthy' },
+      docker: node.docker === undefined ? undefined : { Detected: node.docker, Healthy: node.docker },
+    },
     CreateIndex: node.createIndex,
     ModifyIndex: node.modifyIndex,
   };
@@ -47,12 +50,22 @@ export function nodeStub(node: Node, resources: boolean): Json {
   return Object.assign(nodeBasics(node), own, resources && nodeResources(node));
 }
 
+function pluginsOf({ live }: Node): Json | null {
+  const plugins = [...live].filter(({ group }) => isPlugin(group));
+  const entries = plugins.map(({ group, status, local }) => [
+    group.Tasks[0]!.CSIPluginConfig!.ID,
+    { Healthy: status === 'running' && !local.sick },
+  ]);
+  return plugins.length > 0 ? Object.fromEntries(entries) : null;
+}
+
 export function fullNode(node: Node): Json {
   const { drain } = node;
   return Object.assign(nodeBasics(node), nodeResources(node), {
     HTTPAddr: `${node.host.address}:4646`,
     Attributes: node.attributes,
     Meta: node.meta,
+    CSINodePlugins: pluginsOf(node),
     DrainStrategy: drain ? { Deadline: drain.deadline, IgnoreSystemJobs: drain.ignoreSystem } : null,
   });
 }

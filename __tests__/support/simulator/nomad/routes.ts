@@ -1,16 +1,17 @@
 // Nomad's HTTP API, with ACLs off.
-import { ApiAnswer, Silence, type ApiRequest, type Route } from '../api';
+import { ApiAnswer, type ApiRequest, type Route, Silence } from '../api';
 import { compileFilter } from '../filter';
 import { isPassing } from '../hosts/health';
 import { checksOf } from '../spec';
-import { isAlive, Refusal, type Alloc, type Evaluation, type Job, type Node } from '../state';
+import { type Alloc, type Evaluation, isAlive, type Job, type Node, Refusal } from '../state';
 import type { World } from '../world';
-import { promote } from './deployments';
+import { failDeployment, promote, setPaused } from './deployments';
 import { evict } from './drainer';
 import { dryRun, findJob, purge, register, revert, scale } from './jobs';
 import { purgeNode, setDrain, setEligible } from './nodes';
 import { allocStub, deploymentJson, evaluationJson, fullAlloc, fullNode, nodeStub, variableJson } from './render';
 import { evaluate } from './scheduler';
+import { serverRoutes } from './servers';
 import { deleteVariable, variableKey, writeVariable } from './variables';
 
 const namespaceOf = ({ query }: ApiRequest): string => query.get('namespace') ?? 'default';
@@ -30,6 +31,7 @@ export function nomadRoutes(world: World): Route[] {
     ...jobRoutes(world),
     ...variableRoutes(world),
     ...otherRoutes(world),
+    ...serverRoutes(world),
   ];
 }
 
@@ -98,6 +100,11 @@ function nodeRoutes(world: World): Route[] {
     ],
     ['WRITE', /^\/v1\/node\/([^/]+)\/drain$/, ({ body, by }, id) => (setDrain(world, node(id), body, by), changed())],
     ['WRITE', /^\/v1\/node\/([^/]+)\/purge$/, (_, id) => (purgeNode(world, node(id)), changed())],
+    [
+      'GET',
+      /^\/v1\/client\/metadata$/,
+      ({ query }) => ({ Meta: reachable(node(query.get('node_id') ?? '', 404)).meta }),
+    ],
     [
       'WRITE',
       /^\/v1\/client\/metadata$/,
@@ -292,6 +299,22 @@ function otherRoutes(world: World): Route[] {
       'WRITE',
       /^\/v1\/deployment\/promote\/([^/]+)$/,
       ({ by }, id) => (promote(world, found(store.deployments.get(id), 500, 'deployment not found'), by), {}),
+    ],
+    [
+      'WRITE',
+      /^\/v1\/deployment\/fail\/([^/]+)$/,
+      (_, id) => (
+        failDeployment(world, found(store.deployments.get(id), 500, 'deployment not found'), 'its owner'),
+        {}
+      ),
+    ],
+    [
+      'WRITE',
+      /^\/v1\/deployment\/pause\/([^/]+)$/,
+      ({ body }, id) => (
+        setPaused(world, found(store.deployments.get(id), 500, 'deployment not found'), body.Pause === true),
+        {}
+      ),
     ],
     [
       'GET',

@@ -1,40 +1,71 @@
 // Turns a scenario into a cluster and a manifest.
+import type { JobOptions } from '../../../../dev/workloads-jobs';
 import type { RawManifest } from '../checkers/rules';
+import { crash } from '../hosts/harms';
 import { Simulation } from '../simulation';
-import { batch, csiPlugin, service, singleWriter, system, threeTasks, type JobInput } from '../workloads';
+import { batch, csiPlugin, halfDeploy, type JobInput, service, singleWriter, system, threeTasks } from '../workloads';
 import type { Scenario } from './scenario';
 
-export function buildSimulation(scenario: Scenario, seed: number, trace?: (line: string) => void): Simulation {
-  const { version, consul, workers, spares, crowd } = scenario;
+export async function buildSimulation(
+  scenario: Scenario,
+  seed: number,
+  trace?: (line: string) => void,
+): Promise<Simulation> {
+  const { version, consul, workers, spares, crowd, docker, servers } = scenario;
   const nodes = [
-    ...workers.map(({ rack, memory, rebootSeconds, drainsOnShutdown }) => ({
+    ...workers.map(({ rack, memory, rebootSeconds, drainsOnShutdown, volatile }, i) => ({
+      ...{ docker, volatile, server: i < servers },
       meta: { role: 'worker', rack: `r${rack}` },
       memory,
       rebootMs: rebootSeconds * 1000,
       drainOnShutdownMs: drainsOnShutdown ? 20_000 : undefined,
     })),
     ...Array.from({ length: crowd }, () => ({ meta: { role: 'worker', rack: 'r2' }, rebootMs: 10_000 })),
-    ...Array.from({ length: spares }, (_, i) => ({ name: `spare-${i + 1}` })),
+    ...Array.from({ length: spares }, (_, i) => ({ name: `spare-${i + 1}`, meta: { rack: `r${3 + i}` } })),
   ];
   const sim = new Simulation({ seed, version, consul, nodes, trace });
+  if (scenario.talksToWorker) sim.world.entry = sim.world.servers[0];
   Object.assign(sim.world.quirks, scenario.quirks);
   if (scenario.sluggish) {
     Object.assign(sim.world.delays, { network: [1, 80], scheduler: [5, 3000], stream: [1, 1000], report: [50, 1000] });
   }
   if (scenario.smallPages) sim.world.largestPage = 3;
 
-  if (scenario.systemJob) sim.deploy(system('logs', { stopDelay: 1 }));
+  if (scenario.systemJob) sim.deploy(system('logs', { stopDelay: 1, minHealthyTime: 5 }));
   if (scenario.services.some(({ kind }) => kind === 'volume')) sim.deploy(csiPlugin('plugin'));
   scenario.services.forEach((_, i) => sim.deploy(serviceOf(scenario, i)));
   if (scenario.batchSeconds) sim.deploy(batch('report', { seconds: scenario.batchSeconds }));
+  await untidy(sim, scenario);
   return sim;
 }
 
+const isHalfDeployed = (found: string): found is 'waits' | 'paused' | 'failed' =>
+  ['waits', 'paused', 'failed'].includes(found);
+
+/** Whether only an owner can bring the cluster to where a run may pass. */
+export const needsOwner = ({ services, systemJob, systemJobFound }: Scenario): boolean =>
+  services.some(({ found }) => isHalfDeployed(found) || found === 'short') ||
+  (systemJob && isHalfDeployed(systemJobFound));
+
+async function untidy(sim: Simulation, { services, systemJob, systemJobFound }: Scenario): Promise<void> {
+  const { world } = sim;
+  for (const [i, { found }] of services.entries()) {
+    const job = world.store.jobs.get(`default/app-${i}`)!;
+    const [copy] = job.allocs;
+    if (isHalfDeployed(found)) await halfDeploy(sim, job, found);
+    else if (copy && found === 'short') crash(world, copy);
+    else if (copy && found === 'stale verdict') copy.healthy = copy.local.watch!.verdict = false;
+  }
+  if (systemJob && isHalfDeployed(systemJobFound))
+    await halfDeploy(sim, world.store.jobs.get('default/logs')!, systemJobFound);
+  if (services.some(({ found }) => found === 'short')) await sim.pass(5000);
+}
+
 export function serviceOf({ services, consul, workers }: Scenario, i: number): JobInput {
-  const { kind, check, count, ...options } = services[i]!;
+  const { kind, check, count, binds, maxParallel, memory, startDelay, stopDelay, minHealthyTime } = services[i]!;
   const id = `app-${i}`;
   return service(id, {
-    ...options,
+    ...{ maxParallel, memory, startDelay, stopDelay, minHealthyTime },
     healthyDeadline: 60,
     count: kind === 'volume' ? 1 : Math.min(count, kind === 'distinct' ? workers.length : count),
     check: check === 'consul' && !consul ? 'nomad' : check,
@@ -43,8 +74,17 @@ export function serviceOf({ services, consul, workers }: Scenario, i: number): J
     ...(kind === 'volume' && singleWriter(id)),
     ...(kind === 'two groups' && { groups: { front: {}, back: { count: 1 } } }),
     ...(kind === 'own canary' && { update: { Canary: 1, AutoPromote: true, AutoRevert: true } }),
+    ...(kind === 'plain' && BINDINGS[binds]),
   });
 }
+
+const BINDINGS: Record<Scenario['services'][number]['binds'], JobOptions> = {
+  nothing: {},
+  port: { count: 1, check: 'none', group: { Networks: [{ ReservedPorts: [{ Label: 'fixed', Value: 8080 }] }] } },
+  'groups apart': { count: 1, groups: { front: {}, back: {} }, job: { Constraints: [{ Operand: 'distinct_hosts' }] } },
+  'one a rack': { count: 2, constraints: [{ LTarget: '${meta.rack}', Operand: 'distinct_property' }] },
+  'unjudged group': { groups: { front: {}, back: { update: { MaxParallel: 0 } } } },
+};
 
 export function buildManifest(scenario: Scenario): RawManifest {
   const { toleratesFailure, consulMaintenance, ...policy } = scenario.policy;

@@ -1,13 +1,14 @@
 // One seed: a run under faults, then what an operator would do once they have stopped, then an inspection.
 import type { RunReport } from '../../../../lib/model/events';
 import { selects, type RawManifest, type Violation } from '../checkers/rules';
+import { mend } from '../hosts/harms';
 import { isPassing } from '../hosts/health';
 import { register } from '../nomad/jobs';
 import { setDrain } from '../nomad/nodes';
 import { evaluate } from '../nomad/scheduler';
 import type { Simulation } from '../simulation';
 import { isAlive, isTerminal, OPERATOR } from '../state';
-import { buildManifest, buildSimulation } from './build';
+import { buildManifest, buildSimulation, needsOwner } from './build';
 import type { Scenario } from './scenario';
 import { Storm } from './storm';
 
@@ -16,7 +17,7 @@ const MINUTE_MS = 60_000;
 const HANG_MS = 90 * MINUTE_MS;
 
 /** Why a command may stop short when nothing is wrong with the cluster but its size. */
-const FAIR_ENDINGS = ['cancelled', 'lease-lost', 'no-room', 'cannot-surge', 'unknown-run', 'task-at-work'];
+const FAIR_ENDINGS = ['cancelled', 'lease-lost', 'no-room', 'more-gaps', 'cannot-surge', 'unknown-run', 'task-at-work'];
 
 export interface Played {
   readonly violations: Violation[];
@@ -26,7 +27,7 @@ export interface Played {
 }
 
 export async function play(scenario: Scenario, seed: number, trace?: (line: string) => void): Promise<Played> {
-  const sim = buildSimulation(scenario, seed, trace);
+  const sim = await buildSimulation(scenario, seed, trace);
   const manifest = buildManifest(scenario);
   const storm = new Storm(sim, scenario, manifest);
   const reached = new Set<string>();
@@ -34,9 +35,14 @@ export async function play(scenario: Scenario, seed: number, trace?: (line: stri
     if (event.type === 'step') reached.add(`step ${event.step}`);
     if (event.type !== 'finished') return;
     reached.add(event.report.outcome);
+    const cancelled = event.report.findings.some(({ code }) => code === 'cancelled');
+    if (isGentle(scenario) && !cancelled && event.report.findings.some(({ code }) => code === 'deadline'))
+      sim.checkers.bound.judge(link.actor);
     for (const { severity, code, message } of event.report.findings) {
       if (severity === 'refusal') reached.add(`finding ${code}`);
       if (severity !== 'refusal' || !isGentle(scenario) || FAIR_ENDINGS.includes(code)) continue;
+      // After Ctrl-C, a request is not tried for long.
+      if (storm.cancelled.has(link) && ['unreachable', 'api-error'].includes(code)) continue;
       sim.checkers.report(5, `${link.actor.name} stops for no good reason: ${code}: ${message}`);
     }
     const crash = event.report.findings.find(({ code }) => code === 'internal-error');
@@ -70,9 +76,14 @@ export async function play(scenario: Scenario, seed: number, trace?: (line: stri
 }
 
 /** Whether only the executor and its network were hurt, so that the same command must need no help. */
-function isGentle({ failing, edits, hostFaults, rivals, job, workers }: Scenario): boolean {
+function isGentle(scenario: Scenario): boolean {
+  const { failing, badPatch, edits, hostFaults, rivals, job, workers } = scenario;
   const cutsOff = workers.some((each) => each.drainsOnShutdown) && (job.reboot || job.form === 'restarts agent');
-  return failing.length + edits.length + hostFaults.length + rivals.length === 0 && !cutsOff;
+  return (
+    [failing, badPatch, edits, hostFaults, rivals].every((faults) => faults.length === 0) &&
+    !cutsOff &&
+    !needsOwner(scenario)
+  );
 }
 
 async function recover(sim: Simulation, scenario: Scenario, storm: Storm, manifest: RawManifest): Promise<void> {
@@ -83,7 +94,7 @@ async function recover(sim: Simulation, scenario: Scenario, storm: Storm, manife
 
   let report = await applyThroughPauses(sim, manifest);
   if (report.outcome !== 'done') {
-    for (let i = 1; i <= 5; i++) sim.world.addNode({ name: `added-${i}` });
+    for (let i = 1; i <= 5; i++) sim.world.addNode({ name: `added-${i}`, meta: { rack: `new-${i}` } });
     for (const job of sim.world.store.systemJobs) evaluate(sim.world, job);
     await letSettle(sim);
   }
@@ -94,8 +105,13 @@ async function recover(sim: Simulation, scenario: Scenario, storm: Storm, manife
       .filter(({ result }) => result === 'failed' || result === 'unknown')
       .map(({ name }) => name);
     if (failed.some((name) => retried.has(name)) || (!first && failed.length === 0)) break;
+    // An agent that drained itself leaves its node closed, which the run rightly does not take for well.
+    const harmed = report.findings.filter(({ code }) => code === 'node-harmed').map(({ subject }) => subject);
+    const shutDown = harmed.filter((name) => !sim.world.node(name).eligible);
+    if (shutDown.length > 0) await sim.release(manifest.name, { nodes: shutDown });
     for (const name of failed) retried.add(name);
-    if (failed.length > 0 || storm.aborted) await sim.retry(manifest.name, failed.length > 0 ? failed : undefined);
+    const held = failed.filter((name) => !harmed.includes(name));
+    if (held.length > 0 || storm.aborted) await sim.retry(manifest.name, held.length > 0 ? held : undefined);
     report = await applyThroughPauses(sim, manifest);
   }
   if (report.outcome !== 'done')
@@ -130,12 +146,18 @@ async function giveUp(sim: Simulation, { name, kind }: RawManifest, gentle: bool
 /** Machines come back, deployments end, and owners deploy again whatever failed. */
 async function letSettle(sim: Simulation): Promise<void> {
   const { world, checkers } = sim;
-  await sim.pass(11 * MINUTE_MS);
+  await sim.pass(MINUTE_MS);
+  for (const node of world.machines.values()) mend(world, node);
+  await sim.pass(10 * MINUTE_MS);
   for (const [job, meant] of checkers.respect.intended) {
     const spoilt = [...job.allocs].some((alloc) => !isTerminal(alloc) && alloc.healthy === false);
     const failed = [...job.allocs].some((alloc) => alloc.desired === 'run' && alloc.status === 'failed');
-    if (spoilt || failed || job.deployment?.status === 'failed')
-      register(world, { ...meant, Meta: { release: `mended ${world.time.now}` } }, OPERATOR);
+    const half = meant.Meta?.half !== undefined;
+    const TaskGroups = meant.TaskGroups.map((group) =>
+      half ? { ...group, Update: { ...group.Update, Canary: 0 } } : group,
+    );
+    if (spoilt || failed || half || job.deployment?.status === 'failed')
+      register(world, { ...meant, TaskGroups, Meta: { release: `mended ${world.time.now}` } }, OPERATOR);
   }
   await sim.pass(2 * MINUTE_MS);
 }

@@ -14,6 +14,7 @@ const node = fc.record({
   memory: mostly(4096, 4, 1200),
   rebootSeconds: mostly(10, 1, 45),
   drainsOnShutdown: sometimes(12),
+  volatile: sometimes(8),
 });
 
 const service = fc.record({
@@ -25,6 +26,10 @@ const service = fc.record({
   stopDelay: mostly(0, 2, 3),
   minHealthyTime: int(1, 3),
   kind: mostly('plain', 6, 'distinct', 'disk', 'volume', 'two groups', 'own canary'),
+  /** What binds it to other groups and jobs. */
+  binds: mostly('nothing', 16, 'port', 'groups apart', 'one a rack', 'unjudged group'),
+  /** How the run finds it. */
+  found: mostly('well', 24, 'short', 'stale verdict', 'waits', 'paused', 'failed'),
 });
 
 const policy = fc.record({
@@ -87,6 +92,7 @@ const edit = fc.record({
     'update system job',
     'collect',
     'join',
+    'reopen',
   ),
   target,
   seconds: int(5, 90),
@@ -124,6 +130,11 @@ export const scenarios = fc.record({
   spares: mostly(2, 2, 1, 1, 0),
   services: fc.array(service, { minLength: 1, maxLength: 4 }),
   systemJob: sometimes(2),
+  systemJobFound: mostly('well', 12, 'waits', 'paused', 'failed'),
+  docker: sometimes(4),
+  /** How many of the workers are servers too, and whether the executor talks to the first. */
+  servers: mostly(0, 9, 1, 3, 3),
+  talksToWorker: fc.boolean(),
   batchSeconds: mostly(0, 4, 25),
   kind: mostly('maintenance', 3, 'drain'),
   policy,
@@ -135,6 +146,15 @@ export const scenarios = fc.record({
   }),
   hooks: sometimes(5),
   failing: upTo(2, fc.record({ target, how: fc.constantFrom('exit', 'verify', 'reboots', 'overruns') }), 5),
+  badPatch: upTo(
+    2,
+    fc.record({
+      target,
+      breaks: fc.constantFrom('docker', 'system-jobs', 'power'),
+      seconds: mostly(0, 1, 1, 3, 8, 20),
+    }),
+    7,
+  ),
   executorFaults: fc.array(executorFault, { maxLength: 3 }),
   networkFaults: upTo(5, networkFault),
   edits: upTo(3, edit),

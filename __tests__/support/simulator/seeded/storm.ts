@@ -4,7 +4,7 @@ import type { RawManifest } from '../checkers/rules';
 import { setMaintenance } from '../consul';
 import { setSick } from '../hosts/health';
 import { powerOff, powerOn, restartAgent } from '../hosts/machine';
-import type { Exchange, Fault } from '../network';
+import type { Exchange, Fault, Link } from '../network';
 import { purge, register, scale } from '../nomad/jobs';
 import { setDrain, setEligible } from '../nomad/nodes';
 import type { Simulation } from '../simulation';
@@ -41,6 +41,7 @@ export class Storm {
   readonly rivals: RawManifest[] = [];
   /** Nodes that an operator closed, whether or not a run already had. */
   readonly closed = new Set<Node>();
+  readonly cancelled = new Set<Link>();
   aborted = false;
   private raging = true;
   private writes = 0;
@@ -54,6 +55,8 @@ export class Storm {
     sim.network.interceptors.push((exchange) => (this.raging ? this.intercept(exchange) : undefined));
     sim.world.scriptOn = (node, stage) => {
       const failing = scenario.failing.find(({ target }) => this.worker(target) === node);
+      const bad = scenario.badPatch.find(({ target }) => this.worker(target) === node);
+      if (this.raging && bad && stage === 'job') return `break ${bad.breaks} ${bad.seconds}; sleep 1`;
       return this.raging && failing && stage === (failing.how === 'verify' ? 'verify' : 'job')
         ? FAILING_SCRIPTS[failing.how]
         : undefined;
@@ -95,6 +98,7 @@ export class Storm {
     const { sim } = this;
     if (kind === 'kill before' || kind === 'kill after') return { kills: true, applies: kind === 'kill after' };
     const process = sim.processes.find((each) => each.link === link)!;
+    if (kind === 'cancel') this.cancelled.add(link);
     if (kind === 'freeze') link.freeze(seconds * 1000);
     else
       sim.world.time.after(
@@ -142,7 +146,7 @@ export class Storm {
       afterwards(() => node.host.maintenance === 'disk swap' && setMaintenance(world, node, undefined, OPERATOR));
     } else if (kind === 'purge job' && meant) purge(world, job, OPERATOR);
     else if (kind === 'redeploy' && meant)
-      register(world, { ...meant, Meta: { release: String(world.time.now) } }, OPERATOR);
+      register(world, { ...meant, Meta: { ...meant.Meta, release: String(world.time.now) } }, OPERATOR);
     else if (kind === 'scale' && meant && job.deployment?.status !== 'running' && !meant.TaskGroups[0]!.Volumes) {
       const { Name, Count } = meant.TaskGroups[0]!;
       scale(world, job, Name, Count > 1 && seconds % 2 ? Count - 1 : Count + 1, OPERATOR);
@@ -152,8 +156,18 @@ export class Storm {
       if (alloc) afterwards(() => setSick(world, alloc, false));
     } else if (kind === 'update system job')
       register(world, system('logs', { meta: { release: String(world.time.now) } }), OPERATOR);
+    else if (kind === 'reopen') this.reopen();
     else if (kind === 'collect') world.collectGarbage();
     else if (kind === 'join') world.addNode({ meta: { role: 'worker', rack: 'r1' } });
+  }
+
+  /** Work that then lands beside a task is the operator's doing, so it is a node on which none is about to start. */
+  private reopen(): void {
+    const { world } = this.sim;
+    const isBusy = ({ live }: Node): boolean =>
+      [...live].some((alloc) => alloc.spec.Type === 'batch' && alloc.desired === 'run');
+    const node = [...world.machines.values()].find((each) => !each.eligible && isBusy(each) && !this.closed.has(each));
+    if (node) setDrain(world, node, { MarkEligible: true }, OPERATOR);
   }
 
   private startRival({ kind, target }: One<'rivals'>): void {

@@ -1,0 +1,189 @@
+// The examples, unchanged, on a Debian machine with systemd, apt and Docker. The tests share it, and run in order.
+import { mkdtempSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { LocalCluster, waitFor } from '../../dev/cluster';
+import { Guest, GUEST, GUEST_IMAGE, writing } from '../../dev/host/guest';
+import { PROJECT_ROOT } from '../../dev/toolchain';
+import { Workloads } from '../../dev/workloads';
+import { readManifest } from '../../lib/manifest/manifest-file';
+import type { Manifest } from '../../lib/manifest/manifest';
+import { built } from '../support/cli';
+import { killCommands } from '../support/cli-process';
+import { codeBlocks, read, synthesize } from '../support/examples';
+import { apply, closedNodes, command, leftovers, maintenance, NAME } from '../support/runs';
+
+const MINUTE = 60_000;
+jest.setTimeout(10 * MINUTE);
+
+let cluster: LocalCluster;
+let guest: Guest;
+let work: Workloads;
+let revisions = 0;
+
+const containers = () => guest.run('docker ps -q | wc -l').then(Number);
+/** The task, and the container that holds its network. */
+const untilContainersRun = () => waitFor('the containers', async () => (await containers()) === 2, 3 * MINUTE);
+
+beforeAll(async () => {
+  // An emulated machine that is busy misses a short heartbeat.
+  cluster = await LocalCluster.start({ clients: 1, serverConfig: 'server { heartbeat_grace = "30s" }' });
+  guest = await Guest.join(cluster);
+  work = new Workloads(cluster);
+  const task = {
+    Driver: 'docker',
+    Config: { image: GUEST_IMAGE, command: '/bin/sleep', args: ['31536000'] },
+    KillTimeout: 1e9,
+  };
+  await cluster.api('/v1/jobs', {
+    Job: work.system('proxy', { minHealthyTime: 2, task, group: { Networks: [{ Mode: 'bridge' }] } }),
+  });
+  await untilContainersRun();
+  await waitFor(
+    'its deployment',
+    async () => (await cluster.api<{ Status: string } | null>('/v1/job/proxy/deployment'))?.Status !== 'running',
+  );
+}, 20 * MINUTE);
+afterEach(killCommands);
+afterAll(() => cluster?.stop());
+
+/** Installs the old version of a package, and edits its configuration file as an administrator would. */
+const withEditedConfig = (file: string, name: string) =>
+  guest.run(
+    `rm -f /etc/wants-reboot; dpkg --purge ${name} 2>&1; dpkg -i /srv/packages/${file}`,
+    `echo edited >/etc/${name}.conf`,
+  );
+const stateOf = (name: string) =>
+  guest.run(`dpkg-query -W -f '\${Version} ' ${name}; cat /etc/${name}.conf /var/log/${name}.installed`);
+
+function jobOf(manifest: Manifest | undefined) {
+  if (manifest?.kind !== 'maintenance') throw new Error('The example has no job');
+  const { script, env, verify, reboot } = manifest.job;
+  return { script, env, verify, reboot: reboot && { when: reboot.when } };
+}
+
+const exampleJob = (file: string) =>
+  jobOf(synthesize(read(`examples/stacks/${file}`), mkdtempSync(join(cluster.dir, 'out-')))[0]?.manifest);
+
+const run = (job: Record<string, unknown>, code = 0, deadline = '5m') =>
+  apply(
+    cluster,
+    maintenance([GUEST], { timeout: '5m', ...job }, { revision: String(++revisions), policy: { deadline } }),
+    code,
+  );
+
+test("the README's example patches and reboots it, with its containers stopped first and back afterwards", async () => {
+  await withEditedConfig('sample_1.deb', 'sample');
+  await guest.run('touch /etc/wants-reboot');
+  const boot = await guest.bootId();
+  const outdir = mkdtempSync(join(cluster.dir, 'out-'));
+  synthesize(codeBlocks('README.md')[0]!, outdir);
+
+  await command(cluster, ['apply', outdir, '--yes']);
+
+  expect(await containers()).toBe(2);
+  expect(await stateOf('sample')).toBe('2 edited\ncontainers=0 home=/root');
+  expect(await guest.bootId()).not.toBe(boot);
+  expect(await leftovers(cluster)).toEqual([]);
+});
+
+test('the manifest example patches it, and leaves out a reboot that is not needed', async () => {
+  await withEditedConfig('sample_1.deb', 'sample');
+  const boot = await guest.bootId();
+
+  expect(await run(jobOf(readManifest(join(PROJECT_ROOT, 'examples/manifests/patch.yaml'))))).toContain(
+    'needs no reboot',
+  );
+
+  expect([await stateOf('sample'), await guest.bootId()]).toEqual(['2 edited\ncontainers=0 home=/root', boot]);
+});
+
+test("a script gets a package manager's memory by default, and one that is killed for more is told why", async () => {
+  const script = 'dd if=/dev/zero of=/dev/null bs=700M count=1';
+  expect(await run({ script, resources: { memory: 100 } }, 1)).toMatch(/code 137.*too much memory.*resources\.memory/);
+  await run({ script, reboot: { when: 'dd if=/dev/zero of=/dev/null bs=300M count=1; false' } });
+});
+
+test('examples/systemd drains it before a shutdown, and returns it at boot', async () => {
+  const units = ['nomad-drain', 'nomad-undrain'];
+  await guest.run(
+    writing('/usr/local/bin/nomad-maintenance', readFileSync(built('cli.js'), 'utf8')),
+    'chmod +x /usr/local/bin/nomad-maintenance',
+    ...units.map((unit) => writing(`/etc/systemd/system/${unit}.service`, read(`examples/systemd/${unit}.service`))),
+    `systemctl enable --now ${units.join(' ')}`,
+    'until [ "$(systemctl show -P ActiveState nomad-undrain)" = inactive ]; do sleep 1; done',
+  );
+  const boot = await guest.bootId();
+  const running = () =>
+    cluster.allocations().then((all) => all.filter((a) => a.JobID === 'proxy' && a.ClientStatus === 'running'));
+  const [before] = await running();
+
+  await guest.run('systemd-run --on-active=1 --timer-property=AccuracySec=1 systemctl reboot');
+  await waitFor('the drain', async () => (await closedNodes(cluster)).includes(GUEST), 2 * MINUTE);
+  await waitFor('the boot', async () => (await guest.bootId()) !== boot, 5 * MINUTE);
+  await waitFor('its return', async () => (await closedNodes(cluster)).length === 0, 3 * MINUTE);
+  await untilContainersRun();
+
+  expect((await cluster.allocations()).find(({ ID }) => ID === before!.ID)).toMatchObject({
+    DesiredStatus: 'stop',
+    ClientStatus: 'complete',
+  });
+  await waitFor(
+    'nothing to be left',
+    async () => (await leftovers(cluster)).length === 0 && (await running()).length === 1,
+  );
+  await guest.run(
+    `systemctl disable ${units.join(' ')}`,
+    'rm /usr/local/bin/nomad-maintenance',
+    'systemctl stop nomad-drain',
+    'systemctl reset-failed',
+  );
+});
+
+describe('with drain_on_shutdown', () => {
+  beforeAll(async () => {
+    await guest.run(
+      writing('/etc/nomad.d/drain.hcl', 'client { drain_on_shutdown { deadline = "12m" } }'),
+      'systemctl restart nomad',
+    );
+    await guest.untilReady();
+  }, 5 * MINUTE);
+
+  test('the Nomad upgrade example restarts the agent under its own script', async () => {
+    await withEditedConfig('nomad_*-0.deb', 'nomad');
+    const agent = () => guest.run('systemctl show -P MainPID nomad');
+    const before = await agent();
+
+    await run(exampleJob('nomad-upgrade.ts'));
+
+    expect(await stateOf('nomad')).toMatch(/-1 edited\ncontainers=0/);
+    expect(await agent()).not.toBe(before);
+    expect([await containers(), await leftovers(cluster)]).toEqual([2, []]);
+  });
+
+  test('the OS patching example reboots it once and at once, though its tasks lose their files', async () => {
+    await withEditedConfig('sample_1.deb', 'sample');
+    const wipe =
+      '[Service]\nExecStartPre=/bin/sh -c "[ -e /run/booted ] || find /var/lib/nomad/alloc -type f -delete; touch /run/booted; echo >>/var/log/agent-starts"\n';
+    await guest.run(
+      'touch /etc/wants-reboot /run/booted',
+      writing('/etc/systemd/system/nomad.service.d/wipe.conf', wipe),
+      'systemctl daemon-reload',
+    );
+
+    await run(exampleJob('os-patching.ts'));
+
+    expect(await stateOf('sample')).toBe('2 edited\ncontainers=0 home=/root');
+    expect(await guest.run('wc -l </var/log/agent-starts')).toBe('1');
+    expect([await containers(), await leftovers(cluster)]).toEqual([2, []]);
+  });
+});
+
+test('a patch that breaks Docker halts the run, and the node stays out', async () => {
+  const script = 'mkdir -p /etc/docker; echo "{ broken" >/etc/docker/daemon.json';
+
+  const output = await run({ script, reboot: {} }, 1, '30s');
+
+  expect(output).toContain('its driver docker was healthy before, and is not now');
+  expect(await closedNodes(cluster)).toEqual([GUEST]);
+  expect(await command(cluster, ['status', NAME])).toContain('failed');
+});

@@ -1,0 +1,171 @@
+// What a run must not do to a fleet itself, beyond the cases in untidy.test.ts.
+import { planText } from '../../lib/report/plan-text';
+import { ApiAnswer } from '../support/simulator/api';
+import {
+  closedNodes,
+  drain,
+  expectClean,
+  homes,
+  maintenance,
+  MINUTE,
+  named,
+  outcome,
+  ranOn,
+  record,
+  simulation,
+  untilActs,
+  untilStep,
+} from '../support/simulator/cases';
+import { powerOff } from '../support/simulator/hosts/machine';
+import { promote } from '../support/simulator/nomad/deployments';
+import { OPERATOR } from '../support/simulator/state';
+import { batch, halfDeploy, service, system } from '../support/simulator/workloads';
+
+const FOUR = { nodes: named('A', 'B', 'C', 'D') };
+
+describe.each(['waits', 'failed'] as const)("a system job's deployment %s", (ending) => {
+  test.each([{}, { maxUnavailable: 3 }, { maxUnavailable: 3, strategy: 'continuous' }])(
+    'and a drain with %j leaves it on each node until that is empty',
+    async (policy) => {
+      const sim = simulation(FOUR);
+      const logs = sim.deploy(system('logs'), ['D', 'A', 'B', 'C']);
+      const apps = ['A', 'B', 'C'].map((name, i) =>
+        sim.deploy(service(`app-${name}`, { stopDelay: 5 * (i + 1) }), [name]),
+      );
+      await halfDeploy(sim, logs, ending);
+      const exposed: string[] = [];
+      sim.world.observers.push((fact) => {
+        if (fact.type !== 'stopped' || fact.alloc.job !== logs) return;
+        exposed.push(...apps.flatMap(homes).filter((home) => home === fact.alloc.node.name));
+      });
+
+      expect(planText(await sim.plan(drain('A B C', policy)))).toContain('default/logs is half deployed');
+      expect(outcome(await sim.apply(drain('A B C', policy)))).toBe('done');
+      expect(exposed).toEqual([]);
+    },
+  );
+});
+
+test("a maintenance waits for a system job's canary to be promoted, since a returned node gets the new version", async () => {
+  const sim = simulation();
+  const logs = sim.deploy(system('logs'), ['C', 'A', 'B']);
+  await halfDeploy(sim, logs, 'waits');
+  const run = sim.startApply(maintenance('A B'));
+  await sim.pass(5 * MINUTE);
+  expect(ranOn(sim)).toEqual([]);
+  promote(sim.world, logs.deployment!, OPERATOR);
+  expect(outcome(await sim.finish(run))).toBe('done');
+});
+
+test('a deployment that fails in mid-run halts it before a good copy is stopped', async () => {
+  const sim = simulation();
+  const web = sim.deploy(service('web', { count: 2 }), ['B', 'C']);
+  const run = sim.startApply(maintenance('A B', { cordon: 'wave' }, { job: { script: 'sleep 120' } }));
+  await untilActs(sim);
+  await halfDeploy(sim, web, 'failed');
+  expect(outcome(await sim.finish(run))).toMatch(/^halted: the deployment \w+ of default\/web has failed/);
+  expect(homes(web)).toEqual(['B', 'C']);
+});
+
+test('a job with a failed deployment is moved if the policy lists it', async () => {
+  const sim = simulation();
+  const web = sim.deploy(service('web'), ['A']);
+  await halfDeploy(sim, web, 'failed');
+  expect(outcome(await sim.apply(drain('A', { ignoreUnhealthy: ['web'], surge: 'all' })))).toBe('done');
+  expect(web.versions).toHaveLength(2);
+});
+
+test('what slips onto a failed node while a new revision is parked is stopped before it serves', async () => {
+  const sim = simulation();
+  const constraints = [{ LTarget: '${node.unique.name}', Operand: '=', RTarget: 'A' }];
+  sim.deploy(service('pinned', { constraints, startDelay: 2, minHealthyTime: 30 }), ['A']);
+  sim.deploy(system('logs', { startDelay: 2 }));
+  const revision = (script: string) =>
+    maintenance('A', { allowUnplaced: ['pinned'] }, { revision: script, job: { script } });
+  await sim.apply(revision('exit 1'));
+  const served = record(sim, 'serving');
+
+  expect(outcome(await sim.apply(revision('sleep 5')))).toBe('done');
+
+  expect(served.filter(({ at }) => at < sim.world.acts[1]!.endedAt!)).toEqual([]);
+});
+
+test("forced batch work is not started again, as under Nomad's own drain", async () => {
+  for (const manifest of [drain('A', { force: true }), maintenance('A', { deadline: '10s', onDeadline: 'force' })]) {
+    const sim = simulation();
+    const report = sim.deploy(batch('report', { seconds: 600 }), ['A']);
+    expect(outcome(await sim.apply(manifest))).toBe('done');
+    expect([report.allocs.size, homes(report)]).toEqual([1, []]);
+  }
+});
+
+test('a multiregion job is never surged', async () => {
+  const sim = simulation();
+  const web = sim.deploy(service('web', { job: { Multiregion: { Regions: [{ Name: 'west' }] } } }), ['A']);
+  expect(planText(await sim.plan(drain('A', { surge: 'all' })))).toContain('it is multiregion');
+  expect(outcome(await sim.apply(drain('A', { surge: 'all' })))).toBe('done');
+  expect(web.versions).toHaveLength(1);
+});
+
+describe('servers', () => {
+  const nodes = (servers: number) =>
+    ['A', 'B', 'C', 'D', 'E'].map((name, i) => ({ name, server: i < servers, rebootMs: 5 * MINUTE }));
+  const rebooting = { job: { script: 'sleep 2', reboot: {} } };
+
+  test.each([{}, { overlap: true }, { strategy: 'continuous', overlap: true }])(
+    'go one at a time beside other nodes, the leader last, with %j',
+    async (policy) => {
+      const sim = simulation({ nodes: nodes(3) });
+      sim.world.entry = sim.world.node('B');
+      const manifest = maintenance('*', { maxUnavailable: 3, ...policy }, rebooting);
+      expect(planText(await sim.plan(manifest))).toMatch(/: B \(Nomad server\), D, E\n[^]*: A \(Nomad leader\)\n/);
+
+      expect(outcome(await sim.apply(manifest))).toBe('done');
+
+      expect(ranOn(sim).filter((name) => name < 'D')).toEqual(['B', 'C', 'A']);
+      expect(sim.checkers.budget.mostOut.get('patch')).toBe(3);
+    },
+  );
+
+  test('are refused while quorum has none to spare', async () => {
+    const sim = simulation({ nodes: nodes(3) });
+    powerOff(sim.world, sim.world.node('C'));
+    await sim.pass(MINUTE);
+    expect(outcome(await sim.apply(maintenance('A B')))).toMatch(
+      /^refused: Nomad's quorum cannot spare its server while C/,
+    );
+    expect(outcome(await sim.apply(drain('A')))).toBe('done');
+  });
+
+  test('stop going when one is lost in mid-run, even while the next is being emptied', async () => {
+    const sim = simulation({ nodes: nodes(3) });
+    sim.deploy(service('slow', { stopDelay: 20 }), ['B']);
+    const run = sim.startApply(maintenance('B'));
+    await untilStep(sim, run, 'move');
+    powerOff(sim.world, sim.world.node('C'));
+    expect(outcome(await sim.finish(run))).toMatch(/^halted: B may not go/);
+    expect([ranOn(sim), closedNodes(sim)]).toEqual([[], []]);
+  });
+
+  test('that are alone are warned of, and waited out', async () => {
+    const sim = simulation({ nodes: nodes(1) });
+    const manifest = maintenance('A B', {}, rebooting);
+    expect(planText(await sim.plan(manifest))).toContain('Nomad has 1 server');
+    expect(outcome(await sim.apply(manifest))).toBe('done');
+    await expectClean(sim);
+  });
+
+  test('are judged without autopilot if the token may not read it', async () => {
+    const sim = simulation({ nodes: nodes(3) });
+    sim.network.interceptors.push(({ path }) =>
+      path.includes('autopilot') ? { answer: new ApiAnswer(403, 'Permission denied') } : undefined,
+    );
+    const manifest = maintenance(
+      'A B C',
+      { maxUnavailable: 2 },
+      { job: { script: 'systemctl restart nomad; sleep 5' } },
+    );
+    expect(planText(await sim.plan(manifest))).toContain("may not read Nomad's autopilot");
+    expect(outcome(await sim.apply(manifest))).toBe('done');
+  });
+});

@@ -1,0 +1,24 @@
+import { useFirstRelease } from '../support/first-release';
+import { simulation } from '../support/simulator/cases';
+import { startFirstRelease } from '../support/simulator/first-release';
+import { UNTIDY_CASES } from '../support/simulator/untidy-cases';
+
+const built = useFirstRelease('library');
+
+describe.each(Object.entries(UNTIDY_CASES))('when %s', (_, { options, manifest, prepare, caught, right }) => {
+  test('the run has the right result', async () => {
+    const sim = simulation(options);
+    await prepare(sim);
+    right(sim, await sim.apply(manifest));
+  });
+
+  test('the checkers catch the first release by themselves', async () => {
+    const sim = simulation(options);
+    await prepare(sim);
+    const run = startFirstRelease(built(), sim, manifest, options?.consul);
+    await sim.finish(run);
+    sim.checkers.bound.judge(run.link.actor);
+    const violations = sim.checkers.violations.splice(0).map(({ promise, text }) => `${promise}: ${text}`);
+    expect(violations).toContainEqual(expect.stringMatching(caught));
+  });
+});

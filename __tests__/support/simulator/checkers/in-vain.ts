@@ -1,0 +1,79 @@
+import { isPassing } from '../hosts/health';
+import type { JobSpec } from '../spec';
+import { isMaintenance, isTerminal, type Actor, type Alloc, type Fact, type Job, type Node } from '../state';
+import type { World } from '../world';
+import type { Watch } from './rules';
+
+/** Longer than any copy of a scenario takes to prove itself. */
+const LONG_MS = 45_000;
+
+/** No run waits out a deadline that only the run itself could have ended. */
+export class InVainChecker {
+  private readonly verdicts = new Map<string, string>();
+  private readonly changedAt = new Map<Job, number>();
+  private readonly troubledAt = new Map<string | undefined, number>();
+
+  constructor(
+    private readonly watch: Watch,
+    private readonly world: World,
+  ) {}
+
+  readonly observe = (fact: Fact): void => {
+    if ('alloc' in fact) this.changedAt.set(fact.alloc.job, this.watch.now());
+    else if (fact.type === 'job') this.changedAt.set(fact.job, this.watch.now());
+    else if (fact.type === 'trouble') this.troubledAt.set(fact.by.run, this.watch.now() + fact.forMs);
+    else if (fact.type === 'shutdown-stalled') this.judgeShutdown(fact.node, fact.since);
+  };
+
+  /** A process has halted at the deadline, while it waited for `subject`. */
+  judge(by: Actor, subject: string): void {
+    const verdict = this.verdicts.get(`${by.name} ${subject}`);
+    if (verdict) this.watch.report('deadline', verdict);
+  }
+
+  /** Judged now, since cleaning up after a deadline changes what was in the way. */
+  noteWaitEnded(by: Actor, subject: string): void {
+    this.verdicts.delete(`${by.name} ${subject}`);
+    const job = this.world.store.jobs.get(subject.split(' ')[0]!);
+    const spec = job?.versions[0];
+    if (!job || spec?.Type !== 'service' || this.watch.now() - (this.changedAt.get(job) ?? 0) < LONG_MS) return;
+    if (this.watch.knownUntil(by) < this.watch.now() - LONG_MS / 2) return;
+    const why = this.whyInVain(job, spec);
+    if (why) this.verdicts.set(`${by.name} ${subject}`, `${by.name} waits out its deadline for ${job.key}, ${why}`);
+  }
+
+  private whyInVain(job: Job, spec: JobSpec): string | undefined {
+    const copies = [...job.allocs].filter((alloc) => !isTerminal(alloc));
+    const parkedOn = ({ live }: Node): boolean =>
+      [...live].some((each) => isMaintenance(each.spec) && !isTerminal(each) && !each.local.opened);
+    const stuck = copies.find(
+      ({ previous, local }) =>
+        local.phase === 'waiting' && previous?.node.status === 'disconnected' && parkedOn(previous.node),
+    );
+    if (stuck)
+      return `whose replacement waits for ${stuck.previous?.node.name}, which only a parked job keeps from being down`;
+    const well = (alloc: Alloc): boolean =>
+      isPassing(alloc) &&
+      alloc.spec === spec &&
+      alloc.node.status === 'ready' &&
+      alloc.node.host.maintenance === undefined;
+    if (!copies.every(well)) return undefined;
+    if (job.deployment?.status === 'running') return job.blocked && 'whose deployment only waits for room';
+    const whole = spec.TaskGroups.every(
+      ({ Name, Count }) => copies.filter(({ group }) => group.Name === Name).length >= Count,
+    );
+    return whole && job.deployment?.status !== 'paused' ? 'all of whose copies are well' : undefined;
+  }
+
+  private judgeShutdown(node: Node, since: number): void {
+    const act = this.world.acts.findLast((each) => each.node === node);
+    const run = act && this.watch.orderBehind(act.alloc)?.manifest.name;
+    const followed =
+      act && !isTerminal(act.alloc) && node.drain?.by.run === run && (this.troubledAt.get(run) ?? 0) < since - 5000;
+    if (followed)
+      this.watch.report(
+        'deadline',
+        `the agent of ${node.name} waits out its deadline for a drain that ${run} keeps open`,
+      );
+  }
+}

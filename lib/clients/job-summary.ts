@@ -1,0 +1,116 @@
+// What the executor needs to know of a job.
+import { type Group, type Job, jobKey } from '../model/cluster';
+import { sum, unique } from '../model/collections';
+import { type Constraint, type GroupDocument, isPoststop, type JobDocument } from './job-document';
+
+const NANOSECONDS_PER_MS = 1e6;
+const DEFAULT_KILL_TIMEOUT_NS = 5e9;
+/** Nomad adds these by itself, and a fleet meets them throughout. */
+const IMPLICIT_TARGET = /^\$\{attr\.((consul|vault)\.version|nomad\.service_discovery|plugins\.cni\..*)\}$/;
+
+const inMs = (ns: number | null | undefined): number | undefined =>
+  typeof ns === 'number' ? ns / NANOSECONDS_PER_MS : undefined;
+
+export function summarizeJob(document: JobDocument): Job {
+  const ref = { namespace: document.Namespace ?? 'default', jobId: document.ID ?? '' };
+  const surge = document.Meta?.maintenance_surge;
+  return {
+    ...ref,
+    key: jobKey(ref),
+    type: document.Type ?? 'service',
+    stopped: document.Stop ?? false,
+    version: document.Version ?? 0,
+    specIndex: document.JobModifyIndex ?? 0,
+    pool: document.NodePool || 'default',
+    datacenters: document.Datacenters ?? ['*'],
+    surge: surge === 'true' ? true : surge === 'false' ? false : undefined,
+    multiregion: Boolean(document.Multiregion),
+    groups: document.TaskGroups.map((each) => summarizeGroup(document, each)),
+  };
+}
+
+function summarizeGroup(job: JobDocument, document: GroupDocument): Group {
+  const uses = (operand: string, constraints: Constraint[] | null | undefined): boolean =>
+    (constraints ?? []).some((each) => each.Operand === operand && each.RTarget !== 'false');
+  const services = [document, ...document.Tasks].flatMap((owner) => owner.Services ?? []);
+  const checked = services.filter((each) => each.Checks?.some((check) => check.OnUpdate !== 'ignore'));
+  const ignored = services.flatMap((each) => each.Checks ?? []).filter((check) => check.OnUpdate === 'ignore');
+  const volumes = Object.values(document.Volumes ?? {});
+  const groupHosts = uses('distinct_hosts', document.Constraints) ? 'group' : undefined;
+  const distinctProperty =
+    uses('distinct_property', job.Constraints) || uses('distinct_property', document.Constraints);
+  const distinctHosts = uses('distinct_hosts', job.Constraints) ? 'job' : groupHosts;
+  const plugin = document.Tasks.find((each) => each.CSIPluginConfig)?.CSIPluginConfig;
+  const sticky = document.EphemeralDisk?.Sticky ? 'sticky' : undefined;
+  return {
+    name: document.Name,
+    count: document.Count ?? 1,
+    maxParallel: document.Migrate?.MaxParallel ?? 1,
+    minHealthyMs: inMs(document.Update?.MinHealthyTime),
+    healthyDeadlineMs: inMs(document.Update?.HealthyDeadline),
+    stopMs: stopMsOf(document),
+    drivers: unique(document.Tasks.flatMap((each) => each.Driver ?? [])),
+    picky: isPicky(job, document),
+    distinctProperty,
+    tasks: document.Tasks.filter((each) => !isPoststop(each)).map((each) => each.Name),
+    distinctHosts,
+    needsOwnDryRun:
+      distinctProperty ||
+      (distinctHosts === 'job' && job.TaskGroups.length > 1) ||
+      volumes.some((volume) => volume.Type === 'csi' || volume.PerAlloc || volume.Sticky),
+    disk: document.EphemeralDisk?.Migrate ? 'migrating' : sticky,
+    singleWriterVolume: volumes.some(({ AccessMode, ReadOnly, Type, PerAlloc, Sticky }) => {
+      if (PerAlloc || Sticky) return true;
+      // A plain host volume is one directory per node; the copy on another node writes to another.
+      if (Type !== 'csi') return AccessMode === 'single-node-single-writer';
+      return (
+        !/^multi-node-(multi-writer|reader-only)$/.test(AccessMode ?? '') &&
+        !(ReadOnly && /^multi/.test(AccessMode ?? ''))
+      );
+    }),
+    csiPlugin: Boolean(plugin),
+    nodePlugin: (plugin?.Type !== 'controller' && plugin?.ID) || undefined,
+    manualHealth: document.Update?.HealthCheck === 'manual',
+    checks: {
+      nomad: checked.some((each) => each.Provider === 'nomad'),
+      consul: checked.some((each) => each.Provider !== 'nomad'),
+    },
+    ignoredChecks: ignored.map((check) => check.Name ?? ''),
+    inConsul: services.some((each) => each.Provider !== 'nomad'),
+    consulChecks: consulChecksOf(document),
+  };
+}
+
+/** Tasks may be stopped one after another: the leader, the main tasks, and then their sidecars. */
+function stopMsOf({ ShutdownDelay, Tasks }: GroupDocument): number {
+  const ofTasks = sum(Tasks, (task) => (task.ShutdownDelay ?? 0) + (task.KillTimeout ?? DEFAULT_KILL_TIMEOUT_NS));
+  return ((ShutdownDelay ?? 0) + ofTasks) / NANOSECONDS_PER_MS;
+}
+
+function isPicky(job: JobDocument, group: GroupDocument): boolean {
+  const constraints = [job, group, ...group.Tasks].flatMap((owner) => owner.Constraints ?? []);
+  const networks = [group, ...group.Tasks.map((task) => task.Resources)].flatMap((owner) => owner?.Networks ?? []);
+  return (
+    constraints.some(({ LTarget }) => !IMPLICIT_TARGET.test(LTarget ?? '')) ||
+    networks.some((network) => network.ReservedPorts?.length) ||
+    group.Tasks.some((task) => task.Resources?.Devices?.length) ||
+    Object.keys(group.Volumes ?? {}).length > 0
+  );
+}
+
+/** A task that does not run beside the main ones has no service then, and another Consul cluster is out of sight. */
+function consulChecksOf(group: GroupDocument): Group['consulChecks'] {
+  const lasting = group.Tasks.filter(({ Lifecycle }) => !Lifecycle || Lifecycle.Sidecar);
+  const checks = [group, ...lasting]
+    .flatMap((owner) => owner.Services ?? [])
+    .filter(({ Provider, Cluster }) => Provider !== 'nomad' && (Cluster || 'default') === 'default')
+    .flatMap((service) => service.Checks ?? []);
+  if (checks.length === 0) return undefined;
+  const namespace = group.Consul?.Namespace;
+  return {
+    expected: checks.length,
+    // The free edition rejects any, even this one.
+    namespace: namespace && namespace !== 'default' ? namespace : undefined,
+    mayWarn: checks.filter((check) => check.OnUpdate === 'ignore_warnings').map((check) => check.Name ?? ''),
+  };
+}

@@ -1,0 +1,50 @@
+// What Nomad and Consul both say about their servers, at the same paths.
+import { z } from 'zod';
+import { type Http, ignoring } from './http';
+
+export interface RaftState {
+  /** Addresses with their ports. */
+  readonly peers: readonly string[];
+  readonly leader: string;
+  /** By address. Absent if the token may not read it. */
+  readonly autopilot?: ReadonlyMap<string, { readonly Healthy: boolean; readonly Voter: boolean }>;
+}
+
+/** A server, as the gossip pool or the catalog has it. */
+export interface Member {
+  readonly name: string;
+  readonly host: string;
+  readonly port: string;
+  readonly alive: boolean;
+  readonly region?: string;
+}
+
+const autopilotReply = z.object({
+  Servers: z.array(z.object({ Address: z.string(), Healthy: z.boolean(), Voter: z.boolean() })).nullish(),
+});
+
+export const addressOf = ({ host, port }: Member): string => `${host.includes(':') ? `[${host}]` : host}:${port}`;
+
+export class Raft {
+  private autopilotDenied = false;
+
+  constructor(private readonly http: Http) {}
+
+  async read(): Promise<RaftState> {
+    const [peers, leader, autopilot] = await Promise.all([
+      this.http.json({ path: '/v1/status/peers' }, z.array(z.string()).nullable()),
+      this.http.json({ path: '/v1/status/leader' }, z.string()),
+      this.readAutopilot(),
+    ]);
+    return { peers: peers ?? [], leader, autopilot };
+  }
+
+  private async readAutopilot(): Promise<RaftState['autopilot']> {
+    if (this.autopilotDenied) return undefined;
+    // It answers 429 when a server is not healthy.
+    const call = { path: '/v1/operator/autopilot/health', alsoGood: 429 };
+    const reply = await this.http.json(call, autopilotReply).catch(ignoring((error) => !error.transient));
+    this.autopilotDenied = !reply;
+    return reply && new Map((reply.Servers ?? []).map((server) => [server.Address, server]));
+  }
+}

@@ -1,0 +1,59 @@
+// What a node has apart from its work: its agent, its drivers, and the Consul agent and the servers on its machine.
+import type { Nomad } from '../../clients/nomad';
+import type { ConsulView } from '../../cluster/consul-view';
+import type { View } from '../../cluster/view';
+import type { RunRecords } from '../../journal/run-records';
+import { isReady, type NodeRef } from '../../model/cluster';
+import type { Expectations, NodeRecord } from '../../model/node-record';
+import { some } from '../../model/words';
+import type { RunSpec } from '../run-spec';
+import type { Servers } from './servers';
+
+interface Uses {
+  readonly spec: RunSpec;
+  readonly nomad: Nomad;
+  readonly view: View;
+  readonly consul?: ConsulView;
+  readonly records: RunRecords;
+  readonly servers: Servers;
+}
+
+export class Machines {
+  constructor(private readonly use: Uses) {}
+
+  /** Before the first eviction. A node that has failed keeps what it had before its first try. */
+  async expectations(ref: NodeRef): Promise<Expectations> {
+    const { spec, view, consul, records, servers } = this.use;
+    const known = records.of(ref);
+    if (spec.manifest.kind === 'drain' || spec.policy.force || known?.drivers) return {};
+    if (!view.nodes.get(ref.id)?.details) await view.confirmNode(ref);
+    const agent = (await view.detailsOf(ref.id))?.consul;
+    const alive = agent && (consul ? await consul.consul.isAlive(agent) : true);
+    const sound = servers.soundOn(ref);
+    return {
+      drivers: view.nodes.get(ref.id)?.drivers ?? [],
+      consulAgent: alive || undefined,
+      servers: sound.length > 0 ? sound : undefined,
+    };
+  }
+
+  /** By the mirror alone. */
+  lackByMirror({ id, drivers = [], consulAgent, hold }: NodeRecord): string | undefined {
+    const node = this.use.view.nodes.get(id);
+    if (!isReady(node)) return `it is ${this.use.view.nodes.get(id)?.status ?? 'gone'}`;
+    if (!hold && !node.eligible && node.lastDrain?.onShutdown) return 'its agent has drained it while shutting down';
+    const lacking = drivers.filter((driver) => !node.drivers.includes(driver));
+    if (lacking.length > 0) return `its driver ${some(lacking)} was healthy before, and is not now`;
+    return consulAgent && node.details && !node.details.consul ? 'Nomad no longer finds its Consul agent' : undefined;
+  }
+
+  /** With `probe`, the node's own agent must answer too. */
+  async lack(record: NodeRecord, probe: boolean): Promise<string | undefined> {
+    const { nomad, view, consul } = this.use;
+    const agent = record.consulAgent ? (await view.detailsOf(record.id))?.consul : undefined;
+    const lack = this.lackByMirror(record);
+    if (lack) return lack;
+    if (probe && !(await nomad.answers(record.id))) return 'its agent does not answer';
+    return agent && consul && !(await consul.consul.isAlive(agent)) ? 'its Consul agent is not alive' : undefined;
+  }
+}

@@ -1,0 +1,162 @@
+// Done means no worse than before: waits until a node has again all that it had.
+import { CHECKS_FRESH_FOR_MS } from '../../cluster/live-checks';
+import type { View } from '../../cluster/view';
+import type { RunRecords } from '../../journal/run-records';
+import { eachAtOnce } from '../../model/async';
+import type { Batching } from '../../model/batching';
+import type { Clock } from '../../model/clock';
+import { type Group, isReady, minHealthyMsOf, type NodeRef } from '../../model/cluster';
+import { warning } from '../../model/finding';
+import { blankRecord, isComingBack, isWatched, type NodeRecord } from '../../model/node-record';
+import { formatDuration, some } from '../../model/words';
+import type { Cordons } from '../cordons/cordons';
+import type { Reporter } from '../reporter';
+import type { RunSpec } from '../run-spec';
+import type { Waits } from '../waits';
+import type { SystemJobs } from '../workloads/system-jobs';
+import type { Machines } from './machines';
+import { LONGEST_SERVER_SETTLE_MS, type Servers } from './servers';
+import type { SystemCopies } from './system-copies';
+
+interface Uses {
+  readonly spec: RunSpec;
+  readonly view: View;
+  readonly clock: Clock;
+  readonly batching: Batching;
+  readonly records: RunRecords;
+  readonly reporter: Reporter;
+  readonly cordons: Cordons;
+  readonly machines: Machines;
+  readonly servers: Servers;
+  readonly systemJobs: SystemJobs;
+  readonly copies: SystemCopies;
+}
+
+export interface Look {
+  readonly lack?: string;
+  /** Waiting is of no use. */
+  readonly failed?: boolean;
+  /** Only time is missing, for its system jobs to prove themselves. */
+  readonly runs: boolean;
+  readonly provedAt?: number;
+}
+
+export interface Trial {
+  readonly waits: Waits;
+  /** Its drivers have not been looked at since the job ran. */
+  readonly staleDrivers?: boolean;
+  readonly onRunning?: () => void;
+}
+
+/** Nomad looks at a driver every 30 s, and tells only of a change. */
+const DRIVERS_SEEN_AFTER_MS = 35_000;
+/** These are part of the agent, so they work if it does. */
+const BUILT_IN_DRIVERS = ['raw_exec', 'exec'];
+/** Nomad's own `healthy_deadline`. What takes longer after a boot is not coming. */
+const USUAL_PATIENCE_MS = 5 * 60_000;
+const LEAST_PATIENCE_MS = { usually: 10_000, afterReboot: 60_000 };
+
+export class Proof {
+  constructor(private readonly use: Uses) {}
+
+  /** Whether somebody else has drained or purged the node, which ends our concern with it. It warns if so. */
+  isExcused({ id, name, hold }: NodeRecord): boolean {
+    const { spec, view, reporter, cordons } = this.use;
+    const node = view.nodes.get(id);
+    if (node?.eligible) return false;
+    const last = node?.lastDrain;
+    const taken =
+      !hold && ((last && last.run !== spec.name && !last.onShutdown) || cordons.otherHolders({ id, name }).length > 0);
+    if (node && !taken) return false;
+    const message = `somebody else has ${node ? 'drained' : 'purged'} ${name}, so the run cannot say that it is well`;
+    reporter.addFinding(warning({ code: 'not-watched', subject: name, message }));
+    return true;
+  }
+
+  /** By the mirror alone. */
+  seemsWell(record: NodeRecord): boolean {
+    return !this.use.machines.lackByMirror(record) && this.use.copies.seemWell(record);
+  }
+
+  async look(record: NodeRecord, probe: boolean): Promise<Look> {
+    const { machines, servers, systemJobs, copies } = this.use;
+    const lack = (await machines.lack(record, probe)) ?? (await servers.lack(record));
+    if (!isReady(this.use.view.nodes.get(record.id))) return { lack, runs: false };
+    const states = await eachAtOnce(systemJobs.expectedOn(record), ({ job, group }) =>
+      copies.stateOf(record, job, group),
+    );
+    const worst =
+      states.find((each) => each.failed) ??
+      states.find((each) => each.lack && !each.provedAt) ??
+      states.find((each) => each.lack);
+    return {
+      ...worst,
+      lack: worst?.failed ? worst.lack : (lack ?? worst?.lack),
+      runs: !lack && states.every((each) => each.runs),
+    };
+  }
+
+  /** Before the node is opened. Gives what it still lacks once it has had time enough. */
+  awaitMachine(node: NodeRef, waits: Waits): Promise<string | undefined> {
+    const { machines, batching } = this.use;
+    return this.until(node, waits, this.patienceMs(), async (record) => ({
+      lack: await machines.lack(record, !batching.crowded),
+      runs: false,
+    }));
+  }
+
+  /** After it has been opened. Likewise. */
+  prove(node: NodeRef, { waits, staleDrivers, onRunning }: Trial): Promise<string | undefined> {
+    const { clock, batching, records, systemJobs } = this.use;
+    const record = records.of(node) ?? blankRecord(node);
+    const groups = systemJobs.expectedOn(record).map(({ group }) => group);
+    // A system job that starts shows that its driver works.
+    const unseen = (record.drivers ?? []).filter(
+      (driver) => !BUILT_IN_DRIVERS.includes(driver) && !groups.some(({ drivers }) => drivers?.includes(driver)),
+    );
+    const driversMs = staleDrivers && unseen.length > 0 ? DRIVERS_SEEN_AFTER_MS : 0;
+    const seenAt = clock.now() + driversMs;
+    // The patience is for becoming healthy, and the time to stay so comes on top.
+    const settleMs = Math.max(driversMs, record.servers ? LONGEST_SERVER_SETTLE_MS : 0, ...groups.map(minHealthyMsOf));
+    return this.until(node, waits, this.patienceMs(groups) + settleMs, async (now) => {
+      const look = await this.look(now, false);
+      if (look.runs) onRunning?.();
+      if (look.lack) return look;
+      if (clock.now() < seenAt)
+        return { lack: `Nomad has yet to look at its driver ${some(unseen)} again`, runs: true, provedAt: seenAt };
+      // A large wave cannot afford to ask each agent, and leaves that to the heartbeats.
+      return batching.crowded && now.state !== 'done' ? look : this.look(now, true);
+    });
+  }
+
+  private async until(
+    node: NodeRef,
+    waits: Waits,
+    limitMs: number,
+    look: (record: NodeRecord) => Promise<Look>,
+  ): Promise<string | undefined> {
+    const { spec, clock, records } = this.use;
+    let last: Look = { runs: false };
+    const everyMs = (): number => Math.min(CHECKS_FRESH_FOR_MS, (last.provedAt ?? Infinity) - clock.now());
+    const wait = { subject: node.name, keys: [node.id], everyMs, deadline: clock.now() + limitMs, quiet: true };
+    const late = await waits.until(wait, async () => {
+      const record = records.of(node);
+      // A person may have released it meanwhile.
+      const over =
+        !record || spec.policy.force || !(isComingBack(record) || isWatched(record)) || this.isExcused(record);
+      last = over ? { runs: true } : await look(record);
+      return last.failed ? undefined : last.lack;
+    });
+    return last.failed ? last.lack : late && `after ${formatDuration(limitMs)} ${late}`;
+  }
+
+  private patienceMs(groups: readonly Group[] = []): number {
+    const { manifest, policy } = this.use.spec;
+    const least =
+      manifest.kind === 'maintenance' && manifest.job.reboot
+        ? LEAST_PATIENCE_MS.afterReboot
+        : LEAST_PATIENCE_MS.usually;
+    const most = Math.max(USUAL_PATIENCE_MS, ...groups.map((group) => group.healthyDeadlineMs ?? 0));
+    return Math.min(most, Math.max(least, policy.deadline));
+  }
+}

@@ -1,0 +1,78 @@
+// Keeps the quorums of Nomad and Consul while the machines of their servers take their turns.
+import { coalesce } from '../../model/async';
+import type { Clock } from '../../model/clock';
+import type { NodeRef } from '../../model/cluster';
+import { Problem } from '../../model/finding';
+import type { NodeRecord } from '../../model/node-record';
+import { hostsServer, isSound, type Quorum, serverOn, type System, whyNotSpared } from '../../model/quorum';
+import { noQuorum } from '../../planner/servers';
+import { guardedQuorums } from '../../planner/waves';
+import type { SituationReader } from '../preflight/situation-reader';
+import type { RunSpec } from '../run-spec';
+import type { Waits } from '../waits';
+
+interface Uses {
+  readonly spec: RunSpec;
+  readonly clock: Clock;
+  readonly reader: SituationReader;
+}
+
+const POLL_MS = 1000;
+/** Autopilot looks every two seconds. Without it, Nomad's own time for a server to become stable stands in. */
+const SETTLE_MS = { byAutopilot: 4000, without: 15_000 };
+const LONGEST_WAIT_MS = 5 * 60_000;
+
+export class Servers {
+  private readonly read: () => Promise<readonly Quorum[]>;
+  /** Since when each server that has come back has been a healthy voter. */
+  private readonly soundSince = new Map<string, number>();
+
+  constructor(private readonly use: Uses) {
+    this.read = coalesce(() => use.reader.readQuorums());
+  }
+
+  private get quorums(): readonly Quorum[] {
+    return guardedQuorums(this.use.reader.current());
+  }
+
+  isHost({ id }: NodeRef): boolean {
+    return hostsServer(this.quorums, id);
+  }
+
+  soundOn({ id }: NodeRef): System[] {
+    return this.quorums.filter((quorum) => isSound(serverOn(quorum, id))).map((quorum) => quorum.system);
+  }
+
+  /** Leadership moves, so it is read again for as long as a server is still to go. */
+  async refresh(finished: ReadonlySet<string>): Promise<void> {
+    const hosts = this.quorums.flatMap(({ servers }) => servers.flatMap((server) => server.nodeId ?? []));
+    if (hosts.some((id) => !finished.has(id))) await this.read();
+  }
+
+  /** Halts the run if the server on a node cannot be spared, and that does not change. */
+  async awaitSpared(node: NodeRef, waits: Waits): Promise<void> {
+    const { spec, clock } = this.use;
+    if (!this.isHost(node)) return;
+    const deadline = clock.now() + Math.min(spec.policy.deadline, LONGEST_WAIT_MS);
+    const late = await waits.until({ subject: node.name, everyMs: POLL_MS, deadline }, async () =>
+      (await this.read()).map((quorum) => whyNotSpared(quorum, node.id)).find(Boolean),
+    );
+    if (late) throw new Problem([noQuorum(node.name, `${node.name} may not go: ${late}`)]);
+  }
+
+  /** What keeps a server that was a healthy voter from counting as one again. */
+  async lack({ id, state, servers = [] }: NodeRecord): Promise<string | undefined> {
+    if (servers.length === 0) return undefined;
+    const now = this.use.clock.now();
+    const quorums = (await this.read()).filter(({ system }) => servers.includes(system));
+    const ailing = quorums.find((quorum) => !isSound(serverOn(quorum, id)));
+    // One that an earlier process saw through has proved itself already.
+    const since = this.soundSince.get(id) ?? (state === 'done' ? -Infinity : now);
+    this.soundSince.set(id, ailing ? Infinity : Math.min(since, now));
+    if (ailing) return `its ${ailing.system} server was a healthy voter before, and is not now`;
+    const settleMs = quorums.every((quorum) => quorum.byAutopilot) ? SETTLE_MS.byAutopilot : SETTLE_MS.without;
+    return now - since >= settleMs ? undefined : 'its server has yet to stay a healthy voter';
+  }
+}
+
+export const LONGEST_SERVER_SETTLE_MS = SETTLE_MS.without;

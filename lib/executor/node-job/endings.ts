@@ -1,0 +1,87 @@
+// What the end of a task means for its stage. Pure.
+import type { Allocation, TaskState } from '../../model/cluster';
+import type { Stage } from '../../model/node-record';
+import { isWrapped } from './parked-job';
+import { MEMORY_PROPS } from './stage-sizes';
+import type { WrapperResult } from './wrappers';
+
+export type Ending =
+  | { readonly is: 'passed'; readonly skipped?: boolean }
+  | {
+      readonly is: 'failed' | 'unknown';
+      readonly message: string;
+      readonly exitCode?: number;
+      readonly atWork?: boolean;
+    };
+
+export const STAGE_NAMES: Readonly<Record<Stage, string>> = { job: 'the job', reboot: 'the reboot', verify: 'verify' };
+
+export const hasStarted = (task: TaskState | undefined): boolean =>
+  task !== undefined && (task.started || task.events.some((event) => event.type === 'Started'));
+
+/** After a reboot, Nomad finds no process to take up again. */
+export const wasCutOff = (task: TaskState): boolean =>
+  hasStarted(task) && task.state !== 'dead' && task.events.some((event) => event.type === 'Failed Restoring Task');
+
+export const cutOff = (stage: Stage): Ending => ({
+  is: 'unknown',
+  message: `${STAGE_NAMES[stage]} was cut off, as by a reboot, before it had a result`,
+});
+
+const SIGKILL_CODE = 137;
+
+/** `memoryProp` is where its memory is set. */
+function exited(what: string, exitCode: number, memoryProp: string): Ending {
+  const causes: Readonly<Record<number, string>> = {
+    126: 'a program cannot be run',
+    127: 'a program was not found',
+    [SIGKILL_CODE]: `it was killed, most often for using too much memory; raise ${memoryProp}`,
+  };
+  const cause =
+    causes[exitCode] ?? (exitCode > 128 && exitCode < 160 ? `it was ended by signal ${exitCode - 128}` : '');
+  return { is: 'failed', message: `${what} exited with code ${exitCode}${cause && ` (${cause})`}`, exitCode };
+}
+
+export function endingOfResult(result: WrapperResult, stage: Stage): Ending {
+  const memoryProp = `the job's ${MEMORY_PROPS[stage]}`;
+  if (result === 0 || result === 'skipped') return { is: 'passed', skipped: result === 'skipped' };
+  if (result === 'unknown') return cutOff(stage);
+  return typeof result === 'number'
+    ? exited(STAGE_NAMES[stage], result, memoryProp)
+    : exited('reboot.when', result.when, memoryProp);
+}
+
+/** For an allocation that has ended, and for which no wrapper has spoken. */
+export function endingOfAllocation(allocation: Allocation, stage: Stage, mainTasks: readonly string[]): Ending {
+  const tasks = Object.entries(allocation.tasks ?? {});
+  const wrapped = isWrapped(allocation.group);
+  const [name, failed] = tasks.find(([, task]) => task.failed) ?? [];
+  const exit = failed?.events.findLast((event) => event.type === 'Terminated');
+  if (exit && !wrapped) return exited(`the task ${name}`, exit.exitCode, "the task's memory");
+  // The kernel may kill the wrapper together with its script.
+  if (exit && /OOM/.test(exit.message)) return endingOfResult(SIGKILL_CODE, stage);
+  if (failed && !hasStarted(failed)) {
+    const why = failed.events.findLast((event) => /fail|kill/i.test(event.type) && event.message)?.message;
+    return { is: 'failed', message: `the task ${name} could not start: ${why ?? 'Nomad gave no reason'}` };
+  }
+  // Nomad also calls an allocation complete that somebody has stopped, or that it has killed itself.
+  if (!wrapped && allocation.clientStatus === 'complete' && allocation.wanted && mainTasks.length > 0) {
+    return mainTasks.flatMap((each) => faultOf(each, allocation.tasks?.[each]) ?? [])[0] ?? { is: 'passed' };
+  }
+  const status = allocation.wanted ? allocation.clientStatus : 'stopped';
+  return { is: 'unknown', message: `${STAGE_NAMES[stage]} ended with no result: its allocation is ${status}` };
+}
+
+/** A main task passes only if it came to its own end, with exit code 0. One that follows a leader is a helper. */
+function faultOf(name: string, task: TaskState | undefined): Ending | undefined {
+  const events = task?.events ?? [];
+  if (events.some(({ type }) => type === 'Leader Task Dead')) return undefined;
+  const end = events.findLastIndex(({ type }) => type === 'Terminated');
+  const kill = (end < 0 ? events : events.slice(0, end)).findLast(({ type }) => type === 'Killing');
+  const exitCode = events[end]?.exitCode;
+  if (exitCode === undefined || kill) {
+    const what = hasStarted(task) ? 'was stopped before it had ended' : 'never started';
+    return { is: 'failed', message: `the task ${name} ${what}${kill?.message ? `: ${kill.message}` : ''}` };
+  }
+  return exitCode === 0 ? undefined : exited(`the task ${name}`, exitCode, "the task's memory");
+}

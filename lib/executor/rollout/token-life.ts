@@ -1,0 +1,55 @@
+// A run that outlived its token could not even clean up, so it pauses before that.
+import type { Nomad } from '../../clients/nomad';
+import { Probes } from '../../clients/probes';
+import type { Clock } from '../../model/clock';
+import { Pause } from '../../model/finding';
+import type { Waits } from '../waits';
+import { TOKEN_EXPIRES, TOKEN_REMEDY } from './rules';
+
+interface Uses {
+  readonly name: string;
+  readonly nomad: Nomad;
+  readonly clock: Clock;
+  readonly waits: Waits;
+}
+
+const CLEAN_UP_MS = 60_000;
+const POLL_MS = 1000;
+
+export class TokenLife {
+  /** By the wall clock: when the run stops, which leaves time to clean up. */
+  stopAt = Infinity;
+  private expiresAt = Infinity;
+
+  constructor(private readonly use: Uses) {}
+
+  async start(): Promise<void> {
+    await this.read();
+    if (this.expiresAt !== Infinity) this.watch().catch(this.use.waits.stop);
+  }
+
+  /** Takes up a new token, if its file has one. */
+  async renew(): Promise<void> {
+    if (this.expiresAt !== Infinity && this.use.nomad.http.renewToken()) await this.read();
+  }
+
+  private async read(): Promise<void> {
+    const { nomad, clock } = this.use;
+    this.expiresAt = (await new Probes(nomad.http).tokenExpiry()) ?? Infinity;
+    this.stopAt = this.expiresAt - Math.min(CLEAN_UP_MS, (this.expiresAt - clock.date()) / 4);
+  }
+
+  private async watch(): Promise<void> {
+    const { name, nomad, clock, waits } = this.use;
+    const { signal } = waits;
+    while (!signal.aborted) {
+      await clock.sleep(POLL_MS, signal);
+      if (signal.aborted || clock.date() < this.stopAt) continue;
+      const { expiresAt } = this;
+      nomad.http.renewToken();
+      const next = (await new Probes(nomad.http).tokenExpiry()) ?? Infinity;
+      if (next <= expiresAt) throw new Pause(name, TOKEN_EXPIRES, TOKEN_REMEDY);
+      await this.read();
+    }
+  }
+}

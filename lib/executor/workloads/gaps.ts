@@ -1,0 +1,47 @@
+import type { RunRecords } from '../../journal/run-records';
+import { type Allocation, groupKey } from '../../model/cluster';
+import { type Finding, Problem, refusal } from '../../model/finding';
+import type { Bounds } from '../../model/plan';
+import { count } from '../../model/words';
+
+/** Keeps each service of one copy to the number of gaps that the plan showed. */
+export class Gaps {
+  private allowed?: ReadonlyMap<string, number>;
+  private plan = '';
+
+  constructor(private readonly records: RunRecords) {}
+
+  /** Gaps count against the same `plan` across processes, so that resuming a reviewed plan does not start afresh. */
+  bind({ gaps }: Bounds, plan: string): void {
+    this.allowed = new Map(gaps.map(({ job, group, most }) => [groupKey(job, group), most]));
+    this.plan = plan;
+  }
+
+  /** Why a singleton's copy may not be stopped, if it may not. */
+  refusal(copy: Allocation): Finding | undefined {
+    const subject = groupKey(copy.job, copy.group);
+    const most = this.allowed ? (this.allowed.get(subject) ?? 0) : Infinity;
+    if (this.taken(copy) < most) return undefined;
+    return refusal({
+      code: 'more-gaps',
+      subject,
+      message: `${subject} would be down again, and the plan showed ${most === 0 ? 'no gap' : `at most ${count(most, 'gap')}`} for it`,
+      remedy: "plan and apply again to accept another gap, or set surge: 'singletons'",
+    });
+  }
+
+  /** Before the stop. */
+  async take(copy: Allocation): Promise<void> {
+    if (!this.allowed) return;
+    const refused = this.refusal(copy);
+    if (refused) throw new Problem([refused]);
+    const { job, group, id: last } = copy;
+    await this.records.setGaps({ job, group, plan: this.plan, count: this.taken(copy) + 1, last });
+  }
+
+  /** A stop that was recorded and did not happen is the same gap. */
+  private taken(copy: Allocation): number {
+    const tally = this.records.gapsOf(copy);
+    return tally?.plan === this.plan ? tally.count - Number(tally.last === copy.id) : 0;
+  }
+}

@@ -1,0 +1,77 @@
+// Jobs whose copies do not all run the newest version. Nomad replaces a stopped copy with the newest.
+import type { Manifest } from '../manifest/manifest';
+import type { Policy } from '../manifest/policy';
+import { type Allocation, isReady, isService, type Job, type NodeRef, type Snapshot } from '../model/cluster';
+import { unique } from '../model/collections';
+import { type Finding, refusal } from '../model/finding';
+import { count, shellWord } from '../model/words';
+import { isListed } from './rules';
+
+export const isOutdated = ({ wanted, jobVersion = Infinity }: Allocation, job: Job): boolean =>
+  wanted && jobVersion < job.version;
+
+/** Nothing is updated on a node that is not ready, so a copy there says nothing of its job. */
+export function outdatedCopies(snapshot: Snapshot, job: Job): Allocation[] {
+  if (job.version === 0 || job.stopped) return [];
+  return snapshot
+    .allocationsOf(job.key)
+    .filter((each) => isOutdated(each, job) && isReady(snapshot.nodes.get(each.nodeId)));
+}
+
+/** Whether it has older copies that no deployment is replacing. */
+export const hasStalled = (snapshot: Snapshot, job: Job): boolean =>
+  !snapshot.deployment(job.key)?.active && outdatedCopies(snapshot, job).length > 0;
+
+/** The system job of which each node has an older copy. Any evaluation of it stops that copy if the node is cordoned. */
+export function outdatedSystemJobs(snapshot: Snapshot): Map<string, Job> {
+  return new Map(
+    snapshot.systemJobs().flatMap((job) => outdatedCopies(snapshot, job).map(({ nodeId }) => [nodeId, job])),
+  );
+}
+
+/** The jobs of which a run would have Nomad start new copies: moved services, and system jobs on nodes that return. */
+export function jobsStartedAnew(snapshot: Snapshot, manifest: Manifest, nodes: readonly NodeRef[]): Job[] {
+  const { policy, kind } = manifest;
+  if (policy.force) return [];
+  const outdated = kind === 'maintenance' ? outdatedSystemJobs(snapshot) : new Map<string, Job>();
+  const moving = nodes.flatMap(({ id }) => snapshot.allocationsOn(id)).filter((each) => each.wanted && isService(each));
+  const services = policy.grace === Infinity ? [] : unique(moving.map((each) => each.job));
+  return unique([
+    ...services.flatMap((key) => snapshot.job(key) ?? []),
+    ...nodes.flatMap(({ id }) => outdated.get(id) ?? []),
+  ]).filter((job) => !job.stopped && !isListed(policy.ignoreUnhealthy, job));
+}
+
+/**
+ * The deployment that must end before a copy is stopped. One that only waits for room, which may be on a node that we
+ * hold, need not: either it changes no version, or the job may run short.
+ */
+export function deploymentInTheWay(snapshot: Snapshot, policy: Policy, key: string): string | undefined {
+  const deployment = snapshot.deployment(key);
+  const job = snapshot.job(key);
+  if (!deployment?.active) return undefined;
+  if (job && deployment.status === 'running' && snapshot.isBlocked(key)) {
+    if (isListed(policy.allowUnplaced, job) || outdatedCopies(snapshot, job).length === 0) return undefined;
+  }
+  return `its deployment ${deployment.id.slice(0, 8)} is ${deployment.status}: ${deployment.description}`;
+}
+
+export function stalledFinding(snapshot: Snapshot, job: Job): Finding {
+  const copies = outdatedCopies(snapshot, job);
+  const serving = copies.reduce((newest, each) => Math.max(newest, each.jobVersion ?? 0), 0);
+  const deployment = snapshot.deployment(job.key);
+  const what =
+    deployment?.jobVersion === job.version
+      ? `deployment ${deployment.id.slice(0, 8)} of ${job.key} has ${deployment.status === 'failed' ? 'failed' : 'ended'}`
+      : `deployment of ${job.key} has failed or stalled`;
+  const revert = `nomad job revert -namespace ${shellWord(job.namespace)} ${shellWord(job.jobId)} ${serving}`;
+  return refusal({
+    code: 'failed-deployment',
+    subject: job.key,
+    message: `the ${what}, so a copy that we stop could come back as version ${job.version}, which never went into service`,
+    details: [
+      `${count(copies.length, 'copy', 'copies')} of version ${serving} ${copies.length === 1 ? 'is' : 'are'} still running`,
+    ],
+    remedy: `go back with \`${revert}\`, or deploy a version that works; to stop its copies anyway, list it in ignoreUnhealthy`,
+  });
+}
