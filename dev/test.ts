@@ -15,8 +15,7 @@ interface Tally {
 
 function installTools(): void {
   for (const version of process.env.NOMAD_TEST_VERSION?.split(',') ?? NOMAD_TESTED_VERSIONS) toolchain.nomad(version);
-  toolchain.program('consul');
-  toolchain.program('actionlint');
+  for (const program of ['consul', 'actionlint', 'prometheus', 'ansible-playbook'] as const) toolchain.program(program);
   terraformEnv('terraform');
   terraformEnv('tofu');
 }

@@ -1,6 +1,6 @@
 import { spawnSync } from 'node:child_process';
 import { accessSync, constants, existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
-import { delimiter, join, resolve } from 'node:path';
+import { basename, delimiter, join, resolve } from 'node:path';
 import semver from 'semver';
 
 export const PROJECT_ROOT = resolve(__dirname, '..');
@@ -19,6 +19,8 @@ const PROGRAMS = {
   terraform: { name: 'terraform', version: '1.15.5', accepts: '>=1.5' },
   tofu: { name: 'opentofu', version: '1.11.5', accepts: '>=1.6' },
   consul: { name: 'consul', version: '1.7.3', accepts: '>=1.7' },
+  prometheus: { name: 'prometheus', version: '2.34.0', accepts: '>=2.30' },
+  'ansible-playbook': { name: 'ansible-core', version: '2.20.3', accepts: '>=2.14' },
   actionlint: { name: 'actionlint', version: '1.7.12', accepts: '>=1.7' },
 };
 const INSTALLERS = ['micromamba', 'mamba', 'conda'];
@@ -113,6 +115,7 @@ function isExecutable(path: string): boolean {
 }
 
 function versionOf(path: string): string {
-  const { stdout } = spawnSync(path, ['-version'], { encoding: 'utf8', env: cleanEnv(), timeout: 30_000 });
+  const flag = /prometheus|ansible/.test(basename(path)) ? '--version' : '-version';
+  const { stdout } = spawnSync(path, [flag], { encoding: 'utf8', env: cleanEnv(), timeout: 30_000 });
   return /\d+\.\d+\.\d+/.exec(stdout ?? '')?.[0] ?? '0.0.0';
 }

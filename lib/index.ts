@@ -6,6 +6,8 @@ export { NodeGroup } from './constructs/node-group';
 export { NomadCluster } from './constructs/nomad-cluster';
 export type { RunProps, WaitFor } from './constructs/run-props';
 export type {
+  Blackout,
+  CheckProps,
   ConnectionProps,
   ConsulProps,
   DrainPolicyProps,
@@ -16,6 +18,7 @@ export type {
   NodeGroupProps,
   NodeSelector,
   NomadClusterProps,
+  PrometheusQuery,
   RebootOptions,
   Values,
   Weekday,

@@ -5,8 +5,8 @@ import { LocalCluster, waitFor } from '../../dev/cluster';
 import { Guest, GUEST, GUEST_IMAGE, writing } from '../../dev/host/guest';
 import { PROJECT_ROOT } from '../../dev/toolchain';
 import { Workloads } from '../../dev/workloads';
-import { readManifest } from '../../lib/manifest/manifest-file';
 import type { Manifest } from '../../lib/manifest/manifest';
+import { readManifest } from '../../lib/manifest/manifest-file';
 import { built } from '../support/cli';
 import { killCommands } from '../support/cli-process';
 import { codeBlocks, read, synthesize } from '../support/examples';
@@ -57,8 +57,8 @@ const stateOf = (name: string) =>
 
 function jobOf(manifest: Manifest | undefined) {
   if (manifest?.kind !== 'maintenance') throw new Error('The example has no job');
-  const { script, env, verify, reboot } = manifest.job;
-  return { script, env, verify, reboot: reboot && { when: reboot.when } };
+  const { script, unless, prepare, env, verify, reboot } = manifest.job;
+  return { script, unless, prepare, env, verify, reboot: reboot && { when: reboot.when } };
 }
 
 const exampleJob = (file: string) =>
@@ -160,7 +160,7 @@ describe('with drain_on_shutdown', () => {
     expect([await containers(), await leftovers(cluster)]).toEqual([2, []]);
   });
 
-  test('the OS patching example reboots it once and at once, though its tasks lose their files', async () => {
+  test('the OS patching example downloads while it serves, and reboots it once and at once, though its tasks lose their files', async () => {
     await withEditedConfig('sample_1.deb', 'sample');
     const wipe =
       '[Service]\nExecStartPre=/bin/sh -c "[ -e /run/booted ] || find /var/lib/nomad/alloc -type f -delete; touch /run/booted; echo >>/var/log/agent-starts"\n';
@@ -170,11 +170,25 @@ describe('with drain_on_shutdown', () => {
       'systemctl daemon-reload',
     );
 
-    await run(exampleJob('os-patching.ts'));
+    // apt copies from this kind of source, where it would use a `file:` one in place.
+    await guest.run("sed -i 's/file:/copy:/' /etc/apt/sources.list; apt-get clean");
+    const running = run(exampleJob('os-patching.ts'));
+    const download =
+      'until ls /var/cache/apt/archives/sample_2*.deb >/dev/null 2>&1; do sleep 0.5; done; docker ps -q | wc -l';
+    expect(await waitFor('the download', () => guest.run(download), 5 * MINUTE)).toBe('2');
+    await running;
 
     expect(await stateOf('sample')).toBe('2 edited\ncontainers=0 home=/root');
     expect(await guest.run('wc -l </var/log/agent-starts')).toBe('1');
     expect([await containers(), await leftovers(cluster)]).toEqual([2, []]);
+  });
+
+  test('its next revision finds nothing to install, and stops nothing', async () => {
+    const before = await guest.run('docker ps -q');
+
+    expect(await run(exampleJob('os-patching.ts'))).toContain('it needed nothing');
+
+    expect([await guest.run('docker ps -q'), await leftovers(cluster)]).toEqual([before, []]);
   });
 });
 

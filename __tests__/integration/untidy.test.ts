@@ -101,6 +101,25 @@ describe('no success over a harmed node', () => {
     expect(work.log.runsPerNode()).toEqual(onceEach(THREE));
   });
 
+  test('a node that loses power as its script passes is not done, and the next does not start', async () => {
+    const { cluster, work } = real;
+    await work.deploy(work.system('logs', { minHealthyTime: 5 }));
+    const running = startApply(
+      cluster,
+      maintenance(nodeNames(2), { script: work.script() }, { policy: { deadline: '10s' } }),
+    );
+    await running.waitForLine(/node-1: returning/);
+    await cluster.powerCut('node-1');
+
+    expect(await exits(1, running)).toContain('node-1 failed and is held out: it passed, but');
+    expect(work.log.runsPerNode()).toEqual({ 'node-1': 1 });
+  });
+
+  test('a `when` that is killed fails the node', async () => {
+    const job = { script: 'true', reboot: { command: 'false', when: 'kill -KILL $$' } };
+    expect(await apply(real.cluster, maintenance(['node-1'], job), 1)).toContain('reboot.when exited with code 137');
+  });
+
   test('a shebang after a blank line is honoured, a revision stays text, and a missing `when` fails the node', async () => {
     const { cluster, work } = real;
     const seen = join(work.dir, 'seen');
@@ -174,6 +193,29 @@ describe('no harm of our own', () => {
 
     expect(await exits(1, running)).toContain('node-1 failed and is held out: it is down');
     expect(work.log.alive('solo').map(({ node }) => node)).toEqual([expect.stringMatching(/node-[23]/)]);
+  });
+
+  test('a singleton whose node dies just before its turn is replaced', async () => {
+    const { cluster, work } = real;
+    await work.deploy(work.service('solo', QUICK), ['node-2']);
+    const go = join(work.dir, 'go');
+    const running = startApply(cluster, maintenance(nodeNames(2), { script: work.script({ waitForFile: go }) }));
+    await waitFor('the first script', () => work.log.runs().length);
+    await cluster.powerCut('node-2');
+
+    await waitFor('its replacement', () => work.log.instances('solo').some(({ node }) => node === 'node-3'));
+    writeFileSync(go, '');
+    expect(await exits(0, running)).toContain('node-2');
+    expect(work.log.runsPerNode()).toEqual({ 'node-1': 1 });
+  });
+
+  test('a system job whose deployment has failed is named, and keeps waiting nodes open', async () => {
+    const { cluster, work } = real;
+    const logs = work.system('logs', QUICK);
+    await work.deploy(logs);
+    await cluster.api(`/v1/deployment/fail/${await deployCanary(logs, 10)}`, {});
+
+    expect(await planOf(drain(THREE))).toContain('default/logs is half deployed');
   });
 
   test('a half deployed system job stays on each node for as long as its services do', async () => {
@@ -293,6 +335,16 @@ describe('a plan that holds', () => {
     expect([2, 3]).toContain(work.log.movesPerJob().solo);
   });
 
+  test("it warns of grace: 'forever' over services, and has one verdict on a job that may run short", async () => {
+    const { work } = real;
+    await work.deploy(work.service('pinned', { ...QUICK, ...on('node-1') }));
+
+    const plan = await planOf(drain(['node-1'], { policy: { grace: 'forever', allowUnplaced: ['pinned'] } }));
+
+    expect(plan).toContain('services never leave by themselves');
+    expect(plan).not.toMatch(/no room|no limit|batch job/);
+  });
+
   test('what binds across groups or jobs is refused', async () => {
     const { cluster, work } = real;
     const pair = work.service('pair', {
@@ -409,6 +461,27 @@ describe('races', () => {
       ['new'],
       'ran\n',
     ]);
+  });
+
+  test('a kill in the grace leaves the waiting nodes open, and nothing is evicted once the window has closed', async () => {
+    const { cluster, work } = real;
+    const env = { NOMAD_MAINTENANCE_LEASE: '2s' };
+    await work.deploy(work.service('web', QUICK), ['node-1']);
+    const hour = (offset: number) => `${new Date(Date.now() + offset * 3600_000).toISOString().slice(11, 13)}:00`;
+    const within = (from: number) =>
+      maintenance(
+        nodeNames(2),
+        { script: work.script() },
+        { policy: { grace: '4s', cordon: 'group', window: { start: hour(from), end: hour(from + 3) } } },
+      );
+    const running = startApply(cluster, within(-1), { env });
+    await running.waitForLine('may leave unforced');
+    await eventually(async () => expect(await closedNodes(cluster)).toEqual(['node-1']));
+    await running.killAll();
+
+    await apply(cluster, within(5), 3, { env });
+
+    expect([work.log.runs(), work.log.instances('web').length]).toEqual([[], 1]);
   });
 
   test('abort reaches a run that waits for the lease, and --monitor ends when its drainer is killed', async () => {

@@ -13,6 +13,7 @@ import {
   serving,
   simulation,
   untilActs,
+  untilStep,
 } from '../support/simulator/cases';
 import type { RawManifest } from '../support/simulator/checkers/rules';
 import { mend } from '../support/simulator/hosts/harms';
@@ -56,6 +57,20 @@ describe('a node that is harmed after it is done', () => {
     const { sim } = await halted();
     await giveUp(sim);
     expect(outcome(await sim.apply(manifest))).toBe('done');
+  });
+
+  test('halts a new revision too, which would otherwise skip it', async () => {
+    const { sim } = await halted();
+    expect(outcome(await sim.apply({ ...manifest, revision: 'next' }))).toMatch(/^halted: A was done/);
+  });
+
+  test('must regain under a new revision what the old one took from it', async () => {
+    const sim = simulation();
+    sim.deploy(system('logs', { minHealthyTime: 2 }));
+    breaksOnA(sim, 'break system-jobs 15');
+    await sim.apply(manifest);
+    breaksOnA(sim, 'true');
+    expect(outcome(await sim.apply({ ...manifest, revision: 'next' }))).toMatch(/^halted: A .*its system job/);
   });
 
   test('is no concern of a later apply once the run has ended', async () => {
@@ -192,4 +207,15 @@ test('a group without verdicts must get back the copies that proved themselves w
   expect(outcome(await sim.apply(drain('A')))).toBe('done');
 
   expect(serving(web)).toHaveLength(2);
+});
+
+test('abort does not call a node done that has passed and is down', async () => {
+  const sim = simulation();
+  sim.deploy(system('logs', { minHealthyTime: 60 }));
+  const run = sim.startApply(maintenance('A'));
+  await untilStep(sim, run, 'prove');
+  run.link.kill();
+  powerOff(sim.world, sim.world.node('A'));
+  await sim.pass(MINUTE);
+  expect(results(await sim.abort('patch'))).toEqual({ A: 'failed' });
 });

@@ -1,4 +1,5 @@
 // What a run must not do to a fleet itself, beyond the cases in untidy.test.ts.
+import { whyNotSpared } from '../../lib/model/quorum';
 import { planText } from '../../lib/report/plan-text';
 import { ApiAnswer } from '../support/simulator/api';
 import {
@@ -12,6 +13,7 @@ import {
   outcome,
   ranOn,
   record,
+  results,
   simulation,
   untilActs,
   untilStep,
@@ -145,6 +147,35 @@ describe('servers', () => {
     powerOff(sim.world, sim.world.node('C'));
     expect(outcome(await sim.finish(run))).toMatch(/^halted: B may not go/);
     expect([ranOn(sim), closedNodes(sim)]).toEqual([[], []]);
+  });
+
+  test('that have both failed still go one at a time when they are tried again', async () => {
+    const sim = simulation({ nodes: nodes(3) });
+    const manifest = maintenance('B C', { maxUnavailable: 3, maxFailedNodes: 2 }, rebooting);
+    sim.world.scriptOn = (_, stage) => (stage === 'job' ? 'exit 1' : undefined);
+    expect(results(await sim.apply(manifest))).toEqual({ B: 'failed', C: 'failed' });
+    sim.world.scriptOn = () => undefined;
+    await sim.retry('patch');
+
+    expect(outcome(await sim.apply(manifest))).toBe('done');
+
+    const [first, second] = sim.world.acts.filter(({ stage }) => stage === 'reboot');
+    expect(second!.startedAt - first!.startedAt).toBeGreaterThan(5 * MINUTE);
+  });
+
+  test('that autopilot has cut down to two are not taken for a small cluster', () => {
+    const servers = ['A', 'B'].map((name) => ({
+      name,
+      nodeId: name,
+      leader: name === 'A',
+      voter: true,
+      healthy: true,
+    }));
+    const quorum = { system: 'Nomad', servers, byAutopilot: true } as const;
+    expect([whyNotSpared(quorum, 'B', 2), whyNotSpared(quorum, 'B', 3)]).toEqual([
+      undefined,
+      expect.stringContaining('2 of its 3 voters'),
+    ]);
   });
 
   test('that are alone are warned of, and waited out', async () => {

@@ -16,9 +16,20 @@ test('300 seeds of clusters, policies and faults break no promise', async () => 
 
   expect(stdout).toMatch(/^300 seeds, .* 0 with a violation$/m);
   // A generator that stopped reaching these would pass without testing them.
-  const steps = ['park', 'hook', 'grace', 'move', 'consul', 'job', 'reboot', 'verify', 'return'].map(
-    (step) => `step ${step}`,
-  );
+  const steps = [
+    'unless',
+    'prepare',
+    'replace',
+    'park',
+    'hook',
+    'grace',
+    'move',
+    'consul',
+    'job',
+    'reboot',
+    'verify',
+    'return',
+  ].map((step) => `step ${step}`);
   for (const what of [...steps, 'killed', 'halted', 'paused', 'refused', 'eviction by promote']) {
     expect(stdout).toContain(` ${what}: `);
   }

@@ -48,7 +48,8 @@ test('every optional prop states its default', () => {
 
 test('the reference names every prop but those of the policy, which has a page of its own', () => {
   const reference = readFileSync(join(PROJECT_ROOT, 'docs/constructs.md'), 'utf8');
-  const props = exported.filter(({ name }) => !['DrainPolicyProps', 'MaintenanceWindow'].includes(name));
+  const ofPolicy = ['DrainPolicyProps', 'MaintenanceWindow', 'Blackout', 'CheckProps', 'PrometheusQuery'];
+  const props = exported.filter(({ name }) => !ofPolicy.includes(name));
   const missing = props.flatMap(membersOf).filter(({ name }) => !new RegExp(`[\`.]${name}\``).test(reference));
   expect(missing.map(({ name }) => name)).toEqual([]);
 });

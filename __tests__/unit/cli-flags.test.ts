@@ -1,4 +1,5 @@
-import { policyOf, selectorOf } from '../../lib/cli/flag-values';
+import { selectorOf } from '../../lib/cli/flag-values';
+import { policyOf } from '../../lib/cli/policy-flags';
 import { createProgram } from '../../lib/cli/program';
 import { policySchema } from '../../lib/manifest/policy';
 import { parseArguments } from './cli-support';
@@ -21,8 +22,9 @@ test.each(['drain', 'consul-sync --action drain'])('%s has a flag for every poli
     --on-deadline force --ignore-system-jobs logs --ignore-system-jobs csi-* --surge all --never-surge db
     --allow-unplaced kafka --ignore-unhealthy dev/* --consul-maintenance --wave-interval 3m --max-failed-nodes 2
     --window 22:00-04:00 --window-days Sat,sun --window-time-zone Europe/Berlin --max-duration 4h
-    --strategy continuous --overlap`;
-  const parsed = policyOf(parseArguments(`${command} ${flags}`.split(/\s+/)).options);
+    --strategy continuous --overlap --approval canary --rebalance --blackout 2026-12-24 --check-command up=true`;
+  const { drains, ...parsed } = policyOf(parseArguments(`${command} ${flags}`.split(/\s+/)).options);
+  expect(drains).toBe(true);
   expect(parsed).toEqual({
     maxUnavailable: 3,
     canaryNodes: 1,
@@ -44,6 +46,10 @@ test.each(['drain', 'consul-sync --action drain'])('%s has a flag for every poli
     maxFailedNodes: 2,
     window: { days: ['sat', 'sun'], start: '22:00', end: '04:00', timeZone: 'Europe/Berlin' },
     maxDuration: 14_400_000,
+    approval: 'canary',
+    rebalance: true,
+    blackouts: [expect.objectContaining({ from: '2026-12-24', to: '2026-12-24' })],
+    checks: [{ name: 'up', command: 'true', timeout: 900_000 }],
   });
   expect(Object.keys(parsed).sort()).toEqual(Object.keys(policySchema.in.shape).sort());
 });
@@ -124,4 +130,8 @@ describe('--match', () => {
   ])('%s is refused', (match, message) => {
     expect(() => selectorOf([match])).toThrow(message);
   });
+});
+
+test('a glob of 100,000 characters is bad input', () => {
+  expect(() => selectorOf([`name=${'a*'.repeat(50_000)}`])).toThrow('at most 4096 characters');
 });

@@ -1,3 +1,4 @@
+import type { ConsulScope } from '../../lib/clients/consul';
 import type { JobDocument } from '../../lib/clients/job-document';
 import { summarizeJob } from '../../lib/clients/job-summary';
 import { Nomad } from '../../lib/clients/nomad';
@@ -58,4 +59,22 @@ describe.each(['nomad', 'consul'])('a copy with %s checks', (provider) => {
     expect(await stateOf(provider, [], { verdict: undefined }, 13_000)).toBe('healthy');
     expect(await stateOf(provider, [], { verdict: false }, 9000)).toBe('unproven');
   });
+});
+
+test("Consul checks are read in the node's datacenter and partition, and in the group's namespace", async () => {
+  const job: JobDocument = {
+    TaskGroups: [
+      { Name: 'main', Tasks: [], Consul: { Namespace: 'shop' }, Services: [{ Checks: [{ Name: 'alive' }] }] },
+    ],
+  };
+  const of = jest.fn(async (_: string, { dc, partition, ns }: ConsulScope) => ({
+    own: `${dc} ${partition} ${ns}` === 'east blue shop' ? [{ name: 'alive', status: 'critical' }] : [],
+  }));
+  const fleet = Object.assign(new Fleet('a').deploy('db', 'a'), {
+    detailsOf: async () => ({ consul: { name: 'a', datacenter: 'east', partition: 'blue' } }),
+  });
+  const consul = { checks: { of }, recentForeignMaintenance: async () => new Map() };
+  const health = new Health({} as Nomad, fleet as unknown as View, systemClock, consul as unknown as ConsulView);
+
+  expect(await health.of(fleet.allocationsOn('a')[0]!, summarizeJob(job).groups[0]!)).toMatchObject({ state: 'down' });
 });

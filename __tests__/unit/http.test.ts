@@ -1,9 +1,11 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import { freePort } from '../../dev/cluster/ports';
 import { Consul } from '../../lib/clients/consul';
 import { literal } from '../../lib/clients/filter';
 import { Nomad } from '../../lib/clients/nomad';
+import type { Transport } from '../../lib/clients/transport';
 import { UndiciTransport } from '../../lib/clients/undici-transport';
 
 type Handler = (request: IncomingMessage, response: ServerResponse, nth: number) => unknown;
@@ -114,4 +116,30 @@ test("Consul's maintenance is not set through another node's agent", async () =>
   );
   await expect(consul.agentOf('node-1')).rejects.toThrow(/the agent at .* is server/);
   expect(requests.map(({ method }) => method)).toEqual(['GET', 'GET']);
+});
+
+test('a passing error is tried again, whatever words its text holds', async () => {
+  const { nomad, requests } = await serve((_, response, nth) =>
+    nth === 1
+      ? response.writeHead(500).end('rpc error: dial tcp nomad-tls.internal: connection refused')
+      : response.end('[]'),
+  );
+  await nomad.nodes();
+  expect(requests).toHaveLength(2);
+
+  const send = jest
+    .fn()
+    .mockRejectedValueOnce(Object.assign(new Error('getaddrinfo EAI_AGAIN tls.invalid'), { code: 'EAI_AGAIN' }));
+  send.mockResolvedValue({ status: 200, headers: {}, body: Buffer.from('[]') });
+  await new Nomad({ address: 'http://tls.invalid', transport: { send } as unknown as Transport }, clock).nodes();
+  expect(send).toHaveBeenCalledTimes(2);
+});
+
+test('a Consul agent that does not listen on its catalog address is told of with client_addr', async () => {
+  const { address } = await serve((_, response) => response.end('{"Node":{"Address":"127.0.0.1"}}'));
+  const consul = new Consul({ address, transport, agentPort: await freePort() }, clock);
+
+  await expect(consul.agentOf('a', { impatient: true })).rejects.toMatchObject({
+    findings: [{ code: 'consul-agent', remedy: expect.stringContaining('client_addr') }],
+  });
 });

@@ -152,7 +152,7 @@ describe('a journal of format 1', () => {
   });
 
   test.each([
-    ['a later format', { format: '2' }, 'use the release that wrote it'],
+    ['a later format', { format: '3' }, 'use the release that wrote it'],
     ['a damaged entry', { run: '{"status":' }, 'is not as the executor wrote it'],
   ])('is told from %s, which is not overwritten', async (_, change, message) => {
     const content = sample();

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { IllegalTransition, LIFE, drain, finish, startStage, takeOut } from '../../lib/executor/node/life';
+import { drain, finish, IllegalTransition, LIFE, startStage, takeOut } from '../../lib/executor/node/life';
 import { nextAction, type Observation } from '../../lib/executor/node/next-action';
 import { fromFlat } from '../../lib/journal/node-format';
 import type { FlatRecord } from '../../lib/model/status';
@@ -52,6 +52,7 @@ describe('the next action', () => {
   const ready: Observation = {
     ...{ kind: 'maintenance', hookRan: true, mayEvict: true, empty: true, releasedByBatch: true },
     isParked: () => true,
+    aheadLeft: false,
     stagesLeft: ['job', 'verify'],
   };
 

@@ -37,6 +37,11 @@ test('the defaults are those of the manual', () => {
     consulMaintenance: false,
     waveInterval: 0,
     maxFailedNodes: 0,
+    blackouts: [],
+    checks: [],
+    approval: 'none',
+    rebalance: false,
+    drains: true,
   });
 });
 

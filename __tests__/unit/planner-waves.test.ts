@@ -1,5 +1,5 @@
 import { reviewOf } from '../../lib/model/plan';
-import { isOpen } from '../../lib/planner/window';
+import { whyClosed } from '../../lib/planner/window';
 import { Fleet, manifestOf, WORK } from './planner-support';
 
 const five = () => new Fleet('a b c d e');
@@ -133,7 +133,7 @@ describe('a reviewed plan', () => {
 
 describe('a window', () => {
   const open = (window: object, time: string) =>
-    isOpen(manifestOf({ policy: { window } }).policy.window!, Date.parse(time));
+    whyClosed(manifestOf({ policy: { window } }).policy, Date.parse(time)) === undefined;
   const night = { days: ['sat'], start: '22:00', end: '04:00' };
 
   test.each([

@@ -70,8 +70,10 @@ export async function realRows(runs: number, cases: readonly Case[]): Promise<Ro
       // In turns, so that a slow spell of the machine falls on all alike.
       for (let i = 1; i <= runs; i++) {
         for (const [method, own] of samples) {
-          own.push(await measure(cluster, method, terms));
-          console.error(`${scenario}; ${method.name}; run ${i}: ${JSON.stringify(own.at(-1))}`);
+          do {
+            own.push(await measure(cluster, method, terms));
+            console.error(`${scenario}; ${method.name}; run ${i}: ${JSON.stringify(own.at(-1))}`);
+          } while (own.at(-1)?.stalled);
         }
       }
       rows.push({ scenario, measure: 'lower bound', value: `${lowerBound(terms).toFixed(1)} s` });

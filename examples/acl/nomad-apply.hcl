@@ -1,8 +1,13 @@
-# For apply, drain, abort, retry, release and consul-sync, and for `cdktf deploy`.
+# For every command that changes something, and for `cdktf deploy`.
 #   nomad acl policy apply nomad-maintenance-apply nomad-apply.hcl
 
 node {
   policy = "write"
+}
+
+# Optional: whether a server that shares a client's machine is a healthy voter.
+operator {
+  policy = "read"
 }
 
 # Every namespace, since Nomad leaves work that a token may not read out of its lists.

@@ -5,7 +5,7 @@ node {
   policy = "read"
 }
 
-# parse-job is needed only for a jobspec in HCL.
+# parse-job is needed only for a jobspec in HCL. From Nomad 1.11.2, add plan-job to both rules for dry runs.
 namespace "*" {
   capabilities = ["read-job", "parse-job"]
 }

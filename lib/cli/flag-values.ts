@@ -1,12 +1,10 @@
 // From flags to the manifest's own fields, so that one schema judges both.
 import type { ZodType } from 'zod';
-import { policySchema, type Policy } from '../manifest/policy';
 import type { NodeSelector } from '../manifest/props';
 import { groupSchema } from '../manifest/selector';
 import { didYouMean, validate } from '../manifest/validate';
 import { groupBy } from '../model/collections';
 import { badInput, Problem } from '../model/finding';
-import { flagOf, policyOptions, type PolicyOptions } from './options';
 
 const LISTS = { name: 'names', id: 'ids', datacenter: 'datacenters', pool: 'nodePools', class: 'nodeClasses' };
 const MATCH_KEYS = ['meta.KEY', 'attr.KEY', ...Object.keys(LISTS), 'version'];
@@ -29,41 +27,6 @@ export function validateFlags<T>(schema: ZodType<T>, input: unknown, flagFor: (f
       }),
     );
   }
-}
-
-export function policyFlagsIn(options: PolicyOptions): string[] {
-  return policyOptions()
-    .map((each) => each.attributeName() as keyof PolicyOptions)
-    .filter((key) => options[key] !== undefined)
-    .map(flagOf);
-}
-
-export function policyOf(options: PolicyOptions): Policy {
-  const { topology, cordon, grace, deadline, onDeadline, force, surge, waveInterval, maxDuration } = options;
-  const { neverSurge, allowUnplaced, ignoreUnhealthy, consulMaintenance, ignoreSystemJobs, strategy, overlap } =
-    options;
-  const input = {
-    ...{ topology, cordon, grace, deadline, onDeadline, force, surge, waveInterval, maxDuration },
-    ...{ neverSurge, allowUnplaced, ignoreUnhealthy, consulMaintenance, strategy, overlap },
-    maxUnavailable: numeric(options.maxUnavailable),
-    canaryNodes: numeric(options.canaryNodes),
-    maxFailedNodes: numeric(options.maxFailedNodes),
-    ignoreSystemJobs: ignoreSystemJobs?.includes('true') || ignoreSystemJobs,
-    window: windowOf(options),
-  };
-  return validateFlags(policySchema, input, (field) =>
-    flagOf(field.replace(/\[.*|\.(start|end)$/, '').replace('.', '-')),
-  );
-}
-
-function windowOf({ window, windowDays, windowTimeZone }: PolicyOptions): object | undefined {
-  if ((window ?? windowDays ?? windowTimeZone) === undefined) return undefined;
-  const [start, end, ...extra] = window?.split('-').map((time) => time.trim()) ?? [];
-  if (!end || extra.length > 0) {
-    const got = window ? `(got ${JSON.stringify(window)})` : 'to go with its days or time zone';
-    throw badInput('--window', `--window must be like 22:00-04:00 ${got}`);
-  }
-  return { start, end, days: windowDays?.split(',').map((day) => day.trim().toLowerCase()), timeZone: windowTimeZone };
 }
 
 export function pairsOf(flag: string, words: readonly string[] = []): [key: string, value: string][] {

@@ -48,10 +48,19 @@ export interface PolicyOptions {
   readonly consulMaintenance?: boolean;
   readonly waveInterval?: string;
   readonly maxFailedNodes?: string;
-  readonly window?: string;
+  readonly window?: readonly string[];
+  readonly blackout?: readonly string[];
   readonly windowDays?: string;
   readonly windowTimeZone?: string;
   readonly maxDuration?: string;
+  readonly checkCommand?: readonly string[];
+  readonly checkHttp?: readonly string[];
+  readonly checkPrometheus?: readonly string[];
+  readonly checkTimeout?: string;
+  readonly prometheusAddress?: string;
+  readonly prometheusTokenEnv?: string;
+  readonly approval?: string;
+  readonly rebalance?: boolean;
 }
 
 const collect = (value: string, earlier: readonly string[] = []): string[] => [...earlier, value];
@@ -84,9 +93,9 @@ export function connectionOptions(): Option[] {
   ]);
 }
 
-export function viewOptions(what: string): Option[] {
+export function viewOptions(what: string, formats: Format[] = ['text', 'markdown', 'json']): Option[] {
   return under('Output:', [
-    option('--format <format>', `of the ${what}`).choices(['text', 'markdown', 'json']).default('text'),
+    option('--format <format>', `of the ${what}`).choices(formats).default('text'),
     option('--no-color', 'no colours, as with NO_COLOR'),
     option('--force-color', 'colours even without a terminal'),
   ]);
@@ -121,9 +130,18 @@ export function policyOptions(): Option[] {
     option('--consul-maintenance', 'hold emptied nodes in Consul maintenance mode'),
     option('--wave-interval <duration>', 'time between waves'),
     option('--max-failed-nodes <nodes>', 'failed nodes that do not halt the run'),
-    option('--window <start-end>', 'when a wave may start, such as 22:00-04:00'),
-    option('--window-days <days>', 'days on which it opens, such as sat,sun'),
-    option('--window-time-zone <zone>', 'its time zone (default: UTC)'),
+    repeatable('--window <start-end>', 'when a node may start, such as 22:00-04:00 or sat,sun/22:00-04:00'),
+    option('--window-days <days>', 'days of the windows that name none, such as sat,sun'),
+    option('--window-time-zone <zone>', 'of windows and blackouts (default: UTC)'),
+    repeatable('--blackout <from..to>', 'when no node starts, such as 2026-12-24..2026-12-26'),
     option('--max-duration <duration>', 'start no wave after this long, and pause'),
+    repeatable('--check-command <name=command>', 'no node starts unless it exits with 0'),
+    repeatable('--check-http <name=url>', 'no node starts unless it answers 2xx'),
+    repeatable('--check-prometheus <name=query>', 'no node starts unless its result is empty'),
+    option('--check-timeout <duration>', 'how long a check may fail before the run halts (default: 15m)'),
+    option('--prometheus-address <url>', 'the server for --check-prometheus'),
+    option('--prometheus-token-env <name>', 'the environment variable with its bearer token'),
+    option('--approval <point>', 'pause until resume: none, canary or wave (default: none)'),
+    option('--rebalance', 'at the end, spread out what the run has bunched'),
   ]);
 }

@@ -9,6 +9,8 @@ interface Definition {
   readonly usage: string;
   readonly summary: string;
   readonly description: string;
+  /** What follows `--` is not read, and reaches it as the option `command`. */
+  readonly takesCommand?: boolean;
   readonly options: () => Option[];
   readonly examples: readonly string[];
   /** Gets the arguments, then the options. */
@@ -19,6 +21,8 @@ const SOURCE = 'SOURCE is a manifest in JSON or YAML, or a cdktf.out folder.';
 const NODES = 'A NODE is a name, an ID or the start of an ID.';
 
 const pick = (): Option => option('--name <name>', 'the run to take from a cdktf.out folder');
+const match = (): Option =>
+  repeatable('--match <key=value>', 'by meta.KEY, attr.KEY, name, id, datacenter, pool, class or version');
 const yes = (): Option => option('-y, --yes', 'do not ask');
 const source = (): Option => option('--source <source>', 'take the connection and hooks from this manifest or folder');
 
@@ -53,6 +57,24 @@ const COMMANDS: readonly Definition[] = [
     load: async () => (await import('./commands/status.js')).statusCommand,
   },
   {
+    usage: 'pause <name>',
+    summary: 'start no further node',
+    description:
+      'Lets the nodes in flight finish, and starts no more. The run then exits with 3, and stays paused until resume.',
+    options: () => [source(), ...runOptions()],
+    examples: ['pause monthly'],
+    load: async () => (await import('./commands/recover.js')).pauseCommand,
+  },
+  {
+    usage: 'resume <name>',
+    summary: 'lift a pause, or give an approval',
+    description:
+      'Lifts a pause, or else gives the approval that the run waits for. The same apply or deploy then goes on.',
+    options: () => [source(), ...runOptions()],
+    examples: ['resume monthly'],
+    load: async () => (await import('./commands/recover.js')).resumeCommand,
+  },
+  {
     usage: 'abort <name>',
     summary: 'stop a run and undo what it holds',
     description: 'Stops a run, live or dead, and undoes what it holds, except failed nodes and running scripts.',
@@ -85,7 +107,7 @@ const COMMANDS: readonly Definition[] = [
     options: () => [
       option('--self', 'the client at the Nomad address; it does not wait for other runs'),
       option('--all', 'every node'),
-      repeatable('--match <key=value>', 'by meta.KEY, attr.KEY, name, id, datacenter, pool, class or version'),
+      match(),
       option('--now', 'in an emergency: do not wait for other runs'),
       option('--name <name>', 'of the hold').default('adhoc'),
       yes(),
@@ -110,6 +132,25 @@ const COMMANDS: readonly Definition[] = [
       'drain -disable -self -yes',
     ],
     load: async () => (await import('./commands/drain.js')).drainCommand,
+  },
+  {
+    usage: 'exec [nodes...]',
+    summary: 'run a command on nodes, without a drain',
+    description: `Runs the command that follows -- on each node, beside its work, and prints the output and exit codes. No shell reads it. ${NODES}`,
+    takesCommand: true,
+    options: () => [
+      option('--all', 'every node'),
+      match(),
+      option('--parallel <nodes>', 'how many run it at once').default('10'),
+      option('--timeout <duration>', 'after this it is stopped').default('10m'),
+      option('--memory <MB>', 'what it may use').default('256'),
+      option('--namespace <name>', 'of the job that runs it').default('default'),
+      option('--driver <name>', 'of that job').default('raw_exec'),
+      yes(),
+      ...viewOptions('results', ['text', 'json']),
+    ],
+    examples: ['exec --all -- uname -r', "exec --match meta.rack=r12 --yes -- sh -c 'df -h / | tail -1'"],
+    load: async () => (await import('./commands/exec.js')).execCommand,
   },
   {
     usage: 'consul-sync',
@@ -150,8 +191,9 @@ export function createProgram(version: string, onExitCode: (code: number) => voi
     .exitOverride()
     .configureOutput({ outputError: (text, write) => write(plainText(text)) })
     .addHelpText('after', examplesOf(EXAMPLES));
-  for (const { usage, summary, description, options, examples, load } of COMMANDS) {
+  for (const { usage, summary, description, takesCommand, options, examples, load } of COMMANDS) {
     const command = program.command(usage).summary(summary).description(description);
+    if (takesCommand) command.usage('[options] [nodes...] -- COMMAND...');
     for (const each of [...options(), ...connectionOptions()]) command.addOption(each);
     command
       .showHelpAfterError(`see: nomad-maintenance ${command.name()} --help`)
@@ -164,8 +206,11 @@ export function createProgram(version: string, onExitCode: (code: number) => voi
 export async function runProgram(version: string, args: readonly string[]): Promise<number> {
   let code: number = EXIT_CODES.done;
   const program = createProgram(version, (result) => (code = result));
-  const [first = '', ...rest] = args;
+  const takesCommand = COMMANDS.some((each) => each.takesCommand && each.usage.startsWith(`${args[0]} `));
+  const end = takesCommand && args.includes('--') ? args.indexOf('--') : args.length;
+  const [first = '', ...rest] = args.slice(0, end);
   const command = program.commands.find((each) => each.name() === first);
+  if (takesCommand) command?.setOptionValue('command', args.slice(end + 1));
   const words = command ? [first, ...respell(command, rest)] : args.map((arg) => arg.replace(/^-(?=\w\w)/, '--'));
   try {
     await program.parseAsync(words, { from: 'user' });

@@ -10,8 +10,11 @@ import { leaseLength, type ClusterSettings } from '../manifest/cluster';
 import { validate } from '../manifest/validate';
 import { systemClock } from '../model/clock';
 import type { RunEvent } from '../model/events';
+import { askCheck } from './checks';
 import { consulConnection, nomadConnection, type Connection, type ConnectionFlags } from './connection';
 import { runHook } from './hooks';
+import { machineIn } from './machine';
+import { whoRuns } from './who';
 
 export interface ClusterFlags extends ConnectionFlags {
   readonly region?: string;
@@ -37,7 +40,8 @@ setFlagsFromString('--heap-growing-percent=50');
 export async function withServices<T>(wiring: Wiring, use: (services: Services) => Promise<T>): Promise<T> {
   const { cluster, flags = {}, signal, emit, baseDir = '.' } = wiring;
   const { env } = process;
-  const transports: UndiciTransport[] = [];
+  const forChecks = new UndiciTransport({});
+  const transports = [forChecks];
   const endpointOf = ({ tls, ...connection }: Connection): Endpoint => {
     const transport = new UndiciTransport(tls);
     transports.push(transport);
@@ -62,7 +66,10 @@ export async function withServices<T>(wiring: Wiring, use: (services: Services) 
       holder: `${env.USER ? `${env.USER}@` : ''}${hostname()}, process ${process.pid}`,
       leaseMs: cluster.lease ?? (lease ? validate(leaseLength, lease, 'NOMAD_MAINTENANCE_LEASE') : DEFAULT_LEASE_MS),
       emit,
+      who: whoRuns(env),
       runHook: (hook) => runHook(hook, baseDir),
+      machine: machineIn(baseDir),
+      askCheck: (check, stop) => askCheck({ env, baseDir, transport: forChecks }, check, stop),
     });
   } finally {
     await Promise.all(transports.map((transport) => transport.close()));

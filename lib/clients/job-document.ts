@@ -17,6 +17,8 @@ const service = z.looseObject({
   Connect: z.unknown().optional(),
 });
 
+const spreads = list(z.looseObject({ Attribute: z.string().nullish() }));
+
 const networks = list(z.looseObject({ ReservedPorts: list(z.unknown()) }));
 
 const task = z.looseObject({
@@ -39,6 +41,7 @@ const group = z.looseObject({
   Constraints: list(constraint),
   Services: list(service),
   Tasks: z.array(task),
+  Spreads: spreads,
   Networks: networks,
   ShutdownDelay: z.number().nullish(),
   Consul: z.looseObject({ Namespace: z.string().nullish() }).nullish(),
@@ -80,6 +83,7 @@ export const jobDocument = z.looseObject({
   Meta: strings,
   Constraints: list(constraint),
   ParameterizedJob: z.looseObject({ Payload: z.string().nullish(), MetaRequired: list(z.string()) }).nullish(),
+  Spreads: spreads,
   TaskGroups: z.array(group),
 });
 

@@ -1,7 +1,7 @@
 // What the executor needs to know of a job.
-import { type Group, type Job, jobKey } from '../model/cluster';
+import { jobKey, type Group, type Job } from '../model/cluster';
 import { sum, unique } from '../model/collections';
-import { type Constraint, type GroupDocument, isPoststop, type JobDocument } from './job-document';
+import { isPoststop, type Constraint, type GroupDocument, type JobDocument } from './job-document';
 
 const NANOSECONDS_PER_MS = 1e6;
 const DEFAULT_KILL_TIMEOUT_NS = 5e9;
@@ -52,6 +52,9 @@ function summarizeGroup(job: JobDocument, document: GroupDocument): Group {
     drivers: unique(document.Tasks.flatMap((each) => each.Driver ?? [])),
     picky: isPicky(job, document),
     distinctProperty,
+    spreads: unique(
+      [job, document].flatMap((owner) => owner.Spreads ?? []).flatMap((spread) => spread.Attribute ?? []),
+    ),
     tasks: document.Tasks.filter((each) => !isPoststop(each)).map((each) => each.Name),
     distinctHosts,
     needsOwnDryRun:

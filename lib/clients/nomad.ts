@@ -121,6 +121,10 @@ export class Nomad {
     await this.change({ path: path`/v1/node/${id}/drain`, body }).catch(ignoringVanished);
   }
 
+  async purgeNode(id: string): Promise<void> {
+    await this.change({ path: path`/v1/node/${id}/purge` }).catch(ignoringVanished);
+  }
+
   /** `null` removes a key. */
   async setNodeMeta(id: string, Meta: Readonly<Record<string, string | null>>): Promise<void> {
     await this.change({ path: '/v1/client/metadata', query: { node_id: id }, body: { NodeID: id, Meta }, once: true });

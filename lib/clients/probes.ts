@@ -32,14 +32,15 @@ export class Probes {
     return unique(rules.flatMap(({ Rules }) => namespacesIn(Rules)));
   }
 
-  /** When the token expires, if it does and may read that. */
-  async tokenExpiry(): Promise<number | undefined> {
-    const reply = z.object({ ExpirationTime: z.string().nullish() }).nullable();
+  /** The token's name, and when it expires, if it has these and may read them. */
+  async token(): Promise<{ name?: string; expiresAt: number }> {
+    const reply = z.object({ Name: z.string().nullish(), ExpirationTime: z.string().nullish() }).nullable();
     const self = await this.http
       .json({ path: '/v1/acl/token/self' }, reply)
       .catch(ignoring((error) => !error.transient));
     const time = Date.parse(self?.ExpirationTime ?? '');
-    return time > 0 ? time : undefined;
+    const name = self?.Name || undefined;
+    return { name: name === 'ACLs disabled token' ? undefined : name, expiresAt: time > 0 ? time : Infinity };
   }
 
   /** A pattern is probed with a name that it matches. */

@@ -1,11 +1,11 @@
 // Nomad's replies, checked and cut down to the model's types.
 import { z, type ZodType } from 'zod';
 import {
+  isParkedJobId,
+  jobKey,
   type Allocation,
   type Deployment,
   type Evaluation,
-  isParkedJobId,
-  jobKey,
   type Node,
   type NodeFacts,
   type PlacementFailure,
@@ -149,6 +149,16 @@ function toTaskState(reply: z.infer<typeof taskState>): TaskState {
   };
 }
 
+/** A failing check with `check_restart` gives the same signal. */
+function wasToldToRestart({ Events }: z.infer<typeof taskState>): boolean {
+  const before = Events?.slice(
+    0,
+    Events.findLastIndex(({ Type }) => Type === 'Restarting'),
+  );
+  const cause = before?.findLast(({ Type }) => ['Restart Signaled', 'Started', 'Restarting'].includes(Type));
+  return cause?.Type === 'Restart Signaled' && !cause.DisplayMessage?.startsWith('healthcheck');
+}
+
 const allocatedResources = z.object({
   Tasks: z.record(z.string(), resources).nullish(),
   TaskLifecycles: z.record(z.string(), z.object({ Hook: z.string(), Sidecar: z.boolean() }).nullable()).nullish(),
@@ -182,6 +192,7 @@ const allocationFields = z.object({
   DesiredStatus: z.string(),
   DesiredTransition: z.object({ Migrate: z.boolean().nullish() }).nullish(),
   ClientStatus: z.string(),
+  DeploymentID: z.string().nullish(),
   DeploymentStatus: z.object({ Healthy: z.boolean().nullish(), Canary: z.boolean().nullish() }).nullish(),
   AllocatedResources: allocatedResources.nullish(),
   TaskStates: z.record(z.string(), taskState).nullish(),
@@ -192,6 +203,7 @@ const allocationFields = z.object({
 export const allocations = replyOf(allocationFields, (reply): Allocation => {
   const ref = { namespace: reply.Namespace, jobId: reply.JobID };
   const tasks = Object.entries(reply.TaskStates ?? {});
+  const restarted = tasks.filter(([, task]) => task.Restarts);
   const leaving = reply.DesiredStatus === 'run' && Boolean(reply.DesiredTransition?.Migrate);
   const size = allocationSize(reply.AllocatedResources);
   return {
@@ -206,11 +218,13 @@ export const allocations = replyOf(allocationFields, (reply): Allocation => {
     leaving,
     clientStatus: reply.ClientStatus,
     verdict: reply.DeploymentStatus?.Healthy ?? undefined,
+    inDeployment: Boolean(reply.DeploymentID),
     canary: reply.DeploymentStatus?.Canary ?? false,
     restarting: tasks.some(([, task]) => task.State === 'pending' && Boolean(task.Restarts)),
     pendingTasks:
       tasks.length > 1 ? tasks.flatMap(([name, task]) => (task.State === 'pending' ? name : [])) : undefined,
     restarts: reply.TaskStates ? sum(tasks, ([, task]) => task.Restarts ?? 0) : undefined,
+    toldToRestart: restarted.length > 0 && restarted.every(([, task]) => wasToldToRestart(task)),
     jobVersion: reply.JobVersion ?? reply.Job?.Version ?? undefined,
     tasks: isParkedJobId(reply.JobID)
       ? Object.fromEntries(tasks.map(([name, task]) => [name, toTaskState(task)]))

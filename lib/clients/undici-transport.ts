@@ -2,7 +2,7 @@ import { pipeline, type Readable } from 'node:stream';
 import { checkServerIdentity } from 'node:tls';
 import { createGunzip } from 'node:zlib';
 import { Agent, type Dispatcher } from 'undici';
-import { type HttpRequest, type HttpResponse, StreamRefused, type Transport } from './transport';
+import { StreamRefused, type HttpRequest, type HttpResponse, type Transport } from './transport';
 
 export interface TlsOptions {
   readonly ca?: string[];
@@ -35,16 +35,21 @@ export class UndiciTransport implements Transport {
       let head: Omit<HttpResponse, 'body'>;
       let exchange: Dispatcher.DispatchController | undefined;
       let late: Error | undefined;
-      const timer = setTimeout(() => {
-        reject((late = new Error(`no answer in ${request.timeoutMs} ms`)));
+      const giveUp = (why: string): void => {
+        end();
+        reject((late = new Error(why)));
         exchange?.abort(late);
-      }, request.timeoutMs);
+      };
+      const cancel = (): void => giveUp('it was cancelled');
+      const timer = setTimeout(giveUp, request.timeoutMs, `no answer in ${request.timeoutMs} ms`);
+      const end = (): void => (clearTimeout(timer), request.signal?.removeEventListener('abort', cancel));
+      request.signal?.addEventListener('abort', cancel);
       this.agent.dispatch(optionsOf(request), {
         onRequestStart: (controller) => (late ? controller.abort(late) : void (exchange = controller)),
         onResponseStart: (_, status, headers) => void (head = { status, headers }),
         onResponseData: (_, chunk) => void chunks.push(chunk),
-        onResponseEnd: () => (clearTimeout(timer), resolve({ ...head, body: Buffer.concat(chunks) })),
-        onResponseError: (_, error) => (clearTimeout(timer), reject(error)),
+        onResponseEnd: () => (end(), resolve({ ...head, body: Buffer.concat(chunks) })),
+        onResponseError: (_, error) => (end(), reject(error)),
       });
     });
   }

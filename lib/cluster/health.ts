@@ -1,8 +1,8 @@
 import type { Nomad } from '../clients/nomad';
 import type { Clock } from '../model/clock';
-import { type Allocation, type Group, isService, minHealthyMsOf } from '../model/cluster';
+import { isService, minHealthyMsOf, type Allocation, type Group } from '../model/cluster';
 import type { ConsulView } from './consul-view';
-import { CHECKS_FRESH_FOR_MS, type Doubt, LiveChecks } from './live-checks';
+import { CHECKS_FRESH_FOR_MS, LiveChecks, type Doubt } from './live-checks';
 import type { View } from './view';
 
 export interface Condition {
@@ -79,7 +79,9 @@ export class Health {
   /** A verdict may be missing, as with `update.max_parallel = 0`, or out of date. Such a copy proves itself to us. */
   private judge(allocation: Allocation, group: Group, doubt: Doubt | undefined): Condition {
     const { id, verdict, restarts = 0 } = allocation;
-    if (doubt || verdict || !isService(allocation)) {
+    const needsProof =
+      isService(allocation) || (allocation.inDeployment && this.checks.unseen(group) && !group.manualHealth);
+    if (doubt || verdict || !needsProof) {
       if (this.steady.size > 0) this.steady.delete(id);
       return { allocation, state: doubt?.state ?? 'healthy', why: doubt?.why };
     }

@@ -1,8 +1,7 @@
 // Nomad plans one job at a time, so jobs that compete for the same room are judged as groups of one made-up job.
-import { type Constraint, type GroupDocument, type JobDocument, notOnNode } from '../clients/job-document';
-import { type Demand, type Job, MAINTENANCE_JOB_PREFIX, type Snapshot } from '../model/cluster';
+import { notOnNode, type Constraint, type GroupDocument, type JobDocument } from '../clients/job-document';
+import { MAINTENANCE_JOB_PREFIX, type Demand, type Job, type Snapshot } from '../model/cluster';
 import { unique } from '../model/collections';
-import type { View } from './view';
 
 const isPortable = (constraint: Constraint): boolean => !constraint.Operand?.startsWith('distinct_');
 
@@ -24,16 +23,24 @@ export function outlineOf(job: JobDocument): JobDocument {
   };
 }
 
+interface Outlines extends Snapshot {
+  outline(job: string): JobDocument | undefined;
+}
+
 export const standInName = (position: number): string => `g${position}`;
 
-const outlineOfGroup = (view: View, { job, group }: Demand): GroupDocument | undefined =>
+const outlineOfGroup = (view: Outlines, { job, group }: Demand): GroupDocument | undefined =>
   view.outline(job.key)?.TaskGroups.find(({ Name }) => Name === group.name);
 
-export const hasVolumes = (view: View, demand: Demand): boolean =>
+export const hasVolumes = (view: Outlines, demand: Demand): boolean =>
   Object.keys(outlineOfGroup(view, demand)?.Volumes ?? {}).length > 0;
 
 /** Gives nothing if none of the groups exists any more. */
-export function standInJob(view: View, demands: readonly Demand[], closed: readonly string[]): JobDocument | undefined {
+export function standInJob(
+  view: Outlines,
+  demands: readonly Demand[],
+  closed: readonly string[],
+): JobDocument | undefined {
   const { job } = demands.find((demand) => hasVolumes(view, demand)) ?? demands[0] ?? {};
   const samePool = demands.every((each) => each.job.pool === job?.pool);
   const sameDatacenters = demands.every((each) => String(each.job.datacenters) === String(job?.datacenters));

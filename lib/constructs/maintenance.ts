@@ -29,6 +29,11 @@ export interface MaintenanceProps extends RunProps {
    * @default false
    */
   readonly keepIneligible?: boolean;
+  /**
+   * With `false`, the job runs beside each node's work, and nothing is cordoned or moved.
+   * @default true
+   */
+  readonly drain?: boolean;
 }
 
 /** Drains each node, runs the job on it and returns it to service, in waves, during `cdktf deploy`. */

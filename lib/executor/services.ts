@@ -1,7 +1,10 @@
 import type { Consul } from '../clients/consul';
 import type { Nomad } from '../clients/nomad';
+import type { Check } from '../manifest/checks';
 import type { Clock } from '../model/clock';
 import type { RunEvent } from '../model/events';
+import type { LocalProcess } from '../model/node-record';
+import type { Who } from '../model/who';
 
 /** All that an operation uses of the world. Make fresh clients for each one: it sets their fence. */
 export interface Services {
@@ -13,10 +16,42 @@ export interface Services {
   readonly signal: AbortSignal;
   /** How this process is named to others that wait for it. */
   readonly holder: string;
+  readonly who: Who;
   readonly leaseMs: number;
   readonly emit: (event: RunEvent) => void;
   /** Runs a shell command on this machine, and gives its exit code. */
   readonly runHook: (hook: HookCall) => Promise<number>;
+  readonly machine: Machine;
+  readonly askCheck: (check: Check, signal: AbortSignal) => Promise<CheckAnswer>;
+}
+
+/** The deploying machine, for scripts that may outlive this process. */
+export interface Machine {
+  /** The script does nothing until it is told to `go`, so that its process can be recorded first. */
+  start(script: ScriptCall): Promise<StartedScript>;
+  /** Gives nothing if it was started on another machine. */
+  isRunning(process: LocalProcess): boolean | undefined;
+}
+
+export interface ScriptCall {
+  readonly text: string;
+  readonly env: Readonly<Record<string, string>>;
+  readonly timeoutMs: number;
+  readonly onLine: (line: string) => void;
+}
+
+export interface StartedScript {
+  readonly process: LocalProcess;
+  /** Gives its exit code. */
+  go(): Promise<number | 'timeout'>;
+  cancel(): void;
+}
+
+export interface CheckAnswer {
+  /** Why it does not pass, if it does not. */
+  readonly failure?: string;
+  /** Set if no waiting can make it pass. */
+  readonly wrong?: 'query' | 'tokenEnv';
 }
 
 export interface HookCall {

@@ -16,7 +16,7 @@ export interface Wait {
 }
 
 /** Gives what is still missing, or nothing once the wait is over. */
-export type Check = () => string | undefined | Promise<string | undefined>;
+export type Missing = () => string | undefined | Promise<string | undefined>;
 
 interface Uses {
   readonly clock: Clock;
@@ -60,7 +60,7 @@ export class Waits {
   }
 
   /** Gives what was still missing at the deadline, or nothing if the wait ended in time. */
-  async until(wait: Wait, check: Check): Promise<string | undefined> {
+  async until(wait: Wait, check: Missing): Promise<string | undefined> {
     const { subject, keys = [], everyMs = Infinity, deadline = Infinity } = wait;
     const { clock, view, reporter } = this.use;
     const { signal } = this;

@@ -2,9 +2,12 @@
 import { z, type ZodType } from 'zod';
 import type { Items, Place } from '../clients/variables';
 import { Problem } from '../model/finding';
-import { HOLD_KINDS, STAGES } from '../model/node-record';
+import { AHEAD_SCRIPTS, HOLD_KINDS, STAGES } from '../model/node-record';
 import {
   RUN_STATUSES,
+  type Approval,
+  type Beginning,
+  type Bunching,
   type GapTally,
   type HealthTarget,
   type Presence,
@@ -13,8 +16,16 @@ import {
 } from '../model/progress';
 import { SYSTEMS } from '../model/quorum';
 import type { FlatRecord } from '../model/status';
+import type { Signature } from '../model/who';
 
 export const JOURNAL_FORMAT = '1';
+/** A page has this format only while it holds something that the first release would do harm by overlooking. */
+const NEWER_FORMAT = '2';
+const NEEDS_NEWER = /"(local":\{|joinedAfter":)/;
+
+export const formatOf = (items: Items): string =>
+  'pause' in items || Object.values(items).some((entry) => NEEDS_NEWER.test(entry)) ? NEWER_FORMAT : JOURNAL_FORMAT;
+
 export const JOURNAL_ROOT: Place = { namespace: 'default', path: 'nomad-maintenance/' };
 
 export const inJournal = (path: string): Place => ({ ...JOURNAL_ROOT, path: JOURNAL_ROOT.path + path });
@@ -49,6 +60,12 @@ export const nodeRecord: ZodType<FlatRecord> = z.object({
   stage: z.enum(STAGES).optional(),
   tried: flag,
   bootId: text,
+  joinedAfter: number,
+  ahead: z.object({ work, passed: z.enum(AHEAD_SCRIPTS).optional(), needless: flag, late: flag }).optional(),
+  local: z
+    .object({ host: z.string(), machine: z.string(), pid: z.number(), folder: z.string(), until: z.number() })
+    .optional(),
+  replaces: text,
   resumeAt: z.enum([...STAGES, 'return']).optional(),
   graceUntil: number,
   startedAt: number,
@@ -77,6 +94,29 @@ export const runRecord: ZodType<RunRecord> = z.object({
 });
 
 export const abortRecord = z.object({ work, at: number });
+
+export const signature: ZodType<Signature> = z.object({
+  by: z.object({ token: text, user: text, host: z.string(), pipeline: text, commit: text }),
+  at: z.number(),
+});
+
+export const approvalRecord: ZodType<Approval> = z.object({
+  work,
+  point: z.enum(['canary', 'wave']),
+  after: z.number(),
+  given: signature.optional(),
+  spentOn: z.number().optional(),
+});
+
+export const beginningRecord: ZodType<Beginning> = z.object({ revision: z.string(), index: z.number() });
+
+export const bunchingRecord: ZodType<Bunching> = z.object({
+  job: z.string(),
+  group: z.string(),
+  most: z.record(z.string(), z.number()),
+  scope: text,
+  movedAfter: number,
+});
 
 export const presenceRecord: ZodType<Presence> = z.object({
   work,
@@ -119,11 +159,11 @@ export const surgeRecord: ZodType<SurgeRecord> = z.object({
 });
 
 export function checkFormat({ path }: Place, items: Items): void {
-  if (items.format === JOURNAL_FORMAT) return;
+  if (items.format === JOURNAL_FORMAT || items.format === NEWER_FORMAT) return;
   throw Problem.of({
     code: 'journal-format',
     subject: path,
-    message: `the variable ${path} has format ${items.format ?? 'none'}, and this release reads ${JOURNAL_FORMAT}`,
+    message: `the variable ${path} has format ${items.format ?? 'none'}, and this release reads ${JOURNAL_FORMAT} and ${NEWER_FORMAT}`,
     remedy: 'use the release that wrote it, or a later one',
   });
 }

@@ -1,19 +1,26 @@
 // Maps a node's record to and from the flat form in which every release stores it.
-import { type Attempt, attemptOf, expectationsIn, type NodeLife, type NodeRecord, workIn } from '../model/node-record';
+import {
+  attemptOf,
+  expectationsIn,
+  lastingIn,
+  workIn,
+  type Attempt,
+  type NodeLife,
+  type NodeRecord,
+} from '../model/node-record';
 import type { FlatRecord } from '../model/status';
 import { clip } from '../model/words';
 
 export function fromFlat(flat: FlatRecord): NodeRecord {
-  const { id, name, hold: kind, cordonedBefore, drainBefore, drainSet, consulSet, urgent, scope } = flat;
-  const { parked, metaSet, hooked: afterReturnOwed, startedAt, endedAt, moves } = flat;
+  const { hold: kind, cordonedBefore, drainBefore, drainSet, consulSet, urgent, scope, hooked } = flat;
   const hold = kind && { kind, cordonedBefore, drainBefore, drainSet, consulSet, urgent, scope };
-  const common = { id, name, hold, parked, metaSet, afterReturnOwed, startedAt, endedAt, moves };
-  return Object.assign(common, expectationsIn(flat), lifeOf(flat));
+  return Object.assign(lastingIn(flat), { hold, afterReturnOwed: hooked }, lifeOf(flat));
 }
 
 function lifeOf(flat: FlatRecord): NodeLife {
   const { state, work, stage, resumeAt, tried, bootId, graceUntil, beforeDrainOwed, message, exitCode, atWork } = flat;
-  const attempt: Attempt | undefined = stage && { work, stage, resumeAt, tried, bootId };
+  const { joinedAfter } = flat;
+  const attempt: Attempt | undefined = stage && { work, stage, resumeAt, tried, bootId, joinedAfter };
   const passed = attempt ? undefined : work;
   switch (state) {
     case 'pending':
@@ -27,7 +34,7 @@ function lifeOf(flat: FlatRecord): NodeLife {
     case 'returning':
       return {
         state: flat.hold ? 'returning' : 'proving',
-        attempt: { work, stage: stage ?? 'job', resumeAt: 'return', tried },
+        attempt: { work, stage: stage ?? 'job', resumeAt: 'return', tried, joinedAfter },
       };
     case 'done':
       return { state, passed: work, message };
@@ -63,6 +70,10 @@ export function toFlat(record: NodeRecord): FlatRecord {
     resumeAt: attempt?.resumeAt,
     tried: attempt?.tried,
     bootId: attempt?.bootId,
+    joinedAfter: attempt?.joinedAfter,
+    ahead: record.ahead,
+    local: record.local,
+    replaces: record.replaces,
     beforeDrainOwed: record.state === 'out' ? record.beforeDrainOwed : undefined,
     graceUntil: 'graceUntil' in record ? record.graceUntil : undefined,
     startedAt: record.startedAt,

@@ -1,6 +1,6 @@
 import type { Place, Variable, Variables } from '../clients/variables';
 import type { Batching } from '../model/batching';
-import { checkFormat, inJournal, JOURNAL_FORMAT } from './formats';
+import { checkFormat, formatOf, inJournal } from './formats';
 
 /** A variable holds 64 KiB. This leaves room for entries that several processes add at the same moment. */
 const ENTRIES_PER_PAGE = 50;
@@ -130,12 +130,12 @@ export class Pages {
 
   /** Gives whether all that it sent is stored. */
   private async send(page: Page, entries: Map<string, Pending>): Promise<boolean> {
-    const items: Record<string, string> = { format: JOURNAL_FORMAT, name: this.owner.name };
+    const items: Record<string, string> = { name: this.owner.name };
     for (const key of new Set([...page.stored.keys(), ...entries.keys()])) {
       const value = valueIn(page, key);
       if (value !== undefined) items[key] = value;
     }
-    const index = await this.variables.write(page.place, items, page.index);
+    const index = await this.variables.write(page.place, { format: formatOf(items), ...items }, page.index);
     if (index !== undefined) {
       for (const [key, sent] of entries) settle(page, key, sent);
       if (index > page.index) Object.assign(page, { index, stored: entriesOf(items) });

@@ -5,15 +5,30 @@ import type { Batching } from '../model/batching';
 import type { NodeRef } from '../model/cluster';
 import { digest, slug } from '../model/digest';
 import { blankRecord, isBlank, type NodeRecord } from '../model/node-record';
-import type { GapTally, HealthTarget, Presence, Progress, RunRecord, SurgeRecord } from '../model/progress';
+import type {
+  Approval,
+  Beginning,
+  Bunching,
+  GapTally,
+  HealthTarget,
+  Presence,
+  Progress,
+  RunRecord,
+  SurgeRecord,
+} from '../model/progress';
+import type { Signature } from '../model/who';
 import { clip } from '../model/words';
 import {
   abortRecord,
+  approvalRecord,
+  beginningRecord,
+  bunchingRecord,
   decode,
   gapRecord,
   nodeRecord,
   presenceRecord,
   runRecord,
+  signature,
   surgeRecord,
   targetRecord,
 } from './formats';
@@ -32,6 +47,8 @@ const TARGET_PREFIX = 'debt:';
 const targetKey = ({ job, group, scope }: TargetRef): string => TARGET_PREFIX + digest([job, group, scope]);
 const nameOf = ({ job, group, scope = '' }: TargetRef): string => `${scope}\n${job}\n${group}`;
 const gapKey = ({ job, group }: TargetRef): string => `gaps:${digest([job, group])}`;
+const bunchingKey = ({ job, group, scope }: TargetRef): string => `bunching:${digest([job, group, scope])}`;
+const approvalKey = ({ work, after }: Approval): string => `approval:${digest(work, 8)}:${after}`;
 const presenceKey = (scope = ''): string => `alive:${scope}`;
 const surgeKey = (job: string): string => `surge:${digest(job)}`;
 
@@ -39,6 +56,10 @@ const surgeKey = (job: string): string => `surge:${digest(job)}`;
 export class RunRecords implements Progress {
   run?: RunRecord;
   abort?: Progress['abort'];
+  pause?: Signature;
+  beginning?: Beginning;
+  readonly approvals = new Map<string, Approval>();
+  readonly bunchings = new Map<string, Bunching>();
   readonly nodes = new Map<string, NodeRecord>();
   readonly targets = new Map<string, HealthTarget>();
   readonly surges = new Map<string, SurgeRecord>();
@@ -88,6 +109,41 @@ export class RunRecords implements Progress {
 
   setAbort(abort: Progress['abort']): Promise<void> {
     return this.put('abort', abort);
+  }
+
+  setPause(pause: Signature | undefined): Promise<void> {
+    return this.put('pause', pause);
+  }
+
+  setBeginning(beginning: Beginning): Promise<void> {
+    return this.put('beginning', beginning);
+  }
+
+  /** One that has been given stays as it is. */
+  setApproval(approval: Approval): Promise<void> {
+    const key = approvalKey(approval);
+    return this.pages.update(key, (json) =>
+      this.decode(approvalRecord, key, json)?.given && !approval.spentOn ? json : encode(approval),
+    );
+  }
+
+  async clearApprovals(which: (approval: Approval) => boolean): Promise<void> {
+    await eachAtOnce([...this.approvals.values()].filter(which), (approval) =>
+      this.put(approvalKey(approval), undefined),
+    );
+  }
+
+  bunchingOf(group: TargetRef): Bunching | undefined {
+    return this.bunchings.get(bunchingKey(group));
+  }
+
+  setBunching(bunching: Bunching): Promise<void> {
+    return this.put(bunchingKey(bunching), bunching);
+  }
+
+  async clearBunchings(scope: string | undefined): Promise<void> {
+    const own = [...this.bunchings].filter(([, bunching]) => bunching.scope === scope);
+    await eachAtOnce(own, ([key]) => this.put(key, undefined));
   }
 
   target(of: TargetRef): HealthTarget | undefined {
@@ -162,6 +218,10 @@ export class RunRecords implements Progress {
     else if (key === 'abort') this.abort = this.decode(abortRecord, key, json);
     else if (key.startsWith(NODE_PREFIX)) keep(this.nodes, key.slice(NODE_PREFIX.length), this.decodeNode(key, json));
     else if (key.startsWith(TARGET_PREFIX)) this.takeTarget(key, this.decode(targetRecord, key, json));
+    else if (key === 'pause') this.pause = this.decode(signature, key, json);
+    else if (key === 'beginning') this.beginning = this.decode(beginningRecord, key, json);
+    else if (key.startsWith('approval:')) keep(this.approvals, key, this.decode(approvalRecord, key, json));
+    else if (key.startsWith('bunching:')) keep(this.bunchings, key, this.decode(bunchingRecord, key, json));
     else if (key.startsWith('gaps:')) keep(this.gaps, key, this.decode(gapRecord, key, json));
     else if (key.startsWith('alive:')) keep(this.presences, key, this.decode(presenceRecord, key, json));
     else if (key.startsWith('surge:')) keep(this.surges, key, this.decode(surgeRecord, key, json));

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { NomadClusterProps } from './props';
-import { duration, positiveNumber, text } from './values';
+import { duration, positiveNumber, text, variableName } from './values';
 
 /** Gives `scheme://host[:port][/prefix]`, or `undefined` for what is no address of an HTTP API. */
 export function normalizeAddress(address: string, tls: boolean): string | undefined {
@@ -18,7 +18,7 @@ export const leaseLength = duration().refine((ms) => ms >= 1000, "must be at lea
 
 const connection = {
   address: text.refine((address) => normalizeAddress(address, false) !== undefined, ADDRESS_RULE).optional(),
-  tokenEnv: text.regex(/^[A-Za-z_]\w*$/, 'must be the name of an environment variable, not the token').optional(),
+  tokenEnv: variableName('token').optional(),
   tokenFile: text.optional(),
   caCert: text.optional(),
   caPath: text.optional(),

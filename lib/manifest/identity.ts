@@ -1,4 +1,5 @@
 // Journals and Terraform state hold these digests. A change to them would start a run on upgrade.
+import { isDeepStrictEqual } from 'node:util';
 import { isRecord } from '../model/collections';
 import { digest } from '../model/digest';
 import type { Work } from '../model/node-record';
@@ -27,6 +28,10 @@ export function jobContent(job: JobContent): Record<string, unknown> {
     driver: job.driver ?? JOB_DEFAULTS.driver,
     namespace: job.namespace ?? 'default',
     verify: clean(job.verify),
+    unless: clean(job.unless),
+    prepare: clean(job.prepare),
+    runOn: job.runOn === 'node' ? undefined : job.runOn,
+    replacedBy: job.replacedBy,
     reboot: reboot && {
       command: clean(reboot.command ?? JOB_DEFAULTS.rebootCommand),
       when: clean(reboot.when),
@@ -53,11 +58,19 @@ export function satisfies(work: Work | undefined, manifest: Manifest, wanted: Wo
 }
 
 /** Saved plans of the first release have none of these, and must still match a manifest that sets none. */
-const LATER_DEFAULTS: Partial<Policy> = { strategy: 'waves', overlap: false };
+const LATER_DEFAULTS: Partial<Policy> = {
+  strategy: 'waves',
+  overlap: false,
+  blackouts: [],
+  checks: [],
+  approval: 'none',
+  rebalance: false,
+  drains: true,
+};
 
-function withoutLaterDefaults(policy: Policy): object {
+function withoutLaterDefaults(policy: Policy): Partial<Policy> {
   return Object.fromEntries(
-    Object.entries(policy).filter(([key, value]) => LATER_DEFAULTS[key as keyof Policy] !== value),
+    Object.entries(policy).filter(([key, value]) => !isDeepStrictEqual(LATER_DEFAULTS[key as keyof Policy], value)),
   );
 }
 
@@ -74,7 +87,10 @@ export function settingsOf(manifest: Manifest): Record<string, string> {
   };
   add('', { name: manifest.name, kind: manifest.kind }, shown);
   add('nodes.', manifest.nodes, shown);
-  add('policy.', withoutLaterDefaults(manifest.policy), shown);
+  const { checks, drains, blackouts, ...policy } = withoutLaterDefaults(manifest.policy);
+  add('policy.', { ...policy, blackouts: blackouts?.map(({ from, to, timeZone }) => ({ from, to, timeZone })) }, shown);
+  add('policy.', { checks }, hidden);
+  add('', { drain: drains }, shown);
   add('hooks.', manifest.hooks, hidden);
   if (manifest.kind === 'drain') add('', { state: manifest.state }, shown);
   else {

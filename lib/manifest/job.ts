@@ -4,10 +4,12 @@ import { Problem } from '../model/finding';
 import { messageOf } from '../model/words';
 import { checkNesting, TOO_DEEP } from './files';
 import type { MaintenanceJobProps } from './props';
+import { selectorSchema } from './selector';
 import { positiveNumber, sourceText, text, textMap, timeLimit } from './values';
 
 export const JOB_DEFAULTS = {
   driver: 'raw_exec',
+  aheadAtOnce: 10,
   rebootCommand: 'systemctl reboot',
   bootIdCommand: 'cat /proc/sys/kernel/random/boot_id',
 } as const;
@@ -39,10 +41,17 @@ const jobspec = z
     return z.NEVER;
   });
 
+export const memorySize = positiveNumber.min(10, 'must be at least 10 (MB)');
+export const namespaceName = text.regex(/^[A-Za-z0-9-]+$/, 'must be the name of a namespace');
+export const scriptDriver = text.refine(
+  (name) => !/^(docker|podman|java|qemu)$/.test(name),
+  "cannot run a plain script; use 'raw_exec' or a jobspec",
+);
+
 const resources = z
   .strictObject({
     cpu: positiveNumber.optional(),
-    memory: positiveNumber.min(10, 'must be at least 10 (MB)').optional(),
+    memory: memorySize.optional(),
   })
   .optional();
 
@@ -54,6 +63,17 @@ const rebootSchema = z.strictObject({
   resources,
 });
 
+const NOT_ON_EXECUTOR = {
+  jobspec: 'give a script',
+  jobspecFile: 'give a script',
+  reboot: 'have the script restart the node, and wait for it',
+  meta: 'use env',
+  driver: 'leave it out',
+  namespace: 'leave it out',
+  resources: 'leave it out',
+  verifyResources: 'leave it out',
+};
+
 export const jobSchema = z
   .strictObject({
     script: sourceText.optional(),
@@ -63,18 +83,18 @@ export const jobSchema = z
     variables: z.record(z.string().regex(/^[A-Za-z_][\w-]*$/, 'must be an HCL name'), z.unknown()).optional(),
     meta: textMap.default({}),
     env: textMap.default({}),
-    driver: text
-      .refine(
-        (name) => !/^(docker|podman|java|qemu)$/.test(name),
-        "cannot run a plain script; use 'raw_exec' or a jobspec",
-      )
-      .default(JOB_DEFAULTS.driver),
-    namespace: text.regex(/^[A-Za-z0-9-]+$/, 'must be the name of a namespace').optional(),
+    driver: scriptDriver.default(JOB_DEFAULTS.driver),
+    namespace: namespaceName.optional(),
     resources,
     timeout: timeLimit.default(30 * 60_000),
     verify: sourceText.optional(),
     verifyResources: resources,
     reboot: rebootSchema.optional(),
+    unless: sourceText.optional(),
+    prepare: sourceText.optional(),
+    aheadAtOnce: positiveNumber.optional(),
+    runOn: z.enum(['node', 'executor']).optional(),
+    replacedBy: selectorSchema.optional(),
   })
   .superRefine((job, context) => {
     const reject = (message: string, ...path: string[]): void => context.addIssue({ code: 'custom', path, message });
@@ -86,7 +106,19 @@ export const jobSchema = z
     }
     if (job.jobspec && job.resources) reject("are for a script; set them in the jobspec's tasks", 'resources');
     if (job.verifyResources && !job.verify) reject('are for verify, which is not set', 'verifyResources');
-    if (job.jobspec && job.driver !== JOB_DEFAULTS.driver && !job.verify && !job.reboot) {
+    if (job.aheadAtOnce && !job.unless && !job.prepare)
+      reject('is for unless and prepare, and neither is set', 'aheadAtOnce');
+    if (job.replacedBy && job.runOn !== 'executor')
+      reject("needs runOn: 'executor', since the script destroys the machine", 'replacedBy');
+    if (job.replacedBy && job.verify)
+      reject("cannot go with replacedBy, whose node is gone by then; use the policy's checks", 'verify');
+    if (job.runOn === 'executor') {
+      const forNomad = { ...job, meta: Object.keys(job.meta)[0], driver: job.driver !== JOB_DEFAULTS.driver };
+      for (const [field, instead] of Object.entries(NOT_ON_EXECUTOR)) {
+        if (forNomad[field as keyof typeof job]) reject(`cannot go with runOn: 'executor'; ${instead}`, field);
+      }
+    }
+    if (job.jobspec && job.driver !== JOB_DEFAULTS.driver && !(job.verify ?? job.reboot ?? job.unless ?? job.prepare)) {
       reject("is for a script; set it in the jobspec's tasks", 'driver');
     }
   }) satisfies z.ZodType<unknown, MaintenanceJobProps>;

@@ -25,15 +25,38 @@ const common = {
   hooks: hooksSchema.default({}),
 };
 
-export const maintenanceSchema = z.strictObject({
-  ...common,
-  kind: z.literal('maintenance'),
-  job: jobSchema,
-  revision: text.max(128, 'must be at most 128 characters').optional(),
-  rerunOn: z.enum(['change', 'revision']).default('change'),
-  retryFailed: z.boolean().default(false),
-  keepIneligible: z.boolean().default(false),
-});
+export const maintenanceSchema = z
+  .strictObject({
+    ...common,
+    kind: z.literal('maintenance'),
+    job: jobSchema,
+    revision: text.max(128, 'must be at most 128 characters').optional(),
+    rerunOn: z.enum(['change', 'revision']).default('change'),
+    retryFailed: z.boolean().default(false),
+    keepIneligible: z.boolean().default(false),
+    drain: z.boolean().optional(),
+  })
+  .superRefine(({ drain, job, policy, keepIneligible }, context) => {
+    const reject = (path: string, message: string): void =>
+      context.addIssue({ code: 'custom', path: path.split('.'), message });
+    if (keepIneligible && job.replacedBy)
+      reject('keepIneligible', 'cannot go with replacedBy, whose node is gone afterwards');
+    if (drain !== false) return;
+    const needingDrain = {
+      keepIneligible,
+      'job.reboot': job.reboot,
+      'job.replacedBy': job.replacedBy,
+      'policy.force': policy.force,
+      'policy.grace': policy.grace,
+      'policy.surge': policy.surge !== 'none',
+      'policy.cordon': policy.cordon !== 'auto',
+      'policy.rebalance': policy.rebalance,
+      'policy.consulMaintenance': policy.consulMaintenance,
+    };
+    for (const [path, given] of Object.entries(needingDrain)) {
+      if (given) reject(path, 'needs a drained node, so it cannot go with drain: false; leave one out');
+    }
+  });
 
 export const drainSchema = z
   .strictObject({
@@ -57,7 +80,10 @@ export type Manifest = MaintenanceManifest | DrainManifest;
 /** `where` names the file or construct in messages. Files that the job names must have been read already. */
 export function parseManifest(input: unknown, where: string): Manifest {
   const kind = isRecord(input) ? input.kind : undefined;
-  if (kind === 'maintenance') return validate(maintenanceSchema, input, where);
+  if (kind === 'maintenance') {
+    const manifest = validate(maintenanceSchema, input, where);
+    return { ...manifest, policy: { ...manifest.policy, drains: manifest.drain ?? true } };
+  }
   if (kind === 'drain') return validate(drainSchema, input, where);
   const misspelt = isRecord(input) && Object.keys(input).find((key) => key !== 'kind' && didYouMean(key, ['kind']));
   if (misspelt) {

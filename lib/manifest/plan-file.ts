@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { isRecord } from '../model/collections';
 import { Problem } from '../model/finding';
-import { type Plan, PLAN_VERSION } from '../model/plan';
+import { PLAN_VERSION, type Plan } from '../model/plan';
 import { SYSTEMS } from '../model/quorum';
 import { badFile, readText } from './files';
 import { validate } from './validate';
@@ -62,6 +62,7 @@ const planSchema: z.ZodType<Plan> = z.object({
   }),
   strategy: z.literal('continuous').optional(),
   overlap: z.boolean().optional(),
+  drain: z.literal(false).optional(),
   waves: z.array(wave),
   bounds: z.object({ moves: range, gaps: z.array(range.extend({ job: z.string(), group: z.string() })) }).optional(),
   servers: z.array(node.extend({ system: z.enum(SYSTEMS), leader: z.boolean() })).optional(),

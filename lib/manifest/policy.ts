@@ -1,26 +1,8 @@
 import { z } from 'zod';
+import { checksSchema } from './checks';
 import type { DrainPolicyProps } from './props';
-import { duration, positiveNumber, text, globs, timeLimit, wholeNumber } from './values';
-
-export const WEEKDAYS = ['mon', 'tue', 'wed', 'thu', 'fri', 'sat', 'sun'] as const;
-
-function isTimeZone(timeZone: string): boolean {
-  try {
-    new Intl.DateTimeFormat('en', { timeZone });
-    return true;
-  } catch {
-    return false;
-  }
-}
-
-const timeOfDay = text.regex(/^([01]?\d|2[0-3]):[0-5]\d$/, "must be a time of day such as '22:00'");
-
-const windowSchema = z.strictObject({
-  days: z.array(z.enum(WEEKDAYS)).min(1, 'must name a day; leave it out for every day').readonly().default(WEEKDAYS),
-  start: timeOfDay,
-  end: timeOfDay,
-  timeZone: text.refine(isTimeZone, "must be a time zone such as 'Europe/Berlin'").default('UTC'),
-});
+import { blackoutSchema, windowsSchema } from './times';
+import { duration, globs, positiveNumber, text, timeLimit, wholeNumber } from './values';
 
 const BUDGET = "must be a whole number from 1, a share from '1%' to '100%', or 'all'";
 const isShare = (value: string): boolean =>
@@ -48,8 +30,12 @@ export const policySchema = z
     consulMaintenance: z.boolean().default(false),
     waveInterval: duration().default(0),
     maxFailedNodes: wholeNumber.default(0),
-    window: windowSchema.optional(),
+    window: windowsSchema.optional(),
+    blackouts: z.array(blackoutSchema).readonly().default([]),
     maxDuration: timeLimit.optional(),
+    checks: checksSchema.default([]),
+    approval: z.enum(['none', 'canary', 'wave']).default('none'),
+    rebalance: z.boolean().default(false),
   })
   .superRefine((policy, context) => {
     const reject = (field: string, message: string): void =>
@@ -66,16 +52,24 @@ export const policySchema = z
     if (force && policy.surge !== 'none') reject('surge', 'cannot go with force, which waits for no replacement');
     if (force && policy.grace === Infinity) reject('grace', 'never evicts, so it cannot go with force');
     if (policy.deadline === Infinity && policy.onDeadline === 'force') reject('onDeadline', 'needs a deadline');
+    if (policy.approval === 'wave' && policy.strategy === 'continuous') {
+      reject('approval', "cannot be 'wave' with strategy 'continuous', which has no waves; use 'canary'");
+    }
+    if (policy.approval === 'canary' && policy.canaryNodes === 0) reject('approval', 'needs canaryNodes of at least 1');
+    if (policy.rebalance && (force || policy.grace === Infinity)) {
+      reject('rebalance', `moves work with care, so it cannot go with ${force ? 'force' : "grace 'forever'"}`);
+    }
     if (policy.deadline === 0 && !force && policy.onDeadline !== 'force') {
       reject('deadline', "would halt at once; use 'none' for no deadline, or force: true to stop everything");
     }
   })
   .transform((policy) => ({
     ...policy,
+    /** A maintenance with `drain: false` turns it off. */
+    drains: true,
     deadline: policy.force ? 0 : (policy.deadline ?? 3_600_000),
     onDeadline: policy.force ? ('force' as const) : (policy.onDeadline ?? ('halt' as const)),
   })) satisfies z.ZodType<unknown, DrainPolicyProps>;
 
 /** With its defaults, and durations in milliseconds. */
 export type Policy = z.output<typeof policySchema>;
-export type Window = z.output<typeof windowSchema>;

@@ -77,6 +77,53 @@ export interface MaintenanceWindow {
   readonly timeZone?: string;
 }
 
+/** A period in which no node starts. */
+export interface Blackout {
+  /** A date such as `2026-12-24`, or a time such as `2026-12-24T18:00`. */
+  readonly from: string;
+  /** Likewise. A date includes the whole of that day. */
+  readonly to: string;
+  /**
+   * An IANA name, such as `Europe/Berlin`.
+   * @default 'UTC'
+   */
+  readonly timeZone?: string;
+}
+
+/** A query that passes while its result is empty, such as `ALERTS{alertstate="firing"}`. */
+export interface PrometheusQuery {
+  /** The server's URL, without `/api`. */
+  readonly address: string;
+  readonly query: string;
+  /**
+   * The name of the environment variable that holds a bearer token.
+   * @default - no token
+   */
+  readonly tokenEnv?: string;
+}
+
+/** Something that must be well before each node starts, and at the end. Give one of `command`, `http` and `prometheus`. */
+export interface CheckProps {
+  readonly name: string;
+  /**
+   * How long it may fail before the run halts.
+   * @default '15m'
+   */
+  readonly timeout?: string;
+  /**
+   * Runs by `sh -c` on the deploying machine. Exit code 0 passes.
+   * @default - none
+   */
+  readonly command?: string;
+  /**
+   * A URL. A 2xx answer passes.
+   * @default - none
+   */
+  readonly http?: string;
+  /** @default - none */
+  readonly prometheus?: PrometheusQuery;
+}
+
 /** Durations are strings such as `90s`, `1h30m` or `2d`. A job pattern is a glob on `job` or `namespace/job`. */
 export interface DrainPolicyProps {
   /**
@@ -174,15 +221,35 @@ export interface DrainPolicyProps {
    */
   readonly maxFailedNodes?: number;
   /**
-   * When a wave may start. Outside it the run pauses.
+   * When nodes may start: one window, or a list of them. At other times the run pauses.
    * @default - any time
    */
-  readonly window?: MaintenanceWindow;
+  readonly window?: MaintenanceWindow | readonly MaintenanceWindow[];
+  /**
+   * Periods in which no node starts, even inside a window. The run pauses.
+   * @default []
+   */
+  readonly blackouts?: readonly Blackout[];
   /**
    * The run starts no wave after this long, and pauses.
    * @default - no limit
    */
   readonly maxDuration?: string;
+  /**
+   * No node starts while one of these fails or gives no answer.
+   * @default []
+   */
+  readonly checks?: readonly CheckProps[];
+  /**
+   * Pauses the run after the canary nodes, or after each wave, until somebody runs `nomad-maintenance resume`.
+   * @default 'none'
+   */
+  readonly approval?: 'none' | 'canary' | 'wave';
+  /**
+   * Adds a last pass that spreads out each service whose copies the run has bunched together.
+   * @default false
+   */
+  readonly rebalance?: boolean;
 }
 
 export interface RebootOptions {
@@ -265,7 +332,8 @@ export interface MaintenanceJobProps {
    */
   readonly resources?: JobResources;
   /**
-   * For the job, and again for `verify`. It fails the node, but does not kill the task.
+   * For the job, and again for each other script. It fails the node. A task on the node is left to run, and a script on the
+   * deploying machine is ended.
    * @default '30m'
    */
   readonly timeout?: string;
@@ -278,6 +346,33 @@ export interface MaintenanceJobProps {
   readonly verifyResources?: JobResources;
   /** @default - no reboot */
   readonly reboot?: RebootOptions;
+  /**
+   * A script that runs while the node still serves. If it exits with 0, the node needs nothing and is not drained. Any
+   * other code means that the job runs, but a code from 126 up fails the node.
+   * @default - every node needs the job
+   */
+  readonly unless?: string;
+  /**
+   * A script that runs after `unless`, while the node still serves, such as a download. If it fails, the node fails
+   * with nothing evicted.
+   * @default - none
+   */
+  readonly prepare?: string;
+  /**
+   * How many nodes run `unless` or `prepare` at once.
+   * @default 10
+   */
+  readonly aheadAtOnce?: number;
+  /**
+   * With `'executor'`, every script runs on the deploying machine, once for each node, with the hooks' environment.
+   * @default 'node'
+   */
+  readonly runOn?: 'node' | 'executor';
+  /**
+   * Says that the script destroys the machine, and which new node takes its place. It needs `runOn: 'executor'`.
+   * @default - the node itself comes back
+   */
+  readonly replacedBy?: NodeSelector;
 }
 
 /** Secrets are named here, never given. Whatever is left out comes from the usual environment variables. */

@@ -27,7 +27,7 @@ const hasCriterion = (selector: NodeSelector): boolean =>
 
 const NO_CRITERION = `selects nothing: give all: true, or one of ${Object.keys(criteria).slice(1).join(', ')}`;
 
-const selectorSchema: z.ZodType<NodeSelector, NodeSelector> = z
+export const selectorSchema: z.ZodType<NodeSelector, NodeSelector> = z
   .strictObject({ ...criteria, exclude: z.lazy(() => selectorSchema).optional() })
   .refine(hasCriterion, NO_CRITERION);
 

@@ -9,6 +9,8 @@ type Path = readonly PropertyKey[];
 /** A wrong value of these fields may well be a secret. */
 const UNSHOWN = new Set<PropertyKey | undefined>(['tokenEnv', 'clientKey']);
 
+const ADDRESSES = new Set<PropertyKey | undefined>(['address', 'http']);
+const ONE_OR_MANY = 'must be an object, or a list of them';
 const KINDS: Readonly<Record<string, string>> = {
   string: 'text',
   boolean: 'true or false',
@@ -22,7 +24,7 @@ const KINDS: Readonly<Record<string, string>> = {
 export function validate<T>(schema: z.ZodType<T>, input: unknown, where: string): T {
   const result = schema.safeParse(input, { error: wording });
   if (result.success) return result.data;
-  throw new Problem(result.error.issues.flatMap((issue) => describe(issue, input, where)));
+  throw new Problem(result.error.issues.flatMap(ofMeantForm).flatMap((issue) => describe(issue, input, where)));
 }
 
 /** The same complaints, except those about values that are not known yet. */
@@ -36,6 +38,7 @@ export function complaints(
   const unknownAt = (path: Path): boolean =>
     holdsUnknown(valueAt(input, path)) || path.some((_, depth) => isUnknown(valueAt(input, path.slice(0, depth))));
   return (schema.safeParse(input, { error: wording }).error?.issues ?? [])
+    .flatMap(ofMeantForm)
     .filter((issue) => !unknownAt(issue.path))
     .flatMap((issue) => describe(issue, input, where));
 }
@@ -52,11 +55,21 @@ function wording(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.code === 'invalid_type') {
     return issue.input === undefined ? 'is required' : `must be ${KINDS[issue.expected] ?? issue.expected}`;
   }
+  if (issue.code === 'invalid_union') return ONE_OR_MANY;
   if (issue.code === 'invalid_value') return `must be ${issue.values.map((v) => `'${String(v)}'`).join(' or ')}`;
   // `describe` needs the known keys, and only here is the schema at hand.
   if (issue.code === 'unrecognized_keys' && issue.inst instanceof z.ZodObject)
     return Object.keys(issue.inst.shape).join();
   return undefined;
+}
+
+/** Of a value that may be one thing or a list, only what is wrong with the form that it has. */
+function ofMeantForm(issue: z.core.$ZodIssue): z.core.$ZodIssue[] {
+  if (issue.code !== 'invalid_union' || issue.message !== ONE_OR_MANY) return [issue];
+  const meant = issue.errors.find(
+    (form) => !form.some(({ code, path }) => code === 'invalid_type' && path.length === 0),
+  );
+  return meant?.map((inner) => ({ ...inner, path: [...issue.path, ...inner.path] })) ?? [issue];
 }
 
 function describe(issue: z.core.$ZodIssue, input: unknown, where: string): Finding[] {
@@ -78,7 +91,7 @@ function describe(issue: z.core.$ZodIssue, input: unknown, where: string): Findi
     });
   }
   const value = valueAt(input, issue.path);
-  const secret = UNSHOWN.has(issue.path.at(-1)) || (issue.path.at(-1) === 'address' && String(value).includes('@'));
+  const secret = UNSHOWN.has(issue.path.at(-1)) || (ADDRESSES.has(issue.path.at(-1)) && String(value).includes('@'));
   const got = value === undefined || secret || isRecord(value) ? '' : ` (got ${clip(JSON.stringify(value), 80)})`;
   const message = issue.code === 'invalid_key' ? `is a bad key: it ${issue.issues[0]?.message}` : issue.message;
   return [complain(issue.path, message + got)];

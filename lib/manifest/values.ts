@@ -56,3 +56,7 @@ export const versionRange = text.refine(
 export const runName = text
   .max(128, 'must be at most 128 characters')
   .refine((name) => !/\p{Cc}/u.test(name), 'must not hold control characters');
+
+/** Secrets are named, and never given. */
+export const variableName = (secret: string): z.ZodString =>
+  text.regex(/^[A-Za-z_]\w*$/, `must be the name of an environment variable, not the ${secret}`);

@@ -76,12 +76,16 @@ export interface Allocation extends JobRef, Size {
   readonly clientStatus: string;
   /** Nomad's verdict on its start-up. It is a latch: it says nothing about now. */
   readonly verdict?: boolean;
+  /** Of a system job's copies, only those get a verdict. */
+  readonly inDeployment?: boolean;
   readonly canary: boolean;
   readonly restarting: boolean;
   /** Those that have yet to start while others run. */
   readonly pendingTasks?: readonly string[];
   /** How often its tasks have been restarted, as far as is known. */
   readonly restarts?: number;
+  /** The latest restart was asked for, by a template or a person. */
+  readonly toldToRestart?: boolean;
   /** As of the last list or read. Events do not tell of an update in place. */
   readonly jobVersion?: number;
   /** Kept for maintenance jobs only. */
@@ -105,6 +109,8 @@ export interface Group {
   /** Constraints, ports, devices or volumes rule out nodes that have room for it. */
   readonly picky?: boolean;
   readonly distinctProperty?: boolean;
+  /** The attributes of its `spread` blocks, and of its job's. */
+  readonly spreads?: readonly string[];
   /** `job` if no two allocations of the job may share a node. */
   readonly distinctHosts?: 'job' | 'group';
   /** Where it fits depends on the job's own allocations and claims, so a stand-in job cannot judge it. */

@@ -3,6 +3,8 @@ import type { Finding } from './finding';
 import type { Plan } from './plan';
 
 export type Step =
+  | 'unless'
+  | 'prepare'
   | 'check'
   | 'park'
   | 'cordon'
@@ -16,6 +18,7 @@ export type Step =
   | 'reboot'
   | 'verify'
   | 'return'
+  | 'replace'
   | 'prove';
 
 export interface NodeResult extends NodeRef {
@@ -25,6 +28,8 @@ export interface NodeResult extends NodeRef {
   readonly endedAt?: number;
   readonly moves?: number;
   readonly exitCode?: number;
+  /** It is done because `unless` found nothing to do. */
+  readonly needless?: boolean;
   /** The end of its tasks' output. */
   readonly log?: readonly string[];
 }
@@ -50,6 +55,10 @@ export type EventBody =
   | { readonly type: 'step'; readonly step: Step; readonly nodes: readonly NodeRef[] }
   /** `reason` is absent once the wait for `subject` is over. A `routine` one is not worth a line in a log. */
   | { readonly type: 'waiting'; readonly subject: string; readonly reason?: string; readonly routine?: boolean }
+  /** The node has run what runs ahead of its turn, and waits for that. */
+  | { readonly type: 'rest'; readonly node: NodeRef }
+  /** The last pass has begun, which moves work off nodes that stay in service. */
+  | { readonly type: 'rebalance'; readonly groups: number }
   | { readonly type: 'action'; readonly message: string }
   | { readonly type: 'log'; readonly node: NodeRef; readonly task: string; readonly line: string }
   | { readonly type: 'finding'; readonly finding: Finding }

@@ -11,6 +11,35 @@ export interface Work {
 export const STAGES = ['job', 'reboot', 'verify'] as const;
 export type Stage = (typeof STAGES)[number];
 
+/** These run while a node still serves, in this order. */
+export const AHEAD_SCRIPTS = ['unless', 'prepare'] as const;
+export type AheadScript = (typeof AHEAD_SCRIPTS)[number];
+
+/** Whatever runs for a node. `command` is that of `exec`. */
+export type Script = Stage | AheadScript | 'command';
+
+/** How far a node has come with the scripts that run ahead of its turn. */
+export interface Ahead {
+  readonly work: Work;
+  readonly passed?: AheadScript;
+  /** `unless` has said that it needs nothing. */
+  readonly needless?: boolean;
+  /** It had no room for them, so they run once it is empty. */
+  readonly late?: boolean;
+}
+
+/** A script on a deploying machine, which may outlive the process that started it. */
+export interface LocalProcess {
+  readonly host: string;
+  /** Equal where a process ID means the same. */
+  readonly machine: string;
+  readonly pid: number;
+  /** The name of its temporary folder, which it removes as it ends. */
+  readonly folder: string;
+  /** By the wall clock. It ends itself by then. */
+  readonly until: number;
+}
+
 export const HOLD_KINDS = [
   /** Cordoned so that work does not land on it before its turn. */
   'waiting',
@@ -54,6 +83,8 @@ export interface Attempt {
   readonly tried?: boolean;
   /** A digest of the boot ID from before the reboot. The reboot's task does not act until this is recorded. */
   readonly bootId?: string;
+  /** Set if the script destroys the machine: a node with a higher index than this has registered since it began. */
+  readonly joinedAfter?: number;
 }
 
 export interface Failure {
@@ -93,6 +124,34 @@ export interface Obligations extends Expectations {
   /** The node meta that `consul-sync` publishes is ours to remove. */
   readonly metaSet?: boolean;
   readonly afterReturnOwed?: boolean;
+  readonly ahead?: Ahead;
+  readonly local?: LocalProcess;
+  /** The ID of the old node that this one stands for. */
+  readonly replaces?: string;
+}
+
+/** What a record keeps from one state to the next. */
+export function lastingIn(record: NodeRef & Omit<Obligations, 'hold'> & TurnFacts): NodeRef & Obligations & TurnFacts {
+  const { id, name, parked, metaSet, afterReturnOwed, ahead, local, replaces, startedAt, endedAt, moves } = record;
+  const { systemJobs, systemIndex, drivers, consulAgent, servers } = record;
+  return {
+    id,
+    name,
+    parked,
+    metaSet,
+    afterReturnOwed,
+    ahead,
+    local,
+    replaces,
+    startedAt,
+    endedAt,
+    moves,
+    systemJobs,
+    systemIndex,
+    drivers,
+    consulAgent,
+    servers,
+  };
 }
 
 /** Of its latest turn. */
@@ -137,7 +196,15 @@ export const blankRecord = ({ id, name }: NodeRef): NodeRecord => ({ id, name, s
 
 export const isBlank = (record: NodeRecord): boolean =>
   record.state === 'pending' &&
-  !(record.hold ?? record.parked ?? record.afterReturnOwed ?? record.attempt ?? record.metaSet);
+  !(
+    record.hold ??
+    record.parked ??
+    record.afterReturnOwed ??
+    record.attempt ??
+    record.metaSet ??
+    record.ahead ??
+    record.local
+  );
 
 export const isEmptying = (record: NodeRecord | undefined): record is RecordIn<'begun' | 'out'> =>
   record?.state === 'begun' || record?.state === 'out';

@@ -80,6 +80,8 @@ export interface Plan {
   /** With this set, `waves` only forecasts the order: each is the nodes that are expected to start together. */
   readonly strategy?: 'continuous';
   readonly overlap?: boolean;
+  /** Set if the job runs beside the nodes' work. */
+  readonly drain?: false;
   readonly waves: readonly WavePlan[];
   /** Plans of the first release have none. */
   readonly bounds?: Bounds;

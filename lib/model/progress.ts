@@ -1,5 +1,7 @@
 // What the journal keeps besides its nodes.
-import type { Hold, NodeRecord, Work } from './node-record';
+import { sameWork, type Hold, type NodeRecord, type Work } from './node-record';
+import type { Signature } from './who';
+import { count } from './words';
 
 export const RUN_STATUSES = ['running', 'grace', 'paused', 'halted', 'done', 'aborted', 'released'] as const;
 
@@ -76,12 +78,44 @@ export interface SurgeRecord {
   readonly unleased?: { readonly scope: string; readonly until: number };
 }
 
+/** A point at which a run waits for a person. */
+export interface Approval {
+  readonly work: Work;
+  readonly point: 'canary' | 'wave';
+  /** How many nodes had had their turn. */
+  readonly after: number;
+  /** Absent while it is waited for. */
+  readonly given?: Signature;
+  /** How many nodes the wave that it allowed has started. */
+  readonly spentOn?: number;
+}
+
+/** Nomad's index when a revision first began. */
+export interface Beginning {
+  readonly revision: string;
+  readonly index: number;
+}
+
+/** How bunched a group was before the run moved any of it. */
+export interface Bunching {
+  readonly job: string;
+  readonly group: string;
+  /** The most copies that shared a node, under `node`, and a value of each `spread` attribute, under its name. */
+  readonly most: Readonly<Record<string, number>>;
+  readonly scope?: string;
+  /** Set once rebalancing has begun: a copy with a higher index has been moved by it. */
+  readonly movedAfter?: number;
+}
+
 /** One name's part of the journal. */
 export interface Progress {
   readonly run?: RunRecord;
   /** `at` tells one abort from the next. */
   readonly abort?: { readonly work: Work; readonly at?: number };
   readonly nodes: ReadonlyMap<string, NodeRecord>;
+  readonly pause?: Signature;
+  readonly approvals?: ReadonlyMap<string, Approval>;
+  readonly beginning?: Beginning;
 }
 
 /** Another run's hold on a node. */
@@ -90,4 +124,13 @@ export interface Claim {
   readonly record: NodeRecord & { readonly hold: Hold };
   /** A cordon that is lifted before any other run starts, by its run or by the one that takes over. */
   readonly temporary: boolean;
+}
+
+export const describePoint = ({ point, after }: Approval): string =>
+  point === 'canary' ? 'after the canary nodes' : `after ${count(after, 'node')}`;
+
+/** The approval at which a run has stopped, if nobody has given it since. */
+export function awaitedApproval(approvals: readonly Approval[], run: RunRecord | undefined): Approval | undefined {
+  const [last] = approvals.filter(({ work }) => run && sameWork(work, run.work)).sort((a, b) => b.after - a.after);
+  return last?.given || run?.status === 'done' ? undefined : last;
 }

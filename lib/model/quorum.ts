@@ -31,17 +31,19 @@ export const hostsLeader = (quorums: readonly Quorum[], nodeId: string): boolean
 
 export const isSound = (server: Server | undefined): boolean => Boolean(server?.voter && server.healthy);
 
-/** One or two servers have no quorum without any of them. */
-export const isFragile = ({ servers }: Quorum): boolean => servers.filter((server) => server.voter).length <= 2;
+export const votersIn = ({ servers }: Quorum): number => servers.filter((server) => server.voter).length;
 
-/** Why the server on a node may not go now, if it may not. */
-export function whyNotSpared(quorum: Quorum, nodeId: string): string | undefined {
+/** One or two servers have no quorum without any of them. */
+export const isFragile = (quorum: Quorum): boolean => votersIn(quorum) <= 2;
+
+/** Why the server on a node may not go now, if it may not. `before` is how many voters there have been. */
+export function whyNotSpared(quorum: Quorum, nodeId: string, before = 0): string | undefined {
   if (!serverOn(quorum, nodeId)?.voter) return undefined;
   const others = quorum.servers.filter((server) => server.nodeId !== nodeId);
-  const voters = quorum.servers.filter((server) => server.voter).length;
   const ailing = others.filter((server) => !isSound(server));
-  const spared = isFragile(quorum) ? ailing.length === 0 : others.length - ailing.length > voters / 2;
-  return spared
-    ? undefined
-    : `${quorum.system}'s quorum cannot spare its server while ${names(ailing)} is no healthy voter`;
+  const alwaysFragile = isFragile(quorum) && before <= 2;
+  if (alwaysFragile ? ailing.length === 0 : others.length - ailing.length > votersIn(quorum) / 2) return undefined;
+  const cause =
+    ailing.length > 0 ? `${names(ailing)} is no healthy voter` : `${votersIn(quorum)} of its ${before} voters are left`;
+  return `${quorum.system}'s quorum cannot spare its server while ${cause}`;
 }

@@ -1,6 +1,17 @@
 import type { JobRef, NodeRef } from './cluster';
-import type { Attempt, Expectations, Failure, Hold, HoldKind, NodeState, TurnFacts } from './node-record';
-import type { Presence, RunRecord } from './progress';
+import type {
+  Ahead,
+  Attempt,
+  Expectations,
+  Failure,
+  Hold,
+  HoldKind,
+  LocalProcess,
+  NodeState,
+  TurnFacts,
+} from './node-record';
+import type { Approval, Presence, RunRecord } from './progress';
+import type { Signature } from './who';
 
 /** A node's record with all its fields side by side, as the journal stores it and `status` prints it. */
 export interface FlatRecord extends NodeRef, TurnFacts, Failure, Expectations, Partial<Attempt>, Omit<Hold, 'kind'> {
@@ -9,6 +20,9 @@ export interface FlatRecord extends NodeRef, TurnFacts, Failure, Expectations, P
   readonly hold?: HoldKind;
   readonly parked?: JobRef;
   readonly metaSet?: boolean;
+  readonly ahead?: Ahead;
+  readonly local?: LocalProcess;
+  readonly replaces?: string;
   readonly beforeDrainOwed?: boolean;
   /** The hook `afterReturn` is owed. */
   readonly hooked?: boolean;
@@ -19,6 +33,10 @@ export interface RunStatus {
   readonly name: string;
   readonly run?: RunRecord;
   readonly aborted: boolean;
+  /** Set from `pause` until `resume`. */
+  readonly paused?: Signature;
+  /** Those of the latest revision. The last may still be waited for. */
+  readonly approvals?: readonly Approval[];
   readonly nodes: readonly (FlatRecord & { readonly current: boolean })[];
   /** Those that have no lease. One that was killed stays here until the next run. */
   readonly processes?: readonly Presence[];

@@ -2,10 +2,11 @@
 import type { Demand } from '../model/cluster';
 import { sum } from '../model/collections';
 import type { Finding } from '../model/finding';
-import { type Bounds, describeTimes, type GapBound, type Plan } from '../model/plan';
+import { describeTimes, type Bounds, type GapBound, type Plan } from '../model/plan';
+import { rebalancedIn } from './bunching';
 import { openNodes } from './cordon';
 import { methodOf } from './moves';
-import { type Fit, Room } from './room';
+import { Room, type Fit } from './room';
 import { isListed } from './rules';
 import type { Situation } from './situation';
 import type { Lineup } from './waves';
@@ -25,21 +26,31 @@ export function boundsOf(situation: Situation, waves: readonly Wave[], cordon: P
       const { key, job, group, allocations } = demand;
       const method = methodOf(policy, demand, fit);
       if (method === 'finish') continue;
-      moves.least += allocations.length;
+      if (!asksFirst(situation)) moves.least += allocations.length;
       moves.most += allocations.length * (most[i] ?? 1);
       // A surge gives way to a plain move where the job may run short.
       if (group.count !== 1 || gaps.has(key) || (method === 'surge' && !isListed(policy.allowUnplaced, job))) continue;
-      gaps.set(key, { job: job.key, group: group.name, least: Number(method !== 'surge'), most: most[i] ?? 1 });
+      gaps.set(key, {
+        job: job.key,
+        group: group.name,
+        least: Number(method !== 'surge' && !asksFirst(situation)),
+        most: most[i] ?? 1,
+      });
     }
   });
+  moves.most += sum(rebalancedIn(policy, waves), ({ group }) => group.count);
   return { moves, gaps: [...gaps.values()] };
 }
+
+/** Any node may then drop out. */
+const asksFirst = ({ manifest }: Situation): boolean =>
+  manifest.kind === 'maintenance' && manifest.job.unless !== undefined;
 
 /** For the work on each wave: once, and once more after each wave that may put it on a waiting node. */
 function mostMoves(situation: Situation, waves: readonly Wave[], cordon: Plan['cordon']): number[] {
   const steered = cordon.mode !== 'wave' && !cordon.suspended;
   const spills = steered ? spillingWaves(situation, waves) : waves.map(() => true);
-  if (situation.manifest.policy.strategy === 'continuous') {
+  if (situation.manifest.policy.strategy === 'continuous' || asksFirst(situation)) {
     // The order is a forecast, so any node may come first, and alone.
     const nodes = sum(waves, (wave) => wave.nodes.length);
     const most = Math.min(

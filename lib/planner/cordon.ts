@@ -1,8 +1,8 @@
 // Which nodes take the work: the key to moving each allocation once.
 import { isReady, isSystem, type Demand, type Node, type NodeRef, type Snapshot } from '../model/cluster';
 import { groupBy } from '../model/collections';
-import type { Plan } from '../model/plan';
 import { closedByOthers, hasFailed } from '../model/node-record';
+import type { Plan } from '../model/plan';
 import { some } from '../model/words';
 import { demandsOn, Room, type Fit } from './room';
 import { isListed } from './rules';
@@ -49,7 +49,7 @@ export function chooseCordon(
 ): Plan['cordon'] {
   const { manifest, snapshot } = situation;
   const { cordon } = manifest.policy;
-  if (cordon === 'wave') return { mode: 'wave' };
+  if (cordon === 'wave' || !manifest.policy.drains) return { mode: 'wave' };
   if (cordon !== 'auto' || manifest.kind === 'drain') {
     const job = halfDeployedOn(snapshot, waiting);
     const why = job && `but not while the system job ${job} is half deployed, since Nomad would stop it there`;

@@ -1,18 +1,17 @@
 import { isBatch, type NodeRef } from '../model/cluster';
 import { unique } from '../model/collections';
-import { type Finding, note, warning } from '../model/finding';
+import { note, warning, type Finding } from '../model/finding';
 import { formatDuration, some } from '../model/words';
 import type { Draft } from './plan';
 import type { Situation } from './situation';
 import { deploymentInTheWay, jobsStartedAnew, outdatedSystemJobs } from './versions';
-import { describeWindow, isOpen } from './window';
 
 /** What the run will wait for, or cannot see. */
 export function delays(
   { manifest, snapshot }: Situation,
   nodes: readonly NodeRef[],
   { waves }: Draft,
-  known: { readonly now: number; readonly consul: boolean },
+  known: { readonly consul: boolean },
 ): Finding[] {
   const { policy, name: subject } = manifest;
   const findings: Finding[] = [];
@@ -20,16 +19,7 @@ export function delays(
     if (jobs.length > 0)
       findings.push((remedy ? warning : note)({ code, subject, message: word(some(unique(jobs))), remedy }));
   };
-  if (policy.window && !isOpen(policy.window, known.now)) {
-    findings.push(
-      note({
-        code: 'window-closed',
-        subject,
-        message: `the window is closed now; ${policy.strategy === 'waves' ? 'waves' : 'nodes'} start ${describeWindow(policy.window)}`,
-      }),
-    );
-  }
-  if (policy.force) return findings;
+  if (policy.force || !policy.drains) return findings;
   const demands = waves.flatMap((wave) => wave.demands);
   const patience = policy.grace + policy.deadline;
   const unit = policy.strategy === 'waves' ? 'in each wave' : 'on each node';
@@ -62,7 +52,9 @@ export function delays(
     deploying.map((job) => job.key),
     (jobs) => `it waits for the deployment of ${jobs} to end${limit}`,
   );
-  const unseen = known.consul ? [] : demands.filter(({ group }) => group.checks.consul);
+  const system = manifest.kind === 'maintenance' ? snapshot.systemJobs().filter((job) => !job.stopped) : [];
+  const judged = [...demands, ...system.flatMap((job) => job.groups.map((group) => ({ job, group })))];
+  const unseen = known.consul ? [] : judged.filter(({ group }) => group.checks.consul);
   list(
     'consul-unseen',
     unseen.map(({ job }) => job.key),

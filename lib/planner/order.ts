@@ -1,7 +1,7 @@
 // The order of a continuous run. A group moves a few copies at a time, so the group with the most copies left to move
 // decides how long the run takes, and its nodes go first.
 import { groupOf, isBatch, isService, type Group, type Job, type NodeRef, type Snapshot } from '../model/cluster';
-import { isListed, surges } from './rules';
+import { isListed, surges, workOn } from './rules';
 import type { Situation } from './situation';
 import type { Triage } from './triage';
 import { formWaves, type Lineup } from './waves';
@@ -46,12 +46,12 @@ export function mostUrgentFirst(services: ReadonlyMap<string, Service[]>, nodes:
 export function forecastOrder(situation: Situation, sorted: Triage): Generator<Lineup> {
   const { snapshot, manifest } = situation;
   const { policy } = manifest;
-  const services = servicesOn(snapshot, [...sorted.resumed, ...sorted.queue]);
+  const services = servicesOn(snapshot, policy.drains ? [...sorted.resumed, ...sorted.queue] : []);
   const of = ({ id }: NodeRef): Service[] => services.get(id) ?? [];
   const delayed = new Set(
     sorted.queue.filter(
       (node) =>
-        snapshot.allocationsOn(node.id).some(isBatch) ||
+        workOn(snapshot, policy, node).some(isBatch) ||
         of(node).some(({ job }) => snapshot.deployment(job.key)?.active),
     ),
   );

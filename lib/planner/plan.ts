@@ -1,15 +1,16 @@
 import { settingsOf } from '../manifest/identity';
-import { type Demand, groupKey, type NodeRef } from '../model/cluster';
+import { groupKey, type Demand, type NodeRef } from '../model/cluster';
 import { groupBy } from '../model/collections';
-import { type Finding, isRefusal, warning } from '../model/finding';
+import { isRefusal, warning, type Finding } from '../model/finding';
 import { hasFailed, isInFlight, isRetrying, workIn } from '../model/node-record';
-import { type Plan, PLAN_VERSION, type WavePlan } from '../model/plan';
+import { PLAN_VERSION, type Plan, type WavePlan } from '../model/plan';
 import { count, names } from '../model/words';
 import { boundsOf, withRange } from './bounds';
+import { rebalanceFindings } from './bunching';
 import { chooseCordon, openNodes } from './cordon';
 import { findingsOn, methodOf, movesOn, needsRoom } from './moves';
 import { forecastOrder } from './order';
-import { demandsOn, type Fit, Room } from './room';
+import { demandsOn, Room, type Fit } from './room';
 import { blockers, changesSinceReview, failureFinding, runFindings } from './run-findings';
 import { serversIn } from './servers';
 import type { Situation } from './situation';
@@ -67,6 +68,7 @@ export function planOf(situation: Situation, sorted: Triage, draft: Draft, extra
     ...(blocked.length > 0 ? blocked : sorted.failed.map((record) => warning(failureFinding(manifest.name, record)))),
     ...extras.findings,
     ...runFindings(situation, sorted),
+    ...rebalanceFindings(situation, draft.waves),
     ...firstOfEach(aboutWork).map((finding) =>
       finding.code === 'no-room' && extras.roomMayCome
         ? { ...finding, severity: 'warning' as const, remedy: extras.roomMayCome }
@@ -88,6 +90,7 @@ export function planOf(situation: Situation, sorted: Triage, draft: Draft, extra
     cordon: draft.cordon,
     strategy: continuous ? 'continuous' : undefined,
     overlap: manifest.policy.overlap || undefined,
+    drain: manifest.policy.drains ? undefined : false,
     waves: draft.waves.map((wave, i) => wavePlan(situation, wave, i + 1)),
     bounds: draft.waves.length > 0 ? bounds : undefined,
     servers: servers.length > 0 ? servers : undefined,

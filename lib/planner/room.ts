@@ -1,11 +1,11 @@
 // A quick estimate by size, pool, datacenter and distinct_hosts. Nomad's scheduler judges the rest.
 import type { Policy } from '../manifest/policy';
 import {
-  type Allocation,
-  type Demand,
   groupKey,
   isService,
   isSystem,
+  type Allocation,
+  type Demand,
   type Job,
   type Judgement,
   type Node,
@@ -15,7 +15,7 @@ import {
 } from '../model/cluster';
 import { groupBy, sum } from '../model/collections';
 import { count } from '../model/words';
-import { isListed, matchesGlob } from './rules';
+import { isListed, mayRunOn } from './rules';
 
 export interface Fit {
   readonly needed: Size;
@@ -55,6 +55,7 @@ const most = (slots: readonly Size[], of: keyof Size): number => slots.reduce((m
 
 /** The services that must move off some nodes. Those that may not run short come first, and the largest of them. */
 export function demandsOn(snapshot: Snapshot, policy: Policy, nodes: readonly NodeRef[]): Demand[] {
+  if (!policy.drains) return [];
   const moving = nodes.flatMap(({ id }) => snapshot.allocationsOn(id)).filter((each) => isService(each) && each.wanted);
   const demands: Demand[] = [];
   for (const [key, ofJob] of groupBy(moving, (each) => each.job)) {
@@ -155,12 +156,11 @@ export class Room {
     );
   }
 
-  private areaOf({ pool, datacenters }: Job): Area {
-    const key = `${pool} ${datacenters.join(' ')}`;
+  private areaOf(job: Job): Area {
+    const key = `${job.pool} ${job.datacenters.join(' ')}`;
     const known = this.areas.get(key);
     if (known) return known;
-    const covers = (node: Node): boolean =>
-      (pool === 'all' || node.pool === pool) && datacenters.some((dc) => matchesGlob(dc, node.datacenter));
+    const covers = (node: Node): boolean => mayRunOn(job, node);
     const slots = [...this.slots.values()].filter(({ node }) => covers(node));
     const unused = slots.map((slot) => total([slot, ...slot.guests]));
     const area = { covers, slots, cursor: 0, cpu: most(unused, 'cpu'), memory: most(unused, 'memory') };

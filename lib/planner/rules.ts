@@ -10,6 +10,7 @@ import {
   type Group,
   type Job,
   type JobRef,
+  type Node,
   type NodeRef,
   type Snapshot,
 } from '../model/cluster';
@@ -30,9 +31,12 @@ export function isListed(patterns: readonly string[], job: JobRef): boolean {
   );
 }
 
+export const mayRunOn = ({ pool, datacenters }: Job, node: Node): boolean =>
+  (pool === 'all' || node.pool === pool) && datacenters.some((dc) => matchesGlob(dc, node.datacenter));
+
 /** Whether it must have ended before its node counts as empty. */
-export function mustLeave({ ignoreSystemJobs: stay }: Policy, allocation: Allocation): boolean {
-  if (isMaintenanceWork(allocation)) return false;
+export function mustLeave({ ignoreSystemJobs: stay, drains }: Policy, allocation: Allocation): boolean {
+  if (!drains || isMaintenanceWork(allocation)) return false;
   return !isSystem(allocation) || !(typeof stay === 'boolean' ? stay : isListed(stay, allocation));
 }
 

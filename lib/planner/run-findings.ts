@@ -2,8 +2,8 @@
 import { settingsOf } from '../manifest/identity';
 import type { JobRef, NodeRef } from '../model/cluster';
 import { unique } from '../model/collections';
-import { type Finding, note, refusal, warning } from '../model/finding';
-import { type FailedRecord, holds } from '../model/node-record';
+import { note, refusal, warning, type Finding } from '../model/finding';
+import { holds, type FailedRecord } from '../model/node-record';
 import { riskOf } from '../model/plan';
 import { command, count, names, shellWord, some } from '../model/words';
 import type { Needs, Situation } from './situation';
@@ -12,6 +12,12 @@ import { mayRetry, type Triage } from './triage';
 export const stopCommand = ({ namespace, jobId }: JobRef): string =>
   `nomad job stop -detach -namespace ${shellWord(namespace)} ${shellWord(jobId)}`;
 
+function firstStep({ failure, parked, local }: FailedRecord): string {
+  if (!failure.atWork) return '';
+  if (local) return `first let its script end, which is process ${local.pid} on ${local.host}; then, `;
+  return parked ? `first let its task end, or end it with \`${stopCommand(parked)}\`; then, ` : '';
+}
+
 export function failureFinding(run: string, record: FailedRecord): Omit<Finding, 'severity'> {
   const what = record.state === 'unknown' ? 'has an unknown outcome' : 'failed';
   return {
@@ -19,9 +25,7 @@ export function failureFinding(run: string, record: FailedRecord): Omit<Finding,
     subject: record.name,
     message: `${record.name} ${what}${holds(record) ? ' and is held out' : ''}: ${record.failure.message ?? 'no reason was recorded'}`,
     remedy:
-      (record.failure.atWork && record.parked
-        ? `first let its task end, or end it with \`${stopCommand(record.parked)}\`; then, `
-        : '') +
+      firstStep(record) +
       `to try again, run \`${command('retry', run, record.name)}\` or change the job; ` +
       `if you have mended it by hand, \`${command('release', run, record.name)} --done\``,
   };

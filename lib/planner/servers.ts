@@ -1,8 +1,8 @@
 // What a plan says about the nodes that share their machines with servers.
 import type { NodeRef } from '../model/cluster';
-import { type Finding, note, refusal, warning } from '../model/finding';
+import { note, refusal, warning, type Finding } from '../model/finding';
 import type { ServerHost } from '../model/plan';
-import { isFragile, serverOn, whyNotSpared } from '../model/quorum';
+import { isFragile, serverOn, votersIn, whyNotSpared } from '../model/quorum';
 import { count, names } from '../model/words';
 import type { Situation } from './situation';
 
@@ -31,7 +31,7 @@ export function serverFindings(situation: Situation, nodes: readonly NodeRef[], 
     const mayGoFirst = hosts.some(({ id }) => !whyNotSpared(quorum, id) && !serverOn(quorum, id)?.healthy);
     if (why && !resuming && !mayGoFirst) findings.push(noQuorum(subject, why));
     else if (isFragile(quorum)) {
-      const servers = count(quorum.servers.filter((server) => server.voter).length, 'server');
+      const servers = count(votersIn(quorum), 'server');
       const message = `${subject} has ${servers}, so it stops whenever one restarts; the run waits for it to come back`;
       findings.push(warning({ code: 'few-servers', subject, message, remedy: 'three servers can spare one' }));
     }

@@ -1,18 +1,19 @@
 import { satisfies } from '../manifest/identity';
 import { isReady, type Node, type NodeRef } from '../model/cluster';
-import { naturalOrder } from '../model/collections';
-import type { SkippedNode } from '../model/plan';
+import { naturalOrder, sum } from '../model/collections';
 import {
   closedByOthers,
   hasFailed,
   holds,
   isInFlight,
   isOut,
+  isTakenOut,
   sameWork,
   type FailedRecord,
   type NodeRecord,
   type Work,
 } from '../model/node-record';
+import type { SkippedNode } from '../model/plan';
 import { resolveBudget } from './rules';
 import type { Situation } from './situation';
 
@@ -29,6 +30,10 @@ export interface Triage {
   readonly joined: NodeRef[];
   /** Nodes that use up the budget and that no wave of this run will return, with the run that holds each. */
   readonly out: { readonly run: string; readonly record: NodeRecord }[];
+  /** How many nodes have passed this work in a turn of their own, matching or not. The first of them are the canaries. */
+  readonly proven: number;
+  /** Those, and the nodes that failed in their turn. */
+  readonly turnsEnded: number;
   readonly groupSize: number;
   readonly budget: number;
 }
@@ -37,7 +42,7 @@ export function triage(situation: Situation): Triage {
   const { manifest, matched, progress, review, snapshot, finishedNodes } = situation;
   const groupSize = groupSizeOf(situation);
   const budget = resolveBudget(manifest.policy, groupSize);
-  const result: Triage = {
+  const result: Omit<Triage, 'proven' | 'turnsEnded'> = {
     resumed: [],
     queue: [],
     done: [],
@@ -78,7 +83,29 @@ export function triage(situation: Situation): Triage {
     const holder = [{ run: manifest.name, record }, ...situation.claimsOn(id)].find((each) => isOut(each.record));
     if (holder?.record) result.out.push({ run: holder.run, record: holder.record });
   }
-  return result;
+  const proven = manifest.kind === 'drain' ? result.done.length : countProven(situation);
+  return {
+    ...result,
+    proven,
+    turnsEnded: proven + result.failed.filter((each) => isTakenOut(each) || each.attempt).length,
+  };
+}
+
+function countProven({ manifest, progress, work }: Situation): number {
+  return sum(progress.nodes.values(), (record) =>
+    Number(
+      record.state === 'done' &&
+        !record.ahead?.needless &&
+        !record.replaces &&
+        satisfies(record.passed, manifest, work),
+    ),
+  );
+}
+
+/** Such a node is what a replacement brings, or was started after the others were found wanting. */
+function isNew({ manifest, progress: { beginning }, work }: Situation, node: Node | undefined): boolean {
+  if (manifest.kind === 'drain' || !manifest.job.replacedBy || beginning?.revision !== work.revision) return false;
+  return node !== undefined && node.createIndex > beginning.index;
 }
 
 export function mayRetry({ manifest, work, adhoc, finishedNodes }: Situation, last: { readonly work?: Work }): boolean {
@@ -103,6 +130,7 @@ function groupSizeOf({ progress: { run }, work, matched, adhoc }: Situation): nu
 
 function isDone(situation: Situation, record: NodeRecord | undefined, node: Node | undefined): boolean {
   const { manifest, work, adhoc, finishedNodes } = situation;
+  if (isNew(situation, node) && !isInFlight(record)) return true;
   if (!record) return false;
   if (manifest.kind === 'maintenance') return record.state === 'done' && satisfies(record.passed, manifest, work);
   if (record.state !== 'drained' || !holds(record)) return false;

@@ -1,9 +1,9 @@
 // Jobs whose copies do not all run the newest version. Nomad replaces a stopped copy with the newest.
 import type { Manifest } from '../manifest/manifest';
 import type { Policy } from '../manifest/policy';
-import { type Allocation, isReady, isService, type Job, type NodeRef, type Snapshot } from '../model/cluster';
+import { isReady, isService, type Allocation, type Job, type NodeRef, type Snapshot } from '../model/cluster';
 import { unique } from '../model/collections';
-import { type Finding, refusal } from '../model/finding';
+import { refusal, type Finding } from '../model/finding';
 import { count, shellWord } from '../model/words';
 import { isListed } from './rules';
 
@@ -32,7 +32,7 @@ export function outdatedSystemJobs(snapshot: Snapshot): Map<string, Job> {
 /** The jobs of which a run would have Nomad start new copies: moved services, and system jobs on nodes that return. */
 export function jobsStartedAnew(snapshot: Snapshot, manifest: Manifest, nodes: readonly NodeRef[]): Job[] {
   const { policy, kind } = manifest;
-  if (policy.force) return [];
+  if (policy.force || !policy.drains) return [];
   const outdated = kind === 'maintenance' ? outdatedSystemJobs(snapshot) : new Map<string, Job>();
   const moving = nodes.flatMap(({ id }) => snapshot.allocationsOn(id)).filter((each) => each.wanted && isService(each));
   const services = policy.grace === Infinity ? [] : unique(moving.map((each) => each.job));

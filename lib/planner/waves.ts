@@ -1,7 +1,7 @@
 import { groupKey, isService, type NodeRef } from '../model/cluster';
 import { groupBy, naturalOrder, sum } from '../model/collections';
 import { isComingBack, isOut } from '../model/node-record';
-import { hostsServer, type Quorum, serverOn } from '../model/quorum';
+import { hostsServer, serverOn, type Quorum } from '../model/quorum';
 import { isListed } from './rules';
 import type { Situation } from './situation';
 import type { Triage } from './triage';
@@ -71,8 +71,8 @@ export function* formWaves(situation: Situation, sorted: Triage, pick?: Picker):
   if (resumed.length > 0) yield { nodes: resumed, topology: valueOf(resumed[0]) };
 
   const line = [...begun, ...inLine(situation, sorted)];
-  const alone = outdatedSystemJobs(situation.snapshot);
-  const canaries = canariesOwed(situation, sorted.done.length + resumed.length);
+  const alone = policy.drains ? outdatedSystemJobs(situation.snapshot) : new Map<string, unknown>();
+  const canaries = canariesOwed(situation, sorted.proven + resumed.length);
   for (let at = 0; at < line.length;) {
     const isCanary = policy.strategy === 'waves' ? at === 0 && canaries > 0 : at < canaries;
     const most = isCanary ? Math.min(canaries - at, size) : size;

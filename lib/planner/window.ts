@@ -1,4 +1,5 @@
-import { WEEKDAYS, type Window } from '../manifest/policy';
+import type { Policy } from '../manifest/policy';
+import { WEEKDAYS, type Window } from '../manifest/times';
 
 const minutesOf = (time: string): number => time.split(':').reduce((total, part) => total * 60 + Number(part), 0);
 
@@ -15,11 +16,27 @@ export function isOpen(window: Window, now: number): boolean {
   return (opensOn(today) && time >= start) || (opensOn(today - 1) && time < end);
 }
 
-export function lengthOf({ start, end }: Window): number {
+function lengthOf({ start, end }: Window): number {
   const minutes = minutesOf(end) - minutesOf(start);
   return (minutes > 0 ? minutes : minutes + 24 * 60) * 60_000;
 }
 
-export function describeWindow({ days, start, end, timeZone }: Window): string {
+function describeWindow({ days, start, end, timeZone }: Window): string {
   return `${days.length === WEEKDAYS.length ? 'every day' : days.join(', ')} from ${start} to ${end} ${timeZone}`;
 }
+
+const windowsOf = ({ window = [] }: Policy): readonly Window[] => [window].flat();
+
+/** Why no node may start at this time, if none may. */
+export function whyClosed(policy: Policy, now: number): string | undefined {
+  const unit = policy.strategy === 'waves' ? 'wave' : 'node';
+  const blackout = policy.blackouts.find(({ startsAt, endsAt }) => now >= startsAt && now < endsAt);
+  if (blackout) return `no ${unit} starts in the blackout from ${blackout.from} to ${blackout.to} ${blackout.timeZone}`;
+  const windows = windowsOf(policy);
+  if (windows.length === 0 || windows.some((window) => isOpen(window, now))) return undefined;
+  return `${unit}s start only ${windows.map(describeWindow).join(', or ')}`;
+}
+
+/** Whether no window is long enough for the grace, which must then go on between two of them. */
+export const graceOutlastsWindows = (policy: Policy): boolean =>
+  policy.window !== undefined && windowsOf(policy).every((window) => policy.grace >= lengthOf(window));

@@ -82,7 +82,7 @@ export function factsOf(plan: Plan, effects: readonly Effect[]): [label: string,
     `${plan.matched} selected`,
     plan.done > 0 && `${plan.done} already done`,
     plan.skipped.length > 0 && `${plan.skipped.length} skipped`,
-    takesOut && `at most ${plan.maxUnavailable} out at once`,
+    takesOut && `at most ${plan.maxUnavailable} ${plan.drain === false ? '' : 'out '}at once`,
   ];
   const continuous = plan.strategy === 'continuous';
   const cordon = {
@@ -101,7 +101,17 @@ export function factsOf(plan: Plan, effects: readonly Effect[]): [label: string,
       ? ['topology', takesOut && topology && `one ${topology} at a time`]
       : ['waves', takesOut && topology && `each stays inside one ${topology}`],
     ['overlap', takesOut && plan.overlap && `${overlap} while replacements become healthy`],
-    ['cordon', takesOut && plan.waves.length > 1 && (plan.cordon.why ? `${cordon} (${plan.cordon.why})` : cordon)],
+    [
+      'drain',
+      takesOut && plan.drain === false && "none: the job runs beside each node's work, and nothing is cordoned",
+    ],
+    [
+      'cordon',
+      takesOut &&
+        plan.drain !== false &&
+        plan.waves.length > 1 &&
+        (plan.cordon.why ? `${cordon} (${plan.cordon.why})` : cordon),
+    ],
     ['impact', takesOut && impactOf(effects)],
     ['moves', takesOut && movesOf(plan)],
   ];

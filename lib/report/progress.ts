@@ -102,6 +102,9 @@ export class ProgressLog {
         return say('step', toned('strong', `starts ${names(event.nodes, 10)}`));
       case 'step':
         return live ? [] : say('step', `${names(event.nodes)}: ${STEPS[event.step]}`);
+      case 'rebalance':
+        return say('action', toned('strong', `rebalances ${count(event.groups, 'group')}`));
+      case 'rest':
       case 'waiting':
         return [];
       case 'action':

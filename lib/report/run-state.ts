@@ -4,6 +4,8 @@ import { nodesIn } from './plan-summary';
 import { wentWrong } from './run-report';
 
 export const STEPS: Readonly<Record<Step, string>> = {
+  unless: 'asking whether it needs the job',
+  prepare: 'preparing',
   check: 'checking',
   park: 'parking the job',
   cordon: 'cordoning',
@@ -17,6 +19,7 @@ export const STEPS: Readonly<Record<Step, string>> = {
   reboot: 'rebooting',
   verify: 'verifying',
   return: 'returning to service',
+  replace: 'waiting for the node that replaces it',
   prove: 'waiting for its system jobs',
 };
 
@@ -64,6 +67,12 @@ export class RunState {
           if (this.ended.has(node.id) || this.inFlight.get(node.id)?.step === event.step) continue;
           this.inFlight.set(node.id, { node, step: event.step, since: event.time });
         }
+        break;
+      case 'rest':
+        this.inFlight.delete(event.node.id);
+        break;
+      case 'rebalance':
+        this.wave = undefined;
         break;
       case 'waiting': {
         const { subject, reason, routine } = event;

@@ -1,6 +1,8 @@
 import { groupBy, naturalOrder } from '../model/collections';
 import { hasFailed, isInFlight, type HoldKind } from '../model/node-record';
+import { awaitedApproval, describePoint } from '../model/progress';
 import type { RunStatus, Status } from '../model/status';
+import { describeWho } from '../model/who';
 import { command, count, formatDuration, some } from '../model/words';
 import { columns, sections, toned, type Line } from './lines';
 import { blocks, code, COMMENT_BYTES, more, sentence, table, within } from './markdown';
@@ -45,7 +47,13 @@ function headingOf({ name, run, aborted }: RunStatus, { lease }: Status, now: nu
   return `${status} (${kind}; updated ${ago(run.updatedAt, now)})`;
 }
 
-function factsOf({ name, run, nodes, surged }: RunStatus, { lease }: Status): string[] {
+function factsOf(
+  { name, run, nodes, surged, paused, approvals = [] }: RunStatus,
+  { lease }: Status,
+  now: number,
+): string[] {
+  const awaited = awaitedApproval(approvals, run);
+  const resume = `\`${command('resume', name)}\``;
   const waitingFor = run?.status === 'running' && lease?.run === name ? (run.waitingFor ?? []) : [];
   const states = [...groupBy(nodes, stateOf)].map(([state, same]) => `${same.length} ${state}`);
   const held = nodes.filter((node) => node.hold).length;
@@ -53,6 +61,14 @@ function factsOf({ name, run, nodes, surged }: RunStatus, { lease }: Status): st
     run?.message,
     nodes.length > 0 && `${count(nodes.length, 'node')}: ${states.join(', ')}; ${held || 'none'} held`,
     ...waitingFor.map((reason) => `the next ${run?.strategy ? 'node' : 'wave'} waits: ${reason}`),
+    paused && `paused by ${describeWho(paused.by)}, ${ago(paused.at, now)}; to lift that, run ${resume}`,
+    ...approvals
+      .slice(-5)
+      .map(
+        (each) =>
+          each.given && `approved ${describePoint(each)} by ${describeWho(each.given.by)}, ${ago(each.given.at, now)}`,
+      ),
+    awaited && `waits for an approval ${describePoint(awaited)}; to give it, run ${resume}`,
     surged.length > 0 && `jobs with a temporary surge edit: ${some(surged, 10)}`,
     nodes.some(hasFailed) &&
       `to try again, run \`${command('retry', name)}\`; to return nodes, \`${command('release', name)}\``,
@@ -66,9 +82,19 @@ function listed(run: RunStatus, everyNode: boolean): NodeStatus[] {
     .sort((a, b) => rank(a) - rank(b) || naturalOrder(a.name, b.name));
 }
 
+function aheadStateOf({ ahead, parked, local }: NodeStatus): string | undefined {
+  if (!ahead || ahead.needless) return undefined;
+  if (ahead.passed === 'prepare') return 'prepared';
+  if (ahead.late) return 'too full to be asked or prepared before its drain';
+  if (ahead.passed) return 'needs the job';
+  return (parked ?? local) && 'being asked or prepared';
+}
+
 const cellsOf = (node: NodeStatus): string[] => [
   node.id.slice(0, 8),
-  node.state === 'running' && node.stage ? `running ${node.stage}` : stateOf(node),
+  node.state === 'running' && node.stage
+    ? `running ${node.stage}`
+    : [stateOf(node), aheadStateOf(node)].filter(Boolean).join(', '),
   node.hold ? HOLDS[node.hold] : '',
   remarkOf({ ...node, result: 'held' }),
 ];
@@ -82,7 +108,7 @@ export function statusLines(status: Status, now: number, everyNode: boolean): Li
     const left = nodes.length - shown.length;
     return [
       toned('strong', `${run.name}: ${headingOf(run, status, now)}`),
-      ...factsOf(run, status).map((fact) => `  ${fact}`),
+      ...factsOf(run, status, now).map((fact) => `  ${fact}`),
       ...shown.map((node, i) => toned(hasFailed(node) ? 'bad' : undefined, `    ${rows[i]}`)),
       ...(left > 0 ? [`    and ${left} more; \`${command('status', run.name)}\` lists them all`] : []),
     ];
@@ -95,7 +121,7 @@ export function statusMarkdown(status: Status, now: number, everyNode: boolean):
     const runs = status.runs.slice(0, most).map((run) => {
       const nodes = listed(run, everyNode);
       const rows = nodes.slice(0, most).map((node) => [code(node.name), ...cellsOf(node).map(sentence)]);
-      const facts = factsOf(run, status).map(sentence);
+      const facts = factsOf(run, status, now).map(sentence);
       return blocks(
         `### ${code(run.name)}: ${sentence(headingOf(run, status, now))}`,
         facts.length > 0 ? `**Summary:** ${facts.join('<br>')}` : '',

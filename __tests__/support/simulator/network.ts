@@ -1,5 +1,5 @@
 // One process's view of the world: a clock and a transport that can be killed, frozen and made to fail.
-import { type HttpRequest, type HttpResponse, StreamRefused, type Transport } from '../../../lib/clients/transport';
+import { StreamRefused, type HttpRequest, type HttpResponse, type Transport } from '../../../lib/clients/transport';
 import type { Clock } from '../../../lib/model/clock';
 import { ApiAnswer } from './api';
 import { outageOf } from './nomad/servers';
@@ -48,6 +48,8 @@ export class Network {
   mostAtOnce = 0;
   /** The next streams come from a server that is behind, and so start with events that are long past. */
   replaysEvents = false;
+  /** Whether each process runs on a machine of its own, as in a pipeline. */
+  roams = false;
 
   constructor(readonly world: World) {
     world.observers.push((fact) => {
@@ -124,6 +126,10 @@ export class Link implements Transport, Clock {
 
   now(): number {
     return this.world.time.now;
+  }
+
+  get machine(): string {
+    return this.network.roams ? this.actor.name : 'deployer';
   }
 
   date(): number {

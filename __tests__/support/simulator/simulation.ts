@@ -3,6 +3,7 @@ import { Consul } from '../../../lib/clients/consul';
 import { Nomad } from '../../../lib/clients/nomad';
 import { abort } from '../../../lib/executor/operations/abort';
 import { apply } from '../../../lib/executor/operations/apply';
+import { pause, resume } from '../../../lib/executor/operations/pause';
 import { plan } from '../../../lib/executor/operations/plan';
 import { release } from '../../../lib/executor/operations/release';
 import { retry } from '../../../lib/executor/operations/retry';
@@ -14,6 +15,7 @@ import type { Plan } from '../../../lib/model/plan';
 import type { Status } from '../../../lib/model/status';
 import { Checkers } from './checkers';
 import type { RawManifest } from './checkers/rules';
+import { deployerFor } from './hosts/deployer';
 import { Link, Network } from './network';
 import type { Job } from './state';
 import { describeEvent, describeFact } from './trace';
@@ -49,6 +51,8 @@ export class Simulation {
   readonly listeners: ((event: RunEvent, process: Process<unknown>) => void)[] = [];
   /** Gives a hook's exit code. It takes a second. */
   onHook: (call: HookCall) => number = () => 0;
+  /** Nomad's index once the first nodes had registered. */
+  readonly foundedAt: number;
   private readonly began: number;
 
   constructor(private readonly options: SimulationOptions) {
@@ -58,6 +62,7 @@ export class Simulation {
     this.checkers = new Checkers(this.world);
     this.began = this.world.time.now;
     for (const node of typeof nodes === 'number' ? Array<NodeOptions>(nodes).fill({}) : nodes) this.world.addNode(node);
+    this.foundedAt = this.world.store.index;
     if (!trace) return;
     this.world.observers.unshift((fact) => this.say(describeFact(fact)));
     this.listeners.push((event, { link }) => this.say(describeEvent(event), `  <${link.actor.name}> `));
@@ -96,6 +101,12 @@ export class Simulation {
       clock: link,
       signal: stop.signal,
       holder: link.actor.name,
+      who: { user: 'ada', host: 'deployer' },
+      machine: deployerFor(this.world, link),
+      askCheck: async ({ name }, signal) => {
+        await link.sleep(50, signal);
+        return { failure: this.world.failingChecks.has(name) ? 'an alert fires' : undefined };
+      },
       leaseMs: 30_000,
       emit: (event) => {
         if (link.dead) return;
@@ -144,13 +155,24 @@ export class Simulation {
 
   retry(name: string, nodes?: string[]): Promise<RunReport> {
     this.checkers.once.ask(name, nodes ?? this.checkers.once.troubled(name));
+    this.checkers.local.ask(nodes);
     return this.finish(this.start(name, (services) => retry(services, name, nodes)));
   }
 
   release(name: string, options: Parameters<typeof release>[2] = {}): Promise<RunReport> {
     this.checkers.once.ask(name, options.nodes ?? this.checkers.once.troubled(name));
+    this.checkers.local.ask(options.nodes);
     this.checkers.noWorse.release(name, options.nodes);
     return this.finish(this.start(name, (services) => release(services, name, options)));
+  }
+
+  pause(name: string): Promise<RunReport> {
+    return this.finish(this.start(name, (services) => pause(services, name)));
+  }
+
+  resume(name: string): Promise<RunReport> {
+    this.checkers.gates.noteResume(name);
+    return this.finish(this.start(name, (services) => resume(services, name)));
   }
 
   status(name?: string): Promise<Status> {

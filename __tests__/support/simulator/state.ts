@@ -38,6 +38,8 @@ export interface Host {
   systemJobsLastMs?: number;
   /** Its tasks' folders are on a tmpfs. */
   readonly volatile: boolean;
+  /** It never comes back. */
+  destroyed?: boolean;
 }
 
 export interface Node extends Stored, Size {
@@ -201,6 +203,15 @@ export interface Variable extends Stored {
 }
 
 /** What truly happened, for the checkers and the trace. */
+/** What a script on the deploying machine does for a node. */
+export interface LocalAct {
+  readonly by: Actor;
+  readonly node: Node;
+  /** From the script's first line, which is a comment. */
+  readonly stage: string;
+  outcome?: number;
+}
+
 export type Fact =
   | { type: 'eligibility'; node: Node; eligible: boolean; by: Actor; changed: boolean }
   | { type: 'drain'; node: Node; on: boolean; by: Actor }
@@ -209,6 +220,7 @@ export type Fact =
   | { type: 'placed' | 'workload-start' | 'workload-end' | 'serving'; alloc: Alloc }
   | { type: 'stopped'; alloc: Alloc }
   | { type: 'act-start' | 'act-end'; act: Act }
+  | { type: 'local-start' | 'local-end'; act: LocalAct }
   | { type: 'job'; job: Job; by: Actor; how: 'register' | 'revert' | 'scale' | 'stop' | 'purge' }
   | { type: 'maintenance'; node: Node; reason?: string; before?: string; by: Actor }
   | { type: 'variable'; path: string; items?: Record<string, string>; by: Actor }

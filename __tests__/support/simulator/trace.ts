@@ -22,8 +22,10 @@ export function describeFact(fact: Fact): string | undefined {
       return `${fact.type}: ${nameOf(fact.alloc)}${fact.alloc.canary ? ', a canary' : ''}`;
     case 'serving':
       return `${fact.alloc.local.sick ? 'sick' : 'ready'}: ${nameOf(fact.alloc)}`;
+    case 'local-start':
     case 'act-start':
       return `the ${fact.act.stage} stage starts on ${fact.act.node.name}`;
+    case 'local-end':
     case 'act-end':
       return `the ${fact.act.stage} stage on ${fact.act.node.name} ends: ${fact.act.outcome}`;
     case 'job':
@@ -68,6 +70,9 @@ export function describeEvent(event: RunEvent): string | undefined {
         `finished: ${event.report.outcome}`,
         ...event.report.findings.flatMap((each) => [`${each.code}: ${each.message}`, ...(each.details ?? [])]),
       ].join('\n             ');
+    case 'rebalance':
+      return `rebalances ${event.groups} groups`;
+    case 'rest':
     case 'log':
       return undefined;
   }

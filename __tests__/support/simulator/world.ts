@@ -1,11 +1,11 @@
-import { ApiAnswer, dispatch, type Route, Silence } from './api';
+import { ApiAnswer, dispatch, Silence, type Route } from './api';
 import { consulRoutes } from './consul';
 import { commitNode, heartbeat } from './nomad/nodes';
 import { nomadRoutes } from './nomad/routes';
 import { outageOf } from './nomad/servers';
 import { Store } from './nomad/store';
 import { Random } from './random';
-import { type Act, type Actor, type Alloc, type Fact, hasEnded, type Node, Refusal } from './state';
+import { hasEnded, Refusal, type Act, type Actor, type Alloc, type Fact, type LocalAct, type Node } from './state';
 import { VirtualTime } from './time';
 
 /** Names that no resolver knows: nothing here opens a socket. */
@@ -75,6 +75,12 @@ export class World {
   /** The latest node of each name. */
   readonly machines = new Map<string, Node>();
   readonly acts: Act[] = [];
+  /** The scripts that may run beside a node's work, as they started. */
+  readonly sideRuns: { readonly node: Node; readonly stage: string; readonly at: number }[] = [];
+  /** Since when each of the policy's checks has failed, by its name. */
+  readonly failingChecks = new Map<string, number>();
+  readonly localActs: LocalAct[] = [];
+  readonly localProcesses = new Set<number>();
   readonly observers: ((fact: Fact) => void)[] = [];
   readonly atGate = new Map<string, Set<Alloc>>();
   readonly unreported = new Map<Node, Set<Alloc>>();

@@ -1,9 +1,10 @@
 import { consulSync } from '../../executor/operations/consul-sync';
 import { positiveNumber } from '../../manifest/values';
 import { badInput } from '../../model/finding';
-import { numeric, policyFlagsIn, policyOf, validateFlags } from '../flag-values';
-import type { ConnectionOptions, PolicyOptions, RunOptions } from '../options';
+import { numeric, validateFlags } from '../flag-values';
 import { Invocation } from '../invocation';
+import type { ConnectionOptions, PolicyOptions, RunOptions } from '../options';
+import { policyFlagsIn, policyOf } from '../policy-flags';
 
 interface Options extends ConnectionOptions, RunOptions, PolicyOptions {
   readonly action: 'meta' | 'cordon' | 'drain';

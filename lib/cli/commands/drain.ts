@@ -4,20 +4,19 @@ import type { Services } from '../../executor/services';
 import { drainSchema, MANIFEST_VERSION, type DrainManifest } from '../../manifest/manifest';
 import type { NodeSelector } from '../../manifest/props';
 import type { NodeRef } from '../../model/cluster';
-import { command, names } from '../../model/words';
 import { badInput } from '../../model/finding';
+import { command, names } from '../../model/words';
 import { confirm } from '../confirm';
-import { pairsOf, policyFlagsIn, policyOf, selectorOf, validateFlags } from '../flag-values';
-import type { ConnectionOptions, PolicyOptions, RunOptions } from '../options';
+import { pairsOf, selectorOf, validateFlags } from '../flag-values';
 import { Invocation } from '../invocation';
+import type { ConnectionOptions, PolicyOptions, RunOptions } from '../options';
+import { policyFlagsIn, policyOf } from '../policy-flags';
 import { confirmAndApply } from './apply';
 import { monitor } from './monitor';
+import { checkOneChoice, type ChoiceOptions } from './node-choice';
 import { findRun } from './status';
 
-interface Options extends ConnectionOptions, RunOptions, PolicyOptions {
-  readonly self?: boolean;
-  readonly all?: boolean;
-  readonly match?: readonly string[];
+interface Options extends ConnectionOptions, RunOptions, PolicyOptions, ChoiceOptions {
   readonly now?: boolean;
   readonly name: string;
   readonly yes?: boolean;
@@ -57,16 +56,14 @@ export async function drainCommand(words: string[], options: Options): Promise<n
 }
 
 function checkCombination(words: readonly string[], options: Options): void {
-  const ways = Object.entries({
-    NODE: words.length > 0,
-    '--self': options.self,
-    '--all': options.all,
-    '--match': options.match,
-  }).flatMap(([way, given]) => (given ? [way] : []));
-  if (ways.length !== 1) {
-    const message = ways.length > 0 ? `${ways.join(' and ')} cannot go together` : 'no nodes are given';
-    throw badInput('NODE', message, 'name the nodes, or give one of --self, --all and --match');
-  }
+  checkOneChoice(words, options, '--self, --all and --match');
+  const urgent = options.self ? '--self' : options.now && '--now';
+  const rejectWith = (mode: string | false | undefined, why: string, flags: RegExp): void => {
+    const flag = policyFlagsIn(options).find((each) => flags.test(each));
+    if (mode && flag) throw badInput(flag, `${flag} cannot go with ${mode}, which ${why}`, 'leave one out');
+  };
+  rejectWith(urgent, 'does not wait for its turn', /^--(approval|rebalance)$/);
+  rejectWith(options.detach && '--detach', 'only cordons, and then ends', /^--(approval|rebalance|blackout|check-.*)$/);
   const mode = options.disable ? '--disable' : options.monitor && '--monitor';
   // Nomad's own -monitor takes -ignore-system, and waiting for our drain needs no telling.
   const [flag] = policyFlagsIn(options).filter((each) => !(options.monitor && each === '--ignore-system-jobs'));

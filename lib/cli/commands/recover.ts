@@ -1,9 +1,10 @@
 import { abort } from '../../executor/operations/abort';
+import { pause, resume } from '../../executor/operations/pause';
 import { release } from '../../executor/operations/release';
 import { retry } from '../../executor/operations/retry';
 import type { Hooks } from '../../manifest/props';
-import type { ConnectionOptions, RunOptions } from '../options';
 import { Invocation } from '../invocation';
+import type { ConnectionOptions, RunOptions } from '../options';
 import { namedTarget } from '../sources';
 
 interface Options extends ConnectionOptions, RunOptions {
@@ -18,6 +19,14 @@ export function abortCommand(name: string, options: Options): Promise<number> {
 
 export function retryCommand(name: string, nodes: string[], options: Options): Promise<number> {
   return open(name, options).invocation.act((services) => retry(services, name, nodes));
+}
+
+export function pauseCommand(name: string, options: Options): Promise<number> {
+  return open(name, options).invocation.act((services) => pause(services, name));
+}
+
+export function resumeCommand(name: string, options: Options): Promise<number> {
+  return open(name, options).invocation.act((services) => resume(services, name));
 }
 
 export function releaseCommand(name: string, nodes: string[], options: Options): Promise<number> {

@@ -90,6 +90,14 @@ export class WaitingNodes {
     return [];
   }
 
+  /** Has the next moments close just these nodes. Gives whether they may be closed. */
+  async steer(nodes: readonly NodeRef[]): Promise<boolean> {
+    await this.openAll();
+    this.activate('brief', new Set());
+    this.chosen = nodes;
+    return this.mayClose(nodes);
+  }
+
   /** For a task that makes the scheduler place work. */
   whileClosed<T>(task: () => Promise<T>): Promise<T> {
     if (this.mode !== 'brief') return this.use.placements.during(task);

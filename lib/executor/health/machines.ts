@@ -3,7 +3,7 @@ import type { Nomad } from '../../clients/nomad';
 import type { ConsulView } from '../../cluster/consul-view';
 import type { View } from '../../cluster/view';
 import type { RunRecords } from '../../journal/run-records';
-import { isReady, type NodeRef } from '../../model/cluster';
+import type { Node, NodeRef } from '../../model/cluster';
 import type { Expectations, NodeRecord } from '../../model/node-record';
 import { some } from '../../model/words';
 import type { RunSpec } from '../run-spec';
@@ -16,6 +16,15 @@ interface Uses {
   readonly consul?: ConsulView;
   readonly records: RunRecords;
   readonly servers: Servers;
+}
+
+/** What a node had, and has no longer, as far as Nomad's servers know. */
+export function lackOf({ drivers = [], consulAgent, hold }: NodeRecord, node: Node | undefined): string | undefined {
+  if (node?.status !== 'ready') return `it is ${node?.status ?? 'gone'}`;
+  if (!hold && !node.eligible && node.lastDrain?.onShutdown) return 'its agent has drained it while shutting down';
+  const lacking = drivers.filter((driver) => !node.drivers.includes(driver));
+  if (lacking.length > 0) return `its driver ${some(lacking)} was healthy before, and is not now`;
+  return consulAgent && node.details && !node.details.consul ? 'Nomad no longer finds its Consul agent' : undefined;
 }
 
 export class Machines {
@@ -37,21 +46,11 @@ export class Machines {
     };
   }
 
-  /** By the mirror alone. */
-  lackByMirror({ id, drivers = [], consulAgent, hold }: NodeRecord): string | undefined {
-    const node = this.use.view.nodes.get(id);
-    if (!isReady(node)) return `it is ${this.use.view.nodes.get(id)?.status ?? 'gone'}`;
-    if (!hold && !node.eligible && node.lastDrain?.onShutdown) return 'its agent has drained it while shutting down';
-    const lacking = drivers.filter((driver) => !node.drivers.includes(driver));
-    if (lacking.length > 0) return `its driver ${some(lacking)} was healthy before, and is not now`;
-    return consulAgent && node.details && !node.details.consul ? 'Nomad no longer finds its Consul agent' : undefined;
-  }
-
   /** With `probe`, the node's own agent must answer too. */
   async lack(record: NodeRecord, probe: boolean): Promise<string | undefined> {
     const { nomad, view, consul } = this.use;
     const agent = record.consulAgent ? (await view.detailsOf(record.id))?.consul : undefined;
-    const lack = this.lackByMirror(record);
+    const lack = lackOf(record, view.nodes.get(record.id));
     if (lack) return lack;
     if (probe && !(await nomad.answers(record.id))) return 'its agent does not answer';
     return agent && consul && !(await consul.consul.isAlive(agent)) ? 'its Consul agent is not alive' : undefined;

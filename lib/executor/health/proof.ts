@@ -5,7 +5,7 @@ import type { RunRecords } from '../../journal/run-records';
 import { eachAtOnce } from '../../model/async';
 import type { Batching } from '../../model/batching';
 import type { Clock } from '../../model/clock';
-import { type Group, isReady, minHealthyMsOf, type NodeRef } from '../../model/cluster';
+import { isReady, minHealthyMsOf, type Group, type NodeRef } from '../../model/cluster';
 import { warning } from '../../model/finding';
 import { blankRecord, isComingBack, isWatched, type NodeRecord } from '../../model/node-record';
 import { formatDuration, some } from '../../model/words';
@@ -14,7 +14,7 @@ import type { Reporter } from '../reporter';
 import type { RunSpec } from '../run-spec';
 import type { Waits } from '../waits';
 import type { SystemJobs } from '../workloads/system-jobs';
-import type { Machines } from './machines';
+import { lackOf, type Machines } from './machines';
 import { LONGEST_SERVER_SETTLE_MS, type Servers } from './servers';
 import type { SystemCopies } from './system-copies';
 
@@ -60,22 +60,26 @@ export class Proof {
   constructor(private readonly use: Uses) {}
 
   /** Whether somebody else has drained or purged the node, which ends our concern with it. It warns if so. */
-  isExcused({ id, name, hold }: NodeRecord): boolean {
+  isExcused({ id, name, hold, state, systemJobs }: NodeRecord): boolean {
     const { spec, view, reporter, cordons } = this.use;
     const node = view.nodes.get(id);
     if (node?.eligible) return false;
     const last = node?.lastDrain;
     const taken =
       !hold && ((last && last.run !== spec.name && !last.onShutdown) || cordons.otherHolders({ id, name }).length > 0);
-    if (node && !taken) return false;
-    const message = `somebody else has ${node ? 'drained' : 'purged'} ${name}, so the run cannot say that it is well`;
-    reporter.addFinding(warning({ code: 'not-watched', subject: name, message }));
-    return true;
+    const warn = (message: string): void =>
+      reporter.addFinding(warning({ code: 'not-watched', subject: name, message }));
+    if (!node || taken)
+      warn(`somebody else has ${node ? 'drained' : 'purged'} ${name}, so the run cannot say that it is well`);
+    else if (!hold && state === 'done' && systemJobs && !last?.onShutdown) {
+      warn(`somebody else has cordoned ${name}, so the run cannot say that its system jobs are well`);
+    }
+    return !node || taken;
   }
 
   /** By the mirror alone. */
   seemsWell(record: NodeRecord): boolean {
-    return !this.use.machines.lackByMirror(record) && this.use.copies.seemWell(record);
+    return !lackOf(record, this.use.view.nodes.get(record.id)) && this.use.copies.seemWell(record);
   }
 
   async look(record: NodeRecord, probe: boolean): Promise<Look> {
@@ -153,7 +157,7 @@ export class Proof {
   private patienceMs(groups: readonly Group[] = []): number {
     const { manifest, policy } = this.use.spec;
     const least =
-      manifest.kind === 'maintenance' && manifest.job.reboot
+      manifest.kind === 'maintenance' && (manifest.job.reboot ?? manifest.job.runOn === 'executor')
         ? LEAST_PATIENCE_MS.afterReboot
         : LEAST_PATIENCE_MS.usually;
     const most = Math.max(USUAL_PATIENCE_MS, ...groups.map((group) => group.healthyDeadlineMs ?? 0));

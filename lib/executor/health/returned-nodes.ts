@@ -1,11 +1,12 @@
 // A patch may do its harm late, so the nodes that are done are watched until the run ends.
+import type { View } from '../../cluster/view';
 import type { RunRecords } from '../../journal/run-records';
 import { satisfies } from '../../manifest/identity';
 import { eachAtOnce } from '../../model/async';
 import type { Clock } from '../../model/clock';
-import type { NodeRef } from '../../model/cluster';
+import { isReady, type NodeRef } from '../../model/cluster';
 import { Problem } from '../../model/finding';
-import { isWatched, type NodeRecord, workIn } from '../../model/node-record';
+import { isWatched, workIn, type NodeRecord } from '../../model/node-record';
 import { command } from '../../model/words';
 import type { Reporter } from '../reporter';
 import type { RunSpec } from '../run-spec';
@@ -15,6 +16,7 @@ import type { Proof } from './proof';
 
 interface Uses {
   readonly spec: RunSpec;
+  readonly view: View;
   readonly clock: Clock;
   readonly records: RunRecords;
   readonly reporter: Reporter;
@@ -58,9 +60,12 @@ export class ReturnedNodes {
   }
 
   private watched(): NodeRecord[] {
-    const { spec, records } = this.use;
+    const { spec, view, records } = this.use;
+    // One that earlier work has harmed proves itself in its new turn, but one that is down gets no turn.
     return [...records.nodes.values()].filter(
-      (record) => isWatched(record) && satisfies(workIn(record), spec.manifest, spec.work),
+      (record) =>
+        isWatched(record) &&
+        (satisfies(workIn(record), spec.manifest, spec.work) || !isReady(view.nodes.get(record.id))),
     );
   }
 

@@ -1,10 +1,11 @@
 // Keeps the quorums of Nomad and Consul while the machines of their servers take their turns.
+import type { RunRecords } from '../../journal/run-records';
 import { coalesce } from '../../model/async';
 import type { Clock } from '../../model/clock';
 import type { NodeRef } from '../../model/cluster';
 import { Problem } from '../../model/finding';
-import type { NodeRecord } from '../../model/node-record';
-import { hostsServer, isSound, type Quorum, serverOn, type System, whyNotSpared } from '../../model/quorum';
+import { isComingBack, type NodeRecord } from '../../model/node-record';
+import { hostsServer, isSound, serverOn, votersIn, whyNotSpared, type Quorum, type System } from '../../model/quorum';
 import { noQuorum } from '../../planner/servers';
 import { guardedQuorums } from '../../planner/waves';
 import type { SituationReader } from '../preflight/situation-reader';
@@ -14,6 +15,7 @@ import type { Waits } from '../waits';
 interface Uses {
   readonly spec: RunSpec;
   readonly clock: Clock;
+  readonly records: RunRecords;
   readonly reader: SituationReader;
 }
 
@@ -26,9 +28,17 @@ export class Servers {
   private readonly read: () => Promise<readonly Quorum[]>;
   /** Since when each server that has come back has been a healthy voter. */
   private readonly soundSince = new Map<string, number>();
+  /** Autopilot removes a dead server, which must not make the rest look like a cluster that was always small. */
+  private readonly mostVoters = new Map<System, number>();
+  /** The host that was last allowed to go. Its record says so only a moment later. */
+  private allowed?: string;
 
   constructor(private readonly use: Uses) {
-    this.read = coalesce(() => use.reader.readQuorums());
+    this.read = coalesce(() => {
+      for (const quorum of this.quorums)
+        this.mostVoters.set(quorum.system, Math.max(votersIn(quorum), this.mostVoters.get(quorum.system) ?? 0));
+      return use.reader.readQuorums();
+    });
   }
 
   private get quorums(): readonly Quorum[] {
@@ -53,11 +63,28 @@ export class Servers {
   async awaitSpared(node: NodeRef, waits: Waits): Promise<void> {
     const { spec, clock } = this.use;
     if (!this.isHost(node)) return;
+    // Two that failed, and are tried again, are both out already.
+    await waits.until({ subject: node.name, everyMs: POLL_MS, quiet: true }, () => this.claim(node));
     const deadline = clock.now() + Math.min(spec.policy.deadline, LONGEST_WAIT_MS);
     const late = await waits.until({ subject: node.name, everyMs: POLL_MS, deadline }, async () =>
-      (await this.read()).map((quorum) => whyNotSpared(quorum, node.id)).find(Boolean),
+      (await this.read())
+        .map((quorum) => whyNotSpared(quorum, node.id, this.mostVoters.get(quorum.system)))
+        .find(Boolean),
     );
     if (late) throw new Problem([noQuorum(node.name, `${node.name} may not go: ${late}`)]);
+  }
+
+  private claim(node: NodeRef): string | undefined {
+    const { records } = this.use;
+    const isAway = (record: NodeRecord): boolean =>
+      record.state === 'running' || isComingBack(record) || (record.id === this.allowed && record.state === 'out');
+    const hosts = this.quorums.flatMap(({ servers }) =>
+      servers.flatMap(({ nodeId }) => records.nodes.get(nodeId ?? '') ?? []),
+    );
+    const other = hosts.find((record) => record.id !== node.id && isAway(record));
+    if (other && records.of(node)?.state !== 'running') return `the server on ${other.name} is having its turn`;
+    this.allowed = node.id;
+    return undefined;
   }
 
   /** What keeps a server that was a healthy voter from counting as one again. */

@@ -3,12 +3,12 @@ import type { Health } from '../../cluster/health';
 import type { View } from '../../cluster/view';
 import type { Clock } from '../../model/clock';
 import {
-  type Allocation,
-  type Group,
   groupKey,
   hasEnded,
-  type Job,
   minHealthyMsOf,
+  type Allocation,
+  type Group,
+  type Job,
   type NodeRef,
 } from '../../model/cluster';
 import { warning } from '../../model/finding';
@@ -74,15 +74,15 @@ export class SystemCopies {
 
     const restarts = Math.max(copy.restarts ?? 0, before?.id === copy.id ? before.restarts : 0);
     const same = before?.id === copy.id && before.restarts === restarts;
-    if (before?.id === copy.id && !same && record.state === 'done') {
+    if (before?.id === copy.id && !same && record.state === 'done' && !copy.toldToRestart) {
       this.lateRestarts.set(key, (this.lateRestarts.get(key) ?? 0) + 1);
     }
     if ((this.lateRestarts.get(key) ?? 0) >= MOST_LATE_RESTARTS) {
       return { lack: `${name} keeps restarting`, runs: false, failed: true };
     }
     const why = await this.ailmentOf(copy, group);
-    // On a node that an earlier process saw through, it has proved itself already.
-    const first = !before && record.state === 'done' ? -Infinity : clock.now();
+    // On a node that an earlier process saw through, it has proved itself already, unless it has restarted.
+    const first = !before && record.state === 'done' && !record.replaces && restarts === 0 ? -Infinity : clock.now();
     const since = why ? Infinity : Math.min(same ? before.since : Infinity, first);
     this.streaks.set(key, { id: copy.id, restarts, since });
     const runs = copy.clientStatus === 'running';
@@ -110,6 +110,7 @@ export class SystemCopies {
     if (latest?.wanted && latest.clientStatus === 'failed')
       return { lack: `${name} has failed`, runs: false, failed: true };
     if (!isRedeployed(record, job)) {
+      await this.use.systemJobs.callAgain(job);
       return {
         lack: `${name} is not placed on it, for lack of room or since its constraints no longer match`,
         runs: false,

@@ -1,6 +1,6 @@
 // What the end of a task means for its stage. Pure.
 import type { Allocation, TaskState } from '../../model/cluster';
-import type { Stage } from '../../model/node-record';
+import type { Script } from '../../model/node-record';
 import { isWrapped } from './parked-job';
 import { MEMORY_PROPS } from './stage-sizes';
 import type { WrapperResult } from './wrappers';
@@ -14,7 +14,14 @@ export type Ending =
       readonly atWork?: boolean;
     };
 
-export const STAGE_NAMES: Readonly<Record<Stage, string>> = { job: 'the job', reboot: 'the reboot', verify: 'verify' };
+export const STAGE_NAMES: Readonly<Record<Script, string>> = {
+  job: 'the job',
+  reboot: 'the reboot',
+  verify: 'verify',
+  unless: 'unless',
+  prepare: 'prepare',
+  command: 'the command',
+};
 
 export const hasStarted = (task: TaskState | undefined): boolean =>
   task !== undefined && (task.started || task.events.some((event) => event.type === 'Started'));
@@ -23,27 +30,27 @@ export const hasStarted = (task: TaskState | undefined): boolean =>
 export const wasCutOff = (task: TaskState): boolean =>
   hasStarted(task) && task.state !== 'dead' && task.events.some((event) => event.type === 'Failed Restoring Task');
 
-export const cutOff = (stage: Stage): Ending => ({
+export const cutOff = (stage: Script): Ending => ({
   is: 'unknown',
   message: `${STAGE_NAMES[stage]} was cut off, as by a reboot, before it had a result`,
 });
 
 const SIGKILL_CODE = 137;
 
-/** `memoryProp` is where its memory is set. */
-function exited(what: string, exitCode: number, memoryProp: string): Ending {
-  const causes: Readonly<Record<number, string>> = {
+/** `memoryProp` is where its memory is set, if it has a limit. */
+export function exited(what: string, exitCode: number, memoryProp?: string): Ending {
+  const causes: Readonly<Partial<Record<number, string>>> = {
     126: 'a program cannot be run',
     127: 'a program was not found',
-    [SIGKILL_CODE]: `it was killed, most often for using too much memory; raise ${memoryProp}`,
+    ...(memoryProp && { [SIGKILL_CODE]: `it was killed, most often for using too much memory; raise ${memoryProp}` }),
   };
   const cause =
     causes[exitCode] ?? (exitCode > 128 && exitCode < 160 ? `it was ended by signal ${exitCode - 128}` : '');
   return { is: 'failed', message: `${what} exited with code ${exitCode}${cause && ` (${cause})`}`, exitCode };
 }
 
-export function endingOfResult(result: WrapperResult, stage: Stage): Ending {
-  const memoryProp = `the job's ${MEMORY_PROPS[stage]}`;
+export function endingOfResult(result: WrapperResult, stage: Script): Ending {
+  const memoryProp = MEMORY_PROPS[stage];
   if (result === 0 || result === 'skipped') return { is: 'passed', skipped: result === 'skipped' };
   if (result === 'unknown') return cutOff(stage);
   return typeof result === 'number'
@@ -52,7 +59,7 @@ export function endingOfResult(result: WrapperResult, stage: Stage): Ending {
 }
 
 /** For an allocation that has ended, and for which no wrapper has spoken. */
-export function endingOfAllocation(allocation: Allocation, stage: Stage, mainTasks: readonly string[]): Ending {
+export function endingOfAllocation(allocation: Allocation, stage: Script, mainTasks: readonly string[]): Ending {
   const tasks = Object.entries(allocation.tasks ?? {});
   const wrapped = isWrapped(allocation.group);
   const [name, failed] = tasks.find(([, task]) => task.failed) ?? [];

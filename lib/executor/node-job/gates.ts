@@ -3,11 +3,11 @@ import { isPoststop, type JobDocument } from '../../clients/job-document';
 import type { Place, Variables } from '../../clients/variables';
 import { eachAtOnce } from '../../model/async';
 import type { JobRef } from '../../model/cluster';
-import type { Stage } from '../../model/node-record';
+import type { Script } from '../../model/node-record';
 import { asksForBoot, gateOf, stageOf } from './parked-job';
 
 export interface Gate {
-  readonly stage: Stage;
+  readonly stage: Script;
   readonly group: string;
   readonly task: string;
   readonly sidecar: boolean;

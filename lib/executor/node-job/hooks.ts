@@ -12,6 +12,7 @@ import { formatDuration } from '../../model/words';
 import type { Reporter } from '../reporter';
 import type { Services } from '../services';
 import type { Waits } from '../waits';
+import { environmentOf } from './environment';
 
 interface Uses {
   /** Known where a manifest is at hand. */
@@ -69,7 +70,7 @@ export class HookRunner {
     return this.queue(async () => {
       const { signal } = waits;
       signal.throwIfAborted();
-      const env = await this.environment({ id, name });
+      const env = await environmentOf(this.use.view, this.use.records, { id, name });
       await lease.fence();
       const limit = childController(signal);
       void clock.sleep(TIME_LIMIT_MS, limit.signal).then(() => limit.abort());
@@ -82,22 +83,5 @@ export class HookRunner {
       if (timedOut) return `the hook ${hook} did not end in ${formatDuration(TIME_LIMIT_MS)}`;
       return `the hook ${hook} exited with code ${code}`;
     });
-  }
-
-  private async environment(ref: NodeRef): Promise<Record<string, string>> {
-    const { view, records } = this.use;
-    const node = await view.refreshNode(ref.id);
-    return {
-      MAINTENANCE_NAME: records.name,
-      MAINTENANCE_REVISION: records.run?.revision ?? '',
-      MAINTENANCE_NODE_ID: ref.id,
-      MAINTENANCE_NODE_NAME: node?.name ?? ref.name,
-      MAINTENANCE_NODE_ADDRESS: node?.address ?? '',
-      MAINTENANCE_NODE_DATACENTER: node?.datacenter ?? '',
-      MAINTENANCE_NODE_POOL: node?.pool ?? '',
-      MAINTENANCE_NODE_CLASS: node?.nodeClass ?? '',
-      MAINTENANCE_NODE_META: JSON.stringify(node?.Meta ?? {}),
-      MAINTENANCE_NODE_ATTRIBUTES: JSON.stringify(node?.Attributes ?? {}),
-    };
   }
 }

@@ -1,21 +1,32 @@
 import type { JobDocument } from '../../clients/job-document';
 import type { Nomad } from '../../clients/nomad';
+import { workOf } from '../../manifest/identity';
 import type { MaintenanceManifest } from '../../manifest/manifest';
 import { MAINTENANCE_JOB_PREFIX, type JobRef, type Node, type NodeRef } from '../../model/cluster';
 import { digest, slug } from '../../model/digest';
-import { attemptOf, STAGES, type NodeRecord, type Stage } from '../../model/node-record';
+import { attemptOf, STAGES, type AheadScript, type NodeRecord, type Script, type Stage } from '../../model/node-record';
+import { aheadLeft, aheadOf } from '../../planner/ahead';
+import type { RunSpec } from '../run-spec';
 import { loadJobspec } from './jobspec';
-import { parkedJob } from './parked-job';
+import { parkedJob, sideJob } from './parked-job';
+import { aheadSize } from './stage-sizes';
 
-/** What a maintenance runs on each node. */
+/** The start of the IDs of a node's jobs that have this content. The rest is random. */
+export const jobIdPrefix = (name: string, node: NodeRef, content: string): string =>
+  `${MAINTENANCE_JOB_PREFIX}${name}-${node.id.slice(0, 8)}-${content}`;
+
+/** What a maintenance runs for each node. */
 export class NodeJob {
   private jobspec?: JobDocument;
   private readonly namePart: string;
-  private readonly contentPart: string;
+  private readonly contentParts: Readonly<Record<'stages' | AheadScript, string>>;
+  private readonly run: Pick<RunSpec, 'manifest' | 'work'>;
 
   constructor(readonly manifest: MaintenanceManifest) {
+    const part = (...more: string[]): string => digest([manifest.job, manifest.revision, ...more], 6);
     this.namePart = slug(manifest.name);
-    this.contentPart = digest([manifest.job, manifest.revision], 6);
+    this.contentParts = { stages: part(), unless: part('unless'), prepare: part('prepare') };
+    this.run = { manifest, work: workOf(manifest) };
   }
 
   /** Has Nomad parse the jobspec, if there is one. */
@@ -27,23 +38,41 @@ export class NodeJob {
     return this.manifest.job.namespace ?? this.jobspec?.Namespace ?? 'default';
   }
 
+  get runsOnNode(): boolean {
+    return this.manifest.job.runOn !== 'executor';
+  }
+
+  aheadLeft(record: NodeRecord | undefined): AheadScript[] {
+    return aheadLeft(this.run, record);
+  }
+
   stagesLeft(record: NodeRecord | undefined): Stage[] {
     const { resumeAt = 'job' } = attemptOf(record) ?? {};
-    if (resumeAt === 'return') return [];
+    if (resumeAt === 'return' || aheadOf(this.run, record)?.needless) return [];
     return STAGES.slice(STAGES.indexOf(resumeAt)).filter((stage) => stage === 'job' || this.manifest.job[stage]);
   }
 
-  timeoutOf(stage: Stage): number {
+  timeoutOf(script: Script): number {
     const { job } = this.manifest;
-    return (stage === 'reboot' ? job.reboot?.timeout : undefined) ?? job.timeout;
+    return (script === 'reboot' ? job.reboot?.timeout : undefined) ?? job.timeout;
   }
 
   /** A job that was parked for other content, by an earlier attempt, has another prefix. */
-  idPrefix(node: NodeRef): string {
-    return `${MAINTENANCE_JOB_PREFIX}${this.namePart}-${node.id.slice(0, 8)}-${this.contentPart}`;
+  idPrefix(node: NodeRef, ahead?: AheadScript): string {
+    return jobIdPrefix(this.namePart, node, this.contentParts[ahead ?? 'stages']);
   }
 
   document(ref: JobRef, node: Node, stages: readonly Stage[]): JobDocument {
     return parkedJob({ manifest: this.manifest, jobspec: this.jobspec, ref, node, stages });
+  }
+
+  aheadDocument(ref: JobRef, node: Node, script: AheadScript): JobDocument {
+    const { job, revision } = this.manifest;
+    return sideJob(
+      script,
+      job[script] ?? '',
+      { ...aheadSize(job), driver: job.driver },
+      { ...job, revision, ref, node },
+    );
   }
 }

@@ -1,18 +1,21 @@
 // Builds the sysbatch job that is placed on a node while it is open, and held back by gates until it is empty.
 import { ApiError } from '../../clients/http';
-import { type GroupDocument, isPoststop, type JobDocument, type TaskDocument } from '../../clients/job-document';
+import { isPoststop, type GroupDocument, type JobDocument, type TaskDocument } from '../../clients/job-document';
 import type { Place } from '../../clients/variables';
 import type { MaintenanceManifest } from '../../manifest/manifest';
-import type { JobRef, Node } from '../../model/cluster';
-import type { Stage } from '../../model/node-record';
+import type { JobRef, Node, Size } from '../../model/cluster';
+import type { Script, Stage } from '../../model/node-record';
 import { stageSizes } from './stage-sizes';
 import { REBOOT_WRAPPER, SCRIPT_WRAPPER, withShebangFirst } from './wrappers';
 
 /** The groups that we add. Each has one task of the same name, with a wrapper. */
-export const WRAPPED_GROUPS: Readonly<Record<Stage, string>> = {
+export const WRAPPED_GROUPS: Readonly<Record<Script, string>> = {
   job: 'maintenance-script',
   reboot: 'maintenance-reboot',
   verify: 'maintenance-verify',
+  unless: 'maintenance-unless',
+  prepare: 'maintenance-prepare',
+  command: 'maintenance-command',
 };
 
 const SECOND_NS = 1e9;
@@ -27,9 +30,9 @@ type Template = Record<string, unknown>;
 
 export const isWrapped = (group: string): boolean => Object.values(WRAPPED_GROUPS).includes(group);
 
-export function stageOf(group: string): Stage {
-  return group === WRAPPED_GROUPS.reboot ? 'reboot' : group === WRAPPED_GROUPS.verify ? 'verify' : 'job';
-}
+const SCRIPTS_BY_GROUP = new Map(Object.entries(WRAPPED_GROUPS).map(([script, group]) => [group, script as Script]));
+
+export const stageOf = (group: string): Script => SCRIPTS_BY_GROUP.get(group) ?? 'job';
 
 /** A task may read this variable by its own identity, with no policy. */
 export const gateOf = ({ namespace, jobId }: JobRef, group: string, task: string): Place => ({
@@ -47,15 +50,40 @@ interface Parking {
 }
 
 export function parkedJob({ manifest, jobspec, ref, node, stages }: Parking): JobDocument {
+  const groups = [...(jobspec?.TaskGroups ?? []), ...wrappedGroups(manifest, ref, node)]
+    .filter((group) => stages.some((stage) => stage === stageOf(group.Name)))
+    .map((group) => ({ ...group, ...outlastingReboots(node) }));
+  return pinnedJob({ ...jobspec, TaskGroups: groups }, { ...manifest.job, revision: manifest.revision, ref, node });
+}
+
+interface Pinning {
+  readonly ref: JobRef;
+  readonly node: Node;
+  readonly env?: Readonly<Record<string, string>>;
+  readonly meta?: Readonly<Record<string, string>>;
+  readonly revision?: string;
+}
+
+/** One script that runs beside a node's work. */
+export function sideJob(
+  script: Script,
+  text: string,
+  task: TaskSettings,
+  pinning: Pinning,
+  wrapper = SCRIPT_WRAPPER,
+): JobDocument {
+  return pinnedJob({ TaskGroups: [wrappedGroup(script, task, { wrapper, script: text })] }, pinning);
+}
+
+function pinnedJob(job: JobDocument, { ref, node, revision, meta, env: given }: Pinning): JobDocument {
   const env = {
-    ...manifest.job.env,
+    ...given,
     MAINTENANCE_NODE_ID: node.id,
     MAINTENANCE_NODE_NAME: '${node.unique.name}',
-    MAINTENANCE_REVISION: manifest.revision ?? '',
+    MAINTENANCE_REVISION: revision ?? '',
   };
-  const groups = [...(jobspec?.TaskGroups ?? []), ...wrappedGroups(manifest, ref, node)];
   return {
-    ...jobspec,
+    ...job,
     ID: ref.jobId,
     Name: ref.jobId,
     Namespace: ref.namespace,
@@ -64,38 +92,45 @@ export function parkedJob({ manifest, jobspec, ref, node, stages }: Parking): Jo
     Region: null,
     Datacenters: [node.datacenter],
     NodePool: node.pool,
-    Meta: { ...jobspec?.Meta, ...manifest.job.meta },
-    Constraints: [...(jobspec?.Constraints ?? []), { LTarget: '${node.unique.id}', Operand: '=', RTarget: node.id }],
+    Meta: { ...job.Meta, ...meta },
+    Constraints: [...(job.Constraints ?? []), { LTarget: '${node.unique.id}', Operand: '=', RTarget: node.id }],
     ...{ ParameterizedJob: null, Reschedule: null, Update: null, Migrate: null, Affinities: null, Spreads: null },
     Stop: false,
-    TaskGroups: groups
-      .filter((group) => stages.includes(stageOf(group.Name)))
-      .map((group) => ({
-        ...gated(group, ref, env, revisionTemplates(manifest.revision)),
-        ...outlastingReboots(node),
-      })),
+    TaskGroups: job.TaskGroups.map((group) => gated(group, ref, env, revisionTemplates(revision))),
+  };
+}
+
+interface TaskSettings extends Size {
+  readonly driver: string;
+}
+
+function wrappedGroup(
+  script: Script,
+  { driver, cpu, memory }: TaskSettings,
+  files: Record<string, string | undefined>,
+  ...more: Template[]
+): GroupDocument {
+  const scripts = Object.entries(files).flatMap(([name, content]) => (content ? [fileTemplate(name, content)] : []));
+  return {
+    Name: WRAPPED_GROUPS[script],
+    EphemeralDisk: { SizeMB: 110 },
+    Tasks: [
+      {
+        Name: WRAPPED_GROUPS[script],
+        Driver: driver,
+        Config: { command: '/bin/sh', args: ['${NOMAD_TASK_DIR}/wrapper'] },
+        Resources: { CPU: cpu, MemoryMB: memory },
+        // One template that follows its variable rules `Once` out for all.
+        Templates: [...scripts, ...more].map((template) => ({ ...template, Once: more.length === 0 })),
+      },
+    ],
   };
 }
 
 function wrappedGroups({ job }: MaintenanceManifest, ref: JobRef, node: Node): GroupDocument[] {
   const sizes = stageSizes(job, node);
-  const wrapped = (stage: Stage, files: Record<string, string | undefined>, ...more: Template[]): GroupDocument => {
-    const scripts = Object.entries(files).flatMap(([name, content]) => (content ? [fileTemplate(name, content)] : []));
-    return {
-      Name: WRAPPED_GROUPS[stage],
-      EphemeralDisk: { SizeMB: 110 },
-      Tasks: [
-        {
-          Name: WRAPPED_GROUPS[stage],
-          Driver: job.driver,
-          Config: { command: '/bin/sh', args: ['${NOMAD_TASK_DIR}/wrapper'] },
-          Resources: { CPU: sizes[stage].cpu, MemoryMB: sizes[stage].memory },
-          // One template that follows its variable rules `Once` out for all.
-          Templates: [...scripts, ...more].map((template) => ({ ...template, Once: more.length === 0 })),
-        },
-      ],
-    };
-  };
+  const wrapped = (stage: Stage, files: Record<string, string | undefined>, ...more: Template[]): GroupDocument =>
+    wrappedGroup(stage, { ...sizes[stage], driver: job.driver }, files, ...more);
   const groups: GroupDocument[] = [];
   if (job.script) groups.push(wrapped('job', { wrapper: SCRIPT_WRAPPER, script: job.script }));
   if (job.reboot) {

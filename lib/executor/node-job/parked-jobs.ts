@@ -11,7 +11,7 @@ import { Problem } from '../../model/finding';
 import { attemptOf, type NodeRecord } from '../../model/node-record';
 import type { Waits } from '../waits';
 import { hasStarted } from './endings';
-import { type Gate, type Gates, gatesOf } from './gates';
+import { gatesOf, type Gate, type Gates } from './gates';
 import type { TaskStates } from './task-states';
 
 interface Uses {
@@ -110,7 +110,7 @@ export class ParkedJobs {
     const record = records.of(node);
     if (!record?.parked) return false;
     const { parked } = record;
-    if (attemptOf(record)) {
+    if (attemptOf(record) ?? record.ahead) {
       const layout = await this.layoutOf(parked);
       await gates.close(layout.gates);
       if (layout.poststopGroups.length > 0) await this.finishPoststop(node, jobKey(parked), layout.poststopGroups);

@@ -4,26 +4,17 @@ import type { Nomad } from '../../clients/nomad';
 import type { View } from '../../cluster/view';
 import type { RunRecords } from '../../journal/run-records';
 import { eachAtOnce } from '../../model/async';
-import { type Clock, randomId } from '../../model/clock';
-import {
-  isMaintenanceWork,
-  isReady,
-  jobKey,
-  type JobRef,
-  type Node,
-  type NodeRef,
-  type PlacementFailure,
-} from '../../model/cluster';
+import { randomId, type Clock } from '../../model/clock';
+import { isMaintenanceWork, isReady, type NodeRef } from '../../model/cluster';
 import { Problem } from '../../model/finding';
-import { attemptOf } from '../../model/node-record';
+import { attemptOf, type AheadScript } from '../../model/node-record';
 import { cannotPark } from '../../planner/run-findings';
 import type { Cordons } from '../cordons/cordons';
-import { awaitEvaluation } from '../evaluations';
 import type { Waits } from '../waits';
 import { gatesOf } from './gates';
 import type { NodeJob } from './node-job';
-import { submit } from './parked-job';
 import type { ParkedJobs } from './parked-jobs';
+import { place } from './placing';
 import type { TaskStates } from './task-states';
 
 interface Uses {
@@ -59,10 +50,11 @@ export class Parking {
     const record = records.of(ref);
     const stages = job.stagesLeft(record);
     const node = view.nodes.get(ref.id);
-    if (stages.length === 0) return true;
+    // Nothing is parked for it until it has been asked, since it may need nothing.
+    if (stages.length === 0 || job.aheadLeft(record).length > 0) return true;
     if (!node || !record?.parked?.jobId.startsWith(job.idPrefix(ref))) return false;
     const { parked } = record;
-    const known = parkedJobs.knownGates(parked)?.filter((gate) => stages.includes(gate.stage));
+    const known = parkedJobs.knownGates(parked)?.filter((gate) => stages.some((stage) => stage === gate.stage));
     const whole = known && stages.every((stage) => known.some((gate) => gate.stage === stage));
     return taskStates.isGated(parked, whole ? known : gatesOf(parked, job.document(parked, node, stages)));
   }
@@ -97,19 +89,28 @@ export class Parking {
     });
   }
 
+  /** For a script that runs ahead of the stages. */
+  parkSide(node: NodeRef, script: AheadScript): Promise<Placement> {
+    const task = (): Promise<Placement> => this.parkOn(node, script);
+    return this.use.records.of(node)?.hold ? this.use.undisturbed(task) : task();
+  }
+
   /** Nomad places nothing on a cordoned node, so one of ours is opened for just as long as that takes. */
-  async parkOn(ref: NodeRef): Promise<Placement> {
+  async parkOn(ref: NodeRef, ahead?: AheadScript): Promise<Placement> {
     const { view, records, clock, cordons, job, parkedJobs } = this.use;
     // Another caller may have done it while this one waited.
-    if (this.isParked(ref)) return 'parked';
+    if (!ahead && this.isParked(ref)) return 'parked';
     await parkedJobs.unpark(ref);
     for (let tries = 2; ; tries--) {
       const node = await view.confirmNode(ref);
       if (!isReady(node) || !(await cordons.mayOpen(node))) return 'closed';
-      const parked = { namespace: job.namespace, jobId: job.idPrefix(node) + randomId(clock, 5) };
+      const parked = { namespace: job.namespace, jobId: job.idPrefix(node, ahead) + randomId(clock, 5) };
       await records.update(ref, (record) => ({ ...record, parked }));
       const before = new Set(view.allocationsOn(node.id).map(({ id }) => id));
-      const placing = cordons.openFor(node, () => this.place(parked, node));
+      const document = ahead
+        ? job.aheadDocument(parked, node, ahead)
+        : job.document(parked, node, job.stagesLeft(records.of(node)));
+      const placing = cordons.openFor(node, () => place(this.use, parked, document));
       const failure = await (node.eligible ? placing : placing.finally(() => this.stopIntruders(node, before)));
       if (!failure) return 'parked';
       await parkedJobs.unpark(ref);
@@ -131,18 +132,5 @@ export class Parking {
         ignoring((error) => error.transient),
       ),
     );
-  }
-
-  /** Gives why it was not placed, if it was not. */
-  private async place(parked: JobRef, node: Node): Promise<PlacementFailure | undefined> {
-    const { nomad, view, records, job, parkedJobs, taskStates } = this.use;
-    const document = job.document(parked, node, job.stagesLeft(records.of(node)));
-    const gates = parkedJobs.remember(parked, document);
-    const placed = (): boolean => taskStates.isGated(parked, gates);
-    const evaluationId = await submit(document, (each) => nomad.register(each));
-    const evaluation = await awaitEvaluation(this.use, parked, evaluationId, placed);
-    if (!placed()) await view.refreshAllocationsOf(jobKey(parked));
-    const [failure] = evaluation?.failures.values() ?? [];
-    return placed() ? undefined : (failure ?? { kind: 'unsuited', why: 'the scheduler did not choose the node' });
   }
 }

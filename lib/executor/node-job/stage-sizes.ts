@@ -2,7 +2,7 @@
 import type { MaintenanceJobSpec } from '../../manifest/job';
 import type { Size } from '../../model/cluster';
 import { sum } from '../../model/collections';
-import type { Stage } from '../../model/node-record';
+import type { Script, Stage } from '../../model/node-record';
 
 /** `least` is for a small node. A package manager that loads its metadata needs `usual`. */
 const DEFAULTS = {
@@ -14,11 +14,20 @@ const DEFAULTS = {
 /** The rest is left for a jobspec, and for system jobs that stay. */
 const SHARE_OF_NODE = 0.6;
 
-export const MEMORY_PROPS: Readonly<Record<Stage, string>> = {
-  job: 'resources.memory',
-  reboot: 'reboot.resources.memory',
-  verify: 'verifyResources.memory',
+export const MEMORY_PROPS: Readonly<Record<Script, string>> = {
+  job: "the job's resources.memory",
+  unless: "the job's resources.memory",
+  prepare: "the job's resources.memory",
+  reboot: "the job's reboot.resources.memory",
+  verify: "the job's verifyResources.memory",
+  command: '--memory',
 };
+
+/** These run beside the node's work, so they ask for little. */
+export const aheadSize = ({ resources }: MaintenanceJobSpec): Size => ({
+  cpu: resources?.cpu ?? DEFAULTS.job.cpu,
+  memory: resources?.memory ?? DEFAULTS.job.least,
+});
 
 export function stageSizes(job: MaintenanceJobSpec, node: Size): Record<Stage, Size> {
   const stages = {

@@ -4,10 +4,10 @@ import type { View } from '../../cluster/view';
 import type { Batching } from '../../model/batching';
 import type { Clock } from '../../model/clock';
 import { hasEnded, isReady, jobKey, type JobRef, type Node, type NodeRef } from '../../model/cluster';
-import type { Stage } from '../../model/node-record';
+import type { Script } from '../../model/node-record';
 import { formatDuration } from '../../model/words';
 import type { Waits } from '../waits';
-import { type Ending, STAGE_NAMES, wasCutOff } from './endings';
+import { STAGE_NAMES, wasCutOff, type Ending } from './endings';
 import { Gatekeeper } from './gatekeeper';
 import type { Gate, Gates } from './gates';
 import { isWrapped, stageOf } from './parked-job';
@@ -26,17 +26,17 @@ interface Uses {
 
 export interface Staging {
   readonly node: NodeRef;
-  readonly stage: Stage;
+  readonly stage: Script;
   readonly parked: JobRef;
   /** Of this stage. */
   readonly gates: readonly Gate[];
   readonly timeoutMs: number;
   readonly onLine: (task: string, line: string) => void;
   /** Called at each look, to keep the node closed. */
-  readonly guard: () => Promise<void>;
+  readonly guard?: () => Promise<void>;
   /** For a reboot: the boot ID that is on record, and how to put one there. */
   readonly bootId?: string;
-  readonly recordBoot: (bootId: string) => Promise<void>;
+  readonly recordBoot?: (bootId: string) => Promise<void>;
 }
 
 export type StageResult = Ending | { readonly is: 'reborn'; readonly twin: NodeRef };
@@ -74,9 +74,9 @@ export class Stages {
       quiet: true,
     };
     await waits.until(wait, async () => {
-      await Promise.all([keeper.tend(), staging.guard()]);
+      await Promise.all([keeper.tend(), staging.guard?.()]);
       if (asking && !bootId && (bootId = await taskStates.askedBoot(parked, asking))) {
-        await staging.recordBoot(bootId);
+        await staging.recordBoot?.(bootId);
         await keeper.open(bootId);
       }
       state = await taskStates.stateOf(parked, gates, readResult);
@@ -123,13 +123,13 @@ export class Stages {
   }
 }
 
-function describe(stage: Stage, { is }: StageState, ready: boolean): string {
+function describe(stage: Script, { is }: StageState, ready: boolean): string {
   if (stage === 'reboot') return ready ? 'it has no new boot ID yet' : 'it is rebooting';
   if (is === 'unreachable') return 'it does not answer';
   return `${STAGE_NAMES[stage]} is ${is === 'gated' ? 'starting' : 'running'}`;
 }
 
-function timedOut(stage: Stage, state: StageState, ms: number, stillAsking: boolean): StageResult {
+function timedOut(stage: Script, state: StageState, ms: number, stillAsking: boolean): StageResult {
   const [what, limit] = [STAGE_NAMES[stage], formatDuration(ms)];
   if (stage === 'reboot' && !stillAsking)
     return { is: 'failed', message: `it did not come back with a new boot ID in ${limit}` };

@@ -37,7 +37,7 @@ export function splitResult(line: string, allocationId: string): { text: string;
   return result === undefined ? { text: line } : { text: line.slice(0, at), result };
 }
 
-const PRELUDE = `#!/bin/sh
+const prelude = (lingering: string): string => `#!/bin/sh
 here=$NOMAD_TASK_DIR
 [ -n "$HOME" ] || HOME=$(getent passwd "$(id -u)" 2>/dev/null | cut -d: -f6)
 export HOME="\${HOME:-$here}"
@@ -52,7 +52,7 @@ report() {
   printf '\\n${RESULT_PREFIX} %s\\n' "$1" >&2
   [ -z "$NOMAD_ALLOC_ID" ] || printf '[%s] ${RESULT_PREFIX} %s\\n' "$NOMAD_ALLOC_ID" "$1"
   trap 'exit 0' INT TERM
-  while :; do sleep 3600 & wait; done
+  ${lingering}
 }
 finish() {
   record result "$1"
@@ -61,12 +61,20 @@ finish() {
 [ ! -e "$here/result" ] || report "$(cat "$here/result")"
 `;
 
+const PRELUDE = prelude('while :; do sleep 3600 & wait; done');
+
 /** The marker is on disk before the script starts, so a task that is started again never repeats it. */
-export const SCRIPT_WRAPPER = `${PRELUDE}[ ! -e "$here/started" ] || report unknown
+const RUN_ONCE = `[ ! -e "$here/started" ] || report unknown
 record started yes || { echo 'cannot write to the task directory'; report 125; }
 run script 2>&1
 finish $?
 `;
+
+export const SCRIPT_WRAPPER = PRELUDE + RUN_ONCE;
+
+/** No journal knows of its job, so it ends by itself if `exec` was killed, and Nomad then collects the job. */
+export const commandWrapper = (timeoutMs: number): string =>
+  `${prelude('sleep 600 & wait $!; exit 0')}{ sleep ${Math.ceil(timeoutMs / 1000) + 60}; kill $$; } &\n${RUN_ONCE}`;
 
 /**
  * Its gate stays open, so Nomad starts it again after the boot, and the task's folder may not survive that. So it acts

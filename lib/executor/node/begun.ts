@@ -3,8 +3,8 @@ import type { View } from '../../cluster/view';
 import type { RunRecords } from '../../journal/run-records';
 import type { Clock } from '../../model/clock';
 import type { NodeRecord } from '../../model/node-record';
+import { whyPaused } from '../../planner/gates';
 import { graceLeft } from '../../planner/rules';
-import { isOpen } from '../../planner/window';
 import type { Machines } from '../health/machines';
 import type { HookRunner } from '../node-job/hooks';
 import type { Reporter } from '../reporter';
@@ -23,6 +23,7 @@ interface Uses {
   readonly waits: Waits;
   readonly hooks: HookRunner;
   readonly machines: Machines;
+  readonly checks: { readonly awaitPassing: () => Promise<void> };
   readonly outcomes: Outcomes;
 }
 
@@ -51,7 +52,7 @@ export class Begun {
   /** Postpones the turn while work may leave by itself, since all that was checked before is stale afterwards. */
   async takeOut(turn: Turn): Promise<void> {
     const { spec, view, clock, records, reporter, waits, machines, outcomes } = this.use;
-    const { policy } = spec;
+    const { manifest, policy, urgent = false } = spec;
     const { node, batch } = turn;
     if (policy.grace > 0) await records.update(node, startGrace(Math.min(NEVER, clock.date() + policy.grace)));
     if (graceLeft(view, policy, records.of(node), clock.date())) {
@@ -59,10 +60,11 @@ export class Begun {
       reporter.step('grace', [node]);
     }
     await batch.meet('hooked', node);
+    if (records.of(node)?.state === 'begun') await this.use.checks.awaitPassing();
     waits.signal.throwIfAborted();
     const inGrace = policy.strategy === 'waves' ? batch.inGrace.size > 0 : batch.inGrace.has(node.id);
-    // A hook or a deployment may have taken so long that the window has closed.
-    const mayBegin = !outcomes.tooManyFailed && (!policy.window || isOpen(policy.window, clock.date()));
+    // A hook or a deployment may have taken so long that the window has closed, or somebody has paused the run.
+    const mayBegin = !outcomes.tooManyFailed && !whyPaused({ manifest, progress: records, urgent }, clock.date());
     turn.postponed = inGrace || (!mayBegin && records.of(node)?.state === 'begun');
     if (turn.postponed) return;
     const expectations = await machines.expectations(node);

@@ -2,25 +2,28 @@
 import type { NodeUpdate } from '../../journal/run-records';
 import { Problem, refusal } from '../../model/finding';
 import {
-  type Attempt,
   attemptOf,
   expectationsIn,
-  type Failure,
   hasFailed,
   holds,
   isEmptying,
   isInFlight,
   isOut,
+  lastingIn,
+  NOTHING_EXPECTED,
+  sameWork,
+  workIn,
+  type Attempt,
+  type Failure,
   type NodeLife,
   type NodeRecord,
   type NodeState,
-  NOTHING_EXPECTED,
   type Stage,
   type Work,
-  workIn,
 } from '../../model/node-record';
 
 export type Transition =
+  | 'spare'
   | 'begin'
   | 'startGrace'
   | 'passHook'
@@ -38,7 +41,11 @@ export type Transition =
   | 'withdraw'
   | 'release'
   | 'supersede'
-  | 'adopt';
+  | 'adopt'
+  | 'succeed'
+  | 'survive';
+
+export const NEEDED_NOTHING = 'it needed nothing';
 
 const FAILED = ['failed', 'unknown'] as const;
 const AS_BEFORE = ['pending', 'done'] as const;
@@ -47,6 +54,8 @@ const AS_BEFORE = ['pending', 'done'] as const;
 export const LIFE: Readonly<Record<NodeState, Partial<Record<Transition, readonly NodeState[]>>>> = {
   /** Its turn is still to come. After a `retry` it is still held, and so begins as `out`. */
   pending: {
+    spare: ['done'],
+    succeed: ['done'],
     begin: ['begun', 'out'],
     adopt: ['out', 'returning'],
     fail: FAILED,
@@ -90,11 +99,25 @@ export const LIFE: Readonly<Record<NodeState, Partial<Record<Transition, readonl
     supersede: ['out'],
   },
   /** It has passed every stage, and is still held. */
-  returning: { reopen: ['proving'], finish: ['done'], fail: FAILED, release: AS_BEFORE, supersede: ['out', 'pending'] },
+  returning: {
+    reopen: ['proving'],
+    survive: ['out'],
+    finish: ['done'],
+    fail: FAILED,
+    release: AS_BEFORE,
+    supersede: ['out', 'pending', 'returning'],
+  },
   /** It is open again, and its system jobs have yet to prove themselves. */
   proving: { finish: ['done'], fail: FAILED, release: AS_BEFORE, supersede: ['pending'] },
   /** It is done with the work that it passed. Other work makes it begin again. */
-  done: { begin: ['begun', 'out'], finish: ['done'], withdraw: AS_BEFORE, release: AS_BEFORE },
+  done: {
+    spare: ['done'],
+    fail: FAILED,
+    begin: ['begun', 'out'],
+    finish: ['done'],
+    withdraw: AS_BEFORE,
+    release: AS_BEFORE,
+  },
   /** A drain has emptied it, and holds it until it is released. */
   drained: { begin: ['begun'], withdraw: ['pending'], release: AS_BEFORE },
   /** It waits for a person. */
@@ -117,9 +140,7 @@ function by(transition: Transition, next: (record: NodeRecord) => NodeLife & Par
   return (record) => {
     const life = LIFE[record.state][transition] && next(record);
     if (!life || !LIFE[record.state][transition]?.includes(life.state)) throw new IllegalTransition(record, transition);
-    const { id, name, hold, parked, metaSet, afterReturnOwed, startedAt, endedAt, moves } = record;
-    const kept = { id, name, hold, parked, metaSet, afterReturnOwed, startedAt, endedAt, moves };
-    return { ...kept, ...expectationsIn(record), ...life };
+    return { ...lastingIn(record), hold: record.hold, ...life };
   };
 }
 
@@ -131,16 +152,22 @@ const comingBack = (record: NodeRecord, attempt: Attempt): NodeLife => ({
   attempt: { ...attempt, resumeAt: 'return' },
 });
 
+/** `unless` has said that it needs nothing. */
+export const spare = (work: Work): NodeUpdate =>
+  by('spare', () => ({
+    state: 'done',
+    passed: work,
+    message: NEEDED_NOTHING,
+    ahead: { work, needless: true },
+    local: undefined,
+    replaces: undefined,
+  }));
+
 export const begin = (now: number): NodeUpdate =>
   by('begin', (record) => {
     if (isInFlight(record)) return record;
-    // A node that failed must still regain what it had before its first try.
-    const anew = {
-      startedAt: now,
-      endedAt: undefined,
-      moves: undefined,
-      ...(record.state === 'done' && NOTHING_EXPECTED),
-    };
+    // Its expectations stay: a node that earlier work has harmed must regain what it had before that.
+    const anew = { startedAt: now, endedAt: undefined, moves: undefined, replaces: undefined };
     const known = { ...anew, passed: passedBefore(record), attempt: attemptOf(record) };
     return isOut(record) ? { ...known, state: 'out', beforeDrainOwed: true } : { ...known, state: 'begun' };
   });
@@ -159,10 +186,16 @@ export const takeOut = by('takeOut', (record) => (isEmptying(record) ? { ...reco
 
 export const drain = by('drain', () => ({ state: 'drained' }));
 
-export const startStage = (stage: Stage, work: Work): NodeUpdate =>
+export const startStage = (stage: Stage, work: Work, nodeIndex?: number): NodeUpdate =>
   by('startStage', (record) => ({
     state: 'running',
-    attempt: { ...attemptOf(record), stage, work, bootId: undefined },
+    attempt: {
+      ...attemptOf(record),
+      stage,
+      work,
+      bootId: undefined,
+      joinedAfter: attemptOf(record)?.joinedAfter ?? nodeIndex,
+    },
   }));
 
 /** The reboot's task has said which boot it is in. */
@@ -172,7 +205,7 @@ export const noteBoot = (bootId: string): NodeUpdate =>
 export const passStage = (next: Stage | 'return', work?: Work): NodeUpdate =>
   by('passStage', (record) => {
     const attempt = { stage: 'job' as const, ...attemptOf(record), resumeAt: next, work: work ?? workIn(record) };
-    return { state: next === 'return' ? 'returning' : 'running', attempt };
+    return { state: next === 'return' ? 'returning' : 'running', attempt, local: undefined };
   });
 
 /** Between two stages it was found open, or with work on it, and must be emptied again. */
@@ -185,10 +218,19 @@ export const withdrawGate = by('withdrawGate', () => ({ state: 'out' }));
 export const reopen = by('reopen', (record) => ({ state: 'proving', attempt: attemptOf(record) ?? { stage: 'job' } }));
 
 export const finish = (message?: string): NodeUpdate =>
-  by('finish', (record) => ({ state: 'done', passed: workIn(record), message }));
+  by('finish', (record) => {
+    const passed = workIn(record);
+    const needless = record.ahead?.needless && sameWork(passed, record.ahead.work);
+    return {
+      state: 'done',
+      passed,
+      message: needless ? NEEDED_NOTHING : message,
+      ahead: needless ? record.ahead : undefined,
+    };
+  });
 
 export const fail = (state: 'failed' | 'unknown', failure: Failure, work: Work | undefined): NodeUpdate =>
-  by('fail', (record) => ({ state, failure, work, attempt: attemptOf(record) }));
+  by('fail', (record) => ({ state, failure, work, attempt: attemptOf(record), ahead: undefined }));
 
 /** The node stays out, and stages that have passed are not repeated. */
 export const retry = by('retry', (record) => {
@@ -200,7 +242,7 @@ export const retry = by('retry', (record) => {
 
 /** It goes back to what it was, since no task has started on it. */
 export const withdraw = by('withdraw', (record) => ({
-  ...NOTHING_EXPECTED,
+  ...(!passedBefore(record) && NOTHING_EXPECTED),
   ...asBefore(passedBefore(record), record.state === 'done' ? record.message : undefined),
   afterReturnOwed: undefined,
 }));
@@ -211,12 +253,14 @@ export const release = (mended?: Work): NodeUpdate =>
     const attempt = attemptOf(record);
     const hasPassed = attempt ? attempt.resumeAt === 'return' : !hasFailed(record);
     const life = mended ? asBefore(mended, 'mended by hand') : asBefore(hasPassed ? workIn(record) : undefined);
-    return { ...NOTHING_EXPECTED, ...life };
+    return { ...NOTHING_EXPECTED, ...life, ahead: undefined, local: undefined };
   });
 
 /** The run has other work now, so the stages that it has passed no longer count. */
 export const supersede = by('supersede', (record) => {
-  const { stage = 'job', resumeAt, tried } = attemptOf(record) ?? {};
+  const { stage = 'job', resumeAt, tried, joinedAfter } = attemptOf(record) ?? {};
+  // Its machine may be gone. If not, it survives, and runs the new job.
+  if (joinedAfter !== undefined && resumeAt === 'return' && record.state === 'returning') return record;
   if (resumeAt === 'return') return { state: holds(record) ? 'out' : 'pending' };
   if (record.state === 'running') return { state: 'out', attempt: { stage, tried: true } };
   return record.state === 'pending' || isEmptying(record) ? { ...record, attempt: { stage, tried } } : record;
@@ -231,3 +275,16 @@ export const adopt = (old: NodeRecord, resumeAt: Stage | 'return'): NodeUpdate =
     ...expectationsIn(old),
     startedAt: old.startedAt,
   }));
+
+/** A new node stands for the `old` one, whose machine the job has destroyed, and must have what that had. */
+export const succeed = (old: NodeRecord, now: number): NodeUpdate =>
+  by('succeed', () => ({
+    ...{ state: 'done', passed: workIn(old), message: `it replaces ${old.name}`, replaces: old.id },
+    ...{ ...expectationsIn(old), afterReturnOwed: old.afterReturnOwed, startedAt: old.startedAt, endedAt: now },
+  }));
+
+/** Its machine is still there, so another try must run the job again. */
+export const survive = by('survive', (record) => ({
+  state: 'out',
+  attempt: { stage: 'job', ...attemptOf(record), resumeAt: undefined },
+}));

@@ -14,6 +14,8 @@ export interface Observation {
   readonly releasedByBatch: boolean;
   /** Asked only of an empty node. */
   readonly isParked: () => boolean;
+  /** It has yet to run `unless` or `prepare`, for which it had no room before. */
+  readonly aheadLeft: boolean;
   readonly stagesLeft: readonly Stage[];
 }
 
@@ -21,7 +23,18 @@ export type Action =
   | { readonly do: 'skip' | 'fail'; readonly reason: string }
   | { readonly do: 'startStage' | 'followStage'; readonly stage: Stage }
   | {
-      readonly do: 'beforeDrain' | 'takeOut' | 'empty' | 'park' | 'awaitBatch' | 'drain' | 'pass' | 'reopen' | 'prove';
+      readonly do:
+        | 'beforeDrain'
+        | 'takeOut'
+        | 'empty'
+        | 'runAhead'
+        | 'park'
+        | 'awaitBatch'
+        | 'drain'
+        | 'pass'
+        | 'reopen'
+        | 'replace'
+        | 'prove';
     };
 
 /** Gives nothing once the node's turn is over. */
@@ -35,7 +48,7 @@ export function nextAction(record: NodeRecord, seen: Observation): Action | unde
       if (!stage) return { do: 'pass' };
       return { do: record.attempt.stage === stage ? 'followStage' : 'startStage', stage };
     case 'returning':
-      return { do: 'reopen' };
+      return { do: record.attempt.joinedAfter === undefined ? 'reopen' : 'replace' };
     case 'proving':
       return { do: 'prove' };
     default:
@@ -46,6 +59,7 @@ export function nextAction(record: NodeRecord, seen: Observation): Action | unde
 function untilEmpty(record: RecordIn<'begun' | 'out'>, seen: Observation): Action | undefined {
   // A node that a task has touched cannot go back as it was.
   const untouched = attemptOf(record) === undefined;
+  if (seen.lost && record.attempt?.joinedAfter !== undefined) return { do: 'pass' };
   if (seen.lost) return { do: record.state === 'begun' && untouched ? 'skip' : 'fail', reason: seen.lost };
   if (seen.taken && untouched && seen.kind === 'maintenance') return { do: 'skip', reason: seen.taken };
   if (record.state === 'begun' ? !seen.hookRan : record.beforeDrainOwed) return { do: 'beforeDrain' };
@@ -53,7 +67,8 @@ function untilEmpty(record: RecordIn<'begun' | 'out'>, seen: Observation): Actio
   return seen.empty ? undefined : { do: 'empty' };
 }
 
-function onceEmpty({ kind, isParked, releasedByBatch, stagesLeft: [stage] }: Observation): Action {
+function onceEmpty({ kind, aheadLeft, isParked, releasedByBatch, stagesLeft: [stage] }: Observation): Action {
+  if (aheadLeft) return { do: 'runAhead' };
   if (kind === 'maintenance' && !isParked()) return { do: 'park' };
   if (!releasedByBatch) return { do: 'awaitBatch' };
   if (kind === 'drain') return { do: 'drain' };

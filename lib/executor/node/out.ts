@@ -38,10 +38,12 @@ export class Out {
       const message = `work keeps landing on ${node.name}`;
       throw Problem.of({ code: 'not-empty', subject: node.name, message, remedy: 'find what makes it eligible' });
     }
-    await cordons.keepClosed(node);
-    await this.move(turn, 'workloads');
-    reporter.step('empty', [node]);
-    await this.setDrain(turn);
+    if (spec.policy.drains) {
+      await cordons.keepClosed(node);
+      await this.move(turn, 'workloads');
+      reporter.step('empty', [node]);
+      await this.setDrain(turn);
+    }
     await lastWork.end(node, 'workloads', turn.deadline);
     batch.arrive('unmounted', node);
 

@@ -2,7 +2,7 @@ import type { NodeUpdate, RunRecords } from '../../journal/run-records';
 import type { Clock } from '../../model/clock';
 import type { NodeRef } from '../../model/cluster';
 import type { NodeResult } from '../../model/events';
-import { attemptOf, hasFailed } from '../../model/node-record';
+import { attemptOf, hasFailed, type NodeRecord } from '../../model/node-record';
 import type { Reporter } from '../reporter';
 import type { RunSpec } from '../run-spec';
 import type { Evictions } from '../workloads/evictions';
@@ -29,13 +29,22 @@ type Failure = Pick<Result, 'exitCode' | 'log'> & {
 export class Outcomes {
   /** The nodes whose turn has ended in this process. None gets another. */
   readonly finished = new Set<string>();
-  tooManyFailed = false;
+  private mayBeTooMany = false;
 
   constructor(private readonly use: Uses) {}
 
-  async finish(node: NodeRef, transition: NodeUpdate, result: Result): Promise<void> {
+  /** A person may have cleared a failure since. */
+  get tooManyFailed(): boolean {
+    const { spec, records } = this.use;
+    const counts = (record: NodeRecord): boolean => hasFailed(record) && (!spec.adhoc || this.finished.has(record.id));
+    this.mayBeTooMany &&= [...records.nodes.values()].filter(counts).length > spec.policy.maxFailedNodes;
+    return this.mayBeTooMany;
+  }
+
+  /** `since` is for a node that ends ahead of its turn, and whose record still tells of an earlier one. */
+  async finish(node: NodeRef, transition: NodeUpdate, result: Result, since?: number): Promise<void> {
     const { clock, records, reporter, evictions } = this.use;
-    const record = records.of(node);
+    const record = since === undefined ? records.of(node) : { startedAt: since, moves: 0 };
     const moves = (record?.moves ?? 0) + evictions.takeMoves(node);
     const times = { startedAt: record?.startedAt, endedAt: clock.date(), moves };
     const stored = records.update(node, (each) => ({ ...transition(each), ...times }));
@@ -44,14 +53,11 @@ export class Outcomes {
     reporter.result(node, { ...times, ...result });
   }
 
-  async fail(node: NodeRef, { unknown, log, atWork, ...failure }: Failure): Promise<void> {
-    const { spec, records } = this.use;
+  async fail(node: NodeRef, { unknown, log, atWork, ...failure }: Failure, since?: number): Promise<void> {
+    const { spec } = this.use;
     const state = unknown ? 'unknown' : 'failed';
-    await this.finish(node, fail(state, { ...failure, atWork }, spec.work), { result: state, log, ...failure });
-    const failed = [...records.nodes.values()].filter(
-      (each) => hasFailed(each) && (!spec.adhoc || this.finished.has(each.id)),
-    );
-    this.tooManyFailed = failed.length > spec.policy.maxFailedNodes;
+    await this.finish(node, fail(state, { ...failure, atWork }, spec.work), { result: state, log, ...failure }, since);
+    this.mayBeTooMany = true;
   }
 
   /** Its turn was over, and it needs another. */

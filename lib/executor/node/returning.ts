@@ -2,20 +2,23 @@
 import type { View } from '../../cluster/view';
 import type { RunRecords } from '../../journal/run-records';
 import type { MaintenanceManifest } from '../../manifest/manifest';
-import { blankRecord, type NodeRecord, NOTHING_EXPECTED } from '../../model/node-record';
+import { blankRecord, NOTHING_EXPECTED, type NodeRecord } from '../../model/node-record';
+import { aheadOf } from '../../planner/ahead';
 import { changeHold, type Cordons } from '../cordons/cordons';
 import type { Proof } from '../health/proof';
 import type { HookRunner } from '../node-job/hooks';
-import { type ParkedJobs, withoutParked } from '../node-job/parked-jobs';
+import { withoutParked, type ParkedJobs } from '../node-job/parked-jobs';
 import type { Reporter } from '../reporter';
+import type { RunSpec } from '../run-spec';
 import type { Waits } from '../waits';
 import type { SystemJobs } from '../workloads/system-jobs';
-import { finish, reopen } from './life';
+import { finish, NEEDED_NOTHING, reopen } from './life';
 import type { Outcomes } from './outcomes';
 import type { Turn } from './turn';
 
 interface Uses {
   readonly manifest: MaintenanceManifest;
+  readonly spec: RunSpec;
   readonly view: View;
   readonly records: RunRecords;
   readonly reporter: Reporter;
@@ -61,23 +64,32 @@ export class Returning {
     await parkedJobs.unpark(node);
     if (turn.reopened || view.nodes.get(node.id)?.eligible) await systemJobs.callBack(node);
     const record = records.of(node) ?? blankRecord(node);
+    const { needless } = aheadOf(this.use.spec, record) ?? {};
     if (systemJobs.expectedOn(record).length > 0 || record.servers) reporter.step('prove', [node]);
     // Until `afterReturn` has run, the node may be missing from a load balancer.
     const onRunning = manifest.policy.overlap && !record.afterReturnOwed ? turn.freeSlot : undefined;
     const early =
       onRunning && !record.servers ? systemJobs.haveStarted(record).then((all) => all && onRunning()) : undefined;
-    const [lack] = await Promise.all([proof.prove(node, { waits, staleDrivers: !turn.rebooted, onRunning }), early]);
+    const [lack] = await Promise.all([
+      proof.prove(node, { waits, staleDrivers: !turn.rebooted && !needless, onRunning }),
+      early,
+    ]);
     if (lack) return this.fail(turn, lack);
 
     const failure = await hooks.afterReturn(node);
     if (failure) await outcomes.fail(node, { message: failure, log });
-    else await outcomes.finish(node, finish(), { result: 'done', log });
+    else
+      await outcomes.finish(node, finish(), {
+        result: 'done',
+        log,
+        ...(needless && { needless, message: NEEDED_NOTHING }),
+      });
   }
 
   /** A node that is worse than before takes no work. */
   private async fail({ node, log }: Turn, lack: string): Promise<void> {
-    const { records, cordons, outcomes } = this.use;
-    if (!records.of(node)?.hold) await cordons.take([node], { kind: 'wave' });
+    const { manifest, records, cordons, outcomes } = this.use;
+    if (manifest.policy.drains && !records.of(node)?.hold) await cordons.take([node], { kind: 'wave' });
     await outcomes.fail(node, { message: `it passed, but ${lack}`, log });
   }
 }

@@ -2,9 +2,10 @@ import type { NodeRef } from '../../model/cluster';
 import type { Stage } from '../../model/node-record';
 import type { GroupRef } from '../workloads/health-targets';
 import type { Batch } from './batch';
+import type { Transcript } from './transcript';
 
 /** What this process remembers of one node's turn. A crash loses it, which costs only time. */
-export class Turn {
+export class Turn implements Transcript {
   /** It ends for now, and the rollout decides when it goes on. */
   postponed = false;
   mayEvict = false;
@@ -19,7 +20,6 @@ export class Turn {
   secured?: Stage;
   readonly moved: GroupRef[] = [];
   readonly tries = { empty: 0, park: 0, gate: 0 };
-  /** The end of its tasks' output. */
   log?: string[];
 
   constructor(

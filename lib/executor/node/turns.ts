@@ -13,19 +13,21 @@ import {
   type NodeRecord,
 } from '../../model/node-record';
 import { workOn } from '../../planner/rules';
-import { type Cordons, releasedMidway } from '../cordons/cordons';
+import { releasedMidway, type Cordons } from '../cordons/cordons';
 import type { NodeJob } from '../node-job/node-job';
 import type { ParkedJobs } from '../node-job/parked-jobs';
 import type { Parking } from '../node-job/parking';
 import type { Reporter } from '../reporter';
 import type { RunSpec } from '../run-spec';
 import type { Waits } from '../waits';
+import type { AheadScripts } from './ahead';
 import type { Begun } from './begun';
 import type { Empty } from './empty';
 import { IllegalTransition } from './life';
-import { type Action, nextAction, type Observation } from './next-action';
+import { nextAction, type Action, type Observation } from './next-action';
 import type { Out } from './out';
 import type { Outcomes } from './outcomes';
+import type { Replacing } from './replacing';
 import type { Returning } from './returning';
 import type { Running } from './running';
 import type { Turn } from './turn';
@@ -33,7 +35,10 @@ import type { Turn } from './turn';
 /** What only a maintenance has. */
 export interface JobHandlers {
   readonly job: NodeJob;
-  readonly parking: Parking;
+  /** Nothing is parked for scripts that run on the deploying machine. */
+  readonly parking?: Parking;
+  readonly ahead: AheadScripts;
+  readonly replacing: Replacing;
   readonly running: Running;
   readonly returning: Returning;
 }
@@ -94,7 +99,8 @@ export class Turns {
       mayEvict,
       empty: turn.emptied && workOn(view, spec.policy, node).length === 0,
       releasedByBatch,
-      isParked: () => maintenance?.parking.isParked(node) ?? true,
+      isParked: () => maintenance?.parking?.isParked(node) ?? true,
+      aheadLeft: Boolean(maintenance?.job.aheadLeft(record).length),
       stagesLeft: maintenance?.job.stagesLeft(record) ?? [],
     };
   }
@@ -133,6 +139,10 @@ export class Turns {
       return outcomes.fail(turn.node, { message: 'a maintenance of the same name left it in the middle of its job' });
     }
     switch (action.do) {
+      case 'runAhead':
+        return maintenance.ahead.runLate(turn);
+      case 'replace':
+        return maintenance.replacing.replace(turn);
       case 'startStage':
         await empty.startConsulMaintenance(turn);
         return maintenance.running.startStage(turn, action.stage, moving);

@@ -7,7 +7,6 @@ import type { Clock } from '../../model/clock';
 import { hasEnded, isMaintenanceWork, isReady, jobKey } from '../../model/cluster';
 import { warning } from '../../model/finding';
 import {
-  type Attempt,
   attemptOf,
   hasFailed,
   holds,
@@ -15,18 +14,22 @@ import {
   isEmptying,
   isRetrying,
   isTakenOut,
-  type NodeRecord,
   STAGES,
   workIn,
+  type Attempt,
+  type NodeRecord,
 } from '../../model/node-record';
 import type { HealthTarget, SurgeRecord } from '../../model/progress';
 import { command } from '../../model/words';
 import type { Cordons } from '../cordons/cordons';
+import { lackOf } from '../health/machines';
 import { STAGE_NAMES } from '../node-job/endings';
 import type { Gates } from '../node-job/gates';
+import { localAtWork } from '../node-job/local-processes';
 import { cannotReboot, type ParkedJobs } from '../node-job/parked-jobs';
 import type { TaskStates } from '../node-job/task-states';
 import type { Reporter } from '../reporter';
+import type { Machine } from '../services';
 import type { Waits } from '../waits';
 import { restoreJob } from '../workloads/surge-edit';
 import { recallSystemJobs } from '../workloads/system-jobs';
@@ -37,6 +40,7 @@ interface Uses {
   readonly nomad: Nomad;
   readonly view: View;
   readonly clock: Clock;
+  readonly machine: Machine;
   readonly records: RunRecords;
   readonly reporter: Reporter;
   readonly waits: Waits;
@@ -94,7 +98,9 @@ export class WindDown {
       isComingBack(record) || record.hold?.kind === 'kept' || (record.state === 'drained' && holds(record));
     if (record.state === 'running') await this.stopFollowing(record, record.attempt, undo === 'all');
     else if (finished) {
-      if (undo === 'all') await this.putBack(record);
+      if (undo !== 'all') return this.keepClosed(record);
+      if (attemptOf(record)?.joinedAfter === undefined) await this.putBack(record);
+      else await this.fail(record, 'failed', 'the run was aborted before a new node had taken its place');
     } else if (isRetrying(record) && undo !== 'all') return;
     else if (emptying && attemptOf(record)) {
       if (undo === 'all') await this.fail(record, 'failed', 'the run was aborted before the node had passed');
@@ -103,15 +109,24 @@ export class WindDown {
     } else if (!hasFailed(record)) {
       await parkedJobs.unpark(record);
       await cordons.end(record);
+      if (undo === 'all' && record.ahead && !record.ahead.needless)
+        await records.update(record, (each) => ({ ...each, ahead: undefined }));
     }
-    // It may have been open for parking just then.
+    await this.keepClosed(record);
+  }
+
+  /** It may have been open for parking just then. */
+  private async keepClosed(record: NodeRecord): Promise<void> {
+    const { records, cordons } = this.use;
     const now = records.of(record);
     if (now?.hold?.kind === 'wave' && now.state !== 'drained' && !hasFailed(record)) await cordons.close(record);
   }
 
   private async putBack(node: NodeRecord): Promise<void> {
-    const { records, reporter, putBack } = this.use;
+    const { view, records, reporter, putBack } = this.use;
     const record = records.of(node);
+    const lack = record?.drivers && isComingBack(record) && lackOf(record, await view.refreshNode(node.id));
+    if (lack) return this.fail(record, 'failed', `it passed, but ${lack}`);
     const passed = isComingBack(record) || record?.state === 'done';
     await (passed ? putBack.finish(node) : putBack.withdraw(node));
     reporter.result(node, passed ? { result: 'done' } : { result: 'released', message: 'put back as it was' });
@@ -137,6 +152,9 @@ export class WindDown {
     const { parked } = record;
     const all = parked ? await parkedJobs.gatesOf(parked) : [];
     await gates.close(all.filter((gate) => gate.stage !== 'reboot'));
+    if (conclude && !parked && !localAtWork(this.use, record)) {
+      return this.fail(record, 'unknown', `the process that ran ${STAGE_NAMES[stage]} has ended without its result`);
+    }
     if (!conclude || !parked) return this.stillHeld(record, `${STAGE_NAMES[stage]} was started, and is left to run`);
 
     const own = all.filter((gate) => gate.stage === stage);

@@ -5,7 +5,7 @@ import type { Hooks } from '../../manifest/props';
 import { childController, eachAtOnce } from '../../model/async';
 import type { Clock } from '../../model/clock';
 import type { RunReport } from '../../model/events';
-import { hasFailed, isInFlight, type NodeRecord, sameWork } from '../../model/node-record';
+import { hasFailed, isInFlight, sameWork, type NodeRecord } from '../../model/node-record';
 import type { Services } from '../services';
 import { partsFor, runCommand } from './command';
 import { openRun } from './named';
@@ -56,6 +56,7 @@ export function abort(services: Services, name: string, options: { hooks?: Hooks
     }
     if (!clean) return 'halted';
     await windDown.forget([...records.targets.values()]);
+    await records.clearBunchings(records.run?.scope);
     await records.updateRun((run) => ({
       ...run,
       status: 'aborted',

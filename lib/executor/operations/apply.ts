@@ -5,21 +5,21 @@ import { groupKey, type NodeRef } from '../../model/cluster';
 import { digest } from '../../model/digest';
 import type { Outcome, RunReport } from '../../model/events';
 import { isRefusal, Problem } from '../../model/finding';
-import { hasFailed, isTakenOut, isWatched, type NodeRecord } from '../../model/node-record';
+import { hasFailed, isTakenOut, isWatched, sameWork, type NodeRecord } from '../../model/node-record';
 import type { Plan } from '../../model/plan';
 import { changesSinceReview, joinedFinding } from '../../planner/run-findings';
 import { mayRetry, triage } from '../../planner/triage';
 import { awaitCapacity } from '../preflight/capacity';
 import { forecast } from '../preflight/forecast';
 import { reportUnfinished } from '../rollout/conclusion';
-import { takeUpRecords, watchJournal } from '../rollout/opening';
+import { noteBeginning, takeUpRecords, watchJournal } from '../rollout/opening';
 import { RunStatus } from '../rollout/run-status';
-import { ApplyOptions, type RunSpec, specOf } from '../run-spec';
+import { specOf, type ApplyOptions, type RunSpec } from '../run-spec';
 import type { Services } from '../services';
-import { type Parts, partsFor, runCommand } from './command';
+import { partsFor, runCommand, type Parts } from './command';
 import { isRelease, releasePlan } from './plan';
 import { releasable, releaseNodes } from './release';
-import { type Preflight, preflightFor, type RunParts, runPartsFor } from './run-parts';
+import { preflightFor, runPartsFor, type Preflight, type RunParts } from './run-parts';
 
 export type { ApplyOptions };
 
@@ -58,7 +58,7 @@ async function carryOut(
   run: RunParts,
   over: AbortSignal,
 ): Promise<Outcome> {
-  const { nomad, clock } = services;
+  const { nomad, clock, askCheck } = services;
   const { view, consul, reporter, waits } = parts;
   const { spec, job, reader, access } = preflight;
   let following: Promise<void> | undefined;
@@ -80,7 +80,7 @@ async function carryOut(
   }
 
   run.status.groupSize = triage(reader.current()).groupSize;
-  const plan = await forecast({ nomad, view, consul, clock, reader, job }, follow);
+  const plan = await forecast({ nomad, view, consul, clock, reader, job, askCheck, applying: true }, follow);
   reporter.emit({ type: 'planned', plan });
   if (plan.verdict === 'refused' || plan.verdict === 'blocked') {
     reporter.started = plan.verdict === 'blocked';
@@ -108,12 +108,14 @@ async function isIdle({ nomad }: Services, { records }: Parts, spec: RunSpec, { 
     !hasFailed(record) && (record.parked !== undefined || (record.hold !== undefined && !isTakenOut(record)));
   if (resumed.length + queue.length + records.surges.size > 0 || reader.ownRecords().some(isLeftOver)) return false;
   const owesHealth = [...records.targets.values()].some((target) => target.scope === spec.scope);
-  if ((owesHealth || reader.ownRecords().some(isWatched)) && records.run?.status !== 'done') return false;
+  const hasLastSteps = records.run !== undefined && (spec.policy.checks.length > 0 || spec.policy.rebalance);
+  if ((owesHealth || hasLastSteps || reader.ownRecords().some(isWatched)) && records.run?.status !== 'done')
+    return false;
   return records.run?.status !== 'running' && (await readLease(nomad.variables))?.run !== spec.name;
 }
 
 async function open(
-  { clock }: Services,
+  { nomad, clock }: Services,
   { journal, records, waits }: Parts,
   { spec, reader, access }: Preflight,
   run: RunParts,
@@ -122,9 +124,11 @@ async function open(
   const situation = reader.current();
   const overruled = records.abort !== undefined && (plan.waves.length === 0 || mayRetry(situation, records.abort));
   await Promise.all([
+    records.clearApprovals(({ work }) => !sameWork(work, spec.work) || records.run?.scope !== spec.scope),
     run.status.set('running'),
     overruled && records.setAbort(undefined),
     takeUpRecords(records, reader.ownRecords(), situation),
+    noteBeginning(nomad, records, spec),
   ]);
   const short = plan.waves.flatMap((wave) => wave.moves).filter((move) => move.method === 'short');
   for (const { job, group, method } of plan.waves.flatMap((wave) => wave.moves)) {

@@ -44,7 +44,7 @@ export interface Parts {
 }
 
 export function partsFor(services: Services, name: string, commands?: Hooks): Parts {
-  const { nomad, clock, holder, leaseMs, runHook } = services;
+  const { nomad, clock, holder, leaseMs, runHook, machine } = services;
   const batching = new Batching(clock);
   const view = new View(nomad, clock, batching);
   const consul = services.consul && new ConsulView(services.consul, nomad, clock);
@@ -70,6 +70,7 @@ export function partsFor(services: Services, name: string, commands?: Hooks): Pa
   const hooks = new HookRunner({ commands, runHook, view, clock, records, lease, reporter, waits });
   const putBack = new PutBack({ records, reporter, cordons, parkedJobs, hooks });
   const windDown = new WindDown({
+    machine,
     nomad,
     view,
     clock,

@@ -1,3 +1,4 @@
+import type { Nomad } from '../../clients/nomad';
 import { View } from '../../cluster/view';
 import type { NodeSelector } from '../../manifest/props';
 import { didYouMean } from '../../manifest/validate';
@@ -5,7 +6,7 @@ import { Batching } from '../../model/batching';
 import { isReady, type NodeRef } from '../../model/cluster';
 import { badInput, Problem } from '../../model/finding';
 import { names, some } from '../../model/words';
-import { select } from '../preflight/selection';
+import { nothingMatches, select } from '../preflight/selection';
 import type { Services } from '../services';
 import { named } from './named';
 
@@ -29,10 +30,22 @@ export async function findNodes({ nomad }: Services, words: readonly string[]): 
   });
 }
 
-export async function findMatching({ nomad, clock }: Services, selector: NodeSelector): Promise<NodeRef[]> {
+async function viewOf({ nomad, clock }: Services): Promise<{ nomad: Nomad; view: View }> {
   const view = new View(nomad, clock, new Batching(clock));
   await view.loadNodes();
-  return (await select({ nomad, view }, selector)).map(({ id, name }) => ({ id, name }));
+  return { nomad, view };
+}
+
+export async function findMatching(services: Services, selector: NodeSelector): Promise<NodeRef[]> {
+  return (await select(await viewOf(services), selector)).map(({ id, name }) => ({ id, name }));
+}
+
+/** At least one. A machine that lost its state counts once, and not also as its dead twin. */
+export async function findLiving(services: Services, selector: NodeSelector): Promise<NodeRef[]> {
+  const source = await viewOf(services);
+  const nodes = await select(source, selector);
+  if (nodes.length === 0) throw await nothingMatches(source, selector, 'check the keys and values');
+  return nodes.filter(({ status, name }) => status === 'ready' || !source.view.nodesNamed(name).some(isReady));
 }
 
 export async function findSelf({ nomad }: Services): Promise<NodeRef> {

@@ -17,7 +17,7 @@ export async function plan(
   manifest: Manifest,
   options: Pick<ApplyOptions, 'urgent' | 'adhoc'> = {},
 ): Promise<Plan> {
-  const { nomad, clock } = services;
+  const { nomad, clock, askCheck } = services;
   const parts = partsFor(services, manifest.name);
   const { view, consul, journal, records } = parts;
   if (isRelease(manifest)) {
@@ -27,7 +27,7 @@ export async function plan(
   const { job, reader, access } = preflightFor(services, parts, specOf(manifest, options));
   await view.loadNodes();
   await reader.readNodes();
-  return forecast({ nomad, view, consul, clock, reader, job }, () =>
+  return forecast({ nomad, view, consul, clock, reader, job, askCheck, applying: false }, () =>
     Promise.all([access.checkReading(), view.loadWork()]),
   );
 }

@@ -8,9 +8,10 @@ import { badInput, isRefusal, Problem, refusal } from '../../model/finding';
 import { attemptOf, hasFailed, isInFlight, isRetrying, isWatched, type NodeRecord } from '../../model/node-record';
 import { stopCommand } from '../../planner/run-findings';
 import { changeHold } from '../cordons/cordons';
+import { describeLocal, localAtWork } from '../node-job/local-processes';
 import type { Services } from '../services';
 import { recallSystemJobs } from '../workloads/system-jobs';
-import { type Parts, partsFor, runCommand } from './command';
+import { partsFor, runCommand, type Parts } from './command';
 import { named, openRun, pickNodes } from './named';
 
 export interface ReleaseOptions {
@@ -39,14 +40,14 @@ export function releasable(records: RunRecords): NodeRecord[] {
 }
 
 export async function releaseNodes(
-  { nomad, clock }: Services,
+  { nomad, clock, machine }: Services,
   parts: Parts,
   options: ReleaseOptions,
 ): Promise<Outcome> {
   const { view, records, reporter, putBack } = parts;
   const byName = (options.nodes ?? []).length > 0;
   const chosen = await choose(parts, options);
-  await refuseWhileAtWork(parts, chosen);
+  await refuseWhileAtWork({ ...parts, machine, clock }, chosen);
 
   reporter.started = true;
   reporter.step('return', chosen);
@@ -93,9 +94,25 @@ async function choose({ journal, records, recovery }: Parts, options: ReleaseOpt
   );
 }
 
-async function refuseWhileAtWork({ view, parkedJobs }: Parts, chosen: readonly NodeRecord[]): Promise<void> {
+async function refuseWhileAtWork(
+  use: Parts & Pick<Services, 'machine' | 'clock'>,
+  chosen: readonly NodeRecord[],
+): Promise<void> {
+  const { view, parkedJobs } = use;
   await view.confirmNodes(chosen.filter(attemptOf));
   const refusals = await eachAtOnce(chosen, async (record) => {
+    const local = localAtWork(use, record);
+    if (local) {
+      const message = `a script for ${record.name} may still be at work: ${describeLocal(local)}`;
+      return [
+        refusal({
+          code: 'task-at-work',
+          subject: record.name,
+          message,
+          remedy: 'wait for it, or end it and release from that machine',
+        }),
+      ];
+    }
     if (record.parked && (await parkedJobs.isAtWork(record))) await parkedJobs.awaitStopped(record);
     else return [];
     if (!(await parkedJobs.isAtWork(record))) return [];
@@ -109,6 +126,7 @@ async function refuseWhileAtWork({ view, parkedJobs }: Parts, chosen: readonly N
 async function closeDrain(records: RunRecords, clock: Clock): Promise<void> {
   await Promise.all([
     records.setAbort(undefined),
+    records.clearApprovals(() => true),
     records.updateRun((run) =>
       run.status === 'running' ? run : { ...run, status: 'released', message: undefined, updatedAt: clock.date() },
     ),

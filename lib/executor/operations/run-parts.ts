@@ -14,21 +14,28 @@ import { ReturnedNodes } from '../health/returned-nodes';
 import { Servers } from '../health/servers';
 import { SystemCopies } from '../health/system-copies';
 import { NodeJob } from '../node-job/node-job';
+import { OnExecutor } from '../node-job/on-executor';
+import { OnNode } from '../node-job/on-node';
 import { Parking } from '../node-job/parking';
 import { unparkSilentNodes } from '../node-job/silent-nodes';
 import { Stages } from '../node-job/stages';
+import { AheadScripts } from '../node/ahead';
 import { Begun } from '../node/begun';
 import { EarlierTasks } from '../node/earlier-tasks';
 import { Empty } from '../node/empty';
+import { noteBoot } from '../node/life';
 import { Out } from '../node/out';
 import { Outcomes } from '../node/outcomes';
+import { Replacing } from '../node/replacing';
 import { Returning } from '../node/returning';
 import { Running } from '../node/running';
-import { Turns } from '../node/turns';
+import { Turns, type JobHandlers } from '../node/turns';
 import { Access } from '../preflight/access';
 import { SituationReader } from '../preflight/situation-reader';
+import { Checks } from '../rollout/checks';
 import { Conclusion } from '../rollout/conclusion';
 import { waitOutGrace } from '../rollout/grace';
+import { Rebalance } from '../rollout/rebalance';
 import { Reopenings } from '../rollout/reopenings';
 import { Rollout } from '../rollout/rollout';
 import { RoomCheck } from '../rollout/room-check';
@@ -39,10 +46,12 @@ import { Starter } from '../rollout/starter';
 import { TokenLife } from '../rollout/token-life';
 import type { RunSpec } from '../run-spec';
 import type { Services } from '../services';
+import { Bunchings } from '../workloads/bunchings';
 import { Evictions } from '../workloads/evictions';
 import { Gaps } from '../workloads/gaps';
 import { HealthTargets } from '../workloads/health-targets';
 import { LastWork } from '../workloads/last-work';
+import { Mover } from '../workloads/mover';
 import { Movers } from '../workloads/movers';
 import { Surges } from '../workloads/surge';
 import { SystemJobs } from '../workloads/system-jobs';
@@ -79,7 +88,7 @@ export function preflightFor({ nomad }: Services, { view, consul, journal }: Par
 }
 
 export function runPartsFor(
-  { nomad, clock, leaseMs }: Services,
+  { nomad, clock, leaseMs, machine, askCheck }: Services,
   parts: Parts,
   { spec, job, reader, access }: Preflight,
 ): RunParts {
@@ -102,8 +111,9 @@ export function runPartsFor(
     onError: moving.stop,
   });
   const undisturbed = <T>(task: () => Promise<T>): Promise<T> => placements.paused(() => waiting.exclusively(task));
-  const parking =
-    job && new Parking({ nomad, view, clock, records, waits, cordons, job, parkedJobs, taskStates, undisturbed });
+  const parking = job?.runsOnNode
+    ? new Parking({ nomad, view, clock, records, waits, cordons, job, parkedJobs, taskStates, undisturbed })
+    : undefined;
   const beforeClosing = async (nodes: readonly NodeRef[]): Promise<void> => {
     const queued = new Set(triage(reader.current(outcomes.finished)).queue.map((node) => node.id));
     await eachAtOnce(
@@ -119,11 +129,29 @@ export function runPartsFor(
   const moverUses = { view, clock, health, waits: moving, waiting, evictions, targets, beforeStopping };
   const surges = new Surges({ ...moverUses, spec, nomad, journal, reporter });
   const gaps = new Gaps(records);
-  const movers = new Movers({ ...moverUses, policy, surges, gaps });
+  const bunchings = new Bunchings({ scope, nomad, view, records, reporter });
+  const movers = new Movers({ ...moverUses, policy, surges, gaps, bunchings });
+  const newMover = (): Mover =>
+    new Mover({ ...moverUses, policy: { ...policy, onDeadline: 'halt' }, surges, gaps, bunchings });
+  const rebalance = new Rebalance({
+    spec,
+    nomad,
+    view,
+    clock,
+    health,
+    records,
+    reporter,
+    reader,
+    waiting,
+    targets,
+    bunchings,
+    newMover,
+  });
+  const checks = new Checks({ checks: policy.checks, askCheck, clock, waits: moving });
   const systemJobs = new SystemJobs({ spec, nomad, view, clock, batching, health, records, waits });
   const lastWork = new LastWork({ spec, view, clock, waits: moving, cordons, evictions, systemJobs });
 
-  const servers = new Servers({ spec, clock, reader });
+  const servers = new Servers({ spec, clock, records, reader });
   const machines = new Machines({ spec, nomad, view, consul, records, servers });
   const copies = new SystemCopies({ view, clock, health, reporter, systemJobs });
   const proof = new Proof({
@@ -139,31 +167,30 @@ export function runPartsFor(
     systemJobs,
     copies,
   });
-  const returned = new ReturnedNodes({ spec, clock, records, reporter, waits: moving, systemJobs, proof });
+  const returned = new ReturnedNodes({ spec, view, clock, records, reporter, waits: moving, systemJobs, proof });
 
   const outcomes: Outcomes = new Outcomes({ spec, clock, records, reporter, evictions, putBack });
-  const begun = new Begun({ spec, view, clock, records, reporter, waits: moving, hooks, machines, outcomes });
+  const begun = new Begun({ spec, view, clock, records, reporter, waits: moving, hooks, machines, checks, outcomes });
   const out = new Out({ spec, view, reporter, waits: moving, cordons, movers, targets, lastWork });
   const afterParking = (node: NodeRef): Promise<void> => access.checkLogsOf(records.of(node)?.parked);
   const empty = new Empty({ policy, view, records, reporter, consulMaintenance, outcomes, parking, afterParking });
-  const stages = new Stages({ nomad, view, clock, batching, waits, gates, taskStates });
-  const onNode = { view, clock, records, reporter, waits, cordons, parkedJobs, outcomes };
-  const maintenance = parking && {
-    job,
-    parking,
-    running: new Running({
-      ...onNode,
-      spec,
-      journal,
-      job,
-      gates,
-      taskStates,
-      stages,
-      servers,
-      patience: nomad.http.patience,
-    }),
-    returning: new Returning({ ...onNode, manifest: job.manifest, systemJobs, proof, hooks }),
+  const onNode = { nomad, view, clock, records, reporter, waits, cordons, parkedJobs, outcomes };
+  const handlersOf = (job: NodeJob): JobHandlers => {
+    const replacing = new Replacing({ ...onNode, job, systemJobs, proof, hooks });
+    const stages = new Stages({ nomad, view, clock, batching, waits, gates, taskStates });
+    const recordBoot = (node: NodeRef, id: string): Promise<void> => records.update(node, noteBoot(id));
+    const seemsReplaced = (node: NodeRef): Promise<boolean> => replacing.seemsReplaced(node);
+    const runner = parking
+      ? new OnNode({ ...onNode, job, gates, parking, taskStates, stages, afterParking, recordBoot })
+      : new OnExecutor({ view, clock, machine, records, lease, waits, job, seemsReplaced });
+    return {
+      ...{ job, parking, replacing },
+      ahead: new AheadScripts({ ...onNode, spec, batching, job, runner }),
+      running: new Running({ ...onNode, spec, journal, job, runner, servers }),
+      returning: new Returning({ ...onNode, spec, manifest: job.manifest, systemJobs, proof, hooks }),
+    };
   };
+  const maintenance = job && handlersOf(job);
   const earlierTasks = job && new EarlierTasks({ spec, clock, records, waits: moving, job, parkedJobs, outcomes });
   const turns = new Turns({
     spec,
@@ -211,7 +238,7 @@ export function runPartsFor(
   const startWatches = (): void => {
     view.onOpened = reopenings.take;
     signOfLife.keepUp();
-    if (job)
+    if (parking)
       unparking = unparkSilentNodes({ nomad, view, clock, batching, records, parkedJobs }, waits.signal).catch(
         moving.stop,
       );
@@ -222,7 +249,11 @@ export function runPartsFor(
   };
   const rollout = new Rollout({
     ...{ spec, clock, reporter, moving, reader, outcomes, targets, slots, status, starter },
-    ...{ returned, tokenLife, reopenings },
+    ...{ returned, tokenLife, reopenings, records, checks, rebalance, bunchings },
+    runAhead: async (nodes, mayGoOn) => {
+      await waiting.openAll();
+      await maintenance?.ahead.runEarly(nodes, moving, mayGoOn);
+    },
     refresh: async () => {
       const halfDeployed = unique([...outdatedSystemJobs(view).values()].map((each) => each.key));
       await allOf(
@@ -231,6 +262,7 @@ export function runPartsFor(
           reader.readConsul(),
           servers.refresh(outcomes.finished),
           returned.check(),
+          checks.look(),
           tokenLife.renew(),
         ],
         ...halfDeployed.map((key) => view.refreshVersionsAtTimes(key)),

@@ -28,11 +28,13 @@ export async function hasFinished(services: Services, name: string, ticket: stri
   return records.run?.ticket === ticket && (records.run.status === 'done' || records.run.status === 'released');
 }
 
-function statusOf({ name, run, abort, nodes, surges, presences }: RunRecords): RunStatus {
+function statusOf({ name, run, abort, pause, approvals, nodes, surges, presences }: RunRecords): RunStatus {
   return {
     name,
     run,
     aborted: abort !== undefined,
+    paused: pause,
+    approvals: approvals.size > 0 ? [...approvals.values()].sort((a, b) => a.after - b.after) : undefined,
     nodes: [...nodes.values()]
       .map(toFlat)
       .map((record) => ({ ...record, current: !run || !record.work || sameWork(record.work, run.work) }))

@@ -8,7 +8,7 @@ import { JOURNAL_ROOT } from '../../journal/formats';
 import { cannotList } from '../../journal/journal';
 import { LEASE_PLACE } from '../../journal/lease';
 import { eachAtOnce } from '../../model/async';
-import { type Allocation, jobKey, type JobRef, MAINTENANCE_JOB_PREFIX, type NodeRef } from '../../model/cluster';
+import { jobKey, MAINTENANCE_JOB_PREFIX, type Allocation, type JobRef, type NodeRef } from '../../model/cluster';
 import { groupBy, unique } from '../../model/collections';
 import { Problem, refusal } from '../../model/finding';
 import { demandsOn } from '../../planner/room';
@@ -90,7 +90,7 @@ export class Access {
       }
       if (sample) needs.push([`alloc-lifecycle ${within}`, 'to move work', probes.stopsAllocationsLike(sample)]);
     }
-    if (job) {
+    if (job?.runsOnNode) {
       const { namespace } = job;
       const [sample] = samples.get(namespace) ?? [];
       this.logsUnprobed = !sample;

@@ -8,12 +8,14 @@ import { eachAtOnce } from '../../model/async';
 import type { Clock } from '../../model/clock';
 import { isReady, type NodeRef } from '../../model/cluster';
 import { sum } from '../../model/collections';
-import { type Finding, note, refusal } from '../../model/finding';
+import { note, refusal, type Finding } from '../../model/finding';
 import { isOut } from '../../model/node-record';
 import type { Plan } from '../../model/plan';
 import { count, names } from '../../model/words';
+import { aheadFindings } from '../../planner/ahead';
 import { delays } from '../../planner/delays';
-import { type Draft, draftWaves, planOf } from '../../planner/plan';
+import { gateFindings } from '../../planner/gates';
+import { draftWaves, planOf, type Draft } from '../../planner/plan';
 import { demandsOn } from '../../planner/room';
 import { surges } from '../../planner/rules';
 import { serverFindings } from '../../planner/servers';
@@ -21,8 +23,11 @@ import type { Situation } from '../../planner/situation';
 import { triage } from '../../planner/triage';
 import { jobsStartedAnew } from '../../planner/versions';
 import type { NodeJob } from '../node-job/node-job';
+import { aheadSize } from '../node-job/stage-sizes';
+import type { Services } from '../services';
 import { stalledJobs } from '../stalled-jobs';
 import { missingCapacity } from './capacity';
+import { checkFindings } from './check-findings';
 import { jobFindings } from './job-fit';
 import { judge, judgedFit } from './judge';
 import type { SituationReader } from './situation-reader';
@@ -34,6 +39,8 @@ interface Uses {
   readonly clock: Clock;
   readonly reader: SituationReader;
   readonly job?: NodeJob;
+  readonly askCheck: Services['askCheck'];
+  readonly applying: boolean;
 }
 
 /** A plan must not keep the servers' schedulers busy for long. */
@@ -58,10 +65,13 @@ export async function forecast(use: Uses, loadWork: () => Promise<unknown>): Pro
     // Nodes that are out already are not kept out for it. Each is checked again before a copy is stopped.
     ...stalled.map((finding): Finding => (resuming ? { ...finding, severity: 'warning' } : finding)),
     ...serverFindings(situation, nodes, resuming),
-    ...(job ? await jobFindings({ ...use, job }, situation, nodes) : []),
+    ...(job?.runsOnNode ? await jobFindings({ ...use, job }, situation, nodes) : []),
+    ...aheadFindings(situation, nodes, job?.runsOnNode ? aheadSize(job.manifest.job) : undefined),
+    ...(await checkFindings(use.askCheck, situation.manifest.policy.checks, use.applying)),
+    ...gateFindings(situation, sorted, clock.date()),
     ...(await consulFindings(use, situation, nodes)),
     ...(await askScheduler(use, situation, draft)),
-    ...delays(situation, nodes, draft, { now: clock.date(), consul: consul !== undefined }),
+    ...delays(situation, nodes, draft, { consul: consul !== undefined }),
   ];
   const missing = await missingCapacity(use, situation);
   const message = `it first waits for new capacity: ${missing}`;

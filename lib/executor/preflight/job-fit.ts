@@ -5,9 +5,10 @@ import type { Nomad } from '../../clients/nomad';
 import type { View } from '../../cluster/view';
 import { isReady, type Node, type NodeRef } from '../../model/cluster';
 import { chunks, sum, unique } from '../../model/collections';
-import { badInput, type Finding, Problem } from '../../model/finding';
+import { badInput, Problem, type Finding } from '../../model/finding';
 import { STAGES } from '../../model/node-record';
 import { clip } from '../../model/words';
+import { hasAheadScripts } from '../../planner/ahead';
 import { cannotPark, unfitNodes } from '../../planner/run-findings';
 import type { Needs, Situation } from '../../planner/situation';
 import type { NodeJob } from '../node-job/node-job';
@@ -41,7 +42,11 @@ export async function jobFindings(
       STAGES,
     );
     const mayAsk = await isAccepted(nomad, document);
-    const unfit = unfitNodes(situation, nodes, needsOf(document));
+    const unfit = unfitNodes(
+      situation,
+      nodes,
+      needsOf(document, hasAheadScripts(job.manifest) ? [job.manifest.job.driver] : []),
+    );
     if (unfit.length > 0 || !mayAsk || job.manifest.job.jobspec === undefined) return unfit;
     return await unsuitedNodes(
       nomad,
@@ -54,11 +59,15 @@ export async function jobFindings(
   }
 }
 
-function needsOf({ TaskGroups }: JobDocument): Needs {
+function needsOf({ TaskGroups }: JobDocument, moreDrivers: readonly string[]): Needs {
   const tasks = TaskGroups.flatMap((group) => group.Tasks);
   const main = tasks.filter((task) => !task.Lifecycle || task.Lifecycle.Sidecar);
   const total = (field: string): number => sum(main, (task) => Number(task.Resources?.[field] ?? 0));
-  return { drivers: unique(tasks.flatMap((task) => task.Driver ?? [])), cpu: total('CPU'), memory: total('MemoryMB') };
+  return {
+    drivers: unique([...tasks.flatMap((task) => task.Driver ?? []), ...moreDrivers]),
+    cpu: total('CPU'),
+    memory: total('MemoryMB'),
+  };
 }
 
 /** Gives `false` if the token may not ask. */

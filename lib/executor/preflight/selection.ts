@@ -1,13 +1,14 @@
 // Finds a selector's nodes in a few requests, however many nodes there are.
-import satisfies from 'semver/functions/satisfies';
 import coerce from 'semver/functions/coerce';
-import { hasKey, hasValue, type NodeMap } from '../../clients/filter';
+import satisfies from 'semver/functions/satisfies';
+import { hasValue } from '../../clients/filter';
 import { ApiError } from '../../clients/http';
 import type { Nomad } from '../../clients/nomad';
+import { valuesOf } from '../../cluster/node-values';
 import type { View } from '../../cluster/view';
 import type { NodeSelector } from '../../manifest/props';
 import { didYouMean } from '../../manifest/validate';
-import type { Node, NodeRef } from '../../model/cluster';
+import type { Node } from '../../model/cluster';
 import { naturalOrder, unique } from '../../model/collections';
 import { badInput, Problem } from '../../model/finding';
 import { names, some } from '../../model/words';
@@ -66,29 +67,12 @@ async function passingFilters({ nomad }: Source, selector: NodeSelector): Promis
   return (await Promise.all(reads.flatMap((read) => read || []))).map((ids) => new Set(ids));
 }
 
-/** Each node's value under a key: one read and one filter for each distinct value. Nodes that lack it are left out. */
-export async function valuesOf(
-  { nomad }: Source,
-  nodes: readonly NodeRef[],
-  map: NodeMap,
-  key: string,
-  most = Infinity,
-): Promise<Map<string, string>> {
-  const having = new Set(await nomad.nodeIds(hasKey(map, key)));
-  const values = new Map<string, string>();
-  let found = 0;
-  for (const { id } of nodes) {
-    if (values.has(id) || !having.has(id)) continue;
-    if (found++ >= most) break;
-    const value = (await nomad.node(id))?.[map][key];
-    if (value === undefined) continue;
-    for (const each of [id, ...(await nomad.nodeIds(hasValue(map, key, [value])))]) values.set(each, value);
-  }
-  return values;
-}
-
 /** Says what the cluster has in place of what the selector asks for. */
-export async function nothingMatches(source: Source, selector: NodeSelector): Promise<Problem> {
+export async function nothingMatches(
+  source: Source,
+  selector: NodeSelector,
+  remedy = 'mend the selector, or set allowEmpty if no node is expected yet',
+): Promise<Problem> {
   const all = [...source.view.nodes.values()];
   const shown = (values: Iterable<string>): string =>
     some(
@@ -130,6 +114,6 @@ export async function nothingMatches(source: Source, selector: NodeSelector): Pr
     subject: 'nodes',
     message: `the node group matches none of the cluster's ${all.length} nodes`,
     details,
-    remedy: 'mend the selector, or set allowEmpty if no node is expected yet',
+    remedy,
   });
 }

@@ -1,6 +1,7 @@
 import { ignoring } from '../../clients/http';
 import type { Nomad } from '../../clients/nomad';
 import type { ConsulView } from '../../cluster/consul-view';
+import { valuesOf } from '../../cluster/node-values';
 import { readQuorums } from '../../cluster/quorums';
 import type { View } from '../../cluster/view';
 import type { Journal } from '../../journal/journal';
@@ -11,7 +12,7 @@ import type { Quorum } from '../../model/quorum';
 import { names } from '../../model/words';
 import type { Situation } from '../../planner/situation';
 import type { RunSpec } from '../run-spec';
-import { nothingMatches, select, valuesOf } from './selection';
+import { nothingMatches, select } from './selection';
 
 interface Uses {
   readonly spec: RunSpec;

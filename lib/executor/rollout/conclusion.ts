@@ -1,7 +1,7 @@
 // How a run ends, however it ends.
 import type { Variables } from '../../clients/variables';
 import type { Journal } from '../../journal/journal';
-import { type Lease, readLease } from '../../journal/lease';
+import { readLease, type Lease } from '../../journal/lease';
 import type { NodeUpdate, RunRecords } from '../../journal/run-records';
 import { satisfies } from '../../manifest/identity';
 import { allOf, eachAtOnce } from '../../model/async';
@@ -12,7 +12,7 @@ import { count, names, some } from '../../model/words';
 import { missedNodes, SKIPPED_REMEDY } from '../../planner/run-findings';
 import type { Situation } from '../../planner/situation';
 import { triage } from '../../planner/triage';
-import { lengthOf } from '../../planner/window';
+import { graceOutlastsWindows } from '../../planner/window';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
 import type { ParkedJobs } from '../node-job/parked-jobs';
 import type { WindDown } from '../node/wind-down';
@@ -84,13 +84,14 @@ export class Conclusion {
       spec.leased ? !unleased : unleased?.scope === spec.scope,
     );
     const returnsNodes = spec.manifest.kind === 'maintenance' || outcome === 'paused';
-    // A grace that no window is long enough for must go on between two of them.
-    const { window, grace } = spec.policy;
-    const keepsGrace = outcome === 'paused' && window !== undefined && grace >= lengthOf(window);
+    const keepsGrace = outcome === 'paused' && graceOutlastsWindows(spec.policy);
     const undo = aborted ? 'all' : returnsNodes && !keepsGrace ? 'untouched' : 'waiting';
     const clean = await windDown.undo({ nodes: reader.ownRecords(), surges, undo });
     if (outcome === 'done') await this.forgetVanished();
-    if (outcome === 'done' && spec.leased) await this.stopWatching();
+    await allOf(
+      ...(outcome === 'done' && spec.leased ? [this.stopWatching()] : []),
+      ...(outcome === 'done' || aborted ? [this.forgetLayout()] : []),
+    );
     const stillOut = reader.ownRecords().some((record) => holds(record) && record.hold?.kind !== 'consul');
     const targets = [...records.targets.values()].filter((target) => target.scope === spec.scope);
     if (aborted || (outcome === 'done' && !stillOut)) await windDown.forget(targets);
@@ -107,6 +108,15 @@ export class Conclusion {
       if (record.state !== 'done' || !satisfies(record.passed, spec.manifest, spec.work)) await records.forget(record);
       else await records.update(record, (each) => ({ ...each, hold: undefined }));
     });
+  }
+
+  private async forgetLayout(): Promise<void> {
+    const { spec, records } = this.use;
+    // A drain has no revision, so its approvals would count for the next one too.
+    await allOf(
+      records.clearBunchings(spec.scope),
+      records.clearApprovals(() => spec.manifest.kind === 'drain' && spec.leased),
+    );
   }
 
   private async stopWatching(): Promise<void> {

@@ -1,6 +1,8 @@
 // Gathers what the rules need, as of now.
 import type { Clock } from '../../model/clock';
 import type { NodeRef } from '../../model/cluster';
+import { hasAheadScripts, isDueAhead } from '../../planner/ahead';
+import { whyPaused } from '../../planner/gates';
 import type { Service } from '../../planner/order';
 import { triage } from '../../planner/triage';
 import { outdatedSystemJobs } from '../../planner/versions';
@@ -8,6 +10,7 @@ import type { ReturnedNodes } from '../health/returned-nodes';
 import type { Outcomes } from '../node/outcomes';
 import type { SituationReader } from '../preflight/situation-reader';
 import type { GroupRef, HealthTargets } from '../workloads/health-targets';
+import type { Checks } from './checks';
 import { seemsHealthy } from './group-rules';
 import type { Moment } from './rules';
 import type { Slots } from './slots';
@@ -21,6 +24,7 @@ export interface MomentUses {
   readonly slots: Slots;
   readonly returned: ReturnedNodes;
   readonly tokenLife: TokenLife;
+  readonly checks: Checks;
 }
 
 /** What the rollout itself keeps. */
@@ -38,7 +42,7 @@ function remembered<T>(compute: (service: Service) => T): (service: Service) => 
 }
 
 export function momentOf(
-  { clock, reader, outcomes, targets, slots, returned, tokenLife }: MomentUses,
+  { clock, reader, outcomes, targets, slots, returned, tokenLife, checks }: MomentUses,
   memory: Memory,
 ): Moment {
   const situation = reader.current(outcomes.finished);
@@ -58,9 +62,14 @@ export function momentOf(
     sorted,
     now: clock.now(),
     date: clock.date(),
+    pausing: whyPaused(situation, clock.date()),
+    failingCheck: checks.failure,
+    unprepared: hasAheadScripts(situation.manifest)
+      ? sorted.queue.filter(({ id }) => isDueAhead(situation, situation.progress.nodes.get(id)))
+      : [],
     tokenLastsUntil: tokenLife.stopAt - slots.longestTurnMs,
     harmed: [...returned.harmed.values()].map(({ node }) => node).filter(free),
-    outdated: outdatedSystemJobs(situation.snapshot),
+    outdated: situation.manifest.policy.drains ? outdatedSystemJobs(situation.snapshot) : new Map(),
     inTurn: slots.inTurn,
     inSlot: [...slots.taken.values()],
     slotsResting: slots.resting,

@@ -1,13 +1,13 @@
 // What the one loop does next. Pure.
 import type { NodeRef } from '../../model/cluster';
-import { type Finding, Pause } from '../../model/finding';
+import { Pause, type Finding } from '../../model/finding';
 import { blockers } from '../../planner/run-findings';
 import { admit, admitAnyway, type Refused } from './admission';
 import type { Objection } from './objection';
 import type { Moment } from './rules';
 
 export type Step =
-  | { readonly do: 'start' | 'confirmHealth' | 'waitOutGrace'; readonly nodes: readonly NodeRef[] }
+  | { readonly do: 'start' | 'runAhead' | 'confirmHealth' | 'waitOutGrace'; readonly nodes: readonly NodeRef[] }
   | { readonly do: 'wait'; readonly refused: readonly Refused[]; readonly stalled?: boolean }
   | { readonly do: 'halt' | 'pause'; readonly findings: readonly Finding[] }
   | { readonly do: 'end' };
@@ -41,7 +41,8 @@ export function nextStep(moment: Moment, stall: Stall): Step {
   }
   if (moment.slotsResting > 0 || moment.harmed.length > 0) return { do: 'wait', refused };
   if (until('healthy').length > 0) return { do: 'confirmHealth', nodes: nodesOf(refused) };
-  if (stall.anyRecovering) return { do: 'wait', refused };
+  if (until('prepared').length > 0) return { do: 'runAhead', nodes: moment.unprepared };
+  if (stall.anyRecovering || until('checked').length > 0) return { do: 'wait', refused };
   if (until('grace').length > 0) return { do: 'waitOutGrace', nodes: nodesOf(until('grace')) };
 
   // Only the cluster itself is in the way now. A deployment may end, and the rest meets its deadline in its own steps.

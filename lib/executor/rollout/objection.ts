@@ -10,6 +10,10 @@ export interface Objection {
     | 'resumed'
     /** Every moved service has been looked at again. */
     | 'healthy'
+    /** The policy's checks pass. */
+    | 'checked'
+    /** `unless` and `prepare` have run on the nodes in line. */
+    | 'prepared'
     /** Its grace is over. */
     | 'grace'
     /** A group has recovered from a move of ours. */
@@ -28,4 +32,4 @@ export interface Objection {
 
 /** Such an objection holds for every node that has not begun. */
 export const isGeneral = ({ until }: Objection): boolean =>
-  until === 'slot' || until === 'rested' || until === 'resumed' || until === 'healthy';
+  ['slot', 'rested', 'resumed', 'healthy', 'checked', 'prepared'].includes(until);

@@ -1,4 +1,5 @@
 // What a run does to the journal before its first node, and how it hears of `abort` and `release` after that.
+import type { Nomad } from '../../clients/nomad';
 import type { Journal } from '../../journal/journal';
 import type { NodeUpdate, RunRecords } from '../../journal/run-records';
 import { satisfies } from '../../manifest/identity';
@@ -10,10 +11,10 @@ import {
   attemptOf,
   hasFailed,
   isInFlight,
-  type NodeRecord,
   sameWork,
-  type Work,
   workIn,
+  type NodeRecord,
+  type Work,
 } from '../../model/node-record';
 import type { Situation } from '../../planner/situation';
 import { mayRetry } from '../../planner/triage';
@@ -80,4 +81,14 @@ export async function watchJournal({ spec, clock, journal, records, waits, findR
   } catch (error) {
     if (waits.signal === signal) waits.stop(error);
   }
+}
+
+/** So that the nodes which a revision brings are never replaced by it. */
+export async function noteBeginning(
+  nomad: Nomad,
+  records: RunRecords,
+  { manifest, work: { revision } }: RunSpec,
+): Promise<void> {
+  if (manifest.kind === 'drain' || !manifest.job.replacedBy || records.beginning?.revision === revision) return;
+  await records.setBeginning({ revision, index: await nomad.index() });
 }

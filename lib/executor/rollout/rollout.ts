@@ -1,20 +1,24 @@
 // The one loop: see how things stand, start what may start, and wait for something to change.
+import type { RunRecords } from '../../journal/run-records';
 import { Bell } from '../../model/async';
 import type { NodeRef } from '../../model/cluster';
 import { unique } from '../../model/collections';
-import { Problem } from '../../model/finding';
+import { Pause, Problem, type Finding } from '../../model/finding';
 import { isEmptying, isOut } from '../../model/node-record';
 import type { HealthTarget } from '../../model/progress';
+import { approvalOwed, latestApproval, whyPaused } from '../../planner/gates';
 import { inLockStep, isListed } from '../../planner/rules';
 import { canariesOwed, formWaves, inLine } from '../../planner/waves';
 import { Batch } from '../node/batch';
 import type { Reporter } from '../reporter';
 import type { RunSpec } from '../run-spec';
 import type { Waits } from '../waits';
+import type { Bunchings } from '../workloads/bunchings';
 import type { Refused } from './admission';
-import { type Memory, momentOf, type MomentUses } from './moments';
+import { momentOf, type Memory, type MomentUses } from './moments';
 import { nextStep, type Step } from './next-step';
 import { isGeneral } from './objection';
+import type { Rebalance } from './rebalance';
 import type { Reopenings } from './reopenings';
 import type { Moment } from './rules';
 import type { RunStatus } from './run-status';
@@ -27,6 +31,10 @@ interface Uses extends MomentUses {
   readonly status: RunStatus;
   readonly starter: Starter;
   readonly reopenings: Reopenings;
+  readonly records: RunRecords;
+  readonly rebalance: Rebalance;
+  readonly bunchings: Bunchings;
+  readonly runAhead: (nodes: readonly NodeRef[], mayGoOn: () => boolean) => Promise<void>;
   /** Reads again what no event tells of: the journal, Consul, the servers, and the latest nodes to return. */
   readonly refresh: () => Promise<void>;
   readonly waitOutGrace: (nodes: readonly NodeRef[]) => Promise<void>;
@@ -59,7 +67,7 @@ export class Rollout {
     const { spec, clock, moving, slots, targets, status, returned } = this.use;
     moving.signal.addEventListener('abort', this.bell.ring);
     targets.onRegained = inLockStep(spec.policy) ? undefined : this.bell.ring;
-    returned.onChange = this.bell.ring;
+    returned.onChange = this.use.checks.onPassing = this.bell.ring;
     slots.onChange = (turnEnded): void => {
       if (turnEnded && this.memory.crowded) this.remember({ crowded: undefined });
       this.bell.ring();
@@ -83,7 +91,7 @@ export class Rollout {
   }
 
   private async loop(wavesPlanned: number): Promise<'done' | 'paused'> {
-    const { spec, reporter, moving } = this.use;
+    const { moving } = this.use;
     for (let fresh = false; ;) {
       moving.signal.throwIfAborted();
       const moment = momentOf(this.use, this.memory);
@@ -100,6 +108,9 @@ export class Rollout {
         case 'start':
           await this.start(moment, step.nodes, wavesPlanned);
           break;
+        case 'runAhead':
+          await this.use.runAhead(step.nodes, () => this.mayStartMore());
+          break;
         case 'wait':
           await this.wait(moment, step.refused, step.stalled);
           break;
@@ -112,10 +123,7 @@ export class Rollout {
         case 'halt':
           throw new Problem(step.findings);
         case 'pause':
-          if (!inLockStep(spec.policy) && this.announced.size > 0) await this.confirmHealth(moment, []);
-          await this.use.returned.confirm(false);
-          for (const finding of step.findings) reporter.addFinding(finding);
-          return 'paused';
+          return this.pause(moment, step.findings);
         case 'end':
           if (await this.confirmEnd(moment)) return 'done';
       }
@@ -145,6 +153,9 @@ export class Rollout {
     const started = await starter.start(lineup, announce);
     if (started instanceof Batch) {
       this.remember({ healthConfirmed: false });
+      const approval = policy.approval === 'wave' ? latestApproval(situation) : undefined;
+      if (approval?.given && !approval.spentOn)
+        await this.use.records.setApproval({ ...approval, spentOn: nodes.length });
       if (!continuous && policy.waveInterval + policy.grace <= PARK_AHEAD_WITHIN_MS) {
         const [, next] = formWaves(situation, sorted);
         this.parkAhead(started, next?.nodes ?? []);
@@ -180,10 +191,40 @@ export class Rollout {
       .catch(moving.stop);
   }
 
+  private mayStartMore(): boolean {
+    const { spec, clock, reader, tokenLife } = this.use;
+    const inTime =
+      clock.now() - this.memory.startedAt < (spec.policy.maxDuration ?? Infinity) && clock.date() < tokenLife.stopAt;
+    return inTime && !whyPaused(reader.current(), clock.date());
+  }
+
+  private async pause(moment: Moment, findings: readonly Finding[]): Promise<'paused'> {
+    const { spec, records, reporter, returned, bunchings } = this.use;
+    if (!inLockStep(spec.policy) && this.announced.size > 0) await this.confirmHealth(moment, []);
+    await returned.confirm(false);
+    // Whatever the reason for the pause, so that the approval can be given meanwhile.
+    const owed = approvalOwed(moment.situation, moment.sorted);
+    if (owed) await records.setApproval(owed);
+    await bunchings.report(spec.policy.rebalance ? new Map() : undefined);
+    for (const finding of findings) reporter.addFinding(finding);
+    return 'paused';
+  }
+
+  private async beforeRebalancing(): Promise<void> {
+    const { spec, clock, reader, checks, refresh } = this.use;
+    await checks.awaitPassing();
+    await refresh();
+    const { reason = 'maxDuration is over, or the token is about to expire', remedy } =
+      whyPaused(reader.current(), clock.date()) ?? {};
+    if (!this.mayStartMore()) throw new Pause(spec.name, `${reason}; only rebalancing is left`, remedy);
+  }
+
   /** Gives `false` if a node that was reopened meanwhile needs another turn. */
   private async confirmEnd(moment: Moment): Promise<boolean> {
-    const { returned, reopenings } = this.use;
+    const { returned, reopenings, rebalance, checks } = this.use;
     await this.confirmHealth(moment, []);
+    if (await rebalance.run(() => this.beforeRebalancing())) await this.confirmHealth(moment, []);
+    await checks.awaitPassing();
     await returned.confirm(true);
     await reopenings.settled();
     return momentOf(this.use, this.memory).sorted.resumed.length === 0;
@@ -201,7 +242,7 @@ export class Rollout {
     };
     await targets.confirmAll(spec.manifest.kind === 'maintenance', mayStayShort);
     await this.use.returned.confirm(false);
-    const canariesConfirmed = this.memory.canariesConfirmed || canariesOwed(situation, sorted.done.length) === 0;
+    const canariesConfirmed = this.memory.canariesConfirmed || canariesOwed(situation, sorted.proven) === 0;
     this.remember({ healthConfirmed: true, canariesConfirmed });
   }
 

@@ -3,14 +3,14 @@ import { groupKey, isBatch, type Job, type NodeRef } from '../../model/cluster';
 import { isComingBack, isInFlight, isOut, type NodeRecord } from '../../model/node-record';
 import { hostsServer } from '../../model/quorum';
 import { command, count, formatDuration, names } from '../../model/words';
+import { approvalOwed, awaitingApproval, type Pausing } from '../../planner/gates';
 import type { Service } from '../../planner/order';
-import { graceLeft, inLockStep, isListed } from '../../planner/rules';
+import { graceLeft, inLockStep, isListed, workOn } from '../../planner/rules';
 import type { Situation } from '../../planner/situation';
 import type { Triage } from '../../planner/triage';
 import { canariesOwed, guardedQuorums, inLine } from '../../planner/waves';
-import { describeWindow, isOpen } from '../../planner/window';
 import { describeGrace } from './grace';
-import { type GroupFacts, groupObjection } from './group-rules';
+import { groupObjection, type GroupFacts } from './group-rules';
 import type { Objection } from './objection';
 
 /** All that is known at the moment of one decision. */
@@ -20,6 +20,11 @@ export interface Moment extends GroupFacts {
   readonly now: number;
   /** By the wall clock. */
   readonly date: number;
+  /** The time, or a person, forbids any start. */
+  readonly pausing?: Pausing;
+  readonly failingCheck?: string;
+  /** The nodes in line that have yet to run `unless` or `prepare`. */
+  readonly unprepared: readonly NodeRef[];
   /** The latest that a node may start, by the wall clock, if its turn is to end before the token does. */
   readonly tokenLastsUntil: number;
   /** Nodes that were done, and have lost something since. */
@@ -78,11 +83,8 @@ const failures = ifFresh((_, { situation, sorted }) =>
     : undefined,
 );
 
-const window: Rule = ({ record }, { situation, date }) => {
-  const { window } = situation.manifest.policy;
-  if (!window || isUnderWay(record) || isOpen(window, date)) return undefined;
-  return { until: 'resumed', reason: `${unitOf(situation)}s start only ${describeWindow(window)}` };
-};
+const paused: Rule = ({ record }, { pausing }) =>
+  pausing && !isUnderWay(record) ? { until: 'resumed', ...pausing } : undefined;
 
 const maxDuration: Rule = ({ record }, { situation, now, startedAt, wavesStarted }) => {
   const { maxDuration = Infinity, strategy } = situation.manifest.policy;
@@ -123,7 +125,7 @@ const interval: Rule = ({ record, chosen, reserved }, { situation, sorted, inSlo
 
 const canaries = ifFresh(({ chosen, reserved }, { situation, sorted, inTurn, canariesConfirmed }) => {
   if (canariesConfirmed) return undefined;
-  const owed = canariesOwed(situation, sorted.done.length);
+  const owed = canariesOwed(situation, sorted.proven);
   const taken = inTurn.length + (situation.manifest.policy.strategy === 'waves' ? 0 : chosen.length + reserved);
   if (taken === 0 && owed === 0) return { until: 'healthy', reason: "the canaries' work has yet to be seen healthy" };
   const open = situation.manifest.policy.strategy === 'waves' ? taken === 0 : taken < owed;
@@ -141,6 +143,25 @@ const topology = ifFresh(({ node, chosen }, { situation, inTurn }) => {
 const health = ifFresh((_, { situation, healthConfirmed }) =>
   inLockStep(situation.manifest.policy) && !healthConfirmed
     ? { until: 'healthy', reason: 'the moved services have yet to be seen healthy' }
+    : undefined,
+);
+
+const approval = ifFresh((_, { situation, sorted, inTurn }) => {
+  const { name, policy } = situation.manifest;
+  if (policy.approval === 'wave' && inTurn.length > 0)
+    return { until: 'slot', reason: `the wave of ${names(inTurn, 3)} is not over` };
+  const owed = approvalOwed(situation, sorted);
+  return owed && { until: 'resumed', ...awaitingApproval(name, owed) };
+});
+
+/** A node that failed and is tried again starts anew, so it waits too. */
+const checks: Rule = ({ record }, { failingCheck }) =>
+  failingCheck === undefined || isUnderWay(record) ? undefined : { until: 'checked', reason: failingCheck };
+
+/** All are asked first, so that those that need nothing can take the work of the others. */
+const ahead = ifFresh(({ record }, { unprepared }) =>
+  unprepared.length > 0 && !isInFlight(record)
+    ? { until: 'prepared', reason: `unless or prepare has yet to run on ${names(unprepared, 3)}` }
     : undefined,
 );
 
@@ -174,7 +195,7 @@ const halfDeployed = ifFresh(({ node, chosen }, { situation, inSlot, outdated })
 /** A job that may run short must lose one node at a time. */
 const oneShort = ifFresh(({ services, claimed }, { situation }) => {
   const { policy } = situation.manifest;
-  if (policy.strategy === 'waves') return undefined;
+  if (policy.strategy === 'waves' || !policy.drains) return undefined;
   const shared = services.find((each) => isListed(policy.allowUnplaced, each.job) && claimed(each) > 0);
   return (
     shared && { until: 'recovered', reason: `${groupKey(shared.job.key, shared.group.name)} is leaving another node` }
@@ -183,7 +204,7 @@ const oneShort = ifFresh(({ services, claimed }, { situation }) => {
 
 const services = ifFresh((candidate, moment) => {
   const { policy } = moment.situation.manifest;
-  if (inLockStep(policy) || policy.force || policy.grace === Infinity) return undefined;
+  if (inLockStep(policy) || policy.force || policy.grace === Infinity || !policy.drains) return undefined;
   for (const service of candidate.services) {
     const objection = groupObjection(moment.situation, moment, candidate.node, service, candidate.claimed(service));
     if (objection) return objection;
@@ -193,18 +214,16 @@ const services = ifFresh((candidate, moment) => {
 
 const batchWork = ifFresh(({ node, record }, { situation: { snapshot, manifest } }) => {
   if (manifest.policy.strategy === 'waves' || manifest.policy.force || record?.state === 'begun') return undefined;
-  const work = snapshot.allocationsOn(node.id).filter(isBatch);
+  const work = workOn(snapshot, manifest.policy, node).filter(isBatch);
   const reason = `it runs ${count(work.length, 'allocation')} of batch work, such as ${work[0]?.job}`;
   return work.length > 0 ? { until: 'finished', reason } : undefined;
 });
-
-const unitOf = ({ manifest }: Situation): string => (manifest.policy.strategy === 'waves' ? 'wave' : 'node');
 
 /** The first objection counts. These keep a promise or carry out the policy, and are never set aside. */
 export const FIRM_RULES: readonly Rule[] = [
   wave,
   failures,
-  window,
+  paused,
   maxDuration,
   token,
   budget,
@@ -212,6 +231,9 @@ export const FIRM_RULES: readonly Rule[] = [
   canaries,
   topology,
   health,
+  approval,
+  checks,
+  ahead,
   room,
   grace,
   servers,

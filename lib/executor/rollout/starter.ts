@@ -83,6 +83,8 @@ export class Starter {
     const { spec, clock, records, reporter, cordons, waiting, putBack } = this.use;
     const hold = { kind: 'wave', urgent: spec.urgent || undefined, scope: spec.scope } as const;
     return waiting.exclusively(async () => {
+      if (!spec.policy.drains)
+        return void (await eachAtOnce(nodes, (node) => records.update(node, begin(clock.date()))));
       const fresh = nodes.filter((node) => !holds(records.of(node)) || records.of(node)?.hold?.kind === 'waiting');
       reporter.step('cordon', nodes);
       try {

@@ -35,7 +35,7 @@ export class TokenLife {
 
   private async read(): Promise<void> {
     const { nomad, clock } = this.use;
-    this.expiresAt = (await new Probes(nomad.http).tokenExpiry()) ?? Infinity;
+    this.expiresAt = (await new Probes(nomad.http).token()).expiresAt;
     this.stopAt = this.expiresAt - Math.min(CLEAN_UP_MS, (this.expiresAt - clock.date()) / 4);
   }
 
@@ -47,7 +47,7 @@ export class TokenLife {
       if (signal.aborted || clock.date() < this.stopAt) continue;
       const { expiresAt } = this;
       nomad.http.renewToken();
-      const next = (await new Probes(nomad.http).tokenExpiry()) ?? Infinity;
+      const { expiresAt: next } = await new Probes(nomad.http).token();
       if (next <= expiresAt) throw new Pause(name, TOKEN_EXPIRES, TOKEN_REMEDY);
       await this.read();
     }

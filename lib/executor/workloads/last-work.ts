@@ -2,19 +2,19 @@
 import type { View } from '../../cluster/view';
 import type { Clock } from '../../model/clock';
 import {
-  type Allocation,
   describeAllocation,
   groupOf,
   isBatch,
   isService,
   isSystem,
+  type Allocation,
   type NodeRef,
 } from '../../model/cluster';
 import { Problem } from '../../model/finding';
 import { some } from '../../model/words';
 import { demandsOn } from '../../planner/room';
 import { liveOn, workOn } from '../../planner/rules';
-import { type Cordons, drainMeta } from '../cordons/cordons';
+import { drainMeta, type Cordons } from '../cordons/cordons';
 import { atDeadline, type RunSpec } from '../run-spec';
 import type { Waits } from '../waits';
 import type { Evictions } from './evictions';
@@ -70,7 +70,7 @@ export class LastWork {
       atRisk.filter((each) => isSystem(each) && each.wanted && inTurn(each)),
     );
     if (workOn(view, spec.policy, node).some(inTurn)) await this.untilEnded(node, deadline, inTurn);
-    await outwaitPurged(this.use, node);
+    if (spec.policy.drains) await outwaitPurged(this.use, node);
   }
 
   /** By Nomad's own drain, since a stop of ours would have the work started again elsewhere, whatever its owner set. */

@@ -1,6 +1,7 @@
 import type { Health } from '../../cluster/health';
 import type { View } from '../../cluster/view';
 import type { Policy } from '../../manifest/policy';
+import { allOf } from '../../model/async';
 import type { Clock } from '../../model/clock';
 import { groupOf, type Allocation, type Demand, type Group, type Job } from '../../model/cluster';
 import { Problem } from '../../model/finding';
@@ -10,6 +11,7 @@ import type { WaitingNodes } from '../cordons/waiting-nodes';
 import { atDeadline } from '../run-spec';
 import { stalledJobs } from '../stalled-jobs';
 import type { Waits } from '../waits';
+import type { Bunchings } from './bunchings';
 import type { Evictions } from './evictions';
 import type { Gaps } from './gaps';
 import type { HealthTargets } from './health-targets';
@@ -27,6 +29,7 @@ export interface MoverUses {
   readonly targets: HealthTargets;
   readonly surges: Surges;
   readonly gaps: Gaps;
+  readonly bunchings: Bunchings;
   /** Closes the nodes on which a replacement would be of no use. */
   readonly beforeStopping: () => Promise<void>;
 }
@@ -37,6 +40,8 @@ export interface Terms {
   readonly surge: boolean;
   /** Another process may be stopping the same jobs, which the lease otherwise rules out. */
   readonly contended: boolean;
+  /** The ID of the one copy to move, if not all. */
+  readonly only?: string;
 }
 
 interface Request extends Terms {
@@ -80,14 +85,14 @@ export class Mover {
 
   /** Nodes that ask while others are being served go together afterwards. */
   private async work(): Promise<void> {
-    const { view, targets, surges } = this.use;
+    const { view, targets, surges, bunchings } = this.use;
     this.working = true;
     for (let first = this.queue[0]; first; first = this.queue[0]) {
       let requests: Request[] = [];
       try {
         await view.confirmAllocationsOf(first.demand.job.key).finally(() => (requests = this.queue.splice(0)));
         const journey = this.journeyOf(first.demand, requests);
-        await targets.record(journey, journey.remaining());
+        await allOf(targets.record(journey, journey.remaining()), bunchings.note(journey));
         if (requests.some((request) => request.surge)) await surges.surge(journey);
         await this.pace(journey, requests);
         targets.watch({ job: journey.job.key, group: journey.group.name }, journey.deadline);
@@ -105,7 +110,10 @@ export class Mover {
     // A copy that lands there later is left for that node's next pass.
     const here = view
       .allocationsOf(demand.job.key)
-      .filter((each) => each.group === demand.group.name && nodes.has(each.nodeId));
+      .filter(
+        (each) =>
+          each.group === demand.group.name && nodes.has(each.nodeId) && each.id === (requests[0]?.only ?? each.id),
+      );
     const remaining = (): Allocation[] =>
       here.flatMap(({ id }) => view.allocation(id) ?? []).filter((each) => each.wanted && view.isOnReadyNode(each));
     const deadline = requests.reduce((first, request) => Math.min(first, request.deadline), Infinity);

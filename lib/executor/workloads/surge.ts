@@ -18,7 +18,7 @@ import type { WaitingNodes } from '../cordons/waiting-nodes';
 import type { Reporter } from '../reporter';
 import { atDeadline, type RunSpec } from '../run-spec';
 import { stalledJobs } from '../stalled-jobs';
-import type { Check, Waits } from '../waits';
+import type { Missing, Waits } from '../waits';
 import type { Evictions } from './evictions';
 import type { HealthTargets } from './health-targets';
 import { describeHealth } from './pacing';
@@ -154,7 +154,7 @@ export class Surges {
   }
 
   /** Gives `false` at a deadline that forces. */
-  private async waitFor({ key, job, deadline }: Journey, check: Check): Promise<boolean> {
+  private async waitFor({ key, job, deadline }: Journey, check: Missing): Promise<boolean> {
     const { waits, spec } = this.use;
     const late = await waits.until({ subject: key, keys: [job.key], everyMs: CHECKS_FRESH_FOR_MS, deadline }, check);
     if (late) atDeadline(spec.policy, key, late, REMEDY);

@@ -2,17 +2,18 @@
 import { ignoring } from '../../clients/http';
 import type { Nomad } from '../../clients/nomad';
 import type { Health } from '../../cluster/health';
+import { CHECKS_FRESH_FOR_MS } from '../../cluster/live-checks';
 import type { View } from '../../cluster/view';
 import type { RunRecords } from '../../journal/run-records';
 import { eachAtOnce } from '../../model/async';
 import type { Batching } from '../../model/batching';
 import type { Clock } from '../../model/clock';
 import {
+  groupOf,
+  jobRef,
   type Allocation,
   type Group,
-  groupOf,
   type Job,
-  jobRef,
   type NodeFacts,
   type NodeRef,
   type Snapshot,
@@ -39,6 +40,7 @@ interface Uses {
 
 /** So that a node's record stays within its size. */
 const MOST_REMEMBERED = 40;
+const CALL_AGAIN_MS = 5000;
 const CLIENT_ASKED = { times: 15, everyMs: 60 };
 
 const markOf = ({ job, group }: GroupRef): string => digest([job, group], 6);
@@ -68,6 +70,7 @@ export class SystemJobs {
   private readonly met = new Map<string, GroupRef>();
   /** Nodes that return at the same time share their evaluations. */
   private readonly evaluators = new Map<string, () => Promise<unknown>>();
+  private readonly calledAt = new Map<string, number>();
 
   constructor(private readonly use: Uses) {}
 
@@ -117,6 +120,11 @@ export class SystemJobs {
     if (absent().length > 0) await view.confirmAllocationsOn(node);
   }
 
+  /** What kept it from a node may have passed, as when the CSI plugin of its volume has started since. */
+  async callAgain({ key }: Job): Promise<void> {
+    if (this.use.clock.now() - (this.calledAt.get(key) ?? -Infinity) >= CALL_AGAIN_MS) await this.evaluate(key);
+  }
+
   /** Asks the node's client, which may take a second to report a new task. Gives `false` if that does not tell. */
   async haveStarted(record: NodeRecord): Promise<boolean> {
     const { nomad, view, clock, batching, waits } = this.use;
@@ -134,10 +142,16 @@ export class SystemJobs {
   }
 
   private async isServing(allocation: Allocation): Promise<boolean> {
-    const { view, health } = this.use;
+    const { view, clock, health, waits } = this.use;
     const group = groupOf(view.job(allocation.job), allocation.group);
-    const state = group && (await health.of(allocation, group)).state;
-    if (!group || (state !== 'healthy' && state !== 'hidden')) return false;
+    if (!group) return false;
+    let { state } = await health.of(allocation, group);
+    if (state === 'unproven' && !allocation.restarting) {
+      // One look that fails must not excuse it for good.
+      await clock.sleep(CHECKS_FRESH_FOR_MS, waits.signal);
+      ({ state } = await health.of(allocation, group));
+    }
+    if (state !== 'healthy' && state !== 'hidden' && !(allocation.restarting && allocation.toldToRestart)) return false;
     return !group.nodePlugin || Boolean(hasPlugin(await view.detailsOf(allocation.nodeId), group));
   }
 
@@ -151,7 +165,8 @@ export class SystemJobs {
   }
 
   private evaluate(job: string): Promise<unknown> {
-    const { nomad, batching } = this.use;
+    const { nomad, clock, batching } = this.use;
+    this.calledAt.set(job, clock.now());
     const next =
       this.evaluators.get(job) ??
       batching.shared(async () => awaitEvaluation(this.use, jobRef(job), await nomad.evaluate(jobRef(job))));

@@ -1,4 +1,4 @@
-import { isAlive, isMaintenance, type Alloc, type Fact, type Node } from '../state';
+import { isAlive, isMaintenance, type Actor, type Alloc, type Fact, type Node } from '../state';
 import type { World } from '../world';
 import { isExempt, selects, type Order, type Watch } from './rules';
 
@@ -10,6 +10,8 @@ const isSurgedOff = ({ job, node }: Alloc): boolean =>
 export class BudgetChecker {
   /** The most that each run had out at once. */
   readonly mostOut = new Map<string, number>();
+  /** These move work off nodes that stay in service. */
+  readonly rebalancing = new Set<Actor>();
   private readonly out = new Map<string, Set<Node>>();
   private readonly groupSize = new Map<string, number>();
   /** Nodes that somebody else has closed, and that may therefore stay closed when our work on them is over. */
@@ -26,7 +28,13 @@ export class BudgetChecker {
   }
 
   readonly observe = (fact: Fact): void => {
-    if (fact.type === 'eviction' && (fact.how !== 'promote' || isSurgedOff(fact.alloc)))
+    if (fact.type === 'local-start' && fact.act.stage === 'job')
+      this.take(fact.act.node, this.watch.orderOf(fact.act.by));
+    if (
+      fact.type === 'eviction' &&
+      !this.rebalancing.has(fact.by) &&
+      (fact.how !== 'promote' || isSurgedOff(fact.alloc))
+    )
       this.take(fact.alloc.node, this.watch.orderOf(fact.by));
     if (fact.type === 'act-start') this.take(fact.act.node, this.watch.orderBehind(fact.act.alloc));
     if (fact.type === 'maintenance' && !fact.by.run) this.closedByOthers.add(fact.node);
@@ -65,6 +73,7 @@ export class BudgetChecker {
       (other) => other.manifest.name !== manifest.name && selects(other.manifest, node),
     );
     const busy = runs.some((alloc) => alloc.local.tasks.some((task) => task.process?.act));
-    return !busy && (shared || this.closedByOthers.has(node));
+    const local = this.world.localActs.some((act) => act.node === node && act.outcome === undefined);
+    return !busy && !local && (manifest.drain === false || shared || this.closedByOthers.has(node));
   }
 }

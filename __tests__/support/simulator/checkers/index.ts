@@ -5,7 +5,9 @@ import { checkAlone } from './alone';
 import { BoundChecker, type ShownPlan } from './bound';
 import { BudgetChecker } from './budget';
 import { checkFloor } from './floor';
+import { GatesChecker } from './gates';
 import { InVainChecker } from './in-vain';
+import { LocalChecker } from './local';
 import { NoWorseChecker } from './no-worse';
 import { OnceChecker } from './once';
 import { checkQuorum } from './quorum';
@@ -14,6 +16,7 @@ import type { Order, Violation, Watch } from './rules';
 
 interface Output {
   readonly type: string;
+  readonly nodes?: readonly { readonly id: string; readonly name: string }[];
   readonly subject?: string;
   readonly reason?: string;
   readonly plan?: ShownPlan;
@@ -33,6 +36,8 @@ export class Checkers implements Watch {
   readonly noWorse: NoWorseChecker;
   readonly bound = new BoundChecker(this);
   readonly inVain: InVainChecker;
+  readonly gates: GatesChecker;
+  readonly local = new LocalChecker(this);
   private readonly openers = new Map<string, Actor>();
   private readonly byActor = new Map<Actor, Order>();
   private readonly byJob = new Map<Job, Order | undefined>();
@@ -42,7 +47,10 @@ export class Checkers implements Watch {
     this.budget = new BudgetChecker(this, world);
     this.noWorse = new NoWorseChecker(this, world);
     this.inVain = new InVainChecker(this, world);
+    this.gates = new GatesChecker(this, world);
     const checks = [
+      this.gates.observe,
+      this.local.observe,
       checkAlone(this),
       this.once.observe,
       this.budget.observe,
@@ -85,6 +93,8 @@ export class Checkers implements Watch {
   /** What an `apply` has printed as JSON. */
   noteOutput(by: Actor, event: Output): void {
     if (event.subject && !event.reason) this.inVain.noteWaitEnded(by, event.subject);
+    if (event.nodes && event.type !== 'step') this.gates.noteStart(by, event.nodes);
+    if (event.type === 'rebalance') this.budget.rebalancing.add(by);
     if (event.plan) this.bound.notePlan(by, event.plan);
     if (event.report?.outcome === 'done') this.noWorse.judge(by);
     for (const { code, subject } of event.report?.findings ?? [])

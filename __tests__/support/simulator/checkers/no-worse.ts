@@ -1,5 +1,5 @@
 import { isPassing } from '../hosts/health';
-import { type GroupSpec, type JobSpec, millis, tasksOf } from '../spec';
+import { millis, tasksOf, type GroupSpec, type JobSpec } from '../spec';
 import type { Actor, Alloc, Deployment, Fact, Job, Node } from '../state';
 import type { World } from '../world';
 import { named, type Order, type Watch } from './rules';
@@ -41,7 +41,10 @@ export class NoWorseChecker {
   readonly observe = (fact: Fact): void => {
     if (fact.type === 'eviction') this.noteEviction(fact.alloc, fact.by);
     else if (fact.type === 'act-start') this.remember(fact.act.node, this.watch.orderBehind(fact.act.alloc));
-    else if (fact.type === 'act-end') this.patchedAt.set(fact.act.node, this.watch.now());
+    else if (fact.type === 'local-start' && fact.act.stage === 'job')
+      this.remember(fact.act.node, this.watch.orderOf(fact.act.by));
+    else if (fact.type === 'act-end' || (fact.type === 'local-end' && fact.act.stage === 'job'))
+      this.patchedAt.set(fact.act.node, this.watch.now());
     else if (fact.type === 'workload-end') this.noteLoss(fact.alloc.node, fact.alloc.job);
     else if (fact.type === 'serving' && !isPassing(fact.alloc)) this.noteLoss(fact.alloc.node, fact.alloc.job);
     else if (fact.type === 'loss') this.noteLoss(fact.node, fact.of);

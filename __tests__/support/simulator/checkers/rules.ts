@@ -35,7 +35,7 @@ export interface Order {
 }
 
 export interface Violation {
-  readonly promise: 1 | 2 | 3 | 4 | 5 | 6 | 7 | 'servers' | 'deadline';
+  readonly promise: 1 | 2 | 3 | 4 | 5 | 6 | 7 | 'servers' | 'deadline' | 'gates';
   readonly text: string;
 }
 
@@ -60,7 +60,8 @@ function globMatches(pattern: string, text: string): boolean {
 export const named = (patterns: readonly string[] | undefined, { spec, job }: Pick<Alloc, 'spec' | 'job'>): boolean =>
   (patterns ?? []).some((pattern) => globMatches(pattern, spec.ID) || globMatches(pattern, job.key));
 
-export function isExempt({ policy }: RawManifest, alloc: Alloc): boolean {
+export function isExempt({ policy, drain }: RawManifest, alloc: Alloc): boolean {
+  if (drain === false) return true;
   const ignored = policy?.ignoreSystemJobs ?? false;
   return alloc.spec.Type === 'system' && (typeof ignored === 'boolean' ? ignored : named(ignored, alloc));
 }

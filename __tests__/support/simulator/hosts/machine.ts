@@ -43,7 +43,7 @@ export function powerOff(world: World, node: Node): void {
 }
 
 export function powerOn(world: World, node: Node): void {
-  if (node.host.powered) return;
+  if (node.host.powered || node.host.destroyed) return;
   node.host.powered = true;
   node.host.boots++;
   for (const { local } of node.host.volatile ? node.host.runs : []) {

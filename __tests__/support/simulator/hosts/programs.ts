@@ -1,11 +1,11 @@
 // What runs inside tasks: workloads, the executor's wrappers, and a few commands of the shell.
 import { variableKey } from '../nomad/variables';
 import { millis } from '../spec';
-import { type Alloc, isMaintenance, type Node, type Process, type Task } from '../state';
+import { isMaintenance, type Alloc, type Process, type Task } from '../state';
 import type { World } from '../world';
-import { crash, harm, needsDocker } from './harms';
-import { reboot, restartAgent } from './machine';
+import { crash, needsDocker } from './harms';
 import { advance } from './runner';
+import { runShell } from './shell';
 
 interface Running {
   readonly world: World;
@@ -107,6 +107,10 @@ function wrapper(running: Running): void {
   const finish = (result: number | string): void => say((disk.result = String(result)));
   const act = (stage: string, then: (code: number) => void): void => {
     const script = world.scriptOn(alloc.node, stage) ?? fileOf(task, 'script') ?? '';
+    if (['unless', 'prepare', 'command'].includes(stage)) {
+      world.sideRuns.push({ node: alloc.node, stage, at: world.time.now });
+      return shell(running, script.replace(/^exec |'/g, ''), then);
+    }
     beginAct(running, stage);
     shell(running, script, (code) => {
       endAct(running, code);
@@ -118,7 +122,8 @@ function wrapper(running: Running): void {
   if (!fileOf(task, 'boot-id')) {
     if (disk.started) return say('unknown');
     disk.started = true;
-    return act(task.spec.Name.endsWith('verify') ? 'verify' : 'job', finish);
+    const stage = task.spec.Name.replace('maintenance-', '');
+    return act(stage === 'script' ? 'job' : stage, finish);
   }
   const rebootNow = (): void => act('reboot', (code) => code > 0 && code <= 128 && finish(code));
   const ifNeeded = (then: () => void, mayBreak: boolean): void =>
@@ -144,28 +149,8 @@ function wrapper(running: Running): void {
   ifNeeded(() => ((task.stderr += `\nnomad-maintenance boot: ${host.boots}\n`), goOn()), true);
 }
 
-/** Runs commands that are separated by `;` or line ends, and stops at the first that fails. */
 function shell(running: Running, script: string, done: (code: number) => void): void {
-  const commands = script.split(/[;\n]/).map((line) => line.trim());
-  const step = (): void => {
-    const command = commands.shift();
-    if (command === undefined) return done(0);
-    const [word, ...rest] = command.split(' ');
-    if (word === 'exit' || word === 'false') return done(Number(rest[0] ?? 1));
-    if (word === 'echo') running.task.stdout += `${rest.join(' ')}\n`;
-    else if (word !== 'sleep') instantly(running.world, running.alloc.node, command);
-    later(running, word === 'sleep' ? Number(rest[0]) * 1000 : 1, step);
-  };
-  step();
-}
-
-function instantly(world: World, node: Node, command: string): void {
-  const meta = /^nomad node meta apply (\S+)=(\S+)$/.exec(command);
-  if (meta) world.setMeta(node, { [meta[1]!]: meta[2]! });
-  else if (command.startsWith('break ')) harm(world, node, command.split(' ')[1]!, Number(command.split(' ')[2] ?? 0));
-  else if (command === 'systemctl reboot') reboot(world, node);
-  else if (command === 'systemctl restart nomad') restartAgent(world, node);
-  else if (command !== '' && command !== 'true' && !command.startsWith('#')) {
-    throw new Error(`The simulator's shell has no command "${command}"`);
-  }
+  const { world, alloc, task } = running;
+  const print = (line: string): void => void (task.stdout += `${line}\n`);
+  runShell({ world, node: alloc.node, print, later: (ms, action) => later(running, ms, action) }, script, done);
 }

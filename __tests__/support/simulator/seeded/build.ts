@@ -3,7 +3,7 @@ import type { JobOptions } from '../../../../dev/workloads-jobs';
 import type { RawManifest } from '../checkers/rules';
 import { crash } from '../hosts/harms';
 import { Simulation } from '../simulation';
-import { batch, csiPlugin, halfDeploy, type JobInput, service, singleWriter, system, threeTasks } from '../workloads';
+import { batch, csiPlugin, halfDeploy, service, singleWriter, system, threeTasks, type JobInput } from '../workloads';
 import type { Scenario } from './scenario';
 
 export async function buildSimulation(
@@ -15,7 +15,7 @@ export async function buildSimulation(
   const nodes = [
     ...workers.map(({ rack, memory, rebootSeconds, drainsOnShutdown, volatile }, i) => ({
       ...{ docker, volatile, server: i < servers },
-      meta: { role: 'worker', rack: `r${rack}` },
+      meta: { role: 'worker', rack: `r${rack}`, ...((i + 1) % scenario.cycle.sparesEvery === 0 && { patched: 'yes' }) },
       memory,
       rebootMs: rebootSeconds * 1000,
       drainOnShutdownMs: drainsOnShutdown ? 20_000 : undefined,
@@ -29,6 +29,7 @@ export async function buildSimulation(
   if (scenario.sluggish) {
     Object.assign(sim.world.delays, { network: [1, 80], scheduler: [5, 3000], stream: [1, 1000], report: [50, 1000] });
   }
+  sim.network.roams = scenario.cycle.roams;
   if (scenario.smallPages) sim.world.largestPage = 3;
 
   if (scenario.systemJob) sim.deploy(system('logs', { stopDelay: 1, minHealthyTime: 5 }));
@@ -89,6 +90,8 @@ const BINDINGS: Record<Scenario['services'][number]['binds'], JobOptions> = {
 export function buildManifest(scenario: Scenario): RawManifest {
   const { toleratesFailure, consulMaintenance, ...policy } = scenario.policy;
   const several = typeof policy.maxUnavailable === 'number' && policy.maxUnavailable > 1;
+  const { approval, rebalance, gates, where } = scenario.cycle;
+  const beside = scenario.kind === 'maintenance' && where === 'beside the work';
   const common = {
     version: 1,
     name: 'main',
@@ -99,12 +102,42 @@ export function buildManifest(scenario: Scenario): RawManifest {
       deadline: '3m',
       consulMaintenance: consulMaintenance && scenario.consul,
       maxFailedNodes: toleratesFailure && several ? 1 : 0,
+      rebalance,
+      ...(approval === 'canary' && { approval, canaryNodes: 1 }),
+      ...(approval === 'wave' && policy.strategy === 'waves' && scenario.crowd === 0 && { approval }),
+      ...(gates.some(({ kind }) => kind === 'alert') && {
+        checks: [{ name: 'alerts', command: 'true', timeout: '1m' }],
+      }),
+      ...(beside && { surge: 'none', cordon: 'auto', grace: '0s', consulMaintenance: false, rebalance: false }),
     },
     hooks: scenario.hooks ? { beforeDrain: 'detach', afterReturn: 'attach' } : {},
   } as const;
   return scenario.kind === 'drain'
     ? { ...common, kind: 'drain' }
-    : { ...common, kind: 'maintenance', revision: '1', job: jobOf(scenario) };
+    : {
+        ...common,
+        kind: 'maintenance',
+        revision: '1',
+        job: { ...jobOf(scenario), ...cycleOf(scenario) },
+        drain: !beside,
+      };
+}
+
+function cycleOf({ cycle: { sparesEvery, prepare, where }, job, servers }: Scenario): Record<string, unknown> {
+  const restart = job.form === 'restarts agent' ? 'systemctl restart nomad; ' : '';
+  const replaced = where === 'replaced' && servers === 0;
+  return {
+    ...(sparesEvery > 0 && { unless: '# unless\nsleep 1; has-meta patched', aheadAtOnce: 3 }),
+    ...(prepare && { prepare: '# prepare\nsleep 2' }),
+    ...(where !== 'drained node' && { reboot: undefined }),
+    ...((where === 'executor' || where === 'replaced') && {
+      runOn: 'executor',
+      jobspec: undefined,
+      script: replaced ? `terminate ${job.seconds * 5}; sleep 1` : `${restart}sleep ${job.seconds}`,
+      verify: job.verify && !replaced ? '# verify\nsleep 1' : undefined,
+      replacedBy: replaced ? { names: ['*-new'] } : undefined,
+    }),
+  };
 }
 
 function jobOf({ job: { form, seconds, reboot, verify } }: Scenario): Record<string, unknown> {

@@ -17,7 +17,16 @@ const MINUTE_MS = 60_000;
 const HANG_MS = 90 * MINUTE_MS;
 
 /** Why a command may stop short when nothing is wrong with the cluster but its size. */
-const FAIR_ENDINGS = ['cancelled', 'lease-lost', 'no-room', 'more-gaps', 'cannot-surge', 'unknown-run', 'task-at-work'];
+const FAIR_ENDINGS = [
+  'cancelled',
+  'lease-lost',
+  'no-room',
+  'more-gaps',
+  'cannot-surge',
+  'unknown-run',
+  'task-at-work',
+  'check-failed',
+];
 
 export interface Played {
   readonly violations: Violation[];
@@ -78,6 +87,9 @@ export async function play(scenario: Scenario, seed: number, trace?: (line: stri
 /** Whether only the executor and its network were hurt, so that the same command must need no help. */
 function isGentle(scenario: Scenario): boolean {
   const { failing, badPatch, edits, hostFaults, rivals, job, workers } = scenario;
+  const isLocal = scenario.kind === 'maintenance' && ['executor', 'replaced'].includes(scenario.cycle.where);
+  // The outcome of a script on the deploying machine is lost with the process that ran it.
+  if (isLocal && scenario.executorFaults.length > 0) return false;
   const cutsOff = workers.some((each) => each.drainsOnShutdown) && (job.reboot || job.form === 'restarts agent');
   return (
     [failing, badPatch, edits, hostFaults, rivals].every((faults) => faults.length === 0) &&
@@ -124,7 +136,8 @@ async function recover(sim: Simulation, scenario: Scenario, storm: Storm, manife
 async function applyThroughPauses(sim: Simulation, manifest: RawManifest): Promise<RunReport> {
   for (let pauses = 0; ; pauses++) {
     const report = await sim.finish(sim.startApply(manifest), HANG_MS);
-    if (report.outcome !== 'paused' || pauses === 10) return report;
+    if (report.outcome !== 'paused' || pauses === 20) return report;
+    await sim.resume(manifest.name);
   }
 }
 
@@ -165,7 +178,7 @@ async function letSettle(sim: Simulation): Promise<void> {
 function checkWorkIsDone(sim: Simulation, manifest: RawManifest, report: RunReport): void {
   const { world, checkers } = sim;
   const skipped = report.nodes.filter(({ result }) => result === 'skipped').map(({ name }) => name);
-  const { jobspec, reboot, verify } = manifest.job ?? {};
+  const { jobspec, reboot, verify, unless, replacedBy } = manifest.job ?? {};
   const stages = [
     ...(jobspec ? ['fetch', 'install', 'tidy'] : ['job']),
     ...(reboot ? ['reboot'] : []),
@@ -179,11 +192,18 @@ function checkWorkIsDone(sim: Simulation, manifest: RawManifest, report: RunRepo
         checkers.report(5, `the drain is done, but ${node.name} ${busy ? `runs ${busy.job.key}` : 'is open'}`);
       continue;
     }
+    const isSpared = unless && node.meta.patched;
+    const local = world.localActs.filter((act) => act.node === node && checkers.orderOf(act.by)?.manifest === manifest);
+    if (isSpared && local.some(({ stage }) => stage === 'job'))
+      checkers.report(5, `${node.name} needed nothing, and got the job`);
+    // A node that joins later is taken for one that the revision has brought.
+    if (isSpared || (replacedBy && (node.host.destroyed ? node.purged : node.createIndex > sim.foundedAt))) continue;
+    if (replacedBy) checkers.report(5, `the run is done, but ${node.name} is not replaced`);
     const acts = world.acts.filter(
       (act) => act.node === node && checkers.orderBehind(act.alloc)?.manifest === manifest,
     );
     const missing = stages.find(
-      (stage) => !acts.some((act) => act.stage === stage && (act.outcome === 0 || stage === 'reboot')),
+      (stage) => ![...acts, ...local].some((act) => act.stage === stage && (act.outcome === 0 || stage === 'reboot')),
     );
     if (missing) checkers.report(5, `the run is done, but ${node.name} never passed the ${missing} stage`);
   }

@@ -161,6 +161,17 @@ export const scenarios = fc.record({
   hostFaults: upTo(2, hostFault, 4),
   rivals: upTo(2, rival, 2),
   ending: mostly('resume', 3, 'abort'),
+  cycle: fc.record({
+    /** `unless` spares the workers whose number is a multiple of this. */
+    sparesEvery: mostly(0, 10, 1, 2, 3),
+    prepare: sometimes(6),
+    where: mostly('drained node', 12, 'beside the work', 'executor', 'executor', 'replaced'),
+    /** Each process of the executor has a machine of its own. */
+    roams: sometimes(4),
+    approval: mostly('none', 10, 'canary', 'wave'),
+    rebalance: sometimes(5),
+    gates: upTo(2, fc.record({ at: moment, kind: fc.constantFrom('alert', 'pause'), seconds: int(5, 100) }), 5),
+  }),
 });
 
 export type Scenario = typeof scenarios extends fc.Arbitrary<infer T> ? T : never;

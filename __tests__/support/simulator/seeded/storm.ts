@@ -1,4 +1,5 @@
 // The faults of a scenario, from the first request until `end()`.
+import { pause } from '../../../../lib/executor/operations/pause';
 import { ApiAnswer } from '../api';
 import type { RawManifest } from '../checkers/rules';
 import { setMaintenance } from '../consul';
@@ -66,6 +67,7 @@ export class Storm {
   end(): void {
     this.raging = false;
     this.sim.network.replaysEvents = false;
+    this.sim.world.failingChecks.clear();
     this.sim.world.note('the faults stop');
   }
 
@@ -86,6 +88,7 @@ export class Storm {
       time.after(random.between(0, 300), () => this.raging && action(), true);
     for (const edit of due(scenario.edits)) soon(() => this.edit(edit));
     for (const fault of due(scenario.hostFaults)) soon(() => this.hurtHost(fault));
+    for (const gate of due(scenario.cycle.gates)) soon(() => this.closeGate(gate));
     for (const rival of due(scenario.rivals)) soon(() => this.startRival(rival));
     const faults = [
       ...due(scenario.executorFaults).map((fault) => this.hurtExecutor(fault, exchange)),
@@ -119,6 +122,14 @@ export class Storm {
       network.breakStreams(kind === 'stream silent' ? 'silence' : 'reset');
     }
     return lasting ?? ON_ONE_REQUEST[kind];
+  }
+
+  private closeGate({ kind, seconds }: Scenario['cycle']['gates'][number]): void {
+    const { sim, manifest } = this;
+    const { failingChecks, time } = sim.world;
+    if (kind === 'pause') return void sim.start(manifest.name, (services) => pause(services, manifest.name));
+    if (!failingChecks.has('alerts')) failingChecks.set('alerts', time.now);
+    time.after(seconds * 1000, () => failingChecks.delete('alerts'));
   }
 
   private hurtHost({ kind, target, seconds }: One<'hostFaults'>): void {

@@ -1,0 +1,177 @@
+// `unless`, `prepare` and `drain: false`.
+import {
+  closedNodes,
+  expectClean,
+  maintenance,
+  MINUTE,
+  named,
+  outcome,
+  ranOn,
+  record,
+  results,
+  simulation,
+  watch,
+  wavesOf,
+} from '../support/simulator/cases';
+import type { Simulation } from '../support/simulator/simulation';
+import { service, system } from '../support/simulator/workloads';
+
+const PATCHED = { meta: { patched: 'yes' } };
+const ASKING = { script: 'sleep 5', unless: 'has-meta patched', prepare: 'sleep 3' };
+const sideRuns = (sim: Simulation) => sim.world.sideRuns.map(({ stage, node }) => `${stage} ${node.name}`).sort();
+
+test('a node that needs nothing is never closed, takes work, and is no canary', async () => {
+  const sim = simulation({ nodes: [{ name: 'A', ...PATCHED }, ...named('B', 'C', 'D')] });
+  const web = watch(sim, sim.deploy(service('web'), ['B']));
+  const changes = record(sim, 'eligibility');
+  const manifest = maintenance('*', { maxUnavailable: 2, canaryNodes: 1, cordon: 'group' }, { job: ASKING });
+  expect((await sim.plan(manifest)).findings).toContainEqual(
+    expect.objectContaining({ code: 'may-need-nothing', message: expect.stringContaining('A, B, C, D') }),
+  );
+  expect(sideRuns(sim)).toEqual([]);
+
+  const run = sim.startApply(manifest);
+  const report = await sim.finish(run);
+
+  expect(report.nodes.find(({ name }) => name === 'A')).toMatchObject({ result: 'done', needless: true, moves: 0 });
+  expect([outcome(report), wavesOf(run), web.placed]).toEqual(['done', ['B', 'C D'], ['A']]);
+  expect(changes.filter(({ node }) => node.name === 'A')).toEqual([]);
+  expect(sideRuns(sim).filter((each) => each.startsWith('prepare'))).toEqual(['prepare B', 'prepare C', 'prepare D']);
+  expect((await sim.plan(manifest)).verdict).toBe('nothing-to-do');
+  await expectClean(sim);
+});
+
+test.each([
+  [{ unless: 'exit 127' }, /unless exited with code 127 \(a program was not found\)/],
+  [{ prepare: 'echo lock is held; exit 100' }, /prepare exited with code 100/],
+  [{ prepare: 'sleep 600', timeout: '1m' }, /prepare did not end in 1m/],
+])('%j fails the node with nothing evicted, and a retry asks again', async (scripts, why) => {
+  const sim = simulation();
+  sim.deploy(service('web'), ['A']);
+  const [evicted, changes] = [record(sim, 'eviction'), record(sim, 'eligibility')];
+  const manifest = maintenance('*', {}, { job: { script: 'true', aheadAtOnce: 1, ...scripts } });
+
+  const report = await sim.apply(manifest);
+
+  expect(outcome(report)).toMatch(why);
+  expect([results(report), evicted, changes]).toEqual([{ A: 'failed', B: 'not-reached', C: 'not-reached' }, [], []]);
+  sim.world.scriptOn = (_, stage) => (stage === 'unless' ? 'exit 125' : 'true');
+  await sim.retry('patch');
+  expect([outcome(await sim.apply(manifest)), ranOn(sim)]).toEqual(['done', ['A', 'B', 'C']]);
+  await expectClean(sim);
+});
+
+test('aheadAtOnce nodes prepare at once', async () => {
+  const sim = simulation({ nodes: 7 });
+  await sim.apply(
+    maintenance('*', { maxUnavailable: 7 }, { job: { script: 'true', prepare: 'sleep 60', aheadAtOnce: 3 } }),
+  );
+
+  const [first] = sim.world.sideRuns;
+  expect(sim.world.sideRuns.map(({ at }) => Math.round((at - first!.at) / MINUTE))).toEqual([0, 0, 0, 1, 1, 1, 2]);
+});
+
+test.each([
+  [{}, ['A']],
+  [PATCHED, []],
+])('a full node with %j is asked after its drain, as the plan says', async (options, ran) => {
+  const sim = simulation({ nodes: [{ name: 'A', ...options }, { name: 'B' }] });
+  sim.deploy(service('big', { memory: 3900 }), ['A']);
+  const evicted = record(sim, 'eviction');
+  const manifest = maintenance('A', {}, { job: ASKING });
+  expect((await sim.plan(manifest)).findings.map(({ code }) => code)).toContain('ahead-after-drain');
+
+  const report = await sim.apply(manifest);
+
+  expect([outcome(report), ranOn(sim), report.nodes[0]?.needless]).toEqual([
+    'done',
+    ran,
+    ran.length === 0 || undefined,
+  ]);
+  expect(sim.world.sideRuns[0]!.at).toBeGreaterThan(evicted[0]!.at);
+  await expectClean(sim);
+});
+
+test('a node on which the job has failed is not asked again, since it may be half patched', async () => {
+  const sim = simulation();
+  const manifest = maintenance('A', {}, { job: ASKING });
+  sim.world.scriptOn = (_, stage) =>
+    stage === 'job' ? 'nomad node meta apply patched=yes; sleep 2; exit 1' : undefined;
+  await sim.apply(manifest);
+  sim.world.scriptOn = () => undefined;
+  await sim.retry('patch');
+
+  expect([outcome(await sim.apply(manifest)), ranOn(sim)]).toEqual(['done', ['A', 'A']]);
+  expect(sideRuns(sim)).toEqual(['prepare A', 'unless A']);
+});
+
+test.each(['resume', 'abort'])('killed while it prepares, it can %s', async (ending) => {
+  const sim = simulation();
+  const manifest = maintenance('A', {}, { job: { ...ASKING, prepare: 'sleep 120' } });
+  const first = sim.startApply(manifest);
+  await sim.until(() => sideRuns(sim).length === 2);
+  first.link.kill();
+  expect((await sim.status('patch')).runs[0]?.nodes).toMatchObject([{ state: 'pending', ahead: { passed: 'unless' } }]);
+
+  expect(outcome(await (ending === 'abort' ? sim.abort('patch') : sim.apply(manifest)))).toBe('done');
+
+  expect([sideRuns(sim), ranOn(sim)]).toEqual([['prepare A', 'unless A'], ending === 'abort' ? [] : ['A']]);
+  await expectClean(sim);
+});
+
+describe('drain: false', () => {
+  test.each(['waves', 'continuous'])(
+    'in %s runs beside the work, maxUnavailable at a time, and cordons nothing',
+    async (strategy) => {
+      const sim = simulation({ nodes: 4 });
+      sim.deploy(service('web', { count: 4 }));
+      sim.deploy(system('logs'));
+      const [evicted, changes] = [record(sim, 'eviction'), record(sim, 'eligibility')];
+      const manifest = maintenance(
+        '*',
+        { maxUnavailable: 2, strategy },
+        { drain: false, job: { script: 'sleep 60', verify: 'true' } },
+      );
+      expect((await sim.plan(manifest)).waves.flatMap(({ moves }) => moves)).toEqual([]);
+
+      expect(outcome(await sim.apply(manifest))).toBe('done');
+
+      const starts = sim.world.acts.filter(({ stage }) => stage === 'job').map(({ startedAt }) => startedAt);
+      expect(starts.map((at) => Math.round((at - starts[0]!) / MINUTE))).toEqual([0, 0, 1, 1]);
+      expect([evicted, changes]).toEqual([[], []]);
+      await expectClean(sim);
+    },
+  );
+
+  test('halts at a node that the script has harmed, and leaves it open', async () => {
+    const sim = simulation({
+      nodes: [
+        { name: 'A', docker: true },
+        { name: 'B', docker: true },
+      ],
+    });
+
+    const report = await sim.apply(maintenance('*', {}, { drain: false, job: { script: 'break docker; sleep 1' } }));
+
+    expect(outcome(report)).toMatch(/^halted: A failed: .*driver docker was healthy before/);
+    expect([ranOn(sim), closedNodes(sim)]).toEqual([['A'], []]);
+  });
+});
+
+test("a new revision's prepare runs on a node that failed before, and its unless does not", async () => {
+  const sim = simulation({ nodes: named('A') });
+  sim.world.scriptOn = (_, stage) => (stage === 'job' ? 'exit 1' : undefined);
+  await sim.apply(maintenance('A', {}, { job: ASKING }));
+  sim.world.scriptOn = () => undefined;
+
+  expect(outcome(await sim.apply(maintenance('A', {}, { job: ASKING, revision: 'next' })))).toBe('done');
+  expect(sideRuns(sim)).toEqual(['prepare A', 'prepare A', 'unless A']);
+});
+
+test('a node that needed nothing once is not said to under the next revision', async () => {
+  const sim = simulation({ nodes: [{ name: 'A', ...PATCHED }] });
+  await sim.apply(maintenance('A', {}, { job: ASKING }));
+
+  const { nodes } = await sim.apply(maintenance('A', {}, { revision: 'next' }));
+  expect([nodes[0]?.needless, ranOn(sim)]).toEqual([undefined, ['A']]);
+});

@@ -1,0 +1,65 @@
+import type { Actor, Fact, Node } from '../state';
+import type { World } from '../world';
+import type { Order, Watch } from './rules';
+
+/** No node starts while a check fails, the run is paused, or an approval is owed. */
+export class GatesChecker {
+  private readonly pausedAt = new Map<string, number>();
+  private readonly resumes = new Map<string, number>();
+  /** By run, the nodes that it has begun, and those whose work it has touched. */
+  private readonly begun = new Map<string, Set<string>>();
+  private readonly touched = new Map<string, Set<Node>>();
+
+  constructor(
+    private readonly watch: Watch,
+    private readonly world: World,
+  ) {}
+
+  noteResume(run: string): void {
+    this.resumes.set(run, (this.resumes.get(run) ?? 0) + 1);
+  }
+
+  /** A process has announced that these nodes start. */
+  noteStart(by: Actor, nodes: readonly { readonly id: string; readonly name: string }[]): void {
+    const { manifest, urgent } = this.watch.orderOf(by) ?? {};
+    if (!manifest || urgent) return;
+    const begun = this.begun.get(manifest.name) ?? new Set();
+    const [fresh] = nodes.filter(({ id }) => !begun.has(id));
+    this.begun.set(manifest.name, new Set([...begun, ...nodes.map(({ id }) => id)]));
+    // A continuous run announces a node once it has judged its room, which may take a while.
+    const known = this.watch.knownUntil(by) - (manifest.policy?.strategy === 'continuous' ? 200_000 : 10_000);
+    const checks = (manifest.policy?.checks ?? []) as readonly { name: string }[];
+    const failing = checks.find(({ name }) => (this.world.failingChecks.get(name) ?? Infinity) < known);
+    if (fresh && failing)
+      this.watch.report('gates', `${by.name} starts ${fresh.name} while the check ${failing.name} fails`);
+    if (fresh && (this.pausedAt.get(manifest.name) ?? Infinity) < known)
+      this.watch.report('gates', `${by.name} starts ${fresh.name} while it is paused`);
+  }
+
+  readonly observe = (fact: Fact): void => {
+    if (fact.type === 'act-start') this.touch(fact.act.node, this.watch.orderBehind(fact.act.alloc));
+    if (fact.type === 'local-start' && fact.act.stage === 'job')
+      this.touch(fact.act.node, this.watch.orderOf(fact.act.by));
+    if (fact.type !== 'variable' || !fact.items?.name) return;
+    const { name, pause } = fact.items;
+    if (pause && !this.pausedAt.has(name)) this.pausedAt.set(name, this.watch.now());
+    if (!pause && this.resumes.has(name)) this.pausedAt.delete(name);
+  };
+
+  private touch(node: Node, order: Order | undefined): void {
+    const { name = '', policy = {} } = order?.manifest ?? {};
+    const touched = (this.touched.get(name) ?? new Set<Node>()).add(node);
+    this.touched.set(name, touched);
+    // A canary that fails, or is lost, leaves its place to another.
+    const passed = [...touched].filter((each) => this.hasPassed(each) && each.eligible && each.status === 'ready');
+    if (policy.approval === 'canary' && !this.resumes.has(name) && passed.length > Number(policy.canaryNodes)) {
+      this.watch.report('gates', `${name} goes on to ${node.name} with no approval`);
+    }
+  }
+
+  private hasPassed(node: Node): boolean {
+    return [...this.world.acts, ...this.world.localActs].some(
+      (act) => act.node === node && act.stage === 'job' && act.outcome === 0,
+    );
+  }
+}

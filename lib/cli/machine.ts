@@ -1,0 +1,98 @@
+// Runs a job's scripts on this machine. A script writes to a file and keeps its own time, so it outlives this process.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { existsSync, readlinkSync } from 'node:fs';
+import { mkdtemp, open, writeFile, type FileHandle } from 'node:fs/promises';
+import { constants, hostname, tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { Readable } from 'node:stream';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Machine, ScriptCall, StartedScript } from '../executor/services';
+import { digest } from '../model/digest';
+import type { LocalProcess } from '../model/node-record';
+
+const FOLLOW_MS = 100;
+const PROCESS_IDS = '/proc/self/ns/pid';
+
+/**
+ * Its arguments are its folder and its seconds. It leads a process group, and removes the folder last. Once the group
+ * has been told to stop, the script cannot pass, and what is left of it after 5 s is killed.
+ */
+const SUPERVISOR = `folder=$1
+read -r go || { rm -rf "$folder"; exit 0; }
+trap 'stopped=1' TERM
+(
+  trap 'kill $!; exit' USR1; trap : TERM
+  sleep "$2" & wait $!
+  trap '' TERM USR1; kill -TERM 0; sleep 5; rm -rf "$folder"; kill -KILL 0
+) &
+timer=$!
+if [ "$(head -c 2 "$folder/script")" = '#!' ]; then "$folder/script"; else sh -e "$folder/script"; fi </dev/null
+code=$?
+[ -z "$stopped" ] || { wait $timer; code=143; }
+kill -USR1 $timer 2>/dev/null
+rm -rf "$folder"
+exit $code`;
+
+/** Two containers may share a name, and yet not see each other's processes. */
+const machineId = (): string => digest([hostname(), existsSync(PROCESS_IDS) && readlinkSync(PROCESS_IDS)], 8);
+
+export const machineIn = (cwd: string): Machine => ({ start: (script) => start(script, cwd), isRunning });
+
+function isRunning({ machine, pid, folder }: LocalProcess): boolean | undefined {
+  if (machine !== machineId()) return undefined;
+  try {
+    process.kill(-pid, 0);
+  } catch (error) {
+    // Another user's process is there, and its folder may be out of our sight.
+    return (error as NodeJS.ErrnoException).code === 'EPERM';
+  }
+  return existsSync(folder);
+}
+
+async function start({ text, env, timeoutMs, onLine }: ScriptCall, cwd: string): Promise<StartedScript> {
+  const folder = await mkdtemp(join(tmpdir(), 'nomad-maintenance-'));
+  await writeFile(join(folder, 'script'), text, { mode: 0o700 });
+  const output = await open(join(folder, 'output'), 'a+');
+  const seconds = Math.ceil(timeoutMs / 1000);
+  const child = spawn('sh', ['-c', SUPERVISOR, 'sh', folder, String(seconds)], {
+    cwd,
+    env: { ...process.env, ...env },
+    stdio: ['pipe', output.fd, output.fd],
+    detached: true,
+  });
+  await once(child, 'spawn');
+  const exit = once(child, 'exit') as Promise<[number | null, NodeJS.Signals | null]>;
+  child.stdin?.on('error', () => undefined);
+  return {
+    process: {
+      host: hostname().slice(0, 64),
+      machine: machineId(),
+      pid: child.pid ?? 0,
+      folder,
+      until: Date.now() + timeoutMs,
+    },
+    cancel: () => void (child.stdin?.end(), output.close()),
+    go: async () => {
+      const since = performance.now();
+      child.stdin?.end('go\n');
+      const input = Readable.from(follow(output, () => (child.exitCode ?? child.signalCode) !== null));
+      for await (const line of createInterface({ input, crlfDelay: Infinity })) onLine(line);
+      const [code, signal] = await exit;
+      if (code !== 0 && performance.now() - since >= seconds * 1000) return 'timeout';
+      return code ?? 128 + constants.signals[signal ?? 'SIGKILL'];
+    },
+  };
+}
+
+async function* follow(file: FileHandle, hasEnded: () => boolean): AsyncGenerator<Buffer> {
+  for (let position = 0; ;) {
+    const last = hasEnded();
+    const { buffer, bytesRead } = await file.read({ position });
+    position += bytesRead;
+    if (bytesRead > 0) yield buffer.subarray(0, bytesRead);
+    else if (last) return file.close();
+    else await sleep(FOLLOW_MS);
+  }
+}

@@ -1,0 +1,99 @@
+import type { View } from '../../cluster/view';
+import type { Lease } from '../../journal/lease';
+import type { RunRecords } from '../../journal/run-records';
+import type { Clock } from '../../model/clock';
+import { isReady, type NodeRef } from '../../model/cluster';
+import type { AheadScript, Stage } from '../../model/node-record';
+import { formatDuration } from '../../model/words';
+import type { Machine } from '../services';
+import type { Waits } from '../waits';
+import { exited, STAGE_NAMES, type Ending } from './endings';
+import { environmentOf } from './environment';
+import { describeLocal, localAtWork } from './local-processes';
+import type { NodeJob } from './node-job';
+import type { AheadResult, OnLine, Runner, StageCall } from './runner';
+import type { StageResult } from './stages';
+import { withShebangFirst } from './wrappers';
+
+interface Uses {
+  readonly view: View;
+  readonly clock: Clock;
+  readonly machine: Machine;
+  readonly records: RunRecords;
+  readonly lease: Lease;
+  readonly waits: Waits;
+  readonly job: NodeJob;
+  /** Whether a machine that a script may have destroyed is gone, or has a successor. */
+  readonly seemsReplaced: (node: NodeRef) => Promise<boolean>;
+}
+
+const POLL_MS = 1000;
+
+/** Runs scripts on the deploying machine. One that has begun is waited for, whatever stops the run. */
+export class OnExecutor implements Runner {
+  constructor(private readonly use: Uses) {}
+
+  async awaitReady(node: NodeRef, stage: Stage, waits: Waits): Promise<() => boolean> {
+    const { view, clock, job } = this.use;
+    await this.outwaitEarlier(node, waits);
+    // The job may have restarted the node.
+    const deadline = clock.now() + (stage === 'verify' ? job.timeoutOf(stage) : 0);
+    await waits.until({ subject: node.name, keys: [node.id], deadline, quiet: true }, () =>
+      isReady(view.nodes.get(node.id)) ? undefined : 'it is not ready',
+    );
+    return () => true;
+  }
+
+  async runStage({ node, stage, resumed, onLine }: StageCall): Promise<StageResult> {
+    const { records, waits, job, seemsReplaced } = this.use;
+    if (!resumed) return this.run(node, stage, onLine);
+    if (job.manifest.job.replacedBy) {
+      await this.outwaitEarlier(node, waits);
+      if (await seemsReplaced(node)) return { is: 'passed' };
+    }
+    const message = `the process that ran ${STAGE_NAMES[stage]} has ended without its result`;
+    return { is: 'unknown', message, atWork: localAtWork(this.use, records.of(node)) && true };
+  }
+
+  async runAhead(node: NodeRef, script: AheadScript, _resumed: boolean, onLine: OnLine): Promise<AheadResult> {
+    await this.outwaitEarlier(node, this.use.waits);
+    this.use.waits.signal.throwIfAborted();
+    return this.run(node, script, onLine);
+  }
+
+  private async outwaitEarlier(node: NodeRef, waits: Waits): Promise<void> {
+    await waits.until({ subject: node.name, everyMs: POLL_MS }, () => {
+      const local = localAtWork(this.use, this.use.records.of(node));
+      return local && `an earlier script for it may still be at work: ${describeLocal(local)}`;
+    });
+  }
+
+  private async run(node: NodeRef, script: Stage | AheadScript, onLine: OnLine): Promise<Ending> {
+    const { view, machine, records, lease, job } = this.use;
+    const { job: spec } = job.manifest;
+    const [task, text] = script === 'job' || script === 'reboot' ? ['script', spec.script] : [script, spec[script]];
+    const timeoutMs = job.timeoutOf(script);
+    const started = await machine.start({
+      text: withShebangFirst(text ?? ''),
+      env: { ...spec.env, ...(await environmentOf(view, records, node)) },
+      timeoutMs,
+      onLine: (line) => onLine(task, line),
+    });
+    try {
+      await records.update(node, (record) => ({ ...record, local: started.process }));
+      await lease.fence();
+    } catch (error) {
+      started.cancel();
+      throw error;
+    }
+    const code = await started.go();
+    // What records a pass also forgets the process, so that no crash comes between the two.
+    if (code === 0) return { is: 'passed' };
+    await records.update(node, (record) => ({ ...record, local: undefined }));
+    if (code !== 'timeout') return exited(STAGE_NAMES[script], code);
+    return {
+      is: 'failed',
+      message: `${STAGE_NAMES[script]} did not end in ${formatDuration(timeoutMs)}, and was stopped`,
+    };
+  }
+}

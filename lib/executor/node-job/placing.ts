@@ -1,0 +1,31 @@
+import type { JobDocument } from '../../clients/job-document';
+import type { Nomad } from '../../clients/nomad';
+import type { View } from '../../cluster/view';
+import type { Clock } from '../../model/clock';
+import { jobKey, type JobRef, type PlacementFailure } from '../../model/cluster';
+import { awaitEvaluation } from '../evaluations';
+import type { Waits } from '../waits';
+import { submit } from './parked-job';
+import type { ParkedJobs } from './parked-jobs';
+import type { TaskStates } from './task-states';
+
+interface Uses {
+  readonly nomad: Nomad;
+  readonly view: View;
+  readonly clock: Clock;
+  readonly waits: Waits;
+  readonly parkedJobs: ParkedJobs;
+  readonly taskStates: TaskStates;
+}
+
+/** Registers a job of ours, and waits until all its tasks are at their gates. Gives why they are not, if they are not. */
+export async function place(use: Uses, ref: JobRef, document: JobDocument): Promise<PlacementFailure | undefined> {
+  const { nomad, view, parkedJobs, taskStates } = use;
+  const gates = parkedJobs.remember(ref, document);
+  const placed = (): boolean => taskStates.isGated(ref, gates);
+  const evaluationId = await submit(document, (each) => nomad.register(each));
+  const evaluation = await awaitEvaluation(use, ref, evaluationId, placed);
+  if (!placed()) await view.refreshAllocationsOf(jobKey(ref));
+  const [failure] = evaluation?.failures.values() ?? [];
+  return placed() ? undefined : (failure ?? { kind: 'unsuited', why: 'the scheduler did not choose the node' });
+}

@@ -1,0 +1,108 @@
+// For a job that destroys its machine: a new node takes the old one's place.
+import type { Nomad } from '../../clients/nomad';
+import type { View } from '../../cluster/view';
+import type { NodeUpdate, RunRecords } from '../../journal/run-records';
+import { coalesce } from '../../model/async';
+import type { Clock } from '../../model/clock';
+import { isReady, type Node, type NodeRef } from '../../model/cluster';
+import { attemptOf, NOTHING_EXPECTED, type NodeRecord } from '../../model/node-record';
+import { formatDuration } from '../../model/words';
+import type { Proof } from '../health/proof';
+import type { HookRunner } from '../node-job/hooks';
+import type { NodeJob } from '../node-job/node-job';
+import { select } from '../preflight/selection';
+import type { Reporter } from '../reporter';
+import type { Waits } from '../waits';
+import type { SystemJobs } from '../workloads/system-jobs';
+import { finish, succeed, survive } from './life';
+import type { Outcomes } from './outcomes';
+import type { Turn } from './turn';
+
+interface Uses {
+  readonly nomad: Nomad;
+  readonly view: View;
+  readonly clock: Clock;
+  readonly records: RunRecords;
+  readonly reporter: Reporter;
+  readonly waits: Waits;
+  readonly job: NodeJob;
+  readonly systemJobs: SystemJobs;
+  readonly proof: Proof;
+  readonly hooks: HookRunner;
+  readonly outcomes: Outcomes;
+}
+
+const POLL_MS = 2000;
+
+export class Replacing {
+  private readonly readMatching: () => Promise<Node[]>;
+
+  constructor(private readonly use: Uses) {
+    const { replacedBy } = use.job.manifest.job;
+    this.readMatching = coalesce(async () => (replacedBy ? select(use, replacedBy) : []));
+  }
+
+  async seemsReplaced(old: NodeRef): Promise<boolean> {
+    return !isReady(await this.use.view.confirmNode(old)) || (await this.candidatesFor(old)).length > 0;
+  }
+
+  async replace({ node: old, log }: Turn): Promise<void> {
+    const { nomad, view, clock, records, reporter, waits, job, systemJobs, proof, hooks, outcomes } = this.use;
+    const timeoutMs = job.timeoutOf('job');
+    const fail = (message: string): Promise<void> => outcomes.fail(old, { message, log });
+    reporter.step('replace', [old]);
+    const late = await waits.until(
+      { subject: old.name, everyMs: POLL_MS, deadline: clock.now() + timeoutMs },
+      async () => {
+        if (!(await this.claim(old))) return 'no new node that matches replacedBy is ready';
+        return isReady(view.nodes.get(old.id)) ? 'its successor is ready, but it is not down' : undefined;
+      },
+    );
+    const successor = this.successorOf(old);
+    if (late && isReady(view.nodes.get(old.id))) await records.update(old, survive);
+    if (late || !successor) return fail(`the job passed, but after ${formatDuration(timeoutMs)} ${late}`);
+
+    await nomad.purgeNode(old.id);
+    await systemJobs.callBack(successor);
+    const lack = await proof.prove(successor, { waits });
+    if (lack) return fail(`${successor.name} replaces it, but ${lack}`);
+    const failure = await hooks.afterReturn(successor);
+    if (failure) return fail(failure);
+    const message = `replaced by ${successor.name}`;
+    const gone: NodeUpdate = (record) => ({
+      ...finish(message)(record),
+      ...NOTHING_EXPECTED,
+      hold: undefined,
+      afterReturnOwed: undefined,
+    });
+    await outcomes.finish(old, gone, { result: 'done', message, log });
+  }
+
+  private successorOf({ id }: NodeRef): NodeRecord | undefined {
+    return [...this.use.records.nodes.values()].find((record) => record.replaces === id);
+  }
+
+  /** Gives whether it has a successor now. */
+  private async claim(old: NodeRef): Promise<boolean> {
+    const { clock, records } = this.use;
+    if (this.successorOf(old)) return true;
+    // Another node may have claimed one while the list was read.
+    const successor = (await this.candidatesFor(old)).find((node) => this.isFree(node));
+    const record = records.of(old);
+    if (successor && record) await records.update(successor, succeed(record, clock.date()));
+    return successor !== undefined;
+  }
+
+  private isFree(node: Node): boolean {
+    return isReady(node) && (this.use.records.of(node)?.state ?? 'pending') === 'pending';
+  }
+
+  /** The oldest first, since a script that began later has no use for those. */
+  private async candidatesFor(old: NodeRef): Promise<Node[]> {
+    const { view, records } = this.use;
+    const after = attemptOf(records.of(old))?.joinedAfter ?? Infinity;
+    const isCandidate = (node: Node): boolean => node.createIndex > after && this.isFree(node);
+    if (![...view.nodes.values()].some(isCandidate)) return [];
+    return (await this.readMatching()).filter(isCandidate).sort((a, b) => a.createIndex - b.createIndex);
+  }
+}

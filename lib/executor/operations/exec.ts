@@ -1,0 +1,130 @@
+// Runs one command on some nodes, beside their work. It takes no lease, and writes no journal.
+import pLimit from 'p-limit';
+import { ApiError } from '../../clients/http';
+import { allOf } from '../../model/async';
+import { randomId } from '../../model/clock';
+import { isReady, jobKey, type JobRef, type NodeRef } from '../../model/cluster';
+import { digest, slug } from '../../model/digest';
+import type { ExecReport, ExecResult } from '../../model/exec';
+import { isInFlight } from '../../model/node-record';
+import { formatDuration, quoted } from '../../model/words';
+import { jobIdPrefix } from '../node-job/node-job';
+import { sideJob, WRAPPED_GROUPS } from '../node-job/parked-job';
+import { place } from '../node-job/placing';
+import { Stages } from '../node-job/stages';
+import { ignoringSilentNode } from '../node-job/task-states';
+import { commandWrapper, splitResult } from '../node-job/wrappers';
+import type { Services } from '../services';
+import { partsFor, runCommand, type Parts } from './command';
+
+export interface ExecRequest {
+  readonly nodes: readonly NodeRef[];
+  readonly command: readonly string[];
+  readonly parallel: number;
+  readonly timeoutMs: number;
+  readonly namespace: string;
+  readonly driver: string;
+  /** In MB. */
+  readonly memory: number;
+}
+
+type Result = Omit<ExecResult, keyof NodeRef>;
+
+const NAME = 'exec';
+const CPU_MHZ = 50;
+const MOST_OUTPUT_BYTES = 1024 * 1024;
+
+const skipped = (message: string): Result => ({ result: 'skipped', message });
+
+export async function exec(services: Services, request: ExecRequest): Promise<ExecReport> {
+  const parts = partsFor(services, NAME);
+  const { view, batching, journal, reporter, waits } = parts;
+  const results = new Map<string, Result>();
+  const { outcome, findings } = await runCommand(services, parts, async (over) => {
+    await Promise.all([view.follow(over), journal.refresh()]);
+    const limit = pLimit(request.parallel);
+    await waits.together(request.nodes, (node) =>
+      limit(async () => {
+        waits.signal.throwIfAborted();
+        const result = await batching.with(1, () =>
+          runOn(services, parts, request, node, () => results.set(node.id, CUT_SHORT)),
+        );
+        results.set(node.id, result);
+        reporter.result(node, { ...result, log: undefined });
+      }),
+    );
+    return [...results.values()].every(({ result }) => result === 'done') ? 'done' : 'halted';
+  });
+  const nodes = request.nodes.map(({ id, name }) => ({
+    id,
+    name,
+    ...(results.get(id) ?? skipped('it was not reached')),
+  }));
+  return { version: 1, command: request.command, outcome, nodes, findings };
+}
+
+const CUT_SHORT: Result = { result: 'unknown', message: 'the command was stopped before it had ended' };
+
+async function runOn(
+  services: Services,
+  parts: Parts,
+  request: ExecRequest,
+  ref: NodeRef,
+  onStart: () => void,
+): Promise<Result> {
+  const { nomad, clock } = services;
+  const { view, journal, reporter, gates, parkedJobs } = parts;
+  const { command, namespace, driver, memory } = request;
+  const [node] = await Promise.all([view.confirmNode(ref), journal.refresh()]);
+  const holder = journal.runs().find((records) => records.of(ref)?.hold ?? isInFlight(records.of(ref)));
+  if (!isReady(node)) return skipped(`it is ${view.nodes.get(ref.id)?.status ?? 'gone'}`);
+  if (holder) return skipped(`the run ${holder.name} holds it`);
+  if (!node.eligible) return skipped('it is cordoned');
+  if (!node.drivers.includes(driver)) return skipped(`its driver ${driver} is missing or unhealthy`);
+
+  const job = { namespace, jobId: jobIdPrefix(slug(NAME), node, digest(command, 6)) + randomId(clock, 5) };
+  const script = `exec ${command.map(quoted).join(' ')}`;
+  const document = sideJob(
+    'command',
+    script,
+    { driver, memory, cpu: CPU_MHZ },
+    { ref: job, node },
+    commandWrapper(request.timeoutMs),
+  );
+  let mayExist = true;
+  try {
+    const failure = await place({ ...parts, nomad, clock }, job, document).catch((error: unknown) => {
+      mayExist = !(error instanceof ApiError) || error.transient;
+      throw error;
+    });
+    if (failure)
+      return skipped(failure.kind === 'full' ? `it is too full for ${CPU_MHZ} MHz and ${memory} MB more` : failure.why);
+    reporter.started = true;
+    onStart();
+    return await follow(services, parts, request, ref, job);
+  } finally {
+    if (mayExist) await allOf(gates.close(parkedJobs.knownGates(job) ?? []), nomad.purge(job));
+    view.markPurged(jobKey(job));
+  }
+}
+
+async function follow(
+  { nomad, clock }: Services,
+  parts: Parts,
+  { timeoutMs }: ExecRequest,
+  node: NodeRef,
+  parked: JobRef,
+): Promise<Result> {
+  const gates = await parts.parkedJobs.gatesOf(parked);
+  const stages = new Stages({ ...parts, nomad, clock });
+  const ending = await stages.run({ node, parked, gates, timeoutMs, stage: 'command', onLine: () => undefined });
+  const allocation = parts.taskStates.allocationOf(parked, WRAPPED_GROUPS.command);
+  const bytes =
+    allocation &&
+    (await nomad.log(allocation, allocation.group, 'stdout', -MOST_OUTPUT_BYTES).catch(ignoringSilentNode));
+  const output = bytes && splitResult(bytes.toString(), allocation.id).text;
+  if (!('message' in ending)) return { result: 'done', exitCode: 0, output };
+  const overran = ending.is === 'failed' && ending.atWork;
+  const message = overran ? `the command did not end in ${formatDuration(timeoutMs)}, and was stopped` : ending.message;
+  return { result: ending.is, exitCode: ending.exitCode, output, message };
+}

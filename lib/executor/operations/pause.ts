@@ -1,0 +1,48 @@
+import { readLease } from '../../journal/lease';
+import type { RunReport } from '../../model/events';
+import { awaitedApproval, describePoint } from '../../model/progress';
+import { describeWho } from '../../model/who';
+import { command } from '../../model/words';
+import type { Services } from '../services';
+import { signatureOf } from '../signature';
+import { partsFor, runCommand } from './command';
+import { openRun } from './named';
+
+/** The nodes in flight finish, and no other starts until `resume`. */
+export function pause(services: Services, name: string): Promise<RunReport> {
+  const parts = partsFor(services, name);
+  const { journal, records, reporter } = parts;
+  return runCommand(services, parts, async () => {
+    // A run takes the lease before it writes its first record.
+    const leased = (await readLease(services.nomad.variables))?.run === name;
+    await (leased ? journal.open(name) : openRun(journal, name));
+    if (!records.pause) await records.setPause(await signatureOf(services));
+    reporter.say(`${name} lets the nodes in flight finish, and starts no other until \`${command('resume', name)}\``);
+    return 'done';
+  });
+}
+
+/** Lifts a pause, or else gives the approval that the run waits for. It starts nothing itself. */
+export function resume(services: Services, name: string): Promise<RunReport> {
+  const parts = partsFor(services, name);
+  const { journal, records, reporter } = parts;
+  return runCommand(services, parts, async () => {
+    await openRun(journal, name);
+    const awaited = awaitedApproval([...records.approvals.values()], records.run);
+    if (records.pause) {
+      await records.setPause(undefined);
+      // Whoever lifts a pause may not have looked at the canaries.
+      const rest = awaited
+        ? `it still needs an approval ${describePoint(awaited)}, which another resume gives`
+        : GOES_ON;
+      reporter.say(`the pause of ${name} is lifted; ${rest}`);
+    } else if (awaited) {
+      const given = await signatureOf(services);
+      await records.setApproval({ ...awaited, given });
+      reporter.say(`${describeWho(given.by)} has approved ${name} ${describePoint(awaited)}; ${GOES_ON}`);
+    } else reporter.say(`${name} is not paused and waits for no approval, so nothing was changed`);
+    return 'done';
+  });
+}
+
+const GOES_ON = 'the next apply or deploy goes on';

@@ -1,0 +1,77 @@
+import type { Check } from '../../manifest/checks';
+import { coalesce, eachAtOnce } from '../../model/async';
+import type { Clock } from '../../model/clock';
+import { Problem, refusal } from '../../model/finding';
+import { formatDuration } from '../../model/words';
+import type { Services } from '../services';
+import type { Waits } from '../waits';
+
+interface Uses {
+  readonly checks: readonly Check[];
+  readonly askCheck: Services['askCheck'];
+  readonly clock: Clock;
+  readonly waits: Waits;
+}
+
+const ASK_EVERY_MS = 3000;
+
+/** The policy's checks. One that fails is asked again until it passes, or its time-out halts the run. */
+export class Checks {
+  /** Told when all pass again. */
+  onPassing?: () => void;
+  private readonly failing = new Map<Check, { readonly why: string; readonly haltAt: number }>();
+  private watch?: Promise<void>;
+  /** The nodes of a wave share one look. */
+  private readonly ask = coalesce(() => this.askAll());
+
+  constructor(private readonly use: Uses) {}
+
+  /** As of the last look. */
+  get failure(): string | undefined {
+    return [...this.failing].map(([{ name }, { why }]) => `the check ${name} fails: ${why}`)[0];
+  }
+
+  async look(): Promise<void> {
+    if (this.watch || this.use.checks.length === 0) return;
+    await this.ask();
+    if (this.failing.size > 0) this.watch ??= this.keepAsking().catch(this.use.waits.stop);
+  }
+
+  async awaitPassing(): Promise<void> {
+    await this.look();
+    await this.watch;
+    this.use.waits.signal.throwIfAborted();
+  }
+
+  private async askAll(): Promise<void> {
+    const { checks, askCheck, clock, waits } = this.use;
+    await eachAtOnce(checks, async (check) => {
+      const haltAt = this.failing.get(check)?.haltAt ?? clock.now() + check.timeout;
+      const { failure: why } = await askCheck(check, waits.signal);
+      if (why === undefined) this.failing.delete(check);
+      else this.failing.set(check, { why, haltAt });
+    });
+  }
+
+  private async keepAsking(): Promise<void> {
+    const { clock, waits } = this.use;
+    const deadline = (): number => Math.min(...[...this.failing.values()].map(({ haltAt }) => haltAt));
+    const since = clock.now();
+    await waits.until({ subject: 'the checks', everyMs: ASK_EVERY_MS, deadline }, async () => {
+      if (clock.now() > since) await this.askAll();
+      return this.failure;
+    });
+    const overdue = [...this.failing].filter(([, { haltAt }]) => haltAt <= clock.now());
+    const findings = overdue.map(([{ name, timeout }, { why }]) =>
+      refusal({
+        code: 'check-failed',
+        subject: name,
+        message: `the check ${name} has not passed in ${formatDuration(timeout)}: ${why}`,
+        remedy: 'mend what it finds, then run the same command again',
+      }),
+    );
+    if (findings.length > 0) throw new Problem(findings);
+    this.watch = undefined;
+    this.onPassing?.();
+  }
+}

@@ -1,0 +1,121 @@
+// The last pass: spreads out the groups that the run has bunched, one copy at a time.
+import type { Nomad } from '../../clients/nomad';
+import type { Health } from '../../cluster/health';
+import type { View } from '../../cluster/view';
+import type { RunRecords } from '../../journal/run-records';
+import type { Clock } from '../../model/clock';
+import { groupKey, isReady, type Allocation, type Demand } from '../../model/cluster';
+import { unique } from '../../model/collections';
+import { findingsOf, note } from '../../model/finding';
+import { count, some } from '../../model/words';
+import { movesToSpread, whyNotRebalanced } from '../../planner/bunching';
+import { mayRunOn, surges } from '../../planner/rules';
+import { hasStalled } from '../../planner/versions';
+import type { WaitingNodes } from '../cordons/waiting-nodes';
+import { judge } from '../preflight/judge';
+import type { SituationReader } from '../preflight/situation-reader';
+import type { Reporter } from '../reporter';
+import type { RunSpec } from '../run-spec';
+import type { Bunchings, Layout } from '../workloads/bunchings';
+import type { HealthTargets } from '../workloads/health-targets';
+import type { Mover } from '../workloads/mover';
+import { healthyIn } from '../workloads/pacing';
+
+interface Uses {
+  readonly spec: RunSpec;
+  readonly nomad: Nomad;
+  readonly view: View;
+  readonly clock: Clock;
+  readonly health: Health;
+  readonly records: RunRecords;
+  readonly reporter: Reporter;
+  readonly reader: SituationReader;
+  readonly waiting: WaitingNodes;
+  readonly targets: HealthTargets;
+  readonly bunchings: Bunchings;
+  /** Makes a mover that never forces. */
+  readonly newMover: () => Mover;
+}
+
+const NO_PLACE = 'no other node that would help has room for a copy that has not been moved again already';
+
+export class Rebalance {
+  constructor(private readonly use: Uses) {}
+
+  /** `beforeMove` throws if the run may not go on. Gives whether anything moved. */
+  async run(beforeMove: () => Promise<void>): Promise<boolean> {
+    const { spec, reporter, waiting, bunchings } = this.use;
+    const bunched = spec.policy.rebalance ? await bunchings.worse() : [];
+    const whyLeft = new Map<string, string>();
+    const moved: string[] = [];
+    if (bunched.length > 0) reporter.emit({ type: 'rebalance', groups: bunched.length });
+    for (const { before } of bunched) {
+      const key = groupKey(before.job, before.group);
+      for (let layout; (layout = await bunchings.layoutOf(before))?.worse.length; moved.push(key)) {
+        await beforeMove();
+        const why = (await this.obstacleOf(layout)) ?? (await this.moveOne(layout).finally(() => waiting.openAll()));
+        if (why === undefined) continue;
+        whyLeft.set(key, why);
+        break;
+      }
+    }
+    const message = `rebalanced ${some(unique(moved))} with ${count(moved.length, 'move')}`;
+    if (moved.length > 0) reporter.addFinding(note({ code: 'rebalanced', subject: spec.name, message }));
+    await bunchings.report(spec.policy.rebalance ? whyLeft : undefined);
+    return moved.length > 0;
+  }
+
+  private async obstacleOf({ job, group }: Layout): Promise<string | undefined> {
+    const { spec, view, health } = this.use;
+    await view.refreshVersions(job.key);
+    if (view.deployment(job.key)?.active || hasStalled(view, view.job(job.key) ?? job))
+      return 'its deployment has not ended well';
+    const whole = healthyIn(await health.ofGroup(job.key, group)) >= Math.max(2, group.count);
+    return whyNotRebalanced(spec.policy, job, group) ?? (whole ? undefined : 'not all of its copies are healthy');
+  }
+
+  /** Gives why nothing was moved, if nothing was. */
+  private async moveOne({ before, job, group, copies, dimensions }: Layout): Promise<string | undefined> {
+    const { spec, view, records, reader, waiting } = this.use;
+    const movedAfter = records.bunchingOf(before)?.movedAfter ?? Math.max(...copies.map((each) => each.createIndex));
+    await records.setBunching({ ...before, movedAfter });
+    const { inMaintenance } = reader.current();
+    const open = [...view.nodes.values()].filter((node) => isReady(node) && node.eligible && mayRunOn(job, node));
+    const usable = open.filter(({ id }) => !inMaintenance.has(id));
+
+    for (const { copy, to } of movesToSpread(before, copies, dimensions, usable)) {
+      const staysOpen = new Set(copy.createIndex <= movedAfter && view.nodes.get(copy.nodeId)?.eligible ? to() : []);
+      if (staysOpen.size === 0) continue;
+      const closed = open.filter((node) => !staysOpen.has(node));
+      const demand = { key: groupKey(job.key, group.name), job, group, allocations: [copy] };
+      const judged = await judge(
+        this.use,
+        spec.policy,
+        [demand],
+        closed.map(({ id }) => id),
+      );
+      if (typeof judged === 'string') return judged;
+      if (judged.judgement.shortfalls.size > 0) continue;
+      if (!(await waiting.steer(closed))) return 'no node may be cordoned while a system job is being deployed';
+      const alone = copies.every((other) => other === copy || other.nodeId !== copy.nodeId);
+      return this.move(demand, copy, alone && judged.unsurgeable.size === 0 && surges(spec.policy, job, group));
+    }
+    return NO_PLACE;
+  }
+
+  private async move(demand: Demand, copy: Allocation, surge: boolean): Promise<string | undefined> {
+    const { spec, view, clock, reporter, waiting, targets, newMover } = this.use;
+    const deadline = clock.now() + spec.policy.deadline;
+    reporter.say(`moving a copy of ${demand.key} off ${view.nodes.get(copy.nodeId)?.name}, to spread it out`);
+    try {
+      await newMover().moveOff(copy.nodeId, demand, { deadline, surge, contended: !spec.leased, only: copy.id });
+    } catch (error) {
+      // The cordons have given way to somebody who needs the nodes, and nothing was stopped.
+      if (findingsOf(error)[0]?.code === 'released') return 'somebody else needed the nodes that steer it';
+      throw error;
+    }
+    await waiting.openAll();
+    await targets.regained({ job: demand.job.key, group: demand.group.name }, 'healthy', deadline);
+    return view.allocation(copy.id)?.wanted ? 'its copy could not be moved' : undefined;
+  }
+}

@@ -1,0 +1,81 @@
+// What pauses a run: the time, the command `pause`, and an approval that is owed.
+import { note, type Finding } from '../model/finding';
+import { sameWork } from '../model/node-record';
+import { describePoint, type Approval } from '../model/progress';
+import { describeWho } from '../model/who';
+import { command, names, some } from '../model/words';
+import type { Situation } from './situation';
+import type { Triage } from './triage';
+import { canariesOwed } from './waves';
+import { whyClosed } from './window';
+
+export interface Pausing {
+  readonly reason: string;
+  readonly remedy?: string;
+}
+
+const resumeRemedy = (name: string): string =>
+  `run \`${command('resume', name)}\`, then the same apply or deploy again`;
+
+/** Why no node may start now, by the clock or on a person's word. */
+export function whyPaused(
+  { manifest, progress, urgent }: Pick<Situation, 'manifest' | 'progress' | 'urgent'>,
+  date: number,
+): Pausing | undefined {
+  const { pause } = progress;
+  if (pause && !urgent)
+    return { reason: `${describeWho(pause.by)} has paused it`, remedy: resumeRemedy(manifest.name) };
+  const reason = whyClosed(manifest.policy, date);
+  return reason === undefined ? undefined : { reason };
+}
+
+export function latestApproval({ progress, work }: Pick<Situation, 'progress' | 'work'>): Approval | undefined {
+  const own = [...(progress.approvals?.values() ?? [])].filter((each) => sameWork(each.work, work));
+  return own.sort((a, b) => b.after - a.after)[0];
+}
+
+/** The approval that the next node needs, if it has not been given. */
+export function approvalOwed(situation: Situation, { turnsEnded, proven }: Triage): Approval | undefined {
+  const { manifest, work } = situation;
+  const { approval: point } = manifest.policy;
+  if (point === 'none' || (point === 'canary' && canariesOwed(situation, proven) > 0)) return undefined;
+  const { after: before = 0, spentOn = 0, given } = latestApproval(situation) ?? {};
+  // The count of turns falls when nodes are purged or released.
+  const after = Math.max(turnsEnded, before + spentOn);
+  const approved = point === 'canary' ? given : after === 0 || (given && after === before);
+  return approved ? undefined : { work, point, after };
+}
+
+export const awaitingApproval = (name: string, approval: Approval): Pausing => ({
+  reason: `it needs an approval ${describePoint(approval)}`,
+  remedy: resumeRemedy(name),
+});
+
+/** What a plan says of the gates. */
+export function gateFindings(situation: Situation, sorted: Triage, date: number): Finding[] {
+  const { name: subject, policy } = situation.manifest;
+  const { approval, blackouts, checks } = policy;
+  const findings: Finding[] = [];
+  const add = (code: string, message: string, remedy?: string): number =>
+    findings.push(note({ code, subject, message, remedy }));
+  const closed = whyClosed(policy, date);
+  const inBlackout = blackouts.some(({ startsAt, endsAt }) => date >= startsAt && date < endsAt);
+  const coming = blackouts
+    .filter(({ startsAt }) => startsAt > date)
+    .map(({ from, to, timeZone }) => `from ${from} to ${to} ${timeZone}`);
+  const owed = approvalOwed(situation, sorted);
+  const { pause } = situation.progress;
+  if (closed)
+    add(
+      inBlackout ? 'blackout' : 'window-closed',
+      inBlackout ? `it pauses at once: ${closed}` : `the window is closed now; ${closed}`,
+    );
+  if (coming.length > 0) add('blackout', `no node starts ${some(coming, 3)}`);
+  if (pause) add('paused', `${describeWho(pause.by)} has paused it`, resumeRemedy(subject));
+  if (owed) add('approval', awaitingApproval(subject, owed).reason, resumeRemedy(subject));
+  else if (approval === 'wave') add('approval', 'it pauses for an approval after each wave');
+  else if (approval === 'canary' && canariesOwed(situation, sorted.proven) > 0)
+    add('approval', 'it pauses for an approval after the canary nodes');
+  if (checks.length > 0) add('checks', `no node starts while a check fails: ${names(checks)}`);
+  return findings;
+}
