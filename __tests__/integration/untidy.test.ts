@@ -2,6 +2,7 @@
 import { execFileSync, spawnSync } from 'node:child_process';
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { freePort } from '../../dev/cluster/ports';
 import { signal } from '../../dev/cluster/processes';
 import { toolchain } from '../../dev/toolchain';
@@ -227,6 +228,15 @@ describe('no harm of our own', () => {
       THREE.map((node, i) => ({ job: work.service(`app-${i}`, { ...QUICK, stopDelay: i }), on: [node] })),
     );
     await deployCanary(logs, 10);
+    // Nomad evaluates the job when the canary gets its verdict, and would so stop a copy on a cordoned node itself.
+    await waitFor("the canary's verdict", async () =>
+      (
+        await cluster.api<{ JobVersion: number; DeploymentStatus?: { Healthy?: boolean } }[]>(
+          '/v1/job/logs/allocations',
+        )
+      ).some((each) => each.JobVersion > 0 && each.DeploymentStatus?.Healthy),
+    );
+    await sleep(2000);
     const since = Date.now();
     const manifest = drain(THREE, { policy: { maxUnavailable: 3 } });
 

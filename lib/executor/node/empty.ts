@@ -48,10 +48,11 @@ export class Empty {
 
   /** For a node that was too full before. Opening it may let work in, which must then go as well. */
   async parkLate(turn: Turn): Promise<void> {
-    const { view, outcomes } = this.use;
+    const { policy, view, outcomes } = this.use;
     const { node } = turn;
     if (turn.tries.park++ >= PARKING_TRIES) {
-      return outcomes.fail(node, { message: `it had no room for the job in ${PARKING_TRIES} tries` });
+      const beside = policy.drains ? '' : ", beside its work; lower the job's resources, or let it drain";
+      return outcomes.fail(node, { message: `it had no room for the job in ${PARKING_TRIES} tries${beside}` });
     }
     await this.park([node]);
     await Promise.all([view.confirmNode(node), view.confirmAllocationsOn(node)]);

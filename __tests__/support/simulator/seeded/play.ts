@@ -107,6 +107,9 @@ async function recover(sim: Simulation, scenario: Scenario, storm: Storm, manife
   let report = await applyThroughPauses(sim, manifest);
   if (report.outcome !== 'done') {
     for (let i = 1; i <= 5; i++) sim.world.addNode({ name: `added-${i}`, meta: { rack: `new-${i}` } });
+    // Without a drain, the room must be on the node itself.
+    if (manifest.drain === false)
+      for (const node of sim.world.machines.values()) Object.assign(node, { memory: node.memory + 4096 });
     for (const job of sim.world.store.systemJobs) evaluate(sim.world, job);
     await letSettle(sim);
   }
