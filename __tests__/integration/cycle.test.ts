@@ -101,7 +101,8 @@ describe('exec', () => {
   test('it reports a node that is down, full, cordoned or held, and one that takes too long', async () => {
     const { cluster, work } = real;
     await work.deploy(work.service('big', { ...QUICK, memory: 4000 }), ['node-1']);
-    await Promise.all([cluster.addClient(), cluster.addClient()]);
+    await cluster.addClient();
+    await cluster.addClient();
     await apply(cluster, drain(['node-4']));
     await cluster.setEligible('node-2', false);
     await cluster.powerCut('node-3');

@@ -86,7 +86,7 @@ export interface Approval {
   readonly after: number;
   /** Absent while it is waited for. */
   readonly given?: Signature;
-  /** How many nodes the wave that it allowed has started. */
+  /** How many nodes the wave that it allowed has taken out. */
   readonly spentOn?: number;
 }
 

@@ -37,7 +37,7 @@ export class Batch {
   private readonly meetings = new Map<Point, Meeting>();
 
   constructor(
-    nodes: readonly NodeRef[],
+    readonly nodes: readonly NodeRef[],
     readonly terms: BatchTerms,
   ) {
     for (const point of POINTS) {

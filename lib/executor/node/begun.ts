@@ -3,7 +3,7 @@ import type { View } from '../../cluster/view';
 import type { RunRecords } from '../../journal/run-records';
 import type { Clock } from '../../model/clock';
 import type { NodeRecord } from '../../model/node-record';
-import { whyPaused } from '../../planner/gates';
+import { latestApproval, whyPaused } from '../../planner/gates';
 import { graceLeft } from '../../planner/rules';
 import type { Machines } from '../health/machines';
 import type { HookRunner } from '../node-job/hooks';
@@ -67,6 +67,10 @@ export class Begun {
     const mayBegin = !outcomes.tooManyFailed && !whyPaused({ manifest, progress: records, urgent }, clock.date());
     turn.postponed = inGrace || (!mayBegin && records.of(node)?.state === 'begun');
     if (turn.postponed) return;
+    const approval = policy.approval === 'wave' ? latestApproval({ progress: records, work: spec.work }) : undefined;
+    if (approval?.given && !approval.spentOn && records.of(node)?.state === 'begun') {
+      await records.setApproval({ ...approval, spentOn: batch.nodes.length });
+    }
     const expectations = await machines.expectations(node);
     await records.update(node, (record) => ({ ...takeOut(record), ...expectations }));
     await batch.meet('out', node);

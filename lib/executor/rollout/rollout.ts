@@ -6,7 +6,7 @@ import { unique } from '../../model/collections';
 import { Pause, Problem, type Finding } from '../../model/finding';
 import { isEmptying, isOut } from '../../model/node-record';
 import type { HealthTarget } from '../../model/progress';
-import { approvalOwed, latestApproval, whyPaused } from '../../planner/gates';
+import { approvalOwed, whyPaused } from '../../planner/gates';
 import { inLockStep, isListed } from '../../planner/rules';
 import { canariesOwed, formWaves, inLine } from '../../planner/waves';
 import { Batch } from '../node/batch';
@@ -153,9 +153,6 @@ export class Rollout {
     const started = await starter.start(lineup, announce);
     if (started instanceof Batch) {
       this.remember({ healthConfirmed: false });
-      const approval = policy.approval === 'wave' ? latestApproval(situation) : undefined;
-      if (approval?.given && !approval.spentOn)
-        await this.use.records.setApproval({ ...approval, spentOn: nodes.length });
       if (!continuous && policy.waveInterval + policy.grace <= PARK_AHEAD_WITHIN_MS) {
         const [, next] = formWaves(situation, sorted);
         this.parkAhead(started, next?.nodes ?? []);

@@ -8,6 +8,7 @@ import { powerOff, powerOn, restartAgent } from '../hosts/machine';
 import type { Exchange, Fault, Link } from '../network';
 import { purge, register, scale } from '../nomad/jobs';
 import { setDrain, setEligible } from '../nomad/nodes';
+import { evaluate } from '../nomad/scheduler';
 import type { Simulation } from '../simulation';
 import { OPERATOR, type Job, type Node } from '../state';
 import { system } from '../workloads';
@@ -168,8 +169,18 @@ export class Storm {
     } else if (kind === 'update system job')
       register(world, system('logs', { meta: { release: String(world.time.now) } }), OPERATOR);
     else if (kind === 'reopen') this.reopen();
-    else if (kind === 'collect') world.collectGarbage();
+    else if (kind === 'collect') this.collect();
     else if (kind === 'join') world.addNode({ meta: { role: 'worker', rack: 'r1' } });
+  }
+
+  /** An owner could no longer see which copies had failed, and so has them placed again at once. */
+  private collect(): void {
+    const { world } = this.sim;
+    const failed = [...world.store.allocs.values()].filter(
+      ({ status, spec }) => status === 'failed' && spec.Type === 'service',
+    );
+    world.collectGarbage();
+    for (const { job } of failed) evaluate(world, job);
   }
 
   /** Work that then lands beside a task is the operator's doing, so it is a node on which none is about to start. */
