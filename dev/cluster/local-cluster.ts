@@ -138,9 +138,10 @@ export class LocalCluster {
     await client.agent.until(`${name} to be ready`, async () => {
       // After a quick restart the servers still call the node ready, so ask the agent too.
       if (!client.agent.log.includes('node registration complete')) return false;
-      type Node = NodeStub & { Drivers: { raw_exec?: { Healthy: boolean } } | null };
+      type Node = NodeStub & { Drivers: { raw_exec?: { Healthy: boolean; HealthDescription: string } } | null };
       const node = await this.api<Node>(`/v1/node/${client.id}`);
-      return node.Status === 'ready' && node.Drivers?.raw_exec?.Healthy;
+      const driver = node.Drivers?.raw_exec;
+      return node.Status === 'ready' && (driver?.Healthy || driver?.HealthDescription === 'disabled');
     });
     // With ACLs, Nomad 1.6 may ask for its allocations before it has registered. Refused, it backs off.
     if (/error querying node allocations.*Permission denied/.test(client.agent.log)) {
