@@ -114,17 +114,23 @@ async function recover(sim: Simulation, scenario: Scenario, storm: Storm, manife
     await letSettle(sim);
   }
   // Each node gets one retry. What the faults did to a node may show only when an earlier obstacle is gone.
-  const retried = new Set<string>();
+  const retried: string[] = [];
+  // A machine that was down, and is back, is first seen to have survived its job.
+  const retries = manifest.job?.replacedBy ? 2 : 1;
   for (let first = true; report.outcome !== 'done'; first = false) {
     const failed = report.nodes
       .filter(({ result }) => result === 'failed' || result === 'unknown')
       .map(({ name }) => name);
-    if (failed.some((name) => retried.has(name)) || (!first && failed.length === 0)) break;
+    if (
+      failed.some((name) => retried.filter((each) => each === name).length >= retries) ||
+      (!first && failed.length === 0)
+    )
+      break;
     // An agent that drained itself leaves its node closed, which the run rightly does not take for well.
     const harmed = report.findings.filter(({ code }) => code === 'node-harmed').map(({ subject }) => subject);
     const shutDown = harmed.filter((name) => !sim.world.node(name).eligible);
     if (shutDown.length > 0) await sim.release(manifest.name, { nodes: shutDown });
-    for (const name of failed) retried.add(name);
+    retried.push(...failed);
     const held = failed.filter((name) => !harmed.includes(name));
     if (held.length > 0 || storm.aborted) await sim.retry(manifest.name, held.length > 0 ? held : undefined);
     report = await applyThroughPauses(sim, manifest);
