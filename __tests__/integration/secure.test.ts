@@ -32,10 +32,12 @@ const real = useCluster({
   serverConfig: 'acl { token_min_expiration_ttl = "5s" }',
 });
 
+/** Tokens made from these must keep working, so most tests run with them. */
+const released = (name: string) => firstReleaseFile(`examples/acl/${name}.hcl`);
 const shipped = (name: string) => readFileSync(join(PROJECT_ROOT, 'examples/acl', `${name}.hcl`), 'utf8');
 
 /** In place of the cluster's management tokens. */
-async function tokens(nomad: string, consul = shipped('consul-read')) {
+async function tokens(nomad: string, consul = released('consul-read')) {
   return {
     NOMAD_TOKEN: await real.cluster.createToken(nomad),
     CONSUL_HTTP_TOKEN: await real.cluster.createConsulToken(consul),
@@ -48,13 +50,13 @@ async function deployInShop(options = {}) {
   return job;
 }
 
-test('a whole run passes with the shipped policies, and no token gets into its output or journal', async () => {
+test("a whole run passes with the first release's policies, and no token gets into its output or journal", async () => {
   const { cluster, work } = real;
   await cluster.api('/v1/namespace/ops', { Name: 'ops' });
   await work.deploy(work.system('agent', POOL));
   const solo = await deployInShop({ check: 'consul' });
   const before = await specOf(cluster, solo);
-  const secrets = await tokens(shipped('nomad-apply'), shipped('consul-apply'));
+  const secrets = await tokens(released('nomad-apply'), released('consul-apply'));
   const env = { ...secrets, NOMAD_REGION: REGION, NOMAD_TLS_SERVER_NAME: `server.${REGION}.nomad` };
   const probe = work.probe('shop/solo');
   const job = { script: work.script({ body: 'env' }), namespace: 'ops' };
@@ -94,16 +96,16 @@ test('the read-only token plans, and a token that lacks anything is refused befo
       }
     }
   }`;
-  const readOnly = { env: await tokens(shipped('nomad-plan')) };
+  const readOnly = { env: await tokens(released('nomad-plan')) };
 
   const plan = await command(cluster, ['plan', maintenance(['node-1'], { jobspec })], 0, readOnly);
   expect(plan).toContain('shop/solo');
   expect(plan).toContain('the token may not ask the scheduler');
   await command(cluster, ['status'], 0, readOnly);
 
-  const full = shipped('nomad-apply');
+  const full = released('nomad-apply');
   const lacks = {
-    'node write': shipped('nomad-plan'),
+    'node write': released('nomad-plan'),
     'read-job in namespace "shop"': `${full}\nnamespace "shop" { policy = "deny" }`,
     'read-job in namespace "*"': full.replace('namespace "*"', 'namespace "ops"'),
     'submit-job in namespace "shop"': full.replace('"submit-job", ', ''),
@@ -119,7 +121,7 @@ test('the read-only token plans, and a token that lacks anything is refused befo
   const blind = await tokens(full, 'key_prefix "" { policy = "read" }');
   expect(await apply(cluster, manifest, 2, { env: blind })).toContain('Consul shows no node');
   const inMaintenance = { ...manifest, policy: { consulMaintenance: true } };
-  const reading = await tokens(full, shipped('consul-apply').replace('"write"', '"read"'));
+  const reading = await tokens(full, released('consul-apply').replace('"write"', '"read"'));
   expect(await apply(cluster, inMaintenance, 2, { env: reading })).toContain('lacks write on the Consul node');
   await apply(cluster, manifest, 2, { env: { NOMAD_CLIENT_CERT: undefined, NOMAD_CLIENT_KEY: undefined } });
 
@@ -133,7 +135,7 @@ test('a client drains and returns itself with its shipped policy', async () => {
   const { cluster, work } = real;
   await work.deploy(work.system('agent', POOL));
   await deployInShop();
-  const env = { ...(await tokens(shipped('nomad-drain-self'))), NOMAD_ADDR: cluster.client('node-1').address };
+  const env = { ...(await tokens(released('nomad-drain-self'))), NOMAD_ADDR: cluster.client('node-1').address };
 
   await command(cluster, ['drain', '--self', '--yes'], 0, { env });
 
@@ -159,7 +161,7 @@ test('the apply policy also serves to retry, abort and release', async () => {
 test('a token with plan-job gets dry runs, and can still change nothing', async () => {
   const { cluster } = real;
   await deployInShop();
-  const env = await tokens(shipped('nomad-plan').replaceAll('"parse-job"]', '"parse-job", "plan-job"]'));
+  const env = await tokens(released('nomad-plan').replaceAll('"parse-job"]', '"parse-job", "plan-job"]'));
   const manifest = drain(['node-1']);
 
   expect(await command(cluster, ['plan', manifest], 0, { env })).toContain('fits (dry run)');
@@ -169,7 +171,7 @@ test('a token with plan-job gets dry runs, and can still change nothing', async 
 test('a token file is read again when its token is refused', async () => {
   const { cluster, work } = real;
   const [file, go] = [join(work.dir, 'token'), join(work.dir, 'go')];
-  const first = await cluster.createToken(shipped('nomad-apply'));
+  const first = await cluster.createToken(released('nomad-apply'));
   writeFileSync(file, first);
   const manifest = maintenance(
     nodeNames(2),
@@ -179,7 +181,7 @@ test('a token file is read again when its token is refused', async () => {
   const running = startApply(cluster, manifest);
   await waitFor('the script', () => work.log.runs().length === 1);
 
-  writeFileSync(file, await cluster.createToken(shipped('nomad-apply')));
+  writeFileSync(file, await cluster.createToken(released('nomad-apply')));
   await expire(first);
   writeFileSync(go, '');
 
@@ -203,10 +205,10 @@ test('a run pauses and cleans up before its token expires', async () => {
   expect(await leftovers(cluster)).toEqual([]);
 });
 
-test('the policies of the first release are still the ones that these tests run with', () => {
+test('the shipped policies add only operator read to those that these tests run with', () => {
   const rules = (policy: string) => policy.replace(/^\s*#.*\n/gm, '').trim();
   for (const name of ['nomad-apply', 'nomad-plan', 'nomad-drain-self', 'consul-read', 'consul-apply']) {
-    expect(rules(shipped(name))).toBe(rules(firstReleaseFile(`examples/acl/${name}.hcl`)));
+    expect(rules(shipped(name)).replace(/operator \{\s+policy = "read"\s+\}\n/, '')).toBe(rules(released(name)));
   }
 });
 

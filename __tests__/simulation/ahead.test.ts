@@ -13,6 +13,7 @@ import {
   watch,
   wavesOf,
 } from '../support/simulator/cases';
+import { setSick } from '../support/simulator/hosts/health';
 import type { Simulation } from '../support/simulator/simulation';
 import { service, system } from '../support/simulator/workloads';
 
@@ -174,4 +175,22 @@ test('a node that needed nothing once is not said to under the next revision', a
 
   const { nodes } = await sim.apply(maintenance('A', {}, { revision: 'next' }));
   expect([nodes[0]?.needless, ranOn(sim)]).toEqual([undefined, ['A']]);
+});
+
+test.each([
+  ['prepare', { job: { script: 'sleep 5', prepare: 'sleep 3', aheadAtOnce: 1 } }],
+  ['a job without a drain', { drain: false }],
+])('%s that harms a service halts the run at that node', async (_, rest) => {
+  const sim = simulation();
+  const web = sim.deploy(service('web', { count: 3, check: 'nomad' }), ['A', 'B', 'C']);
+  const started = () => [...sim.world.sideRuns, ...sim.world.acts].map(({ node }) => node.name);
+  const run = sim.startApply(maintenance('*', { strategy: 'continuous', deadline: '2m' }, rest));
+  await sim.until(() => started().length > 0);
+  setSick(
+    sim.world,
+    [...web.allocs].find(({ node }) => node.name === 'A')!,
+    true,
+  );
+
+  expect([outcome(await sim.finish(run)), started()]).toEqual([expect.stringMatching(/^halted.*default\/web/), ['A']]);
 });

@@ -49,9 +49,10 @@ export async function execCommand(words: string[], options: Options): Promise<nu
   const { timeout: timeoutMs, ...settings } = validateFlags(settingsSchema, given, flagOf);
   const selector = options.match ? selectorOf(options.match) : { all: true };
 
-  const nodes = await read({ cluster: {} }, options, (services) =>
+  const found = await read({ cluster: {} }, options, (services) =>
     words.length > 0 ? findNodes(services, words) : findLiving(services, selector),
   );
+  const nodes = [...new Map(found.map((node) => [node.id, node])).values()];
   // Standard output is the nodes' alone.
   const output = createOutput({ streams: { stdout: process.stderr, stderr: process.stderr } });
   output.notice(
@@ -59,12 +60,7 @@ export async function execCommand(words: string[], options: Options): Promise<nu
   );
   if (!options.yes) await confirm('Go on?');
 
-  const request = {
-    ...settings,
-    timeoutMs,
-    command,
-    nodes: [...new Map(nodes.map((node) => [node.id, node])).values()],
-  };
+  const request = { ...settings, timeoutMs, command, nodes };
   const report = redactAll(
     await cancellable(output, (signal) =>
       read({ cluster: {} }, options, (services) => exec({ ...services, signal }, request)),

@@ -7,6 +7,7 @@ import type { Clock } from '../../model/clock';
 import { isReady, type NodeRef } from '../../model/cluster';
 import type { Ahead } from '../../model/node-record';
 import { aheadOf } from '../../planner/ahead';
+import type { Bystanders } from '../health/bystanders';
 import type { NodeJob } from '../node-job/node-job';
 import type { ParkedJobs } from '../node-job/parked-jobs';
 import type { Runner } from '../node-job/runner';
@@ -28,6 +29,7 @@ interface Uses {
   readonly job: NodeJob;
   readonly runner: Runner;
   readonly parkedJobs: ParkedJobs;
+  readonly bystanders: Bystanders;
   readonly outcomes: Outcomes;
 }
 
@@ -45,7 +47,13 @@ export class AheadScripts {
     await moving.together(nodes, (node) =>
       limit(async () => {
         if (!moving.signal.aborted && !outcomes.tooManyFailed && mayGoOn())
-          await batching.with(1, () => this.run(node));
+          await batching
+            .with(1, () => this.run(node))
+            .catch((error: unknown) => {
+              // Before the limit lets the next one in.
+              moving.stop(error);
+              throw error;
+            });
       }),
     );
   }
@@ -58,7 +66,7 @@ export class AheadScripts {
   }
 
   private async run(node: NodeRef, turn?: Turn): Promise<void> {
-    const { spec, view, clock, records, reporter, job, runner, parkedJobs, outcomes } = this.use;
+    const { spec, view, clock, records, reporter, job, runner, parkedJobs, bystanders, outcomes } = this.use;
     const { work } = spec;
     const transcript: Transcript = turn ?? {};
     const since = turn ? undefined : clock.date();
@@ -75,6 +83,8 @@ export class AheadScripts {
       const resumed = aheadOf(spec, records.of(node)) !== undefined;
       reporter.step(script, [node]);
       await note({});
+      const mayHarm = script === 'prepare' && !turn;
+      if (mayHarm) await bystanders.note(node);
       const result = await runner.runAhead(node, script, resumed, relayTo(reporter, node, transcript));
       const ready = isReady(view.nodes.get(node.id));
       if (result.is === 'full' && turn) return fail({ message: `it has no room for ${script}` });
@@ -105,6 +115,7 @@ export class AheadScripts {
       await note({ passed: script, needless });
       await parkedJobs.unpark(node);
       if (needless) return;
+      if (mayHarm) await bystanders.confirm(node);
     }
     if (!turn) reporter.emit({ type: 'rest', node });
   }

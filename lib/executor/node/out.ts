@@ -5,6 +5,7 @@ import { Problem } from '../../model/finding';
 import { demandsOn } from '../../planner/room';
 import { inLockStep, surges, workOn } from '../../planner/rules';
 import { drainMeta, type Cordons } from '../cordons/cordons';
+import type { Bystanders } from '../health/bystanders';
 import type { Reporter } from '../reporter';
 import type { RunSpec } from '../run-spec';
 import type { Waits } from '../waits';
@@ -22,6 +23,7 @@ interface Uses {
   readonly cordons: Cordons;
   readonly movers: Movers;
   readonly targets: HealthTargets;
+  readonly bystanders: Bystanders;
   readonly lastWork: LastWork;
 }
 
@@ -43,7 +45,7 @@ export class Out {
       await this.move(turn, 'workloads');
       reporter.step('empty', [node]);
       await this.setDrain(turn);
-    }
+    } else await this.use.bystanders.note(node);
     await lastWork.end(node, 'workloads', turn.deadline);
     batch.arrive('unmounted', node);
 

@@ -34,7 +34,8 @@ export class PutBack {
   async release(node: NodeRef, mended?: Work): Promise<void> {
     const { records, reporter, cordons, parkedJobs, hooks } = this.use;
     await parkedJobs.unpark(node);
-    const open = await cordons.end(node);
+    const wasHeld = records.of(node)?.hold !== undefined;
+    const open = (await cordons.end(node)) || !wasHeld;
     const failure = await hooks.afterReturn(node);
     if (failure) {
       const remedy = 'mend it, then run the same command again';

@@ -54,7 +54,7 @@ export class Replacing {
     const late = await waits.until(
       { subject: old.name, everyMs: POLL_MS, deadline: clock.now() + timeoutMs },
       async () => {
-        if (!(await this.claim(old))) return 'no new node that matches replacedBy is ready';
+        if (!(await this.claim(old))) return 'no new node that matches replacedBy is ready and eligible';
         return isReady(view.nodes.get(old.id)) ? 'its successor is ready, but it is not down' : undefined;
       },
     );
@@ -94,7 +94,7 @@ export class Replacing {
   }
 
   private isFree(node: Node): boolean {
-    return isReady(node) && (this.use.records.of(node)?.state ?? 'pending') === 'pending';
+    return isReady(node) && node.eligible && (this.use.records.of(node)?.state ?? 'pending') === 'pending';
   }
 
   /** The oldest first, since a script that began later has no use for those. */

@@ -5,6 +5,7 @@ import type { MaintenanceManifest } from '../../manifest/manifest';
 import { blankRecord, NOTHING_EXPECTED, type NodeRecord } from '../../model/node-record';
 import { aheadOf } from '../../planner/ahead';
 import { changeHold, type Cordons } from '../cordons/cordons';
+import type { Bystanders } from '../health/bystanders';
 import type { Proof } from '../health/proof';
 import type { HookRunner } from '../node-job/hooks';
 import { withoutParked, type ParkedJobs } from '../node-job/parked-jobs';
@@ -28,6 +29,7 @@ interface Uses {
   readonly systemJobs: SystemJobs;
   readonly proof: Proof;
   readonly hooks: HookRunner;
+  readonly bystanders: Bystanders;
   readonly outcomes: Outcomes;
 }
 
@@ -67,7 +69,8 @@ export class Returning {
     const { needless } = aheadOf(this.use.spec, record) ?? {};
     if (systemJobs.expectedOn(record).length > 0 || record.servers) reporter.step('prove', [node]);
     // Until `afterReturn` has run, the node may be missing from a load balancer.
-    const onRunning = manifest.policy.overlap && !record.afterReturnOwed ? turn.freeSlot : undefined;
+    const onRunning =
+      manifest.policy.overlap && manifest.policy.drains && !record.afterReturnOwed ? turn.freeSlot : undefined;
     const early =
       onRunning && !record.servers ? systemJobs.haveStarted(record).then((all) => all && onRunning()) : undefined;
     const [lack] = await Promise.all([
@@ -75,6 +78,7 @@ export class Returning {
       early,
     ]);
     if (lack) return this.fail(turn, lack);
+    if (!manifest.policy.drains) await this.use.bystanders.confirm(node);
 
     const failure = await hooks.afterReturn(node);
     if (failure) await outcomes.fail(node, { message: failure, log });

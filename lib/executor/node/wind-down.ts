@@ -111,7 +111,7 @@ export class WindDown {
       await cordons.end(record);
       if (undo === 'all' && record.ahead && !record.ahead.needless)
         await records.update(record, (each) => ({ ...each, ahead: undefined }));
-    }
+    } else if (undo === 'all' && !attemptOf(record)) await parkedJobs.unpark(record);
     await this.keepClosed(record);
   }
 

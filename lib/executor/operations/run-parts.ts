@@ -8,6 +8,7 @@ import { outdatedSystemJobs } from '../../planner/versions';
 import { cordonOthersMaintenance, openAfterOthersMaintenance } from '../cordons/others-maintenance';
 import { Placements } from '../cordons/placements';
 import { WaitingNodes } from '../cordons/waiting-nodes';
+import { Bystanders } from '../health/bystanders';
 import { Machines } from '../health/machines';
 import { Proof } from '../health/proof';
 import { ReturnedNodes } from '../health/returned-nodes';
@@ -153,6 +154,7 @@ export function runPartsFor(
 
   const servers = new Servers({ spec, clock, records, reader });
   const machines = new Machines({ spec, nomad, view, consul, records, servers });
+  const bystanders = new Bystanders({ policy, view, clock, records, targets, machines, systemJobs });
   const copies = new SystemCopies({ view, clock, health, reporter, systemJobs });
   const proof = new Proof({
     spec,
@@ -171,7 +173,7 @@ export function runPartsFor(
 
   const outcomes: Outcomes = new Outcomes({ spec, clock, records, reporter, evictions, putBack });
   const begun = new Begun({ spec, view, clock, records, reporter, waits: moving, hooks, machines, checks, outcomes });
-  const out = new Out({ spec, view, reporter, waits: moving, cordons, movers, targets, lastWork });
+  const out = new Out({ spec, view, reporter, waits: moving, cordons, movers, targets, bystanders, lastWork });
   const afterParking = (node: NodeRef): Promise<void> => access.checkLogsOf(records.of(node)?.parked);
   const empty = new Empty({ policy, view, records, reporter, consulMaintenance, outcomes, parking, afterParking });
   const onNode = { nomad, view, clock, records, reporter, waits, cordons, parkedJobs, outcomes };
@@ -185,9 +187,9 @@ export function runPartsFor(
       : new OnExecutor({ view, clock, machine, records, lease, waits, job, seemsReplaced });
     return {
       ...{ job, parking, replacing },
-      ahead: new AheadScripts({ ...onNode, spec, batching, job, runner }),
+      ahead: new AheadScripts({ ...onNode, bystanders, spec, batching, job, runner }),
       running: new Running({ ...onNode, spec, journal, job, runner, servers }),
-      returning: new Returning({ ...onNode, spec, manifest: job.manifest, systemJobs, proof, hooks }),
+      returning: new Returning({ ...onNode, bystanders, spec, manifest: job.manifest, systemJobs, proof, hooks }),
     };
   };
   const maintenance = job && handlersOf(job);

@@ -110,6 +110,7 @@ export class Rollout {
           break;
         case 'runAhead':
           await this.use.runAhead(step.nodes, () => this.mayStartMore());
+          await this.confirmHealth(moment, []);
           break;
         case 'wait':
           await this.wait(moment, step.refused, step.stalled);

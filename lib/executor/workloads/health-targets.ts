@@ -79,6 +79,14 @@ export class HealthTargets {
     if (policy.force) return;
     const { job, group } = demand;
     const conditions = isListed(policy.ignoreUnhealthy, job) ? [] : await health.ofGroup(job.key, group);
+    if (
+      conditions.length > 0 &&
+      conditions.every(({ state }) => state === 'down') &&
+      !this.targetOf({ job: job.key, group: group.name })?.healthy
+    ) {
+      const message = `no copy of ${demand.key} was healthy before the run touched it, so the run does not wait for it`;
+      this.use.reporter.addFinding(warning({ code: 'unhealthy-before', subject: demand.key, message }));
+    }
     await this.raise(demand, owedHealth(conditions, leaving));
   }
 
