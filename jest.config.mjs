@@ -8,7 +8,7 @@ const project = (name, extra = {}) => ({
 });
 
 export default {
-  // One cluster at a time: the integration tests each start their own.
+  // Each integration test file starts a cluster of its own. dev/test.ts decides what runs side by side.
   maxWorkers: 1,
   testTimeout: 240_000,
   projects: [project('unit'), project('simulation'), project('integration'), project('host')],

@@ -36,12 +36,12 @@ async function jest(args: readonly string[]): Promise<Tally> {
 async function main(): Promise<number> {
   installTools();
   const args = process.argv.slice(2);
-  // The tests on a real cluster mostly wait, so those that need none run beside them.
+  // The tests on a real cluster mostly wait, so two run at once, and those that need none run beside them.
   const runs =
     args.length > 0
       ? [args]
       : [
-          ['--selectProjects', 'integration'],
+          ['--selectProjects', 'integration', '--maxWorkers=2'],
           ['--selectProjects', 'unit', 'simulation'],
         ];
   const tallies = await Promise.all(runs.map(jest));
