@@ -225,10 +225,13 @@ describe('no harm of our own', () => {
     const logs = work.system('logs', QUICK);
     await work.deploy(logs);
     await work.deployAll(
-      THREE.map((node, i) => ({ job: work.service(`app-${i}`, { ...QUICK, stopDelay: i }), on: [node] })),
+      nodeNames(4).map((node, i) => ({ job: work.service(`app-${i}`, { ...QUICK, stopDelay: i }), on: [node] })),
     );
     await deployCanary(logs, 10);
-    // Nomad evaluates the job when the canary gets its verdict, and would so stop a copy on a cordoned node itself.
+    // Nomad would give the place of a drained canary to another node, and restart the copy there.
+    const canary = work.log.instances('logs').sort((a, b) => b.start - a.start)[0]!;
+    const others = nodeNames(4).filter((node) => node !== canary.node);
+    // It also evaluates the job when the canary gets its verdict.
     await waitFor("the canary's verdict", async () =>
       (
         await cluster.api<{ JobVersion: number; DeploymentStatus?: { Healthy?: boolean } }[]>(
@@ -238,11 +241,12 @@ describe('no harm of our own', () => {
     );
     await sleep(2000);
     const since = Date.now();
-    const manifest = drain(THREE, { policy: { maxUnavailable: 3 } });
 
-    expect(await apply(cluster, manifest)).toContain('default/logs is half deployed');
+    expect(await apply(cluster, drain(others, { policy: { maxUnavailable: 3 } }))).toContain(
+      'default/logs is half deployed',
+    );
 
-    const ended = work.log.instances().filter(({ end = 0, node }) => end > since && THREE.includes(node));
+    const ended = work.log.instances().filter(({ end = 0, node }) => end > since && others.includes(node));
     const lastApp = (node: string) =>
       Math.max(...ended.filter((each) => each.node === node && each.job !== 'logs').map(({ end }) => end!));
     expect(ended.filter(({ job }) => job === 'logs').map(({ node, end }) => end! >= lastApp(node))).toEqual([
