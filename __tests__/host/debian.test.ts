@@ -172,12 +172,15 @@ describe('with drain_on_shutdown', () => {
 
     // apt copies from this kind of source, where it would use a `file:` one in place.
     await guest.run("sed -i 's/file:/copy:/' /etc/apt/sources.list; apt-get clean");
-    const running = run(exampleJob('os-patching.ts'));
-    const download =
-      'until ls /var/cache/apt/archives/sample_2*.deb >/dev/null 2>&1; do sleep 0.5; done; docker ps -q | wc -l';
-    expect(await waitFor('the download', () => guest.run(download), 5 * MINUTE)).toBe('2');
-    await running;
+    const serving = (await cluster.allocations()).find((a) => a.JobID === 'proxy' && a.ClientStatus === 'running');
 
+    await run(exampleJob('os-patching.ts'));
+
+    // Both times are by the guest's clock.
+    type Stopped = { TaskStates: Record<string, { Events: { Type: string; Time: number }[] }> };
+    const { TaskStates } = await cluster.api<Stopped>(`/v1/allocation/${serving!.ID}`);
+    const stop = Object.values(TaskStates)[0]!.Events.find(({ Type }) => Type === 'Killing')!;
+    expect(Number(await guest.run('stat -c %Z /var/cache/apt/archives/sample_2*.deb'))).toBeLessThan(stop.Time / 1e9);
     expect(await stateOf('sample')).toBe('2 edited\ncontainers=0 home=/root');
     expect(await guest.run('wc -l </var/log/agent-starts')).toBe('1');
     expect([await containers(), await leftovers(cluster)]).toEqual([2, []]);

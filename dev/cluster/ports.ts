@@ -6,7 +6,7 @@ const LANES = 4;
 
 /** The first and last port of this process's share of a range. Jest's workers share none, so their clusters never clash. */
 export function ownPorts(first: number, count: number): [number, number] {
-  const worker = Number(process.env.PORT_LANE ?? process.env.JEST_WORKER_ID);
+  const worker = Number(process.env.JEST_WORKER_ID);
   const size = worker ? count / LANES : count;
   const start = first + (worker ? (worker - 1) % LANES : 0) * size;
   return [start, start + size - 1];
