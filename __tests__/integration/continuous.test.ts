@@ -56,7 +56,7 @@ describe.each(NOMAD_VERSIONS)('four nodes of Nomad %s', (nomadVersion) => {
 describe('on a fleet where something is wrong', () => {
   const real = useCluster({ clients: 4, consul: true });
 
-  test('a system job with an unpromoted canary stays on the waiting nodes', async () => {
+  test('a system job with an unpromoted canary is waited for, with no node closed', async () => {
     const { cluster, work } = real;
     const agent = (version: string) => work.system('agent', { meta: { version }, update: { Canary: 25 } });
     await work.deployAll([{ job: work.service('web', { ...QUICK, count: 3 }), on: nodeNames(3) }, { job: agent('1') }]);
@@ -64,12 +64,17 @@ describe('on a fleet where something is wrong', () => {
     await waitFor('the canary', () => work.log.instances('agent').length === 5 && work.log.alive('agent').length === 4);
     const watch = work.watchEligibility();
 
-    const output = await apply(cluster, maintenance(nodeNames(3), { script: work.script() }, { policy: FAST }));
+    // The canary's own node must wait as well.
+    const canary = work.log.instances('agent').sort((a, b) => b.start - a.start)[0]!.node;
 
-    expect(output).toContain('default/agent is half deployed');
-    expect((await watch.stop()).mostIneligible).toBe(1);
-    expect(work.log.fewestServing('agent')).toBeGreaterThanOrEqual(2);
-    expect(work.log.runsPerNode()).toEqual(onceEach(nodeNames(3)));
+    const running = startApply(cluster, maintenance([canary], { script: work.script() }, { policy: FAST }));
+
+    await running.waitForLine('requires manual promotion');
+    expect([(await watch.stop()).mostIneligible, work.log.alive('agent').length, work.log.runs()]).toEqual([0, 4, []]);
+    const { ID } = await cluster.api<{ ID: string }>('/v1/job/agent/deployment');
+    await cluster.api(`/v1/deployment/promote/${ID}`, { DeploymentID: ID, All: true });
+    await exits(0, running);
+    expect(work.log.runsPerNode()).toEqual(onceEach([canary]));
   });
 
   test('a replacement that cannot become healthy halts the run with the other copies serving', async () => {

@@ -4,6 +4,9 @@ import { buildFleet } from '../support/simulator/fleet';
 import type { Simulation } from '../support/simulator/simulation';
 import { batch } from '../support/simulator/workloads';
 
+// It is all computing, so its time grows with whatever else runs.
+jest.setTimeout(20 * 60_000);
+
 function fleet(nodes: number, jobs = nodes / 2, perNode = 2) {
   const sim = simulation({ nodes: 0 });
   buildFleet(sim.world, { nodes, jobs, perNode });

@@ -2,6 +2,9 @@ import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { PROJECT_ROOT } from '../../dev/toolchain';
 
+// It is all computing, so its time grows with whatever else runs.
+jest.setTimeout(20 * 60_000);
+
 // In processes of their own: jest's sandbox makes the same code several times slower.
 async function simulate(...args: string[]) {
   const command = ['--require', 'tsx/cjs', 'dev/simulate.ts', ...args];

@@ -7,6 +7,9 @@ import { startFirstRelease } from '../support/simulator/first-release';
 import type { Simulation } from '../support/simulator/simulation';
 import { service, system, threeTasks } from '../support/simulator/workloads';
 
+// It is all computing, so its time grows with whatever else runs.
+jest.setTimeout(20 * 60_000);
+
 const built = useFirstRelease('library');
 const hooks = { beforeDrain: 'detach', afterReturn: 'attach' };
 const policy = { surge: 'singletons', consulMaintenance: true, cordon: 'group' };

@@ -33,12 +33,14 @@ export function outdatedSystemJobs(snapshot: Snapshot): Map<string, Job> {
 export function jobsStartedAnew(snapshot: Snapshot, manifest: Manifest, nodes: readonly NodeRef[]): Job[] {
   const { policy, kind } = manifest;
   if (policy.force || !policy.drains) return [];
-  const outdated = kind === 'maintenance' ? outdatedSystemJobs(snapshot) : new Map<string, Job>();
-  const moving = nodes.flatMap(({ id }) => snapshot.allocationsOn(id)).filter((each) => each.wanted && isService(each));
+  const wanted = nodes.flatMap(({ id }) => snapshot.allocationsOn(id)).filter((each) => each.wanted);
+  const moving = wanted.filter(isService);
+  // A node with the canary counts too: once that is stopped, Nomad updates the copy on another node in its place.
+  const halfDeployed = kind === 'maintenance' ? unique([...outdatedSystemJobs(snapshot).values()]) : [];
   const services = policy.grace === Infinity ? [] : unique(moving.map((each) => each.job));
   return unique([
     ...services.flatMap((key) => snapshot.job(key) ?? []),
-    ...nodes.flatMap(({ id }) => outdated.get(id) ?? []),
+    ...halfDeployed.filter(({ key }) => wanted.some((each) => each.job === key)),
   ]).filter((job) => !job.stopped && !isListed(policy.ignoreUnhealthy, job));
 }
 
