@@ -18,6 +18,7 @@ export type {
   NodeGroupProps,
   NodeSelector,
   NomadClusterProps,
+  Notification,
   PrometheusQuery,
   RebootOptions,
   Values,

@@ -57,6 +57,14 @@ const COMMANDS: readonly Definition[] = [
     load: async () => (await import('./commands/status.js')).statusCommand,
   },
   {
+    usage: 'logs <name> [node]',
+    summary: "show the output of a run's scripts",
+    description: `Shows the output of the scripts on a node, or on all, for as long as Nomad has it. For a failed node that is until it is tried again or released. ${NODES}`,
+    options: () => [option('--follow', 'keep showing new output until the node or the run has ended'), source()],
+    examples: ['logs monthly worker-3', 'logs monthly --follow'],
+    load: async () => (await import('./commands/logs.js')).logsCommand,
+  },
+  {
     usage: 'pause <name>',
     summary: 'start no further node',
     description:
@@ -97,6 +105,15 @@ const COMMANDS: readonly Definition[] = [
     options: () => [option('--done', 'record them as mended by hand'), source(), ...runOptions()],
     examples: ['release retire', 'release monthly worker-3 --done'],
     load: async () => (await import('./commands/recover.js')).releaseCommand,
+  },
+  {
+    usage: 'forget <name>',
+    summary: 'delete the records of a run',
+    description:
+      'Deletes the records of a run that holds nothing. A later run of that name starts afresh on every node.',
+    options: () => [source(), ...runOptions()],
+    examples: ['forget monthly'],
+    load: async () => (await import('./commands/recover.js')).forgetCommand,
   },
   {
     usage: 'drain [nodes...]',

@@ -1,5 +1,5 @@
 import type { ITerraformDependable } from 'cdktf';
-import type { Hooks } from '../manifest/props';
+import type { Hooks, Notification } from '../manifest/props';
 import type { DrainPolicy } from './drain-policy';
 import type { NodeGroup } from './node-group';
 import type { NomadCluster } from './nomad-cluster';
@@ -42,4 +42,9 @@ export interface RunProps {
   readonly waitFor?: WaitFor;
   /** @default - none */
   readonly hooks?: Hooks;
+  /**
+   * Chat webhooks to post to. A post that fails only warns.
+   * @default []
+   */
+  readonly notify?: readonly Notification[];
 }

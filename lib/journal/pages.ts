@@ -83,6 +83,15 @@ export class Pages {
     if (update.refusal) throw update.refusal;
   }
 
+  /** Stops at a page that has changed since it was read, and gives whether one has. The first page goes last. */
+  async removeAll(): Promise<boolean> {
+    for (const { place, index } of this.pages.toReversed()) {
+      if (index > 0) await this.variables.remove(place, index);
+      if (await this.variables.read(place)) return true;
+    }
+    return false;
+  }
+
   private enqueue(page: Page, key: string, update: Update, value: Value): void {
     page.pending.set(key, { updates: [...(page.pending.get(key)?.updates ?? []), update], value });
     this.noteHome(key, page);

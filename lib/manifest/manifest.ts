@@ -3,6 +3,7 @@ import { isRecord } from '../model/collections';
 import { badInput } from '../model/finding';
 import { clusterSchema } from './cluster';
 import { jobSchema } from './job';
+import { notifySchema } from './notify';
 import { policySchema } from './policy';
 import { groupSchema } from './selector';
 import { didYouMean, validate } from './validate';
@@ -23,6 +24,7 @@ const common = {
     .strictObject({ nodes: groupSchema, count: positiveNumber.default(1), timeout: timeLimit.default(15 * 60_000) })
     .optional(),
   hooks: hooksSchema.default({}),
+  notify: notifySchema.optional(),
 };
 
 export const maintenanceSchema = z

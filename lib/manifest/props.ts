@@ -443,3 +443,11 @@ export interface Hooks {
    */
   readonly afterReturn?: string;
 }
+
+/** A webhook that is told how a run goes. */
+export interface Notification {
+  /** The environment variable that holds its URL, which is a secret. */
+  readonly urlEnv: string;
+  /** @default - all five */
+  readonly on?: readonly ('started' | 'paused' | 'halted' | 'node-failed' | 'done')[];
+}

@@ -66,3 +66,7 @@ export type EventBody =
   | { readonly type: 'finished'; readonly report: RunReport };
 
 export type RunEvent = EventBody & { readonly time: number };
+
+/** What a webhook can be told of. */
+export const OCCASIONS = ['started', 'paused', 'halted', 'node-failed', 'done'] as const;
+export type Occasion = (typeof OCCASIONS)[number];

@@ -1,7 +1,7 @@
 import { groupBy, naturalOrder, sum } from '../model/collections';
 import type { NodeResult, RunReport } from '../model/events';
 import { count, formatDuration, some } from '../model/words';
-import { columns, findingList, type Line, sections, type Tone, toned } from './lines';
+import { columns, findingList, sections, toned, type Line, type Tone } from './lines';
 import { blocks, code, COMMENT_BYTES, fenced, findingBlocks, folded, more, sentence, table, within } from './markdown';
 
 /** In the order in which a reader needs them. */
@@ -68,10 +68,13 @@ function tallyOf(report: RunReport): string {
   return results.join(', ') + (moves > 0 ? `; ${count(moves, 'move')}` : '');
 }
 
-function outcomeLine(report: RunReport): Line {
+export function describeOutcome(report: RunReport): string {
   const tally = report.outcome === 'refused' ? '' : tallyOf(report);
-  return toned(OUTCOMES[report.outcome].tone, `${report.name}: ${outcomeOf(report)}${tally && ` (${tally})`}`);
+  return `${outcomeOf(report)}${tally && ` (${tally})`}`;
 }
+
+const outcomeLine = (report: RunReport): Line =>
+  toned(OUTCOMES[report.outcome].tone, `${report.name}: ${describeOutcome(report)}`);
 
 const periodOf = (report: RunReport): string => `from ${timeOf(report.startedAt)} to ${timeOf(report.endedAt)}`;
 

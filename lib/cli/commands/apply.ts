@@ -1,12 +1,13 @@
-import { apply, type ApplyOptions } from '../../executor/operations/apply';
+import type { ApplyOptions } from '../../executor/operations/apply';
 import { plan } from '../../executor/operations/plan';
 import type { Manifest } from '../../manifest/manifest';
 import { readPlan } from '../../manifest/plan-file';
 import { badInput, isRefusal } from '../../model/finding';
 import { reviewOf, type Plan } from '../../model/plan';
 import { confirm } from '../confirm';
-import type { ConnectionOptions, RunOptions } from '../options';
 import { Invocation } from '../invocation';
+import { applyAndNotify } from '../notify';
+import type { ConnectionOptions, RunOptions } from '../options';
 import { entryOf, isFolder, targetOf } from '../sources';
 
 interface Options extends ConnectionOptions, RunOptions {
@@ -31,7 +32,9 @@ export async function confirmAndApply(
   { yes, saved, ...manner }: ApplyOptions & { readonly yes?: boolean; readonly saved?: Plan },
 ): Promise<number> {
   const run = (reviewed?: Plan): Promise<number> =>
-    invocation.act((services) => apply(services, manifest, { ...manner, review: reviewed && reviewOf(reviewed) }));
+    invocation.act((services) =>
+      applyAndNotify(services, manifest, { ...manner, review: reviewed && reviewOf(reviewed) }),
+    );
   if (yes) return run(saved);
 
   const startedAt = Date.now();

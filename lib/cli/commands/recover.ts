@@ -1,4 +1,5 @@
 import { abort } from '../../executor/operations/abort';
+import { forget } from '../../executor/operations/forget';
 import { pause, resume } from '../../executor/operations/pause';
 import { release } from '../../executor/operations/release';
 import { retry } from '../../executor/operations/retry';
@@ -32,6 +33,10 @@ export function resumeCommand(name: string, options: Options): Promise<number> {
 export function releaseCommand(name: string, nodes: string[], options: Options): Promise<number> {
   const { invocation, hooks } = open(name, options);
   return invocation.act((services) => release(services, name, { nodes, done: options.done, hooks }));
+}
+
+export function forgetCommand(name: string, options: Options): Promise<number> {
+  return open(name, options).invocation.act((services) => forget(services, name));
 }
 
 function open(name: string, options: Options): { invocation: Invocation; hooks?: Hooks } {

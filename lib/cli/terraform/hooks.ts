@@ -1,18 +1,19 @@
 // What the provisioners do. Any exit code but 0 fails the resource, so that the next deploy calls its hook again.
 import { z } from 'zod';
-import { apply, type ApplyOptions } from '../../executor/operations/apply';
+import type { ApplyOptions } from '../../executor/operations/apply';
 import { release } from '../../executor/operations/release';
 import { hasFinished } from '../../executor/operations/status';
 import type { Services } from '../../executor/services';
 import { clusterSchema, type ClusterSettings } from '../../manifest/cluster';
 import { HOOK_ENV, type HookContext, type HookName } from '../../manifest/hook-protocol';
-import { hooksSchema, type Manifest, parseManifest } from '../../manifest/manifest';
+import { hooksSchema, parseManifest, type Manifest } from '../../manifest/manifest';
 import { validate } from '../../manifest/validate';
 import { runName } from '../../manifest/values';
 import { unique } from '../../model/collections';
 import { EXIT_CODES } from '../../model/events';
 import { badInput, Problem } from '../../model/finding';
 import type { Plan } from '../../model/plan';
+import { applyAndNotify } from '../notify';
 import { createOutput, type Output } from '../output';
 import { withServices } from '../wiring';
 import { fillInput, readContext } from './input';
@@ -141,7 +142,7 @@ function firstName({ variables, context }: Call): string {
 }
 
 async function applyManifest(call: Call, manifest: Manifest, options: ApplyOptions): Promise<number> {
-  const { outcome } = await connect(call, manifest, (services) => apply(services, manifest, options));
+  const { outcome } = await connect(call, manifest, (services) => applyAndNotify(services, manifest, options));
   if (outcome === 'paused')
     call.output.notice('Terraform reports a pause as an error. The next deploy resumes the run.');
   return EXIT_CODES[outcome];

@@ -3,14 +3,18 @@ import type { Nomad } from '../../clients/nomad';
 import { eachAtOnce } from '../../model/async';
 import type { Allocation } from '../../model/cluster';
 import { clip } from '../../model/words';
-import { isWrapped } from './parked-job';
 import { hasStarted } from './endings';
+import { isWrapped } from './parked-job';
 import { ignoringSilentNode } from './task-states';
 import { splitResult, type WrapperResult } from './wrappers';
 
-const LINE_LENGTH = 500;
-/** Past this much output only its end is shown. Offsets would also shift once Nomad rotates the file. */
-const FOLLOWED_BYTES = 512 * 1024;
+export interface LogLimits {
+  readonly lineLength: number;
+  /** Past this much output only its end is shown. Offsets would also shift once Nomad rotates the file. */
+  readonly bytes: number;
+}
+
+const DURING_A_RUN: LogLimits = { lineLength: 500, bytes: 512 * 1024 };
 const TAIL_BYTES = 4096;
 
 interface Stream {
@@ -30,6 +34,7 @@ export class TaskLogs {
   constructor(
     private readonly nomad: Nomad,
     private readonly onLine: (task: string, line: string) => void,
+    private readonly limits = DURING_A_RUN,
   ) {}
 
   async read(allocations: readonly Allocation[], last: boolean): Promise<void> {
@@ -64,22 +69,22 @@ export class TaskLogs {
     const key = `${allocation.id} ${task} ${type}`;
     const stream = this.streams.get(key) ?? { allocation, task, offset: 0, rest: '', decoder: new StringDecoder() };
     this.streams.set(key, stream);
-    const skipping = stream.offset >= FOLLOWED_BYTES;
+    const skipping = stream.offset >= this.limits.bytes;
     if (stream.result !== undefined) return stream;
     if (skipping && !last) return undefined;
     const bytes = await this.nomad
       .log(allocation, task, type, skipping ? -TAIL_BYTES : stream.offset)
       .catch(ignoringSilentNode);
     this.take(stream, bytes ?? Buffer.alloc(0), last);
-    return bytes && stream.offset < FOLLOWED_BYTES ? stream : undefined;
+    return bytes && stream.offset < this.limits.bytes ? stream : undefined;
   }
 
   private take(stream: Stream, bytes: Buffer, last: boolean): void {
     const before = stream.offset;
     const task = isWrapped(stream.task) ? stream.task.replace('maintenance-', '') : stream.task;
     stream.offset += bytes.length;
-    const tooLong = stream.offset >= FOLLOWED_BYTES;
-    if (tooLong && before < FOLLOWED_BYTES) this.onLine(task, '[the output is long, so only its end follows]');
+    const tooLong = stream.offset >= this.limits.bytes;
+    if (tooLong && before < this.limits.bytes) this.onLine(task, '[the output is long, so only its end follows]');
     if (tooLong && !last) return;
     const output = tooLong ? bytes.subarray(-TAIL_BYTES).toString() : stream.rest + stream.decoder.write(bytes);
     const lines = output.split(/\r*\n/);
@@ -89,7 +94,8 @@ export class TaskLogs {
       const { text, result } = splitResult(line, stream.allocation.id);
       stream.result ??= result;
       // A progress bar redraws its line after each carriage return.
-      if (text || result === undefined) this.onLine(task, clip(text.slice(text.lastIndexOf('\r') + 1), LINE_LENGTH));
+      if (text || result === undefined)
+        this.onLine(task, clip(text.slice(text.lastIndexOf('\r') + 1), this.limits.lineLength));
     }
   }
 }

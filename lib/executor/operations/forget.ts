@@ -1,0 +1,38 @@
+import type { RunReport } from '../../model/events';
+import { Problem } from '../../model/finding';
+import { command, names } from '../../model/words';
+import type { Services } from '../services';
+import { partsFor, runCommand } from './command';
+import { isUnderWay, openRun } from './named';
+import { releasable } from './release';
+
+/** Deletes the records of a run that holds nothing. */
+export function forget(services: Services, name: string): Promise<RunReport> {
+  const parts = partsFor(services, name);
+  const { journal, records, reporter } = parts;
+  const refuse = (why: string, remedy: string): Problem =>
+    Problem.of({ code: 'not-forgotten', subject: name, message: `${name} cannot be forgotten: ${why}`, remedy });
+  return runCommand(services, parts, async () => {
+    await openRun(journal, name);
+    const abort = `run \`${command('abort', name)}\` first`;
+    const held = releasable(records);
+    const owed = [...records.nodes.values()].filter(({ parked, metaSet, local }) => parked ?? metaSet ?? local);
+    if (await isUnderWay(services, records)) throw refuse('it is under way', `wait for its end, or ${abort}`);
+    if (held.length > 0) throw refuse(`it holds ${names(held)}`, `run \`${command('release', name)}\` first`);
+    if (records.surges.size > 0) throw refuse('a job still has its temporary surge edit', abort);
+    if (owed.some(({ metaSet }) => metaSet)) {
+      throw refuse(`it has set node meta on ${names(owed)}`, 'end their Consul maintenance, and run consul-sync again');
+    }
+    if (owed.length > 0) throw refuse(`it has left a job or a script on ${names(owed)}`, abort);
+
+    reporter.started = true;
+    const left = await records.pages.removeAll();
+    if (left)
+      throw refuse(
+        'another process has just changed its records, of which a part may be gone',
+        'run the same command again',
+      );
+    reporter.say(`the records of ${name} are deleted, so a run of that name starts afresh on every node`);
+    return 'done';
+  });
+}

@@ -1,0 +1,87 @@
+// What a webhook is told. A notice alone must lead to the cause of a failure, and to the command that goes on.
+import type { NodeRef } from '../model/cluster';
+import type { NodeResult, Occasion, RunEvent, RunReport } from '../model/events';
+import type { Plan } from '../model/plan';
+import { describeWho, type Who } from '../model/who';
+import { clip, command, count, names } from '../model/words';
+import { mostTelling } from './lines';
+import { plainText } from './plain';
+import { describeOutcome, remarkOf, wentWrong } from './run-report';
+
+export interface Notice {
+  readonly text: string;
+  readonly occasion: Occasion;
+  readonly name: string;
+  readonly revision?: string;
+  readonly node?: NodeRef;
+}
+
+const MOST = { failedNodes: 5, findings: 5, logs: 2, logLines: 8, lineLength: 200 };
+
+/** Chat services read `<!channel>` and `@name` as calls for attention, and three backticks as the end of a block. */
+const inert = (text: string): string => plainText(text).replace(/[<@]|`(?=``)/g, '$&\u200b');
+
+function logOf({ name, log = [] }: NodeResult): string[] {
+  const lines = log.slice(-MOST.logLines).map((line) => inert(clip(line, MOST.lineLength)));
+  return lines.length > 0 ? [`The end of the output on ${inert(name)}:`, '```', ...lines, '```'] : [];
+}
+
+/** Follows the events of one apply. One that finds nothing to do, or may not begin yet, is worth no notice. */
+export class Notices {
+  private plan?: Plan;
+  private started = false;
+  private failedNodes = 0;
+
+  constructor(
+    private readonly run: { readonly name: string; readonly revision?: string },
+    private readonly who: Who,
+  ) {}
+
+  take(event: RunEvent): Notice | undefined {
+    if (event.type === 'planned') this.plan = event.plan;
+    if (event.type === 'step' && !this.started) return this.start();
+    if (event.type === 'node' && wentWrong(event.node)) return this.failure(event.node);
+    return event.type === 'finished' ? this.end(event.report) : undefined;
+  }
+
+  private start(): Notice {
+    this.started = true;
+    const nodes = this.plan?.waves.flatMap((wave) => wave.nodes) ?? [];
+    const on = nodes.length > 0 ? ` on ${count(nodes.length, 'node')} (${names(nodes)})` : '';
+    return this.notice('started', [inert(`started${on}, by ${describeWho(this.who)}`)]);
+  }
+
+  private failure(node: NodeResult): Notice | undefined {
+    if (++this.failedNodes > MOST.failedNodes) return undefined;
+    const { name } = this.run;
+    const what = node.result === 'unknown' ? 'has an unknown outcome' : 'failed';
+    const next = node.exitCode
+      ? `To see all its output, run \`${command('logs', name, node.name)}\`. To try again, run \`${command('retry', name, node.name)}\`, then the same apply or deploy.`
+      : `To see how the run stands, run \`${command('status', name)}\`.`;
+    const lines = [inert(`${node.name} ${what}: ${remarkOf(node)}`), ...logOf(node), next];
+    return { ...this.notice('node-failed', lines), node: { id: node.id, name: node.name } };
+  }
+
+  private end(report: RunReport): Notice | undefined {
+    const occasion = report.outcome === 'refused' ? 'halted' : report.outcome;
+    if (!this.started && occasion !== 'halted') return undefined;
+    const findings = mostTelling(
+      report.findings.filter(({ severity }) => severity !== 'note'),
+      MOST.findings,
+    );
+    return this.notice(occasion, [
+      describeOutcome(report),
+      ...findings.flatMap(({ message, details = [], remedy }) => [
+        `• ${inert([message, ...details.slice(0, 3)].join('; '))}`,
+        ...(remedy ? [`  ${plainText(remedy).replace(/<(?=[!@#])/g, '<\u200b')}`] : []),
+      ]),
+      ...report.nodes.filter(wentWrong).slice(0, MOST.logs).flatMap(logOf),
+    ]);
+  }
+
+  private notice(occasion: Occasion, lines: readonly string[]): Notice {
+    const { name, revision } = this.run;
+    const title = inert(revision === undefined ? name : `${name} (revision ${revision})`);
+    return { text: `${title}: ${lines.join('\n')}`, occasion, name, revision };
+  }
+}
