@@ -12,7 +12,8 @@ const layers = {
   journal: ['clients', 'model'],
   executor: ['manifest', 'model', 'planner', 'clients', 'cluster', 'journal'],
   report: ['model'],
-  cli: ['manifest', 'model', 'planner', 'clients', 'cluster', 'journal', 'executor', 'report'],
+  controller: ['manifest', 'model', 'planner', 'clients', 'journal', 'executor'],
+  cli: ['manifest', 'model', 'planner', 'clients', 'cluster', 'journal', 'executor', 'report', 'controller'],
 };
 
 const layerRules = Object.entries(layers).map(([layer, allowed]) => {
@@ -44,7 +45,7 @@ export default tseslint.config(
   },
   {
     // These run on the clock that they are given, so that the simulator can run them on virtual time.
-    files: ['lib/{planner,cluster,journal,executor}/**'],
+    files: ['lib/{planner,cluster,journal,executor,controller}/**'],
     rules: {
       'no-restricted-globals': ['error', 'setTimeout', 'setInterval', 'process', 'console'],
       'no-restricted-properties': [

@@ -1,7 +1,19 @@
+import { existsSync, readFileSync } from 'node:fs';
+
+const read = (file) => JSON.parse(readFileSync(new URL(file, import.meta.url), 'utf8'));
+
+// Jest runs CommonJS, so packages that are ES modules are compiled like our own code.
+const esModules = Object.keys(read('package-lock.json').packages)
+  .filter((path) => path && existsSync(new URL(path, import.meta.url)))
+  .filter((path) => read(`${path}/package.json`).type === 'module');
+
+const swc = ['@swc/jest', { jsc: { target: 'es2022', transform: { react: { runtime: 'automatic', importSource: 'preact' } } } }];
+
 const project = (name, extra = {}) => ({
   displayName: name,
   testMatch: [`<rootDir>/__tests__/${name}/**/*.test.ts`],
-  transform: { '\\.ts$': ['@swc/jest', { jsc: { target: 'es2022' } }] },
+  transform: { '\\.tsx?$': swc, '/node_modules/.*\\.m?js$': swc },
+  transformIgnorePatterns: [`^(?!.*/(${esModules.join('|')})/).*/node_modules/`],
   moduleNameMapper: { '^cdktf-nomad-maintenance$': '<rootDir>/lib/index.ts' },
   modulePathIgnorePatterns: ['<rootDir>/.toolchain', '<rootDir>/dist'],
   ...extra,

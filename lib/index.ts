@@ -21,6 +21,7 @@ export type {
   Notification,
   PrometheusQuery,
   RebootOptions,
+  ScheduleProps,
   Values,
   Weekday,
 } from './manifest/props';

@@ -100,7 +100,7 @@ test('the last of 10,000 reviewed nodes reaches the hook', async () => {
   const payload = unpackPayload(result);
   if (payload.verdict !== 'ready') throw new Error(result.preview);
   const gone = Array.from({ length: 9_999 }, () => ({ id: randomUUID(), name: `gone-${randomUUID().slice(0, 18)}` }));
-  const chunks = packPayload({ ...payload, review: { ...payload.review, nodes: [...gone, ...payload.review.nodes] } });
+  const chunks = packPayload({ ...payload, review: { ...payload.review, nodes: [...gone, ...payload.review.nodes!] } });
   expect(Object.values(chunks).join('').length).toBeGreaterThan(3 * 128 * 1024);
   const padded = join(work.dir, 'preview.json');
   writeFileSync(padded, JSON.stringify({ ...result, ...chunks }));

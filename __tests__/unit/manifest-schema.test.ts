@@ -127,7 +127,7 @@ describe('version 1', () => {
 
   test('of a saved plan is read, and still fits the manifest that it was made from', () => {
     const review = reviewOf(readPlan(sample('plan-v1.json')));
-    expect(review.nodes.map((node) => node.name)).toEqual(['1', '2', '3', '4', '5', '6'].map((n) => `worker-${n}`));
+    expect(review.nodes!.map((node) => node.name)).toEqual(['1', '2', '3', '4', '5', '6'].map((n) => `worker-${n}`));
     expect(review.risks).toEqual(['gap prod/ledger main']);
     expect(review.settings).toEqual(settingsOf(readManifest(sample('maintenance-v1.json'))));
   });

@@ -117,7 +117,7 @@ describe('the live view', () => {
     expect(at(5, move, wait)).toBe('');
     at(6, ...[1, 2].map((n): EventBody => ({ type: 'waiting', subject: `worker-${n}`, reason: 'it is busy' })));
     at(10, { type: 'step', step: 'job', nodes: [node(1)] }, { type: 'log', node: node(1), task: 't', line: 'hello' });
-    expect(render(liveFrame(progress.state, START + 12_000, screen)).split('\n')).toEqual([
+    expect(render(liveFrame(progress.state.view(), START + 12_000, screen)).split('\n')).toEqual([
       '',
       '⠋ █████▒▒▒▒▒▒▒▒▒▒··············· 1/6 nodes  wave 1/3  00:12',
       '  worker-1  running the job   2s  hello',
@@ -130,7 +130,7 @@ describe('the live view', () => {
     const { progress, at } = follow({ live: true });
     at(0, { type: 'step', step: 'move', nodes: range(1000).map((n) => node(n)) });
     at(0, ...range(50).map((n): EventBody => ({ type: 'waiting', subject: `job-${n}`, reason: 'unhealthy' })));
-    const frame = liveFrame(progress.state, START, { ...screen, rows });
+    const frame = liveFrame(progress.state.view(), START, { ...screen, rows });
     expect(frame.length).toBeLessThan(rows);
     expect(render(frame).includes('1000 nodes  moving work away')).toBe(rows > 2);
   });

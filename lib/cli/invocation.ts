@@ -2,8 +2,8 @@ import type { Services } from '../executor/services';
 import type { ClusterSettings } from '../manifest/cluster';
 import { positiveNumber } from '../manifest/values';
 import { EXIT_CODES, type RunReport } from '../model/events';
-import type { Line } from '../report/lines';
 import { badInput } from '../model/finding';
+import type { Line } from '../report/lines';
 import { numeric, validateFlags } from './flag-values';
 import type { ConnectionOptions, RunOptions, ViewOptions } from './options';
 import { checkOutputs } from './out-files';
@@ -38,9 +38,12 @@ export function read<T>(
   return withServices({ ...wiringOf(target, options), signal, emit: () => undefined }, use);
 }
 
+export const terminalFor = (options: ViewOptions): Terminal =>
+  new Terminal(process.stdout, usesColour(process.stdout, colourOf(options)));
+
 /** Prints text on standard output. */
 export function print(options: ViewOptions, lines: readonly Line[]): void {
-  new Terminal(process.stdout, usesColour(process.stdout, colourOf(options))).write(lines);
+  terminalFor(options).write(lines);
 }
 
 /** A command that may change the cluster. */

@@ -59,7 +59,7 @@ export function createOutput(options: OutputOptions = {}): Output {
   let timer: NodeJS.Timeout | undefined;
 
   const show = (lines: readonly Line[]): void =>
-    terminal.write(lines, live && timer ? liveFrame(progress.state, Date.now(), terminal.screen) : []);
+    terminal.write(lines, live && timer ? liveFrame(progress.state.view(), Date.now(), terminal.screen) : []);
 
   const keepTicking = (): void => {
     timer ??= setInterval(() => show(progress.tick(Date.now())), live ? REDRAW_MS : TICK_MS).unref();
@@ -105,7 +105,7 @@ export function createOutput(options: OutputOptions = {}): Output {
       progress.restart(Date.now());
       keepTicking();
     },
-    preview: (plan) => show(progress.plan(redactAll(plan))),
+    preview: (plan) => show(progress.plan(redactAll(plan), { scripts: true })),
     notice: (text) => show([toned('caution', text)]),
     clean: (text) => redact(plainText(text)),
     problem: (error) => {

@@ -52,9 +52,25 @@ const COMMANDS: readonly Definition[] = [
     usage: 'status [name]',
     summary: 'show runs, results and held nodes',
     description: 'Shows the runs, what they hold, and who has the lease. With a NAME, it lists every node of that run.',
-    options: () => [source(), ...viewOptions('status')],
-    examples: ['status', 'status monthly --format json'],
+    options: () => [
+      option('--watch', 'follow a run that is going on elsewhere, until it ends'),
+      source(),
+      ...viewOptions('status', ['text', 'markdown', 'json']),
+    ],
+    examples: ['status', 'status monthly --watch', 'status monthly --format json'],
     load: async () => (await import('./commands/status.js')).statusCommand,
+  },
+  {
+    usage: 'history [name]',
+    summary: 'show who ran what on which node, and when',
+    description: `Shows each node's past turns, in one run or in all: when, which revision, for whom, and with what result. ${NODES}`,
+    options: () => [
+      option('--node <node>', 'only this node'),
+      source(),
+      ...viewOptions('history', ['text', 'markdown', 'json']),
+    ],
+    examples: ['history monthly', 'history --node worker-3'],
+    load: async () => (await import('./commands/history.js')).historyCommand,
   },
   {
     usage: 'logs <name> [node]',

@@ -4,7 +4,7 @@ import type { Clock } from '../model/clock';
 import { Problem, refusal } from '../model/finding';
 import { clip, messageOf } from '../model/words';
 import { Patience } from './patience';
-import { type HttpRequest, type HttpResponse, StreamRefused, type Transport } from './transport';
+import { StreamRefused, type HttpRequest, type HttpResponse, type Transport } from './transport';
 
 export interface Endpoint {
   /** Scheme, host, port and any path prefix, with no slash at the end. */
@@ -36,6 +36,8 @@ export interface Call {
   readonly alsoGood?: number;
   /** Gives up after a few attempts, as at the first contact. */
   readonly impatient?: boolean;
+  /** For a call that is made `once`, and that may take long. */
+  readonly signal?: AbortSignal;
 }
 
 /** Nomad allows 100 connections per client address by default. */
@@ -204,6 +206,7 @@ export class Http {
       url: `${call.address ?? this.endpoint.address}${call.path}${query && `?${query}`}`,
       headers: token ? { [`x-${this.service.toLowerCase()}-token`]: token } : {},
       body: call.body === undefined ? undefined : JSON.stringify(call.body),
+      signal: call.signal,
       timeoutMs: call.timeoutMs ?? (call.fenced ? WRITE_TIMEOUT_MS : READ_TIMEOUT_MS),
     };
   }

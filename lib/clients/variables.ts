@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { type Call, type Http, ignoring, ignoringNotFound } from './http';
+import { ignoring, ignoringNotFound, type Call, type Http } from './http';
 import type { Patience } from './patience';
 
 export type Items = Readonly<Record<string, string>>;
@@ -22,6 +22,11 @@ const variable = written.extend({ Items: z.record(z.string(), z.string()) });
 const listing = z.array(written.extend({ Path: z.string() })).nullable();
 const ignoringConflict = ignoring((error) => error.status === 409);
 
+/** Of all its keys and values together. */
+export const MAX_VARIABLE_BYTES = 65_536;
+
+export const bytesIn = (items: Items): number => Buffer.byteLength(Object.entries(items).flat().join(''));
+
 export class Variables {
   constructor(private readonly http: Http) {}
 
@@ -31,8 +36,21 @@ export class Variables {
 
   /** The index of each variable under a prefix. A token that may not list them gets none, and no error. */
   async list({ namespace, path }: Place): Promise<Map<string, number>> {
-    const entries = await this.http.json({ path: '/v1/vars', query: { namespace, prefix: path } }, listing);
-    return new Map((entries ?? []).map((entry) => [entry.Path, entry.ModifyIndex]));
+    return byPath(await this.http.json({ path: '/v1/vars', query: { namespace, prefix: path } }, listing));
+  }
+
+  /** Like `list`, but Nomad answers only when one of them has changed since `index`, or after `ms`. */
+  async awaitChange(
+    { namespace, path }: Place,
+    { index, ms, signal }: { index: number; ms: number; signal: AbortSignal },
+  ): Promise<{ index: number; variables: Map<string, number> }> {
+    const query = { namespace, prefix: path, index, wait: `${Math.ceil(ms)}ms` };
+    const call = { path: '/v1/vars', query, signal, once: true, timeoutMs: ms * 2 + 10_000 };
+    const { body, headers } = await this.http.send(call);
+    return {
+      index: Number(headers['x-nomad-index'] ?? 0),
+      variables: byPath(this.http.decode(call, body.toString(), listing)),
+    };
   }
 
   async read(place: Place, manner: Manner = {}): Promise<Variable | undefined> {
@@ -50,5 +68,8 @@ export class Variables {
     await this.http.send({ ...at(place, cas), method: 'DELETE', fenced: true, ...manner }).catch(ignoringConflict);
   }
 }
+
+const byPath = (entries: z.output<typeof listing>): Map<string, number> =>
+  new Map((entries ?? []).map((entry) => [entry.Path, entry.ModifyIndex]));
 
 const at = ({ namespace, path }: Place, cas?: number): Call => ({ path: `/v1/var/${path}`, query: { namespace, cas } });

@@ -8,6 +8,7 @@ import {
   type Node,
   type Snapshot,
 } from '../model/cluster';
+import { Recent } from '../model/recent';
 
 /** Lists leave fields out, so they replace only what is older than they are. */
 export type Source = 'list' | 'read';
@@ -19,6 +20,8 @@ export class Mirror implements Snapshot {
   readonly nodes = new Map<string, Node>();
   /** Told of a node that was cordoned, and is not any more. */
   onOpened?: (node: Node) => void;
+  /** Told of the job of each allocation that has changed. */
+  onAllocation?: (job: string) => void;
   protected readonly allocations = new Map<string, Allocation>();
   protected readonly jobs = new Map<string, Job>();
   protected readonly deployments = new Map<string, Deployment>();
@@ -28,10 +31,10 @@ export class Mirror implements Snapshot {
   private readonly byNode: Index = new Map();
   private readonly byJob: Index = new Map();
   /** So that a slow answer cannot bring an ended allocation back. */
-  private readonly endedAt = new Map<string, number>();
+  private readonly endedAt = new Recent<number>();
   /** Stops of ours that the scheduler has yet to act on. */
   private readonly awaitingScheduler = new Set<string>();
-  protected readonly purged = new Set<string>();
+  protected readonly purged = new Recent<true>();
   /** The ID of the evaluation that waits for room, by job. */
   protected readonly blocked = new Map<string, string>();
   private readonly systemJobKeys = new Set<string>();
@@ -106,8 +109,27 @@ export class Mirror implements Snapshot {
 
   /** For a maintenance job, whose ID is never used again. */
   markPurged(job: string): void {
-    this.purged.add(job);
+    this.purged.set(job, true);
     for (const allocation of this.keptOf(job)) this.removeAllocation(allocation);
+  }
+
+  /** On a busy cluster, what has ended would pile up for as long as a process runs. */
+  protected forgetOld(): void {
+    this.endedAt.age();
+    this.purged.age();
+    for (const { key, type, stopped } of this.jobs.values()) {
+      // A service without copies may still be owed some.
+      if (this.isUnused(key) && (stopped || (type !== 'service' && type !== 'system'))) this.jobs.delete(key);
+    }
+    const isGone = (job: string): boolean => !this.jobs.has(job) && this.isUnused(job);
+    for (const { job, active } of this.deployments.values()) if (!active && isGone(job)) this.deployments.delete(job);
+    for (const job of this.systemJobKeys) if (isGone(job)) this.systemJobKeys.delete(job);
+    for (const id of this.unready) if (!this.nodes.has(id) && !this.byNode.has(id)) this.unready.delete(id);
+    for (const name of this.idsByName.keys()) if (this.nodesNamed(name).length === 0) this.idsByName.delete(name);
+  }
+
+  protected isUnused(job: string): boolean {
+    return !this.byJob.has(job) && !this.listeners.has(job);
   }
 
   protected notify(...keys: string[]): void {
@@ -201,7 +223,9 @@ export class Mirror implements Snapshot {
     if (!allocation.leaving) this.awaitingScheduler.delete(allocation.id);
     add(this.byNode, allocation.nodeId);
     add(this.byJob, allocation.job);
-    if (changed) this.notify(allocation.nodeId, allocation.job);
+    if (!changed) return;
+    this.onAllocation?.(allocation.job);
+    this.notify(allocation.nodeId, allocation.job);
   }
 
   private removeAllocation({ id, nodeId, job }: Allocation): void {
@@ -210,6 +234,8 @@ export class Mirror implements Snapshot {
     this.byNode.get(nodeId)?.delete(id);
     this.byJob.get(job)?.delete(id);
     if (this.byJob.get(job)?.size === 0) this.byJob.delete(job);
+    if (this.byNode.get(nodeId)?.size === 0) this.byNode.delete(nodeId);
+    this.onAllocation?.(job);
     this.notify(nodeId, job);
   }
 }

@@ -1,4 +1,4 @@
-import { type Change, changes } from '../clients/event-stream';
+import { changes, type Change } from '../clients/event-stream';
 import { ApiError } from '../clients/http';
 import type { JobDocument } from '../clients/job-document';
 import { summarizeJob } from '../clients/job-summary';
@@ -8,12 +8,12 @@ import { Bell, coalesce, eachAtOnce } from '../model/async';
 import type { Batching } from '../model/batching';
 import type { Clock } from '../model/clock';
 import {
-  type Allocation,
-  type Evaluation,
   hasEnded,
   isMaintenanceWork,
   isParkedJobId,
   jobRef,
+  type Allocation,
+  type Evaluation,
   type Node,
   type NodeFacts,
   type NodeRef,
@@ -33,6 +33,8 @@ const STREAM_QUIET_MS = 200;
 const CROWD_WAITS_MS = 1000;
 const VERSIONS_FRESH_FOR_MS = 10_000;
 const AUDIT_EVERY_MS = 5000;
+/** Far longer than any answer can be on its way. */
+const FORGET_EVERY_MS = 10 * 60_000;
 const DENIED_STREAM_RETRY_MS = 60_000;
 /** A client's longest `kill_timeout` by default, and the time that it takes to hear of a purge. */
 const LEAST_STOP_MS = 30_000;
@@ -280,7 +282,11 @@ export class View extends Mirror {
 
   /** Nomad sends no event for what it deletes, so what is being waited for is also read, slowly and in turn. */
   private async keepAuditing(signal: AbortSignal): Promise<void> {
-    for (let turn = 0; !signal.aborted; turn++) {
+    for (let turn = 0, forgotAt = this.clock.now(); !signal.aborted; turn++) {
+      if (this.clock.now() - forgotAt > FORGET_EVERY_MS) {
+        this.forgetOld();
+        forgotAt = this.clock.now();
+      }
       // A gap is short, but a denial lasts for the whole run.
       const listsEveryMs = (1000 + this.allocations.size / 10) * (this.streamDenied ? 3 : 1);
       await this.audit.wait(this.current ? AUDIT_EVERY_MS : listsEveryMs);
@@ -295,6 +301,15 @@ export class View extends Mirror {
         this.gaps++;
       }
     }
+  }
+
+  protected override forgetOld(): void {
+    super.forgetOld();
+    const { stopTimes, outlines, jobReads, versionsRead, detailed, evaluations } = this;
+    for (const byJob of [stopTimes, outlines, jobReads, versionsRead, detailed, evaluations]) {
+      for (const job of byJob.keys()) if (!this.jobs.has(job) && this.isUnused(job)) byJob.delete(job);
+    }
+    for (const [id, until] of this.unseenTasksUntil) if (until < this.clock.now()) this.unseenTasksUntil.delete(id);
   }
 
   private async reload(): Promise<void> {

@@ -1,12 +1,13 @@
 import type { Clock } from '../model/clock';
 import type { NodeRef } from '../model/cluster';
-import type { EventBody, NodeResult, RunEvent, Step } from '../model/events';
-import { type Finding, findingsOf, note } from '../model/finding';
+import type { EventBody, NodeResult, RunEvent, RunReport, Step } from '../model/events';
+import { findingsOf, note, type Finding } from '../model/finding';
 
 /** Emits what one command does, and gathers what its closing report will say. */
 export class Reporter {
   readonly findings: Finding[] = [];
   readonly results = new Map<string, NodeResult>();
+  about: Pick<RunReport, 'revision' | 'by' | 'earlier'> = {};
   /** Set before the first change. Until then, an error is a refusal. */
   started = false;
   private readonly found = new Set<string>();

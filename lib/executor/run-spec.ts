@@ -18,6 +18,10 @@ export interface ApplyOptions {
   readonly adhoc?: boolean;
   /** Only cordon. */
   readonly detach?: boolean;
+  /** Once it gives a reason, the nodes in flight finish and the run pauses. */
+  readonly recalled?: () => string | undefined;
+  /** The ID of the allocation that this process runs in. Its replacement takes the run up. */
+  readonly allocation?: string;
 }
 
 /** What one process was asked to do. It never changes. */

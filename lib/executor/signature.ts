@@ -8,6 +8,7 @@ export async function signatureOf({
   clock,
   who,
 }: Pick<Services, 'nomad' | 'clock' | 'who'>): Promise<Signature> {
+  if (who.controller) return { by: who, at: clock.date() };
   const { name } = await new Probes(nomad.http).token();
   return { by: { ...who, token: name && clip(name, 80) }, at: clock.date() };
 }

@@ -5,10 +5,12 @@ import { Problem } from '../model/finding';
 import { AHEAD_SCRIPTS, HOLD_KINDS, STAGES } from '../model/node-record';
 import {
   RUN_STATUSES,
+  type Actor,
   type Approval,
   type Beginning,
   type Bunching,
   type GapTally,
+  type Handed,
   type HealthTarget,
   type Presence,
   type RunRecord,
@@ -30,10 +32,10 @@ export const JOURNAL_ROOT: Place = { namespace: 'default', path: 'nomad-maintena
 
 export const inJournal = (path: string): Place => ({ ...JOURNAL_ROOT, path: JOURNAL_ROOT.path + path });
 
-const work = z.object({ revision: z.string(), job: z.string() });
-const flag = z.boolean().optional();
-const number = z.number().optional();
-const text = z.string().optional();
+export const work = z.object({ revision: z.string(), job: z.string() });
+export const flag = z.boolean().optional();
+export const number = z.number().optional();
+export const text = z.string().optional();
 const texts = z.array(z.string()).optional();
 
 export const nodeRecord: ZodType<FlatRecord> = z.object({
@@ -71,6 +73,8 @@ export const nodeRecord: ZodType<FlatRecord> = z.object({
   startedAt: number,
   endedAt: number,
   moves: number,
+  rebooted: flag,
+  archived: number,
   exitCode: number,
   atWork: flag,
   message: text,
@@ -91,14 +95,25 @@ export const runRecord: ZodType<RunRecord> = z.object({
   overlap: flag,
   cordon: z.literal('brief').optional(),
   waitingFor: texts,
+  mayGoOn: flag,
 });
 
 export const abortRecord = z.object({ work, at: number });
 
-export const signature: ZodType<Signature> = z.object({
-  by: z.object({ token: text, user: text, host: z.string(), pipeline: text, commit: text }),
-  at: z.number(),
+export const who = z.object({
+  token: text,
+  user: text,
+  host: z.string(),
+  pipeline: text,
+  commit: text,
+  controller: text,
 });
+
+export const signature = z.object({ by: who, at: z.number() }) satisfies ZodType<Signature>;
+
+export const actorRecord: ZodType<Actor> = signature.extend({ scope: text });
+
+export const handedRecord: ZodType<Handed> = signature.extend({ work, revision: text, ticket: text, scheduled: flag });
 
 export const approvalRecord: ZodType<Approval> = z.object({
   work,

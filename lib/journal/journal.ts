@@ -53,7 +53,7 @@ export class Journal {
   }
 
   private async readChanges(): Promise<void> {
-    await eachAtOnce(await this.variables.list(JOURNAL_ROOT), async ([path, index]) => {
+    await eachAtOnce(await this.variables.list(inJournal('runs/')), async ([path, index]) => {
       const [, folder, number] = PAGE_PATH.exec(path) ?? [];
       if (!folder || (await this.byFolder.get(folder)?.pages.isBehind(Number(number), index)) === false) return;
       const place = { ...JOURNAL_ROOT, path };

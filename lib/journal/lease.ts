@@ -1,5 +1,5 @@
 import { ApiError } from '../clients/http';
-import type { Variables } from '../clients/variables';
+import type { Items, Place, Variables } from '../clients/variables';
 import { childController, coalesce } from '../model/async';
 import { randomId, type Clock } from '../model/clock';
 import { Problem } from '../model/finding';
@@ -21,10 +21,10 @@ interface Stored extends LeaseHolder {
   readonly index: number;
 }
 
-export async function readLease(variables: Variables): Promise<Stored | undefined> {
-  const variable = await variables.read(LEASE_PLACE, UNFENCED);
+export async function readLease(variables: Variables, place = LEASE_PLACE): Promise<Stored | undefined> {
+  const variable = await variables.read(place, UNFENCED);
   if (!variable) return undefined;
-  checkFormat(LEASE_PLACE, variable.items);
+  checkFormat(place, variable.items);
   const { run = '', holder = '', id = '', ms, renewedAt } = variable.items;
   return {
     run,
@@ -41,6 +41,8 @@ export interface LeaseTerms {
   readonly holder: string;
   readonly ms: number;
   readonly onLost: (problem: Problem) => void;
+  /** For a lease other than the one to move work: where it is, how often a successor looks, and what else it holds. */
+  readonly other?: { readonly place: Place; readonly pollMs: number; readonly items: Items };
 }
 
 /**
@@ -50,6 +52,7 @@ export interface LeaseTerms {
 export class Lease {
   lost?: Problem;
   private readonly id: string;
+  private readonly place: Place;
   private index = 0;
   /** When the latest renewal that is known to be stored was sent, by both clocks. */
   private renewed = { now: -Infinity, date: 0 };
@@ -63,6 +66,7 @@ export class Lease {
     private readonly terms: LeaseTerms,
   ) {
     this.id = randomId(clock, 16);
+    this.place = terms.other?.place ?? LEASE_PLACE;
   }
 
   get held(): boolean {
@@ -74,12 +78,12 @@ export class Lease {
     let seen = { index: 0, at: 0 };
     for (;;) {
       signal.throwIfAborted();
-      const current = await readLease(this.variables);
+      const current = await readLease(this.variables, this.place);
       if (current && current.index !== seen.index) seen = { index: current.index, at: this.clock.now() };
       const left = current && current.id !== this.id ? seen.at + current.ms - this.clock.now() : 0;
       if (current && left > 0) {
         if (!worthWaitingFor(current)) return false;
-        await this.clock.sleep(Math.min(left, current.ms / 8, 2000), signal);
+        await this.clock.sleep(Math.min(left, this.terms.other?.pollMs ?? Math.min(current.ms / 8, 2000)), signal);
       } else if (current?.id === this.id) {
         // The answer to our own write was lost.
         this.adopt(current);
@@ -108,9 +112,9 @@ export class Lease {
     this.renewing = undefined;
     // A renewal may still be on its way, and then changes the index once more.
     for (;;) {
-      const current = await readLease(this.variables);
+      const current = await readLease(this.variables, this.place);
       if (current?.id !== this.id) return;
-      await this.variables.remove(LEASE_PLACE, current.index, UNFENCED);
+      await this.variables.remove(this.place, current.index, UNFENCED);
     }
   }
 
@@ -132,7 +136,7 @@ export class Lease {
     const once = { once: true, timeoutMs: Math.max(1000, this.terms.ms / 4) };
     try {
       if (!this.held || (await this.write(this.index, once))) return true;
-      const current = await readLease(this.variables);
+      const current = await readLease(this.variables, this.place);
       // It is still ours if the answer to an earlier renewal was lost.
       if (current?.id === this.id) this.adopt(current);
       else if (this.held) this.lose(current ? `${current.holder} has taken it for ${current.run}` : 'it is gone');
@@ -147,7 +151,10 @@ export class Lease {
     const sent = { now: this.clock.now(), date: this.clock.date() };
     this.sent = [...this.sent.slice(-3), sent];
     const items = { format: JOURNAL_FORMAT, run, holder, id: this.id, ms: String(ms), renewedAt: String(sent.date) };
-    const index = await this.variables.write(LEASE_PLACE, items, cas, { ...UNFENCED, ...manner });
+    const index = await this.variables.write(this.place, { ...this.terms.other?.items, ...items }, cas, {
+      ...UNFENCED,
+      ...manner,
+    });
     if (index === undefined) return false;
     this.index = index;
     this.renewed = sent;

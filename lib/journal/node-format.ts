@@ -79,6 +79,8 @@ export function toFlat(record: NodeRecord): FlatRecord {
     startedAt: record.startedAt,
     endedAt: record.endedAt,
     moves: record.moves,
+    rebooted: record.rebooted,
+    archived: record.archived,
     exitCode: failure?.exitCode,
     atWork: failure?.atWork,
     message: record.state === 'done' ? record.message : failure?.message,

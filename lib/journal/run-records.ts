@@ -6,10 +6,12 @@ import type { NodeRef } from '../model/cluster';
 import { digest, slug } from '../model/digest';
 import { blankRecord, isBlank, type NodeRecord } from '../model/node-record';
 import type {
+  Actor,
   Approval,
   Beginning,
   Bunching,
   GapTally,
+  Handed,
   HealthTarget,
   Presence,
   Progress,
@@ -20,11 +22,13 @@ import type { Signature } from '../model/who';
 import { clip } from '../model/words';
 import {
   abortRecord,
+  actorRecord,
   approvalRecord,
   beginningRecord,
   bunchingRecord,
   decode,
   gapRecord,
+  handedRecord,
   nodeRecord,
   presenceRecord,
   runRecord,
@@ -58,6 +62,8 @@ export class RunRecords implements Progress {
   abort?: Progress['abort'];
   pause?: Signature;
   beginning?: Beginning;
+  actor?: Actor;
+  handed?: Handed;
   readonly approvals = new Map<string, Approval>();
   readonly bunchings = new Map<string, Bunching>();
   readonly nodes = new Map<string, NodeRecord>();
@@ -113,6 +119,19 @@ export class RunRecords implements Progress {
 
   setPause(pause: Signature | undefined): Promise<void> {
     return this.put('pause', pause);
+  }
+
+  setActor(actor: Actor): Promise<void> {
+    return this.put('actor', actor);
+  }
+
+  setHanded(handed: Handed | undefined): Promise<void> {
+    return this.put('handed', handed);
+  }
+
+  /** A person has seen to a halt, so a controller may go on. */
+  clearHalt(): Promise<void> {
+    return this.updateRun((run) => (run.status === 'halted' ? { ...run, mayGoOn: true } : run));
   }
 
   setBeginning(beginning: Beginning): Promise<void> {
@@ -219,6 +238,8 @@ export class RunRecords implements Progress {
     else if (key.startsWith(NODE_PREFIX)) keep(this.nodes, key.slice(NODE_PREFIX.length), this.decodeNode(key, json));
     else if (key.startsWith(TARGET_PREFIX)) this.takeTarget(key, this.decode(targetRecord, key, json));
     else if (key === 'pause') this.pause = this.decode(signature, key, json);
+    else if (key === 'actor') this.actor = this.decode(actorRecord, key, json);
+    else if (key === 'handed') this.handed = this.decode(handedRecord, key, json);
     else if (key === 'beginning') this.beginning = this.decode(beginningRecord, key, json);
     else if (key.startsWith('approval:')) keep(this.approvals, key, this.decode(approvalRecord, key, json));
     else if (key.startsWith('bunching:')) keep(this.bunchings, key, this.decode(bunchingRecord, key, json));

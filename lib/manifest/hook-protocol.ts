@@ -2,7 +2,7 @@
 
 export const HOOK_ARGUMENT = 'terraform';
 
-export type HookName = 'preview' | 'run' | 'resume' | 'confirm' | 'drain' | 'release';
+export type HookName = 'preview' | 'run' | 'resume' | 'confirm' | 'drain' | 'release' | 'withdraw';
 
 /** `manifest` is the JSON of a template. Every other key is one of its tokens, with the JSON of its value. */
 export type HookInput = { readonly manifest: string } & Readonly<Record<string, string>>;

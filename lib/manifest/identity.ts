@@ -91,11 +91,12 @@ export function settingsOf(manifest: Manifest): Record<string, string> {
   add('policy.', { ...policy, blackouts: blackouts?.map(({ from, to, timeZone }) => ({ from, to, timeZone })) }, shown);
   add('policy.', { checks }, hidden);
   add('', { drain: drains }, shown);
+  add('', { runBy: manifest.runBy === 'deploy' ? undefined : manifest.runBy }, shown);
   add('hooks.', manifest.hooks, hidden);
   if (manifest.kind === 'drain') add('', { state: manifest.state }, shown);
   else {
-    const { revision, keepIneligible, retryFailed, rerunOn } = manifest;
-    add('', { revision, keepIneligible, retryFailed, rerunOn }, shown);
+    const { revision, keepIneligible, retryFailed, rerunOn, schedule } = manifest;
+    add('', { revision, keepIneligible, retryFailed, rerunOn, schedule }, shown);
     add('job.', jobContent(manifest.job), hidden);
   }
   return settings;

@@ -4,7 +4,8 @@ import { badInput } from '../model/finding';
 import { clusterSchema } from './cluster';
 import { jobSchema } from './job';
 import { notifySchema } from './notify';
-import { policySchema } from './policy';
+import { policySchema, type Policy } from './policy';
+import { scheduleSchema } from './schedule';
 import { groupSchema } from './selector';
 import { didYouMean, validate } from './validate';
 import { positiveNumber, runName, text, textMap, timeLimit } from './values';
@@ -25,7 +26,28 @@ const common = {
     .optional(),
   hooks: hooksSchema.default({}),
   notify: notifySchema.optional(),
+  runBy: z.enum(['deploy', 'controller']).optional(),
 };
+
+type Controlled = { readonly policy: Policy } & Partial<Record<'retryFailed' | 'drainOn', unknown>>;
+
+/** The fields that a controller cannot honour, and why. */
+export function notForController({ policy, retryFailed, drainOn }: Controlled): [path: string, message: string][] {
+  const faults: [string, unknown, string][] = [
+    ['retryFailed', retryFailed, 'which leaves a failed node to a person; use `nomad-maintenance retry`'],
+    ['drainOn', drainOn === 'destroy', 'since Terraform would not wait for the drain'],
+    ['policy.maxDuration', policy.maxDuration && !policy.window, 'unless a window says when the run goes on'],
+  ];
+  return faults.flatMap(([path, given, why]) => (given ? [[path, `cannot go with the controller, ${why}`]] : []));
+}
+
+function checkRunBy(manifest: Controlled & { runBy?: string; schedule?: unknown }, context: z.RefinementCtx): void {
+  const reject = (path: string, message: string): void =>
+    context.addIssue({ code: 'custom', path: path.split('.'), message });
+  if (manifest.runBy === 'controller') for (const fault of notForController(manifest)) reject(...fault);
+  else if (manifest.schedule)
+    reject('schedule', "needs runBy: 'controller', since a deploy does not wait for a firing");
+}
 
 export const maintenanceSchema = z
   .strictObject({
@@ -37,7 +59,9 @@ export const maintenanceSchema = z
     retryFailed: z.boolean().default(false),
     keepIneligible: z.boolean().default(false),
     drain: z.boolean().optional(),
+    schedule: scheduleSchema.optional(),
   })
+  .superRefine(checkRunBy)
   .superRefine(({ drain, job, policy, keepIneligible }, context) => {
     const reject = (path: string, message: string): void =>
       context.addIssue({ code: 'custom', path: path.split('.'), message });
@@ -69,24 +93,31 @@ export const drainSchema = z
     state: z.enum(['drained', 'released']).default('drained'),
     drainOn: z.enum(['create', 'destroy']).default('create'),
   })
+  .superRefine(checkRunBy)
   .refine((drain) => drain.drainOn === 'create' || drain.state === 'drained', {
     path: ['state'],
     error: "cannot go with drainOn: 'destroy'; return those nodes with `nomad-maintenance release`",
   });
 
+interface Written {
+  /** Under `runBy: 'controller'`, the manifest as it was given. The controller checks it again for itself. */
+  readonly written?: object;
+}
+
 /** With its defaults, and durations in milliseconds. */
-export type MaintenanceManifest = z.output<typeof maintenanceSchema>;
-export type DrainManifest = z.output<typeof drainSchema>;
+export type MaintenanceManifest = z.output<typeof maintenanceSchema> & Written;
+export type DrainManifest = z.output<typeof drainSchema> & Written;
 export type Manifest = MaintenanceManifest | DrainManifest;
 
 /** `where` names the file or construct in messages. Files that the job names must have been read already. */
 export function parseManifest(input: unknown, where: string): Manifest {
   const kind = isRecord(input) ? input.kind : undefined;
+  const written = isRecord(input) && input.runBy === 'controller' && { written: input };
   if (kind === 'maintenance') {
     const manifest = validate(maintenanceSchema, input, where);
-    return { ...manifest, policy: { ...manifest.policy, drains: manifest.drain ?? true } };
+    return { ...manifest, ...written, policy: { ...manifest.policy, drains: manifest.drain ?? true } };
   }
-  if (kind === 'drain') return validate(drainSchema, input, where);
+  if (kind === 'drain') return { ...validate(drainSchema, input, where), ...written };
   const misspelt = isRecord(input) && Object.keys(input).find((key) => key !== 'kind' && didYouMean(key, ['kind']));
   if (misspelt) {
     const message = `${where}: ${misspelt} is not a known option`;

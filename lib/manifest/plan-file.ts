@@ -66,6 +66,20 @@ const planSchema: z.ZodType<Plan> = z.object({
   waves: z.array(wave),
   bounds: z.object({ moves: range, gaps: z.array(range.extend({ job: z.string(), group: z.string() })) }).optional(),
   servers: z.array(node.extend({ system: z.enum(SYSTEMS), leader: z.boolean() })).optional(),
+  content: z
+    .object({
+      reboots: z.enum(['never', 'always', 'when', 'by-script', 'replaced']).optional(),
+      scripts: z.array(z.object({ field: z.string(), title: z.string(), text: z.string() })),
+      inputs: z.array(z.string()),
+    })
+    .optional(),
+  changed: z.object({ since: z.string().optional(), changes: z.array(z.string()) }).optional(),
+  controller: z
+    .object({
+      handed: z.boolean(),
+      schedule: z.object({ cron: z.string(), timeZone: z.string(), next: z.number() }).optional(),
+    })
+    .optional(),
   skipped: z.array(node.extend({ reason: z.string() })),
   findings: z.array(finding),
   settings: z.record(z.string(), z.string()),

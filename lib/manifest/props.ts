@@ -451,3 +451,11 @@ export interface Notification {
   /** @default - all five */
   readonly on?: readonly ('started' | 'paused' | 'halted' | 'node-failed' | 'done')[];
 }
+
+/** When the controller runs a maintenance again. */
+export interface ScheduleProps {
+  /** Five fields, such as `0 2 * * sat`. */
+  readonly cron: string;
+  /** @default 'UTC' */
+  readonly timeZone?: string;
+}

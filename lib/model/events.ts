@@ -1,25 +1,28 @@
 import type { NodeRef } from './cluster';
 import type { Finding } from './finding';
 import type { Plan } from './plan';
+import type { Who } from './who';
 
-export type Step =
-  | 'unless'
-  | 'prepare'
-  | 'check'
-  | 'park'
-  | 'cordon'
-  | 'hook'
-  | 'grace'
-  | 'move'
-  | 'settle'
-  | 'empty'
-  | 'consul'
-  | 'job'
-  | 'reboot'
-  | 'verify'
-  | 'return'
-  | 'replace'
-  | 'prove';
+export const STEP_NAMES = [
+  'unless',
+  'prepare',
+  'check',
+  'park',
+  'cordon',
+  'hook',
+  'grace',
+  'move',
+  'settle',
+  'empty',
+  'consul',
+  'job',
+  'reboot',
+  'verify',
+  'return',
+  'replace',
+  'prove',
+] as const;
+export type Step = (typeof STEP_NAMES)[number];
 
 export interface NodeResult extends NodeRef {
   readonly result: 'done' | 'drained' | 'released' | 'failed' | 'unknown' | 'skipped' | 'held' | 'not-reached';
@@ -28,6 +31,8 @@ export interface NodeResult extends NodeRef {
   readonly endedAt?: number;
   readonly moves?: number;
   readonly exitCode?: number;
+  /** Absent where that is not known. */
+  readonly rebooted?: boolean;
   /** It is done because `unless` found nothing to do. */
   readonly needless?: boolean;
   /** The end of its tasks' output. */
@@ -40,11 +45,23 @@ export type Outcome = keyof typeof EXIT_CODES;
 export interface RunReport {
   readonly version: 1;
   readonly name: string;
+  readonly revision?: string;
+  readonly by?: Who;
   readonly outcome: Outcome;
   readonly startedAt: number;
   readonly endedAt: number;
   readonly nodes: readonly NodeResult[];
+  /** The nodes that were done with this revision before this process took it up. */
+  readonly earlier?: readonly NodeResult[];
   readonly findings: readonly Finding[];
+}
+
+/** How a moved group stands, by Nomad's word. */
+export interface Copies {
+  readonly count: number;
+  readonly running: number;
+  /** Those of them that have passed their start-up. */
+  readonly healthy: number;
 }
 
 export type EventBody =
@@ -59,6 +76,7 @@ export type EventBody =
   | { readonly type: 'rest'; readonly node: NodeRef }
   /** The last pass has begun, which moves work off nodes that stay in service. */
   | { readonly type: 'rebalance'; readonly groups: number }
+  | ({ readonly type: 'copies'; readonly job: string; readonly group: string } & Copies)
   | { readonly type: 'action'; readonly message: string }
   | { readonly type: 'log'; readonly node: NodeRef; readonly task: string; readonly line: string }
   | { readonly type: 'finding'; readonly finding: Finding }

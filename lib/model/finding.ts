@@ -18,6 +18,9 @@ export const note = (wording: Wording): Finding => ({ severity: 'note', ...wordi
 
 export const isRefusal = (finding: Finding): boolean => finding.severity === 'refusal';
 
+/** Whether it stopped a process without saying anything about the fleet. */
+export const isInterruption = ({ code }: Finding): boolean => ['cancelled', 'unreachable', 'lease-lost'].includes(code);
+
 /** An expected reason to stop. Before the first change it is a refusal (exit 2); after it, a halt (exit 1). */
 export class Problem extends Error {
   constructor(readonly findings: readonly Finding[]) {

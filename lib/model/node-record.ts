@@ -133,7 +133,7 @@ export interface Obligations extends Expectations {
 /** What a record keeps from one state to the next. */
 export function lastingIn(record: NodeRef & Omit<Obligations, 'hold'> & TurnFacts): NodeRef & Obligations & TurnFacts {
   const { id, name, parked, metaSet, afterReturnOwed, ahead, local, replaces, startedAt, endedAt, moves } = record;
-  const { systemJobs, systemIndex, drivers, consulAgent, servers } = record;
+  const { systemJobs, systemIndex, drivers, consulAgent, servers, rebooted, archived } = record;
   return {
     id,
     name,
@@ -146,6 +146,8 @@ export function lastingIn(record: NodeRef & Omit<Obligations, 'hold'> & TurnFact
     startedAt,
     endedAt,
     moves,
+    rebooted,
+    archived,
     systemJobs,
     systemIndex,
     drivers,
@@ -159,6 +161,10 @@ export interface TurnFacts {
   readonly startedAt?: number;
   readonly endedAt?: number;
   readonly moves?: number;
+  /** Absent where that is not known. */
+  readonly rebooted?: boolean;
+  /** Equal to `endedAt` once the history has this turn. */
+  readonly archived?: number;
 }
 
 interface Emptying {

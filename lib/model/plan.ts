@@ -63,6 +63,35 @@ export interface ServerHost extends NodeRef {
   readonly leader: boolean;
 }
 
+/** A text that a run executes or asks. `field` is its path in the manifest. */
+export interface Script {
+  readonly field: string;
+  readonly title: string;
+  readonly text: string;
+}
+
+/** What a run will execute. It holds no value of `env` or `variables`. */
+export interface Content {
+  /** `when`: only if `reboot.when` says so. `by-script`: that is up to a script on the deploying machine. */
+  readonly reboots?: 'never' | 'always' | 'when' | 'by-script' | 'replaced';
+  readonly scripts: readonly Script[];
+  /** The names in `env`, `variables` and `meta`. */
+  readonly inputs: readonly string[];
+}
+
+export interface Changes {
+  /** The revision that ran last, if it had a label. */
+  readonly since?: string;
+  readonly changes: readonly string[];
+}
+
+/** For a run that a deploy only stores. */
+export interface ForController {
+  /** Whether the controller has been handed a run of this name. */
+  readonly handed: boolean;
+  readonly schedule?: { readonly cron: string; readonly timeZone: string; readonly next: number };
+}
+
 export interface Plan {
   readonly version: typeof PLAN_VERSION;
   readonly name: string;
@@ -86,6 +115,9 @@ export interface Plan {
   /** Plans of the first release have none. */
   readonly bounds?: Bounds;
   readonly servers?: readonly ServerHost[];
+  readonly content?: Content;
+  readonly changed?: Changes;
+  readonly controller?: ForController;
   readonly skipped: readonly SkippedNode[];
   readonly findings: readonly Finding[];
   /** The manifest's values by field, with digests in place of job content. */
@@ -94,7 +126,8 @@ export interface Plan {
 
 /** What a reviewer saw. A run that is given one touches no other node and takes no other risk. */
 export interface Review {
-  readonly nodes: readonly NodeRef[];
+  /** Without them, any node may be taken. */
+  readonly nodes?: readonly NodeRef[];
   readonly risks: readonly string[];
   readonly bounds?: Bounds;
   readonly settings: Readonly<Record<string, string>>;

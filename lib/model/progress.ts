@@ -24,6 +24,22 @@ export interface RunRecord {
   readonly cordon?: 'brief';
   /** Why no further node starts, while the run goes on. */
   readonly waitingFor?: readonly string[];
+  /** It has halted, but was only interrupted, or a person has seen to it since. A controller then goes on. */
+  readonly mayGoOn?: boolean;
+}
+
+/** Who took the run up last, and when. */
+export interface Actor extends Signature {
+  readonly scope?: string;
+}
+
+/** A deploy has left the run to the controller. */
+export interface Handed extends Signature {
+  readonly work: Work;
+  readonly revision?: string;
+  readonly ticket?: string;
+  /** Its schedule decides the revisions. */
+  readonly scheduled?: boolean;
 }
 
 /** How many healthy copies a group had before the run moved any, and so must have again. */

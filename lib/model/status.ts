@@ -1,4 +1,6 @@
 import type { JobRef, NodeRef } from './cluster';
+import type { ControllerNote } from './controller';
+import type { LiveView } from './live';
 import type {
   Ahead,
   Attempt,
@@ -10,7 +12,7 @@ import type {
   NodeState,
   TurnFacts,
 } from './node-record';
-import type { Approval, Presence, RunRecord } from './progress';
+import type { Approval, Handed, Presence, RunRecord } from './progress';
 import type { Signature } from './who';
 
 /** A node's record with all its fields side by side, as the journal stores it and `status` prints it. */
@@ -29,6 +31,23 @@ export interface FlatRecord extends NodeRef, TurnFacts, Failure, Expectations, P
   readonly graceUntil?: number;
 }
 
+/** A node as the cluster has it now. */
+export interface NodeNow {
+  /** Nomad's, or `gone`. */
+  readonly status: string;
+  readonly eligible?: boolean;
+}
+
+export interface NodeStatus extends FlatRecord {
+  /** Whether its record is of the run's latest revision and job. */
+  readonly current: boolean;
+  /** The revision of its record. */
+  readonly revision?: string;
+  readonly now?: NodeNow;
+  /** It has left the run's group. */
+  readonly unmatched?: boolean;
+}
+
 export interface RunStatus {
   readonly name: string;
   readonly run?: RunRecord;
@@ -37,7 +56,19 @@ export interface RunStatus {
   readonly paused?: Signature;
   /** Those of the latest revision. The last may still be waited for. */
   readonly approvals?: readonly Approval[];
-  readonly nodes: readonly (FlatRecord & { readonly current: boolean })[];
+  /** Those of which the journal has a record. */
+  readonly nodes: readonly NodeStatus[];
+  /** The other nodes of the group. Absent if the records do not tell which nodes it has. */
+  readonly unreached?: readonly NodeStatus[];
+  /** How many nodes there are in all. */
+  readonly total?: number;
+  /** Whether a process is at work on it. */
+  readonly underWay?: boolean;
+  readonly live?: LiveView;
+  readonly startedBy?: Signature;
+  readonly handed?: Handed;
+  /** Absent if the token may not read it. */
+  readonly controller?: ControllerNote;
   /** Those that have no lease. One that was killed stays here until the next run. */
   readonly processes?: readonly Presence[];
   /** Jobs that carry a temporary edit. */

@@ -7,6 +7,8 @@ export interface Who {
   /** The URL of the pipeline's run, and its commit. */
   readonly pipeline?: string;
   readonly commit?: string;
+  /** The host of the controller that carried out what they had handed to it. */
+  readonly controller?: string;
 }
 
 export interface Signature {
@@ -14,7 +16,8 @@ export interface Signature {
   readonly at: number;
 }
 
-export function describeWho({ token, user, host, pipeline, commit }: Who): string {
+export function describeWho({ token, user, host, pipeline, commit, controller }: Who): string {
   const more = [token && `token "${token}"`, pipeline, commit && `commit ${commit.slice(0, 12)}`].filter(Boolean);
-  return `${user ? `${user}@` : ''}${host}${more.length > 0 ? ` (${more.join(', ')})` : ''}`;
+  const through = controller ? `, through the controller on ${controller}` : '';
+  return `${user ? `${user}@` : ''}${host}${more.length > 0 ? ` (${more.join(', ')})` : ''}${through}`;
 }

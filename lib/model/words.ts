@@ -46,3 +46,13 @@ export function command(...words: string[]): string {
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
+
+/** `2026-12-05T22:00:00Z`. */
+export const formatTime = (ms: number): string => new Date(ms).toISOString().replace(/\.\d+Z$/, 'Z');
+
+/** Completes "run X, ". */
+export const goesOn = (runBy: string | undefined): string =>
+  runBy === 'controller' ? 'and the controller goes on' : 'then the same apply or deploy again';
+
+/** Blank where it is not known. */
+export const yesOrNo = (fact: boolean | undefined): string => (fact === undefined ? '' : fact ? 'yes' : 'no');

@@ -1,30 +1,32 @@
 // What pauses a run: the time, the command `pause`, and an approval that is owed.
+import type { Manifest } from '../manifest/manifest';
 import { note, type Finding } from '../model/finding';
 import { sameWork } from '../model/node-record';
 import { describePoint, type Approval } from '../model/progress';
 import { describeWho } from '../model/who';
-import { command, names, some } from '../model/words';
+import { command, formatTime, goesOn, names, some } from '../model/words';
 import type { Situation } from './situation';
 import type { Triage } from './triage';
 import { canariesOwed } from './waves';
-import { whyClosed } from './window';
+import { nextOpening, whyClosed } from './window';
 
 export interface Pausing {
   readonly reason: string;
   readonly remedy?: string;
 }
 
-const resumeRemedy = (name: string): string =>
-  `run \`${command('resume', name)}\`, then the same apply or deploy again`;
+type Named = Pick<Manifest, 'name' | 'runBy'>;
+
+const resumeRemedy = ({ name, runBy }: Named): string => `run \`${command('resume', name)}\`, ${goesOn(runBy)}`;
 
 /** Why no node may start now, by the clock or on a person's word. */
 export function whyPaused(
-  { manifest, progress, urgent }: Pick<Situation, 'manifest' | 'progress' | 'urgent'>,
+  { manifest, progress, urgent, recalled }: Pick<Situation, 'manifest' | 'progress' | 'urgent' | 'recalled'>,
   date: number,
 ): Pausing | undefined {
   const { pause } = progress;
-  if (pause && !urgent)
-    return { reason: `${describeWho(pause.by)} has paused it`, remedy: resumeRemedy(manifest.name) };
+  if (recalled) return { reason: recalled, remedy: `\`${command('status', manifest.name)}\` shows how far it came` };
+  if (pause && !urgent) return { reason: `${describeWho(pause.by)} has paused it`, remedy: resumeRemedy(manifest) };
   const reason = whyClosed(manifest.policy, date);
   return reason === undefined ? undefined : { reason };
 }
@@ -46,9 +48,9 @@ export function approvalOwed(situation: Situation, { turnsEnded, proven }: Triag
   return approved ? undefined : { work, point, after };
 }
 
-export const awaitingApproval = (name: string, approval: Approval): Pausing => ({
+export const awaitingApproval = (manifest: Named, approval: Approval): Pausing => ({
   reason: `it needs an approval ${describePoint(approval)}`,
-  remedy: resumeRemedy(name),
+  remedy: resumeRemedy(manifest),
 });
 
 /** What a plan says of the gates. */
@@ -65,14 +67,13 @@ export function gateFindings(situation: Situation, sorted: Triage, date: number)
     .map(({ from, to, timeZone }) => `from ${from} to ${to} ${timeZone}`);
   const owed = approvalOwed(situation, sorted);
   const { pause } = situation.progress;
-  if (closed)
-    add(
-      inBlackout ? 'blackout' : 'window-closed',
-      inBlackout ? `it pauses at once: ${closed}` : `the window is closed now; ${closed}`,
-    );
+  const opening = closed && nextOpening(policy, date);
+  const next = opening ? `nodes may start from ${formatTime(opening)}` : undefined;
+  if (closed && inBlackout) add('blackout', `it pauses at once: ${closed}`, next);
+  else if (closed) add('window-closed', `the window is closed now; ${closed}`, next);
   if (coming.length > 0) add('blackout', `no node starts ${some(coming, 3)}`);
-  if (pause) add('paused', `${describeWho(pause.by)} has paused it`, resumeRemedy(subject));
-  if (owed) add('approval', awaitingApproval(subject, owed).reason, resumeRemedy(subject));
+  if (pause) add('paused', `${describeWho(pause.by)} has paused it`, resumeRemedy(situation.manifest));
+  if (owed) add('approval', awaitingApproval(situation.manifest, owed).reason, resumeRemedy(situation.manifest));
   else if (approval === 'wave') add('approval', 'it pauses for an approval after each wave');
   else if (approval === 'canary' && canariesOwed(situation, sorted.proven) > 0)
     add('approval', 'it pauses for an approval after the canary nodes');

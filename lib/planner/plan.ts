@@ -7,6 +7,7 @@ import { PLAN_VERSION, type Plan, type WavePlan } from '../model/plan';
 import { count, names } from '../model/words';
 import { boundsOf, withRange } from './bounds';
 import { rebalanceFindings } from './bunching';
+import { contentOf } from './content';
 import { chooseCordon, openNodes } from './cordon';
 import { findingsOn, methodOf, movesOn, needsRoom } from './moves';
 import { forecastOrder } from './order';
@@ -94,6 +95,7 @@ export function planOf(situation: Situation, sorted: Triage, draft: Draft, extra
     waves: draft.waves.map((wave, i) => wavePlan(situation, wave, i + 1)),
     bounds: draft.waves.length > 0 ? bounds : undefined,
     servers: servers.length > 0 ? servers : undefined,
+    content: draft.waves.length > 0 ? contentOf(manifest) : undefined,
     skipped: sorted.skipped,
     findings: [...findings.filter(isRefusal), ...findings.filter((finding) => !isRefusal(finding))],
     settings: settingsOf(manifest),

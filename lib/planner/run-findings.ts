@@ -25,6 +25,7 @@ export function failureFinding(run: string, record: FailedRecord): Omit<Finding,
     subject: record.name,
     message: `${record.name} ${what}${holds(record) ? ' and is held out' : ''}: ${record.failure.message ?? 'no reason was recorded'}`,
     remedy:
+      (record.parked && record.failure.exitCode ? `\`${command('logs', run, record.name)}\` shows its output; ` : '') +
       firstStep(record) +
       `to try again, run \`${command('retry', run, record.name)}\` or change the job; ` +
       `if you have mended it by hand, \`${command('release', run, record.name)} --done\``,

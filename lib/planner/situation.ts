@@ -23,6 +23,8 @@ export interface Situation {
   /** A `drain` command, which shares its name with others and minds its own nodes only. */
   readonly adhoc: boolean;
   readonly urgent: boolean;
+  /** Why the caller wants no further node started. */
+  readonly recalled?: string;
   /** Set once the run is under way, with the nodes that it has dealt with. From then on nothing is tried twice. */
   readonly finishedNodes?: ReadonlySet<string>;
 }

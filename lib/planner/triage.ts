@@ -54,7 +54,7 @@ export function triage(situation: Situation): Triage {
     budget,
   };
   const matching = new Set(matched.map((node) => node.id));
-  const reviewed = review && new Set(review.nodes.map((node) => node.id));
+  const reviewed = review?.nodes && new Set(review.nodes.map((node) => node.id));
   const isDeadTwin = ({ id, name }: NodeRef): boolean =>
     !isReady(snapshot.nodes.get(id)) && snapshot.nodesNamed(name).some(isReady);
 

@@ -1,3 +1,4 @@
+import { DateTime } from 'luxon';
 import type { Policy } from '../manifest/policy';
 import { WEEKDAYS, type Window } from '../manifest/times';
 
@@ -35,6 +36,21 @@ export function whyClosed(policy: Policy, now: number): string | undefined {
   const windows = windowsOf(policy);
   if (windows.length === 0 || windows.some((window) => isOpen(window, now))) return undefined;
   return `${unit}s start only ${windows.map(describeWindow).join(', or ')}`;
+}
+
+/** The next time after `now` at which a window opens or a blackout ends, and nodes may start. */
+export function nextOpening(policy: Policy, now: number): number | undefined {
+  const ends = policy.blackouts.map(({ endsAt }) => endsAt).filter((end) => end > now);
+  const starts = [now, ...ends].flatMap((from) => windowsOf(policy).flatMap((window) => startsNear(window, from)));
+  return [...ends, ...starts].sort((a, b) => a - b).find((time) => time > now && !whyClosed(policy, time));
+}
+
+/** Over more than two weeks, since a change of the clocks may swallow a whole window. */
+function startsNear({ start, days, timeZone: zone }: Window, from: number): number[] {
+  const [hour, minute] = start.split(':').map(Number);
+  return Array.from({ length: 15 }, (_, day) => DateTime.fromMillis(from, { zone }).plus({ day }))
+    .filter(({ weekday }) => days.some((day) => day === WEEKDAYS[weekday - 1]))
+    .map((day) => day.startOf('day').set({ hour, minute }).toMillis());
 }
 
 /** Whether no window is long enough for the grace, which must then go on between two of them. */

@@ -1,7 +1,8 @@
 import { groupBy } from '../model/collections';
+import type { LiveView } from '../model/live';
 import { count, formatDuration } from '../model/words';
 import { columns, firstOf, toned, type Line } from './lines';
-import { STEPS, type RunState } from './run-state';
+import { STEPS, stopwatch } from './run-state';
 
 const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';
 const MOST_WAITS = 4;
@@ -13,12 +14,12 @@ export interface Screen {
 }
 
 /** The lines that a terminal redraws under the log. They fit the screen, since what scrolls away cannot be erased. */
-export function liveFrame(state: RunState, now: number, screen: Screen): Line[] {
+export function liveFrame(view: LiveView, now: number, screen: Screen): Line[] {
   const age = (since: number): string => formatDuration(Math.floor(Math.max(0, now - since) / 1000) * 1000);
-  const nodes = [...state.inFlight.values()];
+  const { inFlight: nodes, unlisted } = view;
   const names = new Set(nodes.map(({ node }) => node.name));
   const waits = firstOf(
-    [...state.waits.values()].filter(({ subject }) => !names.has(subject)),
+    view.waits.filter(({ subject }) => !names.has(subject)),
     MOST_WAITS,
     ({ subject, reason, since }) => {
       const head = `  waiting ${age(since)} for ${subject}:`;
@@ -34,32 +35,35 @@ export function liveFrame(state: RunState, now: number, screen: Screen): Line[] 
           node.name,
           STEPS[step],
           age(since),
-          lastLog ?? state.waits.get(node.name)?.reason ?? '',
+          lastLog ?? view.waits.find(({ subject }) => subject === node.name)?.reason ?? '',
         ])
       : [...groupBy(nodes, (each) => each.step)].map(([step, same]) => [
           count(same.length, 'node'),
           STEPS[step],
           age(same.reduce((first, each) => Math.min(first, each.since), now)),
         ]);
-  const frame = ['', barOf(state, now, screen), ...columns(rows).map((row) => `  ${row}`), ...waits];
+  const others = unlisted ? [`  and ${count(unlisted, 'more node')}`] : [];
+  const frame = ['', barOf(view, now, screen), ...columns(rows).map((row) => `  ${row}`), ...others, ...waits];
   return frame.slice(0, Math.max(1, screen.rows - 1));
 }
 
-function barOf(state: RunState, now: number, screen: Screen): Line {
-  const { total, ended, failed, inFlight, wave } = state;
+function barOf(view: LiveView, now: number, screen: Screen): Line {
+  const { total, ended, failed, wave } = view;
+  const inFlight = view.inFlight.length + (view.unlisted ?? 0);
+  const clock = stopwatch(now - view.startedAt);
   const spinner = SPINNER.charAt(Math.floor(now / 100) % SPINNER.length);
-  if (total === 0) return `${spinner} ${state.clock(now)}`;
+  if (total === 0) return `${spinner} ${clock}`;
   const words = [
-    `${ended.size}/${total} nodes`,
-    failed.size > 0 && `${failed.size} failed`,
+    `${ended}/${total} nodes`,
+    failed > 0 && `${failed} failed`,
     wave && `wave ${wave.number}/${wave.of}`,
-    state.clock(now),
+    clock,
   ]
     .filter(Boolean)
     .join('  ');
   const width = Math.max(5, Math.min(30, screen.columns - words.length - 5));
-  const full = Math.floor((width * ended.size) / total);
-  const busy = Math.ceil((width * (ended.size + inFlight.size)) / total);
-  const bar = '█'.repeat(full).padEnd(inFlight.size > 0 ? busy : 0, '▒');
+  const full = Math.floor((width * ended) / total);
+  const busy = Math.ceil((width * (ended + inFlight)) / total);
+  const bar = '█'.repeat(full).padEnd(inFlight > 0 ? busy : 0, '▒');
   return toned('strong', `${spinner} ${bar.padEnd(width, '·')} ${words}`);
 }

@@ -1,5 +1,5 @@
 import { groupBy } from '../model/collections';
-import { type Finding, isRefusal } from '../model/finding';
+import { isRefusal, type Finding } from '../model/finding';
 import type { Plan } from '../model/plan';
 import { count, some } from '../model/words';
 import { mostTelling } from './lines';
@@ -9,6 +9,7 @@ import {
   code,
   codeList,
   COMMENT_BYTES,
+  fenced,
   findingBlocks,
   folded,
   more,
@@ -20,18 +21,21 @@ import {
 import { wavePicture } from './mermaid';
 import {
   describeEffect,
-  type Effect,
   effectsOf,
   factsOf,
   fitOf,
+  inputsOf,
   isHarmful,
   markedNames,
   movesIn,
+  scriptLines,
+  scriptsOf,
   sizeOf,
   tellingWaves,
   unitOf,
-  type Unplanned,
   verdictOf,
+  type Effect,
+  type Unplanned,
 } from './plan-summary';
 
 /** Each plan gets at least this much of the comment, which its heading never exceeds. */
@@ -68,6 +72,7 @@ function writerOf(plan: Plan | Unplanned): (most: number) => string {
       heading,
       facts.join('\n'),
       findingBlocks(plan.findings.filter(isRefusal), stop, Math.min(most, 20)),
+      scriptBlocks(plan, most),
       takesOut ? wavePicture(plan.waves, unit) : '',
       returned.length > 0 ? `Returns ${codeList(returned, most)}.` : '',
       findingBlocks(warnings, stop, most),
@@ -78,6 +83,16 @@ function writerOf(plan: Plan | Unplanned): (most: number) => string {
       folded(count(of('note').length, 'note'), findingBlocks(of('note'), stop, most)),
     );
   };
+}
+
+function scriptBlocks(plan: Plan, most: number): string {
+  const inputs = inputsOf(plan);
+  const scripts = scriptsOf(plan).map((script) => {
+    const lines = scriptLines(script);
+    const title = `**${capitalized(prose(script.title))}:**`;
+    return blocks(title, fenced(lines.slice(0, most)), more(lines.length - most));
+  });
+  return blocks(...scripts, inputs ? `**Inputs:** ${prose(inputs)}` : '');
 }
 
 function iconOf(plan: Plan): string {

@@ -1,8 +1,16 @@
 // What a plan says, in the words that its text and its Markdown share.
 import { groupKey, type Size } from '../model/cluster';
 import { groupBy, naturalOrder, sum, unique } from '../model/collections';
-import { describeTimes, type Method, type Plan, type Range, type WavePlan } from '../model/plan';
-import { count } from '../model/words';
+import {
+  describeTimes,
+  type Content,
+  type Method,
+  type Plan,
+  type Range,
+  type Script,
+  type WavePlan,
+} from '../model/plan';
+import { count, formatTime, some } from '../model/words';
 
 /** A run in a cdktf.out folder that was not planned, and why. */
 export interface Unplanned {
@@ -92,9 +100,15 @@ export function factsOf(plan: Plan, effects: readonly Effect[]): [label: string,
   }[plan.cordon.mode];
   const overlap = plan.kind === 'drain' ? 'the next node starts' : "a node's job starts";
   const topology = plan.settings['policy.topology']?.replace(/^"|"$/g, '');
+  const schedule = plan.controller?.schedule;
   const facts: [string, string | false | undefined][] = [
+    ['reboots', takesOut && rebootsOf(plan)],
+    ['goes down', takesOut && plan.drain !== false && downOf(effects)],
+    ['run by', plan.controller && 'the controller; a deploy only stores the run'],
+    ['schedule', schedule && `${schedule.cron} in ${schedule.timeZone}; next at ${formatTime(schedule.next)}`],
     ['why', plan.reasons.join('; ')],
     ['revision', plan.revision],
+    ['changed', plan.verdict !== 'nothing-to-do' && changesOf(plan)],
     ['nodes', plan.kind !== 'release' && plan.matched > 0 && nodes.filter(Boolean).join(', ')],
     ['order', takesOut && continuous && 'a forecast; each node starts as soon as it can, so the run may differ'],
     continuous
@@ -116,6 +130,40 @@ export function factsOf(plan: Plan, effects: readonly Effect[]): [label: string,
     ['moves', takesOut && movesOf(plan)],
   ];
   return facts.flatMap(([label, fact]) => (fact ? [[label, fact]] : []));
+}
+
+const REBOOTS: Readonly<Record<NonNullable<Content['reboots']>, string>> = {
+  never: 'no',
+  always: 'yes, every node',
+  when: 'yes, each node on which reboot.when passes',
+  'by-script': 'only if the script does that itself',
+  replaced: 'no; each machine is destroyed and replaced',
+};
+
+const rebootsOf = ({ content }: Plan): string | undefined => content?.reboots && REBOOTS[content.reboots];
+
+function downOf(effects: readonly Effect[]): string {
+  const jobsThat = (...methods: Method[]): string =>
+    some(unique(effects.filter(({ method }) => methods.includes(method)).map(({ job }) => job)), 8);
+  const short = jobsThat('short');
+  return (jobsThat('force', 'gap') || 'no service') + (short && `; with fewer copies for a while: ${short}`);
+}
+
+function changesOf({ changed }: Plan): string | undefined {
+  if (!changed) return undefined;
+  const since = changed.since === undefined ? 'the last run' : `revision ${changed.since}`;
+  return `since ${since}, ${some(changed.changes, 12) || 'nothing else'}`;
+}
+
+/** The scripts that are worth reading: those of a plan that could run any. */
+export const scriptsOf = (plan: Plan): readonly Script[] =>
+  plan.verdict === 'nothing-to-do' && !plan.controller ? [] : (plan.content?.scripts ?? []);
+
+export const scriptLines = ({ text }: Script): string[] => text.trimEnd().split(/\r?\n/);
+
+export function inputsOf(plan: Plan): string | undefined {
+  const inputs = plan.content?.inputs ?? [];
+  return inputs.length > 0 && scriptsOf(plan).length > 0 ? `${some(inputs, 20)} (values are not shown)` : undefined;
 }
 
 function movesOf({ bounds, cordon }: Plan): string | undefined {

@@ -2,25 +2,28 @@ import { groupBy, sum } from '../model/collections';
 import { isRefusal } from '../model/finding';
 import type { Plan, WavePlan } from '../model/plan';
 import { count, names, some } from '../model/words';
-import { columns, findingList, firstOf, type Line, render, sections, toned } from './lines';
+import { columns, findingList, firstOf, render, sections, toned, type Line } from './lines';
 import {
   describeEffect,
-  type Effect,
   effectsOf,
   factsOf,
   fitOf,
+  inputsOf,
   isHarmful,
   markedNames,
   movesIn,
   nodesIn,
+  scriptLines,
+  scriptsOf,
   sizeOf,
   tellingWaves,
   unitOf,
-  type Unplanned,
   verdictOf,
+  type Effect,
+  type Unplanned,
 } from './plan-summary';
 
-const MOST = { waves: 20, names: 20, groups: 30, skipReasons: 10 };
+const MOST = { waves: 20, names: 20, groups: 30, skipReasons: 10, scriptLines: 60 };
 const TONES = { ready: 'strong', 'nothing-to-do': 'good', refused: 'bad', blocked: 'bad' } as const;
 
 /** Without colour, safe to print, and short however large the plan. */
@@ -28,7 +31,8 @@ export function planText(plan: Plan): string {
   return render(planLines(plan));
 }
 
-export function planLines(plan: Plan | Unplanned): Line[] {
+/** A run's own log leaves the scripts out, since it is not read before they run. */
+export function planLines(plan: Plan | Unplanned, { scripts = true } = {}): Line[] {
   if (plan.verdict === 'not-planned') {
     return [toned('caution', `${plan.name}: not planned`), ...plan.reasons.map((reason) => `  ${reason}`)];
   }
@@ -41,6 +45,7 @@ export function planLines(plan: Plan | Unplanned): Line[] {
       ...columns(factsOf(plan, effects).map(([label, fact]) => [`  ${label}:`, fact])),
     ],
     findingList(plan.findings.filter(isRefusal), stop),
+    scripts ? scriptList(plan) : [],
     plan.kind === 'release' ? plan.waves.map((wave) => `returns: ${names(wave.nodes, MOST.names)}`) : waveList(plan),
     effectList(effects, unitOf(plan)),
     firstOf(
@@ -51,6 +56,22 @@ export function planLines(plan: Plan | Unplanned): Line[] {
     ),
     findingList(cautions, stop),
   );
+}
+
+function scriptList(plan: Plan): Line[] {
+  const inputs = inputsOf(plan);
+  return [
+    ...scriptsOf(plan).flatMap((script) => [
+      `${script.title}:`,
+      ...firstOf(
+        scriptLines(script),
+        MOST.scriptLines,
+        (line) => `  | ${line}`,
+        (left) => `  and ${count(left, 'more line')}; the JSON and HTML formats have them all`,
+      ),
+    ]),
+    ...(inputs ? [`inputs: ${inputs}`] : []),
+  ];
 }
 
 function waveList(plan: Plan): Line[] {

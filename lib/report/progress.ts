@@ -6,7 +6,7 @@ import { count, formatDuration, names, some } from '../model/words';
 import { findingLines, firstOf, textOf, toned, type Line } from './lines';
 import { planLines, planText } from './plan-text';
 import { remarkOf, resultOf, summaryLines, toneOf, tookOf, wentWrong } from './run-report';
-import { RunState, STEPS } from './run-state';
+import { RunState, STEPS, stopwatch } from './run-state';
 
 const HEARTBEAT_MS = 30_000;
 /** Most waits are over in a moment, and their reasons change several times a second. */
@@ -50,13 +50,13 @@ export class ProgressLog {
   }
 
   /** Nothing if this very plan has been shown, as it has when somebody was asked about it. */
-  plan(plan: Plan): Line[] {
+  plan(plan: Plan, { scripts = false } = {}): Line[] {
     const text = planText(plan);
     if (text === this.shownPlan) return [];
     this.shownPlan = text;
     this.logged = false;
     for (const finding of plan.findings) this.seen.add(keyOf(finding));
-    return [...planLines(plan), ''];
+    return [...planLines(plan, { scripts }), ''];
   }
 
   take(event: RunEvent): Line[] {
@@ -105,6 +105,7 @@ export class ProgressLog {
       case 'rebalance':
         return say('action', toned('strong', `rebalances ${count(event.groups, 'group')}`));
       case 'rest':
+      case 'copies':
       case 'waiting':
         return [];
       case 'action':
@@ -170,7 +171,7 @@ export class ProgressLog {
   private stamped(now: number, line: Line): Line {
     this.logged = true;
     const { wave } = this.state;
-    const text = `[${this.state.clock(now)}] ${wave ? `wave ${wave.number}/${wave.of} ` : ''}${textOf(line)}`;
+    const text = `[${stopwatch(now - this.state.startedAt)}] ${wave ? `wave ${wave.number}/${wave.of} ` : ''}${textOf(line)}`;
     return typeof line === 'string' ? text : { ...line, text };
   }
 }

@@ -1,8 +1,22 @@
 import { groupBy, naturalOrder, sum } from '../model/collections';
 import type { NodeResult, RunReport } from '../model/events';
-import { count, formatDuration, some } from '../model/words';
+import { describeWho } from '../model/who';
+import { count, formatDuration, formatTime, some, yesOrNo } from '../model/words';
 import { columns, findingList, sections, toned, type Line, type Tone } from './lines';
-import { blocks, code, COMMENT_BYTES, fenced, findingBlocks, folded, more, sentence, table, within } from './markdown';
+import {
+  blocks,
+  capitalized,
+  code,
+  COMMENT_BYTES,
+  fenced,
+  findingBlocks,
+  folded,
+  more,
+  prose,
+  sentence,
+  table,
+  within,
+} from './markdown';
 
 /** In the order in which a reader needs them. */
 const RESULTS: readonly NodeResult['result'][] = [
@@ -46,8 +60,6 @@ export function remarkOf({ message = '', exitCode }: NodeResult): string {
 
 const logLines = (node: NodeResult): string[] => (node.log ?? []).map((line) => `    | ${line}`);
 
-const timeOf = (ms: number): string => new Date(ms).toISOString().replace(/\.\d+Z$/, 'Z');
-
 const byResult = (nodes: readonly NodeResult[]): NodeResult[] =>
   nodes.toSorted((a, b) => RESULTS.indexOf(a.result) - RESULTS.indexOf(b.result) || naturalOrder(a.name, b.name));
 
@@ -65,7 +77,16 @@ function tallyOf(report: RunReport): string {
     ([result, nodes], index) => `${index === 0 ? count(nodes.length, 'node') : nodes.length} ${result}`,
   );
   const moves = sum(report.nodes, (node) => node.moves ?? 0);
-  return results.join(', ') + (moves > 0 ? `; ${count(moves, 'move')}` : '');
+  const reboots = report.nodes.filter((node) => node.rebooted).length;
+  const earlier = report.earlier?.length;
+  return [
+    results.join(', '),
+    reboots && count(reboots, 'reboot'),
+    moves && count(moves, 'move'),
+    earlier && `${earlier} done before`,
+  ]
+    .filter(Boolean)
+    .join('; ');
 }
 
 export function describeOutcome(report: RunReport): string {
@@ -76,14 +97,27 @@ export function describeOutcome(report: RunReport): string {
 const outcomeLine = (report: RunReport): Line =>
   toned(OUTCOMES[report.outcome].tone, `${report.name}: ${describeOutcome(report)}`);
 
-const periodOf = (report: RunReport): string => `from ${timeOf(report.startedAt)} to ${timeOf(report.endedAt)}`;
+const periodOf = (report: RunReport): string => `from ${formatTime(report.startedAt)} to ${formatTime(report.endedAt)}`;
+
+/** Which revision ran, and for whom. */
+export const originOf = ({ revision, by }: RunReport): string =>
+  [revision !== undefined && `revision ${revision}`, by && `by ${describeWho(by)}`].filter(Boolean).join(', ');
+
+/** Those that an earlier process finished come last. */
+export const allNodesOf = (report: RunReport): NodeResult[] => [
+  ...byResult(report.nodes),
+  ...byResult(report.earlier ?? []).map((node) => ({
+    ...node,
+    message: node.message ?? 'before this run was resumed',
+  })),
+];
 
 /** Every node, with the end of its log. */
 export function reportLines(report: RunReport): Line[] {
   return sections(
-    [outcomeLine(report), `  ${periodOf(report)}`],
+    [outcomeLine(report), ...[originOf(report), periodOf(report)].flatMap((line) => (line ? `  ${line}` : []))],
     findingList(report.findings, stopWord(report), Infinity),
-    nodeLines(byResult(report.nodes), () => true, true),
+    nodeLines(allNodesOf(report), () => true, true),
   );
 }
 
@@ -106,9 +140,10 @@ function nodeLines(nodes: readonly NodeResult[], showsLog: (node: NodeResult) =>
     nodes.map((node) => [
       node.name,
       resultOf(node),
-      timed && node.startedAt !== undefined ? timeOf(node.startedAt) : '',
+      timed && node.startedAt !== undefined ? formatTime(node.startedAt) : '',
       tookOf(node),
       node.moves === undefined ? '' : count(node.moves, 'move'),
+      node.rebooted ? 'rebooted' : '',
       remarkOf(node),
     ]),
   );
@@ -117,7 +152,7 @@ function nodeLines(nodes: readonly NodeResult[], showsLog: (node: NodeResult) =>
 
 export function reportMarkdown(report: RunReport): string {
   const heading = `### ${OUTCOMES[report.outcome].icon} ${code(report.name)}: ${outcomeOf(report)}`;
-  const nodes = byResult(report.nodes);
+  const nodes = allNodesOf(report);
   const logged = nodes.filter((node) => node.log?.length);
   const [failed, passed] = [logged.filter(wentWrong), logged.filter((node) => !wentWrong(node))];
   const logs = (some: readonly NodeResult[], most: number): string =>
@@ -132,15 +167,17 @@ export function reportMarkdown(report: RunReport): string {
       .map((node) => [
         code(node.name),
         wentWrong(node) ? `**${resultOf(node)}**` : resultOf(node),
-        node.startedAt === undefined ? '' : timeOf(node.startedAt).slice(11, 19),
+        node.startedAt === undefined ? '' : formatTime(node.startedAt).slice(11, 19),
         tookOf(node),
         String(node.moves ?? ''),
+        yesOrNo(node.rebooted),
         sentence(remarkOf(node)),
       ]);
-    const nodeTable = table(['Node', 'Result', 'Started', 'Took', 'Moves', 'Remark'], rows, nodes.length);
+    const nodeTable = table(['Node', 'Result', 'Started', 'Took', 'Moves', 'Rebooted', 'Remark'], rows, nodes.length);
     return blocks(
       heading,
       nodes.length > 0 ? `${tallyOf(report)}, ${periodOf(report)}.` : '',
+      originOf(report) && `${capitalized(prose(originOf(report), 1000))}.`,
       findingBlocks(report.findings, stopWord(report), Math.min(most, 20)),
       nodes.length > MOST_IN_SUMMARY.nodes ? folded(count(nodes.length, 'node'), nodeTable) : nodeTable,
       logs(failed, Math.min(most, 10)),

@@ -1,5 +1,5 @@
-import type { NodeRef } from '../model/cluster';
 import type { RunEvent, Step } from '../model/events';
+import type { InFlight, LiveView, Wait } from '../model/live';
 import { nodesIn } from './plan-summary';
 import { wentWrong } from './run-report';
 
@@ -22,20 +22,6 @@ export const STEPS: Readonly<Record<Step, string>> = {
   replace: 'waiting for the node that replaces it',
   prove: 'waiting for its system jobs',
 };
-
-export interface InFlight {
-  readonly node: NodeRef;
-  readonly step: Step;
-  readonly since: number;
-  readonly lastLog?: string;
-}
-
-export interface Wait {
-  readonly subject: string;
-  readonly reason: string;
-  readonly routine?: boolean;
-  readonly since: number;
-}
 
 /** Where a run stands, from its events. */
 export class RunState {
@@ -99,11 +85,17 @@ export class RunState {
     }
   }
 
-  /** `04:07`, or `1:04:07`. */
-  clock(now: number): string {
-    const seconds = Math.max(0, Math.floor((now - this.startedAt) / 1000));
-    const two = (n: number): string => String(n % 60).padStart(2, '0');
-    const hours = Math.floor(seconds / 3600);
-    return `${hours > 0 ? `${hours}:` : ''}${two(Math.floor(seconds / 60))}:${two(seconds)}`;
+  view(): LiveView {
+    const { startedAt, total, wave } = this;
+    const [inFlight, waits] = [[...this.inFlight.values()], [...this.waits.values()]];
+    return { startedAt, total, ended: this.ended.size, failed: this.failed.size, wave, inFlight, waits };
   }
+}
+
+/** `04:07`, or `1:04:07`. */
+export function stopwatch(ms: number): string {
+  const seconds = Math.max(0, Math.floor(ms / 1000));
+  const two = (n: number): string => String(n % 60).padStart(2, '0');
+  const hours = Math.floor(seconds / 3600);
+  return `${hours > 0 ? `${hours}:` : ''}${two(Math.floor(seconds / 60))}:${two(seconds)}`;
 }

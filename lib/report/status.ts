@@ -1,66 +1,78 @@
 import { groupBy, naturalOrder } from '../model/collections';
-import { hasFailed, isInFlight, type HoldKind } from '../model/node-record';
+import { hasFailed, isInFlight } from '../model/node-record';
 import { awaitedApproval, describePoint } from '../model/progress';
-import type { RunStatus, Status } from '../model/status';
+import type { NodeStatus, RunStatus, Status } from '../model/status';
 import { describeWho } from '../model/who';
-import { command, count, formatDuration, some } from '../model/words';
+import { command, count, formatDuration, formatTime, some } from '../model/words';
 import { columns, sections, toned, type Line } from './lines';
+import { liveFrame, type Screen } from './live-frame';
 import { blocks, code, COMMENT_BYTES, more, sentence, table, within } from './markdown';
-import { remarkOf } from './run-report';
+import { cellsOf, isHeld, needsEyes, NODE_COLUMNS, stateOf } from './node-status';
 
-type NodeStatus = RunStatus['nodes'][number];
+type Fact = string | false | undefined;
 
 const MOST_IN_OVERVIEW = 20;
 
-const HOLDS: Readonly<Record<HoldKind, string>> = {
-  waiting: 'cordoned until its turn',
-  wave: 'held',
-  kept: 'held until released',
-  consul: 'held until Consul maintenance ends',
-  releasing: 'being reopened',
-};
-
-const needsEyes = (node: NodeStatus): boolean => node.hold !== undefined || hasFailed(node) || isInFlight(node);
 const ago = (time: number, now: number): string => `${formatDuration(Math.max(1000, now - time))} ago`;
-
-const stateOf = (node: NodeStatus): string =>
-  node.state === 'done' && !node.current
-    ? 'done with earlier work'
-    : node.state === 'returning' && !node.hold
-      ? 'proving'
-      : node.state;
+const nodesOf = ({ nodes, unreached = [] }: RunStatus): NodeStatus[] => [...nodes, ...unreached];
 
 function leaseOf({ lease }: Status, now: number): string {
   if (!lease) return 'no run holds the lease';
   return `${lease.run} holds the lease (${lease.holder}, renewed ${ago(lease.renewedAt, now)})`;
 }
 
-function headingOf({ name, run, aborted }: RunStatus, { lease }: Status, now: number): string {
+function headingOf({ name, run, aborted, handed, underWay }: RunStatus, { lease }: Status, now: number): string {
+  if (!run && handed) return 'stored for the controller, and not yet begun';
   if (!run) return aborted ? 'abort requested' : 'no run is recorded, only its nodes';
   const manner = [run.strategy, run.overlap && 'overlap', run.cordon && `${run.cordon} cordons`];
   const kind = [run.kind, run.revision !== undefined && `revision ${run.revision}`, ...manner]
     .filter(Boolean)
     .join(', ');
-  const state =
-    run.status === 'running' && lease?.run !== name ? 'unfinished, and no process holds its lease' : run.status;
+  const isDead = run.status === 'running' && !(underWay ?? lease?.run === name);
+  const state = isDead ? 'unfinished, and no process is at work on it' : run.status;
   const status = aborted && run.status !== 'aborted' ? `${state}, abort requested` : state;
   return `${status} (${kind}; updated ${ago(run.updatedAt, now)})`;
 }
 
-function factsOf(
-  { name, run, nodes, surged, paused, approvals = [] }: RunStatus,
-  { lease }: Status,
-  now: number,
-): string[] {
+function tallyOf(found: RunStatus): string | undefined {
+  const nodes = nodesOf(found);
+  const total = Math.max(found.total ?? 0, nodes.length);
+  if (total === 0) return undefined;
+  const states = [...groupBy(nodes, stateOf)].map(([state, same]) => `${same.length} ${state}`);
+  if (total > nodes.length) states.push(`${total - nodes.length} not reached`);
+  return `${count(total, 'node')}: ${states.join(', ')}; ${nodes.filter(isHeld).length || 'none'} held`;
+}
+
+function controllerFacts({ handed, controller }: RunStatus, now: number): Fact[] {
+  const { state, why, remedy, nextFiring, skipped } = controller ?? {};
+  const revision = handed?.revision === undefined ? '' : `revision ${handed.revision} was `;
+  return [
+    handed && `${revision}handed to the controller by ${describeWho(handed.by)}, ${ago(handed.at, now)}`,
+    state && `the controller says: ${[state, why, remedy].filter(Boolean).join('; ')}`,
+    nextFiring !== undefined && `its schedule fires next at ${formatTime(nextFiring)}`,
+    skipped && `the firing at ${formatTime(skipped.at)} was skipped: ${skipped.why}`,
+  ];
+}
+
+function factsOf(found: RunStatus, { lease }: Status, now: number): string[] {
+  const { name, run, nodes, surged, paused, approvals = [], startedBy, live, underWay = lease?.run === name } = found;
   const awaited = awaitedApproval(approvals, run);
   const resume = `\`${command('resume', name)}\``;
-  const waitingFor = run?.status === 'running' && lease?.run === name ? (run.waitingFor ?? []) : [];
-  const states = [...groupBy(nodes, stateOf)].map(([state, same]) => `${same.length} ${state}`);
-  const held = nodes.filter((node) => node.hold).length;
-  return [
+  const waitingFor = run?.status === 'running' && underWay ? (run.waitingFor ?? []) : [];
+  const facts: Fact[] = [
     run?.message,
-    nodes.length > 0 && `${count(nodes.length, 'node')}: ${states.join(', ')}; ${held || 'none'} held`,
+    tallyOf(found),
+    live?.wave && `in wave ${live.wave.number} of ${live.wave.of}`,
+    startedBy && `started by ${describeWho(startedBy.by)}, ${ago(startedBy.at, now)}`,
+    ...controllerFacts(found, now),
     ...waitingFor.map((reason) => `the next ${run?.strategy ? 'node' : 'wave'} waits: ${reason}`),
+    ...(live?.waits ?? [])
+      .filter(({ subject, reason }) => !waitingFor.includes(reason) && !nodes.some((node) => node.name === subject))
+      .slice(0, 5)
+      .map(
+        ({ subject, reason, since }) =>
+          `waiting ${formatDuration(Math.max(1000, now - since))} for ${subject}: ${reason}`,
+      ),
     paused && `paused by ${describeWho(paused.by)}, ${ago(paused.at, now)}; to lift that, run ${resume}`,
     ...approvals
       .slice(-5)
@@ -70,41 +82,29 @@ function factsOf(
       ),
     awaited && `waits for an approval ${describePoint(awaited)}; to give it, run ${resume}`,
     surged.length > 0 && `jobs with a temporary surge edit: ${some(surged, 10)}`,
+    run?.status === 'running' &&
+      !underWay &&
+      !found.controller &&
+      `to go on, run the same apply or deploy again; to undo what it holds, \`${command('abort', name)}\``,
     nodes.some(hasFailed) &&
-      `to try again, run \`${command('retry', name)}\`; to return nodes, \`${command('release', name)}\``,
-  ].filter((fact): fact is string => Boolean(fact));
+      `to see why, run \`${command('logs', name)}\`; to try again, \`${command('retry', name)}\`; to return nodes, \`${command('release', name)}\``,
+  ];
+  return facts.filter((fact): fact is string => Boolean(fact));
 }
 
 function listed(run: RunStatus, everyNode: boolean): NodeStatus[] {
   const rank = (node: NodeStatus): number => (hasFailed(node) ? 0 : isInFlight(node) ? 1 : node.hold ? 2 : 3);
-  return run.nodes
+  return nodesOf(run)
     .filter((node) => everyNode || needsEyes(node))
     .sort((a, b) => rank(a) - rank(b) || naturalOrder(a.name, b.name));
 }
-
-function aheadStateOf({ ahead, parked, local }: NodeStatus): string | undefined {
-  if (!ahead || ahead.needless) return undefined;
-  if (ahead.passed === 'prepare') return 'prepared';
-  if (ahead.late) return 'too full to be asked or prepared before its drain';
-  if (ahead.passed) return 'needs the job';
-  return (parked ?? local) && 'being asked or prepared';
-}
-
-const cellsOf = (node: NodeStatus): string[] => [
-  node.id.slice(0, 8),
-  node.state === 'running' && node.stage
-    ? `running ${node.stage}`
-    : [stateOf(node), aheadStateOf(node)].filter(Boolean).join(', '),
-  node.hold ? HOLDS[node.hold] : '',
-  remarkOf({ ...node, result: 'held' }),
-];
 
 /** Without `everyNode`, only those that are held, in flight or failed are listed. */
 export function statusLines(status: Status, now: number, everyNode: boolean): Line[] {
   const runs = status.runs.map((run) => {
     const nodes = listed(run, everyNode);
     const shown = everyNode ? nodes : nodes.slice(0, MOST_IN_OVERVIEW);
-    const rows = columns(shown.map((node) => [node.name, ...cellsOf(node)]));
+    const rows = columns(shown.map((node) => [node.name, ...cellsOf(node, run)]));
     const left = nodes.length - shown.length;
     return [
       toned('strong', `${run.name}: ${headingOf(run, status, now)}`),
@@ -120,15 +120,25 @@ export function statusMarkdown(status: Status, now: number, everyNode: boolean):
   return within(COMMENT_BYTES, (most) => {
     const runs = status.runs.slice(0, most).map((run) => {
       const nodes = listed(run, everyNode);
-      const rows = nodes.slice(0, most).map((node) => [code(node.name), ...cellsOf(node).map(sentence)]);
+      const rows = nodes.slice(0, most).map((node) => [code(node.name), ...cellsOf(node, run).map(sentence)]);
       const facts = factsOf(run, status, now).map(sentence);
       return blocks(
         `### ${code(run.name)}: ${sentence(headingOf(run, status, now))}`,
         facts.length > 0 ? `**Summary:** ${facts.join('<br>')}` : '',
-        table(['Node', 'ID', 'State', 'Hold', 'Remark'], rows, nodes.length),
+        table(NODE_COLUMNS, rows, nodes.length),
       );
     });
     const none = status.runs.length === 0 ? 'No runs are recorded.' : '';
     return blocks(...runs, more(status.runs.length - most), none, `**Lease:** ${sentence(leaseOf(status, now))}`);
   });
+}
+
+/** The frame that `--watch` redraws: a run that is under way looks as it does in its own terminal. */
+export function watchFrame(status: Status, now: number, screen: Screen): Line[] {
+  const lines = status.runs.flatMap((run) => [
+    toned('strong', `${run.name}: ${headingOf(run, status, now)}`),
+    ...factsOf({ ...run, live: undefined }, status, now).map((fact) => `  ${fact}`),
+    ...(run.live ? liveFrame(run.live, now, screen) : []),
+  ]);
+  return lines.slice(0, Math.max(1, screen.rows - 1));
 }

@@ -73,6 +73,7 @@ export function describeEvent(event: RunEvent): string | undefined {
     case 'rebalance':
       return `rebalances ${event.groups} groups`;
     case 'rest':
+    case 'copies':
     case 'log':
       return undefined;
   }

@@ -1,12 +1,12 @@
 import type { ApplyOptions } from '../../executor/operations/apply';
-import { plan } from '../../executor/operations/plan';
+import { planDeploy } from '../../executor/operations/plan';
 import type { Manifest } from '../../manifest/manifest';
 import { readPlan } from '../../manifest/plan-file';
 import { badInput, isRefusal } from '../../model/finding';
 import { reviewOf, type Plan } from '../../model/plan';
+import { deploy } from '../carry-out';
 import { confirm } from '../confirm';
 import { Invocation } from '../invocation';
-import { applyAndNotify } from '../notify';
 import type { ConnectionOptions, RunOptions } from '../options';
 import { entryOf, isFolder, targetOf } from '../sources';
 
@@ -32,20 +32,18 @@ export async function confirmAndApply(
   { yes, saved, ...manner }: ApplyOptions & { readonly yes?: boolean; readonly saved?: Plan },
 ): Promise<number> {
   const run = (reviewed?: Plan): Promise<number> =>
-    invocation.act((services) =>
-      applyAndNotify(services, manifest, { ...manner, review: reviewed && reviewOf(reviewed) }),
-    );
+    invocation.act((services) => deploy(services, manifest, { ...manner, review: reviewed && reviewOf(reviewed) }));
   if (yes) return run(saved);
 
   const startedAt = Date.now();
-  const shown = saved ?? (await invocation.read((services) => plan(services, manifest, manner)));
+  const shown = saved ?? (await invocation.read((services) => planDeploy(services, manifest, manner)));
   invocation.output.preview(shown);
   if (shown.verdict === 'refused' || shown.verdict === 'blocked') {
     const outcome = shown.verdict === 'refused' ? 'refused' : 'halted';
     const findings = shown.findings.filter(isRefusal);
     return invocation.finish({ name: manifest.name, outcome, startedAt, nodes: [], findings });
   }
-  if (shown.verdict === 'ready') await confirm(manner.detach ? 'Cordon these nodes?' : 'Go on?');
+  if (shown.verdict === 'ready' || shown.controller) await confirm(manner.detach ? 'Cordon these nodes?' : 'Go on?');
   return run(shown);
 }
 

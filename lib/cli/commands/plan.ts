@@ -1,6 +1,7 @@
 import { writeFileSync } from 'node:fs';
-import { plan } from '../../executor/operations/plan';
+import { planDeploy } from '../../executor/operations/plan';
 import { EXIT_CODES } from '../../model/events';
+import { badInput } from '../../model/finding';
 import type { Plan } from '../../model/plan';
 import { messageOf } from '../../model/words';
 import { sections } from '../../report/lines';
@@ -8,11 +9,10 @@ import { plainJson } from '../../report/plain';
 import { planMarkdown } from '../../report/plan-markdown';
 import type { Unplanned } from '../../report/plan-summary';
 import { planLines } from '../../report/plan-text';
-import { badInput } from '../../model/finding';
+import { print, read } from '../invocation';
 import type { ConnectionOptions, ViewOptions } from '../options';
 import { checkOutputs } from '../out-files';
 import { redactAll } from '../secrets';
-import { print, read } from '../invocation';
 import { entriesOf, entryOf, targetOf, unresolvedIn, waitsForDestroy } from '../sources';
 import type { Entry } from '../terraform/outdir';
 
@@ -29,7 +29,7 @@ export async function planCommand(source: string, options: PlanOptions): Promise
   for (const entry of entries) plans.push(redactAll(await planOf(source, entry, options)));
 
   if (out) save(out, plans[0]);
-  if (format === 'text') print(options, sections(...plans.map(planLines)));
+  if (format === 'text') print(options, sections(...plans.map((each) => planLines(each))));
   else if (format === 'markdown') process.stdout.write(`${planMarkdown(plans)}\n`);
   else for (const each of plans) process.stdout.write(`${plainJson(each, 2)}\n`);
 
@@ -44,7 +44,7 @@ async function planOf(source: string, entry: Entry, options: PlanOptions): Promi
   if (options.name === undefined && waitsForDestroy(source, manifest)) {
     return unplanned('it drains only when Terraform destroys it', 'pick it with `--name` to see that drain');
   }
-  return read(targetOf({ ...entry, manifest }), options, (services) => plan(services, manifest));
+  return read(targetOf({ ...entry, manifest }), options, (services) => planDeploy(services, manifest));
 }
 
 function save(file: string, saved: unknown): void {

@@ -1,6 +1,7 @@
 // What the provisioners do. Any exit code but 0 fails the resource, so that the next deploy calls its hook again.
 import { z } from 'zod';
 import type { ApplyOptions } from '../../executor/operations/apply';
+import { withdraw } from '../../executor/operations/hand-over';
 import { release } from '../../executor/operations/release';
 import { hasFinished } from '../../executor/operations/status';
 import type { Services } from '../../executor/services';
@@ -13,7 +14,7 @@ import { unique } from '../../model/collections';
 import { EXIT_CODES } from '../../model/events';
 import { badInput, Problem } from '../../model/finding';
 import type { Plan } from '../../model/plan';
-import { applyAndNotify } from '../notify';
+import { deploy } from '../carry-out';
 import { createOutput, type Output } from '../output';
 import { withServices } from '../wiring';
 import { fillInput, readContext } from './input';
@@ -42,7 +43,14 @@ const releaseSchema = z.object({
 
 type Hook = (call: Call) => Promise<number>;
 
-const HOOKS: Record<Exclude<HookName, 'preview'>, Hook> = { run, resume, confirm, drain, release: releaseAll };
+const HOOKS: Record<Exclude<HookName, 'preview'>, Hook> = {
+  run,
+  resume,
+  confirm,
+  drain,
+  release: releaseAll,
+  withdraw: withdrawRun,
+};
 
 export async function runProvisioner(name: string, variables: HookVariables, signal: AbortSignal): Promise<number> {
   const output = createOutput();
@@ -114,6 +122,12 @@ async function releaseAll(call: Call): Promise<number> {
   return 0;
 }
 
+async function withdrawRun(call: Call): Promise<number> {
+  const input = validate(releaseSchema, fillInput(call.variables[HOOK_ENV.input]), call.context.construct);
+  await connect(call, { cluster: input.cluster, policy: input }, (services) => withdraw(services, input.name));
+  return 0;
+}
+
 function previewed({ variables, context }: Call): {
   manifest: Manifest;
   options: ApplyOptions;
@@ -142,7 +156,7 @@ function firstName({ variables, context }: Call): string {
 }
 
 async function applyManifest(call: Call, manifest: Manifest, options: ApplyOptions): Promise<number> {
-  const { outcome } = await connect(call, manifest, (services) => applyAndNotify(services, manifest, options));
+  const { outcome } = await connect(call, manifest, (services) => deploy(services, manifest, options));
   if (outcome === 'paused')
     call.output.notice('Terraform reports a pause as an error. The next deploy resumes the run.');
   return EXIT_CODES[outcome];

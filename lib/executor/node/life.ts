@@ -167,7 +167,8 @@ export const begin = (now: number): NodeUpdate =>
   by('begin', (record) => {
     if (isInFlight(record)) return record;
     // Its expectations stay: a node that earlier work has harmed must regain what it had before that.
-    const anew = { startedAt: now, endedAt: undefined, moves: undefined, replaces: undefined };
+    const rebooted = attemptOf(record) && record.rebooted;
+    const anew = { startedAt: now, rebooted, endedAt: undefined, moves: undefined, replaces: undefined };
     const known = { ...anew, passed: passedBefore(record), attempt: attemptOf(record) };
     return isOut(record) ? { ...known, state: 'out', beforeDrainOwed: true } : { ...known, state: 'begun' };
   });
@@ -274,6 +275,7 @@ export const adopt = (old: NodeRecord, resumeAt: Stage | 'return'): NodeUpdate =
     afterReturnOwed: old.afterReturnOwed,
     ...expectationsIn(old),
     startedAt: old.startedAt,
+    rebooted: true,
   }));
 
 /** A new node stands for the `old` one, whose machine the job has destroyed, and must have what that had. */

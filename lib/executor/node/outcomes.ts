@@ -44,9 +44,9 @@ export class Outcomes {
   /** `since` is for a node that ends ahead of its turn, and whose record still tells of an earlier one. */
   async finish(node: NodeRef, transition: NodeUpdate, result: Result, since?: number): Promise<void> {
     const { clock, records, reporter, evictions } = this.use;
-    const record = since === undefined ? records.of(node) : { startedAt: since, moves: 0 };
+    const record = since === undefined ? records.of(node) : { startedAt: since, moves: 0, rebooted: undefined };
     const moves = (record?.moves ?? 0) + evictions.takeMoves(node);
-    const times = { startedAt: record?.startedAt, endedAt: clock.date(), moves };
+    const times = { startedAt: record?.startedAt, endedAt: clock.date(), moves, rebooted: record?.rebooted };
     const stored = records.update(node, (each) => ({ ...transition(each), ...times }));
     this.finished.add(node.id);
     await stored;

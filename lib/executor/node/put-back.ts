@@ -1,4 +1,5 @@
 import type { NodeUpdate, RunRecords } from '../../journal/run-records';
+import type { Clock } from '../../model/clock';
 import type { NodeRef } from '../../model/cluster';
 import { Problem } from '../../model/finding';
 import type { Work } from '../../model/node-record';
@@ -9,6 +10,7 @@ import type { Reporter } from '../reporter';
 import { finish, release, withdraw } from './life';
 
 interface Uses {
+  readonly clock: Clock;
   readonly records: RunRecords;
   readonly reporter: Reporter;
   readonly cordons: Cordons;
@@ -27,7 +29,7 @@ export class PutBack {
 
   /** For a node that has passed. */
   finish(node: NodeRef): Promise<void> {
-    return this.undo(node, finish());
+    return this.undo(node, (record) => ({ ...finish()(record), endedAt: record.endedAt ?? this.use.clock.date() }));
   }
 
   /** On a person's word. `mended` is the work that they say it is done with. */

@@ -57,7 +57,9 @@ export class Running {
     if (holder) return outcomes.skip(node, `the run ${holder.run} has taken it`);
     if (!secure || !isReadyToRun()) return this.emptyAgain(turn);
     going.signal.throwIfAborted();
-    await records.update(node, startStage(stage, spec.work, nodeIndex));
+    // What a script on the deploying machine does is not known, nor how a reboot goes until it has ended.
+    const known = stage !== 'verify' && { rebooted: stage === 'job' && job.runsOnNode ? false : undefined };
+    await records.update(node, (record) => ({ ...startStage(stage, spec.work, nodeIndex)(record), ...known }));
     turn.secured = stage;
   }
 
@@ -78,7 +80,8 @@ export class Running {
     }
     turn.rebooted ||= stage === 'reboot' && !result.skipped;
     if (result.skipped) reporter.say(`${node.name} needs no reboot`);
-    await records.update(node, passStage(next));
+    const known = stage === 'reboot' && { rebooted: !result.skipped };
+    await records.update(node, (record) => ({ ...passStage(next)(record), ...known }));
   }
 
   /** For a node that has no stage left, since its job has lost the later ones. */

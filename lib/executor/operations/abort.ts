@@ -48,6 +48,7 @@ export function abort(services: Services, name: string, options: { hooks?: Hooks
 
     const nodes = [...records.nodes.values()].filter(isToUndo(records));
     const clean = await windDown.undo({ nodes, surges: [...records.surges.values()], undo: 'all' });
+    await parts.archive.keepTurns();
     for (const record of [...records.nodes.values()].filter((each) => each.hold && !reporter.results.has(each.id))) {
       reporter.result(
         record,
@@ -57,13 +58,8 @@ export function abort(services: Services, name: string, options: { hooks?: Hooks
     if (!clean) return 'halted';
     await windDown.forget([...records.targets.values()]);
     await records.clearBunchings(records.run?.scope);
-    await records.updateRun((run) => ({
-      ...run,
-      status: 'aborted',
-      message: undefined,
-      waitingFor: undefined,
-      updatedAt: clock.date(),
-    }));
+    const ended = { status: 'aborted', message: undefined, waitingFor: undefined, updatedAt: clock.date() } as const;
+    await records.updateRun((run) => (run.status === 'done' && records.handed ? run : { ...run, ...ended }));
     return 'done';
   });
 }
@@ -72,9 +68,12 @@ export function abort(services: Services, name: string, options: { hooks?: Hooks
 async function raiseFlag(records: RunRecords, clock: Clock, ours = false): Promise<boolean> {
   const { run } = records;
   const over = run === undefined || run.status === 'done' || run.status === 'released';
-  const unfinished = !over || releasable(records).some(isToUndo(records)) || records.surges.size > 0;
+  // The controller may not have begun what it was handed.
+  const handed = over && records.handed && !sameWork(run?.work, records.handed.work) ? records.handed : undefined;
+  const unfinished =
+    !over || handed !== undefined || releasable(records).some(isToUndo(records)) || records.surges.size > 0;
   const queued = [...records.presences.values()].filter((presence) => presence.queued);
-  const work = queued[0]?.work ?? run?.work ?? DRAIN_WORK;
+  const work = queued[0]?.work ?? handed?.work ?? run?.work ?? DRAIN_WORK;
   // A process that waits for its turn stops at a flag that is new to it.
   const raised = queued.length === 0 && records.abort !== undefined && (sameWork(records.abort.work, work) || ours);
   if ((unfinished || queued.length > 0) && !raised) await records.setAbort({ work, at: clock.date() });

@@ -17,6 +17,7 @@ import { RunStatus } from '../rollout/run-status';
 import { specOf, type ApplyOptions, type RunSpec } from '../run-spec';
 import type { Services } from '../services';
 import { partsFor, runCommand, type Parts } from './command';
+import { takeBack } from './hand-over';
 import { isRelease, releasePlan } from './plan';
 import { releasable, releaseNodes } from './release';
 import { preflightFor, runPartsFor, type Preflight, type RunParts } from './run-parts';
@@ -27,6 +28,7 @@ export type { ApplyOptions };
 export function apply(services: Services, manifest: Manifest, options: ApplyOptions = {}): Promise<RunReport> {
   const spec = specOf(manifest, options);
   const parts = partsFor(services, spec.name, manifest.hooks);
+  parts.reporter.about = { revision: manifest.kind === 'maintenance' ? manifest.revision : undefined };
   return runCommand(services, parts, (over) => {
     if (isRelease(manifest)) return applyRelease(services, parts, spec);
     const preflight = preflightFor(services, parts, spec);
@@ -40,7 +42,8 @@ async function applyRelease(services: Services, parts: Parts, spec: RunSpec): Pr
   await journal.open(spec.name);
   const changes = changesSinceReview(spec, []);
   if (changes.length > 0) throw new Problem(changes);
-  const reviewed = spec.review && new Set(spec.review.nodes.map((node) => node.id));
+  if (records.handed && !spec.recalled) await takeBack(services, parts);
+  const reviewed = spec.review?.nodes && new Set(spec.review.nodes.map((node) => node.id));
   const only = ({ id }: NodeRef): boolean => reviewed?.has(id) ?? true;
   reporter.emit({ type: 'planned', plan: releasePlan(records, spec.manifest, only) });
   const joined = releasable(records).filter((record) => !only(record));
@@ -92,8 +95,11 @@ async function carryOut(
   await access.checkWorkOn(nodes);
   await access.checkConsulOn(nodes);
   waits.signal.throwIfAborted();
+  // Else the controller would go on with what an earlier deploy handed to it.
+  if (parts.records.handed && spec.manifest.runBy !== 'controller' && !spec.recalled) await takeBack(services, parts);
   if (idle) return run.conclusion.after(undefined);
   return run.conclusion.after(async () => {
+    await run.sign();
     await open(services, parts, preflight, run, plan);
     if (!spec.detach) return run.rollout.run(plan.waves.length);
     await run.starter.cordon(nodes);
@@ -102,7 +108,12 @@ async function carryOut(
 }
 
 /** With no node to do and nothing left over, there is no reason to wait for the lease or to read any work. */
-async function isIdle({ nomad }: Services, { records }: Parts, spec: RunSpec, { reader }: Preflight): Promise<boolean> {
+export async function isIdle(
+  { nomad }: Services,
+  { records }: Parts,
+  spec: RunSpec,
+  { reader }: Preflight,
+): Promise<boolean> {
   const { resumed, queue } = triage(reader.current());
   const isLeftOver = (record: NodeRecord): boolean =>
     !hasFailed(record) && (record.parked !== undefined || (record.hold !== undefined && !isTakenOut(record)));

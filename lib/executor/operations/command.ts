@@ -10,6 +10,7 @@ import { Batching } from '../../model/batching';
 import type { Outcome, RunReport } from '../../model/events';
 import { Problem, warning } from '../../model/finding';
 import { clip, command } from '../../model/words';
+import { Archive } from '../archive';
 import { ConsulMaintenance } from '../cordons/consul-maintenance';
 import { Cordons } from '../cordons/cordons';
 import { Gates } from '../node-job/gates';
@@ -41,6 +42,7 @@ export interface Parts {
   readonly putBack: PutBack;
   readonly windDown: WindDown;
   readonly recovery: Recovery;
+  readonly archive: Archive;
 }
 
 export function partsFor(services: Services, name: string, commands?: Hooks): Parts {
@@ -68,7 +70,7 @@ export function partsFor(services: Services, name: string, commands?: Hooks): Pa
   const taskStates = new TaskStates({ nomad, view, clock, gates });
   const parkedJobs = new ParkedJobs({ nomad, view, clock, records, waits, gates, taskStates });
   const hooks = new HookRunner({ commands, runHook, view, clock, records, lease, reporter, waits });
-  const putBack = new PutBack({ records, reporter, cordons, parkedJobs, hooks });
+  const putBack = new PutBack({ clock, records, reporter, cordons, parkedJobs, hooks });
   const windDown = new WindDown({
     machine,
     nomad,
@@ -84,9 +86,10 @@ export function partsFor(services: Services, name: string, commands?: Hooks): Pa
     putBack,
   });
   const recovery = new Recovery({ name, nomad, view, consul, clock, journal, lease, reporter, waits, cordons });
+  const archive = new Archive({ variables: nomad.variables, records, reporter });
   return {
     ...{ view, consul, batching, journal, records, lease, reporter, waits, consulMaintenance, cordons },
-    ...{ gates, taskStates, parkedJobs, hooks, putBack, windDown, recovery },
+    ...{ gates, taskStates, parkedJobs, hooks, putBack, windDown, recovery, archive },
   };
 }
 
@@ -120,6 +123,7 @@ export async function runCommand(
   const report = {
     version: 1,
     name,
+    ...reporter.about,
     outcome,
     startedAt,
     endedAt: clock.date(),

@@ -1,8 +1,12 @@
+import { liveViewOf, outlineOf } from '../../journal/for-display';
+import { History } from '../../journal/history';
+import { allOf } from '../../model/async';
 import type { RunReport } from '../../model/events';
 import { Problem } from '../../model/finding';
 import { command, names } from '../../model/words';
 import type { Services } from '../services';
 import { partsFor, runCommand } from './command';
+import { isStored, takeBack } from './hand-over';
 import { isUnderWay, openRun } from './named';
 import { releasable } from './release';
 
@@ -13,7 +17,7 @@ export function forget(services: Services, name: string): Promise<RunReport> {
   const refuse = (why: string, remedy: string): Problem =>
     Problem.of({ code: 'not-forgotten', subject: name, message: `${name} cannot be forgotten: ${why}`, remedy });
   return runCommand(services, parts, async () => {
-    await openRun(journal, name);
+    await ((await isStored(services, name)) ? journal.open(name) : openRun(journal, name));
     const abort = `run \`${command('abort', name)}\` first`;
     const held = releasable(records);
     const owed = [...records.nodes.values()].filter(({ parked, metaSet, local }) => parked ?? metaSet ?? local);
@@ -25,14 +29,23 @@ export function forget(services: Services, name: string): Promise<RunReport> {
     }
     if (owed.length > 0) throw refuse(`it has left a job or a script on ${names(owed)}`, abort);
 
+    await takeBack(services, parts);
     reporter.started = true;
+    const { variables } = services.nomad;
+    await allOf(
+      new History(variables, name).removeAll(),
+      outlineOf(variables, name).remove(),
+      liveViewOf(variables, name).remove(),
+    );
     const left = await records.pages.removeAll();
     if (left)
       throw refuse(
         'another process has just changed its records, of which a part may be gone',
         'run the same command again',
       );
-    reporter.say(`the records of ${name} are deleted, so a run of that name starts afresh on every node`);
+    reporter.say(
+      `the records and the history of ${name} are deleted, so a run of that name starts afresh on every node`,
+    );
     return 'done';
   });
 }

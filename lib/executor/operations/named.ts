@@ -56,3 +56,6 @@ export async function isUnderWay({ nomad, clock }: Services, records: RunRecords
   ];
   return signs.some(({ at, ms }) => clock.date() - at < ms + CLOCKS_DIFFER_MS);
 }
+
+export const whoGoesOn = ({ handed, actor }: RunRecords): string =>
+  (handed ?? actor?.by.controller) ? 'the controller' : 'the next apply or deploy';

@@ -6,7 +6,7 @@ import { command } from '../../model/words';
 import type { Services } from '../services';
 import { signatureOf } from '../signature';
 import { partsFor, runCommand } from './command';
-import { openRun } from './named';
+import { openRun, whoGoesOn } from './named';
 
 /** The nodes in flight finish, and no other starts until `resume`. */
 export function pause(services: Services, name: string): Promise<RunReport> {
@@ -29,20 +29,19 @@ export function resume(services: Services, name: string): Promise<RunReport> {
   return runCommand(services, parts, async () => {
     await openRun(journal, name);
     const awaited = awaitedApproval([...records.approvals.values()], records.run);
+    const goesOn = `${whoGoesOn(records)} goes on`;
     if (records.pause) {
       await records.setPause(undefined);
       // Whoever lifts a pause may not have looked at the canaries.
       const rest = awaited
         ? `it still needs an approval ${describePoint(awaited)}, which another resume gives`
-        : GOES_ON;
+        : goesOn;
       reporter.say(`the pause of ${name} is lifted; ${rest}`);
     } else if (awaited) {
       const given = await signatureOf(services);
       await records.setApproval({ ...awaited, given });
-      reporter.say(`${describeWho(given.by)} has approved ${name} ${describePoint(awaited)}; ${GOES_ON}`);
+      reporter.say(`${describeWho(given.by)} has approved ${name} ${describePoint(awaited)}; ${goesOn}`);
     } else reporter.say(`${name} is not paused and waits for no approval, so nothing was changed`);
     return 'done';
   });
 }
-
-const GOES_ON = 'the next apply or deploy goes on';

@@ -1,9 +1,12 @@
 import type { RunRecords } from '../../journal/run-records';
 import { settingsOf } from '../../manifest/identity';
 import type { Manifest } from '../../manifest/manifest';
+import { firedAt, firingAfter } from '../../manifest/schedule';
 import type { NodeRef } from '../../model/cluster';
-import { PLAN_VERSION, type Plan } from '../../model/plan';
+import { Problem } from '../../model/finding';
+import { PLAN_VERSION, type Plan, type Review } from '../../model/plan';
 import { count } from '../../model/words';
+import { changesSinceReview } from '../../planner/run-findings';
 import { forecast } from '../preflight/forecast';
 import { specOf, type ApplyOptions } from '../run-spec';
 import type { Services } from '../services';
@@ -15,7 +18,7 @@ import { preflightFor } from './run-parts';
 export async function plan(
   services: Services,
   manifest: Manifest,
-  options: Pick<ApplyOptions, 'urgent' | 'adhoc'> = {},
+  options: Pick<ApplyOptions, 'urgent' | 'adhoc' | 'review'> = {},
 ): Promise<Plan> {
   const { nomad, clock, askCheck } = services;
   const parts = partsFor(services, manifest.name);
@@ -31,6 +34,28 @@ export async function plan(
     Promise.all([access.checkReading(), view.loadWork()]),
   );
 }
+
+/** What the controller would do with a run that it was handed now. With a schedule, that is the next firing. */
+export async function planForController(services: Services, manifest: Manifest, review?: Review): Promise<Plan> {
+  const { schedule, revision } =
+    manifest.kind === 'maintenance' ? manifest : { schedule: undefined, revision: undefined };
+  const next = schedule && firingAfter(schedule, services.clock.date());
+  const first = next && manifest.kind === 'maintenance' ? firedAt(manifest, next) : manifest;
+  const changes = changesSinceReview({ review, manifest }, []);
+  if (changes.length > 0) throw new Problem(changes);
+  const planned = await plan(services, first, { review: review && { ...review, settings: settingsOf(first) } });
+  const { journal, records } = partsFor(services, manifest.name);
+  await journal.refresh();
+  const controller = { handed: records.handed !== undefined, schedule: next ? { ...schedule, next } : undefined };
+  return { ...planned, revision, controller, settings: settingsOf(manifest) };
+}
+
+/** What a deploy of this manifest leads to, whoever carries it out. */
+export const planDeploy: typeof plan = (services, manifest, options) =>
+  isHandedOver(manifest) ? planForController(services, manifest) : plan(services, manifest, options);
+
+/** Returning nodes takes a moment, and needs no controller. */
+export const isHandedOver = (manifest: Manifest): boolean => manifest.runBy === 'controller' && !isRelease(manifest);
 
 export const isRelease = (manifest: Manifest): boolean => manifest.kind === 'drain' && manifest.state === 'released';
 

@@ -1,15 +1,25 @@
 import type { RunRecords } from '../../journal/run-records';
 import type { Hooks } from '../../manifest/props';
-import { eachAtOnce } from '../../model/async';
+import { allOf, eachAtOnce } from '../../model/async';
 import type { Clock } from '../../model/clock';
 import { naturalOrder } from '../../model/collections';
 import type { Outcome, RunReport } from '../../model/events';
 import { badInput, isRefusal, Problem, refusal } from '../../model/finding';
-import { attemptOf, hasFailed, isInFlight, isRetrying, isWatched, type NodeRecord } from '../../model/node-record';
+import type { PastTurn } from '../../model/history';
+import {
+  attemptOf,
+  hasFailed,
+  isInFlight,
+  isRetrying,
+  isWatched,
+  sameWork,
+  type NodeRecord,
+} from '../../model/node-record';
 import { stopCommand } from '../../planner/run-findings';
 import { changeHold } from '../cordons/cordons';
 import { describeLocal, localAtWork } from '../node-job/local-processes';
 import type { Services } from '../services';
+import { signatureOf } from '../signature';
 import { recallSystemJobs } from '../workloads/system-jobs';
 import { partsFor, runCommand, type Parts } from './command';
 import { named, openRun, pickNodes } from './named';
@@ -39,17 +49,15 @@ export function releasable(records: RunRecords): NodeRecord[] {
     .sort((a, b) => naturalOrder(a.name, b.name));
 }
 
-export async function releaseNodes(
-  { nomad, clock, machine }: Services,
-  parts: Parts,
-  options: ReleaseOptions,
-): Promise<Outcome> {
+export async function releaseNodes(services: Services, parts: Parts, options: ReleaseOptions): Promise<Outcome> {
+  const { nomad, clock, machine } = services;
   const { view, records, reporter, putBack } = parts;
   const byName = (options.nodes ?? []).length > 0;
   const chosen = await choose(parts, options);
   await refuseWhileAtWork({ ...parts, machine, clock }, chosen);
 
   reporter.started = true;
+  await parts.archive.keepTurns();
   reporter.step('return', chosen);
   if (options.keepIneligible)
     await eachAtOnce(chosen, (record) => records.update(record, changeHold({ cordonedBefore: true })));
@@ -60,12 +68,30 @@ export async function releaseNodes(
       .release(record, mended(record) ? records.run?.work : undefined)
       .catch((error: unknown) => reporter.fail(error)),
   );
-  if (chosen.length > 0) await recallSystemJobs({ nomad, view, records });
+  if (chosen.length > 0) await allOf(recallSystemJobs({ nomad, view, records }), noteReleases(services, parts, chosen));
   else reporter.say(`${records.name} holds ${byName ? 'no such node' : 'no node'}`);
   if (records.run?.kind !== 'maintenance' && records.pages.exists && releasable(records).length === 0) {
     await closeDrain(records, clock);
   }
   return reporter.findings.some(isRefusal) ? 'halted' : 'done';
+}
+
+async function noteReleases(services: Services, parts: Parts, chosen: readonly NodeRecord[]): Promise<void> {
+  const { records, reporter, archive } = parts;
+  const { by, at: endedAt } = await signatureOf(services);
+  const released = chosen.filter((each) => each.hold?.kind !== 'waiting' && reporter.results.has(each.id));
+  const turns = released.map((before): PastTurn => {
+    const { id, name, rebooted } = before;
+    const { run } = records;
+    const after = records.of(before);
+    const passed = before.state !== 'done' && after?.state === 'done' && run && sameWork(after.passed, run.work);
+    const turn = { id, name, endedAt, by, message: reporter.results.get(id)?.message };
+    return passed ? { ...turn, result: 'done', revision: run.revision, rebooted } : { ...turn, result: 'released' };
+  });
+  await allOf(
+    archive.add(turns),
+    ...(released.some(hasFailed) || released.some(isWatched) ? [records.clearHalt()] : []),
+  );
 }
 
 async function choose({ journal, records, recovery }: Parts, options: ReleaseOptions): Promise<NodeRecord[]> {

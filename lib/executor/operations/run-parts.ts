@@ -3,6 +3,7 @@ import { Health } from '../../cluster/health';
 import { allOf, eachAtOnce } from '../../model/async';
 import type { NodeRef } from '../../model/cluster';
 import { unique } from '../../model/collections';
+import type { Actor } from '../../model/progress';
 import { triage } from '../../planner/triage';
 import { outdatedSystemJobs } from '../../planner/versions';
 import { cordonOthersMaintenance, openAfterOthersMaintenance } from '../cordons/others-maintenance';
@@ -47,7 +48,9 @@ import { Starter } from '../rollout/starter';
 import { TokenLife } from '../rollout/token-life';
 import type { RunSpec } from '../run-spec';
 import type { Services } from '../services';
+import { signatureOf } from '../signature';
 import { Bunchings } from '../workloads/bunchings';
+import { CopyCounts } from '../workloads/copy-counts';
 import { Evictions } from '../workloads/evictions';
 import { Gaps } from '../workloads/gaps';
 import { HealthTargets } from '../workloads/health-targets';
@@ -80,6 +83,8 @@ export interface RunParts {
   readonly startWatches: () => void;
   /** Waits for the lease, and then mends what a dead holder left. */
   readonly takeTurn: () => Promise<void>;
+  /** Records who takes the run up, and with which settings. */
+  readonly sign: () => Promise<void>;
 }
 
 export function preflightFor({ nomad }: Services, { view, consul, journal }: Parts, spec: RunSpec): Preflight {
@@ -88,11 +93,8 @@ export function preflightFor({ nomad }: Services, { view, consul, journal }: Par
   return { spec, job, reader, access: new Access({ spec, nomad, view, consul, job }) };
 }
 
-export function runPartsFor(
-  { nomad, clock, leaseMs, machine, askCheck }: Services,
-  parts: Parts,
-  { spec, job, reader, access }: Preflight,
-): RunParts {
+export function runPartsFor(services: Services, parts: Parts, { spec, job, reader, access }: Preflight): RunParts {
+  const { nomad, clock, leaseMs, machine, askCheck } = services;
   const { view, consul, batching, journal, records, lease, reporter, waits, consulMaintenance, cordons } = parts;
   const { gates, taskStates, parkedJobs, hooks, putBack, windDown, recovery } = parts;
   const { policy, scope } = spec;
@@ -131,9 +133,10 @@ export function runPartsFor(
   const surges = new Surges({ ...moverUses, spec, nomad, journal, reporter });
   const gaps = new Gaps(records);
   const bunchings = new Bunchings({ scope, nomad, view, records, reporter });
-  const movers = new Movers({ ...moverUses, policy, surges, gaps, bunchings });
+  const copyCounts = new CopyCounts({ view, clock, reporter });
+  const movers = new Movers({ ...moverUses, policy, surges, gaps, bunchings, copyCounts });
   const newMover = (): Mover =>
-    new Mover({ ...moverUses, policy: { ...policy, onDeadline: 'halt' }, surges, gaps, bunchings });
+    new Mover({ ...moverUses, policy: { ...policy, onDeadline: 'halt' }, surges, gaps, bunchings, copyCounts });
   const rebalance = new Rebalance({
     spec,
     nomad,
@@ -247,6 +250,7 @@ export function runPartsFor(
   };
   const endWatches = async (): Promise<void> => {
     view.onOpened = undefined;
+    copyCounts.end();
     await Promise.all([reopenings.settled(), unparking]);
   };
   const rollout = new Rollout({
@@ -278,9 +282,17 @@ export function runPartsFor(
       ),
     parkAhead: parking && ((nodes) => parking.parkAhead(nodes)),
   });
+  let actor: Actor | undefined;
+  const sign = async (): Promise<void> => {
+    await parts.archive.keepTurns();
+    actor = { ...(await signatureOf(services)), scope };
+    reporter.about = { ...reporter.about, by: actor.by };
+    if (spec.leased) await allOf(records.setActor(actor), parts.archive.keepOutline(spec));
+  };
   const conclusion = new Conclusion({
     ...{ spec, variables, journal, records, lease, reporter, waits, reader },
     ...{ waiting, parkedJobs, windDown, status, endWatches, finished: outcomes.finished },
+    keepTurns: () => parts.archive.keepTurns(actor),
   });
   return {
     waiting,
@@ -294,6 +306,7 @@ export function runPartsFor(
     tokenLife,
     signOfLife,
     takeTurn,
+    sign,
     startWatches,
   };
 }

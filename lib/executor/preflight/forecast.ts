@@ -4,6 +4,7 @@ import type { Nomad } from '../../clients/nomad';
 import { CONSUL_NAME_ATTRIBUTE } from '../../clients/replies';
 import type { ConsulView } from '../../cluster/consul-view';
 import type { View } from '../../cluster/view';
+import { outlineOf } from '../../journal/for-display';
 import { eachAtOnce } from '../../model/async';
 import type { Clock } from '../../model/clock';
 import { isReady, type NodeRef } from '../../model/cluster';
@@ -13,6 +14,7 @@ import { isOut } from '../../model/node-record';
 import type { Plan } from '../../model/plan';
 import { count, names } from '../../model/words';
 import { aheadFindings } from '../../planner/ahead';
+import { changesSince } from '../../planner/changes';
 import { delays } from '../../planner/delays';
 import { gateFindings } from '../../planner/gates';
 import { draftWaves, planOf, type Draft } from '../../planner/plan';
@@ -22,6 +24,7 @@ import { serverFindings } from '../../planner/servers';
 import type { Situation } from '../../planner/situation';
 import { triage } from '../../planner/triage';
 import { jobsStartedAnew } from '../../planner/versions';
+import { revisionsIn } from '../archive';
 import type { NodeJob } from '../node-job/node-job';
 import { aheadSize } from '../node-job/stage-sizes';
 import type { Services } from '../services';
@@ -78,7 +81,9 @@ export async function forecast(use: Uses, loadWork: () => Promise<unknown>): Pro
   if (missing) findings.push(note({ code: 'waits-for-capacity', subject: 'waitFor', message }));
   const roomMayCome =
     missing || resuming ? 'room is checked again before each wave, which halts without it' : undefined;
-  return planOf(situation, sorted, draft, { findings, roomMayCome });
+  const plan = planOf(situation, sorted, draft, { findings, roomMayCome });
+  const earlier = revisionsIn(await outlineOf(use.nomad.variables, plan.name).read(), situation.progress);
+  return { ...plan, changed: changesSince(earlier, situation.work, plan.settings) };
 }
 
 /** A dead run's surge is undone before anything moves. */

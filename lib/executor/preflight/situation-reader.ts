@@ -55,6 +55,7 @@ export class SituationReader {
       review,
       adhoc,
       urgent,
+      recalled: spec.recalled?.(),
       finishedNodes,
     };
   }

@@ -5,9 +5,11 @@ import { readLease, type Lease } from '../../journal/lease';
 import type { NodeUpdate, RunRecords } from '../../journal/run-records';
 import { satisfies } from '../../manifest/identity';
 import { allOf, eachAtOnce } from '../../model/async';
-import type { Outcome } from '../../model/events';
-import { isRefusal, Pause, refusal } from '../../model/finding';
-import { hasFailed, holds, isInFlight, isWatched, NOTHING_EXPECTED } from '../../model/node-record';
+import type { NodeRef } from '../../model/cluster';
+import type { NodeResult, Outcome } from '../../model/events';
+import { isInterruption, isRefusal, Pause, refusal } from '../../model/finding';
+import { hasFailed, holds, isEmptying, isInFlight, isWatched, NOTHING_EXPECTED } from '../../model/node-record';
+import type { RunRecord } from '../../model/progress';
 import { count, names, some } from '../../model/words';
 import { missedNodes, SKIPPED_REMEDY } from '../../planner/run-findings';
 import type { Situation } from '../../planner/situation';
@@ -36,6 +38,8 @@ interface Uses {
   readonly parkedJobs: ParkedJobs;
   readonly windDown: WindDown;
   readonly status: RunStatus;
+  /** Copies the turns that have ended to the history. */
+  readonly keepTurns: () => Promise<void>;
   /** Resolves when nothing changes the cluster in the background any more. */
   readonly endWatches: () => Promise<void>;
   /** The nodes whose turn has ended in this process. */
@@ -47,7 +51,7 @@ export class Conclusion {
 
   /** Does the work, if there is any, then cleans up after it and records how it went. */
   async after(work: (() => Promise<'done' | 'paused'>) | undefined): Promise<Outcome> {
-    const { records, lease, reporter, waits, waiting, status } = this.use;
+    const { records, lease, reporter, waits, waiting } = this.use;
     reporter.started = true;
     let outcome = await (work?.() ?? Promise.resolve('done' as const)).catch((error: unknown) => {
       reporter.fail(error);
@@ -63,8 +67,15 @@ export class Conclusion {
     this.judgeNodes(outcome === 'done');
     if (reporter.findings.some(isRefusal) || (!clean && outcome === 'paused')) outcome = 'halted';
     // A run that could not clean up stays on record as running, so that the next one does it.
-    if (clean) await status.set(aborted ? 'aborted' : outcome, reporter.findings.find(isRefusal)?.message);
+    if (clean) await this.record(aborted ? 'aborted' : outcome);
     return outcome;
+  }
+
+  private record(outcome: RunRecord['status']): Promise<void> {
+    const { findings } = this.use.reporter;
+    const stops = findings.filter(isRefusal);
+    const why = stops[0] ?? findings.find(({ code }) => code === 'paused');
+    return this.use.status.set(outcome, why?.message, (stops.length > 0 && stops.every(isInterruption)) || undefined);
   }
 
   /** During its grace a run has no lease, and another process may have taken the same run up. */
@@ -83,10 +94,11 @@ export class Conclusion {
     const surges = [...records.surges.values()].filter(({ unleased }) =>
       spec.leased ? !unleased : unleased?.scope === spec.scope,
     );
-    const returnsNodes = spec.manifest.kind === 'maintenance' || outcome === 'paused';
+    const returnsNodes = outcome === 'paused' || (spec.manifest.kind === 'maintenance' && !this.isBeingMoved());
     const keepsGrace = outcome === 'paused' && graceOutlastsWindows(spec.policy);
     const undo = aborted ? 'all' : returnsNodes && !keepsGrace ? 'untouched' : 'waiting';
     const clean = await windDown.undo({ nodes: reader.ownRecords(), surges, undo });
+    await this.use.keepTurns();
     if (outcome === 'done') await this.forgetVanished();
     await allOf(
       ...(outcome === 'done' && spec.leased ? [this.stopWatching()] : []),
@@ -96,6 +108,15 @@ export class Conclusion {
     const targets = [...records.targets.values()].filter((target) => target.scope === spec.scope);
     if (aborted || (outcome === 'done' && !stillOut)) await windDown.forget(targets);
     return clean;
+  }
+
+  /** A controller that has stopped its own allocation leaves the nodes out, or its successor would begin them anew. */
+  private isBeingMoved(): boolean {
+    const { spec, reporter, reader } = this.use;
+    const { snapshot } = reader.current();
+    const isHome = ({ id }: NodeRef): boolean => snapshot.allocationsOn(id).some((each) => each.id === spec.allocation);
+    const interrupted = reporter.findings.filter(isRefusal).every(isInterruption);
+    return spec.allocation !== undefined && interrupted && reader.ownRecords().filter(isEmptying).some(isHome);
   }
 
   /** A node that has passed is remembered, since one that was collected while down may register again. */
@@ -152,14 +173,15 @@ export class Conclusion {
 }
 
 /** Adds the nodes that this process has not finished to the report. */
-export function reportUnfinished({ results }: Reporter, situation: Situation): void {
-  const { resumed, queue, failed, skipped } = triage(situation);
+export function reportUnfinished(reporter: Reporter, situation: Situation): void {
+  const { results } = reporter;
+  const { resumed, queue, done, failed, skipped } = triage(situation);
   const add: Reporter['result'] = ({ id, name }, result) => {
     if (!results.has(id)) results.set(id, { id, name, ...result });
   };
   for (const record of failed) {
-    const { state: result, failure, startedAt, endedAt, moves } = record;
-    add(record, { result, ...failure, startedAt, endedAt, moves });
+    const { state: result, failure, startedAt, endedAt, moves, rebooted } = record;
+    add(record, { result, ...failure, startedAt, endedAt, moves, rebooted });
   }
   for (const node of resumed) {
     const record = situation.progress.nodes.get(node.id);
@@ -167,4 +189,11 @@ export function reportUnfinished({ results }: Reporter, situation: Situation): v
   }
   for (const node of skipped) add(node, { result: 'skipped', message: node.reason });
   for (const node of queue) add(node, { result: 'not-reached' });
+  const earlier = done
+    .filter(({ id }) => !results.has(id))
+    .map((node): NodeResult => {
+      const { state, startedAt, endedAt, moves, rebooted } = situation.progress.nodes.get(node.id) ?? {};
+      return { ...node, result: state === 'drained' ? state : 'done', startedAt, endedAt, moves, rebooted };
+    });
+  if (earlier.length > 0) reporter.about = { ...reporter.about, earlier };
 }

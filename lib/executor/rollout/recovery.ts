@@ -82,6 +82,7 @@ export class Recovery {
       ...run,
       status: 'halted',
       message,
+      mayGoOn: true,
       waitingFor: undefined,
       updatedAt: clock.date(),
     }));

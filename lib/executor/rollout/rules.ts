@@ -147,11 +147,11 @@ const health = ifFresh((_, { situation, healthConfirmed }) =>
 );
 
 const approval = ifFresh((_, { situation, sorted, inTurn }) => {
-  const { name, policy } = situation.manifest;
+  const { policy } = situation.manifest;
   if (policy.approval === 'wave' && inTurn.length > 0)
     return { until: 'slot', reason: `the wave of ${names(inTurn, 3)} is not over` };
   const owed = approvalOwed(situation, sorted);
-  return owed && { until: 'resumed', ...awaitingApproval(name, owed) };
+  return owed && { until: 'resumed', ...awaitingApproval(situation.manifest, owed) };
 });
 
 /** A node that failed and is tried again starts anew, so it waits too. */

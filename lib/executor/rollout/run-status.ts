@@ -25,7 +25,7 @@ export class RunStatus {
 
   constructor(private readonly use: Uses) {}
 
-  async set(status: RunRecord['status'], message?: string): Promise<void> {
+  async set(status: RunRecord['status'], message?: string, mayGoOn?: boolean): Promise<void> {
     const { spec, clock, records } = this.use;
     const { manifest, policy, name, work, ticket, scope } = spec;
     this.stopShowing();
@@ -33,7 +33,7 @@ export class RunStatus {
     await records.setRun({
       ...{ name, kind: manifest.kind, status, work },
       revision: manifest.kind === 'maintenance' ? manifest.revision : undefined,
-      ...{ groupSize: this.groupSize, ticket, scope, message, updatedAt: clock.date() },
+      ...{ groupSize: this.groupSize, ticket, scope, message, mayGoOn, updatedAt: clock.date() },
       strategy: policy.strategy === 'continuous' ? policy.strategy : undefined,
       overlap: policy.overlap || undefined,
       cordon: policy.cordon === 'brief' ? policy.cordon : undefined,

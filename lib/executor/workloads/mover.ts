@@ -12,6 +12,7 @@ import { atDeadline } from '../run-spec';
 import { stalledJobs } from '../stalled-jobs';
 import type { Waits } from '../waits';
 import type { Bunchings } from './bunchings';
+import type { CopyCounts } from './copy-counts';
 import type { Evictions } from './evictions';
 import type { Gaps } from './gaps';
 import type { HealthTargets } from './health-targets';
@@ -30,6 +31,7 @@ export interface MoverUses {
   readonly surges: Surges;
   readonly gaps: Gaps;
   readonly bunchings: Bunchings;
+  readonly copyCounts: CopyCounts;
   /** Closes the nodes on which a replacement would be of no use. */
   readonly beforeStopping: () => Promise<void>;
 }
@@ -92,6 +94,7 @@ export class Mover {
       try {
         await view.confirmAllocationsOf(first.demand.job.key).finally(() => (requests = this.queue.splice(0)));
         const journey = this.journeyOf(first.demand, requests);
+        this.use.copyCounts.follow(journey);
         await allOf(targets.record(journey, journey.remaining()), bunchings.note(journey));
         if (requests.some((request) => request.surge)) await surges.surge(journey);
         await this.pace(journey, requests);

@@ -1,0 +1,101 @@
+// Keeps what people will ask about later. A node's record holds its latest turn, and is copied before it is overwritten.
+import { ApiError } from '../clients/http';
+import type { Variables } from '../clients/variables';
+import { outlineOf, type Outline } from '../journal/for-display';
+import { History } from '../journal/history';
+import type { RunRecords } from '../journal/run-records';
+import { settingsOf } from '../manifest/identity';
+import { eachAtOnce } from '../model/async';
+import { canonicalJson } from '../model/digest';
+import { warning } from '../model/finding';
+import type { PastTurn } from '../model/history';
+import { hasFailed, sameWork, workIn, type NodeRecord } from '../model/node-record';
+import type { Actor } from '../model/progress';
+import { keptSettings } from '../planner/changes';
+import type { Reporter } from './reporter';
+import type { RunSpec } from './run-spec';
+
+interface Uses {
+  readonly variables: Variables;
+  readonly records: RunRecords;
+  readonly reporter: Reporter;
+}
+
+const MOST_REVISIONS = 24;
+
+/** The turns that the records tell of, and that the history may not have yet. */
+export function unarchivedTurns(records: RunRecords, actor = records.actor): PastTurn[] {
+  return [...records.nodes.values()].flatMap((record) => turnIn(record, records, actor) ?? []);
+}
+
+function turnIn(record: NodeRecord, { run }: RunRecords, actor: Actor | undefined): PastTurn | undefined {
+  const { id, name, state: result, startedAt, endedAt, rebooted, archived, hold } = record;
+  const hasEnded = result === 'done' || result === 'drained' || result === 'failed' || result === 'unknown';
+  if (!hasEnded || endedAt === undefined || endedAt === archived) return undefined;
+  // Every process archives what it finds before it signs, so only the first release's turns are older than that.
+  const isTheirs = actor && endedAt >= actor.at && (hold?.scope ?? actor.scope) === actor.scope;
+  return {
+    ...{ id, name, result, startedAt, endedAt, rebooted },
+    message: hasFailed(record) ? record.failure.message : record.state === 'done' ? record.message : undefined,
+    revision: run && workIn(record)?.revision === run.work.revision ? run.revision : undefined,
+    by: isTheirs ? actor.by : undefined,
+  };
+}
+
+export class Archive {
+  constructor(private readonly use: Uses) {}
+
+  /** `actor` is for a process that does not sign the journal. */
+  async keepTurns(actor?: Actor): Promise<void> {
+    const { records } = this.use;
+    const turns = unarchivedTurns(records, actor);
+    if (!(await this.add(turns))) return;
+    await eachAtOnce(turns, (turn) =>
+      records.update(turn, (record) =>
+        record.endedAt === turn.endedAt ? { ...record, archived: turn.endedAt } : record,
+      ),
+    );
+  }
+
+  /** Gives whether they are stored. */
+  add(turns: readonly PastTurn[]): Promise<boolean> {
+    const { variables, records } = this.use;
+    return this.orWarn(`the history of ${records.name}`, new History(variables, records.name).append(turns));
+  }
+
+  /** So that the next plan can say what has changed, and `status` which nodes there are. */
+  async keepOutline({ manifest, work }: RunSpec): Promise<void> {
+    const { variables, records } = this.use;
+    const stored = outlineOf(variables, records.name);
+    const before = await stored.read();
+    const others = revisionsIn(before, records).filter((each) => !sameWork(each.work, work));
+    const revision = manifest.kind === 'maintenance' ? manifest.revision : undefined;
+    const revisions = [
+      ...others.slice(1 - MOST_REVISIONS, -1).map((each) => ({ ...each, settings: undefined })),
+      ...others.slice(-1),
+      { work, revision, settings: keptSettings(settingsOf(manifest)) },
+    ];
+    const outline = { revisions, nodes: manifest.nodes };
+    if (canonicalJson(outline) === canonicalJson(before ?? null)) return;
+    await this.orWarn(`the settings of ${records.name}`, stored.write(outline, { revisions }));
+  }
+
+  private async orWarn(what: string, write: Promise<void>): Promise<boolean> {
+    try {
+      await write;
+      return true;
+    } catch (error) {
+      if (!(error instanceof ApiError)) throw error;
+      const message = `${what} could not be stored: ${error.text}`;
+      this.use.reporter.addFinding(warning({ code: 'not-archived', subject: this.use.records.name, message }));
+      return false;
+    }
+  }
+}
+
+/** The oldest first. The first release tells of its latest only. */
+export function revisionsIn(outline: Outline | undefined, { run }: Pick<RunRecords, 'run'>): Outline['revisions'] {
+  const { revisions = [] } = outline ?? {};
+  const isKnown = !run || revisions.some(({ work }) => sameWork(work, run.work));
+  return isKnown ? revisions : [...revisions, { work: run.work, revision: run.revision }];
+}

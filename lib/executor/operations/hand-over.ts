@@ -1,0 +1,101 @@
+// Leaves a run to the controller, and takes it back.
+import { ignoring } from '../../clients/http';
+import { Probes } from '../../clients/probes';
+import { CONTROLLER_ROOT, handoverPlace, packHandover, readAllowances, removeNote } from '../../journal/handovers';
+import { workOf } from '../../manifest/identity';
+import type { Manifest } from '../../manifest/manifest';
+import { digest } from '../../model/digest';
+import type { RunReport } from '../../model/events';
+import { isRefusal, Problem, warning } from '../../model/finding';
+import { sameWork } from '../../model/node-record';
+import { reviewOf } from '../../model/plan';
+import { command } from '../../model/words';
+import { beyondAllowances } from '../../planner/allowances';
+import type { ApplyOptions } from '../run-spec';
+import type { Services } from '../services';
+import { signatureOf } from '../signature';
+import { partsFor, runCommand, type Parts } from './command';
+import { planForController } from './plan';
+
+/** Stores the run with what was reviewed of it. No node is touched. */
+export function handOver(services: Services, manifest: Manifest, { review, ticket }: ApplyOptions): Promise<RunReport> {
+  const { name } = manifest;
+  const { variables } = services.nomad;
+  const parts = partsFor(services, name);
+  const { journal, records, reporter } = parts;
+  return runCommand(services, parts, async () => {
+    await checkAccess(services, 'to hand a run to the controller');
+    const plan = await planForController(services, manifest, review);
+    reporter.emit({ type: 'planned', plan });
+    reporter.started = plan.verdict === 'blocked';
+    const allowed = await readAllowances(variables);
+    const refusals = [...plan.findings.filter(isRefusal), ...(allowed ? beyondAllowances(manifest, allowed) : [])];
+    if (refusals.length > 0) throw new Problem(refusals);
+
+    const [signature] = await Promise.all([signatureOf(services), journal.open(name)]);
+    const { nodes, risks, bounds } = review ?? reviewOf(plan);
+    const items = packHandover(name, {
+      ...signature,
+      manifest: { ...manifest.written, cluster: undefined },
+      review: { nodes, risks, bounds },
+      found: records.run && digest(records.run.work),
+    });
+    await variables.write(handoverPlace(name), items);
+    reporter.started = true;
+    reporter.about = { revision: plan.revision, by: signature.by };
+    const work = workOf(manifest);
+    const scheduled = plan.controller?.schedule && true;
+    await Promise.all([
+      records.setHanded({ ...signature, work, revision: plan.revision, ticket, scheduled }),
+      records.clearHalt(),
+      !sameWork(records.handed?.work ?? records.abort?.work, work) && records.setAbort(undefined),
+    ]);
+    reporter.say(`${name} is stored for the controller, and \`${command('status', name)}\` shows how it goes`);
+    if (!allowed) {
+      const message = 'no controller is running, so nothing carries it out yet';
+      reporter.addFinding(
+        warning({ code: 'no-controller', subject: name, message, remedy: `start \`${command('serve')}\`` }),
+      );
+    }
+    return 'done';
+  });
+}
+
+/** The controller lets the nodes in flight finish, and starts no other. */
+export function withdraw(services: Services, name: string): Promise<RunReport> {
+  const parts = partsFor(services, name);
+  return runCommand(services, parts, async () => {
+    await checkAccess(services, 'to withdraw a run from the controller');
+    await parts.journal.open(name);
+    if (!(await takeBack(services, parts))) parts.reporter.say(`the controller does not have ${name}`);
+    return 'done';
+  });
+}
+
+/** Gives whether the controller had the run. The journal must be open. */
+export async function takeBack(services: Services, { records, reporter }: Parts): Promise<boolean> {
+  const { name } = records;
+  const { variables } = services.nomad;
+  if (!records.handed && !(await isStored(services, name))) return false;
+  await checkAccess(services, `to withdraw ${name} from the controller`);
+  await variables.remove(handoverPlace(name));
+  await Promise.all([removeNote(variables, name), records.setHanded(undefined)]);
+  reporter.say(`${name} is withdrawn from the controller, which starts no further node of it`);
+  return true;
+}
+
+/** As far as the token can see. */
+export async function isStored({ nomad }: Services, name: string): Promise<boolean> {
+  return (await nomad.variables.read(handoverPlace(name)).catch(ignoring((error) => error.denied))) !== undefined;
+}
+
+async function checkAccess({ nomad }: Services, purpose: string): Promise<void> {
+  const { namespace, path } = CONTROLLER_ROOT;
+  if (await new Probes(nomad.http).changesVariables(namespace, `${path}runs/`)) return;
+  throw Problem.of({
+    code: 'permission-denied',
+    subject: path,
+    message: `the token lacks write and destroy on the variables ${path}* in namespace "${namespace}", which it needs ${purpose}`,
+    remedy: 'give it the policy examples/acl/nomad-hand-over.hcl',
+  });
+}

@@ -1,0 +1,29 @@
+import type { Manifest } from '../../manifest/manifest';
+import type { Review } from '../../model/plan';
+import type { Situation } from '../../planner/situation';
+import { specOf } from '../run-spec';
+import type { Services } from '../services';
+import { isIdle } from './apply';
+import { partsFor } from './command';
+import { isRelease } from './plan';
+import { releasable } from './release';
+import { preflightFor } from './run-parts';
+
+export interface Outlook {
+  /** It knows the nodes and the journal, and nothing of the work on the nodes. */
+  readonly situation: Situation;
+  /** An apply would change nothing. */
+  readonly idle: boolean;
+}
+
+/** How a run stands, in a few requests. It writes nothing. */
+export async function outlook(services: Services, manifest: Manifest, review?: Review): Promise<Outlook> {
+  const parts = partsFor(services, manifest.name);
+  const preflight = preflightFor(services, parts, specOf(manifest, { review }));
+  await parts.view.loadNodes();
+  await preflight.reader.readNodes();
+  const idle = isRelease(manifest)
+    ? releasable(parts.records).length === 0
+    : await isIdle(services, parts, preflight.spec, preflight);
+  return { situation: preflight.reader.current(), idle };
+}

@@ -1,0 +1,78 @@
+import type { Who } from './who';
+
+export const CONTROLLER_STATES = [
+  /** Its schedule has yet to fire. */
+  'scheduled',
+  /** For a window, or for the end of a blackout. */
+  'waiting',
+  'running',
+  /** For `resume`, or for kept nodes to be released. */
+  'paused',
+  /** Its plan is refused as the cluster is now. It is planned again from time to time. */
+  'refused',
+  /** It waits for a person. */
+  'halted',
+  /** It is damaged, or this controller may not run it. */
+  'invalid',
+  'done',
+] as const;
+
+/** How a run stands with the controller. */
+export interface ControllerState {
+  readonly state: (typeof CONTROLLER_STATES)[number];
+  readonly why?: string;
+  readonly remedy?: string;
+}
+
+/** What the controller keeps in the cluster about one run, for its successor and for `status`. */
+export interface ControllerNote extends ControllerState {
+  /** Of what it was given to run. */
+  readonly digest: string;
+  /** Of the work that the journal had then. Any other that is not the controller's own is newer. */
+  readonly found?: string;
+  /** The nodes of the review have been dealt with. */
+  readonly reviewedDone?: boolean;
+  /** The firing that is the present revision. */
+  readonly firing?: number;
+  /** Firings up to this time have been taken or skipped. */
+  readonly firedUpTo: number;
+  readonly nextFiring?: number;
+  readonly skipped?: { readonly at: number; readonly why: string; readonly inARow: number };
+  /** `maxDuration` is spent until then. */
+  readonly notBefore?: number;
+  readonly doneAt?: number;
+}
+
+/** What a run that was handed over may use of the controller's machine. */
+export interface Allowances {
+  readonly localCommands: boolean;
+  /** Names of environment variables. */
+  readonly env: readonly string[];
+  /** Origins of URLs. */
+  readonly addresses: readonly string[];
+}
+
+export interface NodeCounts {
+  readonly done: number;
+  readonly left: number;
+  readonly failed: number;
+  readonly skipped: number;
+}
+
+export interface RunOverview extends Omit<ControllerNote, 'digest' | 'found' | 'firedUpTo'> {
+  readonly name: string;
+  readonly revision?: string;
+  readonly by?: Who;
+  readonly nodes?: NodeCounts;
+}
+
+/** What the controller's page and metrics show. */
+export interface Overview {
+  readonly leads: boolean;
+  /** The one that leads, if this one does not. */
+  readonly leader?: string;
+  readonly lastContact?: number;
+  /** Why Nomad cannot be read, if it cannot. */
+  readonly trouble?: string;
+  readonly runs: readonly RunOverview[];
+}

@@ -1,0 +1,50 @@
+// What differs from the revision that ran last, as far as the records tell.
+import { unique } from '../model/collections';
+import { digest } from '../model/digest';
+import { sameWork, type Work } from '../model/node-record';
+import type { Changes } from '../model/plan';
+
+type Settings = Readonly<Record<string, string>>;
+
+interface Revision {
+  readonly work: Work;
+  readonly revision?: string;
+  /** The first release recorded none. */
+  readonly settings?: Settings;
+}
+
+const LONGEST_KEPT = 200;
+const isDigest = (value: string): boolean => value.startsWith('digest ');
+/** What an empty map of a job comes to. */
+const EMPTY = `digest ${digest({}, 12)}`;
+
+/** Short enough to be stored. */
+export const keptSettings = (settings: Settings): Settings =>
+  Object.fromEntries(
+    Object.entries(settings).map(([field, value]) => [
+      field,
+      value.length > LONGEST_KEPT ? `digest ${digest(value, 12)}` : value,
+    ]),
+  );
+
+/** `earlier` has the oldest first. */
+export function changesSince(earlier: readonly Revision[], work: Work, settings: Settings): Changes | undefined {
+  const last = earlier.findLast((each) => !sameWork(each.work, work));
+  if (!last) return undefined;
+  const { revision: since, settings: before } = last;
+  if (!before) {
+    const job = last.work.job === work.job ? 'the job is the same' : 'the job has changed';
+    return { since, changes: [`${job}, and the records tell no more`] };
+  }
+  const now = keptSettings(settings);
+  const changes = unique([...Object.keys(before), ...Object.keys(now)])
+    .filter((field) => field !== 'revision' && before[field] !== now[field])
+    .map((field) => describeChange(field, before[field] ?? EMPTY, now[field] ?? EMPTY));
+  return { since, changes };
+}
+
+function describeChange(field: string, was: string, is: string): string {
+  if (was === EMPTY) return isDigest(is) ? `${field} is new` : `${field} is now ${is}`;
+  if (is === EMPTY) return `${field} is gone`;
+  return isDigest(was) || isDigest(is) ? `${field} has changed` : `${field} was ${was} and is ${is}`;
+}

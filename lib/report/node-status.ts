@@ -1,0 +1,105 @@
+// What `status` says of one node: the journal's record, held against the cluster as it is now.
+import { hasFailed, isInFlight, type HoldKind } from '../model/node-record';
+import type { NodeStatus, RunStatus } from '../model/status';
+import { command, formatTime } from '../model/words';
+import { remarkOf } from './run-report';
+import { STEPS } from './run-state';
+
+const HOLDS: Readonly<Record<HoldKind, string>> = {
+  waiting: 'cordoned until its turn',
+  wave: 'held',
+  kept: 'held until released',
+  consul: 'held until Consul maintenance ends',
+  releasing: 'being reopened',
+};
+
+const STATES: Readonly<Record<NodeStatus['state'], string>> = {
+  pending: 'to do',
+  begun: 'moving work away',
+  out: 'being emptied',
+  running: 'running',
+  returning: 'returning',
+  done: 'done',
+  drained: 'drained',
+  failed: 'failed',
+  unknown: 'unknown',
+};
+
+export const NODE_COLUMNS = ['Node', 'ID', 'State', 'Time', 'Revision', 'In the cluster', 'Remark', 'Next'];
+
+export const isGone = ({ now }: NodeStatus): boolean => now?.status === 'gone';
+
+/** Somebody has opened it behind the run's back. */
+const isOpened = ({ hold, now }: NodeStatus): boolean =>
+  Boolean(now?.eligible) && hold !== undefined && hold !== 'releasing' && hold !== 'waiting';
+
+export const isHeld = (node: NodeStatus): boolean => node.hold !== undefined && !isGone(node) && !node.now?.eligible;
+
+export const needsEyes = (node: NodeStatus): boolean => node.hold !== undefined || hasFailed(node) || isInFlight(node);
+
+export function stateOf(node: NodeStatus): string {
+  if (isGone(node) && !hasFailed(node)) return 'gone';
+  if (node.state === 'drained' && isOpened(node)) return 'open again';
+  if (node.state === 'done' && !node.current)
+    return node.revision === undefined ? 'still on an earlier revision' : `still on revision ${node.revision}`;
+  return node.state === 'returning' && !node.hold ? 'waiting for its system jobs' : STATES[node.state];
+}
+
+function aheadStateOf({ ahead, parked, local }: NodeStatus): string | undefined {
+  if (!ahead || ahead.needless) return undefined;
+  if (ahead.passed === 'prepare') return 'prepared';
+  if (ahead.late) return 'too full to be asked or prepared before its drain';
+  if (ahead.passed) return 'needs the job';
+  return (parked ?? local) && 'being asked or prepared';
+}
+
+function activityOf(node: NodeStatus, { live }: RunStatus): string {
+  const step = live?.inFlight.find((each) => each.node.id === node.id)?.step;
+  if (step && isInFlight(node)) return STEPS[step];
+  if (node.state === 'running' && node.stage && !isGone(node)) return STEPS[node.stage];
+  return [stateOf(node), aheadStateOf(node)].filter(Boolean).join(', ');
+}
+
+function placeOf(node: NodeStatus): string {
+  const { hold, now, unmatched } = node;
+  if (isGone(node)) return 'Nomad no longer has it';
+  const closed = hold ? HOLDS[hold] : now?.eligible === false && 'cordoned by somebody else';
+  return [
+    now && now.status !== 'ready' && now.status,
+    isOpened(node) ? 'open, though this run holds it' : !now?.eligible && closed,
+    unmatched && 'no longer selected',
+  ]
+    .filter(Boolean)
+    .join(', ');
+}
+
+function reasonOf(node: NodeStatus, { live }: RunStatus): string {
+  const waits = live?.waits ?? [];
+  const own = waits.find(({ subject }) => subject === node.name);
+  if (own) return `waits: ${own.reason}`;
+  const shared =
+    node.state === 'begun' || node.state === 'out' ? waits.find(({ subject }) => subject.includes('/')) : undefined;
+  return shared ? `waits for ${shared.subject}: ${shared.reason}` : remarkOf({ ...node, result: 'held' });
+}
+
+function nextOf(node: NodeStatus, { name, underWay }: RunStatus): string {
+  const on = (verb: string): string => `\`${command(verb, name, node.name)}\``;
+  if (hasFailed(node)) return on(isGone(node) ? 'release' : 'retry');
+  if (underWay) return node.state === 'running' ? `\`${command('logs', name, node.name)} --follow\`` : '';
+  return node.hold === 'kept' || (node.hold && node.state === 'drained') ? on('release') : '';
+}
+
+/** Under `NODE_COLUMNS`, from the ID on. */
+export function cellsOf(node: NodeStatus, run: RunStatus): string[] {
+  const time = isInFlight(node) ? node.startedAt : node.endedAt;
+  const revision = node.revision ?? (node.current && isInFlight(node) ? run.run?.revision : undefined);
+  return [
+    node.id.slice(0, 8),
+    activityOf(node, run),
+    time === undefined ? '' : `${isInFlight(node) ? 'since ' : ''}${formatTime(time)}`,
+    revision ?? '',
+    placeOf(node),
+    reasonOf(node, run),
+    nextOf(node, run),
+  ];
+}
