@@ -7,7 +7,10 @@ const esModules = Object.keys(read('package-lock.json').packages)
   .filter((path) => path && existsSync(new URL(path, import.meta.url)))
   .filter((path) => read(`${path}/package.json`).type === 'module');
 
-const swc = ['@swc/jest', { jsc: { target: 'es2022', transform: { react: { runtime: 'automatic', importSource: 'preact' } } } }];
+const swc = [
+  '@swc/jest',
+  { jsc: { target: 'es2022', transform: { react: { runtime: 'automatic', importSource: 'preact' } } } },
+];
 
 const project = (name, extra = {}) => ({
   displayName: name,
