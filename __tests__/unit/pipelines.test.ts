@@ -38,6 +38,8 @@ test.each([
   ...filesIn('examples/systemd'),
   'docs/cli.md',
   'docs/pipelines.md',
+  'docs/recipes.md',
+  'docs/recovery.md',
 ])('the commands in %s exist, with their flags', (file) => {
   const commands = [...read(file).matchAll(/(?:^|-- |bin\/)nomad-maintenance ([a-z][^>#|\n]*)/gm)];
   expect(commands).not.toEqual([]);
