@@ -34,7 +34,7 @@ export default tseslint.config(
     languageOptions: { globals: { process: 'readonly', console: 'readonly', URL: 'readonly' } },
   },
   {
-    files: ['lib/**/*.ts', 'dev/**/*.ts', 'main.ts'],
+    files: ['lib/**/*.{ts,tsx}', 'dev/**/*.ts', 'main.ts'],
     extends: [tseslint.configs.recommendedTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
     rules: {

@@ -93,7 +93,7 @@ export function connectionOptions(): Option[] {
   ]);
 }
 
-export function viewOptions(what: string, formats: Format[] = ['text', 'markdown', 'json']): Option[] {
+export function viewOptions(what: string, formats: Format[] = ['text', 'markdown', 'json', 'html']): Option[] {
   return under('Output:', [
     option('--format <format>', `of the ${what}`).choices(formats).default('text'),
     option('--no-color', 'no colours, as with NO_COLOR'),
@@ -104,7 +104,7 @@ export function viewOptions(what: string, formats: Format[] = ['text', 'markdown
 export function runOptions(): Option[] {
   return under('Output:', [
     ...viewOptions('closing report'),
-    repeatable('--report <file>', 'save the report as .json, .md or text'),
+    repeatable('--report <file>', 'save the report as .json, .md, .html or text'),
     option('--events <file>', 'add every event as a JSON line; - for standard output'),
     option('--plain', 'plain lines even on a terminal'),
   ]);

@@ -6,13 +6,14 @@ import type { Plan } from '../model/plan';
 import { messageOf } from '../model/words';
 import { findingList, render, toned, type Line } from '../report/lines';
 import { liveFrame } from '../report/live-frame';
+import { reportPage, Timeline } from '../report/page';
 import { plainJson, plainText } from '../report/plain';
 import { ProgressLog } from '../report/progress';
 import { reportLines, reportMarkdown } from '../report/run-report';
 import { redact, redactAll } from './secrets';
 import { canRedraw, Terminal, usesColour, type Stream } from './terminal';
 
-export type Format = 'text' | 'markdown' | 'json';
+export type Format = 'text' | 'markdown' | 'json' | 'html';
 
 export interface OutputOptions {
   /** Use the live view if the stream is a terminal. Terraform's hooks leave it out. */
@@ -56,6 +57,9 @@ export function createOutput(options: OutputOptions = {}): Output {
   const terminal = new Terminal(stream, usesColour(stream, colour));
   const progress = new ProgressLog(Date.now(), { live, idles });
   const unwritable = new Set<string>();
+  const reports = [options.report ?? []].flat();
+  // Only a page needs the run's past.
+  let timeline = [format, ...reports.map(formatOf)].includes('html') ? new Timeline() : undefined;
   let timer: NodeJS.Timeout | undefined;
 
   const show = (lines: readonly Line[]): void =>
@@ -81,8 +85,9 @@ export function createOutput(options: OutputOptions = {}): Output {
   };
 
   const finish = (report: RunReport): void => {
-    if (format !== 'text') stdout.write(`${reportAs(format, report)}\n`);
-    for (const file of [options.report ?? []].flat()) save(writeFileSync, file, reportAs(formatOf(file), report));
+    if (format !== 'text') stdout.write(`${reportAs(format, report, timeline)}\n`);
+    for (const file of reports) save(writeFileSync, file, reportAs(formatOf(file), report, timeline));
+    timeline &&= new Timeline();
     const summary = process.env.GITHUB_STEP_SUMMARY;
     if (summary) save(appendFileSync, summary, `${reportMarkdown(report)}\n`);
   };
@@ -95,6 +100,7 @@ export function createOutput(options: OutputOptions = {}): Output {
     else if (events) save(appendFileSync, events, plainJson(event));
     const lines = progress.take(event);
     if (lines.length > 0) show(lines);
+    timeline?.add(event);
     if (event.type === 'finished') finish(event.report);
   };
 
@@ -118,10 +124,12 @@ export function createOutput(options: OutputOptions = {}): Output {
 function formatOf(file: string): Format {
   const extension = extname(file).toLowerCase();
   if (extension === '.json') return 'json';
+  if (extension === '.html' || extension === '.htm') return 'html';
   return extension === '.md' || extension === '.markdown' ? 'markdown' : 'text';
 }
 
-function reportAs(format: Format, report: RunReport): string {
+function reportAs(format: Format, report: RunReport, timeline = new Timeline()): string {
+  if (format === 'html') return reportPage(report, timeline);
   if (format === 'json') return plainJson(report, 2);
   return format === 'markdown' ? reportMarkdown(report) : render(reportLines(report));
 }

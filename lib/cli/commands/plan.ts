@@ -5,6 +5,7 @@ import { badInput } from '../../model/finding';
 import type { Plan } from '../../model/plan';
 import { messageOf } from '../../model/words';
 import { sections } from '../../report/lines';
+import { planPage } from '../../report/page';
 import { plainJson } from '../../report/plain';
 import { planMarkdown } from '../../report/plan-markdown';
 import type { Unplanned } from '../../report/plan-summary';
@@ -31,6 +32,7 @@ export async function planCommand(source: string, options: PlanOptions): Promise
   if (out) save(out, plans[0]);
   if (format === 'text') print(options, sections(...plans.map((each) => planLines(each))));
   else if (format === 'markdown') process.stdout.write(`${planMarkdown(plans)}\n`);
+  else if (format === 'html') process.stdout.write(`${planPage(plans)}\n`);
   else for (const each of plans) process.stdout.write(`${plainJson(each, 2)}\n`);
 
   if (plans.some((each) => each.verdict === 'refused')) return EXIT_CODES.refused;

@@ -1,0 +1,65 @@
+// Drawings of a number over time. They are 100 units wide and high, and stretch to their row.
+import { scaleLinear } from 'd3-scale';
+import { area, curveStepAfter, line } from 'd3-shape';
+import type { VNode } from 'preact';
+import type { Axis } from './axis';
+import type { Point } from './copy-series';
+import { Bars, type Colour } from './rows';
+
+const SAMPLES = 300;
+
+type Steps = [x: number, y: number][];
+
+const areaOf = area()
+  .y0(100)
+  .y1(([, y]) => y)
+  .curve(curveStepAfter)
+  .digits(2);
+const lineOf = line().curve(curveStepAfter).digits(2);
+
+const Area = ({ steps, colour }: { steps: Steps; colour: Colour }): VNode => (
+  <path class={colour} d={areaOf(steps) ?? ''} />
+);
+
+export function CopiesChart({ points, axis }: { points: readonly Point[]; axis: Axis }): VNode {
+  const y = scaleLinear([0, Math.max(1, ...points.flatMap(({ count, running }) => [count, running]))], [100, 0]);
+  const whole = [...points, ...points.slice(-1).map((last) => ({ ...last, time: axis.to }))];
+  const stepsOf = (field: keyof Point): Steps => whole.map((point) => [axis.x(point.time), y(point[field])]);
+  const outages = points.flatMap(({ time, healthy, count }, index) =>
+    healthy === 0 && count > 0 ? [{ from: time, to: whole[index + 1]?.time ?? time, colour: 'down' as const }] : [],
+  );
+  return (
+    <svg class="copies" viewBox="0 0 100 100" preserveAspectRatio="none" aria-hidden="true">
+      <Area steps={stepsOf('running')} colour="settle" />
+      <Area steps={stepsOf('healthy')} colour="return" />
+      <Bars bars={outages} axis={axis} />
+      <path class="wanted" d={lineOf(stepsOf('count')) ?? ''} />
+    </svg>
+  );
+}
+
+/** Each layer counts the moments that have passed, and covers the layers before it. */
+export function ProgressChart(props: {
+  layers: readonly (readonly [Colour, moments: readonly number[]])[];
+  total: number;
+  axis: Axis;
+}): VNode {
+  const y = scaleLinear([0, props.total], [100, 0]);
+  const stepsOf = (moments: readonly number[]): Steps => {
+    const added = Array<number>(SAMPLES + 1).fill(0);
+    for (const moment of moments) {
+      const sample = Math.floor((props.axis.x(moment) * SAMPLES) / 100);
+      added[sample] = (added[sample] ?? 0) + 1;
+    }
+    let passed = 0;
+    return added.map((more, sample) => [(sample * 100) / SAMPLES, y((passed += more))]);
+  };
+  return (
+    <svg class="progress" viewBox="0 0 100 100" preserveAspectRatio="none" aria-hidden="true">
+      {props.layers.map(([colour, moments]) => (
+        <Area steps={stepsOf(moments)} colour={colour} />
+      ))}
+      <path class="wanted" d="M0,0H100" />
+    </svg>
+  );
+}

@@ -1,0 +1,126 @@
+import type { VNode } from 'preact';
+import { naturalOrder } from '../../model/collections';
+import type { NodeCounts, Overview, RunOverview } from '../../model/controller';
+import { describeWho } from '../../model/who';
+import { formatDuration, formatTime } from '../../model/words';
+import { describeOutcome } from '../run-report';
+import { documentOf } from './document';
+import { Facts, Fold, Heading, Sentence, shown, Table, type Tone } from './parts';
+import { RunView } from './run-view';
+import type { Timeline } from './timeline';
+
+/** The controller draws this page again and again beside its work, so it lists only so many hundreds of nodes. */
+const MOST_BLOCKS = 2;
+
+/** In the order in which a reader needs them. */
+const TONES: Readonly<Record<RunOverview['state'], Tone>> = {
+  halted: 'bad',
+  invalid: 'bad',
+  refused: 'bad',
+  running: 'busy',
+  paused: 'caution',
+  waiting: 'faint',
+  scheduled: 'faint',
+  done: 'good',
+};
+
+/** `timelines` has, by a run's name, the pass that is running or that ran last. */
+export function controllerPage(
+  overview: Overview,
+  timelines: ReadonlyMap<string, Timeline>,
+  { now, refreshSeconds }: { now: number; refreshSeconds?: number },
+): string {
+  const { leads, leader, lastContact, trouble } = overview;
+  const rank = ({ state }: RunOverview): number => Object.keys(TONES).indexOf(state);
+  const runs = overview.runs.toSorted((a, b) => rank(a) - rank(b) || naturalOrder(a.name, b.name));
+  const role = leads ? 'leading' : `on standby${leader ? `; ${leader} leads` : ''}`;
+  const worst = trouble ? 'cannot read Nomad' : runs[0] && `${runs[0].name} ${runs[0].state}`;
+  return documentOf(
+    `${worst ?? role} - maintenance controller`,
+    <>
+      <Heading level="h1" name="Maintenance controller" verdict={role} tone={leads && !trouble ? 'good' : 'faint'} />
+      {trouble && (
+        <div class="finding bad">
+          <p>
+            <b>Nomad cannot be read, so this page may be out of date:</b> <Sentence text={trouble} />
+          </p>
+        </div>
+      )}
+      <Facts
+        facts={[
+          [
+            'as of',
+            formatTime(now) + (refreshSeconds ? `; reloads every ${formatDuration(refreshSeconds * 1000)}` : ''),
+          ],
+          ['last heard from Nomad', lastContact === undefined ? 'never' : moment(lastContact, now)],
+        ]}
+      />
+      {runs.length === 0 && leads && !trouble && <p>It has no runs.</p>}
+      {runs.length > 0 && <Contents runs={runs} now={now} />}
+      {runs.map((run, index) => (
+        <article id={`run-${index}`}>
+          <Run run={run} timeline={timelines.get(run.name)} now={now} />
+        </article>
+      ))}
+    </>,
+    refreshSeconds,
+  );
+}
+
+function Contents({ runs, now }: { runs: readonly RunOverview[]; now: number }): VNode {
+  const rows = runs.map(({ name, state, revision = '', nodes, nextFiring }, index) => [
+    <a href={`#run-${index}`}>{shown(name)}</a>,
+    <span class={TONES[state]}>{state}</span>,
+    revision,
+    nodes ? tallyOf(nodes) : '',
+    nextFiring === undefined ? '' : moment(nextFiring, now),
+  ]);
+  return <Table head={['Run', 'State', 'Revision', 'Nodes', 'Next firing']} rows={rows} />;
+}
+
+function Run({ run, timeline, now }: { run: RunOverview; timeline?: Timeline; now: number }): VNode {
+  const { name, state, why, remedy, revision, by, nodes, nextFiring, skipped, notBefore, doneAt } = run;
+  const wave = timeline?.state.wave;
+  const report = timeline?.report;
+  const verdict = state + (wave && state === 'running' ? `, in wave ${wave.number} of ${wave.of}` : '');
+  const view = timeline && <RunView timeline={timeline} now={now} level="h3" mostBlocks={MOST_BLOCKS} />;
+  const inARow = skipped && skipped.inARow > 1 ? `; ${skipped.inARow} in a row` : '';
+  return (
+    <>
+      <Heading level="h2" name={name} verdict={verdict} tone={TONES[state]} />
+      <Facts
+        facts={[
+          ['why', why],
+          ['remedy', remedy],
+          ['revision', revision],
+          ['by', by && describeWho(by)],
+          ['nodes', nodes && tallyOf(nodes)],
+          ['not before', notBefore !== undefined && notBefore > now && moment(notBefore, now)],
+          ['last done', doneAt !== undefined && moment(doneAt, now)],
+          ['next firing', nextFiring !== undefined && moment(nextFiring, now)],
+          ['skipped firing', skipped && `${formatTime(skipped.at)}: ${skipped.why}${inARow}`],
+        ]}
+      />
+      {report ? (
+        <Fold title={`Last pass: ${shown(describeOutcome(report))}`} open={state === 'halted' || state === 'paused'}>
+          {view}
+        </Fold>
+      ) : (
+        view
+      )}
+    </>
+  );
+}
+
+const tallyOf = ({ done, left, failed, skipped }: NodeCounts): string =>
+  [failed && `${failed} failed`, `${done} done`, `${left} left`, skipped && `${skipped} skipped`]
+    .filter(Boolean)
+    .join(', ');
+
+function moment(time: number, now: number): string {
+  const ms = Math.abs(time - now);
+  const unit = ms < 600_000 ? 1000 : 60_000;
+  const distance =
+    ms > 172_800_000 ? `${Math.round(ms / 86_400_000)} days` : formatDuration(Math.round(ms / unit) * unit);
+  return `${formatTime(time)} (${time > now ? `in ${distance}` : `${distance} ago`})`;
+}

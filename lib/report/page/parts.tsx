@@ -1,0 +1,140 @@
+// The page's text. Preact keeps markup out of it, and `shown` the characters that would reorder or hide it.
+import type { ComponentChildren, VNode } from 'preact';
+import type { Finding } from '../../model/finding';
+import type { Script } from '../../model/plan';
+import { clip, count } from '../../model/words';
+import { labelOf, mostTelling } from '../lines';
+import { capitalized } from '../markdown';
+import { plainLine } from '../plain';
+import { scriptLines } from '../plan-summary';
+
+const MOST = { characters: 2000, details: 30, findings: 300, openFindings: 5 };
+
+export type Tone = 'good' | 'caution' | 'bad' | 'busy' | 'faint';
+
+export type Fact = readonly [label: string, fact: string | false | undefined];
+
+export const shown = (text: string): string => clip(plainLine(text), MOST.characters);
+
+/** Our own wording puts commands in backticks. */
+export function Sentence({ text }: { text: string }): VNode {
+  const parts = shown(text).split(/`([^`]+)`/);
+  return <>{parts.map((part, index) => (index % 2 ? <code>{part}</code> : part))}</>;
+}
+
+export function Heading(props: { level: 'h1' | 'h2'; name: string; verdict: string; tone: Tone }): VNode {
+  return (
+    <header>
+      <props.level>{shown(props.name)}</props.level>
+      <p class={`verdict ${props.tone}`}>{capitalized(shown(props.verdict))}</p>
+    </header>
+  );
+}
+
+export function Facts({ facts }: { facts: readonly Fact[] }): VNode {
+  const entry = ([label, fact]: Fact): VNode | null =>
+    fact ? (
+      <>
+        <dt>{capitalized(label)}</dt>
+        <dd>
+          <Sentence text={fact} />
+        </dd>
+      </>
+    ) : null;
+  return <dl>{facts.map(entry)}</dl>;
+}
+
+export function Lines({ lines }: { lines: readonly string[] }): VNode {
+  return <pre>{lines.map(plainLine).join('\n')}</pre>;
+}
+
+export function Fold({ title, open, children }: { title: string; open?: boolean; children: ComponentChildren }): VNode {
+  return (
+    <details class="fold" open={open}>
+      <summary>{title}</summary>
+      {children}
+    </details>
+  );
+}
+
+export function More({ left }: { left: number }): VNode | null {
+  return left > 0 ? <p class="faint">And {left} more; the JSON format has them all.</p> : null;
+}
+
+export function Table({ head, rows }: { head: readonly string[]; rows: readonly (string | VNode)[][] }): VNode {
+  return (
+    <table>
+      <thead>
+        <tr>
+          {head.map((title) => (
+            <th>{title}</th>
+          ))}
+        </tr>
+      </thead>
+      <tbody>
+        {rows.map((row) => (
+          <tr>
+            {row.map((cell) => (
+              <td>{typeof cell === 'string' ? shown(cell) : cell}</td>
+            ))}
+          </tr>
+        ))}
+      </tbody>
+    </table>
+  );
+}
+
+/** Scripts are shown whole, since a reviewer answers for every line. */
+export function Scripts({ scripts }: { scripts: readonly Script[] }): VNode {
+  return (
+    <>
+      {scripts.map((script) => (
+        <>
+          <p>{capitalized(shown(script.title))}:</p>
+          <Lines lines={scriptLines(script)} />
+        </>
+      ))}
+    </>
+  );
+}
+
+export function FindingBox({ finding, stop }: { finding: Finding; stop: string }): VNode {
+  const [message = '', ...continued] = finding.message.split('\n');
+  const details = [...continued, ...(finding.details ?? []).flatMap((detail) => detail.split('\n'))];
+  const left = details.length - MOST.details;
+  const lines = [...details.slice(0, MOST.details), ...(left > 0 ? [`and ${count(left, 'more line')}`] : [])];
+  return (
+    <div class={`finding ${{ refusal: 'bad', warning: 'caution', note: 'faint' }[finding.severity]}`}>
+      <p>
+        <b>{capitalized(labelOf(finding, stop))}:</b> <Sentence text={message} />
+      </p>
+      {lines.length > 0 && <p>{lines.map(shown).join('\n')}</p>}
+      {finding.remedy && (
+        <p>
+          <strong>Remedy:</strong> <Sentence text={finding.remedy} />
+        </p>
+      )}
+    </div>
+  );
+}
+
+/** Those of one severity. Notes are folded, and so are all but the most telling of the others. */
+export function Findings(props: { of: readonly Finding[]; severity: Finding['severity']; stop: string }): VNode {
+  const { severity, stop } = props;
+  const all = props.of.filter((finding) => finding.severity === severity);
+  const open = mostTelling(all, severity === 'note' ? 0 : MOST.openFindings);
+  const rest = all.filter((finding) => !open.includes(finding));
+  const noun = { refusal: 'more reason', warning: 'more warning', note: 'note' }[severity];
+  const box = (finding: Finding): VNode => <FindingBox finding={finding} stop={stop} />;
+  return (
+    <>
+      {open.map(box)}
+      {rest.length > 0 && (
+        <Fold title={count(rest.length, noun)}>
+          {mostTelling(rest, MOST.findings).map(box)}
+          <More left={rest.length - MOST.findings} />
+        </Fold>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,112 @@
+// A plan's drawings, which have its waves from left to right.
+import type { VNode } from 'preact';
+import { unique } from '../../model/collections';
+import type { Method, Plan, WavePlan } from '../../model/plan';
+import { count, some } from '../../model/words';
+import { capitalized } from '../markdown';
+import { describeEffect, fitOf, isHarmful, markedNames, unitOf, type Effect } from '../plan-summary';
+import { waveAxis, type Axis } from './axis';
+import { Facts, Fold, More } from './parts';
+import { BLOCK, blocksOf, Legend, Rows, type Bar, type Colour, type Row } from './rows';
+
+const MOST = { openEffects: 15, effects: 2000, barsInRow: 50 };
+
+const COLOURS: Readonly<Record<Method, Colour>> = {
+  force: 'bad',
+  gap: 'bad',
+  short: 'reboot',
+  surge: 'return',
+  paced: 'drain',
+  finish: 'prepare',
+  stop: 'prepare',
+};
+
+const RISKS = [
+  ['bad', 'a service goes down, or the work does not fit'],
+  ['reboot', 'a service runs short'],
+  ['drain', 'no service goes down or runs short'],
+] as const;
+
+const axisOf = (plan: Plan): Axis => waveAxis(capitalized(unitOf(plan)), 0.5, plan.waves.length + 0.5);
+
+const barOf = (first: number, last: number, colour: Colour): Bar => ({ from: first - 0.48, to: last + 0.48, colour });
+
+function colourOf({ room, moves }: WavePlan): Colour {
+  if (!room.fits || moves.some(({ method }) => COLOURS[method] === 'bad')) return 'bad';
+  return moves.some(({ method }) => isHarmful(method)) ? 'reboot' : 'drain';
+}
+
+export function PlanNodes({ plan }: { plan: Plan }): VNode {
+  const [axis, unit] = [axisOf(plan), unitOf(plan)];
+  const rows = plan.waves.flatMap((wave) => {
+    const colour = colourOf(wave);
+    const note = `${unit} ${wave.number}${wave.topology ? `, in ${wave.topology}` : ''}`;
+    return markedNames(plan, wave).map((label) => ({
+      label,
+      note: wave.room.fits ? note : `${note}: ${fitOf(wave)}`,
+      tone: wave.room.fits ? undefined : ('bad' as const),
+      bars: [barOf(wave.number, wave.number, colour)],
+      wave: wave.number,
+      colour,
+    }));
+  });
+  const blocks = (): Row[] =>
+    blocksOf(rows, axis, (block, range) => {
+      const [first, ...later] = unique(block.map(({ wave }) => wave));
+      const [colour = 'drain'] = RISKS.find(([risk]) => block.some((row) => row.colour === risk)) ?? [];
+      const note = later.length > 0 ? `${unit}s ${first} to ${later.at(-1)}` : `${unit} ${first}`;
+      return { label: `Nodes${range}`, note, colour };
+    });
+  return (
+    <>
+      <Legend entries={RISKS.filter(([risk]) => rows.some(({ colour }) => colour === risk))} />
+      <Rows rows={rows.length > BLOCK ? blocks() : rows} axis={axis} />
+    </>
+  );
+}
+
+export function PlanEffects({ plan, effects }: { plan: Plan; effects: readonly Effect[] }): VNode {
+  const axis = axisOf(plan);
+  const rows = effects.slice(0, MOST.effects).map((effect): Row => {
+    const { job, group, method, allocations, waves } = effect;
+    const facts = [
+      ['job', job],
+      ['group', group],
+      ['allocations', String(allocations)],
+      [`${unitOf(plan)}s`, some(waves.map(String), 30)],
+    ] as const;
+    return {
+      label: job.endsWith(`/${group}`) ? job : `${job} ${group}`,
+      note: describeEffect(effect),
+      tone: isHarmful(method) ? (method === 'short' ? 'caution' : 'bad') : undefined,
+      bars: stretchesOf(waves, plan.waves.length).map(([first, last]) => barOf(first, last, COLOURS[method])),
+      detail: () => (
+        <div class="detail">
+          <Facts facts={facts} />
+        </div>
+      ),
+    };
+  });
+  return (
+    <>
+      <Rows rows={rows.slice(0, MOST.openEffects)} axis={axis} />
+      {rows.length > MOST.openEffects && (
+        <Fold title={count(effects.length - MOST.openEffects, 'more task group')}>
+          <Rows rows={rows.slice(MOST.openEffects)} axis={axis} />
+          <More left={effects.length - MOST.effects} />
+        </Fold>
+      )}
+    </>
+  );
+}
+
+/** Joins the waves that lie too close together to be drawn apart. */
+function stretchesOf(waves: readonly number[], total: number): [first: number, last: number][] {
+  const stretches: [number, number][] = [];
+  for (const wave of waves) {
+    const last = stretches.at(-1);
+    if (last && wave - last[1] <= total / MOST.barsInRow) last[1] = wave;
+    else stretches.push([wave, wave]);
+  }
+  return stretches;
+}

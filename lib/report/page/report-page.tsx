@@ -1,0 +1,29 @@
+import type { RunReport } from '../../model/events';
+import { describeWho } from '../../model/who';
+import { formatTime } from '../../model/words';
+import { describeOutcome } from '../run-report';
+import { documentOf } from './document';
+import { Facts, Heading } from './parts';
+import { RunView } from './run-view';
+import type { Timeline } from './timeline';
+
+const TONES = { done: 'good', paused: 'caution', halted: 'bad', refused: 'bad' } as const;
+
+/** `timeline` has had the run's events, up to the one that brought `report`. */
+export function reportPage(report: RunReport, timeline: Timeline): string {
+  const { name, outcome, revision, by, startedAt, endedAt } = report;
+  return documentOf(
+    `${name}: ${outcome}`,
+    <>
+      <Heading level="h1" name={name} verdict={describeOutcome(report)} tone={TONES[outcome]} />
+      <Facts
+        facts={[
+          ['revision', revision],
+          ['by', by && describeWho(by)],
+          ['time', `${formatTime(startedAt)} to ${formatTime(endedAt)}`],
+        ]}
+      />
+      <RunView timeline={timeline} now={endedAt} level="h2" />
+    </>,
+  );
+}
