@@ -87,10 +87,11 @@ describe('a terminal', () => {
   }
 
   test('gets a frame that is erased before the summary', () => {
-    const [before = '', after = ''] = watch({}).split('\r\x1b[3A\x1b[J');
+    const [before = '', after = ''] = watch({}).split('\x1b[31mprod/monthly: halted');
     expect(before).toMatch(/0\/6 nodes.*\n {2}worker-1 {2}running the job/);
-    expect(after).toContain('\x1b[31mprod/monthly: halted');
-    expect(after).not.toContain('\x1b[?7l');
+    expect(before.slice(before.lastIndexOf('running the job')).split('\x1b[2K')).toHaveLength(5);
+    expect(after).toMatch(/^ after/);
+    expect(after).not.toContain('0/6 nodes');
   });
 
   test('gets long lines broken between words, but not inside a command', () => {

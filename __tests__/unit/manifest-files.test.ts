@@ -86,6 +86,7 @@ describe('a manifest is refused with the cause', () => {
     ['a list', [BASE], /kind must be "maintenance" or "drain"/],
     ['too many bytes', `${YAML}# ${'x'.repeat(512 * 1024)}`, /over the limit of 512 KiB/],
     ['deep brackets', '['.repeat(100_000), /nested more than 32 levels/],
+    ['maps as keys of maps', `${'{'.repeat(700)}${'}'.repeat(700)}`, /nested more than 32 levels/],
     ['deep indentation', indented, /nested more than 32 levels/],
     ['deep dashes', `${'- '.repeat(100_000)}a`, /nested more than 32 levels/],
     ['an alias of itself', 'a: &a [*a]', /nested more than 32 levels/],

@@ -1,57 +1,45 @@
-import { spawn, type ChildProcessByStdio } from 'node:child_process';
-import { constants } from 'node:os';
+import { attempt } from 'es-toolkit';
+import { spawn } from 'node:child_process';
 import { createInterface } from 'node:readline';
-import type { Readable } from 'node:stream';
 import type { HookCall } from '../executor/services';
 import { messageOf } from '../model/words';
+import { CANNOT_RUN, exitCodeOf, TERMINATED } from './exit-code';
 
 const KILL_AFTER_MS = 5000;
 const LAST_OUTPUT_MS = 500;
-/** What a shell gives for a command that it cannot run. */
-const CANNOT_RUN = 126;
 
 /** Runs a hook by `sh -c`, relays its lines, and gives its exit code as a shell would. */
 export async function runHook(hook: HookCall, cwd: string): Promise<number> {
-  if (hook.signal.aborted) return 128 + constants.signals.SIGTERM;
-  try {
-    // In a process group of its own, so that ending it also ends what it started.
-    const child = spawn('sh', ['-c', hook.command], {
-      cwd,
-      env: { ...process.env, ...hook.env },
-      stdio: ['ignore', 'pipe', 'pipe'],
-      detached: true,
-    });
-    return await follow(child, hook);
-  } catch (error) {
+  if (hook.signal.aborted) return TERMINATED;
+  return runInShell(hook, cwd).catch((error: unknown) => {
     hook.onLine(`cannot start sh: ${messageOf(error)}`);
     return CANNOT_RUN;
-  }
+  });
 }
 
-function follow(child: ChildProcessByStdio<null, Readable, Readable>, { signal, onLine }: HookCall): Promise<number> {
-  const timers: NodeJS.Timeout[] = [];
-  const kill = (name: NodeJS.Signals): void => {
-    try {
-      if (child.pid) process.kill(-child.pid, name);
-    } catch {
-      // It has ended already.
-    }
-  };
+async function runInShell({ command, env, signal, onLine }: HookCall, cwd: string): Promise<number> {
+  // In a process group of its own, so that ending it also ends what it started.
+  const shell = spawn('sh', ['-c', command], {
+    cwd,
+    env: { ...process.env, ...env },
+    stdio: ['ignore', 'pipe', 'pipe'],
+    detached: true,
+  });
+  for (const input of [shell.stdout, shell.stderr]) {
+    createInterface({ input, crlfDelay: Infinity }).on('line', onLine);
+    // Something that it left in the background may keep the pipe open for ever.
+    shell.once('exit', () => setTimeout(() => input.destroy(), LAST_OUTPUT_MS).unref());
+  }
+  const killGroup = (name: NodeJS.Signals): unknown => attempt(() => shell.pid && process.kill(-shell.pid, name));
+  let timer: NodeJS.Timeout | undefined;
   const end = (): void => {
-    kill('SIGTERM');
-    timers.push(setTimeout(kill, KILL_AFTER_MS, 'SIGKILL'));
+    killGroup('SIGTERM');
+    timer = setTimeout(killGroup, KILL_AFTER_MS, 'SIGKILL');
   };
-  return new Promise<number>((resolve, reject) => {
-    child.on('error', reject);
-    signal.addEventListener('abort', end);
-    const streams = [child.stdout, child.stderr];
-    for (const input of streams) createInterface({ input, crlfDelay: Infinity }).on('line', onLine);
-    // Something that it left in the background may keep the pipes open for ever.
-    child.on('exit', () => timers.push(setTimeout(() => streams.forEach((each) => each.destroy()), LAST_OUTPUT_MS)));
-    child.on('close', (code, killedBy) => resolve(code ?? 128 + constants.signals[killedBy ?? 'SIGKILL']));
-  }).finally(() => {
+  signal.addEventListener('abort', end);
+  return exitCodeOf(shell).finally(() => {
     signal.removeEventListener('abort', end);
-    timers.forEach(clearTimeout);
-    if (signal.aborted) kill('SIGKILL');
+    clearTimeout(timer);
+    if (signal.aborted) killGroup('SIGKILL');
   });
 }

@@ -3,7 +3,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, readlinkSync } from 'node:fs';
 import { mkdtemp, open, writeFile, type FileHandle } from 'node:fs/promises';
-import { constants, hostname, tmpdir } from 'node:os';
+import { hostname, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { Readable } from 'node:stream';
@@ -11,6 +11,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Machine, ScriptCall, StartedScript } from '../executor/services';
 import { digest } from '../model/digest';
 import type { LocalProcess } from '../model/node-record';
+import { exitCodeOf } from './exit-code';
 
 const FOLLOW_MS = 100;
 const PROCESS_IDS = '/proc/self/ns/pid';
@@ -63,7 +64,7 @@ async function start({ text, env, timeoutMs, onLine }: ScriptCall, cwd: string):
     detached: true,
   });
   await once(child, 'spawn');
-  const exit = once(child, 'exit') as Promise<[number | null, NodeJS.Signals | null]>;
+  const exit = exitCodeOf(child);
   child.stdin?.on('error', () => undefined);
   return {
     process: {
@@ -79,9 +80,8 @@ async function start({ text, env, timeoutMs, onLine }: ScriptCall, cwd: string):
       child.stdin?.end('go\n');
       const input = Readable.from(follow(output, () => (child.exitCode ?? child.signalCode) !== null));
       for await (const line of createInterface({ input, crlfDelay: Infinity })) onLine(line);
-      const [code, signal] = await exit;
-      if (code !== 0 && performance.now() - since >= seconds * 1000) return 'timeout';
-      return code ?? 128 + constants.signals[signal ?? 'SIGKILL'];
+      const code = await exit;
+      return code !== 0 && performance.now() - since >= seconds * 1000 ? 'timeout' : code;
     },
   };
 }

@@ -1,4 +1,4 @@
-import { isRecord } from '../model/collections';
+import { cloneDeepWith } from 'es-toolkit';
 
 /** A shorter one is no secret worth the name, and hiding it would garble ordinary words. */
 const SHORTEST = 8;
@@ -19,8 +19,5 @@ export function redact(text: string): string {
 /** Data is redacted before it is worded, since escaping or clipping would leave a token unrecognised. */
 export function redactAll<T>(data: T): T {
   if (secrets.size === 0) return data;
-  if (typeof data === 'string') return redact(data) as T;
-  if (Array.isArray(data)) return data.map(redactAll) as T;
-  if (!isRecord(data)) return data;
-  return Object.fromEntries(Object.entries(data).map(([key, value]) => [key, redactAll(value)])) as T;
+  return cloneDeepWith(data, (value) => (typeof value === 'string' ? redact(value) : undefined));
 }

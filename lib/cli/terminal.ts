@@ -1,4 +1,5 @@
-import { render, wrapped, type Line } from '../report/lines';
+import { createLogUpdate } from 'log-update';
+import { render, truncated, wrapped, type Line } from '../report/lines';
 import type { Screen } from '../report/live-frame';
 import { redact } from './secrets';
 
@@ -18,27 +19,48 @@ export function usesColour(stream: Stream, wanted?: boolean): boolean {
   return wanted ?? (Boolean(stream.isTTY) && TERM !== 'dumb' && !NO_COLOR && !NOMAD_CLI_NO_COLOR);
 }
 
+/** A terminal that a script has opened may report a size of 0. */
+const screenOf = ({ columns, rows }: Stream): Screen => ({ columns: columns || 80, rows: rows || 24 });
+
 /** A log that only grows, with a frame under it that can be redrawn. */
 export class Terminal {
+  private readonly redraw: ReturnType<typeof createLogUpdate>;
   private frameHeight = 0;
 
   constructor(
     private readonly stream: Stream,
     private readonly colour: boolean,
-  ) {}
-
-  get screen(): Screen {
-    return { columns: this.stream.columns || 80, rows: this.stream.rows || 24 };
+  ) {
+    const sized = {
+      isTTY: stream.isTTY,
+      write: (text: string) => stream.write(text),
+      get columns() {
+        return screenOf(stream).columns;
+      },
+      get rows() {
+        return screenOf(stream).rows;
+      },
+    };
+    // Hiding the cursor would install signal handlers that end the process before a run has cleaned up.
+    this.redraw = createLogUpdate(sized as NodeJS.WriteStream, { showCursor: true });
   }
 
-  /** Erases the last frame, adds `lines` to the log and draws `frame`, in one write so that nothing flickers. */
+  get screen(): Screen {
+    return screenOf(this.stream);
+  }
+
+  /** Adds `lines` to the log, and draws `frame` in place of the last one. */
   write(lines: readonly Line[], frame: readonly Line[] = []): void {
-    let text = this.frameHeight > 0 ? `\r\x1b[${this.frameHeight}A\x1b[J` : '';
-    const rows = canRedraw(this.stream) ? lines.flatMap((line) => wrapped(line, this.screen.columns)) : lines;
-    if (rows.length > 0) text += `${render(rows, this.colour)}\n`;
-    // Wrapping is off for the frame: a line of wide characters would take two rows, and one would never be erased.
-    if (frame.length > 0) text += `\x1b[?7l${render(frame, this.colour, this.screen.columns - 1)}\n\x1b[?7h`;
+    const { columns } = this.screen;
+    const rows = canRedraw(this.stream) ? lines.flatMap((line) => wrapped(line, columns)) : lines;
+    // log-update rewrites only the rows that differ, and does not move those below a row that is added.
+    if (rows.length > 0 || frame.length !== this.frameHeight) this.redraw.clear();
+    if (rows.length > 0) this.stream.write(`${this.printable(rows)}\n`);
+    if (frame.length > 0) this.redraw(this.printable(frame.map((line) => truncated(line, columns - 1))));
     this.frameHeight = frame.length;
-    if (text) this.stream.write(redact(text));
+  }
+
+  private printable(lines: readonly Line[]): string {
+    return redact(render(lines, this.colour));
   }
 }

@@ -38,13 +38,11 @@ function readBytes(file: string, maxBytes: number): Buffer | undefined {
     if (stats.isDirectory()) throw new Error('it is a folder');
     if (stats.size > maxBytes) return undefined;
     descriptor = openSync(file, 'r');
-    const parts: Buffer[] = [];
-    for (let total = 0; total <= maxBytes;) {
-      const part = Buffer.allocUnsafe(64 * 1024);
-      const length = readSync(descriptor, part);
-      if (length === 0) return Buffer.concat(parts);
-      parts.push(part.subarray(0, length));
-      total += length;
+    const bytes = Buffer.allocUnsafe(maxBytes + 1);
+    for (let size = 0; size <= maxBytes;) {
+      const added = readSync(descriptor, bytes, { offset: size });
+      if (added === 0) return bytes.subarray(0, size);
+      size += added;
     }
     return undefined;
   } catch (error) {

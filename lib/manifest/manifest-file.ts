@@ -1,6 +1,7 @@
 import { dirname } from 'node:path';
-import { Lexer, parseDocument, Parser } from 'yaml';
+import { Composer, Lexer, LineCounter, Parser, type CST } from 'yaml';
 import { isRecord } from '../model/collections';
+import type { Problem } from '../model/finding';
 import { messageOf } from '../model/words';
 import { badFile, checkNesting, inlineFiles, MAX_NESTING, readText, tooDeep } from './files';
 import { parseManifest, type Manifest } from './manifest';
@@ -16,22 +17,32 @@ export function readManifest(file: string): Manifest {
 /** JSON is YAML, and that parser also rejects a repeated key and names the line. */
 function parseData(source: string, file: string): unknown {
   if (source.trim() === '') throw badFile(file, 'is empty', 'write a manifest in it');
-  // A first pass stops at the limit, since building the values recurses.
-  const parser = new Parser();
-  let documents = 0;
+  const lines = new LineCounter();
+  const [document, second] = new Composer({ merge: true, logLevel: 'error' }).compose(
+    tokensOf(source, file, lines),
+    true,
+  );
+  if (second) throw badFile(file, 'holds several YAML documents', 'keep one manifest in a file, and no --- after it');
+  const invalid = (why: string): Problem => badFile(file, `is not valid JSON or YAML: ${why}`, 'mend that place');
+  const fault = document?.errors[0] ?? document?.warnings[0];
+  if (fault) {
+    const { line, col } = lines.linePos(fault.pos[0]);
+    throw invalid(`${fault.message} at line ${line}, column ${col}`);
+  }
+  try {
+    return document?.toJS({ maxAliasCount: 100 });
+  } catch (error) {
+    throw invalid(messageOf(error));
+  }
+}
+
+/** Stops at the limit on nesting. The parser has none, and stalls on a kilobyte or two of braces. */
+function* tokensOf(source: string, file: string, lines: LineCounter): Generator<CST.Token> {
+  lines.addNewLine(0);
+  const parser = new Parser(lines.addNewLine);
   for (const lexeme of new Lexer().lex(source)) {
-    for (const token of parser.next(lexeme)) if (token.type === 'document') documents++;
+    yield* parser.next(lexeme);
     if (parser.stack.length > MAX_NESTING + 2) throw tooDeep(file);
   }
-  documents += [...parser.end()].filter((token) => token.type === 'document').length;
-  if (documents > 1)
-    throw badFile(file, 'holds several YAML documents', 'keep one manifest in a file, and no --- after it');
-  try {
-    const document = parseDocument(source, { merge: true, logLevel: 'error' });
-    const [fault] = [...document.errors, ...document.warnings];
-    if (fault) throw fault;
-    return document.toJS({ maxAliasCount: 100 });
-  } catch (error) {
-    throw badFile(file, `is not valid JSON or YAML: ${messageOf(error).split(':\n')[0]}`, 'mend that place');
-  }
+  yield* parser.end();
 }

@@ -3,10 +3,8 @@ import type { Clock } from './clock';
 
 /** Like `Promise.all`, but lets every task end before it throws, so that nothing still writes during clean-up. */
 export async function eachAtOnce<T, R>(items: Iterable<T>, task: (item: T) => Promise<R>): Promise<R[]> {
-  const errors: unknown[] = [];
-  const results = await Promise.all([...items].map((item) => task(item).catch((error) => void errors.push(error))));
-  if (errors.length > 0) throw errors[0];
-  return results as R[];
+  const tasks = [...items].map((item) => task(item));
+  return Promise.all(tasks).finally(() => Promise.allSettled(tasks));
 }
 
 export async function allOf(...tasks: Promise<unknown>[]): Promise<void> {

@@ -1,3 +1,8 @@
+import truncate from 'cli-truncate';
+import { max } from 'd3-array';
+import { unzip } from 'es-toolkit';
+import stringWidth from 'string-width';
+import wrapAnsi from 'wrap-ansi';
 import type { Finding } from '../model/finding';
 import { clip } from '../model/words';
 import { plainLine } from './plain';
@@ -9,33 +14,44 @@ export type Tone = keyof typeof TONES;
 export type Line = string | { readonly text: string; readonly tone: Tone };
 
 const LONGEST_LINE = 2000;
+const WIDEST_COLUMN = 48;
+const COMMAND = /`[^`]*`/g;
 
 export const toned = (tone: Tone | undefined, text: string): Line => (tone ? { text, tone } : text);
 
 export const textOf = (line: Line): string => (typeof line === 'string' ? line : line.text);
 
-export function render(lines: readonly Line[], colour = false, width = LONGEST_LINE): string {
+const safeTextOf = (line: Line): string => clip(plainLine(textOf(line)), LONGEST_LINE).trimEnd();
+
+const inToneOf = (line: Line, text: string): Line => (typeof line === 'string' ? text : { ...line, text });
+
+export function render(lines: readonly Line[], colour = false): string {
   return lines
     .map((line) => {
-      const text = clip(plainLine(textOf(line)), width).trimEnd();
+      const text = safeTextOf(line);
       return colour && typeof line !== 'string' ? `\x1b[${TONES[line.tone]}m${text}\x1b[0m` : text;
     })
     .join('\n');
 }
 
+/** Cuts a line to `width` columns of a terminal. */
+export const truncated = (line: Line, width: number): Line =>
+  inToneOf(line, truncate(safeTextOf(line), width, { truncationCharacter: '...' }));
+
 /** Breaks a line between words, where a terminal would break inside one. A command in backticks stays whole. */
 export function wrapped(line: Line, width: number): Line[] {
-  const text = clip(plainLine(textOf(line)), LONGEST_LINE);
-  const indent = ' '.repeat(text.search(/\S|$/) + 4);
-  const rows: string[] = [];
-  let row = '';
-  for (const word of text.match(/ *(?:`[^`]*`|[^ ])+/g) ?? []) {
-    if (row && row.length + word.length > width) {
-      rows.push(row);
-      row = indent + word.trimStart();
-    } else row += word;
-  }
-  return [...rows, row].map((each) => toned(typeof line === 'string' ? undefined : line.tone, each));
+  const text = safeTextOf(line);
+  if (stringWidth(text) <= width) return [line];
+  const margin = text.search(/\S/);
+  const rowsOf = (words: string, indent: number): string[] =>
+    (wrapAnsi(words, Math.max(1, width - indent)).match(/.+/g) ?? []).map((row) => ' '.repeat(indent) + row);
+  // A word of the same width stands for each command. wrap-ansi normalizes, so that is done before any measuring.
+  const commands: string[] = text.match(COMMAND) ?? [];
+  const masked = text.replace(COMMAND, (command) => `${'`'.padEnd(stringWidth(command) - 1, '_')}\``).normalize();
+  const [first = ''] = rowsOf(masked, margin);
+  const rows = [first, ...rowsOf(masked.slice(first.length), margin + 4)];
+  const unmasked = rows.join('\n').replace(COMMAND, () => commands.shift() ?? '');
+  return unmasked.split('\n').map((row) => inToneOf(line, row));
 }
 
 /** The lines of the first `most` items, and one that counts the rest. */
@@ -57,11 +73,10 @@ export function sections(...all: (readonly Line[])[]): Line[] {
 /** Pads each column but the last to its longest cell. One very long name does not widen all rows. */
 export function columns(rows: readonly (readonly string[])[]): string[] {
   const cells = rows.map((row) => row.map(plainLine));
-  const widths: number[] = [];
-  for (const row of cells) row.forEach((cell, i) => (widths[i] = Math.min(Math.max(widths[i] ?? 0, cell.length), 48)));
+  const widths = unzip(cells).map((column) => Math.min(max(column, (cell) => stringWidth(cell)) ?? 0, WIDEST_COLUMN));
   return cells.map((row) =>
     row
-      .flatMap((cell, i) => (widths[i] ? cell.padEnd(widths[i]) : []))
+      .flatMap((cell, i) => (widths[i] ? cell + ' '.repeat(Math.max(0, widths[i] - stringWidth(cell))) : []))
       .join('  ')
       .trimEnd(),
   );
