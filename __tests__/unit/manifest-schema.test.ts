@@ -61,7 +61,8 @@ test.each([
   ['nomad.example.com:4646', 'http://nomad.example.com:4646'],
   [' https://nomad.example.com/ ', 'https://nomad.example.com'],
   ['http://[::1]:4646/nomad//', 'http://[::1]:4646/nomad'],
-  ['unix:///run/nomad.sock', undefined],
+  ['unix:///run/nomad.sock', 'unix:///run/nomad.sock'],
+  ['unix://nomad.sock', undefined],
   ['http://user:secret@nomad.example.com', undefined],
 ])('the address %j is %j', (text, address) => {
   expect(normalizeAddress(text, false)).toBe(address);

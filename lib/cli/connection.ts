@@ -1,8 +1,9 @@
 // Where Nomad and Consul are, and how to be let in. Flags come first, then the manifest, then the environment.
+import { kebabCase } from 'es-toolkit';
 import { readdirSync, statSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { createSecureContext } from 'node:tls';
-import type { TlsOptions } from '../clients/undici-transport';
+import { basicCredentials, UNIX, type TlsOptions } from '../clients/routes';
 import { ADDRESS_RULE, normalizeAddress } from '../manifest/cluster';
 import { readText } from '../manifest/files';
 import type { ConnectionProps } from '../manifest/props';
@@ -30,6 +31,7 @@ export interface Connection {
   readonly address: string;
   readonly token?: string;
   readonly rereadToken: () => string | undefined;
+  readonly authorization?: string;
   readonly tls: TlsOptions;
 }
 
@@ -57,20 +59,41 @@ export function nomadConnection(sources: Sources): Connection {
   const skipVerify = sources.flags.tlsSkipVerify ?? switchOf(sources.env, 'NOMAD_SKIP_VERIFY');
   const tls = { ...tlsOf('NOMAD', sources), skipVerify };
   const address = addressOf('NOMAD', sources, Object.values(tls).some(Boolean));
-  return { address, token: tokenOf('NOMAD', sources), rereadToken: () => tokenNow('NOMAD', sources), tls };
+  return { address, tls, ...credentialsOf('NOMAD', sources) };
 }
 
-export function consulConnection(sources: Sources): Connection {
+export function consulConnection(sources: Sources): Connection & { readonly agentsLike?: string } {
   const { env, props } = sources;
   const tls = { ...tlsOf('CONSUL', sources), skipVerify: switchOf(env, 'CONSUL_HTTP_SSL_VERIFY') === false };
   // As for Consul's own command, certificates in the environment do not turn TLS on, and CONSUL_HTTP_SSL always does.
-  const address = addressOf('CONSUL', sources, Boolean(props.caCert ?? props.caPath ?? props.clientCert));
+  const hasCertificates = Boolean(props.caCert ?? props.caPath ?? props.clientCert);
+  const forced = switchOf(env, 'CONSUL_HTTP_SSL');
+  const address = addressOf('CONSUL', sources, hasCertificates);
+  const usual = `${forced || hasCertificates ? 'https' : 'http'}://${SERVICES.CONSUL.local}`;
   return {
-    address: switchOf(env, 'CONSUL_HTTP_SSL') ? address.replace(/^http:/, 'https:') : address,
-    token: tokenOf('CONSUL', sources),
-    rereadToken: () => tokenNow('CONSUL', sources),
+    address: forced ? address.replace(/^http:/, 'https:') : address,
+    agentsLike: address.startsWith(UNIX) ? usual : undefined,
     tls,
+    ...credentialsOf('CONSUL', sources),
   };
+}
+
+function credentialsOf(service: Service, sources: Sources): Omit<Connection, 'address' | 'tls'> {
+  return {
+    token: tokenOf(service, sources),
+    rereadToken: () => tokenNow(service, sources),
+    authorization: authorizationOf(sources.env[`${service}_HTTP_AUTH`]),
+  };
+}
+
+/** From `user:password`, or a user alone. The password may have colons. */
+function authorizationOf(given: string | undefined): string | undefined {
+  if (!given) return undefined;
+  const [username = '', ...rest] = given.split(':');
+  const password = rest.join(':');
+  const credentials = basicCredentials(username, password);
+  for (const secret of [given, password, credentials]) keepSecret(secret);
+  return `Basic ${credentials}`;
 }
 
 function settingOf(
@@ -82,7 +105,7 @@ function settingOf(
   const names = SERVICES[service];
   const [flag, prop, inherited] = [flags[key], props[key], variable && env[variable]];
   const isPath = key !== 'address' && key !== 'tlsServerName';
-  if (flag) return { value: flag, from: names.flags + key.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`) };
+  if (flag) return { value: flag, from: names.flags + kebabCase(key) };
   if (prop) return { value: isPath ? resolve(baseDir, prop) : prop, from: `${names.props}.${key}` };
   return variable && inherited ? { value: inherited, from: variable } : undefined;
 }
@@ -92,7 +115,8 @@ function addressOf(service: Service, sources: Sources, tls: boolean): string {
   const { value, from } = settingOf(service, sources, 'address', variable) ?? { value: local, from: variable };
   const address = normalizeAddress(value, tls);
   if (address) return address;
-  throw badInput(from, `${from} ${ADDRESS_RULE}${value.includes('@') ? '' : ` (got ${JSON.stringify(value)})`}`);
+  if (value.includes('@')) throw badInput(from, `${from} ${ADDRESS_RULE}`, `put user:password in ${service}_HTTP_AUTH`);
+  throw badInput(from, `${from} ${ADDRESS_RULE} (got ${JSON.stringify(value)})`);
 }
 
 function tokenOf(service: Service, sources: Sources): string | undefined {

@@ -11,6 +11,7 @@ import type { Occasion, RunEvent, RunReport } from '../model/events';
 import { badInput, warning, type Finding } from '../model/finding';
 import { messageOf } from '../model/words';
 import { Notices, type Notice } from '../report/notices';
+import { proxiesIn } from './proxies';
 import { keepSecret, redactAll } from './secrets';
 
 interface Webhook {
@@ -31,7 +32,7 @@ export async function applyAndNotify(
   if (webhooks.length === 0) return apply(services, manifest, options);
 
   const notices = new Notices(manifest, services.who);
-  const transport = new UndiciTransport({});
+  const transport = new UndiciTransport({}, proxiesIn(process.env));
   const inOrder = pLimit(1);
   const posts: Promise<Finding[]>[] = [];
   const emit = (event: RunEvent): void => {

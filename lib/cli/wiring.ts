@@ -3,6 +3,7 @@ import { setFlagsFromString } from 'node:v8';
 import { Consul } from '../clients/consul';
 import type { Endpoint } from '../clients/http';
 import { Nomad } from '../clients/nomad';
+import { UNIX } from '../clients/routes';
 import { UndiciTransport } from '../clients/undici-transport';
 import type { Services } from '../executor/services';
 import { DEFAULT_LEASE_MS } from '../journal/lease';
@@ -14,6 +15,7 @@ import { askCheck } from './checks';
 import { consulConnection, nomadConnection, type Connection, type ConnectionFlags } from './connection';
 import { runHook } from './hooks';
 import { machineIn } from './machine';
+import { proxiesIn } from './proxies';
 import { whoRuns } from './who';
 
 export interface ClusterFlags extends ConnectionFlags {
@@ -40,17 +42,20 @@ setFlagsFromString('--heap-growing-percent=50');
 export async function withServices<T>(wiring: Wiring, use: (services: Services) => Promise<T>): Promise<T> {
   const { cluster, flags = {}, signal, emit, baseDir = '.' } = wiring;
   const { env } = process;
-  const forChecks = new UndiciTransport({});
+  const proxies = proxiesIn(env);
+  const forChecks = new UndiciTransport({}, proxies);
   const transports = [forChecks];
   const endpointOf = ({ tls, ...connection }: Connection): Endpoint => {
-    const transport = new UndiciTransport(tls);
+    const socket = connection.address.startsWith(UNIX) ? connection.address : undefined;
+    const transport = new UndiciTransport(tls, { ...proxies, socket });
     transports.push(transport);
     return { ...connection, transport };
   };
   const connectConsul = (): Consul => {
     const sources = { flags: { address: flags.consulAddress }, props: cluster.consul ?? {}, env, baseDir };
     const agentPort = flags.consulAgentPort ?? cluster.consul?.agentPort;
-    return new Consul({ ...endpointOf(consulConnection(sources)), agentPort }, systemClock);
+    const { agentsLike, ...connection } = consulConnection(sources);
+    return new Consul({ ...endpointOf(connection), agentPort, agentsLike }, systemClock);
   };
 
   try {

@@ -8,6 +8,8 @@ import { type Member, Raft } from './raft';
 export interface ConsulEndpoint extends Endpoint {
   /** The HTTP port of each node's agent, if it is not the address's. */
   readonly agentPort?: number;
+  /** Stands in for an address that is a socket, to say which scheme and port the agents have. */
+  readonly agentsLike?: string;
 }
 
 export interface ConsulCheck {
@@ -110,7 +112,7 @@ export class Consul {
     const entry = z.object({ Node: z.object({ Address: z.string() }) }).nullable();
     const host = (await this.http.json({ path: path`/v1/catalog/node/${node}` }, entry))?.Node.Address;
     if (!host || !/^[\w.:-]+$/.test(host)) throw wrongAgent(node, 'the catalog has no address for it');
-    const { protocol, port } = new URL(this.endpoint.address);
+    const { protocol, port } = new URL(this.endpoint.agentsLike ?? this.endpoint.address);
     const agentPort = this.endpoint.agentPort ?? port;
     const address = `${protocol}//${host.includes(':') ? `[${host}]` : host}${agentPort && `:${agentPort}`}`;
     const self = z.object({ Config: z.object({ NodeName: z.string() }) });

@@ -4,14 +4,17 @@ import type { Clock } from '../model/clock';
 import { Problem, refusal } from '../model/finding';
 import { clip, messageOf } from '../model/words';
 import { Patience } from './patience';
+import { remedyFor } from './remedies';
 import { StreamRefused, type HttpRequest, type HttpResponse, type Transport } from './transport';
 
 export interface Endpoint {
-  /** Scheme, host, port and any path prefix, with no slash at the end. */
+  /** Scheme, host, port and any path prefix, with no slash at the end. Or `unix://` and a socket's path. */
   readonly address: string;
   readonly token?: string;
   /** Reads the token again, if it comes from a file that something else renews. */
   readonly rereadToken?: () => string | undefined;
+  /** The `Authorization` header, for a gateway in front of the service. */
+  readonly authorization?: string;
   readonly transport: Transport;
 }
 
@@ -171,6 +174,7 @@ export class Http {
     try {
       response = await this.endpoint.transport.send(this.request(call));
     } catch (error) {
+      if (error instanceof Problem) throw error;
       const { code } = error as NodeJS.ErrnoException;
       return { error: this.failure(call, undefined, messageOf(error) || 'connection failed', code) };
     }
@@ -180,20 +184,19 @@ export class Http {
   }
 
   private failure(call: Call, status: number | undefined, text: string, code?: string): ApiError {
-    const [address, token, tls] =
-      this.service === 'Nomad'
-        ? ['NOMAD_ADDR', 'NOMAD_TOKEN', 'NOMAD_CACERT, NOMAD_CLIENT_CERT and NOMAD_TLS_SERVER_NAME']
-        : ['CONSUL_HTTP_ADDR', 'CONSUL_HTTP_TOKEN', 'CONSUL_CACERT, CONSUL_CLIENT_CERT and CONSUL_TLS_SERVER_NAME'];
-    let remedy: string | undefined;
-    if (status === undefined) remedy = `check ${address} or the cluster's address; for TLS, also ${tls}`;
-    else if (status === 403) remedy = `check ${token} and its policy; examples/acl has the least that works`;
-    else if (status < 400) remedy = `redirects are not followed: set ${address} to the final address`;
-    else if (/HTTPS server/.test(text)) remedy = `start ${address} with https://`;
-    return new ApiError(this.service, this.describe(call), status, text, remedy, code);
+    const url = this.urlOf(call);
+    const proxy = this.endpoint.transport.proxyTo?.(url);
+    const request = `${this.describe(call)}${proxy ? `, through ${proxy}` : ''}`;
+    const remedy = remedyFor(this.service, { url, proxy, status, text });
+    return new ApiError(this.service, request, status, text, remedy, code);
   }
 
   private describe(call: Call): string {
-    return `${call.method ?? 'GET'} ${call.address ?? this.endpoint.address}${call.path}`;
+    return `${call.method ?? 'GET'} ${this.urlOf(call)}`;
+  }
+
+  private urlOf(call: Call): string {
+    return `${call.address ?? this.endpoint.address}${call.path}`;
   }
 
   private request(call: Call): HttpRequest {
@@ -201,10 +204,14 @@ export class Http {
       .flatMap(([key, value]) => [value ?? []].flat().map((each) => `${key}=${encodeURIComponent(each)}`))
       .join('&');
     const { token } = this;
+    const { authorization } = this.endpoint;
     return {
       method: call.method ?? 'GET',
-      url: `${call.address ?? this.endpoint.address}${call.path}${query && `?${query}`}`,
-      headers: token ? { [`x-${this.service.toLowerCase()}-token`]: token } : {},
+      url: `${this.urlOf(call)}${query && `?${query}`}`,
+      headers: {
+        ...(token && { [`x-${this.service.toLowerCase()}-token`]: token }),
+        ...(authorization && { authorization }),
+      },
       body: call.body === undefined ? undefined : JSON.stringify(call.body),
       signal: call.signal,
       timeoutMs: call.timeoutMs ?? (call.fenced ? WRITE_TIMEOUT_MS : READ_TIMEOUT_MS),

@@ -1,36 +1,25 @@
 import { pipeline, type Readable } from 'node:stream';
-import { checkServerIdentity } from 'node:tls';
 import { createGunzip } from 'node:zlib';
-import { Agent, type Dispatcher } from 'undici';
+import type { Dispatcher } from 'undici';
+import { Routes, type RouteOptions, type TlsOptions } from './routes';
 import { StreamRefused, type HttpRequest, type HttpResponse, type Transport } from './transport';
 
-export interface TlsOptions {
-  readonly ca?: string[];
-  readonly cert?: string;
-  readonly key?: string;
-  readonly serverName?: string;
-  readonly skipVerify?: boolean;
-}
-
 export class UndiciTransport implements Transport {
-  private readonly agent: Dispatcher;
+  private readonly routes: Routes;
 
-  constructor({ ca, cert, key, serverName, skipVerify }: TlsOptions) {
-    this.agent = new Agent({
-      connect: {
-        ca,
-        cert,
-        key,
-        rejectUnauthorized: !skipVerify,
-        checkServerIdentity: (host, peer) => checkServerIdentity(serverName ?? host, peer),
-        ...(serverName && { servername: serverName }),
-      },
-    });
+  constructor(tls: TlsOptions, options: RouteOptions = {}) {
+    this.routes = new Routes(tls, options);
+  }
+
+  proxyTo(url: string): string | undefined {
+    const { proxy } = this.routes.to(url);
+    return proxy && `the proxy ${proxy.address} from ${proxy.from}`;
   }
 
   /** By callbacks, since a stream for each small answer costs more than the request itself. */
   send(request: HttpRequest): Promise<HttpResponse> {
     return new Promise((resolve, reject) => {
+      const [dispatcher, options] = this.prepare(request);
       const chunks: Buffer[] = [];
       let head: Omit<HttpResponse, 'body'>;
       let exchange: Dispatcher.DispatchController | undefined;
@@ -44,7 +33,7 @@ export class UndiciTransport implements Transport {
       const timer = setTimeout(giveUp, request.timeoutMs, `no answer in ${request.timeoutMs} ms`);
       const end = (): void => (clearTimeout(timer), request.signal?.removeEventListener('abort', cancel));
       request.signal?.addEventListener('abort', cancel);
-      this.agent.dispatch(optionsOf(request), {
+      dispatcher.dispatch(options, {
         onRequestStart: (controller) => (late ? controller.abort(late) : void (exchange = controller)),
         onResponseStart: (_, status, headers) => void (head = { status, headers }),
         onResponseData: (_, chunk) => void chunks.push(chunk),
@@ -58,7 +47,8 @@ export class UndiciTransport implements Transport {
     const { signal, timeoutMs } = request;
     const headers = { ...request.headers, 'accept-encoding': 'gzip' };
     const limits = { signal, headersTimeout: timeoutMs, bodyTimeout: timeoutMs };
-    const response = await this.agent.request({ ...optionsOf(request), headers, ...limits });
+    const [dispatcher, options] = this.prepare(request);
+    const response = await dispatcher.request({ ...options, headers, ...limits });
     // The loop below reports errors; these keep one that comes after it has ended from ending the process.
     const body: Readable =
       response.headers['content-encoding'] === 'gzip'
@@ -74,13 +64,12 @@ export class UndiciTransport implements Transport {
   }
 
   close(): Promise<void> {
-    return this.agent.destroy();
+    return this.routes.close();
   }
-}
 
-/** The path is taken as it was built, since `URL` would fold a job named ".." into its parent. */
-function optionsOf({ url, method, headers, body }: HttpRequest): Dispatcher.DispatchOptions {
-  const at = url.indexOf('/', url.indexOf('//') + 2);
-  // The caller's own timer covers the whole exchange.
-  return { origin: url.slice(0, at), path: url.slice(at), method, headers, body, headersTimeout: 0, bodyTimeout: 0 };
+  private prepare({ url, method, headers, body }: HttpRequest): [Dispatcher, Dispatcher.DispatchOptions] {
+    const { dispatcher, origin, path } = this.routes.to(url);
+    // The caller's own timer covers the whole exchange.
+    return [dispatcher, { origin, path, method, headers: { ...headers }, body, headersTimeout: 0, bodyTimeout: 0 }];
+  }
 }

@@ -2,9 +2,10 @@ import { z } from 'zod';
 import type { NomadClusterProps } from './props';
 import { duration, positiveNumber, text, variableName } from './values';
 
-/** Gives `scheme://host[:port][/prefix]`, or `undefined` for what is no address of an HTTP API. */
+/** Gives `scheme://host[:port][/prefix]` or `unix:///path`, or `undefined` for what is no address of an HTTP API. */
 export function normalizeAddress(address: string, tls: boolean): string | undefined {
   const trimmed = address.trim();
+  if (/^unix:\//i.test(trimmed)) return /^unix:\/\/\/[^\0]*[^\0/]$/.test(trimmed) ? trimmed : undefined;
   const whole = trimmed.includes('://') ? trimmed : `${tls ? 'https' : 'http'}://${trimmed}`;
   if (!URL.canParse(whole)) return undefined;
   const url = new URL(whole);
@@ -12,7 +13,8 @@ export function normalizeAddress(address: string, tls: boolean): string | undefi
   return url.origin + url.pathname.replace(/\/+$/, '');
 }
 
-export const ADDRESS_RULE = "must be an HTTP address such as 'https://nomad.example.com:4646', with no password in it";
+export const ADDRESS_RULE =
+  "must be an HTTP address such as 'https://nomad.example.com:4646', with no password in it, or a socket such as 'unix:///run/nomad.sock'";
 
 export const leaseLength = duration().refine((ms) => ms >= 1000, "must be at least '1s'");
 
