@@ -82,7 +82,9 @@ describe('drain', () => {
     expect(await drained('--match meta.rack=c')).toEqual(['node-3 drained']);
     expect(await drained('node-1')).toEqual(['node-1 drained']);
     expect(await drain('node-9 --yes')).toMatchObject({ code: 2, stderr: expect.stringContaining('node-9') });
-    expect((await runCli(cluster, ['status'])).stdout).toMatch(/node-1 .* held\n +node-3 .* held\n/);
+    expect((await runCli(cluster, ['status'])).stdout).toMatch(
+      /node-1 .* held +`.* release \S+ node-1`\n +node-3 .* held +`.* release \S+ node-3`\n/,
+    );
 
     expect(await drained('-disable -keep-ineligible --match meta.rack=c')).toEqual(['node-3 released']);
     expect(await closed()).toEqual(['node-1', 'node-3']);

@@ -183,7 +183,7 @@ describe('status', () => {
   });
 
   test('of all runs lists only the nodes that need attention', () => {
-    expect(render(statusLines(status, START, false)).match(/worker-\d/g)).toEqual(['worker-2']);
+    expect(render(statusLines(status, START, false)).match(/(?<=^ +)worker-\d/gm)).toEqual(['worker-2']);
   });
 
   test('tells a live run from one that has lost its process', () => {
@@ -191,7 +191,7 @@ describe('status', () => {
     const shown = (run: string) =>
       render(statusLines({ version: 1, runs, lease: { run, holder: 'h', renewedAt: START } }, START, false));
     expect(shown('monthly')).toMatch(/^monthly: running \(/);
-    expect(shown('retire')).toMatch(/^monthly: unfinished, and no process holds its lease/);
+    expect(shown('retire')).toMatch(/^monthly: unfinished, and no process is at work on it/);
   });
 
   test('says so when there is nothing', () => {

@@ -7,7 +7,7 @@ import { findingsOf, note, type Finding } from '../model/finding';
 export class Reporter {
   readonly findings: Finding[] = [];
   readonly results = new Map<string, NodeResult>();
-  about: Pick<RunReport, 'revision' | 'by' | 'earlier'> = {};
+  about: Pick<RunReport, 'revision' | 'by' | 'earlier' | 'summary'> = {};
   /** Set before the first change. Until then, an error is a refusal. */
   started = false;
   private readonly found = new Set<string>();
@@ -27,6 +27,11 @@ export class Reporter {
 
   say(message: string): void {
     this.emit({ type: 'action', message });
+  }
+
+  /** The last line of a command that does not carry a run out, in place of "done". It follows the run's name. */
+  sumUp(summary: string): void {
+    this.about = { ...this.about, summary };
   }
 
   /** For what a dead run had left. It is kept for the report, which may otherwise say that nothing was changed. */

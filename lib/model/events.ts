@@ -16,6 +16,7 @@ export const STEP_NAMES = [
   'empty',
   'consul',
   'job',
+  'ask-reboot',
   'reboot',
   'verify',
   'return',
@@ -48,6 +49,8 @@ export interface RunReport {
   readonly revision?: string;
   readonly by?: Who;
   readonly outcome: Outcome;
+  /** How the run stands after a command such as `retry`, whose own success says nothing about that. */
+  readonly summary?: string;
   readonly startedAt: number;
   readonly endedAt: number;
   readonly nodes: readonly NodeResult[];

@@ -7,7 +7,7 @@ import { code, COMMENT_BYTES, prose, table, within } from './markdown';
 type Turn = HistoryReport['turns'][number];
 
 const HEAD = ['Ended', 'Run', 'Revision', 'Node', 'Result', 'Took', 'Rebooted', 'By', 'Remark'];
-const NONE = 'no node has had a turn yet';
+const NONE = 'the history has no entry yet';
 
 const cellsOf = ({
   endedAt,

@@ -40,6 +40,7 @@ export const needsEyes = (node: NodeStatus): boolean => node.hold !== undefined 
 export function stateOf(node: NodeStatus): string {
   if (isGone(node) && !hasFailed(node)) return 'gone';
   if (node.state === 'drained' && isOpened(node)) return 'open again';
+  if (node.state === 'pending' && node.current && node.message !== undefined) return 'to be tried again';
   if (node.state === 'done' && !node.current)
     return node.revision === undefined ? 'still on an earlier revision' : `still on revision ${node.revision}`;
   return node.state === 'returning' && !node.hold ? 'waiting for its system jobs' : STATES[node.state];
@@ -77,8 +78,9 @@ function reasonOf(node: NodeStatus, { live }: RunStatus): string {
   const waits = live?.waits ?? [];
   const own = waits.find(({ subject }) => subject === node.name);
   if (own) return `waits: ${own.reason}`;
-  const shared =
-    node.state === 'begun' || node.state === 'out' ? waits.find(({ subject }) => subject.includes('/')) : undefined;
+  // A wait for a job does not say for whose sake it is, so it is a node's only if no other node is in flight.
+  const isAlone = (node.state === 'begun' || node.state === 'out') && live?.inFlight.length === 1;
+  const shared = isAlone ? waits.find(({ subject }) => subject.includes('/')) : undefined;
   return shared ? `waits for ${shared.subject}: ${shared.reason}` : remarkOf({ ...node, result: 'held' });
 }
 

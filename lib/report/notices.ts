@@ -1,9 +1,10 @@
 // What a webhook is told. A notice alone must lead to the cause of a failure, and to the command that goes on.
 import type { NodeRef } from '../model/cluster';
 import type { NodeResult, Occasion, RunEvent, RunReport } from '../model/events';
+import { isInterruption, isRefusal } from '../model/finding';
 import type { Plan } from '../model/plan';
 import { describeWho, type Who } from '../model/who';
-import { clip, command, count, names } from '../model/words';
+import { clip, command, count, goesOn, names } from '../model/words';
 import { mostTelling } from './lines';
 import { plainText } from './plain';
 import { describeOutcome, remarkOf, wentWrong } from './run-report';
@@ -16,10 +17,20 @@ export interface Notice {
   readonly node?: NodeRef;
 }
 
+interface Run {
+  readonly name: string;
+  readonly revision?: string;
+  readonly runBy?: string;
+  readonly job?: { readonly runOn?: string };
+}
+
 const MOST = { failedNodes: 5, findings: 5, logs: 2, logLines: 8, lineLength: 200 };
 
 /** Chat services read `<!channel>` and `@name` as calls for attention, and three backticks as the end of a block. */
 const inert = (text: string): string => plainText(text).replace(/[<@]|`(?=``)/g, '$&\u200b');
+
+/** For our own advice, whose commands must still work when they are copied. */
+const pastable = (text: string): string => plainText(text).replace(/<(?=[!@#])/g, '<\u200b');
 
 function logOf({ name, log = [] }: NodeResult): string[] {
   const lines = log.slice(-MOST.logLines).map((line) => inert(clip(line, MOST.lineLength)));
@@ -33,9 +44,13 @@ export class Notices {
   private failedNodes = 0;
 
   constructor(
-    private readonly run: { readonly name: string; readonly revision?: string },
+    private readonly run: Run,
     private readonly who: Who,
   ) {}
+
+  private get runBy(): string | undefined {
+    return this.who.controller ? 'controller' : this.run.runBy;
+  }
 
   take(event: RunEvent): Notice | undefined {
     if (event.type === 'planned') this.plan = event.plan;
@@ -55,10 +70,12 @@ export class Notices {
     if (++this.failedNodes > MOST.failedNodes) return undefined;
     const { name } = this.run;
     const what = node.result === 'unknown' ? 'has an unknown outcome' : 'failed';
-    const next = node.exitCode
-      ? `To see all its output, run \`${command('logs', name, node.name)}\`. To try again, run \`${command('retry', name, node.name)}\`, then the same apply or deploy.`
-      : `To see how the run stands, run \`${command('status', name)}\`.`;
-    const lines = [inert(`${node.name} ${what}: ${remarkOf(node)}`), ...logOf(node), next];
+    const look =
+      node.log?.length && this.run.job?.runOn !== 'executor'
+        ? `To see all its output, run \`${command('logs', name, node.name)}\`.`
+        : `To see how the run stands, run \`${command('status', name)}\`.`;
+    const retry = `To try again, run \`${command('retry', name, node.name)}\`, ${goesOn(this.runBy)}.`;
+    const lines = [inert(`${node.name} ${what}: ${remarkOf(node)}`), ...logOf(node), pastable(`${look} ${retry}`)];
     return { ...this.notice('node-failed', lines), node: { id: node.id, name: node.name } };
   }
 
@@ -73,10 +90,22 @@ export class Notices {
       describeOutcome(report),
       ...findings.flatMap(({ message, details = [], remedy }) => [
         `• ${inert([message, ...details.slice(0, 3)].join('; '))}`,
-        ...(remedy ? [`  ${plainText(remedy).replace(/<(?=[!@#])/g, '<\u200b')}`] : []),
+        ...(remedy ? [`  ${pastable(remedy)}`] : []),
       ]),
       ...report.nodes.filter(wentWrong).slice(0, MOST.logs).flatMap(logOf),
+      ...(report.outcome === 'halted' ? [pastable(this.wayOn(report))] : []),
     ]);
+  }
+
+  private wayOn({ name, nodes, findings }: RunReport): string {
+    const stops = findings.filter(isRefusal);
+    const byController = this.runBy === 'controller';
+    if (stops.length > 0 && stops.every(isInterruption)) {
+      return byController ? 'The controller goes on by itself.' : 'To go on, run the same apply or deploy again.';
+    }
+    const needsRetry = byController || nodes.some(wentWrong) || stops.some(({ code }) => code === 'aborted');
+    const step = needsRetry ? `\`${command('retry', name)}\`, ${goesOn(this.runBy)}` : 'the same apply or deploy again';
+    return `To go on once that is dealt with, run ${step}.`;
   }
 
   private notice(occasion: Occasion, lines: readonly string[]): Notice {

@@ -99,7 +99,7 @@ export class ProgressLog {
       case 'wave':
         return [this.stamped(event.time, toned('strong', `starts with ${names(event.nodes, 10)}`))];
       case 'start':
-        return say('step', toned('strong', `starts ${names(event.nodes, 10)}`));
+        return say('step', toned('strong', `${names(event.nodes, 10)}: starting`));
       case 'step':
         return live ? [] : say('step', `${names(event.nodes)}: ${STEPS[event.step]}`);
       case 'rebalance':
@@ -182,6 +182,6 @@ function nodeLine(node: NodeResult): Line {
   const took = tookOf(node);
   const moves = node.moves ? `, ${count(node.moves, 'move')}` : '';
   const remark = remarkOf(node);
-  const text = `${node.name}: ${resultOf(node)}${took && ` after ${took}`}${moves}${remark && ` (${remark})`}`;
+  const text = `${node.name}: ${resultOf(node)}${took && ` after ${took}`}${moves}${node.rebooted ? ', rebooted' : ''}${remark && ` (${remark})`}`;
   return toned(toneOf(node) ?? 'good', text);
 }

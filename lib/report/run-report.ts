@@ -63,6 +63,13 @@ const logLines = (node: NodeResult): string[] => (node.log ?? []).map((line) => 
 const byResult = (nodes: readonly NodeResult[]): NodeResult[] =>
   nodes.toSorted((a, b) => RESULTS.indexOf(a.result) - RESULTS.indexOf(b.result) || naturalOrder(a.name, b.name));
 
+/** What stands in place of "done" if the command has succeeded, but has not carried a run out. */
+function summaryOf({ outcome, summary, nodes }: RunReport): string | undefined {
+  if (outcome !== 'done') return undefined;
+  const released = nodes.length > 0 && nodes.every(({ result }) => result === 'released');
+  return summary ?? (released ? `released ${count(nodes.length, 'node')}` : undefined);
+}
+
 function outcomeOf(report: RunReport): string {
   if (report.outcome === 'refused') {
     const restored = report.findings.filter(({ code }) => code === 'restored').map(({ message }) => message);
@@ -91,11 +98,11 @@ function tallyOf(report: RunReport): string {
 
 export function describeOutcome(report: RunReport): string {
   const tally = report.outcome === 'refused' ? '' : tallyOf(report);
-  return `${outcomeOf(report)}${tally && ` (${tally})`}`;
+  return summaryOf(report) ?? `${outcomeOf(report)}${tally && ` (${tally})`}`;
 }
 
 const outcomeLine = (report: RunReport): Line =>
-  toned(OUTCOMES[report.outcome].tone, `${report.name}: ${describeOutcome(report)}`);
+  toned(summaryOf(report) ? 'strong' : OUTCOMES[report.outcome].tone, `${report.name}: ${describeOutcome(report)}`);
 
 const periodOf = (report: RunReport): string => `from ${formatTime(report.startedAt)} to ${formatTime(report.endedAt)}`;
 
@@ -151,7 +158,10 @@ function nodeLines(nodes: readonly NodeResult[], showsLog: (node: NodeResult) =>
 }
 
 export function reportMarkdown(report: RunReport): string {
-  const heading = `### ${OUTCOMES[report.outcome].icon} ${code(report.name)}: ${outcomeOf(report)}`;
+  const summary = summaryOf(report);
+  const heading = summary
+    ? `### ${code(report.name)}: ${sentence(summary)}`
+    : `### ${OUTCOMES[report.outcome].icon} ${code(report.name)}: ${outcomeOf(report)}`;
   const nodes = allNodesOf(report);
   const logged = nodes.filter((node) => node.log?.length);
   const [failed, passed] = [logged.filter(wentWrong), logged.filter((node) => !wentWrong(node))];

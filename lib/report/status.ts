@@ -3,7 +3,7 @@ import { hasFailed, isInFlight } from '../model/node-record';
 import { awaitedApproval, describePoint } from '../model/progress';
 import type { NodeStatus, RunStatus, Status } from '../model/status';
 import { describeWho } from '../model/who';
-import { command, count, formatDuration, formatTime, some } from '../model/words';
+import { command, count, formatDuration, formatTime, goesOn, some } from '../model/words';
 import { columns, sections, toned, type Line } from './lines';
 import { liveFrame, type Screen } from './live-frame';
 import { blocks, code, COMMENT_BYTES, more, sentence, table, within } from './markdown';
@@ -54,13 +54,32 @@ function controllerFacts({ handed, controller }: RunStatus, now: number): Fact[]
   ];
 }
 
+/** The commands that take a run further. A pause and an approval name their own. */
+function adviceOf(found: RunStatus, underWay: boolean, awaitsResume: boolean): Fact[] {
+  const { name, run, nodes, aborted, handed, controller } = found;
+  const on = (verb: string): string => `\`${command(verb, name)}\``;
+  const byController = Boolean(handed ?? controller);
+  const retry = `run ${on('retry')}, ${goesOn(byController ? 'controller' : 'deploy')}`;
+  if (nodes.some(hasFailed)) {
+    return [
+      run?.kind === 'maintenance' && `to see the output, run ${on('logs')}`,
+      `to try again, ${retry}`,
+      `to return its nodes as they are, run ${on('release')}`,
+    ];
+  }
+  if (underWay || awaitsResume || !run || run.status === 'done' || run.status === 'released') return [];
+  if (aborted) return [`to let it go on, ${retry}`];
+  const undo = nodes.some(isHeld) ? `; to undo what it holds, ${on('abort')}` : '';
+  return [!byController && `to go on, run the same apply or deploy again${undo}`];
+}
+
 function factsOf(found: RunStatus, { lease }: Status, now: number): string[] {
   const { name, run, nodes, surged, paused, approvals = [], startedBy, live, underWay = lease?.run === name } = found;
   const awaited = awaitedApproval(approvals, run);
   const resume = `\`${command('resume', name)}\``;
   const waitingFor = run?.status === 'running' && underWay ? (run.waitingFor ?? []) : [];
   const facts: Fact[] = [
-    run?.message,
+    run?.status === 'halted' && run.message ? `why it halted: ${run.message}` : run?.message,
     tallyOf(found),
     live?.wave && `in wave ${live.wave.number} of ${live.wave.of}`,
     startedBy && `started by ${describeWho(startedBy.by)}, ${ago(startedBy.at, now)}`,
@@ -82,12 +101,7 @@ function factsOf(found: RunStatus, { lease }: Status, now: number): string[] {
       ),
     awaited && `waits for an approval ${describePoint(awaited)}; to give it, run ${resume}`,
     surged.length > 0 && `jobs with a temporary surge edit: ${some(surged, 10)}`,
-    run?.status === 'running' &&
-      !underWay &&
-      !found.controller &&
-      `to go on, run the same apply or deploy again; to undo what it holds, \`${command('abort', name)}\``,
-    nodes.some(hasFailed) &&
-      `to see why, run \`${command('logs', name)}\`; to try again, \`${command('retry', name)}\`; to return nodes, \`${command('release', name)}\``,
+    ...adviceOf(found, underWay, paused !== undefined || awaited !== undefined),
   ];
   return facts.filter((fact): fact is string => Boolean(fact));
 }
@@ -104,11 +118,14 @@ export function statusLines(status: Status, now: number, everyNode: boolean): Li
   const runs = status.runs.map((run) => {
     const nodes = listed(run, everyNode);
     const shown = everyNode ? nodes : nodes.slice(0, MOST_IN_OVERVIEW);
-    const rows = columns(shown.map((node) => [node.name, ...cellsOf(node, run)]));
+    const cells = shown.map((node) => [node.name, ...cellsOf(node, run)]);
+    const titles = NODE_COLUMNS.map((title, i) => (cells.some((row) => row[i]) ? title : ''));
+    const [head, ...rows] = columns([titles, ...cells]);
     const left = nodes.length - shown.length;
     return [
       toned('strong', `${run.name}: ${headingOf(run, status, now)}`),
       ...factsOf(run, status, now).map((fact) => `  ${fact}`),
+      ...(head ? [toned('faint', `    ${head}`)] : []),
       ...shown.map((node, i) => toned(hasFailed(node) ? 'bad' : undefined, `    ${rows[i]}`)),
       ...(left > 0 ? [`    and ${left} more; \`${command('status', run.name)}\` lists them all`] : []),
     ];
@@ -135,7 +152,8 @@ export function statusMarkdown(status: Status, now: number, everyNode: boolean):
 
 /** The frame that `--watch` redraws: a run that is under way looks as it does in its own terminal. */
 export function watchFrame(status: Status, now: number, screen: Screen): Line[] {
-  const lines = status.runs.flatMap((run) => [
+  const underWayFirst = status.runs.toSorted((a, b) => Number(b.underWay ?? false) - Number(a.underWay ?? false));
+  const lines = underWayFirst.flatMap((run) => [
     toned('strong', `${run.name}: ${headingOf(run, status, now)}`),
     ...factsOf({ ...run, live: undefined }, status, now).map((fact) => `  ${fact}`),
     ...(run.live ? liveFrame(run.live, now, screen) : []),

@@ -33,17 +33,26 @@ const settingsSchema = z.object({
   timeout: timeLimit,
   memory: memorySize,
   namespace: namespaceName,
-  driver: scriptDriver,
+  driver: z
+    .string()
+    .refine((name) => scriptDriver.safeParse(name).success, "cannot run a command on the node itself; use 'raw_exec'"),
 });
+
+/** The arguments that somebody probably meant who left out the `--`. */
+function guessAt(words: readonly string[], { all, match }: ChoiceOptions): string {
+  const choice = all ? ['--all'] : (match?.flatMap((each) => ['--match', each]) ?? words.slice(0, 1));
+  const command = words.slice(all || match ? 0 : 1);
+  return [...(choice.length > 0 ? choice : ['--all']), '--', ...(command.length > 0 ? command : ['uname', '-r'])]
+    .map((word) => (/^-[\w-]+$/.test(word) ? word : shellWord(word)))
+    .join(' ');
+}
 
 export async function execCommand(words: string[], options: Options): Promise<number> {
   const { command = [], format } = options;
-  if (!command[0])
-    throw badInput(
-      'COMMAND',
-      'no command is given',
-      'put it after --, as in `nomad-maintenance exec --all -- uname -r`',
-    );
+  if (!command[0]) {
+    const remedy = `put it after --, as in \`nomad-maintenance exec ${guessAt(words, options)}\``;
+    throw badInput('COMMAND', 'no command is given', remedy);
+  }
   checkOneChoice(words, options, '--all and --match');
   const given = { ...options, parallel: numeric(options.parallel), memory: numeric(options.memory) };
   const { timeout: timeoutMs, ...settings } = validateFlags(settingsSchema, given, flagOf);

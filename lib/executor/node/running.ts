@@ -66,7 +66,8 @@ export class Running {
   async followStage(turn: Turn, stage: Stage): Promise<void> {
     const { nomad, records, reporter, job, runner, servers, outcomes } = this.use;
     const { node } = turn;
-    reporter.step(stage, [node]);
+    const asks = stage === 'reboot' && job.manifest.job.reboot?.when && !attemptOf(records.of(node))?.bootId;
+    reporter.step(asks ? 'ask-reboot' : stage, [node]);
     const onLine = relayTo(reporter, node, turn);
     const call = { node, stage, onLine, resumed: turn.secured !== stage, isSecure: () => this.isSecure(node) };
     // The agent that we talk to may be on this very machine.

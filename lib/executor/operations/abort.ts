@@ -5,10 +5,11 @@ import type { Hooks } from '../../manifest/props';
 import { childController, eachAtOnce } from '../../model/async';
 import type { Clock } from '../../model/clock';
 import type { RunReport } from '../../model/events';
-import { hasFailed, isInFlight, sameWork, type NodeRecord } from '../../model/node-record';
+import { hasFailed, holds, isInFlight, sameWork, type NodeRecord } from '../../model/node-record';
+import { command, goesOn, names } from '../../model/words';
 import type { Services } from '../services';
 import { partsFor, runCommand } from './command';
-import { openRun } from './named';
+import { openRun, runByOf } from './named';
 import { releasable } from './release';
 
 /** Long enough for a process that has no lease to see the flag, and stop evicting. */
@@ -42,7 +43,7 @@ export function abort(services: Services, name: string, options: { hooks?: Hooks
     await waiting;
     await recovery.recover();
     if (!unfinished) {
-      reporter.say(`${name} is not under way`);
+      reporter.sumUp('not under way, so there is nothing to abort');
       return 'done';
     }
 
@@ -60,6 +61,9 @@ export function abort(services: Services, name: string, options: { hooks?: Hooks
     await records.clearBunchings(records.run?.scope);
     const ended = { status: 'aborted', message: undefined, waitingFor: undefined, updatedAt: clock.date() } as const;
     await records.updateRun((run) => (run.status === 'done' && records.handed ? run : { ...run, ...ended }));
+    const held = [...records.nodes.values()].filter(holds);
+    const out = held.length > 0 ? `, and still holds ${names(held)}` : '';
+    reporter.sumUp(`aborted${out}; to let it go on, run \`${command('retry', name)}\`, ${goesOn(runByOf(records))}`);
     return 'done';
   });
 }

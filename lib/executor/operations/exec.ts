@@ -6,6 +6,7 @@ import { randomId } from '../../model/clock';
 import { isReady, jobKey, type JobRef, type NodeRef } from '../../model/cluster';
 import { digest, slug } from '../../model/digest';
 import type { ExecReport, ExecResult } from '../../model/exec';
+import { badInput, type Problem } from '../../model/finding';
 import { isInFlight } from '../../model/node-record';
 import { formatDuration, quoted } from '../../model/words';
 import { jobIdPrefix } from '../node-job/node-job';
@@ -35,6 +36,13 @@ const CPU_MHZ = 50;
 const MOST_OUTPUT_BYTES = 1024 * 1024;
 
 const skipped = (message: string): Result => ({ result: 'skipped', message });
+
+const noNamespace = (name: string): Problem =>
+  badInput(
+    '--namespace',
+    `Nomad has no namespace named ${name}`,
+    'give --namespace one that `nomad namespace list` shows',
+  );
 
 export async function exec(services: Services, request: ExecRequest): Promise<ExecReport> {
   const parts = partsFor(services, NAME);
@@ -95,7 +103,7 @@ async function runOn(
   try {
     const failure = await place({ ...parts, nomad, clock }, job, document).catch((error: unknown) => {
       mayExist = !(error instanceof ApiError) || error.transient;
-      throw error;
+      throw error instanceof ApiError && /nonexistent namespace/.test(error.text) ? noNamespace(namespace) : error;
     });
     if (failure)
       return skipped(failure.kind === 'full' ? `it is too full for ${CPU_MHZ} MHz and ${memory} MB more` : failure.why);

@@ -43,9 +43,7 @@ export function forget(services: Services, name: string): Promise<RunReport> {
         'another process has just changed its records, of which a part may be gone',
         'run the same command again',
       );
-    reporter.say(
-      `the records and the history of ${name} are deleted, so a run of that name starts afresh on every node`,
-    );
+    reporter.sumUp('its records and its history are deleted, so a run of this name starts afresh on every node');
     return 'done';
   });
 }

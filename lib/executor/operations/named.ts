@@ -57,5 +57,9 @@ export async function isUnderWay({ nomad, clock }: Services, records: RunRecords
   return signs.some(({ at, ms }) => clock.date() - at < ms + CLOCKS_DIFFER_MS);
 }
 
-export const whoGoesOn = ({ handed, actor }: RunRecords): string =>
-  (handed ?? actor?.by.controller) ? 'the controller' : 'the next apply or deploy';
+export const runByOf = ({ handed, actor }: RunRecords): 'controller' | 'deploy' =>
+  (handed ?? actor?.by.controller) ? 'controller' : 'deploy';
+
+/** What happens once nothing holds the run back any more. */
+export const howItGoesOn = (records: RunRecords): string =>
+  runByOf(records) === 'controller' ? 'the controller goes on with it' : 'to go on, run the same apply or deploy again';

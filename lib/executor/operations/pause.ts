@@ -6,7 +6,7 @@ import { command } from '../../model/words';
 import type { Services } from '../services';
 import { signatureOf } from '../signature';
 import { partsFor, runCommand } from './command';
-import { openRun, whoGoesOn } from './named';
+import { howItGoesOn, openRun } from './named';
 
 /** The nodes in flight finish, and no other starts until `resume`. */
 export function pause(services: Services, name: string): Promise<RunReport> {
@@ -17,7 +17,9 @@ export function pause(services: Services, name: string): Promise<RunReport> {
     const leased = (await readLease(services.nomad.variables))?.run === name;
     await (leased ? journal.open(name) : openRun(journal, name));
     if (!records.pause) await records.setPause(await signatureOf(services));
-    reporter.say(`${name} lets the nodes in flight finish, and starts no other until \`${command('resume', name)}\``);
+    reporter.sumUp(
+      `paused; nodes that have begun will finish, and no other starts until \`${command('resume', name)}\``,
+    );
     return 'done';
   });
 }
@@ -29,19 +31,19 @@ export function resume(services: Services, name: string): Promise<RunReport> {
   return runCommand(services, parts, async () => {
     await openRun(journal, name);
     const awaited = awaitedApproval([...records.approvals.values()], records.run);
-    const goesOn = `${whoGoesOn(records)} goes on`;
+    const goesOn = howItGoesOn(records);
     if (records.pause) {
       await records.setPause(undefined);
       // Whoever lifts a pause may not have looked at the canaries.
       const rest = awaited
         ? `it still needs an approval ${describePoint(awaited)}, which another resume gives`
         : goesOn;
-      reporter.say(`the pause of ${name} is lifted; ${rest}`);
+      reporter.sumUp(`the pause is lifted; ${rest}`);
     } else if (awaited) {
       const given = await signatureOf(services);
       await records.setApproval({ ...awaited, given });
-      reporter.say(`${describeWho(given.by)} has approved ${name} ${describePoint(awaited)}; ${goesOn}`);
-    } else reporter.say(`${name} is not paused and waits for no approval, so nothing was changed`);
+      reporter.sumUp(`approved ${describePoint(awaited)} by ${describeWho(given.by)}; ${goesOn}`);
+    } else reporter.sumUp('it is not paused and waits for no approval, so nothing was changed');
     return 'done';
   });
 }

@@ -1,11 +1,11 @@
 import { eachAtOnce } from '../../model/async';
 import type { RunReport } from '../../model/events';
 import { hasFailed } from '../../model/node-record';
-import { names } from '../../model/words';
+import { command, names } from '../../model/words';
 import { retry as tryAgain } from '../node/life';
 import type { Services } from '../services';
 import { partsFor, runCommand } from './command';
-import { openRun, pickNodes, whoGoesOn } from './named';
+import { howItGoesOn, openRun, pickNodes } from './named';
 
 /** Lets the next apply try failed, unknown or aborted work again. It starts nothing itself. */
 export function retry(services: Services, name: string, nodes: readonly string[] = []): Promise<RunReport> {
@@ -22,9 +22,11 @@ export function retry(services: Services, name: string, nodes: readonly string[]
       records.clearHalt(),
       eachAtOnce(failed, (record) => records.update(record, tryAgain)),
     ]);
-    const next = whoGoesOn(records);
-    if (failed.length > 0) reporter.say(`${next} tries ${names(failed)} again`);
-    else reporter.say(aborted || halted ? `${next} goes on with ${name}` : `${name} has nothing to try again`);
+    if (failed.length > 0) reporter.say(`${names(failed)} may be tried again`);
+    const left = [...records.nodes.values()].filter(hasFailed);
+    if (failed.length === 0 && !aborted && !halted) reporter.sumUp('nothing has failed, so nothing was changed');
+    else if (left.length > 0) reporter.sumUp(`still failed: ${names(left)}; see \`${command('status', name)}\``);
+    else reporter.sumUp(`nothing has run yet; ${howItGoesOn(records)}`);
     return 'done';
   });
 }

@@ -183,7 +183,11 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
   const handlersOf = (job: NodeJob): JobHandlers => {
     const replacing = new Replacing({ ...onNode, job, systemJobs, proof, hooks });
     const stages = new Stages({ nomad, view, clock, batching, waits, gates, taskStates });
-    const recordBoot = (node: NodeRef, id: string): Promise<void> => records.update(node, noteBoot(id));
+    const recordBoot = (node: NodeRef, id: string): Promise<void> => {
+      // The task tells its boot ID only once `reboot.when` has passed.
+      if (job.manifest.job.reboot?.when) reporter.step('reboot', [node]);
+      return records.update(node, noteBoot(id));
+    };
     const seemsReplaced = (node: NodeRef): Promise<boolean> => replacing.seemsReplaced(node);
     const runner = parking
       ? new OnNode({ ...onNode, job, gates, parking, taskStates, stages, afterParking, recordBoot })

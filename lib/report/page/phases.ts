@@ -24,6 +24,7 @@ export const PHASE_OF: Readonly<Record<Step, Phase>> = {
   consul: 'drain',
   settle: 'settle',
   job: 'job',
+  'ask-reboot': 'job',
   reboot: 'reboot',
   replace: 'reboot',
   verify: 'return',
