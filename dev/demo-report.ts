@@ -33,15 +33,18 @@ export function demoReport(
 
   const claims: [string, boolean][] = [
     ['the script ran exactly once on each node', nodes.every(({ Name }) => log.runsPerNode()[Name] === 1)],
-    ['no workload was alive beside it', beside.length === 0],
-    ['no service was ever down, not even the singleton', services.every(({ probe }) => probe.fewestServing > 0)],
+    ['no other task was running on a node while its script ran', beside.length === 0],
+    [
+      'no service was ever down, not even billing with its one copy',
+      services.every(({ probe }) => probe.fewestServing > 0),
+    ],
     ['every node is back in service', nodes.every((node) => node.SchedulingEligibility === 'eligible')],
   ];
   const table = (rows: readonly unknown[][]): string[] => [...columns(rows.map((row) => row.map(String))), ''];
   return {
     text: [
-      ...table([['node', 'script runs', 'when', 'workloads beside it', 'now'], ...nodeRows]),
-      ...table([['service', 'count', 'moves', 'fewest serving', 'probes', 'down for'], ...serviceRows]),
+      ...table([['node', 'script runs', 'when', 'tasks beside it', 'now'], ...nodeRows]),
+      ...table([['service', 'copies', 'moves', 'fewest serving', 'probes', 'down for'], ...serviceRows]),
       ...claims.map(([claim, holds]) => `${holds ? 'yes' : 'NO '}  ${claim}`),
     ].join('\n'),
     passed: claims.every(([, holds]) => holds),

@@ -1,17 +1,18 @@
 // Deploys main.ts to a real Nomad cluster on loopback with the real cdktf, and shows what the tasks recorded.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { stripVTControlCharacters } from 'node:util';
 import { LocalCluster } from './cluster';
 import { MARKER } from './cluster/processes';
+import { CLIENTS, COPIES, deployWorkloads, WORKLOADS } from './demo-fleet';
 import { demoReport } from './demo-report';
 import { type Env, PROJECT_ROOT } from './toolchain';
 import { terraformEnv } from './toolchain-terraform';
-import { shellQuote } from './workloads-tasks';
 import { Workloads } from './workloads';
-
-const RACKS = ['a', 'a', 'b', 'b'];
+import { shellQuote } from './workloads-tasks';
 
 function heading(text: string): void {
   console.log(`\n=== ${text}\n`);
@@ -29,17 +30,35 @@ function createProject(cluster: LocalCluster): string {
   return dir;
 }
 
-async function cdktf(project: string, env: Env, ...args: string[]): Promise<void> {
-  heading(`cdktf ${args.join(' ')}`);
+/** Hands each line of its output to `onLine`, without colours or the stack's name. If it fails, the error has them all. */
+async function cdktf(project: string, env: Env, args: string[], onLine?: (line: string) => void): Promise<string> {
   // Locking providers ignores the local mirror and goes to the network.
   const child = spawn(join(PROJECT_ROOT, 'node_modules', '.bin', 'cdktf'), [...args, '--skip-provider-lock'], {
     cwd: project,
     // With CI set, cdktf prints plain lines and no spinner.
     env: { ...env, CI: '1', CDKTF_HOME: join(project, '.cdktf'), [MARKER]: project },
-    stdio: ['ignore', 'inherit', 'inherit'],
+    stdio: ['ignore', 'pipe', 'inherit'],
+  });
+  const lines: string[] = [];
+  createInterface(child.stdout).on('line', (raw) => {
+    const line = stripVTControlCharacters(raw).replace(/^(demo {2}| {6})/, '');
+    lines.push(line);
+    onLine?.(line);
   });
   const [code] = (await once(child, 'close')) as [number | null];
-  if (code !== 0) throw new Error(`cdktf ${args.join(' ')} failed`);
+  if (code !== 0) throw new Error(`cdktf ${args.join(' ')} failed. All its output:\n${lines.join('\n')}`);
+  return lines.join('\n');
+}
+
+function previewIn(diff: string): string {
+  const [preview, indent = ''] = /^( *)demo\/monthly: [^]*?(?=\s+(previewed at|EOT))/m.exec(diff) ?? [];
+  if (!preview) throw new Error(`cdktf diff showed no plan:\n${diff}`);
+  return preview.replace(new RegExp(`^${indent}`, 'gm'), '');
+}
+
+function printRunLine(line: string): void {
+  const [, text] = /\(local-exec\): (?!Executing: )(.*)/.exec(line) ?? [];
+  if (text !== undefined) console.log(text);
 }
 
 async function demo(cluster: LocalCluster, env: Env): Promise<boolean> {
@@ -48,23 +67,27 @@ async function demo(cluster: LocalCluster, env: Env): Promise<boolean> {
   writeFileSync(tool, work.script({ seconds: 2 }), { mode: 0o755 });
   for (const { api } of cluster.clients) await api('/v1/client/metadata', { Meta: { patch_tool: tool } }, 'POST');
 
-  console.log('Starting HTTP services: web (3 copies), api (2) and billing (1, and slow to start), and a system job');
-  const counts = { web: 3, api: 2, billing: 1 };
-  await work.deployAll([
-    { job: work.service('web', { count: counts.web, check: 'nomad' }), on: ['node-1', 'node-2', 'node-3'] },
-    { job: work.service('api', { count: counts.api, check: 'nomad' }), on: ['node-2', 'node-4'] },
-    { job: work.service('billing', { check: 'nomad', startDelay: 2 }), on: ['node-1'] },
-    { job: work.system('logs') },
-  ]);
+  console.log(`Starting ${WORKLOADS}`);
+  await deployWorkloads(work);
+
+  heading('The stack, main.ts');
+  console.log(
+    readFileSync(join(PROJECT_ROOT, 'main.ts'), 'utf8')
+      .replace(/^(\/\/.*\n)+/, '')
+      .trim(),
+  );
 
   const project = createProject(cluster);
   try {
-    await cdktf(project, env, 'diff');
-    const watches = Object.entries(counts).map(([job, count]) => ({ job, count, watch: work.probe(job) }));
-    await cdktf(project, env, 'deploy', '--auto-approve');
+    heading("What will happen: the plan in `cdktf diff`, without Terraform's own lines");
+    console.log(previewIn(await cdktf(project, env, ['diff'])));
+
+    const watches = Object.entries(COPIES).map(([job, count]) => ({ job, count, watch: work.probe(job) }));
+    heading("The run: `cdktf deploy`, without Terraform's own lines");
+    await cdktf(project, env, ['deploy', '--auto-approve'], printRunLine);
     const services = await Promise.all(watches.map(async (one) => ({ ...one, probe: await one.watch.stop() })));
 
-    heading('What the tasks themselves recorded');
+    heading('The check: what the tasks, and probes of the services, recorded meanwhile');
     const { text, passed } = demoReport(work.log, await cluster.nodes(), services);
     console.log(text);
     return passed;
@@ -75,16 +98,14 @@ async function demo(cluster: LocalCluster, env: Env): Promise<boolean> {
 
 async function main(): Promise<void> {
   const tools = terraformEnv();
-  heading(`Starting Nomad on loopback: 1 server and ${RACKS.length} clients in 2 racks`);
-  const cluster = await LocalCluster.start({
-    clients: RACKS.map((rack) => ({ meta: { demo: 'nomad-maintenance', rack } })),
-  });
+  heading(`Starting Nomad on loopback: 1 server and ${CLIENTS.length} nodes in 2 racks`);
+  const cluster = await LocalCluster.start({ clients: CLIENTS });
   try {
     console.log(`Nomad ${cluster.nomadVersion} is at ${cluster.address} until the demo ends`);
     if (!(await demo(cluster, { ...cluster.env, ...tools }))) process.exitCode = 1;
   } finally {
     await cluster.stop();
-    console.log('\nThe cluster is stopped and its files are removed.');
+    console.log('\nThe cluster is stopped and its files are removed. To try things yourself, see docs/tutorial.md.');
   }
 }
 

@@ -9,5 +9,7 @@ test('the demo rolls a cluster through cdktf deploy, continuously, with overlap 
   });
 
   expect(stdout).toMatch(/ready to maintain 4 nodes continuously[^]*overlap: [^]*only while replacements are placed/);
+  expect(stdout).toMatch(/^\[[\d:]+] node-4 script \| maintaining node-4$[^]*^demo\/monthly: done in/m);
+  expect(stdout).not.toMatch(/null_resource|local-exec/);
   expect(stdout.match(/^yes {2}/gm)).toHaveLength(4);
 });

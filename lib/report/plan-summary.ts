@@ -152,7 +152,7 @@ function downOf(effects: readonly Effect[]): string {
 function changesOf({ changed }: Plan): string | undefined {
   if (!changed) return undefined;
   const since = changed.since === undefined ? 'the last run' : `revision ${changed.since}`;
-  return `since ${since}, ${some(changed.changes, 12) || 'nothing else'}`;
+  return `since ${since}, ${some(changed.changes, 12) || 'only the revision'}`;
 }
 
 /** The scripts that are worth reading: those of a plan that could run any. */

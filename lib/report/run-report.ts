@@ -90,7 +90,7 @@ function tallyOf(report: RunReport): string {
     results.join(', '),
     reboots && count(reboots, 'reboot'),
     moves && count(moves, 'move'),
-    earlier && `${earlier} done before`,
+    earlier && `${count(earlier, 'node')} done earlier`,
   ]
     .filter(Boolean)
     .join('; ');

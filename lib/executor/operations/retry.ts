@@ -26,7 +26,7 @@ export function retry(services: Services, name: string, nodes: readonly string[]
     const left = [...records.nodes.values()].filter(hasFailed);
     if (failed.length === 0 && !aborted && !halted) reporter.sumUp('nothing has failed, so nothing was changed');
     else if (left.length > 0) reporter.sumUp(`still failed: ${names(left)}; see \`${command('status', name)}\``);
-    else reporter.sumUp(`nothing has run yet; ${howItGoesOn(records)}`);
+    else reporter.sumUp(`retry starts nothing itself; ${howItGoesOn(records)}`);
     return 'done';
   });
 }
