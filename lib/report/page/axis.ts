@@ -19,10 +19,13 @@ export const rounded = (value: number): number => Math.round(value * 100) / 100;
 
 export const timeOfDay = (time: number): string => formatTime(time).slice(11, 19);
 
+/** d3 gives about as many ticks as it is asked for, and up to twice that. */
+const sparse = (ticks: number[]): number[] => (ticks.length > 7 ? ticks.filter((_, index) => index % 2) : ticks);
+
 export function timeAxis(from: number, until: number): Axis {
   const to = Math.max(until, from + 5000);
   const scale = scaleUtc([from, to], [0, 100]).clamp(true);
-  const times = scale.ticks(6).map(Number);
+  const times = sparse(scale.ticks(6).map(Number));
   const seconds = times.some((time) => time % 60_000 !== 0);
   const labelOf = (time: number): string =>
     to - from > DAY_MS ? formatTime(time).slice(5, 16).replace('T', ' ') : timeOfDay(time).slice(0, seconds ? 8 : 5);

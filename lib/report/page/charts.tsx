@@ -3,7 +3,7 @@ import { scaleLinear } from 'd3-scale';
 import { area, curveStepAfter, line } from 'd3-shape';
 import type { VNode } from 'preact';
 import type { Axis } from './axis';
-import type { Point } from './copy-series';
+import type { CopySeries, Point } from './copy-series';
 import { Bars, type Colour } from './rows';
 
 const SAMPLES = 300;
@@ -21,17 +21,20 @@ const Area = ({ steps, colour }: { steps: Steps; colour: Colour }): VNode => (
   <path class={colour} d={areaOf(steps) ?? ''} />
 );
 
-export function CopiesChart({ points, axis }: { points: readonly Point[]; axis: Axis }): VNode {
+export function CopiesChart({ series, axis }: { series: CopySeries; axis: Axis }): VNode {
+  const { points, last, unjudged } = series;
   const y = scaleLinear([0, Math.max(1, ...points.flatMap(({ count, running }) => [count, running]))], [100, 0]);
-  const whole = [...points, ...points.slice(-1).map((last) => ({ ...last, time: axis.to }))];
+  const whole = [...points, { ...last, time: axis.to }];
   const stepsOf = (field: keyof Point): Steps => whole.map((point) => [axis.x(point.time), y(point[field])]);
   const outages = points.flatMap(({ time, healthy, count }, index) =>
-    healthy === 0 && count > 0 ? [{ from: time, to: whole[index + 1]?.time ?? time, colour: 'down' as const }] : [],
+    healthy === 0 && count > 0 ? [{ from: time, to: whole[index + 1]?.time ?? time, colour: 'bad' as const }] : [],
   );
   return (
     <svg class="copies" viewBox="0 0 100 100" preserveAspectRatio="none" aria-hidden="true">
       <Area steps={stepsOf('running')} colour="settle" />
-      <Area steps={stepsOf('healthy')} colour="return" />
+      {!unjudged && <Area steps={stepsOf('healthy')} colour="return" />}
+      {/* Shows the dips that are too short for the area to show. */}
+      <path class="edge" d={lineOf(stepsOf('healthy')) ?? ''} />
       <Bars bars={outages} axis={axis} />
       <path class="wanted" d={lineOf(stepsOf('count')) ?? ''} />
     </svg>

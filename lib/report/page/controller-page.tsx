@@ -2,15 +2,15 @@ import type { VNode } from 'preact';
 import { naturalOrder } from '../../model/collections';
 import type { NodeCounts, Overview, RunOverview } from '../../model/controller';
 import { describeWho } from '../../model/who';
-import { formatDuration, formatTime } from '../../model/words';
+import { count, formatDuration, formatTime } from '../../model/words';
 import { describeOutcome } from '../run-report';
 import { documentOf } from './document';
 import { Facts, Fold, Heading, Sentence, shown, Table, type Tone } from './parts';
 import { RunView } from './run-view';
 import type { Timeline } from './timeline';
 
-/** The controller draws this page again and again beside its work, so it lists only so many hundreds of nodes. */
-const MOST_BLOCKS = 2;
+/** The controller draws this page again and again beside its work, so it lists only so many nodes of a kind. */
+const MOST_LISTED = 200;
 
 /** In the order in which a reader needs them. */
 const TONES: Readonly<Record<RunOverview['state'], Tone>> = {
@@ -34,11 +34,14 @@ export function controllerPage(
   const rank = ({ state }: RunOverview): number => Object.keys(TONES).indexOf(state);
   const runs = overview.runs.toSorted((a, b) => rank(a) - rank(b) || naturalOrder(a.name, b.name));
   const role = leads ? 'leading' : `on standby${leader ? `; ${leader} leads` : ''}`;
+  const stuck = runs.filter(({ state }) => TONES[state] === 'bad').length;
+  const verdict = stuck > 0 ? `${role}; ${count(stuck, 'run')} cannot go on` : role;
+  const tone = trouble || stuck > 0 ? 'bad' : leads ? 'good' : 'faint';
   const worst = trouble ? 'cannot read Nomad' : runs[0] && `${runs[0].name} ${runs[0].state}`;
   return documentOf(
     `${worst ?? role} - maintenance controller`,
     <>
-      <Heading level="h1" name="Maintenance controller" verdict={role} tone={leads && !trouble ? 'good' : 'faint'} />
+      <Heading level="h1" name="Maintenance controller" verdict={verdict} tone={tone} />
       {trouble && (
         <div class="finding bad">
           <p>
@@ -83,7 +86,7 @@ function Run({ run, timeline, now }: { run: RunOverview; timeline?: Timeline; no
   const wave = timeline?.state.wave;
   const report = timeline?.report;
   const verdict = state + (wave && state === 'running' ? `, in wave ${wave.number} of ${wave.of}` : '');
-  const view = timeline && <RunView timeline={timeline} now={now} level="h3" mostBlocks={MOST_BLOCKS} />;
+  const view = timeline && <RunView timeline={timeline} now={now} level="h3" mostListed={MOST_LISTED} />;
   const inARow = skipped && skipped.inARow > 1 ? `; ${skipped.inARow} in a row` : '';
   return (
     <>

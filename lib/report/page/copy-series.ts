@@ -12,20 +12,25 @@ export class CopySeries {
   points: Point[];
   /** The first moment at which it had the fewest healthy copies. */
   lowest: Point;
-  private last: Point;
+  /** Nomad had called none of its running copies healthy, as with `update.max_parallel = 0`. So running has to do. */
+  readonly unjudged: boolean;
+  readonly first: Point;
+  last: Point;
   private downMs = 0;
   private bucketMs = 1;
 
   constructor(
     readonly job: string,
     readonly group: string,
-    readonly first: Point,
+    first: Point,
   ) {
-    this.points = [first];
-    this.lowest = this.last = first;
+    this.unjudged = first.healthy === 0 && first.running > 0;
+    this.first = this.lowest = this.last = this.counted(first);
+    this.points = [this.first];
   }
 
-  add(point: Point): void {
+  add(seen: Point): void {
+    const point = this.counted(seen);
     this.downMs = this.downFor(point.time);
     this.last = point;
     if (point.count > 0 && point.healthy < this.lowest.healthy) this.lowest = point;
@@ -37,6 +42,10 @@ export class CopySeries {
   downFor(now: number): number {
     const { healthy, count, time } = this.last;
     return this.downMs + (healthy === 0 && count > 0 ? Math.max(0, now - time) : 0);
+  }
+
+  private counted(point: Point): Point {
+    return this.unjudged ? { ...point, healthy: point.running } : point;
   }
 
   /** Keeps the lowest and the last point of each stretch of time. */

@@ -53,6 +53,8 @@ function PlanView({ plan }: { plan: Plan }): VNode {
   const warned = findings.some(({ severity }) => severity === 'warning');
   const takesOut = plan.kind !== 'release' && waves.length > 0;
   const returned = plan.kind === 'release' ? waves.flatMap((wave) => wave.nodes.map(({ name }) => name)) : [];
+  const tight = waves.filter(({ room }) => !room.fits).map(({ number }) => String(number));
+  const misfit = tight.length > 0 ? `; the work does not fit in ${unitOf(plan)} ${some(tight)}` : '';
   const tone = isStopped(plan) ? 'bad' : warned ? 'caution' : 'good';
   return (
     <>
@@ -74,7 +76,7 @@ function PlanView({ plan }: { plan: Plan }): VNode {
       )}
       <Findings of={findings} severity="warning" stop={stop} />
       {takesOut && (
-        <Fold title={`Room in ${count(waves.length, unitOf(plan))}`} open={waves.some(({ room }) => !room.fits)}>
+        <Fold title={`Room in ${count(waves.length, unitOf(plan))}${misfit}`}>
           <RoomTable plan={plan} />
         </Fold>
       )}

@@ -6,8 +6,9 @@ import { count, some } from '../../model/words';
 import { capitalized } from '../markdown';
 import { describeEffect, fitOf, isHarmful, markedNames, unitOf, type Effect } from '../plan-summary';
 import { waveAxis, type Axis } from './axis';
+import { BLOCK, blocksOf } from './blocks';
 import { Facts, Fold, More } from './parts';
-import { BLOCK, blocksOf, Legend, Rows, type Bar, type Colour, type Row } from './rows';
+import { groupLabels, Legend, Rows, type Bar, type Colour, type Row } from './rows';
 
 const MOST = { openEffects: 15, effects: 2000, barsInRow: 50 };
 
@@ -53,9 +54,8 @@ export function PlanNodes({ plan }: { plan: Plan }): VNode {
   const blocks = (): Row[] =>
     blocksOf(rows, axis, (block, range) => {
       const [first, ...later] = unique(block.map(({ wave }) => wave));
-      const [colour = 'drain'] = RISKS.find(([risk]) => block.some((row) => row.colour === risk)) ?? [];
       const note = later.length > 0 ? `${unit}s ${first} to ${later.at(-1)}` : `${unit} ${first}`;
-      return { label: `Nodes${range}`, note, colour };
+      return { label: `Nodes${range}`, note };
     });
   return (
     <>
@@ -67,6 +67,7 @@ export function PlanNodes({ plan }: { plan: Plan }): VNode {
 
 export function PlanEffects({ plan, effects }: { plan: Plan; effects: readonly Effect[] }): VNode {
   const axis = axisOf(plan);
+  const labelOf = groupLabels(effects);
   const rows = effects.slice(0, MOST.effects).map((effect): Row => {
     const { job, group, method, allocations, waves } = effect;
     const facts = [
@@ -76,7 +77,7 @@ export function PlanEffects({ plan, effects }: { plan: Plan; effects: readonly E
       [`${unitOf(plan)}s`, some(waves.map(String), 30)],
     ] as const;
     return {
-      label: job.endsWith(`/${group}`) ? job : `${job} ${group}`,
+      label: labelOf(effect),
       note: describeEffect(effect),
       tone: isHarmful(method) ? (method === 'short' ? 'caution' : 'bad') : undefined,
       bars: stretchesOf(waves, plan.waves.length).map(([first, last]) => barOf(first, last, COLOURS[method])),

@@ -1,20 +1,24 @@
 // Rows that share an axis. Each has a label, a drawing and a note, and may open to show more.
 import type { ComponentChildren, VNode } from 'preact';
-import { chunks } from '../../model/collections';
+import { groupBy } from '../../model/collections';
 import { rounded, type Axis } from './axis';
 import { shown, type Tone } from './parts';
 import type { Phase } from './phases';
 
-export const BLOCK = 100;
 /** In percent. Nothing that happened is too short to see. */
-const THINNEST = 0.2;
+const THINNEST = 0.3;
 
-export type Colour = Phase | Tone | 'down';
+export type Colour = Phase | Tone;
 
 export interface Bar {
   readonly from: number;
   readonly to: number;
   readonly colour: Colour;
+}
+
+interface GroupRef {
+  readonly job: string;
+  readonly group: string;
 }
 
 export interface Row {
@@ -90,37 +94,10 @@ export function Rows({ rows, axis }: { rows: readonly Row[]; axis: Axis }): VNod
   );
 }
 
-export function extentOf(rows: readonly Row[]): { from: number; to: number } | undefined {
-  const bars = rows.flatMap((row) => row.bars ?? []);
-  if (bars.length === 0) return undefined;
-  return bars.reduce((all, { from, to }) => ({ from: Math.min(all.from, from), to: Math.max(all.to, to) }), {
-    from: Infinity,
-    to: -Infinity,
-  });
-}
-
-/** One row for each hundred, which opens to show them on an axis of their own. */
-export function blocksOf<R extends Row>(
-  rows: readonly R[],
-  axis: Axis,
-  describe: (block: readonly R[], range: string) => Pick<Row, 'label' | 'note' | 'tone'> & { colour: Colour },
-): Row[] {
-  return chunks(rows, BLOCK).map((block, index) => {
-    const extent = extentOf(block);
-    const range = rows.length > BLOCK ? ` ${index * BLOCK + 1} to ${index * BLOCK + block.length}` : '';
-    const { colour, ...words } = describe(block, range);
-    return {
-      ...words,
-      bars: extent && [{ ...extent, colour }],
-      detail: () => <Rows rows={block} axis={extent ? axis.zoom(extent.from, extent.to) : axis} />,
-    };
-  });
-}
-
-export function Legend({ entries }: { entries: readonly (readonly [Colour, string])[] }): VNode {
+export function Legend(props: { entries: readonly (readonly [Colour, string])[]; remark?: string }): VNode {
   return (
     <p class="legend">
-      {entries.map(([colour, meaning]) => (
+      {props.entries.map(([colour, meaning]) => (
         <span>
           <svg aria-hidden="true">
             <rect class={colour} width="100%" height="100%" />
@@ -128,6 +105,13 @@ export function Legend({ entries }: { entries: readonly (readonly [Colour, strin
           {meaning}
         </span>
       ))}
+      {props.remark && <span>{props.remark}</span>}
     </p>
   );
+}
+
+/** Names a task group by its job alone, unless that has another group among `all`. */
+export function groupLabels(all: readonly GroupRef[]): (group: GroupRef) => string {
+  const jobs = groupBy(all, ({ job }) => job);
+  return ({ job, group }) => (jobs.get(job)?.some((each) => each.group !== group) ? `${job} ${group}` : job);
 }

@@ -5,18 +5,19 @@ import type { Axis } from './axis';
 import { CopiesChart } from './charts';
 import type { CopySeries } from './copy-series';
 import { Fold } from './parts';
-import { Legend, Rows, type Row } from './rows';
+import { groupLabels, Legend, Rows, type Row } from './rows';
 
 const MOST = { open: 10, drawn: 100 };
 
 /** The groups that came off worst are first. */
 export function RunCopies({ all, axis, now }: { all: readonly CopySeries[]; axis: Axis; now: number }): VNode {
   const share = ({ lowest }: CopySeries): number => lowest.healthy / Math.max(1, lowest.count);
+  const labelOf = groupLabels(all);
   const rows = all
     .toSorted((a, b) => b.downFor(now) - a.downFor(now) || share(a) - share(b) || naturalOrder(a.job, b.job))
     .map((series, index): Row => ({
-      label: series.job.endsWith(`/${series.group}`) ? series.job : `${series.job} ${series.group}`,
-      chart: index < MOST.drawn ? <CopiesChart points={series.points} axis={axis} /> : undefined,
+      label: labelOf(series),
+      chart: index < MOST.drawn ? <CopiesChart series={series} axis={axis} /> : undefined,
       ...verdictOn(series, now),
     }));
   return (
@@ -24,9 +25,10 @@ export function RunCopies({ all, axis, now }: { all: readonly CopySeries[]; axis
       <Legend
         entries={[
           ['return', 'healthy'],
-          ['settle', 'running, not yet healthy'],
-          ['down', 'none healthy'],
+          ['settle', 'running'],
+          ['bad', 'none healthy'],
         ]}
+        remark="dashed: how many it should have; blank: not yet moved"
       />
       <Rows rows={rows.slice(0, MOST.open)} axis={axis} />
       {rows.length > MOST.open && (
@@ -39,12 +41,15 @@ export function RunCopies({ all, axis, now }: { all: readonly CopySeries[]; axis
 }
 
 function verdictOn(series: CopySeries, now: number): Pick<Row, 'note' | 'tone'> {
-  const { lowest, first, points } = series;
-  const last = points.at(-1) ?? first;
-  const still = last.healthy < Math.min(first.healthy, last.count);
-  const ending = still ? `; last seen with ${last.healthy}` : '';
+  const { first, lowest, last, unjudged } = series;
+  const state = unjudged ? 'running' : 'healthy';
+  const short = last.healthy < Math.min(first.healthy, last.count);
+  const ending = short ? `; last seen with ${last.healthy}` : '';
   if (lowest.healthy === 0 && lowest.count > 0) {
-    return { note: `none healthy for ${formatDuration(series.downFor(now))}${ending}`, tone: 'bad' };
+    return { note: `none ${state} for ${formatDuration(series.downFor(now))}${ending}`, tone: 'bad' };
   }
-  return { note: `never below ${lowest.healthy} of ${lowest.count}${ending}`, tone: still ? 'caution' : undefined };
+  return {
+    note: `at least ${lowest.healthy} of ${lowest.count} ${state}${ending}`,
+    tone: short ? 'caution' : undefined,
+  };
 }

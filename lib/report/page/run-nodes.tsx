@@ -6,14 +6,18 @@ import { capitalized } from '../markdown';
 import { remarkOf, resultOf, tookOf, wentWrong } from '../run-report';
 import { STEPS } from '../run-state';
 import type { Axis } from './axis';
+import { BLOCK, blocksOf, markOf, type Member } from './blocks';
 import { ProgressChart } from './charts';
-import { Lines, Sentence, shown, type Tone } from './parts';
+import { Fold, Lines, Sentence, shown, type Tone } from './parts';
 import { PHASES, type Phase } from './phases';
-import { BLOCK, blocksOf, extentOf, Legend, Rows, type Bar, type Colour, type Row } from './rows';
+import { Legend, Rows, type Bar, type Colour } from './rows';
 import type { Tail } from './tails';
 import type { Timeline, Track } from './timeline';
 
 const OPEN_FAILURES = 3;
+/** More failed nodes than this stay folded, or they would push the rest out of sight. */
+const FEW = 20;
+const OPEN_LINES = 15;
 
 /** In the order in which a reader needs them. */
 const KINDS = {
@@ -27,7 +31,7 @@ const KINDS = {
 } as const satisfies Record<string, { title: string; colour: Colour; tone?: Tone }>;
 type Kind = keyof typeof KINDS;
 
-interface NodeRow extends Row {
+interface NodeRow extends Member {
   readonly kind: Kind;
   /** One or two words that a block can count. */
   readonly state: string;
@@ -39,11 +43,11 @@ interface Props {
   readonly timeline: Timeline;
   readonly axis: Axis;
   readonly now: number;
-  /** How many blocks of each kind list their nodes. */
-  readonly mostBlocks?: number;
+  /** About how many nodes of each kind are listed. The others are only counted. */
+  readonly mostListed?: number;
 }
 
-export function RunNodes({ timeline, axis, now, mostBlocks = Infinity }: Props): VNode {
+export function RunNodes({ timeline, axis, now, mostListed = Infinity }: Props): VNode {
   const tracks = [...timeline.tracks.values()];
   const rows = [
     ...tracks.map((track) => rowOf(track, timeline, now)).sort((a, b) => a.turn - b.turn),
@@ -64,16 +68,15 @@ export function RunNodes({ timeline, axis, now, mostBlocks = Infinity }: Props):
     );
   }
   const blocks = (Object.keys(KINDS) as Kind[]).flatMap((kind) => {
-    const { title, colour, tone } = KINDS[kind];
-    const all = blocksOf(kinds.get(kind) ?? [], axis, (block, range) => {
-      return { label: `${title}${range}`, note: tallyOf(block), colour, tone };
-    });
-    return all.map((block, index) => {
-      // Of the nodes that are finished, the latest matter most.
-      const rank = kind === 'ended' ? all.length - 1 - index : index;
-      const open = index === 0 && (kind === 'failed' || kind === 'busy');
-      return { ...block, open, detail: rank < mostBlocks ? block.detail : undefined };
-    });
+    const { title, tone } = KINDS[kind];
+    // Of the nodes that are finished, the latest matter most.
+    const members = (kinds.get(kind) ?? []).map((row, index, all) => ({
+      ...row,
+      unlisted: (kind === 'ended' ? all.length - 1 - index : index) >= mostListed,
+    }));
+    return blocksOf(members, axis, (block, range) => ({ label: `${title}${range}`, note: tallyOf(block), tone })).map(
+      (block, index) => ({ ...block, open: index === 0 && kind === 'failed' && members.length <= FEW }),
+    );
   });
   return (
     <>
@@ -87,7 +90,7 @@ export function RunNodes({ timeline, axis, now, mostBlocks = Infinity }: Props):
 function Overview({ rows, axis }: { rows: readonly NodeRow[]; axis: Axis }): VNode {
   const begun = rows.filter(({ kind }) => kind !== 'waiting' && kind !== 'skipped');
   const ends = (...kinds: Kind[]): number[] =>
-    begun.filter(({ kind }) => kinds.includes(kind)).map((row) => extentOf([row])?.to ?? axis.to);
+    begun.filter(({ kind }) => kinds.includes(kind)).map((row) => markOf(row)?.to ?? axis.to);
   const layers = [
     ['drain', begun.map(({ turn }) => turn)],
     ['bad', ends('ended', 'failed')],
@@ -136,6 +139,7 @@ function rowOf(track: Track, timeline: Timeline, now: number): NodeRow {
     tone: KINDS[kind].tone,
     bars: kind === 'failed' && last ? [...bars.slice(0, -1), { ...last, colour: 'bad' }] : bars,
     detail: last || remark || tail ? () => <Detail track={track} now={now} remark={remark} tail={tail} /> : undefined,
+    colour: KINDS[kind].colour,
     kind,
     state,
     turn: (kind === 'waiting' ? undefined : turn) ?? Number.MAX_SAFE_INTEGER,
@@ -147,7 +151,16 @@ function earlierRow(result: NodeResult): NodeRow {
   const tail = log && { lines: log, dropped: 0 };
   const remark = result.message ?? 'before this run was resumed';
   const detail = (): VNode => <Detail track={{ id, name, spans: [], result }} now={0} remark={remark} tail={tail} />;
-  return { label: name, note: 'done before', tone: 'faint', detail, kind: 'earlier', state: 'done before', turn: 0 };
+  return {
+    label: name,
+    note: 'done before',
+    tone: 'faint',
+    colour: 'prepare',
+    detail,
+    kind: 'earlier',
+    state: 'done before',
+    turn: 0,
+  };
 }
 
 function noteOn(result: NodeResult): string {
@@ -177,12 +190,26 @@ function Detail({ track, now, remark, tail }: { track: Track; now: number; remar
         </p>
       )}
       <p class="faint">
-        {shown(facts.filter(Boolean).join(', '))}.{phases.length > 0 && ` ${capitalized(phases.join(', '))}.`}
+        {shown(facts.filter(Boolean).join(', '))}
+        <br />
+        {capitalized(phases.join(', '))}
       </p>
-      {tail && tail.dropped > 0 && (
-        <p class="faint">The log's first {count(tail.dropped, 'line is', 'lines are')} left out.</p>
-      )}
-      {tail && tail.lines.length > 0 && <Lines lines={tail.lines} />}
+      {tail && <Log {...tail} />}
     </div>
+  );
+}
+
+function Log({ lines, dropped }: Tail): VNode {
+  const earlier = lines.slice(0, -OPEN_LINES);
+  return (
+    <>
+      {dropped > 0 && <p class="faint">Left out: the first {count(dropped, 'line')} of its log.</p>}
+      {earlier.length > 0 && (
+        <Fold title={count(earlier.length, 'earlier line')}>
+          <Lines lines={earlier} />
+        </Fold>
+      )}
+      {lines.length > 0 && <Lines lines={lines.slice(-OPEN_LINES)} />}
+    </>
   );
 }

@@ -1,41 +1,37 @@
 import type { VNode } from 'preact';
-import { count, formatDuration, formatTime } from '../../model/words';
+import { isRefusal } from '../../model/finding';
+import { clip, count, formatDuration, formatTime } from '../../model/words';
+import type { RunState } from '../run-state';
 import { timeAxis } from './axis';
 import { Findings, Fold, Lines, Scripts, Sentence } from './parts';
 import { RunCopies } from './run-copies';
 import { RunNodes } from './run-nodes';
 import type { Timeline } from './timeline';
 
-const MOST_WAITS = 8;
+const MOST_NOW = 8;
 
 interface Props {
   readonly timeline: Timeline;
   readonly now: number;
   /** Of its headings. */
   readonly level: 'h2' | 'h3';
-  readonly mostBlocks?: number;
+  readonly mostListed?: number;
 }
 
 /** A run that is going on, or has ended. */
-export function RunView({ timeline, level: Title, mostBlocks, ...props }: Props): VNode {
+export function RunView({ timeline, level: Title, mostListed, ...props }: Props): VNode {
   const { report, tracks, copies, actions, content, cut, findings } = timeline;
   const now = report?.endedAt ?? props.now;
   const axis = timeAxis(timeline.startedAt ?? now, now);
   const stop = !report || report.outcome === 'done' ? 'error' : report.outcome;
-  const waits = [...timeline.state.waits.values()].filter(({ routine }) => !routine);
   return (
     <>
       <Findings of={findings} severity="refusal" stop={stop} />
-      {waits.slice(0, MOST_WAITS).map(({ subject, reason, since }) => (
-        <p class="caution">
-          <Sentence text={`Waiting ${formatDuration(Math.max(0, now - since))} for ${subject}: ${reason}`} />
-        </p>
-      ))}
-      {waits.length > MOST_WAITS && <p class="caution">And for {waits.length - MOST_WAITS} more.</p>}
+      <Now state={timeline.state} now={now} />
       {tracks.size + (report?.earlier?.length ?? 0) > 0 && (
         <section>
           <Title>Nodes</Title>
-          <RunNodes timeline={timeline} axis={axis} now={now} mostBlocks={mostBlocks} />
+          <RunNodes timeline={timeline} axis={axis} now={now} mostListed={mostListed} />
         </section>
       )}
       {copies.size > 0 && (
@@ -44,6 +40,7 @@ export function RunView({ timeline, level: Title, mostBlocks, ...props }: Props)
           <RunCopies all={[...copies.values()]} axis={axis} now={now} />
         </section>
       )}
+      {findings.some((finding) => !isRefusal(finding)) && <Title>Warnings and notes</Title>}
       <Findings of={findings} severity="warning" stop={stop} />
       <Findings of={findings} severity="note" stop={stop} />
       {cut.findings && <p class="faint">More findings of the same kinds are left out.</p>}
@@ -57,6 +54,28 @@ export function RunView({ timeline, level: Title, mostBlocks, ...props }: Props)
           <Lines lines={actions.map(({ time, message }) => `${formatTime(time)}  ${message}`)} />
         </Fold>
       )}
+    </>
+  );
+}
+
+/** What the run waits for, and the latest word of each node. A page that reloads closes the rows that hold them. */
+function Now({ state: { inFlight, waits }, now }: { state: RunState; now: number }): VNode {
+  const nodes = [...inFlight.values()];
+  const names = new Set(nodes.map(({ node }) => node.name));
+  const others = [...waits.values()].filter(({ subject, routine }) => !routine && !names.has(subject));
+  const words = nodes.slice(0, MOST_NOW).flatMap(({ node: { name }, step, lastLog }) => {
+    const word = (step === 'job' ? lastLog : undefined) ?? waits.get(name)?.reason;
+    return word === undefined ? [] : [`${name}: ${clip(word, 200)}`];
+  });
+  return (
+    <>
+      {others.slice(0, MOST_NOW).map(({ subject, reason, since }) => (
+        <p class="caution">
+          <Sentence text={`Waiting ${formatDuration(Math.max(0, now - since))} for ${subject}: ${reason}`} />
+        </p>
+      ))}
+      {others.length > MOST_NOW && <p class="caution">And for {others.length - MOST_NOW} more.</p>}
+      {words.length > 0 && <Lines lines={words} />}
     </>
   );
 }

@@ -5,7 +5,7 @@ export const STYLE = `
   --page: #fff; --panel: #f4f6f8; --text: #1b2229; --faint: #58636e; --line: #dde2e7;
   --good: #17703a; --caution: #875a00; --bad: #bf2020; --busy: #0b62b0;
   --prepare: #aab4be; --drain: #2a78c2; --settle: #94cdf0; --job: #8350c4; --reboot: #eda12b; --return: #2aa381;
-  --label: 16rem; --note: 15rem;
+  --label: 15rem; --note: 14.5rem;
 }
 @media (prefers-color-scheme: dark) {
   :root {
@@ -21,10 +21,12 @@ body {
 }
 h1, h2, h3 { margin: 1.4rem 0 .4rem; font-size: 1rem; line-height: 1.25; }
 h1 { margin-top: 0; font-size: 1.5rem; }
+header > * { margin-top: 0; }
+table + article { margin-top: 1.5rem; }
 h2 { font-size: 1.15rem; }
 p { margin: .35rem 0; }
 a { color: var(--busy); }
-article + article, table + article { margin-top: 2rem; padding-top: 1rem; border-top: 2px solid var(--line); }
+article + article { margin-top: 1.5rem; padding-top: 1rem; border-top: 2px solid var(--line); }
 code, pre { font: .87rem/1.4 ui-monospace, monospace; }
 code { padding: .05rem .25rem; border-radius: 3px; background: var(--line); user-select: all; }
 pre { margin: .35rem 0; padding: .5rem .75rem; border-radius: 4px; background: var(--panel); white-space: pre-wrap; }
@@ -65,12 +67,13 @@ summary.row::before { content: ''; position: absolute; left: .2rem; border: .28r
 .axis text { fill: currentColor; text-anchor: middle; }
 .detail { margin: .1rem 0 .5rem 1rem; padding: .25rem .75rem; background: var(--panel); border-radius: 4px; }
 .detail pre { background: var(--page); }
-details > .rows { margin-bottom: .6rem; background: var(--panel); }
+details > .rows { margin-bottom: .6rem; background: var(--panel); box-shadow: inset 2px 0 var(--line); }
+details > .rows details > .rows { background: var(--page); }
 rect, path { fill: currentColor; vector-effect: non-scaling-stroke; }
 .prepare { color: var(--prepare); } .drain { color: var(--drain); } .settle { color: var(--settle); }
 .job { color: var(--job); } .reboot { color: var(--reboot); } .return { color: var(--return); }
 .wanted { fill: none; stroke: var(--text); stroke-dasharray: 3 3; }
-.down { color: var(--bad); opacity: .45; }
+.edge { fill: none; stroke: var(--page); }
 
 @media (max-width: 62rem) {
   :root { --label: 11rem; --note: 10rem; }

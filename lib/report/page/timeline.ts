@@ -75,7 +75,7 @@ export class Timeline {
       case 'action':
         return this.act(time, event.message);
       case 'log':
-        return this.tails.add(event.node.id, `${event.task} | ${event.line}`);
+        return this.tails.add(this.track(event.node).id, `${event.task} | ${event.line}`);
       case 'finding':
         return this.find(event.finding);
       case 'node':
@@ -119,8 +119,7 @@ export class Timeline {
     const track = this.track(result);
     leave(track, time);
     track.result = result;
-    if (!this.tails.of(result.id)?.lines.length) for (const line of log) this.tails.add(result.id, line);
-    this.tails.end(result.id, wentWrong(result) ? 'failed' : 'passed');
+    this.tails.end(result.id, wentWrong(result) ? 'failed' : 'passed', log);
     return result;
   }
 

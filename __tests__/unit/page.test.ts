@@ -1,0 +1,176 @@
+import fc from 'fast-check';
+import { readFileSync } from 'node:fs';
+import { createOutput } from '../../lib/cli/output';
+import { keepSecret } from '../../lib/cli/secrets';
+import type { EventBody, RunEvent } from '../../lib/model/events';
+import { controllerPage, planPage, reportPage, Timeline } from '../../lib/report/page';
+import { CopySeries } from '../../lib/report/page/copy-series';
+import { parseArguments, useFolder } from './cli-support';
+import { GAP, node, range, samplePlan, sampleReport, START } from './report-samples';
+
+const { file } = useFolder();
+
+const at = (seconds: number, event: EventBody): RunEvent => ({ ...event, time: START + seconds * 1000 });
+const log = (n: number, line: string) => at(0, { type: 'log', node: node(n), task: 'script', line });
+const copies = (seconds: number, running: number, healthy: number) =>
+  at(seconds, { type: 'copies', job: 'prod/web', group: 'main', count: 2, running, healthy });
+
+function timelineOf(...events: RunEvent[]): Timeline {
+  const timeline = new Timeline();
+  for (const event of events) timeline.add(event);
+  return timeline;
+}
+
+function pageOf(events: RunEvent[], report = sampleReport()): string {
+  return reportPage(report, timelineOf(...events, { type: 'finished', report, time: report.endedAt }));
+}
+
+test("a node's steps are merged into phases, with a gap while it waits for its turn", () => {
+  const steps = (['cordon', 'move', 'settle', 'empty', 'consul', 'job'] as const).map((step, i) =>
+    at(10 + i, { type: 'step', step, nodes: [node(1)] }),
+  );
+  const timeline = timelineOf(
+    at(0, { type: 'step', step: 'prepare', nodes: [node(1)] }),
+    at(3, { type: 'rest', node: node(1) }),
+    ...steps,
+    at(20, { type: 'node', node: { ...node(1), result: 'failed' } }),
+    at(21, { type: 'step', step: 'consul', nodes: [node(1)] }),
+  );
+  expect(
+    timeline.tracks.get(node(1).id)?.spans.map(({ phase, from, to }) => `${phase} ${from - START}-${to! - START}`),
+  ).toEqual(['prepare 0-3000', 'drain 10000-12000', 'settle 12000-13000', 'drain 13000-15000', 'job 15000-20000']);
+});
+
+describe('copies', () => {
+  test.each([
+    ['at least 1 of 2 healthy<', [copies(0, 2, 2), copies(5, 1, 1), copies(9, 2, 2)]],
+    ['none healthy for 30s<', [copies(0, 2, 2), copies(5, 0, 0), copies(20, 2, 0), copies(35, 2, 2)]],
+    ['at least 1 of 2 healthy; last seen with 1<', [copies(0, 2, 2), copies(5, 1, 1)]],
+    ['none healthy for 2m; last seen with 0<', [copies(0, 2, 2), copies(11, 0, 0)]],
+    ['at least 1 of 2 running<', [copies(0, 2, 0), copies(5, 1, 0), copies(9, 2, 0)]],
+  ])('say "%s"', (words, events) => {
+    expect(pageOf(events)).toContain(`>${words}`);
+  });
+
+  test('are thinned without losing the lowest point, the last one or the time without any', () => {
+    const steps = fc.array(fc.tuple(fc.nat(100_000), fc.nat(400)), { minLength: 300, maxLength: 2000, size: 'max' });
+    const property = fc.property(steps, (changes) => {
+      let last = { time: 0, count: 400, running: 400, healthy: 400 };
+      const series = new CopySeries('web', 'main', last);
+      let down = 0;
+      for (const [ms, healthy] of changes) {
+        down += last.healthy === 0 ? ms : 0;
+        series.add((last = { ...last, time: last.time + ms, healthy }));
+      }
+      expect(series.points.length).toBeLessThanOrEqual(240);
+      expect(Math.min(...series.points.map((each) => each.healthy))).toBe(Math.min(...changes.map(([, n]) => n)));
+      expect([series.points.at(-1), series.downFor(last.time)]).toEqual([last, down]);
+    });
+    fc.assert(property, { numRuns: 30 });
+  });
+});
+
+describe('logs', () => {
+  function chatter(timeline: Timeline, n: number, result: 'done' | 'failed'): void {
+    for (const line of range(300)) timeline.add(log(n, `line ${line} ${'x'.repeat(80)}`));
+    timeline.add(at(1, { type: 'node', node: { ...node(n), result } }));
+  }
+  const sizeOf = ({ tracks, tails }: Timeline) =>
+    [...tracks.keys()].flatMap((id) => tails.of(id)!.lines).join('').length;
+
+  test('of nodes that pass grow shorter, and never push out that of a node that fails', () => {
+    const timeline = new Timeline();
+    for (const n of range(500)) chatter(timeline, n, n === 2 || n === 500 ? 'failed' : 'done');
+    const kept = (n: number) => timeline.tails.of(node(n).id)!;
+    expect(sizeOf(timeline)).toBeLessThan(1_100_000);
+    expect([2, 500].map((n) => [kept(n).dropped, kept(n).lines.length])).toEqual([
+      [100, 200],
+      [100, 200],
+    ]);
+    expect(kept(1).lines.at(-1)).toContain('line 300');
+    expect(kept(1).dropped + kept(1).lines.length).toBe(300);
+  });
+
+  test('of the first failures stay useful when every node fails', () => {
+    const timeline = new Timeline();
+    for (const n of range(500)) chatter(timeline, n, 'failed');
+    expect(sizeOf(timeline)).toBeLessThan(1_000_000);
+    expect(timeline.tails.of(node(1).id)?.lines).toHaveLength(25);
+  });
+
+  test('come from the report if no line was seen, and earlier nodes are listed', () => {
+    const html = pageOf([], sampleReport({ earlier: [{ ...node(9), result: 'done' }] }));
+    expect(html).toContain('E: Could not get lock');
+    expect(html).toMatch(/worker-9.*done before/);
+  });
+});
+
+test('a run that goes on and on does not grow its timeline, and the page says what is left out', () => {
+  const timeline = new Timeline();
+  const sizeAfter = (from: number) => {
+    for (const i of range(2000, from)) {
+      timeline.add(at(i, { type: 'step', step: i % 2 ? 'move' : 'settle', nodes: [node(1)] }));
+      timeline.add(at(i, { type: 'action', message: `action ${i}` }));
+      timeline.add(at(i, { type: 'finding', finding: { ...GAP, message: `finding ${i}` } }));
+      timeline.add(log(1, `line ${i}`));
+    }
+    return JSON.stringify(timeline, (_, value) => (value instanceof Map ? [...value] : value)).length;
+  };
+  expect(sizeAfter(2000)).toBe(sizeAfter(4000));
+  expect(reportPage(sampleReport(), timeline)).toMatch(
+    /first 3800 lines.*findings of the same kinds.*last 300 actions/s,
+  );
+});
+
+test("the controller's page counts 10,000 nodes, but lists only the latest", () => {
+  const timeline = new Timeline();
+  for (const n of range(10_000)) {
+    timeline.add(at(n, { type: 'step', step: 'job', nodes: [node(n)] }));
+    timeline.add(at(n + 1, { type: 'node', node: { ...node(n), result: n === 5 ? 'failed' : 'done' } }));
+  }
+  const overview = { leads: true, runs: [{ name: 'all', state: 'running' as const }] };
+  const html = controllerPage(overview, new Map([['all', timeline]]), { now: START + 10_001_000 });
+  expect(['9999 done', '>worker-5<', '>worker-10000<', '>worker-6<'].map((part) => html.includes(part))).toEqual([
+    true,
+    true,
+    true,
+    false,
+  ]);
+  expect(html.length).toBeLessThan(300_000);
+});
+
+test('a plan that is refused comes before the others', () => {
+  const refused = samplePlan({ name: 'late', verdict: 'refused', findings: [{ ...GAP, severity: 'refusal' }] });
+  const unplanned = {
+    version: 1,
+    name: 'retire',
+    verdict: 'not-planned',
+    reasons: ['it waits for a destroy'],
+  } as const;
+  expect(planPage([samplePlan(), unplanned, refused])).toMatch(
+    /<h1>late<.*Refused:.*<h1>prod\/monthly<.*<h1>retire<.*it waits for a destroy/s,
+  );
+});
+
+describe('the command', () => {
+  test('prints the page alone on standard output, and saves the same, without the token', () => {
+    keepSecret('the-secret-token');
+    const text = { stdout: '', stderr: '' };
+    const stream = (name: keyof typeof text) => ({ write: (more: string) => (text[name] += more) });
+    const report = file('run.HTML', 'old');
+    const { emit } = createOutput({
+      format: 'html',
+      report,
+      streams: { stdout: stream('stdout'), stderr: stream('stderr') },
+    });
+
+    [log(4, 'using the-secret-token'), at(131, { type: 'finished', report: sampleReport() })].forEach(emit);
+
+    expect(text.stdout).toMatch(/^<!doctype html>.*using \[redacted\].*<\/html>\n$/s);
+    expect(readFileSync(report, 'utf8')).toBe(text.stdout);
+  });
+
+  test.each(['status', 'history', 'exec'])('%s has no page, and says which formats it has', (command) => {
+    expect(() => parseArguments(`${command} --format html`)).toThrow(/'html' is invalid. Allowed choices are text/);
+  });
+});
