@@ -35,5 +35,14 @@ namespace "default" {
     path "nomad-maintenance/*" {
       capabilities = ["list", "read", "write", "destroy"]
     }
+
+    # Optional: what the controller says of itself and of its runs, for `status` and `forget`.
+    path "nomad-maintenance-controller/leader" {
+      capabilities = ["read"]
+    }
+
+    path "nomad-maintenance-controller/notes/*" {
+      capabilities = ["read"]
+    }
   }
 }

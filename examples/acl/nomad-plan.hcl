@@ -19,5 +19,14 @@ namespace "default" {
     path "nomad-maintenance/*" {
       capabilities = ["list", "read"]
     }
+
+    # Optional: what the controller says of itself and of its runs, for `status`.
+    path "nomad-maintenance-controller/leader" {
+      capabilities = ["read"]
+    }
+
+    path "nomad-maintenance-controller/notes/*" {
+      capabilities = ["read"]
+    }
   }
 }

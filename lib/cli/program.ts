@@ -202,6 +202,23 @@ const COMMANDS: readonly Definition[] = [
     examples: ['consul-sync --action meta', 'consul-sync --action drain --max-nodes 3 --surge singletons --watch'],
     load: async () => (await import('./commands/consul-sync.js')).consulSyncCommand,
   },
+  {
+    usage: 'serve [sources...]',
+    summary: 'be the controller, which carries runs out by itself',
+    description:
+      "Carries out its sources, and the runs that were deployed with runBy: 'controller'. It waits for windows, " +
+      `schedules and approvals, and catches up on new nodes. Any number may run, and they elect one. ${SOURCE}`,
+    options: () => [
+      option('--listen <host:port>', 'for the read-only page, /metrics and /healthz').default('127.0.0.1:4649'),
+      ...under('What a deployed run may use of this machine (a source may use all of it):', [
+        option('--allow-local-commands', "hooks, command checks and runOn: 'executor'"),
+        repeatable('--allow-env <name>', 'this variable, for a webhook or a check'),
+        repeatable('--allow-address <url>', 'this scheme, host and port, for a check'),
+      ]),
+    ],
+    examples: ['serve', 'serve patch.yaml --listen 0.0.0.0:4649', 'serve --allow-env CHAT_WEBHOOK'],
+    load: async () => (await import('./commands/serve.js')).serveCommand,
+  },
 ];
 
 const EXAMPLES = [

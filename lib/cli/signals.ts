@@ -8,7 +8,10 @@ const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 const ECHO_MS = 100;
 
 /** Runs `work` with a signal that Ctrl-C, SIGTERM or a lost terminal aborts. A second Ctrl-C or SIGTERM exits. */
-export async function cancellable<T>(output: Output, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+export async function cancellable<T>(
+  output: Pick<Output, 'notice' | 'close'>,
+  work: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
   const controller = childController();
   let firstAt = 0;
   const onSignal = (name: NodeJS.Signals): void => {

@@ -16,6 +16,7 @@ const inRoot = (path: string): Place => ({ ...CONTROLLER_ROOT, path: CONTROLLER_
 export const LEADER_PLACE = inRoot('leader');
 export const HANDOVERS = inRoot('runs/');
 export const handoverPlace = (name: string): Place => inRoot(`runs/${slug(name)}`);
+export const NOTES = inRoot('notes/');
 const notePlace = (name: string): Place => inRoot(`notes/${slug(name)}`);
 
 const MOST_UNPACKED_BYTES = 16 * 1024 * 1024;
@@ -55,10 +56,16 @@ const noteSchema: ZodType<ControllerNote> = z.object({
   doneAt: number,
 });
 
-const allowancesSchema: ZodType<Allowances> = z.object({
-  localCommands: z.boolean(),
-  env: z.array(z.string()),
-  addresses: z.array(z.string()),
+/** What the leading controller tells deploys of itself. */
+export interface Leader {
+  readonly allows: Allowances;
+  /** The names of the runs on its command line. */
+  readonly sources: readonly string[];
+}
+
+const leaderSchema: ZodType<Leader> = z.object({
+  allows: z.object({ localCommands: z.boolean(), env: z.array(z.string()), addresses: z.array(z.string()) }),
+  sources: z.array(z.string()),
 });
 
 export function packHandover(name: string, handover: Handover): Items {
@@ -99,8 +106,11 @@ export async function writeNote(variables: Variables, name: string, note: Contro
 
 export const removeNote = (variables: Variables, name: string): Promise<void> => variables.remove(notePlace(name));
 
-/** What the leading controller allows, if one leads. */
-export async function readAllowances(variables: Variables): Promise<Allowances | undefined> {
-  const json = (await variables.read(LEADER_PLACE))?.items.allows;
-  return json === undefined ? undefined : decode(allowancesSchema, json, LEADER_PLACE.path);
+export const leaderItems = (leader: Leader): Items => ({ leader: JSON.stringify(leader) });
+
+/** A controller that was killed leaves its variable behind. Twice the lease allows for clocks that differ. */
+export async function readLeader(variables: Variables, date: number): Promise<Leader | undefined> {
+  const { leader, renewedAt, ms } = (await variables.read(LEADER_PLACE))?.items ?? {};
+  const lives = leader !== undefined && date - Number(renewedAt) < 2 * Number(ms);
+  return lives ? decode(leaderSchema, leader, LEADER_PLACE.path) : undefined;
 }

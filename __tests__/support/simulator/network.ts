@@ -2,6 +2,7 @@
 import { StreamRefused, type HttpRequest, type HttpResponse, type Transport } from '../../../lib/clients/transport';
 import type { Clock } from '../../../lib/model/clock';
 import { ApiAnswer } from './api';
+import { BlockingQueries } from './nomad/blocking';
 import { outageOf } from './nomad/servers';
 import type { Random } from './random';
 import type { Actor } from './state';
@@ -51,7 +52,10 @@ export class Network {
   /** Whether each process runs on a machine of its own, as in a pipeline. */
   roams = false;
 
+  readonly blocking: BlockingQueries;
+
   constructor(readonly world: World) {
+    this.blocking = new BlockingQueries(world);
     world.observers.push((fact) => {
       if (fact.type === 'loss' && fact.node.host.server && outageOf(world)) this.breakStreams('reset');
     });
@@ -166,21 +170,22 @@ export class Link implements Transport, Clock {
       const sentAt = world.time.now;
       const settle = (ms: number, action: () => void): unknown => this.later(ms, () => (this.inFlight--, action()));
 
-      world.time.after(world.delay('network') + (fault?.delayMs ?? 0), () => {
+      const arrive = (): void => {
         const applies = !fault || (fault.applies ?? (!fault.answer && !fault.kills));
         const real = applies ? world.handle(request.method, request.url, request.body, this.actor) : undefined;
         const wanted = fault?.answer ?? real;
         const answer = typeof wanted === 'function' ? (real instanceof ApiAnswer ? wanted(real) : real) : wanted;
         const left = sentAt + request.timeoutMs - world.time.now;
         if (!answer || answer === 'silence' || left <= 0) {
-          return settle(left, () => reject(new Error(`no answer in ${request.timeoutMs} ms`)));
+          return void settle(left, () => reject(new Error(`no answer in ${request.timeoutMs} ms`)));
         }
-        return settle(world.delay('network'), () => {
+        settle(world.delay('network'), () => {
           if (typeof answer === 'string')
             reject(new Error(answer === 'reset' ? 'read ECONNRESET' : 'connect ECONNREFUSED'));
           else resolve({ status: answer.status, headers: answer.headers, body: Buffer.from(answer.text) });
         });
-      });
+      };
+      world.time.after(world.delay('network') + (fault?.delayMs ?? 0), () => network.blocking.hold(request, arrive));
     });
   }
 

@@ -1,7 +1,7 @@
 // Leaves a run to the controller, and takes it back.
 import { ignoring } from '../../clients/http';
 import { Probes } from '../../clients/probes';
-import { CONTROLLER_ROOT, handoverPlace, packHandover, readAllowances, removeNote } from '../../journal/handovers';
+import { CONTROLLER_ROOT, handoverPlace, packHandover, readLeader, removeNote } from '../../journal/handovers';
 import { workOf } from '../../manifest/identity';
 import type { Manifest } from '../../manifest/manifest';
 import { digest } from '../../model/digest';
@@ -16,6 +16,7 @@ import type { Services } from '../services';
 import { signatureOf } from '../signature';
 import { partsFor, runCommand, type Parts } from './command';
 import { planForController } from './plan';
+import { servedProblem } from './served';
 
 /** Stores the run with what was reviewed of it. No node is touched. */
 export function handOver(services: Services, manifest: Manifest, { review, ticket }: ApplyOptions): Promise<RunReport> {
@@ -28,8 +29,9 @@ export function handOver(services: Services, manifest: Manifest, { review, ticke
     const plan = await planForController(services, manifest, review);
     reporter.emit({ type: 'planned', plan });
     reporter.started = plan.verdict === 'blocked';
-    const allowed = await readAllowances(variables);
-    const refusals = [...plan.findings.filter(isRefusal), ...(allowed ? beyondAllowances(manifest, allowed) : [])];
+    const leader = await readLeader(variables, services.clock.date());
+    if (leader?.sources.includes(name)) throw servedProblem(name);
+    const refusals = [...plan.findings.filter(isRefusal), ...(leader ? beyondAllowances(manifest, leader.allows) : [])];
     if (refusals.length > 0) throw new Problem(refusals);
 
     const [signature] = await Promise.all([signatureOf(services), journal.open(name)]);
@@ -51,7 +53,7 @@ export function handOver(services: Services, manifest: Manifest, { review, ticke
       !sameWork(records.handed?.work ?? records.abort?.work, work) && records.setAbort(undefined),
     ]);
     reporter.say(`${name} is stored for the controller, and \`${command('status', name)}\` shows how it goes`);
-    if (!allowed) {
+    if (!leader) {
       const message = 'no controller is running, so nothing carries it out yet';
       reporter.addFinding(
         warning({ code: 'no-controller', subject: name, message, remedy: `start \`${command('serve')}\`` }),

@@ -1,5 +1,6 @@
 import type { Manifest } from '../../manifest/manifest';
 import type { Review } from '../../model/plan';
+import type { Actor } from '../../model/progress';
 import type { Situation } from '../../planner/situation';
 import { specOf } from '../run-spec';
 import type { Services } from '../services';
@@ -14,6 +15,7 @@ export interface Outlook {
   readonly situation: Situation;
   /** An apply would change nothing. */
   readonly idle: boolean;
+  readonly actor?: Actor;
 }
 
 /** How a run stands, in a few requests. It writes nothing. */
@@ -25,5 +27,5 @@ export async function outlook(services: Services, manifest: Manifest, review?: R
   const idle = isRelease(manifest)
     ? releasable(parts.records).length === 0
     : await isIdle(services, parts, preflight.spec, preflight);
-  return { situation: preflight.reader.current(), idle };
+  return { situation: preflight.reader.current(), idle, actor: parts.records.actor };
 }

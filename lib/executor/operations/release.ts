@@ -15,6 +15,7 @@ import {
   sameWork,
   type NodeRecord,
 } from '../../model/node-record';
+import { command } from '../../model/words';
 import { stopCommand } from '../../planner/run-findings';
 import { changeHold } from '../cordons/cordons';
 import { describeLocal, localAtWork } from '../node-job/local-processes';
@@ -23,6 +24,7 @@ import { signatureOf } from '../signature';
 import { recallSystemJobs } from '../workloads/system-jobs';
 import { partsFor, runCommand, type Parts } from './command';
 import { named, openRun, pickNodes } from './named';
+import { mayBeServed } from './served';
 
 export interface ReleaseOptions {
   /** Names, IDs or their starts. Without any, all that the run holds. */
@@ -57,6 +59,7 @@ export async function releaseNodes(services: Services, parts: Parts, options: Re
   await refuseWhileAtWork({ ...parts, machine, clock }, chosen);
 
   reporter.started = true;
+  if (!options.lenient && chosen.length > 0) await pauseController(services, parts);
   await parts.archive.keepTurns();
   reporter.step('return', chosen);
   if (options.keepIneligible)
@@ -74,6 +77,16 @@ export async function releaseNodes(services: Services, parts: Parts, options: Re
     await closeDrain(records, clock);
   }
   return reporter.findings.some(isRefusal) ? 'halted' : 'done';
+}
+
+/** A controller would drain the nodes again at once. */
+async function pauseController(services: Services, { records, reporter }: Parts): Promise<void> {
+  const { name, run, handed, pause } = records;
+  if (run?.kind !== 'drain' || pause || !(handed ?? (await mayBeServed(services, records)))) return;
+  await records.setPause(await signatureOf(services));
+  reporter.say(
+    `${name} is paused, so that the controller does not drain them again until \`${command('resume', name)}\``,
+  );
 }
 
 async function noteReleases(services: Services, parts: Parts, chosen: readonly NodeRecord[]): Promise<void> {

@@ -252,7 +252,8 @@ function variableRoutes(world: World): Route[] {
     const matching = [...variables.values()].filter(
       (each) => inNamespace(request, each.namespace) && each.path.startsWith(prefix),
     );
-    return matching.sort((a, b) => (a.path < b.path ? -1 : 1)).map((each) => variableJson(each, false));
+    const stubs = matching.sort((a, b) => (a.path < b.path ? -1 : 1)).map((each) => variableJson(each, false));
+    return new ApiAnswer(200, JSON.stringify(stubs), { 'x-nomad-index': String(world.store.index) });
   };
   const write = (request: ApiRequest, path: string): unknown => {
     const variable = { namespace: namespaceOf(request), path, items: request.body.Items as Record<string, string> };

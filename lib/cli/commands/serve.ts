@@ -1,0 +1,53 @@
+import { Controller } from '../../controller/controller';
+import type { Host } from '../../controller/host';
+import type { Services } from '../../executor/services';
+import { EXIT_CODES } from '../../model/events';
+import { carryOut } from '../carry-out';
+import { read } from '../invocation';
+import type { ConnectionOptions } from '../options';
+import { log, Passes } from '../serve/passes';
+import { allowancesOf, readSources, type AllowOptions } from '../serve/settings';
+import { openSite } from '../serve/site';
+import { cancellable } from '../signals';
+
+interface Options extends ConnectionOptions, AllowOptions {
+  readonly listen: string;
+}
+
+export async function serveCommand(paths: readonly string[], options: Options): Promise<number> {
+  const allowances = allowancesOf(options);
+  const sources = readSources(paths);
+  const [first] = sources;
+  const target = { cluster: first?.manifest.cluster ?? {}, baseDir: first?.baseDir };
+  const passes = new Passes();
+
+  const serve = async (own: Services): Promise<void> => {
+    const host: Host = {
+      ...{ own, sources, allowances, log },
+      allocation: process.env.NOMAD_ALLOC_ID,
+      connect: ({ manifest, baseDir = target.baseDir }, signal, use) =>
+        read({ ...target, baseDir, needsConsul: manifest.policy.consulMaintenance }, options, (services) =>
+          use({ ...services, signal }),
+        ),
+      carryOut: (services, manifest, manner) => {
+        passes.keepOnly(controller.overview.runs);
+        return passes.follow(manifest.name, (show) =>
+          carryOut(
+            { ...services, emit: (event) => [services.emit, show].forEach((emit) => emit(event)) },
+            manifest,
+            manner,
+          ),
+        );
+      },
+      announce: () => Promise.resolve(),
+    };
+    const controller = new Controller(host);
+    const { server, url } = await openSite(options.listen, { controller, timelines: passes.timelines });
+    log(`the page is at ${url}`);
+    await controller.serve().finally(() => server.close().closeAllConnections());
+  };
+  await cancellable({ notice: log, close: () => undefined }, (signal) =>
+    read(target, options, (own) => serve({ ...own, signal })),
+  );
+  return EXIT_CODES.done;
+}

@@ -1,0 +1,45 @@
+// What the controller shows of its passes: lines in its log, and a timeline for its page.
+import type { RunEvent } from '../../model/events';
+import { formatTime } from '../../model/words';
+import { render, type Line } from '../../report/lines';
+import { Timeline } from '../../report/page';
+import { plainLine } from '../../report/plain';
+import { ProgressLog } from '../../report/progress';
+import { redact, redactAll } from '../secrets';
+
+const TICK_MS = 1000;
+
+export function log(text: string, run?: string): void {
+  logLines([redact(text)], run);
+}
+
+function logLines(lines: readonly Line[], run?: string): void {
+  const prefix = `${formatTime(Date.now())} ${run === undefined ? '' : `${plainLine(run)}: `}`;
+  for (const line of render(lines).split('\n')) if (line.trim()) process.stdout.write(`${prefix}${line}\n`);
+}
+
+export class Passes {
+  /** Of the pass that runs, or that ran last. */
+  readonly timelines = new Map<string, Timeline>();
+
+  /** Shows the events of one pass. */
+  async follow<T>(run: string, pass: (emit: (event: RunEvent) => void) => Promise<T>): Promise<T> {
+    const progress = new ProgressLog(Date.now());
+    const timeline = new Timeline();
+    this.timelines.set(run, timeline);
+    const timer = setInterval(() => logLines(progress.tick(Date.now()), run), TICK_MS);
+    try {
+      return await pass((raw) => {
+        const event = redactAll(raw);
+        timeline.add(event);
+        logLines(progress.take(event), run);
+      });
+    } finally {
+      clearInterval(timer);
+    }
+  }
+
+  keepOnly(runs: readonly { readonly name: string }[]): void {
+    for (const name of this.timelines.keys()) if (!runs.some((run) => run.name === name)) this.timelines.delete(name);
+  }
+}

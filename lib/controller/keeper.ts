@@ -1,0 +1,262 @@
+// Looks after one run: it looks, decides, and makes a pass or waits. Nothing that goes wrong here reaches another run.
+import { workOf } from '../manifest/identity';
+import { firingAfter, firingDue } from '../manifest/schedule';
+import { Bell, childController } from '../model/async';
+import type { ControllerNote, ControllerState, NodeCounts, RunOverview } from '../model/controller';
+import { digest } from '../model/digest';
+import type { NodeResult } from '../model/events';
+import { findingsOf, isInterruption } from '../model/finding';
+import { formatTime } from '../model/words';
+import { triage, type Triage } from '../planner/triage';
+import { nextOpening } from '../planner/window';
+import type { Assignment, Given } from './assignment';
+import { Attempts } from './attempts';
+import { atFiring, firstNote, isUnfinished, scheduleOf, whySkipped } from './firings';
+import { paceOf, type Host } from './host';
+import { isMidTurn, nextMove, pauseOf, stateOf, type Move } from './next-move';
+import { Notebook } from './notebook';
+import { Revision } from './revision';
+
+interface Uses {
+  readonly host: Host;
+  /** Aborts when this controller stops leading. */
+  readonly signal: AbortSignal;
+  /** Makes sure that it still leads, and reads the assignments again. */
+  readonly confirm: () => Promise<void>;
+}
+
+/** As a time to wake at. */
+const AT_ONCE = 0;
+
+export class Keeper {
+  private given?: Given;
+  private noteIsFor?: Given;
+  private poked = false;
+  private counts?: NodeCounts;
+  private trouble?: ControllerState;
+  private readonly bell: Bell;
+  private readonly notebook: Notebook;
+  private readonly attempts: Attempts;
+  private readonly pace: ReturnType<typeof paceOf>;
+
+  constructor(
+    private readonly use: Uses,
+    private readonly name: string,
+  ) {
+    this.pace = paceOf(use.host.own);
+    this.bell = new Bell(use.host.own.clock);
+    this.notebook = new Notebook(use.host, name);
+    this.attempts = new Attempts(this.pace);
+  }
+
+  /** Without one, the run is withdrawn. */
+  assign(given: Given | undefined): void {
+    if (given !== this.given) this.poke();
+    this.given = given;
+  }
+
+  /** Something may have changed. */
+  readonly poke = (): void => {
+    this.poked = true;
+    this.bell.ring();
+  };
+
+  get overview(): RunOverview {
+    const { name, given, counts: nodes, trouble } = this;
+    const { state = 'waiting', why, remedy, firing, nextFiring, skipped, doneAt } = this.notebook.note ?? {};
+    const shown = { name, ...(trouble ?? { state, why, remedy }), firing, nextFiring, skipped, doneAt };
+    if (!given || 'findings' in given) return shown;
+    const { manifest } = new Revision(this.use.host, given, { firing });
+    const revision = manifest.kind === 'maintenance' ? manifest.revision : undefined;
+    return { ...shown, revision, by: given.handover?.by, nodes };
+  }
+
+  /** `onEnd` is called in the same instant as the last check of the assignment, so that none is lost. */
+  async keep(onEnd: () => void): Promise<void> {
+    const { signal, host } = this.use;
+    signal.addEventListener('abort', this.poke);
+    while (this.given && !signal.aborted) {
+      this.poked = false;
+      await this.sleepUntil(await this.step(this.given).catch((error: unknown) => this.stumble(error)));
+      if (this.given) continue;
+      host.log('withdrawn', this.name);
+      // The note may have been written again after the withdrawal had removed it.
+      await this.notebook.remove().catch(() => undefined);
+    }
+    signal.removeEventListener('abort', this.poke);
+    this.bell.silence();
+    onEnd();
+  }
+
+  private get date(): number {
+    return this.use.host.own.clock.date();
+  }
+
+  /** In short naps, since the wall clock may jump. */
+  private async sleepUntil(date: number): Promise<void> {
+    while (!this.poked && this.date < date) await this.bell.wait(Math.min(date - this.date, this.pace.standby));
+  }
+
+  /** Gives when to look again at the latest. */
+  private async step(given: Given): Promise<number> {
+    if (this.noteIsFor !== given) {
+      await this.notebook.load();
+      this.attempts.reset();
+      this.noteIsFor = given;
+    }
+    if (!('findings' in given)) return this.stepOf(given);
+    const [finding] = given.findings;
+    this.trouble = finding && stateOf('invalid', finding);
+    if (this.trouble) await this.notebook.setState(this.trouble, { nextFiring: undefined });
+    return Infinity;
+  }
+
+  private async stepOf(assignment: Assignment): Promise<number> {
+    const note = await this.noteFor(assignment);
+    const revision = new Revision(this.use.host, assignment, note);
+    const outlook = await revision.look();
+    const sorted = triage(outlook.situation);
+    this.trouble = undefined;
+    this.counts = countsOf(sorted);
+    const wanted = nextMove({ ...outlook, sorted, note, date: this.date, isSource: !assignment.handover });
+    if (wanted.state !== 'running') this.attempts.reset();
+    if (wanted.state === 'done' && assignment.handover && !note.reviewedDone) {
+      await this.notebook.update({ reviewedDone: true });
+      return AT_ONCE;
+    }
+    if (wanted.state === 'done') {
+      const { updatedAt = 0 } = outlook.situation.progress.run ?? {};
+      await this.notebook.update({ doneAt: Math.max(updatedAt, note.firing ?? 0) || undefined });
+    }
+
+    const move = wanted.state === 'running' ? ((await this.hesitation(revision)) ?? wanted) : wanted;
+    const mayFire = move.state !== 'running' || !isMidTurn(outlook.situation);
+    if (mayFire && (await this.fire(assignment, pauseOf(outlook.situation, this.date) ?? move))) return AT_ONCE;
+    const nextFiring = this.nextFiring(assignment);
+    if (move.state === 'running') await this.use.confirm();
+    if (this.given !== assignment) return AT_ONCE;
+    await this.notebook.setState(move, { nextFiring });
+    if (move.state === 'running') return this.pass(revision);
+    // Consul's maintenance mode may end with no change in Nomad.
+    const recheck = sorted.skipped.length > 0 ? this.date + this.pace.slow : Infinity;
+    return Math.min(move.until ?? Infinity, nextFiring ?? Infinity, recheck);
+  }
+
+  private async noteFor(assignment: Assignment): Promise<ControllerNote> {
+    const { note: earlier } = this.notebook;
+    if (earlier?.digest === assignment.digest) return earlier;
+    const inJournal = async (): Promise<string | undefined> => {
+      const { run } = (await new Revision(this.use.host, assignment, {}).look()).situation.progress;
+      return run && digest(run.work);
+    };
+    const found = assignment.handover ? assignment.handover.found : await inJournal();
+    const note = firstNote(assignment, { earlier, found, date: this.date });
+    await this.notebook.replace(note);
+    return note;
+  }
+
+  /** Why a pass that is needed is not made now. */
+  private async hesitation(revision: Revision): Promise<Move | undefined> {
+    const { attempts, name } = this;
+    if (attempts.refusal && !attempts.delay(this.date)) {
+      const findings = await revision.refusals().catch(findingsOf);
+      if (findings.length > 0) attempts.record({ name, outcome: 'refused', findings }, this.date);
+    }
+    return attempts.delay(this.date);
+  }
+
+  private nextFiring({ manifest }: Assignment): number | undefined {
+    const schedule = scheduleOf(manifest);
+    return schedule && firingAfter(schedule, this.notebook.note?.firedUpTo ?? this.date);
+  }
+
+  /** Takes or skips the firing that is due, if one is. Gives whether it took one. */
+  private async fire({ manifest, name }: Assignment, move: ControllerState): Promise<boolean> {
+    const { host } = this.use;
+    const { note } = this.notebook;
+    const schedule = scheduleOf(manifest);
+    const at = note && schedule && firingDue(schedule, note.firedUpTo, this.date);
+    if (!note || at === undefined) return false;
+    const why = whySkipped(note, move);
+    if (why === undefined) {
+      const found = note.firing === undefined ? note.found : digest(workOf(atFiring(manifest, note.firing)));
+      await this.notebook.update({ found, firing: at, firedUpTo: at, skipped: undefined, notBefore: undefined });
+      this.attempts.reset();
+      host.log(`the schedule has fired for ${formatTime(at)}`, name);
+      return true;
+    }
+    const skipped = { at, why, inARow: (note.skipped?.inARow ?? 0) + 1 };
+    await this.notebook.update({ firedUpTo: at, skipped, nextFiring: firingAfter(schedule, at) });
+    const text = `the firing of ${formatTime(at)} is skipped, since ${why}${move.remedy ? `; ${move.remedy}` : ''}`;
+    host.log(text, name);
+    await host.announce(manifest, text);
+    return false;
+  }
+
+  private async pass(revision: Revision): Promise<number> {
+    const { assignment, manifest } = revision;
+    const startedAt = this.date;
+    const cancel = childController(this.use.signal);
+    const recalled = (): string | undefined =>
+      this.given === assignment ? undefined : `it was ${this.given ? 'deployed anew' : 'withdrawn'}`;
+    let over = false;
+    const passing = revision
+      .pass({ signal: cancel.signal, recalled, isNews: this.attempts.isNews, onNode: (node) => this.count(node) })
+      .finally(() => {
+        over = true;
+        this.bell.ring();
+      });
+    while (!over) {
+      await this.bell.wait(this.pace.standby);
+      // The pass reports a cluster that does not answer.
+      if (!over && !cancel.signal.aborted) await this.besidePass(revision, cancel).catch(() => undefined);
+    }
+    const ending = await passing;
+    cancel.abort();
+    this.attempts.record(ending, this.date);
+    const { maxDuration } = manifest.policy;
+    if (ending.outcome === 'paused' && maxDuration && this.date - startedAt >= maxDuration)
+      await this.notebook.update({ notBefore: nextOpening(manifest.policy, this.date) });
+    return AT_ONCE;
+  }
+
+  private async besidePass(revision: Revision, cancel: AbortController): Promise<void> {
+    const { note } = this.notebook;
+    if (this.given === revision.assignment) {
+      // After a pass that only catches up, the firing is taken late.
+      if (note && isUnfinished(note)) await this.fire(revision.assignment, { state: 'running' });
+      return;
+    }
+    // A pass that has nodes out stops by itself once they are done. One in a grace or in the queue might wait for days.
+    const { situation } = await revision.look();
+    if (situation.progress.run?.status !== 'running' && !isMidTurn(situation)) cancel.abort();
+  }
+
+  private count({ result }: NodeResult): void {
+    const kind =
+      result === 'done' || result === 'drained'
+        ? 'done'
+        : result === 'failed' || result === 'unknown'
+          ? 'failed'
+          : undefined;
+    if (!this.counts || !kind) return;
+    this.counts = { ...this.counts, [kind]: this.counts[kind] + 1, left: Math.max(0, this.counts.left - 1) };
+  }
+
+  /** The run could not even be looked at. */
+  private async stumble(error: unknown): Promise<number> {
+    const [finding] = findingsOf(error);
+    if (!finding || this.use.signal.aborted) return AT_ONCE;
+    const passing = isInterruption(finding);
+    const trouble = stateOf(passing ? 'waiting' : 'refused', finding);
+    if (passing && trouble.why !== this.trouble?.why) this.use.host.log(finding.message, this.name);
+    this.trouble = trouble;
+    if (!passing) await this.notebook.setState(trouble).catch(() => this.use.host.log(finding.message, this.name));
+    return this.date + (passing ? this.pace.standby : this.pace.slow);
+  }
+}
+
+function countsOf({ done, resumed, queue, joined, failed, skipped }: Triage): NodeCounts {
+  const left = resumed.length + queue.length + joined.length;
+  return { done: done.length, left, failed: failed.length, skipped: skipped.length };
+}

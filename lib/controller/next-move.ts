@@ -1,0 +1,119 @@
+// Whether a run needs a pass now, and if not, what it waits for.
+import type { Outlook } from '../executor/operations/outlook';
+import { isRelease } from '../executor/operations/plan';
+import type { ControllerNote, ControllerState } from '../model/controller';
+import { digest } from '../model/digest';
+import type { Finding } from '../model/finding';
+import { isInFlight, sameWork, type Work } from '../model/node-record';
+import { awaitedApproval } from '../model/progress';
+import { describeWho } from '../model/who';
+import { command, formatTime, names } from '../model/words';
+import { awaitingApproval, whyPaused } from '../planner/gates';
+import { blockers } from '../planner/run-findings';
+import type { Situation } from '../planner/situation';
+import type { Triage } from '../planner/triage';
+import { nextOpening, whyClosed } from '../planner/window';
+import { scheduleOf } from './firings';
+
+/** `running` asks for a pass. */
+export interface Move extends ControllerState {
+  /** When time alone may change it. */
+  readonly until?: number;
+}
+
+export interface Standing extends Outlook {
+  readonly sorted: Triage;
+  readonly note: ControllerNote;
+  readonly date: number;
+  readonly isSource: boolean;
+}
+
+const PASS: Move = { state: 'running' };
+
+export function nextMove(standing: Standing): Move {
+  return heldBack(standing) ?? beforeFirstFiring(standing) ?? failed(standing) ?? atRest(standing) ?? gated(standing);
+}
+
+export const stateOf = (state: Move['state'], { message, remedy }: Finding): Move => ({ state, why: message, remedy });
+
+/** Some node has lost work or runs a script, so the run cannot just stop. */
+export const isMidTurn = ({ progress }: Situation): boolean =>
+  [...progress.nodes.values()].some((record) => isInFlight(record) && record.state !== 'begun');
+
+export function pauseOf(situation: Situation, date: number): Move | undefined {
+  const pausing = situation.progress.pause && whyPaused(situation, date);
+  return pausing && { state: 'paused', why: pausing.reason, remedy: pausing.remedy };
+}
+
+/** By what a person has done since the run was given to the controller. */
+function heldBack({ situation: { progress, work, manifest }, actor, note, isSource }: Standing): Move | undefined {
+  const { run, abort } = progress;
+  const isOutdated = (other: Work): boolean => !sameWork(other, work) && digest(other) === note.found;
+  // A changed source overrules an earlier abort. A deploy has done that for itself.
+  if (abort && !(isSource && isOutdated(abort.work) && (abort.at ?? 0) < note.firedUpTo)) {
+    const remedy = `run \`${command('retry', manifest.name)}\` to let it go on`;
+    return { state: 'halted', why: 'it was aborted, and waits for a person', remedy };
+  }
+  if (!run || sameWork(run.work, work) || isOutdated(run.work) || actor?.by.controller) return undefined;
+  return {
+    state: 'halted',
+    why: `${actor ? describeWho(actor.by) : 'somebody'} has run another revision since, which the controller's would undo`,
+    remedy: 'give the controller the revision that you want, by a deploy or by changing its source',
+  };
+}
+
+function beforeFirstFiring({ situation, note, sorted, date }: Standing): Move | undefined {
+  if (!scheduleOf(situation.manifest) || note.firing !== undefined) return undefined;
+  const paused = pauseOf(situation, date);
+  if (paused) return paused;
+  if (sorted.resumed.length === 0) return { state: 'scheduled' };
+  const why = `an earlier revision has left ${names(sorted.resumed)} out until the first firing`;
+  return {
+    state: 'scheduled',
+    why,
+    remedy: `\`${command('status', situation.manifest.name)}\` shows how to return them`,
+  };
+}
+
+function failed({ situation, sorted }: Standing): Move | undefined {
+  const { progress, work, manifest } = situation;
+  const [blocker] = blockers(situation, sorted);
+  if (blocker) return stateOf(blocker.code === 'budget-spent' ? 'paused' : 'halted', blocker);
+  const { run } = progress;
+  if (run?.status !== 'halted' || run.mayGoOn || !sameWork(run.work, work)) return undefined;
+  return { state: 'halted', why: run.message, remedy: `mend that, then run \`${command('retry', manifest.name)}\`` };
+}
+
+/** With nothing to do, one pass still has to judge the run and record its end. */
+function atRest({ idle, situation: { manifest, progress, work }, sorted }: Standing): Move | undefined {
+  if (!idle) return undefined;
+  const { run } = progress;
+  if (!isRelease(manifest) && !(run?.status === 'done' && sameWork(run.work, work))) return PASS;
+  const [first] = sorted.skipped;
+  return { state: 'done', why: first && `it has skipped ${names(sorted.skipped)} (${first.name}: ${first.reason})` };
+}
+
+function gated({ situation, sorted, note: { notBefore = 0 }, date }: Standing): Move {
+  const { manifest, progress } = situation;
+  const { run } = progress;
+  // What a dead process has left is seen to at once. The pass then minds the gates itself.
+  if (isRelease(manifest) || run?.status === 'running' || run?.status === 'grace' || isMidTurn(situation)) return PASS;
+  const paused = pauseOf(situation, date);
+  if (paused) return paused;
+
+  const isOwn = run !== undefined && sameWork(run.work, situation.work);
+  const awaited = isOwn && sorted.queue.length > 0 && awaitedApproval([...(progress.approvals?.values() ?? [])], run);
+  if (awaited) {
+    const { reason, remedy } = awaitingApproval(manifest, awaited);
+    return { state: 'paused', why: reason, remedy };
+  }
+  if (sorted.resumed.length === 0 && sorted.queue.length > 0 && sorted.out.length >= sorted.budget) {
+    const why = `maxUnavailable is ${sorted.budget}, and it keeps ${names(sorted.out.map(({ record }) => record))} out`;
+    return { state: 'paused', why, remedy: `return them with \`${command('release', manifest.name)}\`` };
+  }
+  const closed = whyClosed(manifest.policy, date);
+  const until = closed ? nextOpening(manifest.policy, date) : notBefore;
+  const reason = closed ?? (notBefore > date ? 'maxDuration is spent' : undefined);
+  if (!reason) return PASS;
+  return { state: 'waiting', why: until ? `${reason}; it goes on at ${formatTime(until)}` : reason, until };
+}

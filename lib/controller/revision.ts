@@ -1,0 +1,70 @@
+// The executor's operations, as the controller calls them for one assignment.
+import { outlook, type Outlook } from '../executor/operations/outlook';
+import { plan } from '../executor/operations/plan';
+import type { Services } from '../executor/services';
+import { settingsOf } from '../manifest/identity';
+import type { Manifest } from '../manifest/manifest';
+import type { ControllerNote } from '../model/controller';
+import type { NodeResult, RunEvent, RunReport } from '../model/events';
+import { findingsOf, isRefusal, type Finding } from '../model/finding';
+import type { Review } from '../model/plan';
+import type { Assignment } from './assignment';
+import { atFiring } from './firings';
+import type { Host } from './host';
+
+export interface PassOptions {
+  readonly signal: AbortSignal;
+  readonly recalled: () => string | undefined;
+  readonly isNews: (report: RunReport) => boolean;
+  readonly onNode: (node: NodeResult) => void;
+}
+
+export type Ending = Pick<RunReport, 'name' | 'outcome' | 'findings'>;
+
+/** An assignment at its present firing, with what is left of its review. */
+export class Revision {
+  readonly manifest: Manifest;
+  private readonly review?: Review;
+
+  constructor(
+    private readonly host: Host,
+    readonly assignment: Assignment,
+    { firing, reviewedDone }: Pick<ControllerNote, 'firing' | 'reviewedDone'>,
+  ) {
+    this.manifest = atFiring(assignment.manifest, firing);
+    const reviewed = assignment.handover?.review;
+    const binding = reviewed && reviewedDone ? { risks: reviewed.risks } : reviewed;
+    this.review = binding && { ...binding, settings: settingsOf(this.manifest) };
+  }
+
+  look(): Promise<Outlook> {
+    return this.read((services) => outlook(services, this.manifest, this.review));
+  }
+
+  /** Why a pass would be refused. Unlike a pass, it does not take the lease. */
+  async refusals(): Promise<readonly Finding[]> {
+    const { verdict, findings } = await this.read((services) => plan(services, this.manifest, { review: this.review }));
+    return verdict === 'refused' ? findings.filter(isRefusal) : [];
+  }
+
+  /** It never throws. */
+  pass({ signal, recalled, isNews, onNode }: PassOptions): Promise<Ending> {
+    const { host, assignment, manifest, review } = this;
+    const who = { ...(assignment.handover?.by ?? host.own.who), controller: host.own.who.host };
+    const carryOut = (services: Services): Promise<RunReport> => {
+      const emit = (event: RunEvent): void => {
+        if (event.type === 'node') onNode(event.node);
+        services.emit(event);
+      };
+      const options = { review, recalled, allocation: host.allocation };
+      return host.carryOut({ ...services, who, emit }, manifest, options, isNews);
+    };
+    return host
+      .connect(assignment, signal, carryOut)
+      .catch((error: unknown) => ({ name: assignment.name, outcome: 'refused', findings: findingsOf(error) }));
+  }
+
+  private read<T>(use: (services: Services) => Promise<T>): Promise<T> {
+    return this.host.connect(this.assignment, this.host.own.signal, use);
+  }
+}

@@ -1,0 +1,24 @@
+// A run that the controller has on its command line cannot be handed over or forgotten.
+import type { RunRecords } from '../../journal/run-records';
+import { ignoring } from '../../clients/http';
+import { readLeader } from '../../journal/handovers';
+import { Problem } from '../../model/finding';
+import type { Services } from '../services';
+
+/** A token that may not ask the controller must assume that it still has a run that it has carried out. */
+export async function mayBeServed({ nomad, clock }: Services, { name, actor, handed }: RunRecords): Promise<boolean> {
+  if (!actor?.by.controller) return false;
+  const leader = await readLeader(nomad.variables, clock.date()).catch(
+    (error: unknown) => ignoring(({ denied }) => denied)(error) ?? { sources: handed ? [] : [name] },
+  );
+  return leader?.sources.includes(name) ?? false;
+}
+
+export function servedProblem(name: string): Problem {
+  return Problem.of({
+    code: 'is-source',
+    subject: name,
+    message: `the controller has ${name} from a source on its command line, and goes by that`,
+    remedy: 'change or remove that source, and restart the controller',
+  });
+}
