@@ -153,7 +153,16 @@ describe('a run that is handed over', () => {
   test('spends maxDuration once in each window', async () => {
     const sim = simulation();
     const controller = await leading(sim);
-    await hand(sim, maintenance('A B', { maxDuration: '2s', window: [{ start: '11:00', end: '13:00' }, { start: '13:30', end: '15:00' }] }));
+    await hand(
+      sim,
+      maintenance('A B', {
+        maxDuration: '2s',
+        window: [
+          { start: '11:00', end: '13:00' },
+          { start: '13:30', end: '15:00' },
+        ],
+      }),
+    );
     await sim.pass(30 * MINUTE);
     expect([ranOn(sim), controller.run()?.why]).toEqual([
       ['A'],
@@ -386,23 +395,20 @@ describe('what is stored by hand', () => {
 });
 
 describe('several controllers', () => {
-  test.each([5, 9, 14, 20, 27, 35])(
-    'the other goes on when the leader is killed %d s into a run',
-    async (seconds) => {
-      const sim = simulation({ seed: seconds });
-      sim.deploy(service('web', { count: 2 }));
-      const first = await leading(sim);
-      const second = new SimulatedController(sim);
-      await hand(sim, maintenance('*', {}, { job: { script: 'sleep 10' } }));
-      await sim.pass(seconds * SECOND);
-      expect([first.run()?.state, second.overview.leader, second.healthy]).toEqual(['running', 'controller#1', true]);
-      first.kill();
+  test.each([5, 9, 14, 20, 27, 35])('the other goes on when the leader is killed %d s into a run', async (seconds) => {
+    const sim = simulation({ seed: seconds });
+    sim.deploy(service('web', { count: 2 }));
+    const first = await leading(sim);
+    const second = new SimulatedController(sim);
+    await hand(sim, maintenance('*', {}, { job: { script: 'sleep 10' } }));
+    await sim.pass(seconds * SECOND);
+    expect([first.run()?.state, second.overview.leader, second.healthy]).toEqual(['running', 'controller#1', true]);
+    first.kill();
 
-      await second.until('done');
-      expect(ranOn(sim).sort()).toEqual(ALL);
-      await expectClean(sim);
-    },
-  );
+    await second.until('done');
+    expect(ranOn(sim).sort()).toEqual(ALL);
+    await expectClean(sim);
+  });
 
   test('one that is stopped hands over within seconds, and tells no webhook of it', async () => {
     const sim = simulation();

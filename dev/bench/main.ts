@@ -3,13 +3,14 @@ import { cpus, totalmem } from 'node:os';
 import { parseArgs } from 'node:util';
 import { DEFAULT_NOMAD_VERSION } from '../toolchain';
 import { CASES } from './cases';
+import { controllerRows } from './controller';
 import { realRows } from './real';
 import { simulatedRows } from './simulated';
 import { startUpRows } from './start-up';
 import { markdownTable, type Row } from './table';
 
 const USAGE =
-  'usage: npm run bench -- [--only start-up|real|simulated]... [--runs N] [--case 1s|10s|uneven]... [--nodes N]...';
+  'usage: npm run bench -- [--only start-up|real|simulated|controller]... [--runs N] [--case 1s|10s|uneven]... [--nodes N]...';
 
 async function main(): Promise<void> {
   const { values } = parseArgs({
@@ -26,6 +27,7 @@ async function main(): Promise<void> {
     'start-up': startUpRows,
     real: () => realRows(runs, cases),
     simulated: () => simulatedRows(sizes),
+    controller: controllerRows,
   };
   const chosen = (values.only ?? Object.keys(parts)).map((name) => parts[name]);
   const known = !chosen.includes(undefined) && cases.length === values.case.length;

@@ -27,7 +27,7 @@ const EXECUTOR = { name: 'executor', run: 'benchmark' };
 const TICK_MS = 5;
 const HEARTBEAT_MS = 10_000;
 
-const [nodes = 0, jobs = 0, perNode = 0] = process.argv.slice(2).map(Number);
+const [nodes = 0, jobs = 0, perNode = 0, speed = 1] = process.argv.slice(2).map(Number);
 const world = new World({ startTime: Date.now() - 1000 });
 buildFleet(world, { nodes, jobs, perNode, options: { cpu: 200, memory: 512 } });
 
@@ -87,7 +87,8 @@ server.on('connection', (socket) => {
   socket.on('close', () => connections--);
 });
 server.listen(0, '127.0.0.1', () => process.send?.((server.address() as AddressInfo).port));
-setInterval(() => world.time.advanceTo(Date.now()), TICK_MS);
+const startedAt = Date.now();
+setInterval(() => world.time.advanceTo(startedAt + (Date.now() - startedAt) * speed), TICK_MS);
 
 process.on('message', () => {
   process.send?.(tally);

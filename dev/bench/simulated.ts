@@ -52,9 +52,7 @@ export async function simulatedRows(sizes: readonly number[]): Promise<Row[]> {
 async function rowsFor(nodes: number, policy: object, dir: string): Promise<Row[]> {
   const options = Object.entries(policy).map((option) => option.join(': '));
   const fleet = `simulated, ${nodes.toLocaleString('en')} nodes, ${options.join(', ')}`;
-  const server = fork(join(__dirname, 'simulated-server.ts'), [nodes, JOBS, ALLOCATIONS_PER_NODE].map(String), {
-    execArgv: ['--require', require.resolve('tsx/cjs'), '--max-old-space-size=4096'],
-  });
+  const server = startSimulator({ nodes, jobs: JOBS, perNode: ALLOCATIONS_PER_NODE, speed: 1 });
   try {
     const port = await nextMessage<number>(server);
     const step = async (measure: string, args: string[], expected: string, scripts: number): Promise<Row> => {
@@ -104,10 +102,20 @@ async function command(server: ChildProcess, port: number, dir: string, args: st
   };
 }
 
-function nextMessage<T>(server: ChildProcess): Promise<T> {
+/** Its first message is its port. With a `speed` above 1, its time passes that much faster than the wall clock's. */
+export function startSimulator({ nodes, jobs, perNode, speed }: Record<'nodes' | 'jobs' | 'perNode' | 'speed', number>): ChildProcess {
+  return fork(join(__dirname, 'simulated-server.ts'), [nodes, jobs, perNode, speed].map(String), {
+    execArgv: ['--require', require.resolve('tsx/cjs'), '--max-old-space-size=4096'],
+  });
+}
+
+export function nextMessage<T>(server: ChildProcess): Promise<T> {
   return new Promise((resolve, reject) => {
-    server.once('message', (message) => resolve(message as T));
-    server.once('exit', (code) => reject(new Error(`the simulator exited with ${code}`)));
+    const onExit = (code: number | null): void => reject(new Error(`a child process exited with ${code}`));
+    server.once('exit', onExit).once('message', (message) => {
+      server.off('exit', onExit);
+      resolve(message as T);
+    });
   });
 }
 

@@ -175,8 +175,9 @@ export class Keeper {
     const { host } = this.use;
     const { note } = this.notebook;
     const schedule = scheduleOf(manifest);
-    const at = note && schedule && firingDue(schedule, note.firedUpTo, this.date);
-    if (!note || at === undefined) return false;
+    if (!note || !schedule) return false;
+    const at = firingDue(schedule, note.firedUpTo, this.date);
+    if (at === undefined) return false;
     const why = whySkipped(note, move);
     if (why === undefined) {
       const found = note.firing === undefined ? note.found : digest(workOf(atFiring(manifest, note.firing)));

@@ -1,7 +1,7 @@
 // A run that the controller has on its command line cannot be handed over or forgotten.
-import type { RunRecords } from '../../journal/run-records';
 import { ignoring } from '../../clients/http';
 import { readLeader } from '../../journal/handovers';
+import type { RunRecords } from '../../journal/run-records';
 import { Problem } from '../../model/finding';
 import type { Services } from '../services';
 
