@@ -14,7 +14,9 @@ export function promtool(): string {
   try {
     execFileSync('sh', ['-c', unpack], { cwd: dir, stdio: 'pipe' });
   } catch (cause) {
-    throw new Error('promtool is not on PATH. Put it there, or on Debian run `apt-get update` and try again.', { cause });
+    throw new Error('promtool is not on PATH. Put it there, or on Debian run `apt-get update` and try again.', {
+      cause,
+    });
   }
   return unpacked;
 }

@@ -6,7 +6,7 @@ import { freePort } from '../../dev/cluster/ports';
 import { promtool } from '../../dev/promtool';
 import { PROJECT_ROOT, toolchain } from '../../dev/toolchain';
 import type { Status } from '../../lib/model/status';
-import { built, Running, runCli, spawnCli } from '../support/cli';
+import { built, runCli, Running, spawnCli } from '../support/cli';
 import { read } from '../support/examples';
 import { startProxy } from '../support/proxy';
 import { eventually, sleep, useCluster } from '../support/real';
@@ -65,14 +65,20 @@ test('as a Nomad job, it waits for the window and then rolls every node, its own
   const program = JSON.stringify([process.execPath, built('cli.js'), 'serve']);
   const run = ['job', 'run', '-var', 'driver=raw_exec', '-var', `command=${program}`, jobspec];
   await exits(0, new Running(cluster, toolchain.nomad(cluster.nomadVersion), run));
-  const controllers = async () => (await cluster.allocations()).filter(({ JobID }) => JobID === 'maintenance-controller');
+  const controllers = async () =>
+    (await cluster.allocations()).filter(({ JobID }) => JobID === 'maintenance-controller');
   const first = await controllers();
 
   const opens = Math.ceil((Date.now() + 15_000) / 60_000) * 60_000;
   const clock = (time: number) => new Date(time).toISOString().slice(11, 16);
   const policy = { window: { start: clock(opens), end: clock(opens + 3_600_000) } };
   const probe = work.probe('web');
-  const output = await apply(cluster, maintenance(ALL, { script: work.script() }, { ...handed, policy }), 0, await asDeployer());
+  const output = await apply(
+    cluster,
+    maintenance(ALL, { script: work.script() }, { ...handed, policy }),
+    0,
+    await asDeployer(),
+  );
   expect(output).toContain('is stored for the controller');
   expect(output).not.toContain('no controller is running');
   await untilState('waiting');
@@ -97,7 +103,12 @@ test('it fires on a schedule, goes on after kill -9, and catches up on a node th
   const go = join(work.dir, 'go');
   const job = { script: work.script({ waitForFile: go }) };
   const first = await serve();
-  await apply(cluster, maintenance(ALL, job, { ...handed, schedule: { cron: `${minute} * * * *` } }), 0, await asDeployer());
+  await apply(
+    cluster,
+    maintenance(ALL, job, { ...handed, schedule: { cron: `${minute} * * * *` } }),
+    0,
+    await asDeployer(),
+  );
   const second = await serve();
   await untilState('scheduled');
   expect([await first.get('/healthz'), await second.get('/healthz')]).toEqual(['leading\n', 'standing by\n']);
@@ -134,7 +145,9 @@ test('a failed node halts it and fires the alert in a real Prometheus, and it re
   const metrics = await get('/metrics');
   expect(metrics).toContain(`nomad_maintenance_run_nodes{run="${NAME}",state="failed"} 1`);
   execFileSync(promtool(), ['check', 'metrics'], { input: metrics });
-  expect(execFileSync(promtool(), ['check', 'rules', '--lint-fatal', ALERTS], { encoding: 'utf8' })).toContain('SUCCESS');
+  expect(execFileSync(promtool(), ['check', 'rules', '--lint-fatal', ALERTS], { encoding: 'utf8' })).toContain(
+    'SUCCESS',
+  );
 
   const cwd = mkdtempSync(join(cluster.dir, 'prometheus-'));
   const config = {
@@ -146,10 +159,15 @@ test('a failed node halts it and fires the alert in a real Prometheus, and it re
   const prometheus = `127.0.0.1:${await freePort()}`;
   new Running(cluster, toolchain.program('prometheus'), [`--web.listen-address=${prometheus}`], { cwd });
   const alerts = async () => {
-    const { data } = (await (await fetch(`http://${prometheus}/api/v1/alerts`)).json()) as { data: { alerts: { labels: object }[] } };
+    const { data } = (await (await fetch(`http://${prometheus}/api/v1/alerts`)).json()) as {
+      data: { alerts: { labels: object }[] };
+    };
     return data.alerts.map(({ labels }) => labels);
   };
-  await eventually(async () => expect(await alerts()).toEqual([{ alertname: 'MaintenanceHalted', run: NAME, severity: 'page' }]), 60_000);
+  await eventually(
+    async () => expect(await alerts()).toEqual([{ alertname: 'MaintenanceHalted', run: NAME, severity: 'page' }]),
+    60_000,
+  );
 
   // At this pace, 12 seconds stand for two minutes.
   const before = proxy.passed.length;

@@ -38,7 +38,10 @@ describe('the site', () => {
 
   test('refreshes the page only when asked', async () => {
     const { ask } = await open();
-    expect([await ask('/'), await ask('/?refresh')].map((page) => page.includes('http-equiv="refresh"'))).toEqual([false, true]);
+    expect([await ask('/'), await ask('/?refresh')].map((page) => page.includes('http-equiv="refresh"'))).toEqual([
+      false,
+      true,
+    ]);
   });
 
   test('has metrics in seconds, with names as text, and none for what is not known', async () => {
@@ -53,9 +56,12 @@ describe('the site', () => {
     expect(await ask('/healthz')).toBe('503 cannot reach Nomad\n');
   });
 
-  test.each(['4649', ':4649', '127.0.0.1', '127.0.0.1:99999', 'http://127.0.0.1:4649'])('rejects --listen %s', async (listen) => {
-    await expect(open(listen)).rejects.toThrow('--listen must be HOST:PORT');
-  });
+  test.each(['4649', ':4649', '127.0.0.1', '127.0.0.1:99999', 'http://127.0.0.1:4649'])(
+    'rejects --listen %s',
+    async (listen) => {
+      await expect(open(listen)).rejects.toThrow('--listen must be HOST:PORT');
+    },
+  );
 
   test('says so if its port is taken', async () => {
     await expect(open((await open()).host)).rejects.toThrow(/cannot listen on .*EADDRINUSE/);
@@ -67,9 +73,12 @@ describe('the flags', () => {
     expect(allowancesOf({ allowAddress: ['HTTPS://Prom.invalid:443/'] }).addresses).toEqual(['https://prom.invalid']);
   });
 
-  test.each(['prom.invalid', 'https://prom.invalid/only/this', 'file:///'])('--allow-address %s is rejected', (address) => {
-    expect(() => allowancesOf({ allowAddress: [address] })).toThrow('--allow-address must be');
-  });
+  test.each(['prom.invalid', 'https://prom.invalid/only/this', 'file:///'])(
+    '--allow-address %s is rejected',
+    (address) => {
+      expect(() => allowancesOf({ allowAddress: [address] })).toThrow('--allow-address must be');
+    },
+  );
 
   test('a variable that is not set is rejected', () => {
     expect(() => allowancesOf({ allowEnv: ['NO_SUCH_WEBHOOK'] })).toThrow('which is not set');
@@ -82,7 +91,13 @@ describe('sources', () => {
   const read = (...all: object[]) =>
     readSources(
       all.map((fields, i) => {
-        const manifest = { version: 1, kind: 'maintenance', name: `run-${i}`, nodes: { names: ['a'] }, job: { script: 'true' } };
+        const manifest = {
+          version: 1,
+          kind: 'maintenance',
+          name: `run-${i}`,
+          nodes: { names: ['a'] },
+          job: { script: 'true' },
+        };
         writeFileSync(join(dir, `${i}.json`), JSON.stringify({ ...manifest, ...fields }));
         return join(dir, `${i}.json`);
       }),

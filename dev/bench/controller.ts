@@ -20,7 +20,9 @@ const METER = `process.on('message', () => (gc(), gc(), process.send(process.mem
 function handoverOf(revision: number): object {
   const run = { version: 1, kind: 'maintenance', name: NAME, runBy: 'controller', revision: String(revision) };
   const manifest = { ...run, nodes: { names: [`node-${(revision % 3) + 1}`] }, job: { script: 'true' } };
-  return { Items: packHandover(NAME, { manifest, review: { nodes: [], risks: [] }, by: { host: NAME }, at: Date.now() }) };
+  return {
+    Items: packHandover(NAME, { manifest, review: { nodes: [], risks: [] }, by: { host: NAME }, at: Date.now() }),
+  };
 }
 
 export async function controllerRows(): Promise<Row[]> {
@@ -34,7 +36,10 @@ export async function controllerRows(): Promise<Row[]> {
     stdio: ['ignore', 'pipe', 'inherit', 'ipc'],
   });
   const handOver = (revision: number): Promise<Response> =>
-    fetch(`${address}/v1/var/${handoverPlace(NAME).path}`, { method: 'PUT', body: JSON.stringify(handoverOf(revision)) });
+    fetch(`${address}/v1/var/${handoverPlace(NAME).path}`, {
+      method: 'PUT',
+      body: JSON.stringify(handoverOf(revision)),
+    });
 
   const samples: NodeJS.MemoryUsage[] = [];
   try {

@@ -103,7 +103,12 @@ async function command(server: ChildProcess, port: number, dir: string, args: st
 }
 
 /** Its first message is its port. With a `speed` above 1, its time passes that much faster than the wall clock's. */
-export function startSimulator({ nodes, jobs, perNode, speed }: Record<'nodes' | 'jobs' | 'perNode' | 'speed', number>): ChildProcess {
+export function startSimulator({
+  nodes,
+  jobs,
+  perNode,
+  speed,
+}: Record<'nodes' | 'jobs' | 'perNode' | 'speed', number>): ChildProcess {
   return fork(join(__dirname, 'simulated-server.ts'), [nodes, jobs, perNode, speed].map(String), {
     execArgv: ['--require', require.resolve('tsx/cjs'), '--max-old-space-size=4096'],
   });
