@@ -9,7 +9,9 @@ import {
   closedNodes,
   drain,
   eventsOf,
+  expectClean,
   homes,
+  inject,
   maintenance,
   named,
   outcome,
@@ -18,6 +20,8 @@ import {
   watch,
 } from '../support/simulator/cases';
 import type { RawManifest } from '../support/simulator/checkers/rules';
+import { setDrain } from '../support/simulator/nomad/nodes';
+import { OPERATOR } from '../support/simulator/state';
 import type { Simulation } from '../support/simulator/simulation';
 import { batch, service, threeTasks } from '../support/simulator/workloads';
 
@@ -34,6 +38,49 @@ test.each<[string, RawManifest, number]>([
   sim.deploy(service('solo'), ['A']);
   expect(await boundOf(sim, manifest)).toEqual([[1, most]]);
   expect(outcome(await sim.apply(manifest))).toBe('done');
+});
+
+describe('a node that the journal has as taken out, though it is open, gets no work before its turn', () => {
+  const fleet = () => simulation({ nodes: named('A', 'B', 'C') });
+  /** So that Nomad would choose B. */
+  const soloOnA = (sim: Simulation) => {
+    sim.deploy(service('filler', { count: 3 }), ['B', 'B', 'B']);
+    return watch(sim, sim.deploy(service('solo'), ['A']));
+  };
+
+  test.each([
+    { cordon: 'brief' },
+    { cordon: 'group' },
+    { cordon: 'brief', strategy: 'continuous' },
+    { cordon: 'group', strategy: 'continuous' },
+  ])('after a kill between the record and the cordon, with %j', async (policy) => {
+    const sim = fleet();
+    const solo = soloOnA(sim);
+    const killed = sim.startApply(maintenance('A B', { maxUnavailable: 2 }));
+    inject(sim, /eligibility$/, { kills: true });
+    await sim.until(() => killed.over);
+    await sim.pass(100);
+    expect(closedNodes(sim)).toEqual([]);
+    // A continuous run takes the busiest node first.
+    sim.deploy(service('busy', { count: 4 }), ['A', 'A', 'A', 'A']);
+
+    expect(outcome(await sim.apply(maintenance('A B', policy)))).toBe('done');
+
+    expect(solo.placed).toEqual(['C']);
+    await expectClean(sim);
+  });
+
+  test('after somebody has reopened the nodes of a drain', async () => {
+    const sim = fleet();
+    const manifest = drain('A B');
+    await sim.apply(manifest);
+    for (const name of ['A', 'B']) setDrain(sim.world, sim.world.node(name), { DrainSpec: null, MarkEligible: true }, OPERATOR);
+    const solo = soloOnA(sim);
+
+    expect(outcome(await sim.apply(manifest))).toBe('done');
+
+    expect([solo.placed, closedNodes(sim), sim.world.node('B').live.size]).toEqual([['C'], ['A', 'B'], 0]);
+  });
 });
 
 test('a run halts before a gap that its plan did not have, and a new plan goes on', async () => {

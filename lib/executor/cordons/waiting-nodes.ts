@@ -4,6 +4,7 @@ import type { RunRecords } from '../../journal/run-records';
 import { childController } from '../../model/async';
 import type { Clock } from '../../model/clock';
 import type { NodeRef } from '../../model/cluster';
+import { isTakenOut } from '../../model/node-record';
 import type { Plan } from '../../model/plan';
 import { count } from '../../model/words';
 import { halfDeployedOn } from '../../planner/cordon';
@@ -80,14 +81,24 @@ export class WaitingNodes {
 
   /**
    * Sets which nodes get no work from now on. The others are opened, except those that are `starting`. Gives the chosen
-   * ones that are still open, and will be closed only while replacements are placed.
+   * ones that are still open, and will be closed by the time that replacements are placed.
    */
   async choose(nodes: readonly NodeRef[], starting: readonly NodeRef[]): Promise<readonly NodeRef[]> {
     this.chosen = nodes;
     if (this.mode !== 'brief') await this.arrange(nodes, starting);
     else if (!this.opener && this.keptMs === 0) return (await this.mayClose(nodes)) ? nodes : [];
     else await this.moment(() => (this.closing = this.arrange(nodes, starting)));
-    return [];
+    return this.takenButOpen();
+  }
+
+  /**
+   * The chosen nodes that the journal has as taken out, though they are open: a process died before its cordon reached
+   * Nomad, or somebody opened them while none ran. Their hold is not a waiting node's, so the caller cordons them.
+   */
+  async takenButOpen(): Promise<readonly NodeRef[]> {
+    const { records, view } = this.use;
+    const open = this.chosen.filter((node) => isTakenOut(records.of(node)) && view.nodes.get(node.id)?.eligible);
+    return open.length > 0 && (await this.mayClose(this.chosen)) ? open : [];
   }
 
   /** Has the next moments close just these nodes. Gives whether they may be closed. */

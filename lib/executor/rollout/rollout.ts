@@ -4,7 +4,7 @@ import { Bell } from '../../model/async';
 import type { NodeRef } from '../../model/cluster';
 import { unique } from '../../model/collections';
 import { Pause, Problem, type Finding } from '../../model/finding';
-import { isEmptying, isOut } from '../../model/node-record';
+import { isComingBack, isEmptying, isOut } from '../../model/node-record';
 import type { HealthTarget } from '../../model/progress';
 import { approvalOwed, whyPaused } from '../../planner/gates';
 import { inLockStep, isListed } from '../../planner/rules';
@@ -140,10 +140,15 @@ export class Rollout {
     const { policy } = spec;
     const continuous = policy.strategy === 'continuous';
     const starting = new Set(nodes.map((node) => node.id));
+    // A node that an earlier process began is closed as a rule. If it is not, it waits like any other.
+    const begunButOpen = sorted.resumed.filter(({ id }) => {
+      const record = situation.progress.nodes.get(id);
+      return situation.snapshot.nodes.get(id)?.eligible && record?.state !== 'running' && !isComingBack(record);
+    });
     const lineup = {
       nodes,
       emptying: inTurn.filter(({ id }) => isEmptying(situation.progress.nodes.get(id))),
-      waiting: inLine(situation, sorted).filter(({ id }) => !starting.has(id)),
+      waiting: [...begunButOpen, ...inLine(situation, sorted)].filter(({ id }) => !starting.has(id)),
       since: this.stalledSince ?? clock.now(),
       lastChance: !continuous || (inTurn.length === 0 && nodes.length === 1),
     };

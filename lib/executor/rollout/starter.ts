@@ -62,7 +62,7 @@ export class Starter {
   }
 
   private async begin(lineup: Lineup, contended: boolean, announce: () => void): Promise<Batch | readonly Finding[]> {
-    const { records, reporter, outcomes, empty, earlierTasks, roomCheck, slots } = this.use;
+    const { records, reporter, outcomes, empty, earlierTasks, roomCheck, waiting, slots } = this.use;
     const { nodes } = lineup;
     reporter.step('check', nodes);
     const { refusals, short, unsurgeable } = await roomCheck.check(lineup);
@@ -72,7 +72,7 @@ export class Starter {
     const resumed = new Set(nodes.filter((node) => isOut(records.of(node)) || records.of(node)?.state === 'out'));
     await eachAtOnce(nodes, async (node) => earlierTasks?.waitOut(node));
     await empty.park(left());
-    await this.cordon(left());
+    await this.cordon([...left(), ...(await waiting.takenButOpen())]);
     const batch = new Batch(left(), { contended, short, unsurgeable });
     for (const node of left()) slots.start(node, batch, resumed.has(node));
     return batch;
