@@ -1,9 +1,10 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { LocalCluster } from '../../dev/cluster';
+import { Maintenance, MaintenanceJob, NodeGroup } from '../../lib';
 import { startProxy } from '../support/proxy';
-import { Reboots } from '../support/reboots';
 import { NOMAD_VERSIONS, useCluster, waitFor } from '../support/real';
+import { Reboots } from '../support/reboots';
 import {
   apply,
   closedNodes,
@@ -15,8 +16,10 @@ import {
   NAME,
   nodeNames,
   onceEach,
+  QUICK,
   startApply,
 } from '../support/runs';
+import { TestStack } from '../support/stack';
 
 const TWO = nodeNames(2);
 const DRAINS_ON_SHUTDOWN = { config: 'client { drain_on_shutdown { deadline = "2s" } }' };
@@ -51,6 +54,32 @@ describe.each(NOMAD_VERSIONS)('nodes of Nomad %s that go away', (nomadVersion) =
     reboots.boot('node-1');
     expect(await exits(0, running)).toMatch(/"name":"node-2","result":"skipped"/);
     expect(work.log.runsPerNode()).toEqual({ 'node-1': 1 });
+    expect([reboots.count('asked', 'node-1'), reboots.count('verified', 'node-1')]).toEqual([1, 1]);
+    expect(await leftovers(cluster)).toEqual([]);
+  });
+
+  test('Terraform reboots an emptied node, and ends when it is verified and open', async () => {
+    const { cluster, work } = real;
+    await work.deploy(work.service('web', QUICK), ['node-1']);
+    const reboots = new Reboots(work.dir);
+    const stack = new TestStack(cluster);
+    await stack.synth(
+      (scope) =>
+        new Maintenance(scope, 'monthly', {
+          nodes: new NodeGroup(scope, 'first', { names: ['node-1'] }),
+          job: new MaintenanceJob(scope, 'patch', { script: work.script(), ...reboots.job() }),
+        }),
+    );
+    const running = stack.spawnApply();
+    await waitFor('the reboot command', () => reboots.count('asked', 'node-1'));
+
+    await cluster.powerCut('node-1');
+    expect([await closedNodes(cluster), reboots.count('verified', 'node-1')]).toEqual([['node-1'], 0]);
+    reboots.boot('node-1');
+    await cluster.startAgent('node-1');
+
+    await exits(0, running);
+    expect([work.log.runsPerNode(), work.log.aliveDuringScripts()]).toEqual([{ 'node-1': 1 }, []]);
     expect([reboots.count('asked', 'node-1'), reboots.count('verified', 'node-1')]).toEqual([1, 1]);
     expect(await leftovers(cluster)).toEqual([]);
   });

@@ -21,8 +21,8 @@ import {
 } from '../support/simulator/cases';
 import type { RawManifest } from '../support/simulator/checkers/rules';
 import { setDrain } from '../support/simulator/nomad/nodes';
-import { OPERATOR } from '../support/simulator/state';
 import type { Simulation } from '../support/simulator/simulation';
+import { OPERATOR } from '../support/simulator/state';
 import { batch, service, threeTasks } from '../support/simulator/workloads';
 
 const boundOf = async (sim: Simulation, manifest: RawManifest) =>
@@ -74,7 +74,8 @@ describe('a node that the journal has as taken out, though it is open, gets no w
     const sim = fleet();
     const manifest = drain('A B');
     await sim.apply(manifest);
-    for (const name of ['A', 'B']) setDrain(sim.world, sim.world.node(name), { DrainSpec: null, MarkEligible: true }, OPERATOR);
+    for (const name of ['A', 'B'])
+      setDrain(sim.world, sim.world.node(name), { DrainSpec: null, MarkEligible: true }, OPERATOR);
     const solo = soloOnA(sim);
 
     expect(outcome(await sim.apply(manifest))).toBe('done');

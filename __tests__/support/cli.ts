@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { PROJECT_ROOT } from '../../dev/toolchain';
 import { type Result, Running, type RunOptions, type Target } from './cli-process';
 
-export { type Result, Running, type RunOptions, type Target };
+export { Running, type Result, type RunOptions, type Target };
 
 /** An argument, or a manifest to be written to a file and passed by its path. */
 export type Argument = string | object;
@@ -23,7 +23,9 @@ export function writeManifest(target: Target, manifest: object): string {
 
 export function spawnCli(target: Target, args: readonly Argument[], options?: RunOptions): Running {
   const words = args.map((arg) => (typeof arg === 'string' ? arg : writeManifest(target, arg)));
-  return new Running(target, process.execPath, [built('cli.js'), ...words], options);
+  // Node takes longer to load this machine's extra certificates than to start, and no test's server uses them.
+  const env = { NODE_EXTRA_CA_CERTS: undefined, ...options?.env };
+  return new Running(target, process.execPath, [built('cli.js'), ...words], { ...options, env });
 }
 
 /** `runCli(cluster, ['apply', manifest, '--yes'])`. A failing exit code is a result, not an error. */

@@ -1,13 +1,12 @@
 import { type ClusterOptions, LocalCluster, sleep } from '../../dev/cluster';
-import { NOMAD_TESTED_VERSIONS } from '../../dev/toolchain';
+import { NOMAD_VERSIONS } from '../../dev/test-plan';
 import { Workloads } from '../../dev/workloads';
 import { killCommands } from './cli-process';
 import { closeProxies } from './proxy';
 
 export { sleep, waitFor } from '../../dev/cluster';
 
-/** The versions to run on. NOMAD_TEST_VERSION chooses others, separated by commas. */
-export const NOMAD_VERSIONS = process.env.NOMAD_TEST_VERSION?.split(',') ?? NOMAD_TESTED_VERSIONS;
+export { NOMAD_VERSIONS };
 
 /** Read its properties inside a test; they do not exist before. */
 export interface Real {

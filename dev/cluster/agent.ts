@@ -5,6 +5,12 @@ import { cleanEnv } from '../toolchain';
 import { MARKER } from './processes';
 import { Hopeless, waitFor } from './wait';
 
+/**
+ * Each task costs a client two or three more processes of Nomad, which spend a fifth of their start collecting garbage.
+ * And Node takes longer to load a machine's extra certificates than to start, though no task here needs them.
+ */
+const QUICK_STARTS = { GOGC: '400', NODE_EXTRA_CA_CERTS: undefined };
+
 /** One Nomad or Consul agent, which can be stopped and started again. */
 export class Agent {
   readonly logFile: string;
@@ -41,7 +47,7 @@ export class Agent {
     // Detached, so that Ctrl-C reaches only the owner, which may still need the cluster to wind down.
     this.child = spawn(this.binary, ['agent', ...this.args], {
       cwd: this.machineDir,
-      env: { ...cleanEnv(), [MARKER]: this.machineDir },
+      env: { ...cleanEnv(), ...QUICK_STARTS, [MARKER]: this.machineDir },
       detached: true,
       stdio: ['ignore', log, log],
     });

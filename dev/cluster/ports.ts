@@ -4,9 +4,10 @@ import { createServer } from 'node:net';
 const handedOut = new Set<number>();
 const LANES = 4;
 
-/** The first and last port of this process's share of a range. Jest's workers share none, so their clusters never clash. */
+/** The first and last port of this process's share of a range. Tests that run at once share none, so their clusters never clash. */
 export function ownPorts(first: number, count: number): [number, number] {
-  const worker = Number(process.env.JEST_WORKER_ID);
+  // Jest numbers its own workers, but not several processes of itself.
+  const worker = Number(process.env.TEST_LANE ?? process.env.JEST_WORKER_ID);
   const size = worker ? count / LANES : count;
   const start = first + (worker ? (worker - 1) % LANES : 0) * size;
   return [start, start + size - 1];

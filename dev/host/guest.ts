@@ -14,6 +14,7 @@ import { guestImage } from './image';
 export const GUEST = 'guest';
 export const GUEST_IMAGE = 'local/busybox:1';
 const BOOT_MS = 6 * 60_000;
+const KERNEL_OPTIONS = 'root=/dev/vda rw console=ttyS0 net.ifnames=0 mitigations=off quiet';
 
 const AGENT_CONFIG = `name = "${GUEST}"
 data_dir = "/var/lib/nomad"
@@ -72,21 +73,25 @@ export class Guest {
       `guestfwd=tcp:10.0.2.100:4647-cmd:socat - TCP:127.0.0.1:${rpc}`,
     ];
     const args = Object.entries({
-      ...{ accel: 'tcg', cpu: 'max', m: '3072', smp: '2', display: 'none', monitor: 'none', device: 'virtio-rng-pci' },
+      // Emulation is cheaper without the wider vector instructions, and with programs at the same addresses each time.
+      ...{ cpu: 'Nehalem', append: `${KERNEL_OPTIONS} norandmaps` },
+      ...{ accel: 'tcg', m: '3072', smp: '2', display: 'none', monitor: 'none', device: 'virtio-rng-pci' },
       ...{ kernel: join(image, 'kernel'), initrd: join(image, 'initrd'), nic: network.join() },
-      append: 'root=/dev/vda rw console=ttyS0 net.ifnames=0 mitigations=off quiet',
       drive: `file=${join(image, 'disk')},format=raw,if=virtio,snapshot=on`,
       serial: `file:${join(dir, 'console.log')}`,
     }).flatMap(([flag, value]) => [`-${flag}`, value]);
     mkdirSync(dir);
     const env = { ...cleanEnv(), [MARKER]: dir, TMPDIR: dir };
-    spawn('qemu-system-x86_64', args, { env, detached: true, stdio: ['ignore', 'ignore', 'inherit'] }).unref();
+    // Not detached: Linux shares the processors out by session first, and only then by niceness.
+    spawn('qemu-system-x86_64', args, { env, stdio: ['ignore', 'ignore', 'inherit'] }).unref();
 
     await waitFor('the guest to boot', () => guest.run('docker info'), BOOT_MS);
     await guest.run(
       `docker import --change 'CMD ["/bin/sleep", "31536000"]' /srv/busybox.tar ${GUEST_IMAGE}`,
       writing('/etc/nomad.d/agent.hcl', AGENT_CONFIG),
       writing('/etc/systemd/system/relay.socket.d/port.conf', `[Socket]\nListenStream=127.0.0.1:${rpc}\n`),
+      // Each task is several more processes of Nomad, which would spend much of their start collecting garbage.
+      writing('/etc/systemd/system/nomad.service.d/gc.conf', '[Service]\nEnvironment=GOGC=400\n'),
       'systemctl daemon-reload && systemctl start relay.socket nomad',
     );
     await guest.untilReady();

@@ -1,0 +1,30 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { PROJECT_ROOT } from './toolchain';
+
+export interface NodeOptions {
+  /** Which share of the ports its clusters take, from 1 to 4. */
+  readonly lane?: number;
+  readonly niceness?: number;
+  /** Let it print as it goes, instead of giving its output. */
+  readonly shown?: boolean;
+}
+
+export interface Ended {
+  readonly ok: boolean;
+  readonly output: string;
+}
+
+/** Runs Node in the project's folder. */
+export async function runNode(args: readonly string[], { lane, niceness = 0, shown }: NodeOptions): Promise<Ended> {
+  const child = spawn('nice', ['-n', String(niceness), process.execPath, ...args], {
+    cwd: PROJECT_ROOT,
+    env: { ...process.env, ...(lane && { TEST_LANE: String(lane) }) },
+    stdio: shown ? 'inherit' : ['ignore', 'pipe', 'pipe'],
+  });
+  let output = '';
+  for (const stream of [child.stdout, child.stderr])
+    stream?.setEncoding('utf8').on('data', (text: string) => (output += text));
+  const [code] = (await once(child, 'close')) as [number | null];
+  return { ok: code === 0, output };
+}
