@@ -12,6 +12,8 @@ import {
 import { hugePlan } from '../__tests__/unit/report-samples';
 import { controllerPage, planPage } from '../lib/report/page';
 
+const WIDTH = 1100;
+
 async function allPages(): Promise<Record<string, string>> {
   const { plan, events } = await simulatedRoll();
   const failed = await simulatedRoll({ failure: 'E: Could not get lock /var/lib/dpkg/lock-frontend' });
@@ -34,9 +36,12 @@ async function main(folder: string | undefined): Promise<void> {
   const browser = await launchChromium();
   try {
     for (const [name, html] of Object.entries(pages)) {
-      const page = await browser.newPage({ viewport: { width: 1100, height: 400 } });
+      const page = await browser.newPage({ viewport: { width: WIDTH, height: 400 } });
       await page.setContent(html);
-      await page.screenshot({ path: join(target, `${name}.png`), fullPage: true });
+      // The picture for the docs ends with the last chart.
+      const last = folder ? null : await page.locator('section').last().boundingBox();
+      const clip = last ? { x: 0, y: 0, width: WIDTH, height: last.y + last.height + 16 } : undefined;
+      await page.screenshot({ path: join(target, `${name}.png`), fullPage: true, clip });
       if (folder) writeFileSync(join(folder, `${name}.html`), html);
     }
   } finally {

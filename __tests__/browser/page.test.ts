@@ -51,7 +51,7 @@ async function open(html: string, options: BrowserContextOptions = {}): Promise<
 }
 
 /** What a reader sees: nothing that is folded. */
-const seen = (page: Page) => page.innerText('main');
+const seen = (page: Page) => page.evaluate<string>('document.body.innerText');
 const rowOf = (page: Page, label: string) =>
   page.locator('.row').filter({ has: page.getByText(label, { exact: true }) });
 const overflows = (page: Page) => page.evaluate('document.documentElement.scrollWidth > innerWidth');
@@ -185,7 +185,11 @@ describe('with 10,000 nodes', () => {
     expect(await height(page)).toBeLessThan(2000);
 
     for (const label of ['Finished 7001 to 8000', 'Finished 7701 to 7800', 'worker-7777']) {
-      await page.locator(`summary:has(> span:text-is("${label}"))`).press('Enter');
+      // Playwright's own selectors take minutes on a page of this size.
+      await page.evaluate(
+        `[...document.querySelectorAll('summary')].find((row) => row.firstChild.textContent === '${label}').focus()`,
+      );
+      await page.keyboard.press('Enter');
     }
 
     expect(await seen(page)).toMatch(/worker-7777 \(\w+\), wave 195.*12 upgraded/s);

@@ -9,9 +9,6 @@ import { Facts, Fold, Heading, Sentence, shown, Table, type Tone } from './parts
 import { RunView } from './run-view';
 import type { Timeline } from './timeline';
 
-/** The controller draws this page again and again beside its work, so it lists only so many nodes of a kind. */
-const MOST_LISTED = 200;
-
 /** In the order in which a reader needs them. */
 const TONES: Readonly<Record<RunOverview['state'], Tone>> = {
   halted: 'bad',
@@ -86,7 +83,7 @@ function Run({ run, timeline, now }: { run: RunOverview; timeline?: Timeline; no
   const wave = timeline?.state.wave;
   const report = timeline?.report;
   const verdict = state + (wave && state === 'running' ? `, in wave ${wave.number} of ${wave.of}` : '');
-  const view = timeline && <RunView timeline={timeline} now={now} level="h3" mostListed={MOST_LISTED} />;
+  const view = timeline && <RunView timeline={timeline} now={now} level="h3" brief />;
   const inARow = skipped && skipped.inARow > 1 ? `; ${skipped.inARow} in a row` : '';
   return (
     <>

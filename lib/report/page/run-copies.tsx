@@ -9,15 +9,23 @@ import { groupLabels, Legend, Rows, type Row } from './rows';
 
 const MOST = { open: 10, drawn: 100 };
 
+interface Props {
+  readonly all: readonly CopySeries[];
+  readonly axis: Axis;
+  readonly now: number;
+  /** The groups that are folded get no chart. */
+  readonly brief?: boolean;
+}
+
 /** The groups that came off worst are first. */
-export function RunCopies({ all, axis, now }: { all: readonly CopySeries[]; axis: Axis; now: number }): VNode {
+export function RunCopies({ all, axis, now, brief }: Props): VNode {
   const share = ({ lowest }: CopySeries): number => lowest.healthy / Math.max(1, lowest.count);
   const labelOf = groupLabels(all);
   const rows = all
     .toSorted((a, b) => b.downFor(now) - a.downFor(now) || share(a) - share(b) || naturalOrder(a.job, b.job))
     .map((series, index): Row => ({
       label: labelOf(series),
-      chart: index < MOST.drawn ? <CopiesChart series={series} axis={axis} /> : undefined,
+      chart: index < (brief ? MOST.open : MOST.drawn) ? <CopiesChart series={series} axis={axis} /> : undefined,
       ...verdictOn(series, now),
     }));
   return (

@@ -9,17 +9,19 @@ import { RunNodes } from './run-nodes';
 import type { Timeline } from './timeline';
 
 const MOST_NOW = 8;
+const MOST_LISTED = 200;
 
 interface Props {
   readonly timeline: Timeline;
   readonly now: number;
   /** Of its headings. */
   readonly level: 'h2' | 'h3';
-  readonly mostListed?: number;
+  /** For a page that is drawn again and again: of a large run, it lists only a part. */
+  readonly brief?: boolean;
 }
 
 /** A run that is going on, or has ended. */
-export function RunView({ timeline, level: Title, mostListed, ...props }: Props): VNode {
+export function RunView({ timeline, level: Title, brief, ...props }: Props): VNode {
   const { report, tracks, copies, actions, content, cut, findings } = timeline;
   const now = report?.endedAt ?? props.now;
   const axis = timeAxis(timeline.startedAt ?? now, now);
@@ -31,13 +33,13 @@ export function RunView({ timeline, level: Title, mostListed, ...props }: Props)
       {tracks.size + (report?.earlier?.length ?? 0) > 0 && (
         <section>
           <Title>Nodes</Title>
-          <RunNodes timeline={timeline} axis={axis} now={now} mostListed={mostListed} />
+          <RunNodes timeline={timeline} axis={axis} now={now} mostListed={brief ? MOST_LISTED : undefined} />
         </section>
       )}
       {copies.size > 0 && (
         <section>
           <Title>Copies of each moved service</Title>
-          <RunCopies all={[...copies.values()]} axis={axis} now={now} />
+          <RunCopies all={[...copies.values()]} axis={axis} now={now} brief={brief} />
         </section>
       )}
       {findings.some((finding) => !isRefusal(finding)) && <Title>Warnings and notes</Title>}
