@@ -3,7 +3,7 @@
 /** One value, or a list of which any may match. */
 export type Values = string | readonly string[];
 
-/** Every criterion that is given must match; a list means any of. */
+/** Says which nodes to take. A node must match every criterion that is given, and any one value of a list. */
 export interface NodeSelector {
   /**
    * Selects every node.
@@ -11,40 +11,53 @@ export interface NodeSelector {
    */
   readonly all?: boolean;
   /**
-   * Globs on the node's name.
+   * Glob patterns for the node's name, such as `web-*`.
    * @default - any name
    */
   readonly names?: readonly string[];
   /**
-   * Full IDs, or prefixes that only one node has.
+   * Node IDs. The start of an ID will do if only one node has it.
    * @default - any ID
    */
   readonly ids?: readonly string[];
-  /** @default - any datacenter */
+  /**
+   * The datacenters that a node may be in.
+   * @default - any datacenter
+   */
   readonly datacenters?: readonly string[];
-  /** @default - any pool */
+  /**
+   * The node pools that a node may be in.
+   * @default - any pool
+   */
   readonly nodePools?: readonly string[];
-  /** @default - any class */
+  /**
+   * The classes that a node may have.
+   * @default - any class
+   */
   readonly nodeClasses?: readonly string[];
-  /** @default - any meta */
+  /**
+   * For each key of the node's meta, the value that it must have, or a list of the values that it may have.
+   * @default - any meta
+   */
   readonly meta?: Readonly<Record<string, Values>>;
   /**
-   * Keys as `nomad node status -verbose` shows them, such as `os.name`.
+   * Like `meta`, for the node's attributes. Write the keys as `nomad node status -verbose` shows them, such as
+   * `os.name`.
    * @default - any attributes
    */
   readonly attributes?: Readonly<Record<string, Values>>;
   /**
-   * A semver range, such as `<1.11.0`.
+   * A semver range that the node's version of Nomad must be in, such as `<1.11.0`.
    * @default - any version
    */
   readonly nomadVersion?: string;
   /**
-   * A Nomad filter expression on the node.
+   * An expression in Nomad's filter language that the node must match.
    * @default - none
    */
   readonly filter?: string;
   /**
-   * Nodes to leave out.
+   * Nodes that match this selector are left out.
    * @default - none
    */
   readonly exclude?: NodeSelector;
@@ -52,7 +65,8 @@ export interface NodeSelector {
 
 export interface NodeGroupProps extends NodeSelector {
   /**
-   * Whether matching no node is fine before the first run. After it, that is always fine.
+   * Accepts a group that matches no node. This matters only before the first run: after it, an empty group is always
+   * accepted.
    * @default false
    */
   readonly allowEmpty?: boolean;
@@ -60,18 +74,19 @@ export interface NodeGroupProps extends NodeSelector {
 
 export type Weekday = 'mon' | 'tue' | 'wed' | 'thu' | 'fri' | 'sat' | 'sun';
 
+/** A time of the week in which nodes may start. */
 export interface MaintenanceWindow {
   /**
-   * The days on which the window opens; it may close on the next.
+   * The days on which the window opens. It may close on the following day.
    * @default - every day
    */
   readonly days?: readonly Weekday[];
-  /** Local time, such as `22:00`. */
+  /** The time of day at which the window opens, such as `22:00`. */
   readonly start: string;
-  /** Local time. At or before `start` means the next day. */
+  /** The time of day at which it closes. If this is not later than `start`, it closes on the following day. */
   readonly end: string;
   /**
-   * An IANA name, such as `Europe/Berlin`.
+   * The IANA time zone of `start` and `end`, such as `Europe/Berlin`.
    * @default 'UTC'
    */
   readonly timeZone?: string;
@@ -79,21 +94,22 @@ export interface MaintenanceWindow {
 
 /** A period in which no node starts. */
 export interface Blackout {
-  /** A date such as `2026-12-24`, or a time such as `2026-12-24T18:00`. */
+  /** When the period begins: a date such as `2026-12-24`, or a time such as `2026-12-24T18:00`. */
   readonly from: string;
-  /** Likewise. A date includes the whole of that day. */
+  /** When it ends, written in the same way. A date includes the whole of that day. */
   readonly to: string;
   /**
-   * An IANA name, such as `Europe/Berlin`.
+   * The IANA time zone of `from` and `to`, such as `Europe/Berlin`.
    * @default 'UTC'
    */
   readonly timeZone?: string;
 }
 
-/** A query that passes while its result is empty, such as `ALERTS{alertstate="firing"}`. */
+/** A question to Prometheus. The check passes while the result is empty. */
 export interface PrometheusQuery {
-  /** The server's URL, without `/api`. */
+  /** The URL of the Prometheus server, without `/api`. */
   readonly address: string;
+  /** A query that finds what is wrong, such as `ALERTS{alertstate="firing"}`. */
   readonly query: string;
   /**
    * The name of the environment variable that holds a bearer token.
@@ -102,43 +118,55 @@ export interface PrometheusQuery {
   readonly tokenEnv?: string;
 }
 
-/** Something that must be well before each node starts, and at the end. Give one of `command`, `http` and `prometheus`. */
+/**
+ * A check must pass before each node starts, and again at the end of the run. Give exactly one of `command`, `http`
+ * and `prometheus`.
+ */
 export interface CheckProps {
+  /** What messages call this check. */
   readonly name: string;
   /**
-   * How long it may fail before the run halts.
+   * How long the check may keep failing before the run halts.
    * @default '15m'
    */
   readonly timeout?: string;
   /**
-   * Runs by `sh -c` on the deploying machine. Exit code 0 passes.
+   * A command that runs by `sh -c` on the deploying machine. The check passes if it exits with 0.
    * @default - none
    */
   readonly command?: string;
   /**
-   * A URL. A 2xx answer passes.
+   * A URL to request. The check passes if the answer has a 2xx status.
    * @default - none
    */
   readonly http?: string;
-  /** @default - none */
+  /**
+   * A Prometheus query. The check passes if it finds nothing.
+   * @default - none
+   */
   readonly prometheus?: PrometheusQuery;
 }
 
-/** Durations are strings such as `90s`, `1h30m` or `2d`. A job pattern is a glob on `job` or `namespace/job`. */
+/**
+ * Says how many nodes go out of service at once, and how their work is moved. A wave is a set of nodes that go out
+ * together. Durations are strings such as `90s`, `1h30m` or `2d`. A job pattern is a glob that matches `job` or
+ * `namespace/job`.
+ */
 export interface DrainPolicyProps {
   /**
-   * Nodes out at once: a number, `'all'`, or a share such as `'25%'` of the group at first start, rounded down
-   * to at least 1.
+   * How many nodes may be out of service at once: a number, `'all'`, or a share such as `'25%'`. A share is taken of
+   * the group's size when the run first starts. It is rounded down, but is at least 1.
    * @default 1
    */
   readonly maxUnavailable?: number | string;
   /**
-   * The size of a smaller first wave.
+   * Makes the first wave this small, so that a bad job is found on few nodes.
    * @default 0
    */
   readonly canaryNodes?: number;
   /**
-   * `'datacenter'`, `'meta.KEY'` or `'attr.KEY'`: a wave stays inside one value.
+   * Keeps each wave inside one datacenter, rack or the like. Give `'datacenter'`, `'meta.KEY'` or `'attr.KEY'`: the
+   * nodes of a wave all have the same value of it.
    * @default - waves mix freely
    */
   readonly topology?: string;
@@ -149,59 +177,62 @@ export interface DrainPolicyProps {
    */
   readonly strategy?: 'waves' | 'continuous';
   /**
-   * Start a node's job while its replacements become healthy, and the next node while its system jobs prove themselves.
-   * A sick replacement is then found later, so use it with `canaryNodes`.
+   * Saves time by not waiting: a node's job starts while the work that left it is still becoming healthy, and the next
+   * node starts while this node's system jobs are. An unhealthy replacement is then found later, so use this with
+   * `canaryNodes`.
    * @default false
    */
   readonly overlap?: boolean;
   /**
-   * `'group'` also cordons the nodes that still wait, so that work moves once. `'auto'` does where that is safe.
-   * `'brief'` cordons them only for the moment in which replacements are placed.
+   * Which nodes are closed to new work. `'wave'` closes only the nodes whose turn it is. `'group'` also closes those
+   * that still wait, so that work moves only once. `'auto'` does the same where that is safe. `'brief'` closes the
+   * waiting nodes only for the moment in which replacements are placed.
    * @default 'auto'
    */
   readonly cordon?: 'auto' | 'wave' | 'group' | 'brief';
   /**
-   * Time for work to leave a cordoned wave by itself. `'forever'` never evicts.
+   * How long work gets to leave a cordoned node by itself before it is evicted. With `'forever'`, nothing is evicted.
    * @default '0s'
    */
   readonly grace?: string;
   /**
-   * Time to empty a wave, counted after `grace`, or `'none'`.
+   * How long it may take to empty a wave, counted from the end of `grace`. With `'none'`, there is no limit.
    * @default '1h'
    */
   readonly deadline?: string;
   /**
-   * `'force'` stops what is left at the deadline, and reports it.
+   * What happens if work is left at the deadline. `'halt'` stops the run. `'force'` stops that work, and reports it.
    * @default 'halt'
    */
   readonly onDeadline?: 'halt' | 'force';
   /**
-   * Stops everything at once, with no check of room or health.
+   * Stops all work on a node at once, without checking that there is room elsewhere or that replacements are healthy.
    * @default false
    */
   readonly force?: boolean;
   /**
-   * `true`, or patterns of the system jobs that stay on the node.
+   * Leaves system jobs running on the node. Give `true` for all of them, or a list of job patterns.
    * @default false
    */
   readonly ignoreSystemJobs?: boolean | readonly string[];
   /**
-   * Starts the replacement first, for groups of count 1 or for all. Job meta `maintenance_surge` overrides it.
+   * To surge is to start a replacement before the old copy stops. `'singletons'` does so for task groups with a count
+   * of 1, and `'all'` for every group. A job can override this with its meta `maintenance_surge`.
    * @default 'none'
    */
   readonly surge?: 'none' | 'singletons' | 'all';
   /**
-   * Patterns of jobs that are never surged, whatever their meta says.
+   * Jobs that match one of these patterns are never surged, whatever their meta says.
    * @default []
    */
   readonly neverSurge?: readonly string[];
   /**
-   * Patterns of jobs that may run short until their node returns.
+   * Jobs that match one of these patterns may run with fewer copies until their node returns.
    * @default []
    */
   readonly allowUnplaced?: readonly string[];
   /**
-   * Patterns of jobs whose health is not waited for.
+   * The run does not wait for jobs that match one of these patterns to become healthy.
    * @default []
    */
   readonly ignoreUnhealthy?: readonly string[];
@@ -211,12 +242,13 @@ export interface DrainPolicyProps {
    */
   readonly consulMaintenance?: boolean;
   /**
-   * Time between waves. Health is checked again after it.
+   * How long to wait between two waves. Health is checked again after the wait.
    * @default '0s'
    */
   readonly waveInterval?: string;
   /**
-   * Failed nodes that do not halt the run. They stay out, so it must be below `maxUnavailable`.
+   * How many nodes may fail before the run halts. A failed node stays out of service, so this must be below
+   * `maxUnavailable`.
    * @default 0
    */
   readonly maxFailedNodes?: number;
@@ -231,12 +263,12 @@ export interface DrainPolicyProps {
    */
   readonly blackouts?: readonly Blackout[];
   /**
-   * The run starts no wave after this long, and pauses.
+   * After this long, the run starts no further wave, and pauses.
    * @default - no limit
    */
   readonly maxDuration?: string;
   /**
-   * No node starts while one of these fails or gives no answer.
+   * Checks that must pass. No node starts while one of them fails or gives no answer.
    * @default []
    */
   readonly checks?: readonly CheckProps[];
@@ -252,57 +284,70 @@ export interface DrainPolicyProps {
   readonly rebalance?: boolean;
 }
 
+/** Says how a node is rebooted after its job. */
 export interface RebootOptions {
-  /** @default 'systemctl reboot' */
+  /**
+   * The command that reboots the node.
+   * @default 'systemctl reboot'
+   */
   readonly command?: string;
   /**
-   * A script whose success means that a reboot is needed.
+   * A script that says whether the node needs a reboot. If it exits with 0, the node is rebooted.
    * @default - always
    */
   readonly when?: string;
   /**
-   * Prints a value that changes with each boot.
+   * A command that prints a value which changes with each boot. It shows that the reboot has happened.
    * @default 'cat /proc/sys/kernel/random/boot_id'
    */
   readonly bootIdCommand?: string;
-  /** @default '15m' */
+  /**
+   * How long the node may take to come back with a new boot ID.
+   * @default '15m'
+   */
   readonly timeout?: string;
   /**
-   * For `command` and `when`.
+   * What `command` and `when` may use.
    * @default - 20 MHz, and 128 MB or with `when` 512 MB
    */
   readonly resources?: JobResources;
 }
 
-/** On a small node, the default memory shrinks so that all of the job fits. */
+/** What a script may use. On a small node, the default memory shrinks so that the whole job fits. */
 export interface JobResources {
   /**
-   * In MHz.
+   * The CPU, in MHz.
    * @default - see the prop that takes it
    */
   readonly cpu?: number;
   /**
-   * In MB. Under root, `raw_exec` kills a task that uses more.
+   * The memory, in MB. If Nomad runs as root, `raw_exec` kills a task that uses more.
    * @default - see the prop that takes it
    */
   readonly memory?: number;
 }
 
-/** Give exactly one of `script`, `scriptFile`, `jobspec` and `jobspecFile`. */
+/** Says what runs on each node. Give exactly one of `script`, `scriptFile`, `jobspec` and `jobspecFile`. */
 export interface MaintenanceJobProps {
   /**
-   * Runs by its shebang, or else under `sh -e`.
+   * The text of a script. It runs by its shebang line, or under `sh -e` if it has none.
    * @default - none
    */
   readonly script?: string;
-  /** @default - none */
+  /**
+   * The path of a file that holds the script.
+   * @default - none
+   */
   readonly scriptFile?: string;
   /**
-   * A batch or sysbatch job in HCL or JSON. It runs as sysbatch, on one node at a time.
+   * A Nomad job of type batch or sysbatch, in HCL or JSON. It runs as a sysbatch job for each node.
    * @default - none
    */
   readonly jobspec?: string | Readonly<Record<string, unknown>>;
-  /** @default - none */
+  /**
+   * The path of a file that holds the jobspec.
+   * @default - none
+   */
   readonly jobspecFile?: string;
   /**
    * Values for the variables of an HCL jobspec.
@@ -310,41 +355,50 @@ export interface MaintenanceJobProps {
    */
   readonly variables?: Readonly<Record<string, unknown>>;
   /**
-   * Job meta, and the parameters of a parameterized jobspec.
+   * The job's meta. It also gives a parameterized jobspec its parameters.
    * @default {}
    */
   readonly meta?: Readonly<Record<string, string>>;
   /**
-   * For every task. Nomad expands its own `${...}` names in the values.
+   * Environment variables for every task. Nomad expands its own `${...}` names in the values.
    * @default {}
    */
   readonly env?: Readonly<Record<string, string>>;
   /**
-   * The driver of the script, `verify` and `reboot`. It must take `command` and `args`.
+   * The task driver that runs the script, `verify` and `reboot`. It must be one that takes `command` and `args`.
    * @default 'raw_exec'
    */
   readonly driver?: string;
-  /** @default - the jobspec's, or else 'default' */
+  /**
+   * The Nomad namespace in which the job is registered.
+   * @default - the jobspec's, or else 'default'
+   */
   readonly namespace?: string;
   /**
-   * For the script. A jobspec states its own.
+   * What the script may use. A jobspec states its own resources.
    * @default - 100 MHz and 1024 MB
    */
   readonly resources?: JobResources;
   /**
-   * For the job, and again for each other script. It fails the node. A task on the node is left to run, and a script on the
-   * deploying machine is ended.
+   * How long the job may take. Each other script gets the same time again. When the time is up, the node fails: a task
+   * on the node is left to run, and a script on the deploying machine is ended.
    * @default '30m'
    */
   readonly timeout?: string;
   /**
-   * A script that must pass, after any reboot, before the node returns.
+   * A script that must pass before the node returns to service. It runs after any reboot.
    * @default - none
    */
   readonly verify?: string;
-  /** @default - 50 MHz and 512 MB */
+  /**
+   * What `verify` may use.
+   * @default - 50 MHz and 512 MB
+   */
   readonly verifyResources?: JobResources;
-  /** @default - no reboot */
+  /**
+   * Reboots the node after the job. Give `{}` to reboot every node in the usual way.
+   * @default - no reboot
+   */
   readonly reboot?: RebootOptions;
   /**
    * A script that runs while the node still serves. If it exits with 0, the node needs nothing and is not drained. Any
@@ -364,73 +418,93 @@ export interface MaintenanceJobProps {
    */
   readonly aheadAtOnce?: number;
   /**
-   * With `'executor'`, every script runs on the deploying machine, once for each node, with the hooks' environment.
+   * Where the scripts run. With `'executor'`, each runs on the deploying machine, once for each node, and gets the
+   * same environment variables as a hook.
    * @default 'node'
    */
   readonly runOn?: 'node' | 'executor';
   /**
-   * Says that the script destroys the machine, and which new node takes its place. It needs `runOn: 'executor'`.
+   * Give this if the script destroys the machine. It selects the new node that takes its place, and needs `runOn:
+   * 'executor'`.
    * @default - the node itself comes back
    */
   readonly replacedBy?: NodeSelector;
 }
 
-/** Secrets are named here, never given. Whatever is left out comes from the usual environment variables. */
+/**
+ * Says how to reach an agent. A token or key is never given here, only where to find it. Whatever is left out comes
+ * from the usual environment variables.
+ */
 export interface ConnectionProps {
-  /** @default - NOMAD_ADDR or CONSUL_HTTP_ADDR, or else the local agent */
+  /**
+   * The address of the agent's HTTP API: a URL, or a socket such as `unix:///run/nomad.sock`.
+   * @default - NOMAD_ADDR or CONSUL_HTTP_ADDR, or else the local agent
+   */
   readonly address?: string;
   /**
    * The name of the environment variable that holds the token.
    * @default - NOMAD_TOKEN or CONSUL_HTTP_TOKEN
    */
   readonly tokenEnv?: string;
-  /** @default - none, or CONSUL_HTTP_TOKEN_FILE */
+  /**
+   * The path of a file that holds the token.
+   * @default - none, or CONSUL_HTTP_TOKEN_FILE
+   */
   readonly tokenFile?: string;
   /**
-   * The path of a PEM file.
+   * The path of a PEM file with the certificate authority to trust.
    * @default - NOMAD_CACERT or CONSUL_CACERT
    */
   readonly caCert?: string;
   /**
-   * The path of a folder of PEM files.
+   * The path of a folder of such files.
    * @default - NOMAD_CAPATH or CONSUL_CAPATH
    */
   readonly caPath?: string;
   /**
-   * The path of a PEM file.
+   * The path of a PEM file with the client's certificate.
    * @default - NOMAD_CLIENT_CERT or CONSUL_CLIENT_CERT
    */
   readonly clientCert?: string;
   /**
-   * The path of a PEM file.
+   * The path of a PEM file with the client's key.
    * @default - NOMAD_CLIENT_KEY or CONSUL_CLIENT_KEY
    */
   readonly clientKey?: string;
-  /** @default - NOMAD_TLS_SERVER_NAME or CONSUL_TLS_SERVER_NAME */
+  /**
+   * The name that the server's certificate must have.
+   * @default - NOMAD_TLS_SERVER_NAME or CONSUL_TLS_SERVER_NAME
+   */
   readonly tlsServerName?: string;
 }
 
 export interface ConsulProps extends ConnectionProps {
   /**
-   * The HTTP port of each node's own agent.
+   * The HTTP port of the Consul agent on each node.
    * @default - the port of `address`
    */
   readonly agentPort?: number;
 }
 
 export interface NomadClusterProps extends ConnectionProps {
-  /** @default - NOMAD_REGION, or else the agent's */
+  /**
+   * The Nomad region to work in.
+   * @default - NOMAD_REGION, or else the agent's
+   */
   readonly region?: string;
-  /** @default - Consul is used if CONSUL_HTTP_ADDR or the policy's `consulMaintenance` is set */
+  /**
+   * How to reach Consul.
+   * @default - Consul is used if CONSUL_HTTP_ADDR or the policy's `consulMaintenance` is set
+   */
   readonly consul?: ConsulProps;
   /**
-   * How long other runs wait before they take over from one that has died.
+   * Only one run works on a cluster at a time. If it dies, other runs wait this long before they take over.
    * @default - NOMAD_MAINTENANCE_LEASE, or else '30s'
    */
   readonly lease?: string;
 }
 
-/** Commands for `sh -c` on the deploying machine, once per node. After a crash they may run again. */
+/** Commands that run by `sh -c` on the deploying machine, once for each node. After a crash, one may run again. */
 export interface Hooks {
   /**
    * Runs when the node is cordoned, before anything is evicted.
@@ -446,16 +520,22 @@ export interface Hooks {
 
 /** A webhook that is told how a run goes. */
 export interface Notification {
-  /** The environment variable that holds its URL, which is a secret. */
+  /** The name of the environment variable that holds the webhook's URL. The URL itself is a secret. */
   readonly urlEnv: string;
-  /** @default - all five */
+  /**
+   * The occasions on which to post.
+   * @default - all five
+   */
   readonly on?: readonly ('started' | 'paused' | 'halted' | 'node-failed' | 'done')[];
 }
 
 /** When the controller runs a maintenance again. */
 export interface ScheduleProps {
-  /** Five fields, such as `0 2 * * sat`. */
+  /** A cron expression with five fields, such as `0 2 * * sat`. */
   readonly cron: string;
-  /** @default 'UTC' */
+  /**
+   * The IANA time zone of that expression, such as `Europe/Berlin`.
+   * @default 'UTC'
+   */
   readonly timeZone?: string;
 }
