@@ -1,6 +1,6 @@
+import type { TerraformStack } from 'cdktf';
 import { appendFileSync, cpSync, mkdtempSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import type { TerraformStack } from 'cdktf';
 import { PROJECT_ROOT } from '../../dev/toolchain';
 import * as lib from '../../lib';
 import { built, runCli } from '../support/cli';
@@ -49,7 +49,9 @@ describe.each(NOMAD_VERSIONS)('a stack on Nomad %s', (nomadVersion) => {
     expect(await cluster.api('/v1/vars')).toEqual([]);
 
     const watch = work.watchEligibility();
-    expect(exited(0, await project.deploy())).toContain('maintaining node-2');
+    const deployed = exited(0, await project.deploy());
+    expect(deployed).toMatch(/null_resource\.monthly_[0-9A-F]+ \(local-exec\): .*maintaining node-2/);
+    expect(deployed.match(/wave 1: node-\d/g)).toHaveLength(1);
     const seen = await watch.stop();
     expect(work.log.runsPerNode()).toEqual({ 'node-1': 1, 'node-2': 1 });
     expect(work.log.aliveDuringScripts()).toEqual([]);
@@ -103,6 +105,7 @@ describe.each(NOMAD_VERSIONS)('a stack on Nomad %s', (nomadVersion) => {
     const { node } = work.log.runs()[0]!;
     expect(failed).toMatch(/exit(ed with)?( code)? 7/);
     expect(failed).toContain(`maintaining ${node}`);
+    expect(failed.slice(failed.indexOf('Error: local-exec'))).toMatch(/^(?!.*maintaining).*The run halted/s);
     expect(await ineligible(cluster)).toEqual([node]);
 
     expect(exited(1, await stack.apply())).toContain('nomad-maintenance retry');

@@ -1,7 +1,8 @@
-import { mkdtempSync, symlinkSync, writeFileSync } from 'node:fs';
+import { App, LocalBackend, TerraformStack } from 'cdktf';
+import { execFileSync } from 'node:child_process';
+import { cpSync, mkdirSync, mkdtempSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { stripVTControlCharacters } from 'node:util';
-import { App, LocalBackend, TerraformStack } from 'cdktf';
 import type { LocalCluster } from '../../dev/cluster';
 import { PROJECT_ROOT } from '../../dev/toolchain';
 import { type Engine, terraformEnv } from '../../dev/toolchain-terraform';
@@ -23,39 +24,16 @@ export interface StackOptions {
   readonly name?: string;
 }
 
-/** A stack that is synthesized in this process and run by Terraform directly, which is seconds faster than cdktf. */
-export class TestStack {
-  /** Holds cdktf.json, cdktf.out and the state, which lasts from one `synth` to the next. */
-  readonly dir: string;
-  readonly outdir: string;
-  /** Where Terraform runs. */
-  readonly stackDir: string;
-  private readonly name: string;
+/** Runs Terraform or OpenTofu in one folder. */
+abstract class TerraformFolder {
   private readonly env: Record<string, string>;
-  private initialized = false;
+  protected abstract readonly workDir: string;
 
   constructor(
     private readonly target: Target,
-    { engine = 'terraform', name = 'test' }: StackOptions = {},
+    engine: Engine,
   ) {
-    this.name = name;
     this.env = terraformEnv(engine);
-    this.dir = mkdtempSync(join(target.dir, 'stack-'));
-    this.outdir = join(this.dir, 'cdktf.out');
-    this.stackDir = join(this.outdir, 'stacks', name);
-    writeFileSync(join(this.dir, 'cdktf.json'), '{}');
-  }
-
-  /** Synthesizes, and the first time runs `init`. Call it again to change the stack. */
-  async synth(define: (stack: TerraformStack) => unknown): Promise<void> {
-    // Relative paths in props are resolved against cdktf.json.
-    const app = new App({ outdir: this.outdir, context: { cdktfJsonPath: join(this.dir, 'cdktf.json') } });
-    const stack = new TerraformStack(app, this.name);
-    new LocalBackend(stack, { path: '../../../terraform.tfstate' });
-    define(stack);
-    app.synth();
-    if (!this.initialized) exited(0, await this.spawn(['init', '-input=false']).done);
-    this.initialized = true;
   }
 
   /** Exits 0 without changes, 2 with changes and 1 on an error. */
@@ -77,7 +55,75 @@ export class TestStack {
 
   spawn(args: readonly string[], options: RunOptions = {}): Running {
     const env = { ...this.env, TF_CLI_ARGS: '-no-color', ...options.env };
-    return new Running(this.target, this.env.TERRAFORM_BINARY_NAME!, args, { cwd: this.stackDir, ...options, env });
+    return new Running(this.target, this.env.TERRAFORM_BINARY_NAME!, args, { cwd: this.workDir, ...options, env });
+  }
+}
+
+/** A stack that is synthesized in this process and run by Terraform directly, which is seconds faster than cdktf. */
+export class TestStack extends TerraformFolder {
+  /** Holds cdktf.json, cdktf.out and the state, which lasts from one `synth` to the next. */
+  readonly dir: string;
+  readonly outdir: string;
+  /** Where Terraform runs. */
+  readonly stackDir: string;
+  private readonly name: string;
+  protected readonly workDir: string;
+  private initialized = false;
+
+  constructor(target: Target, { engine = 'terraform', name = 'test' }: StackOptions = {}) {
+    super(target, engine);
+    this.name = name;
+    this.dir = mkdtempSync(join(target.dir, 'stack-'));
+    this.outdir = join(this.dir, 'cdktf.out');
+    this.workDir = this.stackDir = join(this.outdir, 'stacks', name);
+    writeFileSync(join(this.dir, 'cdktf.json'), '{}');
+  }
+
+  /** Synthesizes, and the first time runs `init`. Call it again to change the stack. */
+  async synth(define: (stack: TerraformStack) => unknown): Promise<void> {
+    // Relative paths in props are resolved against cdktf.json.
+    const app = new App({ outdir: this.outdir, context: { cdktfJsonPath: join(this.dir, 'cdktf.json') } });
+    const stack = new TerraformStack(app, this.name);
+    new LocalBackend(stack, { path: '../../../terraform.tfstate' });
+    define(stack);
+    app.synth();
+    if (!this.initialized) exited(0, await this.spawn(['init', '-input=false']).done);
+    this.initialized = true;
+  }
+}
+
+/** Unpacks what `npm pack` makes of this package, as npm would install it. The modules need none of its dependencies. */
+export function installPackage(dir: string): string {
+  const installed = join(dir, 'installed');
+  mkdirSync(installed, { recursive: true });
+  // The tests run on a fresh build already.
+  const pack = ['pack', '--ignore-scripts', '--silent', '--pack-destination', dir];
+  execFileSync('npm', pack, { cwd: PROJECT_ROOT, stdio: 'pipe' });
+  const tarball = readdirSync(dir).find((name) => name.endsWith('.tgz'))!;
+  execFileSync('tar', ['-xzf', join(dir, tarball), '-C', installed, '--strip-components=1']);
+  return installed;
+}
+
+export const moduleSource = (module: 'maintenance' | 'node-drain') =>
+  `./node_modules/cdktf-nomad-maintenance/terraform/${module}`;
+
+/** A root module in plain Terraform, with the installed package in its node_modules. */
+export class RootModule extends TerraformFolder {
+  readonly dir: string;
+  protected readonly workDir: string;
+  private initialized = false;
+
+  constructor(target: Target, installed: string, engine: Engine = 'terraform') {
+    super(target, engine);
+    this.workDir = this.dir = mkdtempSync(join(target.dir, 'root module-'));
+    cpSync(installed, join(this.dir, 'node_modules/cdktf-nomad-maintenance'), { recursive: true });
+  }
+
+  /** Writes main.tf, and the first time runs `init`. */
+  async write(hcl: string): Promise<void> {
+    writeFileSync(join(this.dir, 'main.tf'), hcl);
+    if (!this.initialized) exited(0, await this.spawn(['init', '-input=false']).done);
+    this.initialized = true;
   }
 }
 

@@ -1,9 +1,9 @@
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
 import { NullProvider } from '@cdktf/provider-null/lib/provider';
 import { App, Fn, TerraformIterator, TerraformResource, TerraformStack, TerraformVariable, Token } from 'cdktf';
 import { Construct } from 'constructs';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { DrainPolicy, Maintenance, MaintenanceJob, NodeDrain, NodeGroup, NomadCluster } from '../../lib';
 import { manifestsIn } from '../../lib/cli/terraform/outdir';
 import { HOSTILE_TEXT } from '../support/stack';
@@ -77,6 +77,15 @@ describe('bad props', () => {
     [() => drain({ drainOn: 'destroy', state: 'released' }), /state cannot go with drainOn: 'destroy'/],
     [() => drain({ drainOn: variable().stringValue }), /drainOn decides which resources there are/],
     [() => drain({ drainOn: 'destroy' }).fqn, /nothing can depend on this drain/],
+    [() => maintenance({ runBy: variable().stringValue }), /runBy decides which resources there are/],
+    [() => maintenance({ schedule: { cron: '0 2 * * sat' } }), /schedule needs runBy: 'controller'/],
+    [() => maintenance({ runBy: 'controller', schedule: { cron: 'soon' } }), /schedule\.cron must be a cron/],
+    [
+      () => machine({ dependsOn: [maintenance({ runBy: 'controller' })] }) && synth(),
+      /monthly: runBy is 'controller'.*nothing can depend/,
+    ],
+    [() => drain({ runBy: 'controller' }).fqn, /retire: runBy is 'controller'.*nothing can depend/],
+    [() => drain({ runBy: 'controller', drainOn: 'destroy' }), /drainOn cannot go with the controller/],
   ])('case %# is rejected with its construct, field and fix', (define, message) => {
     expect(define).toThrow(message);
   });
@@ -231,6 +240,19 @@ describe('what starts a run', () => {
     expect(triggers({ run, work: { script: 'false' } })).toEqual(triggers({ run }));
   });
 
+  test('for the controller, any change does but one of the cluster', () => {
+    const run = { runBy: 'controller' };
+    const plain = triggers({ run });
+    expect(triggers({ run, policy: { maxUnavailable: 3 } })).not.toEqual(plain);
+    expect(triggers({ run, work: { timeout: '1h' } })).not.toEqual(plain);
+    expect(triggers({ run: { ...run, schedule: { cron: '0 2 * * sat' } } })).not.toEqual(plain);
+    expect(triggers({ run: { ...run, cluster: new NomadCluster(stack, 'eu', { region: 'eu' }) } })).toEqual(plain);
+  });
+
+  test("runBy: 'deploy' does not", () => {
+    expect(triggers({ run: { runBy: 'deploy' } })).toEqual(triggers({}));
+  });
+
   test('the way in which a script was saved does not', () => {
     writeFileSync(join(dir, 'patch.sh'), '\ufeffecho é\r\ntrue\r\n', 'utf16le');
     const fromFile = triggers({ work: { script: undefined, scriptFile: 'patch.sh' } });
@@ -256,6 +278,15 @@ describe('the stack', () => {
     );
     expect(Object.fromEntries(addresses)).toMatchSnapshot();
     expect([...Object.keys(data.external), ...Object.keys(check)]).toMatchSnapshot();
+  });
+
+  test("withdraws a controller's drain before it returns the nodes", () => {
+    new NodeDrain(stack, 'retire', { nodes: group(), runBy: 'controller' });
+    const { terraform_data: data, null_resource: resources } = synth().resource;
+    const [release, withdraw] = Object.keys(data);
+    expect([release, withdraw]).toEqual(['retire_Release_1319077F', expect.stringMatching(/^retire_Withdraw_/)]);
+    expect(data[withdraw!].depends_on).toEqual([`terraform_data.${release}`]);
+    expect(resources.retire_99A2195B.depends_on).toContain(`terraform_data.${withdraw}`);
   });
 
   test('names no path of this machine, and has one copy of the executor', () => {

@@ -1,10 +1,17 @@
 import { randomBytes, randomUUID } from 'node:crypto';
+import { PassThrough } from 'node:stream';
+import { withValuesHidden } from '../../lib/cli/terraform/hidden-values';
+import { createHookOutput } from '../../lib/cli/terraform/hook-output';
 import { fillInput } from '../../lib/cli/terraform/input';
 import { packPayload, type Payload, unpackPayload } from '../../lib/cli/terraform/payload';
 import { planTexts, unavailableTexts } from '../../lib/cli/terraform/preview-texts';
+import { giveVerdict, leaveExitCode } from '../../lib/cli/terraform/verdict';
 import { terraformJson } from '../../lib/constructs/terraform-text';
+import { HOOK_ENV } from '../../lib/manifest/hook-protocol';
+import { parseManifest } from '../../lib/manifest/manifest';
 import { refusal, warning } from '../../lib/model/finding';
-import type { Plan } from '../../lib/model/plan';
+import { type Plan, reviewOf } from '../../lib/model/plan';
+import { contentOf } from '../../lib/planner/content';
 import { HOSTILE_TEXT } from '../support/stack';
 
 describe('an input', () => {
@@ -49,6 +56,29 @@ describe('the payload', () => {
 
   test('is refused rather than cut short', () => {
     expect(() => packPayload(payloadOf(30_000, 'true'))).toThrow(/Terraform can hand over 800000.*split the group/s);
+  });
+});
+
+describe('the verdict on a run', () => {
+  const attempt = () => ({ [HOOK_ENV.ticket]: randomUUID() });
+
+  test('is a success only for the attempt that left exit code 0, and only once', () => {
+    const [mine, say] = [attempt(), jest.fn()];
+    leaveExitCode(mine, 0);
+    expect([attempt(), {}, mine, mine].map((each) => giveVerdict(each, say))).toEqual([1, 1, 0, 1]);
+    expect(say.mock.calls).toEqual(Array(3).fill([expect.stringContaining('left no result')]));
+  });
+
+  test.each([
+    [1, 1, 'halted'],
+    [2, 2, 'refused'],
+    [3, 3, 'paused'],
+    [134, 1, 'left no result'],
+  ])('after exit code %i is %i: %s', (left, code, words) => {
+    const [mine, say] = [attempt(), jest.fn()];
+    leaveExitCode(mine, left);
+    expect(giveVerdict(mine, say)).toBe(code);
+    expect(say).toHaveBeenCalledWith(expect.stringContaining(words));
   });
 });
 
@@ -99,6 +129,62 @@ describe('the texts of a preview', () => {
   test('warn of a reopened node even when nothing is to do', () => {
     const findings = [warning({ code: 'reopened', subject: 'node-1', message: 'node-1 was reopened' })];
     expect(planTexts(plan({ findings }), context, now).pending).toContain('node-1 was reopened');
+  });
+
+  test('warn of no drift while the controller has the run, and warn if it has not', () => {
+    const pending = (handed: boolean) =>
+      planTexts(plan({ verdict: 'ready', controller: { handed } }), context, now).pending;
+    expect(pending(true)).toBe('');
+    expect(pending(false)).toMatch(/controller does not have prod\/monthly.*-replace=null_resource\.monthly_1/s);
+  });
+
+  test('are repeated by a hook only if the plan has changed, but for their warnings', () => {
+    const waveOf = (name: string) => [{ number: 1, nodes: [{ id: name, name }], moves: [], room }];
+    const findings = [warning({ code: 'gap', subject: 'web', message: 'web has a gap' })];
+    const previewed = plan({ verdict: 'ready', waves: waveOf('a'), findings });
+    const printed = (planned: Plan) => {
+      const stdout = new PassThrough();
+      const output = createHookOutput({ stdout, stderr: stdout });
+      output.emitAfter(reviewOf(previewed))({ type: 'planned', plan: planned, time: 0 });
+      output.close();
+      return String(stdout.read());
+    };
+    expect(printed(previewed)).toMatch(/^it's monthly: ready .*\nwarning: web has a gap\n$/);
+    expect(printed({ ...previewed, waves: waveOf('b') })).toContain('wave 1: b');
+    expect(printed({ ...previewed, verdict: 'refused', findings: [noRoom] })).toMatch(/add capacity.*wave 1: a/s);
+  });
+
+  describe('show in their scripts', () => {
+    const BASE = { version: 1, kind: 'maintenance', name: 'a', nodes: { all: true } };
+    const scripts = (input: object) => {
+      const query = JSON.stringify(input);
+      const content = contentOf(parseManifest(fillInput(query), 'a'));
+      return withValuesHidden(plan({ content }), query).content!.scripts.map(({ text }) => text);
+    };
+
+    test('the names of tokens, and not their values', () => {
+      const around = (before: string, after: string) => ({ $text: [before, { $token: 'secret' }, after] });
+      const template = {
+        ...BASE,
+        policy: { checks: [{ name: 'up', http: around('http://a/', '?key=literal') }] },
+        job: {
+          jobspec: around('{"TaskGroups": [], "ID": "', '", "Env": {"A": "literal"}}'),
+          prepare: around('login ', ' now'),
+          reboot: { $token: 'reboot' },
+          verify: 'true',
+        },
+      };
+      expect(
+        scripts({ manifest: JSON.stringify(template), secret: '"hunter2"', reboot: '{"command":"hunter2"}' }),
+      ).toEqual(['<policy.checks.0.http>', 'login <secret> now', '<job.jobspec>', '<reboot>', 'true']);
+    });
+
+    test("no module's sensitive variable", () => {
+      const job = { script: 'a', reboot: { command: 'hunter2' } };
+      const variables = JSON.stringify({ ...BASE, job, hooks: { after_return: 'hunter2' } });
+      const sensitive = JSON.stringify(['job.reboot', 'hooks.after_return']);
+      expect(scripts({ variables, sensitive })).toEqual(['a', '(sensitive value)', '(sensitive value)']);
+    });
   });
 
   test('give a refusal and an error with the remedy, and not as drift', () => {

@@ -45,6 +45,22 @@ export function addRelease(
   return release;
 }
 
+/** Takes the run back from the controller on destroy, and under its old name when the name changes. */
+export function addWithdraw(
+  owner: Construct,
+  template: Template,
+  dependsOn: readonly ITerraformDependable[],
+): TerraformResource {
+  const { name, cluster } = template.data;
+  const withdraw = new TerraformData(owner, 'Withdraw', dependsOn, {
+    input: template.input({ name, cluster }),
+    triggers_replace: template.input({ name }),
+  });
+  const environment = { [HOOK_ENV.input]: 'jsonencode(self.input)' };
+  withdraw.provisioners = [{ ...hook(owner, withdraw, 'withdraw', environment), when: 'destroy' }];
+  return withdraw;
+}
+
 /** Drains by the settings of the last deploy, which describe the machines that are about to go. */
 export function addDrainOnDestroy(
   owner: Construct,

@@ -1,13 +1,14 @@
 import type { ITerraformDependable } from 'cdktf';
 import { Construct } from 'constructs';
 import { jobContent } from '../manifest/identity';
-import type { MaintenanceJobProps } from '../manifest/props';
+import type { MaintenanceJobProps, ScheduleProps } from '../manifest/props';
 import type { MaintenanceJob } from './maintenance-job';
 import type { RunProps } from './run-props';
-import { addRun } from './run-resources';
+import { addRun, noDependents } from './run-resources';
 import { runTemplate } from './run-template';
 
 export interface MaintenanceProps extends RunProps {
+  /** What runs on each node. */
   readonly job: MaintenanceJob;
   /**
    * Any label, such as `2026-12`. A new one runs the job on every node again.
@@ -15,7 +16,7 @@ export interface MaintenanceProps extends RunProps {
    */
   readonly revision?: string;
   /**
-   * With `'revision'`, editing the job repeats no finished node.
+   * With `'change'`, editing the job runs it on every node again. With `'revision'`, only a new revision does.
    * @default 'change'
    */
   readonly rerunOn?: 'change' | 'revision';
@@ -25,7 +26,7 @@ export interface MaintenanceProps extends RunProps {
    */
   readonly retryFailed?: boolean;
   /**
-   * Holds finished nodes until `nomad-maintenance release`.
+   * Keeps finished nodes out of service until somebody runs `nomad-maintenance release`.
    * @default false
    */
   readonly keepIneligible?: boolean;
@@ -34,22 +35,32 @@ export interface MaintenanceProps extends RunProps {
    * @default true
    */
   readonly drain?: boolean;
+  /**
+   * When the controller runs the job on every node again. Each firing is a new revision. It needs `runBy: 'controller'`.
+   * @default - the job runs once for each revision
+   */
+  readonly schedule?: ScheduleProps;
 }
 
 /** Drains each node, runs the job on it and returns it to service, in waves, during `cdktf deploy`. */
 export class Maintenance extends Construct implements ITerraformDependable {
-  /** What has this construct in its `dependsOn` waits until the run has finished. */
-  readonly fqn: string;
+  private readonly finished?: ITerraformDependable;
 
   constructor(scope: Construct, id: string, props: MaintenanceProps) {
     super(scope, id);
     const template = runTemplate(this, 'maintenance', props);
     const { revision, rerunOn, job } = template.data;
-    this.fqn = addRun(this, {
+    this.finished = addRun(this, {
       template,
       texts: { revision },
       contents: rerunOn === 'revision' ? {} : { job: jobContent(job as MaintenanceJobProps) },
       dependsOn: props.dependsOn ?? [],
-    }).fqn;
+    });
+  }
+
+  /** A resource that has this construct in its `dependsOn` waits until the run has finished. */
+  get fqn(): string {
+    if (this.finished) return this.finished.fqn;
+    throw noDependents(this);
   }
 }

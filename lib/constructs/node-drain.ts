@@ -1,16 +1,16 @@
-import { type ITerraformDependable, Token } from 'cdktf';
+import { type ITerraformDependable } from 'cdktf';
 import { Construct } from 'constructs';
 import { HOOK_ENV } from '../manifest/hook-protocol';
 import { badProp } from './bad-prop';
 import { addDrainOnDestroy, addRelease, firstNameOf } from './destroy-hooks';
 import { addressOf } from './hook';
 import type { RunProps } from './run-props';
-import { addRun } from './run-resources';
+import { addRun, noDependents } from './run-resources';
 import { runTemplate } from './run-template';
 
 export interface NodeDrainProps extends RunProps {
   /**
-   * Shown with the drain in Nomad.
+   * A text that Nomad shows with the drain.
    * @default - none
    */
   readonly reason?: string;
@@ -20,12 +20,14 @@ export interface NodeDrainProps extends RunProps {
    */
   readonly meta?: Readonly<Record<string, string>>;
   /**
-   * `'released'` returns the nodes. Deleting the construct does not, since Terraform then runs no hook.
+   * Set this to `'released'` to return the nodes to service. Deleting the construct does not return them, since
+   * Terraform then runs no hook.
    * @default 'drained'
    */
   readonly state?: 'drained' | 'released';
   /**
-   * `'destroy'` drains only when Terraform is about to destroy this construct, or to replace one of `dependsOn`.
+   * When to drain. With `'destroy'`, the nodes are drained only when Terraform is about to destroy this construct, or
+   * to replace one of `dependsOn`.
    * @default 'create'
    */
   readonly drainOn?: 'create' | 'destroy';
@@ -34,16 +36,14 @@ export interface NodeDrainProps extends RunProps {
 /** Takes nodes out of service and holds them. With `drainOn: 'create'`, `cdktf destroy` returns them. */
 export class NodeDrain extends Construct implements ITerraformDependable {
   private readonly finished?: ITerraformDependable;
+  private readonly drainsOnDestroy: boolean;
 
   constructor(scope: Construct, id: string, props: NodeDrainProps) {
     super(scope, id);
     const template = runTemplate(this, 'drain', props);
     const { drainOn, dependsOn = [] } = props;
-    if (Token.isUnresolved(drainOn)) {
-      const complaint = 'decides which resources there are, so it cannot be a Terraform value';
-      throw badProp(this, 'drainOn', complaint, "write 'create' or 'destroy'");
-    }
-    if (drainOn === 'destroy') {
+    this.drainsOnDestroy = drainOn === 'destroy';
+    if (this.drainsOnDestroy) {
       addDrainOnDestroy(this, template, dependsOn);
       return;
     }
@@ -56,9 +56,10 @@ export class NodeDrain extends Construct implements ITerraformDependable {
     });
   }
 
-  /** What has this construct in its `dependsOn` waits until the drain has finished. */
+  /** A resource that has this construct in its `dependsOn` waits until the drain has finished. */
   get fqn(): string {
     if (this.finished) return this.finished.fqn;
+    if (!this.drainsOnDestroy) throw noDependents(this);
     // A dependent's create_before_destroy would spread to our resource, and Terraform would then skip its hook.
     const remedy = "list the machines in this construct's dependsOn instead";
     throw badProp(this, 'drainOn', "is 'destroy', so nothing can depend on this drain", remedy);

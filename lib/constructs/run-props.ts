@@ -6,30 +6,41 @@ import type { NomadCluster } from './nomad-cluster';
 
 /** New capacity to wait for before any node is touched. */
 export interface WaitFor {
+  /** The new nodes. */
   readonly nodes: NodeGroup;
   /**
    * How many of them must be ready.
    * @default 1
    */
   readonly count?: number;
-  /** @default '15m' */
+  /**
+   * How long to wait for them.
+   * @default '15m'
+   */
   readonly timeout?: string;
 }
 
-/** What Maintenance and NodeDrain both take. */
+/** The props that Maintenance and NodeDrain both take. */
 export interface RunProps {
+  /** The nodes to work on. */
   readonly nodes: NodeGroup;
-  /** @default - one node at a time, as in a DrainPolicy with no props */
+  /**
+   * How many nodes go out at once, and how their work is moved.
+   * @default - one node at a time, as in a DrainPolicy with no props
+   */
   readonly policy?: DrainPolicy;
   /**
-   * What progress is recorded under in the cluster. Under a new name, every node starts afresh.
+   * The name under which the cluster records the run's progress. Under a new name, every node starts afresh.
    * @default - the construct's path, such as `prod/monthly`
    */
   readonly name?: string;
-  /** @default - the NOMAD_* and CONSUL_* environment variables */
+  /**
+   * How to reach Nomad and Consul.
+   * @default - the NOMAD_* and CONSUL_* environment variables
+   */
   readonly cluster?: NomadCluster;
   /**
-   * What must be applied first: resources, modules or other runs.
+   * Resources, modules or other runs that Terraform must apply first.
    * @default []
    */
   readonly dependsOn?: readonly ITerraformDependable[];
@@ -38,13 +49,25 @@ export interface RunProps {
    * @default 'warn'
    */
   readonly onSkipped?: 'warn' | 'fail';
-  /** @default - no wait */
+  /**
+   * New nodes that must be ready before any node is touched.
+   * @default - no wait
+   */
   readonly waitFor?: WaitFor;
-  /** @default - none */
+  /**
+   * Commands to run on the deploying machine for each node.
+   * @default - none
+   */
   readonly hooks?: Hooks;
   /**
-   * Chat webhooks to post to. A post that fails only warns.
+   * Chat webhooks that are told how the run goes. If a post fails, the run warns and goes on.
    * @default []
    */
   readonly notify?: readonly Notification[];
+  /**
+   * Who carries the run out. With `'controller'`, the deploy stores the reviewed run in the cluster and succeeds, and
+   * `nomad-maintenance serve` does the work. Nothing can then depend on the run. It cannot be a Terraform value.
+   * @default 'deploy'
+   */
+  readonly runBy?: 'deploy' | 'controller';
 }

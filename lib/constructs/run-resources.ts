@@ -5,6 +5,9 @@ import type { Construct } from 'constructs';
 import { HOOK_ENV, type HookName, PAYLOAD_KEYS } from '../manifest/hook-protocol';
 import { isRecord } from '../model/collections';
 import { digest } from '../model/digest';
+import type { Problem } from '../model/finding';
+import { badProp } from './bad-prop';
+import { addWithdraw } from './destroy-hooks';
 import { addressOf, hook } from './hook';
 import { Preview } from './preview';
 import { requireProvider } from './providers';
@@ -24,23 +27,38 @@ export interface RunDefinition {
   readonly environment?: Readonly<Record<string, string>>;
 }
 
-/** Returns the resource that exists once the run has finished. */
-export function addRun(owner: Construct, run: RunDefinition): Resource {
+/** cdktf adds a resource's construct path, from its metadata, to every line that the resource's hooks print. */
+class Unlabelled extends Resource {
+  protected override get constructNodeMetadata(): object {
+    return {};
+  }
+}
+
+const isForController = ({ data }: Template): boolean => data.runBy === 'controller';
+
+export function noDependents(owner: Construct): Problem {
+  const complaint = "is 'controller', so the deploy ends before the run does, and nothing can depend on it";
+  return badProp(owner, 'runBy', complaint, "take it out of dependsOn, or use runBy: 'deploy'");
+}
+
+/** Returns the resource that exists once the run has finished. A run for the controller has none. */
+export function addRun(owner: Construct, run: RunDefinition): Resource | undefined {
+  const { template, dependsOn } = run;
   requireProvider(owner, 'null');
   // Terraform shows an ignored trigger afresh when it creates the resource, and otherwise sees no change in it.
-  const main = new Resource(owner, 'Resource', {
-    dependsOn: [...run.dependsOn],
+  const main = new Unlabelled(owner, 'Resource', {
+    dependsOn: [...dependsOn, ...(isForController(template) ? [addWithdraw(owner, template, dependsOn)] : [])],
     lifecycle: { ignoreChanges: ['triggers["options"]', 'triggers["preview"]'] },
   });
-  const preview = new Preview(owner, run.template, main);
-  const options = Object.entries(run.template.data).filter(([key]) => !SHOWN_ELSEWHERE.has(key));
+  const preview = new Preview(owner, template, main);
+  const options = Object.entries(template.data).filter(([key]) => !SHOWN_ELSEWHERE.has(key));
   main.triggers = {
     ...identity(run),
     options: shownJson(Object.fromEntries(options)),
     preview: `\${${preview.result('preview')}}`,
   };
 
-  // Each preview's text ends with a timestamp, so it equals the trigger only on a resource that this plan creates.
+  // Each preview's text has a timestamp, so it equals the trigger only on a resource that this plan creates.
   const isPlanned = (resource: Resource): string =>
     `${addressOf(resource)}.triggers.preview == ${preview.result('preview')}`;
 
@@ -54,26 +72,32 @@ export function addRun(owner: Construct, run: RunDefinition): Resource {
   const confirm = new Resource(owner, 'Confirm', { triggers: { run: main.id }, dependsOn: [resume] });
 
   const payload = Object.fromEntries(PAYLOAD_KEYS.map((key) => [key, preview.result(key)]));
-  const calling = (name: HookName, ticket: string): LocalExecProvisioner[] => [
-    hook(owner, main, name, { ...run.environment, ...payload, [HOOK_ENV.ticket]: ticket }),
-  ];
-  main.provisioners = calling('run', 'self.id');
-  resume.provisioners = calling('resume', 'self.triggers.run');
-  confirm.provisioners = calling('confirm', 'self.triggers.run');
+  const calling = (name: HookName, ticket: string): LocalExecProvisioner =>
+    hook(owner, main, name, { ...run.environment, ...payload, [HOOK_ENV.ticket]: ticket });
+  // Terraform's error would repeat all that a failed hook has printed. So a second, short hook fails in its place.
+  const running = { ...calling('run', 'self.id'), onFailure: 'continue' };
+  main.provisioners = [running, hook(owner, main, 'verdict', { [HOOK_ENV.ticket]: 'self.id' })];
+  resume.provisioners = [calling('resume', 'self.triggers.run')];
+  confirm.provisioners = [calling('confirm', 'self.triggers.run')];
   preview.warn('pending', isPlanned(main), isPlanned(resume));
-  return confirm;
+  return isForController(template) ? undefined : confirm;
 }
 
 function identity({ template, ...run }: RunDefinition): Record<string, string> {
   const { name, nodes } = template.data;
   const texts = { name, ...run.texts };
-  const contents = { nodes: isRecord(nodes) ? { ...nodes, allowEmpty: undefined } : nodes, ...run.contents };
+  const contents = {
+    nodes: isRecord(nodes) ? { ...nodes, allowEmpty: undefined } : nodes,
+    ...run.contents,
+    // The controller works from its own copy, so any change must be stored again.
+    handover: isForController(template) ? { ...template.data, cluster: undefined } : undefined,
+  };
   const each = (values: object, show: (value: unknown) => string): Record<string, string> =>
     Object.fromEntries(Object.entries(values).flatMap(([k, value]) => (value === undefined ? [] : [[k, show(value)]])));
   return {
     ...each(texts, shownText),
     ...each(contents, digest),
-    ...template.expressions(texts, (value) => value),
     ...template.expressions(contents, (value) => `substr(sha256(jsonencode(${value})), 0, 16)`),
+    ...template.expressions(texts, (value) => value),
   };
 }

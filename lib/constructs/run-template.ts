@@ -1,5 +1,5 @@
 // Joins the props of a Maintenance or NodeDrain, and those of the constructs that it is given, into a manifest.
-import { Annotations, Aspects, TerraformStack } from 'cdktf';
+import { Annotations, Aspects, TerraformStack, Token } from 'cdktf';
 import { Construct } from 'constructs';
 import { z } from 'zod';
 import { drainSchema, maintenanceSchema, MANIFEST_VERSION } from '../manifest/manifest';
@@ -12,11 +12,15 @@ import { Template } from './template';
 
 const SCHEMAS = { maintenance: maintenanceSchema, drain: drainSchema };
 
+/** These props decide which resources there are, so synthesis needs their values. */
+const STRUCTURAL = { drainOn: "'create' or 'destroy'", runBy: "'deploy' or 'controller'" };
+
 /** By app: the construct that has each run name. */
 const claims = new WeakMap<object, Map<string, Construct>>();
 
 export function runTemplate(owner: Construct, kind: keyof typeof SCHEMAS, props: RunProps): Template {
   const { nodes, policy, cluster, job, waitFor, dependsOn, name, ...rest } = knownProps(owner, kind, props);
+  checkStructural(owner, rest);
   const inlined = (field: string, value: unknown, wanted: SettingsKind): unknown => {
     const settings = declaredSettings(value);
     if (settings?.kind === wanted) return settings.props;
@@ -45,6 +49,14 @@ function knownProps(owner: Construct, kind: keyof typeof SCHEMAS, props: RunProp
   const keys = [...Object.keys(SCHEMAS[kind].shape).filter((key) => key !== 'version' && key !== 'kind'), 'dependsOn'];
   const schema = z.strictObject(Object.fromEntries(keys.map((key) => [key, z.unknown().optional()])));
   return validate(schema, { ...props }, owner.node.path);
+}
+
+function checkStructural(owner: Construct, props: Record<string, unknown>): void {
+  for (const [field, values] of Object.entries(STRUCTURAL)) {
+    if (!Token.isUnresolved(props[field])) continue;
+    const complaint = 'decides which resources there are, so it cannot be a Terraform value';
+    throw badProp(owner, field, complaint, `write ${values}`);
+  }
 }
 
 function checkDependencies(owner: Construct, dependsOn: unknown = []): void {

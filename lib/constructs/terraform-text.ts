@@ -1,4 +1,4 @@
-import { mapPlaceholders } from '../manifest/placeholders';
+import { withNamedTokens } from '../manifest/named-tokens';
 import { canonicalJson, digest } from '../model/digest';
 import { PROMPTS, unicodeEscape } from '../model/escapes';
 
@@ -12,11 +12,7 @@ export function terraformJson(value: unknown): string {
 
 /** A template for people to read in a plan, which shows JSON decoded. A token appears as `<its key>`. */
 export function shownJson(template: unknown): string {
-  const named = mapPlaceholders(template, (placeholder) => {
-    const parts = '$text' in placeholder ? placeholder.$text : [placeholder];
-    return parts.map((part) => (typeof part === 'string' ? part : `<${part.$token}>`)).join('');
-  });
-  const shown = JSON.stringify(named, (key, value: unknown) => {
+  const shown = JSON.stringify(withNamedTokens(template), (key, value: unknown) => {
     const length = key === '' || value === undefined ? 0 : JSON.stringify(value).length;
     return length > LONGEST_SHOWN ? `(${length} characters with digest ${digest(value)})` : value;
   });

@@ -15,8 +15,8 @@ import { EXIT_CODES } from '../../model/events';
 import { badInput, Problem } from '../../model/finding';
 import type { Plan } from '../../model/plan';
 import { deploy } from '../carry-out';
-import { createOutput, type Output } from '../output';
 import { withServices } from '../wiring';
+import { createHookOutput, type HookOutput } from './hook-output';
 import { fillInput, readContext } from './input';
 import type { HookVariables } from './launcher';
 import { unpackPayload } from './payload';
@@ -26,7 +26,7 @@ interface Call {
   readonly variables: HookVariables;
   readonly context: HookContext;
   readonly signal: AbortSignal;
-  readonly output: Output;
+  readonly output: HookOutput;
 }
 
 interface Target {
@@ -43,7 +43,7 @@ const releaseSchema = z.object({
 
 type Hook = (call: Call) => Promise<number>;
 
-const HOOKS: Record<Exclude<HookName, 'preview'>, Hook> = {
+const HOOKS: Record<Exclude<HookName, 'preview' | 'verdict'>, Hook> = {
   run,
   resume,
   confirm,
@@ -53,13 +53,13 @@ const HOOKS: Record<Exclude<HookName, 'preview'>, Hook> = {
 };
 
 export async function runProvisioner(name: string, variables: HookVariables, signal: AbortSignal): Promise<number> {
-  const output = createOutput();
+  const output = createHookOutput();
   try {
     const hook = new Map(Object.entries(HOOKS)).get(name);
     if (!hook || !variables[HOOK_ENV.context]) {
       throw badInput(
         name,
-        'the terraform command is for the constructs to call',
+        'the terraform command is for the constructs and modules to call',
         'use `cdktf deploy`, or `nomad-maintenance apply cdktf.out`',
       );
     }
@@ -99,7 +99,7 @@ async function confirm(call: Call): Promise<number> {
     code: 'unfinished',
     subject: call.context.construct,
     message: `Terraform has ${call.context.construct} as created, but the cluster has not seen its run finish`,
-    remedy: `go on with it by ${redeploy(call.context)}`,
+    remedy: `go on with it by ${redeploy(call.context, call.variables[HOOK_ENV.ticket])}`,
   });
 }
 
@@ -124,8 +124,9 @@ async function releaseAll(call: Call): Promise<number> {
 
 async function withdrawRun(call: Call): Promise<number> {
   const input = validate(releaseSchema, fillInput(call.variables[HOOK_ENV.input]), call.context.construct);
-  await connect(call, { cluster: input.cluster, policy: input }, (services) => withdraw(services, input.name));
-  return 0;
+  const target = { cluster: input.cluster, policy: input };
+  const { outcome } = await connect(call, target, (services) => withdraw(services, input.name));
+  return EXIT_CODES[outcome];
 }
 
 function previewed({ variables, context }: Call): {
@@ -156,7 +157,8 @@ function firstName({ variables, context }: Call): string {
 }
 
 async function applyManifest(call: Call, manifest: Manifest, options: ApplyOptions): Promise<number> {
-  const { outcome } = await connect(call, manifest, (services) => deploy(services, manifest, options));
+  const emit = call.output.emitAfter(options.review);
+  const { outcome } = await connect(call, manifest, (services) => deploy({ ...services, emit }, manifest, options));
   if (outcome === 'paused')
     call.output.notice('Terraform reports a pause as an error. The next deploy resumes the run.');
   return EXIT_CODES[outcome];

@@ -22,7 +22,7 @@ export function packPayload(payload: Payload): Record<string, string> {
   return Object.fromEntries(PAYLOAD_KEYS.map((key, i) => [key, text.slice(i * CHUNK_LENGTH, (i + 1) * CHUNK_LENGTH)]));
 }
 
-/** The same build packed it, since the executor's path holds its hash. */
+/** A module's saved plan may be applied by a later release, which must still read it. */
 export function unpackPayload(chunks: Readonly<Record<string, string | undefined>>): Payload {
   const text = PAYLOAD_KEYS.map((key) => chunks[key] ?? '').join('');
   return JSON.parse(inflateSync(Buffer.from(text, 'base64')).toString()) as Payload;

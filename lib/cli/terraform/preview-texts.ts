@@ -1,13 +1,17 @@
-// What `cdktf diff` shows. Terraform wraps the lines of a warning unless they are indented.
-import type { HookContext, PreviewTexts } from '../../manifest/hook-protocol';
+// What a Terraform plan shows. Terraform wraps the lines of a warning unless they are indented.
+import { type HookContext, type PreviewTexts, RESOURCE_ID } from '../../manifest/hook-protocol';
 import { type Finding, isRefusal } from '../../model/finding';
 import type { Plan } from '../../model/plan';
 import { command, count, names, shellWord } from '../../model/words';
 import { findingList, type Line, render } from '../../report/lines';
 import { planText } from '../../report/plan-text';
 
-/** The timestamp lets the constructs tell this preview from the one in the state. */
-const stamped = (text: string, now: Date): string => `${text}\n\npreviewed at ${now.toISOString()}\n`;
+/**
+ * The timestamp tells this preview from the one in the state. It is the key of a JSON object because Terraform compares
+ * such objects key by key: it shows the old text and the new one whole, where it would interleave two plain texts.
+ */
+const stamped = (text: string, now: Date): string =>
+  JSON.stringify({ [`previewed at ${now.toISOString()}`]: `${text}\n` });
 
 const warningOf = (headline: string, lines: readonly Line[]): string =>
   `${render([headline])}\n\n${render(lines).replace(/^(?=.)/gm, '  ')}`;
@@ -21,6 +25,10 @@ export function unavailableTexts(findings: readonly Finding[], { construct }: Ho
   };
 }
 
+/** What stops a module's plan, as a bad prop stops synthesis. */
+export const invalidText = (findings: readonly Finding[], { construct }: HookContext): string =>
+  warningOf(`The variables of ${construct} are not valid.`, findingList(findings, 'error'));
+
 export function planTexts(plan: Plan, context: HookContext, now: Date, onDestroy = false): PreviewTexts {
   const { verdict } = plan;
   const stopped = verdict === 'refused' || verdict === 'blocked';
@@ -28,13 +36,25 @@ export function planTexts(plan: Plan, context: HookContext, now: Date, onDestroy
   return {
     preview: stamped(planText(plan), now),
     problem: stopped ? warningOf(headline, findingList(plan.findings.filter(isRefusal), verdict)) : '',
-    pending: stopped ? '' : driftWarning(plan, context),
+    pending: stopped ? '' : pendingWarning(plan, context),
   };
 }
 
 /** The command that has Terraform call the run's hook although nothing has changed. */
-export const redeploy = ({ resource }: HookContext): string =>
-  `TF_CLI_ARGS_apply=${shellWord(`-replace=${resource}`)} cdktf deploy`;
+export const redeploy = ({ resource }: HookContext, id = RESOURCE_ID): string =>
+  resource === undefined
+    ? `terraform apply -replace="$(terraform state list -id=${id})"`
+    : `TF_CLI_ARGS_apply=${shellWord(`-replace=${resource}`)} cdktf deploy`;
+
+/** A controller catches up by itself, as long as it has the run. */
+function pendingWarning(plan: Plan, context: HookContext): string {
+  if (!plan.controller) return driftWarning(plan, context);
+  if (plan.controller.handed) return '';
+  return warningOf(`The controller does not have ${context.construct}, and this plan does not store it.`, [
+    'to store it again, run:',
+    `  ${redeploy(context)}`,
+  ]);
+}
 
 function driftWarning(plan: Plan, context: HookContext): string {
   const reopened = plan.findings.filter(({ code }) => code === 'reopened');
@@ -44,8 +64,9 @@ function driftWarning(plan: Plan, context: HookContext): string {
     ...(nodes.length > 0 ? [`${count(nodes.length, 'node')} to do: ${names(nodes, 20)}`] : []),
     ...plan.reasons.map((reason) => `why: ${reason}`),
     ...findingList(reopened, 'refused'),
-    'to catch up, run one of:',
-    `  ${command('apply', 'cdktf.out')} --name ${shellWord(plan.name)}`,
+    ...(context.resource === undefined
+      ? ['to catch up, run:']
+      : ['to catch up, run one of:', `  ${command('apply', 'cdktf.out')} --name ${shellWord(plan.name)}`]),
     `  ${redeploy(context)}`,
   ]);
 }

@@ -1,30 +1,51 @@
 // The program of the `external` data source. Its failure would block every plan and destroy, so it reports instead.
 import { text } from 'node:stream/consumers';
-import { plan } from '../../executor/operations/plan';
+import { z } from 'zod';
+import { planDeploy } from '../../executor/operations/plan';
 import type { HookContext } from '../../manifest/hook-protocol';
-import { parseManifest } from '../../manifest/manifest';
-import { findingsOf, isRefusal } from '../../model/finding';
+import { type Manifest, parseManifest } from '../../manifest/manifest';
+import { type Finding, findingsOf, isRefusal } from '../../model/finding';
 import { reviewOf } from '../../model/plan';
 import { redactAll } from '../secrets';
 import { withServices } from '../wiring';
-import { fillInput, inputSchema, readContext } from './input';
+import { withValuesHidden } from './hidden-values';
+import { fillInput, readContext, readInput } from './input';
+import { inSnakeCase } from './module-variables';
 import { packPayload, type Payload } from './payload';
-import { planTexts, unavailableTexts } from './preview-texts';
+import { invalidText, planTexts, unavailableTexts } from './preview-texts';
+
+type Result = Record<string, string>;
+
+interface Props {
+  readonly written: unknown;
+  readonly manifest: Manifest;
+}
 
 export async function runPreview(): Promise<number> {
-  const query = await text(process.stdin);
-  const context = readContext(inputSchema.parse(JSON.parse(query)).context);
-  const result = await preview(query, context).catch((error: unknown) => {
-    const findings = redactAll(findingsOf(error));
-    return { ...unavailableTexts(findings, context, new Date()), ...packPayload({ verdict: 'refused', findings }) };
-  });
-  process.stdout.write(JSON.stringify(result));
+  process.stdout.write(JSON.stringify(await answer(await text(process.stdin))));
   return 0;
 }
 
-async function preview(query: string, context: HookContext): Promise<Record<string, string>> {
-  const input = fillInput(query);
-  const manifest = parseManifest(input, context.construct);
+async function answer(query: string): Promise<Result> {
+  const context = readContext(z.object({ context: z.string() }).parse(JSON.parse(query)).context);
+  let props: Props;
+  try {
+    const written = fillInput(query);
+    props = { written, manifest: parseManifest(written, context.construct) };
+  } catch (error) {
+    if (readInput(query).from === 'construct') return unavailable(findingsOf(error), context);
+    // A module has no synthesis at which this could have been found.
+    const findings = findingsOf(error).map(inSnakeCase);
+    return { ...unavailable(findings, context), problem: '', invalid: invalidText(findings, context) };
+  }
+  return preview(props, query, context).catch((error: unknown) => unavailable(redactAll(findingsOf(error)), context));
+}
+
+function unavailable(findings: readonly Finding[], context: HookContext): Result {
+  return { ...unavailableTexts(findings, context, new Date()), ...packPayload({ verdict: 'refused', findings }) };
+}
+
+async function preview({ written, manifest }: Props, query: string, context: HookContext): Promise<Result> {
   const wiring = {
     cluster: manifest.cluster,
     needsConsul: manifest.policy.consulMaintenance,
@@ -32,12 +53,12 @@ async function preview(query: string, context: HookContext): Promise<Record<stri
     signal: new AbortController().signal,
     emit: (): void => undefined,
   };
-  const planned = await withServices(wiring, (services) => plan(services, manifest));
-  const shown = redactAll(planned);
+  const planned = await withServices(wiring, (services) => planDeploy(services, manifest));
+  const shown = redactAll(withValuesHidden(planned, query));
   const payload: Payload =
     planned.verdict === 'refused'
       ? { verdict: 'refused', findings: shown.findings.filter(isRefusal) }
-      : { verdict: planned.verdict, manifest: input, review: reviewOf(planned) };
+      : { verdict: planned.verdict, manifest: written, review: reviewOf(planned) };
   const onDestroy = manifest.kind === 'drain' && manifest.drainOn === 'destroy';
   return { ...planTexts(shown, context, new Date(), onDestroy), ...packPayload(payload) };
 }

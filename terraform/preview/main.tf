@@ -1,0 +1,92 @@
+# The part that the modules maintenance and node-drain share. It is not for use on its own.
+
+terraform {
+  required_version = ">= 1.5"
+  required_providers {
+    external = { source = "hashicorp/external", version = "~> 2.3" }
+    null     = { source = "hashicorp/null", version = "~> 3.2" }
+  }
+}
+
+variable "kind" {
+  description = "The kind of the manifest: maintenance or drain."
+  type        = string
+}
+
+variable "settings" {
+  description = "The calling module's variables, by name."
+  type        = any
+}
+
+locals {
+  # One sensitive value would hide all of a hook's output. Older releases let `nonsensitive` take only what is sensitive.
+  context = nonsensitive(sensitive(jsonencode({ construct = var.settings.name, baseDir = "." })))
+
+  # The preview leaves these out of the scripts that it shows. Before `issensitive` came, `nonsensitive` could tell.
+  sensitive_fields = flatten([
+    for name in ["job", "hooks", "policy"] : [
+      for key in nonsensitive(sensitive(try(keys(var.settings[name]), []))) : "${name}.${key}"
+      if try(issensitive(jsonencode(var.settings[name][key])), can(nonsensitive(jsonencode(var.settings[name][key]))))
+    ]
+  ])
+
+  shown = { for name, value in var.settings : name => try(tostring(value), jsonencode(value)) }
+
+  # Terraform prints every value that a failed condition names, which would be whole previews without these.
+  is_valid   = lookup(data.external.preview.result, "invalid", "") == ""
+  no_problem = data.external.preview.result.problem == ""
+}
+
+# Plans against the cluster whenever Terraform plans, and writes nothing.
+data "external" "preview" {
+  program = ["node", "${path.module}/../../dist/cli.js", "terraform", "preview"]
+  query = {
+    variables = jsonencode(merge(var.settings, { version = 1, kind = var.kind }))
+    sensitive = jsonencode(local.sensitive_fields)
+    context   = local.context
+  }
+}
+
+# Does nothing but show the variables, so that a plan has every change, even one that starts no run.
+resource "null_resource" "settings" {
+  # A longer value stalls Terraform's rendering of the difference.
+  triggers = { for name, text in local.shown : name => text == null ? null : length(text) > 16384 ? sha256(text) : text }
+
+  lifecycle {
+    precondition {
+      condition     = local.is_valid
+      error_message = lookup(data.external.preview.result, "invalid", "")
+    }
+  }
+}
+
+# A check only warns, so a cluster that cannot be reached blocks neither the rest of the plan nor a destroy.
+check "preview" {
+  assert {
+    condition     = local.no_problem
+    error_message = data.external.preview.result.problem
+  }
+}
+
+output "text" {
+  description = "The plan, for people to read. It has a timestamp, so no two are the same."
+  value       = data.external.preview.result.preview
+}
+
+output "pending" {
+  description = "A warning about nodes that are still to do, or an empty text."
+  value       = data.external.preview.result.pending
+}
+
+output "context" {
+  description = "What every hook needs to know of its caller."
+  value       = local.context
+}
+
+output "environment" {
+  description = "What the hooks of a run get: the context, and the reviewed run."
+  value = merge(
+    { for key, part in data.external.preview.result : key => part if startswith(key, "NOMAD_MAINTENANCE_HOOK_PAYLOAD_") },
+    { NOMAD_MAINTENANCE_HOOK_CONTEXT = local.context },
+  )
+}
