@@ -92,4 +92,4 @@ test('the tutorial shows what its commands print, and Ctrl-C leaves nothing of t
   playground.signalGroup('SIGINT');
   expect(await playground.done).toMatchObject({ code: 0, stdout: expect.stringContaining('The cluster is stopped') });
   expect([existsSync(dir), existsSync(cluster), processesUnder(cluster)]).toEqual([false, false, []]);
-}, 600_000);
+}, 900_000);

@@ -30,6 +30,12 @@ test('with --format json, standard output holds the report alone', () => {
   expect(text.stderr).toContain('worker-1: running the job');
 });
 
+test('a command that sums up how the run stands ends with that, and its JSON keeps the outcome', () => {
+  const { text, emit } = open({ format: 'json' });
+  emit({ ...finished, report: sampleReport({ outcome: 'done', summary: 'aborted', nodes: [], findings: [] }) });
+  expect([text.stderr, JSON.parse(text.stdout).outcome]).toEqual(['prod/monthly: aborted\n', 'done']);
+});
+
 test('with --events -, it holds a JSON line for each event', () => {
   const { text, emit } = open({ events: '-' });
   [planned, step, finished].forEach(emit);

@@ -1,10 +1,11 @@
 import type { EventBody } from '../../lib/model/events';
 import type { Status } from '../../lib/model/status';
+import { historyLines, historyMarkdown } from '../../lib/report/history';
 import { render } from '../../lib/report/lines';
 import { liveFrame } from '../../lib/report/live-frame';
 import { ProgressLog, type ProgressOptions } from '../../lib/report/progress';
 import { reportLines, reportMarkdown } from '../../lib/report/run-report';
-import { statusLines, statusMarkdown } from '../../lib/report/status';
+import { statusLines, statusMarkdown, watchFrame } from '../../lib/report/status';
 import { GAP, node, range, samplePlan, sampleReport, START } from './report-samples';
 
 function follow(options?: ProgressOptions) {
@@ -194,9 +195,54 @@ describe('status', () => {
     expect(shown('retire')).toMatch(/^monthly: unfinished, and no process is at work on it/);
   });
 
+  describe('of a run that is going on elsewhere', () => {
+    const emptying = (...numbers: number[]): Status['runs'][number] => ({
+      name: 'weekly',
+      run: { ...run, name: 'weekly', status: 'running', work, groupSize: 6, updatedAt: START },
+      ...{ aborted: false, surged: [], underWay: true, total: 6 },
+      nodes: numbers.map((n) => ({ ...node(n), state: 'out', hold: 'wave', current: true })),
+      live: {
+        ...{ startedAt: START - 65_000, total: 6, ended: 0, failed: 0, wave: { number: 1, of: 3 } },
+        inFlight: numbers.map((n) => ({ node: node(n), step: 'move', since: START - 9000 })),
+        waits: [{ subject: 'prod/web', reason: '2 of 3 are healthy', since: START - 7000 }],
+      },
+    });
+
+    test("blames a job's wait on a node only if no other node can be the cause", () => {
+      const shown = (...numbers: number[]) =>
+        render(statusLines({ version: 1, runs: [emptying(...numbers)] }, START, true));
+      expect(shown(1)).toMatch(/worker-1 .* waits for prod\/web: 2 of 3/);
+      expect(shown(1, 2).match(/.*prod\/web.*/g)).toEqual(['  waiting 7s for prod/web: 2 of 3 are healthy']);
+    });
+
+    test('has its live view at the top of a watch, which fits the screen', () => {
+      const runs = [...range(10).flatMap(() => status.runs), emptying(1, 2)];
+      const frame = watchFrame({ version: 1, runs }, START, { columns: 80, rows: 12 });
+      expect(frame.length).toBeLessThan(12);
+      expect(render(frame)).toMatch(
+        /^weekly: running[^]*0\/6 nodes {2}wave 1\/3 {2}01:05\n +worker-1 +moving work away +9s/,
+      );
+    });
+  });
+
   test('says so when there is nothing', () => {
     expect(render(statusLines({ version: 1, runs: [] }, START, false))).toBe(
       'no runs are recorded\n\nno run holds the lease',
     );
   });
+});
+
+test('the history leaves blank what is not known, and has the newest first in Markdown', () => {
+  const turn = { ...node(1), run: 'monthly', result: 'done', endedAt: START } as const;
+  const known = { revision: '2026-12', startedAt: START, endedAt: START + 90_000, rebooted: true, by: { host: 'ci' } };
+  const history = { version: 1, turns: [turn, { ...turn, ...known }] } as const;
+  expect(render(historyLines(history)).split('\n')).toEqual([
+    'Ended                 Run      Revision  Node      Result  Took   Rebooted  By  Remark',
+    '2026-12-05T22:00:00Z  monthly            worker-1  done',
+    '2026-12-05T22:01:30Z  monthly  2026-12   worker-1  done    1m30s  yes       ci',
+  ]);
+  expect(historyMarkdown(history).split('\n').slice(2)).toEqual([
+    expect.stringMatching(/`monthly` \| 2026-12 \| `worker-1` \| done \| 1m30s \| yes \| ci \|/),
+    expect.stringMatching(/`monthly` \| {2}\| `worker-1` \| done (\| {2}){4}\|$/),
+  ]);
 });

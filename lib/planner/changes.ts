@@ -3,6 +3,7 @@ import { unique } from '../model/collections';
 import { digest } from '../model/digest';
 import { sameWork, type Work } from '../model/node-record';
 import type { Changes } from '../model/plan';
+import { formatDuration } from '../model/words';
 
 type Settings = Readonly<Record<string, string>>;
 
@@ -43,7 +44,13 @@ export function changesSince(earlier: readonly Revision[], work: Work, settings:
   return { since, changes };
 }
 
-function describeChange(field: string, was: string, is: string): string {
+/** Settings hold these in milliseconds. */
+const DURATIONS = new Set(['policy.grace', 'policy.deadline', 'policy.waveInterval', 'policy.maxDuration']);
+
+function describeChange(field: string, before: string, now: string): string {
+  const shown = (value: string): string =>
+    DURATIONS.has(field) && /^\d+$/.test(value) ? formatDuration(Number(value)) : value;
+  const [was, is] = [shown(before), shown(now)];
   if (was === EMPTY) return isDigest(is) ? `${field} is new` : `${field} is now ${is}`;
   if (is === EMPTY) return `${field} is gone`;
   return isDigest(was) || isDigest(is) ? `${field} has changed` : `${field} was ${was} and is ${is}`;

@@ -87,7 +87,7 @@ export class AheadScripts {
       if (mayHarm) await bystanders.note(node);
       const result = await runner.runAhead(node, script, resumed, relayTo(reporter, node, transcript));
       const ready = isReady(view.nodes.get(node.id));
-      if (result.is === 'full' && turn) return fail({ message: `it has no room for ${script}` });
+      if (result.is === 'full' && turn) return fail({ message: `it has no room to run the script ${script}` });
       if (result.is === 'full') {
         reporter.emit({ type: 'rest', node });
         return note({ late: true });

@@ -38,7 +38,12 @@ export class Out {
     const { node, batch } = turn;
     if (turn.tries.empty++ > EMPTYING_PASSES) {
       const message = `work keeps landing on ${node.name}`;
-      throw Problem.of({ code: 'not-empty', subject: node.name, message, remedy: 'find what makes it eligible' });
+      throw Problem.of({
+        code: 'not-empty',
+        subject: node.name,
+        message,
+        remedy: 'find what keeps opening it to new work, and stop that; then run it again',
+      });
     }
     if (spec.policy.drains) {
       await cordons.keepClosed(node);

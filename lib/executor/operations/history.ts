@@ -27,5 +27,5 @@ export async function history(services: Services, name?: string, node?: string):
   const ids = new Set(named(known, node).map(({ id }) => id));
   if (ids.size > 0) return { version: 1, turns: turns.filter(({ id }) => ids.has(id)) };
   const message = `neither the cluster nor the history has a node named ${node}`;
-  throw Problem.of({ code: 'unknown-node', subject: node, message, remedy: `they have ${names(known, 20)}` });
+  throw Problem.of({ code: 'unknown-node', subject: node, message, remedy: `the known nodes are ${names(known, 20)}` });
 }
