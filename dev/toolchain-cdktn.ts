@@ -25,7 +25,15 @@ function install(prefix: string, env: Env): void {
   mkdirSync(dirname(prefix), { recursive: true });
   const draft = mkdtempSync(`${prefix}.draft-`);
   try {
-    const args = ['install', '--prefix', draft, '--no-audit', '--no-fund', '--ignore-scripts', `cdktn-cli@${CDKTN_VERSION}`];
+    const args = [
+      'install',
+      '--prefix',
+      draft,
+      '--no-audit',
+      '--no-fund',
+      '--ignore-scripts',
+      `cdktn-cli@${CDKTN_VERSION}`,
+    ];
     execFileSync('npm', args, { cwd: draft, env: { ...process.env, ...env }, stdio: 'pipe' });
     renameSync(draft, prefix);
   } finally {

@@ -24,15 +24,26 @@ test("with cdktn under cdktf's name, diff shows the runs, deploy does them once,
   const { cluster, work } = real;
   const tool = cdktn();
   const project = join(work.dir, 'project');
-  const env = { ...terraformEnv(), ...tool.env, CDKTF_HOME: join(project, '.cdktf'), npm_config_prefer_offline: 'true' };
-  const run = (command: string, args: string[], cwd = project) => exits(0, new Running(cluster, command, args, { cwd, env }));
+  const env = {
+    ...terraformEnv(),
+    ...tool.env,
+    CDKTF_HOME: join(project, '.cdktf'),
+    npm_config_prefer_offline: 'true',
+  };
+  const run = (command: string, args: string[], cwd = project) =>
+    exits(0, new Running(cluster, command, args, { cwd, env }));
   const cli = (...args: string[]) => run(tool.command, [...args, '--skip-provider-lock', '--no-color']);
 
   mkdirSync(project);
   await run('npm', ['pack', '--ignore-scripts', '--pack-destination', project], PROJECT_ROOT);
   const tarball = `./${readdirSync(project).find((name) => name.endsWith('.tgz'))}`;
   const config = { language: 'typescript', app: 'node main.js', projectId: 'a', sendCrashReports: 'false' };
-  const files = { 'package.json': '{}', 'cdktf.json': JSON.stringify(config), 'patch.sh': work.script(), 'main.js': MAIN };
+  const files = {
+    'package.json': '{}',
+    'cdktf.json': JSON.stringify(config),
+    'patch.sh': work.script(),
+    'main.js': MAIN,
+  };
   for (const [name, content] of Object.entries(files)) writeFileSync(join(project, name), content);
   const packages = [tarball, `cdktf@npm:cdktn@${CDKTN_VERSION}`, 'constructs'];
   await run('npm', ['install', '--no-audit', '--no-fund', '--legacy-peer-deps', ...packages]);

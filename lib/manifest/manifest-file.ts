@@ -18,10 +18,8 @@ export function readManifest(file: string): Manifest {
 function parseData(source: string, file: string): unknown {
   if (source.trim() === '') throw badFile(file, 'is empty', 'write a manifest in it');
   const lines = new LineCounter();
-  const [document, second] = new Composer({ merge: true, logLevel: 'error' }).compose(
-    tokensOf(source, file, lines),
-    true,
-  );
+  const composer = new Composer({ merge: true, logLevel: 'error' });
+  const [document, second] = composer.compose(tokensOf(source, file, lines), true, source.length);
   if (second) throw badFile(file, 'holds several YAML documents', 'keep one manifest in a file, and no --- after it');
   const invalid = (why: string): Problem => badFile(file, `is not valid JSON or YAML: ${why}`, 'mend that place');
   const fault = document?.errors[0] ?? document?.warnings[0];
