@@ -45,9 +45,19 @@ const QUICK_SIMULATIONS = [
 const LONG_SIMULATIONS = ['simulation/upgrade', 'simulation/seeds', 'simulation/load'];
 
 /** They start first, so that none is left to run alone at the end. The others follow by size. */
-const SLOWEST = ['untidy', 'roll', 'contract', 'cdktf', 'terraform', 'moving', 'reboot', 'recovery', 'package'].map(
-  (name) => `integration/${name}`,
-);
+const SLOWEST = [
+  'untidy',
+  'roll',
+  'contract',
+  'cdktf',
+  'terraform',
+  'moving',
+  'reboot',
+  'recovery',
+  'package',
+  'modules',
+  'cdktn',
+].map((name) => `integration/${name}`);
 
 export const pathOf = (file: string): string => join(PROJECT_ROOT, '__tests__', `${file}.test.ts`);
 

@@ -3,6 +3,7 @@ import { type FileResult, jest, listTestFiles } from './test-jest';
 import { type Batch, NOMAD_VERSIONS, pathOf, planTests, type Suite } from './test-plan';
 import { type NodeOptions, runNode } from './test-process';
 import { toolchain } from './toolchain';
+import { cdktn } from './toolchain-cdktn';
 import { terraformEnv } from './toolchain-terraform';
 
 /** Each takes about two thirds of a core. The computing tests have the fourth share of the ports. */
@@ -22,6 +23,7 @@ function installTools(suite: Suite): void {
   if (suite === 'quick') return;
   for (const program of ['prometheus', 'ansible-playbook'] as const) toolchain.program(program);
   terraformEnv('tofu');
+  cdktn();
 }
 
 const seconds = (ms: number): string => `${(ms / 1000).toFixed(0).padStart(5)} s`;
