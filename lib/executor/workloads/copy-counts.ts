@@ -9,14 +9,22 @@ interface Uses {
   readonly reporter: Reporter;
 }
 
+interface Followed {
+  /** What was told last of each group. */
+  readonly told: Map<string, string>;
+  /** The IDs of the running copies that have passed their start-up. */
+  passed?: ReadonlySet<string>;
+  /** When the job may be counted again. */
+  restsUntil: number;
+}
+
 /** Counting takes time in proportion to a job's size, so a large one is counted only now and then. */
 const FEW_COPIES = 50;
 const REST_MS_PER_COPY = 10;
 
 /** Tells how many copies of each moved group run, whenever that changes. Only reports use it. */
 export class CopyCounts {
-  /** What was told last of each group, and when its job may be counted again. */
-  private readonly jobs = new Map<string, { readonly told: Map<string, string>; restsUntil: number }>();
+  private readonly jobs = new Map<string, Followed>();
 
   constructor(private readonly use: Uses) {
     use.view.onAllocation = (job): void => {
@@ -45,12 +53,15 @@ export class CopyCounts {
     const all = view.allocationsOf(job);
     followed.restsUntil = all.length > FEW_COPIES ? clock.now() + all.length * REST_MS_PER_COPY : 0;
     const up = all.filter((each) => each.wanted && each.clientStatus === 'running' && view.isOnReadyNode(each));
+    // An update in place, like the one that ends a surge, takes the verdict away from a copy that goes on serving.
+    const passed = new Set(up.filter(({ id, verdict }) => verdict ?? followed.passed?.has(id)).map(({ id }) => id));
+    followed.passed = passed;
     for (const [group, told] of followed.told) {
       const running = up.filter((each) => each.group === group && !each.restarting);
       const copies = {
         count: groupOf(view.job(job), group)?.count ?? 0,
         running: running.length,
-        healthy: running.filter((each) => each.verdict).length,
+        healthy: running.filter(({ id }) => passed.has(id)).length,
       };
       followed.told.set(group, JSON.stringify(copies));
       if (followed.told.get(group) !== told) reporter.emit({ type: 'copies', job, group, ...copies });
