@@ -72,7 +72,6 @@ test('as a Nomad job, it waits for the window and then rolls every node, its own
   const opens = Math.ceil((Date.now() + 15_000) / 60_000) * 60_000;
   const clock = (time: number) => new Date(time).toISOString().slice(11, 16);
   const policy = { window: { start: clock(opens), end: clock(opens + 3_600_000) } };
-  const probe = work.probe('web');
   const output = await apply(
     cluster,
     maintenance(ALL, { script: work.script() }, { ...handed, policy }),
@@ -88,7 +87,7 @@ test('as a Nomad job, it waits for the window and then rolls every node, its own
 
   expect(work.log.runsPerNode()).toEqual(onceEach(nodeNames(3)));
   expect(work.log.aliveDuringScripts()).toEqual([]);
-  expect((await probe.stop()).fewestServing).toBeGreaterThanOrEqual(1);
+  expect(work.log.fewestServing('web')).toBeGreaterThanOrEqual(1);
   const running = (await controllers()).filter(({ ClientStatus }) => ClientStatus === 'running');
   expect([first.length, running.length]).toEqual([2, 2]);
   expect(running.filter(({ ID }) => first.some((each) => each.ID === ID))).toEqual([]);

@@ -90,6 +90,19 @@ describe('a run that is handed over', () => {
     expect(ranOn(sim).sort()).toEqual(ALL);
   });
 
+  test('is refused while its token may not read the nodes, says so once, and then goes on', async () => {
+    const sim = simulation();
+    await hand(sim, maintenance('*'));
+    inject(sim, /GET \/v1\/nodes/, { answer: new ApiAnswer(403, 'Permission denied') }, Infinity);
+    const controller = await leading(sim);
+    await sim.pass(30 * MINUTE);
+    expect([controller.run()?.state, controller.news]).toEqual(['refused', [expect.stringContaining('403')]]);
+
+    sim.network.interceptors.length = 0;
+    await controller.until('done');
+    expect(ranOn(sim)).toEqual(ALL);
+  });
+
   test('stays halted by a failed node, under the next leader too, until a person acts', async () => {
     const sim = simulation();
     failOn(sim, 'B');
@@ -294,6 +307,8 @@ describe('a schedule', () => {
     ]);
 
     failOn(sim, 'nobody');
+    // A changed job asks for another try.
+    sim.checkers.once.ask('patch', ['B']);
     await hand(sim, maintenance('*', {}, { ...hourly, job: { script: 'sleep 4' } }));
     await controller.until('done');
     expect([ranOn(sim).slice(2).sort(), controller.run()?.revision]).toEqual([ALL, '2026-01-05T13:00Z']);

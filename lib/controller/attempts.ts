@@ -1,50 +1,57 @@
 // Keeps a pass that got nowhere from being made again and again.
 import type { RunReport } from '../model/events';
 import { isInterruption, isRefusal, type Finding } from '../model/finding';
-import { command } from '../model/words';
+import { command, shellWord } from '../model/words';
 import { stateOf, type Move } from './next-move';
+import type { Ending } from './revision';
+
+/** What stopped a pass, unless it was only interrupted. */
+const faultOf = ({ findings }: Ending): Finding | undefined =>
+  findings.find((finding) => isRefusal(finding) && !isInterruption(finding));
 
 /** The passes of one run since it last came to rest. */
 export class Attempts {
-  /** Why the last one was refused, if it was. */
-  refusal?: Finding;
   private count = 0;
-  private last = { at: 0, why: '' };
+  private last?: Ending & { readonly at: number };
 
   constructor(private readonly pace: { readonly rest: number; readonly slow: number }) {}
 
-  /** A refusal is reported once, and a pass that was only interrupted goes on by itself. */
-  readonly isNews = ({ outcome, findings }: RunReport): boolean => {
-    const stops = findings.filter(isRefusal);
-    if (stops.length > 0 && stops.every(isInterruption)) return false;
-    return outcome !== 'refused' || stops[0]?.code !== this.refusal?.code;
+  get wasRefused(): boolean {
+    return this.last?.outcome === 'refused' && faultOf(this.last) !== undefined;
+  }
+
+  /** A fault is reported once, and a pass that was only interrupted goes on by itself. */
+  readonly isNews = (report: RunReport): boolean => {
+    if (!report.findings.some(isRefusal)) return true;
+    const fault = faultOf(report);
+    return fault !== undefined && fault.code !== (this.last && faultOf(this.last)?.code);
   };
 
-  record({ name, outcome, findings }: Pick<RunReport, 'name' | 'outcome' | 'findings'>, at: number): void {
-    const [stop] = findings.filter(isRefusal);
+  record({ name, outcome, findings }: Ending, at: number): void {
     this.count++;
-    this.last = { at, why: stop?.message ?? `the last pass ended as ${outcome}` };
-    this.refusal = outcome === 'refused' && stop && !isInterruption(stop) ? forController(name, stop) : undefined;
+    this.last = { name, outcome, findings, at };
   }
 
   reset(): void {
     this.count = 0;
-    this.refusal = undefined;
+    this.last = undefined;
   }
 
   /** What to wait for before the next one, if anything. */
   delay(date: number): Move | undefined {
-    const { rest, slow } = this.pace;
-    const until = this.last.at + (this.count === 0 ? -Infinity : Math.min(slow, rest * 4 ** (this.count - 1)));
+    const { last, count, pace } = this;
+    if (!last) return undefined;
+    const until = last.at + Math.min(pace.slow, pace.rest * 4 ** (count - 1));
     if (date >= until) return undefined;
-    if (this.refusal) return { ...stateOf('refused', this.refusal), until };
-    return { state: 'waiting', why: `it is about to go on: ${this.last.why}`, until };
+    const fault = faultOf(last);
+    if (!fault) return { state: 'waiting', why: 'it goes on shortly', until };
+    return { ...stateOf(last.outcome === 'refused' ? 'refused' : 'halted', forController(last.name, fault)), until };
   }
 }
 
 /** A deploy with no change stores nothing, so it would not renew the review. */
 function forController(name: string, finding: Finding): Finding {
   if (finding.code !== 'new-risk') return finding;
-  const again = `${command('apply')} SOURCE --name ${name}`;
+  const again = `${command('apply')} SOURCE --name ${shellWord(name)}`;
   return { ...finding, remedy: `mend that, or accept the risk by handing the run over again with \`${again}\`` };
 }

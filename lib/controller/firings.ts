@@ -1,10 +1,13 @@
 // Which revision a run is at, as its assignment changes and its schedule fires.
 import { workOf } from '../manifest/identity';
 import type { Manifest } from '../manifest/manifest';
-import { firedAt, type Schedule } from '../manifest/schedule';
+import { firedAt, firingAfter, firingDue, type Schedule } from '../manifest/schedule';
 import type { ControllerNote, ControllerState } from '../model/controller';
 import { digest } from '../model/digest';
+import { clip, formatTime } from '../model/words';
 import type { Assignment } from './assignment';
+import type { Host } from './host';
+import type { Notebook } from './notebook';
 
 export const scheduleOf = (manifest: Manifest): Schedule | undefined =>
   manifest.kind === 'maintenance' ? manifest.schedule : undefined;
@@ -36,7 +39,46 @@ export function firstNote(
 }
 
 /** Why a firing that is due is skipped, if it is. */
-export function whySkipped(note: ControllerNote, { state, why }: ControllerState): string | undefined {
+function whySkipped(note: ControllerNote, { state, why }: ControllerState): string | undefined {
   if (state === 'halted' || state === 'paused') return `the run is ${state}: ${why}`;
   return isUnfinished(note) ? `the last firing is unfinished${why ? `: ${why}` : ''}` : undefined;
+}
+
+export class Firings {
+  constructor(
+    private readonly host: Host,
+    private readonly notebook: Notebook,
+  ) {}
+
+  next({ manifest }: Assignment): number | undefined {
+    const schedule = scheduleOf(manifest);
+    const { note } = this.notebook;
+    return schedule && note && firingAfter(schedule, note.firedUpTo);
+  }
+
+  /** Takes or skips the firing that is due, if one is. Gives whether it took one. */
+  async fire({ manifest, name }: Assignment, standing: ControllerState): Promise<boolean> {
+    const { host, notebook } = this;
+    const { note } = notebook;
+    const schedule = scheduleOf(manifest);
+    if (!note || !schedule) return false;
+    const at = firingDue(schedule, note.firedUpTo, host.own.clock.date());
+    if (at === undefined) return false;
+
+    const why = whySkipped(note, standing);
+    if (why === undefined) {
+      const found = note.firing === undefined ? note.found : digest(workOf(atFiring(manifest, note.firing)));
+      await notebook.update({ found, firing: at, firedUpTo: at, skipped: undefined, notBefore: undefined });
+      host.log(`the schedule has fired for ${formatTime(at)}`, name);
+      return true;
+    }
+    const skipped = { at, why: clip(why, 500), inARow: (note.skipped?.inARow ?? 0) + 1 };
+    await notebook.update({ firedUpTo: at, skipped, nextFiring: firingAfter(schedule, at) });
+    const text = [`the firing of ${formatTime(at)} is skipped, since ${why}`, standing.remedy]
+      .filter(Boolean)
+      .join('; ');
+    host.log(text, name);
+    await host.announce(manifest, 'paused', text);
+    return false;
+  }
 }

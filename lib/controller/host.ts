@@ -2,7 +2,7 @@ import type { ApplyOptions } from '../executor/run-spec';
 import type { Services } from '../executor/services';
 import type { Manifest } from '../manifest/manifest';
 import type { Allowances } from '../model/controller';
-import type { RunReport } from '../model/events';
+import type { Occasion, RunReport } from '../model/events';
 import type { Assignment } from './assignment';
 
 /** All that the controller uses of its process. */
@@ -22,8 +22,8 @@ export interface Host {
     options: ApplyOptions,
     isNews: (report: RunReport) => boolean,
   ): Promise<RunReport>;
-  /** Tells a run's webhooks of a skipped firing. It never throws. */
-  announce(manifest: Manifest, text: string): Promise<void>;
+  /** Tells a run's webhooks of something outside a pass. It never throws. */
+  announce(manifest: Manifest, occasion: Occasion, text: string): Promise<void>;
   log(text: string, run?: string): void;
 }
 

@@ -1,17 +1,14 @@
 // Looks after one run: it looks, decides, and makes a pass or waits. Nothing that goes wrong here reaches another run.
-import { workOf } from '../manifest/identity';
-import { firingAfter, firingDue } from '../manifest/schedule';
 import { Bell, childController } from '../model/async';
 import type { ControllerNote, ControllerState, NodeCounts, RunOverview } from '../model/controller';
 import { digest } from '../model/digest';
-import type { NodeResult } from '../model/events';
 import { findingsOf, isInterruption } from '../model/finding';
-import { formatTime } from '../model/words';
-import { triage, type Triage } from '../planner/triage';
+import { triage } from '../planner/triage';
 import { nextOpening } from '../planner/window';
 import type { Assignment, Given } from './assignment';
 import { Attempts } from './attempts';
-import { atFiring, firstNote, isUnfinished, scheduleOf, whySkipped } from './firings';
+import { countedIn, countsOf } from './counts';
+import { Firings, firstNote, isUnfinished } from './firings';
 import { paceOf, type Host } from './host';
 import { isMidTurn, nextMove, pauseOf, stateOf, type Move } from './next-move';
 import { Notebook } from './notebook';
@@ -36,6 +33,7 @@ export class Keeper {
   private trouble?: ControllerState;
   private readonly bell: Bell;
   private readonly notebook: Notebook;
+  private readonly firings: Firings;
   private readonly attempts: Attempts;
   private readonly pace: ReturnType<typeof paceOf>;
 
@@ -46,6 +44,7 @@ export class Keeper {
     this.pace = paceOf(use.host.own);
     this.bell = new Bell(use.host.own.clock);
     this.notebook = new Notebook(use.host, name);
+    this.firings = new Firings(use.host, this.notebook);
     this.attempts = new Attempts(this.pace);
   }
 
@@ -76,8 +75,9 @@ export class Keeper {
     const { signal, host } = this.use;
     signal.addEventListener('abort', this.poke);
     while (this.given && !signal.aborted) {
+      const { given } = this;
       this.poked = false;
-      await this.sleepUntil(await this.step(this.given).catch((error: unknown) => this.stumble(error)));
+      await this.sleepUntil(await this.step(given).catch((error: unknown) => this.stumble(given, error)));
       if (this.given) continue;
       host.log('withdrawn', this.name);
       // The note may have been written again after the withdrawal had removed it.
@@ -131,8 +131,11 @@ export class Keeper {
 
     const move = wanted.state === 'running' ? ((await this.hesitation(revision)) ?? wanted) : wanted;
     const mayFire = move.state !== 'running' || !isMidTurn(outlook.situation);
-    if (mayFire && (await this.fire(assignment, pauseOf(outlook.situation, this.date) ?? move))) return AT_ONCE;
-    const nextFiring = this.nextFiring(assignment);
+    if (mayFire && (await this.firings.fire(assignment, pauseOf(outlook.situation, this.date) ?? move))) {
+      this.attempts.reset();
+      return AT_ONCE;
+    }
+    const nextFiring = this.firings.next(assignment);
     if (move.state === 'running') await this.use.confirm();
     if (this.given !== assignment) return AT_ONCE;
     await this.notebook.setState(move, { nextFiring });
@@ -158,40 +161,11 @@ export class Keeper {
   /** Why a pass that is needed is not made now. */
   private async hesitation(revision: Revision): Promise<Move | undefined> {
     const { attempts, name } = this;
-    if (attempts.refusal && !attempts.delay(this.date)) {
+    if (attempts.wasRefused && !attempts.delay(this.date)) {
       const findings = await revision.refusals().catch(findingsOf);
       if (findings.length > 0) attempts.record({ name, outcome: 'refused', findings }, this.date);
     }
     return attempts.delay(this.date);
-  }
-
-  private nextFiring({ manifest }: Assignment): number | undefined {
-    const schedule = scheduleOf(manifest);
-    return schedule && firingAfter(schedule, this.notebook.note?.firedUpTo ?? this.date);
-  }
-
-  /** Takes or skips the firing that is due, if one is. Gives whether it took one. */
-  private async fire({ manifest, name }: Assignment, move: ControllerState): Promise<boolean> {
-    const { host } = this.use;
-    const { note } = this.notebook;
-    const schedule = scheduleOf(manifest);
-    if (!note || !schedule) return false;
-    const at = firingDue(schedule, note.firedUpTo, this.date);
-    if (at === undefined) return false;
-    const why = whySkipped(note, move);
-    if (why === undefined) {
-      const found = note.firing === undefined ? note.found : digest(workOf(atFiring(manifest, note.firing)));
-      await this.notebook.update({ found, firing: at, firedUpTo: at, skipped: undefined, notBefore: undefined });
-      this.attempts.reset();
-      host.log(`the schedule has fired for ${formatTime(at)}`, name);
-      return true;
-    }
-    const skipped = { at, why, inARow: (note.skipped?.inARow ?? 0) + 1 };
-    await this.notebook.update({ firedUpTo: at, skipped, nextFiring: firingAfter(schedule, at) });
-    const text = `the firing of ${formatTime(at)} is skipped, since ${why}${move.remedy ? `; ${move.remedy}` : ''}`;
-    host.log(text, name);
-    await host.announce(manifest, text);
-    return false;
   }
 
   private async pass(revision: Revision): Promise<number> {
@@ -202,7 +176,12 @@ export class Keeper {
       this.given === assignment ? undefined : `it was ${this.given ? 'deployed anew' : 'withdrawn'}`;
     let over = false;
     const passing = revision
-      .pass({ signal: cancel.signal, recalled, isNews: this.attempts.isNews, onNode: (node) => this.count(node) })
+      .pass({
+        signal: cancel.signal,
+        recalled,
+        isNews: this.attempts.isNews,
+        onNode: (node) => (this.counts &&= countedIn(this.counts, node)),
+      })
       .finally(() => {
         over = true;
         this.bell.ring();
@@ -225,7 +204,7 @@ export class Keeper {
     const { note } = this.notebook;
     if (this.given === revision.assignment) {
       // After a pass that only catches up, the firing is taken late.
-      if (note && isUnfinished(note)) await this.fire(revision.assignment, { state: 'running' });
+      if (note && isUnfinished(note)) await this.firings.fire(revision.assignment, { state: 'running' });
       return;
     }
     // A pass that has nodes out stops by itself once they are done. One in a grace or in the queue might wait for days.
@@ -233,31 +212,25 @@ export class Keeper {
     if (situation.progress.run?.status !== 'running' && !isMidTurn(situation)) cancel.abort();
   }
 
-  private count({ result }: NodeResult): void {
-    const kind =
-      result === 'done' || result === 'drained'
-        ? 'done'
-        : result === 'failed' || result === 'unknown'
-          ? 'failed'
-          : undefined;
-    if (!this.counts || !kind) return;
-    this.counts = { ...this.counts, [kind]: this.counts[kind] + 1, left: Math.max(0, this.counts.left - 1) };
-  }
-
   /** The run could not even be looked at. */
-  private async stumble(error: unknown): Promise<number> {
+  private async stumble(given: Given, error: unknown): Promise<number> {
+    const { host, signal } = this.use;
     const [finding] = findingsOf(error);
-    if (!finding || this.use.signal.aborted) return AT_ONCE;
-    const passing = isInterruption(finding);
-    const trouble = stateOf(passing ? 'waiting' : 'refused', finding);
-    if (passing && trouble.why !== this.trouble?.why) this.use.host.log(finding.message, this.name);
-    this.trouble = trouble;
-    if (!passing) await this.notebook.setState(trouble).catch(() => this.use.host.log(finding.message, this.name));
-    return this.date + (passing ? this.pace.standby : this.pace.slow);
+    if (!finding || signal.aborted) return AT_ONCE;
+    const before = this.trouble ?? this.notebook.note;
+    const lasts = !isInterruption(finding);
+    const trouble = (this.trouble = stateOf(lasts ? 'refused' : 'waiting', finding));
+    const stored =
+      lasts &&
+      (await this.notebook.setState(trouble).then(
+        () => true,
+        () => false,
+      ));
+    if (trouble.why !== before?.why) {
+      if (!stored) host.log(finding.message, this.name);
+      const text = ['it cannot be planned', finding.message, finding.remedy].filter(Boolean).join('; ');
+      if (lasts && 'manifest' in given) await host.announce(given.manifest, 'halted', text);
+    }
+    return this.date + (lasts ? this.pace.slow : this.pace.standby);
   }
-}
-
-function countsOf({ done, resumed, queue, joined, failed, skipped }: Triage): NodeCounts {
-  const left = resumed.length + queue.length + joined.length;
-  return { done: done.length, left, failed: failed.length, skipped: skipped.length };
 }

@@ -45,7 +45,7 @@ export class SimulatedController {
           };
           return this.child(manifest.name, pass, order) as Promise<RunReport>;
         },
-        announce: (_, text) => Promise.resolve(void this.news.push(text)),
+        announce: (_, _occasion, text) => Promise.resolve(void this.news.push(text)),
         log: (text, run) => {
           this.log.push(run ? `${run}: ${text}` : text);
           sim.world.note(`${own.holder} logs ${this.log.at(-1)}`);
