@@ -29,6 +29,7 @@ export const NOMAD_VERSIONS = process.env.NOMAD_TEST_VERSION?.split(',') ?? NOMA
 /** Each main job through the real programs, on the first version of Nomad. */
 const QUICK_REAL: Readonly<Record<string, readonly string[]>> = {
   'integration/cdktf': ['cdktf diff shows the run', 'a failed script holds its node', 'a NodeDrain holds its nodes'],
+  'integration/modules': ['with terraform maintenance previews'],
   'integration/recovery': ['the same command runs everything once'],
   'integration/reboot': ['a reboot may outlast the heartbeat', 'Terraform reboots'],
   'integration/roll': ['the script runs once on each node'],
@@ -49,6 +50,7 @@ const SLOWEST = [
   'untidy',
   'roll',
   'contract',
+  'controller',
   'cdktf',
   'terraform',
   'moving',

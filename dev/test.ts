@@ -1,4 +1,5 @@
 // Runs the quick tests, the rest with --rest, or both with --all. Any other arguments go to jest.
+import { promtool } from './promtool';
 import { type FileResult, jest, listTestFiles } from './test-jest';
 import { type Batch, NOMAD_VERSIONS, pathOf, planTests, type Suite } from './test-plan';
 import { type NodeOptions, runNode } from './test-process';
@@ -24,6 +25,7 @@ function installTools(suite: Suite): void {
   for (const program of ['prometheus', 'ansible-playbook'] as const) toolchain.program(program);
   terraformEnv('tofu');
   cdktn();
+  promtool();
 }
 
 const seconds = (ms: number): string => `${(ms / 1000).toFixed(0).padStart(5)} s`;
