@@ -1,9 +1,9 @@
 // From flags to the manifest's own fields, so that one schema judges both.
+import { group as groupBy } from 'd3-array';
 import type { ZodType } from 'zod';
 import type { NodeSelector } from '../manifest/props';
 import { groupSchema } from '../manifest/selector';
 import { didYouMean, validate } from '../manifest/validate';
-import { groupBy } from '../model/collections';
 import { badInput, Problem } from '../model/finding';
 
 const LISTS = { name: 'names', id: 'ids', datacenter: 'datacenters', pool: 'nodePools', class: 'nodeClasses' };

@@ -1,6 +1,7 @@
 // What the executor needs to know of a job.
+import { sum } from 'd3-array';
+import { uniq } from 'es-toolkit';
 import { jobKey, type Group, type Job } from '../model/cluster';
-import { sum, unique } from '../model/collections';
 import { isPoststop, type Constraint, type GroupDocument, type JobDocument } from './job-document';
 
 const NANOSECONDS_PER_MS = 1e6;
@@ -49,12 +50,10 @@ function summarizeGroup(job: JobDocument, document: GroupDocument): Group {
     minHealthyMs: inMs(document.Update?.MinHealthyTime),
     healthyDeadlineMs: inMs(document.Update?.HealthyDeadline),
     stopMs: stopMsOf(document),
-    drivers: unique(document.Tasks.flatMap((each) => each.Driver ?? [])),
+    drivers: uniq(document.Tasks.flatMap((each) => each.Driver ?? [])),
     picky: isPicky(job, document),
     distinctProperty,
-    spreads: unique(
-      [job, document].flatMap((owner) => owner.Spreads ?? []).flatMap((spread) => spread.Attribute ?? []),
-    ),
+    spreads: uniq([job, document].flatMap((owner) => owner.Spreads ?? []).flatMap((spread) => spread.Attribute ?? [])),
     tasks: document.Tasks.filter((each) => !isPoststop(each)).map((each) => each.Name),
     distinctHosts,
     needsOwnDryRun:

@@ -1,8 +1,8 @@
 // Nomad checks a token before it looks for the object, so a request for something that does not exist shows what
 // the token may do, and changes nothing.
+import { uniq } from 'es-toolkit';
 import { z } from 'zod';
 import type { Allocation } from '../model/cluster';
-import { unique } from '../model/collections';
 import { ApiError, ignoring, path, type Call, type Http } from './http';
 
 const NOTHING = 'nomad-maintenance-probe';
@@ -29,7 +29,7 @@ export class Probes {
         this.http.json({ path: path`/v1/acl/policy/${Name}` }, z.object({ Rules: z.string() })),
       ),
     );
-    return unique(rules.flatMap(({ Rules }) => namespacesIn(Rules)));
+    return uniq(rules.flatMap(({ Rules }) => namespacesIn(Rules)));
   }
 
   /** The token's name, and when it expires, if it has these and may read them. */

@@ -1,4 +1,5 @@
 // Nomad's replies, checked and cut down to the model's types.
+import { sum } from 'd3-array';
 import { z, type ZodType } from 'zod';
 import {
   isParkedJobId,
@@ -12,7 +13,6 @@ import {
   type Size,
   type TaskState,
 } from '../model/cluster';
-import { sum } from '../model/collections';
 
 /** The key in a drain's metadata that names our run. */
 export const DRAIN_META_KEY = 'nomad_maintenance';

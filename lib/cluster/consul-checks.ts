@@ -1,7 +1,8 @@
 // The Consul checks of allocations. Those that are asked for together share a request.
+import { group as groupBy } from 'd3-array';
+import { chunk } from 'es-toolkit';
 import type { Consul, ConsulCheck, ConsulScope } from '../clients/consul';
 import { coalesce, eachAtOnce } from '../model/async';
-import { chunks, groupBy } from '../model/collections';
 
 const IDS_PER_REQUEST = 200;
 
@@ -33,7 +34,7 @@ export class ConsulChecks {
     const key = JSON.stringify(scope);
     const asked = new Set<string>();
     const read = async (): Promise<Map<string, ConsulCheck[]>> => {
-      const lots = chunks([...asked], IDS_PER_REQUEST);
+      const lots = chunk([...asked], IDS_PER_REQUEST);
       asked.clear();
       const answers = await eachAtOnce(lots, (ids) => this.consul.checksOf(ids, scope));
       return new Map(answers.flatMap((checks) => [...groupBy(checks, (check) => check.allocationId)]));

@@ -1,8 +1,9 @@
+import { group as groupBy } from 'd3-array';
+import { chunk } from 'es-toolkit';
 import { notOnNode } from '../clients/job-document';
 import type { Nomad } from '../clients/nomad';
 import { eachAtOnce } from '../model/async';
 import type { Demand, Judgement } from '../model/cluster';
-import { chunks, groupBy } from '../model/collections';
 import { hasVolumes, standInJob, standInName } from './stand-in';
 import type { View } from './view';
 
@@ -44,7 +45,7 @@ function lotsOf(view: View, demands: readonly Demand[]): Demand[][] {
   const ordered = demands.toSorted((a, b) => Number(b.group.picky ?? false) - Number(a.group.picky ?? false));
   // A volume is found only from its own namespace.
   const byNamespace = groupBy(ordered, (demand) => namespaceOf(demand) ?? first);
-  return [...byNamespace.values()].flatMap((each) => chunks(each, GROUPS_PER_DRY_RUN));
+  return [...byNamespace.values()].flatMap((each) => chunk(each, GROUPS_PER_DRY_RUN));
 }
 
 /** Plans the job itself with all its moving groups, since its constraints may bind them to each other. */

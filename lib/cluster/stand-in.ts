@@ -1,7 +1,7 @@
 // Nomad plans one job at a time, so jobs that compete for the same room are judged as groups of one made-up job.
+import { uniq } from 'es-toolkit';
 import { notOnNode, type Constraint, type GroupDocument, type JobDocument } from '../clients/job-document';
 import { MAINTENANCE_JOB_PREFIX, type Demand, type Job, type Snapshot } from '../model/cluster';
-import { unique } from '../model/collections';
 
 const isPortable = (constraint: Constraint): boolean => !constraint.Operand?.startsWith('distinct_');
 
@@ -82,5 +82,5 @@ function apartFromRivals(snapshot: Snapshot, { job, group }: Demand): Constraint
   const rivals = snapshot
     .allocationsOf(job.key)
     .filter((each) => each.wanted && (group.distinctHosts === 'job' || each.group === group.name));
-  return [{ Operand: 'distinct_hosts', RTarget: 'true' }, ...unique(rivals.map((each) => each.nodeId)).map(notOnNode)];
+  return [{ Operand: 'distinct_hosts', RTarget: 'true' }, ...uniq(rivals.map((each) => each.nodeId)).map(notOnNode)];
 }

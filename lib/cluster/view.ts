@@ -1,3 +1,4 @@
+import { uniq } from 'es-toolkit';
 import { changes, type Change } from '../clients/event-stream';
 import { ApiError } from '../clients/http';
 import type { JobDocument } from '../clients/job-document';
@@ -18,7 +19,6 @@ import {
   type NodeFacts,
   type NodeRef,
 } from '../model/cluster';
-import { unique } from '../model/collections';
 import { Mirror } from './mirror';
 import { outlineOf } from './stand-in';
 
@@ -321,7 +321,7 @@ export class View extends Mirror {
     this.detailed.clear();
     const watched = [...this.listeners.keys()].filter((key) => key.includes('/'));
     const system = this.systemJobs().map((job) => job.key);
-    await this.loadJobs(unique([...watched, ...system]).filter((key) => !isOurs(key)));
+    await this.loadJobs(uniq([...watched, ...system]).filter((key) => !isOurs(key)));
     // The list leaves out the tasks' states, which tell how maintenance work went.
     await eachAtOnce(watched.filter(isOurs), (key) => this.refreshAllocationsOf(key));
     const draining = [...this.listeners.keys()].filter((key) => this.nodes.get(key)?.draining);

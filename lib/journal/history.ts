@@ -1,8 +1,9 @@
 // The turns that nodes have had under one name. It outlives revisions, and no run decides anything by it.
+import { group as groupBy } from 'd3-array';
+import { chunk } from 'es-toolkit';
 import { z } from 'zod';
 import { bytesIn, MAX_VARIABLE_BYTES, type Place, type Variables } from '../clients/variables';
 import { eachAtOnce } from '../model/async';
-import { chunks, groupBy } from '../model/collections';
 import { canonicalJson, slug } from '../model/digest';
 import { TURN_RESULTS, type PastTurn } from '../model/history';
 import { clip } from '../model/words';
@@ -96,7 +97,7 @@ export class History {
 /** Turns that share a revision and a person store them once. */
 function batchesOf(all: readonly PastTurn[]): string[] {
   return [...groupBy(all, ({ revision, by }) => canonicalJson([revision, by])).values()]
-    .flatMap((same) => chunks(same, TURNS_PER_BATCH))
+    .flatMap((same) => chunk(same, TURNS_PER_BATCH))
     .map((batch) =>
       JSON.stringify({
         revision: batch[0]?.revision,

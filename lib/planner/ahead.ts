@@ -1,7 +1,7 @@
 // The scripts that run ahead of a node's turn, while it still serves.
+import { sum } from 'd3-array';
 import type { Manifest } from '../manifest/manifest';
 import { isMaintenanceWork, type NodeRef, type Size } from '../model/cluster';
-import { sum } from '../model/collections';
 import { note, type Finding } from '../model/finding';
 import {
   AHEAD_SCRIPTS,

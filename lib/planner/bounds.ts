@@ -1,6 +1,6 @@
 // How often work moves. Nomad chooses where a replacement goes, and on a node whose turn is still to come it moves again.
+import { sum } from 'd3-array';
 import type { Demand } from '../model/cluster';
-import { sum } from '../model/collections';
 import type { Finding } from '../model/finding';
 import { describeTimes, type Bounds, type GapBound, type Plan } from '../model/plan';
 import { rebalancedIn } from './bunching';

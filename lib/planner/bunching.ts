@@ -1,7 +1,7 @@
 // Whether a group's copies are more bunched than they were, and which move would undo that. Pure.
+import { group as groupBy, sum } from 'd3-array';
 import type { Policy } from '../manifest/policy';
 import type { Allocation, Demand, Group, Job, NodeRef } from '../model/cluster';
-import { groupBy, sum } from '../model/collections';
 import { note, type Finding } from '../model/finding';
 import type { Bunching } from '../model/progress';
 import { count } from '../model/words';

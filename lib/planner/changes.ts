@@ -1,5 +1,5 @@
 // What differs from the revision that ran last, as far as the records tell.
-import { unique } from '../model/collections';
+import { uniq } from 'es-toolkit';
 import { digest } from '../model/digest';
 import { sameWork, type Work } from '../model/node-record';
 import type { Changes } from '../model/plan';
@@ -38,7 +38,7 @@ export function changesSince(earlier: readonly Revision[], work: Work, settings:
     return { since, changes: [`${job}, and the records tell no more`] };
   }
   const now = keptSettings(settings);
-  const changes = unique([...Object.keys(before), ...Object.keys(now)])
+  const changes = uniq([...Object.keys(before), ...Object.keys(now)])
     .filter((field) => field !== 'revision' && before[field] !== now[field])
     .map((field) => describeChange(field, before[field] ?? EMPTY, now[field] ?? EMPTY));
   return { since, changes };

@@ -1,6 +1,6 @@
 // Which nodes take the work: the key to moving each allocation once.
+import { group as groupBy } from 'd3-array';
 import { isReady, isSystem, type Demand, type Node, type NodeRef, type Snapshot } from '../model/cluster';
-import { groupBy } from '../model/collections';
 import { closedByOthers, hasFailed } from '../model/node-record';
 import type { Plan } from '../model/plan';
 import { some } from '../model/words';

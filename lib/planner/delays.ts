@@ -1,5 +1,5 @@
+import { uniq } from 'es-toolkit';
 import { isBatch, type NodeRef } from '../model/cluster';
-import { unique } from '../model/collections';
 import { note, warning, type Finding } from '../model/finding';
 import { formatDuration, some } from '../model/words';
 import type { Draft } from './plan';
@@ -17,7 +17,7 @@ export function delays(
   const findings: Finding[] = [];
   const list = (code: string, jobs: string[], word: (shown: string) => string, remedy?: string): void => {
     if (jobs.length > 0)
-      findings.push((remedy ? warning : note)({ code, subject, message: word(some(unique(jobs))), remedy }));
+      findings.push((remedy ? warning : note)({ code, subject, message: word(some(uniq(jobs))), remedy }));
   };
   if (policy.force || !policy.drains) return findings;
   const demands = waves.flatMap((wave) => wave.demands);

@@ -1,7 +1,7 @@
 // What happens to the work on a wave, and what a reviewer should know about it.
+import { group as groupBy } from 'd3-array';
 import type { Policy } from '../manifest/policy';
 import { groupKey, isService, isSystem, type Demand, type NodeRef } from '../model/cluster';
-import { groupBy } from '../model/collections';
 import { note, refusal, warning, type Finding } from '../model/finding';
 import type { Method, Move } from '../model/plan';
 import type { Fit } from './room';

@@ -1,6 +1,6 @@
+import { group as groupBy } from 'd3-array';
 import { settingsOf } from '../manifest/identity';
 import { groupKey, type Demand, type NodeRef } from '../model/cluster';
-import { groupBy } from '../model/collections';
 import { isRefusal, warning, type Finding } from '../model/finding';
 import { hasFailed, isInFlight, isRetrying, workIn } from '../model/node-record';
 import { PLAN_VERSION, type Plan, type WavePlan } from '../model/plan';

@@ -1,4 +1,5 @@
 // A quick estimate by size, pool, datacenter and distinct_hosts. Nomad's scheduler judges the rest.
+import { group as groupBy, sum } from 'd3-array';
 import type { Policy } from '../manifest/policy';
 import {
   groupKey,
@@ -13,7 +14,6 @@ import {
   type Size,
   type Snapshot,
 } from '../model/cluster';
-import { groupBy, sum } from '../model/collections';
 import { count } from '../model/words';
 import { isListed, mayRunOn } from './rules';
 

@@ -1,7 +1,7 @@
 // Findings about where a run stands, apart from the work that it would move.
+import { uniq } from 'es-toolkit';
 import { settingsOf } from '../manifest/identity';
 import type { JobRef, NodeRef } from '../model/cluster';
-import { unique } from '../model/collections';
 import { note, refusal, warning, type Finding } from '../model/finding';
 import { holds, type FailedRecord } from '../model/node-record';
 import { riskOf } from '../model/plan';
@@ -49,7 +49,7 @@ export function blockers(situation: Situation, sorted: Triage): Finding[] {
   if (failures.length > (left > 0 ? policy.maxFailedNodes : 0)) return failures;
   const kept = sorted.out.some(({ run, record }) => run === name && record.hold?.kind === 'kept');
   if (left === 0 || sorted.out.length < sorted.budget || kept) return [];
-  const holders = unique(sorted.out.map((each) => each.run));
+  const holders = uniq(sorted.out.map((each) => each.run));
   return [
     ...failures,
     refusal({
@@ -154,7 +154,7 @@ export function changesSinceReview(
   if (!review) return [];
   const remedy = 'make a new plan, and have that reviewed';
   const now = settingsOf(manifest);
-  const details = unique([...Object.keys(review.settings), ...Object.keys(now)])
+  const details = uniq([...Object.keys(review.settings), ...Object.keys(now)])
     .filter((field) => review.settings[field] !== now[field])
     .map((field) => `${field}: was ${review.settings[field] ?? 'not set'}, is ${now[field] ?? 'not set'}`);
   if (details.length > 0) {

@@ -1,6 +1,7 @@
+import { sum } from 'd3-array';
 import { satisfies } from '../manifest/identity';
 import { isReady, type Node, type NodeRef } from '../model/cluster';
-import { naturalOrder, sum } from '../model/collections';
+import { naturalOrder } from '../model/collections';
 import {
   closedByOthers,
   hasFailed,

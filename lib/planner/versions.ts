@@ -1,8 +1,8 @@
 // Jobs whose copies do not all run the newest version. Nomad replaces a stopped copy with the newest.
+import { uniq } from 'es-toolkit';
 import type { Manifest } from '../manifest/manifest';
 import type { Policy } from '../manifest/policy';
 import { isReady, isService, type Allocation, type Job, type NodeRef, type Snapshot } from '../model/cluster';
-import { unique } from '../model/collections';
 import { refusal, type Finding } from '../model/finding';
 import { count, shellWord } from '../model/words';
 import { isListed } from './rules';
@@ -36,9 +36,9 @@ export function jobsStartedAnew(snapshot: Snapshot, manifest: Manifest, nodes: r
   const wanted = nodes.flatMap(({ id }) => snapshot.allocationsOn(id)).filter((each) => each.wanted);
   const moving = wanted.filter(isService);
   // A node with the canary counts too: once that is stopped, Nomad updates the copy on another node in its place.
-  const halfDeployed = kind === 'maintenance' ? unique([...outdatedSystemJobs(snapshot).values()]) : [];
-  const services = policy.grace === Infinity ? [] : unique(moving.map((each) => each.job));
-  return unique([
+  const halfDeployed = kind === 'maintenance' ? uniq([...outdatedSystemJobs(snapshot).values()]) : [];
+  const services = policy.grace === Infinity ? [] : uniq(moving.map((each) => each.job));
+  return uniq([
     ...services.flatMap((key) => snapshot.job(key) ?? []),
     ...halfDeployed.filter(({ key }) => wanted.some((each) => each.job === key)),
   ]).filter((job) => !job.stopped && !isListed(policy.ignoreUnhealthy, job));

@@ -1,5 +1,6 @@
+import { group as groupBy, sum } from 'd3-array';
 import { groupKey, isService, type NodeRef } from '../model/cluster';
-import { groupBy, naturalOrder, sum } from '../model/collections';
+import { naturalOrder } from '../model/collections';
 import { isComingBack, isOut } from '../model/node-record';
 import { hostsServer, serverOn, type Quorum } from '../model/quorum';
 import { isListed } from './rules';

@@ -1,4 +1,4 @@
-import { groupBy } from '../model/collections';
+import { group as groupBy } from 'd3-array';
 import type { ExecReport, ExecResult } from '../model/exec';
 import { count, names } from '../model/words';
 import { findingList, sections, toned, type Line } from './lines';

@@ -1,4 +1,4 @@
-import { groupBy } from '../model/collections';
+import { group as groupBy } from 'd3-array';
 import type { LiveView } from '../model/live';
 import { count, formatDuration } from '../model/words';
 import { columns, firstOf, toned, type Line } from './lines';

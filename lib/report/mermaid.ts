@@ -1,4 +1,4 @@
-import { sum } from '../model/collections';
+import { sum } from 'd3-array';
 import type { WavePlan } from '../model/plan';
 import { clip, count } from '../model/words';
 import { plainLine } from './plain';

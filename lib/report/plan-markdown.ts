@@ -1,4 +1,4 @@
-import { groupBy } from '../model/collections';
+import { group as groupBy } from 'd3-array';
 import { isRefusal, type Finding } from '../model/finding';
 import type { Plan } from '../model/plan';
 import { count, some } from '../model/words';

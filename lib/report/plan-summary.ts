@@ -1,6 +1,8 @@
 // What a plan says, in the words that its text and its Markdown share.
+import { group as groupBy, sum } from 'd3-array';
+import { uniq } from 'es-toolkit';
 import { groupKey, type Size } from '../model/cluster';
-import { groupBy, naturalOrder, sum, unique } from '../model/collections';
+import { naturalOrder } from '../model/collections';
 import {
   describeTimes,
   type Content,
@@ -54,7 +56,7 @@ export function effectsOf(plan: Plan): Effect[] {
       same.slice(0, 1).map(({ move }) => ({
         ...move,
         allocations: sum(same, (each) => each.move.allocations),
-        waves: unique(same.map((each) => each.wave)),
+        waves: uniq(same.map((each) => each.wave)),
         gaps: isHarmful(move.method) ? repeated.get(groupKey(move.job, move.group)) : undefined,
       })),
     )
@@ -144,7 +146,7 @@ const rebootsOf = ({ content }: Plan): string | undefined => content?.reboots &&
 
 function downOf(effects: readonly Effect[]): string {
   const jobsThat = (...methods: Method[]): string =>
-    some(unique(effects.filter(({ method }) => methods.includes(method)).map(({ job }) => job)), 8);
+    some(uniq(effects.filter(({ method }) => methods.includes(method)).map(({ job }) => job)), 8);
   const short = jobsThat('short');
   return (jobsThat('force', 'gap') || 'no service') + (short && `; with fewer copies for a while: ${short}`);
 }
@@ -174,7 +176,7 @@ function movesOf({ bounds, cordon }: Plan): string | undefined {
 
 function impactOf(effects: readonly Effect[]): string {
   const parts = [...groupBy(effects, (effect) => effect.method)].map(([method, same]) => {
-    const jobs = unique(same.map((effect) => effect.job)).length;
+    const jobs = uniq(same.map((effect) => effect.job)).length;
     const words: Record<Method, string> = {
       force: `${count(jobs, 'job')} stopped at once`,
       gap: `${count(jobs, 'service')} with a gap`,

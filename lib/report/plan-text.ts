@@ -1,4 +1,4 @@
-import { groupBy, sum } from '../model/collections';
+import { group as groupBy, sum } from 'd3-array';
 import { isRefusal } from '../model/finding';
 import type { Plan, WavePlan } from '../model/plan';
 import { count, names, some } from '../model/words';

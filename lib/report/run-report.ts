@@ -1,4 +1,5 @@
-import { groupBy, naturalOrder, sum } from '../model/collections';
+import { group as groupBy, sum } from 'd3-array';
+import { naturalOrder } from '../model/collections';
 import type { NodeResult, RunReport } from '../model/events';
 import { describeWho } from '../model/who';
 import { count, formatDuration, formatTime, some, yesOrNo } from '../model/words';

@@ -1,4 +1,5 @@
-import { groupBy, naturalOrder } from '../model/collections';
+import { group as groupBy } from 'd3-array';
+import { naturalOrder } from '../model/collections';
 import { hasFailed, isInFlight } from '../model/node-record';
 import { awaitedApproval, describePoint } from '../model/progress';
 import type { NodeStatus, RunStatus, Status } from '../model/status';

@@ -1,4 +1,5 @@
 // What the provisioners do. Any exit code but 0 fails the resource, so that the next deploy calls its hook again.
+import { uniq } from 'es-toolkit';
 import { z } from 'zod';
 import type { ApplyOptions } from '../../executor/operations/apply';
 import { withdraw } from '../../executor/operations/hand-over';
@@ -10,7 +11,6 @@ import { HOOK_ENV, type HookContext, type HookName } from '../../manifest/hook-p
 import { hooksSchema, parseManifest, type Manifest } from '../../manifest/manifest';
 import { validate } from '../../manifest/validate';
 import { runName } from '../../manifest/values';
-import { unique } from '../../model/collections';
 import { EXIT_CODES } from '../../model/events';
 import { badInput, Problem } from '../../model/finding';
 import type { Plan } from '../../model/plan';
@@ -115,7 +115,7 @@ function drain(call: Call): Promise<number> {
 
 async function releaseAll(call: Call): Promise<number> {
   const input = validate(releaseSchema, fillInput(call.variables[HOOK_ENV.input]), call.context.construct);
-  for (const name of unique([firstName(call), input.name])) {
+  for (const name of uniq([firstName(call), input.name])) {
     const code = await releaseName(call, { cluster: input.cluster, policy: input }, name, input.hooks);
     if (code !== 0) return code;
   }

@@ -1,12 +1,12 @@
 // Finds the runs in what `cdktf synth` wrote.
 import { existsSync, readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
+import { uniq } from 'es-toolkit';
 import { z } from 'zod';
 import { badFile } from '../../manifest/files';
 import { HOOK_ARGUMENT } from '../../manifest/hook-protocol';
 import { type Manifest, parseManifest } from '../../manifest/manifest';
 import { tokenKeys } from '../../manifest/placeholders';
-import { unique } from '../../model/collections';
 import { messageOf } from '../../model/words';
 import { inputSchema, readContext } from './input';
 
@@ -45,7 +45,7 @@ function runsOf(stackDir: string): Entry[] {
     if (!query) return [];
     const { construct, baseDir } = readContext(query.context);
     const template = JSON.parse(query.manifest) as { name: unknown };
-    const unresolved = unique(tokenKeys(template).map((key) => key.replace(/#\d+$/, '')));
+    const unresolved = uniq(tokenKeys(template).map((key) => key.replace(/#\d+$/, '')));
     return {
       name: typeof template.name === 'string' ? template.name : construct,
       manifest: unresolved.length > 0 ? undefined : parseManifest(template, construct),

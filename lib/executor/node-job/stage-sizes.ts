@@ -1,7 +1,7 @@
 // How much room each wrapped stage gets. Under root, `raw_exec` kills a task that takes more memory.
+import { sum } from 'd3-array';
 import type { MaintenanceJobSpec } from '../../manifest/job';
 import type { Size } from '../../model/cluster';
-import { sum } from '../../model/collections';
 import type { Script, Stage } from '../../model/node-record';
 
 /** `least` is for a small node. A package manager that loads its metadata needs `usual`. */

@@ -1,11 +1,11 @@
 // What a parked job's tasks have done so far.
+import { group as groupBy } from 'd3-array';
 import { ApiError, ignoring } from '../../clients/http';
 import type { Nomad } from '../../clients/nomad';
 import type { View } from '../../cluster/view';
 import { eachAtOnce } from '../../model/async';
 import type { Clock } from '../../model/clock';
 import { type Allocation, hasEnded, isReady, jobKey, type JobRef, type TaskState } from '../../model/cluster';
-import { groupBy } from '../../model/collections';
 import { cutOff, type Ending, endingOfAllocation, endingOfResult, hasStarted, STAGE_NAMES, wasCutOff } from './endings';
 import type { Gate, Gates } from './gates';
 import { isWrapped } from './parked-job';

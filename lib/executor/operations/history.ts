@@ -1,6 +1,7 @@
+import { group as groupBy } from 'd3-array';
 import { History } from '../../journal/history';
 import { eachAtOnce } from '../../model/async';
-import { groupBy, naturalOrder } from '../../model/collections';
+import { naturalOrder } from '../../model/collections';
 import { Problem } from '../../model/finding';
 import type { HistoryReport } from '../../model/history';
 import { names } from '../../model/words';

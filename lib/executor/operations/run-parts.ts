@@ -1,8 +1,8 @@
 // Builds the parts of a run, each with just what it uses.
+import { uniq } from 'es-toolkit';
 import { Health } from '../../cluster/health';
 import { allOf, eachAtOnce } from '../../model/async';
 import type { NodeRef } from '../../model/cluster';
-import { unique } from '../../model/collections';
 import type { Actor } from '../../model/progress';
 import { triage } from '../../planner/triage';
 import { outdatedSystemJobs } from '../../planner/versions';
@@ -265,7 +265,7 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
       await maintenance?.ahead.runEarly(nodes, moving, mayGoOn);
     },
     refresh: async () => {
-      const halfDeployed = unique([...outdatedSystemJobs(view).values()].map((each) => each.key));
+      const halfDeployed = uniq([...outdatedSystemJobs(view).values()].map((each) => each.key));
       await allOf(
         ...[
           journal.refresh(),

@@ -1,4 +1,6 @@
 // Finds out what a token lacks before the first change, not in the middle of a wave.
+import { group as groupBy } from 'd3-array';
+import { uniq } from 'es-toolkit';
 import type { Nomad } from '../../clients/nomad';
 import { Probes } from '../../clients/probes';
 import { CONSUL_NAME_ATTRIBUTE } from '../../clients/replies';
@@ -9,7 +11,6 @@ import { cannotList } from '../../journal/journal';
 import { LEASE_PLACE } from '../../journal/lease';
 import { eachAtOnce } from '../../model/async';
 import { jobKey, MAINTENANCE_JOB_PREFIX, type Allocation, type JobRef, type NodeRef } from '../../model/cluster';
-import { groupBy, unique } from '../../model/collections';
 import { Problem, refusal } from '../../model/finding';
 import { demandsOn } from '../../planner/room';
 import { surges, workOn } from '../../planner/rules';
@@ -53,7 +54,7 @@ export class Access {
     this.aclsAreOn = rules !== 'off';
     if (typeof rules === 'string') return;
     this.limited = true;
-    const needs = unique(['*', ...rules]).map((name): Need => [
+    const needs = uniq(['*', ...rules]).map((name): Need => [
       `read-job in namespace "${name}"`,
       'to see all work on a node',
       this.probes.readsJobs(name),

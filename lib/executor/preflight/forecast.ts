@@ -1,4 +1,5 @@
 // The plan: the planner's draft, judged by Nomad's scheduler as far as the token and the size allow.
+import { sum } from 'd3-array';
 import { hasKey } from '../../clients/filter';
 import type { Nomad } from '../../clients/nomad';
 import { CONSUL_NAME_ATTRIBUTE } from '../../clients/replies';
@@ -8,7 +9,6 @@ import { outlineOf } from '../../journal/for-display';
 import { eachAtOnce } from '../../model/async';
 import type { Clock } from '../../model/clock';
 import { isReady, type NodeRef } from '../../model/cluster';
-import { sum } from '../../model/collections';
 import { note, refusal, type Finding } from '../../model/finding';
 import { isOut } from '../../model/node-record';
 import type { Plan } from '../../model/plan';

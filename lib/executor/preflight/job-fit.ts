@@ -1,10 +1,11 @@
 // Whether the maintenance job can run on each node.
+import { sum } from 'd3-array';
+import { chunk, uniq } from 'es-toolkit';
 import { ApiError } from '../../clients/http';
 import type { GroupDocument, JobDocument } from '../../clients/job-document';
 import type { Nomad } from '../../clients/nomad';
 import type { View } from '../../cluster/view';
 import { isReady, type Node, type NodeRef } from '../../model/cluster';
-import { chunks, sum, unique } from '../../model/collections';
 import { badInput, Problem, type Finding } from '../../model/finding';
 import { STAGES } from '../../model/node-record';
 import { clip } from '../../model/words';
@@ -64,7 +65,7 @@ function needsOf({ TaskGroups }: JobDocument, moreDrivers: readonly string[]): N
   const main = tasks.filter((task) => !task.Lifecycle || task.Lifecycle.Sidecar);
   const total = (field: string): number => sum(main, (task) => Number(task.Resources?.[field] ?? 0));
   return {
-    drivers: unique([...tasks.flatMap((task) => task.Driver ?? []), ...moreDrivers]),
+    drivers: uniq([...tasks.flatMap((task) => task.Driver ?? []), ...moreDrivers]),
     cpu: total('CPU'),
     memory: total('MemoryMB'),
   };
@@ -89,7 +90,7 @@ async function isAccepted(nomad: Nomad, document: JobDocument): Promise<boolean>
 /** Nomad only counts the nodes that would get the job, so the others are found by halving. */
 async function unsuitedNodes(nomad: Nomad, document: JobDocument, all: readonly Node[]): Promise<Finding[]> {
   const findings: Finding[] = [];
-  const lots = chunks(all, NODES_PER_DRY_RUN);
+  const lots = chunk(all, NODES_PER_DRY_RUN);
   for (let runs = 0; runs < MOST_DRY_RUNS && findings.length < MOST_NAMED; runs++) {
     const [node, ...others] = lots.shift() ?? [];
     if (!node) break;
@@ -98,7 +99,7 @@ async function unsuitedNodes(nomad: Nomad, document: JobDocument, all: readonly 
     const placed = ({ Name }: GroupDocument): number => (failures.has(Name) ? 0 : (updates[Name]?.Place ?? 0));
     if (document.TaskGroups.every((group) => placed(group) >= nodes.length)) continue;
     const unsuited = [...failures.values()].find(({ kind }) => kind === 'unsuited');
-    if (others.length > 0) lots.unshift(...chunks(nodes, Math.ceil(nodes.length / 2)));
+    if (others.length > 0) lots.unshift(...chunk(nodes, Math.ceil(nodes.length / 2)));
     else if (unsuited) findings.push(cannotPark(node, unsuited.why));
   }
   return findings;
@@ -113,8 +114,8 @@ function trialOn(document: JobDocument, nodes: readonly Node[]): JobDocument {
   };
   return {
     ...document,
-    NodePool: unique(nodes.map((node) => node.pool)).length > 1 ? 'all' : nodes[0]?.pool,
-    Datacenters: unique(nodes.map((node) => node.datacenter)),
+    NodePool: uniq(nodes.map((node) => node.pool)).length > 1 ? 'all' : nodes[0]?.pool,
+    Datacenters: uniq(nodes.map((node) => node.datacenter)),
     // The last one pins a parked job to its node.
     Constraints: [among, ...(document.Constraints ?? []).slice(0, -1)],
     TaskGroups: document.TaskGroups.map((group) => ({

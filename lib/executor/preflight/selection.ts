@@ -1,4 +1,5 @@
 // Finds a selector's nodes in a few requests, however many nodes there are.
+import { uniq } from 'es-toolkit';
 import coerce from 'semver/functions/coerce';
 import satisfies from 'semver/functions/satisfies';
 import { hasValue } from '../../clients/filter';
@@ -9,7 +10,7 @@ import type { View } from '../../cluster/view';
 import type { NodeSelector } from '../../manifest/props';
 import { didYouMean } from '../../manifest/validate';
 import type { Node } from '../../model/cluster';
-import { naturalOrder, unique } from '../../model/collections';
+import { naturalOrder } from '../../model/collections';
 import { badInput, Problem } from '../../model/finding';
 import { names, some } from '../../model/words';
 import { matchesGlob } from '../../planner/rules';
@@ -76,7 +77,7 @@ export async function nothingMatches(
   const all = [...source.view.nodes.values()];
   const shown = (values: Iterable<string>): string =>
     some(
-      unique(values)
+      uniq([...values])
         .sort(naturalOrder)
         .map((value) => JSON.stringify(value)),
       VALUES_SHOWN,

@@ -1,10 +1,10 @@
+import { uniq } from 'es-toolkit';
 import type { View } from '../../cluster/view';
 import type { Lease } from '../../journal/lease';
 import type { RunRecords } from '../../journal/run-records';
 import type { Policy } from '../../manifest/policy';
 import type { Clock } from '../../model/clock';
 import type { Allocation, NodeRef } from '../../model/cluster';
-import { unique } from '../../model/collections';
 import type { Work } from '../../model/node-record';
 import { count, formatDuration, some } from '../../model/words';
 import { graceLeft } from '../../planner/rules';
@@ -29,7 +29,7 @@ interface Uses {
 
 export function describeGrace({ grace }: Policy, work: readonly Allocation[]): string {
   const limit = grace === Infinity ? '' : `, for up to ${formatDuration(grace)}`;
-  const jobs = some(unique(work.map((each) => each.job)), 3);
+  const jobs = some(uniq(work.map((each) => each.job)), 3);
   return `${count(work.length, 'allocation')} (${jobs}) may leave unforced${limit}`;
 }
 

@@ -1,11 +1,11 @@
 // The last pass: spreads out the groups that the run has bunched, one copy at a time.
+import { uniq } from 'es-toolkit';
 import type { Nomad } from '../../clients/nomad';
 import type { Health } from '../../cluster/health';
 import type { View } from '../../cluster/view';
 import type { RunRecords } from '../../journal/run-records';
 import type { Clock } from '../../model/clock';
 import { groupKey, isReady, type Allocation, type Demand } from '../../model/cluster';
-import { unique } from '../../model/collections';
 import { findingsOf, note } from '../../model/finding';
 import { count, some } from '../../model/words';
 import { movesToSpread, whyNotRebalanced } from '../../planner/bunching';
@@ -59,7 +59,7 @@ export class Rebalance {
         break;
       }
     }
-    const message = `rebalanced ${some(unique(moved))} with ${count(moved.length, 'move')}`;
+    const message = `rebalanced ${some(uniq(moved))} with ${count(moved.length, 'move')}`;
     if (moved.length > 0) reporter.addFinding(note({ code: 'rebalanced', subject: spec.name, message }));
     await bunchings.report(spec.policy.rebalance ? whyLeft : undefined);
     return moved.length > 0;

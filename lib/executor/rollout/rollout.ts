@@ -1,8 +1,8 @@
 // The one loop: see how things stand, start what may start, and wait for something to change.
+import { uniq } from 'es-toolkit';
 import type { RunRecords } from '../../journal/run-records';
 import { Bell } from '../../model/async';
 import type { NodeRef } from '../../model/cluster';
-import { unique } from '../../model/collections';
 import { Pause, Problem, type Finding } from '../../model/finding';
 import { isComingBack, isEmptying, isOut } from '../../model/node-record';
 import type { HealthTarget } from '../../model/progress';
@@ -265,7 +265,7 @@ export class Rollout {
     const shown = refused
       .slice(0, 3)
       .map(({ node, objection }) => (isGeneral(objection) ? objection.reason : `${node.name}: ${objection.reason}`));
-    const reasons = unique(shown);
+    const reasons = uniq(shown);
     const [reason] = reasons;
     status.showWaiting(reasons);
     if (reason === this.told) return;

@@ -1,3 +1,4 @@
+import { uniq } from 'es-toolkit';
 import pLimit from 'p-limit';
 import { ApiError } from '../../clients/http';
 import type { Nomad } from '../../clients/nomad';
@@ -5,7 +6,6 @@ import type { View } from '../../cluster/view';
 import { eachAtOnce } from '../../model/async';
 import type { Clock } from '../../model/clock';
 import { describeAllocation, isService, type Allocation, type NodeRef } from '../../model/cluster';
-import { unique } from '../../model/collections';
 import { warning } from '../../model/finding';
 import type { Cordons } from '../cordons/cordons';
 import type { Reporter } from '../reporter';
@@ -34,7 +34,7 @@ export class Evictions {
   async evict(allocations: readonly Allocation[]): Promise<boolean> {
     if (allocations.length === 0) return true;
     const { view, clock, waits, cordons } = this.use;
-    const nodes = unique(allocations.flatMap(({ nodeId }) => view.nodes.get(nodeId) ?? []));
+    const nodes = uniq(allocations.flatMap(({ nodeId }) => view.nodes.get(nodeId) ?? []));
     if (nodes.some((node) => node.eligible)) await eachAtOnce(nodes, (node) => cordons.keepClosed(node));
     const sent = await eachAtOnce(allocations, (allocation) => this.queue(() => this.stop(allocation)));
     if (sent.every(Boolean)) return true;

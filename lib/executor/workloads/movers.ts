@@ -1,5 +1,5 @@
+import { group as groupBy } from 'd3-array';
 import type { Demand, NodeRef } from '../../model/cluster';
-import { groupBy } from '../../model/collections';
 import { Mover, type MoverUses, type Terms } from './mover';
 
 /** One mover for each task group, shared by all nodes. */

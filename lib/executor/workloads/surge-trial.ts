@@ -1,11 +1,11 @@
 // Whether a surge can be placed and can finish.
+import { uniq } from 'es-toolkit';
 import type { Nomad } from '../../clients/nomad';
 import type { DryRun } from '../../clients/replies';
 import type { View } from '../../cluster/view';
 import type { Policy } from '../../manifest/policy';
 import { eachAtOnce } from '../../model/async';
 import type { Demand, Group } from '../../model/cluster';
-import { unique } from '../../model/collections';
 import { surges } from '../../planner/rules';
 import { surgeEdit } from './surge-edit';
 
@@ -43,7 +43,7 @@ export async function unsurgeable(
     const document = closed && (await nomad.job(job));
     if (!document) return 'it has distinct_property, and the scheduler was not asked whether a second copy has a place';
     const others = new Set(view.allocationsOf(job.key).map((each) => each.nodeId));
-    const off = unique([...allocations.map((each) => each.nodeId), ...closed.filter((id) => !others.has(id))]);
+    const off = uniq([...allocations.map((each) => each.nodeId), ...closed.filter((id) => !others.has(id))]);
     const { edited } = surgeEdit(document, group.name, off, allocations.length);
     return obstacleIn(await nomad.dryRun(edited), group.name, allocations.length);
   };

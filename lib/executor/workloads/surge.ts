@@ -1,4 +1,5 @@
 // Starts a group's replacements as canaries, and lets the old copies go only when those serve.
+import { uniq } from 'es-toolkit';
 import { ApiError } from '../../clients/http';
 import type { JobDocument } from '../../clients/job-document';
 import type { Nomad } from '../../clients/nomad';
@@ -8,7 +9,6 @@ import type { View } from '../../cluster/view';
 import type { Journal } from '../../journal/journal';
 import type { Clock } from '../../model/clock';
 import { groupOf, type Allocation, type Demand, type Deployment } from '../../model/cluster';
-import { unique } from '../../model/collections';
 import { Problem } from '../../model/finding';
 import type { SurgeRecord } from '../../model/progress';
 import { count } from '../../model/words';
@@ -105,7 +105,7 @@ export class Surges {
   private async edit(journey: Journey, document: JobDocument, old: readonly Allocation[]): Promise<Next> {
     const { nomad, view, clock, spec, journal, reporter, waits, waiting } = this.use;
     const { key, job, group } = journey;
-    const { edited, ...settings } = surgeEdit(document, group.name, unique(old.map((each) => each.nodeId)), old.length);
+    const { edited, ...settings } = surgeEdit(document, group.name, uniq(old.map((each) => each.nodeId)), old.length);
     const trial = await nomad.dryRun(edited);
     if (trial.failures.has(group.name) && isListed(spec.policy.allowUnplaced, job)) return 'plain';
     const obstacle = obstacleIn(trial, group.name, old.length);

@@ -1,4 +1,5 @@
 // System jobs stop with a node, and are called back to it.
+import { uniq } from 'es-toolkit';
 import { ignoring } from '../../clients/http';
 import type { Nomad } from '../../clients/nomad';
 import type { Health } from '../../cluster/health';
@@ -18,7 +19,6 @@ import {
   type NodeRef,
   type Snapshot,
 } from '../../model/cluster';
-import { unique } from '../../model/collections';
 import { digest } from '../../model/digest';
 import type { NodeRecord } from '../../model/node-record';
 import { isListed } from '../../planner/rules';
@@ -58,7 +58,7 @@ export async function recallSystemJobs({
   view,
   records,
 }: Pick<Uses, 'nomad' | 'view' | 'records'>): Promise<void> {
-  const jobs = unique([...records.targets.values()].map((target) => target.job));
+  const jobs = uniq([...records.targets.values()].map((target) => target.job));
   await view.loadJobs(jobs);
   const system = jobs.flatMap((key) => view.job(key) ?? []).filter((job) => job.type === 'system' && !job.stopped);
   // A client that returns itself may not ask for one.
@@ -95,7 +95,7 @@ export class SystemJobs {
     const systemIndex = Math.max(...view.systemJobs().map((job) => job.specIndex));
     await records.update(node, (record) => ({
       ...record,
-      systemJobs: unique([...(record.systemJobs ?? []), ...marks.flat()]).slice(0, MOST_REMEMBERED),
+      systemJobs: uniq([...(record.systemJobs ?? []), ...marks.flat()]).slice(0, MOST_REMEMBERED),
       systemIndex: record.systemIndex ?? systemIndex,
     }));
   }
@@ -116,7 +116,7 @@ export class SystemJobs {
     const met = this.running([...this.met.values()]);
     const absent = (): Job[] => met.filter(({ job, group }) => !copyOn(view, node, job, group)).map(({ job }) => job);
     if (absent().length < met.length) await view.confirmAllocationsOn(node);
-    await eachAtOnce(unique(absent()), ({ key }) => this.evaluate(key));
+    await eachAtOnce(uniq(absent()), ({ key }) => this.evaluate(key));
     if (absent().length > 0) await view.confirmAllocationsOn(node);
   }
 

@@ -1,5 +1,5 @@
 // Many nodes are folded into blocks of a hundred, and many of those into blocks of a thousand.
-import { chunks } from '../../model/collections';
+import { chunk } from 'es-toolkit';
 import type { Axis } from './axis';
 import { Rows, type Bar, type Colour, type Row } from './rows';
 
@@ -21,7 +21,7 @@ type Describe<R> = (block: readonly R[], range: string) => Pick<Row, 'label' | '
 export function blocksOf<R extends Member>(rows: readonly R[], axis: Axis, describe: Describe<R>, offset = 0): Row[] {
   let size = BLOCK;
   while (rows.length > size * MOST_BLOCKS) size *= 10;
-  return chunks(rows, size).map((block, index) => {
+  return chunk(rows, size).map((block, index) => {
     const before = offset + index * size;
     const marks = block.flatMap((row) => markOf(row) ?? []);
     const whole = marks.length > 0 ? marks.reduce(joined) : undefined;

@@ -1,4 +1,4 @@
-import { groupBy } from '../../model/collections';
+import { group as groupBy } from 'd3-array';
 import type { Copies } from '../../model/events';
 
 const MOST_POINTS = 240;

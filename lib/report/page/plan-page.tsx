@@ -1,5 +1,5 @@
+import { group as groupBy } from 'd3-array';
 import type { VNode } from 'preact';
-import { groupBy } from '../../model/collections';
 import type { Plan } from '../../model/plan';
 import { count, names, some } from '../../model/words';
 import { capitalized } from '../markdown';

@@ -1,6 +1,6 @@
 // A plan's drawings, which have its waves from left to right.
+import { uniq } from 'es-toolkit';
 import type { VNode } from 'preact';
-import { unique } from '../../model/collections';
 import type { Method, Plan, WavePlan } from '../../model/plan';
 import { count, some } from '../../model/words';
 import { capitalized } from '../markdown';
@@ -53,7 +53,7 @@ export function PlanNodes({ plan }: { plan: Plan }): VNode {
   });
   const blocks = (): Row[] =>
     blocksOf(rows, axis, (block, range) => {
-      const [first, ...later] = unique(block.map(({ wave }) => wave));
+      const [first, ...later] = uniq(block.map(({ wave }) => wave));
       const note = later.length > 0 ? `${unit}s ${first} to ${later.at(-1)}` : `${unit} ${first}`;
       return { label: `Nodes${range}`, note };
     });

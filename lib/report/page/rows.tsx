@@ -1,6 +1,6 @@
 // Rows that share an axis. Each has a label, a drawing and a note, and may open to show more.
+import { group as groupBy } from 'd3-array';
 import type { ComponentChildren, VNode } from 'preact';
-import { groupBy } from '../../model/collections';
 import { rounded, type Axis } from './axis';
 import { shown, type Tone } from './parts';
 import type { Phase } from './phases';

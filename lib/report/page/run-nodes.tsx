@@ -1,5 +1,5 @@
+import { group as groupBy, sum } from 'd3-array';
 import type { VNode } from 'preact';
-import { groupBy, sum } from '../../model/collections';
 import type { NodeResult } from '../../model/events';
 import { count, formatDuration, formatTime } from '../../model/words';
 import { capitalized } from '../markdown';

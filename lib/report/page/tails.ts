@@ -1,4 +1,4 @@
-import { sum } from '../../model/collections';
+import { sum } from 'd3-array';
 import { clip } from '../../model/words';
 
 const MOST_LINES = 200;
