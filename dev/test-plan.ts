@@ -51,6 +51,7 @@ const SLOWEST = [
   'roll',
   'contract',
   'controller',
+  'tutorial',
   'cdktf',
   'terraform',
   'moving',

@@ -1,7 +1,11 @@
 // The controller on real Nomad, with the shipped jobspec, policies and alert rules.
 import { execFileSync } from 'node:child_process';
+import { once } from 'node:events';
 import { mkdtempSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
+import { json } from 'node:stream/consumers';
 import { freePort } from '../../dev/cluster/ports';
 import { promtool } from '../../dev/promtool';
 import { PROJECT_ROOT, toolchain } from '../../dev/toolchain';
@@ -38,6 +42,15 @@ async function serve(args: Parameters<typeof spawnCli>[1] = [], env = {}) {
   await running.waitForLine(/this controller leads|standing by/);
   const get = async (path: string) => (await fetch(`http://${listen}${path}`)).text();
   return { running, listen, get };
+}
+
+async function startWebhook() {
+  const texts: string[] = [];
+  const server = createServer((request, response) => {
+    void json(request).then((body) => response.end(void texts.push((body as { text: string }).text)));
+  });
+  await once(server.listen(0, '127.0.0.1').unref(), 'listening');
+  return { texts, url: `http://127.0.0.1:${(server.address() as AddressInfo).port}/hook` };
 }
 
 async function statusOf(name = NAME) {
@@ -136,9 +149,12 @@ test('a failed node halts it and fires the alert in a real Prometheus, and it re
   const proxy = await startProxy(cluster.address, {});
   const mended = join(work.dir, 'mended');
   const script = work.script({ body: `[ -e ${mended} ] || { echo '<b>no space</b> left'; exit 7; }` });
-  const { running, listen, get } = await serve([maintenance(['node-1'], { script })], { NOMAD_ADDR: proxy.address });
+  const source = maintenance(['node-1'], { script }, { notify: [{ urlEnv: 'CHAT', on: ['halted', 'done'] }] });
+  const chat = await startWebhook();
+  const { running, listen, get } = await serve([source], { NOMAD_ADDR: proxy.address, CHAT: chat.url });
   await untilState('halted');
 
+  expect(chat.texts).toEqual([expect.stringMatching(/no space[^]*retry test-run`, and the controller goes on/)]);
   expect(await get('/')).toMatch(/&lt;b(>|&gt;)no space/);
   expect(running.output).toContain(`nomad-maintenance retry ${NAME} node-1`);
   const metrics = await get('/metrics');
@@ -178,6 +194,8 @@ test('a failed node halts it and fires the alert in a real Prometheus, and it re
   await command(cluster, ['retry', NAME]);
   await untilState('done');
   await eventually(async () => expect(await alerts()).toEqual([]));
+  expect(chat.texts).toHaveLength(2);
+  expect(await command(cluster, ['forget', NAME], 2)).toContain('from a source on its command line');
   expect(await leftovers(cluster)).toEqual([]);
 });
 

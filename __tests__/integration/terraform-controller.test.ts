@@ -32,7 +32,7 @@ test('a deploy stores a run for the controller, stores every change, and takes i
     });
 
   await synth('weekly', 1);
-  expect(exited(0, await stack.apply())).toMatch(/0 2 \* \* sat in UTC.*weekly is stored for the controller/s);
+  expect(exited(0, await stack.apply())).toMatch(/0 2 \* \* sat in UTC.*weekly: it is stored for the controller/s);
   expect(await stored()).toMatchObject({ weekly: { schedule: { cron: '0 2 * * sat' } }, 'test/retire': {} });
   expect(exited(0, await runCli(cluster, ['status', 'weekly']))).toContain('controller');
   expect(exited(0, await stack.plan())).not.toContain('Warning');

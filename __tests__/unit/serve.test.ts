@@ -1,10 +1,15 @@
+import { once } from 'node:events';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import type { Server } from 'node:http';
+import { createServer, type Server } from 'node:http';
+import type { AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { json } from 'node:stream/consumers';
 import { request } from 'undici';
+import { announce } from '../../lib/cli/notify';
 import { allowancesOf, readSources } from '../../lib/cli/serve/settings';
 import { openSite } from '../../lib/cli/serve/site';
+import { parseManifest } from '../../lib/manifest/manifest';
 import type { Overview } from '../../lib/model/controller';
 
 describe('the site', () => {
@@ -115,4 +120,36 @@ describe('sources', () => {
     const digests = [{}, { job: { script: 'true\n' } }, { revision: '2' }].map((each) => read(each)[0]?.digest);
     expect([digests[0] === digests[1], digests[0] === digests[2]]).toEqual([true, false]);
   });
+});
+
+test('a notice outside a pass goes to the webhooks that take its occasion, and an unset one is only reported', async () => {
+  const posts: unknown[] = [];
+  const server = createServer(
+    (request, response) => void json(request).then((body) => response.end(void posts.push(body))),
+  );
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  process.env.SERVE_TEST_CHAT = `http://127.0.0.1:${(server.address() as AddressInfo).port}/hook`;
+  const notifying = (urlEnv: string) =>
+    parseManifest(
+      { version: 1, kind: 'drain', name: 'weekly', nodes: { names: ['a'] }, notify: [{ urlEnv, on: ['paused'] }] },
+      'test',
+    );
+
+  await announce(notifying('SERVE_TEST_CHAT'), 'paused', 'skipped, @all');
+  await announce(notifying('SERVE_TEST_CHAT'), 'halted', 'not wanted');
+  server.close();
+
+  expect(posts).toEqual([{ name: 'weekly', occasion: 'paused', text: 'weekly: skipped, @\u200ball' }]);
+  expect(await announce(notifying('NO_SUCH_WEBHOOK'), 'paused', '')).toMatchObject([{ code: 'bad-input' }]);
+});
+
+test("a webhook's URL that is given in place of its variable is not repeated", () => {
+  const manifest = {
+    version: 1,
+    kind: 'drain',
+    name: 'a',
+    nodes: { names: ['a'] },
+    notify: [{ urlEnv: 'https://chat.invalid/s3cret' }],
+  };
+  expect(() => parseManifest(manifest, 'test')).toThrow(/^(?![^]*s3cret).*urlEnv must be the name/);
 });

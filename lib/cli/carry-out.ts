@@ -5,14 +5,14 @@ import type { Services } from '../executor/services';
 import type { Manifest } from '../manifest/manifest';
 import type { RunReport } from '../model/events';
 import { withLiveView } from './live-view';
-import { applyAndNotify } from './notify';
+import { applyAndNotify, type NotifyOptions } from './notify';
 
 /** What an apply or a deploy does: it carries the run out, or stores it for the controller. */
 export const deploy = (services: Services, manifest: Manifest, options: ApplyOptions): Promise<RunReport> =>
   (isHandedOver(manifest) ? handOver : carryOut)(services, manifest, options);
 
 /** An apply that people elsewhere can follow. Urgent drains share a name and a moment, so they have no view. */
-export function carryOut(services: Services, manifest: Manifest, options: ApplyOptions): Promise<RunReport> {
+export function carryOut(services: Services, manifest: Manifest, options: NotifyOptions): Promise<RunReport> {
   const run = (each: Services): Promise<RunReport> => applyAndNotify(each, manifest, options);
   return options.urgent || options.detach ? run(services) : withLiveView(services, manifest.name, run);
 }

@@ -8,9 +8,9 @@ import type { Services } from '../executor/services';
 import type { Manifest } from '../manifest/manifest';
 import { eachAtOnce } from '../model/async';
 import type { Occasion, RunEvent, RunReport } from '../model/events';
-import { badInput, warning, type Finding } from '../model/finding';
+import { badInput, findingsOf, warning, type Finding } from '../model/finding';
 import { messageOf } from '../model/words';
-import { Notices, type Notice } from '../report/notices';
+import { Notices, remark, type Notice } from '../report/notices';
 import { proxiesIn } from './proxies';
 import { keepSecret, redactAll } from './secrets';
 
@@ -20,15 +20,23 @@ interface Webhook {
   readonly on: readonly Occasion[];
 }
 
+export interface NotifyOptions extends ApplyOptions {
+  /** Whether the run's end is worth a notice. @default - always */
+  readonly isNews?: (report: RunReport) => boolean;
+}
+
 const ANSWER_MS = 10_000;
+
+const webhooksOf = ({ notify = [] }: Manifest): Webhook[] =>
+  notify.map((each) => ({ ...each, url: urlIn(each.urlEnv) }));
 
 /** An apply that tells the manifest's webhooks how it goes. Its report waits for the last post. */
 export async function applyAndNotify(
   services: Services,
   manifest: Manifest,
-  options: ApplyOptions,
+  { isNews = (): boolean => true, ...options }: NotifyOptions,
 ): Promise<RunReport> {
-  const webhooks = (manifest.notify ?? []).map((each) => ({ ...each, url: urlIn(each.urlEnv) }));
+  const webhooks = webhooksOf(manifest);
   if (webhooks.length === 0) return apply(services, manifest, options);
 
   const notices = new Notices(manifest, services.who);
@@ -36,7 +44,7 @@ export async function applyAndNotify(
   const inOrder = pLimit(1);
   const posts: Promise<Finding[]>[] = [];
   const emit = (event: RunEvent): void => {
-    const notice = notices.take(redactAll(event));
+    const notice = event.type !== 'finished' || isNews(event.report) ? notices.take(redactAll(event)) : undefined;
     const wanted = webhooks.filter(({ on }) => notice && on.includes(notice.occasion));
     if (notice)
       posts.push(inOrder(async () => (await eachAtOnce(wanted, (each) => post(transport, each, notice))).flat()));
@@ -47,6 +55,20 @@ export async function applyAndNotify(
     const report = { ...ended, findings: [...ended.findings, ...(await Promise.all(posts)).flat()] };
     services.emit({ type: 'finished', report, time: services.clock.date() });
     return report;
+  } finally {
+    await transport.close();
+  }
+}
+
+/** Posts one notice outside a run, and gives what went wrong. */
+export async function announce(manifest: Manifest, occasion: Occasion, text: string): Promise<readonly Finding[]> {
+  const transport = new UndiciTransport({}, proxiesIn(process.env));
+  try {
+    const wanted = webhooksOf(manifest).filter(({ on }) => on.includes(occasion));
+    const notice = remark(manifest.name, occasion, redactAll(text));
+    return (await eachAtOnce(wanted, (each) => post(transport, each, notice))).flat();
+  } catch (error) {
+    return findingsOf(error);
   } finally {
     await transport.close();
   }

@@ -261,6 +261,8 @@ export async function runProgram(version: string, args: readonly string[]): Prom
   const [first = '', ...rest] = args.slice(0, end);
   const command = program.commands.find((each) => each.name() === first);
   if (takesCommand) command?.setOptionValue('command', args.slice(end + 1));
+  // So that a missing `--` is reported as that, and not as an unknown flag.
+  if (takesCommand && !args.includes('--')) command?.allowUnknownOption();
   const words = command ? [first, ...respell(command, rest)] : args.map((arg) => arg.replace(/^-(?=\w\w)/, '--'));
   try {
     await program.parseAsync(words, { from: 'user' });

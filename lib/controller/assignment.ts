@@ -11,7 +11,7 @@ import { beyondAllowances } from '../planner/allowances';
 
 export interface Assignment {
   readonly name: string;
-  /** Changes with every deploy, and with every change to a source. */
+  /** Changes with every deploy, and with what a source does or when. */
   readonly digest: string;
   readonly manifest: Manifest;
   /** Absent for a source. */

@@ -1,7 +1,6 @@
 // Keeps a pass that got nowhere from being made again and again.
 import type { RunReport } from '../model/events';
 import { isInterruption, isRefusal, type Finding } from '../model/finding';
-import { command, shellWord } from '../model/words';
 import { stateOf, type Move } from './next-move';
 import type { Ending } from './revision';
 
@@ -45,13 +44,13 @@ export class Attempts {
     if (date >= until) return undefined;
     const fault = faultOf(last);
     if (!fault) return { state: 'waiting', why: 'it goes on shortly', until };
-    return { ...stateOf(last.outcome === 'refused' ? 'refused' : 'halted', forController(last.name, fault)), until };
+    return { ...stateOf(last.outcome === 'refused' ? 'refused' : 'halted', forController(fault)), until };
   }
 }
 
 /** A deploy with no change stores nothing, so it would not renew the review. */
-function forController(name: string, finding: Finding): Finding {
+function forController(finding: Finding): Finding {
   if (finding.code !== 'new-risk') return finding;
-  const again = `${command('apply')} SOURCE --name ${shellWord(name)}`;
-  return { ...finding, remedy: `mend that, or accept the risk by handing the run over again with \`${again}\`` };
+  const again = `apply its manifest again, or deploy it with any change, such as a new revision`;
+  return { ...finding, remedy: `mend that, or have the risk reviewed: ${again}` };
 }

@@ -7,7 +7,7 @@ import { clip } from '../model/words';
 type Path = readonly PropertyKey[];
 
 /** A wrong value of these fields may well be a secret. */
-const UNSHOWN = new Set<PropertyKey | undefined>(['tokenEnv', 'clientKey']);
+const UNSHOWN = new Set<PropertyKey | undefined>(['tokenEnv', 'urlEnv', 'clientKey']);
 
 const ADDRESSES = new Set<PropertyKey | undefined>(['address', 'http']);
 const ONE_OR_MANY = 'must be an object, or a list of them';

@@ -37,6 +37,11 @@ function logOf({ name, log = [] }: NodeResult): string[] {
   return lines.length > 0 ? [`The end of the output on ${inert(name)}:`, '```', ...lines, '```'] : [];
 }
 
+/** A notice that belongs to no apply. */
+export function remark(name: string, occasion: Occasion, text: string): Notice {
+  return { text: inert(`${name}: ${text}`), occasion, name };
+}
+
 /** Follows the events of one apply. One that finds nothing to do, or may not begin yet, is worth no notice. */
 export class Notices {
   private plan?: Plan;

@@ -4,6 +4,7 @@ import type { Services } from '../../executor/services';
 import { EXIT_CODES } from '../../model/events';
 import { carryOut } from '../carry-out';
 import { read } from '../invocation';
+import { announce } from '../notify';
 import type { ConnectionOptions } from '../options';
 import { log, Passes } from '../serve/passes';
 import { allowancesOf, readSources, type AllowOptions } from '../serve/settings';
@@ -29,17 +30,15 @@ export async function serveCommand(paths: readonly string[], options: Options): 
         read({ ...target, baseDir, needsConsul: manifest.policy.consulMaintenance }, options, (services) =>
           use({ ...services, signal }),
         ),
-      carryOut: (services, manifest, manner) => {
+      carryOut: (services, manifest, manner, isNews) => {
         passes.keepOnly(controller.overview.runs);
-        return passes.follow(manifest.name, (show) =>
-          carryOut(
-            { ...services, emit: (event) => [services.emit, show].forEach((emit) => emit(event)) },
-            manifest,
-            manner,
-          ),
+        return passes.follow(manifest.name, services.emit, (emit) =>
+          carryOut({ ...services, emit }, manifest, { ...manner, isNews }),
         );
       },
-      announce: () => Promise.resolve(),
+      announce: async (manifest, occasion, text) => {
+        for (const { message } of await announce(manifest, occasion, text)) log(message, manifest.name);
+      },
     };
     const controller = new Controller(host);
     const { server, url } = await openSite(options.listen, { controller, timelines: passes.timelines });

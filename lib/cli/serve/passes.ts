@@ -7,6 +7,8 @@ import { plainLine } from '../../report/plain';
 import { ProgressLog } from '../../report/progress';
 import { redact, redactAll } from '../secrets';
 
+type Emit = (event: RunEvent) => void;
+
 const TICK_MS = 1000;
 
 export function log(text: string, run?: string): void {
@@ -22,14 +24,15 @@ export class Passes {
   /** Of the pass that runs, or that ran last. */
   readonly timelines = new Map<string, Timeline>();
 
-  /** Shows the events of one pass. */
-  async follow<T>(run: string, pass: (emit: (event: RunEvent) => void) => Promise<T>): Promise<T> {
+  /** Shows the events of one pass, and passes them on to `also`. */
+  async follow<T>(run: string, also: Emit, pass: (emit: Emit) => Promise<T>): Promise<T> {
     const progress = new ProgressLog(Date.now());
     const timeline = new Timeline();
     this.timelines.set(run, timeline);
     const timer = setInterval(() => logLines(progress.tick(Date.now()), run), TICK_MS);
     try {
       return await pass((raw) => {
+        also(raw);
         const event = redactAll(raw);
         timeline.add(event);
         logLines(progress.take(event), run);

@@ -66,7 +66,7 @@ export async function runProvisioner(name: string, variables: HookVariables, sig
     return await hook({ variables, context: readContext(variables[HOOK_ENV.context]), signal, output });
   } catch (error) {
     output.problem(error);
-    return EXIT_CODES.refused;
+    return error instanceof Problem ? EXIT_CODES.refused : EXIT_CODES.halted;
   } finally {
     output.close();
   }

@@ -9,6 +9,7 @@ import { partsFor, runCommand } from './command';
 import { isStored, takeBack } from './hand-over';
 import { isUnderWay, openRun } from './named';
 import { releasable } from './release';
+import { mayBeServed, servedProblem } from './served';
 
 /** Deletes the records of a run that holds nothing. */
 export function forget(services: Services, name: string): Promise<RunReport> {
@@ -22,6 +23,7 @@ export function forget(services: Services, name: string): Promise<RunReport> {
     const held = releasable(records);
     const owed = [...records.nodes.values()].filter(({ parked, metaSet, local }) => parked ?? metaSet ?? local);
     if (await isUnderWay(services, records)) throw refuse('it is under way', `wait for its end, or ${abort}`);
+    if (await mayBeServed(services, records)) throw servedProblem(name);
     if (held.length > 0) throw refuse(`it holds ${names(held)}`, `run \`${command('release', name)}\` first`);
     if (records.surges.size > 0) throw refuse('a job still has its temporary surge edit', abort);
     if (owed.some(({ metaSet }) => metaSet)) {

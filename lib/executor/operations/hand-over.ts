@@ -52,7 +52,7 @@ export function handOver(services: Services, manifest: Manifest, { review, ticke
       records.clearHalt(),
       !sameWork(records.handed?.work ?? records.abort?.work, work) && records.setAbort(undefined),
     ]);
-    reporter.say(`${name} is stored for the controller, and \`${command('status', name)}\` shows how it goes`);
+    reporter.sumUp(`it is stored for the controller, and \`${command('status', name)}\` shows how it goes`);
     if (!leader) {
       const message = 'no controller is running, so nothing carries it out yet';
       reporter.addFinding(
@@ -69,7 +69,8 @@ export function withdraw(services: Services, name: string): Promise<RunReport> {
   return runCommand(services, parts, async () => {
     await checkAccess(services, 'to withdraw a run from the controller');
     await parts.journal.open(name);
-    if (!(await takeBack(services, parts))) parts.reporter.say(`the controller does not have ${name}`);
+    if (!(await takeBack(services, parts))) parts.reporter.sumUp('the controller does not have it');
+    else parts.reporter.sumUp('it is withdrawn');
     return 'done';
   });
 }

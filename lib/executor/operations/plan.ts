@@ -6,6 +6,7 @@ import type { NodeRef } from '../../model/cluster';
 import { Problem } from '../../model/finding';
 import { PLAN_VERSION, type Plan, type Review } from '../../model/plan';
 import { count } from '../../model/words';
+import { contentOf } from '../../planner/content';
 import { changesSinceReview } from '../../planner/run-findings';
 import { forecast } from '../preflight/forecast';
 import { specOf, type ApplyOptions } from '../run-spec';
@@ -47,7 +48,8 @@ export async function planForController(services: Services, manifest: Manifest, 
   const { journal, records } = partsFor(services, manifest.name);
   await journal.refresh();
   const controller = { handed: records.handed !== undefined, schedule: next ? { ...schedule, next } : undefined };
-  return { ...planned, revision, controller, settings: settingsOf(manifest) };
+  // Even with no node to do now, the controller runs it on those that join.
+  return { ...planned, revision, controller, content: contentOf(manifest), settings: settingsOf(manifest) };
 }
 
 /** What a deploy of this manifest leads to, whoever carries it out. */

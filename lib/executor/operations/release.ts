@@ -72,7 +72,7 @@ export async function releaseNodes(services: Services, parts: Parts, options: Re
       .catch((error: unknown) => reporter.fail(error)),
   );
   if (chosen.length > 0) await allOf(recallSystemJobs({ nomad, view, records }), noteReleases(services, parts, chosen));
-  else reporter.say(`${records.name} holds ${byName ? 'no such node' : 'no node'}`);
+  else reporter.sumUp(`it holds ${byName ? 'no such node' : 'no node'}, so nothing was changed`);
   if (records.run?.kind !== 'maintenance' && records.pages.exists && releasable(records).length === 0) {
     await closeDrain(records, clock);
   }

@@ -19,6 +19,7 @@ export function servedProblem(name: string): Problem {
     code: 'is-source',
     subject: name,
     message: `the controller has ${name} from a source on its command line, and goes by that`,
-    remedy: 'change or remove that source, and restart the controller',
+    remedy:
+      'change or remove that source, and restart the controller; if you have, use a token with examples/acl/nomad-apply.hcl',
   });
 }
