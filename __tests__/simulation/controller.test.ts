@@ -1,6 +1,7 @@
 // The controller on virtual time, which starts on a Monday at noon.
 import { withdraw } from '../../lib/executor/operations/hand-over';
-import { handoverPlace, packHandover } from '../../lib/journal/handovers';
+import { handoverPlace } from '../../lib/journal/controller-places';
+import { packHandover } from '../../lib/journal/handovers';
 import { ApiAnswer } from '../support/simulator/api';
 import {
   closedNodes,

@@ -1,7 +1,8 @@
 import type { Group } from '../../lib/model/cluster';
 import { fewestOpen } from '../../lib/planner/cordon';
+import { isListed } from '../../lib/planner/globs';
+import { healthyFloor } from '../../lib/planner/policy-effects';
 import { demandsOn } from '../../lib/planner/room';
-import { healthyFloor, isListed } from '../../lib/planner/rules';
 import { Fleet } from './planner-support';
 
 const drain = (policy = {}) => ({ kind: 'drain', policy: { surge: 'singletons', ...policy } });

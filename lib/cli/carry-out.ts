@@ -1,7 +1,7 @@
 import { handOver } from '../executor/operations/hand-over';
-import { isHandedOver } from '../executor/operations/plan';
 import type { ApplyOptions } from '../executor/run-spec';
 import type { Services } from '../executor/services';
+import { isHandedOver } from '../manifest/kinds';
 import type { Manifest } from '../manifest/manifest';
 import type { RunReport } from '../model/events';
 import { withLiveView } from './live-view';

@@ -1,6 +1,6 @@
 // Keeps a run's live view in the cluster, for `status` elsewhere.
 import type { Services } from '../executor/services';
-import { liveViewOf } from '../journal/for-display';
+import { liveViewOf } from '../journal/displays';
 import type { RunEvent } from '../model/events';
 import type { LiveView } from '../model/live';
 import { clip } from '../model/words';

@@ -8,7 +8,7 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Machine, ScriptCall, StartedScript } from '../executor/services';
+import type { LocalMachine, ScriptCall, StartedScript } from '../executor/services';
 import { digest } from '../model/digest';
 import type { LocalProcess } from '../model/node-record';
 import { exitCodeOf } from './exit-code';
@@ -39,7 +39,7 @@ exit $code`;
 /** Two containers may share a name, and yet not see each other's processes. */
 const machineId = (): string => digest([hostname(), existsSync(PROCESS_IDS) && readlinkSync(PROCESS_IDS)], 8);
 
-export const machineIn = (cwd: string): Machine => ({ start: (script) => start(script, cwd), isRunning });
+export const machineIn = (cwd: string): LocalMachine => ({ start: (script) => start(script, cwd), isRunning });
 
 function isRunning({ machine, pid, folder }: LocalProcess): boolean | undefined {
   if (machine !== machineId()) return undefined;

@@ -87,7 +87,7 @@ const COMMANDS: readonly Definition[] = [
       'Lets the nodes in flight finish, and starts no more. The run then exits with 3, and stays paused until resume.',
     options: () => [source(), ...runOptions()],
     examples: ['pause monthly'],
-    load: async () => (await import('./commands/recover.js')).pauseCommand,
+    load: async () => (await import('./commands/steer.js')).pauseCommand,
   },
   {
     usage: 'resume <name>',
@@ -96,7 +96,7 @@ const COMMANDS: readonly Definition[] = [
       'Lifts a pause, or else gives the approval that the run waits for. The same apply or deploy then goes on.',
     options: () => [source(), ...runOptions()],
     examples: ['resume monthly'],
-    load: async () => (await import('./commands/recover.js')).resumeCommand,
+    load: async () => (await import('./commands/steer.js')).resumeCommand,
   },
   {
     usage: 'abort <name>',
@@ -104,7 +104,7 @@ const COMMANDS: readonly Definition[] = [
     description: 'Stops a run, live or dead, and undoes what it holds, except failed nodes and running scripts.',
     options: () => [source(), ...runOptions()],
     examples: ['abort monthly'],
-    load: async () => (await import('./commands/recover.js')).abortCommand,
+    load: async () => (await import('./commands/steer.js')).abortCommand,
   },
   {
     usage: 'retry <name> [nodes...]',
@@ -112,7 +112,7 @@ const COMMANDS: readonly Definition[] = [
     description: `Lets the next apply or deploy try failed, unknown or aborted work again. ${NODES}`,
     options: () => [source(), ...runOptions()],
     examples: ['retry monthly', 'retry monthly worker-3'],
-    load: async () => (await import('./commands/recover.js')).retryCommand,
+    load: async () => (await import('./commands/steer.js')).retryCommand,
   },
   {
     usage: 'release <name> [nodes...]',
@@ -120,7 +120,7 @@ const COMMANDS: readonly Definition[] = [
     description: `Returns the nodes that a run holds: those named, or else all. ${NODES}`,
     options: () => [option('--done', 'record them as mended by hand'), source(), ...runOptions()],
     examples: ['release retire', 'release monthly worker-3 --done'],
-    load: async () => (await import('./commands/recover.js')).releaseCommand,
+    load: async () => (await import('./commands/steer.js')).releaseCommand,
   },
   {
     usage: 'forget <name>',
@@ -129,7 +129,7 @@ const COMMANDS: readonly Definition[] = [
       'Deletes the records of a run that holds nothing. A later run of that name starts afresh on every node.',
     options: () => [source(), ...runOptions()],
     examples: ['forget monthly'],
-    load: async () => (await import('./commands/recover.js')).forgetCommand,
+    load: async () => (await import('./commands/steer.js')).forgetCommand,
   },
   {
     usage: 'drain [nodes...]',

@@ -6,7 +6,7 @@ import { MAINTENANCE_JOB_PREFIX, type Demand, type Job, type Snapshot } from '..
 const isPortable = (constraint: Constraint): boolean => !constraint.Operand?.startsWith('distinct_');
 
 /** What decides where a job's groups fit, and nothing else: no configuration, templates or secrets. */
-export function outlineOf(job: JobDocument): JobDocument {
+export function skeletonOf(job: JobDocument): JobDocument {
   return {
     TaskGroups: job.TaskGroups.map((group) => ({
       Name: group.Name,

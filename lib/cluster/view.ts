@@ -20,7 +20,7 @@ import {
   type NodeRef,
 } from '../model/cluster';
 import { Mirror } from './mirror';
-import { outlineOf } from './stand-in';
+import { skeletonOf } from './stand-in';
 
 /** Somebody needs the nodes that a wide cordon keeps closed. */
 export interface Disturbance {
@@ -357,7 +357,7 @@ export class View extends Mirror {
       job.key,
       Math.max(this.stopTimes.get(job.key) ?? 0, ...job.groups.map((each) => each.stopMs ?? 0)),
     );
-    if (job.type === 'service') this.outlines.set(job.key, outlineOf(document));
+    if (job.type === 'service') this.outlines.set(job.key, skeletonOf(document));
     const updated = known ? job.specIndex > known.specIndex : job.specIndex === eventIndex;
     if (job.type === 'system' && updated && !job.stopped) this.onDisturbance?.({ kind: 'system-job', job: job.key });
     return job.key;

@@ -1,7 +1,7 @@
 import { Token } from 'cdktf';
 import { Construct } from 'constructs';
-import { inlineFiles } from '../manifest/files';
 import { jobSchema } from '../manifest/job';
+import { inlineFiles } from '../manifest/job-files';
 import type { MaintenanceJobProps } from '../manifest/props';
 import { Problem } from '../model/finding';
 import { badProp } from './bad-prop';

@@ -2,8 +2,9 @@
 import { TerraformLocal, Token, Tokenization } from 'cdktf';
 import { Construct } from 'constructs';
 import type { z } from 'zod';
-import { MAX_MANIFEST_BYTES, MAX_NESTING } from '../manifest/files';
+import { MAX_MANIFEST_BYTES } from '../manifest/files';
 import type { HookInput } from '../manifest/hook-protocol';
+import { MAX_NESTING } from '../manifest/nesting';
 import { isPlaceholder, type Placeholder, tokenKeys } from '../manifest/placeholders';
 import { complaints } from '../manifest/validate';
 import { isRecord } from '../model/collections';

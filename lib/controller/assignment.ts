@@ -1,6 +1,7 @@
 // A run that the controller was given, by its command line or by a deploy.
 import type { Variable } from '../clients/variables';
-import { handoverPlace, unpackHandover, type Handover } from '../journal/handovers';
+import { handoverPlace } from '../journal/controller-places';
+import { unpackHandover, type Handover } from '../journal/handovers';
 import { settingsOf } from '../manifest/identity';
 import { notForController, parseManifest, type Manifest } from '../manifest/manifest';
 import { isRecord } from '../model/collections';
@@ -26,7 +27,7 @@ export interface Unusable {
   readonly findings: readonly Finding[];
 }
 
-export type Given = Assignment | Unusable;
+export type MaybeAssignment = Assignment | Unusable;
 
 export function fromSource(written: Manifest, baseDir?: string): Assignment {
   const { name } = written;
@@ -36,7 +37,7 @@ export function fromSource(written: Manifest, baseDir?: string): Assignment {
   return { name, digest: digest(settingsOf(manifest)), manifest, baseDir };
 }
 
-export function fromVariable(path: string, { items }: Variable, allowances: Allowances): Given {
+export function fromVariable(path: string, { items }: Variable, allowances: Allowances): MaybeAssignment {
   const name = items.name !== undefined && handoverPlace(items.name).path === path ? items.name : path;
   try {
     const handover = unpackHandover(path, items);

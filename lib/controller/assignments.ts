@@ -1,15 +1,15 @@
-import { HANDOVERS } from '../journal/handovers';
+import { HANDOVERS } from '../journal/controller-places';
 import { coalesce, eachAtOnce } from '../model/async';
-import { fromVariable, type Given } from './assignment';
+import { fromVariable, type MaybeAssignment } from './assignment';
 import type { Host } from './host';
 
 /** The sources, and the runs that deploys have stored. A value stays the same object until its run changes. */
 export class Assignments {
-  private readonly stored = new Map<string, { readonly index: number; readonly given: Given }>();
+  private readonly stored = new Map<string, { readonly index: number; readonly given: MaybeAssignment }>();
 
   constructor(
     private readonly host: Host,
-    private readonly onChange: (byName: ReadonlyMap<string, Given>) => void,
+    private readonly onChange: (byName: ReadonlyMap<string, MaybeAssignment>) => void,
   ) {}
 
   readonly refresh = coalesce(async (): Promise<void> => {

@@ -1,17 +1,17 @@
 // Keeps a pass that got nowhere from being made again and again.
 import type { RunReport } from '../model/events';
 import { isInterruption, isRefusal, type Finding } from '../model/finding';
-import { stateOf, type Move } from './next-move';
-import type { Ending } from './revision';
+import { stateOf, type Intent } from './intent';
+import type { PassResult } from './run-operations';
 
 /** What stopped a pass, unless it was only interrupted. */
-const faultOf = ({ findings }: Ending): Finding | undefined =>
+const faultOf = ({ findings }: PassResult): Finding | undefined =>
   findings.find((finding) => isRefusal(finding) && !isInterruption(finding));
 
 /** The passes of one run since it last came to rest. */
 export class Attempts {
   private count = 0;
-  private last?: Ending & { readonly at: number };
+  private last?: PassResult & { readonly at: number };
 
   constructor(private readonly pace: { readonly rest: number; readonly slow: number }) {}
 
@@ -26,7 +26,7 @@ export class Attempts {
     return fault !== undefined && fault.code !== (this.last && faultOf(this.last)?.code);
   };
 
-  record({ name, outcome, findings }: Ending, at: number): void {
+  record({ name, outcome, findings }: PassResult, at: number): void {
     this.count++;
     this.last = { name, outcome, findings, at };
   }
@@ -37,7 +37,7 @@ export class Attempts {
   }
 
   /** What to wait for before the next one, if anything. */
-  delay(date: number): Move | undefined {
+  delay(date: number): Intent | undefined {
     const { last, count, pace } = this;
     if (!last) return undefined;
     const until = last.at + Math.min(pace.slow, pace.rest * 4 ** (count - 1));

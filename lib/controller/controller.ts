@@ -1,7 +1,8 @@
 // Any number of controllers may run. They elect one, which leads until it stops or loses touch with Nomad.
 import { ignoring } from '../clients/http';
 import { Probes } from '../clients/probes';
-import { CONTROLLER_ROOT, LEADER_PLACE, leaderItems, NOTES } from '../journal/handovers';
+import { leaderItems } from '../journal/controller-leader';
+import { CONTROLLER_ROOT, LEADER_PLACE, NOTES } from '../journal/controller-places';
 import { Lease, type LeaseHolder } from '../journal/lease';
 import { childController } from '../model/async';
 import type { Overview } from '../model/controller';

@@ -5,14 +5,14 @@ import { digest } from '../model/digest';
 import { findingsOf, isInterruption } from '../model/finding';
 import { triage } from '../planner/triage';
 import { nextOpening } from '../planner/window';
-import type { Assignment, Given } from './assignment';
+import type { Assignment, MaybeAssignment } from './assignment';
 import { Attempts } from './attempts';
 import { countedIn, countsOf } from './counts';
 import { Firings, firstNote, isUnfinished } from './firings';
 import { paceOf, type Host } from './host';
-import { isMidTurn, nextMove, pauseOf, stateOf, type Move } from './next-move';
+import { intentOf, isMidTurn, pauseOf, stateOf, type Intent } from './intent';
 import { Notebook } from './notebook';
-import { Revision } from './revision';
+import { RunOperations } from './run-operations';
 
 interface Uses {
   readonly host: Host;
@@ -26,8 +26,8 @@ interface Uses {
 const AT_ONCE = 0;
 
 export class Keeper {
-  private given?: Given;
-  private noteIsFor?: Given;
+  private given?: MaybeAssignment;
+  private noteIsFor?: MaybeAssignment;
   private poked = false;
   private counts?: NodeCounts;
   private trouble?: ControllerState;
@@ -49,7 +49,7 @@ export class Keeper {
   }
 
   /** Without one, the run is withdrawn. */
-  assign(given: Given | undefined): void {
+  assign(given: MaybeAssignment | undefined): void {
     if (given !== this.given) this.poke();
     this.given = given;
   }
@@ -65,7 +65,7 @@ export class Keeper {
     const { state = 'waiting', why, remedy, firing, nextFiring, skipped, doneAt } = this.notebook.note ?? {};
     const shown = { name, ...(trouble ?? { state, why, remedy }), firing, nextFiring, skipped, doneAt };
     if (!given || 'findings' in given) return shown;
-    const { manifest } = new Revision(this.use.host, given, { firing });
+    const { manifest } = new RunOperations(this.use.host, given, { firing });
     const revision = manifest.kind === 'maintenance' ? manifest.revision : undefined;
     return { ...shown, revision, by: given.handover?.by, nodes };
   }
@@ -77,7 +77,7 @@ export class Keeper {
     while (this.given && !signal.aborted) {
       const { given } = this;
       this.poked = false;
-      await this.sleepUntil(await this.step(given).catch((error: unknown) => this.stumble(given, error)));
+      await this.sleepUntil(await this.step(given).catch((error: unknown) => this.noteFailedLook(given, error)));
       if (this.given) continue;
       host.log('withdrawn', this.name);
       // The note may have been written again after the withdrawal had removed it.
@@ -98,7 +98,7 @@ export class Keeper {
   }
 
   /** Gives when to look again at the latest. */
-  private async step(given: Given): Promise<number> {
+  private async step(given: MaybeAssignment): Promise<number> {
     if (this.noteIsFor !== given) {
       await this.notebook.load();
       this.attempts.reset();
@@ -113,12 +113,12 @@ export class Keeper {
 
   private async stepOf(assignment: Assignment): Promise<number> {
     const note = await this.noteFor(assignment);
-    const revision = new Revision(this.use.host, assignment, note);
+    const revision = new RunOperations(this.use.host, assignment, note);
     const outlook = await revision.look();
     const sorted = triage(outlook.situation);
     this.trouble = undefined;
     this.counts = countsOf(sorted);
-    const wanted = nextMove({ ...outlook, sorted, note, date: this.date, isSource: !assignment.handover });
+    const wanted = intentOf({ ...outlook, sorted, note, date: this.date, isSource: !assignment.handover });
     if (wanted.state !== 'running') this.attempts.reset();
     if (wanted.state === 'done' && assignment.handover && !note.reviewedDone) {
       await this.notebook.update({ reviewedDone: true });
@@ -129,7 +129,7 @@ export class Keeper {
       await this.notebook.update({ doneAt: Math.max(updatedAt, note.firing ?? 0) || undefined });
     }
 
-    const move = wanted.state === 'running' ? ((await this.hesitation(revision)) ?? wanted) : wanted;
+    const move = wanted.state === 'running' ? ((await this.reasonToDelay(revision)) ?? wanted) : wanted;
     const mayFire = move.state !== 'running' || !isMidTurn(outlook.situation);
     if (mayFire && (await this.firings.fire(assignment, pauseOf(outlook.situation, this.date) ?? move))) {
       this.attempts.reset();
@@ -149,7 +149,7 @@ export class Keeper {
     const { note: earlier } = this.notebook;
     if (earlier?.digest === assignment.digest) return earlier;
     const inJournal = async (): Promise<string | undefined> => {
-      const { run } = (await new Revision(this.use.host, assignment, {}).look()).situation.progress;
+      const { run } = (await new RunOperations(this.use.host, assignment, {}).look()).situation.progress;
       return run && digest(run.work);
     };
     const found = assignment.handover ? assignment.handover.found : await inJournal();
@@ -159,7 +159,7 @@ export class Keeper {
   }
 
   /** Why a pass that is needed is not made now. */
-  private async hesitation(revision: Revision): Promise<Move | undefined> {
+  private async reasonToDelay(revision: RunOperations): Promise<Intent | undefined> {
     const { attempts, name } = this;
     if (attempts.wasRefused && !attempts.delay(this.date)) {
       const findings = await revision.refusals().catch(findingsOf);
@@ -168,7 +168,7 @@ export class Keeper {
     return attempts.delay(this.date);
   }
 
-  private async pass(revision: Revision): Promise<number> {
+  private async pass(revision: RunOperations): Promise<number> {
     const { assignment, manifest } = revision;
     const startedAt = this.date;
     const cancel = childController(this.use.signal);
@@ -200,7 +200,7 @@ export class Keeper {
     return AT_ONCE;
   }
 
-  private async besidePass(revision: Revision, cancel: AbortController): Promise<void> {
+  private async besidePass(revision: RunOperations, cancel: AbortController): Promise<void> {
     const { note } = this.notebook;
     if (this.given === revision.assignment) {
       // After a pass that only catches up, the firing is taken late.
@@ -213,7 +213,7 @@ export class Keeper {
   }
 
   /** The run could not even be looked at. */
-  private async stumble(given: Given, error: unknown): Promise<number> {
+  private async noteFailedLook(given: MaybeAssignment, error: unknown): Promise<number> {
     const { host, signal } = this.use;
     const [finding] = findingsOf(error);
     if (!finding || signal.aborted) return AT_ONCE;

@@ -1,5 +1,5 @@
 import { ApiError } from '../clients/http';
-import { readNote, removeNote, writeNote } from '../journal/handovers';
+import { readNote, removeNote, writeNote } from '../journal/controller-notes';
 import type { ControllerNote, ControllerState } from '../model/controller';
 import { canonicalJson } from '../model/digest';
 import { Problem } from '../model/finding';

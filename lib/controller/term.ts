@@ -1,14 +1,14 @@
 // What a controller does while it leads: it watches the cluster, and has a keeper for each run.
 import type { Place } from '../clients/variables';
+import { HANDOVERS } from '../journal/controller-places';
 import { inJournal } from '../journal/formats';
-import { HANDOVERS } from '../journal/handovers';
 import type { Lease } from '../journal/lease';
 import { folderOf } from '../journal/run-records';
 import { allOf } from '../model/async';
 import { naturalOrder } from '../model/collections';
 import type { RunOverview } from '../model/controller';
 import { digest } from '../model/digest';
-import type { Given } from './assignment';
+import type { MaybeAssignment } from './assignment';
 import { Assignments } from './assignments';
 import type { Contact } from './contact';
 import { paceOf, type Host } from './host';
@@ -48,12 +48,12 @@ export class Term {
     await Promise.all(this.keeping);
   }
 
-  private assign(byName: ReadonlyMap<string, Given>): void {
+  private assign(byName: ReadonlyMap<string, MaybeAssignment>): void {
     for (const [name, keeper] of this.keepers) keeper.assign(byName.get(name));
     for (const [name, given] of byName) if (!this.keepers.has(name)) this.startKeeper(name, given);
   }
 
-  private startKeeper(name: string, given: Given): void {
+  private startKeeper(name: string, given: MaybeAssignment): void {
     const { host, signal, lease } = this.use;
     const keeper = new Keeper({ host, signal, confirm: () => allOf(lease.fence(), this.assignments.refresh()) }, name);
     this.keepers.set(name, keeper);

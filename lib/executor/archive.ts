@@ -1,7 +1,7 @@
 // Keeps what people will ask about later. A node's record holds its latest turn, and is copied before it is overwritten.
 import { ApiError } from '../clients/http';
 import type { Variables } from '../clients/variables';
-import { outlineOf, type Outline } from '../journal/for-display';
+import { outlineOf, type Outline } from '../journal/displays';
 import { History } from '../journal/history';
 import type { RunRecords } from '../journal/run-records';
 import { settingsOf } from '../manifest/identity';

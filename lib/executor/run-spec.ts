@@ -2,10 +2,8 @@ import { workOf } from '../manifest/identity';
 import type { Manifest } from '../manifest/manifest';
 import type { Policy } from '../manifest/policy';
 import { digest } from '../model/digest';
-import { Problem } from '../model/finding';
 import type { Work } from '../model/node-record';
 import type { Review } from '../model/plan';
-import { formatDuration } from '../model/words';
 
 export interface ApplyOptions {
   /** Touch only its nodes, take only its risks, and only with its settings. */
@@ -45,11 +43,4 @@ export function specOf(manifest: Manifest, options: ApplyOptions): RunSpec {
     leased: !options.urgent && !options.detach,
     scope: options.adhoc ? digest(manifest.nodes, 8) : undefined,
   };
-}
-
-/** Halts the run, unless the policy says to force. */
-export function atDeadline(policy: Policy, subject: string, reason: string, remedy: string): void {
-  if (policy.onDeadline === 'force') return;
-  const message = `the deadline of ${formatDuration(policy.deadline)} passed while waiting for ${subject}`;
-  throw Problem.of({ code: 'deadline', subject, message, details: [reason], remedy });
 }

@@ -21,12 +21,12 @@ export interface Services {
   readonly emit: (event: RunEvent) => void;
   /** Runs a shell command on this machine, and gives its exit code. */
   readonly runHook: (hook: HookCall) => Promise<number>;
-  readonly machine: Machine;
+  readonly machine: LocalMachine;
   readonly askCheck: (check: Check, signal: AbortSignal) => Promise<CheckAnswer>;
 }
 
 /** The deploying machine, for scripts that may outlive this process. */
-export interface Machine {
+export interface LocalMachine {
   /** The script does nothing until it is told to `go`, so that its process can be recorded first. */
   start(script: ScriptCall): Promise<StartedScript>;
   /** Gives nothing if it was started on another machine. */

@@ -1,15 +1,10 @@
 import { closeSync, openSync, readSync, statSync } from 'node:fs';
-import { resolve } from 'node:path';
-import { isRecord } from '../model/collections';
 import { badInput, type Problem } from '../model/finding';
 import { messageOf } from '../model/words';
 import { normalizeText } from './values';
 
 /** The most that a manifest may hold, with its script or jobspec. */
 export const MAX_MANIFEST_BYTES = 512 * 1024;
-export const MAX_NESTING = 32;
-export const TOO_DEEP = `is nested more than ${MAX_NESTING} levels deep`;
-
 export function badFile(file: string, complaint: string, remedy: string): Problem {
   return badInput(file, `${file} ${complaint}`, remedy);
 }
@@ -57,23 +52,4 @@ function encodingOf([first, second]: Buffer): string {
   if ((first === 0xff && second === 0xfe) || (first && second === 0)) return 'utf-16le';
   if ((first === 0xfe && second === 0xff) || (first === 0 && second)) return 'utf-16be';
   return 'utf-8';
-}
-
-/** Replaces `scriptFile` or `jobspecFile` by its content. A job with several sources is left for its schema to reject. */
-export function inlineFiles<T>(job: T, directory: string): T {
-  if (!isRecord(job)) return job;
-  const { scriptFile, jobspecFile, ...rest } = job;
-  if ([scriptFile, jobspecFile, job.script, job.jobspec].filter((source) => source !== undefined).length > 1)
-    return job;
-  if (typeof scriptFile === 'string') return { ...rest, script: readText(resolve(directory, scriptFile)) } as T;
-  if (typeof jobspecFile === 'string') return { ...rest, jobspec: readText(resolve(directory, jobspecFile)) } as T;
-  return job;
-}
-
-export const tooDeep = (where: string): Problem => badFile(where, TOO_DEEP, 'flatten it');
-
-export function checkNesting(value: unknown, where: string, depth = 0): void {
-  if (typeof value !== 'object' || value === null) return;
-  if (depth > MAX_NESTING) throw tooDeep(where);
-  for (const item of Object.values(value)) checkNesting(item, where, depth + 1);
 }

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { isRecord } from '../model/collections';
 import { Problem } from '../model/finding';
 import { messageOf } from '../model/words';
-import { checkNesting, TOO_DEEP } from './files';
+import { checkNesting, TOO_DEEP } from './nesting';
 import type { MaintenanceJobProps } from './props';
 import { selectorSchema } from './selector';
 import { positiveNumber, sourceText, text, textMap, timeLimit } from './values';

@@ -3,8 +3,10 @@ import { Composer, Lexer, LineCounter, Parser, type CST } from 'yaml';
 import { isRecord } from '../model/collections';
 import type { Problem } from '../model/finding';
 import { messageOf } from '../model/words';
-import { badFile, checkNesting, inlineFiles, MAX_NESTING, readText, tooDeep } from './files';
+import { badFile, readText } from './files';
+import { inlineFiles } from './job-files';
 import { parseManifest, type Manifest } from './manifest';
+import { checkNesting, MAX_NESTING, tooDeep } from './nesting';
 
 /** Reads a manifest in JSON or YAML. Paths in it are relative to the file. */
 export function readManifest(file: string): Manifest {

@@ -64,7 +64,7 @@ export interface ServerHost extends NodeRef {
 }
 
 /** A text that a run executes or asks. `field` is its path in the manifest. */
-export interface Script {
+export interface ShownScript {
   readonly field: string;
   readonly title: string;
   readonly text: string;
@@ -74,7 +74,7 @@ export interface Script {
 export interface Content {
   /** `when`: only if `reboot.when` says so. `by-script`: that is up to a script on the deploying machine. */
   readonly reboots?: 'never' | 'always' | 'when' | 'by-script' | 'replaced';
-  readonly scripts: readonly Script[];
+  readonly scripts: readonly ShownScript[];
   /** The names in `env`, `variables` and `meta`. */
   readonly inputs: readonly string[];
 }

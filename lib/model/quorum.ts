@@ -26,9 +26,6 @@ export const serverOn = ({ servers }: Quorum, nodeId: string): Server | undefine
 export const hostsServer = (quorums: readonly Quorum[], nodeId: string): boolean =>
   quorums.some((quorum) => serverOn(quorum, nodeId));
 
-export const hostsLeader = (quorums: readonly Quorum[], nodeId: string): boolean =>
-  quorums.some((quorum) => serverOn(quorum, nodeId)?.leader);
-
 export const isSound = (server: Server | undefined): boolean => Boolean(server?.voter && server.healthy);
 
 export const votersIn = ({ servers }: Quorum): number => servers.filter((server) => server.voter).length;

@@ -32,17 +32,6 @@ export function formatDuration(ms: number): string {
   return parts.map(([n, unit]) => (n > 0 ? `${n}${unit}` : '')).join('') || '0s';
 }
 
-export const quoted = (text: string): string => `'${text.replaceAll("'", `'\\''`)}'`;
-
-/** One word of a command that a message tells the reader to run, safe to paste. */
-export function shellWord(text: string): string {
-  return /^\w[\w.:/=-]*$/.test(text) ? text : quoted(text);
-}
-
-export function command(...words: string[]): string {
-  return `nomad-maintenance ${words.map(shellWord).join(' ')}`;
-}
-
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

@@ -2,7 +2,7 @@
 import type { Manifest } from '../manifest/manifest';
 import type { Allowances } from '../model/controller';
 import { refusal, type Finding } from '../model/finding';
-import { shellWord } from '../model/words';
+import { shellWord } from '../model/shell';
 
 type Need = readonly [field: string, use: string, flag: string];
 

@@ -5,9 +5,9 @@ import type { Finding } from '../model/finding';
 import { describeTimes, type Bounds, type GapBound, type Plan } from '../model/plan';
 import { rebalancedIn } from './bunching';
 import { openNodes } from './cordon';
+import { isListed } from './globs';
 import { methodOf } from './moves';
 import { Room, type Fit } from './room';
-import { isListed } from './rules';
 import type { Situation } from './situation';
 import type { Lineup } from './waves';
 

@@ -5,7 +5,8 @@ import type { Allocation, Demand, Group, Job, NodeRef } from '../model/cluster';
 import { note, type Finding } from '../model/finding';
 import type { Bunching } from '../model/progress';
 import { count } from '../model/words';
-import { isListed, surges } from './rules';
+import { isListed } from './globs';
+import { surges } from './policy-effects';
 import type { Situation } from './situation';
 
 /** A way to tell nodes apart: by themselves, or by a `spread` attribute. It gives nothing for a node that lacks that. */

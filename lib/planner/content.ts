@@ -3,7 +3,7 @@ import type { Check } from '../manifest/checks';
 import type { MaintenanceJobSpec } from '../manifest/job';
 import type { Manifest } from '../manifest/manifest';
 import { isRecord } from '../model/collections';
-import type { Content, Script } from '../model/plan';
+import type { Content, ShownScript } from '../model/plan';
 
 type Candidate = readonly [field: string, title: string, text: string | undefined];
 
@@ -24,7 +24,7 @@ export function contentOf(manifest: Manifest): Content | undefined {
     ['job.verify', `verify, ${where}`, job?.verify],
     ['hooks.afterReturn', `hook afterReturn, ${here}`, afterReturn],
   ];
-  const scripts = inOrder.flatMap(([field, title, text]): Script[] => (text ? [{ field, title, text }] : []));
+  const scripts = inOrder.flatMap(([field, title, text]): ShownScript[] => (text ? [{ field, title, text }] : []));
   const inputs = (['env', 'variables', 'meta'] as const).flatMap((map) =>
     Object.keys(job?.[map] ?? {}).map((name) => `${map}.${name}`),
   );

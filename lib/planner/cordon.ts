@@ -4,8 +4,8 @@ import { isReady, isSystem, type Demand, type Node, type NodeRef, type Snapshot 
 import { closedByOthers, hasFailed } from '../model/node-record';
 import type { Plan } from '../model/plan';
 import { some } from '../model/words';
+import { isListed } from './globs';
 import { demandsOn, Room, type Fit } from './room';
-import { isListed } from './rules';
 import type { Situation } from './situation';
 
 /** The nodes that are open to work, or will be when the run needs them. */

@@ -4,8 +4,9 @@ import type { Policy } from '../manifest/policy';
 import { groupKey, isService, isSystem, type Demand, type NodeRef } from '../model/cluster';
 import { note, refusal, warning, type Finding } from '../model/finding';
 import type { Method, Move } from '../model/plan';
+import { isListed } from './globs';
+import { mustLeave, surgeObstacle, surges, wantsSurge } from './policy-effects';
 import type { Fit } from './room';
-import { isListed, mustLeave, surgeObstacle, surges, wantsSurge } from './rules';
 import type { Situation } from './situation';
 
 export function methodOf(policy: Policy, { key, job, group }: Demand, fit: Fit): Method {

@@ -1,7 +1,8 @@
 // The order of a continuous run. A group moves a few copies at a time, so the group with the most copies left to move
 // decides how long the run takes, and its nodes go first.
 import { groupOf, isBatch, isService, type Group, type Job, type NodeRef, type Snapshot } from '../model/cluster';
-import { isListed, surges, workOn } from './rules';
+import { isListed } from './globs';
+import { surges, workOn } from './policy-effects';
 import type { Situation } from './situation';
 import type { Triage } from './triage';
 import { formWaves, type Lineup } from './waves';

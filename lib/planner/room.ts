@@ -15,7 +15,8 @@ import {
   type Snapshot,
 } from '../model/cluster';
 import { count } from '../model/words';
-import { isListed, mayRunOn } from './rules';
+import { isListed } from './globs';
+import { mayRunOn } from './policy-effects';
 
 export interface Fit {
   readonly needed: Size;
@@ -27,7 +28,7 @@ export interface Fit {
   readonly unsurgeable?: ReadonlyMap<string, string>;
 }
 
-interface Slot {
+interface NodeRoom {
   readonly node: Node;
   cpu: number;
   memory: number;
@@ -38,7 +39,7 @@ interface Slot {
 /** The slots that a job may use, and bounds on what any of them has free. */
 interface Area {
   readonly covers: (node: Node) => boolean;
-  readonly slots: Slot[];
+  readonly slots: NodeRoom[];
   cpu: number;
   memory: number;
   cursor: number;
@@ -83,9 +84,9 @@ export function withVerdict(fit: Fit, demands: readonly Demand[], { shortfalls, 
 
 /** The free room of some nodes. */
 export class Room {
-  private readonly slots = new Map<string, Slot>();
+  private readonly slots = new Map<string, NodeRoom>();
   private readonly areas = new Map<string, Area>();
-  private readonly used = new Set<Slot>();
+  private readonly used = new Set<NodeRoom>();
   private readonly free: { cpu: number; memory: number };
 
   constructor(
@@ -107,7 +108,7 @@ export class Room {
     const shortfalls = new Map<string, string>();
     for (const demand of demands) {
       const area = this.areaOf(demand.job);
-      const usable = (slot: Slot): boolean => !shut.has(slot) && !this.hasRival(slot, demand);
+      const usable = (slot: NodeRoom): boolean => !shut.has(slot) && !this.hasRival(slot, demand);
       for (const allocation of demand.allocations) {
         const slot = findSlot(area, allocation, usable);
         if (!slot) {
@@ -142,14 +143,14 @@ export class Room {
     this.used.clear();
   }
 
-  private charge(slot: Slot, size: Size, sign: number): void {
+  private charge(slot: NodeRoom, size: Size, sign: number): void {
     for (const account of [slot, this.free]) {
       account.cpu -= sign * size.cpu;
       account.memory -= sign * size.memory;
     }
   }
 
-  private hasRival(slot: Slot, { job, group }: Demand): boolean {
+  private hasRival(slot: NodeRoom, { job, group }: Demand): boolean {
     if (!group.distinctHosts) return false;
     return [...(slot.emptied ? [] : this.snapshot.allocationsOn(slot.node.id)), ...slot.guests].some(
       (each) => each.job === job.key && each.wanted && (group.distinctHosts === 'job' || each.group === group.name),
@@ -168,7 +169,7 @@ export class Room {
     return area;
   }
 
-  private explain(demand: Demand, size: Size, area: Area, shut: ReadonlySet<Slot>): string {
+  private explain(demand: Demand, size: Size, area: Area, shut: ReadonlySet<NodeRoom>): string {
     const open = area.slots.filter((slot) => !shut.has(slot));
     if (open.length === 0) return 'no other node of its pool and datacenters is open';
     const those = open.length === 1 ? 'the 1 open node has' : `the ${count(open.length, 'open node')} have`;
@@ -183,10 +184,10 @@ export class Room {
 }
 
 /** The tightest of a few that fit, as the scheduler picks. The search goes on where the last one ended. */
-function findSlot(area: Area, size: Size, usable: (slot: Slot) => boolean): Slot | undefined {
+function findSlot(area: Area, size: Size, usable: (slot: NodeRoom) => boolean): NodeRoom | undefined {
   if (size.cpu > area.cpu || size.memory > area.memory) return undefined;
   const { slots } = area;
-  let best: Slot | undefined;
+  let best: NodeRoom | undefined;
   for (let seen = 0, found = 0; seen < slots.length && found < CANDIDATES; seen++) {
     if (best && seen > LONGEST_SEARCH) break;
     const slot = slots[area.cursor++ % slots.length];

@@ -15,7 +15,7 @@ import {
   type Work,
 } from '../model/node-record';
 import type { SkippedNode } from '../model/plan';
-import { resolveBudget } from './rules';
+import { resolveBudget } from './policy-effects';
 import type { Situation } from './situation';
 
 /** Each node is in at most one list, except that `out` overlaps the others. */

@@ -4,14 +4,15 @@ import type { Manifest } from '../manifest/manifest';
 import type { Policy } from '../manifest/policy';
 import { isReady, isService, type Allocation, type Job, type NodeRef, type Snapshot } from '../model/cluster';
 import { refusal, type Finding } from '../model/finding';
-import { count, shellWord } from '../model/words';
-import { isListed } from './rules';
+import { shellWord } from '../model/shell';
+import { count } from '../model/words';
+import { isListed } from './globs';
 
-export const isOutdated = ({ wanted, jobVersion = Infinity }: Allocation, job: Job): boolean =>
+const isOutdated = ({ wanted, jobVersion = Infinity }: Allocation, job: Job): boolean =>
   wanted && jobVersion < job.version;
 
 /** Nothing is updated on a node that is not ready, so a copy there says nothing of its job. */
-export function outdatedCopies(snapshot: Snapshot, job: Job): Allocation[] {
+function outdatedCopies(snapshot: Snapshot, job: Job): Allocation[] {
   if (job.version === 0 || job.stopped) return [];
   return snapshot
     .allocationsOf(job.key)

@@ -3,7 +3,7 @@ import { groupKey, isService, type NodeRef } from '../model/cluster';
 import { naturalOrder } from '../model/collections';
 import { isComingBack, isOut } from '../model/node-record';
 import { hostsServer, serverOn, type Quorum } from '../model/quorum';
-import { isListed } from './rules';
+import { isListed } from './globs';
 import type { Situation } from './situation';
 import type { Triage } from './triage';
 import { outdatedSystemJobs } from './versions';
@@ -14,7 +14,7 @@ export interface Lineup {
 }
 
 /** How far down the line to look for nodes that may share a wave. */
-export const lookahead = (size: number): number => size * 8 + 64;
+const lookahead = (size: number): number => size * 8 + 64;
 
 /** The nodes that have not begun, in the order of their turns. */
 export function inLine(situation: Situation, { queue }: Triage): NodeRef[] {

@@ -1,7 +1,8 @@
 // What `status` says of one node: the journal's record, held against the cluster as it is now.
 import { hasFailed, isInFlight, type HoldKind } from '../model/node-record';
+import { command } from '../model/shell';
 import type { NodeStatus, RunStatus } from '../model/status';
-import { command, formatTime } from '../model/words';
+import { formatTime } from '../model/words';
 import { remarkOf } from './run-report';
 import { STEPS } from './run-state';
 

@@ -9,7 +9,7 @@ import {
   type Method,
   type Plan,
   type Range,
-  type Script,
+  type ShownScript,
   type WavePlan,
 } from '../model/plan';
 import { count, formatTime, some } from '../model/words';
@@ -158,10 +158,10 @@ function changesOf({ changed }: Plan): string | undefined {
 }
 
 /** The scripts that are worth reading: those of a plan that could run any. */
-export const scriptsOf = (plan: Plan): readonly Script[] =>
+export const scriptsOf = (plan: Plan): readonly ShownScript[] =>
   plan.verdict === 'nothing-to-do' && !plan.controller ? [] : (plan.content?.scripts ?? []);
 
-export const scriptLines = ({ text }: Script): string[] => text.trimEnd().split(/\r?\n/);
+export const scriptLines = ({ text }: ShownScript): string[] => text.trimEnd().split(/\r?\n/);
 
 export function inputsOf(plan: Plan): string | undefined {
   const inputs = plan.content?.inputs ?? [];

@@ -5,16 +5,17 @@ import { drainSchema, MANIFEST_VERSION, type DrainManifest } from '../../manifes
 import type { NodeSelector } from '../../manifest/props';
 import type { NodeRef } from '../../model/cluster';
 import { badInput } from '../../model/finding';
-import { command, names } from '../../model/words';
+import { command } from '../../model/shell';
+import { names } from '../../model/words';
 import { confirm } from '../confirm';
 import { pairsOf, selectorOf, validateFlags } from '../flag-values';
 import { Invocation } from '../invocation';
 import type { ConnectionOptions, PolicyOptions, RunOptions } from '../options';
 import { policyFlagsIn, policyOf } from '../policy-flags';
 import { confirmAndApply } from './apply';
+import { findRun } from './find-run';
 import { monitor } from './monitor';
 import { checkOneChoice, type ChoiceOptions } from './node-choice';
-import { findRun } from './status';
 
 interface Options extends ConnectionOptions, RunOptions, PolicyOptions, ChoiceOptions {
   readonly now?: boolean;

@@ -8,7 +8,7 @@ import type { Presence, RunRecord } from '../../model/progress';
 import type { FlatRecord } from '../../model/status';
 import { names } from '../../model/words';
 import type { Invocation } from '../invocation';
-import { findRun } from './status';
+import { findRun } from './find-run';
 
 const POLL_MS = 1000;
 

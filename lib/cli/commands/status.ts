@@ -1,8 +1,6 @@
-import { recordedStatus, status } from '../../executor/operations/status';
-import type { Services } from '../../executor/services';
+import { status } from '../../executor/operations/status';
 import { EXIT_CODES } from '../../model/events';
-import { badInput, Problem } from '../../model/finding';
-import type { RunStatus } from '../../model/status';
+import { badInput } from '../../model/finding';
 import { plainJson } from '../../report/plain';
 import { statusLines, statusMarkdown } from '../../report/status';
 import { print, read } from '../invocation';
@@ -29,13 +27,4 @@ export async function statusCommand(name: string | undefined, options: Options):
   else if (options.format === 'markdown') process.stdout.write(`${statusMarkdown(found, Date.now(), everyNode)}\n`);
   else process.stdout.write(`${plainJson(found, 2)}\n`);
   return EXIT_CODES.done;
-}
-
-export async function findRun(services: Services, name: string): Promise<RunStatus | undefined> {
-  try {
-    return (await recordedStatus(services, name)).runs[0];
-  } catch (error) {
-    if (error instanceof Problem && error.findings[0]?.code === 'unknown-run') return undefined;
-    throw error;
-  }
 }

@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import { withNamedTokens } from '../../manifest/named-tokens';
 import { isPlaceholder, tokenKeys } from '../../manifest/placeholders';
-import type { Plan, Script } from '../../model/plan';
+import type { Plan, ShownScript } from '../../model/plan';
 import { readInput } from './input';
 import { camelCase } from './module-variables';
 
@@ -18,12 +18,12 @@ export function withValuesHidden(plan: Plan, query: string): Plan {
   return { ...plan, content: { ...plan.content, scripts } };
 }
 
-function withoutSensitive(variables: readonly string[]): (script: Script) => string {
+function withoutSensitive(variables: readonly string[]): (script: ShownScript) => string {
   const fields = variables.map((name) => camelCase(name).replace(/File$/, ''));
   return ({ field, text }) => (fields.some((one) => `${field}.`.startsWith(`${one}.`)) ? '(sensitive value)' : text);
 }
 
-function withoutTokens(template: unknown): (script: Script) => string {
+function withoutTokens(template: unknown): (script: ShownScript) => string {
   const step = (part: unknown, key: string): unknown =>
     isPlaceholder(part) ? part : (part as Record<string, unknown> | undefined)?.[key];
   return ({ field, text }) => {

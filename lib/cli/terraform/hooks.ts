@@ -4,7 +4,7 @@ import { z } from 'zod';
 import type { ApplyOptions } from '../../executor/operations/apply';
 import { withdraw } from '../../executor/operations/hand-over';
 import { release } from '../../executor/operations/release';
-import { hasFinished } from '../../executor/operations/status';
+import { hasFinished } from '../../executor/operations/ticket';
 import type { Services } from '../../executor/services';
 import { clusterSchema, type ClusterSettings } from '../../manifest/cluster';
 import { HOOK_ENV, type HookContext, type HookName } from '../../manifest/hook-protocol';
@@ -29,7 +29,7 @@ interface Call {
   readonly output: HookOutput;
 }
 
-interface Target {
+interface Connected {
   readonly cluster: ClusterSettings;
   readonly policy: { readonly consulMaintenance: boolean };
 }
@@ -164,12 +164,12 @@ async function applyManifest(call: Call, manifest: Manifest, options: ApplyOptio
   return EXIT_CODES[outcome];
 }
 
-async function releaseName(call: Call, target: Target, name: string, hooks: Manifest['hooks']): Promise<number> {
+async function releaseName(call: Call, target: Connected, name: string, hooks: Manifest['hooks']): Promise<number> {
   const { outcome } = await connect(call, target, (services) => release(services, name, { hooks, lenient: true }));
   return EXIT_CODES[outcome];
 }
 
-function connect<T>(call: Call, { cluster, policy }: Target, use: (services: Services) => Promise<T>): Promise<T> {
+function connect<T>(call: Call, { cluster, policy }: Connected, use: (services: Services) => Promise<T>): Promise<T> {
   const { signal, output, context } = call;
   const needsConsul = policy.consulMaintenance;
   return withServices({ cluster, needsConsul, signal, emit: output.emit, baseDir: context.baseDir }, use);

@@ -1,5 +1,5 @@
 // A module hands over its variables as they were written. They are the props of a manifest, in snake case.
-import { inlineFiles } from '../../manifest/files';
+import { inlineFiles } from '../../manifest/job-files';
 import { isRecord } from '../../model/collections';
 import { badInput, type Finding } from '../../model/finding';
 

@@ -2,7 +2,8 @@
 import { type HookContext, type PreviewTexts, RESOURCE_ID } from '../../manifest/hook-protocol';
 import { type Finding, isRefusal } from '../../model/finding';
 import type { Plan } from '../../model/plan';
-import { command, count, names, shellWord } from '../../model/words';
+import { command, shellWord } from '../../model/shell';
+import { count, names } from '../../model/words';
 import { findingList, type Line, render } from '../../report/lines';
 import { planText } from '../../report/plan-text';
 

@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { HOOK_ENV } from '../../manifest/hook-protocol';
 import { digest } from '../../model/digest';
 import { EXIT_CODES } from '../../model/events';
-import { command } from '../../model/words';
+import { command } from '../../model/shell';
 import type { HookVariables } from './launcher';
 
 const SEE_ABOVE = 'Its output above says why, and how to go on.';

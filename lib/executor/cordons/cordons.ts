@@ -12,7 +12,7 @@ import type { Node, NodeRef } from '../../model/cluster';
 import { Problem, warning } from '../../model/finding';
 import { closedByOthers, drainedByOthers, type Hold, holds } from '../../model/node-record';
 import type { Claim } from '../../model/progress';
-import { command } from '../../model/words';
+import { command } from '../../model/shell';
 import type { Reporter } from '../reporter';
 import type { ConsulMaintenance } from './consul-maintenance';
 
@@ -34,7 +34,7 @@ interface Taking {
   readonly onlyOpen?: boolean;
 }
 
-interface Ending {
+interface HoldEnding {
   /** The run whose hold it is, if not this one. */
   readonly records?: RunRecords;
   /** Stored in the same write as the end of the hold. */
@@ -185,11 +185,11 @@ export class Cordons {
   }
 
   /** Undoes what a hold did. Gives whether the node is open afterwards. */
-  end(ref: NodeRef, ending: Ending = {}): Promise<boolean> {
+  end(ref: NodeRef, ending: HoldEnding = {}): Promise<boolean> {
     return this.changing([ref], () => this.release(ref, ending));
   }
 
-  private async release(ref: NodeRef, { records = this.use.records, also }: Ending): Promise<boolean> {
+  private async release(ref: NodeRef, { records = this.use.records, also }: HoldEnding): Promise<boolean> {
     const { nomad, journal, view, consul, reporter } = this.use;
     const hold = records.of(ref)?.hold;
     if (!hold) return view.nodes.get(ref.id)?.eligible ?? false;

@@ -7,7 +7,7 @@ import type { Clock } from '../../model/clock';
 import { isReady, type NodeRef } from '../../model/cluster';
 import { Problem } from '../../model/finding';
 import { isWatched, workIn, type NodeRecord } from '../../model/node-record';
-import { command } from '../../model/words';
+import { command } from '../../model/shell';
 import type { Reporter } from '../reporter';
 import type { RunSpec } from '../run-spec';
 import type { Waits } from '../waits';

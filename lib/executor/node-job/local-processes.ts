@@ -1,10 +1,10 @@
 // Scripts that an earlier process started on a deploying machine.
 import type { Clock } from '../../model/clock';
 import type { LocalProcess, NodeRecord } from '../../model/node-record';
-import type { Machine } from '../services';
+import type { LocalMachine } from '../services';
 
 interface Uses {
-  readonly machine: Machine;
+  readonly machine: LocalMachine;
   readonly clock: Clock;
 }
 

@@ -5,7 +5,7 @@ import type { Clock } from '../../model/clock';
 import { isReady, type NodeRef } from '../../model/cluster';
 import type { AheadScript, Stage } from '../../model/node-record';
 import { formatDuration } from '../../model/words';
-import type { Machine } from '../services';
+import type { LocalMachine } from '../services';
 import type { Waits } from '../waits';
 import { exited, STAGE_NAMES, type Ending } from './endings';
 import { environmentOf } from './environment';
@@ -18,7 +18,7 @@ import { withShebangFirst } from './wrappers';
 interface Uses {
   readonly view: View;
   readonly clock: Clock;
-  readonly machine: Machine;
+  readonly machine: LocalMachine;
   readonly records: RunRecords;
   readonly lease: Lease;
   readonly waits: Waits;

@@ -40,7 +40,7 @@ export const gateOf = ({ namespace, jobId }: JobRef, group: string, task: string
   path: `nomad/jobs/${jobId}/${group}/${task}`,
 });
 
-interface Parking {
+interface ParkingSpec {
   readonly manifest: MaintenanceManifest;
   /** The user's parsed jobspec, if the job is one. */
   readonly jobspec?: JobDocument;
@@ -49,7 +49,7 @@ interface Parking {
   readonly stages: readonly Stage[];
 }
 
-export function parkedJob({ manifest, jobspec, ref, node, stages }: Parking): JobDocument {
+export function parkedJob({ manifest, jobspec, ref, node, stages }: ParkingSpec): JobDocument {
   const groups = [...(jobspec?.TaskGroups ?? []), ...wrappedGroups(manifest, ref, node)]
     .filter((group) => stages.some((stage) => stage === stageOf(group.Name)))
     .map((group) => ({ ...group, ...outlastingReboots(node) }));

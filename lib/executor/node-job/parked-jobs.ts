@@ -24,7 +24,7 @@ interface Uses {
   readonly taskStates: TaskStates;
 }
 
-interface Layout {
+interface JobLayout {
   readonly gates: readonly Gate[];
   readonly poststopGroups: readonly string[];
 }
@@ -32,7 +32,7 @@ interface Layout {
 const STOPPING_MS = 45_000;
 const POSTSTOP_LIMIT_MS = 30 * 60_000;
 
-const layoutOf = (ref: JobRef, job: JobDocument | undefined): Layout => ({
+const layoutOf = (ref: JobRef, job: JobDocument | undefined): JobLayout => ({
   gates: gatesOf(ref, job),
   poststopGroups: (job?.TaskGroups ?? []).filter((group) => group.Tasks.some(isPoststop)).map((group) => group.Name),
 });
@@ -45,7 +45,7 @@ export const cannotReboot = (record: NodeRecord, gates: readonly Gate[]): boolea
 
 export class ParkedJobs {
   /** A parked job never changes, so those that this process has made need not be read. */
-  private readonly layouts = new Map<string, Layout>();
+  private readonly layouts = new Map<string, JobLayout>();
 
   constructor(private readonly use: Uses) {}
 
@@ -121,7 +121,7 @@ export class ParkedJobs {
     return true;
   }
 
-  private async layoutOf(ref: JobRef): Promise<Layout> {
+  private async layoutOf(ref: JobRef): Promise<JobLayout> {
     return this.layouts.get(jobKey(ref)) ?? layoutOf(ref, await this.use.nomad.job(ref));
   }
 

@@ -8,7 +8,7 @@ import { randomId, type Clock } from '../../model/clock';
 import { isMaintenanceWork, isReady, type NodeRef } from '../../model/cluster';
 import { Problem } from '../../model/finding';
 import { attemptOf, type AheadScript } from '../../model/node-record';
-import { cannotPark } from '../../planner/run-findings';
+import { cannotPark } from '../../planner/unfit-nodes';
 import type { Cordons } from '../cordons/cordons';
 import type { Waits } from '../waits';
 import { gatesOf } from './gates';
@@ -34,13 +34,13 @@ interface Uses {
 /** `closed`: somebody else keeps the node cordoned, or it is not ready. */
 type Placement = 'parked' | 'full' | 'closed';
 
-interface Opening {
+interface OpenedNode {
   readonly nodes: Map<string, NodeRef>;
   readonly placements: Promise<ReadonlyMap<string, Promise<Placement>>>;
 }
 
 export class Parking {
-  private opening?: Opening;
+  private opening?: OpenedNode;
 
   constructor(private readonly use: Uses) {}
 
@@ -70,7 +70,7 @@ export class Parking {
   }
 
   /** Each opening holds up all moves, so the nodes that ask before it has begun share it. */
-  private nextOpening(): Opening {
+  private nextOpening(): OpenedNode {
     const nodes = new Map<string, NodeRef>();
     const placements = this.use.undisturbed(async () => {
       this.opening = undefined;

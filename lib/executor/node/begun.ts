@@ -3,8 +3,8 @@ import type { View } from '../../cluster/view';
 import type { RunRecords } from '../../journal/run-records';
 import type { Clock } from '../../model/clock';
 import type { NodeRecord } from '../../model/node-record';
-import { latestApproval, whyPaused } from '../../planner/gates';
-import { graceLeft } from '../../planner/rules';
+import { latestApproval, whyPaused } from '../../planner/pauses';
+import { graceLeft } from '../../planner/policy-effects';
 import type { Machines } from '../health/machines';
 import type { HookRunner } from '../node-job/hooks';
 import type { Reporter } from '../reporter';
@@ -30,7 +30,7 @@ interface Uses {
 /** JSON has no infinity. */
 const NEVER = Number.MAX_SAFE_INTEGER;
 
-export class Begun {
+export class BegunHandler {
   /** It outlasts a turn, since a node gets a second one after its grace. */
   private readonly hooked = new Set<string>();
 

@@ -4,7 +4,7 @@ import type { RunRecords } from '../../journal/run-records';
 import type { Policy } from '../../manifest/policy';
 import { eachAtOnce } from '../../model/async';
 import { isReady, type NodeRef } from '../../model/cluster';
-import { mustLeave } from '../../planner/rules';
+import { mustLeave } from '../../planner/policy-effects';
 import type { ConsulMaintenance } from '../cordons/consul-maintenance';
 import type { Parking } from '../node-job/parking';
 import type { Reporter } from '../reporter';
@@ -26,7 +26,7 @@ interface Uses {
 
 const PARKING_TRIES = 3;
 
-export class Empty {
+export class EmptiedHandler {
   constructor(private readonly use: Uses) {}
 
   /** Parks the job on each node that lacks it, and skips those that may not be opened for that. */

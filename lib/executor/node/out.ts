@@ -2,8 +2,8 @@
 import type { View } from '../../cluster/view';
 import { groupOf, isReady, type Demand } from '../../model/cluster';
 import { Problem } from '../../model/finding';
+import { inLockStep, surges, workOn } from '../../planner/policy-effects';
 import { demandsOn } from '../../planner/room';
-import { inLockStep, surges, workOn } from '../../planner/rules';
 import { drainMeta, type Cordons } from '../cordons/cordons';
 import type { Bystanders } from '../health/bystanders';
 import type { Reporter } from '../reporter';
@@ -29,7 +29,7 @@ interface Uses {
 
 const EMPTYING_PASSES = 20;
 
-export class Out {
+export class OutHandler {
   constructor(private readonly use: Uses) {}
 
   /** One pass. Work that slips in meanwhile takes another. */

@@ -33,7 +33,7 @@ interface Uses {
   readonly outcomes: Outcomes;
 }
 
-export class Returning {
+export class ReturningHandler {
   constructor(private readonly use: Uses) {}
 
   async reopen(turn: Turn): Promise<void> {

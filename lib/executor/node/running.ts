@@ -6,7 +6,7 @@ import type { RunRecords } from '../../journal/run-records';
 import type { Clock } from '../../model/clock';
 import { isReady, type NodeRef } from '../../model/cluster';
 import { attemptOf, type Stage } from '../../model/node-record';
-import { mustLeave } from '../../planner/rules';
+import { mustLeave } from '../../planner/policy-effects';
 import type { Cordons } from '../cordons/cordons';
 import type { Servers } from '../health/servers';
 import type { NodeJob } from '../node-job/node-job';
@@ -40,7 +40,7 @@ interface Uses {
 
 const MOST_DISTURBANCES = 5;
 
-export class Running {
+export class RunningHandler {
   constructor(private readonly use: Uses) {}
 
   /** Records the stage as started, unless the node turns out not to be closed and empty. */
@@ -74,7 +74,7 @@ export class Running {
     const absenceMs = stage === 'reboot' || servers.isHost(node) ? job.timeoutOf(stage) : 0;
     const result = await nomad.http.patience.expectingAbsence(absenceMs, () => runner.runStage(call));
     const [, next = 'return'] = job.stagesLeft(records.of(node));
-    if (result.is === 'reborn') return this.handOver(node, result.twin, next);
+    if (result.is === 'reborn') return this.moveToNewId(node, result.twin, next);
     if (result.is !== 'passed') {
       const { message, exitCode, atWork } = result;
       return outcomes.fail(node, { message, exitCode, atWork, unknown: result.is === 'unknown', log: turn.log });
@@ -116,7 +116,7 @@ export class Running {
     return isReady(node) && !node.eligible && !allocations.some((each) => mustLeave(spec.policy, each));
   }
 
-  private async handOver(old: NodeRef, twin: NodeRef, resumeAt: Stage | 'return'): Promise<void> {
+  private async moveToNewId(old: NodeRef, twin: NodeRef, resumeAt: Stage | 'return'): Promise<void> {
     const { records, reporter, cordons, parkedJobs, outcomes } = this.use;
     reporter.say(`${old.name} is back with the new ID ${twin.id}`);
     const record = records.of(old);

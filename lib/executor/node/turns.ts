@@ -12,7 +12,7 @@ import {
   isEmptying,
   type NodeRecord,
 } from '../../model/node-record';
-import { workOn } from '../../planner/rules';
+import { workOn } from '../../planner/policy-effects';
 import { releasedMidway, type Cordons } from '../cordons/cordons';
 import type { NodeJob } from '../node-job/node-job';
 import type { ParkedJobs } from '../node-job/parked-jobs';
@@ -21,15 +21,15 @@ import type { Reporter } from '../reporter';
 import type { RunSpec } from '../run-spec';
 import type { Waits } from '../waits';
 import type { AheadScripts } from './ahead';
-import type { Begun } from './begun';
-import type { Empty } from './empty';
+import type { BegunHandler } from './begun';
+import type { EmptiedHandler } from './empty';
 import { IllegalTransition } from './life';
 import { nextAction, type Action, type Observation } from './next-action';
-import type { Out } from './out';
+import type { OutHandler } from './out';
 import type { Outcomes } from './outcomes';
 import type { Replacing } from './replacing';
-import type { Returning } from './returning';
-import type { Running } from './running';
+import type { ReturningHandler } from './returning';
+import type { RunningHandler } from './running';
 import type { Turn } from './turn';
 
 /** What only a maintenance has. */
@@ -39,8 +39,8 @@ export interface JobHandlers {
   readonly parking?: Parking;
   readonly ahead: AheadScripts;
   readonly replacing: Replacing;
-  readonly running: Running;
-  readonly returning: Returning;
+  readonly running: RunningHandler;
+  readonly returning: ReturningHandler;
 }
 
 interface Uses {
@@ -53,9 +53,9 @@ interface Uses {
   readonly cordons: Cordons;
   readonly parkedJobs: ParkedJobs;
   readonly outcomes: Outcomes;
-  readonly begun: Begun;
-  readonly out: Out;
-  readonly empty: Empty;
+  readonly begun: BegunHandler;
+  readonly out: OutHandler;
+  readonly empty: EmptiedHandler;
   readonly maintenance?: JobHandlers;
 }
 

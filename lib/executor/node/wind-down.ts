@@ -20,7 +20,7 @@ import {
   type NodeRecord,
 } from '../../model/node-record';
 import type { HealthTarget, SurgeRecord } from '../../model/progress';
-import { command } from '../../model/words';
+import { command } from '../../model/shell';
 import type { Cordons } from '../cordons/cordons';
 import { lackOf } from '../health/machines';
 import { STAGE_NAMES } from '../node-job/endings';
@@ -29,7 +29,7 @@ import { localAtWork } from '../node-job/local-processes';
 import { cannotReboot, type ParkedJobs } from '../node-job/parked-jobs';
 import type { TaskStates } from '../node-job/task-states';
 import type { Reporter } from '../reporter';
-import type { Machine } from '../services';
+import type { LocalMachine } from '../services';
 import type { Waits } from '../waits';
 import { restoreJob } from '../workloads/surge-edit';
 import { recallSystemJobs } from '../workloads/system-jobs';
@@ -40,7 +40,7 @@ interface Uses {
   readonly nomad: Nomad;
   readonly view: View;
   readonly clock: Clock;
-  readonly machine: Machine;
+  readonly machine: LocalMachine;
   readonly records: RunRecords;
   readonly reporter: Reporter;
   readonly waits: Waits;

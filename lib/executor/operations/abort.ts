@@ -6,10 +6,13 @@ import { childController, eachAtOnce } from '../../model/async';
 import type { Clock } from '../../model/clock';
 import type { RunReport } from '../../model/events';
 import { hasFailed, holds, isInFlight, sameWork, type NodeRecord } from '../../model/node-record';
-import { command, goesOn, names } from '../../model/words';
+import { command } from '../../model/shell';
+import { goesOn, names } from '../../model/words';
 import type { Services } from '../services';
-import { partsFor, runCommand } from './command';
-import { openRun, runByOf } from './named';
+import { runCommand } from './command';
+import { runByOf } from './going-on';
+import { openRun } from './named';
+import { partsFor } from './parts';
 import { releasable } from './release';
 
 /** Long enough for a process that has no lease to see the flag, and stop evicting. */

@@ -1,4 +1,5 @@
 import { readLease } from '../../journal/lease';
+import { isRelease } from '../../manifest/kinds';
 import type { Manifest } from '../../manifest/manifest';
 import { randomId } from '../../model/clock';
 import { groupKey, type NodeRef } from '../../model/cluster';
@@ -7,19 +8,21 @@ import type { Outcome, RunReport } from '../../model/events';
 import { isRefusal, Problem } from '../../model/finding';
 import { hasFailed, isTakenOut, isWatched, sameWork, type NodeRecord } from '../../model/node-record';
 import type { Plan } from '../../model/plan';
-import { changesSinceReview, joinedFinding } from '../../planner/run-findings';
+import { changesSinceReview, joinedFinding } from '../../planner/review';
 import { mayRetry, triage } from '../../planner/triage';
 import { awaitCapacity } from '../preflight/capacity';
 import { forecast } from '../preflight/forecast';
 import { reportUnfinished } from '../rollout/conclusion';
-import { noteBeginning, takeUpRecords, watchJournal } from '../rollout/opening';
-import { RunStatus } from '../rollout/run-status';
+import { watchJournal } from '../rollout/journal-watch';
+import { noteBeginning, takeUpRecords } from '../rollout/opening';
+import { StatusWriter } from '../rollout/status-writer';
 import { specOf, type ApplyOptions, type RunSpec } from '../run-spec';
 import type { Services } from '../services';
-import { partsFor, runCommand, type Parts } from './command';
+import { runCommand } from './command';
 import { takeBack } from './hand-over';
-import { isRelease, releasePlan } from './plan';
+import { partsFor, type Parts } from './parts';
 import { releasable, releaseNodes } from './release';
+import { releasePlan } from './release-plan';
 import { preflightFor, runPartsFor, type Preflight, type RunParts } from './run-parts';
 
 export type { ApplyOptions };
@@ -33,7 +36,7 @@ export function apply(services: Services, manifest: Manifest, options: ApplyOpti
     if (isRelease(manifest)) return applyRelease(services, parts, spec);
     const preflight = preflightFor(services, parts, spec);
     const run = runPartsFor(services, parts, preflight);
-    return carryOut(services, parts, preflight, run, over).finally(() => run.signOfLife.end());
+    return planAndRun(services, parts, preflight, run, over).finally(() => run.signOfLife.end());
   });
 }
 
@@ -50,11 +53,11 @@ async function applyRelease(services: Services, parts: Parts, spec: RunSpec): Pr
   if (joined.length > 0) reporter.addFinding(joinedFinding(spec.name, joined));
   const outcome = await releaseNodes(services, parts, { lenient: true, only });
   if (outcome === 'done' && spec.ticket)
-    await new RunStatus({ spec, clock: services.clock, records, lease }).set('released');
+    await new StatusWriter({ spec, clock: services.clock, records, lease }).set('released');
   return outcome;
 }
 
-async function carryOut(
+async function planAndRun(
   services: Services,
   parts: Parts,
   preflight: Preflight,

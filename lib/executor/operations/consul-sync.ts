@@ -11,7 +11,8 @@ import { hasFailed, holds } from '../../model/node-record';
 import { count, names } from '../../model/words';
 import type { Services } from '../services';
 import { apply } from './apply';
-import { partsFor, runCommand, type Parts } from './command';
+import { runCommand } from './command';
+import { partsFor, type Parts } from './parts';
 import { releaseNodes } from './release';
 
 export interface SyncOptions {

@@ -8,7 +8,8 @@ import { digest, slug } from '../../model/digest';
 import type { ExecReport, ExecResult } from '../../model/exec';
 import { badInput, type Problem } from '../../model/finding';
 import { isInFlight } from '../../model/node-record';
-import { formatDuration, quoted } from '../../model/words';
+import { quoted } from '../../model/shell';
+import { formatDuration } from '../../model/words';
 import { jobIdPrefix } from '../node-job/node-job';
 import { sideJob, WRAPPED_GROUPS } from '../node-job/parked-job';
 import { place } from '../node-job/placing';
@@ -16,7 +17,8 @@ import { Stages } from '../node-job/stages';
 import { ignoringSilentNode } from '../node-job/task-states';
 import { commandWrapper, splitResult } from '../node-job/wrappers';
 import type { Services } from '../services';
-import { partsFor, runCommand, type Parts } from './command';
+import { runCommand } from './command';
+import { partsFor, type Parts } from './parts';
 
 export interface ExecRequest {
   readonly nodes: readonly NodeRef[];

@@ -1,13 +1,16 @@
-import { liveViewOf, outlineOf } from '../../journal/for-display';
+import { liveViewOf, outlineOf } from '../../journal/displays';
 import { History } from '../../journal/history';
 import { allOf } from '../../model/async';
 import type { RunReport } from '../../model/events';
 import { Problem } from '../../model/finding';
-import { command, names } from '../../model/words';
+import { command } from '../../model/shell';
+import { names } from '../../model/words';
 import type { Services } from '../services';
-import { partsFor, runCommand } from './command';
+import { runCommand } from './command';
 import { isStored, takeBack } from './hand-over';
-import { isUnderWay, openRun } from './named';
+import { isUnderWay } from './liveness';
+import { openRun } from './named';
+import { partsFor } from './parts';
 import { releasable } from './release';
 import { mayBeServed, servedProblem } from './served';
 

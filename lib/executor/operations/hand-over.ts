@@ -1,7 +1,10 @@
 // Leaves a run to the controller, and takes it back.
 import { ignoring } from '../../clients/http';
 import { Probes } from '../../clients/probes';
-import { CONTROLLER_ROOT, handoverPlace, packHandover, readLeader, removeNote } from '../../journal/handovers';
+import { readLeader } from '../../journal/controller-leader';
+import { removeNote } from '../../journal/controller-notes';
+import { CONTROLLER_ROOT, handoverPlace } from '../../journal/controller-places';
+import { packHandover } from '../../journal/handovers';
 import { workOf } from '../../manifest/identity';
 import type { Manifest } from '../../manifest/manifest';
 import { digest } from '../../model/digest';
@@ -9,12 +12,13 @@ import type { RunReport } from '../../model/events';
 import { isRefusal, Problem, warning } from '../../model/finding';
 import { sameWork } from '../../model/node-record';
 import { reviewOf } from '../../model/plan';
-import { command } from '../../model/words';
+import { command } from '../../model/shell';
 import { beyondAllowances } from '../../planner/allowances';
 import type { ApplyOptions } from '../run-spec';
 import type { Services } from '../services';
 import { signatureOf } from '../signature';
-import { partsFor, runCommand, type Parts } from './command';
+import { runCommand } from './command';
+import { partsFor, type Parts } from './parts';
 import { planForController } from './plan';
 import { servedProblem } from './served';
 

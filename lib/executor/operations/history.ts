@@ -7,8 +7,8 @@ import type { HistoryReport } from '../../model/history';
 import { names } from '../../model/words';
 import { unarchivedTurns } from '../archive';
 import type { Services } from '../services';
-import { partsFor } from './command';
 import { named, openRun } from './named';
+import { partsFor } from './parts';
 
 /** The turns of one run or of all, and of one node or of all. */
 export async function history(services: Services, name?: string, node?: string): Promise<HistoryReport> {

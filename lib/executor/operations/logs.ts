@@ -15,9 +15,10 @@ import {
 import { stageOf } from '../node-job/parked-job';
 import { TaskLogs, type LogLimits } from '../node-job/task-logs';
 import type { Services } from '../services';
-import { partsFor } from './command';
 import { findNodes } from './find-nodes';
-import { isUnderWay, named, openRun, pickNodes } from './named';
+import { isUnderWay } from './liveness';
+import { named, openRun, pickNodes } from './named';
+import { partsFor } from './parts';
 
 export interface LogRequest {
   /** A name, an ID or its start. Without it, every node whose output Nomad has. */

@@ -1,14 +1,9 @@
 // Finding a run, and nodes in it, by what a person typed.
 import type { Journal } from '../../journal/journal';
-import { readLease } from '../../journal/lease';
-import type { RunRecords } from '../../journal/run-records';
 import { didYouMean } from '../../manifest/validate';
 import type { NodeRef } from '../../model/cluster';
 import { badInput, Problem } from '../../model/finding';
 import { names, some } from '../../model/words';
-import type { Services } from '../services';
-
-const CLOCKS_DIFFER_MS = 5000;
 
 export async function openRun(journal: Journal, name: string): Promise<void> {
   await journal.open(name);
@@ -46,20 +41,3 @@ export function pickNodes<T extends NodeRef>(
   });
   return words.length > 0 ? [...new Set(picked)] : [...nodes];
 }
-
-/** Whether a process works on the run, by its last sign of life. A dead one's runs out. */
-export async function isUnderWay({ nomad, clock }: Services, records: RunRecords): Promise<boolean> {
-  const lease = await readLease(nomad.variables);
-  const signs = [
-    ...records.presences.values(),
-    ...(lease?.run === records.name ? [{ at: lease.renewedAt, ms: lease.ms }] : []),
-  ];
-  return signs.some(({ at, ms }) => clock.date() - at < ms + CLOCKS_DIFFER_MS);
-}
-
-export const runByOf = ({ handed, actor }: RunRecords): 'controller' | 'deploy' =>
-  (handed ?? actor?.by.controller) ? 'controller' : 'deploy';
-
-/** What happens once nothing holds the run back any more. */
-export const howItGoesOn = (records: RunRecords): string =>
-  runByOf(records) === 'controller' ? 'the controller goes on with it' : 'to go on, run the same apply or deploy again';

@@ -1,3 +1,4 @@
+import { isRelease } from '../../manifest/kinds';
 import type { Manifest } from '../../manifest/manifest';
 import type { Review } from '../../model/plan';
 import type { Actor } from '../../model/progress';
@@ -5,8 +6,7 @@ import type { Situation } from '../../planner/situation';
 import { specOf } from '../run-spec';
 import type { Services } from '../services';
 import { isIdle } from './apply';
-import { partsFor } from './command';
-import { isRelease } from './plan';
+import { partsFor } from './parts';
 import { releasable } from './release';
 import { preflightFor } from './run-parts';
 

@@ -1,12 +1,14 @@
 import { readLease } from '../../journal/lease';
 import type { RunReport } from '../../model/events';
 import { awaitedApproval, describePoint } from '../../model/progress';
+import { command } from '../../model/shell';
 import { describeWho } from '../../model/who';
-import { command } from '../../model/words';
 import type { Services } from '../services';
 import { signatureOf } from '../signature';
-import { partsFor, runCommand } from './command';
-import { howItGoesOn, openRun } from './named';
+import { runCommand } from './command';
+import { howItGoesOn } from './going-on';
+import { openRun } from './named';
+import { partsFor } from './parts';
 
 /** The nodes in flight finish, and no other starts until `resume`. */
 export function pause(services: Services, name: string): Promise<RunReport> {

@@ -1,18 +1,16 @@
-import type { RunRecords } from '../../journal/run-records';
 import { settingsOf } from '../../manifest/identity';
+import { isHandedOver, isRelease } from '../../manifest/kinds';
 import type { Manifest } from '../../manifest/manifest';
 import { firedAt, firingAfter } from '../../manifest/schedule';
-import type { NodeRef } from '../../model/cluster';
 import { Problem } from '../../model/finding';
-import { PLAN_VERSION, type Plan, type Review } from '../../model/plan';
-import { count } from '../../model/words';
+import { type Plan, type Review } from '../../model/plan';
 import { contentOf } from '../../planner/content';
-import { changesSinceReview } from '../../planner/run-findings';
+import { changesSinceReview } from '../../planner/review';
 import { forecast } from '../preflight/forecast';
 import { specOf, type ApplyOptions } from '../run-spec';
 import type { Services } from '../services';
-import { partsFor } from './command';
-import { releasable } from './release';
+import { partsFor } from './parts';
+import { releasePlan } from './release-plan';
 import { preflightFor } from './run-parts';
 
 /** What `apply` would do. It writes nothing, and needs only a token that reads. */
@@ -55,31 +53,3 @@ export async function planForController(services: Services, manifest: Manifest, 
 /** What a deploy of this manifest leads to, whoever carries it out. */
 export const planDeploy: typeof plan = (services, manifest, options) =>
   isHandedOver(manifest) ? planForController(services, manifest) : plan(services, manifest, options);
-
-/** Returning nodes takes a moment, and needs no controller. */
-export const isHandedOver = (manifest: Manifest): boolean => manifest.runBy === 'controller' && !isRelease(manifest);
-
-export const isRelease = (manifest: Manifest): boolean => manifest.kind === 'drain' && manifest.state === 'released';
-
-export function releasePlan(records: RunRecords, manifest: Manifest, only: (node: NodeRef) => boolean): Plan {
-  const nodes = releasable(records)
-    .filter(only)
-    .map(({ id, name }) => ({ id, name }));
-  const nothing = { cpu: 0, memory: 0 };
-  const room = { needed: nothing, free: nothing, fits: true, judgedBy: 'estimate' } as const;
-  return {
-    version: PLAN_VERSION,
-    name: manifest.name,
-    kind: 'release',
-    verdict: nodes.length > 0 ? 'ready' : 'nothing-to-do',
-    reasons: nodes.length > 0 ? [`state is released (${count(nodes.length, 'node')})`] : [],
-    matched: nodes.length,
-    done: 0,
-    maxUnavailable: nodes.length,
-    cordon: { mode: 'wave' },
-    waves: nodes.length > 0 ? [{ number: 1, nodes, moves: [], room }] : [],
-    skipped: [],
-    findings: [],
-    settings: settingsOf(manifest),
-  };
-}

@@ -15,15 +15,16 @@ import {
   sameWork,
   type NodeRecord,
 } from '../../model/node-record';
-import { command } from '../../model/words';
-import { stopCommand } from '../../planner/run-findings';
+import { command } from '../../model/shell';
+import { stopCommand } from '../../planner/blockers';
 import { changeHold } from '../cordons/cordons';
 import { describeLocal, localAtWork } from '../node-job/local-processes';
 import type { Services } from '../services';
 import { signatureOf } from '../signature';
 import { recallSystemJobs } from '../workloads/system-jobs';
-import { partsFor, runCommand, type Parts } from './command';
+import { runCommand } from './command';
 import { named, openRun, pickNodes } from './named';
+import { partsFor, type Parts } from './parts';
 import { mayBeServed } from './served';
 
 export interface ReleaseOptions {

@@ -1,11 +1,14 @@
 import { eachAtOnce } from '../../model/async';
 import type { RunReport } from '../../model/events';
 import { hasFailed } from '../../model/node-record';
-import { command, names } from '../../model/words';
+import { command } from '../../model/shell';
+import { names } from '../../model/words';
 import { retry as tryAgain } from '../node/life';
 import type { Services } from '../services';
-import { partsFor, runCommand } from './command';
-import { howItGoesOn, openRun, pickNodes } from './named';
+import { runCommand } from './command';
+import { howItGoesOn } from './going-on';
+import { openRun, pickNodes } from './named';
+import { partsFor } from './parts';
 
 /** Lets the next apply try failed, unknown or aborted work again. It starts nothing itself. */
 export function retry(services: Services, name: string, nodes: readonly string[] = []): Promise<RunReport> {

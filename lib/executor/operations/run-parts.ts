@@ -22,15 +22,15 @@ import { Parking } from '../node-job/parking';
 import { unparkSilentNodes } from '../node-job/silent-nodes';
 import { Stages } from '../node-job/stages';
 import { AheadScripts } from '../node/ahead';
-import { Begun } from '../node/begun';
+import { BegunHandler } from '../node/begun';
 import { EarlierTasks } from '../node/earlier-tasks';
-import { Empty } from '../node/empty';
+import { EmptiedHandler } from '../node/empty';
 import { noteBoot } from '../node/life';
-import { Out } from '../node/out';
+import { OutHandler } from '../node/out';
 import { Outcomes } from '../node/outcomes';
 import { Replacing } from '../node/replacing';
-import { Returning } from '../node/returning';
-import { Running } from '../node/running';
+import { ReturningHandler } from '../node/returning';
+import { RunningHandler } from '../node/running';
 import { Turns, type JobHandlers } from '../node/turns';
 import { Access } from '../preflight/access';
 import { SituationReader } from '../preflight/situation-reader';
@@ -41,10 +41,10 @@ import { Rebalance } from '../rollout/rebalance';
 import { Reopenings } from '../rollout/reopenings';
 import { Rollout } from '../rollout/rollout';
 import { RoomCheck } from '../rollout/room-check';
-import { RunStatus } from '../rollout/run-status';
 import { SignOfLife } from '../rollout/sign-of-life';
 import { Slots } from '../rollout/slots';
 import { Starter } from '../rollout/starter';
+import { StatusWriter } from '../rollout/status-writer';
 import { TokenLife } from '../rollout/token-life';
 import type { RunSpec } from '../run-spec';
 import type { Services } from '../services';
@@ -59,7 +59,7 @@ import { Mover } from '../workloads/mover';
 import { Movers } from '../workloads/movers';
 import { Surges } from '../workloads/surge';
 import { SystemJobs } from '../workloads/system-jobs';
-import type { Parts } from './command';
+import type { Parts } from './parts';
 
 export interface Preflight {
   readonly spec: RunSpec;
@@ -71,7 +71,7 @@ export interface Preflight {
 export interface RunParts {
   readonly waiting: WaitingNodes;
   readonly roomCheck: RoomCheck;
-  readonly status: RunStatus;
+  readonly status: StatusWriter;
   readonly turns: Turns;
   readonly starter: Starter;
   readonly rollout: Rollout;
@@ -175,10 +175,30 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
   const returned = new ReturnedNodes({ spec, view, clock, records, reporter, waits: moving, systemJobs, proof });
 
   const outcomes: Outcomes = new Outcomes({ spec, clock, records, reporter, evictions, putBack });
-  const begun = new Begun({ spec, view, clock, records, reporter, waits: moving, hooks, machines, checks, outcomes });
-  const out = new Out({ spec, view, reporter, waits: moving, cordons, movers, targets, bystanders, lastWork });
+  const begun = new BegunHandler({
+    spec,
+    view,
+    clock,
+    records,
+    reporter,
+    waits: moving,
+    hooks,
+    machines,
+    checks,
+    outcomes,
+  });
+  const out = new OutHandler({ spec, view, reporter, waits: moving, cordons, movers, targets, bystanders, lastWork });
   const afterParking = (node: NodeRef): Promise<void> => access.checkLogsOf(records.of(node)?.parked);
-  const empty = new Empty({ policy, view, records, reporter, consulMaintenance, outcomes, parking, afterParking });
+  const empty = new EmptiedHandler({
+    policy,
+    view,
+    records,
+    reporter,
+    consulMaintenance,
+    outcomes,
+    parking,
+    afterParking,
+  });
   const onNode = { nomad, view, clock, records, reporter, waits, cordons, parkedJobs, outcomes };
   const handlersOf = (job: NodeJob): JobHandlers => {
     const replacing = new Replacing({ ...onNode, job, systemJobs, proof, hooks });
@@ -195,8 +215,16 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
     return {
       ...{ job, parking, replacing },
       ahead: new AheadScripts({ ...onNode, bystanders, spec, batching, job, runner }),
-      running: new Running({ ...onNode, spec, journal, job, runner, servers }),
-      returning: new Returning({ ...onNode, bystanders, spec, manifest: job.manifest, systemJobs, proof, hooks }),
+      running: new RunningHandler({ ...onNode, spec, journal, job, runner, servers }),
+      returning: new ReturningHandler({
+        ...onNode,
+        bystanders,
+        spec,
+        manifest: job.manifest,
+        systemJobs,
+        proof,
+        hooks,
+      }),
     };
   };
   const maintenance = job && handlersOf(job);
@@ -216,7 +244,7 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
     maintenance,
   });
 
-  const status = new RunStatus({ spec, clock, records, lease });
+  const status = new StatusWriter({ spec, clock, records, lease });
   const slots = new Slots({ policy, clock, batching, reporter, moving, targets, turns });
   const roomCheck = new RoomCheck({
     spec,

@@ -1,6 +1,6 @@
 // A run that the controller has on its command line cannot be handed over or forgotten.
 import { ignoring } from '../../clients/http';
-import { readLeader } from '../../journal/handovers';
+import { readLeader } from '../../journal/controller-leader';
 import type { RunRecords } from '../../journal/run-records';
 import { Problem } from '../../model/finding';
 import type { Services } from '../services';

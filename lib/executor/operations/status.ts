@@ -1,6 +1,6 @@
 import { ApiError } from '../../clients/http';
-import { liveViewOf, outlineOf } from '../../journal/for-display';
-import { readNote } from '../../journal/handovers';
+import { readNote } from '../../journal/controller-notes';
+import { liveViewOf, outlineOf } from '../../journal/displays';
 import { readLease } from '../../journal/lease';
 import { toFlat } from '../../journal/node-format';
 import type { RunRecords } from '../../journal/run-records';
@@ -14,8 +14,9 @@ import type { NodeNow, NodeStatus, RunStatus, Status } from '../../model/status'
 import { revisionsIn } from '../archive';
 import { select } from '../preflight/selection';
 import type { Services } from '../services';
-import { partsFor, type Parts } from './command';
-import { isUnderWay, openRun } from './named';
+import { isUnderWay } from './liveness';
+import { openRun } from './named';
+import { partsFor, type Parts } from './parts';
 
 /** The journal, held against the cluster as it is now. */
 export async function status(services: Services, name?: string): Promise<Status> {
@@ -27,14 +28,6 @@ export async function status(services: Services, name?: string): Promise<Status>
 /** By the journal alone. */
 export const recordedStatus = (services: Services, name: string): Promise<Status> =>
   readRecords(services, partsFor(services, name), name);
-
-/** Whether the apply that was given this ticket got to its end. */
-export async function hasFinished(services: Services, name: string, ticket: string): Promise<boolean> {
-  const { journal, records } = partsFor(services, name);
-  await journal.open(name);
-  const { run, handed } = records;
-  return handed?.ticket === ticket || (run?.ticket === ticket && (run.status === 'done' || run.status === 'released'));
-}
 
 async function readRecords({ nomad }: Services, { journal, records }: Parts, name?: string): Promise<Status> {
   const [lease] = await Promise.all([

@@ -5,7 +5,7 @@ import type { Nomad } from '../../clients/nomad';
 import { CONSUL_NAME_ATTRIBUTE } from '../../clients/replies';
 import type { ConsulView } from '../../cluster/consul-view';
 import type { View } from '../../cluster/view';
-import { outlineOf } from '../../journal/for-display';
+import { outlineOf } from '../../journal/displays';
 import { eachAtOnce } from '../../model/async';
 import type { Clock } from '../../model/clock';
 import { isReady, type NodeRef } from '../../model/cluster';
@@ -16,10 +16,10 @@ import { count, names } from '../../model/words';
 import { aheadFindings } from '../../planner/ahead';
 import { changesSince } from '../../planner/changes';
 import { delays } from '../../planner/delays';
-import { gateFindings } from '../../planner/gates';
+import { pauseFindings } from '../../planner/pauses';
 import { draftWaves, planOf, type Draft } from '../../planner/plan';
+import { surges } from '../../planner/policy-effects';
 import { demandsOn } from '../../planner/room';
-import { surges } from '../../planner/rules';
 import { serverFindings } from '../../planner/servers';
 import type { Situation } from '../../planner/situation';
 import { triage } from '../../planner/triage';
@@ -71,7 +71,7 @@ export async function forecast(use: Uses, loadWork: () => Promise<unknown>): Pro
     ...(job?.runsOnNode ? await jobFindings({ ...use, job }, situation, nodes) : []),
     ...aheadFindings(situation, nodes, job?.runsOnNode ? aheadSize(job.manifest.job) : undefined),
     ...(await checkFindings(use.askCheck, situation.manifest.policy.checks, use.applying)),
-    ...gateFindings(situation, sorted, clock.date()),
+    ...pauseFindings(situation, sorted, clock.date()),
     ...(await consulFindings(use, situation, nodes)),
     ...(await askScheduler(use, situation, draft)),
     ...delays(situation, nodes, draft, { consul: consul !== undefined }),

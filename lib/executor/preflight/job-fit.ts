@@ -10,8 +10,8 @@ import { badInput, Problem, type Finding } from '../../model/finding';
 import { STAGES } from '../../model/node-record';
 import { clip } from '../../model/words';
 import { hasAheadScripts } from '../../planner/ahead';
-import { cannotPark, unfitNodes } from '../../planner/run-findings';
 import type { Needs, Situation } from '../../planner/situation';
+import { cannotPark, unfitNodes } from '../../planner/unfit-nodes';
 import type { NodeJob } from '../node-job/node-job';
 import { submit } from '../node-job/parked-job';
 

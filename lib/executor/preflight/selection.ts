@@ -13,7 +13,7 @@ import type { Node } from '../../model/cluster';
 import { naturalOrder } from '../../model/collections';
 import { badInput, Problem } from '../../model/finding';
 import { names, some } from '../../model/words';
-import { matchesGlob } from '../../planner/rules';
+import { matchesGlob } from '../../planner/globs';
 
 interface Source {
   readonly nomad: Nomad;

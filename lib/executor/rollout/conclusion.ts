@@ -22,8 +22,8 @@ import type { SituationReader } from '../preflight/situation-reader';
 import type { Reporter } from '../reporter';
 import type { RunSpec } from '../run-spec';
 import type { Waits } from '../waits';
-import { isSuperseded } from './opening';
-import type { RunStatus } from './run-status';
+import { isSuperseded } from './journal-watch';
+import type { StatusWriter } from './status-writer';
 
 interface Uses {
   readonly spec: RunSpec;
@@ -37,7 +37,7 @@ interface Uses {
   readonly waiting: WaitingNodes;
   readonly parkedJobs: ParkedJobs;
   readonly windDown: WindDown;
-  readonly status: RunStatus;
+  readonly status: StatusWriter;
   /** Copies the turns that have ended to the history. */
   readonly keepTurns: () => Promise<void>;
   /** Resolves when nothing changes the cluster in the background any more. */

@@ -7,11 +7,11 @@ import type { Clock } from '../../model/clock';
 import type { Allocation, NodeRef } from '../../model/cluster';
 import type { Work } from '../../model/node-record';
 import { count, formatDuration, some } from '../../model/words';
-import { graceLeft } from '../../planner/rules';
+import { graceLeft } from '../../planner/policy-effects';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
 import type { Waits } from '../waits';
-import { isSuperseded, supersededProblem } from './opening';
-import type { RunStatus } from './run-status';
+import { isSuperseded, supersededProblem } from './journal-watch';
+import type { StatusWriter } from './status-writer';
 
 interface Uses {
   readonly policy: Policy;
@@ -22,7 +22,7 @@ interface Uses {
   readonly lease: Lease;
   readonly waits: Waits;
   readonly waiting: WaitingNodes;
-  readonly status: RunStatus;
+  readonly status: StatusWriter;
   /** Waits for the lease, and mends what its last holder left. */
   readonly takeTurn: () => Promise<void>;
 }

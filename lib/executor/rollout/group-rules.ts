@@ -1,7 +1,8 @@
 // Whether a group could spare a node's copies at once. It goes by the mirror alone; the mover reads live checks.
 import { type Allocation, type Group, groupKey, type NodeRef } from '../../model/cluster';
+import { isListed } from '../../planner/globs';
 import type { Service } from '../../planner/order';
-import { healthyFloor, isListed, surges } from '../../planner/rules';
+import { healthyFloor, surges } from '../../planner/policy-effects';
 import type { Situation } from '../../planner/situation';
 import { deploymentInTheWay } from '../../planner/versions';
 import type { Objection } from './objection';

@@ -2,8 +2,8 @@
 import type { Clock } from '../../model/clock';
 import type { NodeRef } from '../../model/cluster';
 import { hasAheadScripts, isDueAhead } from '../../planner/ahead';
-import { whyPaused } from '../../planner/gates';
 import type { Service } from '../../planner/order';
+import { whyPaused } from '../../planner/pauses';
 import { triage } from '../../planner/triage';
 import { outdatedSystemJobs } from '../../planner/versions';
 import type { ReturnedNodes } from '../health/returned-nodes';

@@ -6,8 +6,9 @@ import type { NodeRef } from '../../model/cluster';
 import { Pause, Problem, type Finding } from '../../model/finding';
 import { isComingBack, isEmptying, isOut } from '../../model/node-record';
 import type { HealthTarget } from '../../model/progress';
-import { approvalOwed, whyPaused } from '../../planner/gates';
-import { inLockStep, isListed } from '../../planner/rules';
+import { isListed } from '../../planner/globs';
+import { approvalOwed, whyPaused } from '../../planner/pauses';
+import { inLockStep } from '../../planner/policy-effects';
 import { canariesOwed, formWaves, inLine } from '../../planner/waves';
 import { Batch } from '../node/batch';
 import type { Reporter } from '../reporter';
@@ -15,20 +16,20 @@ import type { RunSpec } from '../run-spec';
 import type { Waits } from '../waits';
 import type { Bunchings } from '../workloads/bunchings';
 import type { Refused } from './admission';
+import { decide, type Decision } from './decide';
 import { momentOf, type Memory, type MomentUses } from './moments';
-import { nextStep, type Step } from './next-step';
 import { isGeneral } from './objection';
 import type { Rebalance } from './rebalance';
 import type { Reopenings } from './reopenings';
 import type { Moment } from './rules';
-import type { RunStatus } from './run-status';
 import type { Starter } from './starter';
+import type { StatusWriter } from './status-writer';
 
 interface Uses extends MomentUses {
   readonly spec: RunSpec;
   readonly reporter: Reporter;
   readonly moving: Waits;
-  readonly status: RunStatus;
+  readonly status: StatusWriter;
   readonly starter: Starter;
   readonly reopenings: Reopenings;
   readonly records: RunRecords;
@@ -95,7 +96,10 @@ export class Rollout {
     for (let fresh = false; ;) {
       moving.signal.throwIfAborted();
       const moment = momentOf(this.use, this.memory);
-      const step: Step = nextStep(moment, { anyRecovering: this.use.targets.anyRecovering, since: this.stalledSince });
+      const step: Decision = decide(moment, {
+        anyRecovering: this.use.targets.anyRecovering,
+        since: this.stalledSince,
+      });
       // Only a wait is decided on what was read earlier.
       if (step.do !== 'wait' && !fresh) {
         await this.use.refresh();

@@ -6,17 +6,18 @@ import type { Demand, NodeRef } from '../../model/cluster';
 import { type Finding, isRefusal, note } from '../../model/finding';
 import { names } from '../../model/words';
 import { bestOpenLast, fewestOpen } from '../../planner/cordon';
+import { isListed } from '../../planner/globs';
 import { findingsOn, methodOf } from '../../planner/moves';
+import { changesSinceReview } from '../../planner/review';
 import { demandsOn, type Fit } from '../../planner/room';
-import { isListed } from '../../planner/rules';
-import { changesSinceReview } from '../../planner/run-findings';
 import { deploymentInTheWay, jobsStartedAnew } from '../../planner/versions';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
+import { atDeadline } from '../deadline';
 import type { Servers } from '../health/servers';
 import { judge, judgedFit } from '../preflight/judge';
 import type { SituationReader } from '../preflight/situation-reader';
 import type { Reporter } from '../reporter';
-import { atDeadline, type RunSpec } from '../run-spec';
+import { type RunSpec } from '../run-spec';
 import { stalledJobs } from '../stalled-jobs';
 import type { Waits } from '../waits';
 import type { Gaps } from '../workloads/gaps';
@@ -36,7 +37,7 @@ interface Uses {
   readonly beforeStopping: () => Promise<void>;
 }
 
-export interface Lineup {
+export interface Candidates {
   readonly nodes: readonly NodeRef[];
   /** Nodes that started earlier, and still have work to move. */
   readonly emptying: readonly NodeRef[];
@@ -48,7 +49,7 @@ export interface Lineup {
   readonly lastChance: boolean;
 }
 
-export interface Verdict {
+export interface RoomVerdict {
   readonly refusals: readonly Finding[];
   /** The groups that have no room elsewhere, and may run short. */
   readonly short: ReadonlySet<string>;
@@ -64,10 +65,10 @@ export class RoomCheck {
 
   constructor(private readonly use: Uses) {}
 
-  async check(lineup: Lineup): Promise<Verdict> {
+  async check(lineup: Candidates): Promise<RoomVerdict> {
     const { spec, view, clock, waits, waiting, servers } = this.use;
     const { policy } = spec;
-    let verdict: Verdict = { refusals: [], short: new Set(), unsurgeable: new Set() };
+    let verdict: RoomVerdict = { refusals: [], short: new Set(), unsurgeable: new Set() };
     for (const node of lineup.nodes) await servers.awaitSpared(node, waits);
     await view.loadJobsOn(lineup.nodes);
     if (policy.force || policy.grace === Infinity) {
@@ -85,7 +86,7 @@ export class RoomCheck {
     return verdict;
   }
 
-  private async awaitDeployments({ nodes, since }: Lineup): Promise<void> {
+  private async awaitDeployments({ nodes, since }: Candidates): Promise<void> {
     const { spec, view, waits } = this.use;
     const { policy } = spec;
     const deploying = jobsStartedAnew(view, spec.manifest, nodes).filter(({ key }) => view.deployment(key)?.active);
@@ -99,7 +100,7 @@ export class RoomCheck {
     });
   }
 
-  private async judge(lineup: Lineup): Promise<Verdict> {
+  private async judge(lineup: Candidates): Promise<RoomVerdict> {
     const { spec, view, reader } = this.use;
     const { policy } = spec;
     const leaving = [...lineup.nodes, ...lineup.emptying];
@@ -128,7 +129,7 @@ export class RoomCheck {
   }
 
   /** Closes as many of the waiting nodes as the work can do without, and has the scheduler judge the result. */
-  private async makeRoom(lineup: Lineup, leaving: readonly NodeRef[], demands: readonly Demand[]): Promise<Fit> {
+  private async makeRoom(lineup: Candidates, leaving: readonly NodeRef[], demands: readonly Demand[]): Promise<Fit> {
     const { spec, view, reader, waiting, reporter } = this.use;
     const inLine = waiting.active ? lineup.waiting : [];
     const line = spec.policy.strategy === 'waves' ? inLine : bestOpenLast(view, demands, inLine);

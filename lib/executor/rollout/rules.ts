@@ -2,10 +2,12 @@
 import { groupKey, isBatch, type Job, type NodeRef } from '../../model/cluster';
 import { isComingBack, isInFlight, isOut, type NodeRecord } from '../../model/node-record';
 import { hostsServer } from '../../model/quorum';
-import { command, count, formatDuration, names } from '../../model/words';
-import { approvalOwed, awaitingApproval, type Pausing } from '../../planner/gates';
+import { command } from '../../model/shell';
+import { count, formatDuration, names } from '../../model/words';
+import { isListed } from '../../planner/globs';
 import type { Service } from '../../planner/order';
-import { graceLeft, inLockStep, isListed, workOn } from '../../planner/rules';
+import { approvalOwed, awaitingApproval, type Pausing } from '../../planner/pauses';
+import { graceLeft, inLockStep, workOn } from '../../planner/policy-effects';
 import type { Situation } from '../../planner/situation';
 import type { Triage } from '../../planner/triage';
 import { canariesOwed, guardedQuorums, inLine } from '../../planner/waves';
@@ -59,7 +61,7 @@ export interface Candidate {
 type Rule = (candidate: Candidate, moment: Moment) => Objection | undefined;
 
 /** Such a node is finished, whatever the time. */
-const isUnderWay = (record: NodeRecord | undefined): boolean => isInFlight(record) && record?.state !== 'begun';
+const hasBegunEvicting = (record: NodeRecord | undefined): boolean => isInFlight(record) && record?.state !== 'begun';
 const hasHadGrace = (record: NodeRecord | undefined): boolean =>
   record?.state === 'begun' && record.graceUntil !== undefined;
 
@@ -67,7 +69,7 @@ const hasHadGrace = (record: NodeRecord | undefined): boolean =>
 const ifFresh =
   (rule: Rule): Rule =>
   (candidate, moment) =>
-    isOut(candidate.record) || isUnderWay(candidate.record) ? undefined : rule(candidate, moment);
+    isOut(candidate.record) || hasBegunEvicting(candidate.record) ? undefined : rule(candidate, moment);
 
 const wave: Rule = (_, { situation, inSlot }) =>
   situation.manifest.policy.strategy === 'waves' && inSlot.length > 0
@@ -84,11 +86,11 @@ const failures = ifFresh((_, { situation, sorted }) =>
 );
 
 const paused: Rule = ({ record }, { pausing }) =>
-  pausing && !isUnderWay(record) ? { until: 'resumed', ...pausing } : undefined;
+  pausing && !hasBegunEvicting(record) ? { until: 'resumed', ...pausing } : undefined;
 
 const maxDuration: Rule = ({ record }, { situation, now, startedAt, wavesStarted }) => {
   const { maxDuration = Infinity, strategy } = situation.manifest.policy;
-  if (isUnderWay(record) || hasHadGrace(record) || now - startedAt < maxDuration) return undefined;
+  if (hasBegunEvicting(record) || hasHadGrace(record) || now - startedAt < maxDuration) return undefined;
   const after = strategy === 'waves' ? `, after ${wavesStarted} of the waves` : '';
   return { until: 'resumed', reason: `maxDuration (${formatDuration(maxDuration)}) is over${after}` };
 };
@@ -97,7 +99,7 @@ export const TOKEN_EXPIRES = 'the Nomad token is about to expire';
 export const TOKEN_REMEDY = 'run the same command again with a new token';
 
 const token: Rule = ({ record }, { date, tokenLastsUntil }) =>
-  date < tokenLastsUntil || isUnderWay(record)
+  date < tokenLastsUntil || hasBegunEvicting(record)
     ? undefined
     : { until: 'resumed', reason: TOKEN_EXPIRES, remedy: TOKEN_REMEDY };
 
@@ -117,7 +119,7 @@ const budget = ifFresh(({ chosen, reserved }, { situation, sorted, inSlot, harme
 
 const interval: Rule = ({ record, chosen, reserved }, { situation, sorted, inSlot, slotsResting }) => {
   const { strategy, waveInterval } = situation.manifest.policy;
-  if (slotsResting === 0 || isUnderWay(record)) return undefined;
+  if (slotsResting === 0 || hasBegunEvicting(record)) return undefined;
   const used = sorted.out.length + inSlot.length + chosen.length + reserved + slotsResting;
   if (strategy === 'continuous' && (used < sorted.budget || isOut(record))) return undefined;
   return { until: 'rested', reason: `waveInterval is ${formatDuration(waveInterval)}` };
@@ -156,7 +158,7 @@ const approval = ifFresh((_, { situation, sorted, inTurn }) => {
 
 /** A node that failed and is tried again starts anew, so it waits too. */
 const checks: Rule = ({ record }, { failingCheck }) =>
-  failingCheck === undefined || isUnderWay(record) ? undefined : { until: 'checked', reason: failingCheck };
+  failingCheck === undefined || hasBegunEvicting(record) ? undefined : { until: 'checked', reason: failingCheck };
 
 /** All are asked first, so that those that need nothing can take the work of the others. */
 const ahead = ifFresh(({ record }, { unprepared }) =>

@@ -7,7 +7,7 @@ import type { Clock } from '../../model/clock';
 import { canonicalJson } from '../../model/digest';
 import type { RunSpec } from '../run-spec';
 import type { Waits } from '../waits';
-import { abortedProblem } from './opening';
+import { abortedProblem } from './journal-watch';
 
 interface Uses {
   readonly spec: RunSpec;

@@ -11,13 +11,13 @@ import type { Cordons } from '../cordons/cordons';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
 import { Batch } from '../node/batch';
 import type { EarlierTasks } from '../node/earlier-tasks';
-import type { Empty } from '../node/empty';
+import type { EmptiedHandler } from '../node/empty';
 import { begin } from '../node/life';
 import type { Outcomes } from '../node/outcomes';
 import type { PutBack } from '../node/put-back';
 import type { Reporter } from '../reporter';
 import type { RunSpec } from '../run-spec';
-import type { Lineup, RoomCheck } from './room-check';
+import type { Candidates, RoomCheck } from './room-check';
 import type { Slots } from './slots';
 
 interface Uses {
@@ -31,7 +31,7 @@ interface Uses {
   readonly waiting: WaitingNodes;
   readonly putBack: PutBack;
   readonly outcomes: Outcomes;
-  readonly empty: Empty;
+  readonly empty: EmptiedHandler;
   /** A drain has none. */
   readonly earlierTasks?: EarlierTasks;
   readonly roomCheck: RoomCheck;
@@ -45,7 +45,7 @@ export class Starter {
   constructor(private readonly use: Uses) {}
 
   /** Gives the batch, or why there is no room for it. `announce` is called before anything is changed. */
-  async start(lineup: Lineup, announce: () => void): Promise<Batch | readonly Finding[]> {
+  async start(lineup: Candidates, announce: () => void): Promise<Batch | readonly Finding[]> {
     const { batching, records, earlierTasks, slots } = this.use;
     const goesOn = (node: NodeRef): boolean =>
       isComingBack(records.of(node)) || (records.of(node)?.state === 'running' && !earlierTasks?.mayBeAtWork(node));
@@ -61,7 +61,11 @@ export class Starter {
     return batching.with(nodes.length, () => this.begin({ ...lineup, nodes }, alone.terms.contended, announce));
   }
 
-  private async begin(lineup: Lineup, contended: boolean, announce: () => void): Promise<Batch | readonly Finding[]> {
+  private async begin(
+    lineup: Candidates,
+    contended: boolean,
+    announce: () => void,
+  ): Promise<Batch | readonly Finding[]> {
     const { records, reporter, outcomes, empty, earlierTasks, roomCheck, waiting, slots } = this.use;
     const { nodes } = lineup;
     reporter.step('check', nodes);

@@ -8,9 +8,9 @@ import type { Clock } from '../../model/clock';
 import { groupKey, groupOf, type Allocation, type Demand, type Group, type Job } from '../../model/cluster';
 import { warning } from '../../model/finding';
 import type { HealthTarget } from '../../model/progress';
-import { isListed } from '../../planner/rules';
+import { isListed } from '../../planner/globs';
+import { atDeadline } from '../deadline';
 import type { Reporter } from '../reporter';
-import { atDeadline } from '../run-spec';
 import type { Waits } from '../waits';
 import { describeHealth, HEALTH_REMEDY, healthyIn, owedHealth } from './pacing';
 

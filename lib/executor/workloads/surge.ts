@@ -12,11 +12,13 @@ import { groupOf, type Allocation, type Demand, type Deployment } from '../../mo
 import { Problem } from '../../model/finding';
 import type { SurgeRecord } from '../../model/progress';
 import { count } from '../../model/words';
-import { isListed, surges } from '../../planner/rules';
+import { isListed } from '../../planner/globs';
+import { surges } from '../../planner/policy-effects';
 import { deploymentInTheWay, hasStalled } from '../../planner/versions';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
+import { atDeadline } from '../deadline';
 import type { Reporter } from '../reporter';
-import { atDeadline, type RunSpec } from '../run-spec';
+import { type RunSpec } from '../run-spec';
 import { stalledJobs } from '../stalled-jobs';
 import type { Missing, Waits } from '../waits';
 import type { Evictions } from './evictions';

@@ -21,7 +21,7 @@ import {
 } from '../../model/cluster';
 import { digest } from '../../model/digest';
 import type { NodeRecord } from '../../model/node-record';
-import { isListed } from '../../planner/rules';
+import { isListed } from '../../planner/globs';
 import { awaitEvaluation } from '../evaluations';
 import type { RunSpec } from '../run-spec';
 import type { Waits } from '../waits';

@@ -1,7 +1,7 @@
 // The page's text. Preact keeps markup out of it, and `shown` the characters that would reorder or hide it.
 import type { ComponentChildren, VNode } from 'preact';
 import type { Finding } from '../../model/finding';
-import type { Script } from '../../model/plan';
+import type { ShownScript } from '../../model/plan';
 import { clip, count } from '../../model/words';
 import { labelOf, mostTelling } from '../lines';
 import { capitalized } from '../markdown';
@@ -85,7 +85,7 @@ export function Table({ head, rows }: { head: readonly string[]; rows: readonly 
 }
 
 /** Scripts are shown whole, since a reviewer answers for every line. */
-export function Scripts({ scripts }: { scripts: readonly Script[] }): VNode {
+export function Scripts({ scripts }: { scripts: readonly ShownScript[] }): VNode {
   return (
     <>
       {scripts.map((script) => (

@@ -1,11 +1,11 @@
 // The deploying machine, whose scripts outlive the processes that start them.
-import type { Machine } from '../../../../lib/executor/services';
+import type { LocalMachine } from '../../../../lib/executor/services';
 import type { Link } from '../network';
 import type { LocalAct } from '../state';
 import type { World } from '../world';
 import { runShell } from './shell';
 
-export function deployerFor(world: World, link: Link): Machine {
+export function deployerFor(world: World, link: Link): LocalMachine {
   return {
     isRunning: ({ machine, pid }) => (machine === link.machine ? world.localProcesses.has(pid) : undefined),
     start: async ({ text, env, timeoutMs, onLine }) => {

@@ -1,52 +1,59 @@
 // Whether a run needs a pass now, and if not, what it waits for.
 import type { Outlook } from '../executor/operations/outlook';
-import { isRelease } from '../executor/operations/plan';
+import { isRelease } from '../manifest/kinds';
 import type { ControllerNote, ControllerState } from '../model/controller';
 import { digest } from '../model/digest';
 import type { Finding } from '../model/finding';
 import { isInFlight, sameWork, type Work } from '../model/node-record';
 import { awaitedApproval } from '../model/progress';
+import { command } from '../model/shell';
 import { describeWho } from '../model/who';
-import { command, formatTime, names } from '../model/words';
-import { awaitingApproval, whyPaused } from '../planner/gates';
-import { blockers } from '../planner/run-findings';
+import { formatTime, names } from '../model/words';
+import { blockers } from '../planner/blockers';
+import { awaitingApproval, whyPaused } from '../planner/pauses';
 import type { Situation } from '../planner/situation';
 import type { Triage } from '../planner/triage';
 import { nextOpening, whyClosed } from '../planner/window';
 import { scheduleOf } from './firings';
 
 /** `running` asks for a pass. */
-export interface Move extends ControllerState {
+export interface Intent extends ControllerState {
   /** When time alone may change it. */
   readonly until?: number;
 }
 
-export interface Standing extends Outlook {
+export interface RunFacts extends Outlook {
   readonly sorted: Triage;
   readonly note: ControllerNote;
   readonly date: number;
   readonly isSource: boolean;
 }
 
-const PASS: Move = { state: 'running' };
+const PASS: Intent = { state: 'running' };
 
-export function nextMove(standing: Standing): Move {
-  return heldBack(standing) ?? beforeFirstFiring(standing) ?? failed(standing) ?? atRest(standing) ?? gated(standing);
+export function intentOf(standing: RunFacts): Intent {
+  return (
+    heldBack(standing) ?? beforeFirstFiring(standing) ?? failed(standing) ?? atRest(standing) ?? whenAllowed(standing)
+  );
 }
 
-export const stateOf = (state: Move['state'], { message, remedy }: Finding): Move => ({ state, why: message, remedy });
+export const stateOf = (state: Intent['state'], { message, remedy }: Finding): Intent => ({
+  state,
+  why: message,
+  remedy,
+});
 
 /** Some node has lost work or runs a script, so the run cannot just stop. */
 export const isMidTurn = ({ progress }: Situation): boolean =>
   [...progress.nodes.values()].some((record) => isInFlight(record) && record.state !== 'begun');
 
-export function pauseOf(situation: Situation, date: number): Move | undefined {
+export function pauseOf(situation: Situation, date: number): Intent | undefined {
   const pausing = situation.progress.pause && whyPaused(situation, date);
   return pausing && { state: 'paused', why: pausing.reason, remedy: pausing.remedy };
 }
 
 /** By what a person has done since the run was given to the controller. */
-function heldBack({ situation: { progress, work, manifest }, actor, note, isSource }: Standing): Move | undefined {
+function heldBack({ situation: { progress, work, manifest }, actor, note, isSource }: RunFacts): Intent | undefined {
   const { run, abort } = progress;
   const isOutdated = (other: Work): boolean => !sameWork(other, work) && digest(other) === note.found;
   // A changed source overrules an earlier abort. A deploy has done that for itself.
@@ -62,7 +69,7 @@ function heldBack({ situation: { progress, work, manifest }, actor, note, isSour
   };
 }
 
-function beforeFirstFiring({ situation, note, sorted, date }: Standing): Move | undefined {
+function beforeFirstFiring({ situation, note, sorted, date }: RunFacts): Intent | undefined {
   if (!scheduleOf(situation.manifest) || note.firing !== undefined) return undefined;
   const paused = pauseOf(situation, date);
   if (paused) return paused;
@@ -75,7 +82,7 @@ function beforeFirstFiring({ situation, note, sorted, date }: Standing): Move | 
   };
 }
 
-function failed({ situation, sorted }: Standing): Move | undefined {
+function failed({ situation, sorted }: RunFacts): Intent | undefined {
   const { progress, work, manifest } = situation;
   const [blocker] = blockers(situation, sorted);
   if (blocker) return stateOf(blocker.code === 'budget-spent' ? 'paused' : 'halted', blocker);
@@ -85,7 +92,7 @@ function failed({ situation, sorted }: Standing): Move | undefined {
 }
 
 /** With nothing to do, one pass still has to judge the run and record its end. */
-function atRest({ idle, situation: { manifest, progress, work }, sorted }: Standing): Move | undefined {
+function atRest({ idle, situation: { manifest, progress, work }, sorted }: RunFacts): Intent | undefined {
   if (!idle) return undefined;
   const { run } = progress;
   if (!isRelease(manifest) && !(run?.status === 'done' && sameWork(run.work, work))) return PASS;
@@ -93,7 +100,7 @@ function atRest({ idle, situation: { manifest, progress, work }, sorted }: Stand
   return { state: 'done', why: first && `it has skipped ${names(sorted.skipped)} (${first.name}: ${first.reason})` };
 }
 
-function gated({ situation, sorted, note: { notBefore = 0 }, date }: Standing): Move {
+function whenAllowed({ situation, sorted, note: { notBefore = 0 }, date }: RunFacts): Intent {
   const { manifest, progress } = situation;
   const { run } = progress;
   // What a dead process has left is seen to at once. The pass then minds the gates itself.

@@ -1,12 +1,12 @@
 // What the one loop does next. Pure.
 import type { NodeRef } from '../../model/cluster';
 import { Pause, type Finding } from '../../model/finding';
-import { blockers } from '../../planner/run-findings';
+import { blockers } from '../../planner/blockers';
 import { admit, admitAnyway, type Refused } from './admission';
 import type { Objection } from './objection';
 import type { Moment } from './rules';
 
-export type Step =
+export type Decision =
   | { readonly do: 'start' | 'runAhead' | 'confirmHealth' | 'waitOutGrace'; readonly nodes: readonly NodeRef[] }
   | { readonly do: 'wait'; readonly refused: readonly Refused[]; readonly stalled?: boolean }
   | { readonly do: 'halt' | 'pause'; readonly findings: readonly Finding[] }
@@ -19,7 +19,7 @@ export interface Stall {
   readonly since?: number;
 }
 
-export function nextStep(moment: Moment, stall: Stall): Step {
+export function decide(moment: Moment, stall: Stall): Decision {
   const { situation, sorted, inTurn } = moment;
   const idle = inTurn.length === 0;
   const blocked = idle ? blockers(situation, sorted) : [];

@@ -19,10 +19,10 @@ export interface PassOptions {
   readonly onNode: (node: NodeResult) => void;
 }
 
-export type Ending = Pick<RunReport, 'name' | 'outcome' | 'findings'>;
+export type PassResult = Pick<RunReport, 'name' | 'outcome' | 'findings'>;
 
 /** An assignment at its present firing, with what is left of its review. */
-export class Revision {
+export class RunOperations {
   readonly manifest: Manifest;
   private readonly review?: Review;
 
@@ -48,7 +48,7 @@ export class Revision {
   }
 
   /** It never throws. */
-  pass({ signal, recalled, isNews, onNode }: PassOptions): Promise<Ending> {
+  pass({ signal, recalled, isNews, onNode }: PassOptions): Promise<PassResult> {
     const { host, assignment, manifest, review } = this;
     const who = { ...(assignment.handover?.by ?? host.own.who), controller: host.own.who.host };
     const carryOut = (services: Services): Promise<RunReport> => {

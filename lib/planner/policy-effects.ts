@@ -1,35 +1,18 @@
 // What a policy means for one job or group.
-import picomatch from 'picomatch';
 import type { Policy } from '../manifest/policy';
 import {
   isMaintenanceWork,
   isReady,
   isSystem,
-  jobKey,
   type Allocation,
   type Group,
   type Job,
-  type JobRef,
   type Node,
   type NodeRef,
   type Snapshot,
 } from '../model/cluster';
 import { isEmptying, type NodeRecord } from '../model/node-record';
-
-const compiled = new Map<string, (text: string) => boolean>();
-
-/** `*` crosses slashes, which job IDs may hold. */
-export function matchesGlob(pattern: string, text: string): boolean {
-  const test = compiled.get(pattern) ?? picomatch(pattern, { bash: true, dot: true, nonegate: true });
-  compiled.set(pattern, test);
-  return text === pattern || test(text);
-}
-
-export function isListed(patterns: readonly string[], job: JobRef): boolean {
-  return patterns.some(
-    (pattern) => matchesGlob(pattern, job.jobId) || (pattern.includes('/') && matchesGlob(pattern, jobKey(job))),
-  );
-}
+import { isListed, matchesGlob } from './globs';
 
 export const mayRunOn = ({ pool, datacenters }: Job, node: Node): boolean =>
   (pool === 'all' || node.pool === pool) && datacenters.some((dc) => matchesGlob(dc, node.datacenter));

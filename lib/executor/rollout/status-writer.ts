@@ -18,7 +18,7 @@ const SHOWN_AFTER_MS = 1500;
 const MOST_REASONS = 3;
 
 /** The run's own entry in the journal, which `status` shows. A run without the lease keeps none. */
-export class RunStatus {
+export class StatusWriter {
   groupSize = 0;
   private reasons?: readonly string[];
   private timer?: AbortController;

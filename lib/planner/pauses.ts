@@ -3,8 +3,9 @@ import type { Manifest } from '../manifest/manifest';
 import { note, type Finding } from '../model/finding';
 import { sameWork } from '../model/node-record';
 import { describePoint, type Approval } from '../model/progress';
+import { command } from '../model/shell';
 import { describeWho } from '../model/who';
-import { command, formatTime, goesOn, names, some } from '../model/words';
+import { formatTime, goesOn, names, some } from '../model/words';
 import type { Situation } from './situation';
 import type { Triage } from './triage';
 import { canariesOwed } from './waves';
@@ -54,7 +55,7 @@ export const awaitingApproval = (manifest: Named, approval: Approval): Pausing =
 });
 
 /** What a plan says of the gates. */
-export function gateFindings(situation: Situation, sorted: Triage, date: number): Finding[] {
+export function pauseFindings(situation: Situation, sorted: Triage, date: number): Finding[] {
   const { name: subject, policy } = situation.manifest;
   const { approval, blackouts, checks } = policy;
   const findings: Finding[] = [];

@@ -1,0 +1,62 @@
+// Why a run waits for a person.
+import { uniq } from 'es-toolkit';
+import type { JobRef } from '../model/cluster';
+import { refusal, type Finding } from '../model/finding';
+import { holds, type FailedRecord } from '../model/node-record';
+import { command, shellWord } from '../model/shell';
+import { count, some } from '../model/words';
+import type { Situation } from './situation';
+import { mayRetry, type Triage } from './triage';
+
+export const stopCommand = ({ namespace, jobId }: JobRef): string =>
+  `nomad job stop -detach -namespace ${shellWord(namespace)} ${shellWord(jobId)}`;
+
+function firstStep({ failure, parked, local }: FailedRecord): string {
+  if (!failure.atWork) return '';
+  if (local) return `first let its script end, which is process ${local.pid} on ${local.host}; then, `;
+  return parked ? `first let its task end, or end it with \`${stopCommand(parked)}\`; then, ` : '';
+}
+
+export function failureFinding(run: string, record: FailedRecord): Omit<Finding, 'severity'> {
+  const what = record.state === 'unknown' ? 'has an unknown outcome' : 'failed';
+  return {
+    code: record.state === 'unknown' ? 'outcome-unknown' : 'node-failed',
+    subject: record.name,
+    message: `${record.name} ${what}${holds(record) ? ' and is held out' : ''}: ${record.failure.message ?? 'no reason was recorded'}`,
+    remedy:
+      (record.parked && record.failure.exitCode ? `\`${command('logs', run, record.name)}\` shows its output; ` : '') +
+      firstStep(record) +
+      `to try again, run \`${command('retry', run, record.name)}\` or change the job; ` +
+      `if you have mended it by hand, \`${command('release', run, record.name)} --done\``,
+  };
+}
+
+/** Why the run waits for a person, if it does. */
+export function blockers(situation: Situation, sorted: Triage): Finding[] {
+  const { manifest, progress } = situation;
+  const { name, policy } = manifest;
+  const left = sorted.resumed.length + sorted.queue.length;
+  if (left > 0 && progress.abort && !mayRetry(situation, progress.abort)) {
+    const remedy = `run \`${command('retry', name)}\` to let it go on${manifest.kind === 'drain' ? '' : ', or change the revision'}`;
+    return [
+      refusal({ code: 'aborted', subject: name, message: `${name} was aborted, and waits for a person`, remedy }),
+    ];
+  }
+  // Nodes that are out already are finished first, whatever else is wrong.
+  if (sorted.resumed.some(({ id }) => progress.nodes.get(id)?.state !== 'begun')) return [];
+  const failures = sorted.failed.map((record) => refusal(failureFinding(name, record)));
+  if (failures.length > (left > 0 ? policy.maxFailedNodes : 0)) return failures;
+  const kept = sorted.out.some(({ run, record }) => run === name && record.hold?.kind === 'kept');
+  if (left === 0 || sorted.out.length < sorted.budget || kept) return [];
+  const holders = uniq(sorted.out.map((each) => each.run));
+  return [
+    ...failures,
+    refusal({
+      code: 'budget-spent',
+      subject: name,
+      message: `maxUnavailable is ${sorted.budget}, and ${count(sorted.out.length, 'node')} of the group ${sorted.out.length === 1 ? 'is' : 'are'} out already`,
+      details: [some(sorted.out.map(({ run, record }) => `${record.name} (held by ${run})`))],
+      remedy: `resume ${some(holders)}, or return the nodes with \`${command('release', holders[0] ?? name)}\``,
+    }),
+  ];
+}
