@@ -1,5 +1,5 @@
 // Follows docs/tutorial.md in the real playground: it saves the page's files, runs its commands, and compares the output.
-import { existsSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { dirname, join } from 'node:path';
 import { stripVTControlCharacters } from 'node:util';
@@ -67,11 +67,12 @@ test('the tutorial shows what its commands print, and Ctrl-C leaves nothing of t
   expect([nodes.stdout.match(/ eligible +ready/g)?.length, nodes.stdout.includes('another')]).toEqual([4, false]);
 
   const steps = stepsOf(read('docs/tutorial.md'));
-  expect(steps.filter((step) => 'file' in step)).toHaveLength(2);
+  expect(steps.filter((step) => 'file' in step)).toHaveLength(3);
   const [seen, promised]: [string[], string[]] = [[], []];
   const codes: (number | null)[] = [];
   for (const step of steps) {
     if ('file' in step) {
+      mkdirSync(dirname(join(dir, step.file)), { recursive: true });
       writeFileSync(join(dir, step.file), step.text);
       continue;
     }
@@ -83,7 +84,7 @@ test('the tutorial shows what its commands print, and Ctrl-C leaves nothing of t
     if (code !== 0) codes.push(code);
   }
   expect(seen).toEqual(promised);
-  expect(codes).toEqual([1, 1]);
+  expect(codes).toEqual([1, 1, 1]);
 
   const cluster = /LOCAL_CLUSTER_MACHINE=(\S+)\/client/.exec(
     (await shell('nomad-maintenance exec node-1 --yes -- env')).stdout,

@@ -1,5 +1,5 @@
 // The controller on virtual time, which starts on a Monday at noon.
-import { withdraw } from '../../lib/executor/operations/hand-over';
+import { withdraw } from '../../lib/executor/operations/withdraw';
 import { handoverPlace } from '../../lib/journal/controller-places';
 import { packHandover } from '../../lib/journal/handovers';
 import { ApiAnswer } from '../support/simulator/api';
@@ -167,17 +167,17 @@ describe('a run that is handed over', () => {
   test('spends maxDuration once in each window', async () => {
     const sim = simulation();
     const controller = await leading(sim);
-    await hand(
-      sim,
-      maintenance('A B', {
-        maxDuration: '2s',
-        window: [
-          { start: '11:00', end: '13:00' },
-          { start: '13:30', end: '15:00' },
-        ],
-      }),
-    );
-    await sim.pass(30 * MINUTE);
+    const manifest = maintenance('A B', {
+      maxDuration: '2s',
+      window: [
+        { start: '11:00', end: '13:00' },
+        { start: '13:30', end: '15:00' },
+      ],
+    });
+    await hand(sim, manifest);
+    await sim.pass(10 * MINUTE);
+    await hand(sim, manifest);
+    await sim.pass(10 * MINUTE);
     expect([ranOn(sim), controller.run()?.why]).toEqual([
       ['A'],
       'maxDuration is spent; it goes on at 2026-01-05T13:30:00Z',
@@ -217,14 +217,78 @@ describe('a run that is handed over', () => {
     const controller = await leading(sim);
     await hand(sim, maintenance('*'));
     await untilActs(sim);
-    await takeBack(sim);
-    await sim.pass(HOUR);
+    expect([outcome(await takeBack(sim)), closedNodes(sim)]).toEqual(['done', []]);
+    await sim.pass(10 * MINUTE);
 
     expect([ranOn(sim), controller.overview.runs]).toEqual([['A'], []]);
     expect([...sim.world.store.variables.keys()].filter((key) => key.includes('-controller/'))).toEqual([
       'default:nomad-maintenance-controller/leader',
     ]);
     await expectClean(sim);
+  });
+
+  test('a withdrawal fails, and names the node, if the leader dies before it has returned it', async () => {
+    const sim = simulation();
+    const controller = await leading(sim);
+    await hand(sim, maintenance('*'));
+    await untilActs(sim);
+    controller.kill();
+
+    expect(outcome(await takeBack(sim))).toMatch(/^halted: patch is withdrawn, but the controller has not returned A/);
+    expect(outcome(await takeBack(sim))).toMatch(/^halted/);
+    await sim.abort('patch');
+    expect([outcome(await takeBack(sim)), closedNodes(sim)]).toEqual(['done', []]);
+  });
+
+  test('an apply that carries it out itself stops the roll first', async () => {
+    const sim = simulation();
+    await leading(sim);
+    await hand(sim, maintenance('*', {}, { revision: 'bad' }));
+    await untilActs(sim);
+    expect(outcome(await sim.apply(maintenance('*', {}, { revision: 'good' })))).toBe('done');
+    await sim.pass(10 * MINUTE);
+    expect(sim.world.acts.map(({ node, revision }) => `${node.name} ${revision}`)).toEqual([
+      'A bad',
+      'A good',
+      'B good',
+      'C good',
+    ]);
+  });
+
+  test('a halt outlives a leader that is killed while a script still runs, and an unchanged deploy', async () => {
+    const sim = simulation();
+    const options = { allowances: { addresses: ['http://alerts.invalid'] } };
+    const first = await leading(sim, options);
+    sim.world.scriptOn = (node) => (node.name === 'A' ? 'sleep 600' : undefined);
+    const checks = [{ name: 'alerts', http: 'http://alerts.invalid/', timeout: '1m' }];
+    const manifest = maintenance('*', { strategy: 'continuous', maxUnavailable: 2, checks });
+    await hand(sim, manifest);
+    await untilActs(sim, 2);
+    sim.world.failingChecks.set('alerts', sim.world.time.now);
+    await sim.pass(3 * MINUTE);
+    sim.world.failingChecks.clear();
+    first.kill();
+    const second = await leading(sim, options);
+    await second.until('halted');
+    await hand(sim, manifest);
+    await sim.pass(10 * MINUTE);
+
+    expect([ranOn(sim).sort(), closedNodes(sim), second.news]).toEqual([['A', 'B'], [], ['halted']]);
+    expect(second.run()).toMatchObject({ state: 'halted', why: expect.stringContaining('alerts') });
+    await sim.retry('patch');
+    await second.until('done');
+    expect(ranOn(sim).sort()).toEqual(ALL);
+  });
+
+  test('after retry, a reviewed node that no longer matches does not halt it again', async () => {
+    const sim = simulation({ nodes: ['A', 'B'].map((name) => ({ name, meta: { role: 'worker' } })) });
+    await hand(sim, maintenance('*', {}, { nodes: { meta: { role: 'worker' } }, onSkipped: 'fail' }));
+    sim.world.setMeta(sim.world.node('B'), { role: 'other' });
+    const controller = await leading(sim);
+    await controller.until('halted');
+    await sim.retry('patch');
+    await controller.until('done');
+    expect(ranOn(sim)).toEqual(['A']);
   });
 
   test('when withdrawn in its grace, evicts nothing', async () => {
@@ -286,7 +350,11 @@ describe('a schedule', () => {
   test('counts missed firings as one', async () => {
     const sim = simulation();
     await hand(sim, maintenance('*', {}, hourly));
+    const first = await leading(sim);
+    await first.until('scheduled');
+    first.kill();
     await sim.pass(5.5 * HOUR);
+    await hand(sim, maintenance('*', {}, hourly));
     const controller = await leading(sim);
     await sim.pass(20 * MINUTE);
     expect([ranOn(sim), controller.run()?.revision]).toEqual([ALL, '2026-01-05T17:00Z']);
@@ -330,6 +398,28 @@ describe('a schedule', () => {
     expect([ranOn(sim), controller.run()?.skipped?.inARow]).toEqual([ALL, 2]);
   });
 
+  test('does not take added nodes before its next firing', async () => {
+    const sim = simulation();
+    const controller = await leading(sim);
+    await hand(sim, maintenance('A', {}, hourly));
+    await controller.until('done');
+    await hand(sim, maintenance('*', {}, hourly));
+    await sim.pass(10 * MINUTE);
+    expect([ranOn(sim), controller.run()?.state]).toEqual([['A'], 'scheduled']);
+  });
+
+  test('is halted, and not merely scheduled, while an earlier revision has a failed node', async () => {
+    const sim = simulation();
+    failOn(sim, 'A');
+    await sim.apply(maintenance('*'));
+    const controller = await leading(sim);
+    await hand(sim, maintenance('*', {}, hourly));
+    await sim.pass(70 * MINUTE);
+    expect([ranOn(sim), controller.run()]).toMatchObject([['A'], { state: 'halted', skipped: { inARow: 1 } }]);
+    await sim.release('patch');
+    await controller.until('scheduled');
+  });
+
   test('does not run a changed job before its next firing', async () => {
     const sim = simulation();
     const controller = await leading(sim);
@@ -344,6 +434,48 @@ describe('a schedule', () => {
 });
 
 describe('a source', () => {
+  test('does not go on with a run that halted in the hands of a person', async () => {
+    const sim = simulation();
+    const source = maintenance('*', { checks: [{ name: 'alerts', http: 'http://alerts.invalid/', timeout: '1m' }] });
+    const byHand = sim.startApply(source);
+    await untilActs(sim);
+    const controller = await leading(sim, { sources: [source] });
+    sim.world.failingChecks.set('alerts', sim.world.time.now);
+    expect((await sim.finish(byHand)).outcome).toBe('halted');
+    sim.world.failingChecks.clear();
+    await sim.pass(10 * MINUTE);
+    expect([ranOn(sim), controller.run()?.state]).toEqual([['A'], 'halted']);
+  });
+
+  test('does not undo a rollback to the revision that it found', async () => {
+    const sim = simulation();
+    const good = maintenance('A', {}, { revision: 'good' });
+    await sim.apply(good);
+    const controller = await leading(sim, { sources: [{ ...good, revision: 'bad' }] });
+    await controller.until('done');
+    sim.checkers.once.ask('patch');
+    await sim.apply(good);
+    await sim.pass(10 * MINUTE);
+    expect([sim.world.acts.map(({ revision }) => revision), controller.run()?.state]).toEqual([
+      ['good', 'bad', 'good'],
+      'halted',
+    ]);
+  });
+
+  test.each([
+    ['pause', 'paused'],
+    ['abort', 'halted'],
+  ] as const)('that has never run obeys %s', async (order, state) => {
+    const sim = simulation();
+    const controller = await leading(sim, {
+      sources: [maintenance('*', { window: { start: '12:10', end: '16:00' } })],
+    });
+    await sim.pass(MINUTE);
+    expect(outcome(await sim[order]('patch'))).toBe('done');
+    await sim.pass(20 * MINUTE);
+    expect([ranOn(sim), controller.run()?.state]).toEqual([[], state]);
+  });
+
   test('may use the machine, cannot be handed over, and does not undo a later revision that a person ran', async () => {
     const sim = simulation();
     const source = maintenance('*', {}, { revision: 'one', hooks: { afterReturn: 'true' } });

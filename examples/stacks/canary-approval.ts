@@ -27,7 +27,7 @@ const watched = new DrainPolicy(stack, 'watched', {
 });
 
 const settings = new MaintenanceJob(stack, 'settings', {
-  script: 'echo vm.swappiness=10 >/etc/sysctl.d/90-workers.conf && sysctl --system',
+  script: 'echo vm.swappiness=10 >/etc/sysctl.d/90-workers.conf; sysctl --system',
 });
 
 new Maintenance(stack, 'change', { name: 'kernel-settings', nodes: workers, policy: watched, job: settings });

@@ -10,7 +10,10 @@ new Maintenance(stack, 'weekly', {
   nodes: new NodeGroup(stack, 'workers', { meta: { role: 'worker' } }),
   policy: new DrainPolicy(stack, 'gentle', { maxUnavailable: '25%', canaryNodes: 1 }),
   job: new MaintenanceJob(stack, 'patch', {
-    script: 'apt-get update && apt-get -y -o Dpkg::Options::=--force-confold upgrade',
+    script: `
+      apt-get update
+      apt-get -y -o Dpkg::Options::=--force-confold upgrade
+    `,
     env: { DEBIAN_FRONTEND: 'noninteractive', NEEDRESTART_SUSPEND: '1' },
     reboot: { when: 'test -f /var/run/reboot-required' },
   }),

@@ -18,22 +18,21 @@ export const atFiring = (manifest: Manifest, firing: number | undefined): Manife
 export const isUnfinished = ({ firing, doneAt = 0 }: ControllerNote): boolean =>
   firing !== undefined && doneAt < firing;
 
-/** The note for a new assignment. `found` is a digest of the work that the journal has. */
 export function firstNote(
   { manifest, handover, digest: given }: Assignment,
   { earlier, found, date }: { earlier?: ControllerNote; found?: string; date: number },
 ): ControllerNote {
-  // A mended job goes on with the firing that failed. After a finished one, it waits for the next.
-  const keepsFiring =
-    earlier &&
-    scheduleOf(manifest) &&
-    (isUnfinished(earlier) || digest(workOf(atFiring(manifest, earlier.firing))) === found);
+  const schedule = scheduleOf(manifest);
+  const terms = digest([workOf(manifest), manifest.nodes, schedule ?? null]);
+  const same = earlier?.terms === terms ? earlier : undefined;
+  // A mended job goes on with the firing that failed. After a finished one, any change waits for the next.
+  const { firing } = (earlier && isUnfinished(earlier) ? earlier : same) ?? {};
   return {
-    state: 'waiting',
-    digest: given,
-    found,
-    firing: keepsFiring ? earlier.firing : undefined,
-    firedUpTo: Math.max(handover?.at ?? date, earlier?.firedUpTo ?? 0),
+    ...{ state: 'waiting', digest: given, terms, found },
+    firing: schedule && firing,
+    firedUpTo: same?.firedUpTo ?? Math.max(handover?.at ?? date, earlier?.firedUpTo ?? 0),
+    skipped: same?.skipped,
+    notBefore: same?.notBefore,
     doneAt: earlier?.doneAt,
   };
 }
@@ -56,8 +55,8 @@ export class Firings {
     return schedule && note && firingAfter(schedule, note.firedUpTo);
   }
 
-  /** Takes or skips the firing that is due, if one is. Gives whether it took one. */
-  async fire({ manifest, name }: Assignment, standing: ControllerState): Promise<boolean> {
+  /** Takes or skips the firing that is due, if one is. Gives whether it took one. `found` is the journal's mark. */
+  async fire({ manifest, name }: Assignment, standing: ControllerState, found?: string): Promise<boolean> {
     const { host, notebook } = this;
     const { note } = notebook;
     const schedule = scheduleOf(manifest);
@@ -67,7 +66,6 @@ export class Firings {
 
     const why = whySkipped(note, standing);
     if (why === undefined) {
-      const found = note.firing === undefined ? note.found : digest(workOf(atFiring(manifest, note.firing)));
       await notebook.update({ found, firing: at, firedUpTo: at, skipped: undefined, notBefore: undefined });
       host.log(`the schedule has fired for ${formatTime(at)}`, name);
       return true;

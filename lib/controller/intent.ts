@@ -1,11 +1,11 @@
 // Whether a run needs a pass now, and if not, what it waits for.
+import { uniqBy } from 'es-toolkit';
 import type { Outlook } from '../executor/operations/outlook';
 import { isRelease } from '../manifest/kinds';
 import type { ControllerNote, ControllerState } from '../model/controller';
-import { digest } from '../model/digest';
 import type { Finding } from '../model/finding';
-import { isInFlight, sameWork, type Work } from '../model/node-record';
-import { awaitedApproval } from '../model/progress';
+import { hasFailed, isInFlight, sameWork, type Work } from '../model/node-record';
+import { awaitedApproval, markOf, type RunRecord } from '../model/progress';
 import { command } from '../model/shell';
 import { describeWho } from '../model/who';
 import { formatTime, names } from '../model/words';
@@ -26,15 +26,12 @@ export interface RunFacts extends Outlook {
   readonly sorted: Triage;
   readonly note: ControllerNote;
   readonly date: number;
-  readonly isSource: boolean;
 }
 
 const PASS: Intent = { state: 'running' };
 
-export function intentOf(standing: RunFacts): Intent {
-  return (
-    heldBack(standing) ?? beforeFirstFiring(standing) ?? failed(standing) ?? atRest(standing) ?? whenAllowed(standing)
-  );
+export function intentOf(facts: RunFacts): Intent {
+  return heldBack(facts) ?? beforeFirstFiring(facts) ?? failed(facts) ?? atRest(facts) ?? whenAllowed(facts);
 }
 
 export const stateOf = (state: Intent['state'], { message, remedy }: Finding): Intent => ({
@@ -53,15 +50,13 @@ export function pauseOf(situation: Situation, date: number): Intent | undefined 
 }
 
 /** By what a person has done since the run was given to the controller. */
-function heldBack({ situation: { progress, work, manifest }, actor, note, isSource }: RunFacts): Intent | undefined {
+function heldBack({ situation: { progress, work, manifest }, actor, note }: RunFacts): Intent | undefined {
   const { run, abort } = progress;
-  const isOutdated = (other: Work): boolean => !sameWork(other, work) && digest(other) === note.found;
-  // A changed source overrules an earlier abort. A deploy has done that for itself.
-  if (abort && !(isSource && isOutdated(abort.work) && (abort.at ?? 0) < note.firedUpTo)) {
+  if (abort) {
     const remedy = `run \`${command('retry', manifest.name)}\` to let it go on`;
     return { state: 'halted', why: 'it was aborted, and waits for a person', remedy };
   }
-  if (!run || sameWork(run.work, work) || isOutdated(run.work) || actor?.by.controller) return undefined;
+  if (!run || sameWork(run.work, work) || actor?.by.controller || markOf(run, actor) === note.found) return undefined;
   return {
     state: 'halted',
     why: `${actor ? describeWho(actor.by) : 'somebody'} has run another revision since, which the controller's would undo`,
@@ -70,25 +65,38 @@ function heldBack({ situation: { progress, work, manifest }, actor, note, isSour
 }
 
 function beforeFirstFiring({ situation, note, sorted, date }: RunFacts): Intent | undefined {
-  if (!scheduleOf(situation.manifest) || note.firing !== undefined) return undefined;
-  const paused = pauseOf(situation, date);
-  if (paused) return paused;
-  if (sorted.resumed.length === 0) return { state: 'scheduled' };
-  const why = `an earlier revision has left ${names(sorted.resumed)} out until the first firing`;
+  const { manifest, progress } = situation;
+  if (!scheduleOf(manifest) || note.firing !== undefined) return undefined;
+  const out = [...[...progress.nodes.values()].filter(hasFailed), ...sorted.resumed];
+  if (out.length === 0) return pauseOf(situation, date) ?? { state: 'scheduled' };
   return {
-    state: 'scheduled',
-    why,
-    remedy: `\`${command('status', situation.manifest.name)}\` shows how to return them`,
+    state: 'halted',
+    why: `an earlier revision has failed on, or left out, ${names(uniqBy(out, ({ id }) => id))}`,
+    remedy: `see \`${command('status', manifest.name)}\`, and return them with \`${command('release', manifest.name)}\``,
   };
 }
+
+/** The halt of a process that died before it could finish its nodes in flight. */
+export const haltingIn = ({ progress: { run }, work }: Situation): string | undefined =>
+  run && sameWork(run.work, work) ? run.halting : undefined;
+
+/** Whether the first pass has had every node of the review. One that no longer matches must not bind it for ever. */
+export function isReviewSpent({ situation: { progress, work }, sorted }: RunFacts, { state }: Intent): boolean {
+  const { run } = progress;
+  const wasRetried = state === 'running' && run?.status === 'halted' && sameWork(run.work, work);
+  return state === 'done' || (wasRetried && sorted.resumed.length + sorted.queue.length === 0);
+}
+
+export const waitsForPerson = (run: RunRecord | undefined, work: Work): boolean =>
+  run?.status === 'halted' && !run.mayGoOn && sameWork(run.work, work);
 
 function failed({ situation, sorted }: RunFacts): Intent | undefined {
   const { progress, work, manifest } = situation;
   const [blocker] = blockers(situation, sorted);
   if (blocker) return stateOf(blocker.code === 'budget-spent' ? 'paused' : 'halted', blocker);
   const { run } = progress;
-  if (run?.status !== 'halted' || run.mayGoOn || !sameWork(run.work, work)) return undefined;
-  return { state: 'halted', why: run.message, remedy: `mend that, then run \`${command('retry', manifest.name)}\`` };
+  if (!waitsForPerson(run, work)) return undefined;
+  return { state: 'halted', why: run?.message, remedy: `mend that, then run \`${command('retry', manifest.name)}\`` };
 }
 
 /** With nothing to do, one pass still has to judge the run and record its end. */
@@ -103,8 +111,10 @@ function atRest({ idle, situation: { manifest, progress, work }, sorted }: RunFa
 function whenAllowed({ situation, sorted, note: { notBefore = 0 }, date }: RunFacts): Intent {
   const { manifest, progress } = situation;
   const { run } = progress;
-  // What a dead process has left is seen to at once. The pass then minds the gates itself.
-  if (isRelease(manifest) || run?.status === 'running' || run?.status === 'grace' || isMidTurn(situation)) return PASS;
+  // What a dead process has left is seen to at once. The pass then minds pauses and windows itself.
+  const isLeftOver =
+    run?.status === 'running' || run?.status === 'grace' || isMidTurn(situation) || haltingIn(situation);
+  if (isRelease(manifest) || isLeftOver) return PASS;
   const paused = pauseOf(situation, date);
   if (paused) return paused;
 

@@ -1,8 +1,9 @@
 // Looks after one run: it looks, decides, and makes a pass or waits. Nothing that goes wrong here reaches another run.
+import type { Outlook } from '../executor/operations/outlook';
 import { Bell, childController } from '../model/async';
 import type { ControllerNote, ControllerState, NodeCounts, RunOverview } from '../model/controller';
-import { digest } from '../model/digest';
 import { findingsOf, isInterruption } from '../model/finding';
+import { markOf } from '../model/progress';
 import { triage } from '../planner/triage';
 import { nextOpening } from '../planner/window';
 import type { Assignment, MaybeAssignment } from './assignment';
@@ -10,7 +11,7 @@ import { Attempts } from './attempts';
 import { countedIn, countsOf } from './counts';
 import { Firings, firstNote, isUnfinished } from './firings';
 import { paceOf, type Host } from './host';
-import { intentOf, isMidTurn, pauseOf, stateOf, type Intent } from './intent';
+import { intentOf, isMidTurn, isReviewSpent, pauseOf, stateOf, type Intent } from './intent';
 import { Notebook } from './notebook';
 import { RunOperations } from './run-operations';
 
@@ -113,72 +114,84 @@ export class Keeper {
 
   private async stepOf(assignment: Assignment): Promise<number> {
     const note = await this.noteFor(assignment);
-    const revision = new RunOperations(this.use.host, assignment, note);
-    const outlook = await revision.look();
+    const operations = new RunOperations(this.use.host, assignment, note);
+    const outlook = await operations.look();
     const sorted = triage(outlook.situation);
     this.trouble = undefined;
     this.counts = countsOf(sorted);
-    const wanted = intentOf({ ...outlook, sorted, note, date: this.date, isSource: !assignment.handover });
+    const { situation, actor } = outlook;
+    const facts = { ...outlook, sorted, note, date: this.date };
+    const wanted = intentOf(facts);
     if (wanted.state !== 'running') this.attempts.reset();
-    if (wanted.state === 'done' && assignment.handover && !note.reviewedDone) {
+    if (assignment.handover && !note.reviewedDone && isReviewSpent(facts, wanted)) {
       await this.notebook.update({ reviewedDone: true });
       return AT_ONCE;
     }
     if (wanted.state === 'done') {
-      const { updatedAt = 0 } = outlook.situation.progress.run ?? {};
+      const { updatedAt = 0 } = situation.progress.run ?? {};
       await this.notebook.update({ doneAt: Math.max(updatedAt, note.firing ?? 0) || undefined });
     }
 
-    const move = wanted.state === 'running' ? ((await this.reasonToDelay(revision)) ?? wanted) : wanted;
-    const mayFire = move.state !== 'running' || !isMidTurn(outlook.situation);
-    if (mayFire && (await this.firings.fire(assignment, pauseOf(outlook.situation, this.date) ?? move))) {
+    const intent = wanted.state === 'running' ? ((await this.reasonToDelay(operations)) ?? wanted) : wanted;
+    const mayFire = intent.state !== 'running' || !isMidTurn(situation);
+    if (
+      mayFire &&
+      (await this.firings.fire(
+        assignment,
+        pauseOf(situation, this.date) ?? intent,
+        markOf(situation.progress.run, actor),
+      ))
+    ) {
       this.attempts.reset();
       return AT_ONCE;
     }
     const nextFiring = this.firings.next(assignment);
-    if (move.state === 'running') await this.use.confirm();
+    if (intent.state === 'running') await this.use.confirm();
     if (this.given !== assignment) return AT_ONCE;
-    await this.notebook.setState(move, { nextFiring });
-    if (move.state === 'running') return this.pass(revision);
+    await this.notebook.setState(intent, { nextFiring });
+    if (intent.state === 'running') return this.pass(operations, outlook);
     // Consul's maintenance mode may end with no change in Nomad.
     const recheck = sorted.skipped.length > 0 ? this.date + this.pace.slow : Infinity;
-    return Math.min(move.until ?? Infinity, nextFiring ?? Infinity, recheck);
+    return Math.min(intent.until ?? Infinity, nextFiring ?? Infinity, recheck);
   }
 
   private async noteFor(assignment: Assignment): Promise<ControllerNote> {
     const { note: earlier } = this.notebook;
     if (earlier?.digest === assignment.digest) return earlier;
-    const inJournal = async (): Promise<string | undefined> => {
-      const { run } = (await new RunOperations(this.use.host, assignment, {}).look()).situation.progress;
-      return run && digest(run.work);
-    };
-    const found = assignment.handover ? assignment.handover.found : await inJournal();
+    let found = assignment.handover?.found;
+    if (!assignment.handover) {
+      const operations = new RunOperations(this.use.host, assignment, {});
+      await operations.recordSource();
+      const { situation, actor } = await operations.look();
+      found = markOf(situation.progress.run, actor);
+    }
     const note = firstNote(assignment, { earlier, found, date: this.date });
     await this.notebook.replace(note);
     return note;
   }
 
   /** Why a pass that is needed is not made now. */
-  private async reasonToDelay(revision: RunOperations): Promise<Intent | undefined> {
+  private async reasonToDelay(operations: RunOperations): Promise<Intent | undefined> {
     const { attempts, name } = this;
     if (attempts.wasRefused && !attempts.delay(this.date)) {
-      const findings = await revision.refusals().catch(findingsOf);
+      const findings = await operations.refusals().catch(findingsOf);
       if (findings.length > 0) attempts.record({ name, outcome: 'refused', findings }, this.date);
     }
     return attempts.delay(this.date);
   }
 
-  private async pass(revision: RunOperations): Promise<number> {
-    const { assignment, manifest } = revision;
+  private async pass(operations: RunOperations, seen: Outlook): Promise<number> {
+    const { assignment, manifest } = operations;
     const startedAt = this.date;
     const cancel = childController(this.use.signal);
     const recalled = (): string | undefined =>
       this.given === assignment ? undefined : `it was ${this.given ? 'deployed anew' : 'withdrawn'}`;
     let over = false;
-    const passing = revision
+    const passing = operations
       .pass({
         signal: cancel.signal,
         recalled,
+        seen,
         isNews: this.attempts.isNews,
         onNode: (node) => (this.counts &&= countedIn(this.counts, node)),
       })
@@ -189,7 +202,7 @@ export class Keeper {
     while (!over) {
       await this.bell.wait(this.pace.standby);
       // The pass reports a cluster that does not answer.
-      if (!over && !cancel.signal.aborted) await this.besidePass(revision, cancel).catch(() => undefined);
+      if (!over && !cancel.signal.aborted) await this.besidePass(operations, cancel).catch(() => undefined);
     }
     const ending = await passing;
     cancel.abort();
@@ -200,15 +213,15 @@ export class Keeper {
     return AT_ONCE;
   }
 
-  private async besidePass(revision: RunOperations, cancel: AbortController): Promise<void> {
+  private async besidePass(operations: RunOperations, cancel: AbortController): Promise<void> {
     const { note } = this.notebook;
-    if (this.given === revision.assignment) {
+    if (this.given === operations.assignment) {
       // After a pass that only catches up, the firing is taken late.
-      if (note && isUnfinished(note)) await this.firings.fire(revision.assignment, { state: 'running' });
+      if (note && isUnfinished(note)) await this.firings.fire(operations.assignment, { state: 'running' });
       return;
     }
     // A pass that has nodes out stops by itself once they are done. One in a grace or in the queue might wait for days.
-    const { situation } = await revision.look();
+    const { situation } = await operations.look();
     if (situation.progress.run?.status !== 'running' && !isMidTurn(situation)) cancel.abort();
   }
 

@@ -1,6 +1,8 @@
 // The executor's operations, as the controller calls them for one assignment.
+import { recordSource } from '../executor/operations/hand-over';
 import { outlook, type Outlook } from '../executor/operations/outlook';
 import { plan } from '../executor/operations/plan';
+import type { ApplyOptions } from '../executor/run-spec';
 import type { Services } from '../executor/services';
 import { settingsOf } from '../manifest/identity';
 import type { Manifest } from '../manifest/manifest';
@@ -8,13 +10,17 @@ import type { ControllerNote } from '../model/controller';
 import type { NodeResult, RunEvent, RunReport } from '../model/events';
 import { findingsOf, isRefusal, type Finding } from '../model/finding';
 import type { Review } from '../model/plan';
+import { markOf } from '../model/progress';
 import type { Assignment } from './assignment';
 import { atFiring } from './firings';
 import type { Host } from './host';
+import { haltingIn, waitsForPerson } from './intent';
 
 export interface PassOptions {
   readonly signal: AbortSignal;
   readonly recalled: () => string | undefined;
+  /** What the decision to make this pass went by. */
+  readonly seen: Outlook;
   readonly isNews: (report: RunReport) => boolean;
   readonly onNode: (node: NodeResult) => void;
 }
@@ -41,6 +47,11 @@ export class RunOperations {
     return this.read((services) => outlook(services, this.manifest, this.review));
   }
 
+  /** So that `status`, `pause` and `abort` know of a source before its first pass. */
+  recordSource(): Promise<void> {
+    return this.read((services) => recordSource({ ...services, who: this.host.own.who }, this.assignment.manifest));
+  }
+
   /** Why a pass would be refused. Unlike a pass, it does not take the lease. */
   async refusals(): Promise<readonly Finding[]> {
     const { verdict, findings } = await this.read((services) => plan(services, this.manifest, { review: this.review }));
@@ -48,7 +59,7 @@ export class RunOperations {
   }
 
   /** It never throws. */
-  pass({ signal, recalled, isNews, onNode }: PassOptions): Promise<PassResult> {
+  pass({ signal, recalled, seen, isNews, onNode }: PassOptions): Promise<PassResult> {
     const { host, assignment, manifest, review } = this;
     const who = { ...(assignment.handover?.by ?? host.own.who), controller: host.own.who.host };
     const carryOut = (services: Services): Promise<RunReport> => {
@@ -56,7 +67,12 @@ export class RunOperations {
         if (event.type === 'node') onNode(event.node);
         services.emit(event);
       };
-      const options = { review, recalled, allocation: host.allocation };
+      const { situation, actor } = seen;
+      const mark = markOf(situation.progress.run, actor);
+      const options: ApplyOptions = {
+        ...{ review, recalled, halting: haltingIn(situation), allocation: host.allocation },
+        isStillWanted: (run, latest) => markOf(run, latest) === mark && !waitsForPerson(run, situation.work),
+      };
       return host.carryOut({ ...services, who, emit }, manifest, options, isNews);
     };
     return host

@@ -4,6 +4,7 @@ import type { Policy } from '../manifest/policy';
 import { digest } from '../model/digest';
 import type { Work } from '../model/node-record';
 import type { Review } from '../model/plan';
+import type { Actor, RunRecord } from '../model/progress';
 
 export interface ApplyOptions {
   /** Touch only its nodes, take only its risks, and only with its settings. */
@@ -18,6 +19,10 @@ export interface ApplyOptions {
   readonly detach?: boolean;
   /** Once it gives a reason, the nodes in flight finish and the run pauses. */
   readonly recalled?: () => string | undefined;
+  /** Asked once it has the lease, since another process may have had the run while this one waited. */
+  readonly isStillWanted?: (run: RunRecord | undefined, actor: Actor | undefined) => boolean;
+  /** The last process was halting for this reason when it died. This one finishes its nodes, and halts too. */
+  readonly halting?: string;
   /** The ID of the allocation that this process runs in. Its replacement takes the run up. */
   readonly allocation?: string;
 }

@@ -9,6 +9,7 @@ const noteSchema: ZodType<ControllerNote> = z.object({
   why: text,
   remedy: text,
   digest: z.string(),
+  terms: text,
   found: text,
   reviewedDone: flag,
   firing: number,

@@ -96,6 +96,7 @@ export const runRecord: ZodType<RunRecord> = z.object({
   cordon: z.literal('brief').optional(),
   waitingFor: texts,
   mayGoOn: flag,
+  halting: text,
 });
 
 export const abortRecord = z.object({ work, at: number });
@@ -113,7 +114,13 @@ export const signature = z.object({ by: who, at: z.number() }) satisfies ZodType
 
 export const actorRecord: ZodType<Actor> = signature.extend({ scope: text });
 
-export const handedRecord: ZodType<Handed> = signature.extend({ work, revision: text, ticket: text, scheduled: flag });
+export const handedRecord: ZodType<Handed> = signature.extend({
+  work,
+  revision: text,
+  ticket: text,
+  scheduled: flag,
+  source: flag,
+});
 
 export const approvalRecord: ZodType<Approval> = z.object({
   work,

@@ -131,7 +131,7 @@ export class RunRecords implements Progress {
 
   /** A person has seen to a halt, so a controller may go on. */
   clearHalt(): Promise<void> {
-    return this.updateRun((run) => (run.status === 'halted' ? { ...run, mayGoOn: true } : run));
+    return this.updateRun((run) => ({ ...run, mayGoOn: run.status === 'halted' || run.mayGoOn, halting: undefined }));
   }
 
   setBeginning(beginning: Beginning): Promise<void> {

@@ -28,7 +28,9 @@ export interface ControllerState {
 export interface ControllerNote extends ControllerState {
   /** Of what it was given to run. */
   readonly digest: string;
-  /** Of the work that the journal had then. Any other that is not the controller's own is newer. */
+  /** Of its job, nodes and schedule. While they stay the same, so do its firings. */
+  readonly terms?: string;
+  /** The journal's `markOf` when this revision was given. With another, somebody has run something since. */
   readonly found?: string;
   /** The nodes of the review have been dealt with. */
   readonly reviewedDone?: boolean;
@@ -59,7 +61,7 @@ export interface NodeCounts {
   readonly skipped: number;
 }
 
-export interface RunOverview extends Omit<ControllerNote, 'digest' | 'found' | 'firedUpTo'> {
+export interface RunOverview extends Omit<ControllerNote, 'digest' | 'terms' | 'found' | 'firedUpTo'> {
   readonly name: string;
   readonly revision?: string;
   readonly by?: Who;

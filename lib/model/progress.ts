@@ -1,4 +1,5 @@
 // What the journal keeps besides its nodes.
+import { digest } from './digest';
 import { sameWork, type Hold, type NodeRecord, type Work } from './node-record';
 import type { Signature } from './who';
 import { count } from './words';
@@ -26,6 +27,8 @@ export interface RunRecord {
   readonly waitingFor?: readonly string[];
   /** It has halted, but was only interrupted, or a person has seen to it since. A controller then goes on. */
   readonly mayGoOn?: boolean;
+  /** Why it halts, from the moment that it knows until its nodes in flight have finished. */
+  readonly halting?: string;
 }
 
 /** Who took the run up last, and when. */
@@ -33,13 +36,14 @@ export interface Actor extends Signature {
   readonly scope?: string;
 }
 
-/** A deploy has left the run to the controller. */
+/** A deploy has left the run to the controller, or the controller has it as a source. */
 export interface Handed extends Signature {
   readonly work: Work;
   readonly revision?: string;
   readonly ticket?: string;
   /** Its schedule decides the revisions. */
   readonly scheduled?: boolean;
+  readonly source?: boolean;
 }
 
 /** How many healthy copies a group had before the run moved any, and so must have again. */
@@ -141,6 +145,10 @@ export interface Claim {
   /** A cordon that is lifted before any other run starts, by its run or by the one that takes over. */
   readonly temporary: boolean;
 }
+
+/** Changes whenever somebody takes the run up, or its work changes. It needs no two clocks to agree. */
+export const markOf = (run: RunRecord | undefined, actor: Actor | undefined): string | undefined =>
+  run && digest([run.work, actor?.at ?? 0]);
 
 export const describePoint = ({ point, after }: Approval): string =>
   point === 'canary' ? 'after the canary nodes' : `after ${count(after, 'node')}`;

@@ -2,7 +2,7 @@
 import { uniq } from 'es-toolkit';
 import type { JobRef } from '../model/cluster';
 import { refusal, type Finding } from '../model/finding';
-import { holds, type FailedRecord } from '../model/node-record';
+import { hasFailed, holds, type FailedRecord } from '../model/node-record';
 import { command, shellWord } from '../model/shell';
 import { count, some } from '../model/words';
 import type { Situation } from './situation';
@@ -55,8 +55,14 @@ export function blockers(situation: Situation, sorted: Triage): Finding[] {
       code: 'budget-spent',
       subject: name,
       message: `maxUnavailable is ${sorted.budget}, and ${count(sorted.out.length, 'node')} of the group ${sorted.out.length === 1 ? 'is' : 'are'} out already`,
-      details: [some(sorted.out.map(({ run, record }) => `${record.name} (held by ${run})`))],
-      remedy: `resume ${some(holders)}, or return the nodes with \`${command('release', holders[0] ?? name)}\``,
+      details: [
+        some(
+          sorted.out.map(
+            ({ run, record }) => `${record.name} (${hasFailed(record) ? 'failed, and ' : ''}held by ${run})`,
+          ),
+        ),
+      ],
+      remedy: `finish ${some(holders)} or return its nodes first; \`${command('status', holders[0] ?? name)}\` says how`,
     }),
   ];
 }

@@ -24,7 +24,7 @@ function leaseOf({ lease }: Status, now: number): string {
 }
 
 function headingOf({ name, run, aborted, handed, underWay }: RunStatus, { lease }: Status, now: number): string {
-  if (!run && handed) return 'stored for the controller, and not yet begun';
+  if (!run && handed) return `${handed.source ? 'a source of' : 'stored for'} the controller, and not yet begun`;
   if (!run) return aborted ? 'abort requested' : 'no run is recorded, only its nodes';
   const manner = [run.strategy, run.overlap && 'overlap', run.cordon && `${run.cordon} cordons`];
   const kind = [run.kind, run.revision !== undefined && `revision ${run.revision}`, ...manner]
@@ -49,7 +49,9 @@ function controllerFacts({ handed, controller }: RunStatus, now: number): Fact[]
   const { state, why, remedy, nextFiring, skipped } = controller ?? {};
   const revision = handed?.revision === undefined ? '' : `revision ${handed.revision} was `;
   return [
-    handed && `${revision}handed to the controller by ${describeWho(handed.by)}, ${ago(handed.at, now)}`,
+    handed &&
+      !handed.source &&
+      `${revision}handed to the controller by ${describeWho(handed.by)}, ${ago(handed.at, now)}`,
     state && `the controller says: ${[state, why, remedy].filter(Boolean).join('; ')}`,
     nextFiring !== undefined && `its schedule fires next at ${formatTime(nextFiring)}`,
     skipped && `the firing at ${formatTime(skipped.at)} was skipped: ${skipped.why}`,
@@ -81,7 +83,9 @@ function factsOf(found: RunStatus, { lease }: Status, now: number): string[] {
   const resume = `\`${command('resume', name)}\``;
   const waitingFor = run?.status === 'running' && underWay ? (run.waitingFor ?? []) : [];
   const facts: Fact[] = [
-    run?.status === 'halted' && run.message ? `why it halted: ${run.message}` : run?.message,
+    run?.status === 'halted' && run.message
+      ? `why it ${run.mayGoOn ? 'had ' : ''}halted: ${run.message}`
+      : run?.message,
     tallyOf(found),
     live?.wave && `in wave ${live.wave.number} of ${live.wave.of}`,
     startedBy && `started by ${describeWho(startedBy.by)}, ${ago(startedBy.at, now)}`,

@@ -2,9 +2,9 @@
 import { uniq } from 'es-toolkit';
 import { z } from 'zod';
 import type { ApplyOptions } from '../../executor/operations/apply';
-import { withdraw } from '../../executor/operations/hand-over';
 import { release } from '../../executor/operations/release';
 import { hasFinished } from '../../executor/operations/ticket';
+import { withdraw } from '../../executor/operations/withdraw';
 import type { Services } from '../../executor/services';
 import { clusterSchema, type ClusterSettings } from '../../manifest/cluster';
 import { HOOK_ENV, type HookContext, type HookName } from '../../manifest/hook-protocol';

@@ -9,7 +9,7 @@ import { EXIT_CODES } from '../../model/events';
 import { command } from '../../model/shell';
 import type { HookVariables } from './launcher';
 
-const SEE_ABOVE = 'Its output above says why, and how to go on.';
+const SEE_ABOVE = `Its output above, and \`${command('status')}\`, say why and how to go on.`;
 
 const ENDINGS = new Map([
   [String(EXIT_CODES.halted), `The run halted. ${SEE_ABOVE}`],

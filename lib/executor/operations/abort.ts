@@ -75,8 +75,8 @@ export function abort(services: Services, name: string, options: { hooks?: Hooks
 async function raiseFlag(records: RunRecords, clock: Clock, ours = false): Promise<boolean> {
   const { run } = records;
   const over = run === undefined || run.status === 'done' || run.status === 'released';
-  // The controller may not have begun what it was handed.
-  const handed = over && records.handed && !sameWork(run?.work, records.handed.work) ? records.handed : undefined;
+  // The controller may be waiting to begin, or to catch up.
+  const handed = over ? records.handed : undefined;
   const unfinished =
     !over || handed !== undefined || releasable(records).some(isToUndo(records)) || records.surges.size > 0;
   const queued = [...records.presences.values()].filter((presence) => presence.queued);

@@ -45,7 +45,7 @@ async function applyRelease(services: Services, parts: Parts, spec: RunSpec): Pr
   await journal.open(spec.name);
   const changes = changesSinceReview(spec, []);
   if (changes.length > 0) throw new Problem(changes);
-  if (records.handed && !spec.recalled) await takeBack(services, parts);
+  await takeFromController(services, parts, spec);
   const reviewed = spec.review?.nodes && new Set(spec.review.nodes.map((node) => node.id));
   const only = ({ id }: NodeRef): boolean => reviewed?.has(id) ?? true;
   reporter.emit({ type: 'planned', plan: releasePlan(records, spec.manifest, only) });
@@ -76,6 +76,8 @@ async function planAndRun(
   if (!idle) {
     await access.checkReading();
     await access.checkWriting();
+    // Before the lease, which the controller would keep until it had done every node.
+    await takeFromController(services, parts, spec);
     await run.signOfLife.whileQueued(async () => {
       const resumes = triage(reader.current()).resumed.length > 0;
       if (!resumes) await awaitCapacity({ nomad, view, clock, waits }, reader.current());
@@ -85,6 +87,10 @@ async function planAndRun(
     await reader.readNodes();
   }
 
+  if (spec.isStillWanted?.(parts.records.run, parts.records.actor) === false) {
+    const message = `another process has had ${spec.name} while this one waited for its turn`;
+    throw Problem.of({ code: 'cancelled', subject: spec.name, message });
+  }
   run.status.groupSize = triage(reader.current()).groupSize;
   const plan = await forecast({ nomad, view, consul, clock, reader, job, askCheck, applying: true }, follow);
   reporter.emit({ type: 'planned', plan });
@@ -98,8 +104,7 @@ async function planAndRun(
   await access.checkWorkOn(nodes);
   await access.checkConsulOn(nodes);
   waits.signal.throwIfAborted();
-  // Else the controller would go on with what an earlier deploy handed to it.
-  if (parts.records.handed && spec.manifest.runBy !== 'controller' && !spec.recalled) await takeBack(services, parts);
+  if (idle) await takeFromController(services, parts, spec);
   if (idle) return run.conclusion.after(undefined);
   return run.conclusion.after(async () => {
     await run.sign();
@@ -108,6 +113,12 @@ async function planAndRun(
     await run.starter.cordon(nodes);
     return 'done';
   });
+}
+
+/** Else the controller would go on with what an earlier deploy handed to it. */
+async function takeFromController(services: Services, { records, reporter }: Parts, spec: RunSpec): Promise<void> {
+  if (!records.handed || records.handed.source || spec.recalled) return;
+  if (await takeBack(services, records)) reporter.restored(`withdrew ${spec.name} from the controller`);
 }
 
 /** With no node to do and nothing left over, there is no reason to wait for the lease or to read any work. */

@@ -1,3 +1,5 @@
+import { ignoring } from '../../clients/http';
+import { removeNote } from '../../journal/controller-notes';
 import { liveViewOf, outlineOf } from '../../journal/displays';
 import { History } from '../../journal/history';
 import { allOf } from '../../model/async';
@@ -34,7 +36,8 @@ export function forget(services: Services, name: string): Promise<RunReport> {
     }
     if (owed.length > 0) throw refuse(`it has left a job or a script on ${names(owed)}`, abort);
 
-    await takeBack(services, parts);
+    if (await takeBack(services, records)) reporter.say(`${name} is withdrawn from the controller`);
+    if (records.handed) await removeNote(services.nomad.variables, name).catch(ignoring(({ denied }) => denied));
     reporter.started = true;
     const { variables } = services.nomad;
     await allOf(

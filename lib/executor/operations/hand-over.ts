@@ -5,20 +5,21 @@ import { readLeader } from '../../journal/controller-leader';
 import { removeNote } from '../../journal/controller-notes';
 import { CONTROLLER_ROOT, handoverPlace } from '../../journal/controller-places';
 import { packHandover } from '../../journal/handovers';
+import type { RunRecords } from '../../journal/run-records';
 import { workOf } from '../../manifest/identity';
 import type { Manifest } from '../../manifest/manifest';
-import { digest } from '../../model/digest';
 import type { RunReport } from '../../model/events';
 import { isRefusal, Problem, warning } from '../../model/finding';
 import { sameWork } from '../../model/node-record';
 import { reviewOf } from '../../model/plan';
+import { markOf, type Handed } from '../../model/progress';
 import { command } from '../../model/shell';
 import { beyondAllowances } from '../../planner/allowances';
 import type { ApplyOptions } from '../run-spec';
 import type { Services } from '../services';
 import { signatureOf } from '../signature';
 import { runCommand } from './command';
-import { partsFor, type Parts } from './parts';
+import { partsFor } from './parts';
 import { planForController } from './plan';
 import { servedProblem } from './served';
 
@@ -44,18 +45,12 @@ export function handOver(services: Services, manifest: Manifest, { review, ticke
       ...signature,
       manifest: { ...manifest.written, cluster: undefined },
       review: { nodes, risks, bounds },
-      found: records.run && digest(records.run.work),
+      found: markOf(records.run, records.actor),
     });
     await variables.write(handoverPlace(name), items);
     reporter.started = true;
     reporter.about = { revision: plan.revision, by: signature.by };
-    const work = workOf(manifest);
-    const scheduled = plan.controller?.schedule && true;
-    await Promise.all([
-      records.setHanded({ ...signature, work, revision: plan.revision, ticket, scheduled }),
-      records.clearHalt(),
-      !sameWork(records.handed?.work ?? records.abort?.work, work) && records.setAbort(undefined),
-    ]);
+    await recordHanded(records, manifest, { ...signature, ticket });
     reporter.sumUp(`it is stored for the controller, and \`${command('status', name)}\` shows how it goes`);
     if (!leader) {
       const message = 'no controller is running, so nothing carries it out yet';
@@ -67,27 +62,33 @@ export function handOver(services: Services, manifest: Manifest, { review, ticke
   });
 }
 
-/** The controller lets the nodes in flight finish, and starts no other. */
-export function withdraw(services: Services, name: string): Promise<RunReport> {
-  const parts = partsFor(services, name);
-  return runCommand(services, parts, async () => {
-    await checkAccess(services, 'to withdraw a run from the controller');
-    await parts.journal.open(name);
-    if (!(await takeBack(services, parts))) parts.reporter.sumUp('the controller does not have it');
-    else parts.reporter.sumUp('it is withdrawn');
-    return 'done';
-  });
+export async function recordSource(services: Services, manifest: Manifest): Promise<void> {
+  const { journal, records } = partsFor(services, manifest.name);
+  await journal.open(manifest.name);
+  await recordHanded(records, manifest, { by: services.who, at: services.clock.date(), source: true });
 }
 
-/** Gives whether the controller had the run. The journal must be open. */
-export async function takeBack(services: Services, { records, reporter }: Parts): Promise<boolean> {
-  const { name } = records;
+/** Only other work overrules a halt or an abort, so a pipeline that deploys on every merge restarts nothing. */
+async function recordHanded(records: RunRecords, manifest: Manifest, how: Omit<Handed, 'work'>): Promise<void> {
+  const work = workOf(manifest);
+  const { revision, schedule } =
+    manifest.kind === 'maintenance' ? manifest : { revision: undefined, schedule: undefined };
+  const { handed, abort } = records;
+  await Promise.all([
+    records.setHanded({ ...how, work, revision, scheduled: schedule && true }),
+    !sameWork(handed?.work ?? (how.source ? records.run?.work : undefined), work) && records.clearHalt(),
+    !sameWork(handed?.work ?? abort?.work, work) && records.setAbort(undefined),
+  ]);
+}
+
+/** Gives whether the controller had the run from a deploy. The journal must be open. */
+export async function takeBack(services: Services, records: RunRecords): Promise<boolean> {
+  const { name, handed } = records;
   const { variables } = services.nomad;
-  if (!records.handed && !(await isStored(services, name))) return false;
+  if ((!handed || handed.source) && !(await isStored(services, name))) return false;
   await checkAccess(services, `to withdraw ${name} from the controller`);
   await variables.remove(handoverPlace(name));
-  await Promise.all([removeNote(variables, name), records.setHanded(undefined)]);
-  reporter.say(`${name} is withdrawn from the controller, which starts no further node of it`);
+  if (!handed?.source) await Promise.all([removeNote(variables, name), records.setHanded(undefined)]);
   return true;
 }
 
@@ -96,7 +97,7 @@ export async function isStored({ nomad }: Services, name: string): Promise<boole
   return (await nomad.variables.read(handoverPlace(name)).catch(ignoring((error) => error.denied))) !== undefined;
 }
 
-async function checkAccess({ nomad }: Services, purpose: string): Promise<void> {
+export async function checkAccess({ nomad }: Services, purpose: string): Promise<void> {
   const { namespace, path } = CONTROLLER_ROOT;
   if (await new Probes(nomad.http).changesVariables(namespace, `${path}runs/`)) return;
   throw Problem.of({

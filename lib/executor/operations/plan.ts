@@ -45,7 +45,10 @@ export async function planForController(services: Services, manifest: Manifest, 
   const planned = await plan(services, first, { review: review && { ...review, settings: settingsOf(first) } });
   const { journal, records } = partsFor(services, manifest.name);
   await journal.refresh();
-  const controller = { handed: records.handed !== undefined, schedule: next ? { ...schedule, next } : undefined };
+  const controller = {
+    handed: records.handed !== undefined && !records.handed.source,
+    schedule: next ? { ...schedule, next } : undefined,
+  };
   // Even with no node to do now, the controller runs it on those that join.
   return { ...planned, revision, controller, content: contentOf(manifest), settings: settingsOf(manifest) };
 }

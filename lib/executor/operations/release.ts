@@ -25,7 +25,6 @@ import { recallSystemJobs } from '../workloads/system-jobs';
 import { runCommand } from './command';
 import { named, openRun, pickNodes } from './named';
 import { partsFor, type Parts } from './parts';
-import { mayBeServed } from './served';
 
 export interface ReleaseOptions {
   /** Names, IDs or their starts. Without any, all that the run holds. */
@@ -83,7 +82,7 @@ export async function releaseNodes(services: Services, parts: Parts, options: Re
 /** A controller would drain the nodes again at once. */
 async function pauseController(services: Services, { records, reporter }: Parts): Promise<void> {
   const { name, run, handed, pause } = records;
-  if (run?.kind !== 'drain' || pause || !(handed ?? (await mayBeServed(services, records)))) return;
+  if (run?.kind !== 'drain' || pause || !handed) return;
   await records.setPause(await signatureOf(services));
   reporter.say(
     `${name} is paused, so that the controller does not drain them again until \`${command('resume', name)}\``,

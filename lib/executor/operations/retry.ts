@@ -18,7 +18,7 @@ export function retry(services: Services, name: string, nodes: readonly string[]
     await openRun(journal, name);
     const failed = pickNodes(name, [...records.nodes.values()].filter(hasFailed), nodes, 'failed node');
     const aborted = records.abort !== undefined;
-    const halted = records.run?.status === 'halted';
+    const halted = records.run?.status === 'halted' || records.run?.halting !== undefined;
     await archive.keepTurns();
     await Promise.all([
       aborted && records.setAbort(undefined),

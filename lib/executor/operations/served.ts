@@ -5,11 +5,11 @@ import type { RunRecords } from '../../journal/run-records';
 import { Problem } from '../../model/finding';
 import type { Services } from '../services';
 
-/** A token that may not ask the controller must assume that it still has a run that it has carried out. */
-export async function mayBeServed({ nomad, clock }: Services, { name, actor, handed }: RunRecords): Promise<boolean> {
-  if (!actor?.by.controller) return false;
+/** A token that may not ask the controller must assume that it still has the source. */
+export async function mayBeServed({ nomad, clock }: Services, { name, handed }: RunRecords): Promise<boolean> {
+  if (!handed?.source) return false;
   const leader = await readLeader(nomad.variables, clock.date()).catch(
-    (error: unknown) => ignoring(({ denied }) => denied)(error) ?? { sources: handed ? [] : [name] },
+    (error: unknown) => ignoring(({ denied }) => denied)(error) ?? { sources: [name] },
   );
   return leader?.sources.includes(name) ?? false;
 }

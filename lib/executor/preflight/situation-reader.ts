@@ -55,7 +55,7 @@ export class SituationReader {
       review,
       adhoc,
       urgent,
-      recalled: spec.recalled?.(),
+      recalled: spec.recalled?.() ?? (spec.halting && 'it was halting when its last process ended'),
       finishedNodes,
     };
   }

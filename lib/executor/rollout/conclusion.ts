@@ -51,7 +51,7 @@ export class Conclusion {
 
   /** Does the work, if there is any, then cleans up after it and records how it went. */
   async after(work: (() => Promise<'done' | 'paused'>) | undefined): Promise<Outcome> {
-    const { records, lease, reporter, waits, waiting } = this.use;
+    const { spec, records, lease, reporter, waits, waiting } = this.use;
     reporter.started = true;
     let outcome = await (work?.() ?? Promise.resolve('done' as const)).catch((error: unknown) => {
       reporter.fail(error);
@@ -65,6 +65,7 @@ export class Conclusion {
     const aborted = reporter.findings.some((finding) => finding.code === 'aborted') && records.abort !== undefined;
     const clean = !lease.lost && (!work || (!(await this.isTakenOver()) && (await this.cleanUp(outcome, aborted))));
     this.judgeNodes(outcome === 'done');
+    if (spec.halting) reporter.addFinding(refusal({ code: 'was-halting', subject: spec.name, message: spec.halting }));
     if (reporter.findings.some(isRefusal) || (!clean && outcome === 'paused')) outcome = 'halted';
     // A run that could not clean up stays on record as running, so that the next one does it.
     if (clean) await this.record(aborted ? 'aborted' : outcome);

@@ -81,6 +81,7 @@ export class Rollout {
     } catch (error) {
       moving.stop(error);
       this.use.reporter.fail(error);
+      if (spec.recalled) await status.noteHalting(error);
       throw error;
     } finally {
       this.bell.silence();

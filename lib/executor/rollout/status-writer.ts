@@ -2,6 +2,7 @@ import type { Lease } from '../../journal/lease';
 import type { RunRecords } from '../../journal/run-records';
 import { childController } from '../../model/async';
 import type { Clock } from '../../model/clock';
+import { findingsOf, isInterruption, isRefusal } from '../../model/finding';
 import type { RunRecord } from '../../model/progress';
 import { clip } from '../../model/words';
 import type { RunSpec } from '../run-spec';
@@ -34,10 +35,20 @@ export class StatusWriter {
       ...{ name, kind: manifest.kind, status, work },
       revision: manifest.kind === 'maintenance' ? manifest.revision : undefined,
       ...{ groupSize: this.groupSize, ticket, scope, message, mayGoOn, updatedAt: clock.date() },
+      halting: status === 'running' || mayGoOn ? spec.halting : undefined,
       strategy: policy.strategy === 'continuous' ? policy.strategy : undefined,
       overlap: policy.overlap || undefined,
       cordon: policy.cordon === 'brief' ? policy.cordon : undefined,
     });
+  }
+
+  /** Scripts that have started may take long to end, and a controller must not go on if this process dies meanwhile. */
+  async noteHalting(error: unknown): Promise<void> {
+    const { records, lease } = this.use;
+    const fault = findingsOf(error).find((each) => isRefusal(each) && !isInterruption(each));
+    if (!fault || !lease.held) return;
+    // The run's own writes report a lasting failure.
+    await records.updateRun((run) => ({ ...run, halting: clip(fault.message, 300) })).catch(() => undefined);
   }
 
   /** Records, a little later, why no further node starts. */
