@@ -51,7 +51,7 @@ function summarizeGroup(job: JobDocument, document: GroupDocument): Group {
     healthyDeadlineMs: inMs(document.Update?.HealthyDeadline),
     stopMs: stopMsOf(document),
     drivers: uniq(document.Tasks.flatMap((each) => each.Driver ?? [])),
-    picky: isPicky(job, document),
+    constrained: isConstrained(job, document),
     distinctProperty,
     spreads: uniq([job, document].flatMap((owner) => owner.Spreads ?? []).flatMap((spread) => spread.Attribute ?? [])),
     tasks: document.Tasks.filter((each) => !isPoststop(each)).map((each) => each.Name),
@@ -89,7 +89,7 @@ function stopMsOf({ ShutdownDelay, Tasks }: GroupDocument): number {
   return ((ShutdownDelay ?? 0) + ofTasks) / NANOSECONDS_PER_MS;
 }
 
-function isPicky(job: JobDocument, group: GroupDocument): boolean {
+function isConstrained(job: JobDocument, group: GroupDocument): boolean {
   const constraints = [job, group, ...group.Tasks].flatMap((owner) => owner.Constraints ?? []);
   const networks = [group, ...group.Tasks.map((task) => task.Resources)].flatMap((owner) => owner?.Networks ?? []);
   return (

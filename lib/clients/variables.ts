@@ -15,7 +15,7 @@ export interface Place {
   readonly path: string;
 }
 
-type Manner = Pick<Call, 'fenced' | 'once' | 'urgent' | 'timeoutMs'>;
+type CallOptions = Pick<Call, 'fenced' | 'once' | 'urgent' | 'timeoutMs'>;
 
 const written = z.object({ ModifyIndex: z.number() });
 const variable = written.extend({ Items: z.record(z.string(), z.string()) });
@@ -53,19 +53,19 @@ export class Variables {
     };
   }
 
-  async read(place: Place, manner: Manner = {}): Promise<Variable | undefined> {
-    const reply = await this.http.json({ ...at(place), ...manner }, variable).catch(ignoringNotFound);
+  async read(place: Place, options: CallOptions = {}): Promise<Variable | undefined> {
+    const reply = await this.http.json({ ...at(place), ...options }, variable).catch(ignoringNotFound);
     return reply && { items: reply.Items, index: reply.ModifyIndex };
   }
 
   /** Gives the new index, or `undefined` if the variable was not at index `cas` (0: absent). */
-  async write(place: Place, Items: Items, cas?: number, manner: Manner = {}): Promise<number | undefined> {
-    const call: Call = { ...at(place, cas), method: 'PUT', body: { Items }, fenced: true, ...manner };
+  async write(place: Place, Items: Items, cas?: number, options: CallOptions = {}): Promise<number | undefined> {
+    const call: Call = { ...at(place, cas), method: 'PUT', body: { Items }, fenced: true, ...options };
     return (await this.http.json(call, written).catch(ignoringConflict))?.ModifyIndex;
   }
 
-  async remove(place: Place, cas?: number, manner: Manner = {}): Promise<void> {
-    await this.http.send({ ...at(place, cas), method: 'DELETE', fenced: true, ...manner }).catch(ignoringConflict);
+  async remove(place: Place, cas?: number, options: CallOptions = {}): Promise<void> {
+    await this.http.send({ ...at(place, cas), method: 'DELETE', fenced: true, ...options }).catch(ignoringConflict);
   }
 }
 

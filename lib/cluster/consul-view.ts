@@ -18,7 +18,7 @@ export class ConsulView {
   private readonly ids = new Map<string, () => Promise<string[]>>();
 
   /** The reason of each node in maintenance, by its Consul name. */
-  readonly catalog = coalesce(() => this.consul.maintenance());
+  readonly catalog = coalesce(() => this.client.maintenance());
 
   /** The reason of each Nomad node that somebody else has put in maintenance. */
   readonly foreignMaintenance = coalesce(async (): Promise<ReadonlyMap<string, string>> => {
@@ -33,12 +33,12 @@ export class ConsulView {
   readonly checks: ConsulChecks;
 
   constructor(
-    readonly consul: Consul,
+    readonly client: Consul,
     private readonly nomad: Nomad,
     private readonly clock: Clock,
   ) {
     this.recentForeignMaintenance = cached(clock, FRESH_FOR_MS, this.foreignMaintenance);
-    this.checks = new ConsulChecks(consul);
+    this.checks = new ConsulChecks(client);
   }
 
   /** The Nomad nodes whose Consul agent has this name. */

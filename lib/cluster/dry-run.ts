@@ -42,7 +42,9 @@ function lotsOf(view: View, demands: readonly Demand[]): Demand[][] {
   const namespaceOf = (demand: Demand): string | undefined =>
     hasVolumes(view, demand) ? demand.job.namespace : undefined;
   const first = demands.map(namespaceOf).find(Boolean);
-  const ordered = demands.toSorted((a, b) => Number(b.group.picky ?? false) - Number(a.group.picky ?? false));
+  const ordered = demands.toSorted(
+    (a, b) => Number(b.group.constrained ?? false) - Number(a.group.constrained ?? false),
+  );
   // A volume is found only from its own namespace.
   const byNamespace = groupBy(ordered, (demand) => namespaceOf(demand) ?? first);
   return [...byNamespace.values()].flatMap((each) => chunk(each, GROUPS_PER_DRY_RUN));

@@ -27,7 +27,7 @@ export async function readQuorums({ nomad, view, consul }: Source): Promise<Quor
     );
   };
   const ofConsul = async (through: ConsulView): Promise<Quorum> => {
-    const [raft, members] = await Promise.all([through.consul.raft.read(), through.consul.members()]);
+    const [raft, members] = await Promise.all([through.client.raft.read(), through.client.members()]);
     const ids = await eachAtOnce(members, ({ name }) => through.nodeIds(name));
     const clients = ids.map((each) => liveliest(each.flatMap((id) => view.nodes.get(id) ?? [])));
     return quorumOf('Consul', raft, members, clients);

@@ -222,7 +222,7 @@ export class View extends Mirror {
   }
 
   async refreshAllocationsOf(job: string): Promise<void> {
-    const before = this.keptOf(job);
+    const before = this.mirroredOf(job);
     this.replaceAllocations(before, await this.nomad.allocationsOf(jobRef(job)), 'read');
   }
 

@@ -4,7 +4,7 @@ import type { Outlook } from '../executor/operations/outlook';
 import { isRelease } from '../manifest/kinds';
 import type { ControllerNote, ControllerState } from '../model/controller';
 import type { Finding } from '../model/finding';
-import { hasFailed, isInFlight, sameWork, type Work } from '../model/node-record';
+import { hasFailed, isInFlight, sameWork, type WorkDigests } from '../model/node-record';
 import { awaitedApproval, markOf, type RunRecord } from '../model/progress';
 import { command } from '../model/shell';
 import { describeWho } from '../model/who';
@@ -23,7 +23,7 @@ export interface Intent extends ControllerState {
 }
 
 export interface RunFacts extends Outlook {
-  readonly sorted: Triage;
+  readonly triaged: Triage;
   readonly note: ControllerNote;
   readonly date: number;
 }
@@ -64,10 +64,10 @@ function heldBack({ situation: { progress, work, manifest }, actor, note }: RunF
   };
 }
 
-function beforeFirstFiring({ situation, note, sorted, date }: RunFacts): Intent | undefined {
+function beforeFirstFiring({ situation, note, triaged, date }: RunFacts): Intent | undefined {
   const { manifest, progress } = situation;
   if (!scheduleOf(manifest) || note.firing !== undefined) return undefined;
-  const out = [...[...progress.nodes.values()].filter(hasFailed), ...sorted.resumed];
+  const out = [...[...progress.nodes.values()].filter(hasFailed), ...triaged.resumed];
   if (out.length === 0) return pauseOf(situation, date) ?? { state: 'scheduled' };
   return {
     state: 'halted',
@@ -81,18 +81,18 @@ export const haltingIn = ({ progress: { run }, work }: Situation): string | unde
   run && sameWork(run.work, work) ? run.halting : undefined;
 
 /** Whether the first pass has had every node of the review. One that no longer matches must not bind it for ever. */
-export function isReviewSpent({ situation: { progress, work }, sorted }: RunFacts, { state }: Intent): boolean {
+export function isReviewSpent({ situation: { progress, work }, triaged }: RunFacts, { state }: Intent): boolean {
   const { run } = progress;
   const wasRetried = state === 'running' && run?.status === 'halted' && sameWork(run.work, work);
-  return state === 'done' || (wasRetried && sorted.resumed.length + sorted.queue.length === 0);
+  return state === 'done' || (wasRetried && triaged.resumed.length + triaged.queue.length === 0);
 }
 
-export const waitsForPerson = (run: RunRecord | undefined, work: Work): boolean =>
+export const waitsForPerson = (run: RunRecord | undefined, work: WorkDigests): boolean =>
   run?.status === 'halted' && !run.mayGoOn && sameWork(run.work, work);
 
-function failed({ situation, sorted }: RunFacts): Intent | undefined {
+function failed({ situation, triaged }: RunFacts): Intent | undefined {
   const { progress, work, manifest } = situation;
-  const [blocker] = blockers(situation, sorted);
+  const [blocker] = blockers(situation, triaged);
   if (blocker) return stateOf(blocker.code === 'budget-spent' ? 'paused' : 'halted', blocker);
   const { run } = progress;
   if (!waitsForPerson(run, work)) return undefined;
@@ -100,15 +100,15 @@ function failed({ situation, sorted }: RunFacts): Intent | undefined {
 }
 
 /** With nothing to do, one pass still has to judge the run and record its end. */
-function atRest({ idle, situation: { manifest, progress, work }, sorted }: RunFacts): Intent | undefined {
+function atRest({ idle, situation: { manifest, progress, work }, triaged }: RunFacts): Intent | undefined {
   if (!idle) return undefined;
   const { run } = progress;
   if (!isRelease(manifest) && !(run?.status === 'done' && sameWork(run.work, work))) return PASS;
-  const [first] = sorted.skipped;
-  return { state: 'done', why: first && `it has skipped ${names(sorted.skipped)} (${first.name}: ${first.reason})` };
+  const [first] = triaged.skipped;
+  return { state: 'done', why: first && `it has skipped ${names(triaged.skipped)} (${first.name}: ${first.reason})` };
 }
 
-function whenAllowed({ situation, sorted, note: { notBefore = 0 }, date }: RunFacts): Intent {
+function whenAllowed({ situation, triaged, note: { notBefore = 0 }, date }: RunFacts): Intent {
   const { manifest, progress } = situation;
   const { run } = progress;
   // What a dead process has left is seen to at once. The pass then minds pauses and windows itself.
@@ -119,13 +119,13 @@ function whenAllowed({ situation, sorted, note: { notBefore = 0 }, date }: RunFa
   if (paused) return paused;
 
   const isOwn = run !== undefined && sameWork(run.work, situation.work);
-  const awaited = isOwn && sorted.queue.length > 0 && awaitedApproval([...(progress.approvals?.values() ?? [])], run);
+  const awaited = isOwn && triaged.queue.length > 0 && awaitedApproval([...(progress.approvals?.values() ?? [])], run);
   if (awaited) {
     const { reason, remedy } = awaitingApproval(manifest, awaited);
     return { state: 'paused', why: reason, remedy };
   }
-  if (sorted.resumed.length === 0 && sorted.queue.length > 0 && sorted.out.length >= sorted.budget) {
-    const why = `maxUnavailable is ${sorted.budget}, and it keeps ${names(sorted.out.map(({ record }) => record))} out`;
+  if (triaged.resumed.length === 0 && triaged.queue.length > 0 && triaged.out.length >= triaged.budget) {
+    const why = `maxUnavailable is ${triaged.budget}, and it keeps ${names(triaged.out.map(({ record }) => record))} out`;
     return { state: 'paused', why, remedy: `return them with \`${command('release', manifest.name)}\`` };
   }
   const closed = whyClosed(manifest.policy, date);

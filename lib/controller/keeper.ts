@@ -116,11 +116,11 @@ export class Keeper {
     const note = await this.noteFor(assignment);
     const operations = new RunOperations(this.use.host, assignment, note);
     const outlook = await operations.look();
-    const sorted = triage(outlook.situation);
+    const triaged = triage(outlook.situation);
     this.trouble = undefined;
-    this.counts = countsOf(sorted);
+    this.counts = countsOf(triaged);
     const { situation, actor } = outlook;
-    const facts = { ...outlook, sorted, note, date: this.date };
+    const facts = { ...outlook, triaged, note, date: this.date };
     const wanted = intentOf(facts);
     if (wanted.state !== 'running') this.attempts.reset();
     if (assignment.handover && !note.reviewedDone && isReviewSpent(facts, wanted)) {
@@ -151,7 +151,7 @@ export class Keeper {
     await this.notebook.setState(intent, { nextFiring });
     if (intent.state === 'running') return this.pass(operations, outlook);
     // Consul's maintenance mode may end with no change in Nomad.
-    const recheck = sorted.skipped.length > 0 ? this.date + this.pace.slow : Infinity;
+    const recheck = triaged.skipped.length > 0 ? this.date + this.pace.slow : Infinity;
     return Math.min(intent.until ?? Infinity, nextFiring ?? Infinity, recheck);
   }
 

@@ -2,7 +2,7 @@ import { workOf } from '../manifest/identity';
 import type { Manifest } from '../manifest/manifest';
 import type { Policy } from '../manifest/policy';
 import { digest } from '../model/digest';
-import type { Work } from '../model/node-record';
+import type { WorkDigests } from '../model/node-record';
 import type { Review } from '../model/plan';
 import type { Actor, RunRecord } from '../model/progress';
 
@@ -32,7 +32,7 @@ export interface RunSpec extends ApplyOptions {
   readonly name: string;
   readonly manifest: Manifest;
   readonly policy: Policy;
-  readonly work: Work;
+  readonly work: WorkDigests;
   readonly leased: boolean;
   /** Tells this command's records from those of others that share its name. */
   readonly scope?: string;

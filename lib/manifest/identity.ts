@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { isRecord } from '../model/collections';
 import { digest } from '../model/digest';
-import type { Work } from '../model/node-record';
+import type { WorkDigests } from '../model/node-record';
 import { JOB_DEFAULTS, readJobspec } from './job';
 import type { Manifest } from './manifest';
 import type { Policy } from './policy';
@@ -44,15 +44,15 @@ function withoutResources(jobspec: Record<string, unknown>): unknown {
   return JSON.parse(JSON.stringify(jobspec, (key, value: unknown) => (key === 'Resources' ? undefined : value)));
 }
 
-export const DRAIN_WORK: Work = { revision: 'drain', job: 'drain' };
+export const DRAIN_WORK: WorkDigests = { revision: 'drain', job: 'drain' };
 
-export function workOf(manifest: Manifest): Work {
+export function workOf(manifest: Manifest): WorkDigests {
   if (manifest.kind === 'drain') return DRAIN_WORK;
   return { revision: digest(manifest.revision), job: digest(jobContent(manifest.job)) };
 }
 
 /** Whether a node that passed `work` need not run this manifest's. */
-export function satisfies(work: Work | undefined, manifest: Manifest, wanted: Work): boolean {
+export function satisfies(work: WorkDigests | undefined, manifest: Manifest, wanted: WorkDigests): boolean {
   const anyJob = manifest.kind === 'maintenance' && manifest.rerunOn === 'revision';
   return work?.revision === wanted.revision && (anyJob || work.job === wanted.job);
 }

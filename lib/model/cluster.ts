@@ -107,7 +107,7 @@ export interface Group {
   readonly tasks?: readonly string[];
   readonly drivers?: readonly string[];
   /** Constraints, ports, devices or volumes rule out nodes that have room for it. */
-  readonly picky?: boolean;
+  readonly constrained?: boolean;
   readonly distinctProperty?: boolean;
   /** The attributes of its `spread` blocks, and of its job's. */
   readonly spreads?: readonly string[];

@@ -3,7 +3,7 @@ import type { JobRef, Node, NodeRef } from './cluster';
 import type { System } from './quorum';
 
 /** Digests of what a run does to a node. */
-export interface Work {
+export interface WorkDigests {
   readonly revision: string;
   readonly job: string;
 }
@@ -20,7 +20,7 @@ export type Script = Stage | AheadScript | 'command';
 
 /** How far a node has come with the scripts that run ahead of its turn. */
 export interface Ahead {
-  readonly work: Work;
+  readonly work: WorkDigests;
   readonly passed?: AheadScript;
   /** `unless` has said that it needs nothing. */
   readonly needless?: boolean;
@@ -74,7 +74,7 @@ export interface Hold {
 /** Exists from the first opened gate. Such a node is not returned unless it passes, or a person says so. */
 export interface Attempt {
   /** Absent once a later revision has made its results worthless. */
-  readonly work?: Work;
+  readonly work?: WorkDigests;
   /** The latest stage whose gate was opened. */
   readonly stage: Stage;
   /** Stages before this one have passed and are not run again. */
@@ -169,7 +169,7 @@ export interface TurnFacts {
 
 interface Emptying {
   /** What it passed before, and is done with again if it is put back untouched. */
-  readonly passed?: Work;
+  readonly passed?: WorkDigests;
   readonly attempt?: Attempt;
   readonly graceUntil?: number;
 }
@@ -179,12 +179,12 @@ export type NodeLife =
   | ({ readonly state: 'begun' } & Emptying)
   | ({ readonly state: 'out'; readonly beforeDrainOwed?: boolean } & Emptying)
   | { readonly state: 'running' | 'returning' | 'proving'; readonly attempt: Attempt }
-  | { readonly state: 'done'; readonly passed?: Work; readonly message?: string }
+  | { readonly state: 'done'; readonly passed?: WorkDigests; readonly message?: string }
   | { readonly state: 'drained' }
   | {
       readonly state: 'failed' | 'unknown';
       /** What it failed at. */
-      readonly work?: Work;
+      readonly work?: WorkDigests;
       readonly attempt?: Attempt;
       readonly failure: Failure;
     };
@@ -251,12 +251,13 @@ export const attemptOf = (record: NodeRecord | undefined): Attempt | undefined =
   record && 'attempt' in record ? record.attempt : undefined;
 
 /** What it last ran, passed or failed at. */
-export function workIn(record: NodeRecord | undefined): Work | undefined {
+export function workIn(record: NodeRecord | undefined): WorkDigests | undefined {
   if (hasFailed(record)) return record.work;
   return attemptOf(record)?.work ?? (record && 'passed' in record ? record.passed : undefined);
 }
 
-export const sameWork = (a: Work | undefined, b: Work): boolean => a?.revision === b.revision && a.job === b.job;
+export const sameWork = (a: WorkDigests | undefined, b: WorkDigests): boolean =>
+  a?.revision === b.revision && a.job === b.job;
 
 /** Whether somebody else has set a drain on a node since we took our hold. It then stays theirs. */
 export function drainedByOthers(hold: Hold, { lastDrain, draining }: Node): boolean {

@@ -1,6 +1,6 @@
 // What the journal keeps besides its nodes.
 import { digest } from './digest';
-import { sameWork, type Hold, type NodeRecord, type Work } from './node-record';
+import { sameWork, type Hold, type NodeRecord, type WorkDigests } from './node-record';
 import type { Signature } from './who';
 import { count } from './words';
 
@@ -10,7 +10,7 @@ export interface RunRecord {
   readonly name: string;
   readonly kind: 'maintenance' | 'drain';
   readonly status: (typeof RUN_STATUSES)[number];
-  readonly work: Work;
+  readonly work: WorkDigests;
   readonly revision?: string;
   /** The group's size at first start, which a percentage refers to. */
   readonly groupSize: number;
@@ -38,7 +38,7 @@ export interface Actor extends Signature {
 
 /** A deploy has left the run to the controller, or the controller has it as a source. */
 export interface Handed extends Signature {
-  readonly work: Work;
+  readonly work: WorkDigests;
   readonly revision?: string;
   readonly ticket?: string;
   /** Its schedule decides the revisions. */
@@ -70,7 +70,7 @@ export interface GapTally {
 
 /** The sign of life of a process that has no lease: it waits for its turn, is in a grace, or is urgent. */
 export interface Presence {
-  readonly work: Work;
+  readonly work: WorkDigests;
   readonly scope?: string;
   /** It has begun nothing yet. */
   readonly queued?: boolean;
@@ -100,7 +100,7 @@ export interface SurgeRecord {
 
 /** A point at which a run waits for a person. */
 export interface Approval {
-  readonly work: Work;
+  readonly work: WorkDigests;
   readonly point: 'canary' | 'wave';
   /** How many nodes had had their turn. */
   readonly after: number;
@@ -131,7 +131,7 @@ export interface Bunching {
 export interface Progress {
   readonly run?: RunRecord;
   /** `at` tells one abort from the next. */
-  readonly abort?: { readonly work: Work; readonly at?: number };
+  readonly abort?: { readonly work: WorkDigests; readonly at?: number };
   readonly nodes: ReadonlyMap<string, NodeRecord>;
   readonly pause?: Signature;
   readonly approvals?: ReadonlyMap<string, Approval>;

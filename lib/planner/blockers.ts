@@ -32,10 +32,10 @@ export function failureFinding(run: string, record: FailedRecord): Omit<Finding,
 }
 
 /** Why the run waits for a person, if it does. */
-export function blockers(situation: Situation, sorted: Triage): Finding[] {
+export function blockers(situation: Situation, triaged: Triage): Finding[] {
   const { manifest, progress } = situation;
   const { name, policy } = manifest;
-  const left = sorted.resumed.length + sorted.queue.length;
+  const left = triaged.resumed.length + triaged.queue.length;
   if (left > 0 && progress.abort && !mayRetry(situation, progress.abort)) {
     const remedy = `run \`${command('retry', name)}\` to let it go on${manifest.kind === 'drain' ? '' : ', or change the revision'}`;
     return [
@@ -43,21 +43,21 @@ export function blockers(situation: Situation, sorted: Triage): Finding[] {
     ];
   }
   // Nodes that are out already are finished first, whatever else is wrong.
-  if (sorted.resumed.some(({ id }) => progress.nodes.get(id)?.state !== 'begun')) return [];
-  const failures = sorted.failed.map((record) => refusal(failureFinding(name, record)));
+  if (triaged.resumed.some(({ id }) => progress.nodes.get(id)?.state !== 'begun')) return [];
+  const failures = triaged.failed.map((record) => refusal(failureFinding(name, record)));
   if (failures.length > (left > 0 ? policy.maxFailedNodes : 0)) return failures;
-  const kept = sorted.out.some(({ run, record }) => run === name && record.hold?.kind === 'kept');
-  if (left === 0 || sorted.out.length < sorted.budget || kept) return [];
-  const holders = uniq(sorted.out.map((each) => each.run));
+  const kept = triaged.out.some(({ run, record }) => run === name && record.hold?.kind === 'kept');
+  if (left === 0 || triaged.out.length < triaged.budget || kept) return [];
+  const holders = uniq(triaged.out.map((each) => each.run));
   return [
     ...failures,
     refusal({
       code: 'budget-spent',
       subject: name,
-      message: `maxUnavailable is ${sorted.budget}, and ${count(sorted.out.length, 'node')} of the group ${sorted.out.length === 1 ? 'is' : 'are'} out already`,
+      message: `maxUnavailable is ${triaged.budget}, and ${count(triaged.out.length, 'node')} of the group ${triaged.out.length === 1 ? 'is' : 'are'} out already`,
       details: [
         some(
-          sorted.out.map(
+          triaged.out.map(
             ({ run, record }) => `${record.name} (${hasFailed(record) ? 'failed, and ' : ''}held by ${run})`,
           ),
         ),

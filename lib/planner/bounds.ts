@@ -72,21 +72,23 @@ function mostMoves(situation: Situation, waves: readonly Wave[], cordon: Plan['c
 function spillingWaves(situation: Situation, waves: readonly Wave[]): boolean[] {
   const { snapshot, manifest } = situation;
   if (manifest.kind === 'drain')
-    return waves.map(({ fit }) => fit.shortfalls.size > 0 || (fit.judgedBy === 'estimate' && waves.some(isPicky)));
+    return waves.map(
+      ({ fit }) => fit.shortfalls.size > 0 || (fit.judgedBy === 'estimate' && waves.some(isConstrained)),
+    );
   const own = new Set(waves.flatMap((wave) => wave.nodes.map((node) => node.id)));
   const room = new Room(
     snapshot,
     openNodes(situation, true).filter((node) => !own.has(node.id)),
   );
   return waves.map((wave) => {
-    const spills = isPicky(wave) || room.place(wave.demands).shortfalls.size > 0;
+    const spills = isConstrained(wave) || room.place(wave.demands).shortfalls.size > 0;
     // A node that is kept out takes no work after its turn.
     if (!manifest.keepIneligible) room.addEmptied(wave.nodes);
     return spills;
   });
 }
 
-const isPicky = ({ demands }: Wave): boolean => demands.some(({ group }) => group.picky);
+const isConstrained = ({ demands }: Wave): boolean => demands.some(({ group }) => group.constrained);
 
 /** Puts the range into the warning of a gap, with the way to the least. */
 export function withRange(finding: Finding, gaps: ReadonlyMap<string, GapBound>, cordon: Plan['cordon']): Finding {

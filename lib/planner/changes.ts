@@ -1,14 +1,14 @@
 // What differs from the revision that ran last, as far as the records tell.
 import { uniq } from 'es-toolkit';
 import { digest } from '../model/digest';
-import { sameWork, type Work } from '../model/node-record';
+import { sameWork, type WorkDigests } from '../model/node-record';
 import type { Changes } from '../model/plan';
 import { formatDuration } from '../model/words';
 
 type Settings = Readonly<Record<string, string>>;
 
 interface Revision {
-  readonly work: Work;
+  readonly work: WorkDigests;
   readonly revision?: string;
   /** The first release recorded none. */
   readonly settings?: Settings;
@@ -29,7 +29,7 @@ export const keptSettings = (settings: Settings): Settings =>
   );
 
 /** `earlier` has the oldest first. */
-export function changesSince(earlier: readonly Revision[], work: Work, settings: Settings): Changes | undefined {
+export function changesSince(earlier: readonly Revision[], work: WorkDigests, settings: Settings): Changes | undefined {
   const last = earlier.findLast((each) => !sameWork(each.work, work));
   if (!last) return undefined;
   const { revision: since, settings: before } = last;

@@ -44,13 +44,13 @@ export function mostUrgentFirst(services: ReadonlyMap<string, Service[]>, nodes:
 }
 
 /** The nodes that are expected to start together, one lot after another. The run decides anew as it goes. */
-export function forecastOrder(situation: Situation, sorted: Triage): Generator<Lineup> {
+export function forecastOrder(situation: Situation, triaged: Triage): Generator<Lineup> {
   const { snapshot, manifest } = situation;
   const { policy } = manifest;
-  const services = servicesOn(snapshot, policy.drains ? [...sorted.resumed, ...sorted.queue] : []);
+  const services = servicesOn(snapshot, policy.drains ? [...triaged.resumed, ...triaged.queue] : []);
   const of = ({ id }: NodeRef): Service[] => services.get(id) ?? [];
   const delayed = new Set(
-    sorted.queue.filter(
+    triaged.queue.filter(
       (node) =>
         workOn(snapshot, policy, node).some(isBatch) ||
         of(node).some(({ job }) => snapshot.deployment(job.key)?.active),
@@ -64,7 +64,7 @@ export function forecastOrder(situation: Situation, sorted: Triage): Generator<L
   };
   let recovering = new Map<Service, number>();
 
-  return formWaves(situation, sorted, (near, most) => {
+  return formWaves(situation, triaged, (near, most) => {
     const taken = new Map<Service, number>();
     const picked: NodeRef[] = [];
     const mustWait = (node: NodeRef): boolean => of(node).some((each) => recovering.has(each));

@@ -55,7 +55,7 @@ export const awaitingApproval = (manifest: Named, approval: Approval): Pausing =
 });
 
 /** What a plan says of the gates. */
-export function pauseFindings(situation: Situation, sorted: Triage, date: number): Finding[] {
+export function pauseFindings(situation: Situation, triaged: Triage, date: number): Finding[] {
   const { name: subject, policy } = situation.manifest;
   const { approval, blackouts, checks } = policy;
   const findings: Finding[] = [];
@@ -66,7 +66,7 @@ export function pauseFindings(situation: Situation, sorted: Triage, date: number
   const coming = blackouts
     .filter(({ startsAt }) => startsAt > date)
     .map(({ from, to, timeZone }) => `from ${from} to ${to} ${timeZone}`);
-  const owed = approvalOwed(situation, sorted);
+  const owed = approvalOwed(situation, triaged);
   const { pause } = situation.progress;
   const opening = closed && nextOpening(policy, date);
   const next = opening ? `nodes may start from ${formatTime(opening)}` : undefined;
@@ -76,7 +76,7 @@ export function pauseFindings(situation: Situation, sorted: Triage, date: number
   if (pause) add('paused', `${describeWho(pause.by)} has paused it`, resumeRemedy(situation.manifest));
   if (owed) add('approval', awaitingApproval(situation.manifest, owed).reason, resumeRemedy(situation.manifest));
   else if (approval === 'wave') add('approval', 'it pauses for an approval after each wave');
-  else if (approval === 'canary' && canariesOwed(situation, sorted.proven) > 0)
+  else if (approval === 'canary' && canariesOwed(situation, triaged.proven) > 0)
     add('approval', 'it pauses for an approval after the canary nodes');
   if (checks.length > 0) add('checks', `no node starts while a check fails: ${names(checks)}`);
   return findings;

@@ -32,9 +32,9 @@ export interface Draft {
 }
 
 /** A maintenance wave is judged against today's layout, as its nodes come back. A drain's waves add up. */
-export function draftWaves(situation: Situation, sorted: Triage): Draft {
+export function draftWaves(situation: Situation, triaged: Triage): Draft {
   const { manifest, snapshot } = situation;
-  const lineups = [...(manifest.policy.strategy === 'waves' ? formWaves : forecastOrder)(situation, sorted)];
+  const lineups = [...(manifest.policy.strategy === 'waves' ? formWaves : forecastOrder)(situation, triaged)];
   const nodes = lineups.flatMap((wave) => wave.nodes);
   const leaving = new Set(manifest.kind === 'drain' ? nodes.map((node) => node.id) : []);
   const open = nodes.length > 0 ? openNodes(situation, true).filter((node) => !leaving.has(node.id)) : [];
@@ -53,10 +53,10 @@ export interface Extras {
   readonly roomMayCome?: string;
 }
 
-export function planOf(situation: Situation, sorted: Triage, draft: Draft, extras: Extras): Plan {
+export function planOf(situation: Situation, triaged: Triage, draft: Draft, extras: Extras): Plan {
   const { manifest } = situation;
   const continuous = manifest.policy.strategy === 'continuous';
-  const blocked = blockers(situation, sorted);
+  const blocked = blockers(situation, triaged);
   const aboutWork = draft.waves.flatMap(({ nodes, demands, fit }, i) => {
     const where = manifest.kind === 'drain' ? 'the drained nodes' : continuous ? names(nodes) : `wave ${i + 1}`;
     return findingsOn(situation, demands, fit, where);
@@ -68,9 +68,9 @@ export function planOf(situation: Situation, sorted: Triage, draft: Draft, extra
     draft.waves.flatMap((wave) => wave.nodes),
   );
   const findings = [
-    ...(blocked.length > 0 ? blocked : sorted.failed.map((record) => warning(failureFinding(manifest.name, record)))),
+    ...(blocked.length > 0 ? blocked : triaged.failed.map((record) => warning(failureFinding(manifest.name, record)))),
     ...extras.findings,
-    ...runFindings(situation, sorted),
+    ...runFindings(situation, triaged),
     ...rebalanceFindings(situation, draft.waves),
     ...firstOfEach(aboutWork).map((finding) =>
       finding.code === 'no-room' && extras.roomMayCome
@@ -86,10 +86,10 @@ export function planOf(situation: Situation, sorted: Triage, draft: Draft, extra
     kind: manifest.kind,
     revision: manifest.kind === 'maintenance' ? manifest.revision : undefined,
     verdict: blocked.length > 0 ? 'blocked' : verdict,
-    reasons: reasonsFor(situation, [...sorted.resumed, ...sorted.queue]),
+    reasons: reasonsFor(situation, [...triaged.resumed, ...triaged.queue]),
     matched: situation.matched.length,
-    done: sorted.done.length,
-    maxUnavailable: sorted.budget,
+    done: triaged.done.length,
+    maxUnavailable: triaged.budget,
     cordon: draft.cordon,
     strategy: continuous ? 'continuous' : undefined,
     overlap: manifest.policy.overlap || undefined,
@@ -98,7 +98,7 @@ export function planOf(situation: Situation, sorted: Triage, draft: Draft, extra
     bounds: draft.waves.length > 0 ? bounds : undefined,
     servers: servers.length > 0 ? servers : undefined,
     content: draft.waves.length > 0 ? contentOf(manifest) : undefined,
-    skipped: sorted.skipped,
+    skipped: triaged.skipped,
     findings: [...findings.filter(isRefusal), ...findings.filter((finding) => !isRefusal(finding))],
     settings: settingsOf(manifest),
   };

@@ -8,7 +8,7 @@ import { joinedFinding } from './review';
 import type { Situation } from './situation';
 import { type Triage } from './triage';
 
-export function runFindings(situation: Situation, sorted: Triage): Finding[] {
+export function runFindings(situation: Situation, triaged: Triage): Finding[] {
   const { manifest, progress, snapshot, adhoc } = situation;
   const { name: subject, policy } = manifest;
   const findings: Finding[] = [];
@@ -26,15 +26,15 @@ export function runFindings(situation: Situation, sorted: Triage): Finding[] {
       warning({ code: 'reopened', subject, message, remedy: `${again}run \`${command('release', subject)}\`` }),
     );
   }
-  const missed = missedNodes(situation, sorted.skipped);
+  const missed = missedNodes(situation, triaged.skipped);
   if (missed.length > 0) {
     const message = `the run will end as halted, since it skips ${names(missed)}`;
     findings.push(warning({ code: 'skipped', subject, message, remedy: SKIPPED_REMEDY }));
   }
-  if (sorted.joined.length > 0) findings.push(joinedFinding(subject, sorted.joined));
-  if (sorted.queue.length + sorted.resumed.length === 0) return findings;
-  if (policy.maxFailedNodes >= sorted.budget) {
-    const message = `maxFailedNodes (${policy.maxFailedNodes}) must be below maxUnavailable, which comes to ${sorted.budget} here`;
+  if (triaged.joined.length > 0) findings.push(joinedFinding(subject, triaged.joined));
+  if (triaged.queue.length + triaged.resumed.length === 0) return findings;
+  if (policy.maxFailedNodes >= triaged.budget) {
+    const message = `maxFailedNodes (${policy.maxFailedNodes}) must be below maxUnavailable, which comes to ${triaged.budget} here`;
     const remedy = 'lower maxFailedNodes or raise maxUnavailable, since failed nodes stay out';
     findings.push(refusal({ code: 'bad-input', subject: 'policy.maxFailedNodes', message, remedy }));
   }
@@ -45,9 +45,9 @@ export function runFindings(situation: Situation, sorted: Triage): Finding[] {
   if (
     manifest.kind === 'maintenance' &&
     manifest.keepIneligible &&
-    sorted.queue.length > sorted.budget - sorted.out.length
+    triaged.queue.length > triaged.budget - triaged.out.length
   ) {
-    const message = `finished nodes stay out, so the run pauses whenever ${sorted.budget} are, until they are released`;
+    const message = `finished nodes stay out, so the run pauses whenever ${triaged.budget} are, until they are released`;
     findings.push(note({ code: 'kept', subject, message }));
   }
   return findings;

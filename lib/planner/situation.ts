@@ -1,6 +1,6 @@
 import type { Manifest } from '../manifest/manifest';
 import type { NodeRef, Size, Snapshot } from '../model/cluster';
-import type { Work } from '../model/node-record';
+import type { WorkDigests } from '../model/node-record';
 import type { Review } from '../model/plan';
 import type { Claim, Progress } from '../model/progress';
 import type { Quorum } from '../model/quorum';
@@ -8,7 +8,7 @@ import type { Quorum } from '../model/quorum';
 /** All that the planner knows. It reads nothing else, not even the time. */
 export interface Situation {
   readonly manifest: Manifest;
-  readonly work: Work;
+  readonly work: WorkDigests;
   readonly snapshot: Snapshot;
   /** The nodes that the selector matched, in order. */
   readonly matched: readonly NodeRef[];

@@ -12,7 +12,7 @@ import {
   sameWork,
   type FailedRecord,
   type NodeRecord,
-  type Work,
+  type WorkDigests,
 } from '../model/node-record';
 import type { SkippedNode } from '../model/plan';
 import { resolveBudget } from './policy-effects';
@@ -109,7 +109,10 @@ function isNew({ manifest, progress: { beginning }, work }: Situation, node: Nod
   return node !== undefined && node.createIndex > beginning.index;
 }
 
-export function mayRetry({ manifest, work, adhoc, finishedNodes }: Situation, last: { readonly work?: Work }): boolean {
+export function mayRetry(
+  { manifest, work, adhoc, finishedNodes }: Situation,
+  last: { readonly work?: WorkDigests },
+): boolean {
   if (finishedNodes) return false;
   return adhoc || !sameWork(last.work, work) || (manifest.kind === 'maintenance' && manifest.retryFailed);
 }

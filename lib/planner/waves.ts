@@ -56,9 +56,9 @@ export function canariesOwed({ manifest: { policy } }: Situation, taken: number)
 export type Picker = (near: readonly NodeRef[], most: number) => NodeRef[];
 
 /** The waves that are left, if none fails. A run takes the first and asks again. */
-export function* formWaves(situation: Situation, sorted: Triage, pick?: Picker): Generator<Lineup> {
+export function* formWaves(situation: Situation, triaged: Triage, pick?: Picker): Generator<Lineup> {
   const { policy } = situation.manifest;
-  const size = Math.max(1, sorted.budget - sorted.out.length);
+  const size = Math.max(1, triaged.budget - triaged.out.length);
   const valueOf = (node: NodeRef | undefined): string | undefined =>
     policy.topology && node ? (situation.topology.get(node.id) ?? '') : undefined;
 
@@ -66,14 +66,14 @@ export function* formWaves(situation: Situation, sorted: Triage, pick?: Picker):
     const record = situation.progress.nodes.get(node.id);
     return !isOut(record) && !isComingBack(record);
   };
-  const out = sorted.resumed.filter((node) => !untouched(node));
-  const begun = sorted.resumed.filter(untouched);
+  const out = triaged.resumed.filter((node) => !untouched(node));
+  const begun = triaged.resumed.filter(untouched);
   const resumed = [...out, ...begun.splice(0, Math.max(0, size - out.length))];
   if (resumed.length > 0) yield { nodes: resumed, topology: valueOf(resumed[0]) };
 
-  const line = [...begun, ...inLine(situation, sorted)];
+  const line = [...begun, ...inLine(situation, triaged)];
   const alone = policy.drains ? outdatedSystemJobs(situation.snapshot) : new Map<string, unknown>();
-  const canaries = canariesOwed(situation, sorted.proven + resumed.length);
+  const canaries = canariesOwed(situation, triaged.proven + resumed.length);
   for (let at = 0; at < line.length;) {
     const isCanary = policy.strategy === 'waves' ? at === 0 && canaries > 0 : at < canaries;
     const most = isCanary ? Math.min(canaries - at, size) : size;

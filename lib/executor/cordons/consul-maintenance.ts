@@ -35,13 +35,13 @@ export class ConsulMaintenance {
     const agent = await this.agentOf(node);
     if (!agent) return;
     const { consul, name, address } = agent;
-    const reason = await consul.consul.agentMaintenance(address);
+    const reason = await consul.client.agentMaintenance(address);
     // Somebody else's maintenance does the same job, and is theirs to end.
     if (reason !== undefined && !isOurReason(reason)) return;
     this.use.reporter.step('consul', [node]);
     await records.update(node, (record) => ({ ...record, hold: record.hold && { ...record.hold, consulSet: true } }));
     if (!records.of(node)?.hold) return;
-    if (reason === undefined) await consul.consul.setMaintenance(address, reasonOf(records.name));
+    if (reason === undefined) await consul.client.setMaintenance(address, reasonOf(records.name));
     await this.confirm(node, 'start', async () => (await consul.catalog()).has(name));
   }
 
@@ -58,7 +58,7 @@ export class ConsulMaintenance {
     if (!agent) return;
     const { consul, name, address } = agent;
     // Ending it is unconditional, so the reason is read first.
-    if (isOurReason((await consul.consul.agentMaintenance(address)) ?? '')) await consul.consul.setMaintenance(address);
+    if (isOurReason((await consul.client.agentMaintenance(address)) ?? '')) await consul.client.setMaintenance(address);
     await this.confirm(node, 'end', async () => !isOurReason((await consul.catalog()).get(name) ?? ''));
   }
 
@@ -75,7 +75,7 @@ export class ConsulMaintenance {
       return details && !name ? 'Nomad has found no Consul agent on it' : undefined;
     });
     if (late) throw noAgent(node, late, 'start its agent, then run it again');
-    return name ? { consul, name, address: await consul.consul.agentOf(name) } : undefined;
+    return name ? { consul, name, address: await consul.client.agentOf(name) } : undefined;
   }
 
   private async confirm(node: NodeRef, change: string, shown: () => Promise<boolean>): Promise<void> {

@@ -37,7 +37,7 @@ export class Machines {
     if (spec.manifest.kind === 'drain' || spec.policy.force || known?.drivers) return {};
     if (!view.nodes.get(ref.id)?.details) await view.confirmNode(ref);
     const agent = (await view.detailsOf(ref.id))?.consul;
-    const alive = agent && (consul ? await consul.consul.isAlive(agent) : true);
+    const alive = agent && (consul ? await consul.client.isAlive(agent) : true);
     const sound = servers.soundOn(ref);
     return {
       drivers: view.nodes.get(ref.id)?.drivers ?? [],
@@ -53,6 +53,6 @@ export class Machines {
     const lack = lackOf(record, view.nodes.get(record.id));
     if (lack) return lack;
     if (probe && !(await nomad.answers(record.id))) return 'its agent does not answer';
-    return agent && consul && !(await consul.consul.isAlive(agent)) ? 'its Consul agent is not alive' : undefined;
+    return agent && consul && !(await consul.client.isAlive(agent)) ? 'its Consul agent is not alive' : undefined;
   }
 }

@@ -43,7 +43,7 @@ export class ReturnedNodes {
     const { waits, systemJobs } = this.use;
     await systemJobs.load();
     // Whatever made a system job fail may have been mended since.
-    await this.look(ASKED.beforeStart, (record) => systemJobs.callBack(record));
+    await this.look(ASKED.beforeStart, (record) => systemJobs.evaluateFor(record));
     this.keepLooking().catch(waits.stop);
   }
 

@@ -110,7 +110,7 @@ export class SystemCopies {
     if (latest?.wanted && latest.clientStatus === 'failed')
       return { lack: `${name} has failed`, runs: false, failed: true };
     if (!isRedeployed(record, job)) {
-      await this.use.systemJobs.callAgain(job);
+      await this.use.systemJobs.evaluateAgain(job);
       return {
         lack: `${name} is not placed on it, for lack of room or since its constraints no longer match`,
         runs: false,

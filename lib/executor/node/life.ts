@@ -19,7 +19,7 @@ import {
   type NodeRecord,
   type NodeState,
   type Stage,
-  type Work,
+  type WorkDigests,
 } from '../../model/node-record';
 
 export type Transition =
@@ -144,8 +144,8 @@ function by(transition: Transition, next: (record: NodeRecord) => NodeLife & Par
   };
 }
 
-const passedBefore = (record: NodeRecord): Work | undefined => (attemptOf(record) ? undefined : workIn(record));
-const asBefore = (passed: Work | undefined, message?: string): NodeLife =>
+const passedBefore = (record: NodeRecord): WorkDigests | undefined => (attemptOf(record) ? undefined : workIn(record));
+const asBefore = (passed: WorkDigests | undefined, message?: string): NodeLife =>
   passed ? { state: 'done', passed, message } : { state: 'pending' };
 const comingBack = (record: NodeRecord, attempt: Attempt): NodeLife => ({
   state: record.hold ? 'returning' : 'proving',
@@ -153,7 +153,7 @@ const comingBack = (record: NodeRecord, attempt: Attempt): NodeLife => ({
 });
 
 /** `unless` has said that it needs nothing. */
-export const spare = (work: Work): NodeUpdate =>
+export const spare = (work: WorkDigests): NodeUpdate =>
   by('spare', () => ({
     state: 'done',
     passed: work,
@@ -187,7 +187,7 @@ export const takeOut = by('takeOut', (record) => (isEmptying(record) ? { ...reco
 
 export const drain = by('drain', () => ({ state: 'drained' }));
 
-export const startStage = (stage: Stage, work: Work, nodeIndex?: number): NodeUpdate =>
+export const startStage = (stage: Stage, work: WorkDigests, nodeIndex?: number): NodeUpdate =>
   by('startStage', (record) => ({
     state: 'running',
     attempt: {
@@ -203,7 +203,7 @@ export const startStage = (stage: Stage, work: Work, nodeIndex?: number): NodeUp
 export const noteBoot = (bootId: string): NodeUpdate =>
   by('noteBoot', (record) => ({ state: 'running', attempt: { stage: 'reboot', ...attemptOf(record), bootId } }));
 
-export const passStage = (next: Stage | 'return', work?: Work): NodeUpdate =>
+export const passStage = (next: Stage | 'return', work?: WorkDigests): NodeUpdate =>
   by('passStage', (record) => {
     const attempt = { stage: 'job' as const, ...attemptOf(record), resumeAt: next, work: work ?? workIn(record) };
     return { state: next === 'return' ? 'returning' : 'running', attempt, local: undefined };
@@ -230,7 +230,7 @@ export const finish = (message?: string): NodeUpdate =>
     };
   });
 
-export const fail = (state: 'failed' | 'unknown', failure: Failure, work: Work | undefined): NodeUpdate =>
+export const fail = (state: 'failed' | 'unknown', failure: Failure, work: WorkDigests | undefined): NodeUpdate =>
   by('fail', (record) => ({ state, failure, work, attempt: attemptOf(record), ahead: undefined }));
 
 /** The node stays out, and stages that have passed are not repeated. */
@@ -249,7 +249,7 @@ export const withdraw = by('withdraw', (record) => ({
 }));
 
 /** A person returns it. `mended` is the work that they say it is done with. */
-export const release = (mended?: Work): NodeUpdate =>
+export const release = (mended?: WorkDigests): NodeUpdate =>
   by('release', (record) => {
     const attempt = attemptOf(record);
     const hasPassed = attempt ? attempt.resumeAt === 'return' : !hasFailed(record);

@@ -2,7 +2,7 @@ import type { NodeUpdate, RunRecords } from '../../journal/run-records';
 import type { Clock } from '../../model/clock';
 import type { NodeRef } from '../../model/cluster';
 import { Problem } from '../../model/finding';
-import type { Work } from '../../model/node-record';
+import type { WorkDigests } from '../../model/node-record';
 import type { Cordons } from '../cordons/cordons';
 import type { HookRunner } from '../node-job/hooks';
 import type { ParkedJobs } from '../node-job/parked-jobs';
@@ -33,7 +33,7 @@ export class PutBack {
   }
 
   /** On a person's word. `mended` is the work that they say it is done with. */
-  async release(node: NodeRef, mended?: Work): Promise<void> {
+  async release(node: NodeRef, mended?: WorkDigests): Promise<void> {
     const { records, reporter, cordons, parkedJobs, hooks } = this.use;
     await parkedJobs.unpark(node);
     const wasHeld = records.of(node)?.hold !== undefined;

@@ -63,7 +63,7 @@ export class Replacing {
     if (late || !successor) return fail(`the job passed, but after ${formatDuration(timeoutMs)} ${late}`);
 
     await nomad.purgeNode(old.id);
-    await systemJobs.callBack(successor);
+    await systemJobs.evaluateFor(successor);
     const lack = await proof.prove(successor, { waits });
     if (lack) return fail(`${successor.name} replaces it, but ${lack}`);
     const failure = await hooks.afterReturn(successor);

@@ -64,7 +64,7 @@ export class ReturningHandler {
     const { manifest, view, records, reporter, waits, parkedJobs, systemJobs, proof, hooks, outcomes } = this.use;
     const { node, log } = turn;
     await parkedJobs.unpark(node);
-    if (turn.reopened || view.nodes.get(node.id)?.eligible) await systemJobs.callBack(node);
+    if (turn.reopened || view.nodes.get(node.id)?.eligible) await systemJobs.evaluateFor(node);
     const record = records.of(node) ?? blankRecord(node);
     const { needless } = aheadOf(this.use.spec, record) ?? {};
     if (systemJobs.expectedOn(record).length > 0 || record.servers) reporter.step('prove', [node]);

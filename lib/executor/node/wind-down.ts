@@ -32,7 +32,7 @@ import type { Reporter } from '../reporter';
 import type { LocalMachine } from '../services';
 import type { Waits } from '../waits';
 import { restoreJob } from '../workloads/surge-edit';
-import { recallSystemJobs } from '../workloads/system-jobs';
+import { evaluateSystemJobs } from '../workloads/system-jobs';
 import { fail, passStage, withdrawGate } from './life';
 import type { PutBack } from './put-back';
 
@@ -77,7 +77,7 @@ export class WindDown {
       ...nodes.map((record) => attempt(this.undoNode(record, undo))),
     ]);
     if (nodes.some((record) => isTakenOut(record) && !records.of(record)?.hold))
-      await attempt(recallSystemJobs(this.use));
+      await attempt(evaluateSystemJobs(this.use));
     return clean;
   }
 

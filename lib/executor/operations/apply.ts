@@ -81,7 +81,7 @@ async function planAndRun(
     await run.signOfLife.whileQueued(async () => {
       const resumes = triage(reader.current()).resumed.length > 0;
       if (!resumes) await awaitCapacity({ nomad, view, clock, waits }, reader.current());
-      await run.takeTurn();
+      await run.awaitLease();
     });
     await follow();
     await reader.readNodes();

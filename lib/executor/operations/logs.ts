@@ -59,7 +59,7 @@ export async function logs(services: Services, name: string, { node, follow, onL
     readers.set(job, reader);
     await view.refreshAllocationsOf(job);
     const rank = ({ group }: Allocation): number => ORDER.indexOf(stageOf(group));
-    for (const allocation of view.keptOf(job).toSorted((a, b) => rank(a) - rank(b)))
+    for (const allocation of view.mirroredOf(job).toSorted((a, b) => rank(a) - rank(b)))
       await reader.read([allocation], last);
   };
   const isOver = (record: NodeRecord): boolean =>

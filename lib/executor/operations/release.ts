@@ -21,7 +21,7 @@ import { changeHold } from '../cordons/cordons';
 import { describeLocal, localAtWork } from '../node-job/local-processes';
 import type { Services } from '../services';
 import { signatureOf } from '../signature';
-import { recallSystemJobs } from '../workloads/system-jobs';
+import { evaluateSystemJobs } from '../workloads/system-jobs';
 import { runCommand } from './command';
 import { named, openRun, pickNodes } from './named';
 import { partsFor, type Parts } from './parts';
@@ -71,7 +71,8 @@ export async function releaseNodes(services: Services, parts: Parts, options: Re
       .release(record, mended(record) ? records.run?.work : undefined)
       .catch((error: unknown) => reporter.fail(error)),
   );
-  if (chosen.length > 0) await allOf(recallSystemJobs({ nomad, view, records }), noteReleases(services, parts, chosen));
+  if (chosen.length > 0)
+    await allOf(evaluateSystemJobs({ nomad, view, records }), noteReleases(services, parts, chosen));
   else reporter.sumUp(`it holds ${byName ? 'no such node' : 'no node'}, so nothing was changed`);
   if (records.run?.kind !== 'maintenance' && records.pages.exists && releasable(records).length === 0) {
     await closeDrain(records, clock);

@@ -82,7 +82,7 @@ export interface RunParts {
   /** Starts what looks after the run in the background, until its conclusion. */
   readonly startWatches: () => void;
   /** Waits for the lease, and then mends what a dead holder left. */
-  readonly takeTurn: () => Promise<void>;
+  readonly awaitLease: () => Promise<void>;
   /** Records who takes the run up, and with which settings. */
   readonly sign: () => Promise<void>;
 }
@@ -263,7 +263,7 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
     ...{ spec, clock, batching, journal, records, reporter, cordons, waiting },
     ...{ putBack, outcomes, empty, earlierTasks, roomCheck, slots },
   });
-  const takeTurn = async (): Promise<void> => {
+  const awaitLease = async (): Promise<void> => {
     if (spec.leased) await recovery.takeLease();
     await recovery.recover(scope);
   };
@@ -309,7 +309,7 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
     },
     waitOutGrace: (nodes) =>
       waitOutGrace(
-        { policy, work: spec.work, view, clock, records, lease, waits: moving, waiting, status, takeTurn },
+        { policy, work: spec.work, view, clock, records, lease, waits: moving, waiting, status, awaitLease },
         nodes,
       ),
     parkAhead: parking && ((nodes) => parking.parkAhead(nodes)),
@@ -337,7 +337,7 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
     gaps,
     tokenLife,
     signOfLife,
-    takeTurn,
+    awaitLease,
     sign,
     startWatches,
   };

@@ -120,8 +120,8 @@ export class Access {
     if (!consul || !spec.policy.consulMaintenance || !first) return;
     const name = (await view.refreshNode(first.id))?.Attributes[CONSUL_NAME_ATTRIBUTE];
     if (!name) return;
-    await consul.consul.agentOf(name, { impatient: true });
-    await demand([[`write on the Consul node "${name}"`, 'to set maintenance', consul.consul.mayMaintain(name)]]);
+    await consul.client.agentOf(name, { impatient: true });
+    await demand([[`write on the Consul node "${name}"`, 'to set maintenance', consul.client.mayMaintain(name)]]);
   }
 
   private readsLogs(sample: Allocation): Need {

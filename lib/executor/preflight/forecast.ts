@@ -53,17 +53,17 @@ const MOST_ALLOCATIONS_JUDGED = 2000;
 /** `loadWork` is called only if a node is left to do. */
 export async function forecast(use: Uses, loadWork: () => Promise<unknown>): Promise<Plan> {
   const { view, consul, clock, reader, job } = use;
-  const sorted = triage(reader.current());
-  const nodes = [...sorted.resumed, ...sorted.queue];
+  const triaged = triage(reader.current());
+  const nodes = [...triaged.resumed, ...triaged.queue];
   if (nodes.length === 0)
-    return planOf(reader.current(), sorted, draftWaves(reader.current(), sorted), { findings: [] });
+    return planOf(reader.current(), triaged, draftWaves(reader.current(), triaged), { findings: [] });
 
   await Promise.all([loadWork(), reader.readTopology(), reader.readQuorums()]);
   await view.loadJobsOn(nodes);
   const stalled = await versionFindings(use, reader.current(), nodes);
-  const resuming = sorted.resumed.some(({ id }) => isOut(reader.current().progress.nodes.get(id)));
+  const resuming = triaged.resumed.some(({ id }) => isOut(reader.current().progress.nodes.get(id)));
   const situation = reader.current();
-  const draft = draftWaves(situation, sorted);
+  const draft = draftWaves(situation, triaged);
   const findings = [
     // Nodes that are out already are not kept out for it. Each is checked again before a copy is stopped.
     ...stalled.map((finding): Finding => (resuming ? { ...finding, severity: 'warning' } : finding)),
@@ -71,7 +71,7 @@ export async function forecast(use: Uses, loadWork: () => Promise<unknown>): Pro
     ...(job?.runsOnNode ? await jobFindings({ ...use, job }, situation, nodes) : []),
     ...aheadFindings(situation, nodes, job?.runsOnNode ? aheadSize(job.manifest.job) : undefined),
     ...(await checkFindings(use.askCheck, situation.manifest.policy.checks, use.applying)),
-    ...pauseFindings(situation, sorted, clock.date()),
+    ...pauseFindings(situation, triaged, clock.date()),
     ...(await consulFindings(use, situation, nodes)),
     ...(await askScheduler(use, situation, draft)),
     ...delays(situation, nodes, draft, { consul: consul !== undefined }),
@@ -81,7 +81,7 @@ export async function forecast(use: Uses, loadWork: () => Promise<unknown>): Pro
   if (missing) findings.push(note({ code: 'waits-for-capacity', subject: 'waitFor', message }));
   const roomMayCome =
     missing || resuming ? 'room is checked again before each wave, which halts without it' : undefined;
-  const plan = planOf(situation, sorted, draft, { findings, roomMayCome });
+  const plan = planOf(situation, triaged, draft, { findings, roomMayCome });
   const earlier = revisionsIn(await outlineOf(use.nomad.variables, plan.name).read(), situation.progress);
   return { ...plan, changed: changesSince(earlier, situation.work, plan.settings) };
 }
@@ -137,7 +137,7 @@ async function consulFindings(
   nodes: readonly NodeRef[],
 ): Promise<Finding[]> {
   if (!consul) return [];
-  const [catalog, services] = await Promise.all([consul.consul.nodeNames(), consul.consul.serviceNames()]);
+  const [catalog, services] = await Promise.all([consul.client.nodeNames(), consul.client.serviceNames()]);
   if (catalog.length === 0 || services.length === 0) {
     const message = `Consul shows no ${catalog.length === 0 ? 'node' : 'service'} to this token, so health and maintenance cannot be read`;
     const remedy = 'give CONSUL_HTTP_TOKEN read on all nodes and services; examples/acl has a policy';

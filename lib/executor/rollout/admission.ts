@@ -20,7 +20,7 @@ export interface Admission {
 type Rules = typeof FIRM_RULES;
 const ALL_RULES = [...FIRM_RULES, ...ADVISORY_RULES];
 
-/** `moment.sorted` must leave out the nodes that are in their turn. */
+/** `moment.triaged` must leave out the nodes that are in their turn. */
 export function admit(moment: Moment): Admission {
   return moment.situation.manifest.policy.strategy === 'waves' ? admitWave(moment, ALL_RULES) : admitEach(moment);
 }
@@ -33,7 +33,7 @@ export function admitAnyway(moment: Moment, { node }: Refused): Admission {
 
 /** All of a wave or none, except that nodes which are out already are not kept out for the others' sake. */
 function admitWave(moment: Moment, rules: Rules): Admission {
-  const [wave] = formWaves(moment.situation, moment.sorted);
+  const [wave] = formWaves(moment.situation, moment.triaged);
   const list = new Shortlist(moment, wave?.nodes ?? []);
   for (const node of wave?.nodes ?? []) list.consider(node, rules);
   if (list.refused.length === 0) return { start: list.chosen, refused: [] };
@@ -47,12 +47,12 @@ function admitWave(moment: Moment, rules: Rules): Admission {
 }
 
 function admitEach(moment: Moment): Admission {
-  const { situation, sorted } = moment;
+  const { situation, triaged } = moment;
   const isBegun = ({ id }: NodeRef): boolean => situation.progress.nodes.get(id)?.state === 'begun';
-  const line = inLine(situation, sorted);
+  const line = inLine(situation, triaged);
   const first = line.slice(0, 1);
-  const early = new Shortlist(moment, [...sorted.resumed, ...first]);
-  const resumed = [...sorted.resumed.filter((node) => !isBegun(node)), ...sorted.resumed.filter(isBegun)];
+  const early = new Shortlist(moment, [...triaged.resumed, ...first]);
+  const resumed = [...triaged.resumed.filter((node) => !isBegun(node)), ...triaged.resumed.filter(isBegun)];
   for (const node of [...resumed, ...first]) early.consider(node, FIRM_RULES);
   // Ranking a large fleet is costly, and of no use while no node may start.
   const closed = early.refused.some(({ node, objection }) => node === first[0] && isGeneral(objection));

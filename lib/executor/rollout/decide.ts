@@ -20,9 +20,9 @@ export interface Stall {
 }
 
 export function decide(moment: Moment, stall: Stall): Decision {
-  const { situation, sorted, inTurn } = moment;
+  const { situation, triaged, inTurn } = moment;
   const idle = inTurn.length === 0;
-  const blocked = idle ? blockers(situation, sorted) : [];
+  const blocked = idle ? blockers(situation, triaged) : [];
   if (blocked.length > 0) return { do: 'halt', findings: blocked };
   const { start, refused } = admit(moment);
   if (start.length > 0) return { do: 'start', nodes: start };

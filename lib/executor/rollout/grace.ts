@@ -5,7 +5,7 @@ import type { RunRecords } from '../../journal/run-records';
 import type { Policy } from '../../manifest/policy';
 import type { Clock } from '../../model/clock';
 import type { Allocation, NodeRef } from '../../model/cluster';
-import type { Work } from '../../model/node-record';
+import type { WorkDigests } from '../../model/node-record';
 import { count, formatDuration, some } from '../../model/words';
 import { graceLeft } from '../../planner/policy-effects';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
@@ -15,7 +15,7 @@ import type { StatusWriter } from './status-writer';
 
 interface Uses {
   readonly policy: Policy;
-  readonly work: Work;
+  readonly work: WorkDigests;
   readonly view: View;
   readonly clock: Clock;
   readonly records: RunRecords;
@@ -24,7 +24,7 @@ interface Uses {
   readonly waiting: WaitingNodes;
   readonly status: StatusWriter;
   /** Waits for the lease, and mends what its last holder left. */
-  readonly takeTurn: () => Promise<void>;
+  readonly awaitLease: () => Promise<void>;
 }
 
 export function describeGrace({ grace }: Policy, work: readonly Allocation[]): string {
@@ -54,7 +54,7 @@ export async function waitOutGrace(use: Uses, nodes: readonly NodeRef[]): Promis
   );
   await (policy.strategy === 'waves' ? Promise.all(graces) : Promise.race(graces)).finally(() => part.stop(undefined));
   await Promise.allSettled(graces);
-  await use.takeTurn();
+  await use.awaitLease();
   if (isSuperseded(records, use.work)) throw supersededProblem(records.name);
   await status.set('running');
 }

@@ -4,7 +4,7 @@ import type { RunRecords } from '../../journal/run-records';
 import type { Clock } from '../../model/clock';
 import type { NodeRef } from '../../model/cluster';
 import { Problem } from '../../model/finding';
-import { type Work, sameWork } from '../../model/node-record';
+import { type WorkDigests, sameWork } from '../../model/node-record';
 import { releasedMidway } from '../cordons/cordons';
 import type { RunSpec } from '../run-spec';
 import type { Waits } from '../waits';
@@ -14,7 +14,7 @@ export const abortedProblem = (subject: string): Problem =>
   Problem.of({ code: 'aborted', subject, message: `${subject} was aborted` });
 
 /** While a run has no lease, as in a grace, a newer revision may take its name over. */
-export const isSuperseded = ({ run }: RunRecords, work: Work): boolean =>
+export const isSuperseded = ({ run }: RunRecords, work: WorkDigests): boolean =>
   run !== undefined && !sameWork(run.work, work);
 
 export function supersededProblem(subject: string): Problem {

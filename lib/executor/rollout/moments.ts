@@ -49,7 +49,7 @@ export function momentOf(
   const all = triage(situation);
   const free = (node: NodeRef): boolean => !slots.has(node);
   // A turn that is ending has its result in the journal already, and must not be counted twice.
-  const sorted = {
+  const triaged = {
     ...all,
     resumed: all.resumed.filter(free),
     queue: all.queue.filter(free),
@@ -59,13 +59,13 @@ export function momentOf(
   return {
     ...memory,
     situation,
-    sorted,
+    triaged,
     now: clock.now(),
     date: clock.date(),
     pausing: whyPaused(situation, clock.date()),
     failingCheck: checks.failure,
     unprepared: hasAheadScripts(situation.manifest)
-      ? sorted.queue.filter(({ id }) => isDueAhead(situation, situation.progress.nodes.get(id)))
+      ? triaged.queue.filter(({ id }) => isDueAhead(situation, situation.progress.nodes.get(id)))
       : [],
     tokenLastsUntil: tokenLife.stopAt - slots.longestTurnMs,
     harmed: [...returned.harmed.values()].map(({ node }) => node).filter(free),

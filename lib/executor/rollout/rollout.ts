@@ -137,7 +137,7 @@ export class Rollout {
   }
 
   private async start(
-    { situation, sorted, inTurn }: Moment,
+    { situation, triaged, inTurn }: Moment,
     nodes: readonly NodeRef[],
     wavesPlanned: number,
   ): Promise<void> {
@@ -146,14 +146,14 @@ export class Rollout {
     const continuous = policy.strategy === 'continuous';
     const starting = new Set(nodes.map((node) => node.id));
     // A node that an earlier process began is closed as a rule. If it is not, it waits like any other.
-    const begunButOpen = sorted.resumed.filter(({ id }) => {
+    const begunButOpen = triaged.resumed.filter(({ id }) => {
       const record = situation.progress.nodes.get(id);
       return situation.snapshot.nodes.get(id)?.eligible && record?.state !== 'running' && !isComingBack(record);
     });
     const lineup = {
       nodes,
       emptying: inTurn.filter(({ id }) => isEmptying(situation.progress.nodes.get(id))),
-      waiting: [...begunButOpen, ...inLine(situation, sorted)].filter(({ id }) => !starting.has(id)),
+      waiting: [...begunButOpen, ...inLine(situation, triaged)].filter(({ id }) => !starting.has(id)),
       since: this.stalledSince ?? clock.now(),
       lastChance: !continuous || (inTurn.length === 0 && nodes.length === 1),
     };
@@ -165,7 +165,7 @@ export class Rollout {
     if (started instanceof Batch) {
       this.remember({ healthConfirmed: false });
       if (!continuous && policy.waveInterval + policy.grace <= PARK_AHEAD_WITHIN_MS) {
-        const [, next] = formWaves(situation, sorted);
+        const [, next] = formWaves(situation, triaged);
         this.parkAhead(started, next?.nodes ?? []);
       }
     } else if (lineup.lastChance) throw new Problem(started);
@@ -211,7 +211,7 @@ export class Rollout {
     if (!inLockStep(spec.policy) && this.announced.size > 0) await this.confirmHealth(moment, []);
     await returned.confirm(false);
     // Whatever the reason for the pause, so that the approval can be given meanwhile.
-    const owed = approvalOwed(moment.situation, moment.sorted);
+    const owed = approvalOwed(moment.situation, moment.triaged);
     if (owed) await records.setApproval(owed);
     await bunchings.report(spec.policy.rebalance ? new Map() : undefined);
     for (const finding of findings) reporter.addFinding(finding);
@@ -235,11 +235,11 @@ export class Rollout {
     await checks.awaitPassing();
     await returned.confirm(true);
     await reopenings.settled();
-    return momentOf(this.use, this.memory).sorted.resumed.length === 0;
+    return momentOf(this.use, this.memory).triaged.resumed.length === 0;
   }
 
   /** While a failed or kept node is out, a job may stay short. That matters only to nodes with another copy of it. */
-  private async confirmHealth({ situation, sorted }: Moment, next: readonly NodeRef[]): Promise<void> {
+  private async confirmHealth({ situation, triaged }: Moment, next: readonly NodeRef[]): Promise<void> {
     const { spec, reader, targets } = this.use;
     const { snapshot } = situation;
     const anyOut = reader.ownRecords().some(isOut);
@@ -250,7 +250,7 @@ export class Rollout {
     };
     await targets.confirmAll(spec.manifest.kind === 'maintenance', mayStayShort);
     await this.use.returned.confirm(false);
-    const canariesConfirmed = this.memory.canariesConfirmed || canariesOwed(situation, sorted.proven) === 0;
+    const canariesConfirmed = this.memory.canariesConfirmed || canariesOwed(situation, triaged.proven) === 0;
     this.remember({ healthConfirmed: true, canariesConfirmed });
   }
 

@@ -18,7 +18,7 @@ import type { Objection } from './objection';
 /** All that is known at the moment of one decision. */
 export interface Moment extends GroupFacts {
   readonly situation: Situation;
-  readonly sorted: Triage;
+  readonly triaged: Triage;
   readonly now: number;
   /** By the wall clock. */
   readonly date: number;
@@ -76,11 +76,11 @@ const wave: Rule = (_, { situation, inSlot }) =>
     ? { until: 'slot', reason: `the wave of ${names(inSlot, 3)} is not over` }
     : undefined;
 
-const failures = ifFresh((_, { situation, sorted }) =>
-  sorted.failed.length > situation.manifest.policy.maxFailedNodes
+const failures = ifFresh((_, { situation, triaged }) =>
+  triaged.failed.length > situation.manifest.policy.maxFailedNodes
     ? {
         until: 'slot',
-        reason: `${names(sorted.failed, 3)} failed, so the run halts once those in flight have finished`,
+        reason: `${names(triaged.failed, 3)} failed, so the run halts once those in flight have finished`,
       }
     : undefined,
 );
@@ -103,31 +103,31 @@ const token: Rule = ({ record }, { date, tokenLastsUntil }) =>
     ? undefined
     : { until: 'resumed', reason: TOKEN_EXPIRES, remedy: TOKEN_REMEDY };
 
-const budget = ifFresh(({ chosen, reserved }, { situation, sorted, inSlot, harmed }) => {
-  if (sorted.out.length >= sorted.budget) {
-    const reason = `maxUnavailable is used up by ${names(sorted.out.map(({ record }) => record))}`;
+const budget = ifFresh(({ chosen, reserved }, { situation, triaged, inSlot, harmed }) => {
+  if (triaged.out.length >= triaged.budget) {
+    const reason = `maxUnavailable is used up by ${names(triaged.out.map(({ record }) => record))}`;
     const remedy = `run \`${command('release', situation.manifest.name)}\`, then the same command again`;
     return { until: 'resumed', reason, remedy };
   }
-  const used = sorted.out.length + inSlot.length + chosen.length + reserved;
-  const reason = `maxUnavailable is ${sorted.budget}, and that many nodes are out`;
-  if (used >= sorted.budget) return { until: 'slot', reason };
-  return used + harmed.length >= sorted.budget
+  const used = triaged.out.length + inSlot.length + chosen.length + reserved;
+  const reason = `maxUnavailable is ${triaged.budget}, and that many nodes are out`;
+  if (used >= triaged.budget) return { until: 'slot', reason };
+  return used + harmed.length >= triaged.budget
     ? { until: 'slot', reason: `${names(harmed, 3)} was done, and is not well now` }
     : undefined;
 });
 
-const interval: Rule = ({ record, chosen, reserved }, { situation, sorted, inSlot, slotsResting }) => {
+const interval: Rule = ({ record, chosen, reserved }, { situation, triaged, inSlot, slotsResting }) => {
   const { strategy, waveInterval } = situation.manifest.policy;
   if (slotsResting === 0 || hasBegunEvicting(record)) return undefined;
-  const used = sorted.out.length + inSlot.length + chosen.length + reserved + slotsResting;
-  if (strategy === 'continuous' && (used < sorted.budget || isOut(record))) return undefined;
+  const used = triaged.out.length + inSlot.length + chosen.length + reserved + slotsResting;
+  if (strategy === 'continuous' && (used < triaged.budget || isOut(record))) return undefined;
   return { until: 'rested', reason: `waveInterval is ${formatDuration(waveInterval)}` };
 };
 
-const canaries = ifFresh(({ chosen, reserved }, { situation, sorted, inTurn, canariesConfirmed }) => {
+const canaries = ifFresh(({ chosen, reserved }, { situation, triaged, inTurn, canariesConfirmed }) => {
   if (canariesConfirmed) return undefined;
-  const owed = canariesOwed(situation, sorted.proven);
+  const owed = canariesOwed(situation, triaged.proven);
   const taken = inTurn.length + (situation.manifest.policy.strategy === 'waves' ? 0 : chosen.length + reserved);
   if (taken === 0 && owed === 0) return { until: 'healthy', reason: "the canaries' work has yet to be seen healthy" };
   const open = situation.manifest.policy.strategy === 'waves' ? taken === 0 : taken < owed;
@@ -148,11 +148,11 @@ const health = ifFresh((_, { situation, healthConfirmed }) =>
     : undefined,
 );
 
-const approval = ifFresh((_, { situation, sorted, inTurn }) => {
+const approval = ifFresh((_, { situation, triaged, inTurn }) => {
   const { policy } = situation.manifest;
   if (policy.approval === 'wave' && inTurn.length > 0)
     return { until: 'slot', reason: `the wave of ${names(inTurn, 3)} is not over` };
-  const owed = approvalOwed(situation, sorted);
+  const owed = approvalOwed(situation, triaged);
   return owed && { until: 'resumed', ...awaitingApproval(situation.manifest, owed) };
 });
 
@@ -178,12 +178,12 @@ const grace: Rule = ({ record }, { situation: { snapshot, manifest }, date }) =>
 };
 
 /** A wave is formed with these two in mind, so they are for a continuous run. */
-const servers = ifFresh(({ node, record, chosen }, { situation, sorted, inSlot }) => {
+const servers = ifFresh(({ node, record, chosen }, { situation, triaged, inSlot }) => {
   const quorums = guardedQuorums(situation);
   if (situation.manifest.policy.strategy === 'waves' || !hostsServer(quorums, node.id)) return undefined;
   const other = [...inSlot, ...chosen].find(({ id }) => hostsServer(quorums, id));
   if (other) return { until: 'alone', reason: `the server on ${other.name} is having its turn` };
-  const next = record?.state === 'begun' ? node : inLine(situation, sorted).find(({ id }) => hostsServer(quorums, id));
+  const next = record?.state === 'begun' ? node : inLine(situation, triaged).find(({ id }) => hostsServer(quorums, id));
   return next && next.id !== node.id ? { until: 'alone', reason: `the server on ${next.name} goes first` } : undefined;
 });
 

@@ -18,7 +18,7 @@ import type { Evictions } from './evictions';
 import type { Gaps } from './gaps';
 import type { HealthTargets } from './health-targets';
 import { describeHealth, HEALTH_REMEDY, owedHealth, sparable } from './pacing';
-import type { Journey, Surges } from './surge';
+import type { Relocation, Surges } from './surge';
 
 export interface MoverUses {
   readonly policy: Policy;
@@ -94,12 +94,12 @@ export class Mover {
       let requests: Request[] = [];
       try {
         await view.confirmAllocationsOf(first.demand.job.key).finally(() => (requests = this.queue.splice(0)));
-        const journey = this.journeyOf(first.demand, requests);
-        this.use.copyCounts.follow(journey);
-        await allOf(targets.record(journey, journey.remaining()), bunchings.note(journey));
-        if (requests.some((request) => request.surge)) await surges.surge(journey);
-        await this.pace(journey, requests);
-        targets.watch({ job: journey.job.key, group: journey.group.name }, journey.deadline);
+        const relocation = this.relocationOf(first.demand, requests);
+        this.use.copyCounts.follow(relocation);
+        await allOf(targets.record(relocation, relocation.remaining()), bunchings.note(relocation));
+        if (requests.some((request) => request.surge)) await surges.surge(relocation);
+        await this.pace(relocation, requests);
+        targets.watch({ job: relocation.job.key, group: relocation.group.name }, relocation.deadline);
         for (const request of requests) request.resolve();
       } catch (error) {
         for (const request of requests) request.reject(error);
@@ -108,7 +108,7 @@ export class Mover {
     this.working = false;
   }
 
-  private journeyOf(demand: Demand, requests: readonly Request[]): Journey {
+  private relocationOf(demand: Demand, requests: readonly Request[]): Relocation {
     const { view } = this.use;
     const nodes = new Set(requests.map((request) => request.nodeId));
     // A copy that lands there later is left for that node's next pass.
@@ -124,21 +124,21 @@ export class Mover {
     return { ...demand, deadline, remaining };
   }
 
-  private async pace(journey: Journey, requests: readonly Request[]): Promise<void> {
+  private async pace(relocation: Relocation, requests: readonly Request[]): Promise<void> {
     const { view, clock, policy, health, waits, waiting, evictions } = this.use;
-    const { key, remaining, deadline } = journey;
-    const job = journey.job.key;
+    const { key, remaining, deadline } = relocation;
+    const job = relocation.job.key;
     const contended = requests.some((request) => request.contended);
     let readAt = contended ? -Infinity : clock.now();
-    const wait = { subject: key, keys: [job], everyMs: health.pollMs(journey.group), deadline, quiet: true };
+    const wait = { subject: key, keys: [job], everyMs: health.pollMs(relocation.group), deadline, quiet: true };
 
     const late = await waits.until(wait, async () => {
       if (remaining().length === 0) return undefined;
       await this.use.beforeStopping();
       if (policy.force) return 'force';
-      let choice = await this.choose(journey);
+      let choice = await this.choose(relocation);
       if (choice.going.length === 0) return choice.why;
-      await this.record(journey, choice);
+      await this.record(relocation, choice);
       const chosenAt = clock.now();
       // Two processes that wait for the same event would otherwise both act on it.
       if (contended) await clock.sleep(clock.random() * 300, waits.signal);
@@ -153,7 +153,7 @@ export class Mover {
           readAt = clock.now();
         }
         if (stale || clock.now() - chosenAt > CHOICE_TRUSTED_FOR_MS)
-          choice = await this.choose(journey).then((each) => this.record(journey, each));
+          choice = await this.choose(relocation).then((each) => this.record(relocation, each));
         if (!(await evictions.evict(choice.going))) readAt = -Infinity;
       });
       const left = new Set(remaining().map((allocation) => allocation.nodeId));
@@ -163,10 +163,10 @@ export class Mover {
     });
     if (!late) return;
     atDeadline(policy, key, late, HEALTH_REMEDY);
-    await this.force(journey);
+    await this.force(relocation);
   }
 
-  private async force({ key, job, remaining }: Journey): Promise<void> {
+  private async force({ key, job, remaining }: Relocation): Promise<void> {
     const { view, clock, waits, waiting, evictions } = this.use;
     const wait = { subject: key, everyMs: 0, deadline: clock.now() + FORCED_STOP_MS, quiet: true };
     const late = await waits.until(wait, async () => {
@@ -179,20 +179,20 @@ export class Mover {
       throw Problem.of({ code: 'not-empty', subject: key, message: `${key} cannot be stopped: ${late}`, remedy });
   }
 
-  private async record(journey: Journey, choice: Choice): Promise<Choice> {
-    if (choice.owed) await this.use.targets.raise(journey, choice.owed);
+  private async record(relocation: Relocation, choice: Choice): Promise<Choice> {
+    if (choice.owed) await this.use.targets.raise(relocation, choice.owed);
     if (choice.last) await this.use.gaps.take(choice.last);
     return choice;
   }
 
-  private async choose(journey: Journey): Promise<Choice> {
+  private async choose(relocation: Relocation): Promise<Choice> {
     const { view, policy, health, surges } = this.use;
-    const job = view.job(journey.job.key);
-    const group = groupOf(job, journey.group.name);
+    const job = view.job(relocation.job.key);
+    const group = groupOf(job, relocation.group.name);
     if (!job || !group || job.stopped) return { going: [] };
     // A copy that is still receiving its disk would pass on only a part of it.
     const movable = (): Allocation[] =>
-      journey.remaining().filter((each) => group.disk !== 'migrating' || each.clientStatus !== 'pending');
+      relocation.remaining().filter((each) => group.disk !== 'migrating' || each.clientStatus !== 'pending');
     if (isListed(policy.ignoreUnhealthy, job)) return { going: movable(), why: 'its disk is being copied' };
     const obstacle = (): string | undefined =>
       deploymentInTheWay(view, policy, job.key) ??

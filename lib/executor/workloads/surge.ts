@@ -44,7 +44,7 @@ interface Uses {
 }
 
 /** One group's way off some nodes. */
-export interface Journey extends Demand {
+export interface Relocation extends Demand {
   /** Its allocations that are still to be stopped. */
   readonly remaining: () => Allocation[];
   readonly deadline: number;
@@ -67,20 +67,21 @@ export class Surges {
     return this.editing.has(job);
   }
 
-  async surge(journey: Journey): Promise<void> {
+  async surge(relocation: Relocation): Promise<void> {
     const { clock, spec } = this.use;
-    while (journey.remaining().length > 0 && (await this.attempt(journey)) === 'again') {
-      if (clock.now() >= journey.deadline)
-        return atDeadline(spec.policy, journey.key, 'its job keeps changing', REMEDY);
+    while (relocation.remaining().length > 0 && (await this.attempt(relocation)) === 'again') {
+      if (clock.now() >= relocation.deadline)
+        return atDeadline(spec.policy, relocation.key, 'its job keeps changing', REMEDY);
     }
   }
 
-  private async attempt(journey: Journey): Promise<Next> {
+  private async attempt(relocation: Relocation): Promise<Next> {
     const { view, spec } = this.use;
-    const { job, group } = journey;
+    const { job, group } = relocation;
     const free = async (): Promise<string | undefined> =>
-      (await this.unready(journey)) ?? (this.isEditing(job.key) ? 'another of its groups is being surged' : undefined);
-    if (!(await this.waitFor(journey, free))) return 'plain';
+      (await this.unready(relocation)) ??
+      (this.isEditing(job.key) ? 'another of its groups is being surged' : undefined);
+    if (!(await this.waitFor(relocation, free))) return 'plain';
     if (this.isEditing(job.key)) return 'again';
     this.editing.add(job.key);
     try {
@@ -90,7 +91,7 @@ export class Surges {
         view.refreshDeployment(job.key),
         this.use.beforeStopping(),
       ]);
-      const [current, old] = [view.job(job.key), journey.remaining()];
+      const [current, old] = [view.job(job.key), relocation.remaining()];
       const now = groupOf(current, group.name);
       if (!document || !current || current.stopped || !now || old.length === 0) return 'plain';
       // Promoting would put a version into service that its owner has not, and the plain move knows what to do then.
@@ -98,15 +99,15 @@ export class Surges {
       if (!surges(spec.policy, current, now) || failed) return 'plain';
       // The copies are also behind for a moment after our own last edit.
       if (hasStalled(view, current)) return (await stalledJobs(this.use, [current])).length > 0 ? 'plain' : 'again';
-      return (await this.unready(journey)) ? 'again' : await this.edit(journey, document, old);
+      return (await this.unready(relocation)) ? 'again' : await this.edit(relocation, document, old);
     } finally {
       this.editing.delete(job.key);
     }
   }
 
-  private async edit(journey: Journey, document: JobDocument, old: readonly Allocation[]): Promise<Next> {
+  private async edit(relocation: Relocation, document: JobDocument, old: readonly Allocation[]): Promise<Next> {
     const { nomad, view, clock, spec, journal, reporter, waits, waiting } = this.use;
-    const { key, job, group } = journey;
+    const { key, job, group } = relocation;
     const { edited, ...settings } = surgeEdit(document, group.name, uniq(old.map((each) => each.nodeId)), old.length);
     const trial = await nomad.dryRun(edited);
     if (trial.failures.has(group.name) && isListed(spec.policy.allowUnplaced, job)) return 'plain';
@@ -114,12 +115,12 @@ export class Surges {
     if (obstacle) {
       if ((await view.refreshJob(job.key))?.JobModifyIndex !== document.JobModifyIndex) return 'again';
       if (surgeIsInDoubt(group) && group.count > 1) return 'plain';
-      if (spec.policy.onDeadline === 'force' && !(await this.waitFor(journey, () => obstacle))) return 'plain';
+      if (spec.policy.onDeadline === 'force' && !(await this.waitFor(relocation, () => obstacle))) return 'plain';
       const message = `${key} cannot be surged: ${obstacle}`;
       throw Problem.of({ code: 'cannot-surge', subject: key, message, remedy: REMEDY });
     }
 
-    const until = clock.date() + Math.min(journey.deadline - clock.now(), LONGEST_UNLEASED_MS);
+    const until = clock.date() + Math.min(relocation.deadline - clock.now(), LONGEST_UNLEASED_MS);
     const unleased = spec.leased ? undefined : { scope: spec.scope ?? '', until };
     const record: SurgeRecord = {
       job: job.key,
@@ -134,7 +135,7 @@ export class Surges {
     try {
       if (!(await waiting.whileClosed(() => this.register(edited, record)))) return 'again';
       reporter.say(`surging ${key}: ${count(old.length, 'replacement')} first`);
-      return await this.replace(journey, record, old);
+      return await this.replace(relocation, record, old);
     } finally {
       await restoreJob(this.use, records, record);
     }
@@ -156,7 +157,7 @@ export class Surges {
   }
 
   /** Gives `false` at a deadline that forces. */
-  private async waitFor({ key, job, deadline }: Journey, check: Missing): Promise<boolean> {
+  private async waitFor({ key, job, deadline }: Relocation, check: Missing): Promise<boolean> {
     const { waits, spec } = this.use;
     const late = await waits.until({ subject: key, keys: [job.key], everyMs: CHECKS_FRESH_FOR_MS, deadline }, check);
     if (late) atDeadline(spec.policy, key, late, REMEDY);
@@ -164,7 +165,7 @@ export class Surges {
   }
 
   /** A deployment judges every copy anew, so all must be healthy. Those that leave and do not serve simply go. */
-  private async unready({ job, group, remaining }: Journey): Promise<string | undefined> {
+  private async unready({ job, group, remaining }: Relocation): Promise<string | undefined> {
     const { spec, view, health, journal, waiting, evictions, targets } = this.use;
     if (remaining().length === 0 || view.job(job.key)?.stopped !== false) return undefined;
     const deployment = deploymentInTheWay(view, spec.policy, job.key);
@@ -188,9 +189,9 @@ export class Surges {
     return settled ? undefined : describeHealth(view, conditions, conditions.length);
   }
 
-  private async replace(journey: Journey, record: SurgeRecord, old: readonly Allocation[]): Promise<Next> {
+  private async replace(relocation: Relocation, record: SurgeRecord, old: readonly Allocation[]): Promise<Next> {
     const { view, health, reporter, evictions } = this.use;
-    const { key, job, group } = journey;
+    const { key, job, group } = relocation;
     const version = record.version + 1;
     const since = view.job(job.key)?.specIndex ?? 0;
     const overtaken = (): boolean => view.job(job.key)?.version !== version;
@@ -199,9 +200,9 @@ export class Surges {
     const oldIds = new Set(old.map((allocation) => allocation.id));
     let promoted = false;
 
-    const inTime = await this.waitFor(journey, async () => {
+    const inTime = await this.waitFor(relocation, async () => {
       const ours = deployment();
-      const serving = journey.remaining().filter(({ id }) => oldIds.has(id));
+      const serving = relocation.remaining().filter(({ id }) => oldIds.has(id));
       if (overtaken() || (serving.length === 0 && ours?.active === false)) return undefined;
       if (!ours) return 'the scheduler has yet to place its replacements';
       if (!ours.active && !promoted) {
@@ -219,7 +220,7 @@ export class Surges {
       promoted = refusal === undefined;
       return promoted ? 'its replacements are taking over' : `Nomad has not promoted its replacements: ${refusal}`;
     });
-    const left = new Set(journey.remaining().map((allocation) => allocation.id));
+    const left = new Set(relocation.remaining().map((allocation) => allocation.id));
     for (const allocation of old) if (!left.has(allocation.id)) evictions.countMove(allocation);
     if (overtaken() && left.size > 0) reporter.say(`somebody has changed ${job.key}; their change stands`);
     return inTime ? 'again' : 'plain';

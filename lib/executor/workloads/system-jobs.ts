@@ -53,7 +53,7 @@ export const hasPlugin = (details: NodeFacts | undefined, { nodePlugin }: Group)
   !nodePlugin || details?.plugins.includes(nodePlugin);
 
 /** An uncordon does not always bring system jobs back, and an evaluation does. */
-export async function recallSystemJobs({
+export async function evaluateSystemJobs({
   nomad,
   view,
   records,
@@ -110,7 +110,7 @@ export class SystemJobs {
   }
 
   /** Calls them back to a reopened node. */
-  async callBack(node: NodeRef): Promise<void> {
+  async evaluateFor(node: NodeRef): Promise<void> {
     const { view } = this.use;
     await view.loadJobs([...this.met.values()].map(({ job }) => job));
     const met = this.running([...this.met.values()]);
@@ -121,7 +121,7 @@ export class SystemJobs {
   }
 
   /** What kept it from a node may have passed, as when the CSI plugin of its volume has started since. */
-  async callAgain({ key }: Job): Promise<void> {
+  async evaluateAgain({ key }: Job): Promise<void> {
     if (this.use.clock.now() - (this.calledAt.get(key) ?? -Infinity) >= CALL_AGAIN_MS) await this.evaluate(key);
   }
 
