@@ -64,6 +64,18 @@ test('after a failure in mid-roll, the notice alone leads to the cause and to th
   expect(posts.slice(3).map(({ occasion }) => occasion)).toEqual(['started', 'done']);
 });
 
+test('a verify that fails in silence says so, and logs tells of a node that the run has not reached', async () => {
+  const { cluster } = real;
+
+  const output = await apply(cluster, maintenance(TWO, { script: 'echo all is well', verify: 'false' }), 1);
+
+  expect(output).toMatch(/\| all is well\n +\| \[verify printed nothing\]\n/);
+  await command(cluster, ['release', NAME]);
+  await command(cluster, ['forget', NAME]);
+  await apply(cluster, maintenance(['node-1'], { script: 'true' }), 0);
+  expect(await command(cluster, ['logs', NAME, 'node-2'])).toContain('test-run has run nothing on it');
+});
+
 test('a webhook that fails only warns, and one that is not set changes nothing', async () => {
   const { cluster } = real;
   const manifest = drain(['node-1'], { notify: [{ urlEnv: 'BROKEN' }, { urlEnv: 'CHAT', on: ['done'] }] });

@@ -9,7 +9,7 @@ export const timeZone = text
   .refine((zone) => IANAZone.isValidZone(zone), "must be a time zone such as 'Europe/Berlin'")
   .default('UTC');
 
-const timeOfDay = text.regex(/^([01]?\d|2[0-3]):[0-5]\d$/, "must be a time of day such as '22:00'");
+const timeOfDay = text.regex(/^([01]?\d|2[0-3]):[0-5]\d$/, "must be a time of day from '00:00' (midnight) to '23:59'");
 
 const windowSchema = z.strictObject({
   days: z.array(z.enum(WEEKDAYS)).min(1, 'must name a day; leave it out for every day').readonly().default(WEEKDAYS),

@@ -69,6 +69,7 @@ export class RunningHandler {
     const asks = stage === 'reboot' && job.manifest.job.reboot?.when && !attemptOf(records.of(node))?.bootId;
     reporter.step(asks ? 'ask-reboot' : stage, [node]);
     const onLine = relayTo(reporter, node, turn);
+    const earlier = turn.log;
     const call = { node, stage, onLine, resumed: turn.secured !== stage, isSecure: () => this.isSecure(node) };
     // The agent that we talk to may be on this very machine.
     const absenceMs = stage === 'reboot' || servers.isHost(node) ? job.timeoutOf(stage) : 0;
@@ -77,6 +78,8 @@ export class RunningHandler {
     if (result.is === 'reborn') return this.moveToNewId(node, result.twin, next);
     if (result.is !== 'passed') {
       const { message, exitCode, atWork } = result;
+      // Or the script's last lines would be taken for the reason.
+      if (stage === 'verify' && earlier && turn.log === earlier) turn.log = [...earlier, '[verify printed nothing]'];
       return outcomes.fail(node, { message, exitCode, atWork, unknown: result.is === 'unknown', log: turn.log });
     }
     turn.rebooted ||= stage === 'reboot' && !result.skipped;

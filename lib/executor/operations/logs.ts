@@ -12,10 +12,10 @@ import {
   type NodeRecord,
   type Script,
 } from '../../model/node-record';
+import { names } from '../../model/words';
 import { stageOf } from '../node-job/parked-job';
 import { TaskLogs, type LogLimits } from '../node-job/task-logs';
 import type { Services } from '../services';
-import { findNodes } from './find-nodes';
 import { isUnderWay } from './liveness';
 import { named, openRun, pickNodes } from './named';
 import { partsFor } from './parts';
@@ -42,10 +42,11 @@ export async function logs(services: Services, name: string, { node, follow, onL
     return node === undefined ? all : named(all, node);
   };
   const isLive = (): Promise<boolean> => isUnderWay(services, records);
-  // A node that a live run has yet to reach has no record, and is waited for.
+  // A node that the run has yet to reach has no record.
   if (node !== undefined && chosen().length === 0) {
-    if (follow && (await isLive())) await findNodes(services, [node]);
-    else pickNodes(name, [...records.nodes.values()], [node], 'node');
+    const unreached = pickNodes('the cluster', await nomad.nodes(), [node], 'node');
+    if (!follow || !(await isLive()))
+      return [`${names(unreached)} has no output to show: ${name} has run nothing on it`];
   }
 
   const readers = new Map<string, TaskLogs>();

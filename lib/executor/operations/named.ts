@@ -26,9 +26,9 @@ export function named<T extends NodeRef>(nodes: readonly T[], word: string): T[]
   throw badInput(word, `${word} is the start of several IDs: ${names(found)}`, 'give more of the ID');
 }
 
-/** `what` completes "NAME has no ... named". */
+/** `what` completes "OWNER has no ... named". */
 export function pickNodes<T extends NodeRef>(
-  run: string,
+  owner: string,
   nodes: readonly T[],
   words: readonly string[],
   what: string,
@@ -37,7 +37,7 @@ export function pickNodes<T extends NodeRef>(
     const found = named(nodes, word);
     if (found.length > 0) return found;
     const remedy = nodes.length > 0 ? `it has ${names(nodes, 20)}` : 'it has none';
-    throw Problem.of({ code: 'unknown-node', subject: word, message: `${run} has no ${what} named ${word}`, remedy });
+    throw Problem.of({ code: 'unknown-node', subject: word, message: `${owner} has no ${what} named ${word}`, remedy });
   });
   return words.length > 0 ? [...new Set(picked)] : [...nodes];
 }
