@@ -1,7 +1,8 @@
 // Keeps what people will ask about later. A node's record holds its latest turn, and is copied before it is overwritten.
 import { ApiError } from '../clients/http';
 import type { Variables } from '../clients/variables';
-import { outlineOf, type Outline } from '../journal/displays';
+import { outlineOf, revisionsIn } from '../journal/displays';
+import { unarchivedTurns } from '../journal/ended-turns';
 import { History } from '../journal/history';
 import type { RunRecords } from '../journal/run-records';
 import { settingsOf } from '../manifest/identity';
@@ -9,7 +10,7 @@ import { eachAtOnce } from '../model/async';
 import { canonicalJson } from '../model/digest';
 import { warning } from '../model/finding';
 import type { PastTurn } from '../model/history';
-import { hasFailed, sameWork, workIn, type NodeRecord } from '../model/node-record';
+import { sameWork } from '../model/node-record';
 import type { Actor } from '../model/progress';
 import { keptSettings } from '../planner/changes';
 import type { Reporter } from './reporter';
@@ -22,25 +23,6 @@ interface Uses {
 }
 
 const MOST_REVISIONS = 24;
-
-/** The turns that the records tell of, and that the history may not have yet. */
-export function unarchivedTurns(records: RunRecords, actor = records.actor): PastTurn[] {
-  return [...records.nodes.values()].flatMap((record) => turnIn(record, records, actor) ?? []);
-}
-
-function turnIn(record: NodeRecord, { run }: RunRecords, actor: Actor | undefined): PastTurn | undefined {
-  const { id, name, state: result, startedAt, endedAt, rebooted, archived, hold } = record;
-  const hasEnded = result === 'done' || result === 'drained' || result === 'failed' || result === 'unknown';
-  if (!hasEnded || endedAt === undefined || endedAt === archived) return undefined;
-  // Every process archives what it finds before it signs, so only the first release's turns are older than that.
-  const isTheirs = actor && endedAt >= actor.at && (hold?.scope ?? actor.scope) === actor.scope;
-  return {
-    ...{ id, name, result, startedAt, endedAt, rebooted },
-    message: hasFailed(record) ? record.failure.message : record.state === 'done' ? record.message : undefined,
-    revision: run && workIn(record)?.revision === run.work.revision ? run.revision : undefined,
-    by: isTheirs ? actor.by : undefined,
-  };
-}
 
 export class Archive {
   constructor(private readonly use: Uses) {}
@@ -91,11 +73,4 @@ export class Archive {
       return false;
     }
   }
-}
-
-/** The oldest first. The first release tells of its latest only. */
-export function revisionsIn(outline: Outline | undefined, { run }: Pick<RunRecords, 'run'>): Outline['revisions'] {
-  const { revisions = [] } = outline ?? {};
-  const isKnown = !run || revisions.some(({ work }) => sameWork(work, run.work));
-  return isKnown ? revisions : [...revisions, { work: run.work, revision: run.revision }];
 }

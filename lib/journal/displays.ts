@@ -5,6 +5,8 @@ import { slug } from '../model/digest';
 import { STEP_NAMES } from '../model/events';
 import { Problem } from '../model/finding';
 import type { LiveView } from '../model/live';
+import { sameWork } from '../model/node-record';
+import type { RunRecord } from '../model/progress';
 import { decode, inJournal, JOURNAL_FORMAT, number, text, work } from './formats';
 
 const outlineSchema = z.object({
@@ -68,3 +70,10 @@ export const outlineOf = (variables: Variables, name: string): ForDisplay<Outlin
 
 export const liveViewOf = (variables: Variables, name: string): ForDisplay<LiveView> =>
   new ForDisplay(variables, inJournal(`live/${slug(name)}`), liveSchema);
+
+/** The oldest first. The first release tells of its latest only. */
+export function revisionsIn(outline: Outline | undefined, { run }: { readonly run?: RunRecord }): Outline['revisions'] {
+  const { revisions = [] } = outline ?? {};
+  const isKnown = !run || revisions.some(({ work }) => sameWork(work, run.work));
+  return isKnown ? revisions : [...revisions, { work: run.work, revision: run.revision }];
+}

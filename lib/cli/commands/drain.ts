@@ -1,4 +1,6 @@
 import { findMatching, findNodes, findSelf } from '../../executor/operations/find-nodes';
+import { findRun } from '../../executor/operations/find-run';
+import { monitor } from '../../executor/operations/monitor';
 import { release } from '../../executor/operations/release';
 import type { Services } from '../../executor/services';
 import { drainSchema, MANIFEST_VERSION, type DrainManifest } from '../../manifest/manifest';
@@ -13,8 +15,6 @@ import { Invocation } from '../invocation';
 import type { ConnectionOptions, PolicyOptions, RunOptions } from '../options';
 import { policyFlagsIn, policyOf } from '../policy-flags';
 import { confirmAndApply } from './apply';
-import { findRun } from './find-run';
-import { monitor } from './monitor';
 import { checkOneChoice, type ChoiceOptions } from './node-choice';
 
 interface Options extends ConnectionOptions, RunOptions, PolicyOptions, ChoiceOptions {
@@ -42,7 +42,9 @@ export async function drainCommand(words: string[], options: Options): Promise<n
     const nodes = await invocation.read((services) =>
       options.match ? findMatching(services, manifest.nodes) : listed(services),
     );
-    return options.disable ? disable(invocation, nodes, options) : monitor(invocation, manifest.name, nodes);
+    if (options.disable) return disable(invocation, nodes, options);
+    const request = { nodes, onEvent: invocation.output.emit };
+    return invocation.finish(await invocation.read((services) => monitor(services, manifest.name, request)));
   }
 
   const ids = (await invocation.read(listed))?.map((node) => node.id);

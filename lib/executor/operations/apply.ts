@@ -163,7 +163,7 @@ async function open(
   const bounds = spec.review?.bounds ?? plan.bounds;
   if (bounds && !spec.urgent) run.gaps.bind(bounds, spec.review?.bounds ? digest(spec.review, 8) : randomId(clock));
   if (access.aclsAreOn) await run.tokenLife.start();
-  run.startWatches();
+  run.watches.start();
   run.waiting.activate(plan.cordon.mode, new Set(short.map((move) => move.job)));
   const findReleased = (): NodeRef | undefined =>
     [...run.starter.cordoned.values()].find((node) => run.turns.wasReleased(node));

@@ -1,7 +1,7 @@
-import { recordedStatus } from '../../executor/operations/status';
-import type { Services } from '../../executor/services';
 import { Problem } from '../../model/finding';
 import type { RunStatus } from '../../model/status';
+import type { Services } from '../services';
+import { recordedStatus } from './status';
 
 export async function findRun(services: Services, name: string): Promise<RunStatus | undefined> {
   try {

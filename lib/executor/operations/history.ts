@@ -1,11 +1,11 @@
 import { group as groupBy } from 'd3-array';
+import { unarchivedTurns } from '../../journal/ended-turns';
 import { History } from '../../journal/history';
 import { eachAtOnce } from '../../model/async';
 import { naturalOrder } from '../../model/collections';
 import { Problem } from '../../model/finding';
 import type { HistoryReport } from '../../model/history';
 import { names } from '../../model/words';
-import { unarchivedTurns } from '../archive';
 import type { Services } from '../services';
 import { named, openRun } from './named';
 import { partsFor } from './parts';

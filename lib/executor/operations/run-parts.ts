@@ -1,12 +1,10 @@
 // Builds the parts of a run, each with just what it uses.
-import { uniq } from 'es-toolkit';
 import { Health } from '../../cluster/health';
 import { allOf, eachAtOnce } from '../../model/async';
 import type { NodeRef } from '../../model/cluster';
 import type { Actor } from '../../model/progress';
 import { triage } from '../../planner/triage';
-import { outdatedSystemJobs } from '../../planner/versions';
-import { cordonOthersMaintenance, openAfterOthersMaintenance } from '../cordons/others-maintenance';
+import { cordonOthersMaintenance } from '../cordons/others-maintenance';
 import { Placements } from '../cordons/placements';
 import { WaitingNodes } from '../cordons/waiting-nodes';
 import { Bystanders } from '../health/bystanders';
@@ -38,6 +36,7 @@ import { Checks } from '../rollout/checks';
 import { Conclusion } from '../rollout/conclusion';
 import { waitOutGrace } from '../rollout/grace';
 import { Rebalance } from '../rollout/rebalance';
+import { refresh } from '../rollout/refresh';
 import { Reopenings } from '../rollout/reopenings';
 import { Rollout } from '../rollout/rollout';
 import { RoomCheck } from '../rollout/room-check';
@@ -46,6 +45,7 @@ import { Slots } from '../rollout/slots';
 import { Starter } from '../rollout/starter';
 import { StatusWriter } from '../rollout/status-writer';
 import { TokenLife } from '../rollout/token-life';
+import { Watches } from '../rollout/watches';
 import type { RunSpec } from '../run-spec';
 import type { Services } from '../services';
 import { signatureOf } from '../signature';
@@ -79,8 +79,7 @@ export interface RunParts {
   readonly gaps: Gaps;
   readonly tokenLife: TokenLife;
   readonly signOfLife: SignOfLife;
-  /** Starts what looks after the run in the background, until its conclusion. */
-  readonly startWatches: () => void;
+  readonly watches: Watches;
   /** Waits for the lease, and then mends what a dead holder left. */
   readonly awaitLease: () => Promise<void>;
   /** Records who takes the run up, and with which settings. */
@@ -271,20 +270,12 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
   const tokenLife = new TokenLife({ name: spec.name, nomad, clock, waits });
   const signOfLife = new SignOfLife({ spec, clock, journal, records, lease, waits, leaseMs });
   const reopenings = new Reopenings({ spec, clock, variables, records, lease, cordons, outcomes }, moving.stop);
-  let unparking: Promise<void> | undefined;
-  const startWatches = (): void => {
-    view.onOpened = reopenings.take;
-    signOfLife.keepUp();
-    if (parking)
-      unparking = unparkSilentNodes({ nomad, view, clock, batching, records, parkedJobs }, waits.signal).catch(
-        moving.stop,
-      );
-  };
-  const endWatches = async (): Promise<void> => {
-    view.onOpened = undefined;
-    copyCounts.end();
-    await Promise.all([reopenings.settled(), unparking]);
-  };
+  const watches = new Watches({
+    ...{ view, reopenings, signOfLife, copyCounts },
+    unparkSilentNodes:
+      parking &&
+      (() => unparkSilentNodes({ nomad, view, clock, batching, records, parkedJobs }, waits.signal).catch(moving.stop)),
+  });
   const rollout = new Rollout({
     ...{ spec, clock, reporter, moving, reader, outcomes, targets, slots, status, starter },
     ...{ returned, tokenLife, reopenings, records, checks, rebalance, bunchings },
@@ -292,21 +283,21 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
       await waiting.openAll();
       await maintenance?.ahead.runEarly(nodes, moving, mayGoOn);
     },
-    refresh: async () => {
-      const halfDeployed = uniq([...outdatedSystemJobs(view).values()].map((each) => each.key));
-      await allOf(
-        ...[
-          journal.refresh(),
-          reader.readConsul(),
-          servers.refresh(outcomes.finished),
-          returned.check(),
-          checks.look(),
-          tokenLife.renew(),
-        ],
-        ...halfDeployed.map((key) => view.refreshVersionsAtTimes(key)),
-      );
-      if (spec.leased) await openAfterOthersMaintenance({ view, consul, cordons }, records);
-    },
+    refresh: () =>
+      refresh({
+        spec,
+        view,
+        consul,
+        journal,
+        records,
+        reader,
+        cordons,
+        servers,
+        returned,
+        outcomes,
+        checks,
+        tokenLife,
+      }),
     waitOutGrace: (nodes) =>
       waitOutGrace(
         { policy, work: spec.work, view, clock, records, lease, waits: moving, waiting, status, awaitLease },
@@ -323,7 +314,7 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
   };
   const conclusion = new Conclusion({
     ...{ spec, variables, journal, records, lease, reporter, waits, reader },
-    ...{ waiting, parkedJobs, windDown, status, endWatches, finished: outcomes.finished },
+    ...{ waiting, parkedJobs, windDown, status, watches, finished: outcomes.finished },
     keepTurns: () => parts.archive.keepTurns(actor),
   });
   return {
@@ -339,6 +330,6 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
     signOfLife,
     awaitLease,
     sign,
-    startWatches,
+    watches,
   };
 }

@@ -1,6 +1,6 @@
 import { ApiError } from '../../clients/http';
 import { readNote } from '../../journal/controller-notes';
-import { liveViewOf, outlineOf } from '../../journal/displays';
+import { liveViewOf, outlineOf, revisionsIn } from '../../journal/displays';
 import { readLease } from '../../journal/lease';
 import { toFlat } from '../../journal/node-format';
 import type { RunRecords } from '../../journal/run-records';
@@ -11,7 +11,6 @@ import { naturalOrder } from '../../model/collections';
 import { Problem } from '../../model/finding';
 import { sameWork } from '../../model/node-record';
 import type { NodeNow, NodeStatus, RunStatus, Status } from '../../model/status';
-import { revisionsIn } from '../archive';
 import { select } from '../preflight/selection';
 import type { Services } from '../services';
 import { isUnderWay } from './liveness';

@@ -24,6 +24,7 @@ import type { RunSpec } from '../run-spec';
 import type { Waits } from '../waits';
 import { isSuperseded } from './journal-watch';
 import type { StatusWriter } from './status-writer';
+import type { Watches } from './watches';
 
 interface Uses {
   readonly spec: RunSpec;
@@ -40,8 +41,7 @@ interface Uses {
   readonly status: StatusWriter;
   /** Copies the turns that have ended to the history. */
   readonly keepTurns: () => Promise<void>;
-  /** Resolves when nothing changes the cluster in the background any more. */
-  readonly endWatches: () => Promise<void>;
+  readonly watches: Watches;
   /** The nodes whose turn has ended in this process. */
   readonly finished: ReadonlySet<string>;
 }
@@ -58,7 +58,7 @@ export class Conclusion {
       return error instanceof Pause ? ('paused' as const) : ('halted' as const);
     });
     waits.stop(undefined);
-    await this.use.endWatches();
+    await this.use.watches.end();
     await waiting.deactivate();
     waits.carryOn();
 
