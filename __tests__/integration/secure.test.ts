@@ -205,10 +205,22 @@ test('a run pauses and cleans up before its token expires', async () => {
   expect(await leftovers(cluster)).toEqual([]);
 });
 
-test('the shipped policies add only operator read to those that these tests run with', () => {
-  const rules = (policy: string) => policy.replace(/^\s*#.*\n/gm, '').trim();
-  for (const name of ['nomad-apply', 'nomad-plan', 'nomad-drain-self', 'consul-read', 'consul-apply']) {
-    expect(rules(shipped(name)).replace(/operator \{\s+policy = "read"\s+\}\n/, '')).toBe(rules(released(name)));
+test("the shipped policies add only reads, of the servers and the controller's state, to those that these tests run with", () => {
+  const rules = (policy: string) => policy.replace(/^\s*#.*\n/gm, '').replace(/\s+/g, ' ');
+  const operator = 'operator { policy = "read" } ';
+  const controller = ['leader', 'notes/*'].map(
+    (path) => `path "nomad-maintenance-controller/${path}" { capabilities = ["read"] } `,
+  );
+  const additions = {
+    'nomad-apply': [operator, ...controller],
+    'nomad-plan': controller,
+    'nomad-drain-self': [],
+    'consul-read': [],
+    'consul-apply': [],
+  };
+  for (const [name, added] of Object.entries(additions)) {
+    for (const rule of added) expect(rules(shipped(name))).toContain(rule);
+    expect(added.reduce((rest, rule) => rest.replace(rule, ''), rules(shipped(name)))).toBe(rules(released(name)));
   }
 });
 
