@@ -20,8 +20,8 @@ export class Mirror implements Snapshot {
   readonly nodes = new Map<string, Node>();
   /** Told of a node that was cordoned, and is not any more. */
   onOpened?: (node: Node) => void;
-  /** Told of the job of each allocation that has changed. */
-  onAllocation?: (job: string) => void;
+  /** Told of each allocation that has changed or gone. */
+  onAllocation?: (allocation: Allocation) => void;
   protected readonly allocations = new Map<string, Allocation>();
   protected readonly jobs = new Map<string, Job>();
   protected readonly deployments = new Map<string, Deployment>();
@@ -224,18 +224,19 @@ export class Mirror implements Snapshot {
     add(this.byNode, allocation.nodeId);
     add(this.byJob, allocation.job);
     if (!changed) return;
-    this.onAllocation?.(allocation.job);
+    this.onAllocation?.(allocation);
     this.notify(allocation.nodeId, allocation.job);
   }
 
-  private removeAllocation({ id, nodeId, job }: Allocation): void {
+  private removeAllocation(allocation: Allocation): void {
+    const { id, nodeId, job } = allocation;
     this.allocations.delete(id);
     this.awaitingScheduler.delete(id);
     this.byNode.get(nodeId)?.delete(id);
     this.byJob.get(job)?.delete(id);
     if (this.byJob.get(job)?.size === 0) this.byJob.delete(job);
     if (this.byNode.get(nodeId)?.size === 0) this.byNode.delete(nodeId);
-    this.onAllocation?.(job);
+    this.onAllocation?.(allocation);
     this.notify(nodeId, job);
   }
 }

@@ -132,7 +132,7 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
   const surges = new Surges({ ...moverUses, spec, nomad, journal, reporter });
   const gaps = new Gaps(records);
   const bunchings = new Bunchings({ scope, nomad, view, records, reporter });
-  const copyCounts = new CopyCounts({ view, clock, reporter });
+  const copyCounts = new CopyCounts({ view, reporter });
   const movers = new Movers({ ...moverUses, policy, surges, gaps, bunchings, copyCounts });
   const newMover = (): Mover =>
     new Mover({ ...moverUses, policy: { ...policy, onDeadline: 'halt' }, surges, gaps, bunchings, copyCounts });

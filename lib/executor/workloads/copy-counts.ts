@@ -1,70 +1,70 @@
 import type { View } from '../../cluster/view';
-import type { Clock } from '../../model/clock';
 import { groupOf, type Demand } from '../../model/cluster';
 import type { Reporter } from '../reporter';
 
 interface Uses {
   readonly view: View;
-  readonly clock: Clock;
   readonly reporter: Reporter;
 }
 
-interface Followed {
-  /** What was told last of each group. */
-  readonly told: Map<string, string>;
-  /** The IDs of the running copies that have passed their start-up. */
-  passed?: ReadonlySet<string>;
-  /** When the job may be counted again. */
-  restsUntil: number;
+/** The IDs of one group's copies. They are kept up to date, since counting anew at each event is costly. */
+interface Tally {
+  readonly running: Set<string>;
+  /** Those that have passed their start-up, even if a task of theirs is restarting. */
+  readonly passed: Set<string>;
+  readonly healthy: Set<string>;
+  told?: string;
 }
-
-/** Counting takes time in proportion to a job's size, so a large one is counted only now and then. */
-const FEW_COPIES = 50;
-const REST_MS_PER_COPY = 10;
 
 /** Tells how many copies of each moved group run, whenever that changes. Only reports use it. */
 export class CopyCounts {
-  private readonly jobs = new Map<string, Followed>();
+  /** By job, and then by group. */
+  private readonly tallies = new Map<string, Map<string, Tally>>();
 
   constructor(private readonly use: Uses) {
-    use.view.onAllocation = (job): void => {
-      if (use.clock.now() >= (this.jobs.get(job)?.restsUntil ?? Infinity)) this.count(job);
+    use.view.onAllocation = (allocation): void => {
+      const tally = this.tallies.get(allocation.job)?.get(allocation.group);
+      if (!tally) return;
+      this.take(tally, allocation.id);
+      this.tell(tally, allocation.job, allocation.group);
     };
   }
 
   /** Call it before the group's first stop. */
   follow({ job, group }: Demand): void {
-    const followed = this.jobs.get(job.key) ?? { told: new Map<string, string>(), restsUntil: 0 };
-    if (followed.told.has(group.name)) return;
-    this.jobs.set(job.key, followed);
-    followed.told.set(group.name, '');
-    this.count(job.key);
+    const groups = this.tallies.get(job.key) ?? new Map<string, Tally>();
+    if (groups.has(group.name)) return;
+    const tally: Tally = { running: new Set(), passed: new Set(), healthy: new Set() };
+    this.tallies.set(job.key, groups.set(group.name, tally));
+    this.recount(tally, job.key, group.name);
   }
 
   end(): void {
     this.use.view.onAllocation = undefined;
-    for (const job of this.jobs.keys()) this.count(job);
+    for (const [job, groups] of this.tallies) for (const [group, tally] of groups) this.recount(tally, job, group);
   }
 
-  private count(job: string): void {
-    const { view, clock, reporter } = this.use;
-    const followed = this.jobs.get(job);
-    if (!followed) return;
-    const all = view.allocationsOf(job);
-    followed.restsUntil = all.length > FEW_COPIES ? clock.now() + all.length * REST_MS_PER_COPY : 0;
-    const up = all.filter((each) => each.wanted && each.clientStatus === 'running' && view.isOnReadyNode(each));
+  private recount(tally: Tally, job: string, group: string): void {
+    for (const each of this.use.view.allocationsOf(job)) if (each.group === group) this.take(tally, each.id);
+    this.tell(tally, job, group);
+  }
+
+  private take({ running, passed, healthy }: Tally, id: string): void {
+    const { view } = this.use;
+    const copy = view.allocation(id);
+    const up = copy !== undefined && copy.wanted && copy.clientStatus === 'running' && view.isOnReadyNode(copy);
+    const put = (ids: Set<string>, belongs: boolean): unknown => (belongs ? ids.add(id) : ids.delete(id));
     // An update in place, like the one that ends a surge, takes the verdict away from a copy that goes on serving.
-    const passed = new Set(up.filter(({ id, verdict }) => verdict ?? followed.passed?.has(id)).map(({ id }) => id));
-    followed.passed = passed;
-    for (const [group, told] of followed.told) {
-      const running = up.filter((each) => each.group === group && !each.restarting);
-      const copies = {
-        count: groupOf(view.job(job), group)?.count ?? 0,
-        running: running.length,
-        healthy: running.filter(({ id }) => passed.has(id)).length,
-      };
-      followed.told.set(group, JSON.stringify(copies));
-      if (followed.told.get(group) !== told) reporter.emit({ type: 'copies', job, group, ...copies });
-    }
+    put(passed, up && (copy.verdict ?? passed.has(id)));
+    put(running, up && !copy.restarting);
+    put(healthy, running.has(id) && passed.has(id));
+  }
+
+  private tell(tally: Tally, job: string, group: string): void {
+    const count = groupOf(this.use.view.job(job), group)?.count ?? 0;
+    const copies = { count, running: tally.running.size, healthy: tally.healthy.size };
+    const told = `${count} ${copies.running} ${copies.healthy}`;
+    if (told !== tally.told) this.use.reporter.emit({ type: 'copies', job, group, ...copies });
+    tally.told = told;
   }
 }
