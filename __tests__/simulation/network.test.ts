@@ -6,9 +6,11 @@ import {
   inject,
   maintenance,
   MINUTE,
+  named,
   outcome,
   ranOn,
   SECOND,
+  serving,
   simulation,
   untilStep,
   watch,
@@ -16,6 +18,7 @@ import {
 } from '../support/simulator/cases';
 import type { Fault } from '../support/simulator/network';
 import { evict } from '../support/simulator/nomad/drainer';
+import { scale } from '../support/simulator/nomad/jobs';
 import { OPERATOR } from '../support/simulator/state';
 import { service, system } from '../support/simulator/workloads';
 
@@ -113,6 +116,21 @@ test('a stream that has fallen silent is not trusted for a stop', async () => {
   // The event that makes room for the next stop is still on its way. This one is never sent.
   sim.network.breakStreams('silence');
   evict(sim.world, [[...web.allocs][2]!], OPERATOR, 'stop');
+
+  expect(outcome(await sim.finish(run))).toBe('done');
+
+  expect(seen.fewest).toBe(2);
+});
+
+test('a count that was raised while the stream was silent still sets the pace', async () => {
+  const sim = simulation({ nodes: named('A', 'B', 'C', 'spare') });
+  const web = sim.deploy(service('web', { count: 3, maxParallel: 2, startDelay: 2 }), ['A', 'A', 'A']);
+  const run = sim.startApply(drain('A', { grace: '25s' }));
+  await untilStep(sim, run, 'grace');
+  sim.network.breakStreams('silence');
+  scale(sim.world, web, 'main', 4, OPERATOR);
+  await sim.until(() => serving(web).length === 4);
+  const seen = watch(sim, web);
 
   expect(outcome(await sim.finish(run))).toBe('done');
 

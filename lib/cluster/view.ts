@@ -229,8 +229,16 @@ export class View extends Mirror {
   /** Makes sure of a job's allocations. The list hides a task that restarts beside others, so that takes a read once. */
   async confirmAllocationsOf(job: string): Promise<void> {
     const known = this.detailed.has(job) || this.job(job)?.groups.every((group) => (group.tasks?.length ?? 1) === 1);
-    if (!known || !this.current || !(await this.hearAllocations())) await this.refreshAllocationsOf(job);
+    const heard = this.current && (await this.hearAllocations());
+    // A stream that is behind may have missed a new count or version too, and the copies are judged by those.
+    await Promise.all([heard && known ? undefined : this.refreshAllocationsOf(job), heard || this.catchUpOn(job)]);
     this.detailed.add(job);
+  }
+
+  private async catchUpOn(job: string): Promise<void> {
+    const before = this.job(job)?.version;
+    await this.refreshJob(job);
+    if (this.job(job)?.version !== before) await this.refreshDeployment(job);
   }
 
   /** Resolves once the mirror is loaded, and keeps it true until `signal` aborts. */
