@@ -20,6 +20,8 @@ import {
 } from '../support/simulator/cases';
 import { powerOff } from '../support/simulator/hosts/machine';
 import { promote } from '../support/simulator/nomad/deployments';
+import { register } from '../support/simulator/nomad/jobs';
+import { setEligible } from '../support/simulator/nomad/nodes';
 import { OPERATOR } from '../support/simulator/state';
 import { batch, halfDeploy, service, system } from '../support/simulator/workloads';
 
@@ -57,6 +59,19 @@ test("a maintenance waits for a system job's canary to be promoted, since a retu
   expect(ranOn(sim)).toEqual([]);
   promote(sim.world, logs.deployment!, OPERATOR);
   expect(outcome(await sim.finish(run))).toBe('done');
+});
+
+test('a system job that an older Nomad did not update on a cordoned node does not count as stalled', async () => {
+  const sim = simulation({ ...FOUR, version: '1.6.3' });
+  const logs = sim.deploy(system('logs'));
+  setEligible(sim.world, sim.world.node('D'), false, OPERATOR);
+  register(sim.world, system('logs', { meta: { release: '2' } }), OPERATOR);
+  await sim.pass(MINUTE);
+  expect([...logs.allocs].filter(({ desired, spec }) => desired === 'run' && spec.Version === 0)).toHaveLength(1);
+
+  expect(outcome(await sim.apply(maintenance('A B')))).toBe('done');
+
+  expect(ranOn(sim).sort()).toEqual(['A', 'B']);
 });
 
 test('a deployment that fails in mid-run halts it before a good copy is stopped', async () => {

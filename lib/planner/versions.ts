@@ -19,9 +19,23 @@ function outdatedCopies(snapshot: Snapshot, job: Job): Allocation[] {
     .filter((each) => isOutdated(each, job) && isReady(snapshot.nodes.get(each.nodeId)));
 }
 
-/** Whether it has older copies that no deployment is replacing. */
-export const hasStalled = (snapshot: Snapshot, job: Job): boolean =>
-  !snapshot.deployment(job.key)?.active && outdatedCopies(snapshot, job).length > 0;
+/** Whether it has older copies that no deployment is replacing, though they could be replaced. */
+export function hasStalled(snapshot: Snapshot, job: Job): boolean {
+  if (snapshot.deployment(job.key)?.active) return false;
+  const outdated = outdatedCopies(snapshot, job);
+  return outdated.length > 0 && !werePassedOver(snapshot, job, outdated);
+}
+
+/** Older versions of Nomad update a system job on the open nodes only, and there the new version is in service. */
+function werePassedOver(snapshot: Snapshot, job: Job, outdated: readonly Allocation[]): boolean {
+  if (job.type !== 'system' || snapshot.deployment(job.key)?.status === 'failed') return false;
+  const serves = (each: Allocation): boolean =>
+    each.wanted && each.jobVersion === job.version && each.clientStatus === 'running' && !each.restarting;
+  return (
+    outdated.every(({ nodeId }) => snapshot.nodes.get(nodeId)?.eligible === false) &&
+    snapshot.allocationsOf(job.key).some(serves)
+  );
+}
 
 /** The system job of which each node has an older copy. Any evaluation of it stops that copy if the node is cordoned. */
 export function outdatedSystemJobs(snapshot: Snapshot): Map<string, Job> {
