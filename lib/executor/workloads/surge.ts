@@ -203,7 +203,7 @@ export class Surges {
     const inTime = await this.waitFor(relocation, async () => {
       const ours = deployment();
       const serving = relocation.remaining().filter(({ id }) => oldIds.has(id));
-      if (overtaken() || (serving.length === 0 && ours?.active === false)) return undefined;
+      if (overtaken() || (serving.length === 0 && !ours?.active)) return undefined;
       if (!ours) return 'the scheduler has yet to place its replacements';
       if (!ours.active && !promoted) {
         const message = `the replacement of ${key} did not become healthy: ${ours.description}`;
