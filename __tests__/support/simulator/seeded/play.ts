@@ -16,6 +16,9 @@ const MINUTE_MS = 60_000;
 /** Far beyond the deadlines and time-outs of any scenario. */
 const HANG_MS = 90 * MINUTE_MS;
 
+/** The three tasks of the jobspec, and `verify`. */
+const LARGEST_JOB_MB = 3 * 200 + 256;
+
 /** Why a command may stop short when nothing is wrong with the cluster but its size. */
 const FAIR_ENDINGS = [
   'cancelled',
@@ -47,9 +50,10 @@ export async function play(scenario: Scenario, seed: number, trace?: (line: stri
     const cancelled = event.report.findings.some(({ code }) => code === 'cancelled');
     if (isGentle(scenario) && !cancelled && event.report.findings.some(({ code }) => code === 'deadline'))
       sim.checkers.bound.judge(link.actor);
-    for (const { severity, code, message } of event.report.findings) {
+    for (const { severity, code, message, subject } of event.report.findings) {
       if (severity === 'refusal') reached.add(`finding ${code}`);
       if (severity !== 'refusal' || !isGentle(scenario) || FAIR_ENDINGS.includes(code)) continue;
+      if (manifest.drain === false && /no room/.test(message) && isFull(sim, subject)) continue;
       // After Ctrl-C, a request is not tried for long.
       if (storm.cancelled.has(link) && ['unreachable', 'api-error'].includes(code)) continue;
       sim.checkers.report(5, `${link.actor.name} stops for no good reason: ${code}: ${message}`);
@@ -84,6 +88,12 @@ export async function play(scenario: Scenario, seed: number, trace?: (line: stri
   return { violations: sim.checkers.violations, requests: sim.network.exchanges.length, reached: [...reached] };
 }
 
+/** Whether a node lacks the memory for a job beside its work. */
+function isFull({ world }: Simulation, name = ''): boolean {
+  const { used, memory } = world.node(name);
+  return used.memory + LARGEST_JOB_MB > memory;
+}
+
 /** Whether only the executor and its network were hurt, so that the same command must need no help. */
 function isGentle(scenario: Scenario): boolean {
   const { failing, badPatch, edits, hostFaults, rivals, job, workers } = scenario;
@@ -110,6 +120,9 @@ async function recover(sim: Simulation, scenario: Scenario, storm: Storm, manife
     // Without a drain, the room must be on the node itself.
     if (manifest.drain === false)
       for (const node of sim.world.machines.values()) Object.assign(node, { memory: node.memory + 4096 });
+    // No run opens a replacement that an operator drained.
+    const replacements = manifest.job?.replacedBy ? [...storm.closed].filter(({ name }) => name.endsWith('-new')) : [];
+    for (const node of replacements) setDrain(sim.world, node, { MarkEligible: true }, OPERATOR);
     for (const job of sim.world.store.systemJobs) evaluate(sim.world, job);
     await letSettle(sim);
   }
@@ -130,9 +143,20 @@ async function recover(sim: Simulation, scenario: Scenario, storm: Storm, manife
     const harmed = report.findings.filter(({ code }) => code === 'node-harmed').map(({ subject }) => subject);
     const shutDown = harmed.filter((name) => !sim.world.node(name).eligible);
     if (shutDown.length > 0) await sim.release(manifest.name, { nodes: shutDown });
+    // Without a drain the run holds no node, so its operator opens one whose agent has drained itself.
+    for (const { name, message } of manifest.drain === false ? report.nodes : []) {
+      if (message?.includes('while shutting down'))
+        setDrain(sim.world, sim.world.node(name), { MarkEligible: true }, OPERATOR);
+    }
     retried.push(...failed);
     const held = failed.filter((name) => !harmed.includes(name));
     if (held.length > 0 || storm.aborted) await sim.retry(manifest.name, held.length > 0 ? held : undefined);
+    report = await applyThroughPauses(sim, manifest);
+  }
+  // A node that was closed while a system job was updated keeps the old version, if Nomad forgets it when it opens.
+  if (scenario.quirks.forgetsSystemJobs && report.findings.some(({ code }) => code === 'failed-deployment')) {
+    for (const job of sim.world.store.systemJobs) evaluate(sim.world, job);
+    await sim.pass(MINUTE_MS);
     report = await applyThroughPauses(sim, manifest);
   }
   if (report.outcome !== 'done')
