@@ -11,6 +11,7 @@ import {
   watch,
 } from '../support/simulator/cases';
 import type { RawManifest } from '../support/simulator/checkers/rules';
+import { powerOff, powerOn } from '../support/simulator/hosts/machine';
 import type { Simulation } from '../support/simulator/simulation';
 import { service, system } from '../support/simulator/workloads';
 
@@ -127,6 +128,23 @@ describe('replacedBy', () => {
       ['job A'],
       ['A-new', 'B'],
     ]);
+  });
+
+  test('a machine that had only gone off, and comes back, is not counted as replaced', async () => {
+    const sim = simulation({ nodes: named('A', 'B') });
+    const [old, manifest] = [sim.world.node('A'), { ...replacing('sleep 5'), nodes: { names: ['A'] } }];
+    const run = sim.startApply(manifest);
+    await sim.until(() => sim.world.localActs.length > 0);
+    powerOff(sim.world, old);
+    sim.world.addNode({ name: 'A-new' });
+    expect(outcome(await sim.finish(run))).toBe('done');
+    powerOn(sim.world, old);
+    await sim.pass(MINUTE);
+
+    const { nodes } = await sim.apply(manifest);
+
+    expect(nodes).toMatchObject([{ name: 'A', result: 'skipped', message: expect.stringContaining('running again') }]);
+    expect(ran(sim)).toEqual(['job A']);
   });
 
   test('a script that destroyed nothing is run again by a retry', async () => {

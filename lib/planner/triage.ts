@@ -39,6 +39,8 @@ export interface Triage {
   readonly budget: number;
 }
 
+const BACK = 'it was replaced, but is running again; remove it, or give a new revision';
+
 export function triage(situation: Situation): Triage {
   const { manifest, matched, progress, review, snapshot, finishedNodes } = situation;
   const groupSize = groupSizeOf(situation);
@@ -65,6 +67,7 @@ export function triage(situation: Situation): Triage {
     const record = progress.nodes.get(id);
     const begun = isInFlight(record) || (record?.hold?.kind === 'wave' && record.state !== 'drained');
     if (record && hasFailed(record) && !mayRetry(situation, record)) result.failed.push(record);
+    else if (isBack(situation, record, node)) result.skipped.push({ ...ref, reason: BACK });
     else if (isDone(situation, record, node)) result.done.push(ref);
     else if (begun && (node || isInFlight(record)) && !finishedNodes?.has(id)) {
       result.resumed.push(ref);
@@ -93,20 +96,23 @@ export function triage(situation: Situation): Triage {
 }
 
 function countProven({ manifest, progress, work }: Situation): number {
-  return sum(progress.nodes.values(), (record) =>
-    Number(
-      record.state === 'done' &&
-        !record.ahead?.needless &&
-        !record.replaces &&
-        satisfies(record.passed, manifest, work),
-    ),
-  );
+  return sum(progress.nodes.values(), (record) => Number(passedInTurn(record, manifest, work)));
 }
+
+const passedInTurn = (record: NodeRecord, manifest: Situation['manifest'], work: WorkDigests): boolean =>
+  record.state === 'done' && !record.ahead?.needless && !record.replaces && satisfies(record.passed, manifest, work);
 
 /** Such a node is what a replacement brings, or was started after the others were found wanting. */
 function isNew({ manifest, progress: { beginning }, work }: Situation, node: Node | undefined): boolean {
   if (manifest.kind === 'drain' || !manifest.job.replacedBy || beginning?.revision !== work.revision) return false;
   return node !== undefined && node.createIndex > beginning.index;
+}
+
+/** A machine that had only gone off when it was taken for destroyed. Its script has run, and is not run twice. */
+function isBack(situation: Situation, record: NodeRecord | undefined, node: Node | undefined): boolean {
+  const { manifest, work, finishedNodes } = situation;
+  if (manifest.kind === 'drain' || !manifest.job.replacedBy || !isReady(node)) return false;
+  return record !== undefined && !finishedNodes?.has(record.id) && passedInTurn(record, manifest, work);
 }
 
 export function mayRetry(

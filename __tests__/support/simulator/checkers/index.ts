@@ -129,7 +129,9 @@ export class Checkers implements Watch {
       if (node.purged) continue;
       if (!node.eligible && !this.respect.cordons.has(node)) left.push(`a cordon on ${node.name}`);
       if (node.drain?.by.run) left.push(`a drain on ${node.name}`);
-      if (node.host.maintenance?.startsWith('nomad-maintenance')) left.push(`Consul maintenance on ${node.name}`);
+      // It is kept by the node's own Consul agent, and goes with the machine.
+      if (!node.host.destroyed && node.host.maintenance?.startsWith('nomad-maintenance'))
+        left.push(`Consul maintenance on ${node.name}`);
       if ([...node.host.runs].some((alloc) => isMaintenance(alloc.spec) && isAlive(alloc)))
         left.push(`a task on ${node.name}`);
     }

@@ -3,8 +3,9 @@ import type { RunReport } from '../../../../lib/model/events';
 import { selects, type RawManifest, type Violation } from '../checkers/rules';
 import { mend } from '../hosts/harms';
 import { isPassing } from '../hosts/health';
+import { powerOff } from '../hosts/machine';
 import { register } from '../nomad/jobs';
-import { setDrain } from '../nomad/nodes';
+import { purgeNode, setDrain } from '../nomad/nodes';
 import { evaluate } from '../nomad/scheduler';
 import type { Simulation } from '../simulation';
 import { isAlive, isTerminal, OPERATOR } from '../state';
@@ -120,9 +121,6 @@ async function recover(sim: Simulation, scenario: Scenario, storm: Storm, manife
     // Without a drain, the room must be on the node itself.
     if (manifest.drain === false)
       for (const node of sim.world.machines.values()) Object.assign(node, { memory: node.memory + 4096 });
-    // No run opens a replacement that an operator drained.
-    const replacements = manifest.job?.replacedBy ? [...storm.closed].filter(({ name }) => name.endsWith('-new')) : [];
-    for (const node of replacements) setDrain(sim.world, node, { MarkEligible: true }, OPERATOR);
     for (const job of sim.world.store.systemJobs) evaluate(sim.world, job);
     await letSettle(sim);
   }
@@ -148,6 +146,11 @@ async function recover(sim: Simulation, scenario: Scenario, storm: Storm, manife
       if (message?.includes('while shutting down'))
         setDrain(sim.world, sim.world.node(name), { MarkEligible: true }, OPERATOR);
     }
+    // Somebody has drained a replacement, or a machine has only gone off, so the fleet is one short.
+    for (const { name, message } of gentle ? [] : report.nodes) {
+      if (message?.includes('no new node'))
+        sim.world.addNode({ name: `${name}-${retried.length}-new`, meta: { rack: 'r1' } });
+    }
     retried.push(...failed);
     const held = failed.filter((name) => !harmed.includes(name));
     if (held.length > 0 || storm.aborted) await sim.retry(manifest.name, held.length > 0 ? held : undefined);
@@ -162,6 +165,11 @@ async function recover(sim: Simulation, scenario: Scenario, storm: Storm, manife
   if (report.outcome !== 'done')
     return sim.checkers.report(5, `with room and a retry it still does not finish: ${summary(report)}`);
   checkWorkIsDone(sim, manifest, report);
+  // The remedy for a machine that had only gone off when it was replaced.
+  for (const { name } of report.nodes.filter(({ message }) => message?.startsWith('it was replaced, but'))) {
+    powerOff(sim.world, sim.world.node(name));
+    purgeNode(sim.world, sim.world.node(name));
+  }
   // This ends a drain, and any hold on a node that was in somebody else's Consul maintenance.
   if (manifest.kind === 'drain') await expectDone(sim, 'release', sim.release(manifest.name, { lenient: true }));
 }
