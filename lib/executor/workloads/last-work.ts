@@ -63,12 +63,12 @@ export class LastWork {
     if (workOn(view, spec.policy, node).some((each) => inTurn(each) && !isSystem(each))) {
       if (!(await this.untilEnded(node, deadline, (each) => inTurn(each) && !isSystem(each)))) return;
     }
-    // A maintenance may also end those that stay, as by a reboot.
+    // A maintenance may also end those that stay, as by a reboot. A CSI plugin that stays gets no round of its own.
     const atRisk = spec.manifest.kind === 'maintenance' ? liveOn(view, node) : workOn(view, spec.policy, node);
     await view.loadJobsOn([node]);
     await systemJobs.remember(
       node,
-      atRisk.filter((each) => isSystem(each) && each.wanted && inTurn(each)),
+      atRisk.filter((each) => isSystem(each) && each.wanted),
     );
     if (workOn(view, spec.policy, node).some(inTurn)) await this.untilEnded(node, deadline, inTurn);
     if (spec.policy.drains) await outwaitPurged(this.use, node);
