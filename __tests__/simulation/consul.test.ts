@@ -11,8 +11,10 @@ import {
   SECOND,
   simulation,
   untilActs,
+  untilStep,
 } from '../support/simulator/cases';
 import { setMaintenance } from '../support/simulator/consul';
+import { powerOff, powerOn } from '../support/simulator/hosts/machine';
 import { setEligible } from '../support/simulator/nomad/nodes';
 import type { Simulation } from '../support/simulator/simulation';
 import { OPERATOR } from '../support/simulator/state';
@@ -24,6 +26,27 @@ async function operatorSets(sim: Simulation, reason: string | undefined, ...name
 }
 
 describe('consulMaintenance', () => {
+  test('is ended when a node is back that was down at the time', async () => {
+    const sim = simulation({ consul: true });
+    const [node, manifest] = [sim.world.node('A'), maintenance('A', { consulMaintenance: true })];
+    const run = sim.startApply(manifest);
+    await untilActs(sim);
+    // Its last look at the node is answered, and then nothing until the node is down.
+    await untilStep(sim, run, 'return');
+    await sim.until(() =>
+      sim.network.exchanges.some(({ method, path }) => method === 'DELETE' && path.startsWith('/v1/job/')),
+    );
+    run.link.freeze(25 * SECOND);
+    powerOff(sim.world, node);
+    await sim.pass(MINUTE);
+    powerOn(sim.world, node);
+
+    const report = await sim.finish(run);
+
+    expect(report.findings.map(({ code }) => code)).toContain('consul-agent');
+    expect([report.outcome, node.host.maintenance]).toEqual(['done', undefined]);
+  });
+
   test('is on from when the node is empty until just before it reopens', async () => {
     const sim = simulation({ consul: true });
     sim.deploy(service('web', { check: 'consul', stopDelay: 5 }), ['A']);

@@ -14,6 +14,7 @@ import {
   ranOn,
   record,
   results,
+  serving,
   simulation,
   untilActs,
   untilStep,
@@ -23,7 +24,7 @@ import { promote } from '../support/simulator/nomad/deployments';
 import { register } from '../support/simulator/nomad/jobs';
 import { setEligible } from '../support/simulator/nomad/nodes';
 import { OPERATOR } from '../support/simulator/state';
-import { batch, halfDeploy, service, system } from '../support/simulator/workloads';
+import { batch, csiPlugin, halfDeploy, service, system } from '../support/simulator/workloads';
 
 const FOUR = { nodes: named('A', 'B', 'C', 'D') };
 
@@ -72,6 +73,21 @@ test('a system job that an older Nomad did not update on a cordoned node does no
   expect(outcome(await sim.apply(maintenance('A B')))).toBe('done');
 
   expect(ranOn(sim).sort()).toEqual(['A', 'B']);
+});
+
+test('a CSI plugin that stays on a node is called back after the reboot', async () => {
+  const sim = simulation();
+  Object.assign(sim.world.quirks, { forgetsSystemJobs: true, shutdownSignalsTasks: true });
+  const plugin = sim.deploy(csiPlugin('plugin'));
+  const job = { script: 'true', reboot: { timeout: '5m' } };
+
+  expect(outcome(await sim.apply(maintenance('A', { ignoreSystemJobs: true }, { job })))).toBe('done');
+
+  expect(
+    serving(plugin)
+      .map(({ node }) => node.name)
+      .sort(),
+  ).toEqual(['A', 'B', 'C']);
 });
 
 test('a deployment that fails in mid-run halts it before a good copy is stopped', async () => {
@@ -143,6 +159,18 @@ describe('servers', () => {
       expect(sim.checkers.budget.mostOut.get('patch')).toBe(3);
     },
   );
+
+  test('do not reboot if another was lost while `when` was running', async () => {
+    const sim = simulation({ nodes: nodes(3) });
+    sim.startApply(maintenance('B', {}, { job: { script: 'true', reboot: { when: 'sleep 60' } } }));
+    await untilActs(sim);
+    await sim.pass(10_000);
+    powerOff(sim.world, sim.world.node('C'));
+
+    await sim.pass(2 * MINUTE);
+
+    expect(sim.world.acts.map(({ stage }) => stage)).toEqual(['job']);
+  });
 
   test('are refused while quorum has none to spare', async () => {
     const sim = simulation({ nodes: nodes(3) });

@@ -62,6 +62,13 @@ export class ConsulMaintenance {
     await this.confirm(node, 'end', async () => !isOurReason((await consul.catalog()).get(name) ?? ''));
   }
 
+  /** It could not be ended while the node was down, and it outlasts a boot. */
+  async endIfLeft(node: NodeRef, records: RunRecords): Promise<void> {
+    const { consul, view } = this.use;
+    const name = (await view.detailsOf(node.id))?.consul?.name;
+    if (name && (await consul?.catalog())?.get(name) === reasonOf(records.name)) await this.end(node, records);
+  }
+
   /** Nothing if the node has vanished. */
   private async agentOf(node: NodeRef): Promise<Agent | undefined> {
     const { consul, view, clock, waits } = this.use;

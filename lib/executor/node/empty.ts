@@ -3,11 +3,13 @@ import type { View } from '../../cluster/view';
 import type { RunRecords } from '../../journal/run-records';
 import type { Policy } from '../../manifest/policy';
 import { eachAtOnce } from '../../model/async';
+import type { Clock } from '../../model/clock';
 import { isReady, type NodeRef } from '../../model/cluster';
 import { mustLeave } from '../../planner/policy-effects';
 import type { ConsulMaintenance } from '../cordons/consul-maintenance';
 import type { Parking } from '../node-job/parking';
 import type { Reporter } from '../reporter';
+import type { Waits } from '../waits';
 import { drain } from './life';
 import type { Outcomes } from './outcomes';
 import type { Turn } from './turn';
@@ -15,6 +17,8 @@ import type { Turn } from './turn';
 interface Uses {
   readonly policy: Policy;
   readonly view: View;
+  readonly clock: Clock;
+  readonly waits: Waits;
   readonly records: RunRecords;
   readonly reporter: Reporter;
   readonly consulMaintenance: ConsulMaintenance;
@@ -25,6 +29,7 @@ interface Uses {
 }
 
 const PARKING_TRIES = 3;
+const PURGE_HEARD_MS = 2000;
 
 export class EmptiedHandler {
   constructor(private readonly use: Uses) {}
@@ -48,12 +53,14 @@ export class EmptiedHandler {
 
   /** For a node that was too full before. Opening it may let work in, which must then go as well. */
   async parkLate(turn: Turn): Promise<void> {
-    const { policy, view, outcomes } = this.use;
+    const { policy, view, clock, waits, outcomes } = this.use;
     const { node } = turn;
     if (turn.tries.park++ >= PARKING_TRIES) {
       const beside = policy.drains ? '' : ", beside its work; lower the job's resources, or let it drain";
       return outcomes.fail(node, { message: `it had no room for the job in ${PARKING_TRIES} tries${beside}` });
     }
+    // What the last try did place takes up room until the node has heard of its purge.
+    if (turn.tries.park > 1) await clock.sleep(PURGE_HEARD_MS * (turn.tries.park - 1), waits.signal);
     await this.park([node]);
     await Promise.all([view.confirmNode(node), view.confirmAllocationsOn(node)]);
     Object.assign(turn, { emptied: false, drainSet: false });

@@ -4,6 +4,7 @@ import type { RunRecords } from '../../journal/run-records';
 import type { MaintenanceManifest } from '../../manifest/manifest';
 import { blankRecord, NOTHING_EXPECTED, type NodeRecord } from '../../model/node-record';
 import { aheadOf } from '../../planner/ahead';
+import type { ConsulMaintenance } from '../cordons/consul-maintenance';
 import { changeHold, type Cordons } from '../cordons/cordons';
 import type { Bystanders } from '../health/bystanders';
 import type { Proof } from '../health/proof';
@@ -25,6 +26,7 @@ interface Uses {
   readonly reporter: Reporter;
   readonly waits: Waits;
   readonly cordons: Cordons;
+  readonly consulMaintenance: ConsulMaintenance;
   readonly parkedJobs: ParkedJobs;
   readonly systemJobs: SystemJobs;
   readonly proof: Proof;
@@ -78,6 +80,7 @@ export class ReturningHandler {
       early,
     ]);
     if (lack) return this.fail(turn, lack);
+    if (manifest.policy.consulMaintenance) await this.use.consulMaintenance.endIfLeft(node, records);
     if (!manifest.policy.drains) await this.use.bystanders.confirm(node);
 
     const failure = await hooks.afterReturn(node);

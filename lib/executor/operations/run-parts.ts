@@ -189,6 +189,8 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
   const out = new OutHandler({ spec, view, reporter, waits: moving, cordons, movers, targets, bystanders, lastWork });
   const afterParking = (node: NodeRef): Promise<void> => access.checkLogsOf(records.of(node)?.parked);
   const empty = new EmptiedHandler({
+    clock,
+    waits: moving,
     policy,
     view,
     records,
@@ -202,10 +204,12 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
   const handlersOf = (job: NodeJob): JobHandlers => {
     const replacing = new Replacing({ ...onNode, job, systemJobs, proof, hooks });
     const stages = new Stages({ nomad, view, clock, batching, waits, gates, taskStates });
-    const recordBoot = (node: NodeRef, id: string): Promise<void> => {
+    const recordBoot = async (node: NodeRef, id: string): Promise<void> => {
+      // This lets the reboot go, which may be long after the stage began.
+      await servers.awaitSpared(node, waits);
       // The task tells its boot ID only once `reboot.when` has passed.
       if (job.manifest.job.reboot?.when) reporter.step('reboot', [node]);
-      return records.update(node, noteBoot(id));
+      await records.update(node, noteBoot(id));
     };
     const seemsReplaced = (node: NodeRef): Promise<boolean> => replacing.seemsReplaced(node);
     const runner = parking
@@ -216,6 +220,7 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
       ahead: new AheadScripts({ ...onNode, bystanders, spec, batching, job, runner }),
       running: new RunningHandler({ ...onNode, spec, journal, job, runner, servers }),
       returning: new ReturningHandler({
+        consulMaintenance,
         ...onNode,
         bystanders,
         spec,
