@@ -10,6 +10,7 @@ const REPORT_MS = 1500;
 const FINGERPRINT_MS = 32_000;
 
 interface Before {
+  readonly at: number;
   readonly docker: boolean;
   readonly systemJobs: ReadonlyMap<Job, JobSpec>;
 }
@@ -79,7 +80,8 @@ export class NoWorseChecker {
       if (excused || node.host.agent !== 'up') continue;
       if (!serves(node, job) && Math.max(since(job), since('power')) < known - REPORT_MS) return `has lost ${job.key}`;
       const lasts = node.host.systemJobsLastMs ?? Infinity;
-      if (lasts + REPORT_MS < millis(spec.TaskGroups[0]?.Update?.MinHealthyTime))
+      // The patch harms only a copy that starts after it.
+      if (since(job) >= before.at && lasts + REPORT_MS < millis(spec.TaskGroups[0]?.Update?.MinHealthyTime))
         return `cannot keep ${job.key} running`;
     }
     return undefined;
@@ -122,7 +124,7 @@ export class NoWorseChecker {
       isPassing(alloc) &&
       alloc.spec === alloc.job.versions[0];
     const systemJobs = new Map([...node.host.runs].filter(steady).map(({ job, spec }) => [job, spec]));
-    nodes.set(node, { docker: Boolean(node.host.docker && node.docker), systemJobs });
+    nodes.set(node, { at: this.watch.now(), docker: Boolean(node.host.docker && node.docker), systemJobs });
   }
 }
 

@@ -41,11 +41,12 @@ export class OnceChecker {
 
   /**
    * The promise's one exception: a jobspec's task has no wrapper, so a reboot repeats it if there was no time to close
-   * its gate. A poststop task has no gate at all.
+   * its gate. A poststop task has no gate at all. A wrapper is no help where a boot loses its folder.
    */
-  private noteCut({ alloc, stage, startedAt }: Act): void {
-    const task = alloc.group.Tasks.find(({ Name }) => Name === stage);
-    const opener = this.openers.get(`nomad/jobs/${alloc.spec.ID}/${alloc.group.Name}/${stage}`);
+  private noteCut({ alloc, node, stage, startedAt }: Act): void {
+    const { Tasks } = alloc.group;
+    const task = Tasks.find(({ Name }) => Name === stage) ?? (node.host.volatile ? Tasks[0] : undefined);
+    const opener = this.openers.get(`nomad/jobs/${alloc.spec.ID}/${alloc.group.Name}/${task?.Name}`);
     const tooSoon = opener && this.watch.knownUntil(opener) < startedAt;
     if (task && (task.Lifecycle?.Hook === 'poststop' || tooSoon)) this.repeatable.add(`${alloc.id} ${stage}`);
   }

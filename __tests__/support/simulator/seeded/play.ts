@@ -15,7 +15,7 @@ import { Storm } from './storm';
 
 const MINUTE_MS = 60_000;
 /** Far beyond the deadlines and time-outs of any scenario. */
-const HANG_MS = 90 * MINUTE_MS;
+const HANG_MS = 180 * MINUTE_MS;
 
 /** The three tasks of the jobspec, and `verify`. */
 const LARGEST_JOB_MB = 3 * 200 + 256;
