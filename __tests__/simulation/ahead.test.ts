@@ -144,6 +144,16 @@ describe('drain: false', () => {
     },
   );
 
+  test.each(['waves', 'continuous'])('in %s counts a job that has overrun against maxUnavailable', async (strategy) => {
+    const sim = simulation({ nodes: named('A', 'B', 'C', 'D') });
+    sim.world.scriptOn = ({ name }, stage) => (name === 'A' && stage === 'job' ? 'sleep 3600' : undefined);
+    const policy = { maxUnavailable: 2, maxFailedNodes: 1, strategy };
+
+    await sim.apply(maintenance('*', policy, { drain: false, job: { script: 'sleep 100', timeout: '2m' } }));
+
+    expect([ranOn(sim).sort(), sim.checkers.budget.mostOut.get('patch')]).toEqual([['A', 'B', 'C', 'D'], 2]);
+  });
+
   test('halts at a node that the script has harmed, and leaves it open', async () => {
     const sim = simulation({
       nodes: [

@@ -84,7 +84,10 @@ export function triage(situation: Situation): Triage {
       if (!reason && !finishedNodes?.has(id)) continue;
     }
     if (situation.urgent || !node) continue;
-    const holder = [{ run: manifest.name, record }, ...situation.claimsOn(id)].find((each) => isOut(each.record));
+    // Without a drain nothing holds a failed node, but its job may still be at work.
+    const mayBeAtWork = !manifest.policy.drains && record?.parked !== undefined && hasFailed(record);
+    const own = { run: manifest.name, record };
+    const holder = mayBeAtWork ? own : [own, ...situation.claimsOn(id)].find((each) => isOut(each.record));
     if (holder?.record) result.out.push({ run: holder.run, record: holder.record });
   }
   const proven = manifest.kind === 'drain' ? result.done.length : countProven(situation);

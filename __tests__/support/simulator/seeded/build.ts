@@ -20,7 +20,7 @@ export async function buildSimulation(
       rebootMs: rebootSeconds * 1000,
       drainOnShutdownMs: drainsOnShutdown ? 20_000 : undefined,
     })),
-    ...Array.from({ length: crowd }, () => ({ meta: { role: 'worker', rack: 'r2' }, rebootMs: 10_000 })),
+    ...Array.from({ length: crowd }, () => ({ meta: { role: 'worker', rack: 'r2' }, rebootMs: 10_000, docker })),
     ...Array.from({ length: spares }, (_, i) => ({ name: `spare-${i + 1}`, meta: { rack: `r${3 + i}` } })),
   ];
   const sim = new Simulation({ seed, version, consul, nodes, trace });

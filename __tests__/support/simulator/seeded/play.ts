@@ -127,7 +127,8 @@ async function recover(sim: Simulation, scenario: Scenario, storm: Storm, manife
   // Each node gets one retry. What the faults did to a node may show only when an earlier obstacle is gone.
   const retried: string[] = [];
   // A machine that was down, and is back, is first seen to have survived its job.
-  const retries = manifest.job?.replacedBy ? 2 : 1;
+  // Likewise, an agent may first drain itself when the job is tried again.
+  const retries = manifest.job?.replacedBy || manifest.drain === false ? 2 : 1;
   for (let first = true; report.outcome !== 'done'; first = false) {
     const failed = report.nodes
       .filter(({ result }) => result === 'failed' || result === 'unknown')
