@@ -1,6 +1,5 @@
 import type { Mirror } from '../cluster/mirror';
 import { Bell, childController, eachAtOnce } from '../model/async';
-import type { Batching } from '../model/batching';
 import type { Clock } from '../model/clock';
 import type { Reporter } from './reporter';
 
@@ -14,8 +13,6 @@ export interface Wait {
   readonly deadline?: number | (() => number);
   /** It is usually over in a moment, so it is announced only if it is not. */
   readonly quiet?: boolean;
-  /** Its check goes through all of a job's copies, so in a large wave one check has to serve many events. */
-  readonly costly?: boolean;
 }
 
 /** Gives what is still missing, or nothing once the wait is over. */
@@ -23,7 +20,6 @@ export type Missing = () => string | undefined | Promise<string | undefined>;
 
 interface Uses {
   readonly clock: Clock;
-  readonly batching: Batching;
   readonly view: Pick<Mirror, 'listen'>;
   readonly reporter: Pick<Reporter, 'emit'>;
 }
@@ -66,7 +62,7 @@ export class Waits {
   /** Gives what was still missing at the deadline, or nothing if the wait ended in time. */
   async until(wait: Wait, check: Missing): Promise<string | undefined> {
     const { subject, keys = [], everyMs = Infinity, deadline = Infinity } = wait;
-    const { clock, view, reporter, batching } = this.use;
+    const { clock, view, reporter } = this.use;
     const { signal } = this;
     const quietUntil = wait.quiet ? clock.now() + QUIET_MS : 0;
     const bell = new Bell(clock);
@@ -81,10 +77,7 @@ export class Waits {
         if (reason === undefined || now >= end) return reason;
         if (reason !== said && now >= quietUntil) reporter.emit({ type: 'waiting', subject, reason: (said = reason) });
         const next = now < quietUntil ? Math.min(quietUntil, end) : end;
-        await bell.wait(
-          Math.min(valueOf(everyMs), next - now, LONGEST_SLEEP_MS),
-          wait.costly ? () => batching.nextBeat() : undefined,
-        );
+        await bell.wait(Math.min(valueOf(everyMs), next - now, LONGEST_SLEEP_MS));
       }
     } finally {
       this.bells.delete(bell);

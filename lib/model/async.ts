@@ -56,14 +56,13 @@ export class Bell {
     this.wake?.();
   };
 
-  /** Until it rings, or for at most `ms`. Then it awaits `gather`, and further rings meanwhile count as the same one. */
-  async wait(ms: number, gather?: () => unknown): Promise<void> {
+  /** Until it rings, or for at most `ms`. */
+  async wait(ms: number): Promise<void> {
     if (!this.rung) {
       const at = this.clock.now() + ms;
       if (at < (this.alarm?.at ?? Infinity)) this.setAlarm(at, ms);
       await new Promise<void>((resolve) => (this.wake = resolve));
     }
-    if (gather) await gather();
     this.rung = false;
   }
 

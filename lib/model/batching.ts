@@ -5,12 +5,10 @@ import type { Clock } from './clock';
 const FEW_NODES = 20;
 const MS_PER_NODE = 0.5;
 const LONGEST_DELAY_MS = 300;
-const LONGEST_BEAT_MS = 1000;
 
 /** With many nodes in flight, a request waits a moment so that it can serve more of them. */
 export class Batching {
   nodesInFlight = 0;
-  private beat?: Promise<void>;
 
   constructor(private readonly clock: Clock) {}
 
@@ -31,11 +29,6 @@ export class Batching {
   /** Gives others time to join, if there are many. */
   gather(longestMs = LONGEST_DELAY_MS): Promise<void> | undefined {
     return this.crowded ? this.clock.sleep(Math.min(longestMs, this.nodesInFlight * MS_PER_NODE)) : undefined;
-  }
-
-  /** Like `gather`, but on one timer for all who ask, and for longer. */
-  nextBeat(): Promise<void> | undefined {
-    return (this.beat ??= this.gather(LONGEST_BEAT_MS)?.then(() => (this.beat = undefined)));
   }
 
   /** Shares one call of `request` among many callers. Each still gets a result that was read after it asked. */

@@ -51,7 +51,7 @@ export function partsFor(services: Services, name: string, commands?: Hooks): Pa
   const journal = new Journal(nomad.variables, batching);
   const records = journal.records(name);
   const reporter = new Reporter(services.emit, clock);
-  const waits = new Waits({ clock, view, reporter, batching });
+  const waits = new Waits({ clock, view, reporter });
   const lease = new Lease(nomad.variables, clock, { run: name, holder, ms: leaseMs, onLost: waits.stop });
   const { patience } = nomad.http;
   for (const client of [nomad, services.consul])

@@ -131,7 +131,7 @@ export class HealthTargets {
     const subject = groupKey(group.job, group.group);
     const deadline = (): number => watch.deadline;
     const everyMs = health.pollMs(groupOf(view.job(group.job), group.group));
-    const wait = { subject, keys: [group.job], everyMs, deadline, quiet: true, costly: true };
+    const wait = { subject, keys: [group.job], everyMs, deadline, quiet: true };
     const late = await waits.until(wait, () => this.shortfall(group, level));
     if (!late) return;
     atDeadline(policy, subject, late, HEALTH_REMEDY);

@@ -130,8 +130,7 @@ export class Mover {
     const job = relocation.job.key;
     const contended = requests.some((request) => request.contended);
     let readAt = contended ? -Infinity : clock.now();
-    const everyMs = health.pollMs(relocation.group);
-    const wait = { subject: key, keys: [job], everyMs, deadline, quiet: true, costly: true };
+    const wait = { subject: key, keys: [job], everyMs: health.pollMs(relocation.group), deadline, quiet: true };
 
     const late = await waits.until(wait, async () => {
       if (remaining().length === 0) return undefined;
