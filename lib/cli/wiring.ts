@@ -36,7 +36,7 @@ export interface Wiring {
 }
 
 // V8 would let the heap grow to four times what is alive, which for a large fleet is most of a gigabyte.
-setFlagsFromString('--heap-growing-percent=50');
+setFlagsFromString('--heap-growing-percent=30');
 
 /** Makes fresh clients for one operation, and closes them after it. */
 export async function withServices<T>(wiring: Wiring, use: (services: Services) => Promise<T>): Promise<T> {

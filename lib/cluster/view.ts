@@ -230,13 +230,17 @@ export class View extends Mirror {
   async confirmAllocationsOf(job: string): Promise<void> {
     const known = this.detailed.has(job) || this.job(job)?.groups.every((group) => (group.tasks?.length ?? 1) === 1);
     const heard = this.current && (await this.hearAllocations());
-    // A stream that is behind may have missed a new count or version too, and the copies are judged by those.
-    await Promise.all([heard && known ? undefined : this.refreshAllocationsOf(job), heard || this.catchUpOn(job)]);
+    if (!heard || !known) await this.refreshAllocationsOf(job);
+    if (!heard) await this.catchUpOn(job);
     this.detailed.add(job);
   }
 
+  /** A stream that is behind may have missed a new count or version too, and the copies are judged by those. */
   private async catchUpOn(job: string): Promise<void> {
-    const before = this.job(job)?.version;
+    const before = this.job(job)?.version ?? -1;
+    // In a large wave it is often a little behind, so there a job is read only if a copy shows a newer version.
+    const isNewer = ({ jobVersion = -1 }: Allocation): boolean => jobVersion > before;
+    if (this.batching.crowded && !this.allocationsOf(job).some(isNewer)) return;
     await this.refreshJob(job);
     if (this.job(job)?.version !== before) await this.refreshDeployment(job);
   }
