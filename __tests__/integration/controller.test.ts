@@ -184,6 +184,8 @@ test('a failed node halts it and fires the alert in a real Prometheus, and it re
     60_000,
   );
 
+  // It checks the nodes every 9 seconds, and looks at the run once more for what its own pass changed.
+  await sleep(11_000);
   // At this pace, 12 seconds stand for two minutes.
   const before = proxy.passed.length;
   await sleep(12_000);

@@ -128,9 +128,12 @@ export const cordonedNode: Case = async (stage) => {
   await soon(stage, async () => expect((await nomad.latestDeployment(ref('slow')))?.status).toBe('successful'));
 
   await nomad.setEligible(node, false);
-  const { modifyIndex } = (await nomad.node(node))!;
-  await nomad.setEligible(node, false);
-  expect((await nomad.node(node))?.modifyIndex).toBe(modifyIndex);
+  // A young client also updates its node by itself, so one try may see a change that is not ours.
+  await soon(stage, async () => {
+    const { modifyIndex } = (await nomad.node(node))!;
+    await nomad.setEligible(node, false);
+    expect((await nomad.node(node))?.modifyIndex).toBe(modifyIndex);
+  });
 
   // It is stopped although there is nowhere for it to go.
   const [old] = await live(stage, 'slow');
