@@ -83,7 +83,7 @@ describe('a window that closes before the first eviction', () => {
 test('a release in the middle of an urgent drain is not undone', async () => {
   const sim = simulation();
   sim.deploy(batch('report', { seconds: 600 }), ['A']);
-  const run = sim.startApply(drain('A', {}, { name: 'adhoc' }), { urgent: true, adhoc: true });
+  const run = sim.startApply(drain('A', {}, { name: 'adhoc' }), { outOfTurn: true, adhoc: true });
   await untilStep(sim, run, 'empty');
   await sim.pass(SECOND);
   await sim.release('adhoc');

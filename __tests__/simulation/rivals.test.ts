@@ -137,7 +137,7 @@ test('a drain that cannot wait takes no lease, and the run under way yields its 
   const run = sim.startApply(maintenance('A B', { cordon: 'group' }, LONG));
   await untilActs(sim);
 
-  expect(outcome(await sim.apply(drain('B', {}, { name: 'adhoc' }), { urgent: true, adhoc: true }))).toBe('done');
+  expect(outcome(await sim.apply(drain('B', {}, { name: 'adhoc' }), { outOfTurn: true, adhoc: true }))).toBe('done');
 
   expect(run.over).toBe(false);
   expect(homes(web)).toEqual(['C']);

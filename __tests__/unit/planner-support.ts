@@ -117,7 +117,7 @@ export class Fleet extends Mirror {
       inMaintenance: new Map(),
       quorums: [],
       adhoc: false,
-      urgent: false,
+      outOfTurn: false,
       ...more,
     };
   }

@@ -94,7 +94,7 @@ describe('10,000 nodes', () => {
     const plan = {
       ...huge,
       waves: huge.waves.with(776, odd),
-      findings: [...huge.findings, { ...GAP, code: 'reopened', message: 'a held node was reopened' }],
+      findings: [...huge.findings, { ...GAP, code: 'reopened' as const, message: 'a held node was reopened' }],
     };
     for (const text of [planText(plan), planMarkdown([plan])]) {
       for (const word of ['the-odd-one', 'does not fit', 'zoo/last', 'was reopened']) expect(text).toContain(word);

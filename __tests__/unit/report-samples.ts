@@ -1,6 +1,7 @@
 // Plans, reports and events for the tests of the reporters.
 import type { NodeResult, RunReport } from '../../lib/model/events';
 import { note, warning } from '../../lib/model/finding';
+import type { FindingCode } from '../../lib/model/finding-codes';
 import type { Move, Plan, WavePlan } from '../../lib/model/plan';
 
 export const START = Date.UTC(2026, 11, 5, 22, 0, 0);
@@ -53,7 +54,11 @@ export function samplePlan(changes: Partial<Plan> = {}): Plan {
     skipped: [{ ...node(7), reason: 'it is down' }],
     findings: [
       GAP,
-      note({ code: 'unjudged', subject: 'room', message: 'later waves are judged again before they start' }),
+      note({
+        code: 'unjudged' as FindingCode,
+        subject: 'room',
+        message: 'later waves are judged again before they start',
+      }),
     ],
     settings: { name: '"prod/monthly"', revision: '"2026-12"' },
     ...changes,

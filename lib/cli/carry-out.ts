@@ -14,5 +14,5 @@ export const deploy = (services: Services, manifest: Manifest, options: ApplyOpt
 /** An apply that people elsewhere can follow. Urgent drains share a name and a moment, so they have no view. */
 export function carryOut(services: Services, manifest: Manifest, options: NotifyOptions): Promise<RunReport> {
   const run = (each: Services): Promise<RunReport> => applyAndNotify(each, manifest, options);
-  return options.urgent || options.detach ? run(services) : withLiveView(services, manifest.name, run);
+  return options.outOfTurn || options.detach ? run(services) : withLiveView(services, manifest.name, run);
 }

@@ -32,8 +32,8 @@ export interface Call {
   readonly fenced?: boolean;
   /** One attempt, for a caller that decides afresh before it tries again. */
   readonly once?: boolean;
-  /** Skips the queue, so that a busy wave cannot starve the lease. */
-  readonly urgent?: boolean;
+  /** So that a busy wave cannot starve the lease. */
+  readonly skipsQueue?: boolean;
   readonly timeoutMs?: number;
   /** A status that is no failure here. */
   readonly alsoGood?: number;
@@ -127,7 +127,7 @@ export class Http {
     const started = this.clock.now();
     for (let attempt = 1; ; attempt++) {
       const { token } = this;
-      const { response, error } = await (call.urgent ? this.attempt(call) : this.limit(() => this.attempt(call)));
+      const { response, error } = await (call.skipsQueue ? this.attempt(call) : this.limit(() => this.attempt(call)));
       if (!error) return response;
       // A request that was refused has changed nothing.
       if (error.denied && (this.renewToken() || this.token !== token)) continue;

@@ -15,7 +15,7 @@ export interface Place {
   readonly path: string;
 }
 
-type CallOptions = Pick<Call, 'fenced' | 'once' | 'urgent' | 'timeoutMs'>;
+type CallOptions = Pick<Call, 'fenced' | 'once' | 'skipsQueue' | 'timeoutMs'>;
 
 const written = z.object({ ModifyIndex: z.number() });
 const variable = written.extend({ Items: z.record(z.string(), z.string()) });

@@ -30,7 +30,7 @@ export interface Disturbance {
 
 const STREAM_OPENS_WITHIN_MS = 2000;
 const STREAM_QUIET_MS = 200;
-const CROWD_WAITS_MS = 1000;
+const LARGE_WAVE_WAITS_MS = 1000;
 const VERSIONS_FRESH_FOR_MS = 10_000;
 const AUDIT_EVERY_MS = 5000;
 /** Far longer than any answer can be on its way. */
@@ -66,9 +66,9 @@ export class View extends Mirror {
   private heardAt = 0;
   private streaming = false;
   private streamDenied = false;
-  /** Counts the gaps in the stream, and those that a reload has covered. */
-  private gaps = 0;
-  private covered = 0;
+  /** A reload makes up for the breaks before it. */
+  private streamBreaks = 0;
+  private breaksMadeUp = 0;
 
   constructor(
     private readonly nomad: Nomad,
@@ -87,7 +87,7 @@ export class View extends Mirror {
 
   /** Whether every change is being heard of. */
   get current(): boolean {
-    return this.streaming && this.gaps === this.covered;
+    return this.streaming && this.streamBreaks === this.breaksMadeUp;
   }
 
   /**
@@ -95,8 +95,8 @@ export class View extends Mirror {
    * a read of each job or node, which a large wave cannot afford. It waits for as long as events keep coming.
    */
   private async catchUp(index: number): Promise<boolean> {
-    // For a crowd, the reads that follow a miss cost far more than a longer wait.
-    const until = this.batching.crowded ? this.clock.now() + CROWD_WAITS_MS : 0;
+    // In a large wave, the reads that follow a miss cost far more than a longer wait.
+    const until = this.batching.manyInFlight ? this.clock.now() + LARGE_WAVE_WAITS_MS : 0;
     while (this.heardUpTo < index && this.clock.now() < Math.max(until, this.heardAt + STREAM_QUIET_MS)) {
       await this.clock.sleep(STREAM_QUIET_MS / 10);
     }
@@ -196,7 +196,7 @@ export class View extends Mirror {
 
   /** Afterwards the mirror has these nodes as they were when it was called, or later. */
   async confirmNodes(nodes: readonly NodeRef[]): Promise<void> {
-    const many = this.batching.crowded || nodes.length > READS_PER_LIST;
+    const many = this.batching.manyInFlight || nodes.length > READS_PER_LIST;
     if (many && this.current && (await this.hearNodes())) return;
     if (nodes.length > Math.max(READS_PER_LIST, this.nodes.size / 20)) await this.loadNodes();
     else await eachAtOnce(nodes, ({ id }) => this.refreshNode(id));
@@ -209,7 +209,7 @@ export class View extends Mirror {
 
   /** Likewise. Gives those that have not ended. */
   async confirmAllocationsOn({ id }: NodeRef): Promise<Allocation[]> {
-    if (this.batching.crowded && this.current && (await this.hearAllocations())) return this.allocationsOn(id);
+    if (this.batching.manyInFlight && this.current && (await this.hearAllocations())) return this.allocationsOn(id);
     return (await this.refreshAllocationsOn(id)).filter((allocation) => !hasEnded(allocation));
   }
 
@@ -240,7 +240,7 @@ export class View extends Mirror {
     const before = this.job(job)?.version ?? -1;
     // In a large wave it is often a little behind, so there a job is read only if a copy shows a newer version.
     const isNewer = ({ jobVersion = -1 }: Allocation): boolean => jobVersion > before;
-    if (this.batching.crowded && !this.allocationsOf(job).some(isNewer)) return;
+    if (this.batching.manyInFlight && !this.allocationsOf(job).some(isNewer)) return;
     await this.refreshJob(job);
     if (this.job(job)?.version !== before) await this.refreshDeployment(job);
   }
@@ -288,7 +288,7 @@ export class View extends Mirror {
   private setStreaming(streaming: boolean): void {
     this.streaming = streaming;
     if (!streaming) return;
-    this.gaps++;
+    this.streamBreaks++;
     this.audit.ring();
   }
 
@@ -299,7 +299,7 @@ export class View extends Mirror {
         this.forgetOld();
         forgotAt = this.clock.now();
       }
-      // A gap is short, but a denial lasts for the whole run.
+      // A break is short, but a denial lasts for the whole run.
       const listsEveryMs = (1000 + this.allocations.size / 10) * (this.streamDenied ? 3 : 1);
       await this.audit.wait(this.current ? AUDIT_EVERY_MS : listsEveryMs);
       if (signal.aborted) return;
@@ -310,7 +310,7 @@ export class View extends Mirror {
         else if (key) await (key.includes('/') ? this.refreshAllocationsOf(key) : this.refreshAllocationsOn(key));
       } catch {
         // The run's own requests report a lasting failure.
-        this.gaps++;
+        this.streamBreaks++;
       }
     }
   }
@@ -325,7 +325,7 @@ export class View extends Mirror {
   }
 
   private async reload(): Promise<void> {
-    const { gaps } = this;
+    const { streamBreaks } = this;
     const [blocked] = await Promise.all([this.nomad.blockedEvaluations(), this.loadNodes(), this.loadWork()]);
     for (const [job, id] of this.blocked) if (!blocked.some((each) => each.id === id)) this.blocked.delete(job);
     for (const evaluation of blocked) this.takeEvaluation(evaluation);
@@ -338,7 +338,7 @@ export class View extends Mirror {
     await eachAtOnce(watched.filter(isOurs), (key) => this.refreshAllocationsOf(key));
     const draining = [...this.listeners.keys()].filter((key) => this.nodes.get(key)?.draining);
     await eachAtOnce(draining, (id) => this.refreshNode(id));
-    this.covered = gaps;
+    this.breaksMadeUp = streamBreaks;
   }
 
   private apply({ index, removed, node, allocation, job, deployment, evaluation }: Change): void {
@@ -358,7 +358,7 @@ export class View extends Mirror {
   }
 
   private inBackground(read: Promise<unknown>): void {
-    read.catch(() => this.gaps++);
+    read.catch(() => this.streamBreaks++);
   }
 
   private takeJob(document: JobDocument, eventIndex?: number): string {

@@ -11,8 +11,8 @@ export interface ApplyOptions {
   readonly review?: Review;
   /** Kept in the journal, for `hasFinished`. */
   readonly ticket?: string;
-  /** Take no lease, and count in no budget. */
-  readonly urgent?: boolean;
+  /** `drain --now` or `--self`: take no lease, and count in no budget. */
+  readonly outOfTurn?: boolean;
   /** Mind only the selected nodes, and not others that were begun under this name. */
   readonly adhoc?: boolean;
   /** Only cordon. */
@@ -45,7 +45,7 @@ export function specOf(manifest: Manifest, options: ApplyOptions): RunSpec {
     manifest,
     policy: manifest.policy,
     work: workOf(manifest),
-    leased: !options.urgent && !options.detach,
+    leased: !options.outOfTurn && !options.detach,
     scope: options.adhoc ? digest(manifest.nodes, 8) : undefined,
   };
 }

@@ -7,7 +7,7 @@ import { checkFormat, inJournal, JOURNAL_FORMAT } from './formats';
 
 export const DEFAULT_LEASE_MS = 30_000;
 export const LEASE_PLACE = inJournal('lease');
-const UNFENCED = { fenced: false, urgent: true };
+const UNFENCED = { fenced: false, skipsQueue: true };
 
 export interface LeaseHolder {
   readonly run: string;

@@ -13,7 +13,7 @@ import { clip } from '../model/words';
 
 export function fromFlat(flat: FlatRecord): NodeRecord {
   const { hold: kind, cordonedBefore, drainBefore, drainSet, consulSet, urgent, scope, hooked } = flat;
-  const hold = kind && { kind, cordonedBefore, drainBefore, drainSet, consulSet, urgent, scope };
+  const hold = kind && { kind, cordonedBefore, drainBefore, drainSet, consulSet, outOfTurn: urgent, scope };
   return Object.assign(lastingIn(flat), { hold, afterReturnOwed: hooked }, lifeOf(flat));
 }
 
@@ -60,7 +60,7 @@ export function toFlat(record: NodeRecord): FlatRecord {
     drainBefore: hold?.drainBefore,
     drainSet: hold?.drainSet,
     consulSet: hold?.consulSet,
-    urgent: hold?.urgent,
+    urgent: hold?.outOfTurn,
     scope: hold?.scope,
     parked: record.parked,
     metaSet: record.metaSet,

@@ -69,7 +69,7 @@ export class RunRecords implements Progress {
   readonly nodes = new Map<string, NodeRecord>();
   readonly targets = new Map<string, HealthTarget>();
   readonly surges = new Map<string, SurgeRecord>();
-  readonly gaps = new Map<string, GapTally>();
+  readonly gapTallies = new Map<string, GapTally>();
   readonly presences = new Map<string, Presence>();
   readonly pages: Pages;
   /** A stored key is a digest, which is too costly for each look-up. */
@@ -189,16 +189,16 @@ export class RunRecords implements Progress {
     return this.put(surgeKey(job), undefined);
   }
 
-  gapsOf(group: TargetRef): GapTally | undefined {
-    return this.gaps.get(gapKey(group));
+  gapTallyOf(group: TargetRef): GapTally | undefined {
+    return this.gapTallies.get(gapKey(group));
   }
 
-  setGaps(tally: GapTally): Promise<void> {
+  setGapTally(tally: GapTally): Promise<void> {
     return this.put(gapKey(tally), tally);
   }
 
-  async clearGaps(): Promise<void> {
-    await eachAtOnce(this.gaps.keys(), (key) => this.put(key, undefined));
+  async clearGapTallies(): Promise<void> {
+    await eachAtOnce(this.gapTallies.keys(), (key) => this.put(key, undefined));
   }
 
   presenceOf(scope: string | undefined): Presence | undefined {
@@ -243,7 +243,7 @@ export class RunRecords implements Progress {
     else if (key === 'beginning') this.beginning = this.decode(beginningRecord, key, json);
     else if (key.startsWith('approval:')) keep(this.approvals, key, this.decode(approvalRecord, key, json));
     else if (key.startsWith('bunching:')) keep(this.bunchings, key, this.decode(bunchingRecord, key, json));
-    else if (key.startsWith('gaps:')) keep(this.gaps, key, this.decode(gapRecord, key, json));
+    else if (key.startsWith('gaps:')) keep(this.gapTallies, key, this.decode(gapRecord, key, json));
     else if (key.startsWith('alive:')) keep(this.presences, key, this.decode(presenceRecord, key, json));
     else if (key.startsWith('surge:')) keep(this.surges, key, this.decode(surgeRecord, key, json));
   }

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { isRecord } from '../model/collections';
 import { Problem } from '../model/finding';
+import type { FindingCode } from '../model/finding-codes';
 import { PLAN_VERSION, type Plan } from '../model/plan';
 import { SYSTEMS } from '../model/quorum';
 import { badFile, readText } from './files';
@@ -38,7 +39,8 @@ const wave = z.object({
 
 const finding = z.object({
   severity: z.enum(['refusal', 'warning', 'note']),
-  code: z.string(),
+  // Another release may have saved a code that this one does not know.
+  code: z.string().transform((code) => code as FindingCode),
   subject: z.string(),
   message: z.string(),
   details: z.array(z.string()).optional(),

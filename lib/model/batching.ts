@@ -12,7 +12,7 @@ export class Batching {
 
   constructor(private readonly clock: Clock) {}
 
-  get crowded(): boolean {
+  get manyInFlight(): boolean {
     return this.nodesInFlight > FEW_NODES;
   }
 
@@ -28,7 +28,7 @@ export class Batching {
 
   /** Gives others time to join, if there are many. */
   gather(longestMs = LONGEST_DELAY_MS): Promise<void> | undefined {
-    return this.crowded ? this.clock.sleep(Math.min(longestMs, this.nodesInFlight * MS_PER_NODE)) : undefined;
+    return this.manyInFlight ? this.clock.sleep(Math.min(longestMs, this.nodesInFlight * MS_PER_NODE)) : undefined;
   }
 
   /** Shares one call of `request` among many callers. Each still gets a result that was read after it asked. */

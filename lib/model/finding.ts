@@ -1,8 +1,9 @@
+import type { FindingCode } from './finding-codes';
+
 /** Something that a person should know, as data. The reporters word it. */
 export interface Finding {
   readonly severity: 'refusal' | 'warning' | 'note';
-  /** Stable and machine-readable, such as `no-room`. */
-  readonly code: string;
+  readonly code: FindingCode;
   /** The field, node or job that it is about. */
   readonly subject: string;
   readonly message: string;
@@ -19,7 +20,8 @@ export const note = (wording: Wording): Finding => ({ severity: 'note', ...wordi
 export const isRefusal = (finding: Finding): boolean => finding.severity === 'refusal';
 
 /** Whether it stopped a process without saying anything about the fleet. */
-export const isInterruption = ({ code }: Finding): boolean => ['cancelled', 'unreachable', 'lease-lost'].includes(code);
+export const isInterruption = ({ code }: Finding): boolean =>
+  code === 'cancelled' || code === 'unreachable' || code === 'lease-lost';
 
 /** An expected reason to stop. Before the first change it is a refusal (exit 2); after it, a halt (exit 1). */
 export class Problem extends Error {

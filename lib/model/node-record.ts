@@ -66,7 +66,7 @@ export interface Hold {
   /** Consul maintenance is ours to end. */
   readonly consulSet?: boolean;
   /** Drained without the lease and outside the budget. */
-  readonly urgent?: boolean;
+  readonly outOfTurn?: boolean;
   /** Which `drain` command took it, of those that share a name. */
   readonly scope?: string;
 }
@@ -242,7 +242,7 @@ export const isTakenOut = (record: NodeRecord | undefined): boolean =>
 
 /** Whether it counts against `maxUnavailable`. */
 export function isOut(record: NodeRecord | undefined): boolean {
-  if (!record?.hold || record.hold.urgent) return false;
+  if (!record?.hold || record.hold.outOfTurn) return false;
   const { kind } = record.hold;
   return kind === 'kept' || (kind === 'wave' && record.state !== 'begun' && record.state !== 'drained');
 }

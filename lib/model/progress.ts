@@ -68,7 +68,7 @@ export interface GapTally {
   readonly last: string;
 }
 
-/** The sign of life of a process that has no lease: it waits for its turn, is in a grace, or is urgent. */
+/** The sign of life of a process that has no lease: it waits for its turn, is in a grace, or drains out of turn. */
 export interface Presence {
   readonly work: WorkDigests;
   readonly scope?: string;

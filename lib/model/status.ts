@@ -16,10 +16,13 @@ import type { Approval, Handed, Presence, RunRecord } from './progress';
 import type { Signature } from './who';
 
 /** A node's record with all its fields side by side, as the journal stores it and `status` prints it. */
-export interface FlatRecord extends NodeRef, TurnFacts, Failure, Expectations, Partial<Attempt>, Omit<Hold, 'kind'> {
+export interface FlatRecord
+  extends NodeRef, TurnFacts, Failure, Expectations, Partial<Attempt>, Omit<Hold, 'kind' | 'outOfTurn'> {
   /** A node that is proving itself is `returning` with no hold. */
   readonly state: Exclude<NodeState, 'proving'>;
   readonly hold?: HoldKind;
+  /** The hold's `outOfTurn`. */
+  readonly urgent?: boolean;
   readonly parked?: JobRef;
   readonly metaSet?: boolean;
   readonly ahead?: Ahead;

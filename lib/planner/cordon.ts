@@ -36,8 +36,8 @@ export function halfDeployedOn(snapshot: Snapshot, nodes: readonly NodeRef[]): s
 
 /** The waiting nodes, with those last that are best left open: the last in line that have no copy of what moves. */
 export function bestOpenLast(snapshot: Snapshot, demands: readonly Demand[], waiting: readonly NodeRef[]): NodeRef[] {
-  const moving = new Set(demands.map(({ job }) => job.key));
-  const shares = groupBy(waiting, ({ id }) => snapshot.allocationsOn(id).some((each) => moving.has(each.job)));
+  const movingJobs = new Set(demands.map(({ job }) => job.key));
+  const shares = groupBy(waiting, ({ id }) => snapshot.allocationsOn(id).some((each) => movingJobs.has(each.job)));
   return [...(shares.get(true) ?? []), ...(shares.get(false) ?? [])];
 }
 

@@ -1,6 +1,7 @@
 import { uniq } from 'es-toolkit';
 import { isBatch, type NodeRef } from '../model/cluster';
 import { note, warning, type Finding } from '../model/finding';
+import type { FindingCode } from '../model/finding-codes';
 import { formatDuration, some } from '../model/words';
 import type { Draft } from './plan';
 import type { Situation } from './situation';
@@ -15,7 +16,7 @@ export function delays(
 ): Finding[] {
   const { policy, name: subject } = manifest;
   const findings: Finding[] = [];
-  const list = (code: string, jobs: string[], word: (shown: string) => string, remedy?: string): void => {
+  const list = (code: FindingCode, jobs: string[], word: (shown: string) => string, remedy?: string): void => {
     if (jobs.length > 0)
       findings.push((remedy ? warning : note)({ code, subject, message: word(some(uniq(jobs))), remedy }));
   };

@@ -1,6 +1,7 @@
 // What pauses a run: the time, the command `pause`, and an approval that is owed.
 import type { Manifest } from '../manifest/manifest';
 import { note, type Finding } from '../model/finding';
+import type { FindingCode } from '../model/finding-codes';
 import { sameWork } from '../model/node-record';
 import { describePoint, type Approval } from '../model/progress';
 import { command } from '../model/shell';
@@ -22,12 +23,12 @@ const resumeRemedy = ({ name, runBy }: Named): string => `run \`${command('resum
 
 /** Why no node may start now, by the clock or on a person's word. */
 export function whyPaused(
-  { manifest, progress, urgent, recalled }: Pick<Situation, 'manifest' | 'progress' | 'urgent' | 'recalled'>,
+  { manifest, progress, outOfTurn, recalled }: Pick<Situation, 'manifest' | 'progress' | 'outOfTurn' | 'recalled'>,
   date: number,
 ): Pausing | undefined {
   const { pause } = progress;
   if (recalled) return { reason: recalled, remedy: `\`${command('status', manifest.name)}\` shows how far it came` };
-  if (pause && !urgent) return { reason: `${describeWho(pause.by)} has paused it`, remedy: resumeRemedy(manifest) };
+  if (pause && !outOfTurn) return { reason: `${describeWho(pause.by)} has paused it`, remedy: resumeRemedy(manifest) };
   const reason = whyClosed(manifest.policy, date);
   return reason === undefined ? undefined : { reason };
 }
@@ -59,7 +60,7 @@ export function pauseFindings(situation: Situation, triaged: Triage, date: numbe
   const { name: subject, policy } = situation.manifest;
   const { approval, blackouts, checks } = policy;
   const findings: Finding[] = [];
-  const add = (code: string, message: string, remedy?: string): number =>
+  const add = (code: FindingCode, message: string, remedy?: string): number =>
     findings.push(note({ code, subject, message, remedy }));
   const closed = whyClosed(policy, date);
   const inBlackout = blackouts.some(({ startsAt, endsAt }) => date >= startsAt && date < endsAt);

@@ -57,9 +57,11 @@ const most = (slots: readonly Size[], of: keyof Size): number => slots.reduce((m
 /** The services that must move off some nodes. Those that may not run short come first, and the largest of them. */
 export function demandsOn(snapshot: Snapshot, policy: Policy, nodes: readonly NodeRef[]): Demand[] {
   if (!policy.drains) return [];
-  const moving = nodes.flatMap(({ id }) => snapshot.allocationsOn(id)).filter((each) => isService(each) && each.wanted);
+  const movingCopies = nodes
+    .flatMap(({ id }) => snapshot.allocationsOn(id))
+    .filter((each) => isService(each) && each.wanted);
   const demands: Demand[] = [];
-  for (const [key, ofJob] of groupBy(moving, (each) => each.job)) {
+  for (const [key, ofJob] of groupBy(movingCopies, (each) => each.job)) {
     const job = snapshot.job(key);
     for (const group of job && !job.stopped ? job.groups : []) {
       const allocations = ofJob.filter((each) => each.group === group.name);

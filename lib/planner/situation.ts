@@ -22,7 +22,7 @@ export interface Situation {
   readonly review?: Review;
   /** A `drain` command, which shares its name with others and minds its own nodes only. */
   readonly adhoc: boolean;
-  readonly urgent: boolean;
+  readonly outOfTurn: boolean;
   /** Why the caller wants no further node started. */
   readonly recalled?: string;
   /** Set once the run is under way, with the nodes that it has dealt with. From then on nothing is tried twice. */

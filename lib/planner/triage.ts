@@ -83,7 +83,7 @@ export function triage(situation: Situation): Triage {
       else if (!reason && !finishedNodes?.has(id)) (isOut(record) ? result.resumed : result.queue).push(ref);
       if (!reason && !finishedNodes?.has(id)) continue;
     }
-    if (situation.urgent || !node) continue;
+    if (situation.outOfTurn || !node) continue;
     // Without a drain nothing holds a failed node, but its job may still be at work.
     const mayBeAtWork = !manifest.policy.drains && record?.parked !== undefined && hasFailed(record);
     const own = { run: manifest.name, record };
@@ -158,7 +158,8 @@ function obstacle(situation: Situation, node: Node | undefined, record: NodeReco
   const claims = situation.claimsOn(node.id);
   const claim = claims.find((each) => !each.temporary);
   if (situation.manifest.kind === 'drain') {
-    const emptying = !situation.urgent && claims.find((each) => each.record.hold.urgent && isInFlight(each.record));
+    const emptying =
+      !situation.outOfTurn && claims.find((each) => each.record.hold.outOfTurn && isInFlight(each.record));
     return emptying ? `the urgent drain ${emptying.run} has it` : undefined;
   }
   if (claim) return `the run ${claim.run} holds it`;

@@ -49,10 +49,10 @@ export function jobsStartedAnew(snapshot: Snapshot, manifest: Manifest, nodes: r
   const { policy, kind } = manifest;
   if (policy.force || !policy.drains) return [];
   const wanted = nodes.flatMap(({ id }) => snapshot.allocationsOn(id)).filter((each) => each.wanted);
-  const moving = wanted.filter(isService);
+  const movingCopies = wanted.filter(isService);
   // A node with the canary counts too: once that is stopped, Nomad updates the copy on another node in its place.
   const halfDeployed = kind === 'maintenance' ? uniq([...outdatedSystemJobs(snapshot).values()]) : [];
-  const services = policy.grace === Infinity ? [] : uniq(moving.map((each) => each.job));
+  const services = policy.grace === Infinity ? [] : uniq(movingCopies.map((each) => each.job));
   return uniq([
     ...services.flatMap((key) => snapshot.job(key) ?? []),
     ...halfDeployed.filter(({ key }) => wanted.some((each) => each.job === key)),

@@ -127,7 +127,7 @@ export class Simulation {
 
   startApply(manifest: RawManifest, options: Parameters<typeof apply>[2] = {}): Process {
     const parsed = parseManifest(manifest, 'manifest');
-    return this.start(manifest.name, (services) => apply(services, parsed, options), manifest, options.urgent);
+    return this.start(manifest.name, (services) => apply(services, parsed, options), manifest, options.outOfTurn);
   }
 
   startAbort(name: string): Process {

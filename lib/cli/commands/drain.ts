@@ -50,8 +50,8 @@ export async function drainCommand(words: string[], options: Options): Promise<n
   const ids = (await invocation.read(listed))?.map((node) => node.id);
   const nodes = ids ? { ids, allowEmpty: false } : manifest.nodes;
   const { yes, detach } = options;
-  const urgent = Boolean(options.self ?? options.now);
-  const code = await confirmAndApply(invocation, { ...manifest, nodes }, { yes, detach, urgent, adhoc: true });
+  const outOfTurn = Boolean(options.self ?? options.now);
+  const code = await confirmAndApply(invocation, { ...manifest, nodes }, { yes, detach, outOfTurn, adhoc: true });
   if (detach && code === 0) {
     invocation.output.notice('the nodes are cordoned, and their work stays until you drain them without --detach');
   }
@@ -60,12 +60,12 @@ export async function drainCommand(words: string[], options: Options): Promise<n
 
 function checkCombination(words: readonly string[], options: Options): void {
   checkOneChoice(words, options, '--self, --all and --match');
-  const urgent = options.self ? '--self' : options.now && '--now';
+  const outOfTurn = options.self ? '--self' : options.now && '--now';
   const rejectWith = (mode: string | false | undefined, why: string, flags: RegExp): void => {
     const flag = policyFlagsIn(options).find((each) => flags.test(each));
     if (mode && flag) throw badInput(flag, `${flag} cannot go with ${mode}, which ${why}`, 'leave one out');
   };
-  rejectWith(urgent, 'does not wait for its turn', /^--(approval|rebalance)$/);
+  rejectWith(outOfTurn, 'does not wait for its turn', /^--(approval|rebalance)$/);
   rejectWith(options.detach && '--detach', 'only cordons, and then ends', /^--(approval|rebalance|blackout|check-.*)$/);
   const mode = options.disable ? '--disable' : options.monitor && '--monitor';
   // Nomad's own -monitor takes -ignore-system, and waiting for our drain needs no telling.

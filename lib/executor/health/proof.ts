@@ -104,7 +104,7 @@ export class Proof {
   awaitMachine(node: NodeRef, waits: Waits): Promise<string | undefined> {
     const { machines, batching } = this.use;
     return this.until(node, waits, this.patienceMs(), async (record) => ({
-      lack: await machines.lack(record, !batching.crowded),
+      lack: await machines.lack(record, !batching.manyInFlight),
       runs: false,
     }));
   }
@@ -129,7 +129,7 @@ export class Proof {
       if (clock.now() < seenAt)
         return { lack: `Nomad has yet to look at its driver ${some(unseen)} again`, runs: true, provedAt: seenAt };
       // A large wave cannot afford to ask each agent, and leaves that to the heartbeats.
-      return batching.crowded && now.state !== 'done' ? look : this.look(now, true);
+      return batching.manyInFlight && now.state !== 'done' ? look : this.look(now, true);
     });
   }
 

@@ -36,7 +36,7 @@ export async function unparkSilentNodes(use: Uses, signal: AbortSignal): Promise
     await eachAtOnce(signal.aborted ? [] : waiting, async (record) => {
       if (view.nodes.get(record.id)?.status === 'disconnected') return parkedJobs.abandon(record);
       // Asking the agent saves waiting for a second heartbeat to be overdue. Most copies have stopped by the next look.
-      if (batching.crowded || !isEmptying(record) || !isStopping(record)) return;
+      if (batching.manyInFlight || !isEmptying(record) || !isStopping(record)) return;
       const known = before.get(record.id);
       const silent = known === undefined || (await nomad.answers(record.id)) ? 0 : known + 1;
       silences.set(record.id, silent);

@@ -41,17 +41,17 @@ export class AheadScripts {
   constructor(private readonly use: Uses) {}
 
   /** For nodes that still serve. No further one begins once `mayGoOn` says no. */
-  async runEarly(nodes: readonly NodeRef[], moving: Waits, mayGoOn: () => boolean): Promise<void> {
+  async runEarly(nodes: readonly NodeRef[], haltableWaits: Waits, mayGoOn: () => boolean): Promise<void> {
     const { batching, job, outcomes } = this.use;
     const limit = pLimit(job.manifest.job.aheadAtOnce ?? JOB_DEFAULTS.aheadAtOnce);
-    await moving.together(nodes, (node) =>
+    await haltableWaits.together(nodes, (node) =>
       limit(async () => {
-        if (!moving.signal.aborted && !outcomes.tooManyFailed && mayGoOn())
+        if (!haltableWaits.signal.aborted && !outcomes.tooManyFailed && mayGoOn())
           await batching
             .with(1, () => this.run(node))
             .catch((error: unknown) => {
               // Before the limit lets the next one in.
-              moving.stop(error);
+              haltableWaits.stop(error);
               throw error;
             });
       }),

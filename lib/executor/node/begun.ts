@@ -52,28 +52,28 @@ export class BegunHandler {
   /** Postpones the turn while work may leave by itself, since all that was checked before is stale afterwards. */
   async takeOut(turn: Turn): Promise<void> {
     const { spec, view, clock, records, reporter, waits, machines, outcomes } = this.use;
-    const { manifest, policy, urgent = false } = spec;
-    const { node, batch } = turn;
+    const { manifest, policy, outOfTurn = false } = spec;
+    const { node, cohort } = turn;
     if (policy.grace > 0) await records.update(node, startGrace(Math.min(NEVER, clock.date() + policy.grace)));
     if (graceLeft(view, policy, records.of(node), clock.date())) {
-      batch.inGrace.add(node.id);
+      cohort.inGrace.add(node.id);
       reporter.step('grace', [node]);
     }
-    await batch.meet('hooked', node);
+    await cohort.meet('hooked', node);
     if (records.of(node)?.state === 'begun') await this.use.checks.awaitPassing();
     waits.signal.throwIfAborted();
-    const inGrace = policy.strategy === 'waves' ? batch.inGrace.size > 0 : batch.inGrace.has(node.id);
+    const inGrace = policy.strategy === 'waves' ? cohort.inGrace.size > 0 : cohort.inGrace.has(node.id);
     // A hook or a deployment may have taken so long that the window has closed, or somebody has paused the run.
-    const mayBegin = !outcomes.tooManyFailed && !whyPaused({ manifest, progress: records, urgent }, clock.date());
+    const mayBegin = !outcomes.tooManyFailed && !whyPaused({ manifest, progress: records, outOfTurn }, clock.date());
     turn.postponed = inGrace || (!mayBegin && records.of(node)?.state === 'begun');
     if (turn.postponed) return;
     const approval = policy.approval === 'wave' ? latestApproval({ progress: records, work: spec.work }) : undefined;
     if (approval?.given && !approval.spentOn && records.of(node)?.state === 'begun') {
-      await records.setApproval({ ...approval, spentOn: batch.nodes.length });
+      await records.setApproval({ ...approval, spentOn: cohort.nodes.length });
     }
     const expectations = await machines.expectations(node);
     await records.update(node, (record) => ({ ...takeOut(record), ...expectations }));
-    await batch.meet('out', node);
+    await cohort.meet('out', node);
     turn.mayEvict = true;
     turn.deadline = clock.now() + policy.deadline;
   }

@@ -35,7 +35,7 @@ export class OutHandler {
   /** One pass. Work that slips in meanwhile takes another. */
   async empty(turn: Turn): Promise<void> {
     const { spec, view, reporter, cordons, lastWork } = this.use;
-    const { node, batch } = turn;
+    const { node, cohort } = turn;
     if (turn.tries.empty++ > EMPTYING_PASSES) {
       const message = `work keeps landing on ${node.name}`;
       throw Problem.of({
@@ -52,11 +52,11 @@ export class OutHandler {
       await this.setDrain(turn);
     } else await this.use.bystanders.note(node);
     await lastWork.end(node, 'workloads', turn.deadline);
-    batch.arrive('unmounted', node);
+    cohort.arrive('unmounted', node);
 
     const left = workOn(view, spec.policy, node);
     if (left.length > 0 && left.every((each) => groupOf(view.job(each.job), each.group)?.csiPlugin)) {
-      if (inLockStep(spec.policy)) await batch.allAt('unmounted');
+      if (inLockStep(spec.policy)) await cohort.allAt('unmounted');
       await this.move(turn, 'csi-plugins');
       await this.setDrain(turn);
       await lastWork.end(node, 'csi-plugins', turn.deadline);
@@ -66,16 +66,16 @@ export class OutHandler {
 
   /** Only a wave without `overlap` waits: no job starts in it until all of it is empty. */
   async awaitBatch(turn: Turn): Promise<void> {
-    turn.batch.arrive('empty', turn.node);
-    if (inLockStep(this.use.spec.policy)) await turn.batch.allAt('empty');
+    turn.cohort.arrive('empty', turn.node);
+    if (inLockStep(this.use.spec.policy)) await turn.cohort.allAt('empty');
     turn.releasedByBatch = true;
   }
 
   /** Takes the node's services off it, and waits for their replacements. */
   private async move(turn: Turn, round: Round): Promise<void> {
     const { spec, view, reporter, movers } = this.use;
-    const { node, batch, deadline } = turn;
-    const { short, unsurgeable, contended } = batch.terms;
+    const { node, cohort, deadline } = turn;
+    const { short, unsurgeable, contended } = cohort.terms;
     await view.loadJobsOn([node]);
     const demands = demandsOn(view, spec.policy, [node]).filter(
       ({ group }) => group.csiPlugin === (round === 'csi-plugins'),
@@ -93,23 +93,23 @@ export class OutHandler {
       demands.filter(({ key }) => !short.has(key)),
       termsOf,
     );
-    batch.arrive('stopped', node);
+    cohort.arrive('stopped', node);
     const mayRunShort = demands.filter(({ key }) => short.has(key));
     if (mayRunShort.length > 0) {
-      await batch.allAt('stopped');
+      await cohort.allAt('stopped');
       await movers.moveOff(node, mayRunShort, termsOf);
     }
     await this.settle(turn);
   }
 
-  private async settle({ node, batch, moved, resumed, deadline }: Turn): Promise<void> {
+  private async settle({ node, cohort, moved, resumed, deadline }: Turn): Promise<void> {
     const { spec, reporter, waits, targets } = this.use;
     const level = spec.policy.overlap ? 'placed' : 'healthy';
     const regain = (groups: Turn['moved']): Promise<void> =>
       waits.together(groups, (group) => targets.regained(group, level, deadline));
     if (moved.length > 0 || resumed) reporter.step('settle', [node]);
     // The journal does not say which node an earlier process took a group from.
-    if (resumed) await (batch.earlierMoves ??= targets.all().then(regain));
+    if (resumed) await (cohort.earlierMoves ??= targets.all().then(regain));
     await regain(moved);
   }
 

@@ -44,11 +44,11 @@ export class RunningHandler {
   constructor(private readonly use: Uses) {}
 
   /** Records the stage as started, unless the node turns out not to be closed and empty. */
-  async startStage(turn: Turn, stage: Stage, moving: Waits): Promise<void> {
+  async startStage(turn: Turn, stage: Stage, haltableWaits: Waits): Promise<void> {
     const { spec, nomad, records, waits, cordons, job, runner, servers, outcomes } = this.use;
     const { node } = turn;
     // A halt lets a node finish what it has begun.
-    const going = records.of(node)?.state === 'running' ? waits : moving;
+    const going = records.of(node)?.state === 'running' ? waits : haltableWaits;
     if (stage !== 'verify') await servers.awaitSpared(node, going);
     const isReadyToRun = await runner.awaitReady(node, stage, going);
     const nodeIndex = job.manifest.job.replacedBy && (await nomad.index());

@@ -1,7 +1,7 @@
 import type { NodeRef } from '../../model/cluster';
 import type { Stage } from '../../model/node-record';
 import type { GroupRef } from '../workloads/health-targets';
-import type { Batch } from './batch';
+import type { Cohort } from './cohort';
 import type { Transcript } from './transcript';
 
 /** What this process remembers of one node's turn. A crash loses it, which costs only time. */
@@ -24,7 +24,7 @@ export class Turn implements Transcript {
 
   constructor(
     readonly node: NodeRef,
-    readonly batch: Batch,
+    readonly cohort: Cohort,
     /** An earlier process may have evicted work from it. */
     readonly resumed: boolean,
     /** Lets another node start, though this turn goes on. */

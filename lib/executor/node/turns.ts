@@ -49,7 +49,7 @@ interface Uses {
   readonly records: RunRecords;
   readonly reporter: Reporter;
   /** Stopped by a halt, which leaves nodes whose job has started to finish. */
-  readonly moving: Waits;
+  readonly haltableWaits: Waits;
   readonly cordons: Cordons;
   readonly parkedJobs: ParkedJobs;
   readonly outcomes: Outcomes;
@@ -63,11 +63,11 @@ export class Turns {
   constructor(private readonly use: Uses) {}
 
   async take(turn: Turn): Promise<void> {
-    const { records, moving, outcomes } = this.use;
+    const { records, haltableWaits, outcomes } = this.use;
     const { node } = turn;
     while (!turn.postponed && !outcomes.finished.has(node.id)) {
       const record = records.of(node) ?? blankRecord(node);
-      if (isEmptying(record)) moving.signal.throwIfAborted();
+      if (isEmptying(record)) haltableWaits.signal.throwIfAborted();
       const action = nextAction(record, this.observe(turn, record));
       if (!action) return this.endedByOthers(record);
       await this.act(turn, action).catch((error: unknown) => {
@@ -114,7 +114,7 @@ export class Turns {
   }
 
   private async act(turn: Turn, action: Action): Promise<void> {
-    const { moving, parkedJobs, outcomes, begun, out, empty, maintenance } = this.use;
+    const { haltableWaits, parkedJobs, outcomes, begun, out, empty, maintenance } = this.use;
     switch (action.do) {
       case 'skip':
         return outcomes.skip(turn.node, action.reason);
@@ -145,7 +145,7 @@ export class Turns {
         return maintenance.replacing.replace(turn);
       case 'startStage':
         await empty.startConsulMaintenance(turn);
-        return maintenance.running.startStage(turn, action.stage, moving);
+        return maintenance.running.startStage(turn, action.stage, haltableWaits);
       case 'followStage':
         return maintenance.running.followStage(turn, action.stage);
       case 'pass':

@@ -32,7 +32,7 @@ export function abort(services: Services, name: string, options: { hooks?: Hooks
 
     const unleased =
       records.run?.status === 'grace' ||
-      releasable(records).some((record) => record.hold?.urgent && record.state !== 'drained');
+      releasable(records).some((record) => record.hold?.outOfTurn && record.state !== 'drained');
     // A live holder winds down by itself, and a dead one's lease runs out.
     const waiting = Promise.all([recovery.takeLease(name), unleased && clock.sleep(NOTICE_MS, waits.signal)]);
     const over = childController(waits.signal);

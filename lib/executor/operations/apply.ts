@@ -159,9 +159,10 @@ async function open(
   for (const { job, group, method } of plan.waves.flatMap((wave) => wave.moves)) {
     if (method === 'short') run.roomCheck.expected.add(groupKey(job, group));
   }
-  // An urgent drain cannot wait for another plan.
+  // A drain out of turn cannot wait for another plan.
   const bounds = spec.review?.bounds ?? plan.bounds;
-  if (bounds && !spec.urgent) run.gaps.bind(bounds, spec.review?.bounds ? digest(spec.review, 8) : randomId(clock));
+  if (bounds && !spec.outOfTurn)
+    run.gapLimits.bind(bounds, spec.review?.bounds ? digest(spec.review, 8) : randomId(clock));
   if (access.aclsAreOn) await run.tokenLife.start();
   run.watches.start();
   run.waiting.activate(plan.cordon.mode, new Set(short.map((move) => move.job)));

@@ -73,7 +73,7 @@ function lifeWatcher(
   };
 }
 
-/** An urgent drain keeps no record of its run, only of its nodes. */
+/** A drain out of turn keeps no record of its run, only of its nodes. */
 function isMoving(node: FlatRecord, run?: RunRecord): boolean {
   if (hasFailed(node)) return false;
   if (node.urgent) return node.state === 'out' || node.graceUntil !== undefined;

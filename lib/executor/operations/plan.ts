@@ -17,7 +17,7 @@ import { preflightFor } from './run-parts';
 export async function plan(
   services: Services,
   manifest: Manifest,
-  options: Pick<ApplyOptions, 'urgent' | 'adhoc' | 'review'> = {},
+  options: Pick<ApplyOptions, 'outOfTurn' | 'adhoc' | 'review'> = {},
 ): Promise<Plan> {
   const { nomad, clock, askCheck } = services;
   const parts = partsFor(services, manifest.name);

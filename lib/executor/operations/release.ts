@@ -123,7 +123,7 @@ async function choose({ journal, records, recovery }: Parts, options: ReleaseOpt
       : pickNodes(name, [...releasable(records), ...watched], words, 'held node');
   const chosen = found.filter(only);
   const mayBeInUse = (record: NodeRecord): boolean =>
-    !record.hold?.urgent && (isInFlight(record) || record.hold?.kind === 'waiting' || isRetrying(record));
+    !record.hold?.outOfTurn && (isInFlight(record) || record.hold?.kind === 'waiting' || isRetrying(record));
   if (!chosen.some(mayBeInUse)) return chosen;
 
   // A live run may be working on these.

@@ -52,7 +52,7 @@ import { signatureOf } from '../signature';
 import { Bunchings } from '../workloads/bunchings';
 import { CopyCounts } from '../workloads/copy-counts';
 import { Evictions } from '../workloads/evictions';
-import { Gaps } from '../workloads/gaps';
+import { GapLimits } from '../workloads/gap-limits';
 import { HealthTargets } from '../workloads/health-targets';
 import { LastWork } from '../workloads/last-work';
 import { Mover } from '../workloads/mover';
@@ -76,7 +76,7 @@ export interface RunParts {
   readonly starter: Starter;
   readonly rollout: Rollout;
   readonly conclusion: Conclusion;
-  readonly gaps: Gaps;
+  readonly gapLimits: GapLimits;
   readonly tokenLife: TokenLife;
   readonly signOfLife: SignOfLife;
   readonly watches: Watches;
@@ -98,7 +98,7 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
   const { gates, taskStates, parkedJobs, hooks, putBack, windDown, recovery } = parts;
   const { policy, scope } = spec;
   // A halt stops these, and leaves the nodes whose job has started to finish.
-  const moving = waits.part();
+  const haltableWaits = waits.part();
   const health = new Health(nomad, view, clock, consul);
 
   const placements = new Placements(view, clock);
@@ -110,7 +110,7 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
     reporter,
     cordons,
     placements,
-    onError: moving.stop,
+    onError: haltableWaits.stop,
   });
   const undisturbed = <T>(task: () => Promise<T>): Promise<T> => placements.paused(() => waiting.exclusively(task));
   const parking = job?.runsOnNode
@@ -126,16 +126,26 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
   const beforeStopping = (): Promise<void> =>
     cordonOthersMaintenance({ view, consul, cordons, records, reporter, waiting, beforeClosing });
 
-  const evictions = new Evictions({ nomad, view, clock, reporter, waits: moving, cordons });
-  const targets = new HealthTargets({ policy, scope, nomad, view, clock, health, records, reporter, waits: moving });
-  const moverUses = { view, clock, health, waits: moving, waiting, evictions, targets, beforeStopping };
+  const evictions = new Evictions({ nomad, view, clock, reporter, waits: haltableWaits, cordons });
+  const targets = new HealthTargets({
+    policy,
+    scope,
+    nomad,
+    view,
+    clock,
+    health,
+    records,
+    reporter,
+    waits: haltableWaits,
+  });
+  const moverUses = { view, clock, health, waits: haltableWaits, waiting, evictions, targets, beforeStopping };
   const surges = new Surges({ ...moverUses, spec, nomad, journal, reporter });
-  const gaps = new Gaps(records);
+  const gapLimits = new GapLimits(records);
   const bunchings = new Bunchings({ scope, nomad, view, records, reporter });
   const copyCounts = new CopyCounts({ view, reporter });
-  const movers = new Movers({ ...moverUses, policy, surges, gaps, bunchings, copyCounts });
+  const movers = new Movers({ ...moverUses, policy, surges, gapLimits, bunchings, copyCounts });
   const newMover = (): Mover =>
-    new Mover({ ...moverUses, policy: { ...policy, onDeadline: 'halt' }, surges, gaps, bunchings, copyCounts });
+    new Mover({ ...moverUses, policy: { ...policy, onDeadline: 'halt' }, surges, gapLimits, bunchings, copyCounts });
   const rebalance = new Rebalance({
     spec,
     nomad,
@@ -150,9 +160,9 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
     bunchings,
     newMover,
   });
-  const checks = new Checks({ checks: policy.checks, askCheck, clock, waits: moving });
+  const checks = new Checks({ checks: policy.checks, askCheck, clock, waits: haltableWaits });
   const systemJobs = new SystemJobs({ spec, nomad, view, clock, batching, health, records, waits });
-  const lastWork = new LastWork({ spec, view, clock, waits: moving, cordons, evictions, systemJobs });
+  const lastWork = new LastWork({ spec, view, clock, waits: haltableWaits, cordons, evictions, systemJobs });
 
   const servers = new Servers({ spec, clock, records, reader });
   const machines = new Machines({ spec, nomad, view, consul, records, servers });
@@ -171,7 +181,7 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
     systemJobs,
     copies,
   });
-  const returned = new ReturnedNodes({ spec, view, clock, records, reporter, waits: moving, systemJobs, proof });
+  const returned = new ReturnedNodes({ spec, view, clock, records, reporter, waits: haltableWaits, systemJobs, proof });
 
   const outcomes: Outcomes = new Outcomes({ spec, clock, records, reporter, evictions, putBack });
   const begun = new BegunHandler({
@@ -180,17 +190,27 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
     clock,
     records,
     reporter,
-    waits: moving,
+    waits: haltableWaits,
     hooks,
     machines,
     checks,
     outcomes,
   });
-  const out = new OutHandler({ spec, view, reporter, waits: moving, cordons, movers, targets, bystanders, lastWork });
+  const out = new OutHandler({
+    spec,
+    view,
+    reporter,
+    waits: haltableWaits,
+    cordons,
+    movers,
+    targets,
+    bystanders,
+    lastWork,
+  });
   const afterParking = (node: NodeRef): Promise<void> => access.checkLogsOf(records.of(node)?.parked);
   const empty = new EmptiedHandler({
     clock,
-    waits: moving,
+    waits: haltableWaits,
     policy,
     view,
     records,
@@ -232,13 +252,14 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
     };
   };
   const maintenance = job && handlersOf(job);
-  const earlierTasks = job && new EarlierTasks({ spec, clock, records, waits: moving, job, parkedJobs, outcomes });
+  const earlierTasks =
+    job && new EarlierTasks({ spec, clock, records, waits: haltableWaits, job, parkedJobs, outcomes });
   const turns = new Turns({
     spec,
     view,
     records,
     reporter,
-    moving,
+    haltableWaits,
     cordons,
     parkedJobs,
     outcomes,
@@ -249,18 +270,18 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
   });
 
   const status = new StatusWriter({ spec, clock, records, lease });
-  const slots = new Slots({ policy, clock, batching, reporter, moving, targets, turns });
+  const slots = new Slots({ policy, clock, batching, reporter, haltableWaits, targets, turns });
   const roomCheck = new RoomCheck({
     spec,
     nomad,
     view,
     clock,
-    waits: moving,
+    waits: haltableWaits,
     reader,
     waiting,
     reporter,
     servers,
-    gaps,
+    gapLimits,
     beforeStopping,
   });
   const starter = new Starter({
@@ -274,19 +295,22 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
   const { variables } = nomad;
   const tokenLife = new TokenLife({ name: spec.name, nomad, clock, waits });
   const signOfLife = new SignOfLife({ spec, clock, journal, records, lease, waits, leaseMs });
-  const reopenings = new Reopenings({ spec, clock, variables, records, lease, cordons, outcomes }, moving.stop);
+  const reopenings = new Reopenings({ spec, clock, variables, records, lease, cordons, outcomes }, haltableWaits.stop);
   const watches = new Watches({
     ...{ view, reopenings, signOfLife, copyCounts },
     unparkSilentNodes:
       parking &&
-      (() => unparkSilentNodes({ nomad, view, clock, batching, records, parkedJobs }, waits.signal).catch(moving.stop)),
+      (() =>
+        unparkSilentNodes({ nomad, view, clock, batching, records, parkedJobs }, waits.signal).catch(
+          haltableWaits.stop,
+        )),
   });
   const rollout = new Rollout({
-    ...{ spec, clock, reporter, moving, reader, outcomes, targets, slots, status, starter },
+    ...{ spec, clock, reporter, haltableWaits, reader, outcomes, targets, slots, status, starter },
     ...{ returned, tokenLife, reopenings, records, checks, rebalance, bunchings },
     runAhead: async (nodes, mayGoOn) => {
       await waiting.openAll();
-      await maintenance?.ahead.runEarly(nodes, moving, mayGoOn);
+      await maintenance?.ahead.runEarly(nodes, haltableWaits, mayGoOn);
     },
     refresh: () =>
       refresh({
@@ -305,7 +329,7 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
       }),
     waitOutGrace: (nodes) =>
       waitOutGrace(
-        { policy, work: spec.work, view, clock, records, lease, waits: moving, waiting, status, awaitLease },
+        { policy, work: spec.work, view, clock, records, lease, waits: haltableWaits, waiting, status, awaitLease },
         nodes,
       ),
     parkAhead: parking && ((nodes) => parking.parkAhead(nodes)),
@@ -330,7 +354,7 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
     starter,
     rollout,
     conclusion,
-    gaps,
+    gapLimits,
     tokenLife,
     signOfLife,
     awaitLease,

@@ -79,10 +79,10 @@ export class Access {
       nodes.flatMap((node) => workOn(view, spec.policy, node)),
       (each) => each.namespace,
     );
-    // A client's own token should not be able to run jobs, so an urgent drain makes do without dry runs.
+    // A client's own token should not be able to run jobs, so a drain out of turn makes do without dry runs.
     const surged = demandsOn(view, spec.policy, nodes).filter((each) => surges(spec.policy, each.job, each.group));
     const submits = (namespace: string): boolean =>
-      !spec.urgent || surged.some((each) => each.job.namespace === namespace);
+      !spec.outOfTurn || surged.some((each) => each.job.namespace === namespace);
     const needs: Need[] = [];
     for (const [namespace, [sample]] of samples) {
       const within = `in namespace "${namespace}"`;

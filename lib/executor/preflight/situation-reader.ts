@@ -34,7 +34,7 @@ export class SituationReader {
   /** `finishedNodes` is given once the run is under way. */
   current(finishedNodes?: ReadonlySet<string>): Situation {
     const { spec, view: snapshot, consul, journal } = this.use;
-    const { manifest, work, review, adhoc = false, urgent = false } = spec;
+    const { manifest, work, review, adhoc = false, outOfTurn = false } = spec;
     const { matched, topology, inMaintenance, quorums } = this;
     const progress = journal.records(spec.name);
     const claimsOn: Situation['claimsOn'] = (id) =>
@@ -54,7 +54,7 @@ export class SituationReader {
       quorums,
       review,
       adhoc,
-      urgent,
+      outOfTurn,
       recalled: spec.recalled?.() ?? (spec.halting && 'it was halting when its last process ended'),
       finishedNodes,
     };

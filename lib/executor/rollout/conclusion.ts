@@ -146,7 +146,7 @@ export class Conclusion {
     const forget: NodeUpdate = (record) => (isWatched(record) ? { ...record, ...NOTHING_EXPECTED } : record);
     const watched = [...records.nodes.values()].filter(isWatched);
     await allOf(
-      records.clearGaps(),
+      records.clearGapTallies(),
       eachAtOnce(watched, (record) => records.update(record, forget)),
     );
   }

@@ -28,7 +28,7 @@ export interface MomentUses {
 }
 
 /** What the rollout itself keeps. */
-export type Memory = Pick<Moment, 'startedAt' | 'healthConfirmed' | 'canariesConfirmed' | 'crowded' | 'wavesStarted'>;
+export type Memory = Pick<Moment, 'startedAt' | 'healthConfirmed' | 'canariesConfirmed' | 'roomLimit' | 'wavesStarted'>;
 
 const refOf = ({ job, group }: Service): GroupRef => ({ job: job.key, group: group.name });
 

@@ -10,7 +10,7 @@ import { isListed } from '../../planner/globs';
 import { approvalOwed, whyPaused } from '../../planner/pauses';
 import { inLockStep } from '../../planner/policy-effects';
 import { canariesOwed, formWaves, inLine } from '../../planner/waves';
-import { Batch } from '../node/batch';
+import { Cohort } from '../node/cohort';
 import type { Reporter } from '../reporter';
 import type { RunSpec } from '../run-spec';
 import type { Waits } from '../waits';
@@ -28,7 +28,7 @@ import type { StatusWriter } from './status-writer';
 interface Uses extends MomentUses {
   readonly spec: RunSpec;
   readonly reporter: Reporter;
-  readonly moving: Waits;
+  readonly haltableWaits: Waits;
   readonly status: StatusWriter;
   readonly starter: Starter;
   readonly reopenings: Reopenings;
@@ -65,12 +65,12 @@ export class Rollout {
 
   /** Whatever stops it, the nodes whose job has started are finished first, unless the whole command is stopped. */
   async run(wavesPlanned: number): Promise<'done' | 'paused'> {
-    const { spec, clock, moving, slots, targets, status, returned } = this.use;
-    moving.signal.addEventListener('abort', this.bell.ring);
+    const { spec, clock, haltableWaits, slots, targets, status, returned } = this.use;
+    haltableWaits.signal.addEventListener('abort', this.bell.ring);
     targets.onRegained = inLockStep(spec.policy) ? undefined : this.bell.ring;
     returned.onChange = this.use.checks.onPassing = this.bell.ring;
     slots.onChange = (turnEnded): void => {
-      if (turnEnded && this.memory.crowded) this.remember({ crowded: undefined });
+      if (turnEnded && this.memory.roomLimit) this.remember({ roomLimit: undefined });
       this.bell.ring();
     };
     try {
@@ -79,7 +79,7 @@ export class Rollout {
       await returned.start();
       return await this.loop(wavesPlanned);
     } catch (error) {
-      moving.stop(error);
+      haltableWaits.stop(error);
       this.use.reporter.fail(error);
       if (spec.recalled) await status.noteHalting(error);
       throw error;
@@ -93,9 +93,9 @@ export class Rollout {
   }
 
   private async loop(wavesPlanned: number): Promise<'done' | 'paused'> {
-    const { moving } = this.use;
+    const { haltableWaits } = this.use;
     for (let fresh = false; ;) {
-      moving.signal.throwIfAborted();
+      haltableWaits.signal.throwIfAborted();
       const moment = momentOf(this.use, this.memory);
       const step: Decision = decide(moment, {
         anyRecovering: this.use.targets.anyRecovering,
@@ -162,7 +162,7 @@ export class Rollout {
     if (!continuous) announce();
     this.stalledSince = undefined;
     const started = await starter.start(lineup, announce);
-    if (started instanceof Batch) {
+    if (started instanceof Cohort) {
       this.remember({ healthConfirmed: false });
       if (!continuous && policy.waveInterval + policy.grace <= PARK_AHEAD_WITHIN_MS) {
         const [, next] = formWaves(situation, triaged);
@@ -172,7 +172,7 @@ export class Rollout {
     else {
       const othersEnded = nodes.length === 1 && this.use.slots.idle;
       this.remember({
-        crowded: othersEnded ? undefined : { most: Math.floor(nodes.length / 2), reason: started[0]?.message ?? '' },
+        roomLimit: othersEnded ? undefined : { most: Math.floor(nodes.length / 2), reason: started[0]?.message ?? '' },
       });
     }
   }
@@ -189,14 +189,14 @@ export class Rollout {
   }
 
   /** While a wave works, the next one is prepared. */
-  private parkAhead(batch: Batch, nodes: readonly NodeRef[]): void {
-    const { moving, outcomes, slots, parkAhead } = this.use;
+  private parkAhead(cohort: Cohort, nodes: readonly NodeRef[]): void {
+    const { haltableWaits, outcomes, slots, parkAhead } = this.use;
     const stillWaiting = (node: NodeRef): boolean =>
       !slots.has(node) && !this.announced.has(node.id) && !outcomes.tooManyFailed;
     this.parkingAhead = this.parkingAhead
-      .then(() => batch.allAt('empty'))
-      .then(() => (moving.signal.aborted ? undefined : parkAhead?.(nodes.filter(stillWaiting))))
-      .catch(moving.stop);
+      .then(() => cohort.allAt('empty'))
+      .then(() => (haltableWaits.signal.aborted ? undefined : parkAhead?.(nodes.filter(stillWaiting))))
+      .catch(haltableWaits.stop);
   }
 
   private mayStartMore(): boolean {
@@ -255,13 +255,13 @@ export class Rollout {
   }
 
   private async wait({ situation, now }: Moment, refused: readonly Refused[], stalled = false): Promise<void> {
-    const { clock, moving } = this.use;
+    const { clock, haltableWaits } = this.use;
     this.stalledSince = stalled ? (this.stalledSince ?? now) : undefined;
     this.tell(refused);
     const lookMs = situation.matched.length * LOOK_MS_PER_NODE;
     const unannounced = refused.some(({ objection }) => objection.until !== 'slot' && objection.until !== 'rested');
     await this.bell.wait(unannounced ? Math.max(POLL_MS, lookMs * 2) : 60_000);
-    if (clock.now() - now < lookMs - 1) await clock.sleep(now + lookMs - clock.now(), moving.signal);
+    if (clock.now() - now < lookMs - 1) await clock.sleep(now + lookMs - clock.now(), haltableWaits.signal);
   }
 
   /** Says why no further node starts, to the live view and to `status`. */

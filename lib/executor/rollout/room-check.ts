@@ -20,7 +20,7 @@ import type { Reporter } from '../reporter';
 import { type RunSpec } from '../run-spec';
 import { stalledJobs } from '../stalled-jobs';
 import type { Waits } from '../waits';
-import type { Gaps } from '../workloads/gaps';
+import type { GapLimits } from '../workloads/gap-limits';
 
 interface Uses {
   readonly spec: RunSpec;
@@ -32,7 +32,7 @@ interface Uses {
   readonly waiting: WaitingNodes;
   readonly reporter: Reporter;
   readonly servers: Servers;
-  readonly gaps: Gaps;
+  readonly gapLimits: GapLimits;
   /** Closes the nodes on which a replacement would be of no use. */
   readonly beforeStopping: () => Promise<void>;
 }
@@ -120,12 +120,12 @@ export class RoomCheck {
 
   /** The mover checks this again. Here it stops the run before the node has begun. */
   private gapsPastPlan(demands: readonly Demand[], fit: Fit): Finding[] {
-    const { spec, gaps } = this.use;
+    const { spec, gapLimits } = this.use;
     return demands
       .filter((demand) => demand.group.count === 1 && methodOf(spec.policy, demand, fit) !== 'surge')
       .filter(({ job }) => !isListed(spec.policy.ignoreUnhealthy, job))
       .flatMap(({ allocations }) => allocations.filter((copy) => copy.verdict && copy.clientStatus === 'running'))
-      .flatMap((copy) => gaps.refusal(copy) ?? []);
+      .flatMap((copy) => gapLimits.refusal(copy) ?? []);
   }
 
   /** Closes as many of the waiting nodes as the work can do without, and has the scheduler judge the result. */

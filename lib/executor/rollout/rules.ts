@@ -42,7 +42,7 @@ export interface Moment extends GroupFacts {
   readonly healthConfirmed: boolean;
   readonly canariesConfirmed: boolean;
   /** After a lack of room: how many may start together until a turn ends. */
-  readonly crowded?: { readonly most: number; readonly reason: string };
+  readonly roomLimit?: { readonly most: number; readonly reason: string };
   readonly wavesStarted: number;
 }
 
@@ -167,9 +167,9 @@ const ahead = ifFresh(({ record }, { unprepared }) =>
     : undefined,
 );
 
-const room: Rule = ({ record, chosen }, { crowded }) =>
-  crowded && chosen.length >= crowded.most && !isComingBack(record) && record?.state !== 'running'
-    ? { until: 'slot', reason: crowded.reason }
+const room: Rule = ({ record, chosen }, { roomLimit }) =>
+  roomLimit && chosen.length >= roomLimit.most && !isComingBack(record) && record?.state !== 'running'
+    ? { until: 'slot', reason: roomLimit.reason }
     : undefined;
 
 const grace: Rule = ({ record }, { situation: { snapshot, manifest }, date }) => {

@@ -3,7 +3,7 @@ import type { Batching } from '../../model/batching';
 import type { Clock } from '../../model/clock';
 import type { NodeRef } from '../../model/cluster';
 import { inLockStep } from '../../planner/policy-effects';
-import type { Batch } from '../node/batch';
+import type { Cohort } from '../node/cohort';
 import { Turn } from '../node/turn';
 import type { Turns } from '../node/turns';
 import type { Reporter } from '../reporter';
@@ -15,7 +15,7 @@ interface Uses {
   readonly clock: Clock;
   readonly batching: Batching;
   readonly reporter: Reporter;
-  readonly moving: Waits;
+  readonly haltableWaits: Waits;
   readonly targets: HealthTargets;
   readonly turns: Turns;
 }
@@ -44,19 +44,19 @@ export class Slots {
   }
 
   /** A turn that throws halts the run. */
-  start(node: NodeRef, batch: Batch, resumed: boolean): void {
-    const { clock, batching, reporter, moving, turns } = this.use;
+  start(node: NodeRef, cohort: Cohort, resumed: boolean): void {
+    const { clock, batching, reporter, haltableWaits, turns } = this.use;
     const since = clock.now();
-    const turn: Turn = new Turn(node, batch, resumed, () => this.free(turn));
+    const turn: Turn = new Turn(node, cohort, resumed, () => this.free(turn));
     const ended = turns
       .take(turn)
       .catch((error: unknown) => {
-        moving.stop(error);
+        haltableWaits.stop(error);
         reporter.fail(error);
       })
       .finally(() => {
         this.longestTurnMs = Math.max(this.longestTurnMs, clock.now() - since);
-        batch.leave(node);
+        cohort.leave(node);
         this.going.delete(node.id);
         batching.nodesInFlight--;
         this.free(turn);
@@ -72,19 +72,20 @@ export class Slots {
   }
 
   private free(turn: Turn): void {
-    const { policy, moving } = this.use;
+    const { policy, haltableWaits } = this.use;
     if (!this.taken.delete(turn.node.id)) return;
-    if (policy.waveInterval > 0 && !turn.postponed) this.rest(turn).catch(moving.stop);
+    if (policy.waveInterval > 0 && !turn.postponed) this.rest(turn).catch(haltableWaits.stop);
     this.onChange?.(false);
   }
 
   /** Afterwards the services that left the node must still be healthy. A wave in lock step sees to that itself. */
   private async rest({ moved }: Turn): Promise<void> {
-    const { policy, clock, moving, targets } = this.use;
+    const { policy, clock, haltableWaits, targets } = this.use;
     this.resting++;
-    await clock.sleep(policy.waveInterval, moving.signal);
+    await clock.sleep(policy.waveInterval, haltableWaits.signal);
     const deadline = clock.now() + policy.deadline;
-    if (!inLockStep(policy)) await moving.together(moved, (group) => targets.regained(group, 'healthy', deadline));
+    if (!inLockStep(policy))
+      await haltableWaits.together(moved, (group) => targets.regained(group, 'healthy', deadline));
     this.resting--;
     this.onChange?.(false);
   }

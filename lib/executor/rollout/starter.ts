@@ -9,7 +9,7 @@ import type { Finding } from '../../model/finding';
 import { holds, isComingBack, isInFlight, isOut } from '../../model/node-record';
 import type { Cordons } from '../cordons/cordons';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
-import { Batch } from '../node/batch';
+import { Cohort } from '../node/cohort';
 import type { EarlierTasks } from '../node/earlier-tasks';
 import type { EmptiedHandler } from '../node/empty';
 import { begin } from '../node/life';
@@ -44,12 +44,12 @@ export class Starter {
 
   constructor(private readonly use: Uses) {}
 
-  /** Gives the batch, or why there is no room for it. `announce` is called before anything is changed. */
-  async start(lineup: Candidates, announce: () => void): Promise<Batch | readonly Finding[]> {
+  /** Gives the cohort, or why there is no room for it. `announce` is called before anything is changed. */
+  async start(lineup: Candidates, announce: () => void): Promise<Cohort | readonly Finding[]> {
     const { batching, records, earlierTasks, slots } = this.use;
     const goesOn = (node: NodeRef): boolean =>
       isComingBack(records.of(node)) || (records.of(node)?.state === 'running' && !earlierTasks?.mayBeAtWork(node));
-    const alone = new Batch([], {
+    const alone = new Cohort([], {
       short: new Set(),
       unsurgeable: new Set(),
       contended: this.isContended(lineup.nodes),
@@ -65,7 +65,7 @@ export class Starter {
     lineup: Candidates,
     contended: boolean,
     announce: () => void,
-  ): Promise<Batch | readonly Finding[]> {
+  ): Promise<Cohort | readonly Finding[]> {
     const { records, reporter, outcomes, empty, earlierTasks, roomCheck, waiting, slots } = this.use;
     const { nodes } = lineup;
     reporter.step('check', nodes);
@@ -77,15 +77,15 @@ export class Starter {
     await eachAtOnce(nodes, async (node) => earlierTasks?.waitOut(node));
     await empty.park(left());
     await this.cordon([...left(), ...(await waiting.takenButOpen())]);
-    const batch = new Batch(left(), { contended, short, unsurgeable });
-    for (const node of left()) slots.start(node, batch, resumed.has(node));
-    return batch;
+    const cohort = new Cohort(left(), { contended, short, unsurgeable });
+    for (const node of left()) slots.start(node, cohort, resumed.has(node));
+    return cohort;
   }
 
   /** All of them or none. */
   cordon(nodes: readonly NodeRef[]): Promise<void> {
     const { spec, clock, records, reporter, cordons, waiting, putBack } = this.use;
-    const hold = { kind: 'wave', urgent: spec.urgent || undefined, scope: spec.scope } as const;
+    const hold = { kind: 'wave', outOfTurn: spec.outOfTurn || undefined, scope: spec.scope } as const;
     return waiting.exclusively(async () => {
       if (!spec.policy.drains)
         return void (await eachAtOnce(nodes, (node) => records.update(node, begin(clock.date()))));
@@ -107,6 +107,8 @@ export class Starter {
     const { spec, journal } = this.use;
     const own = new Set(nodes.map((node) => node.id));
     const records = journal.runs().flatMap((run) => [...run.nodes.values()]);
-    return !spec.leased || records.some((record) => record.hold?.urgent && isInFlight(record) && !own.has(record.id));
+    return (
+      !spec.leased || records.some((record) => record.hold?.outOfTurn && isInFlight(record) && !own.has(record.id))
+    );
   }
 }

@@ -15,7 +15,7 @@ import type { Waits } from '../waits';
 import type { Bunchings } from './bunchings';
 import type { CopyCounts } from './copy-counts';
 import type { Evictions } from './evictions';
-import type { Gaps } from './gaps';
+import type { GapLimits } from './gap-limits';
 import type { HealthTargets } from './health-targets';
 import { describeHealth, HEALTH_REMEDY, owedHealth, sparable } from './pacing';
 import type { Relocation, Surges } from './surge';
@@ -30,7 +30,7 @@ export interface MoverUses {
   readonly evictions: Evictions;
   readonly targets: HealthTargets;
   readonly surges: Surges;
-  readonly gaps: Gaps;
+  readonly gapLimits: GapLimits;
   readonly bunchings: Bunchings;
   readonly copyCounts: CopyCounts;
   /** Closes the nodes on which a replacement would be of no use. */
@@ -181,7 +181,7 @@ export class Mover {
 
   private async record(relocation: Relocation, choice: Choice): Promise<Choice> {
     if (choice.owed) await this.use.targets.raise(relocation, choice.owed);
-    if (choice.last) await this.use.gaps.take(choice.last);
+    if (choice.last) await this.use.gapLimits.take(choice.last);
     return choice;
   }
 

@@ -130,7 +130,7 @@ export class SystemJobs {
     const { nomad, view, clock, batching, waits } = this.use;
     const started = await eachAtOnce(this.expectedOn(record), async ({ job, group }) => {
       const [task, another] = group.tasks ?? [];
-      for (let asked = 0; task && !another && !batching.crowded && asked < CLIENT_ASKED.times; asked++) {
+      for (let asked = 0; task && !another && !batching.manyInFlight && asked < CLIENT_ASKED.times; asked++) {
         await clock.sleep(CLIENT_ASKED.everyMs, waits.signal);
         const copy = copyOn(view, record, job, group);
         if (waits.signal.aborted || (copy && copy.clientStatus !== 'pending')) return copy?.clientStatus === 'running';

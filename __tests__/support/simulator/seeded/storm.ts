@@ -203,7 +203,7 @@ export class Storm {
         ? { ...common, kind, job: { script: 'sleep 2', timeout: '2m' } }
         : { ...common, kind: 'drain' };
     this.rivals.push(rival);
-    sim.startApply(rival, kind === 'drain now' ? { urgent: true, adhoc: true } : {});
+    sim.startApply(rival, kind === 'drain now' ? { outOfTurn: true, adhoc: true } : {});
   }
 
   private worker(target: number): Node {

@@ -5,7 +5,7 @@ import type { Bounds } from '../../model/plan';
 import { count } from '../../model/words';
 
 /** Keeps each service of one copy to the number of gaps that the plan showed. */
-export class Gaps {
+export class GapLimits {
   private allowed?: ReadonlyMap<string, number>;
   private plan = '';
 
@@ -36,12 +36,12 @@ export class Gaps {
     const refused = this.refusal(copy);
     if (refused) throw new Problem([refused]);
     const { job, group, id: last } = copy;
-    await this.records.setGaps({ job, group, plan: this.plan, count: this.taken(copy) + 1, last });
+    await this.records.setGapTally({ job, group, plan: this.plan, count: this.taken(copy) + 1, last });
   }
 
   /** A stop that was recorded and did not happen is the same gap. */
   private taken(copy: Allocation): number {
-    const tally = this.records.gapsOf(copy);
+    const tally = this.records.gapTallyOf(copy);
     return tally?.plan === this.plan ? tally.count - Number(tally.last === copy.id) : 0;
   }
 }

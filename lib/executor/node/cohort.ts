@@ -20,7 +20,7 @@ interface Meeting {
   readonly resolve: () => void;
 }
 
-export interface BatchTerms {
+export interface CohortTerms {
   /** The groups that have no room elsewhere, and may run short. */
   readonly short: ReadonlySet<string>;
   /** The groups that cannot be surged from these nodes, and move the plain way. */
@@ -30,7 +30,7 @@ export interface BatchTerms {
 }
 
 /** The nodes that were cordoned together: a wave, or those that a continuous run found ready at one moment. */
-export class Batch {
+export class Cohort {
   readonly inGrace = new Set<string>();
   /** The wait for the groups that an earlier process moved, which its nodes share. */
   earlierMoves?: Promise<unknown>;
@@ -38,7 +38,7 @@ export class Batch {
 
   constructor(
     readonly nodes: readonly NodeRef[],
-    readonly terms: BatchTerms,
+    readonly terms: CohortTerms,
   ) {
     for (const point of POINTS) {
       let resolve = (): void => undefined;
