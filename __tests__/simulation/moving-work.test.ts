@@ -232,6 +232,16 @@ test('a node too full to park on is emptied first, and whatever slips in is move
   await expectClean(sim);
 });
 
+test('the scheduler is not asked to park on a node that plainly lacks the memory', async () => {
+  const sim = simulation({ nodes: [{ name: 'A', memory: 1000 }, ...named('B')] });
+  sim.deploy(service('web', { memory: 900 }), ['A']);
+  const jobs = record(sim, 'job');
+
+  expect(outcome(await sim.apply(maintenance('A')))).toBe('done');
+
+  expect(jobs.filter(({ how }) => how === 'register')).toHaveLength(1);
+});
+
 test.each(['1.11.3', '1.6.3'])(
   'on Nomad %s, a job that its owner purges in the middle is not waited for',
   async (version) => {

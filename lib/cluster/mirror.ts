@@ -47,7 +47,7 @@ export class Mirror implements Snapshot {
 
   /** Quicker than a look at the node, in a fleet where nearly all are. */
   isOnReadyNode({ nodeId }: Allocation): boolean {
-    return !this.unready.has(nodeId);
+    return this.unready.size === 0 || !this.unready.has(nodeId);
   }
 
   allocation(id: string): Allocation | undefined {

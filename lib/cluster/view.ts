@@ -9,6 +9,7 @@ import { Bell, coalesce, eachAtOnce } from '../model/async';
 import type { Batching } from '../model/batching';
 import type { Clock } from '../model/clock';
 import {
+  allocationsOnAll,
   hasEnded,
   isMaintenanceWork,
   isParkedJobId,
@@ -148,7 +149,7 @@ export class View extends Mirror {
   }
 
   loadJobsOn(nodes: readonly NodeRef[]): Promise<void> {
-    const work = nodes.flatMap(({ id }) => this.allocationsOn(id)).filter((each) => !isMaintenanceWork(each));
+    const work = allocationsOnAll(this, nodes).filter((each) => !isMaintenanceWork(each));
     return this.loadJobs(work.map((allocation) => allocation.job));
   }
 

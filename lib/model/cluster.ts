@@ -242,6 +242,13 @@ export const isSystem = (allocation: Allocation): boolean => allocation.jobType 
 export const isBatch = (allocation: Allocation): boolean =>
   !isService(allocation) && !isSystem(allocation) && !isMaintenanceWork(allocation);
 
+/** By a loop, since `flatMap` is many times slower on a whole fleet. */
+export function allocationsOnAll(snapshot: Snapshot, nodes: readonly NodeRef[]): Allocation[] {
+  const all: Allocation[] = [];
+  for (const { id } of nodes) all.push(...snapshot.allocationsOn(id));
+  return all;
+}
+
 export const groupOf = (job: Job | undefined, name: string): Group | undefined =>
   job?.groups.find((group) => group.name === name);
 

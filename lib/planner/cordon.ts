@@ -1,6 +1,14 @@
 // Which nodes take the work: the key to moving each allocation once.
 import { group as groupBy } from 'd3-array';
-import { isReady, isSystem, type Demand, type Node, type NodeRef, type Snapshot } from '../model/cluster';
+import {
+  allocationsOnAll,
+  isReady,
+  isSystem,
+  type Demand,
+  type Node,
+  type NodeRef,
+  type Snapshot,
+} from '../model/cluster';
 import { closedByOthers, hasFailed } from '../model/node-record';
 import type { Plan } from '../model/plan';
 import { some } from '../model/words';
@@ -57,12 +65,9 @@ export function chooseCordon(
   }
   if (waiting.length === 0) return { mode: 'wave' };
   const system = new Set(
-    waiting.flatMap(({ id }) =>
-      snapshot
-        .allocationsOn(id)
-        .filter(isSystem)
-        .map((a) => a.job),
-    ),
+    allocationsOnAll(snapshot, waiting)
+      .filter(isSystem)
+      .map((each) => each.job),
   );
   if (system.size > 0) {
     const harm = `Nomad would stop the system job ${some([...system], 2)} on them if somebody updated it`;

@@ -1,5 +1,5 @@
 import { uniq } from 'es-toolkit';
-import { isBatch, type NodeRef } from '../model/cluster';
+import { allocationsOnAll, isBatch, type NodeRef } from '../model/cluster';
 import { note, warning, type Finding } from '../model/finding';
 import type { FindingCode } from '../model/finding-codes';
 import { formatDuration, some } from '../model/words';
@@ -39,7 +39,7 @@ export function delays(
     (jobs) =>
       `the system job ${jobs} is half deployed, and Nomad stops its older copies on cordoned nodes; so no waiting node is closed, and a node with such a copy goes alone`,
   );
-  const batch = nodes.flatMap(({ id }) => snapshot.allocationsOn(id)).filter(isBatch);
+  const batch = allocationsOnAll(snapshot, nodes).filter(isBatch);
   list(
     'batch-work',
     batch.map((each) => each.job),

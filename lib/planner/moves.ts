@@ -1,7 +1,7 @@
 // What happens to the work on a wave, and what a reviewer should know about it.
 import { group as groupBy } from 'd3-array';
 import type { Policy } from '../manifest/policy';
-import { groupKey, isService, isSystem, type Demand, type NodeRef } from '../model/cluster';
+import { allocationsOnAll, groupKey, isService, isSystem, type Demand, type NodeRef } from '../model/cluster';
 import { note, refusal, warning, type Finding } from '../model/finding';
 import type { Method, Move } from '../model/plan';
 import { isListed } from './globs';
@@ -21,9 +21,9 @@ export const needsRoom = (method: Method): boolean => method !== 'short' && meth
 
 export function movesOn(situation: Situation, nodes: readonly NodeRef[], demands: readonly Demand[], fit: Fit): Move[] {
   const { policy } = situation.manifest;
-  const others = nodes
-    .flatMap(({ id }) => situation.snapshot.allocationsOn(id))
-    .filter((each) => !isService(each) && each.wanted && mustLeave(policy, each));
+  const others = allocationsOnAll(situation.snapshot, nodes).filter(
+    (each) => !isService(each) && each.wanted && mustLeave(policy, each),
+  );
   const moves = demands.map((demand): Move => {
     const { job, group, allocations } = demand;
     return { job: job.key, group: group.name, allocations: allocations.length, method: methodOf(policy, demand, fit) };

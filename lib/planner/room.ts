@@ -2,6 +2,7 @@
 import { group as groupBy, sum } from 'd3-array';
 import type { Policy } from '../manifest/policy';
 import {
+  allocationsOnAll,
   groupKey,
   isService,
   isSystem,
@@ -33,7 +34,9 @@ interface NodeRoom {
   cpu: number;
   memory: number;
   readonly guests: Allocation[];
-  readonly emptied?: boolean;
+  readonly emptied: boolean;
+  /** It takes none of the work that is being placed. */
+  shut: boolean;
 }
 
 /** The slots that a job may use, and bounds on what any of them has free. */
@@ -57,9 +60,7 @@ const most = (slots: readonly Size[], of: keyof Size): number => slots.reduce((m
 /** The services that must move off some nodes. Those that may not run short come first, and the largest of them. */
 export function demandsOn(snapshot: Snapshot, policy: Policy, nodes: readonly NodeRef[]): Demand[] {
   if (!policy.drains) return [];
-  const movingCopies = nodes
-    .flatMap(({ id }) => snapshot.allocationsOn(id))
-    .filter((each) => isService(each) && each.wanted);
+  const movingCopies = allocationsOnAll(snapshot, nodes).filter((each) => isService(each) && each.wanted);
   const demands: Demand[] = [];
   for (const [key, ofJob] of groupBy(movingCopies, (each) => each.job)) {
     const job = snapshot.job(key);
@@ -97,7 +98,8 @@ export class Room {
   ) {
     for (const node of nodes) {
       const taken = total(snapshot.allocationsOn(node.id));
-      this.slots.set(node.id, { node, cpu: node.cpu - taken.cpu, memory: node.memory - taken.memory, guests: [] });
+      const [cpu, memory] = [node.cpu - taken.cpu, node.memory - taken.memory];
+      this.slots.set(node.id, { node, cpu, memory, guests: [], emptied: false, shut: false });
     }
     this.free = total([...this.slots.values()]);
   }
@@ -105,16 +107,17 @@ export class Room {
   /** Places the work on all nodes but `closed`. It stays placed until `clear`. */
   place(demands: readonly Demand[], closed: readonly NodeRef[] = []): Fit {
     const shut = new Set(closed.flatMap(({ id }) => this.slots.get(id) ?? []));
+    for (const slot of shut) slot.shut = true;
     const lost = total([...shut]);
     const free = { cpu: this.free.cpu - lost.cpu, memory: this.free.memory - lost.memory };
     const shortfalls = new Map<string, string>();
     for (const demand of demands) {
       const area = this.areaOf(demand.job);
-      const usable = (slot: NodeRoom): boolean => !shut.has(slot) && !this.hasRival(slot, demand);
+      const usable = (slot: NodeRoom): boolean => !slot.shut && !this.hasRival(slot, demand);
       for (const allocation of demand.allocations) {
         const slot = findSlot(area, allocation, usable);
         if (!slot) {
-          shortfalls.set(demand.key, this.explain(demand, allocation, area, shut));
+          shortfalls.set(demand.key, this.explain(demand, allocation, area));
           break;
         }
         slot.guests.push(allocation);
@@ -122,6 +125,7 @@ export class Room {
         this.charge(slot, allocation, 1);
       }
     }
+    for (const slot of shut) slot.shut = false;
     return { needed: total(demands.flatMap((demand) => demand.allocations)), free, shortfalls, judgedBy: 'estimate' };
   }
 
@@ -129,7 +133,7 @@ export class Room {
   addEmptied(refs: readonly NodeRef[]): void {
     for (const node of refs.flatMap(({ id }) => this.snapshot.nodes.get(id) ?? [])) {
       const taken = total(this.snapshot.allocationsOn(node.id).filter(isSystem));
-      const slot = { node, cpu: 0, memory: 0, guests: [], emptied: true };
+      const slot = { node, cpu: 0, memory: 0, guests: [], emptied: true, shut: false };
       this.slots.set(node.id, slot);
       this.charge(slot, { cpu: node.cpu - taken.cpu, memory: node.memory - taken.memory }, -1);
       for (const area of this.areas.values()) {
@@ -171,8 +175,8 @@ export class Room {
     return area;
   }
 
-  private explain(demand: Demand, size: Size, area: Area, shut: ReadonlySet<NodeRoom>): string {
-    const open = area.slots.filter((slot) => !shut.has(slot));
+  private explain(demand: Demand, size: Size, area: Area): string {
+    const open = area.slots.filter((slot) => !slot.shut);
     if (open.length === 0) return 'no other node of its pool and datacenters is open';
     const those = open.length === 1 ? 'the 1 open node has' : `the ${count(open.length, 'open node')} have`;
     const left = (amount: string): string =>

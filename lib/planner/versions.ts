@@ -2,7 +2,15 @@
 import { uniq } from 'es-toolkit';
 import type { Manifest } from '../manifest/manifest';
 import type { Policy } from '../manifest/policy';
-import { isReady, isService, type Allocation, type Job, type NodeRef, type Snapshot } from '../model/cluster';
+import {
+  allocationsOnAll,
+  isReady,
+  isService,
+  type Allocation,
+  type Job,
+  type NodeRef,
+  type Snapshot,
+} from '../model/cluster';
 import { refusal, type Finding } from '../model/finding';
 import { shellWord } from '../model/shell';
 import { count } from '../model/words';
@@ -48,7 +56,7 @@ export function outdatedSystemJobs(snapshot: Snapshot): Map<string, Job> {
 export function jobsStartedAnew(snapshot: Snapshot, manifest: Manifest, nodes: readonly NodeRef[]): Job[] {
   const { policy, kind } = manifest;
   if (policy.force || !policy.drains) return [];
-  const wanted = nodes.flatMap(({ id }) => snapshot.allocationsOn(id)).filter((each) => each.wanted);
+  const wanted = allocationsOnAll(snapshot, nodes).filter((each) => each.wanted);
   const movingCopies = wanted.filter(isService);
   // A node with the canary counts too: once that is stopped, Nomad updates the copy on another node in its place.
   const halfDeployed = kind === 'maintenance' ? uniq([...outdatedSystemJobs(snapshot).values()]) : [];

@@ -1,17 +1,20 @@
 // Puts a node's sysbatch job on it.
+import { sum } from 'd3-array';
 import { ignoring } from '../../clients/http';
+import type { JobDocument } from '../../clients/job-document';
 import type { Nomad } from '../../clients/nomad';
 import type { View } from '../../cluster/view';
 import type { RunRecords } from '../../journal/run-records';
 import { eachAtOnce } from '../../model/async';
 import { randomId, type Clock } from '../../model/clock';
-import { isMaintenanceWork, isReady, type NodeRef } from '../../model/cluster';
+import { isMaintenanceWork, isReady, type Node, type NodeRef } from '../../model/cluster';
 import { Problem } from '../../model/finding';
 import { attemptOf, type AheadScript } from '../../model/node-record';
 import { cannotPark } from '../../planner/unfit-nodes';
 import type { Cordons } from '../cordons/cordons';
 import type { Waits } from '../waits';
 import { gatesOf } from './gates';
+import { needsOf } from './needs';
 import type { NodeJob } from './node-job';
 import type { ParkedJobs } from './parked-jobs';
 import { place } from './placing';
@@ -105,11 +108,12 @@ export class Parking {
       const node = await view.confirmNode(ref);
       if (!isReady(node) || !(await cordons.mayOpen(node))) return 'closed';
       const parked = { namespace: job.namespace, jobId: job.idPrefix(node, ahead) + randomId(clock, 5) };
-      await records.update(ref, (record) => ({ ...record, parked }));
-      const before = new Set(view.allocationsOn(node.id).map(({ id }) => id));
       const document = ahead
         ? job.aheadDocument(parked, node, ahead)
         : job.document(parked, node, job.stagesLeft(records.of(node)));
+      if (!ahead && this.isPlainlyFull(node, document)) return 'full';
+      await records.update(ref, (record) => ({ ...record, parked }));
+      const before = new Set(view.allocationsOn(node.id).map(({ id }) => id));
       const placing = cordons.openFor(node, () => place(this.use, parked, document));
       const failure = await (node.eligible ? placing : placing.finally(() => this.stopIntruders(node, before)));
       if (!failure) return 'parked';
@@ -117,6 +121,15 @@ export class Parking {
       if (failure.kind !== 'unsuited') return 'full';
       if (tries <= 1) throw new Problem([cannotPark(ref, failure.why)]);
     }
+  }
+
+  /** Then the node is not opened in vain. One that may not suit the job is tried anyway, to learn so before its drain. */
+  private isPlainlyFull(node: Node, document: JobDocument): boolean {
+    const { view, job } = this.use;
+    const { drivers, memory } = needsOf(document);
+    const suits = job.manifest.job.jobspec === undefined && drivers.every((driver) => node.drivers.includes(driver));
+    const taken = sum(view.allocationsOn(node.id), (each) => (each.wanted ? each.memory : 0));
+    return suits && view.current && taken + memory > node.memory;
   }
 
   /** What Nomad placed on an emptied node while it was open has not served yet, and must not: it may be half patched. */

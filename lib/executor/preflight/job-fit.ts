@@ -1,5 +1,4 @@
 // Whether the maintenance job can run on each node.
-import { sum } from 'd3-array';
 import { chunk, uniq } from 'es-toolkit';
 import { ApiError } from '../../clients/http';
 import type { GroupDocument, JobDocument } from '../../clients/job-document';
@@ -10,8 +9,9 @@ import { badInput, Problem, type Finding } from '../../model/finding';
 import { STAGES } from '../../model/node-record';
 import { clip } from '../../model/words';
 import { hasAheadScripts } from '../../planner/ahead';
-import type { Needs, Situation } from '../../planner/situation';
+import type { Situation } from '../../planner/situation';
 import { cannotPark, unfitNodes } from '../../planner/unfit-nodes';
+import { needsOf } from '../node-job/needs';
 import type { NodeJob } from '../node-job/node-job';
 import { submit } from '../node-job/parked-job';
 
@@ -58,17 +58,6 @@ export async function jobFindings(
     if (error instanceof Problem && !(error instanceof ApiError)) return error.findings;
     throw error;
   }
-}
-
-function needsOf({ TaskGroups }: JobDocument, moreDrivers: readonly string[]): Needs {
-  const tasks = TaskGroups.flatMap((group) => group.Tasks);
-  const main = tasks.filter((task) => !task.Lifecycle || task.Lifecycle.Sidecar);
-  const total = (field: string): number => sum(main, (task) => Number(task.Resources?.[field] ?? 0));
-  return {
-    drivers: uniq([...tasks.flatMap((task) => task.Driver ?? []), ...moreDrivers]),
-    cpu: total('CPU'),
-    memory: total('MemoryMB'),
-  };
 }
 
 /** Gives `false` if the token may not ask. */

@@ -2,7 +2,7 @@
 import { uniq } from 'es-toolkit';
 import type { RunRecords } from '../../journal/run-records';
 import { Bell } from '../../model/async';
-import type { NodeRef } from '../../model/cluster';
+import { allocationsOnAll, type NodeRef } from '../../model/cluster';
 import { Pause, Problem, type Finding } from '../../model/finding';
 import { isComingBack, isEmptying, isOut } from '../../model/node-record';
 import type { HealthTarget } from '../../model/progress';
@@ -243,7 +243,7 @@ export class Rollout {
     const { spec, reader, targets } = this.use;
     const { snapshot } = situation;
     const anyOut = reader.ownRecords().some(isOut);
-    const onNext = new Set(next.flatMap(({ id }) => snapshot.allocationsOn(id)).map((each) => each.job));
+    const onNext = new Set(allocationsOnAll(snapshot, next).map((each) => each.job));
     const mayStayShort = (target: HealthTarget): boolean => {
       const job = snapshot.job(target.job);
       return anyOut && job !== undefined && isListed(spec.policy.allowUnplaced, job) && !onNext.has(job.key);

@@ -118,8 +118,9 @@ export class Mover {
         (each) =>
           each.group === demand.group.name && nodes.has(each.nodeId) && each.id === (requests[0]?.only ?? each.id),
       );
-    const remaining = (): Allocation[] =>
-      here.flatMap(({ id }) => view.allocation(id) ?? []).filter((each) => each.wanted && view.isOnReadyNode(each));
+    const ids = here.map(({ id }) => id);
+    const isLeft = (each?: Allocation): each is Allocation => each?.wanted === true && view.isOnReadyNode(each);
+    const remaining = (): Allocation[] => ids.map((id) => view.allocation(id)).filter(isLeft);
     const deadline = requests.reduce((first, request) => Math.min(first, request.deadline), Infinity);
     return { ...demand, deadline, remaining };
   }
