@@ -3,6 +3,7 @@ import {
   closedNodes,
   expectClean,
   homes,
+  inject,
   maintenance,
   MINUTE,
   outcome,
@@ -263,6 +264,23 @@ test('a reboot that starts just as an abort closes its gate can still be release
   await sim.pass(5 * MINUTE);
   expect(outcome(await sim.release('patch'))).toBe('done');
   await expectClean(sim);
+});
+
+test('a gate that a killed process left open is closed at the takeover, before a power cut can repeat its script', async () => {
+  const sim = simulation({ nodes: [{ name: 'A', volatile: true }, { name: 'B' }] });
+  const manifest = maintenance('A');
+  inject(sim, /^PUT \/v1\/var\/nomad\/jobs\//, { kills: true, applies: true });
+  sim.startApply(manifest);
+  await untilActs(sim);
+  sim.listeners.push((event, { link }) => void (event.type === 'planned' && link.kill()));
+  const second = sim.startApply(manifest);
+  await sim.until(() => second.over);
+
+  powerOff(sim.world, sim.world.node('A'));
+  powerOn(sim.world, sim.world.node('A'));
+  await sim.pass(MINUTE);
+
+  expect(ranOn(sim)).toEqual(['A']);
 });
 
 test('system jobs are called back to a node that is released after an abort', async () => {

@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import { handOver } from '../executor/operations/hand-over';
 import type { ApplyOptions } from '../executor/run-spec';
 import type { Services } from '../executor/services';
@@ -11,8 +12,10 @@ import { applyAndNotify, type NotifyOptions } from './notify';
 export const deploy = (services: Services, manifest: Manifest, options: ApplyOptions): Promise<RunReport> =>
   (isHandedOver(manifest) ? handOver : carryOut)(services, manifest, options);
 
-/** An apply that people elsewhere can follow. Urgent drains share a name and a moment, so they have no view. */
+/** An apply that people elsewhere can follow. Drains out of turn share a name and a moment, so they have no view. */
 export function carryOut(services: Services, manifest: Manifest, options: NotifyOptions): Promise<RunReport> {
+  // V8 would let a run's heap grow to four times what is alive, which for a large fleet is most of a gigabyte.
+  setFlagsFromString('--heap-growing-percent=30');
   const run = (each: Services): Promise<RunReport> => applyAndNotify(each, manifest, options);
   return options.outOfTurn || options.detach ? run(services) : withLiveView(services, manifest.name, run);
 }

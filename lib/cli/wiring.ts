@@ -1,5 +1,4 @@
 import { hostname } from 'node:os';
-import { setFlagsFromString } from 'node:v8';
 import { Consul } from '../clients/consul';
 import type { Endpoint } from '../clients/http';
 import { Nomad } from '../clients/nomad';
@@ -34,9 +33,6 @@ export interface Wiring {
   /** What the paths in `cluster` are relative to, and where hooks run. */
   readonly baseDir?: string;
 }
-
-// V8 would let the heap grow to four times what is alive, which for a large fleet is most of a gigabyte.
-setFlagsFromString('--heap-growing-percent=30');
 
 /** Makes fresh clients for one operation, and closes them after it. */
 export async function withServices<T>(wiring: Wiring, use: (services: Services) => Promise<T>): Promise<T> {
