@@ -3,6 +3,7 @@ import { execFile } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
+import type { RunEvent } from '../../lib/model/events';
 import type { LocalCluster } from '../cluster';
 import { PROJECT_ROOT, toolchain } from '../toolchain';
 import type { Case } from './cases';
@@ -14,8 +15,13 @@ const DRAIN_DEADLINE_SECONDS = 90;
 
 export interface Method {
   readonly name: string;
-  /** Gives whether it stalled. */
-  readonly roll: (cluster: LocalCluster, script: string, terms: Case) => Promise<boolean>;
+  readonly roll: (cluster: LocalCluster, script: string, terms: Case) => Promise<Rolled>;
+}
+
+export interface Rolled {
+  readonly stalled: boolean;
+  /** Summed over the nodes: the seconds from opening each until its system job had stayed healthy. */
+  readonly proving: number;
 }
 
 const STALLED = 'the drain stalled';
@@ -32,7 +38,7 @@ export const loop: Method = {
     const env = { ...cluster.env, NOMAD: toolchain.nomad(cluster.nomadVersion), SCRIPT: script };
     const xargs = run('xargs', ['-n', '2', '-P', String(maxUnavailable), '/bin/sh', '-c', ONE_NODE, 'sh'], { env });
     xargs.child.stdin?.end(cluster.clients.map(({ id, name }) => `${id} ${name}\n`).join(''));
-    return (await xargs).stdout.includes(STALLED);
+    return { stalled: (await xargs).stdout.includes(STALLED), proving: 0 };
   },
 };
 
@@ -52,10 +58,25 @@ function product(options: Readonly<Record<string, string | boolean>>): Method {
         job: { script },
       };
       writeFileSync(file, JSON.stringify(manifest));
-      await run(process.execPath, [join(PROJECT_ROOT, 'dist/cli.js'), 'apply', file, '--yes'], { env: cluster.env });
-      return false;
+      const command = [join(PROJECT_ROOT, 'dist/cli.js'), 'apply', file, '--yes', '--events', '-'];
+      const { stdout } = await run(process.execPath, command, { env: cluster.env });
+      const events = stdout
+        .trim()
+        .split('\n')
+        .map((line) => JSON.parse(line) as RunEvent);
+      return { stalled: false, proving: secondsProving(events) };
     },
   };
+}
+
+function secondsProving(events: readonly RunEvent[]): number {
+  const since = new Map<string, number>();
+  let ms = 0;
+  for (const event of events) {
+    if (event.type === 'step' && event.step === 'prove') for (const { id } of event.nodes) since.set(id, event.time);
+    if (event.type === 'node') ms += event.time - (since.get(event.node.id) ?? event.time);
+  }
+  return ms / 1000;
 }
 
 const FAST = { strategy: 'continuous', overlap: true, cordon: 'brief' };

@@ -2,15 +2,14 @@
 import { isLive, LocalCluster, waitFor } from '../cluster';
 import { Workloads } from '../workloads';
 import { describeCase, layout, lowerBound, NODES, scriptOf, type Case } from './cases';
-import { loop, METHODS, type Method } from './methods';
+import { loop, METHODS, type Method, type Rolled } from './methods';
 import { median, spread, type Row } from './table';
 
-interface Sample {
+interface Sample extends Rolled {
   readonly seconds: number;
   readonly moves: number;
   readonly singletonDown: number;
   readonly fewestServing: number;
-  readonly stalled: boolean;
 }
 
 async function measure(cluster: LocalCluster, method: Method, terms: Case): Promise<Sample> {
@@ -21,7 +20,7 @@ async function measure(cluster: LocalCluster, method: Method, terms: Case): Prom
   const solo = work.probe(singleton.job.ID);
   try {
     const started = Date.now();
-    const stalled = await method.roll(cluster, scriptOf(work, terms), terms);
+    const rolled = await method.roll(cluster, scriptOf(work, terms), terms);
     const seconds = (Date.now() - started) / 1000;
     await waitFor('the last replacements to start', async () =>
       (await cluster.allocations()).filter(isLive).every(({ ClientStatus }) => ClientStatus === 'running'),
@@ -31,8 +30,8 @@ async function measure(cluster: LocalCluster, method: Method, terms: Case): Prom
       throw new Error(`${method.name} did not run once on each node`);
     const moves = work.log.movesPerJob();
     return {
+      ...rolled,
       seconds,
-      stalled,
       moves: [singleton, ...services].reduce((total, { job }) => total + (moves[job.ID] ?? 0), 0),
       singletonDown: (await solo.stop()).secondsDown,
       fewestServing: Math.min(...services.map(({ job }) => work.log.fewestServing(job.ID))),
@@ -52,7 +51,10 @@ function describe(all: readonly Sample[], baseline: readonly Sample[]): string {
     `${spread(of('seconds'), 1)} s`,
     ...(all === baseline
       ? []
-      : [`${(median(of('seconds')) / median(of('seconds', baseline))).toFixed(2)} of the loop's`]),
+      : [
+          `${(median(of('seconds')) / median(of('seconds', baseline))).toFixed(2)} of the loop's`,
+          `nodes waited ${spread(of('proving'), 1)} s for their system job`,
+        ]),
     `${spread(of('moves'))} moves`,
     `singleton down ${spread(of('singletonDown'), 1)} s`,
     `at least ${Math.min(...of('fewestServing'))} of 3 serving`,
