@@ -48,6 +48,19 @@ test('unless spares a node, prepare runs beside the work, and a full node is ask
   expect([work.log.aliveDuringScripts(), await leftovers(cluster)]).toEqual([[], []]);
 });
 
+test('with aheadAtOnce: 2, two of three nodes prepare at once, and never all', async () => {
+  const { cluster, work } = real;
+  // Long enough that a third script, if it were let in, would start before the first ends.
+  const prepare = work.script({ seconds: 5 });
+
+  await apply(cluster, maintenance(THREE, { script: 'true', prepare, aheadAtOnce: 2 }));
+
+  const runs = work.log.runs();
+  const atOnce = runs.map((run) => runs.filter(({ start, end = Infinity }) => start <= run.start && run.start < end));
+  expect([work.log.runsPerNode(), Math.max(...atOnce.map(({ length }) => length))]).toEqual([onceEach(THREE), 2]);
+  expect(await leftovers(cluster)).toEqual([]);
+});
+
 test('a prepare that fails evicts nothing', async () => {
   const { cluster, work } = real;
   await work.deploy(work.service('web', QUICK), ['node-1']);
