@@ -136,6 +136,32 @@ test("4: a restore without its condition overwrites the owner's deploy", async (
   expect(caught(sim)).toEqual(["4: retire#1 undoes or alters the owner's default/web"]);
 });
 
+// The simulator starts on Monday 2026-01-05 at 12:00 UTC. Each of these is open a minute earlier.
+describe.each(['waves', 'continuous'])("gates, with strategy '%s'", (strategy) => {
+  test.each([
+    ['outside its windows', { window: { start: '11:00', end: '12:00' } }],
+    [
+      'outside its windows',
+      {
+        window: [
+          { days: ['mon'], start: '22:00', end: '01:00', timeZone: 'Pacific/Auckland' },
+          { days: ['tue'], start: '11:00', end: '13:00' },
+        ],
+      },
+    ],
+    ['in a blackout', { blackouts: [{ from: '2026-01-05T07:00', to: '2026-01-06', timeZone: 'America/New_York' }] }],
+    ['in a blackout', { blackouts: [{ from: '2026-01-06', to: '2026-01-06', timeZone: 'Pacific/Fiji' }] }],
+  ])('a clock that is behind starts a node %s: %j', async (when, times) => {
+    const sim = simulation();
+    const run = sim.startApply(maintenance('A', { strategy, ...times }));
+    run.link.skewMs = -MINUTE;
+
+    await sim.finish(run);
+
+    expect(caught(sim)).toEqual([`gates: patch#1 starts A ${when}`]);
+  });
+});
+
 test('5: deletions that are swallowed are found left behind', async () => {
   const sim = simulation();
   inject(sim, /^DELETE \/v1\/(job|var\/nomad\/jobs)\//, { answer: new ApiAnswer(200, '{}') }, Infinity);

@@ -33,7 +33,8 @@ test('300 seeds of clusters, policies and faults break no promise', async () => 
     'verify',
     'return',
   ].map((step) => `step ${step}`);
-  for (const what of [...steps, 'killed', 'halted', 'paused', 'refused', 'eviction by promote']) {
+  const times = ['pause for a window', 'pause for a blackout'];
+  for (const what of [...steps, ...times, 'killed', 'halted', 'paused', 'refused', 'eviction by promote']) {
     expect(stdout).toContain(` ${what}: `);
   }
 });

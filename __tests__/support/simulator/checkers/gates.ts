@@ -1,14 +1,16 @@
 import type { Actor, Fact, Node } from '../state';
 import type { World } from '../world';
+import { closure } from './calendar';
 import type { Order, Watch } from './rules';
 
-/** No node starts while a check fails, the run is paused, or an approval is owed. */
+/** No node starts while a check fails, the run is paused, an approval is owed, or the time forbids it. */
 export class GatesChecker {
   private readonly pausedAt = new Map<string, number>();
   private readonly resumes = new Map<string, number>();
   /** By run, the nodes that it has begun, and those whose work it has touched. */
   private readonly begun = new Map<string, Set<string>>();
   private readonly touched = new Map<string, Set<Node>>();
+  private readonly choseAt = new Map<Actor, number>();
 
   constructor(
     private readonly watch: Watch,
@@ -19,6 +21,11 @@ export class GatesChecker {
     this.resumes.set(run, (this.resumes.get(run) ?? 0) + 1);
   }
 
+  /** A process has chosen its next nodes, and begins to judge their room. */
+  noteChoice(by: Actor): void {
+    this.choseAt.set(by, this.watch.now());
+  }
+
   /** A process has announced that these nodes start. */
   noteStart(by: Actor, nodes: readonly { readonly id: string; readonly name: string }[]): void {
     const { manifest, urgent } = this.watch.orderOf(by) ?? {};
@@ -27,7 +34,11 @@ export class GatesChecker {
     const [fresh] = nodes.filter(({ id }) => !begun.has(id));
     this.begun.set(manifest.name, new Set([...begun, ...nodes.map(({ id }) => id)]));
     // A continuous run announces a node once it has judged its room, which may take a while.
-    const known = this.watch.knownUntil(by) - (manifest.policy?.strategy === 'continuous' ? 200_000 : 10_000);
+    const continuous = manifest.policy?.strategy === 'continuous';
+    const known = this.watch.knownUntil(by) - (continuous ? 200_000 : 10_000);
+    // A process has its own clock, so no trouble excuses it from knowing the time.
+    const closed = closure(manifest, (continuous ? this.choseAt.get(by) : undefined) ?? this.watch.now());
+    if (fresh && closed) this.watch.report('gates', `${by.name} starts ${fresh.name} ${closed}`);
     const checks = (manifest.policy?.checks ?? []) as readonly { name: string }[];
     const failing = checks.find(({ name }) => (this.world.failingChecks.get(name) ?? Infinity) < known);
     if (fresh && failing)

@@ -16,6 +16,7 @@ import type { Order, Violation, Watch } from './rules';
 
 interface Output {
   readonly type: string;
+  readonly step?: string;
   readonly nodes?: readonly { readonly id: string; readonly name: string }[];
   readonly subject?: string;
   readonly reason?: string;
@@ -93,6 +94,7 @@ export class Checkers implements Watch {
   /** What an `apply` has printed as JSON. */
   noteOutput(by: Actor, event: Output): void {
     if (event.subject && !event.reason) this.inVain.noteWaitEnded(by, event.subject);
+    if (event.step === 'check') this.gates.noteChoice(by);
     if (event.nodes && event.type !== 'step') this.gates.noteStart(by, event.nodes);
     if (event.type === 'rebalance') this.budget.rebalancing.add(by);
     if (event.plan) this.bound.notePlan(by, event.plan);

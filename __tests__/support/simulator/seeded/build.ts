@@ -6,6 +6,9 @@ import { Simulation } from '../simulation';
 import { batch, csiPlugin, halfDeploy, service, singleWriter, system, threeTasks, type JobInput } from '../workloads';
 import type { Scenario } from './scenario';
 
+const MINUTE_MS = 60_000;
+const HOUR_MS = 60 * MINUTE_MS;
+
 export async function buildSimulation(
   scenario: Scenario,
   seed: number,
@@ -37,6 +40,9 @@ export async function buildSimulation(
   scenario.services.forEach((_, i) => sim.deploy(serviceOf(scenario, i)));
   if (scenario.batchSeconds) sim.deploy(batch('report', { seconds: scenario.batchSeconds }));
   await untidy(sim, scenario);
+  // A window can close only on the minute, so the run starts at the second that suits.
+  const { closing } = scenario.cycle;
+  if (closing) await sim.pass(MINUTE_MS - ((sim.world.time.now + closing.afterSeconds * 1000) % MINUTE_MS));
   return sim;
 }
 
@@ -87,7 +93,7 @@ const BINDINGS: Record<Scenario['services'][number]['binds'], JobOptions> = {
   'unjudged group': { groups: { front: {}, back: { update: { MaxParallel: 0 } } } },
 };
 
-export function buildManifest(scenario: Scenario): RawManifest {
+export function buildManifest(scenario: Scenario, startsAt: number): RawManifest {
   const { toleratesFailure, consulMaintenance, ...policy } = scenario.policy;
   const several = typeof policy.maxUnavailable === 'number' && policy.maxUnavailable > 1;
   const { approval, rebalance, gates, where } = scenario.cycle;
@@ -103,6 +109,7 @@ export function buildManifest(scenario: Scenario): RawManifest {
       consulMaintenance: consulMaintenance && scenario.consul,
       maxFailedNodes: toleratesFailure && several ? 1 : 0,
       rebalance,
+      ...timesOf(scenario, startsAt),
       ...(approval === 'canary' && { approval, canaryNodes: 1 }),
       ...(approval === 'wave' && policy.strategy === 'waves' && scenario.crowd === 0 && { approval }),
       ...(gates.some(({ kind }) => kind === 'alert') && {
@@ -121,6 +128,48 @@ export function buildManifest(scenario: Scenario): RawManifest {
         job: { ...jobOf(scenario), ...cycleOf(scenario) },
         drain: !beside,
       };
+}
+
+/** In January. In Fiji, the simulator starts at midnight. */
+const HOURS_AHEAD = {
+  UTC: 0,
+  'America/New_York': -5,
+  'Asia/Kathmandu': 5.75,
+  'Pacific/Fiji': 12,
+  'Pacific/Auckland': 13,
+};
+
+function timesOf({ cycle: { closing } }: Scenario, startsAt: number): Record<string, unknown> {
+  if (!closing) return {};
+  const { by, timeZone, afterSeconds, minutes } = closing;
+  const closes = startsAt + afterSeconds * 1000 + HOURS_AHEAD[timeZone] * HOUR_MS;
+  const opens = closes + minutes * MINUTE_MS;
+  const zone = timeZone === 'UTC' ? {} : { timeZone };
+  const written = (at: number): string => new Date(at).toISOString().slice(0, 16);
+  const daily = (from: number, to: number) => ({ start: written(from).slice(11), end: written(to).slice(11), ...zone });
+  const weekly = (from: number, to: number) => ({
+    ...daily(from, to),
+    days: [new Date(from).toUTCString().slice(0, 3).toLowerCase()],
+  });
+  const [dayBefore, dayAfter] = [closes - 24 * HOUR_MS, opens + 24 * HOUR_MS];
+  if (by === 'window') return { window: daily(opens, closes) };
+  // The second has the right hours on the wrong day.
+  if (by === 'windows')
+    return {
+      window: [
+        weekly(closes - 2 * HOUR_MS, closes),
+        weekly(dayAfter - HOUR_MS, dayAfter + HOUR_MS),
+        weekly(opens, dayAfter),
+      ],
+    };
+  const past = written(dayBefore - HOUR_MS).slice(0, 10);
+  return {
+    blackouts: [
+      { from: past, to: past, ...zone },
+      { from: written(closes), to: written(opens), ...zone },
+    ],
+    ...(by === 'blackouts in a window' && { window: weekly(closes - HOUR_MS, dayAfter - 2 * HOUR_MS) }),
+  };
 }
 
 function cycleOf({ cycle: { sparesEvery, prepare, where }, job, servers }: Scenario): Record<string, unknown> {

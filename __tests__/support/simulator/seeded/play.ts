@@ -1,5 +1,6 @@
 // One seed: a run under faults, then what an operator would do once they have stopped, then an inspection.
 import type { RunReport } from '../../../../lib/model/events';
+import { closure } from '../checkers/calendar';
 import { selects, type RawManifest, type Violation } from '../checkers/rules';
 import { mend } from '../hosts/harms';
 import { isPassing } from '../hosts/health';
@@ -41,7 +42,7 @@ export interface Played {
 
 export async function play(scenario: Scenario, seed: number, trace?: (line: string) => void): Promise<Played> {
   const sim = await buildSimulation(scenario, seed, trace);
-  const manifest = buildManifest(scenario);
+  const manifest = buildManifest(scenario, sim.world.time.now);
   const storm = new Storm(sim, scenario, manifest);
   const reached = new Set<string>();
   sim.listeners.push((event, { link }) => {
@@ -53,6 +54,8 @@ export async function play(scenario: Scenario, seed: number, trace?: (line: stri
       sim.checkers.bound.judge(link.actor);
     for (const { severity, code, message, subject } of event.report.findings) {
       if (severity === 'refusal') reached.add(`finding ${code}`);
+      if (/ in the blackout /.test(message)) reached.add('pause for a blackout');
+      if (/s start only /.test(message)) reached.add('pause for a window');
       if (severity !== 'refusal' || !isGentle(scenario) || FAIR_ENDINGS.includes(code)) continue;
       if (manifest.drain === false && /no room/.test(message) && isFull(sim, subject)) continue;
       // After Ctrl-C, a request is not tried for long.
@@ -69,12 +72,16 @@ export async function play(scenario: Scenario, seed: number, trace?: (line: stri
 
   try {
     // A pipeline tries again after a kill, until it runs out of faults or gives up.
-    for (let tries = scenario.executorFaults.length + (scenario.ending === 'resume' ? 1 : 0); tries >= 0; tries--) {
+    const spare = (scenario.ending === 'resume' ? 1 : 0) + (scenario.cycle.closing ? 1 : 0);
+    for (let tries = scenario.executorFaults.length + spare; tries >= 0; tries--) {
       const process = sim.startApply(manifest);
       await sim.until(() => process.over, HANG_MS);
       if (process.link.dead) reached.add('killed');
       if (process.outcome?.status === 'fulfilled' && process.outcome.value.outcome === 'done') break;
       if (scenario.ending === 'abort') break;
+      // After a kill it tries at once, and so takes up nodes that are under way while no other may start.
+      if (process.outcome?.status === 'fulfilled' && process.outcome.value.outcome === 'paused')
+        await awaitOpening(sim, manifest);
     }
     await sim.until(() => sim.processes.every(({ over }) => over), HANG_MS);
     storm.end();
@@ -179,8 +186,14 @@ async function applyThroughPauses(sim: Simulation, manifest: RawManifest): Promi
   for (let pauses = 0; ; pauses++) {
     const report = await sim.finish(sim.startApply(manifest), HANG_MS);
     if (report.outcome !== 'paused' || pauses === 20) return report;
+    await awaitOpening(sim, manifest);
     await sim.resume(manifest.name);
   }
+}
+
+async function awaitOpening(sim: Simulation, manifest: RawManifest): Promise<void> {
+  const { time } = sim.world;
+  while (closure(manifest, time.now)) await sim.pass(MINUTE_MS - (time.now % MINUTE_MS));
 }
 
 /** `abort` leaves failed nodes and running scripts, and a finished drain's holds, to `release`. */

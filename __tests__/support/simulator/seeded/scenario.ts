@@ -8,6 +8,8 @@ const mostly = <const T>(usual: T, weight: number, ...others: T[]) =>
 const sometimes = (oneIn: number) => mostly(false, oneIn - 1, true);
 const upTo = <T>(maxLength: number, item: fc.Arbitrary<T>, noneWeight = 1) =>
   fc.oneof({ arbitrary: fc.constant<T[]>([]), weight: noneWeight }, fc.array(item, { minLength: 1, maxLength }));
+const rarely = <T>(oneIn: number, item: fc.Arbitrary<T>) =>
+  fc.oneof({ arbitrary: fc.constant(undefined), weight: oneIn - 1 }, item);
 
 const node = fc.record({
   rack: int(1, 2),
@@ -111,6 +113,15 @@ const rival = fc.record({
   target,
 });
 
+/** Some minutes in which no node may start. */
+const closing = fc.record({
+  by: fc.constantFrom('window', 'windows', 'blackouts', 'blackouts in a window'),
+  timeZone: fc.constantFrom('UTC', 'America/New_York', 'Asia/Kathmandu', 'Pacific/Fiji', 'Pacific/Auckland'),
+  /** From the start of the run. */
+  afterSeconds: fc.oneof(fc.constant(0), int(1, 15), int(1, 40), int(10, 150)),
+  minutes: int(1, 8),
+});
+
 export const scenarios = fc.record({
   version: mostly('1.11.3', 2, '1.6.3'),
   consul: fc.boolean(),
@@ -171,6 +182,7 @@ export const scenarios = fc.record({
     approval: mostly('none', 10, 'canary', 'wave'),
     rebalance: sometimes(5),
     gates: upTo(2, fc.record({ at: moment, kind: fc.constantFrom('alert', 'pause'), seconds: int(5, 100) }), 5),
+    closing: rarely(6, closing),
   }),
 });
 
