@@ -4,7 +4,7 @@ import { drain, inject, maintenance, MINUTE, simulation, untilActs, untilStep } 
 import { setMaintenance } from '../support/simulator/consul';
 import { powerOff, powerOn } from '../support/simulator/hosts/machine';
 import { register } from '../support/simulator/nomad/jobs';
-import { setEligible } from '../support/simulator/nomad/nodes';
+import { setDrain, setEligible } from '../support/simulator/nomad/nodes';
 import type { Simulation } from '../support/simulator/simulation';
 import { OPERATOR } from '../support/simulator/state';
 import { service } from '../support/simulator/workloads';
@@ -160,6 +160,54 @@ describe.each(['waves', 'continuous'])("gates, with strategy '%s'", (strategy) =
 
     expect(caught(sim)).toEqual([`gates: patch#1 starts A ${when}`]);
   });
+});
+
+test('exec: a log that calls a failure a success is reported as one', async () => {
+  const sim = simulation();
+  lie(sim, /fs\/logs/, (text) => text.replace('result: 7', 'result: 0'));
+
+  await sim.finish(sim.startExec(['A'], 'exit 7'));
+
+  expect(caught(sim)).toEqual(['exec: exec#1 says that its command ended with 0 on A, which it did not']);
+});
+
+test('exec: a gate that stays open repeats the command after a boot that loses its marker', async () => {
+  const sim = simulation({ nodes: [{ name: 'A', volatile: true }] });
+  inject(sim, /^DELETE \/v1\/var\/nomad\/jobs\//, { answer: new ApiAnswer(204, '') }, Infinity);
+  sim.checkers.knownUntil = () => sim.world.time.now;
+  const run = sim.startExec(['A'], 'sleep 30');
+  await sim.pass(10_000);
+
+  powerOff(sim.world, sim.world.node('A'));
+  powerOn(sim.world, sim.world.node('A'));
+  await sim.finish(run);
+
+  expect(caught(sim)).toEqual(['exec: exec#1 runs its command a second time on A']);
+});
+
+test.each([true, false])('exec: a hidden journal lets it onto the node of a run with drain: %s', async (drains) => {
+  const sim = simulation();
+  const run = sim.startApply(maintenance('A', {}, { drain: drains, job: { script: 'sleep 20' } }));
+  await untilActs(sim);
+  run.link.kill();
+  setDrain(sim.world, sim.world.node('A'), { MarkEligible: true }, OPERATOR);
+  await sim.pass(1000);
+  lie(sim, /^GET \/v1\/vars/, () => '[]');
+
+  await sim.finish(sim.startExec(['A'], 'true'));
+
+  expect(caught(sim)).toEqual(['exec: exec#2 runs its command on A, which a run holds']);
+});
+
+test('exec: deletions that are swallowed are found left behind', async () => {
+  const sim = simulation();
+  inject(sim, /^DELETE /, { answer: new ApiAnswer(200, '{}') }, Infinity);
+  await sim.finish(sim.startExec(['A'], 'true'));
+
+  sim.checkers.exec.judgeRemains();
+
+  const expected = [/leaves a task on A /, /leaves the job default\/nomad-maintenance-exec/, /leaves the gate nomad/];
+  expect(caught(sim)).toEqual(expected.map((each) => expect.stringMatching(each)));
 });
 
 test('5: deletions that are swallowed are found left behind', async () => {

@@ -34,7 +34,8 @@ test('300 seeds of clusters, policies and faults break no promise', async () => 
     'return',
   ].map((step) => `step ${step}`);
   const times = ['pause for a window', 'pause for a blackout'];
-  for (const what of [...steps, ...times, 'killed', 'halted', 'paused', 'refused', 'eviction by promote']) {
+  const execs = ['done', 'killed', 'node failed', 'node skipped', 'job left'].map((what) => `exec ${what}`);
+  for (const what of [...steps, ...times, ...execs, 'killed', 'halted', 'paused', 'refused', 'eviction by promote']) {
     expect(stdout).toContain(` ${what}: `);
   }
 });

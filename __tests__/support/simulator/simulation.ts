@@ -3,6 +3,7 @@ import { Consul } from '../../../lib/clients/consul';
 import { Nomad } from '../../../lib/clients/nomad';
 import { abort } from '../../../lib/executor/operations/abort';
 import { apply } from '../../../lib/executor/operations/apply';
+import { exec, type ExecRequest } from '../../../lib/executor/operations/exec';
 import { pause, resume } from '../../../lib/executor/operations/pause';
 import { plan } from '../../../lib/executor/operations/plan';
 import { release } from '../../../lib/executor/operations/release';
@@ -11,6 +12,7 @@ import { status } from '../../../lib/executor/operations/status';
 import type { HookCall, Services } from '../../../lib/executor/services';
 import { parseManifest } from '../../../lib/manifest/manifest';
 import type { RunEvent, RunReport } from '../../../lib/model/events';
+import type { ExecReport } from '../../../lib/model/exec';
 import type { Plan } from '../../../lib/model/plan';
 import type { Status } from '../../../lib/model/status';
 import { Checkers } from './checkers';
@@ -132,6 +134,18 @@ export class Simulation {
 
   startAbort(name: string): Process {
     return this.start(name, (services) => abort(services, name));
+  }
+
+  startExec(names: readonly string[], command: string, options: Partial<ExecRequest> = {}): Process<ExecReport> {
+    const nodes = names.map((name) => ({ id: this.world.node(name).id, name }));
+    const defaults = { parallel: 10, timeoutMs: 600_000, namespace: 'default', driver: 'raw_exec', memory: 256 };
+    const process: Process<ExecReport> = this.start('exec', async (services) => {
+      const report = await exec(services, { nodes, command: command.split(' '), ...defaults, ...options });
+      if (!process.link.dead) this.checkers.exec.noteReport(process.link.actor, report);
+      return report;
+    });
+    this.checkers.exec.noteCall(process.link.actor);
+    return process;
   }
 
   /** Lets time pass until the process ends, and gives its result. */

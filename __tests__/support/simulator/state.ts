@@ -164,6 +164,16 @@ export interface Act {
   outcome?: number | 'cut off';
 }
 
+/** One execution of a script that may run beside a node's work. */
+export interface SideRun {
+  readonly node: Node;
+  readonly alloc: Alloc;
+  /** `unless`, `prepare`, or the `command` of `exec`. */
+  readonly stage: string;
+  readonly at: number;
+  outcome?: number;
+}
+
 export interface DeploymentGroup {
   total: number;
   canaries: number;
@@ -221,6 +231,7 @@ export type Fact =
   | { type: 'stopped'; alloc: Alloc }
   | { type: 'act-start' | 'act-end'; act: Act }
   | { type: 'local-start' | 'local-end'; act: LocalAct }
+  | { type: 'side-start'; run: SideRun }
   | { type: 'job'; job: Job; by: Actor; how: 'register' | 'revert' | 'scale' | 'stop' | 'purge' }
   | { type: 'maintenance'; node: Node; reason?: string; before?: string; by: Actor }
   | { type: 'variable'; path: string; items?: Record<string, string>; by: Actor }

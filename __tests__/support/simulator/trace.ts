@@ -25,6 +25,8 @@ export function describeFact(fact: Fact): string | undefined {
     case 'local-start':
     case 'act-start':
       return `the ${fact.act.stage} stage starts on ${fact.act.node.name}`;
+    case 'side-start':
+      return `the ${fact.run.stage} stage starts on ${fact.run.node.name}`;
     case 'local-end':
     case 'act-end':
       return `the ${fact.act.stage} stage on ${fact.act.node.name} ends: ${fact.act.outcome}`;

@@ -5,7 +5,17 @@ import { nomadRoutes } from './nomad/routes';
 import { outageOf } from './nomad/servers';
 import { Store } from './nomad/store';
 import { Random } from './random';
-import { hasEnded, Refusal, type Act, type Actor, type Alloc, type Fact, type LocalAct, type Node } from './state';
+import {
+  hasEnded,
+  Refusal,
+  type Act,
+  type Actor,
+  type Alloc,
+  type Fact,
+  type LocalAct,
+  type Node,
+  type SideRun,
+} from './state';
 import { VirtualTime } from './time';
 
 /** Names that no resolver knows: nothing here opens a socket. */
@@ -76,7 +86,7 @@ export class World {
   readonly machines = new Map<string, Node>();
   readonly acts: Act[] = [];
   /** The scripts that may run beside a node's work, as they started. */
-  readonly sideRuns: { readonly node: Node; readonly stage: string; readonly at: number }[] = [];
+  readonly sideRuns: SideRun[] = [];
   /** Since when each of the policy's checks has failed, by its name. */
   readonly failingChecks = new Map<string, number>();
   readonly localActs: LocalAct[] = [];

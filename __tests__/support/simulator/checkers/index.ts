@@ -4,6 +4,7 @@ import type { World } from '../world';
 import { checkAlone } from './alone';
 import { BoundChecker, type ShownPlan } from './bound';
 import { BudgetChecker } from './budget';
+import { ExecChecker } from './exec';
 import { checkFloor } from './floor';
 import { GatesChecker } from './gates';
 import { InVainChecker } from './in-vain';
@@ -38,6 +39,7 @@ export class Checkers implements Watch {
   readonly bound = new BoundChecker(this);
   readonly inVain: InVainChecker;
   readonly gates: GatesChecker;
+  readonly exec: ExecChecker;
   readonly local = new LocalChecker(this);
   private readonly openers = new Map<string, Actor>();
   private readonly byActor = new Map<Actor, Order>();
@@ -49,6 +51,7 @@ export class Checkers implements Watch {
     this.noWorse = new NoWorseChecker(this, world);
     this.inVain = new InVainChecker(this, world);
     this.gates = new GatesChecker(this, world);
+    this.exec = new ExecChecker(this, world, (node) => this.respect.isHeld(node));
     const checks = [
       this.gates.observe,
       this.local.observe,
@@ -57,6 +60,7 @@ export class Checkers implements Watch {
       this.budget.observe,
       checkFloor(this, world),
       this.respect.observe,
+      this.exec.observe,
       this.noWorse.observe,
       this.bound.observe,
       this.inVain.observe,

@@ -35,7 +35,7 @@ export interface Order {
 }
 
 export interface Violation {
-  readonly promise: 1 | 2 | 3 | 4 | 5 | 6 | 7 | 'servers' | 'deadline' | 'gates';
+  readonly promise: 1 | 2 | 3 | 4 | 5 | 6 | 7 | 'servers' | 'deadline' | 'gates' | 'exec';
   readonly text: string;
 }
 

@@ -1,7 +1,7 @@
 // What runs inside tasks: workloads, the executor's wrappers, and a few commands of the shell.
 import { variableKey } from '../nomad/variables';
 import { millis } from '../spec';
-import { isMaintenance, type Alloc, type Process, type Task } from '../state';
+import { isMaintenance, type Alloc, type Process, type SideRun, type Task } from '../state';
 import type { World } from '../world';
 import { crash, needsDocker } from './harms';
 import { advance } from './runner';
@@ -108,8 +108,10 @@ function wrapper(running: Running): void {
   const act = (stage: string, then: (code: number) => void): void => {
     const script = world.scriptOn(alloc.node, stage) ?? fileOf(task, 'script') ?? '';
     if (['unless', 'prepare', 'command'].includes(stage)) {
-      world.sideRuns.push({ node: alloc.node, stage, at: world.time.now });
-      return shell(running, script.replace(/^exec |'/g, ''), then);
+      const run: SideRun = { node: alloc.node, alloc, stage, at: world.time.now };
+      world.sideRuns.push(run);
+      world.tell({ type: 'side-start', run });
+      return shell(running, script.replace(/^exec |'/g, ''), (code) => then((run.outcome = code)));
     }
     beginAct(running, stage);
     shell(running, script, (code) => {
@@ -118,6 +120,9 @@ function wrapper(running: Running): void {
     });
   };
 
+  // That of `exec` ends by itself.
+  const lifetime = /sleep (\d+); kill \$\$/.exec(fileOf(task, 'wrapper') ?? '')?.[1];
+  if (lifetime) later(running, Number(lifetime) * 1000, () => signal(world, alloc, task));
   if (disk.result !== undefined) return say(disk.result);
   if (!fileOf(task, 'boot-id')) {
     if (disk.started) return say('unknown');

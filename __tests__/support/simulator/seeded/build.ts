@@ -6,6 +6,9 @@ import { Simulation } from '../simulation';
 import { batch, csiPlugin, halfDeploy, service, singleWriter, system, threeTasks, type JobInput } from '../workloads';
 import type { Scenario } from './scenario';
 
+/** Too little for any other task. Nodes get it on top, so that `exec` never takes the room that a plan counted on. */
+export const EXEC_MB = 10;
+
 const MINUTE_MS = 60_000;
 const HOUR_MS = 60 * MINUTE_MS;
 
@@ -19,7 +22,7 @@ export async function buildSimulation(
     ...workers.map(({ rack, memory, rebootSeconds, drainsOnShutdown, volatile }, i) => ({
       ...{ docker, volatile, server: i < servers },
       meta: { role: 'worker', rack: `r${rack}`, ...((i + 1) % scenario.cycle.sparesEvery === 0 && { patched: 'yes' }) },
-      memory,
+      memory: memory + (scenario.cycle.exec ? EXEC_MB : 0),
       rebootMs: rebootSeconds * 1000,
       drainOnShutdownMs: drainsOnShutdown ? 20_000 : undefined,
     })),

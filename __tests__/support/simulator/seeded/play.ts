@@ -5,9 +5,10 @@ import { selects, type RawManifest, type Violation } from '../checkers/rules';
 import { mend } from '../hosts/harms';
 import { isPassing } from '../hosts/health';
 import { powerOff } from '../hosts/machine';
-import { register } from '../nomad/jobs';
+import { purge, register } from '../nomad/jobs';
 import { purgeNode, setDrain } from '../nomad/nodes';
 import { evaluate } from '../nomad/scheduler';
+import { deleteVariable } from '../nomad/variables';
 import type { Simulation } from '../simulation';
 import { isAlive, isTerminal, OPERATOR } from '../state';
 import { buildManifest, buildSimulation, needsOwner } from './build';
@@ -46,9 +47,10 @@ export async function play(scenario: Scenario, seed: number, trace?: (line: stri
   const storm = new Storm(sim, scenario, manifest);
   const reached = new Set<string>();
   sim.listeners.push((event, { link }) => {
+    const isExec = link === storm.exec?.link;
     if (event.type === 'step') reached.add(`step ${event.step}`);
     if (event.type !== 'finished') return;
-    reached.add(event.report.outcome);
+    reached.add(`${isExec ? 'exec ' : ''}${event.report.outcome}`);
     const cancelled = event.report.findings.some(({ code }) => code === 'cancelled');
     if (isGentle(scenario) && !cancelled && event.report.findings.some(({ code }) => code === 'deadline'))
       sim.checkers.bound.judge(link.actor);
@@ -85,6 +87,7 @@ export async function play(scenario: Scenario, seed: number, trace?: (line: stri
     }
     await sim.until(() => sim.processes.every(({ over }) => over), HANG_MS);
     storm.end();
+    await tidyAfterExec(sim, storm, reached);
     await recover(sim, scenario, storm, manifest);
     await inspect(sim, storm, isGentle(scenario) || !scenario.quirks.forgetsSystemJobs);
   } catch (error) {
@@ -94,6 +97,21 @@ export async function play(scenario: Scenario, seed: number, trace?: (line: stri
     );
   }
   return { violations: sim.checkers.violations, requests: sim.network.exchanges.length, reached: [...reached] };
+}
+
+/** Does what the docs tell an operator to, and no more. The inspection finds whatever that leaves. */
+async function tidyAfterExec(sim: Simulation, { exec }: Storm, reached: Set<string>): Promise<void> {
+  if (!exec) return;
+  const { world, checkers } = sim;
+  if (exec.link.dead) reached.add('exec killed');
+  else for (const { result } of (await sim.finish(exec)).nodes) reached.add(`exec node ${result}`);
+  // A machine may come back first, and a wrapper outlives the time-out by a minute.
+  await sim.pass(4 * MINUTE_MS);
+  const { jobs, gates } = checkers.exec.judgeRemains();
+  if (jobs.length > 0) reached.add('exec job left');
+  if (gates.length > 0) reached.add('exec gate left');
+  for (const job of jobs) purge(world, job, OPERATOR);
+  for (const path of gates) deleteVariable(world, 'default', path, undefined, OPERATOR);
 }
 
 /** Whether a node lacks the memory for a job beside its work. */

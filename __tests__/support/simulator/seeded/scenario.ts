@@ -55,30 +55,32 @@ const policy = fc.record({
 const moment = fc.oneof(int(1, 40), int(5, 60), int(10, 120));
 const target = int(0, 11);
 
-const executorFault = fc.record({
-  at: moment,
-  kind: mostly('kill before', 2, 'kill after', 'kill after', 'kill later', 'cancel', 'freeze'),
-  seconds: int(0, 45),
-});
+const executorFault = (at: fc.Arbitrary<number>) =>
+  fc.record({
+    at,
+    kind: mostly('kill before', 2, 'kill after', 'kill after', 'kill later', 'cancel', 'freeze'),
+    seconds: int(0, 45),
+  });
 
-const networkFault = fc.record({
-  at: moment,
-  kind: fc.constantFrom(
-    ...([
-      'lost answer',
-      'lost answer',
-      'lost request',
-      'stall',
-      'stalled answer',
-      'slow',
-      '429',
-      '504',
-      '504 applied',
-    ] as const),
-    ...(['no leader', 'stream reset', 'stream silent', 'stream replay'] as const),
-  ),
-  seconds: int(0, 12),
-});
+const networkFault = (at: fc.Arbitrary<number>) =>
+  fc.record({
+    at,
+    kind: fc.constantFrom(
+      ...([
+        'lost answer',
+        'lost answer',
+        'lost request',
+        'stall',
+        'stalled answer',
+        'slow',
+        '429',
+        '504',
+        '504 applied',
+      ] as const),
+      ...(['no leader', 'stream reset', 'stream silent', 'stream replay'] as const),
+    ),
+    seconds: int(0, 12),
+  });
 
 const edit = fc.record({
   at: moment,
@@ -120,6 +122,18 @@ const closing = fc.record({
   /** From the start of the run. */
   afterSeconds: fc.oneof(fc.constant(0), int(1, 15), int(1, 40), int(10, 150)),
   minutes: int(1, 8),
+});
+
+/** It makes four writes for each node, and its faults are tied to those. */
+const execMoment = fc.oneof(int(1, 4), int(1, 12));
+
+const execCall = fc.record({
+  at: fc.oneof(int(1, 12), moment),
+  targets: fc.array(target, { minLength: 1, maxLength: 5 }),
+  parallel: mostly(10, 1, 1, 2),
+  command: mostly('sleep 2', 3, 'true', 'sleep 20', 'exit 3', 'sleep 600'),
+  executorFaults: upTo(1, executorFault(execMoment)),
+  networkFaults: upTo(3, networkFault(execMoment)),
 });
 
 export const scenarios = fc.record({
@@ -166,8 +180,8 @@ export const scenarios = fc.record({
     }),
     7,
   ),
-  executorFaults: fc.array(executorFault, { maxLength: 3 }),
-  networkFaults: upTo(5, networkFault),
+  executorFaults: fc.array(executorFault(moment), { maxLength: 3 }),
+  networkFaults: upTo(5, networkFault(moment)),
   edits: upTo(3, edit),
   hostFaults: upTo(2, hostFault, 4),
   rivals: upTo(2, rival, 2),
@@ -183,6 +197,7 @@ export const scenarios = fc.record({
     rebalance: sometimes(5),
     gates: upTo(2, fc.record({ at: moment, kind: fc.constantFrom('alert', 'pause'), seconds: int(5, 100) }), 5),
     closing: rarely(6, closing),
+    exec: rarely(5, execCall),
   }),
 });
 

@@ -1,5 +1,6 @@
 // The faults of a scenario, from the first request until `end()`.
 import { pause } from '../../../../lib/executor/operations/pause';
+import type { ExecReport } from '../../../../lib/model/exec';
 import { ApiAnswer } from '../api';
 import type { RawManifest } from '../checkers/rules';
 import { setMaintenance } from '../consul';
@@ -9,9 +10,10 @@ import type { Exchange, Fault, Link } from '../network';
 import { purge, register, scale } from '../nomad/jobs';
 import { setDrain, setEligible } from '../nomad/nodes';
 import { evaluate } from '../nomad/scheduler';
-import type { Simulation } from '../simulation';
+import type { Process, Simulation } from '../simulation';
 import { OPERATOR, type Job, type Node } from '../state';
 import { system } from '../workloads';
+import { EXEC_MB } from './build';
 import type { Scenario } from './scenario';
 
 type One<K extends keyof Scenario> = Scenario[K] extends readonly (infer T)[] ? T : never;
@@ -45,6 +47,8 @@ export class Storm {
   readonly closed = new Set<Node>();
   readonly cancelled = new Set<Link>();
   aborted = false;
+  exec?: Process<ExecReport>;
+  private execWrites = 0;
   private raging = true;
   private writes = 0;
   private outage?: { fault: Fault; until: number };
@@ -83,19 +87,24 @@ export class Storm {
       (exchange.path.endsWith('/lease') && exchange.method === 'PUT' && !exchange.url.endsWith('cas=0'))
     )
       return outage;
-    const at = ++this.writes;
+    const ofExec = exchange.link === this.exec?.link ? scenario.cycle.exec : undefined;
+    const at = ofExec ? ++this.execWrites : ++this.writes;
     const due = <T extends { at: number }>(faults: readonly T[]): T[] => faults.filter((fault) => fault.at === at);
+    const hurt = ({ executorFaults, networkFaults }: Pick<Scenario, 'executorFaults' | 'networkFaults'>) =>
+      [
+        ...due(executorFaults).map((fault) => this.hurtExecutor(fault, exchange)),
+        ...due(networkFaults).map((fault) => this.hurtNetwork(fault)),
+      ].find(Boolean) ?? outage;
+    if (ofExec) return hurt(ofExec);
     const soon = (action: () => void): unknown =>
       time.after(random.between(0, 300), () => this.raging && action(), true);
     for (const edit of due(scenario.edits)) soon(() => this.edit(edit));
     for (const fault of due(scenario.hostFaults)) soon(() => this.hurtHost(fault));
     for (const gate of due(scenario.cycle.gates)) soon(() => this.closeGate(gate));
     for (const rival of due(scenario.rivals)) soon(() => this.startRival(rival));
-    const faults = [
-      ...due(scenario.executorFaults).map((fault) => this.hurtExecutor(fault, exchange)),
-      ...due(scenario.networkFaults).map((fault) => this.hurtNetwork(fault)),
-    ];
-    return faults.find(Boolean) ?? outage;
+    const { exec } = scenario.cycle;
+    if (exec?.at === at) soon(() => this.startExec(exec));
+    return hurt(scenario);
   }
 
   private hurtExecutor({ kind, seconds }: One<'executorFaults'>, { link }: Exchange): Fault | undefined {
@@ -204,6 +213,11 @@ export class Storm {
         : { ...common, kind: 'drain' };
     this.rivals.push(rival);
     sim.startApply(rival, kind === 'drain now' ? { outOfTurn: true, adhoc: true } : {});
+  }
+
+  private startExec({ targets, command, parallel }: NonNullable<Scenario['cycle']['exec']>): void {
+    const names = new Set(targets.map((target) => this.anyNode(target).name));
+    this.exec = this.sim.startExec([...names], command, { parallel, timeoutMs: 30_000, memory: EXEC_MB });
   }
 
   private worker(target: number): Node {
