@@ -175,7 +175,7 @@ async function recover(sim: Simulation, scenario: Scenario, storm: Storm, manife
     // Somebody has drained a replacement, or a machine has only gone off, so the fleet is one short.
     for (const { name, message } of gentle ? [] : report.nodes) {
       if (message?.includes('no new node'))
-        sim.world.addNode({ name: `${name}-${retried.length}-new`, meta: { rack: 'r1' } });
+        sim.world.addNode({ name: `${name}-${retried.length}-new`, meta: { rack: 'r1' }, docker: scenario.docker });
     }
     retried.push(...failed);
     const held = failed.filter((name) => !harmed.includes(name));
