@@ -46,18 +46,23 @@ describe.each(['nomad', 'consul'])('a copy with %s checks', (provider) => {
     ['that all pass', [], {}, 'healthy'],
     ['that has broken since it started', ['alive'], {}, 'down'],
     ['that fails only a check with on_update = "ignore"', ['primary of db (rw)'], {}, 'healthy'],
-    ['that has recovered since a bad start', [], { verdict: false }, 'healthy'],
-    ['that has not yet been judged', [], { verdict: undefined }, 'unproven'],
+    ['that has recovered since a bad start', [], { startedHealthy: false }, 'healthy'],
+    ['that has not yet been judged', [], { startedHealthy: undefined }, 'unproven'],
     ['beside a restarting sidecar', [], { restarting: true }, 'unproven'],
-    ['beside a sidecar that has restarted since the start', [], { restarting: true, verdict: false }, 'unproven'],
+    [
+      'beside a sidecar that has restarted since the start',
+      [],
+      { restarting: true, startedHealthy: false },
+      'unproven',
+    ],
     ['that is pending', [], { clientStatus: 'pending' }, 'down'],
   ])('%s', async (_, failing, fields, state) => {
     expect(await stateOf(provider, failing, fields)).toBe(state);
   });
 
   test('that gets no verdict is healthy once it has passed for its min_healthy_time, and a little more', async () => {
-    expect(await stateOf(provider, [], { verdict: undefined }, 13_000)).toBe('healthy');
-    expect(await stateOf(provider, [], { verdict: false }, 9000)).toBe('unproven');
+    expect(await stateOf(provider, [], { startedHealthy: undefined }, 13_000)).toBe('healthy');
+    expect(await stateOf(provider, [], { startedHealthy: false }, 9000)).toBe('unproven');
   });
 });
 

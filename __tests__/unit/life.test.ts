@@ -50,7 +50,7 @@ test('a transition drops the fields of the state that it leaves, and keeps what 
 
 describe('the next action', () => {
   const ready: Observation = {
-    ...{ kind: 'maintenance', hookRan: true, mayEvict: true, empty: true, releasedByBatch: true },
+    ...{ kind: 'maintenance', hookRan: true, mayEvict: true, empty: true, cohortIsEmpty: true },
     isParked: () => true,
     aheadLeft: false,
     stagesLeft: ['job', 'verify'],
@@ -67,7 +67,7 @@ describe('the next action', () => {
     [{ beforeDrainOwed: true }, {}, 'beforeDrain'],
     [{}, { empty: false }, 'empty'],
     [{}, { isParked: () => false }, 'park'],
-    [{}, { releasedByBatch: false }, 'awaitBatch'],
+    [{}, { cohortIsEmpty: false }, 'awaitCohort'],
     [{ state: 'running', stage: 'job' }, {}, 'followStage'],
     [{ state: 'running', stage: 'job', resumeAt: 'verify' }, { stagesLeft: ['verify'] }, 'startStage'],
     [{ state: 'returning' }, {}, 'reopen'],

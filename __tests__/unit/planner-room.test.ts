@@ -39,8 +39,8 @@ describe('room', () => {
   });
 
   test('is not found on a node in Consul maintenance', () => {
-    const inMaintenance = new Map([['b', 'disk swap']]);
-    expect(new Fleet('a b').deploy('solo', 'a').plan(drain(), 'a', { inMaintenance }).codes).toEqual(['no-room']);
+    const inConsulMaintenance = new Map([['b', 'disk swap']]);
+    expect(new Fleet('a b').deploy('solo', 'a').plan(drain(), 'a', { inConsulMaintenance }).codes).toEqual(['no-room']);
   });
 
   test('honours distinct_hosts, which allowUnplaced turns from a refusal into a warning', () => {

@@ -114,7 +114,7 @@ export class Fleet extends Mirror {
       progress: { run: this.run, nodes: this.records },
       claimsOn: (id) => this.claims.get(id) ?? [],
       topology: new Map(),
-      inMaintenance: new Map(),
+      inConsulMaintenance: new Map(),
       quorums: [],
       adhoc: false,
       outOfTurn: false,

@@ -106,7 +106,7 @@ function toNode(reply: z.infer<typeof nodeFields>): Node {
         }
       : undefined,
     drivers: Object.entries(reply.Drivers ?? {}).flatMap(([name, d]) => (d.Detected && d.Healthy ? name : [])),
-    details: reply.HTTPAddr ? factsOf(reply) : undefined,
+    facts: reply.HTTPAddr ? factsOf(reply) : undefined,
     cpu: total.cpu - reserved.cpu,
     memory: total.memory - reserved.memory,
     createIndex: reply.CreateIndex,
@@ -217,7 +217,7 @@ export const allocations = replyOf(allocationFields, (reply): Allocation => {
     wanted: reply.DesiredStatus === 'run' && !leaving,
     leaving,
     clientStatus: reply.ClientStatus,
-    verdict: reply.DeploymentStatus?.Healthy ?? undefined,
+    startedHealthy: reply.DeploymentStatus?.Healthy ?? undefined,
     inDeployment: Boolean(reply.DeploymentID),
     canary: reply.DeploymentStatus?.Canary ?? false,
     restarting: tasks.some(([, task]) => task.State === 'pending' && Boolean(task.Restarts)),

@@ -78,21 +78,21 @@ export class Health {
 
   /** A verdict may be missing, as with `update.max_parallel = 0`, or out of date. Such a copy proves itself to us. */
   private judge(allocation: Allocation, group: Group, doubt: Doubt | undefined): Condition {
-    const { id, verdict, restarts = 0 } = allocation;
+    const { id, startedHealthy, restarts = 0 } = allocation;
     const needsProof =
       isService(allocation) || (allocation.inDeployment && this.checks.unseen(group) && !group.manualHealth);
-    if (doubt || verdict || !needsProof) {
+    if (doubt || startedHealthy || !needsProof) {
       if (this.steady.size > 0) this.steady.delete(id);
       return { allocation, state: doubt?.state ?? 'healthy', why: doubt?.why };
     }
-    const why = verdict === false ? 'was found unhealthy' : 'is not yet healthy';
+    const why = startedHealthy === false ? 'was found unhealthy' : 'is not yet healthy';
     if (this.checks.unseen(group)) {
       return { allocation, state: 'unproven', why: `${why}, and its Consul checks need CONSUL_HTTP_ADDR to be read` };
     }
     const known = this.steady.get(id);
     const since = known && known.restarts >= restarts ? known.since : this.clock.now();
     this.steady.set(id, { since, restarts: Math.max(restarts, known?.restarts ?? 0) });
-    const needed = minHealthyMsOf(group) + (verdict === undefined ? VERDICT_MARGIN_MS : 0);
+    const needed = minHealthyMsOf(group) + (startedHealthy === undefined ? VERDICT_MARGIN_MS : 0);
     return this.clock.now() - since >= needed
       ? { allocation, state: 'healthy' }
       : { allocation, state: 'unproven', why };

@@ -56,12 +56,12 @@ export class LiveChecks {
 
   private async read(allocation: Allocation, group: Group): Promise<Doubt | undefined> {
     const consul = group.inConsul ? this.consul : undefined;
-    const [inNomad, inConsul, inMaintenance] = await Promise.all([
+    const [inNomad, inConsul, inConsulMaintenance] = await Promise.all([
       group.checks.nomad ? this.inNomad(allocation) : undefined,
       consul && group.consulChecks ? this.inConsul(consul, allocation, group) : undefined,
       consul?.recentForeignMaintenance(),
     ]);
-    const hidden: Doubt | undefined = inMaintenance?.has(allocation.nodeId)
+    const hidden: Doubt | undefined = inConsulMaintenance?.has(allocation.nodeId)
       ? { state: 'hidden', why: 'is on a node in Consul maintenance' }
       : undefined;
     return [inNomad, inConsul].find((each) => each?.state === 'down') ?? inNomad ?? hidden ?? inConsul;
@@ -79,7 +79,7 @@ export class LiveChecks {
     const read = (node?: ConsulNode): Promise<AllocationChecks> =>
       consul.checks.of(allocation.id, { dc: node?.datacenter, partition: node?.partition, ns: namespace });
     // Most are where the address is, which saves reading their nodes.
-    const known = this.view.nodes.get(allocation.nodeId)?.details;
+    const known = this.view.nodes.get(allocation.nodeId)?.facts;
     let checks = await read(known?.consul);
     if (!known && checks.own.length === 0) checks = await read((await this.view.detailsOf(allocation.nodeId))?.consul);
 

@@ -23,21 +23,21 @@ export function skeletonOf(job: JobDocument): JobDocument {
   };
 }
 
-interface Outlines extends Snapshot {
-  outline(job: string): JobDocument | undefined;
+interface Skeletons extends Snapshot {
+  skeleton(job: string): JobDocument | undefined;
 }
 
 export const standInName = (position: number): string => `g${position}`;
 
-const outlineOfGroup = (view: Outlines, { job, group }: Demand): GroupDocument | undefined =>
-  view.outline(job.key)?.TaskGroups.find(({ Name }) => Name === group.name);
+const skeletonOfGroup = (view: Skeletons, { job, group }: Demand): GroupDocument | undefined =>
+  view.skeleton(job.key)?.TaskGroups.find(({ Name }) => Name === group.name);
 
-export const hasVolumes = (view: Outlines, demand: Demand): boolean =>
-  Object.keys(outlineOfGroup(view, demand)?.Volumes ?? {}).length > 0;
+export const hasVolumes = (view: Skeletons, demand: Demand): boolean =>
+  Object.keys(skeletonOfGroup(view, demand)?.Volumes ?? {}).length > 0;
 
 /** Gives nothing if none of the groups exists any more. */
 export function standInJob(
-  view: Outlines,
+  view: Skeletons,
   demands: readonly Demand[],
   closed: readonly string[],
 ): JobDocument | undefined {
@@ -45,15 +45,15 @@ export function standInJob(
   const samePool = demands.every((each) => each.job.pool === job?.pool);
   const sameDatacenters = demands.every((each) => String(each.job.datacenters) === String(job?.datacenters));
   const TaskGroups = demands.flatMap((demand, i) => {
-    const outline = outlineOfGroup(view, demand);
-    if (!outline) return [];
+    const skeleton = skeletonOfGroup(view, demand);
+    if (!skeleton) return [];
     const Constraints = [
-      ...(outline.Constraints ?? []),
+      ...(skeleton.Constraints ?? []),
       ...(samePool ? [] : inPool(demand.job)),
       ...(sameDatacenters ? [] : [inDatacenters(demand.job)]),
       ...apartFromRivals(view, demand),
     ];
-    return { ...outline, Name: standInName(i), Count: demand.allocations.length, Constraints };
+    return { ...skeleton, Name: standInName(i), Count: demand.allocations.length, Constraints };
   });
   if (!job || TaskGroups.length === 0) return undefined;
   return {

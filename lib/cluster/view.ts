@@ -54,7 +54,7 @@ export class View extends Mirror {
   readonly unseenTasksUntil = new Map<string, number>();
   /** How long the copies of each job may take to stop. It outlasts the job. */
   private readonly stopTimes = new Map<string, number>();
-  private readonly outlines = new Map<string, JobDocument>();
+  private readonly skeletons = new Map<string, JobDocument>();
   private readonly jobReads = new Map<string, Promise<void>>();
   private readonly versionsRead = new Map<string, { readonly state: string; readonly at: number }>();
   private readonly detailed = new Set<string>();
@@ -113,8 +113,8 @@ export class View extends Mirror {
     this.evaluations.delete(job);
   }
 
-  outline(job: string): JobDocument | undefined {
-    return this.outlines.get(job);
+  skeleton(job: string): JobDocument | undefined {
+    return this.skeletons.get(job);
   }
 
   readonly loadNodes = coalesce(async (): Promise<void> => {
@@ -176,7 +176,7 @@ export class View extends Mirror {
   }
 
   async detailsOf(id: string): Promise<NodeFacts | undefined> {
-    return this.nodes.get(id)?.details ?? (await this.refreshNode(id))?.details;
+    return this.nodes.get(id)?.facts ?? (await this.refreshNode(id))?.facts;
   }
 
   /** No event tells which version a copy has after an update in place. */
@@ -318,8 +318,8 @@ export class View extends Mirror {
 
   protected override forgetOld(): void {
     super.forgetOld();
-    const { stopTimes, outlines, jobReads, versionsRead, detailed, evaluations } = this;
-    for (const byJob of [stopTimes, outlines, jobReads, versionsRead, detailed, evaluations]) {
+    const { stopTimes, skeletons, jobReads, versionsRead, detailed, evaluations } = this;
+    for (const byJob of [stopTimes, skeletons, jobReads, versionsRead, detailed, evaluations]) {
       for (const job of byJob.keys()) if (!this.jobs.has(job) && this.isUnused(job)) byJob.delete(job);
     }
     for (const [id, until] of this.unseenTasksUntil) if (until < this.clock.now()) this.unseenTasksUntil.delete(id);
@@ -370,7 +370,7 @@ export class View extends Mirror {
       job.key,
       Math.max(this.stopTimes.get(job.key) ?? 0, ...job.groups.map((each) => each.stopMs ?? 0)),
     );
-    if (job.type === 'service') this.outlines.set(job.key, skeletonOf(document));
+    if (job.type === 'service') this.skeletons.set(job.key, skeletonOf(document));
     const updated = known ? job.specIndex > known.specIndex : job.specIndex === eventIndex;
     if (job.type === 'system' && updated && !job.stopped) this.onDisturbance?.({ kind: 'system-job', job: job.key });
     return job.key;

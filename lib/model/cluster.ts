@@ -39,7 +39,7 @@ export interface Node extends NodeRef, Size {
   readonly lastDrain?: { readonly startedAt: string; readonly run?: string; readonly onShutdown: boolean };
   /** Those that are healthy. */
   readonly drivers: readonly string[];
-  readonly details?: NodeFacts;
+  readonly facts?: NodeFacts;
   readonly createIndex: number;
   readonly modifyIndex: number;
 }
@@ -75,7 +75,7 @@ export interface Allocation extends JobRef, Size {
   readonly leaving: boolean;
   readonly clientStatus: string;
   /** Nomad's verdict on its start-up. It is a latch: it says nothing about now. */
-  readonly verdict?: boolean;
+  readonly startedHealthy?: boolean;
   /** Of a system job's copies, only those get a verdict. */
   readonly inDeployment?: boolean;
   readonly canary: boolean;

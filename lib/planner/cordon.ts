@@ -18,9 +18,9 @@ import type { Situation } from './situation';
 
 /** The nodes that are open to work, or will be when the run needs them. */
 export function openNodes(situation: Situation, withReturning: boolean): Node[] {
-  const { snapshot, progress, inMaintenance, manifest } = situation;
+  const { snapshot, progress, inConsulMaintenance, manifest } = situation;
   return [...snapshot.nodes.values()].filter((node) => {
-    if (!isReady(node) || inMaintenance.has(node.id)) return false;
+    if (!isReady(node) || inConsulMaintenance.has(node.id)) return false;
     if (node.eligible) return true;
     const own = progress.nodes.get(node.id);
     const claims = situation.claimsOn(node.id);

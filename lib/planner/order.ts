@@ -34,7 +34,7 @@ export function servicesOn(snapshot: Snapshot, nodes: readonly NodeRef[]): Map<s
 }
 
 /** Nodes that are equally urgent keep their order. */
-export function mostUrgentFirst(services: ReadonlyMap<string, Service[]>, nodes: readonly NodeRef[]): NodeRef[] {
+export function mostCopiesLeftFirst(services: ReadonlyMap<string, Service[]>, nodes: readonly NodeRef[]): NodeRef[] {
   const chain = ({ id }: NodeRef): number =>
     (services.get(id) ?? []).reduce((most, { left, group }) => Math.max(most, left / (group.maxParallel || 1)), 0);
   return nodes
@@ -68,7 +68,7 @@ export function forecastOrder(situation: Situation, triaged: Triage): Generator<
     const taken = new Map<Service, number>();
     const picked: NodeRef[] = [];
     const mustWait = (node: NodeRef): boolean => of(node).some((each) => recovering.has(each));
-    const ranked = mostUrgentFirst(services, near);
+    const ranked = mostCopiesLeftFirst(services, near);
     const tiers = [
       ranked.filter((node) => !delayed.has(node) && !mustWait(node)),
       ranked.filter((node) => !delayed.has(node) && mustWait(node)),

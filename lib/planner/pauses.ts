@@ -39,10 +39,10 @@ export function latestApproval({ progress, work }: Pick<Situation, 'progress' | 
 }
 
 /** The approval that the next node needs, if it has not been given. */
-export function approvalOwed(situation: Situation, { turnsEnded, proven }: Triage): Approval | undefined {
+export function approvalOwed(situation: Situation, { turnsEnded, turnsPassed }: Triage): Approval | undefined {
   const { manifest, work } = situation;
   const { approval: point } = manifest.policy;
-  if (point === 'none' || (point === 'canary' && canariesOwed(situation, proven) > 0)) return undefined;
+  if (point === 'none' || (point === 'canary' && canariesOwed(situation, turnsPassed) > 0)) return undefined;
   const { after: before = 0, spentOn = 0, given } = latestApproval(situation) ?? {};
   // The count of turns falls when nodes are purged or released.
   const after = Math.max(turnsEnded, before + spentOn);
@@ -77,7 +77,7 @@ export function pauseFindings(situation: Situation, triaged: Triage, date: numbe
   if (pause) add('paused', `${describeWho(pause.by)} has paused it`, resumeRemedy(situation.manifest));
   if (owed) add('approval', awaitingApproval(situation.manifest, owed).reason, resumeRemedy(situation.manifest));
   else if (approval === 'wave') add('approval', 'it pauses for an approval after each wave');
-  else if (approval === 'canary' && canariesOwed(situation, triaged.proven) > 0)
+  else if (approval === 'canary' && canariesOwed(situation, triaged.turnsPassed) > 0)
     add('approval', 'it pauses for an approval after the canary nodes');
   if (checks.length > 0) add('checks', `no node starts while a check fails: ${names(checks)}`);
   return findings;

@@ -39,10 +39,10 @@ interface NodeRoom {
   shut: boolean;
 }
 
-/** The slots that a job may use, and bounds on what any of them has free. */
+/** The rooms that a job may use, and bounds on what any of them has free. */
 interface Area {
   readonly covers: (node: Node) => boolean;
-  readonly slots: NodeRoom[];
+  readonly rooms: NodeRoom[];
   cpu: number;
   memory: number;
   cursor: number;
@@ -55,7 +55,7 @@ const total = (sizes: readonly Size[]): Size => ({
   cpu: sum(sizes, (s) => s.cpu),
   memory: sum(sizes, (s) => s.memory),
 });
-const most = (slots: readonly Size[], of: keyof Size): number => slots.reduce((max, s) => Math.max(max, s[of]), 0);
+const most = (rooms: readonly Size[], of: keyof Size): number => rooms.reduce((max, s) => Math.max(max, s[of]), 0);
 
 /** The services that must move off some nodes. Those that may not run short come first, and the largest of them. */
 export function demandsOn(snapshot: Snapshot, policy: Policy, nodes: readonly NodeRef[]): Demand[] {
@@ -87,7 +87,7 @@ export function withVerdict(fit: Fit, demands: readonly Demand[], { shortfalls, 
 
 /** The free room of some nodes. */
 export class Room {
-  private readonly slots = new Map<string, NodeRoom>();
+  private readonly rooms = new Map<string, NodeRoom>();
   private readonly areas = new Map<string, Area>();
   private readonly used = new Set<NodeRoom>();
   private readonly free: { cpu: number; memory: number };
@@ -99,33 +99,33 @@ export class Room {
     for (const node of nodes) {
       const taken = total(snapshot.allocationsOn(node.id));
       const [cpu, memory] = [node.cpu - taken.cpu, node.memory - taken.memory];
-      this.slots.set(node.id, { node, cpu, memory, guests: [], emptied: false, shut: false });
+      this.rooms.set(node.id, { node, cpu, memory, guests: [], emptied: false, shut: false });
     }
-    this.free = total([...this.slots.values()]);
+    this.free = total([...this.rooms.values()]);
   }
 
   /** Places the work on all nodes but `closed`. It stays placed until `clear`. */
   place(demands: readonly Demand[], closed: readonly NodeRef[] = []): Fit {
-    const shut = new Set(closed.flatMap(({ id }) => this.slots.get(id) ?? []));
-    for (const slot of shut) slot.shut = true;
+    const shut = new Set(closed.flatMap(({ id }) => this.rooms.get(id) ?? []));
+    for (const room of shut) room.shut = true;
     const lost = total([...shut]);
     const free = { cpu: this.free.cpu - lost.cpu, memory: this.free.memory - lost.memory };
     const shortfalls = new Map<string, string>();
     for (const demand of demands) {
       const area = this.areaOf(demand.job);
-      const usable = (slot: NodeRoom): boolean => !slot.shut && !this.hasRival(slot, demand);
+      const usable = (room: NodeRoom): boolean => !room.shut && !this.hasRival(room, demand);
       for (const allocation of demand.allocations) {
-        const slot = findSlot(area, allocation, usable);
-        if (!slot) {
+        const room = findRoom(area, allocation, usable);
+        if (!room) {
           shortfalls.set(demand.key, this.explain(demand, allocation, area));
           break;
         }
-        slot.guests.push(allocation);
-        this.used.add(slot);
-        this.charge(slot, allocation, 1);
+        room.guests.push(allocation);
+        this.used.add(room);
+        this.charge(room, allocation, 1);
       }
     }
-    for (const slot of shut) slot.shut = false;
+    for (const room of shut) room.shut = false;
     return { needed: total(demands.flatMap((demand) => demand.allocations)), free, shortfalls, judgedBy: 'estimate' };
   }
 
@@ -133,32 +133,32 @@ export class Room {
   addEmptied(refs: readonly NodeRef[]): void {
     for (const node of refs.flatMap(({ id }) => this.snapshot.nodes.get(id) ?? [])) {
       const taken = total(this.snapshot.allocationsOn(node.id).filter(isSystem));
-      const slot = { node, cpu: 0, memory: 0, guests: [], emptied: true, shut: false };
-      this.slots.set(node.id, slot);
-      this.charge(slot, { cpu: node.cpu - taken.cpu, memory: node.memory - taken.memory }, -1);
+      const room = { node, cpu: 0, memory: 0, guests: [], emptied: true, shut: false };
+      this.rooms.set(node.id, room);
+      this.charge(room, { cpu: node.cpu - taken.cpu, memory: node.memory - taken.memory }, -1);
       for (const area of this.areas.values()) {
         if (!area.covers(node)) continue;
-        area.slots.push(slot);
-        Object.assign(area, { cpu: Math.max(area.cpu, slot.cpu), memory: Math.max(area.memory, slot.memory) });
+        area.rooms.push(room);
+        Object.assign(area, { cpu: Math.max(area.cpu, room.cpu), memory: Math.max(area.memory, room.memory) });
       }
     }
   }
 
   clear(): void {
-    for (const slot of this.used) this.charge(slot, total(slot.guests.splice(0)), -1);
+    for (const room of this.used) this.charge(room, total(room.guests.splice(0)), -1);
     this.used.clear();
   }
 
-  private charge(slot: NodeRoom, size: Size, sign: number): void {
-    for (const account of [slot, this.free]) {
+  private charge(room: NodeRoom, size: Size, sign: number): void {
+    for (const account of [room, this.free]) {
       account.cpu -= sign * size.cpu;
       account.memory -= sign * size.memory;
     }
   }
 
-  private hasRival(slot: NodeRoom, { job, group }: Demand): boolean {
+  private hasRival(room: NodeRoom, { job, group }: Demand): boolean {
     if (!group.distinctHosts) return false;
-    return [...(slot.emptied ? [] : this.snapshot.allocationsOn(slot.node.id)), ...slot.guests].some(
+    return [...(room.emptied ? [] : this.snapshot.allocationsOn(room.node.id)), ...room.guests].some(
       (each) => each.job === job.key && each.wanted && (group.distinctHosts === 'job' || each.group === group.name),
     );
   }
@@ -168,20 +168,20 @@ export class Room {
     const known = this.areas.get(key);
     if (known) return known;
     const covers = (node: Node): boolean => mayRunOn(job, node);
-    const slots = [...this.slots.values()].filter(({ node }) => covers(node));
-    const unused = slots.map((slot) => total([slot, ...slot.guests]));
-    const area = { covers, slots, cursor: 0, cpu: most(unused, 'cpu'), memory: most(unused, 'memory') };
+    const rooms = [...this.rooms.values()].filter(({ node }) => covers(node));
+    const unused = rooms.map((room) => total([room, ...room.guests]));
+    const area = { covers, rooms, cursor: 0, cpu: most(unused, 'cpu'), memory: most(unused, 'memory') };
     this.areas.set(key, area);
     return area;
   }
 
   private explain(demand: Demand, size: Size, area: Area): string {
-    const open = area.slots.filter((slot) => !slot.shut);
+    const open = area.rooms.filter((room) => !room.shut);
     if (open.length === 0) return 'no other node of its pool and datacenters is open';
     const those = open.length === 1 ? 'the 1 open node has' : `the ${count(open.length, 'open node')} have`;
     const left = (amount: string): string =>
       `${those} at most ${amount} free${open.length > 1 ? ' each' : ''}` +
-      (open.some((slot) => slot.guests.length > 0) ? ', once the other moving work is placed' : '');
+      (open.some((room) => room.guests.length > 0) ? ', once the other moving work is placed' : '');
     if (most(open, 'memory') < size.memory) return left(`${most(open, 'memory')} MB of memory`);
     if (most(open, 'cpu') < size.cpu) return left(`${most(open, 'cpu')} MHz of CPU`);
     if (demand.group.distinctHosts) return 'it has distinct_hosts, and every open node with room runs a copy already';
@@ -190,16 +190,16 @@ export class Room {
 }
 
 /** The tightest of a few that fit, as the scheduler picks. The search goes on where the last one ended. */
-function findSlot(area: Area, size: Size, usable: (slot: NodeRoom) => boolean): NodeRoom | undefined {
+function findRoom(area: Area, size: Size, usable: (room: NodeRoom) => boolean): NodeRoom | undefined {
   if (size.cpu > area.cpu || size.memory > area.memory) return undefined;
-  const { slots } = area;
+  const { rooms } = area;
   let best: NodeRoom | undefined;
-  for (let seen = 0, found = 0; seen < slots.length && found < CANDIDATES; seen++) {
+  for (let seen = 0, found = 0; seen < rooms.length && found < CANDIDATES; seen++) {
     if (best && seen > LONGEST_SEARCH) break;
-    const slot = slots[area.cursor++ % slots.length];
-    if (!slot || slot.cpu < size.cpu || slot.memory < size.memory || !usable(slot)) continue;
+    const room = rooms[area.cursor++ % rooms.length];
+    if (!room || room.cpu < size.cpu || room.memory < size.memory || !usable(room)) continue;
     found++;
-    if (!best || slot.memory < best.memory) best = slot;
+    if (!best || room.memory < best.memory) best = room;
   }
   return best;
 }

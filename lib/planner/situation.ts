@@ -17,7 +17,7 @@ export interface Situation {
   /** Each matched node's value of the policy's `topology`. */
   readonly topology: ReadonlyMap<string, string>;
   /** The reason of each node that somebody else has put in Consul maintenance. */
-  readonly inMaintenance: ReadonlyMap<string, string>;
+  readonly inConsulMaintenance: ReadonlyMap<string, string>;
   readonly quorums: readonly Quorum[];
   readonly review?: Review;
   /** A `drain` command, which shares its name with others and minds its own nodes only. */

@@ -32,7 +32,7 @@ export interface Triage {
   /** Nodes that use up the budget and that no wave of this run will return, with the run that holds each. */
   readonly out: { readonly run: string; readonly record: NodeRecord }[];
   /** How many nodes have passed this work in a turn of their own, matching or not. The first of them are the canaries. */
-  readonly proven: number;
+  readonly turnsPassed: number;
   /** Those, and the nodes that failed in their turn. */
   readonly turnsEnded: number;
   readonly groupSize: number;
@@ -45,7 +45,7 @@ export function triage(situation: Situation): Triage {
   const { manifest, matched, progress, review, snapshot, finishedNodes } = situation;
   const groupSize = groupSizeOf(situation);
   const budget = resolveBudget(manifest.policy, groupSize);
-  const result: Omit<Triage, 'proven' | 'turnsEnded'> = {
+  const result: Omit<Triage, 'turnsPassed' | 'turnsEnded'> = {
     resumed: [],
     queue: [],
     done: [],
@@ -67,7 +67,7 @@ export function triage(situation: Situation): Triage {
     const record = progress.nodes.get(id);
     const begun = isInFlight(record) || (record?.hold?.kind === 'wave' && record.state !== 'drained');
     if (record && hasFailed(record) && !mayRetry(situation, record)) result.failed.push(record);
-    else if (isBack(situation, record, node)) result.skipped.push({ ...ref, reason: BACK });
+    else if (survivedReplacement(situation, record, node)) result.skipped.push({ ...ref, reason: BACK });
     else if (isDone(situation, record, node)) result.done.push(ref);
     else if (begun && (node || isInFlight(record)) && !finishedNodes?.has(id)) {
       result.resumed.push(ref);
@@ -90,15 +90,15 @@ export function triage(situation: Situation): Triage {
     const holder = mayBeAtWork ? own : [own, ...situation.claimsOn(id)].find((each) => isOut(each.record));
     if (holder?.record) result.out.push({ run: holder.run, record: holder.record });
   }
-  const proven = manifest.kind === 'drain' ? result.done.length : countProven(situation);
+  const turnsPassed = manifest.kind === 'drain' ? result.done.length : countTurnsPassed(situation);
   return {
     ...result,
-    proven,
-    turnsEnded: proven + result.failed.filter((each) => isTakenOut(each) || each.attempt).length,
+    turnsPassed,
+    turnsEnded: turnsPassed + result.failed.filter((each) => isTakenOut(each) || each.attempt).length,
   };
 }
 
-function countProven({ manifest, progress, work }: Situation): number {
+function countTurnsPassed({ manifest, progress, work }: Situation): number {
   return sum(progress.nodes.values(), (record) => Number(passedInTurn(record, manifest, work)));
 }
 
@@ -106,13 +106,16 @@ const passedInTurn = (record: NodeRecord, manifest: Situation['manifest'], work:
   record.state === 'done' && !record.ahead?.needless && !record.replaces && satisfies(record.passed, manifest, work);
 
 /** Such a node is what a replacement brings, or was started after the others were found wanting. */
-function isNew({ manifest, progress: { beginning }, work }: Situation, node: Node | undefined): boolean {
+function joinedSinceRevisionBegan(
+  { manifest, progress: { beginning }, work }: Situation,
+  node: Node | undefined,
+): boolean {
   if (manifest.kind === 'drain' || !manifest.job.replacedBy || beginning?.revision !== work.revision) return false;
   return node !== undefined && node.createIndex > beginning.index;
 }
 
 /** A machine that had only gone off when it was taken for destroyed. Its script has run, and is not run twice. */
-function isBack(situation: Situation, record: NodeRecord | undefined, node: Node | undefined): boolean {
+function survivedReplacement(situation: Situation, record: NodeRecord | undefined, node: Node | undefined): boolean {
   const { manifest, work, finishedNodes } = situation;
   if (manifest.kind === 'drain' || !manifest.job.replacedBy || !isReady(node)) return false;
   return record !== undefined && !finishedNodes?.has(record.id) && passedInTurn(record, manifest, work);
@@ -143,7 +146,7 @@ function groupSizeOf({ progress: { run }, work, matched, adhoc }: Situation): nu
 
 function isDone(situation: Situation, record: NodeRecord | undefined, node: Node | undefined): boolean {
   const { manifest, work, adhoc, finishedNodes } = situation;
-  if (isNew(situation, node) && !isInFlight(record)) return true;
+  if (joinedSinceRevisionBegan(situation, node) && !isInFlight(record)) return true;
   if (!record) return false;
   if (manifest.kind === 'maintenance') return record.state === 'done' && satisfies(record.passed, manifest, work);
   if (record.state !== 'drained' || !holds(record)) return false;
@@ -169,5 +172,7 @@ function obstacle(situation: Situation, node: Node | undefined, record: NodeReco
     return node.draining ? 'somebody else is draining it' : 'somebody else has cordoned it';
   }
   // Parking would have to open it.
-  return situation.inMaintenance.has(node.id) && !record?.parked ? 'it is closed for Consul maintenance' : undefined;
+  return situation.inConsulMaintenance.has(node.id) && !record?.parked
+    ? 'it is closed for Consul maintenance'
+    : undefined;
 }

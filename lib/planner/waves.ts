@@ -73,7 +73,7 @@ export function* formWaves(situation: Situation, triaged: Triage, pick?: Picker)
 
   const line = [...begun, ...inLine(situation, triaged)];
   const alone = policy.drains ? outdatedSystemJobs(situation.snapshot) : new Map<string, unknown>();
-  const canaries = canariesOwed(situation, triaged.proven + resumed.length);
+  const canaries = canariesOwed(situation, triaged.turnsPassed + resumed.length);
   for (let at = 0; at < line.length;) {
     const isCanary = policy.strategy === 'waves' ? at === 0 && canaries > 0 : at < canaries;
     const most = isCanary ? Math.min(canaries - at, size) : size;
@@ -84,7 +84,7 @@ export function* formWaves(situation: Situation, triaged: Triage, pick?: Picker)
       near.filter((node) => valueOf(node) === topology),
       alone,
     );
-    const nodes = pick ? pick(alike, most) : inTurn(situation, alike, most);
+    const nodes = pick ? pick(alike, most) : pickInOrder(situation, alike, most);
     const picked = new Set(nodes);
     at += nodes.length;
     near.filter((node) => !picked.has(node)).forEach((node, i) => (line[at + i] = node));
@@ -93,7 +93,7 @@ export function* formWaves(situation: Situation, triaged: Triage, pick?: Picker)
 }
 
 /** A job that may run short must lose one node at a time, so its copies go into different waves. */
-function inTurn({ manifest, snapshot }: Situation, near: readonly NodeRef[], most: number): NodeRef[] {
+function pickInOrder({ manifest, snapshot }: Situation, near: readonly NodeRef[], most: number): NodeRef[] {
   const { allowUnplaced } = manifest.policy;
   if (allowUnplaced.length === 0) return near.slice(0, most);
   const nodes: NodeRef[] = [];

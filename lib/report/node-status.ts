@@ -36,7 +36,8 @@ const isOpened = ({ hold, now }: NodeStatus): boolean =>
 
 export const isHeld = (node: NodeStatus): boolean => node.hold !== undefined && !isGone(node) && !node.now?.eligible;
 
-export const needsEyes = (node: NodeStatus): boolean => node.hold !== undefined || hasFailed(node) || isInFlight(node);
+export const needsAttention = (node: NodeStatus): boolean =>
+  node.hold !== undefined || hasFailed(node) || isInFlight(node);
 
 export function stateOf(node: NodeStatus): string {
   if (isGone(node) && !hasFailed(node)) return 'gone';

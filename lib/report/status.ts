@@ -9,7 +9,7 @@ import { count, formatDuration, formatTime, goesOn, some } from '../model/words'
 import { columns, sections, toned, type Line } from './lines';
 import { liveFrame, type Screen } from './live-frame';
 import { blocks, code, COMMENT_BYTES, more, sentence, table, within } from './markdown';
-import { cellsOf, isHeld, needsEyes, NODE_COLUMNS, stateOf } from './node-status';
+import { cellsOf, isHeld, needsAttention, NODE_COLUMNS, stateOf } from './node-status';
 
 type Fact = string | false | undefined;
 
@@ -115,7 +115,7 @@ function factsOf(found: RunStatus, { lease }: Status, now: number): string[] {
 function listed(run: RunStatus, everyNode: boolean): NodeStatus[] {
   const rank = (node: NodeStatus): number => (hasFailed(node) ? 0 : isInFlight(node) ? 1 : node.hold ? 2 : 3);
   return nodesOf(run)
-    .filter((node) => everyNode || needsEyes(node))
+    .filter((node) => everyNode || needsAttention(node))
     .sort((a, b) => rank(a) - rank(b) || naturalOrder(a.name, b.name));
 }
 

@@ -46,9 +46,9 @@ export async function openAfterOthersMaintenance({ view, consul, cordons }: Uses
   const closed = [...records.nodes.values()].filter(
     ({ id, hold }) => hold?.kind === 'consul' && isReady(view.nodes.get(id)),
   );
-  const inMaintenance = closed.length > 0 ? await consul.foreignMaintenance() : undefined;
+  const inConsulMaintenance = closed.length > 0 ? await consul.foreignMaintenance() : undefined;
   await cordons.endAll(
-    closed.filter(({ id }) => inMaintenance?.has(id) === false),
+    closed.filter(({ id }) => inConsulMaintenance?.has(id) === false),
     records,
   );
 }

@@ -62,11 +62,11 @@ export class WaitingNodes {
   async deactivate(): Promise<void> {
     this.mode = 'wave';
     this.use.view.onDisturbance = undefined;
-    await this.endMoment();
+    await this.endBriefCordon();
   }
 
   /** Does not keep a brief cordon for the next moment. Resolves when nothing here is being changed. */
-  async endMoment(): Promise<void> {
+  async endBriefCordon(): Promise<void> {
     this.keeping.abort();
     await this.opener;
     this.keeping = childController();
@@ -75,7 +75,7 @@ export class WaitingNodes {
 
   /** Before the run gives up its lease: if it then dies, no other run can know that. */
   async openAll(): Promise<void> {
-    await this.endMoment();
+    await this.endBriefCordon();
     await this.arrange([]);
   }
 
@@ -87,7 +87,7 @@ export class WaitingNodes {
     this.chosen = nodes;
     if (this.mode !== 'brief') await this.arrange(nodes, starting);
     else if (!this.opener && this.keptMs === 0) return (await this.mayClose(nodes)) ? nodes : [];
-    else await this.moment(() => (this.closing = this.arrange(nodes, starting)));
+    else await this.duringBriefCordon(() => (this.closing = this.arrange(nodes, starting)));
     return this.takenButOpen();
   }
 
@@ -112,7 +112,7 @@ export class WaitingNodes {
   /** For a task that makes the scheduler place work. */
   whileClosed<T>(task: () => Promise<T>): Promise<T> {
     if (this.mode !== 'brief') return this.use.placements.during(task);
-    return this.moment(async () => {
+    return this.duringBriefCordon(async () => {
       await (this.closing ??= this.arrange(this.chosen));
       return task();
     });
@@ -122,7 +122,7 @@ export class WaitingNodes {
     return Math.max(0, this.chosen.length - FEW_NODES) * KEPT_MS_PER_NODE;
   }
 
-  private async moment<T>(task: () => Promise<T>): Promise<T> {
+  private async duringBriefCordon<T>(task: () => Promise<T>): Promise<T> {
     try {
       return await this.use.placements.during(task);
     } finally {

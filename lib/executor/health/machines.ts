@@ -24,7 +24,7 @@ export function lackOf({ drivers = [], consulAgent, hold }: NodeRecord, node: No
   if (!hold && !node.eligible && node.lastDrain?.onShutdown) return 'its agent has drained it while shutting down';
   const lacking = drivers.filter((driver) => !node.drivers.includes(driver));
   if (lacking.length > 0) return `its driver ${some(lacking)} was healthy before, and is not now`;
-  return consulAgent && node.details && !node.details.consul ? 'Nomad no longer finds its Consul agent' : undefined;
+  return consulAgent && node.facts && !node.facts.consul ? 'Nomad no longer finds its Consul agent' : undefined;
 }
 
 export class Machines {
@@ -35,7 +35,7 @@ export class Machines {
     const { spec, view, consul, records, servers } = this.use;
     const known = records.of(ref);
     if (spec.manifest.kind === 'drain' || spec.policy.force || known?.drivers) return {};
-    if (!view.nodes.get(ref.id)?.details) await view.confirmNode(ref);
+    if (!view.nodes.get(ref.id)?.facts) await view.confirmNode(ref);
     const agent = (await view.detailsOf(ref.id))?.consul;
     const alive = agent && (consul ? await consul.client.isAlive(agent) : true);
     const sound = servers.soundOn(ref);

@@ -57,7 +57,7 @@ export class SystemCopies {
       if (!copy) return isRedeployed(record, job);
       const streak = this.streaks.get(keyOf(record, job, group));
       const same = streak?.id === copy.id && streak.restarts >= (copy.restarts ?? 0) && streak.since !== Infinity;
-      return same && !health.byTasks(copy, group) && hasPlugin(view.nodes.get(record.id)?.details, group) !== false;
+      return same && !health.byTasks(copy, group) && hasPlugin(view.nodes.get(record.id)?.facts, group) !== false;
     });
   }
 

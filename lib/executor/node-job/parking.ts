@@ -37,13 +37,13 @@ interface Uses {
 /** `closed`: somebody else keeps the node cordoned, or it is not ready. */
 type Placement = 'parked' | 'full' | 'closed';
 
-interface OpenedNode {
+interface Opening {
   readonly nodes: Map<string, NodeRef>;
   readonly placements: Promise<ReadonlyMap<string, Promise<Placement>>>;
 }
 
 export class Parking {
-  private opening?: OpenedNode;
+  private opening?: Opening;
 
   constructor(private readonly use: Uses) {}
 
@@ -73,7 +73,7 @@ export class Parking {
   }
 
   /** Each opening holds up all moves, so the nodes that ask before it has begun share it. */
-  private nextOpening(): OpenedNode {
+  private nextOpening(): Opening {
     const nodes = new Map<string, NodeRef>();
     const placements = this.use.undisturbed(async () => {
       this.opening = undefined;

@@ -14,7 +14,7 @@ import type { Runner } from '../node-job/runner';
 import type { Reporter } from '../reporter';
 import type { RunSpec } from '../run-spec';
 import type { Waits } from '../waits';
-import { NEEDED_NOTHING, spare } from './life';
+import { NEEDED_NOTHING, needNothing } from './life';
 import type { Outcomes } from './outcomes';
 import { relayTo, type Transcript } from './transcript';
 import type { Turn } from './turn';
@@ -107,7 +107,7 @@ export class AheadScripts {
         await parkedJobs.unpark(node);
         return outcomes.finish(
           node,
-          spare(work),
+          needNothing(work),
           { result: 'done', needless, message: NEEDED_NOTHING, log: transcript.log },
           since,
         );

@@ -23,7 +23,7 @@ import {
 } from '../../model/node-record';
 
 export type Transition =
-  | 'spare'
+  | 'needNothing'
   | 'begin'
   | 'startGrace'
   | 'passHook'
@@ -42,7 +42,7 @@ export type Transition =
   | 'release'
   | 'supersede'
   | 'adopt'
-  | 'succeed'
+  | 'takeOver'
   | 'survive';
 
 export const NEEDED_NOTHING = 'it needed nothing';
@@ -54,8 +54,8 @@ const AS_BEFORE = ['pending', 'done'] as const;
 export const LIFE: Readonly<Record<NodeState, Partial<Record<Transition, readonly NodeState[]>>>> = {
   /** Its turn is still to come. After a `retry` it is still held, and so begins as `out`. */
   pending: {
-    spare: ['done'],
-    succeed: ['done'],
+    needNothing: ['done'],
+    takeOver: ['done'],
     begin: ['begun', 'out'],
     adopt: ['out', 'returning'],
     fail: FAILED,
@@ -111,7 +111,7 @@ export const LIFE: Readonly<Record<NodeState, Partial<Record<Transition, readonl
   proving: { finish: ['done'], fail: FAILED, release: AS_BEFORE, supersede: ['pending'] },
   /** It is done with the work that it passed. Other work makes it begin again. */
   done: {
-    spare: ['done'],
+    needNothing: ['done'],
     fail: FAILED,
     begin: ['begun', 'out'],
     finish: ['done'],
@@ -153,8 +153,8 @@ const comingBack = (record: NodeRecord, attempt: Attempt): NodeLife => ({
 });
 
 /** `unless` has said that it needs nothing. */
-export const spare = (work: WorkDigests): NodeUpdate =>
-  by('spare', () => ({
+export const needNothing = (work: WorkDigests): NodeUpdate =>
+  by('needNothing', () => ({
     state: 'done',
     passed: work,
     message: NEEDED_NOTHING,
@@ -279,8 +279,8 @@ export const adopt = (old: NodeRecord, resumeAt: Stage | 'return'): NodeUpdate =
   }));
 
 /** A new node stands for the `old` one, whose machine the job has destroyed, and must have what that had. */
-export const succeed = (old: NodeRecord, now: number): NodeUpdate =>
-  by('succeed', () => ({
+export const takeOver = (old: NodeRecord, now: number): NodeUpdate =>
+  by('takeOver', () => ({
     ...{ state: 'done', passed: workIn(old), message: `it replaces ${old.name}`, replaces: old.id },
     ...{ ...expectationsIn(old), afterReturnOwed: old.afterReturnOwed, startedAt: old.startedAt, endedAt: now },
   }));

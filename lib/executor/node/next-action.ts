@@ -11,7 +11,7 @@ export interface Observation {
   readonly hookRan: boolean;
   readonly mayEvict: boolean;
   readonly empty: boolean;
-  readonly releasedByBatch: boolean;
+  readonly cohortIsEmpty: boolean;
   /** Asked only of an empty node. */
   readonly isParked: () => boolean;
   /** It has yet to run `unless` or `prepare`, for which it had no room before. */
@@ -29,7 +29,7 @@ export type Action =
         | 'empty'
         | 'runAhead'
         | 'park'
-        | 'awaitBatch'
+        | 'awaitCohort'
         | 'drain'
         | 'pass'
         | 'reopen'
@@ -67,10 +67,10 @@ function untilEmpty(record: RecordIn<'begun' | 'out'>, seen: Observation): Actio
   return seen.empty ? undefined : { do: 'empty' };
 }
 
-function onceEmpty({ kind, aheadLeft, isParked, releasedByBatch, stagesLeft: [stage] }: Observation): Action {
+function onceEmpty({ kind, aheadLeft, isParked, cohortIsEmpty, stagesLeft: [stage] }: Observation): Action {
   if (aheadLeft) return { do: 'runAhead' };
   if (kind === 'maintenance' && !isParked()) return { do: 'park' };
-  if (!releasedByBatch) return { do: 'awaitBatch' };
+  if (!cohortIsEmpty) return { do: 'awaitCohort' };
   if (kind === 'drain') return { do: 'drain' };
   return stage ? { do: 'startStage', stage } : { do: 'pass' };
 }

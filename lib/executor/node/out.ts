@@ -65,10 +65,10 @@ export class OutHandler {
   }
 
   /** Only a wave without `overlap` waits: no job starts in it until all of it is empty. */
-  async awaitBatch(turn: Turn): Promise<void> {
+  async awaitCohort(turn: Turn): Promise<void> {
     turn.cohort.arrive('empty', turn.node);
     if (inLockStep(this.use.spec.policy)) await turn.cohort.allAt('empty');
-    turn.releasedByBatch = true;
+    turn.cohortIsEmpty = true;
   }
 
   /** Takes the node's services off it, and waits for their replacements. */

@@ -14,7 +14,7 @@ import { select } from '../preflight/selection';
 import type { Reporter } from '../reporter';
 import type { Waits } from '../waits';
 import type { SystemJobs } from '../workloads/system-jobs';
-import { finish, succeed, survive } from './life';
+import { finish, takeOver, survive } from './life';
 import type { Outcomes } from './outcomes';
 import type { Turn } from './turn';
 
@@ -89,7 +89,7 @@ export class Replacing {
     // Another node may have claimed one while the list was read.
     const successor = (await this.candidatesFor(old)).find((node) => this.isFree(node));
     const record = records.of(old);
-    if (successor && record) await records.update(successor, succeed(record, clock.date()));
+    if (successor && record) await records.update(successor, takeOver(record, clock.date()));
     return successor !== undefined;
   }
 

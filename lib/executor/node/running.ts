@@ -52,7 +52,7 @@ export class RunningHandler {
     if (stage !== 'verify') await servers.awaitSpared(node, going);
     const isReadyToRun = await runner.awaitReady(node, stage, going);
     const nodeIndex = job.manifest.job.replacedBy && (await nomad.index());
-    const secure = await this.isSecure(node);
+    const secure = await this.isClosedAndEmpty(node);
     const [holder] = attemptOf(records.of(node)) ? [] : cordons.otherHolders(node);
     if (holder) return outcomes.skip(node, `the run ${holder.run} has taken it`);
     if (!secure || !isReadyToRun()) return this.emptyAgain(turn);
@@ -60,7 +60,7 @@ export class RunningHandler {
     // What a script on the deploying machine does is not known, nor how a reboot goes until it has ended.
     const known = stage !== 'verify' && { rebooted: stage === 'job' && job.runsOnNode ? false : undefined };
     await records.update(node, (record) => ({ ...startStage(stage, spec.work, nodeIndex)(record), ...known }));
-    turn.secured = stage;
+    turn.startedStage = stage;
   }
 
   async followStage(turn: Turn, stage: Stage): Promise<void> {
@@ -70,7 +70,13 @@ export class RunningHandler {
     reporter.step(asks ? 'ask-reboot' : stage, [node]);
     const onLine = relayTo(reporter, node, turn);
     const earlier = turn.log;
-    const call = { node, stage, onLine, resumed: turn.secured !== stage, isSecure: () => this.isSecure(node) };
+    const call = {
+      node,
+      stage,
+      onLine,
+      resumed: turn.startedStage !== stage,
+      isSecure: () => this.isClosedAndEmpty(node),
+    };
     // The agent that we talk to may be on this very machine.
     const absenceMs = stage === 'reboot' || servers.isHost(node) ? job.timeoutOf(stage) : 0;
     const result = await nomad.http.patience.expectingAbsence(absenceMs, () => runner.runStage(call));
@@ -109,13 +115,13 @@ export class RunningHandler {
   }
 
   /** The first promise, on Nomad's word as of now: cordoned, and nothing left on it. */
-  private async isSecure(ref: NodeRef): Promise<boolean> {
+  private async isClosedAndEmpty(ref: NodeRef): Promise<boolean> {
     const { spec, view, journal } = this.use;
     // In this order, since nothing can be placed after the cordon has been seen.
     const [node] = await Promise.all([view.confirmNode(ref), journal.refresh()]);
     if (!spec.policy.drains) return isReady(node);
     const allocations = await view.confirmAllocationsOn(ref);
-    if (await outwaitPurged(this.use, ref)) return this.isSecure(ref);
+    if (await outwaitPurged(this.use, ref)) return this.isClosedAndEmpty(ref);
     return isReady(node) && !node.eligible && !allocations.some((each) => mustLeave(spec.policy, each));
   }
 

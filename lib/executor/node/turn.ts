@@ -10,14 +10,14 @@ export class Turn implements Transcript {
   postponed = false;
   mayEvict = false;
   emptied = false;
-  releasedByBatch = false;
+  cohortIsEmpty = false;
   drainSet = false;
   reopened = false;
   rebooted = false;
   /** For emptying it. */
   deadline = Infinity;
   /** The stage whose gates this process has found it safe to open. */
-  secured?: Stage;
+  startedStage?: Stage;
   readonly moved: GroupRef[] = [];
   readonly tries = { empty: 0, park: 0, gate: 0 };
   log?: string[];

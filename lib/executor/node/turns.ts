@@ -89,7 +89,7 @@ export class Turns {
 
   private observe(turn: Turn, record: NodeRecord): Observation {
     const { spec, view, begun, maintenance } = this.use;
-    const { node, mayEvict, releasedByBatch } = turn;
+    const { node, mayEvict, cohortIsEmpty } = turn;
     const status = view.nodes.get(node.id)?.status;
     return {
       kind: spec.manifest.kind,
@@ -98,7 +98,7 @@ export class Turns {
       hookRan: begun.hookRan(record),
       mayEvict,
       empty: turn.emptied && workOn(view, spec.policy, node).length === 0,
-      releasedByBatch,
+      cohortIsEmpty,
       isParked: () => maintenance?.parking?.isParked(node) ?? true,
       aheadLeft: Boolean(maintenance?.job.aheadLeft(record).length),
       stagesLeft: maintenance?.job.stagesLeft(record) ?? [],
@@ -129,8 +129,8 @@ export class Turns {
         return out.empty(turn);
       case 'park':
         return empty.parkLate(turn);
-      case 'awaitBatch':
-        return out.awaitBatch(turn);
+      case 'awaitCohort':
+        return out.awaitCohort(turn);
       case 'drain':
         return empty.finishDrain(turn);
     }

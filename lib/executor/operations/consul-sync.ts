@@ -103,10 +103,10 @@ async function undoAndChoose(services: Services, parts: Parts, { maxNodes }: Syn
       remedy: 'give CONSUL_HTTP_TOKEN read on all nodes',
     });
   }
-  const inMaintenance = (await consul?.foreignMaintenance()) ?? new Map<string, string>();
+  const inConsulMaintenance = (await consul?.foreignMaintenance()) ?? new Map<string, string>();
   // A node that is down may have left Consul's list with its maintenance still on.
   const ended = [...records.nodes.values()].filter(
-    ({ id }) => !inMaintenance.has(id) && (isReady(view.nodes.get(id)) || !view.nodes.has(id)),
+    ({ id }) => !inConsulMaintenance.has(id) && (isReady(view.nodes.get(id)) || !view.nodes.has(id)),
   );
   await eachAtOnce(
     ended.filter((record) => record.metaSet),
@@ -118,7 +118,7 @@ async function undoAndChoose(services: Services, parts: Parts, { maxNodes }: Syn
   const held = ended.filter((record) => record.hold).map((record) => record.id);
   if (held.length > 0) await releaseNodes(services, parts, { nodes: held, lenient: true });
 
-  const nodes = [...inMaintenance.keys()].map((id) => view.nodes.get(id)).filter(isReady);
+  const nodes = [...inConsulMaintenance.keys()].map((id) => view.nodes.get(id)).filter(isReady);
   const most = maxNodes ?? Math.max(1, Math.floor([...view.nodes.values()].filter(isReady).length / 4));
   if (nodes.length <= most) return nodes;
   throw Problem.of({

@@ -8,13 +8,13 @@ import { badInput, Problem } from '../../model/finding';
 import { names, some } from '../../model/words';
 import { nothingMatches, select } from '../preflight/selection';
 import type { Services } from '../services';
-import { named } from './named';
+import { nodesMatching } from './named';
 
 /** By name, ID or the start of an ID. Of several with one name, the dead ones do not count. */
 export async function findNodes({ nomad }: Services, words: readonly string[]): Promise<NodeRef[]> {
   const all = await nomad.nodes();
   return words.map((word) => {
-    const found = named(all, word);
+    const found = nodesMatching(all, word);
     const [node, another] = found.some(isReady) ? found.filter(isReady) : found;
     if (node && !another) return { id: node.id, name: node.name };
     if (another) {

@@ -7,7 +7,7 @@ import { Problem } from '../../model/finding';
 import type { HistoryReport } from '../../model/history';
 import { names } from '../../model/words';
 import type { Services } from '../services';
-import { named, openRun } from './named';
+import { nodesMatching, openRun } from './named';
 import { partsFor } from './parts';
 
 /** The turns of one run or of all, and of one node or of all. */
@@ -25,7 +25,7 @@ export async function history(services: Services, name?: string, node?: string):
 
   await view.loadNodes();
   const known = [...new Map([...turns, ...view.nodes.values()].map((each) => [each.id, each])).values()];
-  const ids = new Set(named(known, node).map(({ id }) => id));
+  const ids = new Set(nodesMatching(known, node).map(({ id }) => id));
   if (ids.size > 0) return { version: 1, turns: turns.filter(({ id }) => ids.has(id)) };
   const message = `neither the cluster nor the history has a node named ${node}`;
   throw Problem.of({ code: 'unknown-node', subject: node, message, remedy: `the known nodes are ${names(known, 20)}` });

@@ -17,7 +17,7 @@ import { stageOf } from '../node-job/parked-job';
 import { TaskLogs, type LogLimits } from '../node-job/task-logs';
 import type { Services } from '../services';
 import { isUnderWay } from './liveness';
-import { named, openRun, pickNodes } from './named';
+import { nodesMatching, openRun, pickNodes } from './named';
 import { partsFor } from './parts';
 
 export interface LogRequest {
@@ -39,7 +39,7 @@ export async function logs(services: Services, name: string, { node, follow, onL
   await openRun(journal, name);
   const chosen = (): NodeRecord[] => {
     const all = [...records.nodes.values()].sort((a, b) => naturalOrder(a.name, b.name));
-    return node === undefined ? all : named(all, node);
+    return node === undefined ? all : nodesMatching(all, node);
   };
   const isLive = (): Promise<boolean> => isUnderWay(services, records);
   // A node that the run has yet to reach has no record.

@@ -19,7 +19,7 @@ export async function openRun(journal: Journal, name: string): Promise<void> {
 }
 
 /** The nodes that a word names: by ID, else by name, else by the start of an ID. */
-export function named<T extends NodeRef>(nodes: readonly T[], word: string): T[] {
+export function nodesMatching<T extends NodeRef>(nodes: readonly T[], word: string): T[] {
   const exact = nodes.filter((node) => node.id === word || node.name === word);
   const found = exact.length > 0 ? exact : nodes.filter((node) => word.length >= 2 && node.id.startsWith(word));
   if (exact.length > 0 || found.length <= 1) return found;
@@ -34,7 +34,7 @@ export function pickNodes<T extends NodeRef>(
   what: string,
 ): T[] {
   const picked = words.flatMap((word) => {
-    const found = named(nodes, word);
+    const found = nodesMatching(nodes, word);
     if (found.length > 0) return found;
     const remedy = nodes.length > 0 ? `it has ${names(nodes, 20)}` : 'it has none';
     throw Problem.of({ code: 'unknown-node', subject: word, message: `${owner} has no ${what} named ${word}`, remedy });

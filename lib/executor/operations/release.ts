@@ -23,7 +23,7 @@ import type { Services } from '../services';
 import { signatureOf } from '../signature';
 import { evaluateSystemJobs } from '../workloads/system-jobs';
 import { runCommand } from './command';
-import { named, openRun, pickNodes } from './named';
+import { nodesMatching, openRun, pickNodes } from './named';
 import { partsFor, type Parts } from './parts';
 
 export interface ReleaseOptions {
@@ -119,7 +119,7 @@ async function choose({ journal, records, recovery }: Parts, options: ReleaseOpt
   const watched = words.length > 0 ? [...records.nodes.values()].filter((each) => isWatched(each) && !each.hold) : [];
   const found =
     lenient && words.length > 0
-      ? [...new Set(words.flatMap((word) => named(releasable(records), word)))]
+      ? [...new Set(words.flatMap((word) => nodesMatching(releasable(records), word)))]
       : pickNodes(name, [...releasable(records), ...watched], words, 'held node');
   const chosen = found.filter(only);
   const mayBeInUse = (record: NodeRecord): boolean =>

@@ -96,7 +96,7 @@ async function versionFindings(use: Uses, { manifest }: Situation, nodes: readon
 
 async function askScheduler(use: Uses, situation: Situation, { waves }: Draft): Promise<Finding[]> {
   const { view } = use;
-  const { manifest, progress, inMaintenance } = situation;
+  const { manifest, progress, inConsulMaintenance } = situation;
   const { policy } = manifest;
   if (policy.force || policy.grace === Infinity) return [];
   const batches = manifest.kind === 'drain' ? [waves] : waves.map((wave) => [wave]);
@@ -112,7 +112,7 @@ async function askScheduler(use: Uses, situation: Situation, { waves }: Draft): 
     const demands = demandsOn(view, policy, nodes);
     allocations += sum(demands, (demand) => demand.allocations.length);
     if (allocations > MOST_ALLOCATIONS_JUDGED) break;
-    const judged = await judge(use, policy, demands, [...nodes.map((node) => node.id), ...inMaintenance.keys()]);
+    const judged = await judge(use, policy, demands, [...nodes.map((node) => node.id), ...inConsulMaintenance.keys()]);
     if (typeof judged === 'string') {
       why = judged;
       break;

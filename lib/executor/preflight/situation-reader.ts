@@ -27,7 +27,7 @@ export class SituationReader {
   private matched: readonly NodeRef[] = [];
   private topology: ReadonlyMap<string, string> = new Map();
   private quorums: readonly Quorum[] = [];
-  private inMaintenance: ReadonlyMap<string, string> = new Map();
+  private inConsulMaintenance: ReadonlyMap<string, string> = new Map();
 
   constructor(private readonly use: Uses) {}
 
@@ -35,11 +35,11 @@ export class SituationReader {
   current(finishedNodes?: ReadonlySet<string>): Situation {
     const { spec, view: snapshot, consul, journal } = this.use;
     const { manifest, work, review, adhoc = false, outOfTurn = false } = spec;
-    const { matched, topology, inMaintenance, quorums } = this;
+    const { matched, topology, inConsulMaintenance, quorums } = this;
     const progress = journal.records(spec.name);
     const claimsOn: Situation['claimsOn'] = (id) =>
       journal.claimsOn(id, progress).map((claim) => {
-        const lapsed = claim.record.hold.kind === 'consul' && consul !== undefined && !inMaintenance.has(id);
+        const lapsed = claim.record.hold.kind === 'consul' && consul !== undefined && !inConsulMaintenance.has(id);
         return lapsed ? { ...claim, temporary: true } : claim;
       });
     return {
@@ -50,7 +50,7 @@ export class SituationReader {
       progress,
       claimsOn,
       topology,
-      inMaintenance,
+      inConsulMaintenance,
       quorums,
       review,
       adhoc,
@@ -94,7 +94,7 @@ export class SituationReader {
   }
 
   async readConsul(): Promise<void> {
-    if (this.use.consul) this.inMaintenance = await this.use.consul.foreignMaintenance();
+    if (this.use.consul) this.inConsulMaintenance = await this.use.consul.foreignMaintenance();
   }
 
   async readTopology(): Promise<void> {

@@ -1,7 +1,7 @@
 // What the rollout does next. Pure: it puts the candidates to the rules, in order.
 import type { Group, NodeRef } from '../../model/cluster';
 import { isEmptying, isOut } from '../../model/node-record';
-import { mostUrgentFirst, servicesOn, type Service } from '../../planner/order';
+import { mostCopiesLeftFirst, servicesOn, type Service } from '../../planner/order';
 import { formWaves, inLine } from '../../planner/waves';
 import { isGeneral, type Objection } from './objection';
 import { ADVISORY_RULES, FIRM_RULES, type Candidate, type Moment } from './rules';
@@ -61,7 +61,7 @@ function admitEach(moment: Moment): Admission {
   const near = closed ? first : line.filter((node) => valueOf(node) === valueOf(line[0]));
   const list = new Shortlist(moment, [...resumed, ...near]);
   for (const node of resumed) if (list.consider(node, ALL_RULES)) list.reserved++;
-  for (const node of mostUrgentFirst(list.services, near)) {
+  for (const node of mostCopiesLeftFirst(list.services, near)) {
     const objection = list.consider(node, ALL_RULES);
     if (objection && isGeneral(objection)) break;
   }

@@ -103,7 +103,7 @@ export class Conclusion {
     if (outcome === 'done') await this.forgetVanished();
     await allOf(
       ...(outcome === 'done' && spec.leased ? [this.stopWatching()] : []),
-      ...(outcome === 'done' || aborted ? [this.forgetLayout()] : []),
+      ...(outcome === 'done' || aborted ? [this.forgetBunchingsAndApprovals()] : []),
     );
     const stillOut = reader.ownRecords().some((record) => holds(record) && record.hold?.kind !== 'consul');
     const targets = [...records.targets.values()].filter((target) => target.scope === spec.scope);
@@ -132,7 +132,7 @@ export class Conclusion {
     });
   }
 
-  private async forgetLayout(): Promise<void> {
+  private async forgetBunchingsAndApprovals(): Promise<void> {
     const { spec, records } = this.use;
     // A drain has no revision, so its approvals would count for the next one too.
     await allOf(

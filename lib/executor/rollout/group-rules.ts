@@ -16,11 +16,14 @@ export interface GroupFacts {
 }
 
 /** A copy that was once found unhealthy may have recovered, which only its checks can show. */
-export const seemsHealthy = ({ wanted, clientStatus, restarting, verdict }: Allocation, { checks }: Group): boolean =>
+export const seemsHealthy = (
+  { wanted, clientStatus, restarting, startedHealthy }: Allocation,
+  { checks }: Group,
+): boolean =>
   wanted &&
   clientStatus === 'running' &&
   !restarting &&
-  (verdict === true || (verdict === false && (checks.nomad || checks.consul)));
+  (startedHealthy === true || (startedHealthy === false && (checks.nomad || checks.consul)));
 
 /** `claimed` copies are about to leave other nodes. */
 export function groupObjection(

@@ -79,9 +79,9 @@ export class Rebalance {
     const { spec, view, records, reader, waiting } = this.use;
     const movedAfter = records.bunchingOf(before)?.movedAfter ?? Math.max(...copies.map((each) => each.createIndex));
     await records.setBunching({ ...before, movedAfter });
-    const { inMaintenance } = reader.current();
+    const { inConsulMaintenance } = reader.current();
     const open = [...view.nodes.values()].filter((node) => isReady(node) && node.eligible && mayRunOn(job, node));
-    const usable = open.filter(({ id }) => !inMaintenance.has(id));
+    const usable = open.filter(({ id }) => !inConsulMaintenance.has(id));
 
     for (const { copy, to } of movesToSpread(before, copies, dimensions, usable)) {
       const staysOpen = new Set(copy.createIndex <= movedAfter && view.nodes.get(copy.nodeId)?.eligible ? to() : []);

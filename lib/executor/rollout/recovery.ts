@@ -63,11 +63,11 @@ export class Recovery {
         reporter.restored(`restored ${surge.job}, which ${records.name} was surging when it stopped`);
       });
       if (lease.held) await openAfterOthersMaintenance(this.use, records);
-      if (lease.held && records.run?.status === 'running') await this.openWaitingNodes(records);
+      if (lease.held && records.run?.status === 'running') await this.takeOverFrom(records);
     }
   }
 
-  private async openWaitingNodes(records: RunRecords): Promise<void> {
+  private async takeOverFrom(records: RunRecords): Promise<void> {
     const { clock, reporter, cordons } = this.use;
     const waiting = [...records.nodes.values()].filter(
       ({ hold }) => hold?.kind === 'waiting' || hold?.kind === 'releasing',

@@ -250,7 +250,7 @@ export class Rollout {
     };
     await targets.confirmAll(spec.manifest.kind === 'maintenance', mayStayShort);
     await this.use.returned.confirm(false);
-    const canariesConfirmed = this.memory.canariesConfirmed || canariesOwed(situation, triaged.proven) === 0;
+    const canariesConfirmed = this.memory.canariesConfirmed || canariesOwed(situation, triaged.turnsPassed) === 0;
     this.remember({ healthConfirmed: true, canariesConfirmed });
   }
 

@@ -37,7 +37,7 @@ interface Uses {
   readonly beforeStopping: () => Promise<void>;
 }
 
-export interface Candidates {
+export interface StartRequest {
   readonly nodes: readonly NodeRef[];
   /** Nodes that started earlier, and still have work to move. */
   readonly emptying: readonly NodeRef[];
@@ -65,28 +65,28 @@ export class RoomCheck {
 
   constructor(private readonly use: Uses) {}
 
-  async check(lineup: Candidates): Promise<RoomVerdict> {
+  async check(request: StartRequest): Promise<RoomVerdict> {
     const { spec, view, clock, waits, waiting, servers } = this.use;
     const { policy } = spec;
     let verdict: RoomVerdict = { refusals: [], short: new Set(), unsurgeable: new Set() };
-    for (const node of lineup.nodes) await servers.awaitSpared(node, waits);
-    await view.loadJobsOn(lineup.nodes);
+    for (const node of request.nodes) await servers.awaitSpared(node, waits);
+    await view.loadJobsOn(request.nodes);
     if (policy.force || policy.grace === Infinity) {
-      await waiting.choose(lineup.waiting, lineup.nodes);
+      await waiting.choose(request.waiting, request.nodes);
       return verdict;
     }
-    await this.awaitDeployments(lineup);
-    const stalled = await stalledJobs(this.use, jobsStartedAnew(view, spec.manifest, lineup.nodes));
+    await this.awaitDeployments(request);
+    const stalled = await stalledJobs(this.use, jobsStartedAnew(view, spec.manifest, request.nodes));
     if (stalled.length > 0 && policy.onDeadline === 'halt') return { ...verdict, refusals: stalled };
-    const deadline = clock.now() + (lineup.lastChance ? ROOM_PATIENCE_MS : 0);
+    const deadline = clock.now() + (request.lastChance ? ROOM_PATIENCE_MS : 0);
     await waits.until({ subject: 'room', everyMs: 1000, deadline }, async () => {
-      verdict = await this.judge(lineup);
+      verdict = await this.judge(request);
       return verdict.refusals.find(({ code }) => code === 'no-room' || code === 'new-risk')?.message;
     });
     return verdict;
   }
 
-  private async awaitDeployments({ nodes, since }: Candidates): Promise<void> {
+  private async awaitDeployments({ nodes, since }: StartRequest): Promise<void> {
     const { spec, view, waits } = this.use;
     const { policy } = spec;
     const deploying = jobsStartedAnew(view, spec.manifest, nodes).filter(({ key }) => view.deployment(key)?.active);
@@ -100,14 +100,14 @@ export class RoomCheck {
     });
   }
 
-  private async judge(lineup: Candidates): Promise<RoomVerdict> {
+  private async judge(request: StartRequest): Promise<RoomVerdict> {
     const { spec, view, reader } = this.use;
     const { policy } = spec;
-    const leaving = [...lineup.nodes, ...lineup.emptying];
+    const leaving = [...request.nodes, ...request.emptying];
     await view.loadJobsOn(leaving);
     const demands = demandsOn(view, policy, leaving);
     if (demands.length > 0) await this.use.beforeStopping();
-    const fit = await this.makeRoom(lineup, leaving, demands);
+    const fit = await this.makeRoom(request, leaving, demands);
     const situation = reader.current();
     const findings = findingsOn(situation, demands, fit, policy.strategy === 'waves' ? 'this wave' : names(leaving));
     const changes = changesSinceReview(situation, findings);
@@ -124,20 +124,22 @@ export class RoomCheck {
     return demands
       .filter((demand) => demand.group.count === 1 && methodOf(spec.policy, demand, fit) !== 'surge')
       .filter(({ job }) => !isListed(spec.policy.ignoreUnhealthy, job))
-      .flatMap(({ allocations }) => allocations.filter((copy) => copy.verdict && copy.clientStatus === 'running'))
+      .flatMap(({ allocations }) =>
+        allocations.filter((copy) => copy.startedHealthy && copy.clientStatus === 'running'),
+      )
       .flatMap((copy) => gapLimits.refusal(copy) ?? []);
   }
 
   /** Closes as many of the waiting nodes as the work can do without, and has the scheduler judge the result. */
-  private async makeRoom(lineup: Candidates, leaving: readonly NodeRef[], demands: readonly Demand[]): Promise<Fit> {
+  private async makeRoom(request: StartRequest, leaving: readonly NodeRef[], demands: readonly Demand[]): Promise<Fit> {
     const { spec, view, reader, waiting, reporter } = this.use;
-    const inLine = waiting.active ? lineup.waiting : [];
+    const inLine = waiting.active ? request.waiting : [];
     const line = spec.policy.strategy === 'waves' ? inLine : bestOpenLast(view, demands, inLine);
     const situation = reader.current();
     const estimate = fewestOpen(situation, demands, leaving, line);
     for (let { open } = estimate; ; open = Math.min(line.length, open * 2 + 1)) {
-      const notYetClosed = await waiting.choose(line.slice(0, line.length - open), lineup.nodes);
-      const closed = [...[...leaving, ...notYetClosed].map((node) => node.id), ...situation.inMaintenance.keys()];
+      const notYetClosed = await waiting.choose(line.slice(0, line.length - open), request.nodes);
+      const closed = [...[...leaving, ...notYetClosed].map((node) => node.id), ...situation.inConsulMaintenance.keys()];
       const judged = await judge(this.use, spec.policy, demands, closed);
       if (typeof judged === 'string') {
         const message = `room is only estimated, without constraints, ports and volumes: ${judged}`;

@@ -127,7 +127,7 @@ const interval: Rule = ({ record, chosen, reserved }, { situation, triaged, inSl
 
 const canaries = ifFresh(({ chosen, reserved }, { situation, triaged, inTurn, canariesConfirmed }) => {
   if (canariesConfirmed) return undefined;
-  const owed = canariesOwed(situation, triaged.proven);
+  const owed = canariesOwed(situation, triaged.turnsPassed);
   const taken = inTurn.length + (situation.manifest.policy.strategy === 'waves' ? 0 : chosen.length + reserved);
   if (taken === 0 && owed === 0) return { until: 'healthy', reason: "the canaries' work has yet to be seen healthy" };
   const open = situation.manifest.policy.strategy === 'waves' ? taken === 0 : taken < owed;

@@ -17,7 +17,7 @@ import type { Outcomes } from '../node/outcomes';
 import type { PutBack } from '../node/put-back';
 import type { Reporter } from '../reporter';
 import type { RunSpec } from '../run-spec';
-import type { Candidates, RoomCheck } from './room-check';
+import type { StartRequest, RoomCheck } from './room-check';
 import type { Slots } from './slots';
 
 interface Uses {
@@ -45,31 +45,31 @@ export class Starter {
   constructor(private readonly use: Uses) {}
 
   /** Gives the cohort, or why there is no room for it. `announce` is called before anything is changed. */
-  async start(lineup: Candidates, announce: () => void): Promise<Cohort | readonly Finding[]> {
+  async start(request: StartRequest, announce: () => void): Promise<Cohort | readonly Finding[]> {
     const { batching, records, earlierTasks, slots } = this.use;
     const goesOn = (node: NodeRef): boolean =>
       isComingBack(records.of(node)) || (records.of(node)?.state === 'running' && !earlierTasks?.mayBeAtWork(node));
     const alone = new Cohort([], {
       short: new Set(),
       unsurgeable: new Set(),
-      contended: this.isContended(lineup.nodes),
+      contended: this.isContended(request.nodes),
     });
-    const nodes = lineup.nodes.filter((node) => !goesOn(node));
-    for (const node of lineup.nodes.filter(goesOn)) slots.start(node, alone, true);
+    const nodes = request.nodes.filter((node) => !goesOn(node));
+    for (const node of request.nodes.filter(goesOn)) slots.start(node, alone, true);
     if (nodes.length === 0) return alone;
 
-    return batching.with(nodes.length, () => this.begin({ ...lineup, nodes }, alone.terms.contended, announce));
+    return batching.with(nodes.length, () => this.begin({ ...request, nodes }, alone.terms.contended, announce));
   }
 
   private async begin(
-    lineup: Candidates,
+    request: StartRequest,
     contended: boolean,
     announce: () => void,
   ): Promise<Cohort | readonly Finding[]> {
     const { records, reporter, outcomes, empty, earlierTasks, roomCheck, waiting, slots } = this.use;
-    const { nodes } = lineup;
+    const { nodes } = request;
     reporter.step('check', nodes);
-    const { refusals, short, unsurgeable } = await roomCheck.check(lineup);
+    const { refusals, short, unsurgeable } = await roomCheck.check(request);
     if (refusals.length > 0) return refusals;
     announce();
     const left = (): NodeRef[] => nodes.filter(({ id }) => !outcomes.finished.has(id));

@@ -55,7 +55,7 @@ export class CopyCounts {
     const up = copy !== undefined && copy.wanted && copy.clientStatus === 'running' && view.isOnReadyNode(copy);
     const put = (ids: Set<string>, belongs: boolean): unknown => (belongs ? ids.add(id) : ids.delete(id));
     // An update in place, like the one that ends a surge, takes the verdict away from a copy that goes on serving.
-    put(passed, up && (copy.verdict ?? passed.has(id)));
+    put(passed, up && (copy.startedHealthy ?? passed.has(id)));
     put(running, up && !copy.restarting);
     put(healthy, running.has(id) && passed.has(id));
   }

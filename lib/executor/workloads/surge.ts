@@ -213,7 +213,9 @@ export class Surges {
       const canaries = (await health.ofGroup(job.key, group)).filter(
         ({ allocation }) => allocation.createIndex > since && allocation.canary,
       );
-      if (canaries.filter(({ state, allocation }) => state === 'healthy' && allocation.verdict).length < old.length) {
+      if (
+        canaries.filter(({ state, allocation }) => state === 'healthy' && allocation.startedHealthy).length < old.length
+      ) {
         return describeHealth(view, canaries, old.length, 'replacement');
       }
       const refusal = await this.promote(ours, job.namespace);

@@ -43,7 +43,7 @@ const MOST_REMEMBERED = 40;
 const CALL_AGAIN_MS = 5000;
 const CLIENT_ASKED = { times: 15, everyMs: 60 };
 
-const markOf = ({ job, group }: GroupRef): string => digest([job, group], 6);
+const groupDigest = ({ job, group }: GroupRef): string => digest([job, group], 6);
 
 export const copyOn = (snapshot: Snapshot, { id }: NodeRef, job: Job, group: Group): Allocation | undefined =>
   snapshot.allocationsOn(id).find((each) => each.wanted && each.job === job.key && each.group === group.name);
@@ -79,7 +79,7 @@ export class SystemJobs {
     const { view, records, spec } = this.use;
     const own = [...records.targets.values()].filter((target) => target.healthy === 0 && target.scope === spec.scope);
     await view.loadJobs(own.map((target) => target.job));
-    for (const target of own) if (view.job(target.job)?.type === 'system') this.met.set(markOf(target), target);
+    for (const target of own) if (view.job(target.job)?.type === 'system') this.met.set(groupDigest(target), target);
   }
 
   /** Before they are stopped. One that is ailing on this node is not waited for later. */
@@ -88,8 +88,8 @@ export class SystemJobs {
     const marks = await eachAtOnce(allocations, async (allocation) => {
       const ref = { job: allocation.job, group: allocation.group };
       await records.raiseTarget({ ...ref, scope: spec.scope, healthy: 0 });
-      this.met.set(markOf(ref), ref);
-      return (await this.isServing(allocation)) ? [markOf(ref)] : [];
+      this.met.set(groupDigest(ref), ref);
+      return (await this.isServing(allocation)) ? [groupDigest(ref)] : [];
     });
     if (spec.manifest.kind === 'drain' || spec.policy.force || marks.flat().length === 0) return;
     const systemIndex = Math.max(...view.systemJobs().map((job) => job.specIndex));

@@ -77,7 +77,7 @@ export class Timeline {
       case 'log':
         return this.tails.add(this.track(event.node).id, `${event.task} | ${event.line}`);
       case 'finding':
-        return this.find(event.finding);
+        return this.addFinding(event.finding);
       case 'node':
         this.end(event.node, time);
         return;
@@ -97,7 +97,7 @@ export class Timeline {
     this.report = undefined;
     this.content = content;
     for (const node of waves.flatMap((wave) => wave.nodes)) this.track(node);
-    for (const finding of findings) this.find(finding);
+    for (const finding of findings) this.addFinding(finding);
   }
 
   private act(time: number, message: string): void {
@@ -107,7 +107,7 @@ export class Timeline {
     this.cut.actions = true;
   }
 
-  private find(finding: Finding): void {
+  private addFinding(finding: Finding): void {
     const kind = `${finding.severity} ${finding.code}`;
     const same = this.found.get(kind) ?? new Map<string, Finding>();
     this.found.set(kind, same);
@@ -126,7 +126,7 @@ export class Timeline {
   private finish(report: RunReport, time: number): void {
     const nodes = report.nodes.map((node) => this.end(node, time));
     for (const track of this.tracks.values()) leave(track, time);
-    for (const finding of report.findings) this.find(finding);
+    for (const finding of report.findings) this.addFinding(finding);
     this.report = { ...report, nodes, findings: report.findings.filter(({ code }) => code === 'restored') };
   }
 }

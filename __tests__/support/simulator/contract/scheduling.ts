@@ -109,7 +109,7 @@ export const surgeAndStop: Case = async (stage) => {
   expect(await nomad.checks(current)).toEqual([{ name: 'http', passes: true }]);
   stage.sicken('web');
   await soon(stage, async () => expect(await nomad.checks(current)).toEqual([{ name: 'http', passes: false }]));
-  expect((await nomad.allocationsOf(job)).find(({ id }) => id === current.id)?.verdict).toBe(true);
+  expect((await nomad.allocationsOf(job)).find(({ id }) => id === current.id)?.startedHealthy).toBe(true);
 
   await nomad.markUnstable(job, 0);
   expect((await nomad.job(job))?.Version).toBe(0);

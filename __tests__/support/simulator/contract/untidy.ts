@@ -23,9 +23,9 @@ export const untidyService: Case = async (stage) => {
   await api('/v1/jobs', { Job: stage.service('mixed', { ...options, groups }) });
   await deployment(stage, 'mixed', 'successful', 0);
   await stage.sleep(2000);
-  const verdicts = (await wanted(stage, 'mixed')).map(({ group, verdict, clientStatus }) => [
+  const verdicts = (await wanted(stage, 'mixed')).map(({ group, startedHealthy, clientStatus }) => [
     group,
-    verdict,
+    startedHealthy,
     clientStatus,
   ]);
   expect(verdicts.sort()).toEqual([
