@@ -1,8 +1,8 @@
 import type { Group } from '../../lib/model/cluster';
 import { fewestOpen } from '../../lib/planner/cordon';
+import { demandsOn } from '../../lib/planner/demands';
 import { isListed } from '../../lib/planner/globs';
 import { healthyFloor } from '../../lib/planner/policy-effects';
-import { demandsOn } from '../../lib/planner/room';
 import { Fleet } from './planner-support';
 
 const drain = (policy = {}) => ({ kind: 'drain', policy: { surge: 'singletons', ...policy } });

@@ -2,8 +2,8 @@ import { z } from 'zod';
 import type { Clock } from '../model/clock';
 import type { ConsulNode } from '../model/cluster';
 import { Problem } from '../model/finding';
-import { ApiError, type Endpoint, Http, path } from './http';
-import { type Member, Raft } from './raft';
+import { ApiError, hostInUrl, Http, path, type Endpoint } from './http';
+import { Raft, type Member } from './raft';
 
 export interface ConsulEndpoint extends Endpoint {
   /** The HTTP port of each node's agent, if it is not the address's. */
@@ -114,7 +114,7 @@ export class Consul {
     if (!host || !/^[\w.:-]+$/.test(host)) throw wrongAgent(node, 'the catalog has no address for it');
     const { protocol, port } = new URL(this.endpoint.agentsLike ?? this.endpoint.address);
     const agentPort = this.endpoint.agentPort ?? port;
-    const address = `${protocol}//${host.includes(':') ? `[${host}]` : host}${agentPort && `:${agentPort}`}`;
+    const address = `${protocol}//${hostInUrl(host)}${agentPort && `:${agentPort}`}`;
     const self = z.object({ Config: z.object({ NodeName: z.string() }) });
     const call = { address, path: '/v1/agent/self', impatient };
     const reply = await this.http.json(call, self).catch((error: unknown) => {

@@ -61,6 +61,9 @@ export function path(parts: TemplateStringsArray, ...values: string[]): string {
   return String.raw({ raw: parts }, ...values.map((value) => encodeURIComponent(value)));
 }
 
+/** An IPv6 address gets its brackets. */
+export const hostInUrl = (host: string): string => (host.includes(':') ? `[${host}]` : host);
+
 export class ApiError extends Problem {
   constructor(
     service: string,

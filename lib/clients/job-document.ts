@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import type { JobRef } from '../model/cluster';
 
 // Loose objects keep every field that is not named here, so that a job can be sent back as it came.
 const list = <T extends z.ZodType>(item: T): z.ZodOptional<z.ZodNullable<z.ZodArray<T>>> => z.array(item).nullish();
@@ -96,3 +97,5 @@ export type Constraint = z.infer<typeof constraint>;
 export const notOnNode = (id: string): Constraint => ({ LTarget: '${node.unique.id}', Operand: '!=', RTarget: id });
 
 export const isPoststop = (task: TaskDocument): boolean => task.Lifecycle?.Hook === 'poststop';
+
+export const refOf = (job: JobDocument): JobRef => ({ namespace: job.Namespace ?? 'default', jobId: job.ID ?? '' });

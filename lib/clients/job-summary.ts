@@ -2,7 +2,7 @@
 import { sum } from 'd3-array';
 import { uniq } from 'es-toolkit';
 import { jobKey, type Group, type Job } from '../model/cluster';
-import { isPoststop, type Constraint, type GroupDocument, type JobDocument } from './job-document';
+import { isPoststop, refOf, type Constraint, type GroupDocument, type JobDocument } from './job-document';
 
 const NANOSECONDS_PER_MS = 1e6;
 const DEFAULT_KILL_TIMEOUT_NS = 5e9;
@@ -13,7 +13,7 @@ const inMs = (ns: number | null | undefined): number | undefined =>
   typeof ns === 'number' ? ns / NANOSECONDS_PER_MS : undefined;
 
 export function summarizeJob(document: JobDocument): Job {
-  const ref = { namespace: document.Namespace ?? 'default', jobId: document.ID ?? '' };
+  const ref = refOf(document);
   const surge = document.Meta?.maintenance_surge;
   return {
     ...ref,

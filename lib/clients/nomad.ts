@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { Clock } from '../model/clock';
 import type { Allocation, Deployment, Evaluation, JobRef, Node } from '../model/cluster';
 import { ApiError, Http, ignoring, ignoringNotFound, path, type Call, type Endpoint, type Query } from './http';
-import { jobDocument, type JobDocument } from './job-document';
+import { jobDocument, refOf, type JobDocument } from './job-document';
 import { Raft, type Member } from './raft';
 import {
   allocations,
@@ -287,8 +287,6 @@ export class Nomad {
     return items;
   }
 }
-
-const refOf = (job: JobDocument): JobRef => ({ namespace: job.Namespace ?? 'default', jobId: job.ID ?? '' });
 
 function onJob({ jobId, namespace }: JobRef, action = '', query: Query = {}): Call {
   return { path: path`/v1/job/${jobId}` + action, query: { namespace, ...query } };

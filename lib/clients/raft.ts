@@ -1,6 +1,6 @@
 // What Nomad and Consul both say about their servers, at the same paths.
 import { z } from 'zod';
-import { type Http, ignoring } from './http';
+import { hostInUrl, ignoring, type Http } from './http';
 
 export interface RaftState {
   /** Addresses with their ports. */
@@ -23,7 +23,7 @@ const autopilotReply = z.object({
   Servers: z.array(z.object({ Address: z.string(), Healthy: z.boolean(), Voter: z.boolean() })).nullish(),
 });
 
-export const addressOf = ({ host, port }: Member): string => `${host.includes(':') ? `[${host}]` : host}:${port}`;
+export const addressOf = ({ host, port }: Member): string => `${hostInUrl(host)}:${port}`;
 
 export class Raft {
   private autopilotDenied = false;

@@ -277,7 +277,7 @@ function describeFailure(metrics: z.infer<typeof placementMetrics>): PlacementFa
   const full = Object.keys(metrics.DimensionExhausted ?? {}).length > 0;
   return {
     kind: metrics.QuotaExhausted?.length ? 'quota' : full ? 'full' : 'unsuited',
-    why: reasons.length > 0 ? `of the other nodes, ${reasons.join('; ')}` : 'no other node is open to it',
+    reasons,
   };
 }
 

@@ -3,7 +3,7 @@ import { chunk } from 'es-toolkit';
 import { notOnNode } from '../clients/job-document';
 import type { Nomad } from '../clients/nomad';
 import { eachAtOnce } from '../model/async';
-import type { Demand, Judgement } from '../model/cluster';
+import { whyNotElsewhere, type Demand, type Judgement } from '../model/cluster';
 import { hasVolumes, standInJob, standInName } from './stand-in';
 import type { View } from './view';
 
@@ -27,7 +27,7 @@ export async function dryRun(
     lot.forEach(({ key }, i) => {
       const failure = failures?.get(standInName(i));
       if (failure?.kind === 'quota') overQuota = true;
-      else if (failure) shortfalls.set(key, failure.why);
+      else if (failure) shortfalls.set(key, whyNotElsewhere(failure));
     });
   }
   const bound = demands.filter((demand) => demand.group.needsOwnDryRun && !shortfalls.has(demand.key));
@@ -66,7 +66,8 @@ async function ownDryRun(
   }
   const { failures, preempted } = await nomad.dryRun({ ...job, Multiregion: null });
   return demands.flatMap(({ key, group }) => {
-    const why = failures.get(group.name)?.why ?? (preempted[0] && `it fits only by preempting ${preempted[0]}`);
+    const failure = failures.get(group.name);
+    const why = failure ? whyNotElsewhere(failure) : preempted[0] && `it fits only by preempting ${preempted[0]}`;
     return why ? [[key, why]] : [];
   });
 }

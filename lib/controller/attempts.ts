@@ -1,12 +1,11 @@
 // Keeps a pass that got nowhere from being made again and again.
 import type { RunReport } from '../model/events';
-import { isInterruption, isRefusal, type Finding } from '../model/finding';
+import { isFault, isRefusal, type Finding } from '../model/finding';
 import { stateOf, type Intent } from './intent';
 import type { PassResult } from './run-operations';
 
 /** What stopped a pass, unless it was only interrupted. */
-const faultOf = ({ findings }: PassResult): Finding | undefined =>
-  findings.find((finding) => isRefusal(finding) && !isInterruption(finding));
+const faultOf = ({ findings }: PassResult): Finding | undefined => findings.find(isFault);
 
 /** The passes of one run since it last came to rest. */
 export class Attempts {

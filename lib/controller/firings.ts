@@ -1,16 +1,14 @@
 // Which revision a run is at, as its assignment changes and its schedule fires.
 import { workOf } from '../manifest/identity';
+import { scheduleOf } from '../manifest/kinds';
 import type { Manifest } from '../manifest/manifest';
-import { firedAt, firingAfter, firingDue, type Schedule } from '../manifest/schedule';
+import { firedAt, firingAfter, firingDue } from '../manifest/schedule';
 import type { ControllerNote, ControllerState } from '../model/controller';
 import { digest } from '../model/digest';
 import { clip, formatTime } from '../model/words';
 import type { Assignment } from './assignment';
 import type { Host } from './host';
 import type { Notebook } from './notebook';
-
-export const scheduleOf = (manifest: Manifest): Schedule | undefined =>
-  manifest.kind === 'maintenance' ? manifest.schedule : undefined;
 
 export const atFiring = (manifest: Manifest, firing: number | undefined): Manifest =>
   manifest.kind === 'maintenance' && firing !== undefined ? firedAt(manifest, firing) : manifest;

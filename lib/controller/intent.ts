@@ -1,10 +1,10 @@
 // Whether a run needs a pass now, and if not, what it waits for.
 import { uniqBy } from 'es-toolkit';
 import type { Outlook } from '../executor/operations/outlook';
-import { isRelease } from '../manifest/kinds';
+import { isRelease, scheduleOf } from '../manifest/kinds';
 import type { ControllerNote, ControllerState } from '../model/controller';
 import type { Finding } from '../model/finding';
-import { hasFailed, isInFlight, sameWork, type WorkDigests } from '../model/node-record';
+import { hasBegunEvicting, hasFailed, sameWork, type WorkDigests } from '../model/node-record';
 import { awaitedApproval, markOf, type RunRecord } from '../model/progress';
 import { command } from '../model/shell';
 import { describeWho } from '../model/who';
@@ -14,7 +14,6 @@ import { awaitingApproval, whyPaused } from '../planner/pauses';
 import type { Situation } from '../planner/situation';
 import type { Triage } from '../planner/triage';
 import { nextOpening, whyClosed } from '../planner/window';
-import { scheduleOf } from './firings';
 
 /** `running` asks for a pass. */
 export interface Intent extends ControllerState {
@@ -41,8 +40,7 @@ export const stateOf = (state: Intent['state'], { message, remedy }: Finding): I
 });
 
 /** Some node has lost work or runs a script, so the run cannot just stop. */
-export const isMidTurn = ({ progress }: Situation): boolean =>
-  [...progress.nodes.values()].some((record) => isInFlight(record) && record.state !== 'begun');
+export const isMidTurn = ({ progress }: Situation): boolean => [...progress.nodes.values()].some(hasBegunEvicting);
 
 export function pauseOf(situation: Situation, date: number): Intent | undefined {
   const pausing = situation.progress.pause && whyPaused(situation, date);

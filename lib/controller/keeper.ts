@@ -1,5 +1,6 @@
 // Looks after one run: it looks, decides, and makes a pass or waits. Nothing that goes wrong here reaches another run.
 import type { Outlook } from '../executor/operations/outlook';
+import { revisionOf } from '../manifest/kinds';
 import { Bell, childController } from '../model/async';
 import type { ControllerNote, ControllerState, NodeCounts, RunOverview } from '../model/controller';
 import { findingsOf, isInterruption } from '../model/finding';
@@ -9,7 +10,7 @@ import { nextOpening } from '../planner/window';
 import type { Assignment, MaybeAssignment } from './assignment';
 import { Attempts } from './attempts';
 import { countedIn, countsOf } from './counts';
-import { Firings, firstNote, isUnfinished } from './firings';
+import { atFiring, Firings, firstNote, isUnfinished } from './firings';
 import { paceOf, type Host } from './host';
 import { intentOf, isMidTurn, isReviewSpent, pauseOf, stateOf, type Intent } from './intent';
 import { Notebook } from './notebook';
@@ -66,8 +67,7 @@ export class Keeper {
     const { state = 'waiting', why, remedy, firing, nextFiring, skipped, doneAt } = this.notebook.note ?? {};
     const shown = { name, ...(trouble ?? { state, why, remedy }), firing, nextFiring, skipped, doneAt };
     if (!given || 'findings' in given) return shown;
-    const { manifest } = new RunOperations(this.use.host, given, { firing });
-    const revision = manifest.kind === 'maintenance' ? manifest.revision : undefined;
+    const revision = revisionOf(atFiring(given.manifest, firing));
     return { ...shown, revision, by: given.handover?.by, nodes };
   }
 

@@ -6,6 +6,7 @@ import { unarchivedTurns } from '../journal/ended-turns';
 import { History } from '../journal/history';
 import type { RunRecords } from '../journal/run-records';
 import { settingsOf } from '../manifest/identity';
+import { revisionOf } from '../manifest/kinds';
 import { eachAtOnce } from '../model/async';
 import { canonicalJson } from '../model/digest';
 import { warning } from '../model/finding';
@@ -51,7 +52,7 @@ export class Archive {
     const stored = outlineOf(variables, records.name);
     const before = await stored.read();
     const others = revisionsIn(before, records).filter((each) => !sameWork(each.work, work));
-    const revision = manifest.kind === 'maintenance' ? manifest.revision : undefined;
+    const revision = revisionOf(manifest);
     const revisions = [
       ...others.slice(1 - MOST_REVISIONS, -1).map((each) => ({ ...each, settings: undefined })),
       ...others.slice(-1),

@@ -39,6 +39,10 @@ export class Journal {
     return [...this.byFolder.values()].filter((records) => records.pages.exists);
   }
 
+  runSurging(job: string): RunRecords | undefined {
+    return this.runs().find(({ surges }) => [...surges.values()].some((surge) => surge.job === job));
+  }
+
   /** The holds of runs other than `own`, those that are being released included. */
   claimsOn(nodeId: string, own: RunRecords): Claim[] {
     const claims: Claim[] = [];

@@ -83,13 +83,13 @@ export class Pages {
     if (update.refusal) throw update.refusal;
   }
 
-  /** Stops at a page that has changed since it was read, and gives whether one has. The first page goes last. */
-  async removeAll(): Promise<boolean> {
+  /** Stops at a page that has changed since it was read, and gives `false`. The first page goes last. */
+  async tryRemoveAll(): Promise<boolean> {
     for (const { place, index } of this.pages.toReversed()) {
       if (index > 0) await this.variables.remove(place, index);
-      if (await this.variables.read(place)) return true;
+      if (await this.variables.read(place)) return false;
     }
-    return false;
+    return true;
   }
 
   private enqueue(page: Page, key: string, update: Update, value: Value): void {

@@ -1,7 +1,14 @@
-// Manifests that a deploy does not simply carry out.
+// What depends on the kind of a manifest.
 import type { Manifest } from './manifest';
+import type { Schedule } from './schedule';
 
 export const isRelease = (manifest: Manifest): boolean => manifest.kind === 'drain' && manifest.state === 'released';
 
 /** Returning nodes takes a moment, and needs no controller. */
 export const isHandedOver = (manifest: Manifest): boolean => manifest.runBy === 'controller' && !isRelease(manifest);
+
+export const scheduleOf = (manifest: Manifest): Schedule | undefined =>
+  manifest.kind === 'maintenance' ? manifest.schedule : undefined;
+
+export const revisionOf = (manifest: Manifest): string | undefined =>
+  manifest.kind === 'maintenance' ? manifest.revision : undefined;

@@ -163,8 +163,16 @@ export interface Deployment {
 export interface PlacementFailure {
   /** `full`: a node suits it, but has no room. `unsuited`: none does. */
   readonly kind: 'full' | 'quota' | 'unsuited';
-  readonly why: string;
+  /** The scheduler's counts of the nodes that it ruled out. */
+  readonly reasons: readonly string[];
 }
+
+export const whyNotElsewhere = ({ reasons }: PlacementFailure): string =>
+  reasons.length > 0 ? `of the other nodes, ${reasons.join('; ')}` : 'no other node is open to it';
+
+/** For a job that is pinned to one node. */
+export const whyNotThere = ({ reasons }: PlacementFailure): string =>
+  reasons.join('; ') || 'the scheduler did not choose the node';
 
 export interface Evaluation {
   readonly id: string;

@@ -23,6 +23,9 @@ export const isRefusal = (finding: Finding): boolean => finding.severity === 're
 export const isInterruption = ({ code }: Finding): boolean =>
   code === 'cancelled' || code === 'unreachable' || code === 'lease-lost';
 
+/** It stopped a process, and says that something is wrong. */
+export const isFault = (finding: Finding): boolean => isRefusal(finding) && !isInterruption(finding);
+
 /** An expected reason to stop. Before the first change it is a refusal (exit 2); after it, a halt (exit 1). */
 export class Problem extends Error {
   constructor(readonly findings: readonly Finding[]) {

@@ -226,6 +226,9 @@ export const isWatched = (record: NodeRecord | undefined): boolean =>
 export const isInFlight = (record: WithState): boolean =>
   record?.state === 'begun' || record?.state === 'out' || record?.state === 'running' || isComingBack(record);
 
+/** Such a node is finished, whatever the time. */
+export const hasBegunEvicting = (record: WithState): boolean => isInFlight(record) && record?.state !== 'begun';
+
 export const hasFailed = <R extends WithState>(record: R): record is R & { state: 'failed' | 'unknown' } =>
   record?.state === 'failed' || record?.state === 'unknown';
 

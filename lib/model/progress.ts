@@ -153,8 +153,11 @@ export const markOf = (run: RunRecord | undefined, actor: Actor | undefined): st
 export const describePoint = ({ point, after }: Approval): string =>
   point === 'canary' ? 'after the canary nodes' : `after ${count(after, 'node')}`;
 
+export const lastApprovalOf = (approvals: readonly Approval[], work: WorkDigests): Approval | undefined =>
+  approvals.filter((each) => sameWork(each.work, work)).sort((a, b) => b.after - a.after)[0];
+
 /** The approval at which a run has stopped, if nobody has given it since. */
 export function awaitedApproval(approvals: readonly Approval[], run: RunRecord | undefined): Approval | undefined {
-  const [last] = approvals.filter(({ work }) => run && sameWork(work, run.work)).sort((a, b) => b.after - a.after);
+  const last = run && lastApprovalOf(approvals, run.work);
   return last?.given || run?.status === 'done' ? undefined : last;
 }

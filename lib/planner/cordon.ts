@@ -12,9 +12,11 @@ import {
 import { closedByOthers, hasFailed } from '../model/node-record';
 import type { Plan } from '../model/plan';
 import { some } from '../model/words';
+import { demandsOn } from './demands';
 import { isListed } from './globs';
-import { demandsOn, Room, type Fit } from './room';
+import { Room, type Fit } from './room';
 import type { Situation } from './situation';
+import { isOutdated } from './versions';
 
 /** The nodes that are open to work, or will be when the run needs them. */
 export function openNodes(situation: Situation, withReturning: boolean): Node[] {
@@ -33,13 +35,8 @@ export function openNodes(situation: Situation, withReturning: boolean): Node[] 
 
 /** A system job that Nomad would stop on one of these nodes if it were cordoned, as it does any outdated copy. */
 export function halfDeployedOn(snapshot: Snapshot, nodes: readonly NodeRef[]): string | undefined {
-  for (const { id } of nodes) {
-    for (const { job, jobVersion, wanted } of snapshot.allocationsOn(id).filter(isSystem)) {
-      const outdated = (jobVersion ?? Infinity) < (snapshot.job(job)?.version ?? 0);
-      if (wanted && (outdated || snapshot.deployment(job)?.active)) return job;
-    }
-  }
-  return undefined;
+  const copies = allocationsOnAll(snapshot, nodes).filter((each) => isSystem(each) && each.wanted);
+  return copies.find((each) => isOutdated(each, snapshot.job(each.job)) || snapshot.deployment(each.job)?.active)?.job;
 }
 
 /** The waiting nodes, with those last that are best left open: the last in line that have no copy of what moves. */

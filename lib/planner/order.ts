@@ -33,7 +33,7 @@ export function servicesOn(snapshot: Snapshot, nodes: readonly NodeRef[]): Map<s
   return new Map(nodes.map((node) => [node.id, of(node)]));
 }
 
-/** Nodes that are equally urgent keep their order. */
+/** Nodes that rank the same keep their order. */
 export function mostCopiesLeftFirst(services: ReadonlyMap<string, Service[]>, nodes: readonly NodeRef[]): NodeRef[] {
   const chain = ({ id }: NodeRef): number =>
     (services.get(id) ?? []).reduce((most, { left, group }) => Math.max(most, left / (group.maxParallel || 1)), 0);

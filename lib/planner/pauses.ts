@@ -2,15 +2,14 @@
 import type { Manifest } from '../manifest/manifest';
 import { note, type Finding } from '../model/finding';
 import type { FindingCode } from '../model/finding-codes';
-import { sameWork } from '../model/node-record';
-import { describePoint, type Approval } from '../model/progress';
+import { describePoint, lastApprovalOf, type Approval } from '../model/progress';
 import { command } from '../model/shell';
 import { describeWho } from '../model/who';
 import { formatTime, goesOn, names, some } from '../model/words';
 import type { Situation } from './situation';
 import type { Triage } from './triage';
 import { canariesOwed } from './waves';
-import { nextOpening, whyClosed } from './window';
+import { blackoutAt, nextOpening, whyClosed } from './window';
 
 export interface Pausing {
   readonly reason: string;
@@ -34,8 +33,7 @@ export function whyPaused(
 }
 
 export function latestApproval({ progress, work }: Pick<Situation, 'progress' | 'work'>): Approval | undefined {
-  const own = [...(progress.approvals?.values() ?? [])].filter((each) => sameWork(each.work, work));
-  return own.sort((a, b) => b.after - a.after)[0];
+  return lastApprovalOf([...(progress.approvals?.values() ?? [])], work);
 }
 
 /** The approval that the next node needs, if it has not been given. */
@@ -55,7 +53,7 @@ export const awaitingApproval = (manifest: Named, approval: Approval): Pausing =
   remedy: resumeRemedy(manifest),
 });
 
-/** What a plan says of the gates. */
+/** What a plan says of windows, blackouts, pauses, approvals and checks. */
 export function pauseFindings(situation: Situation, triaged: Triage, date: number): Finding[] {
   const { name: subject, policy } = situation.manifest;
   const { approval, blackouts, checks } = policy;
@@ -63,7 +61,7 @@ export function pauseFindings(situation: Situation, triaged: Triage, date: numbe
   const add = (code: FindingCode, message: string, remedy?: string): number =>
     findings.push(note({ code, subject, message, remedy }));
   const closed = whyClosed(policy, date);
-  const inBlackout = blackouts.some(({ startsAt, endsAt }) => date >= startsAt && date < endsAt);
+  const inBlackout = blackoutAt(policy, date) !== undefined;
   const coming = blackouts
     .filter(({ startsAt }) => startsAt > date)
     .map(({ from, to, timeZone }) => `from ${from} to ${to} ${timeZone}`);

@@ -1,5 +1,6 @@
 import { group as groupBy } from 'd3-array';
 import { settingsOf } from '../manifest/identity';
+import { revisionOf } from '../manifest/kinds';
 import { groupKey, type Demand, type NodeRef } from '../model/cluster';
 import { isRefusal, warning, type Finding } from '../model/finding';
 import { hasFailed, isInFlight, isRetrying, workIn } from '../model/node-record';
@@ -10,10 +11,11 @@ import { boundsOf, withRange } from './bounds';
 import { rebalanceFindings } from './bunching';
 import { contentOf } from './content';
 import { chooseCordon, openNodes } from './cordon';
+import { demandsOn } from './demands';
 import { findingsOn, methodOf, movesOn, needsRoom } from './moves';
 import { forecastOrder } from './order';
 import { changesSinceReview } from './review';
-import { demandsOn, Room, type Fit } from './room';
+import { Room, type Fit } from './room';
 import { runFindings } from './run-findings';
 import { serversIn } from './servers';
 import type { Situation } from './situation';
@@ -84,7 +86,7 @@ export function planOf(situation: Situation, triaged: Triage, draft: Draft, extr
     version: PLAN_VERSION,
     name: manifest.name,
     kind: manifest.kind,
-    revision: manifest.kind === 'maintenance' ? manifest.revision : undefined,
+    revision: revisionOf(manifest),
     verdict: blocked.length > 0 ? 'blocked' : verdict,
     reasons: reasonsFor(situation, [...triaged.resumed, ...triaged.queue]),
     matched: situation.matched.length,

@@ -1,10 +1,6 @@
 // A quick estimate by size, pool, datacenter and distinct_hosts. Nomad's scheduler judges the rest.
-import { group as groupBy, sum } from 'd3-array';
-import type { Policy } from '../manifest/policy';
+import { sum } from 'd3-array';
 import {
-  allocationsOnAll,
-  groupKey,
-  isService,
   isSystem,
   type Allocation,
   type Demand,
@@ -16,7 +12,6 @@ import {
   type Snapshot,
 } from '../model/cluster';
 import { count } from '../model/words';
-import { isListed } from './globs';
 import { mayRunOn } from './policy-effects';
 
 export interface Fit {
@@ -56,23 +51,6 @@ const total = (sizes: readonly Size[]): Size => ({
   memory: sum(sizes, (s) => s.memory),
 });
 const most = (rooms: readonly Size[], of: keyof Size): number => rooms.reduce((max, s) => Math.max(max, s[of]), 0);
-
-/** The services that must move off some nodes. Those that may not run short come first, and the largest of them. */
-export function demandsOn(snapshot: Snapshot, policy: Policy, nodes: readonly NodeRef[]): Demand[] {
-  if (!policy.drains) return [];
-  const movingCopies = allocationsOnAll(snapshot, nodes).filter((each) => isService(each) && each.wanted);
-  const demands: Demand[] = [];
-  for (const [key, ofJob] of groupBy(movingCopies, (each) => each.job)) {
-    const job = snapshot.job(key);
-    for (const group of job && !job.stopped ? job.groups : []) {
-      const allocations = ofJob.filter((each) => each.group === group.name);
-      if (job && allocations.length > 0) demands.push({ key: groupKey(key, group.name), job, group, allocations });
-    }
-  }
-  const optional = (demand: Demand): number => Number(isListed(policy.allowUnplaced, demand.job));
-  const size = (demand: Demand): number => demand.allocations[0]?.memory ?? 0;
-  return demands.sort((a, b) => optional(a) - optional(b) || size(b) - size(a) || (a.key < b.key ? -1 : 1));
-}
 
 /** The scheduler is trusted over the estimate, unless it saw the work only in parts. */
 export function withVerdict(fit: Fit, demands: readonly Demand[], { shortfalls, whole }: Judgement): Fit {

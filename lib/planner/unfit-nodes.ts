@@ -1,11 +1,11 @@
 // Nodes that cannot run the maintenance job.
-import type { NodeRef } from '../model/cluster';
-import { type Finding, refusal } from '../model/finding';
+import { whyNotThere, type NodeRef, type PlacementFailure } from '../model/cluster';
+import { refusal, type Finding } from '../model/finding';
 import { names } from '../model/words';
 import type { Needs, Situation } from './situation';
 
-export function cannotPark({ name }: NodeRef, why: string): Finding {
-  const message = `the maintenance job cannot be placed on ${name}: ${why.replace('of the other nodes, ', '')}`;
+export function cannotPark({ name }: NodeRef, failure: PlacementFailure): Finding {
+  const message = `the maintenance job cannot be placed on ${name}: ${whyNotThere(failure)}`;
   const remedy = "check the job's constraints, volumes and driver, or exclude the node";
   return refusal({ code: 'cannot-park', subject: name, message, remedy });
 }

@@ -16,8 +16,8 @@ import { shellWord } from '../model/shell';
 import { count } from '../model/words';
 import { isListed } from './globs';
 
-const isOutdated = ({ wanted, jobVersion = Infinity }: Allocation, job: Job): boolean =>
-  wanted && jobVersion < job.version;
+export const isOutdated = ({ wanted, jobVersion = Infinity }: Allocation, job: Job | undefined): boolean =>
+  wanted && jobVersion < (job?.version ?? 0);
 
 /** Nothing is updated on a node that is not ready, so a copy there says nothing of its job. */
 function outdatedCopies(snapshot: Snapshot, job: Job): Allocation[] {

@@ -28,10 +28,13 @@ function describeWindow({ days, start, end, timeZone }: Window): string {
 
 const windowsOf = ({ window = [] }: Policy): readonly Window[] => [window].flat();
 
+export const blackoutAt = ({ blackouts }: Policy, now: number): Policy['blackouts'][number] | undefined =>
+  blackouts.find(({ startsAt, endsAt }) => now >= startsAt && now < endsAt);
+
 /** Why no node may start at this time, if none may. */
 export function whyClosed(policy: Policy, now: number): string | undefined {
   const unit = policy.strategy === 'waves' ? 'wave' : 'node';
-  const blackout = policy.blackouts.find(({ startsAt, endsAt }) => now >= startsAt && now < endsAt);
+  const blackout = blackoutAt(policy, now);
   if (blackout) return `no ${unit} starts in the blackout from ${blackout.from} to ${blackout.to} ${blackout.timeZone}`;
   const windows = windowsOf(policy);
   if (windows.length === 0 || windows.some((window) => isOpen(window, now))) return undefined;

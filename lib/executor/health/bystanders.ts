@@ -5,7 +5,7 @@ import type { Policy } from '../../manifest/policy';
 import { allOf, eachAtOnce } from '../../model/async';
 import type { Clock } from '../../model/clock';
 import { isSystem, type Demand, type NodeRef } from '../../model/cluster';
-import { demandsOn } from '../../planner/room';
+import { demandsOn } from '../../planner/demands';
 import type { HealthTargets } from '../workloads/health-targets';
 import type { SystemJobs } from '../workloads/system-jobs';
 import type { Machines } from './machines';

@@ -3,7 +3,7 @@ import type { Allocation, TaskState } from '../../model/cluster';
 import type { Script } from '../../model/node-record';
 import { isWrapped } from './parked-job';
 import { MEMORY_PROPS } from './stage-sizes';
-import type { WrapperResult } from './wrappers';
+import type { WrapperResult } from './wrapper-output';
 
 export type Ending =
   | { readonly is: 'passed'; readonly skipped?: boolean }

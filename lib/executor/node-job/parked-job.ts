@@ -1,6 +1,12 @@
 // Builds the sysbatch job that is placed on a node while it is open, and held back by gates until it is empty.
 import { ApiError } from '../../clients/http';
-import { isPoststop, type GroupDocument, type JobDocument, type TaskDocument } from '../../clients/job-document';
+import {
+  isPoststop,
+  type Constraint,
+  type GroupDocument,
+  type JobDocument,
+  type TaskDocument,
+} from '../../clients/job-document';
 import type { Place } from '../../clients/variables';
 import type { MaintenanceManifest } from '../../manifest/manifest';
 import type { JobRef, Node, Size } from '../../model/cluster';
@@ -74,6 +80,9 @@ export function sideJob(
 ): JobDocument {
   return pinnedJob({ TaskGroups: [wrappedGroup(script, task, { wrapper, script: text })] }, pinning);
 }
+
+/** `pinnedJob` adds the pin last. */
+export const constraintsWithoutPin = ({ Constraints }: JobDocument): Constraint[] => (Constraints ?? []).slice(0, -1);
 
 function pinnedJob(job: JobDocument, { ref, node, revision, meta, env: given }: Pinning): JobDocument {
   const env = {

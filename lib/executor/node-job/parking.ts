@@ -119,7 +119,7 @@ export class Parking {
       if (!failure) return 'parked';
       await parkedJobs.unpark(ref);
       if (failure.kind !== 'unsuited') return 'full';
-      if (tries <= 1) throw new Problem([cannotPark(ref, failure.why)]);
+      if (tries <= 1) throw new Problem([cannotPark(ref, failure)]);
     }
   }
 

@@ -27,5 +27,5 @@ export async function place(use: Uses, ref: JobRef, document: JobDocument): Prom
   const evaluation = await awaitEvaluation(use, ref, evaluationId, placed);
   if (!placed()) await view.refreshAllocationsOf(jobKey(ref));
   const [failure] = evaluation?.failures.values() ?? [];
-  return placed() ? undefined : (failure ?? { kind: 'unsuited', why: 'the scheduler did not choose the node' });
+  return placed() ? undefined : (failure ?? { kind: 'unsuited', reasons: [] });
 }

@@ -5,11 +5,11 @@ import type { Nomad } from '../../clients/nomad';
 import type { View } from '../../cluster/view';
 import { eachAtOnce } from '../../model/async';
 import type { Clock } from '../../model/clock';
-import { type Allocation, hasEnded, isReady, jobKey, type JobRef, type TaskState } from '../../model/cluster';
-import { cutOff, type Ending, endingOfAllocation, endingOfResult, hasStarted, STAGE_NAMES, wasCutOff } from './endings';
+import { hasEnded, isReady, jobKey, type Allocation, type JobRef, type TaskState } from '../../model/cluster';
+import { cutOff, endingOfAllocation, endingOfResult, hasStarted, STAGE_NAMES, wasCutOff, type Ending } from './endings';
 import type { Gate, Gates } from './gates';
 import { isWrapped } from './parked-job';
-import { parseBoot, parseResult, type WrapperResult } from './wrappers';
+import { parseBoot, parseResult, type WrapperResult } from './wrapper-output';
 
 export type StageState = { readonly is: 'gated' | 'running' | 'unreachable' } | Ending;
 

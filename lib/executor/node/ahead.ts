@@ -62,7 +62,7 @@ export class AheadScripts {
   async runLate(turn: Turn): Promise<void> {
     await this.run(turn.node, turn);
     await Promise.all([this.use.view.confirmNode(turn.node), this.use.view.confirmAllocationsOn(turn.node)]);
-    Object.assign(turn, { emptied: false, drainSet: false });
+    turn.emptyAgain();
   }
 
   private async run(node: NodeRef, turn?: Turn): Promise<void> {

@@ -2,16 +2,14 @@
 import type { View } from '../../cluster/view';
 import type { RunRecords } from '../../journal/run-records';
 import type { Policy } from '../../manifest/policy';
-import { eachAtOnce } from '../../model/async';
 import type { Clock } from '../../model/clock';
-import { isReady, type NodeRef } from '../../model/cluster';
+import { isReady } from '../../model/cluster';
 import { mustLeave } from '../../planner/policy-effects';
 import type { ConsulMaintenance } from '../cordons/consul-maintenance';
-import type { Parking } from '../node-job/parking';
-import type { Reporter } from '../reporter';
 import type { Waits } from '../waits';
 import { drain } from './life';
 import type { Outcomes } from './outcomes';
+import type { Park } from './park-or-skip';
 import type { Turn } from './turn';
 
 interface Uses {
@@ -20,12 +18,9 @@ interface Uses {
   readonly clock: Clock;
   readonly waits: Waits;
   readonly records: RunRecords;
-  readonly reporter: Reporter;
   readonly consulMaintenance: ConsulMaintenance;
   readonly outcomes: Outcomes;
-  /** A drain has none. */
-  readonly parking?: Parking;
-  readonly afterParking: (node: NodeRef) => Promise<void>;
+  readonly park: Park;
 }
 
 const PARKING_TRIES = 3;
@@ -33,23 +28,6 @@ const PURGE_HEARD_MS = 2000;
 
 export class EmptiedHandler {
   constructor(private readonly use: Uses) {}
-
-  /** Parks the job on each node that lacks it, and skips those that may not be opened for that. */
-  async park(nodes: readonly NodeRef[]): Promise<void> {
-    const { view, reporter, parking, outcomes, afterParking } = this.use;
-    if (!parking) return;
-    const unparked = nodes.filter((node) => !parking.isParked(node));
-    reporter.step('park', unparked);
-    const closed = new Set(await parking.park(unparked));
-    await eachAtOnce(unparked, (node) => {
-      if (!closed.has(node)) return afterParking(node);
-      const ready = isReady(view.nodes.get(node.id));
-      return outcomes.skip(
-        node,
-        ready ? 'it is closed by somebody else, so the job cannot be placed on it' : 'it is not ready',
-      );
-    });
-  }
 
   /** For a node that was too full before. Opening it may let work in, which must then go as well. */
   async parkLate(turn: Turn): Promise<void> {
@@ -61,9 +39,9 @@ export class EmptiedHandler {
     }
     // What the last try did place takes up room until the node has heard of its purge.
     if (turn.tries.park > 1) await clock.sleep(PURGE_HEARD_MS * (turn.tries.park - 1), waits.signal);
-    await this.park([node]);
+    await this.use.park([node]);
     await Promise.all([view.confirmNode(node), view.confirmAllocationsOn(node)]);
-    Object.assign(turn, { emptied: false, drainSet: false });
+    turn.emptyAgain();
   }
 
   async startConsulMaintenance({ node }: Turn): Promise<void> {
@@ -77,7 +55,7 @@ export class EmptiedHandler {
     // In this order, since nothing can be placed after the cordon has been seen.
     const node = await view.confirmNode(turn.node);
     const busy = (await view.confirmAllocationsOn(turn.node)).some((each) => mustLeave(policy, each));
-    if (!isReady(node) || node.eligible || busy) Object.assign(turn, { emptied: false, drainSet: false });
+    if (!isReady(node) || node.eligible || busy) turn.emptyAgain();
     else await outcomes.finish(node, drain, { result: 'drained' });
   }
 }

@@ -2,8 +2,8 @@
 import type { View } from '../../cluster/view';
 import { groupOf, isReady, type Demand } from '../../model/cluster';
 import { Problem } from '../../model/finding';
+import { demandsOn } from '../../planner/demands';
 import { inLockStep, surges, workOn } from '../../planner/policy-effects';
-import { demandsOn } from '../../planner/room';
 import { drainMeta, type Cordons } from '../cordons/cordons';
 import type { Bystanders } from '../health/bystanders';
 import type { Reporter } from '../reporter';

@@ -106,12 +106,9 @@ export class RunningHandler {
     if (++turn.tries.gate >= MOST_DISTURBANCES) {
       return outcomes.fail(node, { message: 'it does not stay closed and empty; something reopens it', log: turn.log });
     }
-    Object.assign(turn, {
-      emptied: false,
-      drainSet: false,
-      mayEvict: true,
-      deadline: clock.now() + spec.policy.deadline,
-    });
+    turn.emptyAgain();
+    turn.mayEvict = true;
+    turn.deadline = clock.now() + spec.policy.deadline;
   }
 
   /** The first promise, on Nomad's word as of now: cordoned, and nothing left on it. */

@@ -30,4 +30,10 @@ export class Turn implements Transcript {
     /** Lets another node start, though this turn goes on. */
     readonly freeSlot: () => void,
   ) {}
+
+  /** Work may have got onto the node since it was emptied. */
+  emptyAgain(): void {
+    this.emptied = false;
+    this.drainSet = false;
+  }
 }

@@ -4,7 +4,7 @@ import type { View } from '../../cluster/view';
 import type { RunRecords } from '../../journal/run-records';
 import { eachAtOnce } from '../../model/async';
 import type { Clock } from '../../model/clock';
-import { hasEnded, isMaintenanceWork, isReady, jobKey } from '../../model/cluster';
+import { hasEnded, isMaintenanceWork, isReady } from '../../model/cluster';
 import { warning } from '../../model/finding';
 import {
   attemptOf,
@@ -14,7 +14,6 @@ import {
   isEmptying,
   isRetrying,
   isTakenOut,
-  STAGES,
   workIn,
   type Attempt,
   type NodeRecord,
@@ -23,17 +22,16 @@ import type { HealthTarget, SurgeRecord } from '../../model/progress';
 import { command } from '../../model/shell';
 import type { Cordons } from '../cordons/cordons';
 import { lackOf } from '../health/machines';
-import { STAGE_NAMES } from '../node-job/endings';
 import type { Gates } from '../node-job/gates';
-import { localAtWork } from '../node-job/local-processes';
-import { cannotReboot, type ParkedJobs } from '../node-job/parked-jobs';
+import type { ParkedJobs } from '../node-job/parked-jobs';
 import type { TaskStates } from '../node-job/task-states';
 import type { Reporter } from '../reporter';
 import type { LocalMachine } from '../services';
 import type { Waits } from '../waits';
 import { restoreJob } from '../workloads/surge-edit';
 import { evaluateSystemJobs } from '../workloads/system-jobs';
-import { fail, passStage, withdrawGate } from './life';
+import { concludeStage, stopFollowingStage } from './interrupted-stage';
+import { fail } from './life';
 import type { PutBack } from './put-back';
 
 interface Uses {
@@ -96,7 +94,7 @@ export class WindDown {
     const emptying = isEmptying(record) || isRetrying(record);
     const finished =
       isComingBack(record) || record.hold?.kind === 'kept' || (record.state === 'drained' && holds(record));
-    if (record.state === 'running') await this.stopFollowing(record, record.attempt, undo === 'all');
+    if (record.state === 'running') await this.leaveStage(record, record.attempt, undo);
     else if (finished) {
       if (undo !== 'all') return this.keepClosed(record);
       if (attemptOf(record)?.joinedAfter === undefined) await this.putBack(record);
@@ -146,44 +144,11 @@ export class WindDown {
     return !late;
   }
 
-  /** No task is killed. An abort also takes the result of one that has ended. */
-  private async stopFollowing(record: NodeRecord, { stage, tried, bootId }: Attempt, conclude: boolean): Promise<void> {
-    const { view, records, gates, parkedJobs, taskStates } = this.use;
-    const { parked } = record;
-    const all = parked ? await parkedJobs.gatesOf(parked) : [];
-    await gates.close(all.filter((gate) => gate.stage !== 'reboot'));
-    if (conclude && !parked && !localAtWork(this.use, record)) {
-      return this.fail(record, 'unknown', `the process that ran ${STAGE_NAMES[stage]} has ended without its result`);
-    }
-    if (!conclude || !parked) return this.stillHeld(record, `${STAGE_NAMES[stage]} was started, and is left to run`);
-
-    const own = all.filter((gate) => gate.stage === stage);
-    await Promise.all([view.refreshNode(record.id), view.refreshAllocationsOf(jobKey(parked))]);
-    let state = await taskStates.stateOf(parked, own);
-    if (state.is !== 'passed' && !('message' in state) && cannotReboot(record, own)) state = { is: 'gated' };
-    else if (state.is === 'gated') {
-      await gates.close(all);
-      state = await taskStates.settledStateOf(parked, own);
-    }
-    if (state.is === 'running' && (await taskStates.isStranded(parked, own))) {
-      state = { is: 'failed', message: `the run was stopped between the tasks of ${STAGE_NAMES[stage]}` };
-    }
-    if (state.is === 'running' || state.is === 'unreachable') {
-      // A reboot that started just as its gate closed needs it again, to report the new boot ID.
-      if (stage === 'reboot' && state.is === 'running') await gates.open(own, bootId);
-      return this.stillHeld(record, `${STAGE_NAMES[stage]} is left to run`);
-    }
-    await gates.close(all);
-    if ('message' in state) return this.fail(record, state.is, state.message);
-    if (state.is === 'gated' && stage === 'job' && !tried) {
-      await records.update(record, withdrawGate);
-      return this.putBack(record);
-    }
-    const next = STAGES.find((each, i) => i > STAGES.indexOf(stage) && all.some((gate) => gate.stage === each));
-    const resumeAt = state.is === 'passed' ? (next ?? 'return') : stage;
-    await records.update(record, passStage(resumeAt));
-    if (resumeAt === 'return') return this.putBack(record);
-    return this.fail(record, 'failed', `the run was aborted before ${STAGE_NAMES[resumeAt]}`);
+  private async leaveStage(record: NodeRecord, attempt: Attempt, undo: Leftovers['undo']): Promise<void> {
+    const left = await (undo === 'all' ? concludeStage : stopFollowingStage)(this.use, record, attempt);
+    if (left.is === 'at work') this.stillHeld(record, left.why);
+    else if (left.is === 'free') await this.putBack(record);
+    else await this.fail(record, left.is, left.message);
   }
 
   private async fail(record: NodeRecord, state: 'failed' | 'unknown', message: string): Promise<void> {

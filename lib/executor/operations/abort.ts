@@ -1,4 +1,3 @@
-import { readLease } from '../../journal/lease';
 import type { RunRecords } from '../../journal/run-records';
 import { DRAIN_WORK } from '../../manifest/identity';
 import type { Hooks } from '../../manifest/props';
@@ -11,9 +10,9 @@ import { goesOn, names } from '../../model/words';
 import type { Services } from '../services';
 import { runCommand } from './command';
 import { runByOf } from './going-on';
-import { openRun } from './named';
+import { openRunOrStarting } from './named';
 import { partsFor } from './parts';
-import { releasable } from './release';
+import { releasable } from './releasable';
 
 /** Long enough for a process that has no lease to see the flag, and stop evicting. */
 const NOTICE_MS = 3000;
@@ -24,9 +23,7 @@ export function abort(services: Services, name: string, options: { hooks?: Hooks
   const parts = partsFor(services, name, options.hooks);
   const { journal, records, reporter, waits, recovery, windDown } = parts;
   return runCommand(services, parts, async () => {
-    // A run takes the lease before it writes its first record.
-    const leased = (await readLease(nomad.variables))?.run === name;
-    await (leased ? journal.open(name) : openRun(journal, name));
+    await openRunOrStarting(nomad.variables, journal, name);
     let unfinished = await raiseFlag(records, clock);
     reporter.started = true;
 

@@ -1,27 +1,28 @@
-import { readLease } from '../../journal/lease';
-import { isRelease } from '../../manifest/kinds';
+import { isRelease, revisionOf } from '../../manifest/kinds';
 import type { Manifest } from '../../manifest/manifest';
 import { randomId } from '../../model/clock';
 import { groupKey, type NodeRef } from '../../model/cluster';
 import { digest } from '../../model/digest';
 import type { Outcome, RunReport } from '../../model/events';
 import { isRefusal, Problem } from '../../model/finding';
-import { hasFailed, isTakenOut, isWatched, sameWork, type NodeRecord } from '../../model/node-record';
+import { sameWork } from '../../model/node-record';
 import type { Plan } from '../../model/plan';
 import { changesSinceReview, joinedFinding } from '../../planner/review';
 import { mayRetry, triage } from '../../planner/triage';
 import { awaitCapacity } from '../preflight/capacity';
 import { forecast } from '../preflight/forecast';
-import { reportUnfinished } from '../rollout/conclusion';
 import { watchJournal } from '../rollout/journal-watch';
+import { reportUnfinished } from '../rollout/node-results';
 import { noteBeginning, takeUpRecords } from '../rollout/opening';
 import { StatusWriter } from '../rollout/status-writer';
 import { specOf, type ApplyOptions, type RunSpec } from '../run-spec';
 import type { Services } from '../services';
 import { runCommand } from './command';
 import { takeBack } from './hand-over';
+import { isIdle } from './idle';
 import { partsFor, type Parts } from './parts';
-import { releasable, releaseNodes } from './release';
+import { releasable } from './releasable';
+import { releaseNodes } from './release';
 import { releasePlan } from './release-plan';
 import { preflightFor, runPartsFor, type Preflight, type RunParts } from './run-parts';
 
@@ -31,7 +32,7 @@ export type { ApplyOptions };
 export function apply(services: Services, manifest: Manifest, options: ApplyOptions = {}): Promise<RunReport> {
   const spec = specOf(manifest, options);
   const parts = partsFor(services, spec.name, manifest.hooks);
-  parts.reporter.about = { revision: manifest.kind === 'maintenance' ? manifest.revision : undefined };
+  parts.reporter.about = { revision: revisionOf(manifest) };
   return runCommand(services, parts, (over) => {
     if (isRelease(manifest)) return applyRelease(services, parts, spec);
     const preflight = preflightFor(services, parts, spec);
@@ -121,24 +122,6 @@ async function takeFromController(services: Services, { records, reporter }: Par
   if (await takeBack(services, records)) reporter.restored(`withdrew ${spec.name} from the controller`);
 }
 
-/** With no node to do and nothing left over, there is no reason to wait for the lease or to read any work. */
-export async function isIdle(
-  { nomad }: Services,
-  { records }: Parts,
-  spec: RunSpec,
-  { reader }: Preflight,
-): Promise<boolean> {
-  const { resumed, queue } = triage(reader.current());
-  const isLeftOver = (record: NodeRecord): boolean =>
-    !hasFailed(record) && (record.parked !== undefined || (record.hold !== undefined && !isTakenOut(record)));
-  if (resumed.length + queue.length + records.surges.size > 0 || reader.ownRecords().some(isLeftOver)) return false;
-  const owesHealth = [...records.targets.values()].some((target) => target.scope === spec.scope);
-  const hasLastSteps = records.run !== undefined && (spec.policy.checks.length > 0 || spec.policy.rebalance);
-  if ((owesHealth || hasLastSteps || reader.ownRecords().some(isWatched)) && records.run?.status !== 'done')
-    return false;
-  return records.run?.status !== 'running' && (await readLease(nomad.variables))?.run !== spec.name;
-}
-
 async function open(
   { nomad, clock }: Services,
   { journal, records, waits }: Parts,
@@ -156,9 +139,7 @@ async function open(
     noteBeginning(nomad, records, spec),
   ]);
   const short = plan.waves.flatMap((wave) => wave.moves).filter((move) => move.method === 'short');
-  for (const { job, group, method } of plan.waves.flatMap((wave) => wave.moves)) {
-    if (method === 'short') run.roomCheck.expected.add(groupKey(job, group));
-  }
+  for (const { job, group } of short) run.roomCheck.expected.add(groupKey(job, group));
   // A drain out of turn cannot wait for another plan.
   const bounds = spec.review?.bounds ?? plan.bounds;
   if (bounds && !spec.outOfTurn)

@@ -3,7 +3,7 @@ import pLimit from 'p-limit';
 import { ApiError } from '../../clients/http';
 import { allOf } from '../../model/async';
 import { randomId } from '../../model/clock';
-import { isReady, jobKey, type JobRef, type NodeRef } from '../../model/cluster';
+import { isReady, jobKey, whyNotThere, type JobRef, type NodeRef } from '../../model/cluster';
 import { digest, slug } from '../../model/digest';
 import type { ExecReport, ExecResult } from '../../model/exec';
 import { badInput, type Problem } from '../../model/finding';
@@ -15,7 +15,8 @@ import { sideJob, WRAPPED_GROUPS } from '../node-job/parked-job';
 import { place } from '../node-job/placing';
 import { Stages } from '../node-job/stages';
 import { ignoringSilentNode } from '../node-job/task-states';
-import { commandWrapper, splitResult } from '../node-job/wrappers';
+import { splitResult } from '../node-job/wrapper-output';
+import { commandWrapper } from '../node-job/wrappers';
 import type { Services } from '../services';
 import { runCommand } from './command';
 import { partsFor, type Parts } from './parts';
@@ -108,7 +109,9 @@ async function runOn(
       throw error instanceof ApiError && /nonexistent namespace/.test(error.text) ? noNamespace(namespace) : error;
     });
     if (failure)
-      return skipped(failure.kind === 'full' ? `it is too full for ${CPU_MHZ} MHz and ${memory} MB more` : failure.why);
+      return skipped(
+        failure.kind === 'full' ? `it is too full for ${CPU_MHZ} MHz and ${memory} MB more` : whyNotThere(failure),
+      );
     reporter.started = true;
     onStart();
     return await follow(services, parts, request, ref, job);

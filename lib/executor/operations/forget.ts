@@ -13,7 +13,7 @@ import { isStored, takeBack } from './hand-over';
 import { isUnderWay } from './liveness';
 import { openRun } from './named';
 import { partsFor } from './parts';
-import { releasable } from './release';
+import { releasable } from './releasable';
 import { mayBeServed, servedProblem } from './served';
 
 /** Deletes the records of a run that holds nothing. */
@@ -45,8 +45,7 @@ export function forget(services: Services, name: string): Promise<RunReport> {
       outlineOf(variables, name).remove(),
       liveViewOf(variables, name).remove(),
     );
-    const left = await records.pages.removeAll();
-    if (left)
+    if (!(await records.pages.tryRemoveAll()))
       throw refuse(
         'another process has just changed its records, of which a part may be gone',
         'run the same command again',

@@ -7,6 +7,7 @@ import { CONTROLLER_ROOT, handoverPlace } from '../../journal/controller-places'
 import { packHandover } from '../../journal/handovers';
 import type { RunRecords } from '../../journal/run-records';
 import { workOf } from '../../manifest/identity';
+import { revisionOf, scheduleOf } from '../../manifest/kinds';
 import type { Manifest } from '../../manifest/manifest';
 import type { RunReport } from '../../model/events';
 import { isRefusal, Problem, warning } from '../../model/finding';
@@ -71,8 +72,7 @@ export async function recordSource(services: Services, manifest: Manifest): Prom
 /** Only other work overrules a halt or an abort, so a pipeline that deploys on every merge restarts nothing. */
 async function recordHanded(records: RunRecords, manifest: Manifest, how: Omit<Handed, 'work'>): Promise<void> {
   const work = workOf(manifest);
-  const { revision, schedule } =
-    manifest.kind === 'maintenance' ? manifest : { revision: undefined, schedule: undefined };
+  const [revision, schedule] = [revisionOf(manifest), scheduleOf(manifest)];
   const { handed, abort } = records;
   await Promise.all([
     records.setHanded({ ...how, work, revision, scheduled: schedule && true }),

@@ -1,5 +1,7 @@
 // Finding a run, and nodes in it, by what a person typed.
+import type { Variables } from '../../clients/variables';
 import type { Journal } from '../../journal/journal';
+import { readLease } from '../../journal/lease';
 import { didYouMean } from '../../manifest/validate';
 import type { NodeRef } from '../../model/cluster';
 import { badInput, Problem } from '../../model/finding';
@@ -16,6 +18,12 @@ export async function openRun(journal: Journal, name: string): Promise<void> {
       ? `the runs are ${some(known, 20)}`
       : 'this region has no run yet';
   throw Problem.of({ code: 'unknown-run', subject: name, message: `no run is named ${name}`, remedy });
+}
+
+/** A run takes the lease before it writes its first record. */
+export async function openRunOrStarting(variables: Variables, journal: Journal, name: string): Promise<void> {
+  const leased = (await readLease(variables))?.run === name;
+  await (leased ? journal.open(name) : openRun(journal, name));
 }
 
 /** The nodes that a word names: by ID, else by name, else by the start of an ID. */

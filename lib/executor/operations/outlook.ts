@@ -5,9 +5,9 @@ import type { Actor } from '../../model/progress';
 import type { Situation } from '../../planner/situation';
 import { specOf } from '../run-spec';
 import type { Services } from '../services';
-import { isIdle } from './apply';
+import { isIdle } from './idle';
 import { partsFor } from './parts';
-import { releasable } from './release';
+import { releasable } from './releasable';
 import { preflightFor } from './run-parts';
 
 export interface Outlook {

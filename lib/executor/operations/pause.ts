@@ -1,4 +1,3 @@
-import { readLease } from '../../journal/lease';
 import type { RunReport } from '../../model/events';
 import { awaitedApproval, describePoint } from '../../model/progress';
 import { command } from '../../model/shell';
@@ -7,7 +6,7 @@ import type { Services } from '../services';
 import { signatureOf } from '../signature';
 import { runCommand } from './command';
 import { howItGoesOn } from './going-on';
-import { openRun } from './named';
+import { openRun, openRunOrStarting } from './named';
 import { partsFor } from './parts';
 
 /** The nodes in flight finish, and no other starts until `resume`. */
@@ -15,9 +14,7 @@ export function pause(services: Services, name: string): Promise<RunReport> {
   const parts = partsFor(services, name);
   const { journal, records, reporter } = parts;
   return runCommand(services, parts, async () => {
-    // A run takes the lease before it writes its first record.
-    const leased = (await readLease(services.nomad.variables))?.run === name;
-    await (leased ? journal.open(name) : openRun(journal, name));
+    await openRunOrStarting(services.nomad.variables, journal, name);
     if (!records.pause) await records.setPause(await signatureOf(services));
     reporter.sumUp(
       `paused; nodes that have begun will finish, and no other starts until \`${command('resume', name)}\``,

@@ -1,9 +1,9 @@
 import { settingsOf } from '../../manifest/identity';
-import { isHandedOver, isRelease } from '../../manifest/kinds';
+import { isHandedOver, isRelease, revisionOf, scheduleOf } from '../../manifest/kinds';
 import type { Manifest } from '../../manifest/manifest';
 import { firedAt, firingAfter } from '../../manifest/schedule';
 import { Problem } from '../../model/finding';
-import { type Plan, type Review } from '../../model/plan';
+import type { Plan, Review } from '../../model/plan';
 import { contentOf } from '../../planner/content';
 import { changesSinceReview } from '../../planner/review';
 import { forecast } from '../preflight/forecast';
@@ -36,8 +36,7 @@ export async function plan(
 
 /** What the controller would do with a run that it was handed now. With a schedule, that is the next firing. */
 export async function planForController(services: Services, manifest: Manifest, review?: Review): Promise<Plan> {
-  const { schedule, revision } =
-    manifest.kind === 'maintenance' ? manifest : { schedule: undefined, revision: undefined };
+  const [revision, schedule] = [revisionOf(manifest), scheduleOf(manifest)];
   const next = schedule && firingAfter(schedule, services.clock.date());
   const first = next && manifest.kind === 'maintenance' ? firedAt(manifest, next) : manifest;
   const changes = changesSinceReview({ review, manifest }, []);

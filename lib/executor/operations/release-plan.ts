@@ -2,9 +2,9 @@ import type { RunRecords } from '../../journal/run-records';
 import { settingsOf } from '../../manifest/identity';
 import type { Manifest } from '../../manifest/manifest';
 import type { NodeRef } from '../../model/cluster';
-import { type Plan, PLAN_VERSION } from '../../model/plan';
+import { PLAN_VERSION, type Plan } from '../../model/plan';
 import { count } from '../../model/words';
-import { releasable } from './release';
+import { releasable } from './releasable';
 
 export function releasePlan(records: RunRecords, manifest: Manifest, only: (node: NodeRef) => boolean): Plan {
   const nodes = releasable(records)

@@ -2,7 +2,6 @@ import type { RunRecords } from '../../journal/run-records';
 import type { Hooks } from '../../manifest/props';
 import { allOf, eachAtOnce } from '../../model/async';
 import type { Clock } from '../../model/clock';
-import { naturalOrder } from '../../model/collections';
 import type { Outcome, RunReport } from '../../model/events';
 import { badInput, isRefusal, Problem, refusal } from '../../model/finding';
 import type { PastTurn } from '../../model/history';
@@ -25,6 +24,7 @@ import { evaluateSystemJobs } from '../workloads/system-jobs';
 import { runCommand } from './command';
 import { nodesMatching, openRun, pickNodes } from './named';
 import { partsFor, type Parts } from './parts';
+import { releasable } from './releasable';
 
 export interface ReleaseOptions {
   /** Names, IDs or their starts. Without any, all that the run holds. */
@@ -43,12 +43,6 @@ export interface ReleaseOptions {
 export function release(services: Services, name: string, options: ReleaseOptions = {}): Promise<RunReport> {
   const parts = partsFor(services, name, options.hooks);
   return runCommand(services, parts, () => releaseNodes(services, parts, options));
-}
-
-export function releasable(records: RunRecords): NodeRecord[] {
-  return [...records.nodes.values()]
-    .filter((record) => record.hold || record.afterReturnOwed || hasFailed(record) || isInFlight(record))
-    .sort((a, b) => naturalOrder(a.name, b.name));
 }
 
 export async function releaseNodes(services: Services, parts: Parts, options: ReleaseOptions): Promise<Outcome> {

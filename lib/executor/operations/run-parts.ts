@@ -26,6 +26,7 @@ import { EmptiedHandler } from '../node/empty';
 import { noteBoot } from '../node/life';
 import { OutHandler } from '../node/out';
 import { Outcomes } from '../node/outcomes';
+import { parkOrSkip, type Park } from '../node/park-or-skip';
 import { Replacing } from '../node/replacing';
 import { ReturningHandler } from '../node/returning';
 import { RunningHandler } from '../node/running';
@@ -57,6 +58,7 @@ import { HealthTargets } from '../workloads/health-targets';
 import { LastWork } from '../workloads/last-work';
 import { Mover } from '../workloads/mover';
 import { Movers } from '../workloads/movers';
+import { Revival } from '../workloads/revival';
 import { Surges } from '../workloads/surge';
 import { SystemJobs } from '../workloads/system-jobs';
 import type { Parts } from './parts';
@@ -127,16 +129,17 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
     cordonOthersMaintenance({ view, consul, cordons, records, reporter, waiting, beforeClosing });
 
   const evictions = new Evictions({ nomad, view, clock, reporter, waits: haltableWaits, cordons });
+  const revival = new Revival({ policy, nomad, view, reporter });
   const targets = new HealthTargets({
     policy,
     scope,
-    nomad,
     view,
     clock,
     health,
     records,
     reporter,
     waits: haltableWaits,
+    revival,
   });
   const moverUses = { view, clock, health, waits: haltableWaits, waiting, evictions, targets, beforeStopping };
   const surges = new Surges({ ...moverUses, spec, nomad, journal, reporter });
@@ -208,17 +211,16 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
     lastWork,
   });
   const afterParking = (node: NodeRef): Promise<void> => access.checkLogsOf(records.of(node)?.parked);
+  const park: Park = (nodes) => parkOrSkip({ view, reporter, outcomes, parking, afterParking }, nodes);
   const empty = new EmptiedHandler({
-    clock,
-    waits: haltableWaits,
     policy,
     view,
+    clock,
+    waits: haltableWaits,
     records,
-    reporter,
     consulMaintenance,
     outcomes,
-    parking,
-    afterParking,
+    park,
   });
   const onNode = { nomad, view, clock, records, reporter, waits, cordons, parkedJobs, outcomes };
   const handlersOf = (job: NodeJob): JobHandlers => {
@@ -286,7 +288,7 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
   });
   const starter = new Starter({
     ...{ spec, clock, batching, journal, records, reporter, cordons, waiting },
-    ...{ putBack, outcomes, empty, earlierTasks, roomCheck, slots },
+    ...{ putBack, outcomes, park, earlierTasks, roomCheck, slots },
   });
   const awaitLease = async (): Promise<void> => {
     if (spec.leased) await recovery.takeLease();

@@ -12,8 +12,8 @@ import { LEASE_PLACE } from '../../journal/lease';
 import { eachAtOnce } from '../../model/async';
 import { jobKey, MAINTENANCE_JOB_PREFIX, type Allocation, type JobRef, type NodeRef } from '../../model/cluster';
 import { Problem, refusal } from '../../model/finding';
+import { demandsOn } from '../../planner/demands';
 import { surges, workOn } from '../../planner/policy-effects';
-import { demandsOn } from '../../planner/room';
 import type { NodeJob } from '../node-job/node-job';
 import type { RunSpec } from '../run-spec';
 

@@ -13,7 +13,7 @@ import type { Situation } from '../../planner/situation';
 import { cannotPark, unfitNodes } from '../../planner/unfit-nodes';
 import { needsOf } from '../node-job/needs';
 import type { NodeJob } from '../node-job/node-job';
-import { submit } from '../node-job/parked-job';
+import { constraintsWithoutPin, submit } from '../node-job/parked-job';
 
 interface Uses {
   readonly nomad: Nomad;
@@ -89,7 +89,7 @@ async function unsuitedNodes(nomad: Nomad, document: JobDocument, all: readonly 
     if (document.TaskGroups.every((group) => placed(group) >= nodes.length)) continue;
     const unsuited = [...failures.values()].find(({ kind }) => kind === 'unsuited');
     if (others.length > 0) lots.unshift(...chunk(nodes, Math.ceil(nodes.length / 2)));
-    else if (unsuited) findings.push(cannotPark(node, unsuited.why));
+    else if (unsuited) findings.push(cannotPark(node, unsuited));
   }
   return findings;
 }
@@ -105,8 +105,7 @@ function trialOn(document: JobDocument, nodes: readonly Node[]): JobDocument {
     ...document,
     NodePool: uniq(nodes.map((node) => node.pool)).length > 1 ? 'all' : nodes[0]?.pool,
     Datacenters: uniq(nodes.map((node) => node.datacenter)),
-    // The last one pins a parked job to its node.
-    Constraints: [among, ...(document.Constraints ?? []).slice(0, -1)],
+    Constraints: [among, ...constraintsWithoutPin(document)],
     TaskGroups: document.TaskGroups.map((group) => ({
       ...group,
       Tasks: group.Tasks.map((task) => ({

@@ -84,7 +84,7 @@ export class SituationReader {
   }
 
   isBeingSurged(job: string): boolean {
-    return this.use.journal.runs().some(({ surges }) => [...surges.values()].some((surge) => surge.job === job));
+    return this.use.journal.runSurging(job) !== undefined;
   }
 
   /** A drain only mentions servers, so it does without them if they cannot be read. */

@@ -4,7 +4,7 @@ import { isEmptying, isOut } from '../../model/node-record';
 import { mostCopiesLeftFirst, servicesOn, type Service } from '../../planner/order';
 import { formWaves, inLine } from '../../planner/waves';
 import { isGeneral, type Objection } from './objection';
-import { ADVISORY_RULES, FIRM_RULES, type Candidate, type Moment } from './rules';
+import { ADVISORY_RULES, batchWork, FIRM_RULES, type Candidate, type Moment } from './rules';
 
 export interface Refused {
   readonly node: NodeRef;
@@ -13,7 +13,7 @@ export interface Refused {
 
 export interface Admission {
   readonly start: readonly NodeRef[];
-  /** The most urgent first. After a general objection, later nodes are not asked. */
+  /** Those with the most copies left to move come first. After a general objection, later nodes are not asked. */
   readonly refused: readonly Refused[];
 }
 
@@ -67,7 +67,7 @@ function admitEach(moment: Moment): Admission {
   }
   // Batch work may never end on an open node, so those get their turn once no other is about to be ready.
   if (!list.refused.some(({ objection }) => objection.until === 'recovered' || isGeneral(objection))) {
-    const rules = ALL_RULES.slice(0, -1);
+    const rules = ALL_RULES.filter((rule) => rule !== batchWork);
     for (const refused of list.refused.splice(0)) {
       if (refused.objection.until === 'finished') list.consider(refused.node, rules);
       else list.refused.push(refused);

@@ -6,14 +6,10 @@ import type { NodeUpdate, RunRecords } from '../../journal/run-records';
 import { satisfies } from '../../manifest/identity';
 import { allOf, eachAtOnce } from '../../model/async';
 import type { NodeRef } from '../../model/cluster';
-import type { NodeResult, Outcome } from '../../model/events';
+import type { Outcome } from '../../model/events';
 import { isInterruption, isRefusal, Pause, refusal } from '../../model/finding';
-import { hasFailed, holds, isEmptying, isInFlight, isWatched, NOTHING_EXPECTED } from '../../model/node-record';
+import { hasFailed, holds, isEmptying, isWatched, NOTHING_EXPECTED } from '../../model/node-record';
 import type { RunRecord } from '../../model/progress';
-import { count, names, some } from '../../model/words';
-import { missedNodes, SKIPPED_REMEDY } from '../../planner/run-findings';
-import type { Situation } from '../../planner/situation';
-import { triage } from '../../planner/triage';
 import { graceOutlastsWindows } from '../../planner/window';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
 import type { ParkedJobs } from '../node-job/parked-jobs';
@@ -23,6 +19,7 @@ import type { Reporter } from '../reporter';
 import type { RunSpec } from '../run-spec';
 import type { Waits } from '../waits';
 import { isSuperseded } from './journal-watch';
+import { judgeNodes } from './node-results';
 import type { StatusWriter } from './status-writer';
 import type { Watches } from './watches';
 
@@ -64,7 +61,7 @@ export class Conclusion {
 
     const aborted = reporter.findings.some((finding) => finding.code === 'aborted') && records.abort !== undefined;
     const clean = !lease.lost && (!work || (!(await this.isTakenOver()) && (await this.cleanUp(outcome, aborted))));
-    this.judgeNodes(outcome === 'done');
+    judgeNodes(this.use, outcome === 'done');
     if (spec.halting) reporter.addFinding(refusal({ code: 'was-halting', subject: spec.name, message: spec.halting }));
     if (reporter.findings.some(isRefusal) || (!clean && outcome === 'paused')) outcome = 'halted';
     // A run that could not clean up stays on record as running, so that the next one does it.
@@ -150,51 +147,4 @@ export class Conclusion {
       eachAtOnce(watched, (record) => records.update(record, forget)),
     );
   }
-
-  private judgeNodes(done: boolean): void {
-    const { spec, reporter, reader, finished } = this.use;
-    const { name: subject } = spec;
-    reportUnfinished(reporter, reader.current(finished));
-    const results = [...reporter.results.values()];
-    const skipped = results.filter(({ result }) => result === 'skipped');
-    const missed = missedNodes(reader.current(), skipped).map(({ name, message }) => `${name} (${message})`);
-    if (done && missed.length > 0) {
-      const why = spec.manifest.onSkipped === 'fail' ? "skipped, and onSkipped is 'fail'" : 'not drained';
-      const message = `${count(missed.length, 'node')} ${why}: ${some(missed)}`;
-      reporter.addFinding(refusal({ code: 'skipped', subject, message, remedy: SKIPPED_REMEDY }));
-    }
-    // A `retry` while this run went on has cleared the record, and the node is still out.
-    const failed = results.filter(({ result }) => result === 'failed' || result === 'unknown');
-    if (done && failed.length > 0) {
-      reporter.addFinding(
-        refusal({ code: 'node-failed', subject, message: `${names(failed)} failed`, remedy: 'run it again' }),
-      );
-    }
-  }
-}
-
-/** Adds the nodes that this process has not finished to the report. */
-export function reportUnfinished(reporter: Reporter, situation: Situation): void {
-  const { results } = reporter;
-  const { resumed, queue, done, failed, skipped } = triage(situation);
-  const add: Reporter['result'] = ({ id, name }, result) => {
-    if (!results.has(id)) results.set(id, { id, name, ...result });
-  };
-  for (const record of failed) {
-    const { state: result, failure, startedAt, endedAt, moves, rebooted } = record;
-    add(record, { result, ...failure, startedAt, endedAt, moves, rebooted });
-  }
-  for (const node of resumed) {
-    const record = situation.progress.nodes.get(node.id);
-    add(node, { result: isInFlight(record) || holds(record) ? 'held' : 'not-reached' });
-  }
-  for (const node of skipped) add(node, { result: 'skipped', message: node.reason });
-  for (const node of queue) add(node, { result: 'not-reached' });
-  const earlier = done
-    .filter(({ id }) => !results.has(id))
-    .map((node): NodeResult => {
-      const { state, startedAt, endedAt, moves, rebooted } = situation.progress.nodes.get(node.id) ?? {};
-      return { ...node, result: state === 'drained' ? state : 'done', startedAt, endedAt, moves, rebooted };
-    });
-  if (earlier.length > 0) reporter.about = { ...reporter.about, earlier };
 }

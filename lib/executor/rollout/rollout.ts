@@ -39,7 +39,7 @@ interface Uses extends MomentUses {
   /** Reads again what no event tells of: the journal, Consul, the servers, and the latest nodes to return. */
   readonly refresh: () => Promise<void>;
   readonly waitOutGrace: (nodes: readonly NodeRef[]) => Promise<void>;
-  /** A drain parks nothing. */
+  /** Absent for a drain, and for scripts that run on the deploying machine. */
   readonly parkAhead?: (nodes: readonly NodeRef[]) => Promise<void>;
 }
 

@@ -1,6 +1,6 @@
 // May this node start now? Each rule answers with nothing, for yes, or with its objection. Pure.
 import { groupKey, isBatch, type Job, type NodeRef } from '../../model/cluster';
-import { isComingBack, isInFlight, isOut, type NodeRecord } from '../../model/node-record';
+import { hasBegunEvicting, isComingBack, isInFlight, isOut, type NodeRecord } from '../../model/node-record';
 import { hostsServer } from '../../model/quorum';
 import { command } from '../../model/shell';
 import { count, formatDuration, names } from '../../model/words';
@@ -60,8 +60,6 @@ export interface Candidate {
 
 type Rule = (candidate: Candidate, moment: Moment) => Objection | undefined;
 
-/** Such a node is finished, whatever the time. */
-const hasBegunEvicting = (record: NodeRecord | undefined): boolean => isInFlight(record) && record?.state !== 'begun';
 const hasHadGrace = (record: NodeRecord | undefined): boolean =>
   record?.state === 'begun' && record.graceUntil !== undefined;
 
@@ -214,7 +212,7 @@ const services = ifFresh((candidate, moment) => {
   return undefined;
 });
 
-const batchWork = ifFresh(({ node, record }, { situation: { snapshot, manifest } }) => {
+export const batchWork = ifFresh(({ node, record }, { situation: { snapshot, manifest } }) => {
   if (manifest.policy.strategy === 'waves' || manifest.policy.force || record?.state === 'begun') return undefined;
   const work = workOn(snapshot, manifest.policy, node).filter(isBatch);
   const reason = `it runs ${count(work.length, 'allocation')} of batch work, such as ${work[0]?.job}`;

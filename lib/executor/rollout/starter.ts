@@ -11,13 +11,13 @@ import type { Cordons } from '../cordons/cordons';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
 import { Cohort } from '../node/cohort';
 import type { EarlierTasks } from '../node/earlier-tasks';
-import type { EmptiedHandler } from '../node/empty';
 import { begin } from '../node/life';
 import type { Outcomes } from '../node/outcomes';
+import type { Park } from '../node/park-or-skip';
 import type { PutBack } from '../node/put-back';
 import type { Reporter } from '../reporter';
 import type { RunSpec } from '../run-spec';
-import type { StartRequest, RoomCheck } from './room-check';
+import type { RoomCheck, StartRequest } from './room-check';
 import type { Slots } from './slots';
 
 interface Uses {
@@ -31,7 +31,7 @@ interface Uses {
   readonly waiting: WaitingNodes;
   readonly putBack: PutBack;
   readonly outcomes: Outcomes;
-  readonly empty: EmptiedHandler;
+  readonly park: Park;
   /** A drain has none. */
   readonly earlierTasks?: EarlierTasks;
   readonly roomCheck: RoomCheck;
@@ -66,7 +66,7 @@ export class Starter {
     contended: boolean,
     announce: () => void,
   ): Promise<Cohort | readonly Finding[]> {
-    const { records, reporter, outcomes, empty, earlierTasks, roomCheck, waiting, slots } = this.use;
+    const { records, reporter, outcomes, park, earlierTasks, roomCheck, waiting, slots } = this.use;
     const { nodes } = request;
     reporter.step('check', nodes);
     const { refusals, short, unsurgeable } = await roomCheck.check(request);
@@ -75,7 +75,7 @@ export class Starter {
     const left = (): NodeRef[] => nodes.filter(({ id }) => !outcomes.finished.has(id));
     const resumed = new Set(nodes.filter((node) => isOut(records.of(node)) || records.of(node)?.state === 'out'));
     await eachAtOnce(nodes, async (node) => earlierTasks?.waitOut(node));
-    await empty.park(left());
+    await park(left());
     await this.cordon([...left(), ...(await waiting.takenButOpen())]);
     const cohort = new Cohort(left(), { contended, short, unsurgeable });
     for (const node of left()) slots.start(node, cohort, resumed.has(node));

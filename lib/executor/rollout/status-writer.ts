@@ -1,8 +1,9 @@
 import type { Lease } from '../../journal/lease';
 import type { RunRecords } from '../../journal/run-records';
+import { revisionOf } from '../../manifest/kinds';
 import { childController } from '../../model/async';
 import type { Clock } from '../../model/clock';
-import { findingsOf, isInterruption, isRefusal } from '../../model/finding';
+import { findingsOf, isFault } from '../../model/finding';
 import type { RunRecord } from '../../model/progress';
 import { clip } from '../../model/words';
 import type { RunSpec } from '../run-spec';
@@ -33,7 +34,7 @@ export class StatusWriter {
     if (!spec.leased) return;
     await records.setRun({
       ...{ name, kind: manifest.kind, status, work },
-      revision: manifest.kind === 'maintenance' ? manifest.revision : undefined,
+      revision: revisionOf(manifest),
       ...{ groupSize: this.groupSize, ticket, scope, message, mayGoOn, updatedAt: clock.date() },
       halting: status === 'running' || mayGoOn ? spec.halting : undefined,
       strategy: policy.strategy === 'continuous' ? policy.strategy : undefined,
@@ -45,7 +46,7 @@ export class StatusWriter {
   /** Scripts that have started may take long to end, and a controller must not go on if this process dies meanwhile. */
   async noteHalting(error: unknown): Promise<void> {
     const { records, lease } = this.use;
-    const fault = findingsOf(error).find((each) => isRefusal(each) && !isInterruption(each));
+    const fault = findingsOf(error).find(isFault);
     if (!fault || !lease.held) return;
     // The run's own writes report a lasting failure.
     await records.updateRun((run) => ({ ...run, halting: clip(fault.message, 300) })).catch(() => undefined);

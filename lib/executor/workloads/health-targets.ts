@@ -1,11 +1,10 @@
 // The health that a run has taken from groups, and must see restored.
-import type { Nomad } from '../../clients/nomad';
 import type { Health } from '../../cluster/health';
 import type { View } from '../../cluster/view';
 import type { RunRecords } from '../../journal/run-records';
 import type { Policy } from '../../manifest/policy';
 import type { Clock } from '../../model/clock';
-import { groupKey, groupOf, type Allocation, type Demand, type Group, type Job } from '../../model/cluster';
+import { groupKey, groupOf, type Allocation, type Demand } from '../../model/cluster';
 import { warning } from '../../model/finding';
 import type { HealthTarget } from '../../model/progress';
 import { isListed } from '../../planner/globs';
@@ -13,17 +12,18 @@ import { atDeadline } from '../deadline';
 import type { Reporter } from '../reporter';
 import type { Waits } from '../waits';
 import { describeHealth, HEALTH_REMEDY, healthyIn, owedHealth } from './pacing';
+import type { Revival } from './revival';
 
 interface Uses {
   readonly policy: Policy;
   readonly scope?: string;
-  readonly nomad: Nomad;
   readonly view: View;
   readonly clock: Clock;
   readonly health: Health;
   readonly records: RunRecords;
   readonly reporter: Reporter;
   readonly waits: Waits;
+  readonly revival: Revival;
 }
 
 export type GroupRef = Pick<HealthTarget, 'job' | 'group'>;
@@ -48,8 +48,6 @@ export class HealthTargets {
     healthy: new Map(),
     whole: new Map(),
   };
-
-  private readonly revived = new Set<string>();
 
   constructor(private readonly use: Uses) {}
 
@@ -140,23 +138,6 @@ export class HealthTargets {
     await records.clearTarget({ job: group.job, group: group.group, scope });
   }
 
-  /**
-   * Nomad may open a deployment for copies that wait for their node, fail it, and then place them no more. Scaling to
-   * the same count ends that, and changes nothing else. It is done only for the very version that served before.
-   */
-  private async revive(job: Job, group: Group): Promise<void> {
-    const { nomad, view, policy, reporter } = this.use;
-    const served = this.targetOf({ job: job.key, group: group.name })?.version;
-    if (served !== job.version || !isListed(policy.allowUnplaced, job) || this.revived.has(job.key)) return;
-    if (!view.deployment(job.key)) await view.refreshDeployment(job.key);
-    const { status, jobVersion } = view.deployment(job.key) ?? {};
-    if (status !== 'failed' || jobVersion !== served || this.revived.has(job.key)) return;
-    this.revived.add(job.key);
-    if ((await view.refreshJob(job.key))?.Version !== served) return;
-    await nomad.scale(job, group.name, group.count);
-    reporter.say(`asked Nomad to place ${job.key} again, since it gave up while the node was out`);
-  }
-
   private async shortfall(ref: GroupRef, level: Level): Promise<string | undefined> {
     const { view, policy, health } = this.use;
     const job = view.job(ref.job);
@@ -172,7 +153,7 @@ export class HealthTargets {
     const placed = members.filter((allocation) => allocation.wanted).length;
     const mayRunShort = level !== 'whole' && isListed(policy.allowUnplaced, job);
     const wanted = Math.min(this.targetOf(ref)?.healthy ?? 0, group.count, mayRunShort ? placed : Infinity);
-    if (level === 'whole' && placed < wanted) await this.revive(job, group);
+    if (level === 'whole' && placed < wanted) await this.use.revival.revive(job, group, this.targetOf(ref)?.version);
     if (level === 'placed') return placed >= wanted ? undefined : `${wanted - placed} not placed yet, or failed`;
     const conditions = await health.ofGroup(job.key, group);
     return healthyIn(conditions) >= wanted ? undefined : describeHealth(view, conditions, wanted);

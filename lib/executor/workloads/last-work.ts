@@ -12,11 +12,11 @@ import {
 } from '../../model/cluster';
 import { Problem } from '../../model/finding';
 import { some } from '../../model/words';
+import { demandsOn } from '../../planner/demands';
 import { liveOn, workOn } from '../../planner/policy-effects';
-import { demandsOn } from '../../planner/room';
 import { drainMeta, type Cordons } from '../cordons/cordons';
 import { atDeadline } from '../deadline';
-import { type RunSpec } from '../run-spec';
+import type { RunSpec } from '../run-spec';
 import type { Waits } from '../waits';
 import type { Evictions } from './evictions';
 import type { SystemJobs } from './system-jobs';

@@ -5,7 +5,7 @@ import type { DryRun } from '../../clients/replies';
 import type { View } from '../../cluster/view';
 import type { Policy } from '../../manifest/policy';
 import { eachAtOnce } from '../../model/async';
-import type { Demand, Group } from '../../model/cluster';
+import { whyNotElsewhere, type Demand, type Group } from '../../model/cluster';
 import { surges } from '../../planner/policy-effects';
 import { surgeEdit } from './surge-edit';
 
@@ -16,7 +16,7 @@ export function obstacleIn(
   canaries: number,
 ): string | undefined {
   const failure = failures.get(group);
-  if (failure) return `there is no room for a second copy: ${failure.why}`;
+  if (failure) return `there is no room for a second copy: ${whyNotElsewhere(failure)}`;
   if (preempted.length > 0) return `a second copy would preempt ${preempted[0]}`;
   const exact = Object.entries(updates).every(([name, { Canary, DestructiveUpdate, Stop }]) =>
     name === group

@@ -18,7 +18,7 @@ import { deploymentInTheWay, hasStalled } from '../../planner/versions';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
 import { atDeadline } from '../deadline';
 import type { Reporter } from '../reporter';
-import { type RunSpec } from '../run-spec';
+import type { RunSpec } from '../run-spec';
 import { stalledJobs } from '../stalled-jobs';
 import type { Missing, Waits } from '../waits';
 import type { Evictions } from './evictions';
@@ -170,7 +170,7 @@ export class Surges {
     if (remaining().length === 0 || view.job(job.key)?.stopped !== false) return undefined;
     const deployment = deploymentInTheWay(view, spec.policy, job.key);
     if (deployment) return deployment;
-    const surging = journal.runs().find(({ surges }) => [...surges.values()].some((each) => each.job === job.key));
+    const surging = journal.runSurging(job.key);
     if (surging) return `the run ${surging.name} is surging it`;
     const sibling = job.groups.find(
       ({ name }) => name !== group.name && targets.isRecovering({ job: job.key, group: name }),

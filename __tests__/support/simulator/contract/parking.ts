@@ -1,6 +1,6 @@
 import { changes, type Change } from '../../../../lib/clients/event-stream';
 import { gateOf, parkedJob, WRAPPED_GROUPS } from '../../../../lib/executor/node-job/parked-job';
-import { parseResult } from '../../../../lib/executor/node-job/wrappers';
+import { parseResult } from '../../../../lib/executor/node-job/wrapper-output';
 import { maintenanceSchema } from '../../../../lib/manifest/manifest';
 import { evaluated } from './scheduling';
 import { soon, type Case, type Stage } from './stage';
@@ -48,7 +48,7 @@ export const parking: Case = async (stage) => {
   })().catch(() => undefined);
 
   const tooLarge = await parkingOn(stage, 'park-1', 'true', 9000);
-  expect((await tooLarge.park()).failures.get(TASK)?.why).toMatch(/memory exhausted on 1/);
+  expect((await tooLarge.park()).failures.get(TASK)?.reasons.join()).toMatch(/memory exhausted on 1/);
   await soon(stage, async () => {
     expect(seen.some(({ evaluation }) => evaluation?.job.endsWith('09000') && evaluation.status === 'blocked')).toBe(
       true,

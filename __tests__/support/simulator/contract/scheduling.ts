@@ -79,7 +79,7 @@ export const surgeAndStop: Case = async (stage) => {
     main: { Place: 0, Canary: 1, DestructiveUpdate: 0, Stop: 0 },
   });
   const huge = edited({ Tasks: [{ ...original.TaskGroups[0]!.Tasks[0]!, Resources: { CPU: 50, MemoryMB: 9000 } }] });
-  expect((await nomad.dryRun(huge)).failures.get('main')?.why).toMatch(/memory exhausted on/);
+  expect((await nomad.dryRun(huge)).failures.get('main')?.reasons.join()).toMatch(/memory exhausted on/);
   await nomad.registerIfUnchanged(surged, original.JobModifyIndex! - 1);
   await nomad.registerIfUnchanged(original, original.JobModifyIndex!);
   expect(await nomad.job(job)).toMatchObject({ Version: 0, JobModifyIndex: original.JobModifyIndex });

@@ -1,0 +1,34 @@
+import type { View } from '../../cluster/view';
+import { eachAtOnce } from '../../model/async';
+import { isReady, type NodeRef } from '../../model/cluster';
+import type { Parking } from '../node-job/parking';
+import type { Reporter } from '../reporter';
+import type { Outcomes } from './outcomes';
+
+interface Uses {
+  readonly view: View;
+  readonly reporter: Reporter;
+  readonly outcomes: Outcomes;
+  /** Absent for a drain, and for scripts that run on the deploying machine. */
+  readonly parking?: Parking;
+  readonly afterParking: (node: NodeRef) => Promise<void>;
+}
+
+export type Park = (nodes: readonly NodeRef[]) => Promise<void>;
+
+/** Parks the job on each node that lacks it, and skips those that may not be opened for that. */
+export async function parkOrSkip(use: Uses, nodes: readonly NodeRef[]): Promise<void> {
+  const { view, reporter, parking, outcomes, afterParking } = use;
+  if (!parking) return;
+  const unparked = nodes.filter((node) => !parking.isParked(node));
+  reporter.step('park', unparked);
+  const closed = new Set(await parking.park(unparked));
+  await eachAtOnce(unparked, (node) => {
+    if (!closed.has(node)) return afterParking(node);
+    const ready = isReady(view.nodes.get(node.id));
+    return outcomes.skip(
+      node,
+      ready ? 'it is closed by somebody else, so the job cannot be placed on it' : 'it is not ready',
+    );
+  });
+}
