@@ -1,9 +1,11 @@
 import { consulSync } from '../../lib/executor/operations/consul-sync';
 import { policySchema } from '../../lib/manifest/policy';
+import { ApiAnswer } from '../support/simulator/api';
 import {
   closedNodes,
   expectClean,
   homes,
+  inject,
   maintenance,
   MINUTE,
   outcome,
@@ -102,6 +104,19 @@ describe('consul-sync', () => {
     await operatorSets(sim, undefined, 'A');
     expect(await sync(sim, 'meta')).toBe('done');
     expect(sim.world.node('A').meta).toEqual({});
+  });
+
+  test('meta names each node whose agent fails in the same way', async () => {
+    const sim = simulation({ consul: true });
+    await operatorSets(sim, 'disk swap', 'A', 'B');
+    inject(sim, /^POST \/v1\/client\/metadata/, { answer: new ApiAnswer(500, 'no path to node') }, 2);
+
+    const { findings } = await sim.finish(start(sim, 'meta', { maxNodes: 2 }));
+
+    expect(findings.map(({ message }) => message).sort()).toEqual([
+      'A: Nomad answered 500: no path to node',
+      'B: Nomad answered 500: no path to node',
+    ]);
   });
 
   test('cordon undoes only its own cordons', async () => {

@@ -212,6 +212,28 @@ describe('a run that is handed over', () => {
     expect(ranOn(sim)).toEqual(ALL);
   });
 
+  test.each([
+    ['maintenance', maintenance],
+    ['drain', drain],
+  ])('an aborted %s stays so after a release that has nothing to release', async (_, kind) => {
+    const sim = simulation();
+    const controller = await leading(sim);
+    await hand(sim, kind('A', { window: { start: '12:30', end: '16:00' } }, { name: 'patch' }));
+    await sim.abort('patch');
+
+    await sim.release('patch');
+    await sim.pass(HOUR);
+
+    expect([ranOn(sim), closedNodes(sim), controller.run()?.state]).toEqual([[], [], 'halted']);
+  });
+
+  test('is not called a drain by release --done before it has begun', async () => {
+    const sim = simulation();
+    await hand(sim, maintenance('*'));
+
+    expect((await sim.release('patch', { done: true })).summary).toBe('it holds no node, so nothing was changed');
+  });
+
   test('when withdrawn, finishes the node in flight and starts no other', async () => {
     const sim = simulation();
     const controller = await leading(sim);

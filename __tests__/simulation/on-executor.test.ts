@@ -102,6 +102,19 @@ describe('replacedBy', () => {
     },
   );
 
+  test('a successor that is owed afterReturn is released by the start of its ID', async () => {
+    const sim = simulation({ nodes: named('A', 'B') });
+    const hooks = { afterReturn: 'attach' };
+    const run = sim.startApply({ ...replacing(), nodes: { names: ['A'] }, hooks });
+    sim.onHook = () => (run.link.kill(), 0);
+    await sim.until(() => run.over);
+    sim.onHook = () => 0;
+
+    const report = await sim.release('patch', { nodes: [sim.world.node('A-new').id.slice(0, 8)], hooks });
+
+    expect([outcome(report), report.nodes.map(({ name }) => name)]).toEqual(['done', ['A-new']]);
+  });
+
   test('a node that was there before the script began stands for none', async () => {
     const sim = simulation({ nodes: named('A', 'spare-new') });
     const manifest = { ...replacing('terminate 900'), nodes: { names: ['A'] } };

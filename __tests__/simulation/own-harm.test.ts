@@ -7,6 +7,7 @@ import {
   drain,
   expectClean,
   homes,
+  inject,
   maintenance,
   MINUTE,
   named,
@@ -227,6 +228,13 @@ describe('servers', () => {
     expect(planText(await sim.plan(manifest))).toContain('Nomad has 1 server');
     expect(outcome(await sim.apply(manifest))).toBe('done');
     await expectClean(sim);
+  });
+
+  test("are read again after a rate limiter's 429, which is not autopilot's", async () => {
+    const sim = simulation({ nodes: nodes(3) });
+    const limited = inject(sim, /autopilot/, { answer: new ApiAnswer(429, 'Too Many Requests') });
+
+    expect([outcome(await sim.apply(maintenance('A B C'))), limited.length]).toEqual(['done', 1]);
   });
 
   test('are judged without autopilot if the token may not read it', async () => {

@@ -34,7 +34,7 @@ async function stateOf(Provider: string, failing: string[], fields: Partial<Allo
   const fleet = new Fleet('a').deploy('db', 'a');
   const nomad = new Nomad({ address: 'http://nomad.invalid', transport }, systemClock);
   const health = new Health(nomad, fleet as unknown as View, clock, consul as unknown as ConsulView);
-  const allocation = { ...fleet.allocationsOn('a')[0]!, verdict: true, ...fields };
+  const allocation = { ...fleet.allocationsOn('a')[0]!, startedHealthy: true, ...fields };
   const group = summarizeJob(job).groups[0]!;
   await health.of(allocation, group);
   now = laterMs;

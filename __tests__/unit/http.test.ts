@@ -39,6 +39,13 @@ async function serve(handler: Handler) {
   return { address, requests, nomad: new Nomad(endpoint, clock), consul: new Consul(endpoint, clock) };
 }
 
+test('a request that was cancelled beforehand is not sent', async () => {
+  const { address, requests } = await serve((_, response) => response.end());
+  const request = { method: 'GET', url: address, headers: {}, timeoutMs: 1000, signal: AbortSignal.abort() } as const;
+  await expect(transport.send(request)).rejects.toThrow('it was cancelled');
+  expect(requests).toEqual([]);
+});
+
 test('a redirect is not followed, so the token goes nowhere else', async () => {
   const elsewhere = await serve((_, response) => response.end('[]'));
   const { nomad } = await serve((_, response) => response.writeHead(307, { location: elsewhere.address }).end());

@@ -35,8 +35,8 @@ export interface Call {
   /** So that a busy wave cannot starve the lease. */
   readonly skipsQueue?: boolean;
   readonly timeoutMs?: number;
-  /** A status that is no failure here. */
-  readonly alsoGood?: number;
+  /** Whether an answer with a bad status is no failure here. */
+  readonly alsoGood?: (response: HttpResponse) => boolean;
   /** Gives up after a few attempts, as at the first contact. */
   readonly impatient?: boolean;
   /** For a call that is made `once`, and that may take long. */
@@ -182,7 +182,7 @@ export class Http {
       return { error: this.failure(call, undefined, messageOf(error) || 'connection failed', code) };
     }
     this.answered = true;
-    if (response.status < 300 || response.status === call.alsoGood) return { response };
+    if (response.status < 300 || call.alsoGood?.(response)) return { response };
     return { response, error: this.failure(call, response.status, response.body.toString().trim()) };
   }
 

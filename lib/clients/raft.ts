@@ -1,6 +1,7 @@
 // What Nomad and Consul both say about their servers, at the same paths.
 import { z } from 'zod';
 import { hostInUrl, ignoring, type Http } from './http';
+import type { HttpResponse } from './transport';
 
 export interface RaftState {
   /** Addresses with their ports. */
@@ -23,6 +24,9 @@ const autopilotReply = z.object({
   Servers: z.array(z.object({ Address: z.string(), Healthy: z.boolean(), Voter: z.boolean() })).nullish(),
 });
 
+/** Autopilot answers 429 when a server is not healthy, and so does a rate limiter. */
+const tellsOfSickServer = ({ status, body }: HttpResponse): boolean => status === 429 && body.includes('"Servers"');
+
 export const addressOf = ({ host, port }: Member): string => `${hostInUrl(host)}:${port}`;
 
 export class Raft {
@@ -41,8 +45,7 @@ export class Raft {
 
   private async readAutopilot(): Promise<RaftState['autopilot']> {
     if (this.autopilotDenied) return undefined;
-    // It answers 429 when a server is not healthy.
-    const call = { path: '/v1/operator/autopilot/health', alsoGood: 429 };
+    const call = { path: '/v1/operator/autopilot/health', alsoGood: tellsOfSickServer };
     const reply = await this.http.json(call, autopilotReply).catch(ignoring((error) => !error.transient));
     this.autopilotDenied = !reply;
     return reply && new Map((reply.Servers ?? []).map((server) => [server.Address, server]));

@@ -19,6 +19,7 @@ export class UndiciTransport implements Transport {
   /** By callbacks, since a stream for each small answer costs more than the request itself. */
   send(request: HttpRequest): Promise<HttpResponse> {
     return new Promise((resolve, reject) => {
+      if (request.signal?.aborted) throw new Error('it was cancelled');
       const [dispatcher, options] = this.prepare(request);
       const chunks: Buffer[] = [];
       let head: Omit<HttpResponse, 'body'>;

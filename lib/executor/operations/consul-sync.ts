@@ -154,7 +154,8 @@ async function setMeta(
     await nomad.setNodeMeta(node.id, { [META_KEY]: value });
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
-    for (const finding of findingsOf(error)) reporter.addFinding({ ...finding, subject: node.name });
+    for (const finding of findingsOf(error))
+      reporter.addFinding({ ...finding, subject: node.name, message: `${node.name}: ${finding.message}` });
     return false;
   }
   reporter.say(`${value ? 'set' : 'removed'} the meta ${META_KEY} on ${node.name}`);

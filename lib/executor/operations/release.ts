@@ -1,4 +1,5 @@
 import type { RunRecords } from '../../journal/run-records';
+import { DRAIN_WORK } from '../../manifest/identity';
 import type { Hooks } from '../../manifest/props';
 import { allOf, eachAtOnce } from '../../model/async';
 import type { Clock } from '../../model/clock';
@@ -24,7 +25,7 @@ import { evaluateSystemJobs } from '../workloads/system-jobs';
 import { runCommand } from './command';
 import { nodesMatching, openRun, pickNodes } from './named';
 import { partsFor, type Parts } from './parts';
-import { releasable } from './releasable';
+import { isReleasable, releasable } from './releasable';
 
 export interface ReleaseOptions {
   /** Names, IDs or their starts. Without any, all that the run holds. */
@@ -68,11 +69,15 @@ export async function releaseNodes(services: Services, parts: Parts, options: Re
   if (chosen.length > 0)
     await allOf(evaluateSystemJobs({ nomad, view, records }), noteReleases(services, parts, chosen));
   else reporter.sumUp(`it holds ${byName ? 'no such node' : 'no node'}, so nothing was changed`);
-  if (records.run?.kind !== 'maintenance' && records.pages.exists && releasable(records).length === 0) {
-    await closeDrain(records, clock);
-  }
+  // Closing lifts an abort, which may be all that keeps the controller from beginning.
+  const mayClose = records.pages.exists && (chosen.length > 0 || !records.handed);
+  if (mayClose && !isMaintenance(records) && releasable(records).length === 0) await closeDrain(records, clock);
   return reporter.findings.some(isRefusal) ? 'halted' : 'done';
 }
+
+/** One that has been handed over has no record of its run until it begins. */
+const isMaintenance = ({ run, handed }: RunRecords): boolean =>
+  run ? run.kind === 'maintenance' : handed !== undefined && !sameWork(handed.work, DRAIN_WORK);
 
 /** A controller would drain the nodes again at once. */
 async function pauseController(services: Services, { records, reporter }: Parts): Promise<void> {
@@ -106,11 +111,12 @@ async function choose({ journal, records, recovery }: Parts, options: ReleaseOpt
   const { name } = records;
   const { nodes: words = [], lenient, only = (): boolean => true } = options;
   await (lenient ? journal.open(name) : openRun(journal, name));
-  if (options.done && records.run?.kind !== 'maintenance') {
+  if (options.done && !isMaintenance(records)) {
     throw badInput(name, `${name} is a drain, which has no job to record as done`, 'leave out --done');
   }
   // A node that is done is released by name, which stops the run from watching it.
-  const watched = words.length > 0 ? [...records.nodes.values()].filter((each) => isWatched(each) && !each.hold) : [];
+  const watched =
+    words.length > 0 ? [...records.nodes.values()].filter((each) => isWatched(each) && !isReleasable(each)) : [];
   const found =
     lenient && words.length > 0
       ? [...new Set(words.flatMap((word) => nodesMatching(releasable(records), word)))]
