@@ -71,6 +71,12 @@ describe('a plan', () => {
     for (const form of harsh) expect(form).toMatch(/detach-it[^]*upgrade-it[^]*systemctl reboot[^]*check-it/);
   });
 
+  test('shows a bootIdCommand, unless it is the default', async () => {
+    const formsWith = (reboot: object) => formsOf(simulation(), patch('1', { script: 'true', reboot }));
+    for (const form of await formsWith({ bootIdCommand: 'uptime -s' })) expect(form).toContain('uptime -s');
+    for (const form of await formsWith({})) expect(form).not.toContain('boot_id');
+  });
+
   test('says what has changed, and names env and variables without their values', async () => {
     const sim = simulation();
     await sim.apply(patch('2026-11', { script: 'true', env: { KEY: 'old-s3cret' } }));

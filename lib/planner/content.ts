@@ -1,6 +1,6 @@
 // What a run will execute, for a reviewer to read.
 import type { Check } from '../manifest/checks';
-import type { MaintenanceJobSpec } from '../manifest/job';
+import { JOB_DEFAULTS, type MaintenanceJobSpec } from '../manifest/job';
 import type { Manifest } from '../manifest/manifest';
 import { isRecord } from '../model/collections';
 import type { Content, ShownScript } from '../model/plan';
@@ -12,6 +12,8 @@ export function contentOf(manifest: Manifest): Content | undefined {
   const { beforeDrain, afterReturn } = manifest.hooks;
   const here = manifest.runBy === 'controller' ? "on the controller's machine" : 'on the deploying machine';
   const where = job?.runOn === 'executor' ? here : 'on the node';
+  const bootId = job?.reboot?.bootIdCommand;
+  const ownBootId = bootId?.trimEnd() === JOB_DEFAULTS.bootIdCommand ? undefined : bootId;
   const inOrder: Candidate[] = [
     ...manifest.policy.checks.map((check, i) => checkOf(check, `policy.checks.${i}`, here)),
     ['job.unless', `unless, ${where}`, job?.unless],
@@ -20,6 +22,7 @@ export function contentOf(manifest: Manifest): Content | undefined {
     ['job.script', `script, ${where}`, job?.script],
     ['job.jobspec', `jobspec, ${where}`, jobspecText(job?.jobspec)],
     ['job.reboot.when', `reboot.when, ${where}`, job?.reboot?.when],
+    ['job.reboot.bootIdCommand', `reboot.bootIdCommand, ${where}`, ownBootId],
     ['job.reboot.command', `reboot, ${where}`, job?.reboot?.command],
     ['job.verify', `verify, ${where}`, job?.verify],
     ['hooks.afterReturn', `hook afterReturn, ${here}`, afterReturn],
