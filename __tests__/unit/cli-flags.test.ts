@@ -100,6 +100,9 @@ test.each([
   ['--window 22-04', '--window must be a time of day'],
   ['--window-days sat', '--window must be like'],
   ['--window 22:00-04:00 --window-days sat,sonday', "--window-days must be 'mon' or"],
+  ['--window sax/22:00-04:00', "--window must be 'mon' or"],
+  ['--window 01:00-02:00 --window sax/22:00-04:00 --window-days sat', "--window must be 'mon' or"],
+  ['--window sat/01:00-02:00 --window 22:00-04:00 --window-days sax', "--window-days must be 'mon' or"],
   ['--window 22:00-04:00 --window-time-zone Mars', '--window-time-zone must be a time zone'],
 ])('drain %s is refused', (flags, message) => {
   expect(() => policy(flags)).toThrow(message);

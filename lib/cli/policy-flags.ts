@@ -29,21 +29,19 @@ export function policyOf(options: PolicyOptions): Policy {
     approval: options.approval,
     rebalance: options.rebalance,
   };
-  return validateFlags(policySchema, input, (field) =>
-    flagFor(
-      field,
-      checks.map(({ flag }) => flag),
-    ),
-  );
+  const checkFlags = checks.map(({ flag }) => flag);
+  return validateFlags(policySchema, input, (field) => flagFor(field, checkFlags, options.window));
 }
 
-/** `checks` are the flags that gave the checks, in order. */
-function flagFor(field: string, checks: readonly string[]): string {
+/** `checks` are the flags that gave the checks, in order. `windows` are as they were written. */
+function flagFor(field: string, checks: readonly string[], windows: readonly string[] = []): string {
   const [, index, inCheck] = /^checks\[(\d+)\]\.?(.*)/.exec(field) ?? [];
   if (index !== undefined) return CHECK_FIELDS.get(inCheck) ?? checks[Number(index)] ?? '--check-command';
   if (field.endsWith('.timeZone')) return '--window-time-zone';
   if (field.startsWith('blackouts')) return '--blackout';
-  return /^window.*\.days/.test(field) ? '--window-days' : flagOf(field.replace(/\W.*/, ''));
+  const [isDays, nth = 0] = /^window(?:\[(\d+)\])?\.days/.exec(field) ?? [];
+  const hasOwnDays = windows[Number(nth)]?.includes('/');
+  return isDays && !hasOwnDays ? '--window-days' : flagOf(field.replace(/\W.*/, ''));
 }
 
 const CHECK_FIELDS = new Map<string | undefined, string>([
