@@ -1,5 +1,6 @@
 import { existsSync, mkdirSync, readFileSync, realpathSync } from 'node:fs';
 import type { IncomingMessage } from 'node:http';
+import os from 'node:os';
 import { join } from 'node:path';
 import { rootCertificates } from 'node:tls';
 import { consulConnection, nomadConnection, type Sources } from '../../lib/cli/connection';
@@ -100,6 +101,23 @@ describe('the services', () => {
       [expect.stringMatching(/^\/v1\/nodes\?region=eu&/), 'n', undefined],
       ['/v1/catalog/nodes', undefined, 'c'],
     ]);
+  });
+
+  test('name the account if the environment names no user, and only the host if the account has no name', async () => {
+    jest.replaceProperty(process, 'env', { NOMAD_ADDR: await serve((_, response) => response.end()) });
+    const named = () => withServices({ ...wiring, cluster: {} }, async ({ who, holder }) => [who?.user, holder]);
+    const holder = `${os.hostname()}, process ${process.pid}`;
+    const userInfo = jest.spyOn(os, 'userInfo');
+    try {
+      userInfo.mockReturnValue({ username: 'ops', uid: 7, gid: 7, shell: null, homedir: '/' });
+      expect(await named()).toEqual(['ops', `ops@${holder}`]);
+      userInfo.mockImplementation(() => {
+        throw new Error('uv_os_get_passwd returned ENOENT');
+      });
+      expect(await named()).toEqual([undefined, holder]);
+    } finally {
+      userInfo.mockRestore();
+    }
   });
 
   test('take the lease from the manifest, the environment or the default, and Consul only if it is wanted', async () => {

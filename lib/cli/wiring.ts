@@ -15,7 +15,7 @@ import { consulConnection, nomadConnection, type Connection, type ConnectionFlag
 import { runHook } from './hooks';
 import { machineIn } from './machine';
 import { proxiesIn } from './proxies';
-import { whoRuns } from './who';
+import { accountOf, whoRuns } from './who';
 
 export interface ClusterFlags extends ConnectionFlags {
   readonly region?: string;
@@ -59,12 +59,13 @@ export async function withServices<T>(wiring: Wiring, use: (services: Services) 
     const endpoint = endpointOf(nomadConnection({ flags, props: cluster, env, baseDir }));
     const usesConsul = wiring.needsConsul || cluster.consul || flags.consulAddress || env.CONSUL_HTTP_ADDR;
     const lease = env.NOMAD_MAINTENANCE_LEASE;
+    const account = accountOf(env);
     return await use({
       nomad: new Nomad({ ...endpoint, region }, systemClock),
       consul: usesConsul ? connectConsul() : undefined,
       clock: systemClock,
       signal,
-      holder: `${env.USER ? `${env.USER}@` : ''}${hostname()}, process ${process.pid}`,
+      holder: `${account ? `${account}@` : ''}${hostname()}, process ${process.pid}`,
       leaseMs: cluster.lease ?? (lease ? validate(leaseLength, lease, 'NOMAD_MAINTENANCE_LEASE') : DEFAULT_LEASE_MS),
       emit,
       who: whoRuns(env),
