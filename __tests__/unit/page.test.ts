@@ -1,12 +1,12 @@
-import fc from 'fast-check';
 import { readFileSync } from 'node:fs';
+import fc from 'fast-check';
 import { createOutput } from '../../lib/cli/output';
 import { keepSecret } from '../../lib/cli/secrets';
 import type { EventBody, RunEvent } from '../../lib/model/events';
 import { controllerPage, planPage, reportPage, Timeline } from '../../lib/report/page';
 import { CopySeries } from '../../lib/report/page/copy-series';
 import { parseArguments, useFolder } from './cli-support';
-import { GAP, node, range, samplePlan, sampleReport, START } from './report-samples';
+import { GAP, node, range, samplePlan, sampleReport, SHORT_OF_ROOM, START } from './report-samples';
 
 const { file } = useFolder();
 
@@ -173,4 +173,11 @@ describe('the command', () => {
   test.each(['status', 'history', 'exec'])('%s has no page, and says which formats it has', (command) => {
     expect(() => parseArguments(`${command} --format html`)).toThrow(/'html' is invalid. Allowed choices are text/);
   });
+});
+
+test('a plan tells the wave in which an only copy has no room from one in which a service runs short', () => {
+  const legendOf = (index: number) =>
+    planPage([{ ...SHORT_OF_ROOM, waves: [SHORT_OF_ROOM.waves[index]!] }]).match(/in its wave, [^<]*/g);
+  expect(legendOf(0)).toEqual(['in its wave, a service goes down or the work does not fit']);
+  expect(legendOf(1)).toEqual(['in its wave, a service runs short']);
 });

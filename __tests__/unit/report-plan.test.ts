@@ -1,7 +1,7 @@
 import { refusal } from '../../lib/model/finding';
 import { planMarkdown } from '../../lib/report/plan-markdown';
 import { planText } from '../../lib/report/plan-text';
-import { GAP, hugePlan, move, node, range, samplePlan, wave } from './report-samples';
+import { GAP, hugePlan, move, node, range, samplePlan, SHORT_OF_ROOM, wave } from './report-samples';
 
 const GITHUB_LIMIT = 65_536;
 
@@ -27,6 +27,22 @@ describe('a plan as text', () => {
     [{ verdict: 'blocked' }, 'blocked until somebody deals with earlier work'],
   ] as const)('starts with the verdict of %j', (changes, verdict) => {
     expect(planText(samplePlan(changes)).split('\n')[0]).toBe(`prod/monthly: ${verdict}`);
+  });
+
+  test('counts the only copy of a service as down if it has no room, and one of several as short', () => {
+    const text = planText(SHORT_OF_ROOM);
+    expect(text).toMatch(/goes down: +prod\/solo; with fewer copies for a while: prod\/web\n/);
+    expect(text).toMatch(/prod\/solo \(group "main"\) +down until there is room for it;/);
+    expect(text).toMatch(/prod\/web \(group "main"\) +short until there is room for it;/);
+    expect(text).toMatch(/impact: +1 service down until there is room, 1 service running short\n/);
+  });
+
+  test('breaks a long reason for its cordon between words, under its own start', () => {
+    const why = 'waiting nodes stay open, because '.repeat(5).trim();
+    const [fact = ''] =
+      /^ {2}cordon:.*\n( {14}\S.*\n)+/m.exec(planText(samplePlan({ cordon: { mode: 'wave', why } }))) ?? [];
+    expect(fact.replace(/\s+/g, ' ')).toBe(` cordon: one wave at a time (${why}) `);
+    expect(fact).not.toMatch(/.{121}/);
   });
 
   test('gives a refusal with its cause and remedy, ahead of the waves', () => {

@@ -65,6 +65,13 @@ export function samplePlan(changes: Partial<Plan> = {}): Plan {
   };
 }
 
+/** Neither job has room, and both may go without. The first has one copy. */
+export const SHORT_OF_ROOM = samplePlan({
+  waves: [wave(1, [node(1)], [move('prod/solo', 'short')]), wave(2, [node(2)], [move('prod/web', 'short')])],
+  bounds: { moves: { least: 2, most: 2 }, gaps: [{ job: 'prod/solo', group: 'main', least: 1, most: 1 }] },
+  findings: [],
+});
+
 /** 10,000 nodes and 2,000 jobs, each with a warning. */
 export function hugePlan(waveSize: number, nameOf = (n: number) => `ip-10-0-${n}.eu-central-1.compute.internal`): Plan {
   return samplePlan({

@@ -112,15 +112,11 @@ function waveTable(plan: Plan, most: number): string {
 }
 
 function effectTable(effects: readonly Effect[], most: number, unit: string): string {
-  const rows = effects
-    .slice(0, most)
-    .map(({ job, group, method, allocations, waves, gaps }) => [
-      code(job),
-      code(group),
-      `${isHarmful(method) ? `**${method}**` : method}: ${describeEffect({ method, gaps })}`,
-      String(allocations),
-      some(waves.map(String)),
-    ]);
+  const rows = effects.slice(0, most).map((effect) => {
+    const { job, group, method, allocations, waves } = effect;
+    const what = `${isHarmful(method) ? `**${method}**` : method}: ${describeEffect(effect)}`;
+    return [code(job), code(group), what, String(allocations), some(waves.map(String))];
+  });
   return table(['Job', 'Group', 'What happens', 'Allocations', `${unit}s`], rows, effects.length);
 }
 

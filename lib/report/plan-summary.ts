@@ -1,4 +1,4 @@
-// What a plan says, in the words that its text and its Markdown share.
+// What a plan says, in the words that its text, its Markdown and its HTML page share.
 import { group as groupBy, sum } from 'd3-array';
 import { uniq } from 'es-toolkit';
 import { groupKey, type Size } from '../model/cluster';
@@ -22,11 +22,15 @@ export interface Unplanned {
   readonly reasons: readonly string[];
 }
 
+/** `unplaced` is the method `short` for a group that has no other copy. */
+type Fate = Method | 'unplaced';
+
 /** Most harmful first. */
-export const METHODS: Readonly<Record<Method, string>> = {
+const FATES: Readonly<Record<Fate, string>> = {
   force: 'stopped at once',
+  unplaced: 'down until there is room for it',
   gap: 'down while it moves',
-  short: 'short until its node returns',
+  short: 'short until there is room for it',
   surge: 'replacement starts first',
   paced: 'moved while the rest serve',
   finish: 'left to finish',
@@ -40,31 +44,39 @@ export interface Effect {
   readonly job: string;
   readonly group: string;
   readonly method: Method;
+  /** No copy may be left to serve. */
+  readonly down: boolean;
   readonly allocations: number;
   readonly waves: readonly number[];
   /** For a group of one copy that may be down more than once. */
   readonly gaps?: Range;
 }
 
+const fateOf = ({ method, down }: Effect): Fate => (method === 'short' && down ? 'unplaced' : method);
+
 export function effectsOf(plan: Plan): Effect[] {
-  const order = Object.keys(METHODS);
-  const bounds = (plan.bounds?.gaps ?? []).filter(({ most }) => most > 1);
-  const repeated = new Map(bounds.map((bound) => [groupKey(bound.job, bound.group), bound]));
+  const order = Object.keys(FATES);
+  const singletons = new Map(plan.bounds?.gaps.map((bound) => [groupKey(bound.job, bound.group), bound]));
   const moves = plan.waves.flatMap((wave) => wave.moves.map((move) => ({ move, wave: wave.number })));
   return [...groupBy(moves, ({ move }) => `${move.method}\0${move.job}\0${move.group}`).values()]
     .flatMap((same) =>
-      same.slice(0, 1).map(({ move }) => ({
-        ...move,
-        allocations: sum(same, (each) => each.move.allocations),
-        waves: uniq(same.map((each) => each.wave)),
-        gaps: isHarmful(move.method) ? repeated.get(groupKey(move.job, move.group)) : undefined,
-      })),
+      same.slice(0, 1).map(({ move }) => {
+        const bound = singletons.get(groupKey(move.job, move.group));
+        const down = move.method === 'short' ? bound !== undefined : isHarmful(move.method);
+        return {
+          ...move,
+          down,
+          allocations: sum(same, (each) => each.move.allocations),
+          waves: uniq(same.map((each) => each.wave)),
+          gaps: down && bound && bound.most > 1 ? bound : undefined,
+        };
+      }),
     )
-    .sort((a, b) => order.indexOf(a.method) - order.indexOf(b.method) || naturalOrder(a.job, b.job));
+    .sort((a, b) => order.indexOf(fateOf(a)) - order.indexOf(fateOf(b)) || naturalOrder(a.job, b.job));
 }
 
-export const describeEffect = ({ method, gaps }: Pick<Effect, 'method' | 'gaps'>): string =>
-  METHODS[method] + (gaps ? `, ${describeTimes(gaps)}` : '');
+export const describeEffect = (effect: Effect): string =>
+  FATES[fateOf(effect)] + (effect.gaps ? `, ${describeTimes(effect.gaps)}` : '');
 
 /** A continuous run has no waves, so its plan calls the nodes that are expected to start together a step. */
 export const unitOf = (plan: Plan): string => (plan.strategy === 'continuous' ? 'step' : 'wave');
@@ -145,10 +157,10 @@ const REBOOTS: Readonly<Record<NonNullable<Content['reboots']>, string>> = {
 const rebootsOf = ({ content }: Plan): string | undefined => content?.reboots && REBOOTS[content.reboots];
 
 function downOf(effects: readonly Effect[]): string {
-  const jobsThat = (...methods: Method[]): string =>
-    some(uniq(effects.filter(({ method }) => methods.includes(method)).map(({ job }) => job)), 8);
-  const short = jobsThat('short');
-  return (jobsThat('force', 'gap') || 'no service') + (short && `; with fewer copies for a while: ${short}`);
+  const jobsThat = (are: (effect: Effect) => boolean): string =>
+    some(uniq(effects.filter(are).map(({ job }) => job)), 8);
+  const short = jobsThat((effect) => fateOf(effect) === 'short');
+  return (jobsThat(({ down }) => down) || 'no service') + (short && `; with fewer copies for a while: ${short}`);
 }
 
 function changesOf({ changed }: Plan): string | undefined {
@@ -175,10 +187,11 @@ function movesOf({ bounds, cordon }: Plan): string | undefined {
 }
 
 function impactOf(effects: readonly Effect[]): string {
-  const parts = [...groupBy(effects, (effect) => effect.method)].map(([method, same]) => {
+  const parts = [...groupBy(effects, fateOf)].map(([fate, same]) => {
     const jobs = uniq(same.map((effect) => effect.job)).length;
-    const words: Record<Method, string> = {
+    const words: Record<Fate, string> = {
       force: `${count(jobs, 'job')} stopped at once`,
+      unplaced: `${count(jobs, 'service')} down until there is room`,
       gap: `${count(jobs, 'service')} with a gap`,
       short: `${count(jobs, 'service')} running short`,
       surge: `${count(jobs, 'service')} surged`,
@@ -186,7 +199,7 @@ function impactOf(effects: readonly Effect[]): string {
       finish: `${count(jobs, 'job')} left to finish`,
       stop: `${count(jobs, 'system job')} stopped`,
     };
-    return words[method];
+    return words[fate];
   });
   return parts.join(', ') || 'no work has to move';
 }

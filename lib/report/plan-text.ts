@@ -1,4 +1,5 @@
 import { group as groupBy, sum } from 'd3-array';
+import { groupKey } from '../model/cluster';
 import { isRefusal } from '../model/finding';
 import type { Plan, WavePlan } from '../model/plan';
 import { count, names, some } from '../model/words';
@@ -91,15 +92,13 @@ function waveLines(plan: Plan, wave: WavePlan): Line[] {
 
 function effectList(effects: readonly Effect[], unit: string): Line[] {
   const shown = effects.slice(0, MOST.groups);
+  const when = ({ waves }: Effect): string =>
+    waves.length > 4 ? `${waves.length} ${unit}s` : `${unit}${waves.length > 1 ? 's' : ''} ${some(waves.map(String))}`;
   const rows = columns(
-    shown.map(({ method, job, group, allocations, waves, gaps }) => [
-      `${method}:`,
-      `${job} (group "${group}")`,
-      `${describeEffect({ method, gaps })}; ${count(allocations, 'allocation')} in ${
-        waves.length > 4
-          ? `${waves.length} ${unit}s`
-          : `${unit}${waves.length > 1 ? 's' : ''} ${some(waves.map(String))}`
-      }`,
+    shown.map((effect) => [
+      `${effect.method}:`,
+      groupKey(effect.job, effect.group),
+      `${describeEffect(effect)}; ${count(effect.allocations, 'allocation')} in ${when(effect)}`,
     ]),
   );
   const lines = shown.map(({ method }, i) => toned(isHarmful(method) ? 'caution' : undefined, rows[i] ?? ''));

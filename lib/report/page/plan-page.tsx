@@ -71,7 +71,7 @@ function PlanView({ plan }: { plan: Plan }): VNode {
       {takesOut && (
         <section>
           <h2>Nodes</h2>
-          <PlanNodes plan={plan} />
+          <PlanNodes plan={plan} effects={effects} />
         </section>
       )}
       <Findings of={findings} severity="warning" stop={stop} />

@@ -22,25 +22,27 @@ const COLOURS: Readonly<Record<Method, Colour>> = {
   stop: 'prepare',
 };
 
-const RISKS = [
-  ['bad', 'a service goes down, or the work does not fit'],
-  ['reboot', 'a service runs short'],
-  ['drain', 'no service goes down or runs short'],
-] as const;
+/** A plan does not say which node holds what, so all nodes of a wave have one colour. */
+const risksIn = (unit: string): [Colour, string][] => [
+  ['bad', `in its ${unit}, a service goes down or the work does not fit`],
+  ['reboot', `in its ${unit}, a service runs short`],
+  ['drain', `in its ${unit}, no service goes down or runs short`],
+];
 
 const axisOf = (plan: Plan): Axis => waveAxis(capitalized(unitOf(plan)), 0.5, plan.waves.length + 0.5);
 
 const barOf = (first: number, last: number, colour: Colour): Bar => ({ from: first - 0.48, to: last + 0.48, colour });
 
-function colourOf({ room, moves }: WavePlan): Colour {
-  if (!room.fits || moves.some(({ method }) => COLOURS[method] === 'bad')) return 'bad';
+function colourOf({ number, room, moves }: WavePlan, withOutage: ReadonlySet<number>): Colour {
+  if (!room.fits || withOutage.has(number)) return 'bad';
   return moves.some(({ method }) => isHarmful(method)) ? 'reboot' : 'drain';
 }
 
-export function PlanNodes({ plan }: { plan: Plan }): VNode {
+export function PlanNodes({ plan, effects }: { plan: Plan; effects: readonly Effect[] }): VNode {
   const [axis, unit] = [axisOf(plan), unitOf(plan)];
+  const withOutage = new Set(effects.flatMap(({ down, waves }) => (down ? waves : [])));
   const rows = plan.waves.flatMap((wave) => {
-    const colour = colourOf(wave);
+    const colour = colourOf(wave, withOutage);
     const note = `${unit} ${wave.number}${wave.topology ? `, in ${wave.topology}` : ''}`;
     return markedNames(plan, wave).map((label) => ({
       label,
@@ -59,7 +61,7 @@ export function PlanNodes({ plan }: { plan: Plan }): VNode {
     });
   return (
     <>
-      <Legend entries={RISKS.filter(([risk]) => rows.some(({ colour }) => colour === risk))} />
+      <Legend entries={risksIn(unit).filter(([risk]) => rows.some(({ colour }) => colour === risk))} />
       <Rows rows={rows.length > BLOCK ? blocks() : rows} axis={axis} />
     </>
   );
@@ -69,7 +71,8 @@ export function PlanEffects({ plan, effects }: { plan: Plan; effects: readonly E
   const axis = axisOf(plan);
   const labelOf = groupLabels(effects);
   const rows = effects.slice(0, MOST.effects).map((effect): Row => {
-    const { job, group, method, allocations, waves } = effect;
+    const { job, group, method, down, allocations, waves } = effect;
+    const colour = down ? 'bad' : COLOURS[method];
     const facts = [
       ['job', job],
       ['group', group],
@@ -79,8 +82,8 @@ export function PlanEffects({ plan, effects }: { plan: Plan; effects: readonly E
     return {
       label: labelOf(effect),
       note: describeEffect(effect),
-      tone: isHarmful(method) ? (method === 'short' ? 'caution' : 'bad') : undefined,
-      bars: stretchesOf(waves, plan.waves.length).map(([first, last]) => barOf(first, last, COLOURS[method])),
+      tone: down ? 'bad' : isHarmful(method) ? 'caution' : undefined,
+      bars: stretchesOf(waves, plan.waves.length).map(([first, last]) => barOf(first, last, colour)),
       detail: () => (
         <div class="detail">
           <Facts facts={facts} />
