@@ -1,9 +1,11 @@
 import { group as groupBy, sum } from 'd3-array';
+import wrapAnsi from 'wrap-ansi';
 import { groupKey } from '../model/cluster';
 import { isRefusal } from '../model/finding';
 import type { Plan, WavePlan } from '../model/plan';
 import { count, names, some } from '../model/words';
 import { columns, findingList, firstOf, render, sections, toned, type Line } from './lines';
+import { plainLine } from './plain';
 import {
   describeEffect,
   effectsOf,
@@ -25,6 +27,7 @@ import {
 } from './plan-summary';
 
 const MOST = { waves: 20, names: 20, groups: 30, skipReasons: 10, scriptLines: 60 };
+const FACT_WIDTH = 100;
 const TONES = { ready: 'strong', 'nothing-to-do': 'good', refused: 'bad', blocked: 'bad' } as const;
 
 /** Without colour, safe to print, and short however large the plan. */
@@ -43,7 +46,7 @@ export function planLines(plan: Plan | Unplanned, { scripts = true } = {}): Line
   return sections(
     [
       toned(TONES[plan.verdict], `${plan.name}: ${verdictOf(plan)}`),
-      ...columns(factsOf(plan, effects).map(([label, fact]) => [`  ${label}:`, fact])),
+      ...columns(factsOf(plan, effects).flatMap(factRows)),
     ],
     findingList(plan.findings.filter(isRefusal), stop),
     scripts ? scriptList(plan) : [],
@@ -57,6 +60,12 @@ export function planLines(plan: Plan | Unplanned, { scripts = true } = {}): Line
     ),
     findingList(cautions, stop),
   );
+}
+
+/** The cordon's reason is prose. Other long facts are lists, which stay on one line so that a search finds them whole. */
+function factRows([label, fact]: [string, string]): string[][] {
+  const rows = label === 'cordon' ? wrapAnsi(plainLine(fact), FACT_WIDTH).split('\n') : [fact];
+  return rows.map((row, i) => [i === 0 ? `  ${label}:` : '', row]);
 }
 
 function scriptList(plan: Plan): Line[] {
