@@ -1,7 +1,8 @@
 import { group as groupBy } from 'd3-array';
 import type { ExecReport, ExecResult } from '../model/exec';
 import { count, names } from '../model/words';
-import { findingList, sections, toned, type Line } from './lines';
+import { findingList } from './findings';
+import { sections, toned, type Line } from './lines';
 
 const TONES = { done: 'good', failed: 'bad', unknown: 'bad', skipped: 'caution' } as const;
 

@@ -3,7 +3,6 @@ import { max } from 'd3-array';
 import { unzip } from 'es-toolkit';
 import stringWidth from 'string-width';
 import wrapAnsi from 'wrap-ansi';
-import type { Finding } from '../model/finding';
 import { clip } from '../model/words';
 import { plainLine } from './plain';
 
@@ -80,48 +79,4 @@ export function columns(rows: readonly (readonly string[])[]): string[] {
       .join('  ')
       .trimEnd(),
   );
-}
-
-/** `stop` is what a refusal means where it is shown: refused, blocked, halted or error. */
-export const labelOf = (finding: Finding, stop: string): string =>
-  finding.severity === 'refusal' ? stop : finding.severity;
-
-export function findingLines(finding: Finding, stop = 'refused'): Line[] {
-  const tone = ({ refusal: 'bad', warning: 'caution', note: undefined } as const)[finding.severity];
-  const [message, ...continued] = finding.message.split('\n');
-  const details = [...continued, ...(finding.details ?? []).flatMap((detail) => detail.split('\n'))];
-  return [
-    toned(tone, `${labelOf(finding, stop)}: ${message}`),
-    ...firstOf(
-      details,
-      30,
-      (detail) => `  ${detail}`,
-      (left) => `  and ${left} more lines`,
-    ),
-    ...(finding.remedy ? [`  ${finding.remedy}`] : []),
-  ];
-}
-
-const SEVERITIES: readonly Finding['severity'][] = ['refusal', 'warning', 'note'];
-
-/** Worst first, and with the codes taking turns, so that a thousand of one kind cannot hide the only one of another. */
-export function mostTelling(findings: readonly Finding[], most: number): Finding[] {
-  const seen = new Map<string, number>();
-  const ranked = findings.map((finding, index) => {
-    const turn = seen.get(finding.code) ?? 0;
-    seen.set(finding.code, turn + 1);
-    return { finding, index, turn, rank: SEVERITIES.indexOf(finding.severity) };
-  });
-  return ranked
-    .sort((a, b) => a.rank - b.rank || a.turn - b.turn)
-    .slice(0, most)
-    .sort((a, b) => a.rank - b.rank || a.index - b.index)
-    .map(({ finding }) => finding);
-}
-
-export function findingList(findings: readonly Finding[], stop: string, most = 20): Line[] {
-  const lines = mostTelling(findings, most).flatMap((finding) => findingLines(finding, stop));
-  return findings.length > most
-    ? [...lines, `and ${findings.length - most} more; the JSON format has them all`]
-    : lines;
 }

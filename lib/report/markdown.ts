@@ -1,7 +1,7 @@
 // Building blocks for GitHub's and GitLab's Markdown. Every value from outside passes through `prose` or `code`.
 import type { Finding } from '../model/finding';
 import { clip } from '../model/words';
-import { labelOf, mostTelling } from './lines';
+import { labelOf, mostTelling } from './findings';
 import { plainLine } from './plain';
 
 /** GitHub allows a comment 65,536 characters. The rest is left for what a pipeline adds. */

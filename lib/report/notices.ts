@@ -6,7 +6,7 @@ import type { Plan } from '../model/plan';
 import { command } from '../model/shell';
 import { describeWho, type Who } from '../model/who';
 import { clip, count, goesOn, names } from '../model/words';
-import { mostTelling } from './lines';
+import { mostTelling } from './findings';
 import { plainText } from './plain';
 import { describeOutcome, remarkOf, wentWrong } from './run-report';
 

@@ -2,7 +2,7 @@ import { group as groupBy } from 'd3-array';
 import { isRefusal, type Finding } from '../model/finding';
 import type { Plan } from '../model/plan';
 import { count, some } from '../model/words';
-import { mostTelling } from './lines';
+import { mostTelling } from './findings';
 import {
   blocks,
   capitalized,

@@ -4,7 +4,8 @@ import { groupKey } from '../model/cluster';
 import { isRefusal } from '../model/finding';
 import type { Plan, WavePlan } from '../model/plan';
 import { count, names, some } from '../model/words';
-import { columns, findingList, firstOf, render, sections, toned, type Line } from './lines';
+import { findingList } from './findings';
+import { columns, firstOf, render, sections, toned, type Line } from './lines';
 import { plainLine } from './plain';
 import {
   describeEffect,

@@ -3,7 +3,8 @@ import { naturalOrder } from '../model/collections';
 import type { NodeResult, RunReport } from '../model/events';
 import { describeWho } from '../model/who';
 import { count, formatDuration, formatTime, some, yesOrNo } from '../model/words';
-import { columns, findingList, sections, toned, type Line, type Tone } from './lines';
+import { findingList } from './findings';
+import { columns, sections, toned, type Line, type Tone } from './lines';
 import {
   blocks,
   capitalized,

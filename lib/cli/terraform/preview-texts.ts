@@ -1,10 +1,11 @@
 // What a Terraform plan shows. Terraform wraps the lines of a warning unless they are indented.
-import { type HookContext, type PreviewTexts, RESOURCE_ID } from '../../manifest/hook-protocol';
-import { type Finding, isRefusal } from '../../model/finding';
+import { RESOURCE_ID, type HookContext, type PreviewTexts } from '../../manifest/hook-protocol';
+import { isRefusal, type Finding } from '../../model/finding';
 import type { Plan } from '../../model/plan';
 import { command, shellWord } from '../../model/shell';
 import { count, names } from '../../model/words';
-import { findingList, type Line, render } from '../../report/lines';
+import { findingList } from '../../report/findings';
+import { render, type Line } from '../../report/lines';
 import { planText } from '../../report/plan-text';
 
 /**

@@ -3,7 +3,7 @@ import type { ComponentChildren, VNode } from 'preact';
 import type { Finding } from '../../model/finding';
 import type { ShownScript } from '../../model/plan';
 import { clip, count } from '../../model/words';
-import { labelOf, mostTelling } from '../lines';
+import { labelOf, mostTelling } from '../findings';
 import { capitalized } from '../markdown';
 import { plainLine } from '../plain';
 import { scriptLines } from '../plan-summary';
@@ -98,7 +98,7 @@ export function Scripts({ scripts }: { scripts: readonly ShownScript[] }): VNode
   );
 }
 
-export function FindingBox({ finding, stop }: { finding: Finding; stop: string }): VNode {
+function FindingBox({ finding, stop }: { finding: Finding; stop: string }): VNode {
   const [message = '', ...continued] = finding.message.split('\n');
   const details = [...continued, ...(finding.details ?? []).flatMap((detail) => detail.split('\n'))];
   const left = details.length - MOST.details;
