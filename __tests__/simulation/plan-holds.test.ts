@@ -3,7 +3,7 @@ import { reviewOf } from '../../lib/model/plan';
 import { render } from '../../lib/report/lines';
 import { planMarkdown } from '../../lib/report/plan-markdown';
 import { planText } from '../../lib/report/plan-text';
-import { reportLines } from '../../lib/report/run-report';
+import { reportLines } from '../../lib/report/run-text';
 import { ApiAnswer } from '../support/simulator/api';
 import {
   closedNodes,

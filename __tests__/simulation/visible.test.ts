@@ -13,7 +13,9 @@ import { render } from '../../lib/report/lines';
 import { Notices } from '../../lib/report/notices';
 import { planMarkdown } from '../../lib/report/plan-markdown';
 import { planText } from '../../lib/report/plan-text';
-import { describeOutcome, reportLines, reportMarkdown } from '../../lib/report/run-report';
+import { reportMarkdown } from '../../lib/report/run-markdown';
+import { describeOutcome } from '../../lib/report/run-summary';
+import { reportLines } from '../../lib/report/run-text';
 import { statusLines } from '../../lib/report/status';
 import { useFirstRelease } from '../support/first-release';
 import {

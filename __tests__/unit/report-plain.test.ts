@@ -1,12 +1,13 @@
-import fc from 'fast-check';
 import { readFileSync } from 'node:fs';
+import fc from 'fast-check';
 import { render } from '../../lib/report/lines';
 import { code, fenced, prose } from '../../lib/report/markdown';
 import { wavePicture } from '../../lib/report/mermaid';
 import { plainJson, plainLine } from '../../lib/report/plain';
 import { planMarkdown } from '../../lib/report/plan-markdown';
 import { planText } from '../../lib/report/plan-text';
-import { reportLines, reportMarkdown } from '../../lib/report/run-report';
+import { reportMarkdown } from '../../lib/report/run-markdown';
+import { reportLines } from '../../lib/report/run-text';
 import { HOSTILE, node, planWith, sampleReport } from './report-samples';
 
 const reportWith = (text: string) =>

@@ -4,7 +4,8 @@ import { historyLines, historyMarkdown } from '../../lib/report/history';
 import { render } from '../../lib/report/lines';
 import { liveFrame } from '../../lib/report/live-frame';
 import { ProgressLog, type ProgressOptions } from '../../lib/report/progress';
-import { reportLines, reportMarkdown } from '../../lib/report/run-report';
+import { reportMarkdown } from '../../lib/report/run-markdown';
+import { reportLines } from '../../lib/report/run-text';
 import { statusLines, statusMarkdown, watchFrame } from '../../lib/report/status';
 import { GAP, node, range, samplePlan, sampleReport, START } from './report-samples';
 

@@ -10,7 +10,8 @@ import { liveFrame } from '../report/live-frame';
 import { reportPage, Timeline } from '../report/page';
 import { plainJson, plainText } from '../report/plain';
 import { ProgressLog } from '../report/progress';
-import { reportLines, reportMarkdown } from '../report/run-report';
+import { reportMarkdown } from '../report/run-markdown';
+import { reportLines } from '../report/run-text';
 import { redact, redactAll } from './secrets';
 import { canRedraw, Terminal, usesColour, type Stream } from './terminal';
 

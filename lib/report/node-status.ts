@@ -3,8 +3,8 @@ import { hasFailed, isInFlight, type HoldKind } from '../model/node-record';
 import { command } from '../model/shell';
 import type { NodeStatus, RunStatus } from '../model/status';
 import { formatTime } from '../model/words';
-import { remarkOf } from './run-report';
 import { STEPS } from './run-state';
+import { remarkOf } from './run-summary';
 
 const HOLDS: Readonly<Record<HoldKind, string>> = {
   waiting: 'cordoned until its turn',

@@ -8,7 +8,7 @@ import { describeWho, type Who } from '../model/who';
 import { clip, count, goesOn, names } from '../model/words';
 import { mostTelling } from './findings';
 import { plainText } from './plain';
-import { describeOutcome, remarkOf, wentWrong } from './run-report';
+import { describeOutcome, remarkOf, wentWrong } from './run-summary';
 
 export interface Notice {
   readonly text: string;

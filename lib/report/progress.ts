@@ -6,8 +6,9 @@ import { count, formatDuration, names, some } from '../model/words';
 import { findingLines } from './findings';
 import { firstOf, textOf, toned, type Line } from './lines';
 import { planLines, planText } from './plan-text';
-import { remarkOf, resultOf, summaryLines, toneOf, tookOf, wentWrong } from './run-report';
 import { RunState, STEPS, stopwatch } from './run-state';
+import { remarkOf, resultOf, toneOf, tookOf, wentWrong } from './run-summary';
+import { summaryLines } from './run-text';
 
 const HEARTBEAT_MS = 30_000;
 /** Most waits are over in a moment, and their reasons change several times a second. */

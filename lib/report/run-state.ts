@@ -1,7 +1,7 @@
 import type { RunEvent, Step } from '../model/events';
 import type { InFlight, LiveView, Wait } from '../model/live';
 import { nodesIn } from './plan-summary';
-import { wentWrong } from './run-report';
+import { wentWrong } from './run-summary';
 
 export const STEPS: Readonly<Record<Step, string>> = {
   unless: 'asking whether it needs the job',

@@ -3,7 +3,7 @@ import { naturalOrder } from '../../model/collections';
 import type { NodeCounts, Overview, RunOverview } from '../../model/controller';
 import { describeWho } from '../../model/who';
 import { count, formatDuration, formatTime } from '../../model/words';
-import { describeOutcome } from '../run-report';
+import { describeOutcome } from '../run-summary';
 import { documentOf } from './document';
 import { Facts, Fold, Heading, Sentence, shown, Table, type Tone } from './parts';
 import { RunView } from './run-view';

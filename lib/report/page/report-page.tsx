@@ -1,7 +1,7 @@
 import type { RunReport } from '../../model/events';
 import { describeWho } from '../../model/who';
 import { formatTime } from '../../model/words';
-import { describeOutcome } from '../run-report';
+import { describeOutcome } from '../run-summary';
 import { documentOf } from './document';
 import { Facts, Heading } from './parts';
 import { RunView } from './run-view';
