@@ -1,34 +1,21 @@
-// Posts a run's notices to its webhooks. A URL is a secret, so messages name its variable.
+// When a run's notices go to its webhooks.
 import pLimit from 'p-limit';
-import type { Transport } from '../clients/transport';
 import { UndiciTransport } from '../clients/undici-transport';
 import { apply } from '../executor/operations/apply';
 import type { ApplyOptions } from '../executor/run-spec';
 import type { Services } from '../executor/services';
 import type { Manifest } from '../manifest/manifest';
-import { eachAtOnce } from '../model/async';
 import type { Occasion, RunEvent, RunReport } from '../model/events';
-import { badInput, findingsOf, warning, type Finding } from '../model/finding';
-import { messageOf } from '../model/words';
-import { Notices, remark, type Notice } from '../report/notices';
+import { findingsOf, type Finding } from '../model/finding';
+import { Notices, remark } from '../report/notices';
 import { proxiesIn } from './proxies';
-import { keepSecret, redactAll } from './secrets';
-
-interface Webhook {
-  readonly urlEnv: string;
-  readonly url: string;
-  readonly on: readonly Occasion[];
-}
+import { redactAll } from './secrets';
+import { postToAll, webhooksOf } from './webhooks';
 
 export interface NotifyOptions extends ApplyOptions {
   /** Whether the run's end is worth a notice. @default - always */
   readonly isNews?: (report: RunReport) => boolean;
 }
-
-const ANSWER_MS = 10_000;
-
-const webhooksOf = ({ notify = [] }: Manifest): Webhook[] =>
-  notify.map((each) => ({ ...each, url: urlIn(each.urlEnv) }));
 
 /** An apply that tells the manifest's webhooks how it goes. Its report waits for the last post. */
 export async function applyAndNotify(
@@ -45,9 +32,7 @@ export async function applyAndNotify(
   const posts: Promise<Finding[]>[] = [];
   const emit = (event: RunEvent): void => {
     const notice = event.type !== 'finished' || isNews(event.report) ? notices.take(redactAll(event)) : undefined;
-    const wanted = webhooks.filter(({ on }) => notice && on.includes(notice.occasion));
-    if (notice)
-      posts.push(inOrder(async () => (await eachAtOnce(wanted, (each) => post(transport, each, notice))).flat()));
+    if (notice) posts.push(inOrder(() => postToAll(transport, webhooks, notice)));
     if (event.type !== 'finished') services.emit(event);
   };
   try {
@@ -64,37 +49,13 @@ export async function applyAndNotify(
 export async function announce(manifest: Manifest, occasion: Occasion, text: string): Promise<readonly Finding[]> {
   const transport = new UndiciTransport({}, proxiesIn(process.env));
   try {
-    const wanted = webhooksOf(manifest).filter(({ on }) => on.includes(occasion));
+    // This comes first, since it makes the URLs secrets that the text must not hold.
+    const webhooks = webhooksOf(manifest);
     const notice = remark(manifest.name, occasion, redactAll(text));
-    return (await eachAtOnce(wanted, (each) => post(transport, each, notice))).flat();
+    return await postToAll(transport, webhooks, notice);
   } catch (error) {
     return findingsOf(error);
   } finally {
     await transport.close();
   }
-}
-
-function urlIn(urlEnv: string): string {
-  const given = process.env[urlEnv]?.trim();
-  keepSecret(given);
-  const { protocol = '', origin = '', pathname = '', search = '', username } = URL.parse(given ?? '') ?? {};
-  if (/^https?:$/.test(protocol) && !username) return origin + pathname + search;
-  const fault = given ? 'is no URL that starts with http:// or https:// and has no user in it' : 'is not set';
-  throw badInput(
-    'notify.urlEnv',
-    `notify.urlEnv names ${urlEnv}, which ${fault}`,
-    `set ${urlEnv} to the webhook's URL, or take it out of notify`,
-  );
-}
-
-async function post(transport: Transport, { urlEnv, url }: Webhook, notice: Notice): Promise<Finding[]> {
-  const headers = { 'content-type': 'application/json' };
-  const failure = await transport
-    .send({ method: 'POST', url, headers, body: JSON.stringify(notice), timeoutMs: ANSWER_MS })
-    .then(
-      ({ status }) => (status >= 200 && status < 300 ? undefined : `it answered ${status}`),
-      (error: unknown) => `it gave no answer (${messageOf(error) || 'the connection failed'})`,
-    );
-  const message = `the webhook in ${urlEnv} was not told of '${notice.occasion}': ${failure}`;
-  return failure ? [warning({ code: 'not-notified', subject: urlEnv, message })] : [];
 }
