@@ -1,4 +1,4 @@
-import { selectorOf } from '../../lib/cli/flag-values';
+import { selectorOf } from '../../lib/cli/commands/node-choice';
 import { policyOf } from '../../lib/cli/policy-flags';
 import { createProgram } from '../../lib/cli/program';
 import { policySchema } from '../../lib/manifest/policy';

@@ -1,13 +1,7 @@
 // From flags to the manifest's own fields, so that one schema judges both.
-import { group as groupBy } from 'd3-array';
 import type { ZodType } from 'zod';
-import type { NodeSelector } from '../manifest/props';
-import { groupSchema } from '../manifest/selector';
-import { didYouMean, validate } from '../manifest/validate';
+import { validate } from '../manifest/validate';
 import { badInput, Problem } from '../model/finding';
-
-const LISTS = { name: 'names', id: 'ids', datacenter: 'datacenters', pool: 'nodePools', class: 'nodeClasses' };
-const MATCH_KEYS = ['meta.KEY', 'attr.KEY', ...Object.keys(LISTS), 'version'];
 
 /** What is no number stays text, for the schema to complain of. */
 export const numeric = (text?: string): number | string | undefined =>
@@ -35,26 +29,4 @@ export function pairsOf(flag: string, words: readonly string[] = []): [key: stri
     if (at < 1) throw badInput(flag, `${flag} must be KEY=VALUE (got ${JSON.stringify(word)})`);
     return [word.slice(0, at), word.slice(at + 1)];
   });
-}
-
-/** Different keys must all match. Several values of one key mean any of them. */
-export function selectorOf(matches: readonly string[]): NodeSelector {
-  const selector: Record<string, unknown> = {};
-  for (const [key, pairs] of groupBy(pairsOf('--match', matches), ([key]) => key)) {
-    const values = pairs.map(([, value]) => value);
-    // An unset variable in `version=$OLD` would otherwise match every node.
-    if (values.includes('')) throw badInput('--match', `--match ${key}= needs a value`);
-    const [, map, entry = ''] = /^(meta|attr)\.(.*[^!])$/.exec(key) ?? [];
-    if (map) {
-      const field = map === 'meta' ? 'meta' : 'attributes';
-      selector[field] = { ...(selector[field] as object), [entry]: values };
-    } else if (key === 'version') selector.nomadVersion = values.join(' || ');
-    else if (Object.hasOwn(LISTS, key)) selector[LISTS[key as keyof typeof LISTS]] = values;
-    else {
-      const meant = didYouMean(key, MATCH_KEYS);
-      const remedy = meant ? `did you mean ${meant}?` : `the keys are ${MATCH_KEYS.join(', ')}`;
-      throw badInput('--match', `--match cannot select by ${JSON.stringify(key)}`, remedy);
-    }
-  }
-  return validateFlags(groupSchema, selector, () => '--match');
 }

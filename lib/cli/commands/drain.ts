@@ -10,12 +10,12 @@ import { badInput } from '../../model/finding';
 import { command } from '../../model/shell';
 import { names } from '../../model/words';
 import { confirm } from '../confirm';
-import { pairsOf, selectorOf, validateFlags } from '../flag-values';
+import { pairsOf, validateFlags } from '../flag-values';
 import { Invocation } from '../invocation';
 import type { ConnectionOptions, PolicyOptions, RunOptions } from '../options';
 import { policyFlagsIn, policyOf } from '../policy-flags';
 import { confirmAndApply } from './apply';
-import { checkOneChoice, type ChoiceOptions } from './node-choice';
+import { checkOneChoice, selectorOf, type ChoiceOptions } from './node-choice';
 
 interface Options extends ConnectionOptions, RunOptions, PolicyOptions, ChoiceOptions {
   readonly now?: boolean;

@@ -10,13 +10,13 @@ import { clip, count, names } from '../../model/words';
 import { execLines } from '../../report/exec-report';
 import { plainJson } from '../../report/plain';
 import { confirm } from '../confirm';
-import { numeric, selectorOf, validateFlags } from '../flag-values';
+import { numeric, validateFlags } from '../flag-values';
 import { print, read } from '../invocation';
 import { flagOf, type ConnectionOptions, type ViewOptions } from '../options';
 import { createOutput } from '../output';
 import { redactAll } from '../secrets';
 import { cancellable } from '../signals';
-import { checkOneChoice, type ChoiceOptions } from './node-choice';
+import { checkOneChoice, selectorOf, type ChoiceOptions } from './node-choice';
 
 interface Options extends ConnectionOptions, ViewOptions, ChoiceOptions {
   readonly parallel: string;

@@ -1,5 +1,10 @@
 // The ways to tell `drain` and `exec` their nodes.
+import { group as groupBy } from 'd3-array';
+import type { NodeSelector } from '../../manifest/props';
+import { groupSchema } from '../../manifest/selector';
+import { didYouMean } from '../../manifest/validate';
 import { badInput } from '../../model/finding';
+import { pairsOf, validateFlags } from '../flag-values';
 
 export interface ChoiceOptions {
   readonly self?: boolean;
@@ -15,4 +20,29 @@ export function checkOneChoice(words: readonly string[], { self, all, match }: C
   if (ways.length === 1) return;
   const message = ways.length > 0 ? `${ways.join(' and ')} cannot go together` : 'no nodes are given';
   throw badInput('NODE', message, `name the nodes, or give one of ${flags}`);
+}
+
+const LISTS = { name: 'names', id: 'ids', datacenter: 'datacenters', pool: 'nodePools', class: 'nodeClasses' };
+const MATCH_KEYS = ['meta.KEY', 'attr.KEY', ...Object.keys(LISTS), 'version'];
+
+/** Different keys must all match. Several values of one key mean any of them. */
+export function selectorOf(matches: readonly string[]): NodeSelector {
+  const selector: Record<string, unknown> = {};
+  for (const [key, pairs] of groupBy(pairsOf('--match', matches), ([key]) => key)) {
+    const values = pairs.map(([, value]) => value);
+    // An unset variable in `version=$OLD` would otherwise match every node.
+    if (values.includes('')) throw badInput('--match', `--match ${key}= needs a value`);
+    const [, map, entry = ''] = /^(meta|attr)\.(.*[^!])$/.exec(key) ?? [];
+    if (map) {
+      const field = map === 'meta' ? 'meta' : 'attributes';
+      selector[field] = { ...(selector[field] as object), [entry]: values };
+    } else if (key === 'version') selector.nomadVersion = values.join(' || ');
+    else if (Object.hasOwn(LISTS, key)) selector[LISTS[key as keyof typeof LISTS]] = values;
+    else {
+      const meant = didYouMean(key, MATCH_KEYS);
+      const remedy = meant ? `did you mean ${meant}?` : `the keys are ${MATCH_KEYS.join(', ')}`;
+      throw badInput('--match', `--match cannot select by ${JSON.stringify(key)}`, remedy);
+    }
+  }
+  return validateFlags(groupSchema, selector, () => '--match');
 }
