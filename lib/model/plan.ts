@@ -124,6 +124,10 @@ export interface Plan {
   readonly settings: Readonly<Record<string, string>>;
 }
 
+/** Whether nothing of it may run. */
+export const isStopped = ({ verdict }: { readonly verdict: string }): boolean =>
+  verdict === 'refused' || verdict === 'blocked';
+
 /** What a reviewer saw. A run that is given one touches no other node and takes no other risk. */
 export interface Review {
   /** Without them, any node may be taken. */

@@ -3,6 +3,7 @@ import { describeWho } from '../model/who';
 import { formatDuration, formatTime, yesOrNo } from '../model/words';
 import { columns, toned, type Line } from './lines';
 import { code, COMMENT_BYTES, prose, table, within } from './markdown';
+import { wentWrong } from './run-summary';
 
 type Turn = HistoryReport['turns'][number];
 
@@ -34,7 +35,6 @@ const cellsOf = ({
 export function historyLines({ turns }: HistoryReport): Line[] {
   if (turns.length === 0) return [NONE];
   const [head = '', ...rows] = columns([HEAD, ...turns.map(cellsOf)]);
-  const wentWrong = ({ result }: Turn): boolean => result === 'failed' || result === 'unknown';
   return [toned('strong', head), ...turns.map((turn, i) => toned(wentWrong(turn) ? 'bad' : undefined, rows[i] ?? ''))];
 }
 

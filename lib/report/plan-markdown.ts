@@ -1,6 +1,6 @@
 import { group as groupBy } from 'd3-array';
 import { isRefusal, type Finding } from '../model/finding';
-import type { Plan } from '../model/plan';
+import { isStopped, type Plan } from '../model/plan';
 import { count, some } from '../model/words';
 import { mostTelling } from './findings';
 import {
@@ -31,6 +31,8 @@ import {
   scriptLines,
   scriptsOf,
   sizeOf,
+  stopWordOf,
+  takesOut,
   tellingWaves,
   unitOf,
   verdictOf,
@@ -44,8 +46,9 @@ const MOST_UNFOLDED_WARNINGS = 5;
 
 /** One pull request comment, however many plans and nodes there are. */
 export function planMarkdown(plans: readonly (Plan | Unplanned)[]): string {
-  const stopped = (plan: Plan | Unplanned): number => Number(plan.verdict === 'refused' || plan.verdict === 'blocked');
-  const shown = plans.toSorted((a, b) => stopped(b) - stopped(a)).slice(0, COMMENT_BYTES / LEAST_BYTES);
+  const shown = plans
+    .toSorted((a, b) => Number(isStopped(b)) - Number(isStopped(a)))
+    .slice(0, COMMENT_BYTES / LEAST_BYTES);
   const share = COMMENT_BYTES / shown.length;
   return blocks(...shown.map((plan) => within(share, writerOf(plan))), more(plans.length - shown.length));
 }
@@ -58,10 +61,9 @@ function writerOf(plan: Plan | Unplanned): (most: number) => string {
   const effects = effectsOf(plan);
   const unit = capitalized(unitOf(plan));
   const of = (severity: Finding['severity']): Finding[] => plan.findings.filter((each) => each.severity === severity);
-  const stop = plan.verdict === 'blocked' ? 'blocked' : 'refused';
+  const stop = stopWordOf(plan);
   const heading = `### ${iconOf(plan)} ${code(plan.name)}: ${verdictOf(plan)}`;
   const facts = factsOf(plan, effects).map(([label, fact]) => `- **${capitalized(label)}:** ${sentence(fact)}`);
-  const takesOut = plan.kind !== 'release' && plan.waves.length > 0;
   const returned = plan.kind === 'release' ? plan.waves.flatMap((wave) => wave.nodes.map((node) => node.name)) : [];
 
   return (most) => {
@@ -73,11 +75,13 @@ function writerOf(plan: Plan | Unplanned): (most: number) => string {
       facts.join('\n'),
       findingBlocks(plan.findings.filter(isRefusal), stop, Math.min(most, 20)),
       scriptBlocks(plan, most),
-      takesOut ? wavePicture(plan.waves, unit) : '',
+      takesOut(plan) ? wavePicture(plan.waves, unit) : '',
       returned.length > 0 ? `Returns ${codeList(returned, most)}.` : '',
       findingBlocks(warnings, stop, most),
       folded(count(others.length, 'more warning'), findingBlocks(others, stop, most)),
-      takesOut ? folded(`Nodes and room in ${count(plan.waves.length, unitOf(plan))}`, waveTable(plan, most)) : '',
+      takesOut(plan)
+        ? folded(`Nodes and room in ${count(plan.waves.length, unitOf(plan))}`, waveTable(plan, most))
+        : '',
       folded(`What happens to ${count(effects.length, 'task group')}`, effectTable(effects, most, unit)),
       folded(count(plan.skipped.length, 'skipped node'), skippedTable(plan, most)),
       folded(count(of('note').length, 'note'), findingBlocks(of('note'), stop, most)),
@@ -96,7 +100,7 @@ function scriptBlocks(plan: Plan, most: number): string {
 }
 
 function iconOf(plan: Plan): string {
-  if (plan.verdict === 'refused' || plan.verdict === 'blocked') return '⛔';
+  if (isStopped(plan)) return '⛔';
   return plan.findings.some((finding) => finding.severity === 'warning') ? '⚠️' : '✅';
 }
 

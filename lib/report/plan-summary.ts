@@ -83,6 +83,11 @@ export const unitOf = (plan: Plan): string => (plan.strategy === 'continuous' ? 
 
 export const nodesIn = (plan: Plan): number => sum(plan.waves, (wave) => wave.nodes.length);
 
+export const takesOut = (plan: Plan): boolean => plan.kind !== 'release' && plan.waves.length > 0;
+
+/** What its refusals are labelled. */
+export const stopWordOf = (plan: Plan): string => (plan.verdict === 'blocked' ? 'blocked' : 'refused');
+
 export function verdictOf(plan: Plan): string {
   if (plan.verdict === 'refused') return 'refused, nothing will be changed';
   if (plan.verdict === 'blocked') return 'blocked until somebody deals with earlier work';
@@ -99,12 +104,12 @@ export function verdictOf(plan: Plan): string {
 
 /** The labelled lines under the verdict. */
 export function factsOf(plan: Plan, effects: readonly Effect[]): [label: string, fact: string][] {
-  const takesOut = plan.kind !== 'release' && plan.waves.length > 0;
+  const out = takesOut(plan);
   const nodes = [
     `${plan.matched} selected`,
     plan.done > 0 && `${plan.done} already done`,
     plan.skipped.length > 0 && `${plan.skipped.length} skipped`,
-    takesOut && `at most ${plan.maxUnavailable} ${plan.drain === false ? '' : 'out '}at once`,
+    out && `at most ${plan.maxUnavailable} ${plan.drain === false ? '' : 'out '}at once`,
   ];
   const continuous = plan.strategy === 'continuous';
   const cordon = {
@@ -116,32 +121,29 @@ export function factsOf(plan: Plan, effects: readonly Effect[]): [label: string,
   const topology = plan.settings['policy.topology']?.replace(/^"|"$/g, '');
   const schedule = plan.controller?.schedule;
   const facts: [string, string | false | undefined][] = [
-    ['reboots', takesOut && rebootsOf(plan)],
-    ['goes down', takesOut && plan.drain !== false && downOf(effects)],
+    ['reboots', out && rebootsOf(plan)],
+    ['goes down', out && plan.drain !== false && downOf(effects)],
     ['run by', plan.controller && 'the controller; a deploy only stores the run'],
     ['schedule', schedule && `${schedule.cron} in ${schedule.timeZone}; next at ${formatTime(schedule.next)}`],
     ['why', plan.reasons.join('; ')],
     ['revision', plan.revision],
     ['changed', plan.verdict !== 'nothing-to-do' && changesOf(plan)],
     ['nodes', plan.kind !== 'release' && plan.matched > 0 && nodes.filter(Boolean).join(', ')],
-    ['order', takesOut && continuous && 'a forecast; each node starts as soon as it can, so the run may differ'],
+    ['order', out && continuous && 'a forecast; each node starts as soon as it can, so the run may differ'],
     continuous
-      ? ['topology', takesOut && topology && `one ${topology} at a time`]
-      : ['waves', takesOut && topology && `each stays inside one ${topology}`],
-    ['overlap', takesOut && plan.overlap && `${overlap} while replacements become healthy`],
-    [
-      'drain',
-      takesOut && plan.drain === false && "none: the job runs beside each node's work, and nothing is cordoned",
-    ],
+      ? ['topology', out && topology && `one ${topology} at a time`]
+      : ['waves', out && topology && `each stays inside one ${topology}`],
+    ['overlap', out && plan.overlap && `${overlap} while replacements become healthy`],
+    ['drain', out && plan.drain === false && "none: the job runs beside each node's work, and nothing is cordoned"],
     [
       'cordon',
-      takesOut &&
+      out &&
         plan.drain !== false &&
         plan.waves.length > 1 &&
         (plan.cordon.why ? `${cordon} (${plan.cordon.why})` : cordon),
     ],
-    ['impact', takesOut && impactOf(effects)],
-    ['moves', takesOut && movesOf(plan)],
+    ['impact', out && impactOf(effects)],
+    ['moves', out && movesOf(plan)],
   ];
   return facts.flatMap(([label, fact]) => (fact ? [[label, fact]] : []));
 }

@@ -20,6 +20,7 @@ import {
   scriptLines,
   scriptsOf,
   sizeOf,
+  stopWordOf,
   tellingWaves,
   unitOf,
   verdictOf,
@@ -42,7 +43,7 @@ export function planLines(plan: Plan | Unplanned, { scripts = true } = {}): Line
     return [toned('caution', `${plan.name}: not planned`), ...plan.reasons.map((reason) => `  ${reason}`)];
   }
   const effects = effectsOf(plan);
-  const stop = plan.verdict === 'blocked' ? 'blocked' : 'refused';
+  const stop = stopWordOf(plan);
   const cautions = plan.findings.filter((finding) => !isRefusal(finding));
   return sections(
     [

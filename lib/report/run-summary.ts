@@ -28,9 +28,12 @@ export const OUTCOMES = {
 
 export const MOST_IN_SUMMARY = { nodes: 20, logs: 3 };
 
-export const wentWrong = (node: NodeResult): boolean => node.result === 'failed' || node.result === 'unknown';
+export const wentWrong = (node: Pick<NodeResult, 'result'>): boolean =>
+  node.result === 'failed' || node.result === 'unknown';
 export const resultOf = (node: Pick<NodeResult, 'result'>): string => node.result.replace('-', ' ');
-export const stopWord = (report: RunReport): string => (report.outcome === 'done' ? 'error' : report.outcome);
+/** What a run's refusals are labelled. One that is still going on has no report. */
+export const stopWord = (report: RunReport | undefined): string =>
+  !report || report.outcome === 'done' ? 'error' : report.outcome;
 
 export function toneOf(node: NodeResult): Tone | undefined {
   if (wentWrong(node)) return 'bad';

@@ -2,7 +2,7 @@
 import { Writable } from 'node:stream';
 import { isDeepStrictEqual } from 'node:util';
 import type { RunEvent } from '../../model/events';
-import type { Plan, Review } from '../../model/plan';
+import { isStopped, type Plan, type Review } from '../../model/plan';
 import { findingList } from '../../report/findings';
 import { render } from '../../report/lines';
 import { verdictOf } from '../../report/plan-summary';
@@ -38,9 +38,9 @@ export function createHookOutput(streams: Record<'stdout' | 'stderr', NodeJS.Wri
   return { ...output, emitAfter };
 }
 
-function isAsPreviewed({ verdict, waves }: Plan, review: Review | undefined): boolean {
-  if (verdict === 'refused' || verdict === 'blocked') return false;
-  const planned = waves.flatMap((wave) => wave.nodes.map(({ id }) => id));
+function isAsPreviewed(plan: Plan, review: Review | undefined): boolean {
+  if (isStopped(plan)) return false;
+  const planned = plan.waves.flatMap((wave) => wave.nodes.map(({ id }) => id));
   const previewed = review?.nodes?.map(({ id }) => id);
   return isDeepStrictEqual(planned, previewed);
 }

@@ -8,6 +8,7 @@ import { withdraw } from '../../executor/operations/withdraw';
 import type { Services } from '../../executor/services';
 import { clusterSchema, type ClusterSettings } from '../../manifest/cluster';
 import { HOOK_ENV, type HookContext, type HookName } from '../../manifest/hook-protocol';
+import { isRelease } from '../../manifest/kinds';
 import { hooksSchema, parseManifest, type Manifest } from '../../manifest/manifest';
 import { validate } from '../../manifest/validate';
 import { runName } from '../../manifest/values';
@@ -74,7 +75,7 @@ export async function runProvisioner(name: string, variables: HookVariables, sig
 
 async function run(call: Call): Promise<number> {
   const { manifest, options, verdict } = previewed(call);
-  if (manifest.kind === 'drain' && manifest.state === 'released') {
+  if (isRelease(manifest)) {
     const first = firstName(call);
     const code = first === manifest.name ? 0 : await releaseName(call, manifest, first, manifest.hooks);
     if (code !== 0) return code;

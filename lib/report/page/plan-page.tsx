@@ -1,6 +1,6 @@
 import { group as groupBy } from 'd3-array';
 import type { VNode } from 'preact';
-import type { Plan } from '../../model/plan';
+import { isStopped, type Plan } from '../../model/plan';
 import { count, names, some } from '../../model/words';
 import { capitalized } from '../markdown';
 import {
@@ -12,6 +12,8 @@ import {
   movesIn,
   scriptsOf,
   sizeOf,
+  stopWordOf,
+  takesOut,
   tellingWaves,
   unitOf,
   verdictOf,
@@ -22,8 +24,6 @@ import { Facts, Findings, Fold, Heading, More, Scripts, shown, Table } from './p
 import { PlanEffects, PlanNodes } from './plan-waves';
 
 const MOST = { rows: 1000, names: 60 };
-
-const isStopped = ({ verdict }: Plan | Unplanned): boolean => verdict === 'refused' || verdict === 'blocked';
 
 /** It says what the Markdown says, in the same order. Plans that cannot run come first. */
 export function planPage(plans: readonly (Plan | Unplanned)[]): string {
@@ -49,9 +49,8 @@ function PlanView({ plan }: { plan: Plan }): VNode {
   const { findings, waves, skipped } = plan;
   const effects = effectsOf(plan);
   const scripts = scriptsOf(plan);
-  const stop = plan.verdict === 'blocked' ? 'blocked' : 'refused';
+  const stop = stopWordOf(plan);
   const warned = findings.some(({ severity }) => severity === 'warning');
-  const takesOut = plan.kind !== 'release' && waves.length > 0;
   const returned = plan.kind === 'release' ? waves.flatMap((wave) => wave.nodes.map(({ name }) => name)) : [];
   const tight = waves.filter(({ room }) => !room.fits).map(({ number }) => String(number));
   const misfit = tight.length > 0 ? `; the work does not fit in ${unitOf(plan)} ${some(tight)}` : '';
@@ -68,14 +67,14 @@ function PlanView({ plan }: { plan: Plan }): VNode {
           <Facts facts={[['inputs', inputsOf(plan)]]} />
         </section>
       )}
-      {takesOut && (
+      {takesOut(plan) && (
         <section>
           <h2>Nodes</h2>
           <PlanNodes plan={plan} effects={effects} />
         </section>
       )}
       <Findings of={findings} severity="warning" stop={stop} />
-      {takesOut && (
+      {takesOut(plan) && (
         <Fold title={`Room in ${count(waves.length, unitOf(plan))}${misfit}`}>
           <RoomTable plan={plan} />
         </Fold>

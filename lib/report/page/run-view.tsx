@@ -2,6 +2,7 @@ import type { VNode } from 'preact';
 import { isRefusal } from '../../model/finding';
 import { clip, count, formatDuration, formatTime } from '../../model/words';
 import type { RunState } from '../run-state';
+import { stopWord } from '../run-summary';
 import { timeAxis } from './axis';
 import { Findings, Fold, Lines, Scripts, Sentence } from './parts';
 import { RunCopies } from './run-copies';
@@ -25,7 +26,7 @@ export function RunView({ timeline, level: Title, brief, ...props }: Props): VNo
   const { report, tracks, copies, actions, content, cut, findings } = timeline;
   const now = report?.endedAt ?? props.now;
   const axis = timeAxis(timeline.startedAt ?? now, now);
-  const stop = !report || report.outcome === 'done' ? 'error' : report.outcome;
+  const stop = stopWord(report);
   return (
     <>
       <Findings of={findings} severity="refusal" stop={stop} />
