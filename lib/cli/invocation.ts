@@ -1,6 +1,5 @@
 import type { Services } from '../executor/services';
-import type { ClusterSettings } from '../manifest/cluster';
-import { positiveNumber } from '../manifest/values';
+import { portNumber, type ClusterSettings } from '../manifest/cluster';
 import { EXIT_CODES, type RunReport } from '../model/events';
 import { badInput } from '../model/finding';
 import type { Line } from '../report/lines';
@@ -19,12 +18,14 @@ export interface Target {
   readonly needsConsul?: boolean;
 }
 
-const port = positiveNumber.max(65535, 'must be a port').optional();
-
 const colourOf = ({ color, forceColor }: ViewOptions): boolean | undefined => (color === false ? false : forceColor);
 
 function wiringOf(target: Target, options: ConnectionOptions): Omit<Wiring, 'signal' | 'emit'> {
-  const consulAgentPort = validateFlags(port, numeric(options.consulAgentPort), () => '--consul-agent-port');
+  const consulAgentPort = validateFlags(
+    portNumber.optional(),
+    numeric(options.consulAgentPort),
+    () => '--consul-agent-port',
+  );
   return { ...target, flags: { ...options, consulAgentPort } };
 }
 

@@ -72,4 +72,5 @@ function isInRange(address: string, range: string): boolean {
 
 const familyOf = (address: string): 'ipv4' | 'ipv6' => (isIP(address) === 6 ? 'ipv6' : 'ipv4');
 
-const withoutBrackets = (host: string): string => host.replace(/^\[(.*)\]$/, '$1');
+/** A URL puts an IPv6 address in brackets. */
+export const withoutBrackets = (host: string): string => host.replace(/^\[(.*)\]$/, '$1');

@@ -18,6 +18,8 @@ export const ADDRESS_RULE =
 
 export const leaseLength = duration().refine((ms) => ms >= 1000, "must be at least '1s'");
 
+export const portNumber = positiveNumber.max(65535, 'must be a port');
+
 const connection = {
   address: text.refine((address) => normalizeAddress(address, false) !== undefined, ADDRESS_RULE).optional(),
   tokenEnv: variableName('token').optional(),
@@ -38,7 +40,7 @@ export const clusterSchema = z
     region: text.optional(),
     lease: leaseLength.optional(),
     consul: z
-      .strictObject({ ...connection, agentPort: positiveNumber.max(65535, 'must be a port').optional() })
+      .strictObject({ ...connection, agentPort: portNumber.optional() })
       .refine(oneToken, TWO_TOKENS)
       .optional(),
   })

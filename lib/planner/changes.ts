@@ -1,6 +1,6 @@
 // What differs from the revision that ran last, as far as the records tell.
 import { uniq } from 'es-toolkit';
-import { digest } from '../model/digest';
+import { asDigest, isDigest } from '../manifest/identity';
 import { sameWork, type WorkDigests } from '../model/node-record';
 import type { Changes } from '../model/plan';
 import { formatDuration } from '../model/words';
@@ -15,17 +15,13 @@ interface Revision {
 }
 
 const LONGEST_KEPT = 200;
-const isDigest = (value: string): boolean => value.startsWith('digest ');
 /** What an empty map of a job comes to. */
-const EMPTY = `digest ${digest({}, 12)}`;
+const EMPTY = asDigest({});
 
 /** Short enough to be stored. */
 export const keptSettings = (settings: Settings): Settings =>
   Object.fromEntries(
-    Object.entries(settings).map(([field, value]) => [
-      field,
-      value.length > LONGEST_KEPT ? `digest ${digest(value, 12)}` : value,
-    ]),
+    Object.entries(settings).map(([field, value]) => [field, value.length > LONGEST_KEPT ? asDigest(value) : value]),
   );
 
 /** `earlier` has the oldest first. */

@@ -7,6 +7,7 @@ import { badInput } from '../../model/finding';
 import { messageOf } from '../../model/words';
 import { METRICS_TYPE, metricsOf } from '../../report/metrics';
 import { controllerPage, type Timeline } from '../../report/page';
+import { withoutBrackets } from '../proxies';
 import { redactAll } from '../secrets';
 
 export interface Shown {
@@ -26,8 +27,6 @@ const loopback = new BlockList();
 loopback.addSubnet('127.0.0.0', 8);
 loopback.addAddress('::1', 'ipv6');
 
-const unbracketed = (host: string): string => host.replace(/^\[(.*)\]$/, '$1');
-
 /** Gives the server once it listens, and its URL. */
 export async function openSite(listen: string, shown: Shown): Promise<{ server: Server; url: string }> {
   const [, host, port] = /^(\[.+\]|[^:/]+):(\d{1,5})$/.exec(listen) ?? [];
@@ -36,7 +35,7 @@ export async function openSite(listen: string, shown: Shown): Promise<{ server: 
     throw badInput('--listen', `--listen must be HOST:PORT (got ${JSON.stringify(listen)})`, remedy);
   }
   const server = createServer();
-  await once(server.listen(Number(port), unbracketed(host)), 'listening').catch((error: unknown) => {
+  await once(server.listen(Number(port), withoutBrackets(host)), 'listening').catch((error: unknown) => {
     throw badInput('--listen', `cannot listen on ${listen}: ${messageOf(error)}`, 'give --listen another address');
   });
   const bound = server.address() as AddressInfo;
@@ -61,7 +60,7 @@ const FOREIGN: Answer = {
 /** A web page could point a name of its own at loopback, and so read the runs' logs through a visitor's browser. */
 function isForeign({ headers }: IncomingMessage, listensOn: string): boolean {
   const name = URL.parse(`http://${headers.host ?? 'localhost'}`)?.hostname ?? '';
-  return name !== 'localhost' && name !== listensOn && !isIP(unbracketed(name));
+  return name !== 'localhost' && name !== listensOn && !isIP(withoutBrackets(name));
 }
 
 async function answer({ method, url = '' }: IncomingMessage, { controller, timelines }: Shown): Promise<Answer> {
