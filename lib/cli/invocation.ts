@@ -29,14 +29,23 @@ function wiringOf(target: Target, options: ConnectionOptions): Omit<Wiring, 'sig
   return { ...target, flags: { ...options, consulAgentPort } };
 }
 
+/** Runs an operation that prints its own output, and that winds down on `signal`. */
+export function connect<T>(
+  target: Target,
+  options: ConnectionOptions,
+  signal: AbortSignal,
+  use: (services: Services) => Promise<T>,
+): Promise<T> {
+  return withServices({ ...wiringOf(target, options), signal, emit: () => undefined }, use);
+}
+
 /** Runs an operation that changes nothing, so a signal may simply end the process. */
 export function read<T>(
   target: Target,
   options: ConnectionOptions,
   use: (services: Services) => Promise<T>,
 ): Promise<T> {
-  const signal = new AbortController().signal;
-  return withServices({ ...wiringOf(target, options), signal, emit: () => undefined }, use);
+  return connect(target, options, new AbortController().signal, use);
 }
 
 export const terminalFor = (options: ViewOptions): Terminal =>

@@ -11,7 +11,7 @@ import { execLines } from '../../report/exec-report';
 import { plainJson } from '../../report/plain';
 import { confirm } from '../confirm';
 import { numeric, validateFlags } from '../flag-values';
-import { print, read } from '../invocation';
+import { connect, print, read } from '../invocation';
 import { flagOf, type ConnectionOptions, type ViewOptions } from '../options';
 import { createOutput } from '../output';
 import { redactAll } from '../secrets';
@@ -73,7 +73,7 @@ export async function execCommand(words: string[], options: Options): Promise<nu
   const request = { ...settings, timeoutMs, command, nodes };
   const report = redactAll(
     await cancellable(output, (signal) =>
-      read({ cluster: {} }, options, (services) => exec({ ...services, signal }, request)),
+      connect({ cluster: {} }, options, signal, (services) => exec(services, request)),
     ),
   );
   if (format === 'json') process.stdout.write(`${plainJson(report, 2)}\n`);

@@ -3,7 +3,7 @@ import type { Host } from '../../controller/host';
 import type { Services } from '../../executor/services';
 import { EXIT_CODES } from '../../model/events';
 import { carryOut } from '../carry-out';
-import { read } from '../invocation';
+import { connect } from '../invocation';
 import { announce } from '../notify';
 import type { ConnectionOptions } from '../options';
 import { log, Passes } from '../serve/passes';
@@ -27,9 +27,7 @@ export async function serveCommand(paths: readonly string[], options: Options): 
       ...{ own, sources, allowances, log },
       allocation: process.env.NOMAD_ALLOC_ID,
       connect: ({ manifest, baseDir = target.baseDir }, signal, use) =>
-        read({ ...target, baseDir, needsConsul: manifest.policy.consulMaintenance }, options, (services) =>
-          use({ ...services, signal }),
-        ),
+        connect({ ...target, baseDir, needsConsul: manifest.policy.consulMaintenance }, options, signal, use),
       carryOut: (services, manifest, manner, isNews) => {
         passes.keepOnly(controller.overview.runs);
         return passes.follow(manifest.name, services.emit, (emit) =>
@@ -45,8 +43,6 @@ export async function serveCommand(paths: readonly string[], options: Options): 
     log(`the page is at ${url}`);
     await controller.serve().finally(() => server.close().closeAllConnections());
   };
-  await cancellable({ notice: log, close: () => undefined }, (signal) =>
-    read(target, options, (own) => serve({ ...own, signal })),
-  );
+  await cancellable({ notice: log, close: () => undefined }, (signal) => connect(target, options, signal, serve));
   return EXIT_CODES.done;
 }
