@@ -46,7 +46,7 @@ export interface RunProps {
   readonly dependsOn?: readonly ITerraformDependable[];
   /**
    * What to do about a matching node that is down, or that somebody else has cordoned.
-   * @default 'warn'
+   * @default - 'warn', but a drain fails for a node that is disconnected, or that was given by name or ID
    */
   readonly onSkipped?: 'warn' | 'fail';
   /**

@@ -1,5 +1,5 @@
-import type { ApplyOptions } from '../../executor/operations/apply';
 import { planDeploy } from '../../executor/operations/plan';
+import type { ApplyOptions } from '../../executor/run-spec';
 import type { Manifest } from '../../manifest/manifest';
 import { readPlan } from '../../manifest/plan-file';
 import { badInput, isRefusal } from '../../model/finding';

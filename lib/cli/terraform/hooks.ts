@@ -1,10 +1,10 @@
 // What the provisioners do. Any exit code but 0 fails the resource, so that the next deploy calls its hook again.
 import { uniq } from 'es-toolkit';
 import { z } from 'zod';
-import type { ApplyOptions } from '../../executor/operations/apply';
 import { release } from '../../executor/operations/release';
 import { hasFinished } from '../../executor/operations/ticket';
 import { withdraw } from '../../executor/operations/withdraw';
+import type { ApplyOptions } from '../../executor/run-spec';
 import type { Services } from '../../executor/services';
 import { clusterSchema, type ClusterSettings } from '../../manifest/cluster';
 import { HOOK_ENV, type HookContext, type HookName } from '../../manifest/hook-protocol';

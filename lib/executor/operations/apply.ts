@@ -26,8 +26,6 @@ import { releaseNodes } from './release';
 import { releasePlan } from './release-plan';
 import { preflightFor, runPartsFor, type Preflight, type RunParts } from './run-parts';
 
-export type { ApplyOptions };
-
 /** Runs, resumes or catches up. It never throws: the report says how it ended. */
 export function apply(services: Services, manifest: Manifest, options: ApplyOptions = {}): Promise<RunReport> {
   const spec = specOf(manifest, options);
