@@ -1,5 +1,6 @@
 import type { EventBody } from '../../lib/model/events';
 import type { Status } from '../../lib/model/status';
+import { execLines } from '../../lib/report/exec-report';
 import { historyLines, historyMarkdown } from '../../lib/report/history';
 import { render } from '../../lib/report/lines';
 import { liveFrame } from '../../lib/report/live-frame';
@@ -34,7 +35,7 @@ describe('lines for a pipeline', () => {
       '[01:05] wave 1/3 worker-1, worker-2: moving work away\n' + '[01:05] wave 1/3 worker-1 script | hello',
     );
     expect(at(3725, { type: 'node', node: sampleReport().nodes[1]! })).toBe(
-      '[1:02:05] wave 1/3 worker-2: failed after 2m8s, 1 move (the job failed, exit code 100)',
+      '[1:02:05] wave 1/3 worker-2: failed after 2m8s, 1 move (the job exited with code 100)',
     );
   });
 
@@ -172,7 +173,14 @@ describe('status', () => {
         surged: ['prod/cache'],
         nodes: [
           { ...node(1), state: 'done', current: true },
-          { ...node(2), state: 'failed', hold: 'wave', current: true, message: 'the job failed', exitCode: 100 },
+          {
+            ...node(2),
+            state: 'failed',
+            hold: 'wave',
+            current: true,
+            message: 'the job exited with code 100',
+            exitCode: 100,
+          },
           { ...node(3), state: 'done', current: false },
         ],
       },
@@ -246,4 +254,15 @@ test('the history leaves blank what is not known, and has the newest first in Ma
     expect.stringMatching(/`monthly` \| 2026-12 \| `worker-1` \| done \| 1m30s \| yes \| ci \|/),
     expect.stringMatching(/`monthly` \| {2}\| `worker-1` \| done (\| {2}){4}\|$/),
   ]);
+});
+
+test.each([
+  [3, '3'],
+  [127, '127 (a program was not found)'],
+  [137, '137 (it was killed, most often for using too much memory; raise --memory)'],
+  [143, '143 (it was ended by signal 15)'],
+])('exec gives the cause of exit code %i, whatever the message', (exitCode, shown) => {
+  const nodes = [{ ...node(1), result: 'failed', exitCode, message: 'it failed (somehow)' } as const];
+  const lines = execLines({ version: 1, command: ['true'], outcome: 'halted', nodes, findings: [] });
+  expect(render(lines).split('\n')[0]).toBe(`worker-1: exit code ${shown}`);
 });

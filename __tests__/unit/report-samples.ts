@@ -99,7 +99,7 @@ export function sampleReport(changes: Partial<RunReport> = {}): RunReport {
       ...times(2, 130),
       moves: 1,
       exitCode: 100,
-      message: 'the job failed',
+      message: 'the job exited with code 100',
       log: ['Reading package lists...', 'E: Could not get lock /var/lib/dpkg/lock'],
     },
     { ...node(3), result: 'not-reached' },

@@ -1,5 +1,6 @@
 import { group as groupBy } from 'd3-array';
 import type { ExecReport, ExecResult } from '../model/exec';
+import { withCause } from '../model/exit-causes';
 import { count, names } from '../model/words';
 import { findingList } from './findings';
 import { sections, toned, type Line } from './lines';
@@ -8,7 +9,7 @@ const TONES = { done: 'good', failed: 'bad', unknown: 'bad', skipped: 'caution' 
 
 function endingOf({ result, exitCode, message }: ExecResult): string {
   if (exitCode === undefined) return `${result}: ${message}`;
-  return `exit code ${exitCode}${/ \(.*\)$/.exec(message ?? '')?.[0] ?? ''}`;
+  return `exit code ${withCause(exitCode, '--memory')}`;
 }
 
 /** Nodes with the same output and ending stand together, the most common first. */

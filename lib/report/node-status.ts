@@ -4,7 +4,6 @@ import { command } from '../model/shell';
 import type { NodeStatus, RunStatus } from '../model/status';
 import { formatTime } from '../model/words';
 import { STEPS } from './run-state';
-import { remarkOf } from './run-summary';
 
 const HOLDS: Readonly<Record<HoldKind, string>> = {
   waiting: 'cordoned until its turn',
@@ -83,7 +82,7 @@ function reasonOf(node: NodeStatus, { live }: RunStatus): string {
   // A wait for a job does not say for whose sake it is, so it is a node's only if no other node is in flight.
   const isAlone = (node.state === 'begun' || node.state === 'out') && live?.inFlight.length === 1;
   const shared = isAlone ? waits.find(({ subject }) => subject.includes('/')) : undefined;
-  return shared ? `waits for ${shared.subject}: ${shared.reason}` : remarkOf({ ...node, result: 'held' });
+  return shared ? `waits for ${shared.subject}: ${shared.reason}` : (node.message ?? '');
 }
 
 function nextOf(node: NodeStatus, { name, underWay }: RunStatus): string {

@@ -8,7 +8,7 @@ import { describeWho, type Who } from '../model/who';
 import { clip, count, goesOn, names } from '../model/words';
 import { mostTelling } from './findings';
 import { plainText } from './plain';
-import { describeOutcome, remarkOf, wentWrong } from './run-summary';
+import { describeOutcome, wentWrong } from './run-summary';
 
 export interface Notice {
   readonly text: string;
@@ -81,7 +81,7 @@ export class Notices {
         ? `To see all its output, run \`${command('logs', name, node.name)}\`.`
         : `To see how the run stands, run \`${command('status', name)}\`.`;
     const retry = `To try again, run \`${command('retry', name, node.name)}\`, ${goesOn(this.runBy)}.`;
-    const lines = [inert(`${node.name} ${what}: ${remarkOf(node)}`), ...logOf(node), pastable(`${look} ${retry}`)];
+    const lines = [inert(`${node.name} ${what}: ${node.message ?? ''}`), ...logOf(node), pastable(`${look} ${retry}`)];
     return { ...this.notice('node-failed', lines), node: { id: node.id, name: node.name } };
   }
 

@@ -7,7 +7,7 @@ import { findingLines } from './findings';
 import { firstOf, textOf, toned, type Line } from './lines';
 import { planLines, planText } from './plan-text';
 import { RunState, STEPS, stopwatch } from './run-state';
-import { remarkOf, resultOf, toneOf, tookOf, wentWrong } from './run-summary';
+import { resultOf, toneOf, tookOf, wentWrong } from './run-summary';
 import { summaryLines } from './run-text';
 
 const HEARTBEAT_MS = 30_000;
@@ -183,7 +183,7 @@ const keyOf = ({ code, subject, message }: Finding): string => `${code}\0${subje
 function nodeLine(node: NodeResult): Line {
   const took = tookOf(node);
   const moves = node.moves ? `, ${count(node.moves, 'move')}` : '';
-  const remark = remarkOf(node);
+  const remark = node.message ?? '';
   const text = `${node.name}: ${resultOf(node)}${took && ` after ${took}`}${moves}${node.rebooted ? ', rebooted' : ''}${remark && ` (${remark})`}`;
   return toned(toneOf(node) ?? 'good', text);
 }

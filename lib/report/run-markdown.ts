@@ -21,7 +21,6 @@ import {
   outcomeOf,
   OUTCOMES,
   periodOf,
-  remarkOf,
   resultOf,
   stopWord,
   summaryOf,
@@ -54,7 +53,7 @@ export function reportMarkdown(report: RunReport): string {
         tookOf(node),
         String(node.moves ?? ''),
         yesOrNo(node.rebooted),
-        sentence(remarkOf(node)),
+        sentence(node.message ?? ''),
       ]);
     const nodeTable = table(['Node', 'Result', 'Started', 'Took', 'Moves', 'Rebooted', 'Remark'], rows, nodes.length);
     return blocks(

@@ -44,12 +44,6 @@ export function tookOf({ startedAt, endedAt }: NodeResult): string {
   return startedAt === undefined || endedAt === undefined ? '' : formatDuration(endedAt - startedAt);
 }
 
-/** The message, with the exit code unless it names that itself. */
-export function remarkOf({ message = '', exitCode }: NodeResult): string {
-  if (!exitCode || new RegExp(`\\b(code|exit) ${exitCode}\\b`).test(message)) return message;
-  return `${message}${message && ', '}exit code ${exitCode}`;
-}
-
 export const byResult = (nodes: readonly NodeResult[]): NodeResult[] =>
   nodes.toSorted((a, b) => RESULTS.indexOf(a.result) - RESULTS.indexOf(b.result) || naturalOrder(a.name, b.name));
 

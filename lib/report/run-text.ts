@@ -10,7 +10,6 @@ import {
   originOf,
   OUTCOMES,
   periodOf,
-  remarkOf,
   resultOf,
   stopWord,
   summaryOf,
@@ -56,7 +55,7 @@ function nodeLines(nodes: readonly NodeResult[], showsLog: (node: NodeResult) =>
       tookOf(node),
       node.moves === undefined ? '' : count(node.moves, 'move'),
       node.rebooted ? 'rebooted' : '',
-      remarkOf(node),
+      node.message ?? '',
     ]),
   );
   return nodes.flatMap((node, i) => [toned(toneOf(node), `  ${rows[i]}`), ...(showsLog(node) ? logLines(node) : [])]);

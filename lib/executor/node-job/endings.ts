@@ -1,5 +1,6 @@
 // What the end of a task means for its stage. Pure.
 import type { Allocation, TaskState } from '../../model/cluster';
+import { SIGKILL_CODE, withCause } from '../../model/exit-causes';
 import type { Script } from '../../model/node-record';
 import { isWrapped } from './parked-job';
 import { MEMORY_PROPS } from './stage-sizes';
@@ -35,18 +36,9 @@ export const cutOff = (stage: Script): Ending => ({
   message: `${STAGE_NAMES[stage]} was cut off, as by a reboot, before it had a result`,
 });
 
-const SIGKILL_CODE = 137;
-
 /** `memoryProp` is where its memory is set, if it has a limit. */
 export function exited(what: string, exitCode: number, memoryProp?: string): Ending {
-  const causes: Readonly<Partial<Record<number, string>>> = {
-    126: 'a program cannot be run',
-    127: 'a program was not found',
-    ...(memoryProp && { [SIGKILL_CODE]: `it was killed, most often for using too much memory; raise ${memoryProp}` }),
-  };
-  const cause =
-    causes[exitCode] ?? (exitCode > 128 && exitCode < 160 ? `it was ended by signal ${exitCode - 128}` : '');
-  return { is: 'failed', message: `${what} exited with code ${exitCode}${cause && ` (${cause})`}`, exitCode };
+  return { is: 'failed', message: `${what} exited with code ${withCause(exitCode, memoryProp)}`, exitCode };
 }
 
 export function endingOfResult(result: WrapperResult, stage: Script): Ending {

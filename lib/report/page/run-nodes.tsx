@@ -4,7 +4,7 @@ import type { NodeResult } from '../../model/events';
 import { count, formatDuration, formatTime } from '../../model/words';
 import { capitalized } from '../markdown';
 import { STEPS } from '../run-state';
-import { remarkOf, resultOf, tookOf, wentWrong } from '../run-summary';
+import { resultOf, tookOf, wentWrong } from '../run-summary';
 import type { Axis } from './axis';
 import { BLOCK, blocksOf, markOf, type Member } from './blocks';
 import { ProgressChart } from './charts';
@@ -130,7 +130,7 @@ function rowOf(track: Track, timeline: Timeline, now: number): NodeRow {
   const idle = timeline.report ? 'not reached' : 'waiting';
   const state = result ? resultOf(result) : kind === 'busy' ? 'in progress' : idle;
   const note = result ? noteOn(result) : flight && `${STEPS[flight.step]}, ${formatDuration(now - flight.since)}`;
-  const remark = result ? remarkOf(result) : timeline.state.waits.get(name)?.reason;
+  const remark = result ? result.message : timeline.state.waits.get(name)?.reason;
   const tail = timeline.tails.of(id);
   const last = bars.at(-1);
   return {
