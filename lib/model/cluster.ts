@@ -263,5 +263,8 @@ export const groupOf = (job: Job | undefined, name: string): Group | undefined =
 /** Names a group in messages, and in the risks of a saved plan. */
 export const groupKey = (job: string, group: string): string => `${job} (group "${group}")`;
 
+/** Whether it is a job's key or a group's. Both start with a namespace. */
+export const namesJob = (subject: string): boolean => /^[\w-]+\//.test(subject);
+
 export const describeAllocation = (allocation: Allocation): string =>
   `${allocation.job} (group "${allocation.group}", allocation ${allocation.id.slice(0, 8)})`;

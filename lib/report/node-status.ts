@@ -1,4 +1,5 @@
 // What `status` says of one node: the journal's record, held against the cluster as it is now.
+import { namesJob } from '../model/cluster';
 import { hasFailed, isInFlight, type HoldKind } from '../model/node-record';
 import { command } from '../model/shell';
 import type { NodeStatus, RunStatus } from '../model/status';
@@ -81,7 +82,7 @@ function reasonOf(node: NodeStatus, { live }: RunStatus): string {
   if (own) return `waits: ${own.reason}`;
   // A wait for a job does not say for whose sake it is, so it is a node's only if no other node is in flight.
   const isAlone = (node.state === 'begun' || node.state === 'out') && live?.inFlight.length === 1;
-  const shared = isAlone ? waits.find(({ subject }) => subject.includes('/')) : undefined;
+  const shared = isAlone ? waits.find(({ subject }) => namesJob(subject)) : undefined;
   return shared ? `waits for ${shared.subject}: ${shared.reason}` : (node.message ?? '');
 }
 
