@@ -2,7 +2,8 @@ import { z } from 'zod';
 import { inSnakeCase, propsOfVariables, snakeCase } from '../../lib/cli/terraform/module-variables';
 import { HOOK_ENV, RESOURCE_ID } from '../../lib/manifest/hook-protocol';
 import { drainSchema, maintenanceSchema } from '../../lib/manifest/manifest';
-import { refusal } from '../../lib/model/finding';
+import { Invalid } from '../../lib/manifest/validate';
+import { badInput } from '../../lib/model/finding';
 import { read } from '../support/examples';
 
 /** The names of a prop's own props, however deep. */
@@ -86,11 +87,20 @@ describe("a module's variables", () => {
 
   test('are named as they are spelt, while values and paths stay as they were given', () => {
     const message = 'prod/myRun: policy.waveInterval cannot go with onDeadline (got "verySoon")';
-    expect(
-      inSnakeCase(refusal({ code: 'bad-input', subject: '', message, remedy: 'did you mean maxUnavailable?' })),
-    ).toMatchObject({
-      message: 'prod/myRun: policy.wave_interval cannot go with on_deadline (got "verySoon")',
-      remedy: 'did you mean max_unavailable?',
-    });
+    const remedy = 'did you mean maxUnavailable?';
+    const complaint = { field: 'policy.waveInterval', fault: 'cannot go with onDeadline', got: '"verySoon"', remedy };
+    for (const error of [badInput('', message, remedy), new Invalid([complaint], 'prod/myRun')]) {
+      expect(inSnakeCase(error)).toMatchObject([
+        {
+          message: 'prod/myRun: policy.wave_interval cannot go with on_deadline (got "verySoon")',
+          remedy: 'did you mean max_unavailable?',
+        },
+      ]);
+    }
+  });
+
+  test("leave the run's name, and a value that was cut short, as they were given", () => {
+    const error = new Invalid([{ field: 'onSkipped', fault: 'is wrong', got: '"veryLong...' }], 'myRun');
+    expect(inSnakeCase(error)[0]?.message).toBe('myRun: on_skipped is wrong (got "veryLong...)');
   });
 });

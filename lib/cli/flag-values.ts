@@ -1,7 +1,7 @@
 // From flags to the manifest's own fields, so that one schema judges both.
 import type { ZodType } from 'zod';
-import { validate } from '../manifest/validate';
-import { badInput, Problem } from '../model/finding';
+import { Invalid, validate } from '../manifest/validate';
+import { badInput } from '../model/finding';
 
 /** What is no number stays text, for the schema to complain of. */
 export const numeric = (text?: string): number | string | undefined =>
@@ -10,16 +10,10 @@ export const numeric = (text?: string): number | string | undefined =>
 /** Like `validate`, but the message names the flag where it would name the field. */
 export function validateFlags<T>(schema: ZodType<T>, input: unknown, flagFor: (field: string) => string): T {
   try {
-    return validate(schema, input, '');
+    return validate(schema, input);
   } catch (error) {
-    if (!(error instanceof Problem)) throw error;
-    throw new Problem(
-      error.findings.map((finding) => {
-        const complaint = finding.message.slice(`: ${finding.subject}`.length).trim();
-        const subject = flagFor(finding.subject);
-        return { ...finding, subject, message: `${subject} ${complaint}` };
-      }),
-    );
+    if (!(error instanceof Invalid)) throw error;
+    throw new Invalid(error.complaints.map((each) => ({ ...each, field: flagFor(each.field) })));
   }
 }
 

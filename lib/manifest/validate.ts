@@ -20,11 +20,40 @@ const KINDS: Readonly<Record<string, string>> = {
   number: 'a number',
 };
 
+/** What is wrong with one field, for each caller to word as its user wrote it. */
+export interface Complaint {
+  /** Its path, which is empty for the input as a whole. */
+  readonly field: string;
+  /** Completes a sentence that starts with the field. */
+  readonly fault: string;
+  /** The value, if it may be shown. */
+  readonly got?: string;
+  readonly remedy?: string;
+}
+
+/** `where` names the file or construct. A flag needs none. */
+export function findingOf({ field, fault, got, remedy }: Complaint, where?: string): Finding {
+  const words = [where !== undefined && `${where}:`, field, fault, got !== undefined && `(got ${got})`];
+  return refusal({ code: 'bad-input', subject: field, message: words.filter(Boolean).join(' '), remedy });
+}
+
+export class Invalid extends Problem {
+  constructor(
+    readonly complaints: readonly Complaint[],
+    readonly where?: string,
+  ) {
+    super(complaints.map((each) => findingOf(each, where)));
+  }
+}
+
 /** Parses `input`, or throws with the field, the value and the fix of everything that is wrong. */
-export function validate<T>(schema: z.ZodType<T>, input: unknown, where: string): T {
+export function validate<T>(schema: z.ZodType<T>, input: unknown, where?: string): T {
   const result = schema.safeParse(input, { error: wording });
   if (result.success) return result.data;
-  throw new Problem(result.error.issues.flatMap(ofMeantForm).flatMap((issue) => describe(issue, input, where)));
+  throw new Invalid(
+    result.error.issues.flatMap(ofMeantForm).flatMap((issue) => describe(issue, input)),
+    where,
+  );
 }
 
 /** The same complaints, except those about values that are not known yet. */
@@ -40,7 +69,8 @@ export function complaints(
   return (schema.safeParse(input, { error: wording }).error?.issues ?? [])
     .flatMap(ofMeantForm)
     .filter((issue) => !unknownAt(issue.path))
-    .flatMap((issue) => describe(issue, input, where));
+    .flatMap((issue) => describe(issue, input))
+    .map((each) => findingOf(each, where));
 }
 
 export function didYouMean(word: string, known: readonly string[]): string | undefined {
@@ -72,29 +102,20 @@ function ofMeantForm(issue: z.core.$ZodIssue): z.core.$ZodIssue[] {
   return meant?.map((inner) => ({ ...inner, path: [...issue.path, ...inner.path] })) ?? [issue];
 }
 
-function describe(issue: z.core.$ZodIssue, input: unknown, where: string): Finding[] {
-  const complain = (path: Path, complaint: string, remedy?: string): Finding => {
-    const subject = z.core.toDotPath(path);
-    return refusal({
-      code: 'bad-input',
-      subject,
-      message: `${where}: ${subject && `${subject} `}${complaint}`,
-      remedy,
-    });
-  };
+function describe(issue: z.core.$ZodIssue, input: unknown): Complaint[] {
   if (issue.code === 'unrecognized_keys') {
     const known = issue.message.split(',');
     return issue.keys.map((key) => {
       const meant = didYouMean(key, known);
       const remedy = meant ? `did you mean ${meant}?` : `the known ones are ${known.join(', ')}`;
-      return complain([...issue.path, key], 'is not a known option', remedy);
+      return { field: z.core.toDotPath([...issue.path, key]), fault: 'is not a known option', remedy };
     });
   }
   const value = valueAt(input, issue.path);
   const secret = UNSHOWN.has(issue.path.at(-1)) || (ADDRESSES.has(issue.path.at(-1)) && String(value).includes('@'));
-  const got = value === undefined || secret || isRecord(value) ? '' : ` (got ${clip(JSON.stringify(value), 80)})`;
-  const message = issue.code === 'invalid_key' ? `is a bad key: it ${issue.issues[0]?.message}` : issue.message;
-  return [complain(issue.path, message + got)];
+  const got = value === undefined || secret || isRecord(value) ? undefined : clip(JSON.stringify(value), 80);
+  const fault = issue.code === 'invalid_key' ? `is a bad key: it ${issue.issues[0]?.message}` : issue.message;
+  return [{ field: z.core.toDotPath(issue.path), fault, got }];
 }
 
 function valueAt(input: unknown, path: Path): unknown {

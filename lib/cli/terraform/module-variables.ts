@@ -1,13 +1,14 @@
 // A module hands over its variables as they were written. They are the props of a manifest, in snake case.
 import { inlineFiles } from '../../manifest/job-files';
+import { findingOf, Invalid } from '../../manifest/validate';
 import { isRecord } from '../../model/collections';
-import { badInput, type Finding } from '../../model/finding';
+import { badInput, findingsOf, type Finding } from '../../model/finding';
 
 /** The keys inside these props are the user's own. */
 const VERBATIM = new Set(['meta', 'attributes', 'env', 'variables', 'jobspec']);
 
 /** A name in camel case, or a quoted value, which must be shown as it was given. */
-const NAME_OR_VALUE = /\(got .*|"[^"]*"|\S*\/\S*|\b[a-z]+(?:[A-Z][a-z]+)+\b/g;
+const NAME_OR_VALUE = /"[^"]*"|\S*\/\S*|\b[a-z]+(?:[A-Z][a-z]+)+\b/g;
 
 export const camelCase = (name: string): string => name.replace(/_([a-z])/g, (_, first: string) => first.toUpperCase());
 export const snakeCase = (name: string): string => name.replace(/[A-Z]/g, (first) => `_${first.toLowerCase()}`);
@@ -34,9 +35,16 @@ function renamed(value: unknown, path: readonly string[]): unknown {
   );
 }
 
-/** A complaint about props, with their names as a module spells them. */
-export function inSnakeCase(finding: Finding): Finding {
-  const respell = (text: string): string =>
-    text.replace(NAME_OR_VALUE, (word) => (/^\w+$/.test(word) ? snakeCase(word) : word));
-  return { ...finding, message: respell(finding.message), remedy: finding.remedy && respell(finding.remedy) };
+const respell = (text: string): string =>
+  text.replace(NAME_OR_VALUE, (word) => (/^\w+$/.test(word) ? snakeCase(word) : word));
+
+/** What is wrong with the props, with their names as a module spells them. */
+export function inSnakeCase(error: unknown): Finding[] {
+  const findings =
+    error instanceof Invalid
+      ? error.complaints.map((each) =>
+          findingOf({ ...each, field: respell(each.field), fault: respell(each.fault) }, error.where),
+        )
+      : findingsOf(error).map((each) => ({ ...each, message: respell(each.message) }));
+  return findings.map((each) => ({ ...each, remedy: each.remedy && respell(each.remedy) }));
 }

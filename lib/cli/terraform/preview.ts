@@ -3,8 +3,8 @@ import { text } from 'node:stream/consumers';
 import { z } from 'zod';
 import { planDeploy } from '../../executor/operations/plan';
 import type { HookContext } from '../../manifest/hook-protocol';
-import { type Manifest, parseManifest } from '../../manifest/manifest';
-import { type Finding, findingsOf, isRefusal } from '../../model/finding';
+import { parseManifest, type Manifest } from '../../manifest/manifest';
+import { findingsOf, isRefusal, type Finding } from '../../model/finding';
 import { reviewOf } from '../../model/plan';
 import { redactAll } from '../secrets';
 import { withServices } from '../wiring';
@@ -35,7 +35,7 @@ async function answer(query: string): Promise<Result> {
   } catch (error) {
     if (readInput(query).from === 'construct') return unavailable(findingsOf(error), context);
     // A module has no synthesis at which this could have been found.
-    const findings = findingsOf(error).map(inSnakeCase);
+    const findings = inSnakeCase(error);
     return { ...unavailable(findings, context), problem: '', invalid: invalidText(findings, context) };
   }
   return preview(props, query, context).catch((error: unknown) => unavailable(redactAll(findingsOf(error)), context));
