@@ -1,5 +1,5 @@
 import type { NodeResult, RunReport } from '../model/events';
-import { count, formatTime, some, yesOrNo } from '../model/words';
+import { count, formatTime, yesOrNo } from '../model/words';
 import {
   blocks,
   capitalized,

@@ -5,7 +5,6 @@ import type { NodeResult, RunReport } from '../model/events';
 import { describeWho } from '../model/who';
 import { count, formatDuration, formatTime, some } from '../model/words';
 import type { Tone } from './lines';
-import { code } from './markdown';
 
 /** In the order in which a reader needs them. */
 const RESULTS: readonly NodeResult['result'][] = [
