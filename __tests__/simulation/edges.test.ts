@@ -1,12 +1,14 @@
 // Operators and their commands, arriving at awkward moments.
 import { abort } from '../../lib/executor/operations/abort';
 import { reviewOf } from '../../lib/model/plan';
+import { ApiAnswer } from '../support/simulator/api';
 import {
   closedNodes,
   drain,
   eventsOf,
   expectClean,
   homes,
+  inject,
   maintenance,
   MINUTE,
   named,
@@ -212,4 +214,17 @@ describe('a release under a saved plan', () => {
       { code: 'joined', message: expect.stringMatching(`them: ${since.join(', ')}$`) },
     ]);
   });
+});
+
+test('an exec that is cancelled, and cannot remove its jobs, names each of them', async () => {
+  const sim = simulation();
+  const run = sim.startExec(['A', 'B'], 'sleep 60');
+  await sim.until(() => sim.world.sideRuns.length === 2);
+  inject(sim, /^DELETE \/v1\/job\//, { answer: new ApiAnswer(429, 'Too Many Requests') }, Infinity);
+
+  run.cancel();
+
+  const left = (await sim.finish(run)).findings.filter(({ code }) => code === 'api-error');
+  expect(left.map(({ subject }) => subject).sort()).toEqual(['A', 'B']);
+  for (const { alloc } of sim.world.sideRuns) expect(left.map(({ remedy }) => remedy).join()).toContain(alloc.spec.ID);
 });

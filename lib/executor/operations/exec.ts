@@ -6,10 +6,11 @@ import { randomId } from '../../model/clock';
 import { isReady, jobKey, whyNotThere, type JobRef, type NodeRef } from '../../model/cluster';
 import { digest, slug } from '../../model/digest';
 import type { ExecReport, ExecResult } from '../../model/exec';
-import { badInput, type Problem } from '../../model/finding';
+import { badInput, findingsOf, Problem } from '../../model/finding';
 import { isInFlight } from '../../model/node-record';
-import { quoted } from '../../model/shell';
+import { quoted, shellWord } from '../../model/shell';
 import { formatDuration } from '../../model/words';
+import { stopCommand } from '../../planner/blockers';
 import { jobIdPrefix } from '../node-job/node-job';
 import { sideJob, WRAPPED_GROUPS } from '../node-job/parked-job';
 import { place } from '../node-job/placing';
@@ -84,7 +85,7 @@ async function runOn(
   onStart: () => void,
 ): Promise<Result> {
   const { nomad, clock } = services;
-  const { view, journal, reporter, gates, parkedJobs } = parts;
+  const { view, journal, reporter } = parts;
   const { command, namespace, driver, memory } = request;
   const [node] = await Promise.all([view.confirmNode(ref), journal.refresh()]);
   const holder = journal.runs().find((records) => records.of(ref)?.hold ?? isInFlight(records.of(ref)));
@@ -116,8 +117,30 @@ async function runOn(
     onStart();
     return await follow(services, parts, request, ref, job);
   } finally {
-    if (mayExist) await allOf(gates.close(parkedJobs.knownGates(job) ?? []), nomad.purge(job));
+    if (mayExist) await remove(services, parts, ref, job);
     view.markPurged(jobKey(job));
+  }
+}
+
+/** It reports a failure itself, since of several nodes that stop only the first one's error is passed on. */
+async function remove({ nomad }: Services, parts: Parts, { name }: NodeRef, job: JobRef): Promise<void> {
+  const { reporter, gates, parkedJobs } = parts;
+  const own = parkedJobs.knownGates(job) ?? [];
+  try {
+    await allOf(gates.close(own), nomad.purge(job));
+  } catch (error) {
+    const purges = own.map(({ place }) => `nomad var purge -namespace ${shellWord(place.namespace)} ${place.path}`);
+    const remedy = `run ${[stopCommand(job), ...purges].map((each) => `\`${each}\``).join(' and ')}`;
+    const problem = new Problem(
+      findingsOf(error).map((finding) => ({
+        ...finding,
+        subject: name,
+        message: `the command's job may be left on ${name}: ${finding.message}`,
+        remedy,
+      })),
+    );
+    reporter.fail(problem);
+    throw problem;
   }
 }
 
