@@ -242,6 +242,14 @@ test('the scheduler is not asked to park on a node that plainly lacks the memory
   expect(jobs.filter(({ how }) => how === 'register')).toHaveLength(1);
 });
 
+test('a purged job that the event stream replays does not make a node too full', async () => {
+  // In a large wave no node is read by itself, which would put the mirror right.
+  const sim = simulation({ nodes: [{ name: 'A', memory: 1000 }, ...Array.from({ length: 24 }, () => ({}))] });
+  await sim.finish(sim.startExec(['A'], 'sleep 1', { memory: 600 }));
+
+  expect(outcome(await sim.apply(maintenance('*', { maxUnavailable: 'all' })))).toBe('done');
+});
+
 test.each(['1.11.3', '1.6.3'])(
   'on Nomad %s, a job that its owner purges in the middle is not waited for',
   async (version) => {

@@ -9,7 +9,7 @@ import { eachAtOnce } from '../../model/async';
 import { randomId, type Clock } from '../../model/clock';
 import { isMaintenanceWork, isReady, type Node, type NodeRef } from '../../model/cluster';
 import { Problem } from '../../model/finding';
-import { attemptOf, type AheadScript } from '../../model/node-record';
+import { attemptOf, hasBegunEvicting, type AheadScript } from '../../model/node-record';
 import { cannotPark } from '../../planner/unfit-nodes';
 import type { Cordons } from '../cordons/cordons';
 import type { Waits } from '../waits';
@@ -123,13 +123,17 @@ export class Parking {
     }
   }
 
-  /** Then the node is not opened in vain. One that may not suit the job is tried anyway, to learn so before its drain. */
+  /**
+   * Then the node is not opened in vain. The mirror may hold work that Nomad has deleted, so this only ever puts the
+   * parking off until after the drain. A node that may not suit the job is tried anyway, to learn so before its drain.
+   */
   private isPlainlyFull(node: Node, document: JobDocument): boolean {
-    const { view, job } = this.use;
+    const { view, records, job } = this.use;
+    if (hasBegunEvicting(records.of(node)) || !view.current) return false;
     const { drivers, memory } = needsOf(document);
     const suits = job.manifest.job.jobspec === undefined && drivers.every((driver) => node.drivers.includes(driver));
-    const taken = sum(view.allocationsOn(node.id), (each) => (each.wanted ? each.memory : 0));
-    return suits && view.current && taken + memory > node.memory;
+    const work = view.allocationsOn(node.id).filter((each) => each.wanted && !isMaintenanceWork(each));
+    return suits && sum(work, (each) => each.memory) + memory > node.memory;
   }
 
   /** What Nomad placed on an emptied node while it was open has not served yet, and must not: it may be half patched. */
