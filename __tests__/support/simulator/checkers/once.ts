@@ -10,6 +10,9 @@ export class OnceChecker {
   private readonly givenUp = new Set<Alloc>();
   private readonly openers = new Map<string, Actor>();
   private readonly repeatable = new Set<string>();
+  /** The jobs whose reboot has been told to go, and their allocations on a machine that has lost power since. */
+  private readonly toldToReboot = new Set<string>();
+  readonly rebootedByPowerCut = new Set<Alloc>();
 
   constructor(private readonly watch: Watch) {}
 
@@ -32,6 +35,9 @@ export class OnceChecker {
     if (fact.type === 'act-start') this.noteStart(fact.act);
     if (fact.type === 'variable' && fact.items && fact.path.startsWith('nomad/jobs/'))
       this.openers.set(fact.path, fact.by);
+    if (fact.type === 'variable' && fact.items?.boot) this.toldToReboot.add(fact.path.split('/')[2]!);
+    for (const alloc of fact.type === 'loss' && fact.of === 'power' ? fact.node.host.runs : [])
+      if (this.toldToReboot.has(alloc.spec.ID)) this.rebootedByPowerCut.add(alloc);
     if (fact.type === 'act-end' && fact.act.outcome === 'cut off') this.noteCut(fact.act);
     if (fact.type === 'eligibility' && fact.eligible && fact.changed && fact.by.run) {
       const objection = this.objection(fact.node);

@@ -275,9 +275,15 @@ function checkWorkIsDone(sim: Simulation, manifest: RawManifest, report: RunRepo
     const acts = world.acts.filter(
       (act) => act.node === node && checkers.orderBehind(act.alloc)?.manifest === manifest,
     );
-    const missing = stages.find(
-      (stage) => ![...acts, ...local].some((act) => act.stage === stage && (act.outcome === 0 || stage === 'reboot')),
+    // What counts is a new boot ID, which a power cut may bring just before the command.
+    const booted = [...checkers.once.rebootedByPowerCut].some(
+      (alloc) => alloc.node === node && checkers.orderBehind(alloc)?.manifest === manifest,
     );
+    const missing = stages
+      .filter((stage) => stage !== 'reboot' || !booted)
+      .find(
+        (stage) => ![...acts, ...local].some((act) => act.stage === stage && (act.outcome === 0 || stage === 'reboot')),
+      );
     if (missing) checkers.report(5, `the run is done, but ${node.name} never passed the ${missing} stage`);
   }
 }
