@@ -88,7 +88,7 @@ export const surgeAndStop: Case = async (stage) => {
   await deployment('running', 1);
   await expect(api('/v1/job/web/scale', { Target: { Group: 'main' }, Count: 2 })).rejects.toThrow(/active deployment/);
   await soon(stage, async () => {
-    expect(await live(stage, 'web')).toContainEqual(expect.objectContaining({ canary: true, verdict: true }));
+    expect(await live(stage, 'web')).toContainEqual(expect.objectContaining({ canary: true, startedHealthy: true }));
   });
   expect((await live(stage, 'web')).map((each) => each.wanted)).toEqual([true, true]);
   await nomad.promote((await nomad.latestDeployment(job))!.id, 'default');
@@ -102,7 +102,7 @@ export const surgeAndStop: Case = async (stage) => {
   await deployment('successful', 2);
   const all = await nomad.allocationsOf(job);
   expect(all).toHaveLength(2);
-  expect(all.filter((each) => each.wanted)).toMatchObject([{ canary: false, verdict: true }]);
+  expect(all.filter((each) => each.wanted)).toMatchObject([{ canary: false, startedHealthy: true }]);
   expect((await nomad.job(job))?.TaskGroups).toEqual(original.TaskGroups);
 
   const current = all.find((each) => each.wanted)!;
@@ -151,7 +151,7 @@ export const cordonedNode: Case = async (stage) => {
 
   await nomad.endDrain(node, true);
   await count('agent', 'running', 1);
-  await soon(stage, async () => expect(await live(stage, 'slow')).toMatchObject([{ verdict: true }]));
+  await soon(stage, async () => expect(await live(stage, 'slow')).toMatchObject([{ startedHealthy: true }]));
 
   await nomad.setEligible(node, false);
   await nomad.stopAllocation((await live(stage, 'agent'))[0]!);
