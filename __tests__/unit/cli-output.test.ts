@@ -63,7 +63,7 @@ test('a token is in nothing that is printed or saved, even where escaping or cli
   const token = 'hush_hush-0123456789';
   keepSecret(token);
   const [events, report] = [file('e.jsonl', ''), file('secret.md', '')];
-  const { text, emit, problem, clean } = open({ events, report });
+  const { text, emit, problem, clean } = open({ events, report: [report] });
   const log = [`${'x'.repeat(485)} ${token}`];
   emit({ ...finished, report: sampleReport({ nodes: [{ ...node(1), result: 'failed', message: token, log }] }) });
   problem(new Error(token));

@@ -3,16 +3,22 @@ import type { IncomingMessage } from 'node:http';
 import os from 'node:os';
 import { join } from 'node:path';
 import { rootCertificates } from 'node:tls';
-import { consulConnection, nomadConnection, type Sources } from '../../lib/cli/connection';
+import { consulConnection, nomadConnection, type ConnectionInputs } from '../../lib/cli/connection';
 import { runHook } from '../../lib/cli/hooks';
 import { withServices } from '../../lib/cli/wiring';
 import { eventually } from '../support/real';
 import { useFolder, useServers } from './cli-support';
 
 const { dir, file } = useFolder();
-const sources = (given: Partial<Sources>): Sources => ({ flags: {}, props: {}, env: {}, baseDir: dir, ...given });
-const nomad = (given: Partial<Sources>) => nomadConnection(sources(given));
-const consul = (given: Partial<Sources>) => consulConnection(sources(given));
+const sources = (given: Partial<ConnectionInputs>): ConnectionInputs => ({
+  flags: {},
+  props: {},
+  env: {},
+  baseDir: dir,
+  ...given,
+});
+const nomad = (given: Partial<ConnectionInputs>) => nomadConnection(sources(given));
+const consul = (given: Partial<ConnectionInputs>) => consulConnection(sources(given));
 
 const [firstCa = '', secondCa = ''] = rootCertificates;
 const ca = file('ca.pem', firstCa);
@@ -62,7 +68,7 @@ describe('the connection', () => {
     expect(nomad({ env: { NOMAD_CACERT: ca }, props: { caPath: 'cas' } }).tls.ca).toEqual([secondCa]);
   });
 
-  test.each<[Partial<Sources>, string]>([
+  test.each<[Partial<ConnectionInputs>, string]>([
     [{ env, props: { tokenEnv: 'ABSENT' } }, 'cluster.tokenEnv names ABSENT, which is not set'],
     [{ props: { tokenFile: 'absent' } }, `cluster.tokenFile: ${dir}/absent cannot be read`],
     [{ flags: { tokenFile: file('empty', '\n') } }, 'empty is empty'],

@@ -1,6 +1,7 @@
 import { policyOf } from '../../lib/cli/policy-flags';
-import { settingsOf, workOf } from '../../lib/manifest/identity';
+import { digestsOf } from '../../lib/manifest/identity';
 import { parseManifest } from '../../lib/manifest/manifest';
+import { settingsOf } from '../../lib/manifest/review-settings';
 
 const parse = ({ job, ...more }: { job?: object; [key: string]: unknown } = {}) =>
   parseManifest(
@@ -50,7 +51,7 @@ test('the new props at their defaults change neither the work nor the settings',
   const policy = { checks: [], blackouts: [], approval: 'none', rebalance: false };
   const [plain, spelt] = [parse(), parse({ drain: true, policy, job: { runOn: 'node' } })];
 
-  expect([workOf(spelt), settingsOf(spelt)]).toEqual([workOf(plain), settingsOf(plain)]);
+  expect([digestsOf(spelt), settingsOf(spelt)]).toEqual([digestsOf(plain), settingsOf(plain)]);
   expect(
     Object.keys(settingsOf(plain)).filter((key) =>
       /drain|checks|blackouts|approval|rebalance|\.runOn|unless/.test(key),
@@ -59,7 +60,7 @@ test('the new props at their defaults change neither the work nor the settings',
 });
 
 test.each([{ unless: 'true' }, { prepare: 'true' }, { runOn: 'executor' }])('%j is another job', (job) => {
-  expect(workOf(parse({ job }))).not.toEqual(workOf(parse()));
+  expect(digestsOf(parse({ job }))).not.toEqual(digestsOf(parse()));
 });
 
 test('the flags give the same policy as a manifest', () => {

@@ -6,7 +6,7 @@ import { Journal } from '../../lib/journal/journal';
 import { readLease } from '../../lib/journal/lease';
 import { fromFlat, toFlat } from '../../lib/journal/node-format';
 import type { NodeUpdate } from '../../lib/journal/run-records';
-import { workOf } from '../../lib/manifest/identity';
+import { digestsOf } from '../../lib/manifest/identity';
 import { Batching } from '../../lib/model/batching';
 import { systemClock } from '../../lib/model/clock';
 import type { FlatRecord } from '../../lib/model/status';
@@ -148,7 +148,7 @@ describe('a journal of format 1', () => {
       revision: '2026-12',
       job: { script: 'apt-get -y upgrade', reboot: {}, verify: 'true' },
     });
-    expect(records.run?.work).toEqual(workOf(manifest));
+    expect(records.run?.work).toEqual(digestsOf(manifest));
   });
 
   test.each([

@@ -1,7 +1,7 @@
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { workOf } from '../../lib/manifest/identity';
+import { digestsOf } from '../../lib/manifest/identity';
 import { readManifest } from '../../lib/manifest/manifest-file';
 import { readPlan } from '../../lib/manifest/plan-file';
 import { samplePlan } from './report-samples';
@@ -58,7 +58,7 @@ describe.each(Object.entries(SAVED_AS))('saved as %s', (_, save) => {
     file('source', save(text));
     const fromFile = withJob({ [`${field}File`]: 'source' });
     expect(fromFile).toEqual(withJob({ [field]: text }));
-    expect(workOf(fromFile)).toEqual(workOf(withJob({ [field]: text })));
+    expect(digestsOf(fromFile)).toEqual(digestsOf(withJob({ [field]: text })));
   });
 
   test('a plan is the same plan', () => {
@@ -69,7 +69,7 @@ describe.each(Object.entries(SAVED_AS))('saved as %s', (_, save) => {
 test('a JSON jobspec is the same job as text or object, with or without its wrapper', () => {
   const forms = [JOB, { Job: JOB }, JSON.stringify(JOB), JSON.stringify({ Job: JOB })];
   for (const jobspec of forms) expect(withJob({ jobspec })).toMatchObject({ job: { jobspec: JOB } });
-  expect(new Set(forms.map((jobspec) => workOf(withJob({ jobspec })).job)).size).toBe(1);
+  expect(new Set(forms.map((jobspec) => digestsOf(withJob({ jobspec })).job)).size).toBe(1);
 });
 
 describe('a manifest is refused with the cause', () => {

@@ -1,9 +1,10 @@
 import { join } from 'node:path';
 import { normalizeAddress } from '../../lib/manifest/cluster';
-import { settingsOf, workOf } from '../../lib/manifest/identity';
+import { digestsOf } from '../../lib/manifest/identity';
 import { parseManifest } from '../../lib/manifest/manifest';
 import { readManifest } from '../../lib/manifest/manifest-file';
 import { readPlan } from '../../lib/manifest/plan-file';
+import { settingsOf } from '../../lib/manifest/review-settings';
 import { parseDuration } from '../../lib/manifest/values';
 import { reviewOf } from '../../lib/model/plan';
 
@@ -100,7 +101,7 @@ test.each([{ tokenEnv: 'hunter2-0000' }, { address: 'https://me:hunter2@nomad.ex
 );
 
 describe("a job's identity", () => {
-  const identity = (job: object) => workOf(parse({ job: { script: 'true', ...job } })).job;
+  const identity = (job: object) => digestsOf(parse({ job: { script: 'true', ...job } })).job;
 
   test.each([{ timeout: '1m' }, { resources: { cpu: 1 } }, { driver: 'raw_exec', namespace: 'default', env: {} }])(
     'ignores %j',
@@ -119,8 +120,8 @@ describe('version 1', () => {
   });
 
   test('of a job keeps its digest, so that an upgrade starts no run', () => {
-    expect(workOf(parse())).toEqual({ revision: '74234e98afe7498f', job: '537e4f28cd4cd90c' });
-    expect(workOf(readManifest(sample('maintenance-v1.json')))).toEqual({
+    expect(digestsOf(parse())).toEqual({ revision: '74234e98afe7498f', job: '537e4f28cd4cd90c' });
+    expect(digestsOf(readManifest(sample('maintenance-v1.json')))).toEqual({
       revision: '56886304db7a09cc',
       job: 'a7414a2b924c6519',
     });

@@ -160,7 +160,7 @@ describe('the command', () => {
     const report = file('run.HTML', 'old');
     const { emit } = createOutput({
       format: 'html',
-      report,
+      report: [report],
       streams: { stdout: stream('stdout'), stderr: stream('stderr') },
     });
 

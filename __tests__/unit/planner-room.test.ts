@@ -2,7 +2,7 @@ import type { Group } from '../../lib/model/cluster';
 import { fewestOpen } from '../../lib/planner/cordon';
 import { demandsOn } from '../../lib/planner/demands';
 import { isListed } from '../../lib/planner/globs';
-import { healthyFloor } from '../../lib/planner/policy-effects';
+import { healthyFloor } from '../../lib/planner/pace';
 import { Fleet } from './planner-support';
 
 const drain = (policy = {}) => ({ kind: 'drain', policy: { surge: 'singletons', ...policy } });

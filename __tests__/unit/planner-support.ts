@@ -1,6 +1,6 @@
 import { Mirror } from '../../lib/cluster/mirror';
 import { fromFlat } from '../../lib/journal/node-format';
-import { workOf } from '../../lib/manifest/identity';
+import { digestsOf } from '../../lib/manifest/identity';
 import { parseManifest } from '../../lib/manifest/manifest';
 import type { Allocation, Group, Job, Node } from '../../lib/model/cluster';
 import type { NodeRecord } from '../../lib/model/node-record';
@@ -108,7 +108,7 @@ export class Fleet extends Mirror {
     const manifest = manifestOf(input);
     return {
       manifest,
-      work: workOf(manifest),
+      digests: digestsOf(manifest),
       snapshot: this,
       matched: (select?.split(' ') ?? [...this.nodes.keys()]).map((id) => ({ id, name: this.nodes.get(id)!.name })),
       progress: { run: this.run, nodes: this.records },
@@ -139,4 +139,4 @@ export function manifestOf(input: object = {}) {
   return parseManifest({ version: 1, name: 'run', nodes: { all: true }, ...job, ...input }, 'test');
 }
 
-export const WORK = workOf(manifestOf());
+export const WORK = digestsOf(manifestOf());

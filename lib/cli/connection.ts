@@ -19,7 +19,7 @@ export interface ConnectionFlags extends Omit<ConnectionProps, 'tokenEnv'> {
   readonly tlsSkipVerify?: boolean;
 }
 
-export interface Sources {
+export interface ConnectionInputs {
   readonly flags: ConnectionFlags;
   readonly props: ConnectionProps;
   readonly env: Env;
@@ -55,14 +55,14 @@ interface Setting {
 
 const MAX_FILE_BYTES = 4 * 1024 * 1024;
 
-export function nomadConnection(sources: Sources): Connection {
+export function nomadConnection(sources: ConnectionInputs): Connection {
   const skipVerify = sources.flags.tlsSkipVerify ?? switchOf(sources.env, 'NOMAD_SKIP_VERIFY');
   const tls = { ...tlsOf('NOMAD', sources), skipVerify };
   const address = addressOf('NOMAD', sources, Object.values(tls).some(Boolean));
   return { address, tls, ...credentialsOf('NOMAD', sources) };
 }
 
-export function consulConnection(sources: Sources): Connection & { readonly agentsLike?: string } {
+export function consulConnection(sources: ConnectionInputs): Connection & { readonly agentsLike?: string } {
   const { env, props } = sources;
   const tls = { ...tlsOf('CONSUL', sources), skipVerify: switchOf(env, 'CONSUL_HTTP_SSL_VERIFY') === false };
   // As for Consul's own command, certificates in the environment do not turn TLS on, and CONSUL_HTTP_SSL always does.
@@ -78,7 +78,7 @@ export function consulConnection(sources: Sources): Connection & { readonly agen
   };
 }
 
-function credentialsOf(service: Service, sources: Sources): Omit<Connection, 'address' | 'tls'> {
+function credentialsOf(service: Service, sources: ConnectionInputs): Omit<Connection, 'address' | 'tls'> {
   return {
     token: tokenOf(service, sources),
     rereadToken: () => tokenNow(service, sources),
@@ -98,7 +98,7 @@ function authorizationOf(given: string | undefined): string | undefined {
 
 function settingOf(
   service: Service,
-  { flags, props, env, baseDir }: Sources,
+  { flags, props, env, baseDir }: ConnectionInputs,
   key: keyof ConnectionProps & keyof ConnectionFlags,
   variable?: string,
 ): Setting | undefined {
@@ -110,7 +110,7 @@ function settingOf(
   return variable && inherited ? { value: inherited, from: variable } : undefined;
 }
 
-function addressOf(service: Service, sources: Sources, tls: boolean): string {
+function addressOf(service: Service, sources: ConnectionInputs, tls: boolean): string {
   const { address: variable, local } = SERVICES[service];
   const { value, from } = settingOf(service, sources, 'address', variable) ?? { value: local, from: variable };
   const address = normalizeAddress(value, tls);
@@ -119,7 +119,7 @@ function addressOf(service: Service, sources: Sources, tls: boolean): string {
   throw badInput(from, `${from} ${ADDRESS_RULE} (got ${JSON.stringify(value)})`);
 }
 
-function tokenOf(service: Service, sources: Sources): string | undefined {
+function tokenOf(service: Service, sources: ConnectionInputs): string | undefined {
   const { flags, props, env } = sources;
   const names = SERVICES[service];
   const file = settingOf(service, sources, 'tokenFile', service === 'CONSUL' ? 'CONSUL_HTTP_TOKEN_FILE' : undefined);
@@ -137,7 +137,7 @@ function tokenOf(service: Service, sources: Sources): string | undefined {
 }
 
 /** Whatever renews a token's file may be in the middle of that. */
-function tokenNow(service: Service, sources: Sources): string | undefined {
+function tokenNow(service: Service, sources: ConnectionInputs): string | undefined {
   try {
     return tokenOf(service, sources);
   } catch (error) {
@@ -153,7 +153,7 @@ function checkedToken(text: string, from: string): string {
   throw badInput(from, `${from} ${token ? 'holds more than a token' : 'is empty'}`, 'give the secret ID alone');
 }
 
-function tlsOf(service: Service, sources: Sources): TlsOptions {
+function tlsOf(service: Service, sources: ConnectionInputs): TlsOptions {
   const cert = settingOf(service, sources, 'clientCert', `${service}_CLIENT_CERT`);
   const key = settingOf(service, sources, 'clientKey', `${service}_CLIENT_KEY`);
   const serverName = settingOf(service, sources, 'tlsServerName', `${service}_TLS_SERVER_NAME`)?.value;
@@ -174,7 +174,7 @@ function tlsOf(service: Service, sources: Sources): TlsOptions {
 }
 
 /** A file wins over a folder, unless the folder was given in a place that comes first. */
-function authoritiesOf(service: Service, sources: Sources): string[] | undefined {
+function authoritiesOf(service: Service, sources: ConnectionInputs): string[] | undefined {
   const layers = [{ ...sources, props: {}, env: {} }, { ...sources, env: {} }, sources];
   for (const layer of layers) {
     const file = settingOf(service, layer, 'caCert', `${service}_CACERT`);

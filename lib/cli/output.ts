@@ -25,7 +25,7 @@ export interface OutputOptions {
   /** A file to add JSON lines to, or `-` for standard output. */
   readonly events?: string;
   /** Files for the report, each in the format that its extension names. */
-  readonly report?: string | readonly string[];
+  readonly report?: readonly string[];
   /** @default - on a terminal unless NO_COLOR is set, and only if `live` is given */
   readonly colour?: boolean;
   /** No heartbeat while there is nothing to do. */
@@ -59,7 +59,7 @@ export function createOutput(options: OutputOptions = {}): Output {
   const terminal = new Terminal(stream, usesColour(stream, colour));
   const progress = new ProgressLog(Date.now(), { live, idles });
   const unwritable = new Set<string>();
-  const reports = [options.report ?? []].flat();
+  const reports = options.report ?? [];
   // Only a page needs the run's past.
   let timeline = [format, ...reports.map(formatOf)].includes('html') ? new Timeline() : undefined;
   let timer: NodeJS.Timeout | undefined;

@@ -93,7 +93,7 @@ export class Nomad {
   }
 
   /** The Raft index of the latest change to a node. */
-  async index(): Promise<number> {
+  async nodesIndex(): Promise<number> {
     return Number((await this.http.send({ path: '/v1/nodes', query: { per_page: 1 } })).headers['x-nomad-index'] ?? 0);
   }
 

@@ -69,7 +69,7 @@ export class Mirror implements Snapshot {
   }
 
   /** With the ended ones, for a maintenance job. */
-  mirroredOf(job: string): Allocation[] {
+  allocationsWithEndedOf(job: string): Allocation[] {
     return [...(this.byJob.get(job)?.values() ?? [])];
   }
 
@@ -110,7 +110,7 @@ export class Mirror implements Snapshot {
   /** For a maintenance job, whose ID is never used again. */
   markPurged(job: string): void {
     this.purged.set(job, true);
-    for (const allocation of this.mirroredOf(job)) this.removeAllocation(allocation);
+    for (const allocation of this.allocationsWithEndedOf(job)) this.removeAllocation(allocation);
   }
 
   /** On a busy cluster, what has ended would pile up for as long as a process runs. */
@@ -200,7 +200,7 @@ export class Mirror implements Snapshot {
     if (known && known.specIndex > job.specIndex) return false;
     this.jobs.set(job.key, job);
     if (job.type === 'system') this.systemJobKeys.add(job.key);
-    for (const allocation of this.mirroredOf(job.key)) {
+    for (const allocation of this.allocationsWithEndedOf(job.key)) {
       if (!allocation.jobType) this.store({ ...allocation, jobType: job.type });
     }
     if (job.specIndex !== known?.specIndex) this.notify(job.key);

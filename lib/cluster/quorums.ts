@@ -29,7 +29,7 @@ export async function readQuorums({ nomad, view, consul }: Source): Promise<Quor
   const ofConsul = async (through: ConsulView): Promise<Quorum> => {
     const [raft, members] = await Promise.all([through.client.raft.read(), through.client.members()]);
     const ids = await eachAtOnce(members, ({ name }) => through.nodeIds(name));
-    const clients = ids.map((each) => liveliest(each.flatMap((id) => view.nodes.get(id) ?? [])));
+    const clients = ids.map((each) => newest(each.flatMap((id) => view.nodes.get(id) ?? [])));
     return quorumOf('Consul', raft, members, clients);
   };
   return Promise.all([ofNomad(), ...(consul ? [ofConsul(consul)] : [])]);
@@ -59,11 +59,10 @@ function quorumOf(
 /** One agent in both roles has one name. Two agents on a machine have one address, if no other client has that too. */
 function clientBeside(view: View, { name, host }: Member): Node | undefined {
   const named = view.nodesNamed(name);
-  if (named.length > 0) return liveliest(named);
+  if (named.length > 0) return newest(named);
   const there = [...view.nodes.values()].filter((node) => node.address === host);
-  return there.every((node) => node.name === there[0]?.name) ? liveliest(there) : undefined;
+  return there.every((node) => node.name === there[0]?.name) ? newest(there) : undefined;
 }
 
 /** A machine that lost its state has a dead twin. */
-const liveliest = (nodes: readonly Node[]): Node | undefined =>
-  nodes.toSorted((a, b) => b.createIndex - a.createIndex)[0];
+const newest = (nodes: readonly Node[]): Node | undefined => nodes.toSorted((a, b) => b.createIndex - a.createIndex)[0];

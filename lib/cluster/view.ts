@@ -79,7 +79,7 @@ export class View extends Mirror {
     super();
     this.audit = new Bell(clock);
     this.hearAllocations = batching.shared(async () => this.catchUp(await nomad.allocationsIndex()));
-    this.hearNodes = batching.shared(async () => this.catchUp(await nomad.index()));
+    this.hearNodes = batching.shared(async () => this.catchUp(await nomad.nodesIndex()));
     this.onVanished = ({ nodeId, job }) => {
       const until = clock.now() + Math.max(LEAST_STOP_MS, this.stopTimes.get(job) ?? 0) + STOP_MARGIN_MS;
       this.unseenTasksUntil.set(nodeId, Math.max(until, this.unseenTasksUntil.get(nodeId) ?? 0));
@@ -223,7 +223,7 @@ export class View extends Mirror {
   }
 
   async refreshAllocationsOf(job: string): Promise<void> {
-    const before = this.mirroredOf(job);
+    const before = this.allocationsWithEndedOf(job);
     this.replaceAllocations(before, await this.nomad.allocationsOf(jobRef(job)), 'read');
   }
 
@@ -249,7 +249,7 @@ export class View extends Mirror {
   /** Resolves once the mirror is loaded, and keeps it true until `signal` aborts. */
   async follow(signal: AbortSignal): Promise<void> {
     // The stream opens first, so that no change falls between it and the lists.
-    void this.stream(await this.nomad.index(), signal);
+    void this.stream(await this.nomad.nodesIndex(), signal);
     signal.addEventListener('abort', () => (this.audit.ring(), this.audit.silence()));
     await this.audit.wait(STREAM_OPENS_WITHIN_MS);
     this.audit.silence();

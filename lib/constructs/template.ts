@@ -6,7 +6,7 @@ import { MAX_MANIFEST_BYTES } from '../manifest/files';
 import type { HookInput } from '../manifest/hook-protocol';
 import { MAX_NESTING } from '../manifest/nesting';
 import { isPlaceholder, type Placeholder, tokenKeys } from '../manifest/placeholders';
-import { complaints } from '../manifest/validate';
+import { findingsOnKnownValues } from '../manifest/validate';
 import { isRecord } from '../model/collections';
 import { Problem } from '../model/finding';
 import { badProp } from './bad-prop';
@@ -36,7 +36,7 @@ export class Template {
 
   /** Throws on all that is wrong already. The preview checks the values of tokens. */
   check(schema: z.ZodType): this {
-    const findings = complaints(schema, this.data, this.owner.node.path, isPlaceholder);
+    const findings = findingsOnKnownValues(schema, this.data, this.owner.node.path, isPlaceholder);
     if (findings.length > 0) throw new Problem(findings);
     return this;
   }

@@ -2,8 +2,8 @@
 import type { Variable } from '../clients/variables';
 import { handoverPlace } from '../journal/controller-places';
 import { unpackHandover, type Handover } from '../journal/handovers';
-import { settingsOf } from '../manifest/identity';
 import { notForController, parseManifest, type Manifest } from '../manifest/manifest';
+import { settingsOf } from '../manifest/review-settings';
 import { isRecord } from '../model/collections';
 import type { Allowances } from '../model/controller';
 import { digest } from '../model/digest';

@@ -25,9 +25,9 @@ export class Attempts {
     return fault !== undefined && fault.code !== (this.last && faultOf(this.last)?.code);
   };
 
-  record({ name, outcome, findings }: PassResult, at: number): void {
+  record({ outcome, findings }: PassResult, at: number): void {
     this.count++;
-    this.last = { name, outcome, findings, at };
+    this.last = { outcome, findings, at };
   }
 
   reset(): void {

@@ -1,5 +1,5 @@
 // Which revision a run is at, as its assignment changes and its schedule fires.
-import { workOf } from '../manifest/identity';
+import { digestsOf } from '../manifest/identity';
 import { scheduleOf } from '../manifest/kinds';
 import type { Manifest } from '../manifest/manifest';
 import { firedAt, firingAfter, firingDue } from '../manifest/schedule';
@@ -21,7 +21,7 @@ export function firstNote(
   { earlier, found, date }: { earlier?: ControllerNote; found?: string; date: number },
 ): ControllerNote {
   const schedule = scheduleOf(manifest);
-  const terms = digest([workOf(manifest), manifest.nodes, schedule ?? null]);
+  const terms = digest([digestsOf(manifest), manifest.nodes, schedule ?? null]);
   const same = earlier?.terms === terms ? earlier : undefined;
   // A mended job goes on with the firing that failed. After a finished one, any change waits for the next.
   const { firing } = (earlier && isUnfinished(earlier) ? earlier : same) ?? {};

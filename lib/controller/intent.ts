@@ -4,7 +4,7 @@ import type { Outlook } from '../executor/operations/outlook';
 import { isRelease, scheduleOf } from '../manifest/kinds';
 import type { ControllerNote, ControllerState } from '../model/controller';
 import type { Finding } from '../model/finding';
-import { hasBegunEvicting, hasFailed, sameWork, type WorkDigests } from '../model/node-record';
+import { hasBegunEvicting, hasFailed, sameDigests, type WorkDigests } from '../model/node-record';
 import { awaitedApproval, markOf, type RunRecord } from '../model/progress';
 import { command } from '../model/shell';
 import { describeWho } from '../model/who';
@@ -48,13 +48,14 @@ export function pauseOf(situation: Situation, date: number): Intent | undefined 
 }
 
 /** By what a person has done since the run was given to the controller. */
-function heldBack({ situation: { progress, work, manifest }, actor, note }: RunFacts): Intent | undefined {
+function heldBack({ situation: { progress, digests, manifest }, actor, note }: RunFacts): Intent | undefined {
   const { run, abort } = progress;
   if (abort) {
     const remedy = `run \`${command('retry', manifest.name)}\` to let it go on`;
     return { state: 'halted', why: 'it was aborted, and waits for a person', remedy };
   }
-  if (!run || sameWork(run.work, work) || actor?.by.controller || markOf(run, actor) === note.found) return undefined;
+  if (!run || sameDigests(run.work, digests) || actor?.by.controller || markOf(run, actor) === note.found)
+    return undefined;
   return {
     state: 'halted',
     why: `${actor ? describeWho(actor.by) : 'somebody'} has run another revision since, which the controller's would undo`,
@@ -75,33 +76,33 @@ function beforeFirstFiring({ situation, note, triaged, date }: RunFacts): Intent
 }
 
 /** The halt of a process that died before it could finish its nodes in flight. */
-export const haltingIn = ({ progress: { run }, work }: Situation): string | undefined =>
-  run && sameWork(run.work, work) ? run.halting : undefined;
+export const haltingIn = ({ progress: { run }, digests }: Situation): string | undefined =>
+  run && sameDigests(run.work, digests) ? run.halting : undefined;
 
 /** Whether the first pass has had every node of the review. One that no longer matches must not bind it for ever. */
-export function isReviewSpent({ situation: { progress, work }, triaged }: RunFacts, { state }: Intent): boolean {
+export function isReviewSpent({ situation: { progress, digests }, triaged }: RunFacts, { state }: Intent): boolean {
   const { run } = progress;
-  const wasRetried = state === 'running' && run?.status === 'halted' && sameWork(run.work, work);
+  const wasRetried = state === 'running' && run?.status === 'halted' && sameDigests(run.work, digests);
   return state === 'done' || (wasRetried && triaged.resumed.length + triaged.queue.length === 0);
 }
 
-export const waitsForPerson = (run: RunRecord | undefined, work: WorkDigests): boolean =>
-  run?.status === 'halted' && !run.mayGoOn && sameWork(run.work, work);
+export const waitsForPerson = (run: RunRecord | undefined, digests: WorkDigests): boolean =>
+  run?.status === 'halted' && !run.mayGoOn && sameDigests(run.work, digests);
 
 function failed({ situation, triaged }: RunFacts): Intent | undefined {
-  const { progress, work, manifest } = situation;
+  const { progress, digests, manifest } = situation;
   const [blocker] = blockers(situation, triaged);
   if (blocker) return stateOf(blocker.code === 'budget-spent' ? 'paused' : 'halted', blocker);
   const { run } = progress;
-  if (!waitsForPerson(run, work)) return undefined;
+  if (!waitsForPerson(run, digests)) return undefined;
   return { state: 'halted', why: run?.message, remedy: `mend that, then run \`${command('retry', manifest.name)}\`` };
 }
 
 /** With nothing to do, one pass still has to judge the run and record its end. */
-function atRest({ idle, situation: { manifest, progress, work }, triaged }: RunFacts): Intent | undefined {
+function atRest({ idle, situation: { manifest, progress, digests }, triaged }: RunFacts): Intent | undefined {
   if (!idle) return undefined;
   const { run } = progress;
-  if (!isRelease(manifest) && !(run?.status === 'done' && sameWork(run.work, work))) return PASS;
+  if (!isRelease(manifest) && !(run?.status === 'done' && sameDigests(run.work, digests))) return PASS;
   const [first] = triaged.skipped;
   return { state: 'done', why: first && `it has skipped ${names(triaged.skipped)} (${first.name}: ${first.reason})` };
 }
@@ -116,7 +117,7 @@ function whenAllowed({ situation, triaged, note: { notBefore = 0 }, date }: RunF
   const paused = pauseOf(situation, date);
   if (paused) return paused;
 
-  const isOwn = run !== undefined && sameWork(run.work, situation.work);
+  const isOwn = run !== undefined && sameDigests(run.work, situation.digests);
   const awaited = isOwn && triaged.queue.length > 0 && awaitedApproval([...(progress.approvals?.values() ?? [])], run);
   if (awaited) {
     const { reason, remedy } = awaitingApproval(manifest, awaited);

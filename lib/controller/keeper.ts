@@ -172,10 +172,10 @@ export class Keeper {
 
   /** Why a pass that is needed is not made now. */
   private async reasonToDelay(operations: RunOperations): Promise<Intent | undefined> {
-    const { attempts, name } = this;
+    const { attempts } = this;
     if (attempts.wasRefused && !attempts.delay(this.date)) {
       const findings = await operations.refusals().catch(findingsOf);
-      if (findings.length > 0) attempts.record({ name, outcome: 'refused', findings }, this.date);
+      if (findings.length > 0) attempts.record({ outcome: 'refused', findings }, this.date);
     }
     return attempts.delay(this.date);
   }
@@ -184,13 +184,13 @@ export class Keeper {
     const { assignment, manifest } = operations;
     const startedAt = this.date;
     const cancel = childController(this.use.signal);
-    const recalled = (): string | undefined =>
+    const whyRecalled = (): string | undefined =>
       this.given === assignment ? undefined : `it was ${this.given ? 'deployed anew' : 'withdrawn'}`;
     let over = false;
     const passing = operations
       .pass({
         signal: cancel.signal,
-        recalled,
+        whyRecalled,
         seen,
         isNews: this.attempts.isNews,
         onNode: (node) => (this.counts &&= countedIn(this.counts, node)),

@@ -4,8 +4,8 @@ import { outlook, type Outlook } from '../executor/operations/outlook';
 import { plan } from '../executor/operations/plan';
 import type { ApplyOptions } from '../executor/run-spec';
 import type { Services } from '../executor/services';
-import { settingsOf } from '../manifest/identity';
 import type { Manifest } from '../manifest/manifest';
+import { settingsOf } from '../manifest/review-settings';
 import type { ControllerNote } from '../model/controller';
 import type { NodeResult, RunEvent, RunReport } from '../model/events';
 import { findingsOf, isRefusal, type Finding } from '../model/finding';
@@ -18,14 +18,14 @@ import { haltingIn, waitsForPerson } from './intent';
 
 export interface PassOptions {
   readonly signal: AbortSignal;
-  readonly recalled: () => string | undefined;
+  readonly whyRecalled: () => string | undefined;
   /** What the decision to make this pass went by. */
   readonly seen: Outlook;
   readonly isNews: (report: RunReport) => boolean;
   readonly onNode: (node: NodeResult) => void;
 }
 
-export type PassResult = Pick<RunReport, 'name' | 'outcome' | 'findings'>;
+export type PassResult = Pick<RunReport, 'outcome' | 'findings'>;
 
 /** An assignment at its present firing, with what is left of its review. */
 export class RunOperations {
@@ -59,7 +59,7 @@ export class RunOperations {
   }
 
   /** It never throws. */
-  pass({ signal, recalled, seen, isNews, onNode }: PassOptions): Promise<PassResult> {
+  pass({ signal, whyRecalled, seen, isNews, onNode }: PassOptions): Promise<PassResult> {
     const { host, assignment, manifest, review } = this;
     const who = { ...(assignment.handover?.by ?? host.own.who), controller: host.own.who.host };
     const carryOut = (services: Services): Promise<RunReport> => {
@@ -70,14 +70,14 @@ export class RunOperations {
       const { situation, actor } = seen;
       const mark = markOf(situation.progress.run, actor);
       const options: ApplyOptions = {
-        ...{ review, recalled, halting: haltingIn(situation), allocation: host.allocation },
-        isStillWanted: (run, latest) => markOf(run, latest) === mark && !waitsForPerson(run, situation.work),
+        ...{ review, whyRecalled, byController: true, halting: haltingIn(situation), allocation: host.allocation },
+        isStillWanted: (run, latest) => markOf(run, latest) === mark && !waitsForPerson(run, situation.digests),
       };
       return host.carryOut({ ...services, who, emit }, manifest, options, isNews);
     };
     return host
       .connect(assignment, signal, carryOut)
-      .catch((error: unknown) => ({ name: assignment.name, outcome: 'refused', findings: findingsOf(error) }));
+      .catch((error: unknown) => ({ outcome: 'refused', findings: findingsOf(error) }));
   }
 
   private read<T>(use: (services: Services) => Promise<T>): Promise<T> {

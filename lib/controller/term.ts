@@ -93,7 +93,7 @@ export class Term {
     const { own } = this.use.host;
     let seen: string | undefined;
     return this.repeat(paceOf(own).election, async () => {
-      const now = digest([await own.nomad.index(), [...this.journal]]);
+      const now = digest([await own.nomad.nodesIndex(), [...this.journal]]);
       if (now !== seen) for (const keeper of this.keepers.values()) keeper.poke();
       seen = now;
     });

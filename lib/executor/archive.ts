@@ -5,13 +5,13 @@ import { outlineOf, revisionsIn } from '../journal/displays';
 import { unarchivedTurns } from '../journal/ended-turns';
 import { History } from '../journal/history';
 import type { RunRecords } from '../journal/run-records';
-import { settingsOf } from '../manifest/identity';
 import { revisionOf } from '../manifest/kinds';
+import { settingsOf } from '../manifest/review-settings';
 import { eachAtOnce } from '../model/async';
 import { canonicalJson } from '../model/digest';
 import { warning } from '../model/finding';
 import type { PastTurn } from '../model/history';
-import { sameWork } from '../model/node-record';
+import { sameDigests } from '../model/node-record';
 import type { Actor } from '../model/progress';
 import { keptSettings } from '../planner/changes';
 import type { Reporter } from './reporter';
@@ -47,16 +47,16 @@ export class Archive {
   }
 
   /** So that the next plan can say what has changed, and `status` which nodes there are. */
-  async keepOutline({ manifest, work }: RunSpec): Promise<void> {
+  async keepOutline({ manifest, digests }: RunSpec): Promise<void> {
     const { variables, records } = this.use;
     const stored = outlineOf(variables, records.name);
     const before = await stored.read();
-    const others = revisionsIn(before, records).filter((each) => !sameWork(each.work, work));
+    const others = revisionsIn(before, records).filter((each) => !sameDigests(each.work, digests));
     const revision = revisionOf(manifest);
     const revisions = [
       ...others.slice(1 - MOST_REVISIONS, -1).map((each) => ({ ...each, settings: undefined })),
       ...others.slice(-1),
-      { work, revision, settings: keptSettings(settingsOf(manifest)) },
+      { work: digests, revision, settings: keptSettings(settingsOf(manifest)) },
     ];
     const outline = { revisions, nodes: manifest.nodes };
     if (canonicalJson(outline) === canonicalJson(before ?? null)) return;

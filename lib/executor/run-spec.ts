@@ -1,4 +1,4 @@
-import { workOf } from '../manifest/identity';
+import { digestsOf } from '../manifest/identity';
 import type { Manifest } from '../manifest/manifest';
 import type { Policy } from '../manifest/policy';
 import { digest } from '../model/digest';
@@ -17,8 +17,9 @@ export interface ApplyOptions {
   readonly adhoc?: boolean;
   /** Only cordon. */
   readonly detach?: boolean;
+  readonly byController?: boolean;
   /** Once it gives a reason, the nodes in flight finish and the run pauses. */
-  readonly recalled?: () => string | undefined;
+  readonly whyRecalled?: () => string | undefined;
   /** Asked once it has the lease, since another process may have had the run while this one waited. */
   readonly isStillWanted?: (run: RunRecord | undefined, actor: Actor | undefined) => boolean;
   /** The last process was halting for this reason when it died. This one finishes its nodes, and halts too. */
@@ -32,7 +33,7 @@ export interface RunSpec extends ApplyOptions {
   readonly name: string;
   readonly manifest: Manifest;
   readonly policy: Policy;
-  readonly work: WorkDigests;
+  readonly digests: WorkDigests;
   readonly leased: boolean;
   /** Tells this command's records from those of others that share its name. */
   readonly scope?: string;
@@ -44,7 +45,7 @@ export function specOf(manifest: Manifest, options: ApplyOptions): RunSpec {
     name: manifest.name,
     manifest,
     policy: manifest.policy,
-    work: workOf(manifest),
+    digests: digestsOf(manifest),
     leased: !options.outOfTurn && !options.detach,
     scope: options.adhoc ? digest(manifest.nodes, 8) : undefined,
   };

@@ -5,7 +5,7 @@ import { slug } from '../model/digest';
 import { STEP_NAMES } from '../model/events';
 import { Problem } from '../model/finding';
 import type { LiveView } from '../model/live';
-import { sameWork } from '../model/node-record';
+import { sameDigests } from '../model/node-record';
 import type { RunRecord } from '../model/progress';
 import { decode, inJournal, JOURNAL_FORMAT, number, text, work } from './formats';
 
@@ -35,7 +35,7 @@ const liveSchema: ZodType<LiveView> = z.object({
 /** No run waits long for these, or stops over them. */
 const BRIEFLY = { fenced: false, once: true, timeoutMs: 3000 };
 
-export class ForDisplay<T> {
+class ForDisplay<T> {
   constructor(
     private readonly variables: Variables,
     private readonly place: Place,
@@ -74,6 +74,6 @@ export const liveViewOf = (variables: Variables, name: string): ForDisplay<LiveV
 /** The oldest first. The first release tells of its latest only. */
 export function revisionsIn(outline: Outline | undefined, { run }: { readonly run?: RunRecord }): Outline['revisions'] {
   const { revisions = [] } = outline ?? {};
-  const isKnown = !run || revisions.some(({ work }) => sameWork(work, run.work));
+  const isKnown = !run || revisions.some(({ work }) => sameDigests(work, run.work));
   return isKnown ? revisions : [...revisions, { work: run.work, revision: run.revision }];
 }

@@ -1,6 +1,6 @@
 // A node's record holds its latest turn, which reaches the history only later.
 import type { PastTurn } from '../model/history';
-import { hasFailed, workIn, type NodeRecord } from '../model/node-record';
+import { hasFailed, digestsIn, type NodeRecord } from '../model/node-record';
 import type { Actor } from '../model/progress';
 import type { RunRecords } from './run-records';
 
@@ -18,7 +18,7 @@ function turnIn(record: NodeRecord, { run }: RunRecords, actor: Actor | undefine
   return {
     ...{ id, name, result, startedAt, endedAt, rebooted },
     message: hasFailed(record) ? record.failure.message : record.state === 'done' ? record.message : undefined,
-    revision: run && workIn(record)?.revision === run.work.revision ? run.revision : undefined,
+    revision: run && digestsIn(record)?.revision === run.work.revision ? run.revision : undefined,
     by: isTheirs ? actor.by : undefined,
   };
 }

@@ -57,7 +57,7 @@ export function validate<T>(schema: z.ZodType<T>, input: unknown, where?: string
 }
 
 /** The same complaints, except those about values that are not known yet. */
-export function complaints(
+export function findingsOnKnownValues(
   schema: z.ZodType,
   input: unknown,
   where: string,

@@ -254,12 +254,12 @@ export const attemptOf = (record: NodeRecord | undefined): Attempt | undefined =
   record && 'attempt' in record ? record.attempt : undefined;
 
 /** What it last ran, passed or failed at. */
-export function workIn(record: NodeRecord | undefined): WorkDigests | undefined {
+export function digestsIn(record: NodeRecord | undefined): WorkDigests | undefined {
   if (hasFailed(record)) return record.work;
   return attemptOf(record)?.work ?? (record && 'passed' in record ? record.passed : undefined);
 }
 
-export const sameWork = (a: WorkDigests | undefined, b: WorkDigests): boolean =>
+export const sameDigests = (a: WorkDigests | undefined, b: WorkDigests): boolean =>
   a?.revision === b.revision && a.job === b.job;
 
 /** Whether somebody else has set a drain on a node since we took our hold. It then stays theirs. */

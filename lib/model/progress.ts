@@ -1,6 +1,6 @@
 // What the journal keeps besides its nodes.
 import { digest } from './digest';
-import { sameWork, type Hold, type NodeRecord, type WorkDigests } from './node-record';
+import { sameDigests, type Hold, type NodeRecord, type WorkDigests } from './node-record';
 import type { Signature } from './who';
 import { count } from './words';
 
@@ -153,8 +153,8 @@ export const markOf = (run: RunRecord | undefined, actor: Actor | undefined): st
 export const describePoint = ({ point, after }: Approval): string =>
   point === 'canary' ? 'after the canary nodes' : `after ${count(after, 'node')}`;
 
-export const lastApprovalOf = (approvals: readonly Approval[], work: WorkDigests): Approval | undefined =>
-  approvals.filter((each) => sameWork(each.work, work)).sort((a, b) => b.after - a.after)[0];
+export const lastApprovalOf = (approvals: readonly Approval[], digests: WorkDigests): Approval | undefined =>
+  approvals.filter((each) => sameDigests(each.work, digests)).sort((a, b) => b.after - a.after)[0];
 
 /** The approval at which a run has stopped, if nobody has given it since. */
 export function awaitedApproval(approvals: readonly Approval[], run: RunRecord | undefined): Approval | undefined {

@@ -8,7 +8,7 @@ import {
   attemptOf,
   isInFlight,
   isOut,
-  sameWork,
+  sameDigests,
   type Ahead,
   type AheadScript,
   type NodeRecord,
@@ -16,13 +16,13 @@ import {
 import { names } from '../model/words';
 import type { Situation } from './situation';
 
-type Run = Pick<Situation, 'manifest' | 'work'>;
+type Run = Pick<Situation, 'manifest' | 'digests'>;
 
 export const hasAheadScripts = (manifest: Manifest): boolean =>
   manifest.kind === 'maintenance' && AHEAD_SCRIPTS.some((script) => manifest.job[script]);
 
-export const aheadOf = ({ work }: Run, record: NodeRecord | undefined): Ahead | undefined =>
-  sameWork(record?.ahead?.work, work) ? record?.ahead : undefined;
+export const aheadOf = ({ digests: work }: Run, record: NodeRecord | undefined): Ahead | undefined =>
+  sameDigests(record?.ahead?.work, work) ? record?.ahead : undefined;
 
 /** A node that a task has touched may be half patched, so `unless` is not asked. New work still prepares it. */
 export function aheadLeft(run: Run, record: NodeRecord | undefined): AheadScript[] {

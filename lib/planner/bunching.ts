@@ -6,8 +6,8 @@ import { note, type Finding } from '../model/finding';
 import type { Bunching } from '../model/progress';
 import { count } from '../model/words';
 import { isListed } from './globs';
-import { surges } from './policy-effects';
 import type { Situation } from './situation';
+import { surges } from './surging';
 
 /** A way to tell nodes apart: by themselves, or by a `spread` attribute. It gives nothing for a node that lacks that. */
 export type Dimensions = ReadonlyMap<string, (nodeId: string) => string | undefined>;

@@ -1,7 +1,7 @@
 // What differs from the revision that ran last, as far as the records tell.
 import { uniq } from 'es-toolkit';
-import { asDigest, isDigest } from '../manifest/identity';
-import { sameWork, type WorkDigests } from '../model/node-record';
+import { asDigest, isDigest } from '../manifest/review-settings';
+import { sameDigests, type WorkDigests } from '../model/node-record';
 import type { Changes } from '../model/plan';
 import { formatDuration } from '../model/words';
 
@@ -25,12 +25,16 @@ export const keptSettings = (settings: Settings): Settings =>
   );
 
 /** `earlier` has the oldest first. */
-export function changesSince(earlier: readonly Revision[], work: WorkDigests, settings: Settings): Changes | undefined {
-  const last = earlier.findLast((each) => !sameWork(each.work, work));
+export function changesSince(
+  earlier: readonly Revision[],
+  digests: WorkDigests,
+  settings: Settings,
+): Changes | undefined {
+  const last = earlier.findLast((each) => !sameDigests(each.work, digests));
   if (!last) return undefined;
   const { revision: since, settings: before } = last;
   if (!before) {
-    const job = last.work.job === work.job ? 'the job is the same' : 'the job has changed';
+    const job = last.work.job === digests.job ? 'the job is the same' : 'the job has changed';
     return { since, changes: [`${job}, and the records tell no more`] };
   }
   const now = keptSettings(settings);

@@ -5,9 +5,10 @@ import { allocationsOnAll, groupKey, isService, isSystem, type Demand, type Node
 import { note, refusal, warning, type Finding } from '../model/finding';
 import type { Method, Move } from '../model/plan';
 import { isListed } from './globs';
-import { mustLeave, surgeObstacle, surges, wantsSurge } from './policy-effects';
 import type { Fit } from './room';
 import type { Situation } from './situation';
+import { surgeObstacle, surges, wantsSurge } from './surging';
+import { mustLeave } from './work-left';
 
 export function methodOf(policy: Policy, { key, job, group }: Demand, fit: Fit): Method {
   if (policy.force) return 'force';

@@ -2,10 +2,11 @@
 // decides how long the run takes, and its nodes go first.
 import { groupOf, isBatch, isService, type Group, type Job, type NodeRef, type Snapshot } from '../model/cluster';
 import { isListed } from './globs';
-import { surges, workOn } from './policy-effects';
 import type { Situation } from './situation';
+import { surges } from './surging';
 import type { Triage } from './triage';
 import { formWaves, type Lineup } from './waves';
+import { workOn } from './work-left';
 
 /** One group, as the nodes in question share it. */
 export interface Service {

@@ -22,30 +22,39 @@ const resumeRemedy = ({ name, runBy }: Named): string => `run \`${command('resum
 
 /** Why no node may start now, by the clock or on a person's word. */
 export function whyPaused(
-  { manifest, progress, outOfTurn, recalled }: Pick<Situation, 'manifest' | 'progress' | 'outOfTurn' | 'recalled'>,
+  {
+    manifest,
+    progress,
+    outOfTurn,
+    whyRecalled,
+  }: Pick<Situation, 'manifest' | 'progress' | 'outOfTurn' | 'whyRecalled'>,
   date: number,
 ): Pausing | undefined {
   const { pause } = progress;
-  if (recalled) return { reason: recalled, remedy: `\`${command('status', manifest.name)}\` shows how far it came` };
+  if (whyRecalled)
+    return { reason: whyRecalled, remedy: `\`${command('status', manifest.name)}\` shows how far it came` };
   if (pause && !outOfTurn) return { reason: `${describeWho(pause.by)} has paused it`, remedy: resumeRemedy(manifest) };
   const reason = whyClosed(manifest.policy, date);
   return reason === undefined ? undefined : { reason };
 }
 
-export function latestApproval({ progress, work }: Pick<Situation, 'progress' | 'work'>): Approval | undefined {
+export function latestApproval({
+  progress,
+  digests: work,
+}: Pick<Situation, 'progress' | 'digests'>): Approval | undefined {
   return lastApprovalOf([...(progress.approvals?.values() ?? [])], work);
 }
 
 /** The approval that the next node needs, if it has not been given. */
 export function approvalOwed(situation: Situation, { turnsEnded, turnsPassed }: Triage): Approval | undefined {
-  const { manifest, work } = situation;
+  const { manifest, digests } = situation;
   const { approval: point } = manifest.policy;
   if (point === 'none' || (point === 'canary' && canariesOwed(situation, turnsPassed) > 0)) return undefined;
   const { after: before = 0, spentOn = 0, given } = latestApproval(situation) ?? {};
   // The count of turns falls when nodes are purged or released.
   const after = Math.max(turnsEnded, before + spentOn);
   const approved = point === 'canary' ? given : after === 0 || (given && after === before);
-  return approved ? undefined : { work, point, after };
+  return approved ? undefined : { work: digests, point, after };
 }
 
 export const awaitingApproval = (manifest: Named, approval: Approval): Pausing => ({

@@ -1,9 +1,9 @@
 import { group as groupBy } from 'd3-array';
-import { settingsOf } from '../manifest/identity';
 import { revisionOf } from '../manifest/kinds';
+import { settingsOf } from '../manifest/review-settings';
 import { groupKey, type Demand, type NodeRef } from '../model/cluster';
 import { isRefusal, warning, type Finding } from '../model/finding';
-import { hasFailed, isInFlight, isRetrying, workIn } from '../model/node-record';
+import { digestsIn, hasFailed, isInFlight, isRetrying } from '../model/node-record';
 import { PLAN_VERSION, type Plan, type WavePlan } from '../model/plan';
 import { count, names } from '../model/words';
 import { blockers, failureFinding } from './blockers';
@@ -118,17 +118,17 @@ function firstOfEach(findings: readonly Finding[]): Finding[] {
   return [...groupBy(findings, ({ code, subject }) => `${code} ${subject}`).values()].flatMap(([first]) => first ?? []);
 }
 
-function reasonsFor({ progress, work, manifest, adhoc }: Situation, nodes: readonly NodeRef[]): string[] {
+function reasonsFor({ progress, digests, manifest, adhoc }: Situation, nodes: readonly NodeRef[]): string[] {
   const last = progress.run;
   const reasonOf = ({ id }: NodeRef): string => {
     const record = progress.nodes.get(id);
     if (isInFlight(record)) return 'resuming';
     if (hasFailed(record) || isRetrying(record)) return 'trying again';
     if (manifest.kind === 'drain') return record?.state === 'drained' && !adhoc ? 'reopened' : 'not yet drained';
-    const before = workIn(record) ?? last?.work;
+    const before = digestsIn(record) ?? last?.work;
     if (!before) return 'first run';
-    if (before.revision !== work.revision) return 'new revision';
-    if (before.job !== work.job && manifest.rerunOn === 'change') return 'changed job';
+    if (before.revision !== digests.revision) return 'new revision';
+    if (before.job !== digests.job && manifest.rerunOn === 'change') return 'changed job';
     return last?.status === 'done' ? 'added to the group, or skipped before' : 'left from the last run';
   };
   return [...groupBy(nodes, reasonOf)].map(([reason, each]) => `${reason} (${count(each.length, 'node')})`);

@@ -1,8 +1,8 @@
 // How a run differs from the plan that was reviewed.
 import { uniq } from 'es-toolkit';
-import { settingsOf } from '../manifest/identity';
+import { settingsOf } from '../manifest/review-settings';
 import type { NodeRef } from '../model/cluster';
-import { type Finding, refusal, warning } from '../model/finding';
+import { refusal, warning, type Finding } from '../model/finding';
 import { riskOf } from '../model/plan';
 import { names } from '../model/words';
 import type { Situation } from './situation';

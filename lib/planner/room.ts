@@ -12,7 +12,7 @@ import {
   type Snapshot,
 } from '../model/cluster';
 import { count } from '../model/words';
-import { mayRunOn } from './policy-effects';
+import { matchesGlob } from './globs';
 
 export interface Fit {
   readonly needed: Size;
@@ -181,3 +181,6 @@ function findRoom(area: Area, size: Size, usable: (room: NodeRoom) => boolean): 
   }
   return best;
 }
+
+export const mayRunOn = ({ pool, datacenters }: Job, node: Node): boolean =>
+  (pool === 'all' || node.pool === pool) && datacenters.some((dc) => matchesGlob(dc, node.datacenter));

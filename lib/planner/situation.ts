@@ -8,7 +8,7 @@ import type { Quorum } from '../model/quorum';
 /** All that the planner knows. It reads nothing else, not even the time. */
 export interface Situation {
   readonly manifest: Manifest;
-  readonly work: WorkDigests;
+  readonly digests: WorkDigests;
   readonly snapshot: Snapshot;
   /** The nodes that the selector matched, in order. */
   readonly matched: readonly NodeRef[];
@@ -24,7 +24,7 @@ export interface Situation {
   readonly adhoc: boolean;
   readonly outOfTurn: boolean;
   /** Why the caller wants no further node started. */
-  readonly recalled?: string;
+  readonly whyRecalled?: string;
   /** Set once the run is under way, with the nodes that it has dealt with. From then on nothing is tried twice. */
   readonly finishedNodes?: ReadonlySet<string>;
 }

@@ -1,5 +1,6 @@
 import { sum } from 'd3-array';
 import { satisfies } from '../manifest/identity';
+import type { Policy } from '../manifest/policy';
 import { isReady, type Node, type NodeRef } from '../model/cluster';
 import { naturalOrder } from '../model/collections';
 import {
@@ -9,13 +10,12 @@ import {
   isInFlight,
   isOut,
   isTakenOut,
-  sameWork,
+  sameDigests,
   type FailedRecord,
   type NodeRecord,
   type WorkDigests,
 } from '../model/node-record';
 import type { SkippedNode } from '../model/plan';
-import { resolveBudget } from './policy-effects';
 import type { Situation } from './situation';
 
 /** Each node is in at most one list, except that `out` overlaps the others. */
@@ -98,35 +98,35 @@ export function triage(situation: Situation): Triage {
   };
 }
 
-function countTurnsPassed({ manifest, progress, work }: Situation): number {
-  return sum(progress.nodes.values(), (record) => Number(passedInTurn(record, manifest, work)));
+function countTurnsPassed({ manifest, progress, digests }: Situation): number {
+  return sum(progress.nodes.values(), (record) => Number(passedInTurn(record, manifest, digests)));
 }
 
-const passedInTurn = (record: NodeRecord, manifest: Situation['manifest'], work: WorkDigests): boolean =>
-  record.state === 'done' && !record.ahead?.needless && !record.replaces && satisfies(record.passed, manifest, work);
+const passedInTurn = (record: NodeRecord, manifest: Situation['manifest'], digests: WorkDigests): boolean =>
+  record.state === 'done' && !record.ahead?.needless && !record.replaces && satisfies(record.passed, manifest, digests);
 
 /** Such a node is what a replacement brings, or was started after the others were found wanting. */
 function joinedSinceRevisionBegan(
-  { manifest, progress: { beginning }, work }: Situation,
+  { manifest, progress: { beginning }, digests }: Situation,
   node: Node | undefined,
 ): boolean {
-  if (manifest.kind === 'drain' || !manifest.job.replacedBy || beginning?.revision !== work.revision) return false;
+  if (manifest.kind === 'drain' || !manifest.job.replacedBy || beginning?.revision !== digests.revision) return false;
   return node !== undefined && node.createIndex > beginning.index;
 }
 
 /** A machine that had only gone off when it was taken for destroyed. Its script has run, and is not run twice. */
 function survivedReplacement(situation: Situation, record: NodeRecord | undefined, node: Node | undefined): boolean {
-  const { manifest, work, finishedNodes } = situation;
+  const { manifest, digests, finishedNodes } = situation;
   if (manifest.kind === 'drain' || !manifest.job.replacedBy || !isReady(node)) return false;
-  return record !== undefined && !finishedNodes?.has(record.id) && passedInTurn(record, manifest, work);
+  return record !== undefined && !finishedNodes?.has(record.id) && passedInTurn(record, manifest, digests);
 }
 
 export function mayRetry(
-  { manifest, work, adhoc, finishedNodes }: Situation,
+  { manifest, digests, adhoc, finishedNodes }: Situation,
   last: { readonly work?: WorkDigests },
 ): boolean {
   if (finishedNodes) return false;
-  return adhoc || !sameWork(last.work, work) || (manifest.kind === 'maintenance' && manifest.retryFailed);
+  return adhoc || !sameDigests(last.work, digests) || (manifest.kind === 'maintenance' && manifest.retryFailed);
 }
 
 function candidates({ matched, progress, review, adhoc }: Situation, matching: ReadonlySet<string>): NodeRef[] {
@@ -139,16 +139,17 @@ function candidates({ matched, progress, review, adhoc }: Situation, matching: R
   return [...matched, ...unmatched.sort((a, b) => naturalOrder(a.name, b.name))];
 }
 
-function groupSizeOf({ progress: { run }, work, matched, adhoc }: Situation): number {
-  const unfinished = run && !adhoc && sameWork(run.work, work) && !['done', 'aborted', 'released'].includes(run.status);
+function groupSizeOf({ progress: { run }, digests, matched, adhoc }: Situation): number {
+  const unfinished =
+    run && !adhoc && sameDigests(run.work, digests) && !['done', 'aborted', 'released'].includes(run.status);
   return unfinished ? run.groupSize : matched.length;
 }
 
 function isDone(situation: Situation, record: NodeRecord | undefined, node: Node | undefined): boolean {
-  const { manifest, work, adhoc, finishedNodes } = situation;
+  const { manifest, digests, adhoc, finishedNodes } = situation;
   if (joinedSinceRevisionBegan(situation, node) && !isInFlight(record)) return true;
   if (!record) return false;
-  if (manifest.kind === 'maintenance') return record.state === 'done' && satisfies(record.passed, manifest, work);
+  if (manifest.kind === 'maintenance') return record.state === 'done' && satisfies(record.passed, manifest, digests);
   if (record.state !== 'drained' || !holds(record)) return false;
   // A drain command looks again, since it may have other flags than the last one.
   return finishedNodes?.has(record.id) || (!adhoc && !node?.eligible);
@@ -175,4 +176,10 @@ function obstacle(situation: Situation, node: Node | undefined, record: NodeReco
   return situation.inConsulMaintenance.has(node.id) && !record?.parked
     ? 'it is closed for Consul maintenance'
     : undefined;
+}
+
+function resolveBudget({ maxUnavailable }: Policy, groupSize: number): number {
+  if (typeof maxUnavailable === 'number') return maxUnavailable;
+  const share = maxUnavailable === 'all' ? 100 : parseFloat(maxUnavailable);
+  return Math.max(1, Math.floor((groupSize * share) / 100));
 }

@@ -19,7 +19,7 @@ const label = (text: string): string =>
   clip(plainLine(text), 28).replace(/[^\p{L}\p{N}-]|\ufb02/gu, (char) => `#${char.codePointAt(0)};`);
 
 /** The waves from left to right. If there are many, one box stands for those in the middle. */
-export function wavePicture(waves: readonly WavePlan[], unit = 'Wave'): string {
+export function wavePicture(waves: readonly WavePlan[], unit: string): string {
   const each = (some: readonly WavePlan[]): WavePlan[][] => some.map((wave) => [wave]);
   const head = MOST_BOXES - 2;
   const boxes =

@@ -96,7 +96,6 @@ export function verdictOf(plan: Plan): string {
   if (plan.verdict === 'nothing-to-do') return `nothing to do${caveat}`;
   const nodes = count(nodesIn(plan), 'node');
   if (plan.kind === 'release') return `ready to release ${nodes}${caveat}`;
-  if (plan.waves.length === 0) return `ready, with no node to take out${caveat.replace('with', 'and')}`;
   const verb = plan.kind === 'drain' ? 'drain' : 'maintain';
   const how = plan.strategy === 'continuous' ? 'continuously' : `in ${count(plan.waves.length, 'wave')}`;
   return `ready to ${verb} ${nodes} ${how}${caveat}`;

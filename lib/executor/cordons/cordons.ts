@@ -61,7 +61,7 @@ type Reopening = 'closed' | 'released' | undefined;
 
 export class Cordons {
   /** For each node: how many of our own changes are under way, and how many there have been. */
-  private readonly changes = new Map<string, { open: number; ever: number }>();
+  private readonly changes = new Map<string, { underWay: number; ever: number }>();
   private readonly closing = new Map<string, Promise<Reopening>>();
 
   constructor(private readonly use: Uses) {}
@@ -77,7 +77,7 @@ export class Cordons {
 
   /** Whether this process is opening or closing it, so that an open node is no surprise. */
   isChanging({ id }: NodeRef): boolean {
-    return (this.changes.get(id)?.open ?? 0) > 0;
+    return (this.changes.get(id)?.underWay ?? 0) > 0;
   }
 
   private async hold(nodes: readonly NodeRef[], hold: Hold, { also, onlyOpen }: Taking): Promise<NodeRef[]> {
@@ -233,8 +233,8 @@ export class Cordons {
 
   private async changing<T>(nodes: readonly NodeRef[], task: () => Promise<T>): Promise<T> {
     const tallies = nodes.map(({ id }) => {
-      const tally = this.changes.get(id) ?? { open: 0, ever: 0 };
-      this.changes.set(id, Object.assign(tally, { open: tally.open + 1, ever: tally.ever + 1 }));
+      const tally = this.changes.get(id) ?? { underWay: 0, ever: 0 };
+      this.changes.set(id, Object.assign(tally, { underWay: tally.underWay + 1, ever: tally.ever + 1 }));
       return tally;
     });
     try {
@@ -242,7 +242,7 @@ export class Cordons {
       await Promise.allSettled(nodes.flatMap(({ id }) => this.closing.get(id) ?? []));
       return await task();
     } finally {
-      for (const tally of tallies) tally.open--;
+      for (const tally of tallies) tally.underWay--;
     }
   }
 

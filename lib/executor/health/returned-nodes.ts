@@ -6,7 +6,7 @@ import { eachAtOnce } from '../../model/async';
 import type { Clock } from '../../model/clock';
 import { isReady, type NodeRef } from '../../model/cluster';
 import { Problem } from '../../model/finding';
-import { isWatched, workIn, type NodeRecord } from '../../model/node-record';
+import { isWatched, digestsIn, type NodeRecord } from '../../model/node-record';
 import { command } from '../../model/shell';
 import type { Reporter } from '../reporter';
 import type { RunSpec } from '../run-spec';
@@ -65,7 +65,7 @@ export class ReturnedNodes {
     return [...records.nodes.values()].filter(
       (record) =>
         isWatched(record) &&
-        (satisfies(workIn(record), spec.manifest, spec.work) || !isReady(view.nodes.get(record.id))),
+        (satisfies(digestsIn(record), spec.manifest, spec.digests) || !isReady(view.nodes.get(record.id))),
     );
   }
 

@@ -1,6 +1,6 @@
 import type { JobDocument } from '../../clients/job-document';
 import type { Nomad } from '../../clients/nomad';
-import { workOf } from '../../manifest/identity';
+import { digestsOf } from '../../manifest/identity';
 import type { MaintenanceManifest } from '../../manifest/manifest';
 import { MAINTENANCE_JOB_PREFIX, type JobRef, type Node, type NodeRef } from '../../model/cluster';
 import { digest, slug } from '../../model/digest';
@@ -20,13 +20,13 @@ export class NodeJob {
   private jobspec?: JobDocument;
   private readonly namePart: string;
   private readonly contentParts: Readonly<Record<'stages' | AheadScript, string>>;
-  private readonly run: Pick<RunSpec, 'manifest' | 'work'>;
+  private readonly run: Pick<RunSpec, 'manifest' | 'digests'>;
 
   constructor(readonly manifest: MaintenanceManifest) {
     const part = (...more: string[]): string => digest([manifest.job, manifest.revision, ...more], 6);
     this.namePart = slug(manifest.name);
     this.contentParts = { stages: part(), unless: part('unless'), prepare: part('prepare') };
-    this.run = { manifest, work: workOf(manifest) };
+    this.run = { manifest, digests: digestsOf(manifest) };
   }
 
   /** Has Nomad parse the jobspec, if there is one. */

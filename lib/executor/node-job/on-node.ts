@@ -38,12 +38,12 @@ export class OnNode implements Runner {
     return () => parked !== undefined && gates.length > 0 && taskStates.isGated(parked, gates);
   }
 
-  async runStage({ node, stage, resumed, onLine, isSecure }: StageCall): Promise<StageResult> {
+  async runStage({ node, stage, resumed, onLine, isClosedAndEmpty }: StageCall): Promise<StageResult> {
     const { view, records, cordons, job, gates, stages } = this.use;
     const { parked } = records.of(node) ?? {};
     const own = await this.gatesOf(parked, stage);
     if (parked && resumed) await view.refreshAllocationsOf(jobKey(parked));
-    if (!parked || (resumed && this.hasUnstarted(parked, own) && !(await isSecure()))) {
+    if (!parked || (resumed && this.hasUnstarted(parked, own) && !(await isClosedAndEmpty()))) {
       await gates.close(own);
       return { is: 'unknown', message: `it was reopened or lost while ${STAGE_NAMES[stage]} was starting` };
     }
@@ -60,7 +60,7 @@ export class OnNode implements Runner {
   async runAhead(node: NodeRef, stage: AheadScript, resumed: boolean, onLine: OnLine): Promise<AheadResult> {
     const { records, job, gates, parking, stages, afterParking } = this.use;
     const placement =
-      resumed && (await this.hasBeenPlaced(node, stage)) ? 'parked' : await parking.parkSide(node, stage);
+      resumed && (await this.hasBeenPlaced(node, stage)) ? 'parked' : await parking.parkAheadScript(node, stage);
     const { parked } = records.of(node) ?? {};
     if (placement !== 'parked' || !parked) return { is: placement === 'full' ? 'full' : 'closed' };
     await afterParking(node);

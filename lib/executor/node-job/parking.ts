@@ -85,7 +85,7 @@ export class Parking {
   }
 
   /** Prepares nodes whose turn is near. Whatever goes wrong with that shows again in their own turn. */
-  async parkAhead(nodes: readonly NodeRef[]): Promise<void> {
+  async parkNextWave(nodes: readonly NodeRef[]): Promise<void> {
     const untouched = nodes.filter((node) => !attemptOf(this.use.records.of(node)) && !this.isParked(node));
     await this.park(untouched).catch((error: unknown) => {
       if (!(error instanceof Problem)) throw error;
@@ -93,7 +93,7 @@ export class Parking {
   }
 
   /** For a script that runs ahead of the stages. */
-  parkSide(node: NodeRef, script: AheadScript): Promise<Placement> {
+  parkAheadScript(node: NodeRef, script: AheadScript): Promise<Placement> {
     const task = (): Promise<Placement> => this.parkOn(node, script);
     return this.use.records.of(node)?.hold ? this.use.undisturbed(task) : task();
   }

@@ -13,7 +13,7 @@ export interface StageCall {
   readonly resumed: boolean;
   readonly onLine: OnLine;
   /** Whether the node is as a script may find it. */
-  readonly isSecure: () => Promise<boolean>;
+  readonly isClosedAndEmpty: () => Promise<boolean>;
 }
 
 /** `full`: the node has no room for it. `closed`: it cannot be placed there. */

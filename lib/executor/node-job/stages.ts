@@ -55,8 +55,8 @@ export class Stages {
     const keeper = new Gatekeeper(this.use, parked, gates);
     const logs = new TaskLogs(nomad, staging.onLine);
     const readResult = this.resultReader(logs, since + timeoutMs);
-    const ofStage = (): ReturnType<View['mirroredOf']> =>
-      view.mirroredOf(jobKey(parked)).filter((each) => stageOf(each.group) === stage);
+    const ofStage = (): ReturnType<View['allocationsWithEndedOf']> =>
+      view.allocationsWithEndedOf(jobKey(parked)).filter((each) => stageOf(each.group) === stage);
     let logsAt = since;
     let result: StageResult | undefined;
     let state: StageState = { is: 'gated' };

@@ -35,7 +35,7 @@ export class TaskStates {
 
   /** The first allocation of a group. Nomad may place another once that is gone, but its gate is never opened. */
   allocationOf(job: JobRef, group: string): Allocation | undefined {
-    const all = this.use.view.mirroredOf(jobKey(job)).filter((allocation) => allocation.group === group);
+    const all = this.use.view.allocationsWithEndedOf(jobKey(job)).filter((allocation) => allocation.group === group);
     return all.sort((a, b) => a.createIndex - b.createIndex)[0];
   }
 

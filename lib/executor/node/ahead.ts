@@ -67,13 +67,13 @@ export class AheadScripts {
 
   private async run(node: NodeRef, turn?: Turn): Promise<void> {
     const { spec, view, clock, records, reporter, job, runner, parkedJobs, bystanders, outcomes } = this.use;
-    const { work } = spec;
+    const { digests } = spec;
     const transcript: Transcript = turn ?? {};
     const since = turn ? undefined : clock.date();
     const note = (change: Partial<Ahead>): Promise<void> =>
       records.update(node, (record) => ({
         ...record,
-        ahead: { ...aheadOf(spec, record), work, ...change },
+        ahead: { ...aheadOf(spec, record), work: digests, ...change },
         local: change.passed ? undefined : record.local,
       }));
     const fail = (failure: { message: string; exitCode?: number }): Promise<void> =>
@@ -107,7 +107,7 @@ export class AheadScripts {
         await parkedJobs.unpark(node);
         return outcomes.finish(
           node,
-          needNothing(work),
+          needNothing(digests),
           { result: 'done', needless, message: NEEDED_NOTHING, log: transcript.log },
           since,
         );

@@ -4,7 +4,7 @@ import type { RunRecords } from '../../journal/run-records';
 import type { Clock } from '../../model/clock';
 import type { NodeRecord } from '../../model/node-record';
 import { latestApproval, whyPaused } from '../../planner/pauses';
-import { graceLeft } from '../../planner/policy-effects';
+import { graceLeft } from '../../planner/work-left';
 import type { Machines } from '../health/machines';
 import type { HookRunner } from '../node-job/hooks';
 import type { Reporter } from '../reporter';
@@ -67,7 +67,8 @@ export class BegunHandler {
     const mayBegin = !outcomes.tooManyFailed && !whyPaused({ manifest, progress: records, outOfTurn }, clock.date());
     turn.postponed = inGrace || (!mayBegin && records.of(node)?.state === 'begun');
     if (turn.postponed) return;
-    const approval = policy.approval === 'wave' ? latestApproval({ progress: records, work: spec.work }) : undefined;
+    const approval =
+      policy.approval === 'wave' ? latestApproval({ progress: records, digests: spec.digests }) : undefined;
     if (approval?.given && !approval.spentOn && records.of(node)?.state === 'begun') {
       await records.setApproval({ ...approval, spentOn: cohort.nodes.length });
     }

@@ -28,7 +28,7 @@ export class EarlierTasks {
     const { spec, records } = this.use;
     const record = records.of(node);
     const attempt = attemptOf(record);
-    if (record?.state === 'running') return !satisfies(attempt?.work, spec.manifest, spec.work);
+    if (record?.state === 'running') return !satisfies(attempt?.work, spec.manifest, spec.digests);
     return attempt !== undefined && record?.parked !== undefined;
   }
 

@@ -11,8 +11,8 @@ import {
   isOut,
   lastingIn,
   NOTHING_EXPECTED,
-  sameWork,
-  workIn,
+  sameDigests,
+  digestsIn,
   type Attempt,
   type Failure,
   type NodeLife,
@@ -144,7 +144,8 @@ function by(transition: Transition, next: (record: NodeRecord) => NodeLife & Par
   };
 }
 
-const passedBefore = (record: NodeRecord): WorkDigests | undefined => (attemptOf(record) ? undefined : workIn(record));
+const passedBefore = (record: NodeRecord): WorkDigests | undefined =>
+  attemptOf(record) ? undefined : digestsIn(record);
 const asBefore = (passed: WorkDigests | undefined, message?: string): NodeLife =>
   passed ? { state: 'done', passed, message } : { state: 'pending' };
 const comingBack = (record: NodeRecord, attempt: Attempt): NodeLife => ({
@@ -153,12 +154,12 @@ const comingBack = (record: NodeRecord, attempt: Attempt): NodeLife => ({
 });
 
 /** `unless` has said that it needs nothing. */
-export const needNothing = (work: WorkDigests): NodeUpdate =>
+export const needNothing = (digests: WorkDigests): NodeUpdate =>
   by('needNothing', () => ({
     state: 'done',
-    passed: work,
+    passed: digests,
     message: NEEDED_NOTHING,
-    ahead: { work, needless: true },
+    ahead: { work: digests, needless: true },
     local: undefined,
     replaces: undefined,
   }));
@@ -187,13 +188,13 @@ export const takeOut = by('takeOut', (record) => (isEmptying(record) ? { ...reco
 
 export const drain = by('drain', () => ({ state: 'drained' }));
 
-export const startStage = (stage: Stage, work: WorkDigests, nodeIndex?: number): NodeUpdate =>
+export const startStage = (stage: Stage, digests: WorkDigests, nodeIndex?: number): NodeUpdate =>
   by('startStage', (record) => ({
     state: 'running',
     attempt: {
       ...attemptOf(record),
       stage,
-      work,
+      work: digests,
       bootId: undefined,
       joinedAfter: attemptOf(record)?.joinedAfter ?? nodeIndex,
     },
@@ -203,9 +204,9 @@ export const startStage = (stage: Stage, work: WorkDigests, nodeIndex?: number):
 export const noteBoot = (bootId: string): NodeUpdate =>
   by('noteBoot', (record) => ({ state: 'running', attempt: { stage: 'reboot', ...attemptOf(record), bootId } }));
 
-export const passStage = (next: Stage | 'return', work?: WorkDigests): NodeUpdate =>
+export const passStage = (next: Stage | 'return', digests?: WorkDigests): NodeUpdate =>
   by('passStage', (record) => {
-    const attempt = { stage: 'job' as const, ...attemptOf(record), resumeAt: next, work: work ?? workIn(record) };
+    const attempt = { stage: 'job' as const, ...attemptOf(record), resumeAt: next, work: digests ?? digestsIn(record) };
     return { state: next === 'return' ? 'returning' : 'running', attempt, local: undefined };
   });
 
@@ -220,8 +221,8 @@ export const reopen = by('reopen', (record) => ({ state: 'proving', attempt: att
 
 export const finish = (message?: string): NodeUpdate =>
   by('finish', (record) => {
-    const passed = workIn(record);
-    const needless = record.ahead?.needless && sameWork(passed, record.ahead.work);
+    const passed = digestsIn(record);
+    const needless = record.ahead?.needless && sameDigests(passed, record.ahead.work);
     return {
       state: 'done',
       passed,
@@ -230,8 +231,8 @@ export const finish = (message?: string): NodeUpdate =>
     };
   });
 
-export const fail = (state: 'failed' | 'unknown', failure: Failure, work: WorkDigests | undefined): NodeUpdate =>
-  by('fail', (record) => ({ state, failure, work, attempt: attemptOf(record), ahead: undefined }));
+export const fail = (state: 'failed' | 'unknown', failure: Failure, digests: WorkDigests | undefined): NodeUpdate =>
+  by('fail', (record) => ({ state, failure, work: digests, attempt: attemptOf(record), ahead: undefined }));
 
 /** The node stays out, and stages that have passed are not repeated. */
 export const retry = by('retry', (record) => {
@@ -253,7 +254,7 @@ export const release = (mended?: WorkDigests): NodeUpdate =>
   by('release', (record) => {
     const attempt = attemptOf(record);
     const hasPassed = attempt ? attempt.resumeAt === 'return' : !hasFailed(record);
-    const life = mended ? asBefore(mended, 'mended by hand') : asBefore(hasPassed ? workIn(record) : undefined);
+    const life = mended ? asBefore(mended, 'mended by hand') : asBefore(hasPassed ? digestsIn(record) : undefined);
     return { ...NOTHING_EXPECTED, ...life, ahead: undefined, local: undefined };
   });
 
@@ -271,7 +272,7 @@ export const supersede = by('supersede', (record) => {
 export const adopt = (old: NodeRecord, resumeAt: Stage | 'return'): NodeUpdate =>
   by('adopt', () => ({
     state: resumeAt === 'return' ? 'returning' : 'out',
-    attempt: { stage: 'reboot', resumeAt, work: workIn(old) },
+    attempt: { stage: 'reboot', resumeAt, work: digestsIn(old) },
     afterReturnOwed: old.afterReturnOwed,
     ...expectationsIn(old),
     startedAt: old.startedAt,
@@ -281,7 +282,7 @@ export const adopt = (old: NodeRecord, resumeAt: Stage | 'return'): NodeUpdate =
 /** A new node stands for the `old` one, whose machine the job has destroyed, and must have what that had. */
 export const takeOver = (old: NodeRecord, now: number): NodeUpdate =>
   by('takeOver', () => ({
-    ...{ state: 'done', passed: workIn(old), message: `it replaces ${old.name}`, replaces: old.id },
+    ...{ state: 'done', passed: digestsIn(old), message: `it replaces ${old.name}`, replaces: old.id },
     ...{ ...expectationsIn(old), afterReturnOwed: old.afterReturnOwed, startedAt: old.startedAt, endedAt: now },
   }));
 

@@ -56,7 +56,12 @@ export class Outcomes {
   async fail(node: NodeRef, { unknown, log, atWork, ...failure }: Failure, since?: number): Promise<void> {
     const { spec } = this.use;
     const state = unknown ? 'unknown' : 'failed';
-    await this.finish(node, fail(state, { ...failure, atWork }, spec.work), { result: state, log, ...failure }, since);
+    await this.finish(
+      node,
+      fail(state, { ...failure, atWork }, spec.digests),
+      { result: state, log, ...failure },
+      since,
+    );
     this.mayBeTooMany = true;
   }
 

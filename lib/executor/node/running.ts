@@ -6,7 +6,7 @@ import type { RunRecords } from '../../journal/run-records';
 import type { Clock } from '../../model/clock';
 import { isReady, type NodeRef } from '../../model/cluster';
 import { attemptOf, type Stage } from '../../model/node-record';
-import { mustLeave } from '../../planner/policy-effects';
+import { mustLeave } from '../../planner/work-left';
 import type { Cordons } from '../cordons/cordons';
 import type { Servers } from '../health/servers';
 import type { NodeJob } from '../node-job/node-job';
@@ -51,15 +51,15 @@ export class RunningHandler {
     const going = records.of(node)?.state === 'running' ? waits : haltableWaits;
     if (stage !== 'verify') await servers.awaitSpared(node, going);
     const isReadyToRun = await runner.awaitReady(node, stage, going);
-    const nodeIndex = job.manifest.job.replacedBy && (await nomad.index());
-    const secure = await this.isClosedAndEmpty(node);
+    const nodeIndex = job.manifest.job.replacedBy && (await nomad.nodesIndex());
+    const closedAndEmpty = await this.isClosedAndEmpty(node);
     const [holder] = attemptOf(records.of(node)) ? [] : cordons.otherHolders(node);
     if (holder) return outcomes.skip(node, `the run ${holder.run} has taken it`);
-    if (!secure || !isReadyToRun()) return this.emptyAgain(turn);
+    if (!closedAndEmpty || !isReadyToRun()) return this.emptyAgain(turn);
     going.signal.throwIfAborted();
     // What a script on the deploying machine does is not known, nor how a reboot goes until it has ended.
     const known = stage !== 'verify' && { rebooted: stage === 'job' && job.runsOnNode ? false : undefined };
-    await records.update(node, (record) => ({ ...startStage(stage, spec.work, nodeIndex)(record), ...known }));
+    await records.update(node, (record) => ({ ...startStage(stage, spec.digests, nodeIndex)(record), ...known }));
     turn.startedStage = stage;
   }
 
@@ -75,7 +75,7 @@ export class RunningHandler {
       stage,
       onLine,
       resumed: turn.startedStage !== stage,
-      isSecure: () => this.isClosedAndEmpty(node),
+      isClosedAndEmpty: () => this.isClosedAndEmpty(node),
     };
     // The agent that we talk to may be on this very machine.
     const absenceMs = stage === 'reboot' || servers.isHost(node) ? job.timeoutOf(stage) : 0;
@@ -96,7 +96,7 @@ export class RunningHandler {
 
   /** For a node that has no stage left, since its job has lost the later ones. */
   pass({ node }: Turn): Promise<void> {
-    return this.use.records.update(node, passStage('return', this.use.spec.work));
+    return this.use.records.update(node, passStage('return', this.use.spec.digests));
   }
 
   private async emptyAgain(turn: Turn): Promise<void> {

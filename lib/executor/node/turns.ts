@@ -12,7 +12,7 @@ import {
   isEmptying,
   type NodeRecord,
 } from '../../model/node-record';
-import { workOn } from '../../planner/policy-effects';
+import { workOn } from '../../planner/work-left';
 import { releasedMidway, type Cordons } from '../cordons/cordons';
 import type { NodeJob } from '../node-job/node-job';
 import type { ParkedJobs } from '../node-job/parked-jobs';
@@ -22,7 +22,7 @@ import type { RunSpec } from '../run-spec';
 import type { Waits } from '../waits';
 import type { AheadScripts } from './ahead';
 import type { BegunHandler } from './begun';
-import type { EmptiedHandler } from './empty';
+import type { EmptiedHandler } from './emptied';
 import { IllegalTransition } from './life';
 import { nextAction, type Action, type Observation } from './next-action';
 import type { OutHandler } from './out';
@@ -55,7 +55,7 @@ interface Uses {
   readonly outcomes: Outcomes;
   readonly begun: BegunHandler;
   readonly out: OutHandler;
-  readonly empty: EmptiedHandler;
+  readonly emptied: EmptiedHandler;
   readonly maintenance?: JobHandlers;
 }
 
@@ -84,7 +84,7 @@ export class Turns {
     const record = records.of(node);
     if (outcomes.finished.has(node.id) || holds(record) || isComingBack(record)) return false;
     // During a grace, another process of this run may have finished the node.
-    return !(record?.state === 'done' && satisfies(record.passed, spec.manifest, spec.work));
+    return !(record?.state === 'done' && satisfies(record.passed, spec.manifest, spec.digests));
   }
 
   private observe(turn: Turn, record: NodeRecord): Observation {
@@ -114,7 +114,7 @@ export class Turns {
   }
 
   private async act(turn: Turn, action: Action): Promise<void> {
-    const { haltableWaits, parkedJobs, outcomes, begun, out, empty, maintenance } = this.use;
+    const { haltableWaits, parkedJobs, outcomes, begun, out, emptied, maintenance } = this.use;
     switch (action.do) {
       case 'skip':
         return outcomes.skip(turn.node, action.reason);
@@ -128,11 +128,11 @@ export class Turns {
       case 'empty':
         return out.empty(turn);
       case 'park':
-        return empty.parkLate(turn);
+        return emptied.parkLate(turn);
       case 'awaitCohort':
         return out.awaitCohort(turn);
       case 'drain':
-        return empty.finishDrain(turn);
+        return emptied.finishDrain(turn);
     }
     if (!maintenance) {
       // The name was a maintenance's before, and a drain follows no job.
@@ -144,7 +144,7 @@ export class Turns {
       case 'replace':
         return maintenance.replacing.replace(turn);
       case 'startStage':
-        await empty.startConsulMaintenance(turn);
+        await emptied.startConsulMaintenance(turn);
         return maintenance.running.startStage(turn, action.stage, haltableWaits);
       case 'followStage':
         return maintenance.running.followStage(turn, action.stage);

@@ -14,7 +14,7 @@ import {
   isEmptying,
   isRetrying,
   isTakenOut,
-  workIn,
+  digestsIn,
   type Attempt,
   type NodeRecord,
 } from '../../model/node-record';
@@ -153,7 +153,7 @@ export class WindDown {
 
   private async fail(record: NodeRecord, state: 'failed' | 'unknown', message: string): Promise<void> {
     const { clock, records, reporter } = this.use;
-    const transition = fail(state, { message }, workIn(record) ?? records.run?.work);
+    const transition = fail(state, { message }, digestsIn(record) ?? records.run?.work);
     await records.update(record, (each) => ({ ...transition(each), endedAt: clock.date() }));
     reporter.result(record, { result: state, message });
   }

@@ -1,16 +1,16 @@
 import type { RunRecords } from '../../journal/run-records';
-import { DRAIN_WORK } from '../../manifest/identity';
+import { DRAIN_DIGESTS } from '../../manifest/identity';
 import type { Hooks } from '../../manifest/props';
 import { childController, eachAtOnce } from '../../model/async';
 import type { Clock } from '../../model/clock';
 import type { RunReport } from '../../model/events';
-import { hasFailed, holds, isInFlight, sameWork, type NodeRecord } from '../../model/node-record';
+import { hasFailed, holds, isInFlight, sameDigests, type NodeRecord } from '../../model/node-record';
 import { command } from '../../model/shell';
 import { goesOn, names } from '../../model/words';
 import type { Services } from '../services';
 import { runCommand } from './command';
 import { runByOf } from './going-on';
-import { openRunOrStarting } from './named';
+import { openRunOrStarting } from './open-run';
 import { partsFor } from './parts';
 import { releasable } from './releasable';
 
@@ -77,10 +77,11 @@ async function raiseFlag(records: RunRecords, clock: Clock, ours = false): Promi
   const unfinished =
     !over || handed !== undefined || releasable(records).some(isToUndo(records)) || records.surges.size > 0;
   const queued = [...records.presences.values()].filter((presence) => presence.queued);
-  const work = queued[0]?.work ?? handed?.work ?? run?.work ?? DRAIN_WORK;
+  const digests = queued[0]?.work ?? handed?.work ?? run?.work ?? DRAIN_DIGESTS;
   // A process that waits for its turn stops at a flag that is new to it.
-  const raised = queued.length === 0 && records.abort !== undefined && (sameWork(records.abort.work, work) || ours);
-  if ((unfinished || queued.length > 0) && !raised) await records.setAbort({ work, at: clock.date() });
+  const raised =
+    queued.length === 0 && records.abort !== undefined && (sameDigests(records.abort.work, digests) || ours);
+  if ((unfinished || queued.length > 0) && !raised) await records.setAbort({ work: digests, at: clock.date() });
   await eachAtOnce(queued, ({ scope }) => records.setPresence(scope, undefined));
   return unfinished || queued.length > 0;
 }

@@ -5,8 +5,8 @@ import { groupKey, type NodeRef } from '../../model/cluster';
 import { digest } from '../../model/digest';
 import type { Outcome, RunReport } from '../../model/events';
 import { isRefusal, Problem } from '../../model/finding';
-import { sameWork } from '../../model/node-record';
-import type { Plan } from '../../model/plan';
+import { sameDigests } from '../../model/node-record';
+import { isStopped, type Plan } from '../../model/plan';
 import { changesSinceReview, joinedFinding } from '../../planner/review';
 import { mayRetry, triage } from '../../planner/triage';
 import { awaitCapacity } from '../preflight/capacity';
@@ -93,7 +93,7 @@ async function planAndRun(
   run.status.groupSize = triage(reader.current()).groupSize;
   const plan = await forecast({ nomad, view, consul, clock, reader, job, askCheck, applying: true }, follow);
   reporter.emit({ type: 'planned', plan });
-  if (plan.verdict === 'refused' || plan.verdict === 'blocked') {
+  if (isStopped(plan)) {
     reporter.started = plan.verdict === 'blocked';
     if (reporter.started) reportUnfinished(reporter, reader.current(new Set()));
     throw new Problem(plan.findings.filter(isRefusal));
@@ -116,7 +116,7 @@ async function planAndRun(
 
 /** Else the controller would go on with what an earlier deploy handed to it. */
 async function takeFromController(services: Services, { records, reporter }: Parts, spec: RunSpec): Promise<void> {
-  if (!records.handed || records.handed.source || spec.recalled) return;
+  if (!records.handed || records.handed.source || spec.byController) return;
   if (await takeBack(services, records)) reporter.restored(`withdrew ${spec.name} from the controller`);
 }
 
@@ -130,14 +130,14 @@ async function open(
   const situation = reader.current();
   const overruled = records.abort !== undefined && (plan.waves.length === 0 || mayRetry(situation, records.abort));
   await Promise.all([
-    records.clearApprovals(({ work }) => !sameWork(work, spec.work) || records.run?.scope !== spec.scope),
+    records.clearApprovals(({ work }) => !sameDigests(work, spec.digests) || records.run?.scope !== spec.scope),
     run.status.set('running'),
     overruled && records.setAbort(undefined),
     takeUpRecords(records, reader.ownRecords(), situation),
     noteBeginning(nomad, records, spec),
   ]);
   const short = plan.waves.flatMap((wave) => wave.moves).filter((move) => move.method === 'short');
-  for (const { job, group } of short) run.roomCheck.expected.add(groupKey(job, group));
+  for (const { job, group } of short) run.roomCheck.expectedShort.add(groupKey(job, group));
   // A drain out of turn cannot wait for another plan.
   const bounds = spec.review?.bounds ?? plan.bounds;
   if (bounds && !spec.outOfTurn)

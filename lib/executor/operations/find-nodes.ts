@@ -8,7 +8,6 @@ import { badInput, Problem } from '../../model/finding';
 import { names, some } from '../../model/words';
 import { nothingMatches, select } from '../preflight/selection';
 import type { Services } from '../services';
-import { nodesMatching } from './named';
 
 /** By name, ID or the start of an ID. Of several with one name, the dead ones do not count. */
 export async function findNodes({ nomad }: Services, words: readonly string[]): Promise<NodeRef[]> {
@@ -59,4 +58,28 @@ export async function findSelf({ nomad }: Services): Promise<NodeRef> {
     message,
     remedy: "point NOMAD_ADDR at the node's own agent, or name the node",
   });
+}
+
+/** The nodes that a word names: by ID, else by name, else by the start of an ID. */
+export function nodesMatching<T extends NodeRef>(nodes: readonly T[], word: string): T[] {
+  const exact = nodes.filter((node) => node.id === word || node.name === word);
+  const found = exact.length > 0 ? exact : nodes.filter((node) => word.length >= 2 && node.id.startsWith(word));
+  if (exact.length > 0 || found.length <= 1) return found;
+  throw badInput(word, `${word} is the start of several IDs: ${names(found)}`, 'give more of the ID');
+}
+
+/** `what` completes "OWNER has no ... named". */
+export function pickNodes<T extends NodeRef>(
+  owner: string,
+  nodes: readonly T[],
+  words: readonly string[],
+  what: string,
+): T[] {
+  const picked = words.flatMap((word) => {
+    const found = nodesMatching(nodes, word);
+    if (found.length > 0) return found;
+    const remedy = nodes.length > 0 ? `it has ${names(nodes, 20)}` : 'it has none';
+    throw Problem.of({ code: 'unknown-node', subject: word, message: `${owner} has no ${what} named ${word}`, remedy });
+  });
+  return words.length > 0 ? [...new Set(picked)] : [...nodes];
 }

@@ -11,10 +11,10 @@ import type { Services } from '../services';
 import { runCommand } from './command';
 import { isStored, takeBack } from './hand-over';
 import { isUnderWay } from './liveness';
-import { openRun } from './named';
+import { openRun } from './open-run';
 import { partsFor } from './parts';
 import { releasable } from './releasable';
-import { mayBeServed, servedProblem } from './served';
+import { mayBeSource, sourceProblem } from './source';
 
 /** Deletes the records of a run that holds nothing. */
 export function forget(services: Services, name: string): Promise<RunReport> {
@@ -28,7 +28,7 @@ export function forget(services: Services, name: string): Promise<RunReport> {
     const held = releasable(records);
     const owed = [...records.nodes.values()].filter(({ parked, metaSet, local }) => parked ?? metaSet ?? local);
     if (await isUnderWay(services, records)) throw refuse('it is under way', `wait for its end, or ${abort}`);
-    if (await mayBeServed(services, records)) throw servedProblem(name);
+    if (await mayBeSource(services, records)) throw sourceProblem(name);
     if (held.length > 0) throw refuse(`it holds ${names(held)}`, `run \`${command('release', name)}\` first`);
     if (records.surges.size > 0) throw refuse('a job still has its temporary surge edit', abort);
     if (owed.some(({ metaSet }) => metaSet)) {

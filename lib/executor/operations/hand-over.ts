@@ -6,12 +6,12 @@ import { removeNote } from '../../journal/controller-notes';
 import { CONTROLLER_ROOT, handoverPlace } from '../../journal/controller-places';
 import { packHandover } from '../../journal/handovers';
 import type { RunRecords } from '../../journal/run-records';
-import { workOf } from '../../manifest/identity';
+import { digestsOf } from '../../manifest/identity';
 import { revisionOf, scheduleOf } from '../../manifest/kinds';
 import type { Manifest } from '../../manifest/manifest';
 import type { RunReport } from '../../model/events';
 import { isRefusal, Problem, warning } from '../../model/finding';
-import { sameWork } from '../../model/node-record';
+import { sameDigests } from '../../model/node-record';
 import { reviewOf } from '../../model/plan';
 import { markOf, type Handed } from '../../model/progress';
 import { command } from '../../model/shell';
@@ -22,7 +22,7 @@ import { signatureOf } from '../signature';
 import { runCommand } from './command';
 import { partsFor } from './parts';
 import { planForController } from './plan';
-import { servedProblem } from './served';
+import { sourceProblem } from './source';
 
 /** Stores the run with what was reviewed of it. No node is touched. */
 export function handOver(services: Services, manifest: Manifest, { review, ticket }: ApplyOptions): Promise<RunReport> {
@@ -36,7 +36,7 @@ export function handOver(services: Services, manifest: Manifest, { review, ticke
     reporter.emit({ type: 'planned', plan });
     reporter.started = plan.verdict === 'blocked';
     const leader = await readLeader(variables, services.clock.date());
-    if (leader?.sources.includes(name)) throw servedProblem(name);
+    if (leader?.sources.includes(name)) throw sourceProblem(name);
     const refusals = [...plan.findings.filter(isRefusal), ...(leader ? beyondAllowances(manifest, leader.allows) : [])];
     if (refusals.length > 0) throw new Problem(refusals);
 
@@ -71,13 +71,13 @@ export async function recordSource(services: Services, manifest: Manifest): Prom
 
 /** Only other work overrules a halt or an abort, so a pipeline that deploys on every merge restarts nothing. */
 async function recordHanded(records: RunRecords, manifest: Manifest, how: Omit<Handed, 'work'>): Promise<void> {
-  const work = workOf(manifest);
+  const digests = digestsOf(manifest);
   const [revision, schedule] = [revisionOf(manifest), scheduleOf(manifest)];
   const { handed, abort } = records;
   await Promise.all([
-    records.setHanded({ ...how, work, revision, scheduled: schedule && true }),
-    !sameWork(handed?.work ?? (how.source ? records.run?.work : undefined), work) && records.clearHalt(),
-    !sameWork(handed?.work ?? abort?.work, work) && records.setAbort(undefined),
+    records.setHanded({ ...how, work: digests, revision, scheduled: schedule && true }),
+    !sameDigests(handed?.work ?? (how.source ? records.run?.work : undefined), digests) && records.clearHalt(),
+    !sameDigests(handed?.work ?? abort?.work, digests) && records.setAbort(undefined),
   ]);
 }
 

@@ -7,7 +7,8 @@ import { Problem } from '../../model/finding';
 import type { HistoryReport } from '../../model/history';
 import { names } from '../../model/words';
 import type { Services } from '../services';
-import { nodesMatching, openRun } from './named';
+import { nodesMatching } from './find-nodes';
+import { openRun } from './open-run';
 import { partsFor } from './parts';
 
 /** The turns of one run or of all, and of one node or of all. */

@@ -5,10 +5,10 @@ import { naturalOrder } from '../../model/collections';
 import {
   AHEAD_SCRIPTS,
   attemptOf,
+  digestsIn,
   hasFailed,
-  sameWork,
+  sameDigests,
   STAGES,
-  workIn,
   type NodeRecord,
   type Script,
 } from '../../model/node-record';
@@ -16,8 +16,9 @@ import { names } from '../../model/words';
 import { stageOf } from '../node-job/parked-job';
 import { TaskLogs, type LogLimits } from '../node-job/task-logs';
 import type { Services } from '../services';
+import { nodesMatching, pickNodes } from './find-nodes';
 import { isUnderWay } from './liveness';
-import { nodesMatching, openRun, pickNodes } from './named';
+import { openRun } from './open-run';
 import { partsFor } from './parts';
 
 export interface LogRequest {
@@ -60,11 +61,12 @@ export async function logs(services: Services, name: string, { node, follow, onL
     readers.set(job, reader);
     await view.refreshAllocationsOf(job);
     const rank = ({ group }: Allocation): number => ORDER.indexOf(stageOf(group));
-    for (const allocation of view.mirroredOf(job).toSorted((a, b) => rank(a) - rank(b)))
+    for (const allocation of view.allocationsWithEndedOf(job).toSorted((a, b) => rank(a) - rank(b)))
       await reader.read([allocation], last);
   };
   const isOver = (record: NodeRecord): boolean =>
-    (hasFailed(record) || record.state === 'done') && (!records.run || sameWork(workIn(record), records.run.work));
+    (hasFailed(record) || record.state === 'done') &&
+    (!records.run || sameDigests(digestsIn(record), records.run.work));
 
   for (let last = false; !last;) {
     const ended = node !== undefined && chosen().length > 0 && chosen().every(isOver);

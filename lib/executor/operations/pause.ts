@@ -6,7 +6,7 @@ import type { Services } from '../services';
 import { signatureOf } from '../signature';
 import { runCommand } from './command';
 import { howItGoesOn } from './going-on';
-import { openRun, openRunOrStarting } from './named';
+import { openRun, openRunOrStarting } from './open-run';
 import { partsFor } from './parts';
 
 /** The nodes in flight finish, and no other starts until `resume`. */

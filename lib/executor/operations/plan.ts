@@ -1,6 +1,6 @@
-import { settingsOf } from '../../manifest/identity';
 import { isHandedOver, isRelease, revisionOf, scheduleOf } from '../../manifest/kinds';
 import type { Manifest } from '../../manifest/manifest';
+import { settingsOf } from '../../manifest/review-settings';
 import { firedAt, firingAfter } from '../../manifest/schedule';
 import { Problem } from '../../model/finding';
 import type { Plan, Review } from '../../model/plan';

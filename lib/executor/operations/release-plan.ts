@@ -1,6 +1,6 @@
 import type { RunRecords } from '../../journal/run-records';
-import { settingsOf } from '../../manifest/identity';
 import type { Manifest } from '../../manifest/manifest';
+import { settingsOf } from '../../manifest/review-settings';
 import type { NodeRef } from '../../model/cluster';
 import { PLAN_VERSION, type Plan } from '../../model/plan';
 import { count } from '../../model/words';

@@ -1,5 +1,5 @@
 import type { RunRecords } from '../../journal/run-records';
-import { DRAIN_WORK } from '../../manifest/identity';
+import { DRAIN_DIGESTS } from '../../manifest/identity';
 import type { Hooks } from '../../manifest/props';
 import { allOf, eachAtOnce } from '../../model/async';
 import type { Clock } from '../../model/clock';
@@ -12,7 +12,7 @@ import {
   isInFlight,
   isRetrying,
   isWatched,
-  sameWork,
+  sameDigests,
   type NodeRecord,
 } from '../../model/node-record';
 import { command } from '../../model/shell';
@@ -23,7 +23,8 @@ import type { Services } from '../services';
 import { signatureOf } from '../signature';
 import { evaluateSystemJobs } from '../workloads/system-jobs';
 import { runCommand } from './command';
-import { nodesMatching, openRun, pickNodes } from './named';
+import { nodesMatching, pickNodes } from './find-nodes';
+import { openRun } from './open-run';
 import { partsFor, type Parts } from './parts';
 import { isReleasable, releasable } from './releasable';
 
@@ -77,7 +78,7 @@ export async function releaseNodes(services: Services, parts: Parts, options: Re
 
 /** One that has been handed over has no record of its run until it begins. */
 const isMaintenance = ({ run, handed }: RunRecords): boolean =>
-  run ? run.kind === 'maintenance' : handed !== undefined && !sameWork(handed.work, DRAIN_WORK);
+  run ? run.kind === 'maintenance' : handed !== undefined && !sameDigests(handed.work, DRAIN_DIGESTS);
 
 /** A controller would drain the nodes again at once. */
 async function pauseController(services: Services, { records, reporter }: Parts): Promise<void> {
@@ -97,7 +98,7 @@ async function noteReleases(services: Services, parts: Parts, chosen: readonly N
     const { id, name, rebooted } = before;
     const { run } = records;
     const after = records.of(before);
-    const passed = before.state !== 'done' && after?.state === 'done' && run && sameWork(after.passed, run.work);
+    const passed = before.state !== 'done' && after?.state === 'done' && run && sameDigests(after.passed, run.work);
     const turn = { id, name, endedAt, by, message: reporter.results.get(id)?.message };
     return passed ? { ...turn, result: 'done', revision: run.revision, rebooted } : { ...turn, result: 'released' };
   });

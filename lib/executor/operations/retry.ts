@@ -6,8 +6,9 @@ import { names } from '../../model/words';
 import { retry as tryAgain } from '../node/life';
 import type { Services } from '../services';
 import { runCommand } from './command';
+import { pickNodes } from './find-nodes';
 import { howItGoesOn } from './going-on';
-import { openRun, pickNodes } from './named';
+import { openRun } from './open-run';
 import { partsFor } from './parts';
 
 /** Lets the next apply try failed, unknown or aborted work again. It starts nothing itself. */

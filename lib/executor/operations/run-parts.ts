@@ -22,7 +22,7 @@ import { Stages } from '../node-job/stages';
 import { AheadScripts } from '../node/ahead';
 import { BegunHandler } from '../node/begun';
 import { EarlierTasks } from '../node/earlier-tasks';
-import { EmptiedHandler } from '../node/empty';
+import { EmptiedHandler } from '../node/emptied';
 import { noteBoot } from '../node/life';
 import { OutHandler } from '../node/out';
 import { Outcomes } from '../node/outcomes';
@@ -212,7 +212,7 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
   });
   const afterParking = (node: NodeRef): Promise<void> => access.checkLogsOf(records.of(node)?.parked);
   const park: Park = (nodes) => parkOrSkip({ view, reporter, outcomes, parking, afterParking }, nodes);
-  const empty = new EmptiedHandler({
+  const emptied = new EmptiedHandler({
     policy,
     view,
     clock,
@@ -267,7 +267,7 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
     outcomes,
     begun,
     out,
-    empty,
+    emptied,
     maintenance,
   });
 
@@ -332,10 +332,21 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
       }),
     waitOutGrace: (nodes) =>
       waitOutGrace(
-        { policy, work: spec.work, view, clock, records, lease, waits: haltableWaits, waiting, status, awaitLease },
+        {
+          policy,
+          digests: spec.digests,
+          view,
+          clock,
+          records,
+          lease,
+          waits: haltableWaits,
+          waiting,
+          status,
+          awaitLease,
+        },
         nodes,
       ),
-    parkAhead: parking && ((nodes) => parking.parkAhead(nodes)),
+    parkNextWave: parking && ((nodes) => parking.parkNextWave(nodes)),
   });
   let actor: Actor | undefined;
   const sign = async (): Promise<void> => {

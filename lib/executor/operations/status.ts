@@ -9,12 +9,12 @@ import { eachAtOnce } from '../../model/async';
 import type { NodeRef } from '../../model/cluster';
 import { naturalOrder } from '../../model/collections';
 import { Problem } from '../../model/finding';
-import { sameWork } from '../../model/node-record';
+import { sameDigests } from '../../model/node-record';
 import type { NodeNow, NodeStatus, RunStatus, Status } from '../../model/status';
 import { select } from '../preflight/selection';
 import type { Services } from '../services';
 import { isUnderWay } from './liveness';
-import { openRun } from './named';
+import { openRun } from './open-run';
 import { partsFor, type Parts } from './parts';
 
 /** The journal, held against the cluster as it is now. */
@@ -50,7 +50,7 @@ function statusOf(records: RunRecords): RunStatus {
     approvals: approvals.size > 0 ? [...approvals.values()].sort((a, b) => a.after - b.after) : undefined,
     nodes: [...nodes.values()]
       .map(toFlat)
-      .map((record) => ({ ...record, current: !run || !record.work || sameWork(record.work, run.work) }))
+      .map((record) => ({ ...record, current: !run || !record.work || sameDigests(record.work, run.work) }))
       .sort((a, b) => naturalOrder(a.name, b.name)),
     processes: presences.size > 0 ? [...presences.values()] : undefined,
     surged: [...surges.values()].map((surge) => surge.job),

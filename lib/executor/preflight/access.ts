@@ -13,7 +13,8 @@ import { eachAtOnce } from '../../model/async';
 import { jobKey, MAINTENANCE_JOB_PREFIX, type Allocation, type JobRef, type NodeRef } from '../../model/cluster';
 import { Problem, refusal } from '../../model/finding';
 import { demandsOn } from '../../planner/demands';
-import { surges, workOn } from '../../planner/policy-effects';
+import { surges } from '../../planner/surging';
+import { workOn } from '../../planner/work-left';
 import type { NodeJob } from '../node-job/node-job';
 import type { RunSpec } from '../run-spec';
 

@@ -14,9 +14,9 @@ import { changesSince } from '../../planner/changes';
 import { delays } from '../../planner/delays';
 import { pauseFindings } from '../../planner/pauses';
 import { draftWaves, planOf } from '../../planner/plan';
-import { surges } from '../../planner/policy-effects';
 import { serverFindings } from '../../planner/servers';
 import type { Situation } from '../../planner/situation';
+import { surges } from '../../planner/surging';
 import { triage } from '../../planner/triage';
 import { jobsStartedAnew } from '../../planner/versions';
 import type { NodeJob } from '../node-job/node-job';
@@ -74,7 +74,7 @@ export async function forecast(use: Uses, loadWork: () => Promise<unknown>): Pro
     missing || resuming ? 'room is checked again before each wave, which halts without it' : undefined;
   const plan = planOf(situation, triaged, draft, { findings, roomMayCome });
   const earlier = revisionsIn(await outlineOf(use.nomad.variables, plan.name).read(), situation.progress);
-  return { ...plan, changed: changesSince(earlier, situation.work, plan.settings) };
+  return { ...plan, changed: changesSince(earlier, situation.digests, plan.settings) };
 }
 
 async function versionFindings(use: Uses, { manifest }: Situation, nodes: readonly NodeRef[]): Promise<Finding[]> {

@@ -34,7 +34,7 @@ export class SituationReader {
   /** `finishedNodes` is given once the run is under way. */
   current(finishedNodes?: ReadonlySet<string>): Situation {
     const { spec, view: snapshot, consul, journal } = this.use;
-    const { manifest, work, review, adhoc = false, outOfTurn = false } = spec;
+    const { manifest, digests, review, adhoc = false, outOfTurn = false } = spec;
     const { matched, topology, inConsulMaintenance, quorums } = this;
     const progress = journal.records(spec.name);
     const claimsOn: Situation['claimsOn'] = (id) =>
@@ -44,7 +44,7 @@ export class SituationReader {
       });
     return {
       manifest,
-      work,
+      digests,
       snapshot,
       matched,
       progress,
@@ -55,7 +55,7 @@ export class SituationReader {
       review,
       adhoc,
       outOfTurn,
-      recalled: spec.recalled?.() ?? (spec.halting && 'it was halting when its last process ended'),
+      whyRecalled: spec.whyRecalled?.() ?? (spec.halting && 'it was halting when its last process ended'),
       finishedNodes,
     };
   }

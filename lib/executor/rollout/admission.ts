@@ -1,4 +1,4 @@
-// What the rollout does next. Pure: it puts the candidates to the rules, in order.
+// Which nodes may start. Pure: it puts the candidates to the rules, in order.
 import type { Group, NodeRef } from '../../model/cluster';
 import { isEmptying, isOut } from '../../model/node-record';
 import { mostCopiesLeftFirst, servicesOn, type Service } from '../../planner/order';
@@ -26,9 +26,8 @@ export function admit(moment: Moment): Admission {
 }
 
 /** For when nothing is in flight and no waiting helps: the nodes start, and wait in their own steps, with a deadline. */
-export function admitAnyway(moment: Moment, { node }: Refused): Admission {
-  if (moment.situation.manifest.policy.strategy === 'waves') return admitWave(moment, FIRM_RULES);
-  return { start: [node], refused: [] };
+export function admitAnyway(moment: Moment, { node }: Refused): readonly NodeRef[] {
+  return moment.situation.manifest.policy.strategy === 'waves' ? admitWave(moment, FIRM_RULES).start : [node];
 }
 
 /** All of a wave or none, except that nodes which are out already are not kept out for the others' sake. */

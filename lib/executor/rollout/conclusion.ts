@@ -82,7 +82,7 @@ export class Conclusion {
     if (reporter.findings.some(({ code }) => code === 'superseded')) return true;
     if (!spec.leased || lease.held) return false;
     const [holder] = await Promise.all([readLease(variables), journal.refresh()]);
-    return holder?.run === spec.name || isSuperseded(records, spec.work);
+    return holder?.run === spec.name || isSuperseded(records, spec.digests);
   }
 
   private async cleanUp(outcome: Outcome, aborted: boolean): Promise<boolean> {
@@ -124,7 +124,8 @@ export class Conclusion {
     const gone = reader.ownRecords().filter((record) => !nodes.has(record.id) && !hasFailed(record));
     await eachAtOnce(gone, async (record) => {
       await parkedJobs.unpark(record);
-      if (record.state !== 'done' || !satisfies(record.passed, spec.manifest, spec.work)) await records.forget(record);
+      if (record.state !== 'done' || !satisfies(record.passed, spec.manifest, spec.digests))
+        await records.forget(record);
       else await records.update(record, (each) => ({ ...each, hold: undefined }));
     });
   }

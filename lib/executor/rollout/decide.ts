@@ -50,6 +50,6 @@ export function decide(moment: Moment, stall: Stall): Decision {
   if (until('deployed').length > 0 && !waited) return { do: 'wait', refused, stalled: true };
   const [first] = [...until('deployed'), ...until('mended', 'finished', 'recovered')];
   if (!first) return { do: 'wait', refused };
-  const { start: nodes } = admitAnyway(moment, first);
+  const nodes = admitAnyway(moment, first);
   return { do: moment.healthConfirmed ? 'start' : 'confirmHealth', nodes };
 }

@@ -7,7 +7,7 @@ import type { Clock } from '../../model/clock';
 import type { Allocation, NodeRef } from '../../model/cluster';
 import type { WorkDigests } from '../../model/node-record';
 import { count, formatDuration, some } from '../../model/words';
-import { graceLeft } from '../../planner/policy-effects';
+import { graceLeft } from '../../planner/work-left';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
 import type { Waits } from '../waits';
 import { isSuperseded, supersededProblem } from './journal-watch';
@@ -15,7 +15,7 @@ import type { StatusWriter } from './status-writer';
 
 interface Uses {
   readonly policy: Policy;
-  readonly work: WorkDigests;
+  readonly digests: WorkDigests;
   readonly view: View;
   readonly clock: Clock;
   readonly records: RunRecords;
@@ -55,6 +55,6 @@ export async function waitOutGrace(use: Uses, nodes: readonly NodeRef[]): Promis
   await (policy.strategy === 'waves' ? Promise.all(graces) : Promise.race(graces)).finally(() => part.stop(undefined));
   await Promise.allSettled(graces);
   await use.awaitLease();
-  if (isSuperseded(records, use.work)) throw supersededProblem(records.name);
+  if (isSuperseded(records, use.digests)) throw supersededProblem(records.name);
   await status.set('running');
 }

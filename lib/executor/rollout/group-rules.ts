@@ -1,9 +1,10 @@
 // Whether a group could spare a node's copies at once. It goes by the mirror alone; the mover reads live checks.
-import { type Allocation, type Group, groupKey, type NodeRef } from '../../model/cluster';
+import { groupKey, type Allocation, type Group, type NodeRef } from '../../model/cluster';
 import { isListed } from '../../planner/globs';
 import type { Service } from '../../planner/order';
-import { healthyFloor, surges } from '../../planner/policy-effects';
+import { healthyFloor } from '../../planner/pace';
 import type { Situation } from '../../planner/situation';
+import { surges } from '../../planner/surging';
 import { deploymentInTheWay } from '../../planner/versions';
 import type { Objection } from './objection';
 

@@ -4,7 +4,7 @@ import type { RunRecords } from '../../journal/run-records';
 import type { Clock } from '../../model/clock';
 import type { NodeRef } from '../../model/cluster';
 import { Problem } from '../../model/finding';
-import { type WorkDigests, sameWork } from '../../model/node-record';
+import { type WorkDigests, sameDigests } from '../../model/node-record';
 import { releasedMidway } from '../cordons/cordons';
 import type { RunSpec } from '../run-spec';
 import type { Waits } from '../waits';
@@ -14,8 +14,8 @@ export const abortedProblem = (subject: string): Problem =>
   Problem.of({ code: 'aborted', subject, message: `${subject} was aborted` });
 
 /** While a run has no lease, as in a grace, a newer revision may take its name over. */
-export const isSuperseded = ({ run }: RunRecords, work: WorkDigests): boolean =>
-  run !== undefined && !sameWork(run.work, work);
+export const isSuperseded = ({ run }: RunRecords, digests: WorkDigests): boolean =>
+  run !== undefined && !sameDigests(run.work, digests);
 
 export function supersededProblem(subject: string): Problem {
   const message = `another revision or job of ${subject} was applied meanwhile, and goes on in its place`;
@@ -38,7 +38,7 @@ export async function watchJournal({ spec, clock, journal, records, waits, findR
     while (!signal.aborted) {
       const released = findReleased();
       if (records.abort) throw abortedProblem(subject);
-      if (spec.leased && isSuperseded(records, spec.work)) throw supersededProblem(subject);
+      if (spec.leased && isSuperseded(records, spec.digests)) throw supersededProblem(subject);
       if (released) throw releasedMidway(subject, released);
       await clock.sleep(JOURNAL_POLL_MS, signal);
       if (!signal.aborted) await journal.refresh();

@@ -3,7 +3,7 @@ import type { Nomad } from '../../clients/nomad';
 import type { NodeUpdate, RunRecords } from '../../journal/run-records';
 import { satisfies } from '../../manifest/identity';
 import { eachAtOnce } from '../../model/async';
-import { attemptOf, hasFailed, isInFlight, sameWork, workIn, type NodeRecord } from '../../model/node-record';
+import { attemptOf, hasFailed, isInFlight, sameDigests, digestsIn, type NodeRecord } from '../../model/node-record';
 import type { Situation } from '../../planner/situation';
 import { mayRetry } from '../../planner/triage';
 import { retry, supersede } from '../node/life';
@@ -15,10 +15,12 @@ export async function takeUpRecords(
   own: readonly NodeRecord[],
   situation: Situation,
 ): Promise<void> {
-  const { manifest, work } = situation;
+  const { manifest, digests } = situation;
   const update: NodeUpdate = (record) => {
     if (hasFailed(record) && !mayRetry(situation, record)) return record;
-    const same = isInFlight(record) ? satisfies(workIn(record), manifest, work) : sameWork(workIn(record), work);
+    const same = isInFlight(record)
+      ? satisfies(digestsIn(record), manifest, digests)
+      : sameDigests(digestsIn(record), digests);
     const retried = hasFailed(record) ? retry(record) : record;
     return same || !attemptOf(record) || record.state === 'running' ? retried : supersede(retried);
   };
@@ -32,8 +34,8 @@ export async function takeUpRecords(
 export async function noteBeginning(
   nomad: Nomad,
   records: RunRecords,
-  { manifest, work: { revision } }: RunSpec,
+  { manifest, digests: { revision } }: RunSpec,
 ): Promise<void> {
   if (manifest.kind === 'drain' || !manifest.job.replacedBy || records.beginning?.revision === revision) return;
-  await records.setBeginning({ revision, index: await nomad.index() });
+  await records.setBeginning({ revision, index: await nomad.nodesIndex() });
 }

@@ -9,7 +9,8 @@ import { groupKey, isReady, type Allocation, type Demand } from '../../model/clu
 import { findingsOf, note } from '../../model/finding';
 import { count, some } from '../../model/words';
 import { movesToSpread, whyNotRebalanced } from '../../planner/bunching';
-import { mayRunOn, surges } from '../../planner/policy-effects';
+import { mayRunOn } from '../../planner/room';
+import { surges } from '../../planner/surging';
 import { hasStalled } from '../../planner/versions';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
 import { judge } from '../preflight/judge';

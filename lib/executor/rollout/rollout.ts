@@ -8,7 +8,7 @@ import { isComingBack, isEmptying, isOut } from '../../model/node-record';
 import type { HealthTarget } from '../../model/progress';
 import { isListed } from '../../planner/globs';
 import { approvalOwed, whyPaused } from '../../planner/pauses';
-import { inLockStep } from '../../planner/policy-effects';
+import { inLockStep } from '../../planner/pace';
 import { canariesOwed, formWaves, inLine } from '../../planner/waves';
 import { Cohort } from '../node/cohort';
 import type { Reporter } from '../reporter';
@@ -40,12 +40,13 @@ interface Uses extends MomentUses {
   readonly refresh: () => Promise<void>;
   readonly waitOutGrace: (nodes: readonly NodeRef[]) => Promise<void>;
   /** Absent for a drain, and for scripts that run on the deploying machine. */
-  readonly parkAhead?: (nodes: readonly NodeRef[]) => Promise<void>;
+  readonly parkNextWave?: (nodes: readonly NodeRef[]) => Promise<void>;
 }
 
 /** Parked work holds room, so it is not placed long before its wave. */
-const PARK_AHEAD_WITHIN_MS = 60_000;
+const PARK_NEXT_WITHIN_MS = 60_000;
 const POLL_MS = 1000;
+const REASONS_SHOWN = 3;
 /** One look at the fleet takes time in proportion to its size, so a large one is looked at less often. */
 const LOOK_MS_PER_NODE = 0.1;
 
@@ -55,7 +56,7 @@ export class Rollout {
   private stalledSince?: number;
   private told?: string;
   private readonly announced = new Set<string>();
-  private parkingAhead: Promise<void> = Promise.resolve();
+  private parkingNextWave: Promise<void> = Promise.resolve();
 
   constructor(private readonly use: Uses) {
     const canariesConfirmed = use.spec.policy.canaryNodes === 0;
@@ -81,14 +82,14 @@ export class Rollout {
     } catch (error) {
       haltableWaits.stop(error);
       this.use.reporter.fail(error);
-      if (spec.recalled) await status.noteHalting(error);
+      if (spec.byController) await status.noteHalting(error);
       throw error;
     } finally {
       this.bell.silence();
       this.tell([]);
       status.stopShowing();
       await slots.allEnded();
-      await this.parkingAhead;
+      await this.parkingNextWave;
     }
   }
 
@@ -164,9 +165,9 @@ export class Rollout {
     const started = await starter.start(lineup, announce);
     if (started instanceof Cohort) {
       this.remember({ healthConfirmed: false });
-      if (!continuous && policy.waveInterval + policy.grace <= PARK_AHEAD_WITHIN_MS) {
+      if (!continuous && policy.waveInterval + policy.grace <= PARK_NEXT_WITHIN_MS) {
         const [, next] = formWaves(situation, triaged);
-        this.parkAhead(started, next?.nodes ?? []);
+        this.parkNextWave(started, next?.nodes ?? []);
       }
     } else if (lineup.lastChance) throw new Problem(started);
     else {
@@ -189,13 +190,13 @@ export class Rollout {
   }
 
   /** While a wave works, the next one is prepared. */
-  private parkAhead(cohort: Cohort, nodes: readonly NodeRef[]): void {
-    const { haltableWaits, outcomes, slots, parkAhead } = this.use;
+  private parkNextWave(cohort: Cohort, nodes: readonly NodeRef[]): void {
+    const { haltableWaits, outcomes, slots, parkNextWave } = this.use;
     const stillWaiting = (node: NodeRef): boolean =>
       !slots.has(node) && !this.announced.has(node.id) && !outcomes.tooManyFailed;
-    this.parkingAhead = this.parkingAhead
+    this.parkingNextWave = this.parkingNextWave
       .then(() => cohort.allAt('empty'))
-      .then(() => (haltableWaits.signal.aborted ? undefined : parkAhead?.(nodes.filter(stillWaiting))))
+      .then(() => (haltableWaits.signal.aborted ? undefined : parkNextWave?.(nodes.filter(stillWaiting))))
       .catch(haltableWaits.stop);
   }
 
@@ -268,7 +269,7 @@ export class Rollout {
   private tell(refused: readonly Refused[]): void {
     const { spec, reporter, status } = this.use;
     const shown = refused
-      .slice(0, 3)
+      .slice(0, REASONS_SHOWN)
       .map(({ node, objection }) => (isGeneral(objection) ? objection.reason : `${node.name}: ${objection.reason}`));
     const reasons = uniq(shown);
     const [reason] = reasons;

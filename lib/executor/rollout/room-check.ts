@@ -62,7 +62,7 @@ const ROOM_PATIENCE_MS = 5000;
 
 export class RoomCheck {
   /** The groups that the plan showed to run short. More open nodes would not help them. */
-  readonly expected = new Set<string>();
+  readonly expectedShort = new Set<string>();
 
   constructor(private readonly use: Uses) {}
 
@@ -149,7 +149,7 @@ export class RoomCheck {
       }
       const fit = await judgedFit(this.use, spec.policy, estimate.fit, demands, judged);
       const lacking = [...fit.shortfalls.keys(), ...judged.unsurgeable.keys()];
-      if (open === line.length || lacking.every((key) => this.expected.has(key))) return fit;
+      if (open === line.length || lacking.every((key) => this.expectedShort.has(key))) return fit;
     }
   }
 }

@@ -79,11 +79,11 @@ export class SignOfLife {
 
   private async beat(): Promise<void> {
     const { spec, clock, records, leaseMs: ms } = this.use;
-    const { work, scope } = spec;
+    const { digests, scope } = spec;
     const last = this.written ? records.presenceOf(scope) : undefined;
     if (last && Math.abs(clock.date() - last.at) < ms / 4) return;
     this.written = true;
-    await records.setPresence(scope, { work, scope, queued: this.queued || undefined, at: clock.date(), ms });
+    await records.setPresence(scope, { work: digests, scope, queued: this.queued || undefined, at: clock.date(), ms });
   }
 
   /** Also that of a process that was killed. One that lives writes it again. */

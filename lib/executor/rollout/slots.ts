@@ -2,7 +2,7 @@ import type { Policy } from '../../manifest/policy';
 import type { Batching } from '../../model/batching';
 import type { Clock } from '../../model/clock';
 import type { NodeRef } from '../../model/cluster';
-import { inLockStep } from '../../planner/policy-effects';
+import { inLockStep } from '../../planner/pace';
 import type { Cohort } from '../node/cohort';
 import { Turn } from '../node/turn';
 import type { Turns } from '../node/turns';

@@ -17,7 +17,6 @@ interface Uses {
 
 /** Most reasons to wait are over sooner, and are not worth a write. */
 const SHOWN_AFTER_MS = 1500;
-const MOST_REASONS = 3;
 
 /** The run's own entry in the journal, which `status` shows. A run without the lease keeps none. */
 export class StatusWriter {
@@ -29,11 +28,11 @@ export class StatusWriter {
 
   async set(status: RunRecord['status'], message?: string, mayGoOn?: boolean): Promise<void> {
     const { spec, clock, records } = this.use;
-    const { manifest, policy, name, work, ticket, scope } = spec;
+    const { manifest, policy, name, digests, ticket, scope } = spec;
     this.stopShowing();
     if (!spec.leased) return;
     await records.setRun({
-      ...{ name, kind: manifest.kind, status, work },
+      ...{ name, kind: manifest.kind, status, work: digests },
       revision: revisionOf(manifest),
       ...{ groupSize: this.groupSize, ticket, scope, message, mayGoOn, updatedAt: clock.date() },
       halting: status === 'running' || mayGoOn ? spec.halting : undefined,
@@ -55,7 +54,7 @@ export class StatusWriter {
   /** Records, a little later, why no further node starts. */
   showWaiting(reasons: readonly string[]): void {
     const { clock, records, lease } = this.use;
-    this.reasons = reasons.length > 0 ? reasons.slice(0, MOST_REASONS).map((reason) => clip(reason, 160)) : undefined;
+    this.reasons = reasons.length > 0 ? reasons.map((reason) => clip(reason, 160)) : undefined;
     const isShown = (): boolean => String(this.reasons) === String(records.run?.waitingFor);
     if (this.timer || isShown()) return;
     const timer = (this.timer = childController());

@@ -13,7 +13,7 @@ import {
 import { Problem } from '../../model/finding';
 import { some } from '../../model/words';
 import { demandsOn } from '../../planner/demands';
-import { liveOn, workOn } from '../../planner/policy-effects';
+import { liveOn, workOn } from '../../planner/work-left';
 import { drainMeta, type Cordons } from '../cordons/cordons';
 import { atDeadline } from '../deadline';
 import type { RunSpec } from '../run-spec';

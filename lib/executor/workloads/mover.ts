@@ -6,7 +6,7 @@ import type { Clock } from '../../model/clock';
 import { groupOf, type Allocation, type Demand, type Group, type Job } from '../../model/cluster';
 import { Problem } from '../../model/finding';
 import { isListed } from '../../planner/globs';
-import { healthyFloor } from '../../planner/policy-effects';
+import { healthyFloor } from '../../planner/pace';
 import { deploymentInTheWay, hasStalled } from '../../planner/versions';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
 import { atDeadline } from '../deadline';

@@ -6,7 +6,7 @@ import type { View } from '../../cluster/view';
 import type { Policy } from '../../manifest/policy';
 import { eachAtOnce } from '../../model/async';
 import { whyNotElsewhere, type Demand, type Group } from '../../model/cluster';
-import { surges } from '../../planner/policy-effects';
+import { surges } from '../../planner/surging';
 import { surgeEdit } from './surge-edit';
 
 /** Why the scheduler's plan for an edited job is not just the canaries that were asked for. */

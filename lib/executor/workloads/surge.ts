@@ -13,7 +13,7 @@ import { Problem } from '../../model/finding';
 import type { SurgeRecord } from '../../model/progress';
 import { count } from '../../model/words';
 import { isListed } from '../../planner/globs';
-import { surges } from '../../planner/policy-effects';
+import { surges } from '../../planner/surging';
 import { deploymentInTheWay, hasStalled } from '../../planner/versions';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
 import { atDeadline } from '../deadline';

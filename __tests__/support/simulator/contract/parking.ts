@@ -44,7 +44,7 @@ export const parking: Case = async (stage) => {
   const seen: Change[] = [];
   const stop = new AbortController();
   const listening = (async () => {
-    for await (const batch of changes(nomad.http, await nomad.index(), stop.signal)) seen.push(...batch);
+    for await (const batch of changes(nomad.http, await nomad.nodesIndex(), stop.signal)) seen.push(...batch);
   })().catch(() => undefined);
 
   const tooLarge = await parkingOn(stage, 'park-1', 'true', 9000);

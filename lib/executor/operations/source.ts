@@ -6,7 +6,7 @@ import { Problem } from '../../model/finding';
 import type { Services } from '../services';
 
 /** A token that may not ask the controller must assume that it still has the source. */
-export async function mayBeServed({ nomad, clock }: Services, { name, handed }: RunRecords): Promise<boolean> {
+export async function mayBeSource({ nomad, clock }: Services, { name, handed }: RunRecords): Promise<boolean> {
   if (!handed?.source) return false;
   const leader = await readLeader(nomad.variables, clock.date()).catch(
     (error: unknown) => ignoring(({ denied }) => denied)(error) ?? { sources: [name] },
@@ -14,7 +14,7 @@ export async function mayBeServed({ nomad, clock }: Services, { name, handed }: 
   return leader?.sources.includes(name) ?? false;
 }
 
-export function servedProblem(name: string): Problem {
+export function sourceProblem(name: string): Problem {
   return Problem.of({
     code: 'is-source',
     subject: name,

@@ -4,7 +4,7 @@ import type { RunRecords } from '../../journal/run-records';
 import type { Policy } from '../../manifest/policy';
 import type { Clock } from '../../model/clock';
 import { isReady } from '../../model/cluster';
-import { mustLeave } from '../../planner/policy-effects';
+import { mustLeave } from '../../planner/work-left';
 import type { ConsulMaintenance } from '../cordons/consul-maintenance';
 import type { Waits } from '../waits';
 import { drain } from './life';

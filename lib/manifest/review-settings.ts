@@ -1,0 +1,56 @@
+import { isDeepStrictEqual } from 'node:util';
+import { digest } from '../model/digest';
+import { jobContent } from './identity';
+import type { Manifest } from './manifest';
+import type { Policy } from './policy';
+
+/** Saved plans of the first release have none of these, and must still match a manifest that sets none. */
+const LATER_DEFAULTS: Partial<Policy> = {
+  strategy: 'waves',
+  overlap: false,
+  blackouts: [],
+  checks: [],
+  approval: 'none',
+  rebalance: false,
+  drains: true,
+};
+
+function withoutLaterDefaults(policy: Policy): Partial<Policy> {
+  return Object.fromEntries(
+    Object.entries(policy).filter(([key, value]) => !isDeepStrictEqual(LATER_DEFAULTS[key as keyof Policy], value)),
+  );
+}
+
+const DIGEST_PREFIX = 'digest ';
+
+/** A setting whose value is not shown. */
+export const asDigest = (value: unknown): string => DIGEST_PREFIX + digest(value, 12);
+export const isDigest = (setting: string): boolean => setting.startsWith(DIGEST_PREFIX);
+
+/**
+ * What a review covers, by field, so that a saved plan can name what has changed. Commands and job content are digests.
+ * Left out are the connection, `onSkipped`, `waitFor`, `notify`, the job's time-outs and resources, and a drain's
+ * `reason`, `meta` and `drainOn`.
+ */
+export function settingsOf(manifest: Manifest): Record<string, string> {
+  const settings: Record<string, string> = {};
+  const shown = (value: unknown): string => (value === Infinity ? 'no limit' : JSON.stringify(value));
+  const add = (prefix: string, values: object, show: (value: unknown) => string): void => {
+    for (const [key, value] of Object.entries(values)) if (value !== undefined) settings[prefix + key] = show(value);
+  };
+  add('', { name: manifest.name, kind: manifest.kind }, shown);
+  add('nodes.', manifest.nodes, shown);
+  const { checks, drains, blackouts, ...policy } = withoutLaterDefaults(manifest.policy);
+  add('policy.', { ...policy, blackouts: blackouts?.map(({ from, to, timeZone }) => ({ from, to, timeZone })) }, shown);
+  add('policy.', { checks }, asDigest);
+  add('', { drain: drains }, shown);
+  add('', { runBy: manifest.runBy === 'deploy' ? undefined : manifest.runBy }, shown);
+  add('hooks.', manifest.hooks, asDigest);
+  if (manifest.kind === 'drain') add('', { state: manifest.state }, shown);
+  else {
+    const { revision, keepIneligible, retryFailed, rerunOn, schedule } = manifest;
+    add('', { revision, keepIneligible, retryFailed, rerunOn, schedule }, shown);
+    add('job.', jobContent(manifest.job), asDigest);
+  }
+  return settings;
+}

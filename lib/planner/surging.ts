@@ -1,0 +1,21 @@
+import type { Policy } from '../manifest/policy';
+import type { Group, Job } from '../model/cluster';
+import { isListed } from './globs';
+
+export function wantsSurge(policy: Policy, job: Job, group: Group): boolean {
+  if (policy.force || isListed(policy.neverSurge, job)) return false;
+  return job.surge ?? (policy.surge === 'all' || (policy.surge === 'singletons' && group.count === 1));
+}
+
+/** Why two copies of the group may not run side by side, or cannot be told to. */
+export function surgeObstacle(policy: Policy, job: Job, group: Group): string | undefined {
+  if (job.multiregion) return 'it is multiregion, so an edit would be deployed in every region';
+  if (group.singleWriterVolume) return 'its volume takes one writer';
+  if (group.disk) return `a second copy would not get its ${group.disk} disk`;
+  if (group.manualHealth) return 'its deployments wait for a person to judge health';
+  if (isListed(policy.ignoreUnhealthy, job)) return 'a surge waits for health, and it is in ignoreUnhealthy';
+  return undefined;
+}
+
+export const surges = (policy: Policy, job: Job, group: Group): boolean =>
+  wantsSurge(policy, job, group) && !surgeObstacle(policy, job, group);
