@@ -7,6 +7,7 @@ import { literal } from '../../lib/clients/filter';
 import { Nomad } from '../../lib/clients/nomad';
 import type { Transport } from '../../lib/clients/transport';
 import { UndiciTransport } from '../../lib/clients/undici-transport';
+import { systemClock } from '../../lib/model/clock';
 
 type Handler = (request: IncomingMessage, response: ServerResponse, nth: number) => unknown;
 
@@ -16,6 +17,7 @@ let slept: number[];
 const clock = {
   now: () => slept.reduce((a, b) => a + b, 0),
   date: Date.now,
+  after: systemClock.after,
   sleep: async (ms: number) => void slept.push(ms),
   random: () => 1,
 };

@@ -61,6 +61,14 @@ export function path(parts: TemplateStringsArray, ...values: string[]): string {
   return String.raw({ raw: parts }, ...values.map((value) => encodeURIComponent(value)));
 }
 
+function queryText(query: Query = {}): string {
+  const pairs: string[] = [];
+  for (const [key, value = []] of Object.entries(query)) {
+    for (const each of Array.isArray(value) ? value : [value]) pairs.push(`${key}=${encodeURIComponent(each)}`);
+  }
+  return pairs.join('&');
+}
+
 /** An IPv6 address gets its brackets. */
 export const hostInUrl = (host: string): string => (host.includes(':') ? `[${host}]` : host);
 
@@ -108,13 +116,15 @@ export class Http {
   patience: Patience;
   private answered = false;
   private token?: string;
+  private readonly everyQuery: string;
 
   constructor(
     private readonly service: 'Nomad' | 'Consul',
     private readonly endpoint: Endpoint,
     private readonly clock: Clock,
-    private readonly everyQuery: Query = {},
+    everyQuery: Query = {},
   ) {
+    this.everyQuery = queryText(everyQuery);
     this.patience = new Patience(clock);
     this.token = endpoint.token;
   }
@@ -203,18 +213,14 @@ export class Http {
   }
 
   private request(call: Call): HttpRequest {
-    const query = Object.entries({ ...this.everyQuery, ...call.query })
-      .flatMap(([key, value]) => [value ?? []].flat().map((each) => `${key}=${encodeURIComponent(each)}`))
-      .join('&');
-    const { token } = this;
-    const { authorization } = this.endpoint;
+    const query = [this.everyQuery, queryText(call.query)].filter(Boolean).join('&');
+    const headers: Record<string, string> = {};
+    if (this.token) headers[`x-${this.service.toLowerCase()}-token`] = this.token;
+    if (this.endpoint.authorization) headers.authorization = this.endpoint.authorization;
     return {
       method: call.method ?? 'GET',
       url: `${this.urlOf(call)}${query && `?${query}`}`,
-      headers: {
-        ...(token && { [`x-${this.service.toLowerCase()}-token`]: token }),
-        ...(authorization && { authorization }),
-      },
+      headers,
       body: call.body === undefined ? undefined : JSON.stringify(call.body),
       signal: call.signal,
       timeoutMs: call.timeoutMs ?? (call.fenced ? WRITE_TIMEOUT_MS : READ_TIMEOUT_MS),

@@ -15,6 +15,13 @@ export interface Condition {
   readonly why?: string;
 }
 
+/** A group's copies that are meant to run. */
+export interface Census {
+  readonly conditions: readonly Condition[];
+  /** How many more are healthy, and are not listed. */
+  readonly unlisted: number;
+}
+
 const QUIET_POLL_MS = 5000;
 /** So that Nomad's own verdict comes first, if one is coming. */
 const VERDICT_MARGIN_MS = 3000;
@@ -32,11 +39,25 @@ export class Health {
     consul?: ConsulView,
   ) {
     this.checks = new LiveChecks(nomad, view, clock, consul);
+    // A census does not judge a copy that has gone, or that has its good verdict.
+    view.allocationListeners.add((before, now) => {
+      if (before && !before.startedHealthy && (!now || now.startedHealthy)) this.steady.delete(before.id);
+    });
   }
 
   /** How often to look at a group again, besides on its events. No event tells of a check's result. */
   pollMs(group: Group | undefined): number {
     return group && !this.checks.exist(group) ? QUIET_POLL_MS : CHECKS_FRESH_FOR_MS;
+  }
+
+  /** Like `ofGroup`, but it only counts the copies that are plainly well, except for those that are `named`. Those must be as the mirror has them now. */
+  async census(job: string, group: Group, named: readonly Allocation[] = []): Promise<Census> {
+    if (this.checks.exist(group)) return { conditions: await this.ofGroup(job, group), unlisted: 0 };
+    const { plainlyWell, others } = this.view.copiesOf(job, group.name);
+    const well = named.filter((each) => !others.includes(each));
+    const listed = [...others.filter((each) => each.wanted), ...well];
+    const conditions = listed.map((each) => this.judge(each, group, this.byTasks(each, group)));
+    return { conditions, unlisted: plainlyWell - well.length };
   }
 
   /** The group's allocations that are meant to run. */

@@ -3,33 +3,31 @@ import {
   isBatch,
   isMaintenanceWork,
   type Allocation,
+  type Copies,
   type Deployment,
   type Job,
   type Node,
   type Snapshot,
 } from '../model/cluster';
 import { Recent } from '../model/recent';
+import { AllocationIndex } from './allocation-index';
 
 /** Lists leave fields out, so they replace only what is older than they are. */
 export type Source = 'list' | 'read';
-
-type Index = Map<string, Map<string, Allocation>>;
 
 /** The cluster as last heard of. News may come in any order: the higher Raft index wins. */
 export class Mirror implements Snapshot {
   readonly nodes = new Map<string, Node>();
   /** Told of a node that was cordoned, and is not any more. */
   onOpened?: (node: Node) => void;
-  /** Told of each allocation that has changed or gone. */
-  onAllocation?: (allocation: Allocation) => void;
-  protected readonly allocations = new Map<string, Allocation>();
+  /** Told of each allocation that has come, changed or gone. */
+  readonly allocationListeners = new Set<(before: Allocation | undefined, now: Allocation | undefined) => void>();
+  protected readonly allocations = new AllocationIndex((allocation) => this.isOnReadyNode(allocation));
   protected readonly jobs = new Map<string, Job>();
   protected readonly deployments = new Map<string, Deployment>();
   protected readonly listeners = new Map<string, Set<() => void>>();
   /** Told of an allocation that Nomad has deleted before it was seen to end. */
   protected onVanished?: (allocation: Allocation) => void;
-  private readonly byNode: Index = new Map();
-  private readonly byJob: Index = new Map();
   /** So that a slow answer cannot bring an ended allocation back. */
   private readonly endedAt = new Recent<number>();
   /** Stops of ours that the scheduler has yet to act on. */
@@ -61,16 +59,20 @@ export class Mirror implements Snapshot {
   }
 
   allocationsOn(nodeId: string): Allocation[] {
-    return notEnded(this.byNode.get(nodeId));
+    return this.allocations.liveOn(nodeId);
   }
 
   allocationsOf(job: string): Allocation[] {
-    return notEnded(this.byJob.get(job));
+    return this.allocations.liveOf(job);
+  }
+
+  copiesOf(job: string, group: string): Copies {
+    return this.allocations.copiesOf(job, group);
   }
 
   /** With the ended ones, for a maintenance job. */
   allocationsWithEndedOf(job: string): Allocation[] {
-    return [...(this.byJob.get(job)?.values() ?? [])];
+    return this.allocations.allOf(job);
   }
 
   job(key: string): Job | undefined {
@@ -103,7 +105,7 @@ export class Mirror implements Snapshot {
   /** Notes a stop that Nomad has accepted, ahead of its event. */
   markLeaving(id: string): void {
     const known = this.allocations.get(id);
-    if (known?.wanted) this.store({ ...known, wanted: false, leaving: true });
+    if (known?.wanted) this.store({ ...known, wanted: false, leaving: true }, known);
     if (this.allocations.get(id)?.leaving) this.awaitingScheduler.add(id);
   }
 
@@ -124,24 +126,23 @@ export class Mirror implements Snapshot {
     const isGone = (job: string): boolean => !this.jobs.has(job) && this.isUnused(job);
     for (const { job, active } of this.deployments.values()) if (!active && isGone(job)) this.deployments.delete(job);
     for (const job of this.systemJobKeys) if (isGone(job)) this.systemJobKeys.delete(job);
-    for (const id of this.unready) if (!this.nodes.has(id) && !this.byNode.has(id)) this.unready.delete(id);
+    for (const id of this.unready) if (!this.nodes.has(id) && !this.allocations.hasAnyOn(id)) this.unready.delete(id);
     for (const name of this.idsByName.keys()) if (this.nodesNamed(name).length === 0) this.idsByName.delete(name);
   }
 
   protected isUnused(job: string): boolean {
-    return !this.byJob.has(job) && !this.listeners.has(job);
+    return !this.allocations.anyOf(job) && !this.listeners.has(job);
   }
 
-  protected notify(...keys: string[]): void {
-    for (const key of keys) for (const listener of this.listeners.get(key) ?? []) listener();
+  protected notify(key: string): void {
+    this.listeners.get(key)?.forEach((listener) => listener());
   }
 
   protected putNode(node: Node, source: Source): void {
     const known = this.nodes.get(node.id);
     if (!supersedes(node, known, source)) return;
     this.nodes.set(node.id, node);
-    if (node.status === 'ready') this.unready.delete(node.id);
-    else this.unready.add(node.id);
+    this.setReady(node.id, node.status === 'ready');
     if (node.name !== known?.name)
       this.idsByName.set(node.name, (this.idsByName.get(node.name) ?? new Set<string>()).add(node.id));
     if (node.eligible && known?.eligible === false) this.onOpened?.(node);
@@ -151,26 +152,26 @@ export class Mirror implements Snapshot {
   }
 
   protected removeNode(id: string): void {
-    this.unready.add(id);
+    this.setReady(id, false);
     if (this.nodes.delete(id)) this.notify(id);
   }
 
   protected putAllocation(news: Allocation, source: Source): void {
     const known = this.allocations.get(news.id);
-    if (!supersedes(news, known, source) || news.modifyIndex <= (this.endedAt.get(news.id) ?? -1)) return;
-    if (this.purged.has(news.job)) return;
-    const sibling = known ?? this.byJob.get(news.job)?.values().next().value;
-    const job = this.jobs.get(news.job);
+    if (known ? !supersedes(news, known, source) : this.isOver(news)) return;
+    const sibling = known ?? this.allocations.anyOf(news.job);
+    const key = sibling?.job ?? news.job;
     const { cpu, memory } = news.memory === 0 && known ? known : news;
     // A stop cannot be taken back, so news that does not show ours is from before it.
     const stopped = Boolean(known?.leaving) && news.wanted;
     const allocation: Allocation = Object.assign(news, {
       // Equal strings are shared, since a large fleet would hold each many times.
-      job: sibling?.job ?? news.job,
+      id: known?.id ?? news.id,
+      job: key,
       jobId: sibling?.jobId ?? news.jobId,
-      nodeId: this.nodes.get(news.nodeId)?.id ?? news.nodeId,
-      jobType: news.jobType || known?.jobType || job?.type || (sibling?.jobType ?? ''),
-      jobVersion: news.jobVersion ?? known?.jobVersion ?? job?.version,
+      nodeId: known?.nodeId ?? this.nodes.get(news.nodeId)?.id ?? news.nodeId,
+      jobType: news.jobType || known?.jobType || this.jobs.get(key)?.type || (sibling?.jobType ?? ''),
+      jobVersion: news.jobVersion ?? known?.jobVersion ?? this.jobs.get(key)?.version,
       wanted: news.wanted && !stopped,
       leaving: news.leaving || stopped,
       cpu,
@@ -179,7 +180,7 @@ export class Mirror implements Snapshot {
     if (hasEnded(allocation) && !isMaintenanceWork(allocation)) {
       this.endedAt.set(allocation.id, allocation.modifyIndex);
       if (known) this.removeAllocation(known);
-    } else this.store(allocation, allocation.modifyIndex !== known?.modifyIndex);
+    } else this.store(allocation, known, allocation.modifyIndex !== known?.modifyIndex);
   }
 
   /** Takes in a complete answer. What was known `before` the question, and is not in the answer, is gone. */
@@ -201,7 +202,7 @@ export class Mirror implements Snapshot {
     this.jobs.set(job.key, job);
     if (job.type === 'system') this.systemJobKeys.add(job.key);
     for (const allocation of this.allocationsWithEndedOf(job.key)) {
-      if (!allocation.jobType) this.store({ ...allocation, jobType: job.type });
+      if (!allocation.jobType) this.store({ ...allocation, jobType: job.type }, allocation);
     }
     if (job.specIndex !== known?.specIndex) this.notify(job.key);
     return true;
@@ -215,36 +216,34 @@ export class Mirror implements Snapshot {
     this.notify(deployment.job);
   }
 
-  private store(allocation: Allocation, changed = true): void {
-    const add = (index: Index, key: string): void => {
-      if (!index.get(key)?.set(allocation.id, allocation)) index.set(key, new Map([[allocation.id, allocation]]));
-    };
-    this.allocations.set(allocation.id, allocation);
-    if (!allocation.leaving) this.awaitingScheduler.delete(allocation.id);
-    add(this.byNode, allocation.nodeId);
-    add(this.byJob, allocation.job);
-    if (!changed) return;
-    this.onAllocation?.(allocation);
-    this.notify(allocation.nodeId, allocation.job);
+  private isOver({ id, job, modifyIndex }: Allocation): boolean {
+    return modifyIndex <= (this.endedAt.get(id) ?? -1) || this.purged.has(job);
+  }
+
+  private store(allocation: Allocation, known: Allocation | undefined, changed = true): void {
+    this.allocations.put(allocation);
+    if (known?.leaving && !allocation.leaving) this.awaitingScheduler.delete(allocation.id);
+    if (changed) this.announce(allocation, known, allocation);
   }
 
   private removeAllocation(allocation: Allocation): void {
-    const { id, nodeId, job } = allocation;
-    this.allocations.delete(id);
-    this.awaitingScheduler.delete(id);
-    this.byNode.get(nodeId)?.delete(id);
-    this.byJob.get(job)?.delete(id);
-    if (this.byJob.get(job)?.size === 0) this.byJob.delete(job);
-    if (this.byNode.get(nodeId)?.size === 0) this.byNode.delete(nodeId);
-    this.onAllocation?.(allocation);
-    this.notify(nodeId, job);
+    this.allocations.remove(allocation);
+    this.awaitingScheduler.delete(allocation.id);
+    this.announce(allocation, allocation, undefined);
   }
-}
 
-function notEnded(allocations: ReadonlyMap<string, Allocation> | undefined): Allocation[] {
-  const live: Allocation[] = [];
-  for (const allocation of allocations?.values() ?? []) if (!hasEnded(allocation)) live.push(allocation);
-  return live;
+  private announce({ nodeId, job }: Allocation, before?: Allocation, now?: Allocation): void {
+    for (const listener of this.allocationListeners) listener(before, now);
+    this.notify(nodeId);
+    this.notify(job);
+  }
+
+  private setReady(id: string, ready: boolean): void {
+    if (ready !== this.unready.has(id)) return;
+    if (ready) this.unready.delete(id);
+    else this.unready.add(id);
+    this.allocations.reclassifyOn(id);
+  }
 }
 
 function supersedes(news: { modifyIndex: number }, known: { modifyIndex: number } | undefined, by: Source): boolean {

@@ -127,7 +127,7 @@ export class View extends Mirror {
   });
 
   async loadWork(): Promise<void> {
-    const before = [...this.allocations.values()].filter((allocation) => !isMaintenanceWork(allocation));
+    const before = this.allocations.all().filter((allocation) => !isMaintenanceWork(allocation));
     const active = [...this.deployments.values()].filter((deployment) => deployment.active);
     const [allocations, deployments] = await Promise.all([this.nomad.allocations(), this.nomad.activeDeployments()]);
     this.replaceAllocations(before, allocations, 'list');

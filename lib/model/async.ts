@@ -4,7 +4,12 @@ import type { Clock } from './clock';
 /** Like `Promise.all`, but lets every task end before it throws, so that nothing still writes during clean-up. */
 export async function eachAtOnce<T, R>(items: Iterable<T>, task: (item: T) => Promise<R>): Promise<R[]> {
   const tasks = [...items].map((item) => task(item));
-  return Promise.all(tasks).finally(() => Promise.allSettled(tasks));
+  try {
+    return await Promise.all(tasks);
+  } catch (error) {
+    await Promise.allSettled(tasks);
+    throw error;
+  }
 }
 
 export async function allOf(...tasks: Promise<unknown>[]): Promise<void> {
@@ -47,7 +52,7 @@ export class Bell {
   private rung = false;
   private wake?: () => void;
   /** It outlasts a ring, since a new timer for each of a busy job's events is costly. */
-  private alarm?: { readonly at: number; readonly cancel: AbortController };
+  private alarm?: { readonly at: number; readonly cancel: () => void };
 
   constructor(private readonly clock: Clock) {}
 
@@ -68,23 +73,19 @@ export class Bell {
 
   /** Ends its timer, which would keep the process alive. */
   silence(): void {
-    this.alarm?.cancel.abort(RUNG);
+    this.alarm?.cancel();
     this.alarm = undefined;
   }
 
   private setAlarm(at: number, ms: number): void {
     this.silence();
-    const alarm = (this.alarm = { at, cancel: new AbortController() });
-    void this.clock.sleep(ms, alarm.cancel.signal).then(() => {
-      if (this.alarm !== alarm) return;
+    const cancel = this.clock.after(ms, () => {
       this.alarm = undefined;
       this.ring();
     });
+    this.alarm = { at, cancel };
   }
 }
-
-/** Without a reason, each abort would build an exception with a stack. */
-const RUNG = Symbol('rung');
 
 /** Shares one result of `read` for `ms` from when it was asked for. A failure is not kept. */
 export function cached<T>(clock: Clock, ms: number, read: () => Promise<T>): () => Promise<T> {

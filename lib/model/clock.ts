@@ -6,6 +6,8 @@ export interface Clock {
   date(): number;
   /** Resolves after `ms`, or as soon as `signal` aborts. Never rejects. */
   sleep(ms: number, signal?: AbortSignal): Promise<void>;
+  /** Calls `wake` after `ms`, unless the function that it gives is called first. It costs less than a signal. */
+  after(ms: number, wake: () => void): () => void;
   /** A number in [0, 1). */
   random(): number;
 }
@@ -16,15 +18,19 @@ export const systemClock: Clock = {
   now: () => performance.timeOrigin + performance.now(),
   date: () => Date.now(),
   random: () => Math.random(),
+  after: (ms, wake) => {
+    const timer = setTimeout(wake, Math.min(ms, LONGEST_TIMER_MS));
+    return () => clearTimeout(timer);
+  },
   sleep: (ms, signal) =>
     new Promise((resolve) => {
       if (signal?.aborted) return resolve();
       const wake = (): void => {
-        clearTimeout(timer);
+        cancel();
         signal?.removeEventListener('abort', wake);
         resolve();
       };
-      const timer = setTimeout(wake, Math.min(ms, LONGEST_TIMER_MS));
+      const cancel = systemClock.after(ms, wake);
       signal?.addEventListener('abort', wake);
     }),
 };

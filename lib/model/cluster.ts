@@ -200,6 +200,14 @@ export interface Judgement {
   readonly overQuota?: boolean;
 }
 
+/** One task group's allocations that have not ended. */
+export interface Copies {
+  /** How many are meant to run, run on a ready node with every task started, and have Nomad's good verdict. */
+  readonly plainlyWell: number;
+  /** The rest, which are few in a large group. */
+  readonly others: readonly Allocation[];
+}
+
 /** What the planner reads. */
 export interface Snapshot {
   readonly nodes: ReadonlyMap<string, Node>;
@@ -207,6 +215,7 @@ export interface Snapshot {
   /** Allocations that have not ended. */
   allocationsOn(nodeId: string): Allocation[];
   allocationsOf(job: string): Allocation[];
+  copiesOf(job: string, group: string): Copies;
   /** Loaded for the jobs on the nodes in question, not for all. */
   job(key: string): Job | undefined;
   /** The job's latest, if it is active or has ended since the cluster was read. */

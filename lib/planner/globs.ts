@@ -5,9 +5,10 @@ const compiled = new Map<string, (text: string) => boolean>();
 
 /** `*` crosses slashes, which job IDs may hold. */
 export function matchesGlob(pattern: string, text: string): boolean {
+  if (text === pattern) return true;
   const test = compiled.get(pattern) ?? picomatch(pattern, { bash: true, dot: true, nonegate: true });
   compiled.set(pattern, test);
-  return text === pattern || test(text);
+  return test(text);
 }
 
 export function isListed(patterns: readonly string[], job: JobRef): boolean {

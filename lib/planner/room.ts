@@ -1,5 +1,4 @@
 // A quick estimate by size, pool, datacenter and distinct_hosts. Nomad's scheduler judges the rest.
-import { sum } from 'd3-array';
 import {
   isSystem,
   type Allocation,
@@ -41,15 +40,24 @@ interface Area {
   cpu: number;
   memory: number;
   cursor: number;
+  /** The latest choice, while no room has been added or cleared. */
+  last?: { readonly size: Size; readonly room: NodeRoom };
 }
 
 const CANDIDATES = 32;
 const LONGEST_SEARCH = 256;
 
-const total = (sizes: readonly Size[]): Size => ({
-  cpu: sum(sizes, (s) => s.cpu),
-  memory: sum(sizes, (s) => s.memory),
-});
+function total(sizes: readonly Size[]): Size {
+  const sum = { cpu: 0, memory: 0 };
+  for (const size of sizes) add(sum, size, 1);
+  return sum;
+}
+
+function add(sum: { cpu: number; memory: number }, { cpu, memory }: Size, sign: number): void {
+  sum.cpu += sign * cpu;
+  sum.memory += sign * memory;
+}
+
 const most = (rooms: readonly Size[], of: keyof Size): number => rooms.reduce((max, s) => Math.max(max, s[of]), 0);
 
 /** The scheduler is trusted over the estimate, unless it saw the work only in parts. */
@@ -84,12 +92,19 @@ export class Room {
 
   /** Places the work on all nodes but `closed`. It stays placed until `clear`. */
   place(demands: readonly Demand[], closed: readonly NodeRef[] = []): Fit {
-    const shut = new Set(closed.flatMap(({ id }) => this.rooms.get(id) ?? []));
-    for (const room of shut) room.shut = true;
-    const lost = total([...shut]);
-    const free = { cpu: this.free.cpu - lost.cpu, memory: this.free.memory - lost.memory };
+    const free = { ...this.free };
+    const shut: NodeRoom[] = [];
+    for (const { id } of closed) {
+      const room = this.rooms.get(id);
+      if (!room || room.shut) continue;
+      room.shut = true;
+      shut.push(room);
+      add(free, room, -1);
+    }
+    const needed = { cpu: 0, memory: 0 };
     const shortfalls = new Map<string, string>();
     for (const demand of demands) {
+      add(needed, total(demand.allocations), 1);
       const area = this.areaOf(demand.job);
       const usable = (room: NodeRoom): boolean => !room.shut && !this.hasRival(room, demand);
       for (const allocation of demand.allocations) {
@@ -98,13 +113,12 @@ export class Room {
           shortfalls.set(demand.key, this.explain(demand, allocation, area));
           break;
         }
-        room.guests.push(allocation);
-        this.used.add(room);
+        if (room.guests.push(allocation) === 1) this.used.add(room);
         this.charge(room, allocation, 1);
       }
     }
     for (const room of shut) room.shut = false;
-    return { needed: total(demands.flatMap((demand) => demand.allocations)), free, shortfalls, judgedBy: 'estimate' };
+    return { needed, free, shortfalls, judgedBy: 'estimate' };
   }
 
   /** Nodes that come back from their turn, with only their system jobs on them. */
@@ -117,6 +131,7 @@ export class Room {
       for (const area of this.areas.values()) {
         if (!area.covers(node)) continue;
         area.rooms.push(room);
+        area.last = undefined;
         Object.assign(area, { cpu: Math.max(area.cpu, room.cpu), memory: Math.max(area.memory, room.memory) });
       }
     }
@@ -125,13 +140,12 @@ export class Room {
   clear(): void {
     for (const room of this.used) this.charge(room, total(room.guests.splice(0)), -1);
     this.used.clear();
+    for (const area of this.areas.values()) area.last = undefined;
   }
 
   private charge(room: NodeRoom, size: Size, sign: number): void {
-    for (const account of [room, this.free]) {
-      account.cpu -= sign * size.cpu;
-      account.memory -= sign * size.memory;
-    }
+    add(room, size, -sign);
+    add(this.free, size, -sign);
   }
 
   private hasRival(room: NodeRoom, { job, group }: Demand): boolean {
@@ -170,15 +184,20 @@ export class Room {
 /** The tightest of a few that fit, as the scheduler picks. The search goes on where the last one ended. */
 function findRoom(area: Area, size: Size, usable: (room: NodeRoom) => boolean): NodeRoom | undefined {
   if (size.cpu > area.cpu || size.memory > area.memory) return undefined;
-  const { rooms } = area;
+  const { rooms, last } = area;
+  const fits = (room: NodeRoom): boolean => room.cpu >= size.cpu && room.memory >= size.memory && usable(room);
+  // The tightest for the last copy of this size is tighter still. A search of a few rooms costs little, and is exact.
+  const alike = rooms.length > CANDIDATES && last?.size.cpu === size.cpu && last.size.memory === size.memory;
+  if (alike && fits(last.room)) return last.room;
   let best: NodeRoom | undefined;
   for (let seen = 0, found = 0; seen < rooms.length && found < CANDIDATES; seen++) {
     if (best && seen > LONGEST_SEARCH) break;
     const room = rooms[area.cursor++ % rooms.length];
-    if (!room || room.cpu < size.cpu || room.memory < size.memory || !usable(room)) continue;
+    if (!room || !fits(room)) continue;
     found++;
     if (!best || room.memory < best.memory) best = room;
   }
+  area.last = best && { size, room: best };
   return best;
 }
 

@@ -144,18 +144,28 @@ export class Link implements Transport, Clock {
     return this.chance.next();
   }
 
+  after(ms: number, wake: () => void): () => void {
+    let pending = true;
+    this.handles++;
+    const end = (): void => {
+      if (pending) this.handles--;
+      pending = false;
+      cancel();
+    };
+    // Node's timers wait for at least a millisecond.
+    const cancel = this.later(Math.max(1, ms), () => (end(), wake()));
+    return end;
+  }
+
   sleep(ms: number, signal?: AbortSignal): Promise<void> {
     return new Promise((resolve) => {
       if (signal?.aborted) return resolve();
-      this.handles++;
       const wake = (): void => {
-        this.handles--;
         cancel();
         signal?.removeEventListener('abort', wake);
         resolve();
       };
-      // Node's timers wait for at least a millisecond.
-      const cancel = this.later(Math.max(1, ms), wake);
+      const cancel = this.after(ms, wake);
       signal?.addEventListener('abort', wake);
     });
   }

@@ -75,11 +75,9 @@ export function momentOf(
     slotsResting: slots.resting,
     isRecovering: remembered((service) => targets.isRecovering(refOf(service))),
     targetOf: remembered((service) => targets.targetOf(refOf(service))?.healthy ?? 0),
-    healthyCopies: remembered(
-      ({ job, group }) =>
-        situation.snapshot
-          .allocationsOf(job.key)
-          .filter((each) => each.group === group.name && seemsHealthy(each, group)).length,
-    ),
+    healthyCopies: remembered(({ job, group }) => {
+      const { plainlyWell, others } = situation.snapshot.copiesOf(job.key, group.name);
+      return plainlyWell + others.filter((each) => seemsHealthy(each, group)).length;
+    }),
   };
 }

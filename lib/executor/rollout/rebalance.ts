@@ -71,7 +71,7 @@ export class Rebalance {
     await view.refreshVersions(job.key);
     if (view.deployment(job.key)?.active || hasStalled(view, view.job(job.key) ?? job))
       return 'its deployment has not ended well';
-    const whole = healthyIn(await health.ofGroup(job.key, group)) >= Math.max(2, group.count);
+    const whole = healthyIn(await health.census(job.key, group)) >= Math.max(2, group.count);
     return whyNotRebalanced(spec.policy, job, group) ?? (whole ? undefined : 'not all of its copies are healthy');
   }
 

@@ -1,5 +1,5 @@
 import type { View } from '../../cluster/view';
-import { groupOf, type Demand } from '../../model/cluster';
+import { groupOf, type Allocation, type Demand } from '../../model/cluster';
 import type { Reporter } from '../reporter';
 
 interface Uses {
@@ -7,64 +7,67 @@ interface Uses {
   readonly reporter: Reporter;
 }
 
-/** The IDs of one group's copies. They are kept up to date, since counting anew at each event is costly. */
 interface Tally {
-  readonly running: Set<string>;
-  /** Those that have passed their start-up, even if a task of theirs is restarting. */
-  readonly passed: Set<string>;
-  readonly healthy: Set<string>;
-  told?: string;
+  readonly job: string;
+  readonly group: string;
+  count?: number;
+  running?: number;
+  healthy?: number;
 }
 
 /** Tells how many copies of each moved group run, whenever that changes. Only reports use it. */
 export class CopyCounts {
-  /** By job, and then by group. */
-  private readonly tallies = new Map<string, Map<string, Tally>>();
+  /** The groups of each job, as they were last told. */
+  private readonly tallies = new Map<string, Tally[]>();
+  /** An update in place, like the one that ends a surge, takes the verdict away from a copy that goes on serving. */
+  private readonly lostVerdict = new Set<string>();
 
   constructor(private readonly use: Uses) {
-    use.view.onAllocation = (allocation): void => {
-      const tally = this.tallies.get(allocation.job)?.get(allocation.group);
-      if (!tally) return;
-      this.take(tally, allocation.id);
-      this.tell(tally, allocation.job, allocation.group);
-    };
+    use.view.allocationListeners.add(this.take);
   }
 
   /** Call it before the group's first stop. */
   follow({ job, group }: Demand): void {
-    const groups = this.tallies.get(job.key) ?? new Map<string, Tally>();
-    if (groups.has(group.name)) return;
-    const tally: Tally = { running: new Set(), passed: new Set(), healthy: new Set() };
-    this.tallies.set(job.key, groups.set(group.name, tally));
-    this.recount(tally, job.key, group.name);
+    const tallies = this.tallies.get(job.key) ?? [];
+    if (tallies.some((each) => each.group === group.name)) return;
+    const tally = { job: job.key, group: group.name };
+    this.tallies.set(job.key, [...tallies, tally]);
+    this.tell(tally);
   }
 
   end(): void {
-    this.use.view.onAllocation = undefined;
-    for (const [job, groups] of this.tallies) for (const [group, tally] of groups) this.recount(tally, job, group);
+    this.use.view.allocationListeners.delete(this.take);
+    for (const tally of [...this.tallies.values()].flat()) this.tell(tally);
   }
 
-  private recount(tally: Tally, job: string, group: string): void {
-    for (const each of this.use.view.allocationsOf(job)) if (each.group === group) this.take(tally, each.id);
-    this.tell(tally, job, group);
+  private readonly take = (before: Allocation | undefined, now: Allocation | undefined): void => {
+    const copy = now ?? before;
+    const tally = copy && this.tallies.get(copy.job)?.find((each) => each.group === copy.group);
+    if (!tally) return;
+    const keepsServing = before && now && this.isUp(before) && this.hasPassed(before) && this.isUp(now);
+    if (keepsServing && now.startedHealthy === undefined) this.lostVerdict.add(copy.id);
+    else this.lostVerdict.delete(copy.id);
+    this.tell(tally);
+  };
+
+  private isUp(copy: Allocation): boolean {
+    return copy.wanted && copy.clientStatus === 'running' && this.use.view.isOnReadyNode(copy);
   }
 
-  private take({ running, passed, healthy }: Tally, id: string): void {
-    const { view } = this.use;
-    const copy = view.allocation(id);
-    const up = copy !== undefined && copy.wanted && copy.clientStatus === 'running' && view.isOnReadyNode(copy);
-    const put = (ids: Set<string>, belongs: boolean): unknown => (belongs ? ids.add(id) : ids.delete(id));
-    // An update in place, like the one that ends a surge, takes the verdict away from a copy that goes on serving.
-    put(passed, up && (copy.startedHealthy ?? passed.has(id)));
-    put(running, up && !copy.restarting);
-    put(healthy, running.has(id) && passed.has(id));
+  private hasPassed({ id, startedHealthy }: Allocation): boolean {
+    return startedHealthy ?? this.lostVerdict.has(id);
   }
 
-  private tell(tally: Tally, job: string, group: string): void {
-    const count = groupOf(this.use.view.job(job), group)?.count ?? 0;
-    const copies = { count, running: tally.running.size, healthy: tally.healthy.size };
-    const told = `${count} ${copies.running} ${copies.healthy}`;
-    if (told !== tally.told) this.use.reporter.emit({ type: 'copies', job, group, ...copies });
-    tally.told = told;
+  private tell(tally: Tally): void {
+    const { view, reporter } = this.use;
+    const { job, group } = tally;
+    const { plainlyWell, others } = view.copiesOf(job, group);
+    const alsoRunning = others.filter((copy) => this.isUp(copy) && !copy.restarting);
+    const count = groupOf(view.job(job), group)?.count ?? 0;
+    const running = plainlyWell + alsoRunning.length;
+    const healthy = plainlyWell + alsoRunning.filter((copy) => this.hasPassed(copy)).length;
+    if (count === tally.count && running === tally.running && healthy === tally.healthy) return;
+    Object.assign(tally, { count, running, healthy });
+    reporter.emit({ type: 'copies', job, group, count, running, healthy });
   }
 }

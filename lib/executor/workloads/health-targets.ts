@@ -76,8 +76,10 @@ export class HealthTargets {
     const { policy, health } = this.use;
     if (policy.force) return;
     const { job, group } = demand;
-    const conditions = isListed(policy.ignoreUnhealthy, job) ? [] : await health.ofGroup(job.key, group);
+    const census = isListed(policy.ignoreUnhealthy, job) ? { conditions: [], unlisted: 0 } : await health.census(job.key, group);
+    const { conditions, unlisted } = census;
     if (
+      unlisted === 0 &&
       conditions.length > 0 &&
       conditions.every(({ state }) => state === 'down') &&
       !this.targetOf({ job: job.key, group: group.name })?.healthy
@@ -85,7 +87,7 @@ export class HealthTargets {
       const message = `no copy of ${demand.key} was healthy before the run touched it, so the run does not wait for it`;
       this.use.reporter.addFinding(warning({ code: 'unhealthy-before', subject: demand.key, message }));
     }
-    await this.raise(demand, owedHealth(conditions, leaving));
+    await this.raise(demand, owedHealth(census, leaving));
   }
 
   /** A copy that was unproven at first may have proved itself by the time of a stop. */
@@ -143,19 +145,19 @@ export class HealthTargets {
     const job = view.job(ref.job);
     const group = groupOf(job, ref.group);
     if (!job || !group || job.stopped) return undefined;
-    const members = view.allocationsOf(job.key).filter((allocation) => allocation.group === group.name);
-    if (members.some((allocation) => allocation.leaving)) return 'the scheduler has yet to replace a copy';
+    const { plainlyWell, others } = view.copiesOf(job.key, group.name);
+    if (others.some((allocation) => allocation.leaving)) return 'the scheduler has yet to replace a copy';
     const receiving =
-      group.disk === 'migrating' && members.find((each) => each.wanted && each.clientStatus === 'pending');
+      group.disk === 'migrating' && others.find((each) => each.wanted && each.clientStatus === 'pending');
     if (receiving) return `its disk is being copied to ${view.nodes.get(receiving.nodeId)?.name}`;
     if (isListed(policy.ignoreUnhealthy, job)) return undefined;
 
-    const placed = members.filter((allocation) => allocation.wanted).length;
+    const placed = plainlyWell + others.filter((allocation) => allocation.wanted).length;
     const mayRunShort = level !== 'whole' && isListed(policy.allowUnplaced, job);
     const wanted = Math.min(this.targetOf(ref)?.healthy ?? 0, group.count, mayRunShort ? placed : Infinity);
     if (level === 'whole' && placed < wanted) await this.use.revival.revive(job, group, this.targetOf(ref)?.version);
     if (level === 'placed') return placed >= wanted ? undefined : `${wanted - placed} not placed yet, or failed`;
-    const conditions = await health.ofGroup(job.key, group);
-    return healthyIn(conditions) >= wanted ? undefined : describeHealth(view, conditions, wanted);
+    const census = await health.census(job.key, group);
+    return healthyIn(census) >= wanted ? undefined : describeHealth(view, census, wanted);
   }
 }

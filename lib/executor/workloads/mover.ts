@@ -201,27 +201,26 @@ export class Mover {
     const [stalled] = obstacle() || !hasStalled(view, job) ? [] : await stalledJobs(this.use, [job]);
     if (stalled && policy.onDeadline === 'halt') throw new Problem([stalled]);
     if (stalled) return { going: [], why: stalled.message };
-    const conditions = obstacle() ? undefined : await health.ofGroup(job.key, group);
+    const census = obstacle() ? undefined : await health.census(job.key, group, relocation.remaining());
     if (obstacle() && view.isBlocked(job.key)) await view.refreshVersionsAtTimes(job.key);
-    if (obstacle() || conditions === undefined)
+    if (obstacle() || census === undefined)
       return { going: [], why: obstacle() ?? 'its deployment has just ended' };
 
     const floor = healthyFloor(group, this.sizeOf(job, group));
-    const going = sparable(group, conditions, new Set(movable().map((allocation) => allocation.id)), floor);
+    const going = sparable(group, census, movable(), floor);
+    const { conditions, unlisted } = census;
     const staying = conditions.filter(({ allocation }) => !going.includes(allocation));
     const serving = conditions.filter(({ state }) => state === 'healthy' || state === 'unproven');
     const last =
-      group.count === 1 && serving.length === 1 ? going.find((each) => each === serving[0]?.allocation) : undefined;
-    const owed = owedHealth(conditions, going);
-    return { going, last, owed, why: describeHealth(view, staying, Math.min(floor + 1, group.count)) };
+      group.count === 1 && serving.length + unlisted === 1 ? going.find((each) => each === serving[0]?.allocation) : undefined;
+    const owed = owedHealth(census, going);
+    return { going, last, owed, why: describeHealth(view, { conditions: staying, unlisted }, Math.min(floor + 1, group.count)) };
   }
 
   /** A job that may run short is paced by the copies that have found a place. */
   private sizeOf(job: Job, group: Group): number {
     if (!isListed(this.use.policy.allowUnplaced, job)) return group.count;
-    const placed = this.use.view
-      .allocationsOf(job.key)
-      .filter((each) => each.group === group.name && (each.wanted || each.leaving));
-    return Math.min(group.count, placed.length);
+    const { plainlyWell, others } = this.use.view.copiesOf(job.key, group.name);
+    return Math.min(group.count, plainlyWell + others.filter((each) => each.wanted || each.leaving).length);
   }
 }

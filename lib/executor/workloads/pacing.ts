@@ -1,5 +1,5 @@
 // Which copies a group can spare, and the words for what it waits for. Pure.
-import type { Condition } from '../../cluster/health';
+import type { Census, Condition } from '../../cluster/health';
 import type { Allocation, Group, Snapshot } from '../../model/cluster';
 import { count, some } from '../../model/words';
 
@@ -8,11 +8,11 @@ export const HEALTH_REMEDY = 'see `nomad job status`; mend the job and run it ag
 /** Of the copies that are `leaving`, those that may be stopped now and still leave `floor` healthy ones. */
 export function sparable(
   group: Group,
-  conditions: readonly Condition[],
-  leaving: ReadonlySet<string>,
+  census: Census,
+  leaving: readonly Allocation[],
   floor: number,
 ): Allocation[] {
-  let healthy = healthyIn(conditions);
+  let healthy = healthyIn(census);
   const spare = ({ state }: Condition): boolean => {
     if (state === 'down' || state === 'hidden') return true;
     const cost = state === 'healthy' ? 1 : 0;
@@ -20,9 +20,10 @@ export function sparable(
     healthy -= cost;
     return true;
   };
+  const ids = new Set(leaving.map(({ id }) => id));
   return (
-    conditions
-      .filter(({ allocation }) => leaving.has(allocation.id))
+    census.conditions
+      .filter(({ allocation }) => ids.has(allocation.id))
       // A fixed order, so that a stop whose answer was lost is repeated and not added to.
       .sort(({ allocation: a }, { allocation: b }) => a.createIndex - b.createIndex || (a.id < b.id ? -1 : 1))
       .filter(spare)
@@ -30,32 +31,33 @@ export function sparable(
   );
 }
 
-export const healthyIn = (conditions: readonly Condition[]): number =>
-  conditions.reduce((total, { state }) => total + Number(state === 'healthy'), 0);
+export const healthyIn = ({ conditions, unlisted }: Census): number =>
+  conditions.reduce((total, { state }) => total + Number(state === 'healthy'), unlisted);
 
 /** `2 of 3 copies healthy; allocation 1a2b3c4d on node-2 is pending`. */
 export function describeHealth(
   { nodes }: Snapshot,
-  conditions: readonly Condition[],
+  { conditions, unlisted }: Census,
   wanted: number,
   noun = 'copy',
 ): string {
   const ailing = conditions.filter(({ state }) => state !== 'healthy');
-  const missing = wanted - conditions.length;
+  const missing = wanted - conditions.length - unlisted;
   const reasons = [
     ...ailing.map(
       ({ allocation: { id, nodeId }, why }) => `allocation ${id.slice(0, 8)} on ${nodes.get(nodeId)?.name} ${why}`,
     ),
     ...(missing > 0 ? [`${missing} not placed yet, or failed`] : []),
   ];
-  const healthy = `${conditions.length - ailing.length} of ${count(wanted, noun, noun === 'copy' ? 'copies' : undefined)} healthy`;
+  const healthy = `${unlisted + conditions.length - ailing.length} of ${count(wanted, noun, noun === 'copy' ? 'copies' : undefined)} healthy`;
   return reasons.length > 0 ? `${healthy}; ${some(reasons, 3)}` : healthy;
 }
 
 /** How many healthy copies a group must have again once these have left. */
-export function owedHealth(conditions: readonly Condition[], leaving: readonly Allocation[]): number {
+export function owedHealth({ conditions, unlisted }: Census, leaving: readonly Allocation[]): number {
   const ids = new Set(leaving.map((allocation) => allocation.id));
-  return conditions.filter(
+  const owed = conditions.filter(
     ({ state, allocation }) => state === 'healthy' || (state !== 'down' && ids.has(allocation.id)),
-  ).length;
+  );
+  return owed.length + unlisted;
 }

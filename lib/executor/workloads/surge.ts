@@ -186,7 +186,7 @@ export class Surges {
     const settled = conditions.every(
       ({ state, allocation }) => state === 'healthy' || (state === 'hidden' && !here.has(allocation.id)),
     );
-    return settled ? undefined : describeHealth(view, conditions, conditions.length);
+    return settled ? undefined : describeHealth(view, { conditions, unlisted: 0 }, conditions.length);
   }
 
   private async replace(relocation: Relocation, record: SurgeRecord, old: readonly Allocation[]): Promise<Next> {
@@ -216,7 +216,7 @@ export class Surges {
       if (
         canaries.filter(({ state, allocation }) => state === 'healthy' && allocation.startedHealthy).length < old.length
       ) {
-        return describeHealth(view, canaries, old.length, 'replacement');
+        return describeHealth(view, { conditions: canaries, unlisted: 0 }, old.length, 'replacement');
       }
       const refusal = await this.promote(ours, job.namespace);
       promoted = refusal === undefined;
