@@ -16,7 +16,7 @@ import {
   untilStep,
 } from '../support/simulator/cases';
 import type { RawManifest } from '../support/simulator/checkers/rules';
-import { mend } from '../support/simulator/hosts/harms';
+import { crash, mend } from '../support/simulator/hosts/harms';
 import { powerOff, powerOn, stopAgent } from '../support/simulator/hosts/machine';
 import { purgeNode, setDrain } from '../support/simulator/nomad/nodes';
 import type { Simulation } from '../support/simulator/simulation';
@@ -218,4 +218,38 @@ test('abort does not call a node done that has passed and is down', async () => 
   powerOff(sim.world, sim.world.node('A'));
   await sim.pass(MINUTE);
   expect(results(await sim.abort('patch'))).toEqual({ A: 'failed' });
+});
+
+describe('a system job that the patch broke is still missed after an abort and a retry', () => {
+  const goOn = async (sim: Simulation, manifest: RawManifest) => {
+    await sim.abort('patch');
+    await sim.retry('patch');
+    return outcome(await sim.apply(manifest));
+  };
+
+  test.each([
+    ['is done', 2, maintenance('A B', { cordon: 'wave' }, { job: { script: 'sleep 30' } })],
+    ['has failed without a drain', 1, maintenance('A', {}, { drain: false })],
+  ])('on a node that %s', async (_, acts, manifest) => {
+    const sim = simulation();
+    const logs = sim.deploy(system('logs', { minHealthyTime: 2 }));
+    const run = sim.startApply(manifest);
+    await untilActs(sim, acts);
+    sim.world.node('A').host.systemJobsLastMs = 1;
+    for (const copy of serving(logs)) if (copy.node.name === 'A') crash(sim.world, copy);
+    expect(outcome(await sim.finish(run))).toMatch(/^halted: A .*its system job/);
+
+    expect(await goOn(sim, manifest)).toMatch(/^halted: A .*its system job/);
+  });
+
+  test('on a node that was proving itself', async () => {
+    const sim = simulation();
+    sim.deploy(system('logs', { minHealthyTime: 60 }));
+    const manifest = maintenance('A', {}, { job: { script: 'break system-jobs 15' } });
+    const run = sim.startApply(manifest);
+    await untilStep(sim, run, 'prove');
+    run.link.kill();
+
+    expect(await goOn(sim, manifest)).toMatch(/^halted: A .*its system job/);
+  });
 });

@@ -58,6 +58,11 @@ export interface Leftovers {
 
 const STOPPING_PATIENCE_MS = { untouched: 20_000, all: 15 * 60_000 };
 
+/** A record has only digests of its system jobs, which mean nothing without the targets. */
+const awaitsSystemJobs = (record: NodeRecord): boolean =>
+  isTakenOut(record) ||
+  (record.systemJobs !== undefined && (record.state !== 'pending' || record.attempt !== undefined));
+
 export class WindDown {
   constructor(private readonly use: Uses) {}
 
@@ -79,12 +84,12 @@ export class WindDown {
     return clean;
   }
 
-  /** A target of no health names a system job to call back, so it stays for as long as a node is out. */
-  async forget(targets: readonly HealthTarget[]): Promise<void> {
+  /** A target of no health names a system job, so it stays for as long as a node may need that job again. */
+  async clearTargets(targets: readonly HealthTarget[]): Promise<void> {
     const { records } = this.use;
-    const out = [...records.nodes.values()].some(isTakenOut);
+    const needed = [...records.nodes.values()].some(awaitsSystemJobs);
     await eachAtOnce(
-      targets.filter((target) => !out || target.healthy > 0),
+      targets.filter((target) => !needed || target.healthy > 0),
       (target) => records.clearTarget(target),
     );
   }

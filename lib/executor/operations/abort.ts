@@ -57,7 +57,7 @@ export function abort(services: Services, name: string, options: { hooks?: Hooks
       );
     }
     if (!clean) return 'halted';
-    await windDown.forget([...records.targets.values()]);
+    await windDown.clearTargets([...records.targets.values()]);
     await records.clearBunchings(records.run?.scope);
     const ended = { status: 'aborted', message: undefined, waitingFor: undefined, updatedAt: clock.date() } as const;
     await records.updateRun((run) => (run.status === 'done' && records.handed ? run : { ...run, ...ended }));

@@ -104,7 +104,7 @@ export class Conclusion {
     );
     const stillOut = reader.ownRecords().some((record) => holds(record) && record.hold?.kind !== 'consul');
     const targets = [...records.targets.values()].filter((target) => target.scope === spec.scope);
-    if (aborted || (outcome === 'done' && !stillOut)) await windDown.forget(targets);
+    if (aborted || (outcome === 'done' && !stillOut)) await windDown.clearTargets(targets);
     return clean;
   }
 
