@@ -5,7 +5,7 @@ import type { NodeResult, RunEvent, RunReport } from '../../model/events';
 import { note, refusal } from '../../model/finding';
 import { hasFailed } from '../../model/node-record';
 import type { Presence, RunRecord } from '../../model/progress';
-import type { FlatRecord } from '../../model/status';
+import type { FlatRecord, RunStatus } from '../../model/status';
 import { names } from '../../model/words';
 import type { Services } from '../services';
 import { findRun } from './find-run';
@@ -15,7 +15,7 @@ const POLL_MS = 1000;
 type Ending = Omit<RunReport, 'version' | 'endedAt'>;
 
 interface Request {
-  /** Without them, all that the drain holds. */
+  /** Without them, all the nodes of the drain. */
   readonly nodes?: readonly NodeRef[];
   readonly onEvent: (event: RunEvent) => void;
 }
@@ -26,34 +26,58 @@ export async function monitor(services: Services, name: string, { nodes, onEvent
   const startedAt = clock.date();
   const wanted = nodes && new Set(nodes.map((node) => node.id));
   const isAlive = lifeWatcher(clock, leaseMs);
-  for (let stillFor = 0; ;) {
+  for (let stillFor = 0, seen = false; ;) {
     const [found, lease] = await Promise.all([findRun(services, name), readLease(nomad.variables)]);
-    const alive = isAlive(lease?.run === name ? lease : undefined, found?.processes ?? []);
+    const ownLease = lease?.run === name ? lease : undefined;
+    const hasProcess = Boolean(ownLease ?? found?.processes);
+    const alive = isAlive(ownLease, found?.processes ?? []);
     const held = (found?.nodes ?? []).filter((node) => node.hold && (wanted?.has(node.id) ?? true));
+    const heldIds = new Set(held.map((node) => node.id));
+    const unreached = (nodes ?? []).filter((node) => !heldIds.has(node.id));
     const left = held.filter((node) => node.state !== 'drained');
-    stillFor = alive && left.some((node) => isMoving(node, found?.run)) ? 0 : stillFor + 1;
-    // A drain that has only just cordoned looks like a detached one, so look twice.
-    if (left.length === 0 || stillFor >= 2)
-      return { name, startedAt, nodes: held.map(resultOf), ...outcomeOf(name, held, left) };
-    const reason = `${names(left)} not empty yet`;
-    onEvent({ type: 'waiting', time: clock.date(), subject: `the drain ${name}`, reason });
+    // A node has no hold until its wave, so only the drain's process tells that more may come.
+    const mayReachMore = hasProcess && (!nodes || unreached.length > 0);
+    stillFor = alive && (mayReachMore || left.some((node) => isMoving(node, found?.run))) ? 0 : stillFor + 1;
+    seen ||= hasProcess || held.length > 0 || isUnfinished(found);
+    // A drain that has only just started shows nothing yet, or looks like a detached one, so look twice.
+    if (stillFor >= 2 || (nodes && left.length + unreached.length === 0)) {
+      const missed = seen ? await withoutDead(services, unreached, found) : [];
+      const results = [...held.map(resultOf), ...missed.map((node) => ({ ...node, result: 'not-reached' as const }))];
+      const restIsLeft = !nodes && seen && (held.length === 0 || isUnfinished(found));
+      const full =
+        names([...left, ...missed]) || (restIsLeft ? `the nodes that the drain ${name} has not drained` : '');
+      return { name, startedAt, nodes: results, ...outcomeOf(name, full, seen) };
+    }
+    const reason = `${names([...left, ...unreached]) || 'its nodes are'} not empty yet`;
+    if (stillFor === 0 || left.length > 0)
+      onEvent({ type: 'waiting', time: clock.date(), subject: `the drain ${name}`, reason });
     await clock.sleep(POLL_MS);
   }
 }
 
-function outcomeOf(
-  name: string,
-  held: readonly NodeRef[],
-  left: readonly NodeRef[],
-): Pick<Ending, 'outcome' | 'findings'> {
-  if (left.length === 0) {
+function isUnfinished(found: RunStatus | undefined): boolean {
+  const status = found?.run?.status ?? 'done';
+  const queued = found?.processes?.some((process) => process.queued);
+  return Boolean(found?.aborted || queued) || (status !== 'done' && status !== 'released');
+}
+
+/** A drain that is done may have skipped nodes that are down, which have no work. */
+async function withoutDead({ nomad }: Services, nodes: readonly NodeRef[], found?: RunStatus): Promise<NodeRef[]> {
+  const all = nodes.length > 0 && !isUnfinished(found) ? await nomad.nodes() : [];
+  const dead = new Set(all.filter((node) => node.status === 'down').map((node) => node.id));
+  return nodes.filter((node) => !dead.has(node.id));
+}
+
+/** `full` names the nodes that are not drained, if there are any. */
+function outcomeOf(name: string, full: string, seen: boolean): Pick<Ending, 'outcome' | 'findings'> {
+  if (!full) {
     const none = note({ code: 'no-drain', subject: name, message: `the drain ${name} holds none of these nodes` });
-    return { outcome: 'done', findings: held.length > 0 ? [] : [none] };
+    return { outcome: 'done', findings: seen ? [] : [none] };
   }
   const stopped = refusal({
     code: 'not-draining',
     subject: name,
-    message: `nothing is emptying ${names(left)}`,
+    message: `nothing is emptying ${full}`,
     remedy: 'drain without --detach or --monitor, which returns when the nodes are empty',
   });
   return { outcome: 'halted', findings: [stopped] };
