@@ -13,6 +13,7 @@ import {
   watch,
   wavesOf,
 } from '../support/simulator/cases';
+import { crash } from '../support/simulator/hosts/harms';
 import { setSick } from '../support/simulator/hosts/health';
 import type { Simulation } from '../support/simulator/simulation';
 import { service, system } from '../support/simulator/workloads';
@@ -203,4 +204,29 @@ test.each([
   );
 
   expect([outcome(await sim.finish(run)), started()]).toEqual([expect.stringMatching(/^halted.*default\/web/), ['A']]);
+});
+
+describe.each([
+  ['prepare', { job: { script: 'sleep 5', prepare: 'sleep 60', aheadAtOnce: 1 } }],
+  ['a job without a drain', { drain: false, job: { script: 'sleep 60' } }],
+])('%s that kills a copy outright', (_, rest) => {
+  test.each(['goes on', 'is resumed', 'is run again'])('reaches no other node if the run %s', async (how) => {
+    const sim = simulation();
+    const group = { RestartPolicy: { Attempts: 0 }, ReschedulePolicy: { Attempts: 0, Unlimited: false } };
+    const web = sim.deploy(service('web', { group, task: { RestartPolicy: { Attempts: 0 } } }), ['A']);
+    const started = () => [...sim.world.sideRuns, ...sim.world.acts].map(({ node }) => node.name);
+    const manifest = maintenance('*', { strategy: 'continuous', deadline: '5m' }, rest);
+    let run = sim.startApply(manifest);
+    await sim.until(() => started().length > 0);
+    crash(sim.world, [...web.allocs][0]!);
+    await sim.until(() => [...web.allocs][0]!.status === 'failed');
+    if (how === 'is resumed') run.link.kill();
+    if (how === 'is run again') await sim.finish(run);
+    if (how !== 'goes on') run = sim.startApply(manifest);
+
+    expect([outcome(await sim.finish(run)), started()]).toEqual([
+      expect.stringMatching(/^halted.*default\/web/),
+      ['A'],
+    ]);
+  });
 });

@@ -5,8 +5,9 @@ import type { Policy } from '../../manifest/policy';
 import { allOf, eachAtOnce } from '../../model/async';
 import type { Clock } from '../../model/clock';
 import { isSystem, type Demand, type NodeRef } from '../../model/cluster';
+import { attemptOf } from '../../model/node-record';
 import { demandsOn } from '../../planner/demands';
-import type { HealthTargets } from '../workloads/health-targets';
+import type { GroupRef, HealthTargets } from '../workloads/health-targets';
 import type { SystemJobs } from '../workloads/system-jobs';
 import type { Machines } from './machines';
 
@@ -21,6 +22,9 @@ interface Uses {
 }
 
 export class Bystanders {
+  /** The groups on each node before its script. A copy that the script kills is no longer on the node afterwards. */
+  private readonly noted = new Map<string, readonly GroupRef[]>();
+
   constructor(private readonly use: Uses) {}
 
   /** Before the script: what is healthy now must be so afterwards. */
@@ -28,25 +32,27 @@ export class Bystanders {
     const { view, records, targets, machines, systemJobs } = this.use;
     await view.loadJobsOn([node]);
     const expectations = await machines.expectations(node);
+    const services = this.servicesOn(node);
+    const groups = services.map(({ job, group }) => ({ job: job.key, group: group.name }));
+    // An earlier attempt may have killed a copy already.
+    if (!attemptOf(records.of(node))) this.noted.set(node.id, groups);
     await allOf(
       records.update(node, (record) => ({ ...record, ...expectations })),
       systemJobs.remember(
         node,
         view.allocationsOn(node.id).filter((each) => each.wanted && isSystem(each)),
       ),
-      eachAtOnce(this.servicesOn(node), (demand) => targets.record(demand, [])),
+      eachAtOnce(services, (demand) => targets.record(demand, [])),
     );
   }
 
-  /** After it. Halts the run at the deadline. */
+  /** After it. Halts the run at the deadline. A resumed turn cannot tell its own groups, so it waits for all. */
   async confirm(node: NodeRef): Promise<void> {
     const { policy, clock, targets } = this.use;
     const deadline = clock.now() + policy.deadline;
-    await allOf(
-      ...this.servicesOn(node).map(({ job, group }) =>
-        targets.regained({ job: job.key, group: group.name }, 'healthy', deadline),
-      ),
-    );
+    const groups = this.noted.get(node.id) ?? (await targets.all());
+    this.noted.delete(node.id);
+    await eachAtOnce(groups, (group) => targets.regained(group, 'healthy', deadline));
   }
 
   private servicesOn(node: NodeRef): Demand[] {

@@ -4,7 +4,7 @@ import type { RunRecords } from '../../journal/run-records';
 import { Bell } from '../../model/async';
 import { allocationsOnAll, type NodeRef } from '../../model/cluster';
 import { Pause, Problem, type Finding } from '../../model/finding';
-import { isComingBack, isEmptying, isOut } from '../../model/node-record';
+import { isComingBack, isEmptying, isInFlight, isOut } from '../../model/node-record';
 import type { HealthTarget } from '../../model/progress';
 import { isListed } from '../../planner/globs';
 import { approvalOwed, whyPaused } from '../../planner/pauses';
@@ -78,6 +78,9 @@ export class Rollout {
       const deadline = clock.now() + spec.policy.deadline;
       if (!inLockStep(spec.policy)) for (const target of await targets.all()) targets.watch(target, deadline);
       await returned.start();
+      // Without a drain nothing has moved, so health that is owed is harm that an earlier process's job has done.
+      if (!spec.policy.drains && !this.use.reader.ownRecords().some(isInFlight))
+        await targets.confirmAll(false, () => false);
       return await this.loop(wavesPlanned);
     } catch (error) {
       haltableWaits.stop(error);
@@ -115,6 +118,8 @@ export class Rollout {
           await this.start(moment, step.nodes, wavesPlanned);
           break;
         case 'runAhead':
+          // The scripts of an earlier process may have done harm, which must not reach more nodes.
+          if (!this.memory.healthConfirmed) await this.confirmHealth(moment, []);
           await this.use.runAhead(step.nodes, () => this.mayStartMore());
           await this.confirmHealth(moment, []);
           break;
