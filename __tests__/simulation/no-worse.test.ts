@@ -1,9 +1,11 @@
 // Promise 6, beyond the cases in untidy.test.ts.
+import { ApiAnswer } from '../support/simulator/api';
 import {
   closedNodes,
   drain,
   expectClean,
   homes,
+  inject,
   maintenance,
   MINUTE,
   outcome,
@@ -166,6 +168,17 @@ describe('somebody reopens a node', () => {
     expect(closedNodes(sim)).toEqual(['A']);
     const report = await sim.finish(run);
     expect([outcome(report), report.findings.map(({ code }) => code)]).toEqual(['done', ['reopened']]);
+  });
+
+  test('as the run ends, and the run halts if it cannot close it again', async () => {
+    const sim = simulation();
+    sim.deploy(batch('report', { seconds: 60 }), ['B']);
+    const run = sim.startApply(drain('A B'));
+    await sim.pass(58 * SECOND);
+    inject(sim, /eligibility$/, { delayMs: 8 * SECOND, answer: new ApiAnswer(403, 'Permission denied') });
+    reopen(sim, 'A');
+
+    expect(outcome(await sim.finish(run))).toMatch(/^halted: .*denied/i);
   });
 
   test('that the run has drained already, and what lands there is moved again', async () => {

@@ -235,12 +235,14 @@ export class Rollout {
 
   /** Gives `false` if a node that was reopened meanwhile needs another turn. */
   private async confirmEnd(moment: Moment): Promise<boolean> {
-    const { returned, reopenings, rebalance, checks } = this.use;
+    const { haltableWaits, returned, reopenings, rebalance, checks } = this.use;
     await this.confirmHealth(moment, []);
     if (await rebalance.run(() => this.beforeRebalancing())) await this.confirmHealth(moment, []);
     await checks.awaitPassing();
     await returned.confirm(true);
     await reopenings.settled();
+    // A node that could not be closed again has only stopped the waits.
+    haltableWaits.signal.throwIfAborted();
     return momentOf(this.use, this.memory).triaged.resumed.length === 0;
   }
 
