@@ -12,6 +12,7 @@ import {
   results,
   simulation,
   wavesOf,
+  watch,
 } from '../support/simulator/cases';
 import type { RawManifest } from '../support/simulator/checkers/rules';
 import type { Simulation } from '../support/simulator/simulation';
@@ -229,4 +230,18 @@ describe('hooks', () => {
     expect([report.outcome, results(report).A]).toEqual(['halted', 'failed']);
     expect(ranOn(sim)).toEqual(failing === 'detach' ? [] : ['A']);
   });
+});
+
+test.each([
+  [['A', 'A'], true],
+  [['A', 'B'], false],
+])('the plan says whether a job in ignoreUnhealthy with copies on %j goes down', async (on, down) => {
+  const sim = simulation();
+  const web = watch(sim, sim.deploy(service('web', { count: 2 }), on));
+  const manifest = maintenance('A', { ignoreUnhealthy: ['web'] });
+  const { findings } = await sim.plan(manifest);
+
+  await sim.apply(manifest);
+
+  expect([findings.some(({ code }) => code === 'not-paced'), web.fewest === 0]).toEqual([down, down]);
 });

@@ -1,5 +1,6 @@
 import { reviewOf } from '../../lib/model/plan';
 import { whyClosed } from '../../lib/planner/window';
+import { planText } from '../../lib/report/plan-text';
 import { Fleet, manifestOf, WORK } from './planner-support';
 
 const five = () => new Fleet('a b c d e');
@@ -163,5 +164,33 @@ describe('a window', () => {
       true,
       false,
     ]);
+  });
+});
+
+describe('a service in ignoreUnhealthy', () => {
+  const input = (maxUnavailable: number) => ({ policy: { ignoreUnhealthy: ['web'], maxUnavailable } });
+
+  test.each([2, 3])('of count %d goes down if one wave has all the copies that run', (count) => {
+    const plan = five().deploy('web', 'a b', { group: { count } }).plan(input(2), 'a b');
+    expect(plan).toMatchObject({ codes: ['not-paced'], waves: [{ moves: [{ method: 'gap' }] }] });
+    expect(planText(plan)).toMatch(/goes down:? +default\/web\n/);
+  });
+
+  test('may go down if its copies are all on the run, in several waves', () => {
+    const plan = five().deploy('web', 'a b').plan(input(1), 'a b');
+    expect(plan.codes).toEqual(['not-paced']);
+    expect(planText(plan)).toMatch(/goes down:? +perhaps default\/web\n/);
+    expect(planText(plan)).not.toMatch(/no gap|rest serve/);
+  });
+
+  test('stays up if it has a copy outside the run', () => {
+    const plan = five().deploy('web', 'a b c').plan(input(2), 'a b');
+    expect(plan).toMatchObject({ codes: [], waves: [{ moves: [{ method: 'paced' }] }] });
+  });
+
+  test('does not void a saved plan that had no warning of it', () => {
+    const fleet = five().deploy('web', 'a a');
+    const review = { ...reviewOf(fleet.plan(input(1), 'a')), risks: [], bounds: undefined };
+    expect(fleet.plan(input(1), 'a', { review })).toMatchObject({ verdict: 'ready', codes: ['not-paced'] });
   });
 });

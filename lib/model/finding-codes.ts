@@ -59,6 +59,7 @@ export type FindingCode =
   | 'not-empty'
   | 'not-forgotten'
   | 'not-notified'
+  | 'not-paced'
   | 'not-previewed'
   | 'not-settled'
   | 'not-surged'

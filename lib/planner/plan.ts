@@ -4,7 +4,7 @@ import { settingsOf } from '../manifest/review-settings';
 import { groupKey, type Demand, type NodeRef } from '../model/cluster';
 import { isRefusal, warning, type Finding } from '../model/finding';
 import { digestsIn, hasFailed, isInFlight, isRetrying } from '../model/node-record';
-import { PLAN_VERSION, type Plan, type WavePlan } from '../model/plan';
+import { PLAN_VERSION, type Move, type Plan, type WavePlan } from '../model/plan';
 import { count, names } from '../model/words';
 import { blockers, failureFinding } from './blockers';
 import { boundsOf, withRange } from './bounds';
@@ -20,6 +20,7 @@ import { runFindings } from './run-findings';
 import { serversIn } from './servers';
 import type { Situation } from './situation';
 import type { Triage } from './triage';
+import { unpacedFindings, unpacedOutages, type Outages } from './unpaced';
 import { formWaves, type Lineup } from './waves';
 
 export interface DraftWave extends Lineup {
@@ -65,6 +66,7 @@ export function planOf(situation: Situation, triaged: Triage, draft: Draft, extr
   });
   const bounds = boundsOf(situation, draft.waves, draft.cordon);
   const gaps = new Map(bounds.gaps.map((bound) => [groupKey(bound.job, bound.group), bound]));
+  const outages = unpacedOutages(situation, draft.waves);
   const servers = serversIn(
     situation,
     draft.waves.flatMap((wave) => wave.nodes),
@@ -74,6 +76,7 @@ export function planOf(situation: Situation, triaged: Triage, draft: Draft, extr
     ...extras.findings,
     ...runFindings(situation, triaged),
     ...rebalanceFindings(situation, draft.waves),
+    ...unpacedFindings(outages),
     ...firstOfEach(aboutWork).map((finding) =>
       finding.code === 'no-room' && extras.roomMayCome
         ? { ...finding, severity: 'warning' as const, remedy: extras.roomMayCome }
@@ -96,7 +99,7 @@ export function planOf(situation: Situation, triaged: Triage, draft: Draft, extr
     strategy: continuous ? 'continuous' : undefined,
     overlap: manifest.policy.overlap || undefined,
     drain: manifest.policy.drains ? undefined : false,
-    waves: draft.waves.map((wave, i) => wavePlan(situation, wave, i + 1)),
+    waves: draft.waves.map((wave, i) => wavePlan(situation, wave, i + 1, outages)),
     bounds: draft.waves.length > 0 ? bounds : undefined,
     servers: servers.length > 0 ? servers : undefined,
     content: draft.waves.length > 0 ? contentOf(manifest) : undefined,
@@ -106,12 +109,21 @@ export function planOf(situation: Situation, triaged: Triage, draft: Draft, extr
   };
 }
 
-function wavePlan(situation: Situation, { nodes, topology, demands, fit }: DraftWave, number: number): WavePlan {
+function wavePlan(
+  situation: Situation,
+  { nodes, topology, demands, fit }: DraftWave,
+  number: number,
+  outages: Outages,
+): WavePlan {
   const roomless = demands.filter(({ key }) => fit.shortfalls.has(key));
   const fits = !roomless.some((demand) => needsRoom(methodOf(situation.manifest.policy, demand, fit)));
   const short = (fits && roomless.length > 0) || undefined;
   const room = { needed: fit.needed, free: fit.free, fits, short, judgedBy: fit.judgedBy };
-  return { number, topology, nodes, moves: movesOn(situation, nodes, demands, fit), room };
+  const moves = movesOn(situation, nodes, demands, fit).map((move): Move => {
+    const allAtOnce = outages.size > 0 && outages.get(groupKey(move.job, move.group)) === 'will';
+    return allAtOnce && move.method === 'paced' ? { ...move, method: 'gap' } : move;
+  });
+  return { number, topology, nodes, moves, room };
 }
 
 function firstOfEach(findings: readonly Finding[]): Finding[] {

@@ -22,8 +22,8 @@ export interface Unplanned {
   readonly reasons: readonly string[];
 }
 
-/** `unplaced` is the method `short` for a group that has no other copy. */
-type Fate = Method | 'unplaced';
+/** `unplaced` is the method `short` for a group that has no other copy. `unpaced` is `paced` with no wait for health. */
+type Fate = Method | 'unplaced' | 'unpaced';
 
 /** Most harmful first. */
 const FATES: Readonly<Record<Fate, string>> = {
@@ -31,6 +31,7 @@ const FATES: Readonly<Record<Fate, string>> = {
   unplaced: 'down until there is room for it',
   gap: 'down while it moves',
   short: 'short until there is room for it',
+  unpaced: 'perhaps down, since its health is ignored',
   surge: 'replacement starts first',
   paced: 'moved while the rest serve',
   finish: 'left to finish',
@@ -46,17 +47,23 @@ export interface Effect {
   readonly method: Method;
   /** No copy may be left to serve. */
   readonly down: boolean;
+  /** The run takes all its copies, and does not wait for their health. */
+  readonly unpaced: boolean;
   readonly allocations: number;
   readonly waves: readonly number[];
   /** For a group of one copy that may be down more than once. */
   readonly gaps?: Range;
 }
 
-const fateOf = ({ method, down }: Effect): Fate => (method === 'short' && down ? 'unplaced' : method);
+function fateOf({ method, down, unpaced }: Effect): Fate {
+  if (method === 'paced' && unpaced) return 'unpaced';
+  return method === 'short' && down ? 'unplaced' : method;
+}
 
 export function effectsOf(plan: Plan): Effect[] {
   const order = Object.keys(FATES);
   const singletons = new Map(plan.bounds?.gaps.map((bound) => [groupKey(bound.job, bound.group), bound]));
+  const unpaced = new Set(plan.findings.filter(({ code }) => code === 'not-paced').map(({ subject }) => subject));
   const moves = plan.waves.flatMap((wave) => wave.moves.map((move) => ({ move, wave: wave.number })));
   return [...groupBy(moves, ({ move }) => `${move.method}\0${move.job}\0${move.group}`).values()]
     .flatMap((same) =>
@@ -66,6 +73,7 @@ export function effectsOf(plan: Plan): Effect[] {
         return {
           ...move,
           down,
+          unpaced: unpaced.has(groupKey(move.job, move.group)),
           allocations: sum(same, (each) => each.move.allocations),
           waves: uniq(same.map((each) => each.wave)),
           gaps: down && bound && bound.most > 1 ? bound : undefined,
@@ -161,7 +169,9 @@ function downOf(effects: readonly Effect[]): string {
   const jobsThat = (are: (effect: Effect) => boolean): string =>
     some(uniq(effects.filter(are).map(({ job }) => job)), 8);
   const short = jobsThat((effect) => fateOf(effect) === 'short');
-  return (jobsThat(({ down }) => down) || 'no service') + (short && `; with fewer copies for a while: ${short}`);
+  const perhaps = jobsThat(({ down, unpaced }) => unpaced && !down);
+  const down = [jobsThat(({ down }) => down), perhaps && `perhaps ${perhaps}`].filter(Boolean).join('; ');
+  return (down || 'no service') + (short && `; with fewer copies for a while: ${short}`);
 }
 
 function changesOf({ changed }: Plan): string | undefined {
@@ -195,6 +205,7 @@ function impactOf(effects: readonly Effect[]): string {
       unplaced: `${count(jobs, 'service')} down until there is room`,
       gap: `${count(jobs, 'service')} with a gap`,
       short: `${count(jobs, 'service')} running short`,
+      unpaced: `${count(jobs, 'service')} perhaps with a gap`,
       surge: `${count(jobs, 'service')} surged`,
       paced: `${count(jobs, 'service')} moved with no gap`,
       finish: `${count(jobs, 'job')} left to finish`,

@@ -40,7 +40,7 @@ function colourOf({ number, room, moves }: WavePlan, withOutage: ReadonlySet<num
 
 export function PlanNodes({ plan, effects }: { plan: Plan; effects: readonly Effect[] }): VNode {
   const [axis, unit] = [axisOf(plan), unitOf(plan)];
-  const withOutage = new Set(effects.flatMap(({ down, waves }) => (down ? waves : [])));
+  const withOutage = new Set(effects.flatMap(({ down, unpaced, waves }) => (down || unpaced ? waves : [])));
   const rows = plan.waves.flatMap((wave) => {
     const colour = colourOf(wave, withOutage);
     const note = `${unit} ${wave.number}${wave.topology ? `, in ${wave.topology}` : ''}`;
@@ -71,8 +71,8 @@ export function PlanEffects({ plan, effects }: { plan: Plan; effects: readonly E
   const axis = axisOf(plan);
   const labelOf = groupLabels(effects);
   const rows = effects.slice(0, MOST.effects).map((effect): Row => {
-    const { job, group, method, down, allocations, waves } = effect;
-    const colour = down ? 'bad' : COLOURS[method];
+    const { job, group, method, down, unpaced, allocations, waves } = effect;
+    const colour = down || unpaced ? 'bad' : COLOURS[method];
     const facts = [
       ['job', job],
       ['group', group],
@@ -82,7 +82,7 @@ export function PlanEffects({ plan, effects }: { plan: Plan; effects: readonly E
     return {
       label: labelOf(effect),
       note: describeEffect(effect),
-      tone: down ? 'bad' : isHarmful(method) ? 'caution' : undefined,
+      tone: down || unpaced ? 'bad' : isHarmful(method) ? 'caution' : undefined,
       bars: stretchesOf(waves, plan.waves.length).map(([first, last]) => barOf(first, last, colour)),
       detail: () => (
         <div class="detail">
