@@ -123,7 +123,9 @@ test('17134: a node whose script restarts an agent with drain_on_shutdown return
 describe('723: a node that returns with a new ID', () => {
   async function returnAs(twins: number) {
     const sim = simulation();
-    const run = sim.startApply(maintenance('A', {}, { job: { script: 'true', reboot: { timeout: '5m' } } }));
+    const run = sim.startApply(
+      maintenance('A', {}, { onSkipped: 'fail', job: { script: 'true', reboot: { timeout: '5m' } } }),
+    );
     await untilActs(sim, 2);
     sim.world.node('A').host.rebootMs = Infinity;
     await sim.pass(MINUTE);

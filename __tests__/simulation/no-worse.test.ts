@@ -210,6 +210,19 @@ describe('a drain of a node that is away', () => {
     const report = await sim.apply(manifest);
     expect([report.outcome, results(report)]).toEqual([ending, { A: 'skipped' }]);
   });
+
+  test('is no success if a ready node has its name', async () => {
+    const sim = simulation();
+    const { id } = sim.world.node('A');
+    sim.deploy(service('edge', { group: { Disconnect: { LostAfter: 3600e9 } } }), ['A']);
+    stopAgent(sim.world, sim.world.node('A'));
+    await sim.pass(MINUTE);
+    sim.world.addNode({ name: 'A' });
+
+    expect(outcome(await sim.apply(drain('A', {}, { nodes: { ids: [id] } }), { adhoc: true }))).toMatch(
+      /^halted: .*A \(it is disconnected\)/,
+    );
+  });
 });
 
 test('a group without verdicts must get back the copies that proved themselves while the run waited', async () => {

@@ -95,6 +95,22 @@ describe('which nodes are due', () => {
     expect(plan).toMatchObject({ lineup: ['a'], skipped: [] });
   });
 
+  test.each([
+    ['is being drained', 'disconnected', { kind: 'drain' }, 'a other', 2],
+    ['is selected without it', 'disconnected', {}, 'other', 2],
+    ['has joined after it', 'disconnected', {}, 'a other', 0],
+    ['is starting', 'initializing', {}, 'a other', 2],
+  ])("a live node's namesake that %s is listed while it is %s", (_, status, input, select, createIndex) => {
+    const fleet = new Fleet('a').node('a', { createIndex }).node('other', { name: 'a', status });
+    expect(fleet.plan(input, select).skipped).toMatchObject([{ id: 'other', reason: `it is ${status}` }]);
+  });
+
+  test('the disconnected old ID of a machine is not listed, if the maintenance has its new one', () => {
+    const fleet = new Fleet('a').node('a', { createIndex: 2 }).node('old', { name: 'a', status: 'disconnected' });
+    expect(fleet.plan().skipped).toEqual([]);
+    expect(fleet.recorded('a', { state: 'done', work: WORK }).plan({}, 'old').skipped).toEqual([]);
+  });
+
   test('a failed node blocks the run until the job changes, retryFailed is set or it is tolerated', () => {
     const fleet = new Fleet('a b c').recorded('b', { state: 'failed', hold: 'wave', work: WORK, message: 'exit 3' });
     expect(fleet.plan()).toMatchObject({ verdict: 'blocked', codes: ['node-failed'] });

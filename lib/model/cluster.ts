@@ -248,6 +248,16 @@ export function jobRef(key: string): JobRef {
 
 export const isReady = (node: Node | undefined): node is Node => node?.status === 'ready';
 
+/**
+ * Whether a node is the old ID of a machine that lost its state, and is back as one of its `namesakes`. The old ID is
+ * disconnected, and not down, for as long as a job is parked on it.
+ */
+export function isDeadTwin(node: Node | undefined, namesakes: readonly Node[]): boolean {
+  const ready = namesakes.filter(isReady);
+  if (!node || node.status === 'down') return ready.length > 0;
+  return node.status === 'disconnected' && ready.some((each) => each.createIndex > node.createIndex);
+}
+
 export const hasEnded = (allocation: Allocation): boolean =>
   allocation.clientStatus === 'complete' || allocation.clientStatus === 'failed' || allocation.clientStatus === 'lost';
 

@@ -1,7 +1,7 @@
 import { sum } from 'd3-array';
 import { satisfies } from '../manifest/identity';
 import type { Policy } from '../manifest/policy';
-import { isReady, type Node, type NodeRef } from '../model/cluster';
+import { isDeadTwin, isReady, type Node, type NodeRef } from '../model/cluster';
 import { naturalOrder } from '../model/collections';
 import {
   closedByOthers,
@@ -58,8 +58,13 @@ export function triage(situation: Situation): Triage {
   };
   const matching = new Set(matched.map((node) => node.id));
   const reviewed = review?.nodes && new Set(review.nodes.map((node) => node.id));
-  const isDeadTwin = ({ id, name }: NodeRef): boolean =>
-    !isReady(snapshot.nodes.get(id)) && snapshot.nodesNamed(name).some(isReady);
+  const isMaintained = ({ id }: NodeRef): boolean =>
+    manifest.kind === 'maintenance' && (matching.has(id) || progress.nodes.has(id));
+  const isOldId = ({ id, name }: NodeRef): boolean => {
+    const [node, namesakes] = [snapshot.nodes.get(id), snapshot.nodesNamed(name)];
+    // A disconnected node may be another machine, which will come back with its work.
+    return isDeadTwin(node, node?.status === 'disconnected' ? namesakes.filter(isMaintained) : namesakes);
+  };
 
   for (const { id, name } of candidates(situation, matching)) {
     const ref = { id, name };
@@ -74,11 +79,11 @@ export function triage(situation: Situation): Triage {
       continue;
     } else if (reviewed && !reviewed.has(id)) {
       const reason = obstacle(situation, node, record);
-      if (reason && !isDeadTwin(ref)) result.skipped.push({ ...ref, reason });
+      if (reason && !isOldId(ref)) result.skipped.push({ ...ref, reason });
       else if (!reason) result.joined.push(ref);
     } else {
       const reason = matching.has(id) || begun || !node ? obstacle(situation, node, record) : 'it no longer matches';
-      if (reason && !isDeadTwin(ref)) result.skipped.push({ ...ref, reason });
+      if (reason && !isOldId(ref)) result.skipped.push({ ...ref, reason });
       // A node that an earlier revision left out is the cheapest to do next.
       else if (!reason && !finishedNodes?.has(id)) (isOut(record) ? result.resumed : result.queue).push(ref);
       if (!reason && !finishedNodes?.has(id)) continue;

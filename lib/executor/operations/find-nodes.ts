@@ -3,7 +3,7 @@ import { View } from '../../cluster/view';
 import type { NodeSelector } from '../../manifest/props';
 import { didYouMean } from '../../manifest/validate';
 import { Batching } from '../../model/batching';
-import { isReady, type NodeRef } from '../../model/cluster';
+import { isDeadTwin, isReady, type NodeRef } from '../../model/cluster';
 import { badInput, Problem } from '../../model/finding';
 import { names, some } from '../../model/words';
 import { nothingMatches, select } from '../preflight/selection';
@@ -44,7 +44,7 @@ export async function findLiving(services: Services, selector: NodeSelector): Pr
   const source = await viewOf(services);
   const nodes = await select(source, selector);
   if (nodes.length === 0) throw await nothingMatches(source, selector, 'check the keys and values');
-  return nodes.filter(({ status, name }) => status === 'ready' || !source.view.nodesNamed(name).some(isReady));
+  return nodes.filter((node) => !isDeadTwin(node, source.view.nodesNamed(node.name)));
 }
 
 export async function findSelf({ nomad }: Services): Promise<NodeRef> {
