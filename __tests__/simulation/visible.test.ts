@@ -329,3 +329,11 @@ describe("the first release's journal", () => {
     );
   });
 });
+
+test('status does not say that work is leaving a node that is only cordoned', async () => {
+  const sim = simulation();
+  sim.deploy(service('web'), ['A']);
+  await sim.apply(drain('A'), { adhoc: true, detach: true });
+
+  expect(await statusOf(sim, 'retire')).toContain('1 begun with nothing evicted');
+});

@@ -16,7 +16,7 @@ const HOLDS: Readonly<Record<HoldKind, string>> = {
 
 const STATES: Readonly<Record<NodeStatus['state'], string>> = {
   pending: 'to do',
-  begun: 'moving work away',
+  begun: 'begun with nothing evicted',
   out: 'being emptied',
   running: 'running',
   returning: 'returning',
