@@ -1,3 +1,4 @@
+import { askCheck } from '../../lib/cli/checks';
 import { policyOf } from '../../lib/cli/policy-flags';
 import { digestsOf } from '../../lib/manifest/identity';
 import { parseManifest } from '../../lib/manifest/manifest';
@@ -96,4 +97,18 @@ test.each([
   [{ checkTimeout: '1m' }, /^--check-timeout works only with a check/],
 ])('%j is rejected by its flag', (flags, message) => {
   expect(() => policyOf(flags)).toThrow(message);
+});
+
+test.each([
+  [{}, undefined],
+  [{ warnings: [], infos: ['metric might not be a counter'] }, undefined],
+  [{ warnings: ['store eu-1 is down'] }, 'its answer may be incomplete: store eu-1 is down'],
+])("Prometheus's empty answer with %j gives the failure %s", async (more, failure) => {
+  const body = Buffer.from(JSON.stringify({ status: 'success', data: { resultType: 'vector', result: [] }, ...more }));
+  const transport = { send: async () => ({ status: 200, headers: {}, body }), stream: jest.fn() };
+  const [asked] = parse(check({ prometheus: { address: 'http://prometheus.invalid', query: 'ALERTS' } })).policy.checks;
+
+  expect(await askCheck({ env: {}, baseDir: '.', transport }, asked!, new AbortController().signal)).toEqual({
+    failure,
+  });
 });

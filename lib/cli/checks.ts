@@ -20,6 +20,7 @@ const ANSWER_MS = 30_000;
 const prometheusReply = z.object({
   status: z.string(),
   error: z.string().optional(),
+  warnings: z.array(z.string()).nullish(),
   data: z.object({ resultType: z.string(), result: z.array(z.unknown()) }).optional(),
 });
 const series = z.object({ metric: z.record(z.string(), z.string()) });
@@ -74,7 +75,7 @@ async function askPrometheus(
   const headers: Record<string, string> = token ? { authorization: `Bearer ${token}` } : {};
   const { status, body } = await transport.send({ method: 'GET', url: url.href, headers, timeoutMs, signal });
   const text = redact(body.toString());
-  const { error, data } = (text.startsWith('{') && prometheusReply.safeParse(JSON.parse(text)).data) || {};
+  const { error, warnings, data } = (text.startsWith('{') && prometheusReply.safeParse(JSON.parse(text)).data) || {};
   if (error && (status === 400 || status === 422))
     return { failure: `Prometheus rejects its query: ${clip(error, 300)}`, wrong: 'query' };
   if (status !== 200 || !data) return { failure: `${url.origin} answers ${status}, and not with a query's result` };
@@ -82,7 +83,9 @@ async function askPrometheus(
     return { failure: `its query gives a ${data.resultType}, which is never empty`, wrong: 'query' };
   }
   const found = data.result.map((each) => describeSeries(series.safeParse(each).data?.metric ?? {}));
-  return found.length === 0 ? {} : { failure: `its query finds ${clip(some(found, 3), 300)}` };
+  if (found.length > 0) return { failure: `its query finds ${clip(some(found, 3), 300)}` };
+  // A store that did not answer may be the one that has the alert.
+  return warnings?.length ? { failure: `its answer may be incomplete: ${clip(some(warnings, 3), 300)}` } : {};
 }
 
 function describeSeries({ __name__: name = '', ...labels }: Record<string, string>): string {
