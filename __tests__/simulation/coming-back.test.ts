@@ -1,4 +1,5 @@
 // Nodes that return, and nodes that break in the middle. The numbers are issues of hashicorp/nomad.
+import { ApiAnswer } from '../support/simulator/api';
 import {
   closedNodes,
   expectClean,
@@ -283,6 +284,40 @@ test('a gate that a killed process left open is closed at the takeover, before a
   await sim.pass(MINUTE);
 
   expect(ranOn(sim)).toEqual(['A']);
+});
+
+describe('a run of another name that takes over from a killed process', () => {
+  async function killedAtItsGate() {
+    const sim = simulation({ nodes: [{ name: 'A', volatile: true }, { name: 'B' }] });
+    inject(sim, /^PUT \/v1\/var\/nomad\/jobs\//, { kills: true, applies: true });
+    sim.startApply(maintenance('A'));
+    await untilActs(sim);
+    return sim;
+  }
+  const other = maintenance('B', { maxUnavailable: 2 }, { name: 'other' });
+
+  test('closes the gate that it left open', async () => {
+    const sim = await killedAtItsGate();
+    expect(outcome(await sim.apply(other))).toBe('done');
+
+    powerOff(sim.world, sim.world.node('A'));
+    powerOn(sim.world, sim.world.node('A'));
+    await sim.pass(MINUTE);
+
+    expect(ranOn(sim)).toEqual(['A', 'B']);
+  });
+
+  test.each([/^GET \/v1\/job\/nomad-maintenance-patch/, /^DELETE \/v1\/var\/nomad\/jobs\/nomad-maintenance-patch/])(
+    'goes on with a warning if its token may not %s',
+    async (request) => {
+      const sim = await killedAtItsGate();
+      inject(sim, request, { answer: new ApiAnswer(403, 'Permission denied') }, Infinity);
+
+      const report = await sim.apply(other);
+
+      expect([outcome(report), report.findings.map(({ code }) => code)]).toEqual(['done', ['gate-open']]);
+    },
+  );
 });
 
 test('system jobs are called back to a node that is released after an abort', async () => {

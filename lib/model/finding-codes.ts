@@ -25,6 +25,7 @@ export type FindingCode =
   | 'few-servers'
   | 'forced'
   | 'gap'
+  | 'gate-open'
   | 'half-deployed'
   | 'handover-damaged'
   | 'hook-failed'

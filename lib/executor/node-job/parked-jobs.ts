@@ -79,13 +79,10 @@ export class ParkedJobs {
   }
 
   /** A killed process may have left them open, and a task whose gate is open starts again after a reboot. */
-  async closeGatesOfStartedTasks(): Promise<void> {
-    const { view, records, gates, taskStates } = this.use;
-    await eachAtOnce(records.nodes.values(), async ({ state, parked }) => {
-      if (state !== 'running' || !parked) return;
-      const [all] = await Promise.all([this.gatesOf(parked), view.refreshAllocationsOf(jobKey(parked))]);
-      await gates.close(all.filter((gate) => gate.stage !== 'reboot' && hasStarted(taskStates.taskOf(parked, gate))));
-    });
+  async closeGatesOfStartedTasks(parked: JobRef): Promise<void> {
+    const { view, gates, taskStates } = this.use;
+    const [all] = await Promise.all([this.gatesOf(parked), view.refreshAllocationsOf(jobKey(parked))]);
+    await gates.close(all.filter((gate) => gate.stage !== 'reboot' && hasStarted(taskStates.taskOf(parked, gate))));
   }
 
   async unpark(node: NodeRef): Promise<void> {

@@ -83,7 +83,19 @@ export function partsFor(services: Services, name: string, commands?: Hooks): Pa
     taskStates,
     putBack,
   });
-  const recovery = new Recovery({ name, nomad, view, consul, clock, journal, lease, reporter, waits, cordons });
+  const recovery = new Recovery({
+    name,
+    nomad,
+    view,
+    consul,
+    clock,
+    journal,
+    lease,
+    reporter,
+    waits,
+    cordons,
+    parkedJobs,
+  });
   const archive = new Archive({ variables: nomad.variables, records, reporter });
   return {
     ...{ view, consul, batching, journal, records, lease, reporter, waits, consulMaintenance, cordons },

@@ -293,7 +293,6 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
   const awaitLease = async (): Promise<void> => {
     if (spec.leased) await recovery.takeLease();
     await recovery.recover(scope);
-    if (lease.held) await parkedJobs.closeGatesOfStartedTasks();
   };
   const { variables } = nomad;
   const tokenLife = new TokenLife({ name: spec.name, nomad, clock, waits });

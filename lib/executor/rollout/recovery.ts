@@ -1,3 +1,4 @@
+import { ApiError } from '../../clients/http';
 import type { Nomad } from '../../clients/nomad';
 import type { ConsulView } from '../../cluster/consul-view';
 import type { View } from '../../cluster/view';
@@ -6,9 +7,12 @@ import type { Lease, LeaseHolder } from '../../journal/lease';
 import type { RunRecords } from '../../journal/run-records';
 import { eachAtOnce } from '../../model/async';
 import type { Clock } from '../../model/clock';
+import { warning } from '../../model/finding';
+import { command } from '../../model/shell';
 import { count } from '../../model/words';
 import type { Cordons } from '../cordons/cordons';
 import { openAfterOthersMaintenance } from '../cordons/others-maintenance';
+import type { ParkedJobs } from '../node-job/parked-jobs';
 import type { Reporter } from '../reporter';
 import type { Waits } from '../waits';
 import { restoreJob } from '../workloads/surge-edit';
@@ -24,6 +28,7 @@ interface Uses {
   readonly reporter: Reporter;
   readonly waits: Waits;
   readonly cordons: Cordons;
+  readonly parkedJobs: ParkedJobs;
 }
 
 /** Takes over from whoever moved work before. */
@@ -48,8 +53,8 @@ export class Recovery {
   }
 
   /**
-   * Undoes what must not outlive a run's process: edits to other people's jobs, and cordons on nodes that were only
-   * waiting. Nodes that it had taken out stay its own.
+   * Undoes what must not outlive a run's process: edits to other people's jobs, cordons on nodes that were only
+   * waiting, and open gates of tasks that have started. Nodes that it had taken out stay its own.
    */
   async recover(scope?: string): Promise<void> {
     const { name, clock, journal, lease, reporter } = this.use;
@@ -65,6 +70,21 @@ export class Recovery {
       if (lease.held) await openAfterOthersMaintenance(this.use, records);
       if (lease.held && records.run?.status === 'running') await this.takeOverFrom(records);
     }
+    if (lease.held) await eachAtOnce(journal.runs(), (records) => this.closeGatesOf(records));
+  }
+
+  /** The job may be in a namespace that is closed to this token, which is no reason to stop. */
+  private async closeGatesOf(records: RunRecords): Promise<void> {
+    const { reporter, parkedJobs } = this.use;
+    await eachAtOnce(records.nodes.values(), async ({ name, state, parked }) => {
+      if (state !== 'running' || !parked) return;
+      await parkedJobs.closeGatesOfStartedTasks(parked).catch((error: unknown) => {
+        if (!(error instanceof ApiError && error.denied)) throw error;
+        const message = `this token may not close a gate that ${records.name} may have left open on ${name}, so a reboot there could repeat its task`;
+        const remedy = `with that run's token, run it again or \`${command('abort', records.name)}\``;
+        reporter.addFinding(warning({ code: 'gate-open', subject: name, message, remedy }));
+      });
+    });
   }
 
   private async takeOverFrom(records: RunRecords): Promise<void> {
