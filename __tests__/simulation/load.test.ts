@@ -73,6 +73,20 @@ test('a job is read once for a wave, however slowly its copies move', async () =
   expect(requests.filter(({ path }) => /app-\d+\/allocations/.test(path)).length).toBeLessThan(75);
 });
 
+test('a large wave stops the next copy as soon as the last replacement is healthy', async () => {
+  const sim = simulation({ nodes: 0 });
+  buildFleet(sim.world, { nodes: 60, jobs: 1, perNode: 1, options: { minHealthyTime: 2 } });
+  const nodes = Array.from({ length: 30 }, (_, i) => `node-${i + 1}`).join(' ');
+
+  const requests = await requestsOf(sim, () => sim.apply(drain(nodes, { maxUnavailable: 'all' })));
+
+  const stops = requests.filter(({ path }) => path.endsWith('/stop')).map(({ at }) => at);
+  const pauses = stops.slice(1).map((at, i) => at - stops[i]!);
+  expect(stops).toHaveLength(30);
+  expect(Math.min(...pauses)).toBeGreaterThan(2000);
+  expect(Math.max(...pauses)).toBeLessThan(3500);
+});
+
 test("a wave of 300 nodes stays under Nomad's limit of 100 connections", async () => {
   const sim = simulation({ nodes: 300 });
 

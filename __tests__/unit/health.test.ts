@@ -8,6 +8,7 @@ import { Health } from '../../lib/cluster/health';
 import type { View } from '../../lib/cluster/view';
 import { systemClock } from '../../lib/model/clock';
 import type { Allocation } from '../../lib/model/cluster';
+import { Random } from '../support/simulator/random';
 import { Fleet } from './planner-support';
 
 const Checks = [{ Name: 'alive' }, { Name: 'primary of ${NOMAD_JOB_NAME} (rw)', OnUpdate: 'ignore' }];
@@ -82,4 +83,41 @@ test("Consul checks are read in the node's datacenter and partition, and in the 
   const health = new Health({} as Nomad, fleet as unknown as View, systemClock, consul as unknown as ConsulView);
 
   expect(await health.of(fleet.allocationsOn('a')[0]!, summarizeJob(job).groups[0]!)).toMatchObject({ state: 'down' });
+});
+
+test('a census agrees with a look at every copy, whatever has happened to the copies and their nodes', async () => {
+  const nodes = ['a', 'b', 'c'];
+  const fleet = new Fleet(nodes.join(' ')).deploy('db', 'a a b b c c', { group: { tasks: ['work'] } });
+  const health = new Health({} as Nomad, fleet as unknown as View, { ...systemClock, now: () => 0 });
+  const group = fleet.job('default/db')!.groups[0]!;
+  const copies = fleet.allocationsOf('default/db');
+  const chance = new Random(1);
+  const changes: Partial<Allocation>[] = [
+    ...Array<object>(6).fill({}),
+    { startedHealthy: undefined },
+    { startedHealthy: false },
+    { restarting: true },
+    { pendingTasks: ['work'] },
+    { wanted: false },
+    { clientStatus: 'pending' },
+    { clientStatus: 'failed' },
+  ];
+  const counted = new Set<number>();
+
+  for (let index = 100; index < 2000; index++) {
+    if (index % 7 === 0) fleet.node(chance.pick(nodes)!, { status: chance.pick(['ready', 'ready', 'disconnected']) });
+    else fleet.hear({ ...chance.pick(copies)!, startedHealthy: true, ...chance.pick(changes), modifyIndex: index });
+    const all = await health.ofGroup('default/db', group);
+    const named = all.slice(0, index % 3).map(({ allocation }) => allocation);
+    const { conditions, unlisted } = await health.census('default/db', group, named);
+
+    const listed = new Set(conditions.map(({ allocation }) => allocation));
+    const rest = all.filter(({ allocation }) => !listed.has(allocation));
+    expect(all).toEqual(expect.arrayContaining([...conditions]));
+    expect(named.filter((each) => !listed.has(each))).toEqual([]);
+    expect(rest.map(({ state }) => state)).toEqual(Array<string>(unlisted).fill('healthy'));
+    expect(conditions.length + unlisted).toBe(all.length);
+    counted.add(unlisted);
+  }
+  expect(counted.size).toBeGreaterThan(4);
 });

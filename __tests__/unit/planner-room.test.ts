@@ -20,6 +20,18 @@ describe('room', () => {
     });
   });
 
+  test.each<[string, number, Partial<Group>]>([
+    ['by size', 300, {}],
+    ['by distinct_hosts', 100, { distinctHosts: 'group' }],
+  ])('of a hundred nodes is used to the last copy, %s', (_, most, group) => {
+    const codes = (copies: number) =>
+      new Fleet(Array.from({ length: 100 }, (_, i) => `n${i}`).join(' '))
+        .node('a', { memory: 100_000, cpu: 100_000 })
+        .deploy('web', Array<string>(copies).fill('a').join(' '), { memory: 300, group })
+        .plan(drain(), 'a').codes;
+    expect([codes(most), codes(most + 1)]).toEqual([[], ['no-room']]);
+  });
+
   test("adds up over a drain's waves, and not over those of a maintenance", () => {
     const fleet = new Fleet('a b c').deploy('web', 'a b', { memory: 600 });
     expect(fleet.plan(drain(), 'a b').waves.map((wave) => wave.room.fits)).toEqual([true, false]);

@@ -15,6 +15,9 @@ import { AllocationIndex } from './allocation-index';
 /** Lists leave fields out, so they replace only what is older than they are. */
 export type Source = 'list' | 'read';
 
+/** It is given the allocation that has changed or gone, if that is the news. */
+type Listener = (allocation?: Allocation) => void;
+
 /** The cluster as last heard of. News may come in any order: the higher Raft index wins. */
 export class Mirror implements Snapshot {
   readonly nodes = new Map<string, Node>();
@@ -25,7 +28,7 @@ export class Mirror implements Snapshot {
   protected readonly allocations = new AllocationIndex((allocation) => this.isOnReadyNode(allocation));
   protected readonly jobs = new Map<string, Job>();
   protected readonly deployments = new Map<string, Deployment>();
-  protected readonly listeners = new Map<string, Set<() => void>>();
+  protected readonly listeners = new Map<string, Set<Listener>>();
   /** Told of an allocation that Nomad has deleted before it was seen to end. */
   protected onVanished?: (allocation: Allocation) => void;
   /** So that a slow answer cannot bring an ended allocation back. */
@@ -46,6 +49,10 @@ export class Mirror implements Snapshot {
   /** Quicker than a look at the node, in a fleet where nearly all are. */
   isOnReadyNode({ nodeId }: Allocation): boolean {
     return this.unready.size === 0 || !this.unready.has(nodeId);
+  }
+
+  unreadyNodes(): Node[] {
+    return [...this.unready].flatMap((id) => this.nodes.get(id) ?? []);
   }
 
   allocation(id: string): Allocation | undefined {
@@ -92,7 +99,7 @@ export class Mirror implements Snapshot {
   }
 
   /** A key is a node's ID or a job's key. Gives the function that ends it. */
-  listen(keys: readonly string[], listener: () => void): () => void {
+  listen(keys: readonly string[], listener: Listener): () => void {
     for (const key of keys) this.listeners.set(key, (this.listeners.get(key) ?? new Set()).add(listener));
     return () => {
       for (const key of keys) {
@@ -134,8 +141,8 @@ export class Mirror implements Snapshot {
     return !this.allocations.anyOf(job) && !this.listeners.has(job);
   }
 
-  protected notify(key: string): void {
-    this.listeners.get(key)?.forEach((listener) => listener());
+  protected notify(key: string, allocation?: Allocation): void {
+    this.listeners.get(key)?.forEach((listener) => listener(allocation));
   }
 
   protected putNode(node: Node, source: Source): void {
@@ -232,10 +239,10 @@ export class Mirror implements Snapshot {
     this.announce(allocation, allocation, undefined);
   }
 
-  private announce({ nodeId, job }: Allocation, before?: Allocation, now?: Allocation): void {
+  private announce(allocation: Allocation, before?: Allocation, now?: Allocation): void {
     for (const listener of this.allocationListeners) listener(before, now);
-    this.notify(nodeId);
-    this.notify(job);
+    this.notify(allocation.nodeId, allocation);
+    this.notify(allocation.job, allocation);
   }
 
   private setReady(id: string, ready: boolean): void {

@@ -1,6 +1,7 @@
 import type { Mirror } from '../cluster/mirror';
 import { Bell, childController, eachAtOnce } from '../model/async';
 import type { Clock } from '../model/clock';
+import type { Allocation } from '../model/cluster';
 import type { Reporter } from './reporter';
 
 export interface Wait {
@@ -8,6 +9,8 @@ export interface Wait {
   readonly subject: string;
   /** The nodes and jobs whose changes may end it. */
   readonly keys?: readonly string[];
+  /** Whether a change to one of their allocations is worth a look. Without it, each is. */
+  readonly minds?: (allocation: Allocation) => boolean;
   /** For what no event announces. */
   readonly everyMs?: number | (() => number);
   readonly deadline?: number | (() => number);
@@ -61,12 +64,14 @@ export class Waits {
 
   /** Gives what was still missing at the deadline, or nothing if the wait ended in time. */
   async until(wait: Wait, check: Missing): Promise<string | undefined> {
-    const { subject, keys = [], everyMs = Infinity, deadline = Infinity } = wait;
+    const { subject, keys = [], minds, everyMs = Infinity, deadline = Infinity } = wait;
     const { clock, view, reporter } = this.use;
     const { signal } = this;
     const quietUntil = wait.quiet ? clock.now() + QUIET_MS : 0;
     const bell = new Bell(clock);
-    const stopListening = view.listen(keys, bell.ring);
+    const stopListening = view.listen(keys, (allocation) => {
+      if (!allocation || !minds || minds(allocation)) bell.ring();
+    });
     let said: string | undefined;
     this.bells.add(bell);
     try {

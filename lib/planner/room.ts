@@ -75,6 +75,7 @@ export function withVerdict(fit: Fit, demands: readonly Demand[], { shortfalls, 
 export class Room {
   private readonly rooms = new Map<string, NodeRoom>();
   private readonly areas = new Map<string, Area>();
+  private readonly areasByJob = new Map<Job, Area>();
   private readonly used = new Set<NodeRoom>();
   private readonly free: { cpu: number; memory: number };
 
@@ -156,6 +157,13 @@ export class Room {
   }
 
   private areaOf(job: Job): Area {
+    const area = this.areasByJob.get(job) ?? this.areaLike(job);
+    this.areasByJob.set(job, area);
+    return area;
+  }
+
+  /** Jobs of the same pool and datacenters share one. */
+  private areaLike(job: Job): Area {
     const key = `${job.pool} ${job.datacenters.join(' ')}`;
     const known = this.areas.get(key);
     if (known) return known;

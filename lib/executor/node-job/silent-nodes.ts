@@ -32,7 +32,11 @@ export async function unparkSilentNodes(use: Uses, signal: AbortSignal): Promise
     await clock.sleep(LOOK_EVERY_MS, signal);
     const before = silences;
     silences = new Map();
-    const waiting = [...records.nodes.values()].filter((record) => record.parked && !attemptOf(record));
+    // Thousands may be parked, and in a large wave no agent is asked.
+    const suspects = batching.manyInFlight
+      ? view.unreadyNodes().flatMap((node) => records.of(node) ?? [])
+      : records.nodes.values();
+    const waiting = [...suspects].filter((record) => record.parked && !attemptOf(record));
     await eachAtOnce(signal.aborted ? [] : waiting, async (record) => {
       if (view.nodes.get(record.id)?.status === 'disconnected') return parkedJobs.abandon(record);
       // Asking the agent saves waiting for a second heartbeat to be overdue. Most copies have stopped by the next look.

@@ -1,8 +1,10 @@
+import { once } from 'es-toolkit';
 import { isHandedOver, isRelease, revisionOf, scheduleOf } from '../../manifest/kinds';
 import type { Manifest } from '../../manifest/manifest';
 import { settingsOf } from '../../manifest/review-settings';
 import { firedAt, firingAfter } from '../../manifest/schedule';
 import { Problem } from '../../model/finding';
+import { sameDigests } from '../../model/node-record';
 import type { Plan, Review } from '../../model/plan';
 import { contentOf } from '../../planner/content';
 import { changesSinceReview } from '../../planner/review';
@@ -26,12 +28,20 @@ export async function plan(
     await journal.open(manifest.name);
     return releasePlan(records, manifest, () => true);
   }
-  const { job, reader, access } = preflightFor(services, parts, specOf(manifest, options));
-  await view.loadNodes();
-  await reader.readNodes();
-  return forecast({ nomad, view, consul, clock, reader, job, askCheck, applying: false }, () =>
-    Promise.all([access.checkReading(), view.loadWork()]),
-  );
+  const { spec, job, reader, access } = preflightFor(services, parts, specOf(manifest, options));
+  const loadWork = once(() => Promise.all([access.checkReading(), view.loadWork()]));
+  // A new revision has nodes to do, so the longest list is read beside the others. A failure shows where it is needed.
+  const headStart = journal
+    .open(spec.name)
+    .then(() => (sameDigests(records.run?.work, spec.digests) ? undefined : loadWork()))
+    .catch(() => undefined);
+  try {
+    await view.loadNodes();
+    await reader.readNodes();
+    return await forecast({ nomad, view, consul, clock, reader, job, askCheck, applying: false }, loadWork);
+  } finally {
+    await headStart;
+  }
 }
 
 /** What the controller would do with a run that it was handed now. With a schedule, that is the next firing. */

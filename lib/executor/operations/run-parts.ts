@@ -141,7 +141,17 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
     waits: haltableWaits,
     revival,
   });
-  const moverUses = { view, clock, health, waits: haltableWaits, waiting, evictions, targets, beforeStopping };
+  const moverUses = {
+    view,
+    clock,
+    batching,
+    health,
+    waits: haltableWaits,
+    waiting,
+    evictions,
+    targets,
+    beforeStopping,
+  };
   const surges = new Surges({ ...moverUses, spec, nomad, journal, reporter });
   const gapLimits = new GapLimits(records);
   const bunchings = new Bunchings({ scope, nomad, view, records, reporter });

@@ -48,7 +48,7 @@ const PARK_NEXT_WITHIN_MS = 60_000;
 const POLL_MS = 1000;
 const REASONS_SHOWN = 3;
 /** One look at the fleet takes time in proportion to its size, so a large one is looked at less often. */
-const LOOK_MS_PER_NODE = 0.1;
+const LOOK_MS_PER_NODE = 0.2;
 
 export class Rollout {
   private readonly bell: Bell;

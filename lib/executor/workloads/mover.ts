@@ -2,6 +2,7 @@ import type { Health } from '../../cluster/health';
 import type { View } from '../../cluster/view';
 import type { Policy } from '../../manifest/policy';
 import { allOf } from '../../model/async';
+import type { Batching } from '../../model/batching';
 import type { Clock } from '../../model/clock';
 import { groupOf, type Allocation, type Demand, type Group, type Job } from '../../model/cluster';
 import { Problem } from '../../model/finding';
@@ -24,6 +25,7 @@ export interface MoverUses {
   readonly policy: Policy;
   readonly view: View;
   readonly clock: Clock;
+  readonly batching: Batching;
   readonly health: Health;
   readonly waits: Waits;
   readonly waiting: WaitingNodes;
@@ -63,6 +65,8 @@ interface Choice {
   readonly owed?: number;
   /** What the others wait for. Without it, Nomad stops them by itself. */
   readonly why?: string;
+  /** The others, if they wait for nothing but more healthy copies. */
+  readonly awaitingHealth?: readonly Allocation[];
 }
 
 const FORCED_STOP_MS = 120_000;
@@ -126,18 +130,25 @@ export class Mover {
   }
 
   private async pace(relocation: Relocation, requests: readonly Request[]): Promise<void> {
-    const { view, clock, policy, health, waits, waiting, evictions } = this.use;
+    const { view, clock, batching, policy, health, waits, waiting, evictions } = this.use;
     const { key, remaining, deadline } = relocation;
     const job = relocation.job.key;
     const contended = requests.some((request) => request.contended);
     let readAt = contended ? -Infinity : clock.now();
-    const wait = { subject: key, keys: [job], everyMs: health.pollMs(relocation.group), deadline, quiet: true };
+    let choice: Choice | undefined;
+    // Most of a move's events cannot let another copy go, and a large wave cannot afford a look at each.
+    const minds = ({ id, wanted, clientStatus }: Allocation): boolean =>
+      !batching.manyInFlight ||
+      (wanted && clientStatus === 'running') ||
+      (choice?.awaitingHealth?.some((each) => each.id === id) ?? true);
+    const wait = { subject: key, keys: [job], minds, everyMs: health.pollMs(relocation.group), deadline, quiet: true };
 
     const late = await waits.until(wait, async () => {
+      choice = undefined;
       if (remaining().length === 0) return undefined;
       await this.use.beforeStopping();
       if (policy.force) return 'force';
-      let choice = await this.choose(relocation);
+      choice = await this.choose(relocation);
       if (choice.going.length === 0) return choice.why;
       await this.record(relocation, choice);
       const chosenAt = clock.now();
@@ -153,9 +164,11 @@ export class Mover {
           ]);
           readAt = clock.now();
         }
-        if (stale || clock.now() - chosenAt > CHOICE_TRUSTED_FOR_MS)
-          choice = await this.choose(relocation).then((each) => this.record(relocation, each));
-        if (!(await evictions.evict(choice.going))) readAt = -Infinity;
+        if (!choice || stale || clock.now() - chosenAt > CHOICE_TRUSTED_FOR_MS)
+          choice = await this.record(relocation, await this.choose(relocation));
+        if (await evictions.evict(choice.going)) return;
+        readAt = -Infinity;
+        choice = { ...choice, awaitingHealth: undefined };
       });
       const left = new Set(remaining().map((allocation) => allocation.nodeId));
       if (left.size === 0) return undefined;
@@ -203,18 +216,28 @@ export class Mover {
     if (stalled) return { going: [], why: stalled.message };
     const census = obstacle() ? undefined : await health.census(job.key, group, relocation.remaining());
     if (obstacle() && view.isBlocked(job.key)) await view.refreshVersionsAtTimes(job.key);
-    if (obstacle() || census === undefined)
-      return { going: [], why: obstacle() ?? 'its deployment has just ended' };
+    if (obstacle() || census === undefined) return { going: [], why: obstacle() ?? 'its deployment has just ended' };
 
     const floor = healthyFloor(group, this.sizeOf(job, group));
-    const going = sparable(group, census, movable(), floor);
+    const leaving = movable();
+    const going = sparable(group, census, leaving, floor);
     const { conditions, unlisted } = census;
     const staying = conditions.filter(({ allocation }) => !going.includes(allocation));
     const serving = conditions.filter(({ state }) => state === 'healthy' || state === 'unproven');
     const last =
-      group.count === 1 && serving.length + unlisted === 1 ? going.find((each) => each === serving[0]?.allocation) : undefined;
-    const owed = owedHealth(census, going);
-    return { going, last, owed, why: describeHealth(view, { conditions: staying, unlisted }, Math.min(floor + 1, group.count)) };
+      group.count === 1 && serving.length + unlisted === 1
+        ? going.find((each) => each === serving[0]?.allocation)
+        : undefined;
+    const owed = going.length > 0 ? owedHealth(census, going) : undefined;
+    const byHealthAlone = group.disk !== 'migrating' && !isListed(policy.allowUnplaced, job);
+    const awaitingHealth = byHealthAlone ? leaving.filter((each) => !going.includes(each)) : undefined;
+    return {
+      going,
+      last,
+      owed,
+      awaitingHealth,
+      why: describeHealth(view, { conditions: staying, unlisted }, Math.min(floor + 1, group.count)),
+    };
   }
 
   /** A job that may run short is paced by the copies that have found a place. */
