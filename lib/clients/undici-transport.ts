@@ -4,6 +4,9 @@ import type { Dispatcher } from 'undici';
 import { Routes, type RouteOptions, type TlsOptions } from './routes';
 import { StreamRefused, type HttpRequest, type HttpResponse, type Transport } from './transport';
 
+/** It goes on while the reader rests, or a large wave's events would fall seconds behind. */
+const UNPACKING = { chunkSize: 1024 * 1024, readableHighWaterMark: 4 * 1024 * 1024 };
+
 export class UndiciTransport implements Transport {
   private readonly routes: Routes;
 
@@ -53,7 +56,7 @@ export class UndiciTransport implements Transport {
     // The loop below reports errors; these keep one that comes after it has ended from ending the process.
     const body: Readable =
       response.headers['content-encoding'] === 'gzip'
-        ? pipeline(response.body[Symbol.asyncIterator](), createGunzip({ chunkSize: 1024 * 1024 }), () => undefined)
+        ? pipeline(response.body[Symbol.asyncIterator](), createGunzip(UNPACKING), () => undefined)
         : response.body.on('error', () => undefined);
     let rest = '';
     for await (const chunk of body.setEncoding('utf8') as AsyncIterable<string>) {
