@@ -1,8 +1,11 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import { setTimeout as pause } from 'node:timers/promises';
+import { constants, createGzip } from 'node:zlib';
 import { freePort } from '../../dev/cluster/ports';
 import { Consul } from '../../lib/clients/consul';
+import { changes, type Change } from '../../lib/clients/event-stream';
 import { literal } from '../../lib/clients/filter';
 import { Nomad } from '../../lib/clients/nomad';
 import type { Transport } from '../../lib/clients/transport';
@@ -150,5 +153,40 @@ test('a Consul agent that does not listen on its catalog address is told of with
 
   await expect(consul.agentOf('a', { impatient: true })).rejects.toMatchObject({
     findings: [{ code: 'consul-agent', remedy: expect.stringContaining('client_addr') }],
+  });
+});
+
+describe('the event stream', () => {
+  const line = (Index: number, JobID: string) =>
+    `${JSON.stringify({ Events: [{ Type: '', Index, Payload: { Evaluation: { Namespace: 'default', JobID } } }] })}\n`;
+  const jobsIn = (batch: IteratorResult<Change[]>) => (batch.value as Change[]).map((each) => each.evaluation?.job);
+
+  async function open() {
+    const packer = createGzip({ flush: constants.Z_SYNC_FLUSH });
+    const { nomad } = await serve((_, response) =>
+      packer.pipe(response.writeHead(200, { 'content-encoding': 'gzip' })),
+    );
+    const stream = changes(nomad.http, 0, new AbortController().signal);
+    packer.write('{}\n');
+    expect((await stream.next()).value).toEqual([]);
+    const send = async (text: string | Buffer) => (packer.write(text), pause(30));
+    return { stream, send };
+  }
+
+  test('may be cut anywhere, even inside a character', async () => {
+    const { stream, send } = await open();
+    const bytes = Buffer.from(`\n${line(1, 'café')}`);
+    const cut = bytes.indexOf('é') + 1;
+    await send(bytes.subarray(0, cut));
+    expect((await stream.next()).value).toEqual([]);
+    await send(bytes.subarray(cut));
+    expect(jobsIn(await stream.next())).toEqual(['default/café']);
+  });
+
+  test('gives a reader that has rested all that came meanwhile', async () => {
+    const { stream, send } = await open();
+    for (let index = 1; index <= 5; index++) await send(line(index, 'web').repeat(500));
+    await pause(500);
+    expect(jobsIn(await stream.next())).toHaveLength(2500);
   });
 });

@@ -16,6 +16,8 @@ export interface Change {
 
 const TOPICS = ['Node', 'Allocation', 'Job', 'Deployment', 'Evaluation'];
 
+const NEWLINE = 0x0a;
+
 /** Nomad sends a heartbeat at least every 30 s. */
 const SILENCE_MS = 45_000;
 
@@ -44,6 +46,17 @@ const toChange = ({ Type, Index, Payload }: Event): Change => ({
 
 const eventsIn = (line: string): Event[] => (line && (JSON.parse(line) as { Events?: Event[] }).Events) || [];
 
+/** One line at a time, so that its text and its JSON are garbage before the next is read. */
+function changesIn(lines: Buffer): Change[] {
+  const found: Change[] = [];
+  for (let start = 0; start < lines.length;) {
+    const next = lines.indexOf(NEWLINE, start) + 1 || lines.length;
+    for (const event of eventsIn(lines.toString('utf8', start, next).trim())) found.push(toChange(event));
+    start = next;
+  }
+  return found;
+}
+
 /** The changes of whole Raft entries, from `index` on. A heartbeat, which is also the first thing sent, has none. */
 export async function* changes(http: Http, index: number, signal: AbortSignal): AsyncGenerator<Change[]> {
   const call = {
@@ -51,5 +64,5 @@ export async function* changes(http: Http, index: number, signal: AbortSignal): 
     query: { namespace: '*', index, topic: TOPICS },
     timeoutMs: SILENCE_MS,
   };
-  for await (const lines of http.stream(call, signal)) yield lines.split('\n').flatMap(eventsIn).map(toChange);
+  for await (const lines of http.stream(call, signal)) yield changesIn(lines);
 }

@@ -171,7 +171,7 @@ export class Http {
     }
   }
 
-  async *stream(call: Call, signal: AbortSignal): AsyncIterable<string> {
+  async *stream(call: Call, signal: AbortSignal): AsyncIterable<Buffer> {
     try {
       yield* this.endpoint.transport.stream({ ...this.request(call), signal });
     } catch (error) {

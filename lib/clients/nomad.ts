@@ -131,9 +131,14 @@ export class Nomad {
   }
 
   /** Every allocation that has not ended, in every namespace that the token can read. */
-  allocations(): Promise<Allocation[]> {
+  allocations(onEach?: (allocation: Allocation) => void): Promise<Allocation[]> {
     const filter = 'ClientStatus != "complete" and ClientStatus != "failed" and ClientStatus != "lost"';
-    return this.list('/v1/allocations', { namespace: '*', resources: true, task_states: false, filter }, allocations);
+    return this.list(
+      '/v1/allocations',
+      { namespace: '*', resources: true, task_states: false, filter },
+      allocations,
+      onEach,
+    );
   }
 
   async allocationsOn(nodeId: string): Promise<Allocation[]> {
@@ -265,7 +270,12 @@ export class Nomad {
   }
 
   /** Only the first item of each page is checked, and the next page is fetched while this one is read. */
-  private async list<F, T>(listPath: string, query: Query, { fields, read }: Reply<F, T>): Promise<T[]> {
+  private async list<F, T>(
+    listPath: string,
+    query: Query,
+    { fields, read }: Reply<F, T>,
+    onEach?: (item: T) => void,
+  ): Promise<T[]> {
     const items: T[] = [];
     const page = z.union([z.tuple([fields], z.custom<F>()), z.tuple([]), z.null()]);
     const call = (token?: string): Call => ({
@@ -282,7 +292,11 @@ export class Nomad {
       next?.catch(() => undefined);
       // Lets that request leave before the long decoding.
       if (next) await this.clock.sleep(0);
-      for (const each of this.http.decode(call(), body.toString(), page) ?? []) items.push(read(each));
+      for (const each of this.http.decode(call(), body.toString(), page) ?? []) {
+        const item = read(each);
+        items.push(item);
+        onEach?.(item);
+      }
     }
     return items;
   }

@@ -28,7 +28,7 @@ export class StreamRefused extends Error {
 export interface Transport {
   send(request: HttpRequest): Promise<HttpResponse>;
   /** A 200 answer as it arrives, in whole lines. Any other status throws `StreamRefused`. Ends when `request.signal` aborts. */
-  stream(request: HttpRequest): AsyncIterable<string>;
+  stream(request: HttpRequest): AsyncIterable<Buffer>;
   /** For messages: the proxy that a request to this URL goes through, if any. */
   proxyTo?(url: string): string | undefined;
 }

@@ -47,7 +47,7 @@ export class UndiciTransport implements Transport {
     });
   }
 
-  async *stream(request: HttpRequest): AsyncIterable<string> {
+  async *stream(request: HttpRequest): AsyncIterable<Buffer> {
     const { signal, timeoutMs } = request;
     const headers = { ...request.headers, 'accept-encoding': 'gzip' };
     const limits = { signal, headersTimeout: timeoutMs, bodyTimeout: timeoutMs };
@@ -58,13 +58,14 @@ export class UndiciTransport implements Transport {
       response.headers['content-encoding'] === 'gzip'
         ? pipeline(response.body[Symbol.asyncIterator](), createGunzip(UNPACKING), () => undefined)
         : response.body.on('error', () => undefined);
-    let rest = '';
-    for await (const chunk of body.setEncoding('utf8') as AsyncIterable<string>) {
-      const end = response.statusCode === 200 ? chunk.lastIndexOf('\n') : -1;
-      if (end >= 0) yield rest + chunk.slice(0, end);
-      rest = end >= 0 ? chunk.slice(end + 1) : rest + chunk;
+    let rest: Buffer = Buffer.alloc(0);
+    for await (const chunk of body as AsyncIterable<Buffer>) {
+      const bytes = rest.length > 0 ? Buffer.concat([rest, chunk]) : chunk;
+      const end = response.statusCode === 200 ? bytes.lastIndexOf('\n') : -1;
+      if (end >= 0) yield bytes.subarray(0, end);
+      rest = bytes.subarray(end + 1);
     }
-    if (response.statusCode !== 200) throw new StreamRefused(response.statusCode, rest);
+    if (response.statusCode !== 200) throw new StreamRefused(response.statusCode, rest.toString());
   }
 
   close(): Promise<void> {

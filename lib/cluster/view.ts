@@ -1,7 +1,7 @@
 import { uniq } from 'es-toolkit';
 import { changes, type Change } from '../clients/event-stream';
 import { ApiError } from '../clients/http';
-import type { JobDocument } from '../clients/job-document';
+import { refOf, type JobDocument } from '../clients/job-document';
 import { summarizeJob } from '../clients/job-summary';
 import type { Nomad } from '../clients/nomad';
 import type { NodeDetails } from '../clients/replies';
@@ -13,6 +13,7 @@ import {
   hasEnded,
   isMaintenanceWork,
   isParkedJobId,
+  jobKey,
   jobRef,
   type Allocation,
   type Evaluation,
@@ -129,8 +130,13 @@ export class View extends Mirror {
   async loadWork(): Promise<void> {
     const before = this.allocations.all().filter((allocation) => !isMaintenanceWork(allocation));
     const active = [...this.deployments.values()].filter((deployment) => deployment.active);
-    const [allocations, deployments] = await Promise.all([this.nomad.allocations(), this.nomad.activeDeployments()]);
-    this.replaceAllocations(before, allocations, 'list');
+    // A later list is taken in at once, or a copy that has ended would count beside its replacement.
+    const early = before.length === 0 ? (each: Allocation): void => this.putAllocation(each, 'list') : undefined;
+    const [allocations, deployments] = await Promise.all([
+      this.nomad.allocations(early),
+      this.nomad.activeDeployments(),
+    ]);
+    if (!early) this.replaceAllocations(before, allocations, 'list');
     for (const deployment of deployments) this.putDeployment(deployment);
     const stillActive = new Set(deployments.map((deployment) => deployment.id));
     await eachAtOnce(
@@ -149,7 +155,7 @@ export class View extends Mirror {
   }
 
   loadJobsOn(nodes: readonly NodeRef[]): Promise<void> {
-    const work = allocationsOnAll(this, nodes).filter((each) => !isMaintenanceWork(each));
+    const work = allocationsOnAll(this, nodes, (each) => !isMaintenanceWork(each));
     return this.loadJobs(work.map((allocation) => allocation.job));
   }
 
@@ -353,7 +359,7 @@ export class View extends Mirror {
       this.inBackground(this.refreshJob(key).then(() => this.refreshAllocationsOf(key)));
     }
     if (allocation) {
-      this.putAllocation(isOurs(allocation.job) ? { ...allocation, jobType: 'sysbatch' } : allocation, 'read');
+      this.putAllocation(isParkedJobId(allocation.jobId) ? { ...allocation, jobType: 'sysbatch' } : allocation, 'read');
       if (this.allocations.get(allocation.id)?.jobType === '') this.inBackground(this.loadJobs([allocation.job]));
     }
   }
@@ -363,9 +369,11 @@ export class View extends Mirror {
   }
 
   private takeJob(document: JobDocument, eventIndex?: number): string {
+    const ref = refOf(document);
+    if (isParkedJobId(ref.jobId)) return jobKey(ref);
     const job = summarizeJob(document);
     const known = this.jobs.get(job.key);
-    if (isOurs(job.key) || !this.putJob(job)) return job.key;
+    if (!this.putJob(job)) return job.key;
     this.stopTimes.set(
       job.key,
       Math.max(this.stopTimes.get(job.key) ?? 0, ...job.groups.map((each) => each.stopMs ?? 0)),

@@ -18,7 +18,8 @@ export class Reporter {
   ) {}
 
   emit(event: EventBody): void {
-    this.send({ ...event, time: this.clock.date() });
+    // Each event is made for this call, and a spread of so many shapes is slow.
+    this.send(Object.assign(event, { time: this.clock.date() }));
   }
 
   step(step: Step, nodes: readonly NodeRef[]): void {

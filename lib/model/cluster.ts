@@ -269,10 +269,14 @@ export const isSystem = (allocation: Allocation): boolean => allocation.jobType 
 export const isBatch = (allocation: Allocation): boolean =>
   !isService(allocation) && !isSystem(allocation) && !isMaintenanceWork(allocation);
 
-/** By a loop, since `flatMap` is many times slower on a whole fleet. */
-export function allocationsOnAll(snapshot: Snapshot, nodes: readonly NodeRef[]): Allocation[] {
+/** By a loop, since `flatMap` and `filter` are many times slower on a whole fleet. */
+export function allocationsOnAll(
+  snapshot: Snapshot,
+  nodes: readonly NodeRef[],
+  which: (allocation: Allocation) => boolean = () => true,
+): Allocation[] {
   const all: Allocation[] = [];
-  for (const { id } of nodes) all.push(...snapshot.allocationsOn(id));
+  for (const { id } of nodes) for (const each of snapshot.allocationsOn(id)) if (which(each)) all.push(each);
   return all;
 }
 

@@ -44,11 +44,12 @@ export function aheadFindings(situation: Situation, nodes: readonly NodeRef[], s
   const { manifest, progress, snapshot } = situation;
   const leftOn = ({ id }: NodeRef): AheadScript[] => aheadLeft(situation, progress.nodes.get(id));
   const isFull = (ref: NodeRef): boolean => {
+    if (leftOn(ref).length === 0) return false;
     const node = snapshot.nodes.get(ref.id);
     const work = snapshot.allocationsOn(ref.id).filter((each) => !isMaintenanceWork(each));
     const lacks = (of: keyof Size): boolean =>
       Boolean(node && size && node[of] - sum(work, (each) => each[of]) < size[of]);
-    return leftOn(ref).length > 0 && (lacks('cpu') || lacks('memory'));
+    return lacks('cpu') || lacks('memory');
   };
   const asked = nodes.filter((node) => leftOn(node).includes('unless'));
   const full = manifest.policy.drains ? nodes.filter(isFull) : [];

@@ -35,7 +35,7 @@ export function openNodes(situation: Situation, withReturning: boolean): Node[] 
 
 /** A system job that Nomad would stop on one of these nodes if it were cordoned, as it does any outdated copy. */
 export function halfDeployedOn(snapshot: Snapshot, nodes: readonly NodeRef[]): string | undefined {
-  const copies = allocationsOnAll(snapshot, nodes).filter((each) => isSystem(each) && each.wanted);
+  const copies = allocationsOnAll(snapshot, nodes, (each) => isSystem(each) && each.wanted);
   return copies.find((each) => isOutdated(each, snapshot.job(each.job)) || snapshot.deployment(each.job)?.active)?.job;
 }
 
@@ -61,11 +61,7 @@ export function chooseCordon(
     return { mode: cordon === 'auto' ? 'group' : cordon, why, suspended: job ? true : undefined };
   }
   if (waiting.length === 0) return { mode: 'wave' };
-  const system = new Set(
-    allocationsOnAll(snapshot, waiting)
-      .filter(isSystem)
-      .map((each) => each.job),
-  );
+  const system = new Set(allocationsOnAll(snapshot, waiting, isSystem).map((each) => each.job));
   if (system.size > 0) {
     const harm = `Nomad would stop the system job ${some([...system], 2)} on them if somebody updated it`;
     return { mode: 'wave', why: `waiting nodes stay open, because ${harm}; with cordon: 'brief', work moves less` };

@@ -39,7 +39,7 @@ export function delays(
     (jobs) =>
       `the system job ${jobs} is half deployed, and Nomad stops its older copies on cordoned nodes; so no waiting node is closed, and a node with such a copy goes alone`,
   );
-  const batch = allocationsOnAll(snapshot, nodes).filter(isBatch);
+  const batch = allocationsOnAll(snapshot, nodes, isBatch);
   list(
     'batch-work',
     batch.map((each) => each.job),

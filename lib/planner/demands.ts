@@ -1,4 +1,4 @@
-import { group as groupBy } from 'd3-array';
+import { groupBy } from 'es-toolkit';
 import type { Policy } from '../manifest/policy';
 import { allocationsOnAll, groupKey, isService, type Demand, type NodeRef, type Snapshot } from '../model/cluster';
 import { isListed } from './globs';
@@ -6,9 +6,9 @@ import { isListed } from './globs';
 /** The services that must move off some nodes. Those that may not run short come first, and the largest of them. */
 export function demandsOn(snapshot: Snapshot, policy: Policy, nodes: readonly NodeRef[]): Demand[] {
   if (!policy.drains) return [];
-  const movingCopies = allocationsOnAll(snapshot, nodes).filter((each) => isService(each) && each.wanted);
+  const movingCopies = allocationsOnAll(snapshot, nodes, (each) => isService(each) && each.wanted);
   const demands: Demand[] = [];
-  for (const [key, ofJob] of groupBy(movingCopies, (each) => each.job)) {
+  for (const [key, ofJob] of Object.entries(groupBy(movingCopies, (each) => each.job))) {
     const job = snapshot.job(key);
     for (const group of job && !job.stopped ? job.groups : []) {
       const allocations = ofJob.filter((each) => each.group === group.name);

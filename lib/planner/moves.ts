@@ -22,7 +22,9 @@ export const needsRoom = (method: Method): boolean => method !== 'short' && meth
 
 export function movesOn(situation: Situation, nodes: readonly NodeRef[], demands: readonly Demand[], fit: Fit): Move[] {
   const { policy } = situation.manifest;
-  const others = allocationsOnAll(situation.snapshot, nodes).filter(
+  const others = allocationsOnAll(
+    situation.snapshot,
+    nodes,
     (each) => !isService(each) && each.wanted && mustLeave(policy, each),
   );
   const moves = demands.map((demand): Move => {

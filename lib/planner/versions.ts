@@ -2,15 +2,7 @@
 import { uniq } from 'es-toolkit';
 import type { Manifest } from '../manifest/manifest';
 import type { Policy } from '../manifest/policy';
-import {
-  allocationsOnAll,
-  isReady,
-  isService,
-  type Allocation,
-  type Job,
-  type NodeRef,
-  type Snapshot,
-} from '../model/cluster';
+import { allocationsOnAll, isReady, type Allocation, type Job, type NodeRef, type Snapshot } from '../model/cluster';
 import { refusal, type Finding } from '../model/finding';
 import { shellWord } from '../model/shell';
 import { count } from '../model/words';
@@ -56,15 +48,14 @@ export function outdatedSystemJobs(snapshot: Snapshot): Map<string, Job> {
 export function jobsStartedAnew(snapshot: Snapshot, manifest: Manifest, nodes: readonly NodeRef[]): Job[] {
   const { policy, kind } = manifest;
   if (policy.force || !policy.drains) return [];
-  const wanted = allocationsOnAll(snapshot, nodes).filter((each) => each.wanted);
-  const movingCopies = wanted.filter(isService);
+  const wanted = new Set(allocationsOnAll(snapshot, nodes, (each) => each.wanted).map((each) => each.job));
   // A node with the canary counts too: once that is stopped, Nomad updates the copy on another node in its place.
   const halfDeployed = kind === 'maintenance' ? uniq([...outdatedSystemJobs(snapshot).values()]) : [];
-  const services = policy.grace === Infinity ? [] : uniq(movingCopies.map((each) => each.job));
-  return uniq([
-    ...services.flatMap((key) => snapshot.job(key) ?? []),
-    ...halfDeployed.filter(({ key }) => wanted.some((each) => each.job === key)),
-  ]).filter((job) => !job.stopped && !isListed(policy.ignoreUnhealthy, job));
+  const jobs = policy.grace === Infinity ? [] : [...wanted].flatMap((key) => snapshot.job(key) ?? []);
+  return [
+    ...jobs.filter(({ type }) => type === 'service'),
+    ...halfDeployed.filter(({ key }) => wanted.has(key)),
+  ].filter((job) => !job.stopped && !isListed(policy.ignoreUnhealthy, job));
 }
 
 /**

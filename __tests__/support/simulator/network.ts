@@ -199,7 +199,7 @@ export class Link implements Transport, Clock {
     });
   }
 
-  async *stream(request: HttpRequest): AsyncIterable<string> {
+  async *stream(request: HttpRequest): AsyncIterable<Buffer> {
     const { world, network } = this;
     const fault = this.dead ? undefined : network.admit(this, request);
     if (fault?.kills) this.kill();
@@ -256,7 +256,7 @@ export class Link implements Transport, Clock {
         if (first instanceof Error) throw first;
         const end = arrived.findIndex((line) => line instanceof Error);
         if (first === undefined) await new Promise<void>((resolve) => (wake = resolve));
-        else yield arrived.splice(0, end < 0 ? Infinity : end).join('\n');
+        else yield Buffer.from(arrived.splice(0, end < 0 ? Infinity : end).join('\n'));
       }
     } finally {
       this.handles--;
