@@ -76,6 +76,21 @@ describe.each(['A B', 'B', '*'])('of %s', (names) => {
   });
 });
 
+test('of all nodes halts if a drain gives up in the queue, though an earlier one has finished', async () => {
+  const sim = simulation();
+  await sim.apply(drain('A'), ADHOC);
+  sim.startApply(maintenance('C', {}, { job: { script: 'sleep 120' } }));
+  await untilActs(sim);
+  const run = sim.startApply(drain('B'), ADHOC);
+  await sim.pass(10 * SECOND);
+  const watching = startMonitor(sim, '*');
+  await sim.pass(10 * SECOND);
+
+  run.cancel();
+
+  expect(await sim.finish(watching)).toBe('halted not-draining');
+});
+
 test('a dead node that a finished drain has skipped is not missed, and a live one that it never had is', async () => {
   const sim = simulation();
   powerOff(sim.world, sim.world.node('B'));

@@ -102,6 +102,7 @@ test.each([
 test.each([
   [{}, undefined],
   [{ warnings: [], infos: ['metric might not be a counter'] }, undefined],
+  [{ warnings: ['PromQL info: metric might not be a counter'] }, undefined],
   [{ warnings: ['store eu-1 is down'] }, 'its answer may be incomplete: store eu-1 is down'],
 ])("Prometheus's empty answer with %j gives the failure %s", async (more, failure) => {
   const body = Buffer.from(JSON.stringify({ status: 'success', data: { resultType: 'vector', result: [] }, ...more }));

@@ -109,15 +109,15 @@ test('a census agrees with a look at every copy, whatever has happened to the co
     else fleet.hear({ ...chance.pick(copies)!, startedHealthy: true, ...chance.pick(changes), modifyIndex: index });
     const all = await health.ofGroup('default/db', group);
     const named = all.slice(0, index % 3).map(({ allocation }) => allocation);
-    const { conditions, unlisted } = await health.census('default/db', group, named);
+    const { conditions, alsoHealthy } = await health.census('default/db', group, named);
 
     const listed = new Set(conditions.map(({ allocation }) => allocation));
     const rest = all.filter(({ allocation }) => !listed.has(allocation));
     expect(all).toEqual(expect.arrayContaining([...conditions]));
     expect(named.filter((each) => !listed.has(each))).toEqual([]);
-    expect(rest.map(({ state }) => state)).toEqual(Array<string>(unlisted).fill('healthy'));
-    expect(conditions.length + unlisted).toBe(all.length);
-    counted.add(unlisted);
+    expect(rest.map(({ state }) => state)).toEqual(Array<string>(alsoHealthy).fill('healthy'));
+    expect(conditions.length + alsoHealthy).toBe(all.length);
+    counted.add(alsoHealthy);
   }
   expect(counted.size).toBeGreaterThan(4);
 });

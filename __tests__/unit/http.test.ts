@@ -159,7 +159,8 @@ test('a Consul agent that does not listen on its catalog address is told of with
 describe('the event stream', () => {
   const line = (Index: number, JobID: string) =>
     `${JSON.stringify({ Events: [{ Type: '', Index, Payload: { Evaluation: { Namespace: 'default', JobID } } }] })}\n`;
-  const jobsIn = (batch: IteratorResult<Change[]>) => (batch.value as Change[]).map((each) => each.evaluation?.job);
+  const jobsIn = (batch: IteratorResult<Iterable<Change>>) =>
+    [...(batch.value as Iterable<Change>)].map((each) => each.evaluation?.job);
 
   async function open() {
     const packer = createGzip({ flush: constants.Z_SYNC_FLUSH });
@@ -168,7 +169,7 @@ describe('the event stream', () => {
     );
     const stream = changes(nomad.http, 0, new AbortController().signal);
     packer.write('{}\n');
-    expect((await stream.next()).value).toEqual([]);
+    expect(jobsIn(await stream.next())).toEqual([]);
     const send = async (text: string | Buffer) => (packer.write(text), pause(30));
     return { stream, send };
   }
@@ -178,7 +179,7 @@ describe('the event stream', () => {
     const bytes = Buffer.from(`\n${line(1, 'café')}`);
     const cut = bytes.indexOf('é') + 1;
     await send(bytes.subarray(0, cut));
-    expect((await stream.next()).value).toEqual([]);
+    expect(jobsIn(await stream.next())).toEqual([]);
     await send(bytes.subarray(cut));
     expect(jobsIn(await stream.next())).toEqual(['default/café']);
   });

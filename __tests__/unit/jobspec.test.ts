@@ -2,7 +2,8 @@ import { ApiError } from '../../lib/clients/http';
 import type { JobDocument } from '../../lib/clients/job-document';
 import type { Nomad } from '../../lib/clients/nomad';
 import { loadJobspec } from '../../lib/executor/node-job/jobspec';
-import { parkedJob, submit } from '../../lib/executor/node-job/parked-job';
+import { parkedJob } from '../../lib/executor/node-job/parked-job';
+import { submit } from '../../lib/executor/node-job/placing';
 import type { MaintenanceManifest } from '../../lib/manifest/manifest';
 import { Fleet, manifestOf } from './planner-support';
 

@@ -204,7 +204,18 @@ describe('a service in ignoreUnhealthy', () => {
     expect(plan).toMatchObject({ codes: [], waves: [{ moves: [{ method: 'paced' }] }] });
   });
 
-  test('does not void a saved plan that had no warning of it', () => {
+  test.each([{ clientStatus: 'pending' }, { restarting: true }, { startedHealthy: false }])(
+    'goes down if its copy outside the run has %j, which voids a review that did not show it',
+    (fields) => {
+      const fleet = five().deploy('web', 'a c');
+      const review = reviewOf(fleet.plan(input(1), 'a'));
+      fleet.hear({ ...fleet.allocationsOn('c')[0]!, ...fields, modifyIndex: 1000 });
+      expect(fleet.plan(input(1), 'a').codes).toEqual(['not-paced']);
+      expect(fleet.plan(input(1), 'a', { review }).codes).toEqual(['new-risk', 'not-paced']);
+    },
+  );
+
+  test('does not void a saved plan of the first release, which had no warning of it', () => {
     const fleet = five().deploy('web', 'a a');
     const review = { ...reviewOf(fleet.plan(input(1), 'a')), risks: [], bounds: undefined };
     expect(fleet.plan(input(1), 'a', { review })).toMatchObject({ verdict: 'ready', codes: ['not-paced'] });

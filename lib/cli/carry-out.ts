@@ -15,7 +15,7 @@ export const deploy = (services: Services, manifest: Manifest, options: ApplyOpt
 /** An apply that people elsewhere can follow. Drains out of turn share a name and a moment, so they have no view. */
 export function carryOut(services: Services, manifest: Manifest, options: NotifyOptions): Promise<RunReport> {
   // V8 would let a run's heap grow to four times what is alive, which for a large fleet is most of a gigabyte.
-  setFlagsFromString('--heap-growing-percent=45');
+  setFlagsFromString('--heap-growing-percent=55');
   const run = (each: Services): Promise<RunReport> => applyAndNotify(each, manifest, options);
   return options.outOfTurn || options.detach ? run(services) : withLiveView(services, manifest.name, run);
 }

@@ -84,8 +84,9 @@ async function askPrometheus(
   }
   const found = data.result.map((each) => describeSeries(series.safeParse(each).data?.metric ?? {}));
   if (found.length > 0) return { failure: `its query finds ${clip(some(found, 3), 300)}` };
-  // A store that did not answer may be the one that has the alert.
-  return warnings?.length ? { failure: `its answer may be incomplete: ${clip(some(warnings, 3), 300)}` } : {};
+  // A store that did not answer may be the one that has the alert. Some versions put mere hints here too.
+  const doubts = (warnings ?? []).filter((text) => !text.startsWith('PromQL info:'));
+  return doubts.length > 0 ? { failure: `its answer may be incomplete: ${clip(some(doubts, 3), 300)}` } : {};
 }
 
 function describeSeries({ __name__: name = '', ...labels }: Record<string, string>): string {

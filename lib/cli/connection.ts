@@ -55,34 +55,34 @@ interface Setting {
 
 const MAX_FILE_BYTES = 4 * 1024 * 1024;
 
-export function nomadConnection(sources: ConnectionInputs): Connection {
-  const skipVerify = sources.flags.tlsSkipVerify ?? switchOf(sources.env, 'NOMAD_SKIP_VERIFY');
-  const tls = { ...tlsOf('NOMAD', sources), skipVerify };
-  const address = addressOf('NOMAD', sources, Object.values(tls).some(Boolean));
-  return { address, tls, ...credentialsOf('NOMAD', sources) };
+export function nomadConnection(inputs: ConnectionInputs): Connection {
+  const skipVerify = inputs.flags.tlsSkipVerify ?? switchOf(inputs.env, 'NOMAD_SKIP_VERIFY');
+  const tls = { ...tlsOf('NOMAD', inputs), skipVerify };
+  const address = addressOf('NOMAD', inputs, Object.values(tls).some(Boolean));
+  return { address, tls, ...credentialsOf('NOMAD', inputs) };
 }
 
-export function consulConnection(sources: ConnectionInputs): Connection & { readonly agentsLike?: string } {
-  const { env, props } = sources;
-  const tls = { ...tlsOf('CONSUL', sources), skipVerify: switchOf(env, 'CONSUL_HTTP_SSL_VERIFY') === false };
+export function consulConnection(inputs: ConnectionInputs): Connection & { readonly agentsLike?: string } {
+  const { env, props } = inputs;
+  const tls = { ...tlsOf('CONSUL', inputs), skipVerify: switchOf(env, 'CONSUL_HTTP_SSL_VERIFY') === false };
   // As for Consul's own command, certificates in the environment do not turn TLS on, and CONSUL_HTTP_SSL always does.
   const hasCertificates = Boolean(props.caCert ?? props.caPath ?? props.clientCert);
   const forced = switchOf(env, 'CONSUL_HTTP_SSL');
-  const address = addressOf('CONSUL', sources, hasCertificates);
+  const address = addressOf('CONSUL', inputs, hasCertificates);
   const usual = `${forced || hasCertificates ? 'https' : 'http'}://${SERVICES.CONSUL.local}`;
   return {
     address: forced ? address.replace(/^http:/, 'https:') : address,
     agentsLike: address.startsWith(UNIX) ? usual : undefined,
     tls,
-    ...credentialsOf('CONSUL', sources),
+    ...credentialsOf('CONSUL', inputs),
   };
 }
 
-function credentialsOf(service: Service, sources: ConnectionInputs): Omit<Connection, 'address' | 'tls'> {
+function credentialsOf(service: Service, inputs: ConnectionInputs): Omit<Connection, 'address' | 'tls'> {
   return {
-    token: tokenOf(service, sources),
-    rereadToken: () => tokenNow(service, sources),
-    authorization: authorizationOf(sources.env[`${service}_HTTP_AUTH`]),
+    token: tokenOf(service, inputs),
+    rereadToken: () => tokenNow(service, inputs),
+    authorization: authorizationOf(inputs.env[`${service}_HTTP_AUTH`]),
   };
 }
 
@@ -110,19 +110,19 @@ function settingOf(
   return variable && inherited ? { value: inherited, from: variable } : undefined;
 }
 
-function addressOf(service: Service, sources: ConnectionInputs, tls: boolean): string {
+function addressOf(service: Service, inputs: ConnectionInputs, tls: boolean): string {
   const { address: variable, local } = SERVICES[service];
-  const { value, from } = settingOf(service, sources, 'address', variable) ?? { value: local, from: variable };
+  const { value, from } = settingOf(service, inputs, 'address', variable) ?? { value: local, from: variable };
   const address = normalizeAddress(value, tls);
   if (address) return address;
   if (value.includes('@')) throw badInput(from, `${from} ${ADDRESS_RULE}`, `put user:password in ${service}_HTTP_AUTH`);
   throw badInput(from, `${from} ${ADDRESS_RULE} (got ${JSON.stringify(value)})`);
 }
 
-function tokenOf(service: Service, sources: ConnectionInputs): string | undefined {
-  const { flags, props, env } = sources;
+function tokenOf(service: Service, inputs: ConnectionInputs): string | undefined {
+  const { flags, props, env } = inputs;
   const names = SERVICES[service];
-  const file = settingOf(service, sources, 'tokenFile', service === 'CONSUL' ? 'CONSUL_HTTP_TOKEN_FILE' : undefined);
+  const file = settingOf(service, inputs, 'tokenFile', service === 'CONSUL' ? 'CONSUL_HTTP_TOKEN_FILE' : undefined);
   const inherited = env[names.token]?.trim();
   keepSecret(inherited);
   if (flags.token !== undefined) return checkedToken(flags.token, `${names.flags}token`);
@@ -137,9 +137,9 @@ function tokenOf(service: Service, sources: ConnectionInputs): string | undefine
 }
 
 /** Whatever renews a token's file may be in the middle of that. */
-function tokenNow(service: Service, sources: ConnectionInputs): string | undefined {
+function tokenNow(service: Service, inputs: ConnectionInputs): string | undefined {
   try {
-    return tokenOf(service, sources);
+    return tokenOf(service, inputs);
   } catch (error) {
     if (error instanceof Problem) return undefined;
     throw error;
@@ -153,11 +153,11 @@ function checkedToken(text: string, from: string): string {
   throw badInput(from, `${from} ${token ? 'holds more than a token' : 'is empty'}`, 'give the secret ID alone');
 }
 
-function tlsOf(service: Service, sources: ConnectionInputs): TlsOptions {
-  const cert = settingOf(service, sources, 'clientCert', `${service}_CLIENT_CERT`);
-  const key = settingOf(service, sources, 'clientKey', `${service}_CLIENT_KEY`);
-  const serverName = settingOf(service, sources, 'tlsServerName', `${service}_TLS_SERVER_NAME`)?.value;
-  const tls = { ca: authoritiesOf(service, sources), serverName };
+function tlsOf(service: Service, inputs: ConnectionInputs): TlsOptions {
+  const cert = settingOf(service, inputs, 'clientCert', `${service}_CLIENT_CERT`);
+  const key = settingOf(service, inputs, 'clientKey', `${service}_CLIENT_KEY`);
+  const serverName = settingOf(service, inputs, 'tlsServerName', `${service}_TLS_SERVER_NAME`)?.value;
+  const tls = { ca: authoritiesOf(service, inputs), serverName };
   if (!cert || !key) {
     const lone = cert ?? key;
     if (!lone) return tls;
@@ -174,8 +174,8 @@ function tlsOf(service: Service, sources: ConnectionInputs): TlsOptions {
 }
 
 /** A file wins over a folder, unless the folder was given in a place that comes first. */
-function authoritiesOf(service: Service, sources: ConnectionInputs): string[] | undefined {
-  const layers = [{ ...sources, props: {}, env: {} }, { ...sources, env: {} }, sources];
+function authoritiesOf(service: Service, inputs: ConnectionInputs): string[] | undefined {
+  const layers = [{ ...inputs, props: {}, env: {} }, { ...inputs, env: {} }, inputs];
   for (const layer of layers) {
     const file = settingOf(service, layer, 'caCert', `${service}_CACERT`);
     const given = file ?? settingOf(service, layer, 'caPath', `${service}_CAPATH`);

@@ -48,9 +48,9 @@ export async function withServices<T>(wiring: Wiring, use: (services: Services) 
     return { ...connection, transport };
   };
   const connectConsul = (): Consul => {
-    const sources = { flags: { address: flags.consulAddress }, props: cluster.consul ?? {}, env, baseDir };
+    const inputs = { flags: { address: flags.consulAddress }, props: cluster.consul ?? {}, env, baseDir };
     const agentPort = flags.consulAgentPort ?? cluster.consul?.agentPort;
-    const { agentsLike, ...connection } = consulConnection(sources);
+    const { agentsLike, ...connection } = consulConnection(inputs);
     return new Consul({ ...endpointOf(connection), agentPort, agentsLike }, systemClock);
   };
 

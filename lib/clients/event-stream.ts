@@ -46,19 +46,17 @@ const toChange = ({ Type, Index, Payload }: Event): Change => ({
 
 const eventsIn = (line: string): Event[] => (line && (JSON.parse(line) as { Events?: Event[] }).Events) || [];
 
-/** One line at a time, so that its text and its JSON are garbage before the next is read. */
-function changesIn(lines: Buffer): Change[] {
-  const found: Change[] = [];
+/** One line at a time, so that most of it is garbage before the next is read. */
+function* changesIn(lines: Buffer): Generator<Change> {
   for (let start = 0; start < lines.length;) {
     const next = lines.indexOf(NEWLINE, start) + 1 || lines.length;
-    for (const event of eventsIn(lines.toString('utf8', start, next).trim())) found.push(toChange(event));
+    yield* eventsIn(lines.toString('utf8', start, next).trim()).map(toChange);
     start = next;
   }
-  return found;
 }
 
 /** The changes of whole Raft entries, from `index` on. A heartbeat, which is also the first thing sent, has none. */
-export async function* changes(http: Http, index: number, signal: AbortSignal): AsyncGenerator<Change[]> {
+export async function* changes(http: Http, index: number, signal: AbortSignal): AsyncGenerator<Iterable<Change>> {
   const call = {
     path: '/v1/event/stream',
     query: { namespace: '*', index, topic: TOPICS },

@@ -1,4 +1,5 @@
-// The mirror's allocations, by ID, node and job. An event costs one look-up here, whatever the size of its group.
+// The mirror's allocations, by ID, node and job. It keeps a count of each group's well copies, so that nobody
+// has to judge them all at each event.
 import { hasEnded, type Allocation, type Copies } from '../model/cluster';
 
 interface Entry {

@@ -18,8 +18,8 @@ export interface Condition {
 /** A group's copies that are meant to run. */
 export interface Census {
   readonly conditions: readonly Condition[];
-  /** How many more are healthy, and are not listed. */
-  readonly unlisted: number;
+  /** How many healthy copies there are besides those. */
+  readonly alsoHealthy: number;
 }
 
 const QUIET_POLL_MS = 5000;
@@ -50,14 +50,14 @@ export class Health {
     return group && !this.checks.exist(group) ? QUIET_POLL_MS : CHECKS_FRESH_FOR_MS;
   }
 
-  /** Like `ofGroup`, but it only counts the copies that are plainly well, except for those that are `named`. Those must be as the mirror has them now. */
-  async census(job: string, group: Group, named: readonly Allocation[] = []): Promise<Census> {
-    if (this.checks.exist(group)) return { conditions: await this.ofGroup(job, group), unlisted: 0 };
+  /** Like `ofGroup`, but copies that are plainly well are only counted. `alsoJudge` must be fresh from the mirror. */
+  async census(job: string, group: Group, alsoJudge: readonly Allocation[] = []): Promise<Census> {
+    if (this.checks.exist(group)) return { conditions: await this.ofGroup(job, group), alsoHealthy: 0 };
     const { plainlyWell, others } = this.view.copiesOf(job, group.name);
-    const well = named.filter((each) => !others.includes(each));
+    const well = alsoJudge.filter((each) => !others.includes(each));
     const listed = [...others.filter((each) => each.wanted), ...well];
     const conditions = listed.map((each) => this.judge(each, group, this.byTasks(each, group)));
-    return { conditions, unlisted: plainlyWell - well.length };
+    return { conditions, alsoHealthy: plainlyWell - well.length };
   }
 
   /** The group's allocations that are meant to run. */

@@ -1,7 +1,7 @@
 import {
   hasEnded,
   isBatch,
-  isMaintenanceWork,
+  isOfMaintenanceJob,
   type Allocation,
   type Copies,
   type Deployment,
@@ -184,7 +184,7 @@ export class Mirror implements Snapshot {
       cpu,
       memory,
     });
-    if (hasEnded(allocation) && !isMaintenanceWork(allocation)) {
+    if (hasEnded(allocation) && !isOfMaintenanceJob(allocation)) {
       this.endedAt.set(allocation.id, allocation.modifyIndex);
       if (known) this.removeAllocation(known);
     } else this.store(allocation, known, allocation.modifyIndex !== known?.modifyIndex);
@@ -198,7 +198,7 @@ export class Mirror implements Snapshot {
     for (const old of before) {
       if (present.has(old.id) || this.allocations.get(old.id) !== old) continue;
       // A list also leaves out what has ended, as it may have if it was stopped or is batch work.
-      if (!isMaintenanceWork(old) && (source === 'read' || (old.wanted && !isBatch(old)))) this.onVanished?.(old);
+      if (!isOfMaintenanceJob(old) && (source === 'read' || (old.wanted && !isBatch(old)))) this.onVanished?.(old);
       this.removeAllocation(old);
     }
   }

@@ -11,7 +11,7 @@ import type { Clock } from '../model/clock';
 import {
   allocationsOnAll,
   hasEnded,
-  isMaintenanceWork,
+  isOfMaintenanceJob,
   isParkedJobId,
   jobKey,
   jobRef,
@@ -128,7 +128,7 @@ export class View extends Mirror {
   });
 
   async loadWork(): Promise<void> {
-    const before = this.allocations.all().filter((allocation) => !isMaintenanceWork(allocation));
+    const before = this.allocations.all().filter((allocation) => !isOfMaintenanceJob(allocation));
     const active = [...this.deployments.values()].filter((deployment) => deployment.active);
     // A later list is taken in at once, or a copy that has ended would count beside its replacement.
     const early = before.length === 0 ? (each: Allocation): void => this.putAllocation(each, 'list') : undefined;
@@ -155,7 +155,7 @@ export class View extends Mirror {
   }
 
   loadJobsOn(nodes: readonly NodeRef[]): Promise<void> {
-    const work = allocationsOnAll(this, nodes, (each) => !isMaintenanceWork(each));
+    const work = allocationsOnAll(this, nodes, (each) => !isOfMaintenanceJob(each));
     return this.loadJobs(work.map((allocation) => allocation.job));
   }
 
@@ -269,8 +269,10 @@ export class View extends Mirror {
       try {
         for await (const batch of changes(this.nomad.http, index, signal)) {
           if (!this.streaming) this.setStreaming(true);
-          for (const change of batch) this.apply(change);
-          index = batch.at(-1)?.index ?? index;
+          for (const change of batch) {
+            this.apply(change);
+            index = change.index;
+          }
           this.heardUpTo = index;
           this.heardAt = this.clock.now();
           // Whoever waits then looks once at many changes.

@@ -58,7 +58,7 @@ export class Controller {
     const items = leaderItems({ allows: host.allowances, sources: host.sources.map(({ name }) => name) });
     const lease = new Lease(nomad.variables, clock, {
       ...{ run: 'the controller', holder, ms: pace.election, onLost: () => end.abort() },
-      other: { place: LEADER_PLACE, pollMs: pace.standby, items },
+      variant: { place: LEADER_PLACE, pollMs: pace.standby, items },
     });
     nomad.http.fence = (): Promise<void> => lease.fence();
     try {

@@ -10,7 +10,7 @@ export interface Wait {
   /** The nodes and jobs whose changes may end it. */
   readonly keys?: readonly string[];
   /** Whether a change to one of their allocations is worth a look. Without it, each is. */
-  readonly minds?: (allocation: Allocation) => boolean;
+  readonly wakesFor?: (allocation: Allocation) => boolean;
   /** For what no event announces. */
   readonly everyMs?: number | (() => number);
   readonly deadline?: number | (() => number);
@@ -64,13 +64,13 @@ export class Waits {
 
   /** Gives what was still missing at the deadline, or nothing if the wait ended in time. */
   async until(wait: Wait, check: Missing): Promise<string | undefined> {
-    const { subject, keys = [], minds, everyMs = Infinity, deadline = Infinity } = wait;
+    const { subject, keys = [], wakesFor, everyMs = Infinity, deadline = Infinity } = wait;
     const { clock, view, reporter } = this.use;
     const { signal } = this;
     const quietUntil = wait.quiet ? clock.now() + QUIET_MS : 0;
     const bell = new Bell(clock);
     const stopListening = view.listen(keys, (allocation) => {
-      if (!allocation || !minds || minds(allocation)) bell.ring();
+      if (!allocation || !wakesFor || wakesFor(allocation)) bell.ring();
     });
     let said: string | undefined;
     this.bells.add(bell);

@@ -42,7 +42,7 @@ export interface LeaseTerms {
   readonly ms: number;
   readonly onLost: (problem: Problem) => void;
   /** For a lease other than the one to move work: where it is, how often a successor looks, and what else it holds. */
-  readonly other?: { readonly place: Place; readonly pollMs: number; readonly items: Items };
+  readonly variant?: { readonly place: Place; readonly pollMs: number; readonly items: Items };
 }
 
 /**
@@ -66,7 +66,7 @@ export class Lease {
     private readonly terms: LeaseTerms,
   ) {
     this.id = randomId(clock, 16);
-    this.place = terms.other?.place ?? LEASE_PLACE;
+    this.place = terms.variant?.place ?? LEASE_PLACE;
   }
 
   get held(): boolean {
@@ -83,7 +83,7 @@ export class Lease {
       const left = current && current.id !== this.id ? seen.at + current.ms - this.clock.now() : 0;
       if (current && left > 0) {
         if (!worthWaitingFor(current)) return false;
-        await this.clock.sleep(Math.min(left, this.terms.other?.pollMs ?? Math.min(current.ms / 8, 2000)), signal);
+        await this.clock.sleep(Math.min(left, this.terms.variant?.pollMs ?? Math.min(current.ms / 8, 2000)), signal);
       } else if (current?.id === this.id) {
         // The answer to our own write was lost.
         this.adopt(current);
@@ -151,7 +151,7 @@ export class Lease {
     const sent = { now: this.clock.now(), date: this.clock.date() };
     this.sent = [...this.sent.slice(-3), sent];
     const items = { format: JOURNAL_FORMAT, run, holder, id: this.id, ms: String(ms), renewedAt: String(sent.date) };
-    const index = await this.variables.write(this.place, { ...this.terms.other?.items, ...items }, cas, {
+    const index = await this.variables.write(this.place, { ...this.terms.variant?.items, ...items }, cas, {
       ...UNFENCED,
       ...manner,
     });

@@ -49,7 +49,7 @@ export function digestsOf(manifest: Manifest): WorkDigests {
   return { revision: digest(manifest.revision), job: digest(jobContent(manifest.job)) };
 }
 
-/** Whether a node that passed `work` need not run this manifest's. */
+/** Whether a node that passed these digests need not run this manifest's. */
 export function satisfies(digests: WorkDigests | undefined, manifest: Manifest, wanted: WorkDigests): boolean {
   const anyJob = manifest.kind === 'maintenance' && manifest.rerunOn === 'revision';
   return digests?.revision === wanted.revision && (anyJob || digests.job === wanted.job);

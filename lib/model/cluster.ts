@@ -208,7 +208,7 @@ export interface Copies {
   readonly others: readonly Allocation[];
 }
 
-/** What the planner reads. */
+/** What the planner and the rollout's rules read. */
 export interface Snapshot {
   readonly nodes: ReadonlyMap<string, Node>;
   nodesNamed(name: string): Node[];
@@ -261,13 +261,13 @@ export function isDeadTwin(node: Node | undefined, namesakes: readonly Node[]): 
 export const hasEnded = (allocation: Allocation): boolean =>
   allocation.clientStatus === 'complete' || allocation.clientStatus === 'failed' || allocation.clientStatus === 'lost';
 
-export const isMaintenanceWork = (allocation: Allocation): boolean =>
+export const isOfMaintenanceJob = (allocation: Allocation): boolean =>
   allocation.jobType === 'sysbatch' && isParkedJobId(allocation.jobId);
 
 export const isService = (allocation: Allocation): boolean => allocation.jobType === 'service';
 export const isSystem = (allocation: Allocation): boolean => allocation.jobType === 'system';
 export const isBatch = (allocation: Allocation): boolean =>
-  !isService(allocation) && !isSystem(allocation) && !isMaintenanceWork(allocation);
+  !isService(allocation) && !isSystem(allocation) && !isOfMaintenanceJob(allocation);
 
 /** By a loop, since `flatMap` and `filter` are many times slower on a whole fleet. */
 export function allocationsOnAll(

@@ -60,7 +60,7 @@ export interface RunReport {
 }
 
 /** How a moved group stands, by Nomad's word. */
-export interface Copies {
+export interface GroupCounts {
   readonly count: number;
   readonly running: number;
   /** Those of them that have passed their start-up. */
@@ -79,7 +79,7 @@ export type EventBody =
   | { readonly type: 'rest'; readonly node: NodeRef }
   /** The last pass has begun, which moves work off nodes that stay in service. */
   | { readonly type: 'rebalance'; readonly groups: number }
-  | ({ readonly type: 'copies'; readonly job: string; readonly group: string } & Copies)
+  | ({ readonly type: 'copies'; readonly job: string; readonly group: string } & GroupCounts)
   | { readonly type: 'action'; readonly message: string }
   | { readonly type: 'log'; readonly node: NodeRef; readonly task: string; readonly line: string }
   | { readonly type: 'finding'; readonly finding: Finding }

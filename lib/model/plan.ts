@@ -54,7 +54,7 @@ export interface GapBound extends Range {
 export interface Bounds {
   /** Of services' allocations, over the whole run. */
   readonly moves: Range;
-  /** A run halts before any group has more, and a group that is not here has none. */
+  /** Of singletons. A run halts before any has more, and one that is not here has none. */
   readonly gaps: readonly GapBound[];
 }
 
@@ -137,7 +137,7 @@ export interface Review {
   readonly settings: Readonly<Record<string, string>>;
 }
 
-const RISKS = new Set(['gap', 'runs-short', 'disk-left-behind']);
+const RISKS = new Set(['gap', 'runs-short', 'disk-left-behind', 'not-paced']);
 
 /** Names the harm that a finding foresees, if it foresees any. */
 export const riskOf = (finding: Finding): string | undefined =>

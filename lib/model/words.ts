@@ -45,3 +45,11 @@ export const goesOn = (runBy: string | undefined): string =>
 
 /** Blank where it is not known. */
 export const yesOrNo = (fact: boolean | undefined): string => (fact === undefined ? '' : fact ? 'yes' : 'no');
+
+/** `04:07`, or `1:04:07`. */
+export function stopwatch(ms: number): string {
+  const seconds = Math.max(0, Math.floor(ms / 1000));
+  const two = (n: number): string => String(n % 60).padStart(2, '0');
+  const hours = Math.floor(seconds / 3600);
+  return `${hours > 0 ? `${hours}:` : ''}${two(Math.floor(seconds / 60))}:${two(seconds)}`;
+}

@@ -1,7 +1,7 @@
 // The scripts that run ahead of a node's turn, while it still serves.
 import { sum } from 'd3-array';
 import type { Manifest } from '../manifest/manifest';
-import { isMaintenanceWork, type NodeRef, type Size } from '../model/cluster';
+import { isOfMaintenanceJob, type NodeRef, type Size } from '../model/cluster';
 import { note, type Finding } from '../model/finding';
 import {
   AHEAD_SCRIPTS,
@@ -21,8 +21,8 @@ type Run = Pick<Situation, 'manifest' | 'digests'>;
 export const hasAheadScripts = (manifest: Manifest): boolean =>
   manifest.kind === 'maintenance' && AHEAD_SCRIPTS.some((script) => manifest.job[script]);
 
-export const aheadOf = ({ digests: work }: Run, record: NodeRecord | undefined): Ahead | undefined =>
-  sameDigests(record?.ahead?.work, work) ? record?.ahead : undefined;
+export const aheadOf = ({ digests }: Run, record: NodeRecord | undefined): Ahead | undefined =>
+  sameDigests(record?.ahead?.work, digests) ? record?.ahead : undefined;
 
 /** A node that a task has touched may be half patched, so `unless` is not asked. New work still prepares it. */
 export function aheadLeft(run: Run, record: NodeRecord | undefined): AheadScript[] {
@@ -46,7 +46,7 @@ export function aheadFindings(situation: Situation, nodes: readonly NodeRef[], s
   const isFull = (ref: NodeRef): boolean => {
     if (leftOn(ref).length === 0) return false;
     const node = snapshot.nodes.get(ref.id);
-    const work = snapshot.allocationsOn(ref.id).filter((each) => !isMaintenanceWork(each));
+    const work = snapshot.allocationsOn(ref.id).filter((each) => !isOfMaintenanceJob(each));
     const lacks = (of: keyof Size): boolean =>
       Boolean(node && size && node[of] - sum(work, (each) => each[of]) < size[of]);
     return lacks('cpu') || lacks('memory');

@@ -38,11 +38,8 @@ export function whyPaused(
   return reason === undefined ? undefined : { reason };
 }
 
-export function latestApproval({
-  progress,
-  digests: work,
-}: Pick<Situation, 'progress' | 'digests'>): Approval | undefined {
-  return lastApprovalOf([...(progress.approvals?.values() ?? [])], work);
+export function latestApproval({ progress, digests }: Pick<Situation, 'progress' | 'digests'>): Approval | undefined {
+  return lastApprovalOf([...(progress.approvals?.values() ?? [])], digests);
 }
 
 /** The approval that the next node needs, if it has not been given. */

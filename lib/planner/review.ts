@@ -23,8 +23,10 @@ export function changesSinceReview(
     return [refusal({ code: 'plan-changed', subject: manifest.name, message, details, remedy })];
   }
   const reviewed = new Set<string | undefined>([undefined, ...review.risks]);
+  // The first release's plans, which have no bounds, could not show this risk.
+  const wasUnknown = ({ code }: Finding): boolean => code === 'not-paced' && !review.bounds;
   return findings
-    .filter((finding) => !reviewed.has(riskOf(finding)))
+    .filter((finding) => !reviewed.has(riskOf(finding)) && !wasUnknown(finding))
     .map(({ subject, message }) =>
       refusal({ code: 'new-risk', subject, message: `the reviewed plan did not show that ${message}`, remedy }),
     );

@@ -61,7 +61,7 @@ function add(sum: { cpu: number; memory: number }, { cpu, memory }: Size, sign: 
 const most = (rooms: readonly Size[], of: keyof Size): number => rooms.reduce((max, s) => Math.max(max, s[of]), 0);
 
 /** The scheduler is trusted over the estimate, unless it saw the work only in parts. */
-export function withVerdict(fit: Fit, demands: readonly Demand[], { shortfalls, whole }: Judgement): Fit {
+export function withJudgement(fit: Fit, demands: readonly Demand[], { shortfalls, whole }: Judgement): Fit {
   const agreed = demands.flatMap(({ key }): [string, string][] => {
     const estimate = fit.shortfalls.get(key);
     const why = shortfalls.has(key) ? (estimate ?? shortfalls.get(key)) : whole ? undefined : estimate;

@@ -1,6 +1,6 @@
-// A job in `ignoreUnhealthy` is not paced, so only a copy outside the run is sure to keep it up.
-import { group as groupBy, sum } from 'd3-array';
-import type { Demand } from '../model/cluster';
+// A job in `ignoreUnhealthy` is not paced, so only a copy that serves outside the run is sure to keep it up.
+import { group as groupBy } from 'd3-array';
+import { isReady, type Allocation, type Demand } from '../model/cluster';
 import { warning, type Finding } from '../model/finding';
 import { isListed } from './globs';
 import type { Situation } from './situation';
@@ -15,14 +15,19 @@ export function unpacedOutages(
 ): Outages {
   const outages = new Map<string, 'will' | 'may'>();
   if (policy.ignoreUnhealthy.length === 0 || policy.force || policy.grace === Infinity) return outages;
+  const serves = ({ wanted, clientStatus, restarting, startedHealthy, nodeId }: Allocation): boolean =>
+    wanted &&
+    clientStatus === 'running' &&
+    !restarting &&
+    startedHealthy !== false &&
+    isReady(snapshot.nodes.get(nodeId));
   const demands = waves.flatMap((wave) => wave.demands);
   for (const [key, parts] of groupBy(demands, (demand) => demand.key)) {
     const [first] = parts;
     if (!first || first.group.count === 1 || !isListed(policy.ignoreUnhealthy, first.job)) continue;
-    const copies = snapshot
-      .allocationsOf(first.job.key)
-      .filter((each) => each.wanted && each.group === first.group.name);
-    if (sum(parts, (part) => part.allocations.length) >= copies.length)
+    const moving = new Set(parts.flatMap((part) => part.allocations));
+    const stays = (each: Allocation): boolean => each.group === first.group.name && !moving.has(each);
+    if (!snapshot.allocationsOf(first.job.key).some((each) => stays(each) && serves(each)))
       outages.set(key, parts.length === 1 ? 'will' : 'may');
   }
   return outages;

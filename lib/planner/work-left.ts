@@ -1,11 +1,11 @@
 import type { Policy } from '../manifest/policy';
-import { isMaintenanceWork, isReady, isSystem, type Allocation, type NodeRef, type Snapshot } from '../model/cluster';
+import { isOfMaintenanceJob, isReady, isSystem, type Allocation, type NodeRef, type Snapshot } from '../model/cluster';
 import { isEmptying, type NodeRecord } from '../model/node-record';
 import { isListed } from './globs';
 
 /** Whether it must have ended before its node counts as empty. */
 export function mustLeave({ ignoreSystemJobs: stay, drains }: Policy, allocation: Allocation): boolean {
-  if (!drains || isMaintenanceWork(allocation)) return false;
+  if (!drains || isOfMaintenanceJob(allocation)) return false;
   return !isSystem(allocation) || !(typeof stay === 'boolean' ? stay : isListed(stay, allocation));
 }
 
@@ -25,6 +25,6 @@ export function graceLeft(
 ): { readonly work: Allocation[]; readonly until: number } | undefined {
   if (grace === 0 || !isEmptying(record) || record.graceUntil === undefined || now >= record.graceUntil)
     return undefined;
-  const work = liveOn(snapshot, record).filter((each) => !isSystem(each) && !isMaintenanceWork(each));
+  const work = liveOn(snapshot, record).filter((each) => !isSystem(each) && !isOfMaintenanceJob(each));
   return work.length > 0 ? { work, until: record.graceUntil } : undefined;
 }

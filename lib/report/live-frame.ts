@@ -1,8 +1,8 @@
 import { group as groupBy } from 'd3-array';
 import type { LiveView } from '../model/live';
-import { count, formatDuration } from '../model/words';
+import { count, formatDuration, stopwatch } from '../model/words';
 import { columns, firstOf, toned, type Line } from './lines';
-import { STEPS, stopwatch } from './run-state';
+import { STEPS } from './steps';
 
 const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';
 const MOST_WAITS = 4;

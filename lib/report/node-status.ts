@@ -4,7 +4,7 @@ import { hasFailed, isInFlight, type HoldKind } from '../model/node-record';
 import { command } from '../model/shell';
 import type { NodeStatus, RunStatus } from '../model/status';
 import { formatTime } from '../model/words';
-import { STEPS } from './run-state';
+import { STEPS } from './steps';
 
 const HOLDS: Readonly<Record<HoldKind, string>> = {
   waiting: 'cordoned until its turn',

@@ -2,13 +2,14 @@ import { group as groupBy } from 'd3-array';
 import type { NodeResult, RunEvent, RunReport } from '../model/events';
 import { isRefusal, type Finding } from '../model/finding';
 import type { Plan } from '../model/plan';
-import { count, formatDuration, names, some } from '../model/words';
+import { count, formatDuration, names, some, stopwatch } from '../model/words';
 import { findingLines } from './findings';
 import { firstOf, textOf, toned, type Line } from './lines';
 import { planLines, planText } from './plan-text';
-import { RunState, STEPS, stopwatch } from './run-state';
+import { RunState } from './run-state';
 import { resultOf, toneOf, tookOf, wentWrong } from './run-summary';
 import { summaryLines } from './run-text';
+import { STEPS } from './steps';
 
 const HEARTBEAT_MS = 30_000;
 /** Most waits are over in a moment, and their reasons change several times a second. */

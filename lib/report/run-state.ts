@@ -1,28 +1,7 @@
-import type { RunEvent, Step } from '../model/events';
+import type { RunEvent } from '../model/events';
 import type { InFlight, LiveView, Wait } from '../model/live';
 import { nodesIn } from './plan-summary';
 import { wentWrong } from './run-summary';
-
-export const STEPS: Readonly<Record<Step, string>> = {
-  unless: 'asking whether it needs the job',
-  prepare: 'preparing',
-  check: 'checking that it can go',
-  park: 'placing the job, to start later',
-  cordon: 'cordoning',
-  hook: 'running a hook',
-  grace: 'in its grace period',
-  move: 'moving work away',
-  settle: 'waiting for the moved work',
-  empty: 'emptying it of what is left',
-  consul: 'setting Consul maintenance',
-  job: 'running the job',
-  'ask-reboot': 'asking whether it needs a reboot',
-  reboot: 'rebooting',
-  verify: 'verifying',
-  return: 'returning to service',
-  replace: 'waiting for the node that replaces it',
-  prove: 'waiting for its system jobs',
-};
 
 /** Where a run stands, from its events. */
 export class RunState {
@@ -91,12 +70,4 @@ export class RunState {
     const [inFlight, waits] = [[...this.inFlight.values()], [...this.waits.values()]];
     return { startedAt, total, ended: this.ended.size, failed: this.failed.size, wave, inFlight, waits };
   }
-}
-
-/** `04:07`, or `1:04:07`. */
-export function stopwatch(ms: number): string {
-  const seconds = Math.max(0, Math.floor(ms / 1000));
-  const two = (n: number): string => String(n % 60).padStart(2, '0');
-  const hours = Math.floor(seconds / 3600);
-  return `${hours > 0 ? `${hours}:` : ''}${two(Math.floor(seconds / 60))}:${two(seconds)}`;
 }

@@ -66,7 +66,7 @@ export class WaitingNodes {
   }
 
   /** Does not keep a brief cordon for the next moment. Resolves when nothing here is being changed. */
-  async endBriefCordon(): Promise<void> {
+  private async endBriefCordon(): Promise<void> {
     this.keeping.abort();
     await this.opener;
     this.keeping = childController();

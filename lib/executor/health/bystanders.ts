@@ -34,8 +34,8 @@ export class Bystanders {
     const expectations = await machines.expectations(node);
     const services = this.servicesOn(node);
     const groups = services.map(({ job, group }) => ({ job: job.key, group: group.name }));
-    // An earlier attempt may have killed a copy already.
-    if (!attemptOf(records.of(node))) this.noted.set(node.id, groups);
+    // An earlier script may have killed a copy already.
+    if (!attemptOf(records.of(node))) this.noted.set(node.id, [...(this.noted.get(node.id) ?? []), ...groups]);
     await allOf(
       records.update(node, (record) => ({ ...record, ...expectations })),
       systemJobs.remember(

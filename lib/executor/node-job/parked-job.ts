@@ -1,5 +1,4 @@
 // Builds the sysbatch job that is placed on a node while it is open, and held back by gates until it is empty.
-import { ApiError } from '../../clients/http';
 import {
   isPoststop,
   type Constraint,
@@ -218,12 +217,4 @@ function gated(
 function outlastingReboots({ version }: Node): Record<string, unknown> {
   const MaxClientDisconnect = /^1\.[0-7]\./.test(version) ? LOST_AFTER_NS : null;
   return { StopAfterClientDisconnect: null, MaxClientDisconnect, Disconnect: { LostAfter: LOST_AFTER_NS } };
-}
-
-/** Sends a parked job, and again with the new setting alone if the servers reject the two together. */
-export function submit<T>(job: JobDocument, send: (job: JobDocument) => Promise<T>): Promise<T> {
-  return send(job).catch((error: unknown) => {
-    if (!(error instanceof ApiError) || !/max_?client_?disconnect/i.test(error.text)) throw error;
-    return send({ ...job, TaskGroups: job.TaskGroups.map((group) => ({ ...group, MaxClientDisconnect: null })) });
-  });
 }

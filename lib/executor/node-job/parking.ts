@@ -7,7 +7,7 @@ import type { View } from '../../cluster/view';
 import type { RunRecords } from '../../journal/run-records';
 import { eachAtOnce } from '../../model/async';
 import { randomId, type Clock } from '../../model/clock';
-import { isMaintenanceWork, isReady, type Node, type NodeRef } from '../../model/cluster';
+import { isOfMaintenanceJob, isReady, type Node, type NodeRef } from '../../model/cluster';
 import { Problem } from '../../model/finding';
 import { attemptOf, hasBegunEvicting, type AheadScript } from '../../model/node-record';
 import { cannotPark } from '../../planner/unfit-nodes';
@@ -132,7 +132,7 @@ export class Parking {
     if (hasBegunEvicting(records.of(node)) || !view.current) return false;
     const { drivers, memory } = needsOf(document);
     const suits = job.manifest.job.jobspec === undefined && drivers.every((driver) => node.drivers.includes(driver));
-    const work = view.allocationsOn(node.id).filter((each) => each.wanted && !isMaintenanceWork(each));
+    const work = view.allocationsOn(node.id).filter((each) => each.wanted && !isOfMaintenanceJob(each));
     return suits && sum(work, (each) => each.memory) + memory > node.memory;
   }
 
@@ -141,7 +141,7 @@ export class Parking {
     const { nomad, view, records } = this.use;
     if (!attemptOf(records.of(node))) return;
     const intruders = (await view.confirmAllocationsOn(node)).filter(
-      (each) => each.wanted && !before.has(each.id) && !isMaintenanceWork(each),
+      (each) => each.wanted && !before.has(each.id) && !isOfMaintenanceJob(each),
     );
     await eachAtOnce(intruders, (each) =>
       nomad.stopAllocation(each).then(

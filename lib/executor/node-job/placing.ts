@@ -1,3 +1,4 @@
+import { ApiError } from '../../clients/http';
 import type { JobDocument } from '../../clients/job-document';
 import type { Nomad } from '../../clients/nomad';
 import type { View } from '../../cluster/view';
@@ -5,7 +6,6 @@ import type { Clock } from '../../model/clock';
 import { jobKey, type JobRef, type PlacementFailure } from '../../model/cluster';
 import { awaitEvaluation } from '../evaluations';
 import type { Waits } from '../waits';
-import { submit } from './parked-job';
 import type { ParkedJobs } from './parked-jobs';
 import type { TaskStates } from './task-states';
 
@@ -28,4 +28,12 @@ export async function place(use: Uses, ref: JobRef, document: JobDocument): Prom
   if (!placed()) await view.refreshAllocationsOf(jobKey(ref));
   const [failure] = evaluation?.failures.values() ?? [];
   return placed() ? undefined : (failure ?? { kind: 'unsuited', reasons: [] });
+}
+
+/** Sends a parked job, and again with the new setting alone if the servers reject the two together. */
+export function submit<T>(job: JobDocument, send: (job: JobDocument) => Promise<T>): Promise<T> {
+  return send(job).catch((error: unknown) => {
+    if (!(error instanceof ApiError) || !/max_?client_?disconnect/i.test(error.text)) throw error;
+    return send({ ...job, TaskGroups: job.TaskGroups.map((group) => ({ ...group, MaxClientDisconnect: null })) });
+  });
 }

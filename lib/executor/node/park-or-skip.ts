@@ -1,6 +1,8 @@
 import type { View } from '../../cluster/view';
 import { eachAtOnce } from '../../model/async';
 import { isReady, type NodeRef } from '../../model/cluster';
+import type { Situation } from '../../planner/situation';
+import { triage } from '../../planner/triage';
 import type { Parking } from '../node-job/parking';
 import type { Reporter } from '../reporter';
 import type { Outcomes } from './outcomes';
@@ -15,6 +17,20 @@ interface Uses {
 }
 
 export type Park = (nodes: readonly NodeRef[]) => Promise<void>;
+
+/** For nodes that are about to be closed, and will not be opened again to park on. */
+export async function parkIfQueued(
+  parking: Parking | undefined,
+  situation: Situation,
+  nodes: readonly NodeRef[],
+): Promise<void> {
+  if (!parking) return;
+  const queued = new Set(triage(situation).queue.map((node) => node.id));
+  await eachAtOnce(
+    nodes.filter(({ id }) => queued.has(id)),
+    (node) => parking.parkOn(node),
+  );
+}
 
 /** Parks the job on each node that lacks it, and skips those that may not be opened for that. */
 export async function parkOrSkip(use: Uses, nodes: readonly NodeRef[]): Promise<void> {

@@ -16,7 +16,7 @@ import type { Reporter } from '../reporter';
 import type { RunSpec } from '../run-spec';
 import type { Waits } from '../waits';
 import { outwaitPurged } from '../workloads/last-work';
-import { adopt, disturb, passStage, startStage } from './life';
+import { adopt, disturb, noteBoot, passStage, startStage } from './life';
 import type { Outcomes } from './outcomes';
 import { relayTo } from './transcript';
 import type { Turn } from './turn';
@@ -39,6 +39,18 @@ interface Uses {
 }
 
 const MOST_DISTURBANCES = 5;
+
+/** Recording the boot ID lets the reboot go, which may be long after the stage began. */
+export async function allowReboot(
+  { records, reporter, waits, job, servers }: Pick<Uses, 'records' | 'reporter' | 'waits' | 'job' | 'servers'>,
+  node: NodeRef,
+  bootId: string,
+): Promise<void> {
+  await servers.awaitSpared(node, waits);
+  // The task tells its boot ID only once `reboot.when` has passed.
+  if (job.manifest.job.reboot?.when) reporter.step('reboot', [node]);
+  await records.update(node, noteBoot(bootId));
+}
 
 export class RunningHandler {
   constructor(private readonly use: Uses) {}
@@ -103,7 +115,7 @@ export class RunningHandler {
     const { spec, clock, records, outcomes } = this.use;
     const { node } = turn;
     if (records.of(node)?.state === 'running') await records.update(node, disturb);
-    if (++turn.tries.gate >= MOST_DISTURBANCES) {
+    if (++turn.tries.disturbed >= MOST_DISTURBANCES) {
       return outcomes.fail(node, { message: 'it does not stay closed and empty; something reopens it', log: turn.log });
     }
     turn.emptyAgain();

@@ -19,7 +19,7 @@ export class Turn implements Transcript {
   /** The stage whose gates this process has found it safe to open. */
   startedStage?: Stage;
   readonly moved: GroupRef[] = [];
-  readonly tries = { empty: 0, park: 0, gate: 0 };
+  readonly tries = { empty: 0, park: 0, disturbed: 0 };
   log?: string[];
 
   constructor(

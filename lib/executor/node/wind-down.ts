@@ -4,17 +4,17 @@ import type { View } from '../../cluster/view';
 import type { RunRecords } from '../../journal/run-records';
 import { eachAtOnce } from '../../model/async';
 import type { Clock } from '../../model/clock';
-import { hasEnded, isMaintenanceWork, isReady } from '../../model/cluster';
+import { hasEnded, isOfMaintenanceJob, isReady } from '../../model/cluster';
 import { warning } from '../../model/finding';
 import {
   attemptOf,
+  digestsIn,
   hasFailed,
   holds,
   isComingBack,
   isEmptying,
   isRetrying,
   isTakenOut,
-  digestsIn,
   type Attempt,
   type NodeRecord,
 } from '../../model/node-record';
@@ -142,7 +142,7 @@ export class WindDown {
     const late = await waits.until(wait, async () => {
       if (record.state === 'begun' || !isReady(await view.refreshNode(record.id))) return undefined;
       const allocations = await view.refreshAllocationsOn(record.id);
-      const stopping = allocations.find((each) => !each.wanted && !hasEnded(each) && !isMaintenanceWork(each));
+      const stopping = allocations.find((each) => !each.wanted && !hasEnded(each) && !isOfMaintenanceJob(each));
       return stopping && `${stopping.job} is still stopping`;
     });
     if (late) this.stillHeld(record, late);

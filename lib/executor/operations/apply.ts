@@ -11,9 +11,9 @@ import { changesSinceReview, joinedFinding } from '../../planner/review';
 import { mayRetry, triage } from '../../planner/triage';
 import { awaitCapacity } from '../preflight/capacity';
 import { forecast } from '../preflight/forecast';
+import { noteBeginning, takeUpRecords } from '../rollout/beginning';
 import { watchJournal } from '../rollout/journal-watch';
 import { reportUnfinished } from '../rollout/node-results';
-import { noteBeginning, takeUpRecords } from '../rollout/opening';
 import { StatusWriter } from '../rollout/status-writer';
 import { specOf, type ApplyOptions, type RunSpec } from '../run-spec';
 import type { Services } from '../services';
@@ -107,7 +107,7 @@ async function planAndRun(
   if (idle) return run.conclusion.after(undefined);
   return run.conclusion.after(async () => {
     await run.sign();
-    await open(services, parts, preflight, run, plan);
+    await beginRun(services, parts, preflight, run, plan);
     if (!spec.detach) return run.rollout.run(plan.waves.length);
     await run.starter.cordon(nodes);
     return 'done';
@@ -120,7 +120,7 @@ async function takeFromController(services: Services, { records, reporter }: Par
   if (await takeBack(services, records)) reporter.restored(`withdrew ${spec.name} from the controller`);
 }
 
-async function open(
+async function beginRun(
   { nomad, clock }: Services,
   { journal, records, waits }: Parts,
   { spec, reader, access }: Preflight,

@@ -26,6 +26,8 @@ export async function monitor(services: Services, name: string, { nodes, onEvent
   const startedAt = clock.date();
   const wanted = nodes && new Set(nodes.map((node) => node.id));
   const isAlive = lifeWatcher(clock, leaseMs);
+  // How the records stood when a process was first seen. If they end like that, it was refused or cancelled.
+  let atFirstProcess: string | undefined;
   for (let stillFor = 0, seen = false; ;) {
     const [found, lease] = await Promise.all([findRun(services, name), readLease(nomad.variables)]);
     const ownLease = lease?.run === name ? lease : undefined;
@@ -35,6 +37,8 @@ export async function monitor(services: Services, name: string, { nodes, onEvent
     const heldIds = new Set(held.map((node) => node.id));
     const unreached = (nodes ?? []).filter((node) => !heldIds.has(node.id));
     const left = held.filter((node) => node.state !== 'drained');
+    const records = JSON.stringify([found?.run?.updatedAt, held.map(({ id, state, endedAt }) => [id, state, endedAt])]);
+    if (hasProcess) atFirstProcess ??= records;
     // A node has no hold until its wave, so only the drain's process tells that more may come.
     const mayReachMore = hasProcess && (!nodes || unreached.length > 0);
     stillFor = alive && (mayReachMore || left.some((node) => isMoving(node, found?.run))) ? 0 : stillFor + 1;
@@ -43,10 +47,10 @@ export async function monitor(services: Services, name: string, { nodes, onEvent
     if (stillFor >= 2 || (nodes && left.length + unreached.length === 0)) {
       const missed = seen ? await withoutDead(services, unreached, found) : [];
       const results = [...held.map(resultOf), ...missed.map((node) => ({ ...node, result: 'not-reached' as const }))];
-      const restIsLeft = !nodes && seen && (held.length === 0 || isUnfinished(found));
-      const full =
+      const restIsLeft = !nodes && seen && (held.length === 0 || isUnfinished(found) || records === atFirstProcess);
+      const undrained =
         names([...left, ...missed]) || (restIsLeft ? `the nodes that the drain ${name} has not drained` : '');
-      return { name, startedAt, nodes: results, ...outcomeOf(name, full, seen) };
+      return { name, startedAt, nodes: results, ...outcomeOf(name, undrained, seen) };
     }
     const reason = `${names([...left, ...unreached]) || 'its nodes are'} not empty yet`;
     if (stillFor === 0 || left.length > 0)
@@ -68,16 +72,15 @@ async function withoutDead({ nomad }: Services, nodes: readonly NodeRef[], found
   return nodes.filter((node) => !dead.has(node.id));
 }
 
-/** `full` names the nodes that are not drained, if there are any. */
-function outcomeOf(name: string, full: string, seen: boolean): Pick<Ending, 'outcome' | 'findings'> {
-  if (!full) {
+function outcomeOf(name: string, undrained: string, seen: boolean): Pick<Ending, 'outcome' | 'findings'> {
+  if (!undrained) {
     const none = note({ code: 'no-drain', subject: name, message: `the drain ${name} holds none of these nodes` });
     return { outcome: 'done', findings: seen ? [] : [none] };
   }
   const stopped = refusal({
     code: 'not-draining',
     subject: name,
-    message: `nothing is emptying ${full}`,
+    message: `nothing is emptying ${undrained}`,
     remedy: 'drain without --detach or --monitor, which returns when the nodes are empty',
   });
   return { outcome: 'halted', findings: [stopped] };

@@ -1,9 +1,8 @@
 // Builds the parts of a run, each with just what it uses.
 import { Health } from '../../cluster/health';
-import { allOf, eachAtOnce } from '../../model/async';
+import { allOf } from '../../model/async';
 import type { NodeRef } from '../../model/cluster';
 import type { Actor } from '../../model/progress';
-import { triage } from '../../planner/triage';
 import { cordonOthersMaintenance } from '../cordons/others-maintenance';
 import { Placements } from '../cordons/placements';
 import { WaitingNodes } from '../cordons/waiting-nodes';
@@ -23,13 +22,12 @@ import { AheadScripts } from '../node/ahead';
 import { BegunHandler } from '../node/begun';
 import { EarlierTasks } from '../node/earlier-tasks';
 import { EmptiedHandler } from '../node/emptied';
-import { noteBoot } from '../node/life';
 import { OutHandler } from '../node/out';
 import { Outcomes } from '../node/outcomes';
-import { parkOrSkip, type Park } from '../node/park-or-skip';
+import { parkIfQueued, parkOrSkip, type Park } from '../node/park-or-skip';
 import { Replacing } from '../node/replacing';
 import { ReturningHandler } from '../node/returning';
-import { RunningHandler } from '../node/running';
+import { allowReboot, RunningHandler } from '../node/running';
 import { Turns, type JobHandlers } from '../node/turns';
 import { Access } from '../preflight/access';
 import { SituationReader } from '../preflight/situation-reader';
@@ -118,13 +116,8 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
   const parking = job?.runsOnNode
     ? new Parking({ nomad, view, clock, records, waits, cordons, job, parkedJobs, taskStates, undisturbed })
     : undefined;
-  const beforeClosing = async (nodes: readonly NodeRef[]): Promise<void> => {
-    const queued = new Set(triage(reader.current(outcomes.finished)).queue.map((node) => node.id));
-    await eachAtOnce(
-      nodes.filter(({ id }) => queued.has(id)),
-      async (node) => parking?.parkOn(node),
-    );
-  };
+  const beforeClosing = (nodes: readonly NodeRef[]): Promise<void> =>
+    parkIfQueued(parking, reader.current(outcomes.finished), nodes);
   const beforeStopping = (): Promise<void> =>
     cordonOthersMaintenance({ view, consul, cordons, records, reporter, waiting, beforeClosing });
 
@@ -236,13 +229,7 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
   const handlersOf = (job: NodeJob): JobHandlers => {
     const replacing = new Replacing({ ...onNode, job, systemJobs, proof, hooks });
     const stages = new Stages({ nomad, view, clock, batching, waits, gates, taskStates });
-    const recordBoot = async (node: NodeRef, id: string): Promise<void> => {
-      // This lets the reboot go, which may be long after the stage began.
-      await servers.awaitSpared(node, waits);
-      // The task tells its boot ID only once `reboot.when` has passed.
-      if (job.manifest.job.reboot?.when) reporter.step('reboot', [node]);
-      await records.update(node, noteBoot(id));
-    };
+    const recordBoot = (node: NodeRef, id: string): Promise<void> => allowReboot({ ...onNode, job, servers }, node, id);
     const seemsReplaced = (node: NodeRef): Promise<boolean> => replacing.seemsReplaced(node);
     const runner = parking
       ? new OnNode({ ...onNode, job, gates, parking, taskStates, stages, afterParking, recordBoot })

@@ -27,7 +27,7 @@ import { missingCapacity } from './capacity';
 import { checkFindings } from './check-findings';
 import { consulFindings } from './consul-findings';
 import { jobFindings } from './job-fit';
-import { askScheduler } from './judge';
+import { judgeWaves } from './judge-waves';
 import type { SituationReader } from './situation-reader';
 
 interface Uses {
@@ -64,7 +64,7 @@ export async function forecast(use: Uses, loadWork: () => Promise<unknown>): Pro
     ...(await checkFindings(use.askCheck, situation.manifest.policy.checks, use.applying)),
     ...pauseFindings(situation, triaged, clock.date()),
     ...(await consulFindings(use, situation, nodes)),
-    ...(await askScheduler(use, situation, draft)),
+    ...(await judgeWaves(use, situation, draft)),
     ...delays(situation, nodes, draft, { consul: consul !== undefined }),
   ];
   const missing = await missingCapacity(use, situation);

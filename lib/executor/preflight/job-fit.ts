@@ -13,7 +13,8 @@ import type { Situation } from '../../planner/situation';
 import { cannotPark, unfitNodes } from '../../planner/unfit-nodes';
 import { needsOf } from '../node-job/needs';
 import type { NodeJob } from '../node-job/node-job';
-import { constraintsWithoutPin, submit } from '../node-job/parked-job';
+import { constraintsWithoutPin } from '../node-job/parked-job';
+import { submit } from '../node-job/placing';
 
 interface Uses {
   readonly nomad: Nomad;

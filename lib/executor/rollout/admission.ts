@@ -6,7 +6,7 @@ import { formWaves, inLine } from '../../planner/waves';
 import { isGeneral, type Objection } from './objection';
 import { ADVISORY_RULES, batchWork, FIRM_RULES, type Candidate, type Moment } from './rules';
 
-export interface Refused {
+export interface Deferred {
   readonly node: NodeRef;
   readonly objection: Objection;
 }
@@ -14,7 +14,7 @@ export interface Refused {
 export interface Admission {
   readonly start: readonly NodeRef[];
   /** Those with the most copies left to move come first. After a general objection, later nodes are not asked. */
-  readonly refused: readonly Refused[];
+  readonly deferred: readonly Deferred[];
 }
 
 type Rules = typeof FIRM_RULES;
@@ -26,7 +26,7 @@ export function admit(moment: Moment): Admission {
 }
 
 /** For when nothing is in flight and no waiting helps: the nodes start, and wait in their own steps, with a deadline. */
-export function admitAnyway(moment: Moment, { node }: Refused): readonly NodeRef[] {
+export function admitAnyway(moment: Moment, { node }: Deferred): readonly NodeRef[] {
   return moment.situation.manifest.policy.strategy === 'waves' ? admitWave(moment, FIRM_RULES).start : [node];
 }
 
@@ -35,14 +35,14 @@ function admitWave(moment: Moment, rules: Rules): Admission {
   const [wave] = formWaves(moment.situation, moment.triaged);
   const list = new Shortlist(moment, wave?.nodes ?? []);
   for (const node of wave?.nodes ?? []) list.consider(node, rules);
-  if (list.refused.length === 0) return { start: list.chosen, refused: [] };
-  const inGrace = list.refused.some(({ objection }) => objection.until === 'grace');
+  if (list.deferred.length === 0) return { start: list.chosen, deferred: [] };
+  const inGrace = list.deferred.some(({ objection }) => objection.until === 'grace');
   const goesOn = ({ id }: NodeRef): boolean => {
     const record = moment.situation.progress.nodes.get(id);
     const started = record?.state === 'running' || record?.state === 'returning' || record?.state === 'proving';
     return started || (isOut(record) && !inGrace);
   };
-  return { start: list.chosen.filter(goesOn), refused: list.refused };
+  return { start: list.chosen.filter(goesOn), deferred: list.deferred };
 }
 
 function admitEach(moment: Moment): Admission {
@@ -54,7 +54,7 @@ function admitEach(moment: Moment): Admission {
   const resumed = [...triaged.resumed.filter((node) => !isBegun(node)), ...triaged.resumed.filter(isBegun)];
   for (const node of [...resumed, ...first]) early.consider(node, FIRM_RULES);
   // Ranking a large fleet is costly, and of no use while no node may start.
-  const closed = early.refused.some(({ node, objection }) => node === first[0] && isGeneral(objection));
+  const closed = early.deferred.some(({ node, objection }) => node === first[0] && isGeneral(objection));
 
   const valueOf = (node: NodeRef | undefined): string | undefined => node && situation.topology.get(node.id);
   const near = closed ? first : line.filter((node) => valueOf(node) === valueOf(line[0]));
@@ -65,20 +65,20 @@ function admitEach(moment: Moment): Admission {
     if (objection && isGeneral(objection)) break;
   }
   // Batch work may never end on an open node, so those get their turn once no other is about to be ready.
-  if (!list.refused.some(({ objection }) => objection.until === 'recovered' || isGeneral(objection))) {
+  if (!list.deferred.some(({ objection }) => objection.until === 'recovered' || isGeneral(objection))) {
     const rules = ALL_RULES.filter((rule) => rule !== batchWork);
-    for (const refused of list.refused.splice(0)) {
-      if (refused.objection.until === 'finished') list.consider(refused.node, rules);
-      else list.refused.push(refused);
+    for (const deferred of list.deferred.splice(0)) {
+      if (deferred.objection.until === 'finished') list.consider(deferred.node, rules);
+      else list.deferred.push(deferred);
     }
   }
-  return { start: list.chosen, refused: list.refused };
+  return { start: list.chosen, deferred: list.deferred };
 }
 
 /** Puts one node after another to the rules, and keeps what it has decided. */
 class Shortlist {
   readonly chosen: NodeRef[] = [];
-  readonly refused: Refused[] = [];
+  readonly deferred: Deferred[] = [];
   readonly services: ReadonlyMap<string, Service[]>;
   reserved = 0;
   private readonly claims = new Map<Group, number>();
@@ -101,7 +101,7 @@ class Shortlist {
     for (const rule of rules) {
       const objection = rule(candidate, moment);
       if (!objection) continue;
-      this.refused.push({ node, objection });
+      this.deferred.push({ node, objection });
       return objection;
     }
     chosen.push(node);

@@ -2,13 +2,13 @@
 import type { NodeRef } from '../../model/cluster';
 import { Pause, type Finding } from '../../model/finding';
 import { blockers } from '../../planner/blockers';
-import { admit, admitAnyway, type Refused } from './admission';
+import { admit, admitAnyway, type Deferred } from './admission';
 import type { Objection } from './objection';
 import type { Moment } from './rules';
 
 export type Decision =
   | { readonly do: 'start' | 'runAhead' | 'confirmHealth' | 'waitOutGrace'; readonly nodes: readonly NodeRef[] }
-  | { readonly do: 'wait'; readonly refused: readonly Refused[]; readonly stalled?: boolean }
+  | { readonly do: 'wait'; readonly deferred: readonly Deferred[]; readonly stalled?: boolean }
   | { readonly do: 'halt' | 'pause'; readonly findings: readonly Finding[] }
   | { readonly do: 'end' };
 
@@ -24,14 +24,14 @@ export function decide(moment: Moment, stall: Stall): Decision {
   const idle = inTurn.length === 0;
   const blocked = idle ? blockers(situation, triaged) : [];
   if (blocked.length > 0) return { do: 'halt', findings: blocked };
-  const { start, refused } = admit(moment);
+  const { start, deferred } = admit(moment);
   if (start.length > 0) return { do: 'start', nodes: start };
-  if (!idle) return { do: 'wait', refused };
-  if (refused.length === 0) return { do: 'end' };
+  if (!idle) return { do: 'wait', deferred };
+  if (deferred.length === 0) return { do: 'end' };
 
-  const until = (...kinds: Objection['until'][]): Refused[] =>
-    refused.filter(({ objection }) => kinds.includes(objection.until));
-  const nodesOf = (some: readonly Refused[]): NodeRef[] => some.map(({ node }) => node);
+  const until = (...kinds: Objection['until'][]): Deferred[] =>
+    deferred.filter(({ objection }) => kinds.includes(objection.until));
+  const nodesOf = (some: readonly Deferred[]): NodeRef[] => some.map(({ node }) => node);
   const [pause] = until('resumed');
   if (pause && until('grace').length === 0) {
     return {
@@ -39,17 +39,17 @@ export function decide(moment: Moment, stall: Stall): Decision {
       findings: new Pause(situation.manifest.name, pause.objection.reason, pause.objection.remedy).findings,
     };
   }
-  if (moment.slotsResting > 0 || moment.harmed.length > 0) return { do: 'wait', refused };
-  if (until('healthy').length > 0) return { do: 'confirmHealth', nodes: nodesOf(refused) };
+  if (moment.slotsResting > 0 || moment.harmed.length > 0) return { do: 'wait', deferred };
+  if (until('healthy').length > 0) return { do: 'confirmHealth', nodes: nodesOf(deferred) };
   if (until('prepared').length > 0) return { do: 'runAhead', nodes: moment.unprepared };
-  if (stall.anyRecovering || until('checked').length > 0) return { do: 'wait', refused };
+  if (stall.anyRecovering || until('checked').length > 0) return { do: 'wait', deferred };
   if (until('grace').length > 0) return { do: 'waitOutGrace', nodes: nodesOf(until('grace')) };
 
   // Only the cluster itself is in the way now. A deployment may end, and the rest meets its deadline in its own steps.
   const waited = moment.now - (stall.since ?? moment.now) >= situation.manifest.policy.deadline;
-  if (until('deployed').length > 0 && !waited) return { do: 'wait', refused, stalled: true };
+  if (until('deployed').length > 0 && !waited) return { do: 'wait', deferred, stalled: true };
   const [first] = [...until('deployed'), ...until('mended', 'finished', 'recovered')];
-  if (!first) return { do: 'wait', refused };
+  if (!first) return { do: 'wait', deferred };
   const nodes = admitAnyway(moment, first);
   return { do: moment.healthConfirmed ? 'start' : 'confirmHealth', nodes };
 }

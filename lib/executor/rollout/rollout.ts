@@ -15,7 +15,7 @@ import type { Reporter } from '../reporter';
 import type { RunSpec } from '../run-spec';
 import type { Waits } from '../waits';
 import type { Bunchings } from '../workloads/bunchings';
-import type { Refused } from './admission';
+import type { Deferred } from './admission';
 import { decide, type Decision } from './decide';
 import { momentOf, type Memory, type MomentUses } from './moments';
 import { isGeneral } from './objection';
@@ -124,7 +124,7 @@ export class Rollout {
           await this.confirmHealth(moment, []);
           break;
         case 'wait':
-          await this.wait(moment, step.refused, step.stalled);
+          await this.wait(moment, step.deferred, step.stalled);
           break;
         case 'confirmHealth':
           await this.confirmHealth(moment, step.nodes);
@@ -262,20 +262,20 @@ export class Rollout {
     this.remember({ healthConfirmed: true, canariesConfirmed });
   }
 
-  private async wait({ situation, now }: Moment, refused: readonly Refused[], stalled = false): Promise<void> {
+  private async wait({ situation, now }: Moment, deferred: readonly Deferred[], stalled = false): Promise<void> {
     const { clock, haltableWaits } = this.use;
     this.stalledSince = stalled ? (this.stalledSince ?? now) : undefined;
-    this.tell(refused);
+    this.tell(deferred);
     const lookMs = situation.matched.length * LOOK_MS_PER_NODE;
-    const unannounced = refused.some(({ objection }) => objection.until !== 'slot' && objection.until !== 'rested');
+    const unannounced = deferred.some(({ objection }) => objection.until !== 'slot' && objection.until !== 'rested');
     await this.bell.wait(unannounced ? Math.max(POLL_MS, lookMs * 2) : 60_000);
     if (clock.now() - now < lookMs - 1) await clock.sleep(now + lookMs - clock.now(), haltableWaits.signal);
   }
 
   /** Says why no further node starts, to the live view and to `status`. */
-  private tell(refused: readonly Refused[]): void {
+  private tell(deferred: readonly Deferred[]): void {
     const { spec, reporter, status } = this.use;
-    const shown = refused
+    const shown = deferred
       .slice(0, REASONS_SHOWN)
       .map(({ node, objection }) => (isGeneral(objection) ? objection.reason : `${node.name}: ${objection.reason}`));
     const reasons = uniq(shown);
@@ -287,7 +287,7 @@ export class Rollout {
       type: 'waiting',
       subject,
       reason: (this.told = reason),
-      routine: refused[0]?.objection.until === 'slot' || undefined,
+      routine: deferred[0]?.objection.until === 'slot' || undefined,
     });
   }
 

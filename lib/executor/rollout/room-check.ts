@@ -13,7 +13,7 @@ import { changesSinceReview } from '../../planner/review';
 import type { Fit } from '../../planner/room';
 import { deploymentInTheWay, jobsStartedAnew } from '../../planner/versions';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
-import { atDeadline } from '../deadline';
+import { haltUnlessForcing } from '../deadline';
 import type { Servers } from '../health/servers';
 import { judge, judgedFit } from '../preflight/judge';
 import type { SituationReader } from '../preflight/situation-reader';
@@ -97,7 +97,7 @@ export class RoomCheck {
         if (view.isBlocked(job)) await view.refreshVersionsAtTimes(job);
         return deploymentInTheWay(view, policy, job);
       });
-      if (late) atDeadline(policy, job, late, 'promote or fail that deployment, then run it again');
+      if (late) haltUnlessForcing(policy, job, late, 'promote or fail that deployment, then run it again');
     });
   }
 

@@ -8,7 +8,7 @@ import { groupKey, groupOf, type Allocation, type Demand } from '../../model/clu
 import { warning } from '../../model/finding';
 import type { HealthTarget } from '../../model/progress';
 import { isListed } from '../../planner/globs';
-import { atDeadline } from '../deadline';
+import { haltUnlessForcing } from '../deadline';
 import type { Reporter } from '../reporter';
 import type { Waits } from '../waits';
 import { describeHealth, HEALTH_REMEDY, healthyIn, owedHealth } from './pacing';
@@ -76,10 +76,12 @@ export class HealthTargets {
     const { policy, health } = this.use;
     if (policy.force) return;
     const { job, group } = demand;
-    const census = isListed(policy.ignoreUnhealthy, job) ? { conditions: [], unlisted: 0 } : await health.census(job.key, group);
-    const { conditions, unlisted } = census;
+    const census = isListed(policy.ignoreUnhealthy, job)
+      ? { conditions: [], alsoHealthy: 0 }
+      : await health.census(job.key, group);
+    const { conditions, alsoHealthy } = census;
     if (
-      unlisted === 0 &&
+      alsoHealthy === 0 &&
       conditions.length > 0 &&
       conditions.every(({ state }) => state === 'down') &&
       !this.targetOf({ job: job.key, group: group.name })?.healthy
@@ -134,7 +136,7 @@ export class HealthTargets {
     const wait = { subject, keys: [group.job], everyMs, deadline, quiet: true };
     const late = await waits.until(wait, () => this.shortfall(group, level));
     if (!late) return;
-    atDeadline(policy, subject, late, HEALTH_REMEDY);
+    haltUnlessForcing(policy, subject, late, HEALTH_REMEDY);
     const message = `went on at the deadline without ${subject}: ${late}`;
     reporter.addFinding(warning({ code: 'not-settled', subject, message }));
     await records.clearTarget({ job: group.job, group: group.group, scope });

@@ -15,7 +15,7 @@ import { some } from '../../model/words';
 import { demandsOn } from '../../planner/demands';
 import { liveOn, workOn } from '../../planner/work-left';
 import { drainMeta, type Cordons } from '../cordons/cordons';
-import { atDeadline } from '../deadline';
+import { haltUnlessForcing } from '../deadline';
 import type { RunSpec } from '../run-spec';
 import type { Waits } from '../waits';
 import type { Evictions } from './evictions';
@@ -105,7 +105,7 @@ export class LastWork {
     const late = await wait(deadline, false);
     if (late) {
       const remedy = "let it end and run it again, raise deadline, or set onDeadline: 'force'";
-      atDeadline(spec.policy, `${node.name} to be empty`, late, remedy);
+      haltUnlessForcing(spec.policy, `${node.name} to be empty`, late, remedy);
       const stuck = await wait(clock.now() + FORCED_END_MS, true);
       const message = `stopped work does not end on ${node.name}`;
       if (stuck) throw Problem.of({ code: 'not-empty', subject: node.name, message, details: [stuck] });

@@ -10,7 +10,7 @@ import { isListed } from '../../planner/globs';
 import { healthyFloor } from '../../planner/pace';
 import { deploymentInTheWay, hasStalled } from '../../planner/versions';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
-import { atDeadline } from '../deadline';
+import { haltUnlessForcing } from '../deadline';
 import { stalledJobs } from '../stalled-jobs';
 import type { Waits } from '../waits';
 import type { Bunchings } from './bunchings';
@@ -135,20 +135,28 @@ export class Mover {
     const job = relocation.job.key;
     const contended = requests.some((request) => request.contended);
     let readAt = contended ? -Infinity : clock.now();
-    let choice: Choice | undefined;
+    let awaitingHealth: Choice['awaitingHealth'];
     // Most of a move's events cannot let another copy go, and a large wave cannot afford a look at each.
-    const minds = ({ id, wanted, clientStatus }: Allocation): boolean =>
+    const wakesFor = ({ id, wanted, clientStatus }: Allocation): boolean =>
       !batching.manyInFlight ||
       (wanted && clientStatus === 'running') ||
-      (choice?.awaitingHealth?.some((each) => each.id === id) ?? true);
-    const wait = { subject: key, keys: [job], minds, everyMs: health.pollMs(relocation.group), deadline, quiet: true };
+      (awaitingHealth?.some((each) => each.id === id) ?? true);
+    const wait = {
+      subject: key,
+      keys: [job],
+      wakesFor,
+      everyMs: health.pollMs(relocation.group),
+      deadline,
+      quiet: true,
+    };
 
     const late = await waits.until(wait, async () => {
-      choice = undefined;
+      awaitingHealth = undefined;
       if (remaining().length === 0) return undefined;
       await this.use.beforeStopping();
       if (policy.force) return 'force';
-      choice = await this.choose(relocation);
+      let choice = await this.choose(relocation);
+      awaitingHealth = choice.awaitingHealth;
       if (choice.going.length === 0) return choice.why;
       await this.record(relocation, choice);
       const chosenAt = clock.now();
@@ -164,11 +172,12 @@ export class Mover {
           ]);
           readAt = clock.now();
         }
-        if (!choice || stale || clock.now() - chosenAt > CHOICE_TRUSTED_FOR_MS)
+        if (stale || clock.now() - chosenAt > CHOICE_TRUSTED_FOR_MS)
           choice = await this.record(relocation, await this.choose(relocation));
+        awaitingHealth = choice.awaitingHealth;
         if (await evictions.evict(choice.going)) return;
         readAt = -Infinity;
-        choice = { ...choice, awaitingHealth: undefined };
+        awaitingHealth = undefined;
       });
       const left = new Set(remaining().map((allocation) => allocation.nodeId));
       if (left.size === 0) return undefined;
@@ -176,7 +185,7 @@ export class Mover {
       return choice.why;
     });
     if (!late) return;
-    atDeadline(policy, key, late, HEALTH_REMEDY);
+    haltUnlessForcing(policy, key, late, HEALTH_REMEDY);
     await this.force(relocation);
   }
 
@@ -221,11 +230,11 @@ export class Mover {
     const floor = healthyFloor(group, this.sizeOf(job, group));
     const leaving = movable();
     const going = sparable(group, census, leaving, floor);
-    const { conditions, unlisted } = census;
+    const { conditions, alsoHealthy } = census;
     const staying = conditions.filter(({ allocation }) => !going.includes(allocation));
     const serving = conditions.filter(({ state }) => state === 'healthy' || state === 'unproven');
     const last =
-      group.count === 1 && serving.length + unlisted === 1
+      group.count === 1 && serving.length + alsoHealthy === 1
         ? going.find((each) => each === serving[0]?.allocation)
         : undefined;
     const owed = going.length > 0 ? owedHealth(census, going) : undefined;
@@ -236,7 +245,7 @@ export class Mover {
       last,
       owed,
       awaitingHealth,
-      why: describeHealth(view, { conditions: staying, unlisted }, Math.min(floor + 1, group.count)),
+      why: describeHealth(view, { conditions: staying, alsoHealthy }, Math.min(floor + 1, group.count)),
     };
   }
 

@@ -16,7 +16,7 @@ import { isListed } from '../../planner/globs';
 import { surges } from '../../planner/surging';
 import { deploymentInTheWay, hasStalled } from '../../planner/versions';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
-import { atDeadline } from '../deadline';
+import { haltUnlessForcing } from '../deadline';
 import type { Reporter } from '../reporter';
 import type { RunSpec } from '../run-spec';
 import { stalledJobs } from '../stalled-jobs';
@@ -71,7 +71,7 @@ export class Surges {
     const { clock, spec } = this.use;
     while (relocation.remaining().length > 0 && (await this.attempt(relocation)) === 'again') {
       if (clock.now() >= relocation.deadline)
-        return atDeadline(spec.policy, relocation.key, 'its job keeps changing', REMEDY);
+        return haltUnlessForcing(spec.policy, relocation.key, 'its job keeps changing', REMEDY);
     }
   }
 
@@ -160,7 +160,7 @@ export class Surges {
   private async waitFor({ key, job, deadline }: Relocation, check: Missing): Promise<boolean> {
     const { waits, spec } = this.use;
     const late = await waits.until({ subject: key, keys: [job.key], everyMs: CHECKS_FRESH_FOR_MS, deadline }, check);
-    if (late) atDeadline(spec.policy, key, late, REMEDY);
+    if (late) haltUnlessForcing(spec.policy, key, late, REMEDY);
     return !late;
   }
 
@@ -186,7 +186,7 @@ export class Surges {
     const settled = conditions.every(
       ({ state, allocation }) => state === 'healthy' || (state === 'hidden' && !here.has(allocation.id)),
     );
-    return settled ? undefined : describeHealth(view, { conditions, unlisted: 0 }, conditions.length);
+    return settled ? undefined : describeHealth(view, { conditions, alsoHealthy: 0 }, conditions.length);
   }
 
   private async replace(relocation: Relocation, record: SurgeRecord, old: readonly Allocation[]): Promise<Next> {
@@ -216,7 +216,7 @@ export class Surges {
       if (
         canaries.filter(({ state, allocation }) => state === 'healthy' && allocation.startedHealthy).length < old.length
       ) {
-        return describeHealth(view, { conditions: canaries, unlisted: 0 }, old.length, 'replacement');
+        return describeHealth(view, { conditions: canaries, alsoHealthy: 0 }, old.length, 'replacement');
       }
       const refusal = await this.promote(ours, job.namespace);
       promoted = refusal === undefined;

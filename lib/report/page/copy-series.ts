@@ -1,9 +1,9 @@
 import { group as groupBy } from 'd3-array';
-import type { Copies } from '../../model/events';
+import type { GroupCounts } from '../../model/events';
 
 const MOST_POINTS = 240;
 
-export interface Point extends Copies {
+export interface Point extends GroupCounts {
   readonly time: number;
 }
 
