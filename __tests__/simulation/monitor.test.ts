@@ -91,6 +91,17 @@ test('of all nodes halts if a drain gives up in the queue, though an earlier one
   expect(await sim.finish(watching)).toBe('halted not-draining');
 });
 
+test('of all nodes succeeds after a drain that was killed as it gave up its lease', async () => {
+  const sim = simulation();
+  sim.network.interceptors.push(({ method, path }) =>
+    method === 'DELETE' && path.endsWith('/lease') ? { kills: true } : undefined,
+  );
+  const run = sim.startApply(drain('A'), ADHOC);
+  await sim.until(() => run.link.dead);
+
+  expect(await sim.finish(startMonitor(sim, '*'))).toBe('done');
+});
+
 test('a dead node that a finished drain has skipped is not missed, and a live one that it never had is', async () => {
   const sim = simulation();
   powerOff(sim.world, sim.world.node('B'));

@@ -265,7 +265,7 @@ describe('after a kill at each write of a run', () => {
       const evicted = record(sim, 'eviction');
       await sim.abort('patch');
       await sim.pass(MINUTE);
-      if (sim.world.acts.length > 0) await sim.release('patch', { lenient: true });
+      if (sim.world.acts.length > 0) await sim.release('patch', { ignoreMissing: true, keepController: true });
       await sim.pass(MINUTE);
       const found = { write, fewest: web.fewest, evicted: evicted.length, left: sim.checkers.leftovers() };
       expect(found).toEqual({ write, fewest: 1, evicted: 0, left: [] });

@@ -81,7 +81,7 @@ describe.each(Object.keys(RUNS))('%s', (name) => {
       await sim.abort(manifest.name);
       await sim.pass(5 * MINUTE);
       if (acts > 0 || sim.world.acts.length > 0 || manifest.kind === 'drain')
-        await sim.release(manifest.name, { lenient: true });
+        await sim.release(manifest.name, { ignoreMissing: true, keepController: true });
       await sim.pass(MINUTE);
 
       expect({ write, left: sim.checkers.leftovers() }).toEqual({ write, left: [] });

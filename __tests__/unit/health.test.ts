@@ -77,7 +77,7 @@ test("Consul checks are read in the node's datacenter and partition, and in the 
     own: `${dc} ${partition} ${ns}` === 'east blue shop' ? [{ name: 'alive', status: 'critical' }] : [],
   }));
   const fleet = Object.assign(new Fleet('a').deploy('db', 'a'), {
-    detailsOf: async () => ({ consul: { name: 'a', datacenter: 'east', partition: 'blue' } }),
+    factsOf: async () => ({ consul: { name: 'a', datacenter: 'east', partition: 'blue' } }),
   });
   const consul = { checks: { of }, recentForeignMaintenance: async () => new Map() };
   const health = new Health({} as Nomad, fleet as unknown as View, systemClock, consul as unknown as ConsulView);

@@ -1,7 +1,7 @@
 import type { Group } from '../../lib/model/cluster';
-import { fewestOpen } from '../../lib/planner/cordon';
 import { demandsOn } from '../../lib/planner/demands';
 import { isListed } from '../../lib/planner/globs';
+import { fewestOpen } from '../../lib/planner/open-nodes';
 import { healthyFloor } from '../../lib/planner/pace';
 import { Fleet } from './planner-support';
 

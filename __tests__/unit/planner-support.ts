@@ -6,7 +6,8 @@ import type { Allocation, Group, Job, Node } from '../../lib/model/cluster';
 import type { NodeRecord } from '../../lib/model/node-record';
 import type { Claim, RunRecord } from '../../lib/model/progress';
 import type { FlatRecord } from '../../lib/model/status';
-import { draftWaves, planOf } from '../../lib/planner/plan';
+import { draftWaves } from '../../lib/planner/draft';
+import { planOf } from '../../lib/planner/plan';
 import type { Situation } from '../../lib/planner/situation';
 import { triage } from '../../lib/planner/triage';
 

@@ -1,5 +1,6 @@
 import { reviewOf } from '../../lib/model/plan';
 import { whyClosed } from '../../lib/planner/window';
+import { changesSinceReview } from '../../lib/planner/review';
 import { planText } from '../../lib/report/plan-text';
 import { Fleet, manifestOf, WORK } from './planner-support';
 
@@ -214,6 +215,15 @@ describe('a service in ignoreUnhealthy', () => {
       expect(fleet.plan(input(1), 'a', { review }).codes).toEqual(['new-risk', 'not-paced']);
     },
   );
+
+  test.each([undefined, []])("voids a controller's review of the risks alone, with the nodes %j", (nodes) => {
+    const fleet = five().deploy('web', 'a a');
+    const review = { nodes, risks: [], settings: fleet.plan(input(1), 'a').settings };
+    const unpaced = fleet.plan(input(1), 'a').findings;
+    expect(changesSinceReview(fleet.situation(input(1), 'a', { review }), unpaced)).toMatchObject([
+      { code: 'new-risk' },
+    ]);
+  });
 
   test('does not void a saved plan of the first release, which had no warning of it', () => {
     const fleet = five().deploy('web', 'a a');

@@ -2,13 +2,12 @@ import type { Services } from '../executor/services';
 import { portNumber, type ClusterSettings } from '../manifest/cluster';
 import { EXIT_CODES, type RunReport } from '../model/events';
 import { badInput } from '../model/finding';
-import type { Line } from '../report/lines';
 import { numeric, validateFlags } from './flag-values';
-import type { ConnectionOptions, RunOptions, ViewOptions } from './options';
+import type { ConnectionOptions, RunOptions } from './options';
 import { checkOutputs } from './out-files';
 import { createOutput, type Output } from './output';
+import { colourOf } from './print';
 import { cancellable } from './signals';
-import { Terminal, usesColour } from './terminal';
 import { withServices, type Wiring } from './wiring';
 
 /** The cluster that a command is about, before its flags. */
@@ -17,8 +16,6 @@ export interface Target {
   readonly baseDir?: string;
   readonly needsConsul?: boolean;
 }
-
-const colourOf = ({ color, forceColor }: ViewOptions): boolean | undefined => (color === false ? false : forceColor);
 
 function wiringOf(target: Target, options: ConnectionOptions): Omit<Wiring, 'signal' | 'emit'> {
   const consulAgentPort = validateFlags(
@@ -46,14 +43,6 @@ export function read<T>(
   use: (services: Services) => Promise<T>,
 ): Promise<T> {
   return connect(target, options, new AbortController().signal, use);
-}
-
-export const terminalFor = (options: ViewOptions): Terminal =>
-  new Terminal(process.stdout, usesColour(process.stdout, colourOf(options)));
-
-/** Prints text on standard output. */
-export function print(options: ViewOptions, lines: readonly Line[]): void {
-  terminalFor(options).write(lines);
 }
 
 /** A command that may change the cluster. */

@@ -113,7 +113,7 @@ export class Http {
   /** Awaited before each attempt at a change. It throws once the caller may no longer make any. */
   fence: () => Promise<void> = () => Promise.resolve();
   private readonly limit = pLimit(CONCURRENCY);
-  readonly patience: Patience;
+  patience: Patience;
   private answered = false;
   private token?: string;
   private readonly everyQuery: string;

@@ -81,7 +81,7 @@ export class LiveChecks {
     // Most are where the address is, which saves reading their nodes.
     const known = this.view.nodes.get(allocation.nodeId)?.facts;
     let checks = await read(known?.consul);
-    if (!known && checks.own.length === 0) checks = await read((await this.view.detailsOf(allocation.nodeId))?.consul);
+    if (!known && checks.own.length === 0) checks = await read((await this.view.factsOf(allocation.nodeId))?.consul);
 
     const counted = checks.own.filter(({ name }) => !isAmong(name, group.ignoredChecks));
     const named = (status: string): string[] =>

@@ -181,7 +181,7 @@ export class View extends Mirror {
     return details;
   }
 
-  async detailsOf(id: string): Promise<NodeFacts | undefined> {
+  async factsOf(id: string): Promise<NodeFacts | undefined> {
     return this.nodes.get(id)?.facts ?? (await this.refreshNode(id))?.facts;
   }
 

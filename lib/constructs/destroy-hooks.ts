@@ -5,7 +5,7 @@ import { Construct } from 'constructs';
 import { HOOK_ENV, type HookInput } from '../manifest/hook-protocol';
 import { isPlaceholder } from '../manifest/placeholders';
 import { isRecord } from '../model/collections';
-import { addressOf, hook } from './hook';
+import { addressOf, provisioner } from './provisioner';
 import { Preview } from './preview';
 import type { Template } from './template';
 
@@ -41,7 +41,7 @@ export function addRelease(
   });
   release.lifecycle = { ignoreChanges: ['triggers_replace'] };
   const environment = { [HOOK_ENV.input]: 'jsonencode(self.input)', [HOOK_ENV.firstName]: firstNameOf('self') };
-  release.provisioners = [{ ...hook(owner, release, 'release', environment), when: 'destroy' }];
+  release.provisioners = [{ ...provisioner(owner, release, 'release', environment), when: 'destroy' }];
   return release;
 }
 
@@ -57,7 +57,7 @@ export function addWithdraw(
     triggers_replace: template.input({ name }),
   });
   const environment = { [HOOK_ENV.input]: 'jsonencode(self.input)' };
-  withdraw.provisioners = [{ ...hook(owner, withdraw, 'withdraw', environment), when: 'destroy' }];
+  withdraw.provisioners = [{ ...provisioner(owner, withdraw, 'withdraw', environment), when: 'destroy' }];
   return withdraw;
 }
 
@@ -71,7 +71,7 @@ export function addDrainOnDestroy(
   const ids = dependsOn.flatMap((dependency) => replacementSignals(owner, dependency));
   if (ids.length > 0) main.lifecycle = { replaceTriggeredBy: ids };
   const environment = { [HOOK_ENV.input]: 'jsonencode(self.input)' };
-  main.provisioners = [{ ...hook(owner, main, 'drain', environment), when: 'destroy' }];
+  main.provisioners = [{ ...provisioner(owner, main, 'drain', environment), when: 'destroy' }];
   new Preview(owner, template, main);
 }
 

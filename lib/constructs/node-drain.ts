@@ -3,7 +3,7 @@ import { Construct } from 'constructs';
 import { HOOK_ENV } from '../manifest/hook-protocol';
 import { badProp } from './bad-prop';
 import { addDrainOnDestroy, addRelease, firstNameOf } from './destroy-hooks';
-import { addressOf } from './hook';
+import { addressOf } from './provisioner';
 import type { RunProps } from './run-props';
 import { addRun, noDependents } from './run-resources';
 import { runTemplate } from './run-template';

@@ -1,6 +1,6 @@
 import { Construct } from 'constructs';
 import type { NodeGroupProps } from '../manifest/props';
-import { groupSchema } from '../manifest/selector';
+import { nodeGroupSchema } from '../manifest/selector';
 import { declareSettings, showSettings } from './settings';
 
 /** Selects nodes. It is matched against the cluster each time Terraform plans. */
@@ -10,6 +10,6 @@ export class NodeGroup extends Construct {
 
   constructor(scope: Construct, id: string, props: NodeGroupProps) {
     super(scope, id);
-    showSettings(this, declareSettings(this, 'NodeGroup', groupSchema, props ?? {}));
+    showSettings(this, declareSettings(this, 'NodeGroup', nodeGroupSchema, props ?? {}));
   }
 }

@@ -3,7 +3,7 @@ import { TerraformElement, type TerraformResource } from 'cdktf';
 import type { Construct } from 'constructs';
 import type { HookName, PreviewTexts } from '../manifest/hook-protocol';
 import { executorCommand } from './executor-asset';
-import { hookContext } from './hook';
+import { hookContext } from './provisioner';
 import { requireProvider } from './providers';
 import type { Template } from './template';
 

@@ -8,7 +8,7 @@ import { digest } from '../model/digest';
 import type { Problem } from '../model/finding';
 import { badProp } from './bad-prop';
 import { addWithdraw } from './destroy-hooks';
-import { addressOf, hook } from './hook';
+import { addressOf, provisioner } from './provisioner';
 import { Preview } from './preview';
 import { requireProvider } from './providers';
 import type { Template } from './template';
@@ -73,10 +73,10 @@ export function addRun(owner: Construct, run: RunDefinition): Resource | undefin
 
   const payload = Object.fromEntries(PAYLOAD_KEYS.map((key) => [key, preview.result(key)]));
   const calling = (name: HookName, ticket: string): LocalExecProvisioner =>
-    hook(owner, main, name, { ...run.environment, ...payload, [HOOK_ENV.ticket]: ticket });
+    provisioner(owner, main, name, { ...run.environment, ...payload, [HOOK_ENV.ticket]: ticket });
   // Terraform's error would repeat all that a failed hook has printed. So a second, short hook fails in its place.
   const running = { ...calling('run', 'self.id'), onFailure: 'continue' };
-  main.provisioners = [running, hook(owner, main, 'verdict', { [HOOK_ENV.ticket]: 'self.id' })];
+  main.provisioners = [running, provisioner(owner, main, 'verdict', { [HOOK_ENV.ticket]: 'self.id' })];
   resume.provisioners = [calling('resume', 'self.triggers.run')];
   confirm.provisioners = [calling('confirm', 'self.triggers.run')];
   preview.warn('pending', isPlanned(main), isPlanned(resume));

@@ -5,7 +5,7 @@ import { isRelease, scheduleOf } from '../manifest/kinds';
 import type { ControllerNote, ControllerState } from '../model/controller';
 import type { Finding } from '../model/finding';
 import { hasBegunEvicting, hasFailed, sameDigests, type WorkDigests } from '../model/node-record';
-import { awaitedApproval, markOf, type RunRecord } from '../model/progress';
+import { awaitedApproval, takeUpDigest, type RunRecord } from '../model/progress';
 import { command } from '../model/shell';
 import { describeWho } from '../model/who';
 import { formatTime, names } from '../model/words';
@@ -54,7 +54,7 @@ function heldBack({ situation: { progress, digests, manifest }, actor, note }: R
     const remedy = `run \`${command('retry', manifest.name)}\` to let it go on`;
     return { state: 'halted', why: 'it was aborted, and waits for a person', remedy };
   }
-  if (!run || sameDigests(run.work, digests) || actor?.by.controller || markOf(run, actor) === note.found)
+  if (!run || sameDigests(run.work, digests) || actor?.by.controller || takeUpDigest(run, actor) === note.found)
     return undefined;
   return {
     state: 'halted',

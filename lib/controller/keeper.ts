@@ -4,7 +4,7 @@ import { revisionOf } from '../manifest/kinds';
 import { Bell, childController } from '../model/async';
 import type { ControllerNote, ControllerState, NodeCounts, RunOverview } from '../model/controller';
 import { findingsOf, isInterruption } from '../model/finding';
-import { markOf } from '../model/progress';
+import { takeUpDigest } from '../model/progress';
 import { triage } from '../planner/triage';
 import { nextOpening } from '../planner/window';
 import type { Assignment, MaybeAssignment } from './assignment';
@@ -139,7 +139,7 @@ export class Keeper {
       (await this.firings.fire(
         assignment,
         pauseOf(situation, this.date) ?? intent,
-        markOf(situation.progress.run, actor),
+        takeUpDigest(situation.progress.run, actor),
       ))
     ) {
       this.attempts.reset();
@@ -163,7 +163,7 @@ export class Keeper {
       const operations = new RunOperations(this.use.host, assignment, {});
       await operations.recordSource();
       const { situation, actor } = await operations.look();
-      found = markOf(situation.progress.run, actor);
+      found = takeUpDigest(situation.progress.run, actor);
     }
     const note = firstNote(assignment, { earlier, found, date: this.date });
     await this.notebook.replace(note);

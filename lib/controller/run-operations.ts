@@ -10,7 +10,7 @@ import type { ControllerNote } from '../model/controller';
 import type { NodeResult, RunEvent, RunReport } from '../model/events';
 import { findingsOf, isRefusal, type Finding } from '../model/finding';
 import type { Review } from '../model/plan';
-import { markOf } from '../model/progress';
+import { takeUpDigest } from '../model/progress';
 import type { Assignment } from './assignment';
 import { atFiring } from './firings';
 import type { Host } from './host';
@@ -68,10 +68,10 @@ export class RunOperations {
         services.emit(event);
       };
       const { situation, actor } = seen;
-      const mark = markOf(situation.progress.run, actor);
+      const mark = takeUpDigest(situation.progress.run, actor);
       const options: ApplyOptions = {
         ...{ review, whyRecalled, byController: true, halting: haltingIn(situation), allocation: host.allocation },
-        isStillWanted: (run, latest) => markOf(run, latest) === mark && !waitsForPerson(run, situation.digests),
+        isStillWanted: (run, latest) => takeUpDigest(run, latest) === mark && !waitsForPerson(run, situation.digests),
       };
       return host.carryOut({ ...services, who, emit }, manifest, options, isNews);
     };

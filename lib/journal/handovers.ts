@@ -16,7 +16,7 @@ export interface Handover extends Signature {
   /** As its author wrote it, without `cluster`. */
   readonly manifest: unknown;
   readonly review: Omit<Review, 'settings'>;
-  /** The journal's `markOf` at the deploy. */
+  /** The journal's `takeUpDigest` at the deploy. */
   readonly found?: string;
 }
 

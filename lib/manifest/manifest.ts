@@ -6,7 +6,7 @@ import { jobSchema } from './job';
 import { notifySchema } from './notify';
 import { policySchema, type Policy } from './policy';
 import { scheduleSchema } from './schedule';
-import { groupSchema } from './selector';
+import { nodeGroupSchema } from './selector';
 import { didYouMean, validate } from './validate';
 import { positiveNumber, runName, text, textMap, timeLimit } from './values';
 
@@ -17,12 +17,12 @@ export const hooksSchema = z.strictObject({ beforeDrain: text.optional(), afterR
 const common = {
   version: z.literal(MANIFEST_VERSION, `must be ${MANIFEST_VERSION}; a later format needs a later release`),
   name: runName,
-  nodes: groupSchema,
+  nodes: nodeGroupSchema,
   policy: policySchema.prefault({}),
   cluster: clusterSchema.prefault({}),
   onSkipped: z.enum(['warn', 'fail']).optional(),
   waitFor: z
-    .strictObject({ nodes: groupSchema, count: positiveNumber.default(1), timeout: timeLimit.default(15 * 60_000) })
+    .strictObject({ nodes: nodeGroupSchema, count: positiveNumber.default(1), timeout: timeLimit.default(15 * 60_000) })
     .optional(),
   hooks: hooksSchema.default({}),
   notify: notifySchema.optional(),

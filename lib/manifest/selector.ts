@@ -31,6 +31,6 @@ export const selectorSchema: z.ZodType<NodeSelector, NodeSelector> = z
   .strictObject({ ...criteria, exclude: z.lazy(() => selectorSchema).optional() })
   .refine(hasCriterion, NO_CRITERION);
 
-export const groupSchema = z
+export const nodeGroupSchema = z
   .strictObject({ ...criteria, exclude: selectorSchema.optional(), allowEmpty: z.boolean().default(false) })
   .refine(hasCriterion, NO_CRITERION) satisfies z.ZodType<unknown, NodeGroupProps>;

@@ -30,7 +30,7 @@ export interface ControllerNote extends ControllerState {
   readonly digest: string;
   /** Of its job, nodes and schedule. While they stay the same, so do its firings. */
   readonly terms?: string;
-  /** The journal's `markOf` when this revision was given. With another, somebody has run something since. */
+  /** The journal's `takeUpDigest` when this revision was given. With another, somebody has run something since. */
   readonly found?: string;
   /** The nodes of the review have been dealt with. */
   readonly reviewedDone?: boolean;

@@ -240,7 +240,7 @@ export const holds = (record: NodeRecord | undefined): boolean =>
   record?.hold !== undefined && record.hold.kind !== 'releasing';
 
 /** Held for its own maintenance or drain, and not only to steer other work. */
-export const isTakenOut = (record: NodeRecord | undefined): boolean =>
+export const isHeldForItsTurn = (record: NodeRecord | undefined): boolean =>
   record?.hold?.kind === 'wave' || record?.hold?.kind === 'kept';
 
 /** Whether it counts against `maxUnavailable`. */

@@ -147,7 +147,7 @@ export interface Claim {
 }
 
 /** Changes whenever somebody takes the run up, or its work changes. It needs no two clocks to agree. */
-export const markOf = (run: RunRecord | undefined, actor: Actor | undefined): string | undefined =>
+export const takeUpDigest = (run: RunRecord | undefined, actor: Actor | undefined): string | undefined =>
   run && digest([run.work, actor?.at ?? 0]);
 
 export const describePoint = ({ point, after }: Approval): string =>

@@ -3,12 +3,12 @@ import { allocationsOnAll, isBatch, type NodeRef } from '../model/cluster';
 import { note, warning, type Finding } from '../model/finding';
 import type { FindingCode } from '../model/finding-codes';
 import { formatDuration, some } from '../model/words';
-import type { Draft } from './plan';
+import type { Draft } from './draft';
 import type { Situation } from './situation';
 import { deploymentInTheWay, jobsStartedAnew, outdatedSystemJobs } from './versions';
 
 /** What the run will wait for, or cannot see. */
-export function delays(
+export function delayFindings(
   { manifest, snapshot }: Situation,
   nodes: readonly NodeRef[],
   { waves }: Draft,

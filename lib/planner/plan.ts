@@ -1,7 +1,7 @@
 import { group as groupBy } from 'd3-array';
 import { revisionOf } from '../manifest/kinds';
 import { settingsOf } from '../manifest/review-settings';
-import { groupKey, type Demand, type NodeRef } from '../model/cluster';
+import { groupKey, type NodeRef } from '../model/cluster';
 import { isRefusal, warning, type Finding } from '../model/finding';
 import { digestsIn, hasFailed, isInFlight, isRetrying } from '../model/node-record';
 import { PLAN_VERSION, type Move, type Plan, type WavePlan } from '../model/plan';
@@ -10,45 +10,14 @@ import { blockers, failureFinding } from './blockers';
 import { boundsOf, withRange } from './bounds';
 import { rebalanceFindings } from './bunching';
 import { contentOf } from './content';
-import { chooseCordon, openNodes } from './cordon';
-import { demandsOn } from './demands';
+import type { Draft, DraftWave } from './draft';
 import { findingsOn, methodOf, movesOn, needsRoom } from './moves';
-import { forecastOrder } from './order';
 import { changesSinceReview } from './review';
-import { Room, type Fit } from './room';
 import { runFindings } from './run-findings';
 import { serversIn } from './servers';
 import type { Situation } from './situation';
 import type { Triage } from './triage';
 import { unpacedFindings, unpacedOutages, type Outages } from './unpaced';
-import { formWaves, type Lineup } from './waves';
-
-export interface DraftWave extends Lineup {
-  readonly demands: readonly Demand[];
-  /** The scheduler's judgement may replace the estimate. */
-  fit: Fit;
-}
-
-export interface Draft {
-  readonly waves: readonly DraftWave[];
-  readonly cordon: Plan['cordon'];
-}
-
-/** A maintenance wave is judged against today's layout, as its nodes come back. A drain's waves add up. */
-export function draftWaves(situation: Situation, triaged: Triage): Draft {
-  const { manifest, snapshot } = situation;
-  const lineups = [...(manifest.policy.strategy === 'waves' ? formWaves : forecastOrder)(situation, triaged)];
-  const nodes = lineups.flatMap((wave) => wave.nodes);
-  const leaving = new Set(manifest.kind === 'drain' ? nodes.map((node) => node.id) : []);
-  const open = nodes.length > 0 ? openNodes(situation, true).filter((node) => !leaving.has(node.id)) : [];
-  const room = new Room(snapshot, open);
-  const waves = lineups.map((lineup) => {
-    if (manifest.kind === 'maintenance') room.clear();
-    const demands = demandsOn(snapshot, manifest.policy, lineup.nodes);
-    return { ...lineup, demands, fit: room.place(demands, lineup.nodes) };
-  });
-  return { waves, cordon: chooseCordon(situation, room, nodes, nodes.slice(lineups[0]?.nodes.length)) };
-}
 
 export interface Extras {
   readonly findings: readonly Finding[];

@@ -23,8 +23,9 @@ export function changesSinceReview(
     return [refusal({ code: 'plan-changed', subject: manifest.name, message, details, remedy })];
   }
   const reviewed = new Set<string | undefined>([undefined, ...review.risks]);
-  // The first release's plans, which have no bounds, could not show this risk.
-  const wasUnknown = ({ code }: Finding): boolean => code === 'not-paced' && !review.bounds;
+  // The first release's plans, which have nodes but no bounds, could not show this risk.
+  const wasUnknown = ({ code }: Finding): boolean =>
+    code === 'not-paced' && Boolean(review.nodes?.length) && !review.bounds;
   return findings
     .filter((finding) => !reviewed.has(riskOf(finding)) && !wasUnknown(finding))
     .map(({ subject, message }) =>

@@ -1,5 +1,5 @@
 import type { Manifest } from '../manifest/manifest';
-import type { NodeRef, Size, Snapshot } from '../model/cluster';
+import type { NodeRef, Snapshot } from '../model/cluster';
 import type { WorkDigests } from '../model/node-record';
 import type { Review } from '../model/plan';
 import type { Claim, Progress } from '../model/progress';
@@ -27,9 +27,4 @@ export interface Situation {
   readonly whyRecalled?: string;
   /** Set once the run is under way, with the nodes that it has dealt with. From then on nothing is tried twice. */
   readonly finishedNodes?: ReadonlySet<string>;
-}
-
-/** What the maintenance job asks of a node. */
-export interface Needs extends Size {
-  readonly drivers: readonly string[];
 }

@@ -9,7 +9,7 @@ import {
   holds,
   isInFlight,
   isOut,
-  isTakenOut,
+  isHeldForItsTurn,
   sameDigests,
   type FailedRecord,
   type NodeRecord,
@@ -99,7 +99,7 @@ export function triage(situation: Situation): Triage {
   return {
     ...result,
     turnsPassed,
-    turnsEnded: turnsPassed + result.failed.filter((each) => isTakenOut(each) || each.attempt).length,
+    turnsEnded: turnsPassed + result.failed.filter((each) => isHeldForItsTurn(each) || each.attempt).length,
   };
 }
 

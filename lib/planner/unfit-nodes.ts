@@ -1,8 +1,8 @@
 // Nodes that cannot run the maintenance job.
-import { whyNotThere, type NodeRef, type PlacementFailure } from '../model/cluster';
+import { whyNotThere, type NodeRef, type PlacementFailure, type Size } from '../model/cluster';
 import { refusal, type Finding } from '../model/finding';
 import { names } from '../model/words';
-import type { Needs, Situation } from './situation';
+import type { Situation } from './situation';
 
 export function cannotPark({ name }: NodeRef, failure: PlacementFailure): Finding {
   const message = `the maintenance job cannot be placed on ${name}: ${whyNotThere(failure)}`;
@@ -24,4 +24,9 @@ export function unfitNodes({ snapshot }: Situation, nodes: readonly NodeRef[], n
     findings.push(refusal({ code: 'job-too-large', subject: 'job.resources', message, remedy: 'lower its resources' }));
   }
   return findings;
+}
+
+/** What the maintenance job asks of a node. */
+export interface Needs extends Size {
+  readonly drivers: readonly string[];
 }

@@ -99,5 +99,7 @@ async function disable(invocation: Invocation, nodes: NodeRef[] | undefined, opt
   if (options.message ?? options.meta)
     invocation.output.notice('note: -m and -meta are not recorded when a drain ends');
   const ids = nodes?.map((node) => node.id);
-  return invocation.act((services) => release(services, name, { nodes: ids, lenient: true, keepIneligible }));
+  return invocation.act((services) =>
+    release(services, name, { nodes: ids, ignoreMissing: true, keepController: true, keepIneligible }),
+  );
 }

@@ -2,8 +2,9 @@ import { history } from '../../executor/operations/history';
 import { EXIT_CODES } from '../../model/events';
 import { historyLines, historyMarkdown } from '../../report/history';
 import { plainJson } from '../../report/plain';
-import { print, read } from '../invocation';
+import { read } from '../invocation';
 import type { ConnectionOptions, ViewOptions } from '../options';
+import { print } from '../print';
 import { redactAll } from '../secrets';
 import { namedTarget } from '../sources';
 

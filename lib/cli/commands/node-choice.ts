@@ -1,7 +1,7 @@
 // The ways to tell `drain` and `exec` their nodes.
 import { group as groupBy } from 'd3-array';
 import type { NodeSelector } from '../../manifest/props';
-import { groupSchema } from '../../manifest/selector';
+import { nodeGroupSchema } from '../../manifest/selector';
 import { didYouMean } from '../../manifest/validate';
 import { badInput } from '../../model/finding';
 import { pairsOf, validateFlags } from '../flag-values';
@@ -44,5 +44,5 @@ export function selectorOf(matches: readonly string[]): NodeSelector {
       throw badInput('--match', `--match cannot select by ${JSON.stringify(key)}`, remedy);
     }
   }
-  return validateFlags(groupSchema, selector, () => '--match');
+  return validateFlags(nodeGroupSchema, selector, () => '--match');
 }

@@ -6,8 +6,8 @@ import { formatTime } from '../../model/words';
 import { render, toned } from '../../report/lines';
 import { plainJson } from '../../report/plain';
 import { statusLines, watchFrame } from '../../report/status';
-import { terminalFor } from '../invocation';
 import type { ViewOptions } from '../options';
+import { terminalFor } from '../print';
 import { redactAll } from '../secrets';
 import { canRedraw } from '../terminal';
 

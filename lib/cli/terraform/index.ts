@@ -8,9 +8,11 @@ export async function runTerraformHook([first = '', hook = '']: string[]): Promi
   if (first === 'verdict') return giveVerdict(process.env, (line) => process.stderr.write(`${line}\n`));
   // This one changes nothing, so it has nothing to wind down.
   if (first === 'confirm')
-    return (await import('./hooks.js')).runProvisioner(first, process.env, new AbortController().signal);
+    return (await import('./provisioners.js')).runProvisioner(first, process.env, new AbortController().signal);
   if (first === WORKER)
-    return asWorker(async (variables, signal) => (await import('./hooks.js')).runProvisioner(hook, variables, signal));
+    return asWorker(async (variables, signal) =>
+      (await import('./provisioners.js')).runProvisioner(hook, variables, signal),
+    );
   const code = await launchWorker(first);
   if (first === 'run' && process.env[HOOK_ENV.ticket]) leaveExitCode(process.env, code);
   return code;

@@ -65,7 +65,7 @@ export class ConsulMaintenance {
   /** It could not be ended while the node was down, and it outlasts a boot. */
   async endIfLeft(node: NodeRef, records: RunRecords): Promise<void> {
     const { consul, view } = this.use;
-    const name = (await view.detailsOf(node.id))?.consul?.name;
+    const name = (await view.factsOf(node.id))?.consul?.name;
     if (name && (await consul?.catalog())?.get(name) === reasonOf(records.name)) await this.end(node, records);
   }
 

@@ -4,7 +4,7 @@ import type { RunRecords } from '../../journal/run-records';
 import { childController } from '../../model/async';
 import type { Clock } from '../../model/clock';
 import type { NodeRef } from '../../model/cluster';
-import { isTakenOut } from '../../model/node-record';
+import { isHeldForItsTurn } from '../../model/node-record';
 import type { Plan } from '../../model/plan';
 import { count } from '../../model/words';
 import { halfDeployedOn } from '../../planner/cordon';
@@ -97,7 +97,7 @@ export class WaitingNodes {
    */
   async takenButOpen(): Promise<readonly NodeRef[]> {
     const { records, view } = this.use;
-    const open = this.chosen.filter((node) => isTakenOut(records.of(node)) && view.nodes.get(node.id)?.eligible);
+    const open = this.chosen.filter((node) => isHeldForItsTurn(records.of(node)) && view.nodes.get(node.id)?.eligible);
     return open.length > 0 && (await this.mayClose(this.chosen)) ? open : [];
   }
 

@@ -36,7 +36,7 @@ export class Machines {
     const known = records.of(ref);
     if (spec.manifest.kind === 'drain' || spec.policy.force || known?.drivers) return {};
     if (!view.nodes.get(ref.id)?.facts) await view.confirmNode(ref);
-    const agent = (await view.detailsOf(ref.id))?.consul;
+    const agent = (await view.factsOf(ref.id))?.consul;
     const alive = agent && (consul ? await consul.client.isAlive(agent) : true);
     const sound = servers.soundOn(ref);
     return {
@@ -49,7 +49,7 @@ export class Machines {
   /** With `probe`, the node's own agent must answer too. */
   async lack(record: NodeRecord, probe: boolean): Promise<string | undefined> {
     const { nomad, view, consul } = this.use;
-    const agent = record.consulAgent ? (await view.detailsOf(record.id))?.consul : undefined;
+    const agent = record.consulAgent ? (await view.factsOf(record.id))?.consul : undefined;
     const lack = lackOf(record, view.nodes.get(record.id));
     if (lack) return lack;
     if (probe && !(await nomad.answers(record.id))) return 'its agent does not answer';

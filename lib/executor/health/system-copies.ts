@@ -97,7 +97,7 @@ export class SystemCopies {
     const { view, health } = this.use;
     const { state, why } = await health.of(copy, group);
     if (state !== 'healthy' && state !== 'hidden') return why;
-    const serves = !group.nodePlugin || hasPlugin(await view.detailsOf(copy.nodeId), group);
+    const serves = !group.nodePlugin || hasPlugin(await view.factsOf(copy.nodeId), group);
     return serves ? undefined : `runs, but its CSI plugin ${group.nodePlugin} is not healthy`;
   }
 

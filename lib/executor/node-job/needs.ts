@@ -1,7 +1,7 @@
 import { sum } from 'd3-array';
 import { uniq } from 'es-toolkit';
 import type { JobDocument } from '../../clients/job-document';
-import type { Needs } from '../../planner/situation';
+import type { Needs } from '../../planner/unfit-nodes';
 
 /** The least that a job takes of a node. */
 export function needsOf({ TaskGroups }: JobDocument, moreDrivers: readonly string[] = []): Needs {

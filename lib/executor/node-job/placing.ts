@@ -30,7 +30,7 @@ export async function place(use: Uses, ref: JobRef, document: JobDocument): Prom
   return placed() ? undefined : (failure ?? { kind: 'unsuited', reasons: [] });
 }
 
-/** Sends a parked job, and again with the new setting alone if the servers reject the two together. */
+/** Sends a parked job, and again without `MaxClientDisconnect` if the servers reject that beside `Disconnect`. */
 export function submit<T>(job: JobDocument, send: (job: JobDocument) => Promise<T>): Promise<T> {
   return send(job).catch((error: unknown) => {
     if (!(error instanceof ApiError) || !/max_?client_?disconnect/i.test(error.text)) throw error;

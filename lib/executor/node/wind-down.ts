@@ -14,7 +14,7 @@ import {
   isComingBack,
   isEmptying,
   isRetrying,
-  isTakenOut,
+  isHeldForItsTurn,
   type Attempt,
   type NodeRecord,
 } from '../../model/node-record';
@@ -60,7 +60,7 @@ const STOPPING_PATIENCE_MS = { untouched: 20_000, all: 15 * 60_000 };
 
 /** A record has only digests of its system jobs, which mean nothing without the targets. */
 const awaitsSystemJobs = (record: NodeRecord): boolean =>
-  isTakenOut(record) ||
+  isHeldForItsTurn(record) ||
   (record.systemJobs !== undefined && (record.state !== 'pending' || record.attempt !== undefined));
 
 export class WindDown {
@@ -79,7 +79,7 @@ export class WindDown {
       ...surges.map((surge) => attempt(restoreJob(this.use, records, surge))),
       ...nodes.map((record) => attempt(this.undoNode(record, undo))),
     ]);
-    if (nodes.some((record) => isTakenOut(record) && !records.of(record)?.hold))
+    if (nodes.some((record) => isHeldForItsTurn(record) && !records.of(record)?.hold))
       await attempt(evaluateSystemJobs(this.use));
     return clean;
   }

@@ -21,10 +21,11 @@ import { runCommand } from './command';
 import { takeBack } from './hand-over';
 import { isIdle } from './idle';
 import { partsFor, type Parts } from './parts';
+import { preflightFor, type Preflight } from './preflight-parts';
 import { releasable } from './releasable';
 import { releaseNodes } from './release';
 import { releasePlan } from './release-plan';
-import { preflightFor, runPartsFor, type Preflight, type RunParts } from './run-parts';
+import { runPartsFor, type RunParts } from './run-parts';
 
 /** Runs, resumes or catches up. It never throws: the report says how it ended. */
 export function apply(services: Services, manifest: Manifest, options: ApplyOptions = {}): Promise<RunReport> {
@@ -50,7 +51,7 @@ async function applyRelease(services: Services, parts: Parts, spec: RunSpec): Pr
   reporter.emit({ type: 'planned', plan: releasePlan(records, spec.manifest, only) });
   const joined = releasable(records).filter((record) => !only(record));
   if (joined.length > 0) reporter.addFinding(joinedFinding(spec.name, joined));
-  const outcome = await releaseNodes(services, parts, { lenient: true, only });
+  const outcome = await releaseNodes(services, parts, { ignoreMissing: true, keepController: true, only });
   if (outcome === 'done' && spec.ticket)
     await new StatusWriter({ spec, clock: services.clock, records, lease }).set('released');
   return outcome;
@@ -106,7 +107,7 @@ async function planAndRun(
   if (idle) await takeFromController(services, parts, spec);
   if (idle) return run.conclusion.after(undefined);
   return run.conclusion.after(async () => {
-    await run.sign();
+    await run.signer.sign();
     await beginRun(services, parts, preflight, run, plan);
     if (!spec.detach) return run.rollout.run(plan.waves.length);
     await run.starter.cordon(nodes);

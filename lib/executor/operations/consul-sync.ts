@@ -116,7 +116,7 @@ async function undoAndChoose(services: Services, parts: Parts, { maxNodes }: Syn
     },
   );
   const held = ended.filter((record) => record.hold).map((record) => record.id);
-  if (held.length > 0) await releaseNodes(services, parts, { nodes: held, lenient: true });
+  if (held.length > 0) await releaseNodes(services, parts, { nodes: held, ignoreMissing: true, keepController: true });
 
   const nodes = [...inConsulMaintenance.keys()].map((id) => view.nodes.get(id)).filter(isReady);
   const most = maxNodes ?? Math.max(1, Math.floor([...view.nodes.values()].filter(isReady).length / 4));

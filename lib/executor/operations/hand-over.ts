@@ -13,7 +13,7 @@ import type { RunReport } from '../../model/events';
 import { isRefusal, Problem, warning } from '../../model/finding';
 import { sameDigests } from '../../model/node-record';
 import { reviewOf } from '../../model/plan';
-import { markOf, type Handed } from '../../model/progress';
+import { takeUpDigest, type Handed } from '../../model/progress';
 import { command } from '../../model/shell';
 import { beyondAllowances } from '../../planner/allowances';
 import type { ApplyOptions } from '../run-spec';
@@ -46,7 +46,7 @@ export function handOver(services: Services, manifest: Manifest, { review, ticke
       ...signature,
       manifest: { ...manifest.written, cluster: undefined },
       review: { nodes, risks, bounds },
-      found: markOf(records.run, records.actor),
+      found: takeUpDigest(records.run, records.actor),
     });
     await variables.write(handoverPlace(name), items);
     reporter.started = true;

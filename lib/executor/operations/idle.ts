@@ -1,10 +1,10 @@
 import { readLease } from '../../journal/lease';
-import { hasFailed, isTakenOut, isWatched, type NodeRecord } from '../../model/node-record';
+import { hasFailed, isHeldForItsTurn, isWatched, type NodeRecord } from '../../model/node-record';
 import { triage } from '../../planner/triage';
 import type { RunSpec } from '../run-spec';
 import type { Services } from '../services';
 import type { Parts } from './parts';
-import type { Preflight } from './run-parts';
+import type { Preflight } from './preflight-parts';
 
 /** With no node to do and nothing left over, there is no reason to wait for the lease or to read any work. */
 export async function isIdle(
@@ -15,7 +15,7 @@ export async function isIdle(
 ): Promise<boolean> {
   const { resumed, queue } = triage(reader.current());
   const isLeftOver = (record: NodeRecord): boolean =>
-    !hasFailed(record) && (record.parked !== undefined || (record.hold !== undefined && !isTakenOut(record)));
+    !hasFailed(record) && (record.parked !== undefined || (record.hold !== undefined && !isHeldForItsTurn(record)));
   if (resumed.length + queue.length + records.surges.size > 0 || reader.ownRecords().some(isLeftOver)) return false;
   const owesHealth = [...records.targets.values()].some((target) => target.scope === spec.scope);
   const hasLastSteps = records.run !== undefined && (spec.policy.checks.length > 0 || spec.policy.rebalance);

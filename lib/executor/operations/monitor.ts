@@ -26,7 +26,7 @@ export async function monitor(services: Services, name: string, { nodes, onEvent
   const startedAt = clock.date();
   const wanted = nodes && new Set(nodes.map((node) => node.id));
   const isAlive = lifeWatcher(clock, leaseMs);
-  // How the records stood when a process was first seen. If they end like that, it was refused or cancelled.
+  // How the records stood when a process was first seen. If it leaves them like that, it was refused or cancelled.
   let atFirstProcess: string | undefined;
   for (let stillFor = 0, seen = false; ;) {
     const [found, lease] = await Promise.all([findRun(services, name), readLease(nomad.variables)]);
@@ -39,6 +39,7 @@ export async function monitor(services: Services, name: string, { nodes, onEvent
     const left = held.filter((node) => node.state !== 'drained');
     const records = JSON.stringify([found?.run?.updatedAt, held.map(({ id, state, endedAt }) => [id, state, endedAt])]);
     if (hasProcess) atFirstProcess ??= records;
+    const gaveUp = !hasProcess && records === atFirstProcess;
     // A node has no hold until its wave, so only the drain's process tells that more may come.
     const mayReachMore = hasProcess && (!nodes || unreached.length > 0);
     stillFor = alive && (mayReachMore || left.some((node) => isMoving(node, found?.run))) ? 0 : stillFor + 1;
@@ -47,7 +48,7 @@ export async function monitor(services: Services, name: string, { nodes, onEvent
     if (stillFor >= 2 || (nodes && left.length + unreached.length === 0)) {
       const missed = seen ? await withoutDead(services, unreached, found) : [];
       const results = [...held.map(resultOf), ...missed.map((node) => ({ ...node, result: 'not-reached' as const }))];
-      const restIsLeft = !nodes && seen && (held.length === 0 || isUnfinished(found) || records === atFirstProcess);
+      const restIsLeft = !nodes && seen && (held.length === 0 || isUnfinished(found) || gaveUp);
       const undrained =
         names([...left, ...missed]) || (restIsLeft ? `the nodes that the drain ${name} has not drained` : '');
       return { name, startedAt, nodes: results, ...outcomeOf(name, undrained, seen) };

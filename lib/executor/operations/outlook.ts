@@ -7,8 +7,8 @@ import { specOf } from '../run-spec';
 import type { Services } from '../services';
 import { isIdle } from './idle';
 import { partsFor } from './parts';
+import { preflightFor } from './preflight-parts';
 import { releasable } from './releasable';
-import { preflightFor } from './run-parts';
 
 export interface Outlook {
   /** It knows the nodes and the journal, and nothing of the work on the nodes. */

@@ -12,8 +12,8 @@ import { forecast } from '../preflight/forecast';
 import { specOf, type ApplyOptions } from '../run-spec';
 import type { Services } from '../services';
 import { partsFor } from './parts';
+import { preflightFor } from './preflight-parts';
 import { releasePlan } from './release-plan';
-import { preflightFor } from './run-parts';
 
 /** What `apply` would do. It writes nothing, and needs only a token that reads. */
 export async function plan(

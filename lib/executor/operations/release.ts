@@ -37,7 +37,9 @@ export interface ReleaseOptions {
   readonly keepIneligible?: boolean;
   readonly hooks?: Hooks;
   /** A run or a node that is not there is no error. */
-  readonly lenient?: boolean;
+  readonly ignoreMissing?: boolean;
+  /** Do not pause the run for the controller, which may then take the nodes again. */
+  readonly keepController?: boolean;
   /** Narrows the choice to the nodes of a reviewed plan. */
   readonly only?: (record: NodeRecord) => boolean;
 }
@@ -55,7 +57,7 @@ export async function releaseNodes(services: Services, parts: Parts, options: Re
   await refuseWhileAtWork({ ...parts, machine, clock }, chosen);
 
   reporter.started = true;
-  if (!options.lenient && chosen.length > 0) await pauseController(services, parts);
+  if (!options.keepController && chosen.length > 0) await pauseController(services, parts);
   await parts.archive.keepTurns();
   reporter.step('return', chosen);
   if (options.keepIneligible)
@@ -110,8 +112,8 @@ async function noteReleases(services: Services, parts: Parts, chosen: readonly N
 
 async function choose({ journal, records, recovery }: Parts, options: ReleaseOptions): Promise<NodeRecord[]> {
   const { name } = records;
-  const { nodes: words = [], lenient, only = (): boolean => true } = options;
-  await (lenient ? journal.open(name) : openRun(journal, name));
+  const { nodes: words = [], ignoreMissing, only = (): boolean => true } = options;
+  await (ignoreMissing ? journal.open(name) : openRun(journal, name));
   if (options.done && !isMaintenance(records)) {
     throw badInput(name, `${name} is a drain, which has no job to record as done`, 'leave out --done');
   }
@@ -119,7 +121,7 @@ async function choose({ journal, records, recovery }: Parts, options: ReleaseOpt
   const watched =
     words.length > 0 ? [...records.nodes.values()].filter((each) => isWatched(each) && !isReleasable(each)) : [];
   const found =
-    lenient && words.length > 0
+    ignoreMissing && words.length > 0
       ? [...new Set(words.flatMap((word) => nodesMatching(releasable(records), word)))]
       : pickNodes(name, [...releasable(records), ...watched], words, 'held node');
   const chosen = found.filter(only);

@@ -1,8 +1,6 @@
 // Builds the parts of a run, each with just what it uses.
 import { Health } from '../../cluster/health';
-import { allOf } from '../../model/async';
 import type { NodeRef } from '../../model/cluster';
-import type { Actor } from '../../model/progress';
 import { cordonOthersMaintenance } from '../cordons/others-maintenance';
 import { Placements } from '../cordons/placements';
 import { WaitingNodes } from '../cordons/waiting-nodes';
@@ -29,8 +27,6 @@ import { Replacing } from '../node/replacing';
 import { ReturningHandler } from '../node/returning';
 import { allowReboot, RunningHandler } from '../node/running';
 import { Turns, type JobHandlers } from '../node/turns';
-import { Access } from '../preflight/access';
-import { SituationReader } from '../preflight/situation-reader';
 import { Checks } from '../rollout/checks';
 import { Conclusion } from '../rollout/conclusion';
 import { waitOutGrace } from '../rollout/grace';
@@ -40,14 +36,13 @@ import { Reopenings } from '../rollout/reopenings';
 import { Rollout } from '../rollout/rollout';
 import { RoomCheck } from '../rollout/room-check';
 import { SignOfLife } from '../rollout/sign-of-life';
+import { Signer } from '../rollout/signer';
 import { Slots } from '../rollout/slots';
 import { Starter } from '../rollout/starter';
 import { StatusWriter } from '../rollout/status-writer';
 import { TokenLife } from '../rollout/token-life';
 import { Watches } from '../rollout/watches';
-import type { RunSpec } from '../run-spec';
 import type { Services } from '../services';
-import { signatureOf } from '../signature';
 import { Bunchings } from '../workloads/bunchings';
 import { CopyCounts } from '../workloads/copy-counts';
 import { Evictions } from '../workloads/evictions';
@@ -60,13 +55,7 @@ import { Revival } from '../workloads/revival';
 import { Surges } from '../workloads/surge';
 import { SystemJobs } from '../workloads/system-jobs';
 import type { Parts } from './parts';
-
-export interface Preflight {
-  readonly spec: RunSpec;
-  readonly job?: NodeJob;
-  readonly reader: SituationReader;
-  readonly access: Access;
-}
+import type { Preflight } from './preflight-parts';
 
 export interface RunParts {
   readonly waiting: WaitingNodes;
@@ -80,16 +69,9 @@ export interface RunParts {
   readonly tokenLife: TokenLife;
   readonly signOfLife: SignOfLife;
   readonly watches: Watches;
+  readonly signer: Signer;
   /** Waits for the lease, and then mends what a dead holder left. */
   readonly awaitLease: () => Promise<void>;
-  /** Records who takes the run up, and with which settings. */
-  readonly sign: () => Promise<void>;
-}
-
-export function preflightFor({ nomad }: Services, { view, consul, journal }: Parts, spec: RunSpec): Preflight {
-  const job = spec.manifest.kind === 'maintenance' ? new NodeJob(spec.manifest) : undefined;
-  const reader = new SituationReader({ spec, nomad, view, consul, journal });
-  return { spec, job, reader, access: new Access({ spec, nomad, view, consul, job }) };
 }
 
 export function runPartsFor(services: Services, parts: Parts, { spec, job, reader, access }: Preflight): RunParts {
@@ -344,17 +326,11 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
       ),
     parkNextWave: parking && ((nodes) => parking.parkNextWave(nodes)),
   });
-  let actor: Actor | undefined;
-  const sign = async (): Promise<void> => {
-    await parts.archive.keepTurns();
-    actor = { ...(await signatureOf(services)), scope };
-    reporter.about = { ...reporter.about, by: actor.by };
-    if (spec.leased) await allOf(records.setActor(actor), parts.archive.keepOutline(spec));
-  };
+  const signer = new Signer({ spec, nomad, clock, who: services.who, records, reporter, archive: parts.archive });
   const conclusion = new Conclusion({
     ...{ spec, variables, journal, records, lease, reporter, waits, reader },
     ...{ waiting, parkedJobs, windDown, status, watches, finished: outcomes.finished },
-    keepTurns: () => parts.archive.keepTurns(actor),
+    keepTurns: () => signer.keepTurns(),
   });
   return {
     waiting,
@@ -368,7 +344,7 @@ export function runPartsFor(services: Services, parts: Parts, { spec, job, reade
     tokenLife,
     signOfLife,
     awaitLease,
-    sign,
+    signer,
     watches,
   };
 }

@@ -4,7 +4,7 @@ import { liveViewOf, outlineOf, revisionsIn } from '../../journal/displays';
 import { readLease } from '../../journal/lease';
 import { toFlat } from '../../journal/node-format';
 import type { RunRecords } from '../../journal/run-records';
-import { groupSchema } from '../../manifest/selector';
+import { nodeGroupSchema } from '../../manifest/selector';
 import { eachAtOnce } from '../../model/async';
 import type { NodeRef } from '../../model/cluster';
 import { naturalOrder } from '../../model/collections';
@@ -70,7 +70,7 @@ async function withCluster(services: Services, { journal, view }: Parts, found: 
   ]);
   // A drain that is over waits for no node.
   const hasGroup = run && (run.kind === 'maintenance' || !['done', 'released', 'aborted'].includes(run.status));
-  const selector = hasGroup ? groupSchema.safeParse(outline?.nodes).data : undefined;
+  const selector = hasGroup ? nodeGroupSchema.safeParse(outline?.nodes).data : undefined;
   const matched = selector && (await select({ nomad, view }, selector).catch(unreadable));
   const ids = matched && new Set(matched.map(({ id }) => id));
   const labels = new Map(revisionsIn(outline, records).map(({ work, revision }) => [work.revision, revision]));

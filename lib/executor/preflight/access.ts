@@ -29,7 +29,7 @@ interface Uses {
 /** A permission, what it is for, and whether the token has it. */
 type Need = readonly [permission: string, purpose: string, has: Promise<boolean>];
 
-async function demand(needs: readonly Need[]): Promise<void> {
+async function requireAll(needs: readonly Need[]): Promise<void> {
   const lacks = await eachAtOnce(needs, async ([permission, purpose, has]) => {
     const message = `the token lacks ${permission}, which it needs ${purpose}`;
     const remedy = 'add that to its policy; examples/acl has the least that works';
@@ -60,12 +60,12 @@ export class Access {
       'to see all work on a node',
       this.probes.readsJobs(name),
     ]);
-    await demand(needs);
+    await requireAll(needs);
   }
 
   async checkWriting(): Promise<void> {
     if (!this.limited) return;
-    await demand([
+    await requireAll([
       ['node write', 'to cordon nodes', this.probes.writesNodes()],
       this.changesVariables(JOURNAL_ROOT.namespace, JOURNAL_ROOT.path, 'to record progress'),
     ]);
@@ -103,7 +103,7 @@ export class Access {
         this.changesVariables(namespace, `nomad/jobs/${MAINTENANCE_JOB_PREFIX}`, 'to start the job'),
       );
     }
-    await demand(needs);
+    await requireAll(needs);
   }
 
   /** Logs can be probed only on an allocation, which the job's namespace may not have had before one was parked. */
@@ -111,7 +111,7 @@ export class Access {
     const [sample] = parked && this.logsUnprobed ? this.use.view.allocationsOf(jobKey(parked)) : [];
     if (!sample) return;
     this.logsUnprobed = false;
-    await demand([this.readsLogs(sample)]);
+    await requireAll([this.readsLogs(sample)]);
   }
 
   /** Tries the first node's agent, which shows a wrong port or a missing permission before anything has moved. */
@@ -122,7 +122,7 @@ export class Access {
     const name = (await view.refreshNode(first.id))?.Attributes[CONSUL_NAME_ATTRIBUTE];
     if (!name) return;
     await consul.client.agentOf(name, { impatient: true });
-    await demand([[`write on the Consul node "${name}"`, 'to set maintenance', consul.client.mayMaintain(name)]]);
+    await requireAll([[`write on the Consul node "${name}"`, 'to set maintenance', consul.client.mayMaintain(name)]]);
   }
 
   private readsLogs(sample: Allocation): Need {

@@ -11,9 +11,10 @@ import { isOut } from '../../model/node-record';
 import type { Plan } from '../../model/plan';
 import { aheadFindings } from '../../planner/ahead';
 import { changesSince } from '../../planner/changes';
-import { delays } from '../../planner/delays';
+import { delayFindings } from '../../planner/delays';
+import { draftWaves } from '../../planner/draft';
 import { pauseFindings } from '../../planner/pauses';
-import { draftWaves, planOf } from '../../planner/plan';
+import { planOf } from '../../planner/plan';
 import { serverFindings } from '../../planner/servers';
 import type { Situation } from '../../planner/situation';
 import { surges } from '../../planner/surging';
@@ -65,7 +66,7 @@ export async function forecast(use: Uses, loadWork: () => Promise<unknown>): Pro
     ...pauseFindings(situation, triaged, clock.date()),
     ...(await consulFindings(use, situation, nodes)),
     ...(await judgeWaves(use, situation, draft)),
-    ...delays(situation, nodes, draft, { consul: consul !== undefined }),
+    ...delayFindings(situation, nodes, draft, { consul: consul !== undefined }),
   ];
   const missing = await missingCapacity(use, situation);
   const message = `it first waits for new capacity: ${missing}`;

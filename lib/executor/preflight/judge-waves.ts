@@ -3,7 +3,7 @@ import { sum } from 'd3-array';
 import { note, type Finding } from '../../model/finding';
 import { count } from '../../model/words';
 import { demandsOn } from '../../planner/demands';
-import type { Draft } from '../../planner/plan';
+import type { Draft } from '../../planner/draft';
 import type { Situation } from '../../planner/situation';
 import { judge, judgedFit, type JudgeUses } from './judge';
 

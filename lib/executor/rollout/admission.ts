@@ -54,10 +54,10 @@ function admitEach(moment: Moment): Admission {
   const resumed = [...triaged.resumed.filter((node) => !isBegun(node)), ...triaged.resumed.filter(isBegun)];
   for (const node of [...resumed, ...first]) early.consider(node, FIRM_RULES);
   // Ranking a large fleet is costly, and of no use while no node may start.
-  const closed = early.deferred.some(({ node, objection }) => node === first[0] && isGeneral(objection));
+  const noneMayStart = early.deferred.some(({ node, objection }) => node === first[0] && isGeneral(objection));
 
   const valueOf = (node: NodeRef | undefined): string | undefined => node && situation.topology.get(node.id);
-  const near = closed ? first : line.filter((node) => valueOf(node) === valueOf(line[0]));
+  const near = noneMayStart ? first : line.filter((node) => valueOf(node) === valueOf(line[0]));
   const list = new Shortlist(moment, [...resumed, ...near]);
   for (const node of resumed) if (list.consider(node, ALL_RULES)) list.reserved++;
   for (const node of mostCopiesLeftFirst(list.services, near)) {

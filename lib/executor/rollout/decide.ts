@@ -8,18 +8,19 @@ import type { Moment } from './rules';
 
 export type Decision =
   | { readonly do: 'start' | 'runAhead' | 'confirmHealth' | 'waitOutGrace'; readonly nodes: readonly NodeRef[] }
-  | { readonly do: 'wait'; readonly deferred: readonly Deferred[]; readonly stalled?: boolean }
+  | { readonly do: 'wait'; readonly deferred: readonly Deferred[]; readonly awaitsDeployment?: boolean }
   | { readonly do: 'halt' | 'pause'; readonly findings: readonly Finding[] }
   | { readonly do: 'end' };
 
-export interface Stall {
+/** What the run is waiting for already. */
+interface Waiting {
   /** A replacement of ours is not healthy yet. */
   readonly anyRecovering: boolean;
-  /** Since when nothing has been in flight, and no node could start. */
-  readonly since?: number;
+  /** Since when only somebody's deployment has kept the next node from starting. */
+  readonly awaitingDeploymentSince?: number;
 }
 
-export function decide(moment: Moment, stall: Stall): Decision {
+export function decide(moment: Moment, waiting: Waiting): Decision {
   const { situation, triaged, inTurn } = moment;
   const idle = inTurn.length === 0;
   const blocked = idle ? blockers(situation, triaged) : [];
@@ -42,12 +43,12 @@ export function decide(moment: Moment, stall: Stall): Decision {
   if (moment.slotsResting > 0 || moment.harmed.length > 0) return { do: 'wait', deferred };
   if (until('healthy').length > 0) return { do: 'confirmHealth', nodes: nodesOf(deferred) };
   if (until('prepared').length > 0) return { do: 'runAhead', nodes: moment.unprepared };
-  if (stall.anyRecovering || until('checked').length > 0) return { do: 'wait', deferred };
+  if (waiting.anyRecovering || until('checked').length > 0) return { do: 'wait', deferred };
   if (until('grace').length > 0) return { do: 'waitOutGrace', nodes: nodesOf(until('grace')) };
 
   // Only the cluster itself is in the way now. A deployment may end, and the rest meets its deadline in its own steps.
-  const waited = moment.now - (stall.since ?? moment.now) >= situation.manifest.policy.deadline;
-  if (until('deployed').length > 0 && !waited) return { do: 'wait', deferred, stalled: true };
+  const waited = moment.now - (waiting.awaitingDeploymentSince ?? moment.now) >= situation.manifest.policy.deadline;
+  if (until('deployed').length > 0 && !waited) return { do: 'wait', deferred, awaitsDeployment: true };
   const [first] = [...until('deployed'), ...until('mended', 'finished', 'recovered')];
   if (!first) return { do: 'wait', deferred };
   const nodes = admitAnyway(moment, first);

@@ -4,7 +4,7 @@ import { type Lease, readLease } from '../../journal/lease';
 import type { RunRecords } from '../../journal/run-records';
 import type { Clock } from '../../model/clock';
 import type { NodeRef } from '../../model/cluster';
-import { isTakenOut } from '../../model/node-record';
+import { isHeldForItsTurn } from '../../model/node-record';
 import type { Cordons } from '../cordons/cordons';
 import { begin } from '../node/life';
 import type { Outcomes } from '../node/outcomes';
@@ -32,7 +32,7 @@ export class Reopenings {
   readonly take = (node: NodeRef): void => {
     const { spec, records, cordons } = this.use;
     const record = records.of(node);
-    if (!isTakenOut(record) || record?.hold?.scope !== spec.scope || cordons.isChanging(node)) return;
+    if (!isHeldForItsTurn(record) || record?.hold?.scope !== spec.scope || cordons.isChanging(node)) return;
     const task = this.close(node)
       .catch(this.onError)
       .finally(() => this.underWay.delete(task));

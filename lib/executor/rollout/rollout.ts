@@ -53,7 +53,7 @@ const LOOK_MS_PER_NODE = 0.2;
 export class Rollout {
   private readonly bell: Bell;
   private memory: Memory;
-  private stalledSince?: number;
+  private awaitingDeploymentSince?: number;
   private told?: string;
   private readonly announced = new Set<string>();
   private parkingNextWave: Promise<void> = Promise.resolve();
@@ -103,7 +103,7 @@ export class Rollout {
       const moment = momentOf(this.use, this.memory);
       const step: Decision = decide(moment, {
         anyRecovering: this.use.targets.anyRecovering,
-        since: this.stalledSince,
+        awaitingDeploymentSince: this.awaitingDeploymentSince,
       });
       // Only a wait is decided on what was read earlier.
       if (step.do !== 'wait' && !fresh) {
@@ -124,7 +124,7 @@ export class Rollout {
           await this.confirmHealth(moment, []);
           break;
         case 'wait':
-          await this.wait(moment, step.deferred, step.stalled);
+          await this.wait(moment, step.deferred, step.awaitsDeployment);
           break;
         case 'confirmHealth':
           await this.confirmHealth(moment, step.nodes);
@@ -160,13 +160,13 @@ export class Rollout {
       nodes,
       emptying: inTurn.filter(({ id }) => isEmptying(situation.progress.nodes.get(id))),
       waiting: [...begunButOpen, ...inLine(situation, triaged)].filter(({ id }) => !starting.has(id)),
-      since: this.stalledSince ?? clock.now(),
+      since: this.awaitingDeploymentSince ?? clock.now(),
       lastChance: !continuous || (inTurn.length === 0 && nodes.length === 1),
     };
     // A continuous run may yet find that it must start fewer.
     const announce = (): void => this.announce(nodes, wavesPlanned);
     if (!continuous) announce();
-    this.stalledSince = undefined;
+    this.awaitingDeploymentSince = undefined;
     const started = await starter.start(lineup, announce);
     if (started instanceof Cohort) {
       this.remember({ healthConfirmed: false });
@@ -262,13 +262,17 @@ export class Rollout {
     this.remember({ healthConfirmed: true, canariesConfirmed });
   }
 
-  private async wait({ situation, now }: Moment, deferred: readonly Deferred[], stalled = false): Promise<void> {
+  private async wait(
+    { situation, now }: Moment,
+    deferred: readonly Deferred[],
+    awaitsDeployment = false,
+  ): Promise<void> {
     const { clock, haltableWaits } = this.use;
-    this.stalledSince = stalled ? (this.stalledSince ?? now) : undefined;
+    this.awaitingDeploymentSince = awaitsDeployment ? (this.awaitingDeploymentSince ?? now) : undefined;
     this.tell(deferred);
     const lookMs = situation.matched.length * LOOK_MS_PER_NODE;
-    const unannounced = deferred.some(({ objection }) => objection.until !== 'slot' && objection.until !== 'rested');
-    await this.bell.wait(unannounced ? Math.max(POLL_MS, lookMs * 2) : 60_000);
+    const needsPolling = deferred.some(({ objection }) => objection.until !== 'slot' && objection.until !== 'rested');
+    await this.bell.wait(needsPolling ? Math.max(POLL_MS, lookMs * 2) : 60_000);
     if (clock.now() - now < lookMs - 1) await clock.sleep(now + lookMs - clock.now(), haltableWaits.signal);
   }
 

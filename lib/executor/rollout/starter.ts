@@ -73,6 +73,7 @@ export class Starter {
     if (refusals.length > 0) return refusals;
     announce();
     const left = (): NodeRef[] => nodes.filter(({ id }) => !outcomes.finished.has(id));
+    // A node that is drained out of turn counts in no budget, so its state is asked too.
     const resumed = new Set(nodes.filter((node) => isOut(records.of(node)) || records.of(node)?.state === 'out'));
     await eachAtOnce(nodes, async (node) => earlierTasks?.waitOut(node));
     await park(left());

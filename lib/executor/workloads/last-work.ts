@@ -59,9 +59,9 @@ export class LastWork {
   /** Lets batch work finish, then stops system jobs. It gives up if a service slips in, which must be moved first. */
   async end(node: NodeRef, round: Round, deadline: number): Promise<void> {
     const { view, spec, systemJobs } = this.use;
-    const inTurn: Filter = (each) => round === 'csi-plugins' || !groupOf(view.job(each.job), each.group)?.csiPlugin;
-    if (workOn(view, spec.policy, node).some((each) => inTurn(each) && !isSystem(each))) {
-      if (!(await this.untilEnded(node, deadline, (each) => inTurn(each) && !isSystem(each)))) return;
+    const inRound: Filter = (each) => round === 'csi-plugins' || !groupOf(view.job(each.job), each.group)?.csiPlugin;
+    if (workOn(view, spec.policy, node).some((each) => inRound(each) && !isSystem(each))) {
+      if (!(await this.untilEnded(node, deadline, (each) => inRound(each) && !isSystem(each)))) return;
     }
     // A maintenance may also end those that stay, as by a reboot. A CSI plugin that stays gets no round of its own.
     const atRisk = spec.manifest.kind === 'maintenance' ? liveOn(view, node) : workOn(view, spec.policy, node);
@@ -70,7 +70,7 @@ export class LastWork {
       node,
       atRisk.filter((each) => isSystem(each) && each.wanted),
     );
-    if (workOn(view, spec.policy, node).some(inTurn)) await this.untilEnded(node, deadline, inTurn);
+    if (workOn(view, spec.policy, node).some(inRound)) await this.untilEnded(node, deadline, inRound);
     if (spec.policy.drains) await outwaitPurged(this.use, node);
   }
 

@@ -49,8 +49,8 @@ export const copyOn = (snapshot: Snapshot, { id }: NodeRef, job: Job, group: Gro
   snapshot.allocationsOn(id).find((each) => each.wanted && each.job === job.key && each.group === group.name);
 
 /** Gives nothing if that is not known. */
-export const hasPlugin = (details: NodeFacts | undefined, { nodePlugin }: Group): boolean | undefined =>
-  !nodePlugin || details?.plugins.includes(nodePlugin);
+export const hasPlugin = (facts: NodeFacts | undefined, { nodePlugin }: Group): boolean | undefined =>
+  !nodePlugin || facts?.plugins.includes(nodePlugin);
 
 /** An uncordon does not always bring system jobs back, and an evaluation does. */
 export async function evaluateSystemJobs({
@@ -152,7 +152,7 @@ export class SystemJobs {
       ({ state } = await health.of(allocation, group));
     }
     if (state !== 'healthy' && state !== 'hidden' && !(allocation.restarting && allocation.toldToRestart)) return false;
-    return !group.nodePlugin || Boolean(hasPlugin(await view.detailsOf(allocation.nodeId), group));
+    return !group.nodePlugin || Boolean(hasPlugin(await view.factsOf(allocation.nodeId), group));
   }
 
   /** Without those that their owners have stopped or removed. */

@@ -6,7 +6,6 @@ const DAY_MS = 86_400_000;
 /** What runs from left to right: time, or a plan's waves. */
 export interface Axis {
   readonly title: string;
-  readonly from: number;
   readonly to: number;
   /** In percent of the width. */
   readonly x: (value: number) => number;
@@ -30,7 +29,7 @@ export function timeAxis(from: number, until: number): Axis {
   const labelOf = (time: number): string =>
     to - from > DAY_MS ? formatTime(time).slice(5, 16).replace('T', ' ') : timeOfDay(time).slice(0, seconds ? 8 : 5);
   const ticks = times.map((at) => ({ at, label: labelOf(at) }));
-  return { title: 'UTC', from, to, x: (time) => rounded(scale(time)), ticks, zoom: timeAxis };
+  return { title: 'UTC', to, x: (time) => rounded(scale(time)), ticks, zoom: timeAxis };
 }
 
 /** Wave `n` reaches from `n - 0.5` to `n + 0.5`. */
@@ -40,5 +39,5 @@ export function waveAxis(title: string, from: number, to: number): Axis {
     .ticks(Math.min(10, to - from))
     .filter(Number.isInteger)
     .map((at) => ({ at, label: String(at) }));
-  return { title, from, to, x: (wave) => rounded(scale(wave)), ticks, zoom: (a, b) => waveAxis(title, a, b) };
+  return { title, to, x: (wave) => rounded(scale(wave)), ticks, zoom: (a, b) => waveAxis(title, a, b) };
 }

@@ -197,7 +197,8 @@ async function recover(sim: Simulation, scenario: Scenario, storm: Storm, manife
     purgeNode(sim.world, sim.world.node(name));
   }
   // This ends a drain, and any hold on a node that was in somebody else's Consul maintenance.
-  if (manifest.kind === 'drain') await expectDone(sim, 'release', sim.release(manifest.name, { lenient: true }));
+  if (manifest.kind === 'drain')
+    await expectDone(sim, 'release', sim.release(manifest.name, { ignoreMissing: true, keepController: true }));
 }
 
 async function applyThroughPauses(sim: Simulation, manifest: RawManifest): Promise<RunReport> {
@@ -226,7 +227,7 @@ async function giveUp(sim: Simulation, { name, kind }: RawManifest, gentle: bool
     for (const left of sim.checkers.leftovers()) sim.checkers.report(5, `abort (${summary(aborted)}) leaves ${left}`);
   }
   await sim.pass(4 * MINUTE_MS);
-  await expectDone(sim, 'release', sim.release(name, { lenient: true }));
+  await expectDone(sim, 'release', sim.release(name, { ignoreMissing: true, keepController: true }));
 }
 
 /** Machines come back, deployments end, and owners deploy again whatever failed. */

@@ -18,7 +18,7 @@ export function hookContext(owner: Construct, main: TerraformResource): string {
 }
 
 /** Calls the executor with no shell between. `environment` holds expressions. */
-export function hook(
+export function provisioner(
   owner: Construct,
   main: TerraformResource,
   name: HookName,

@@ -166,7 +166,9 @@ async function applyManifest(call: Call, manifest: Manifest, options: ApplyOptio
 }
 
 async function releaseName(call: Call, target: Connected, name: string, hooks: Manifest['hooks']): Promise<number> {
-  const { outcome } = await connect(call, target, (services) => release(services, name, { hooks, lenient: true }));
+  const { outcome } = await connect(call, target, (services) =>
+    release(services, name, { hooks, ignoreMissing: true, keepController: true }),
+  );
   return EXIT_CODES[outcome];
 }
 
