@@ -306,6 +306,7 @@ describe('a run that is handed over', () => {
     const sim = simulation({ nodes: ['A', 'B'].map((name) => ({ name, meta: { role: 'worker' } })) });
     await hand(sim, maintenance('*', {}, { nodes: { meta: { role: 'worker' } }, onSkipped: 'fail' }));
     sim.world.setMeta(sim.world.node('B'), { role: 'other' });
+    await sim.until(() => sim.world.node('B').meta.role === 'other');
     const controller = await leading(sim);
     await controller.until('halted');
     await sim.retry('patch');

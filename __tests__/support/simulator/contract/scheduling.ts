@@ -126,6 +126,8 @@ export const cordonedNode: Case = async (stage) => {
   await Promise.all([agent, slow].map((Job) => api('/v1/jobs', { Job })));
   await count('agent', 'running', 1);
   await soon(stage, async () => expect((await nomad.latestDeployment(ref('slow')))?.status).toBe('successful'));
+  // The update below must not meet a deployment that is still under way.
+  await soon(stage, async () => expect((await nomad.latestDeployment(ref('agent')))?.active).toBeFalsy());
 
   await nomad.setEligible(node, false);
   // A young client also updates its node by itself, so one try may see a change that is not ours.
