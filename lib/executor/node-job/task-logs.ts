@@ -23,6 +23,8 @@ interface Stream {
   readonly decoder: StringDecoder;
   offset: number;
   rest: string;
+  /** Of output that is too long. */
+  tailShown?: boolean;
   /** The wrapper's own last line has been read. */
   result?: WrapperResult;
 }
@@ -71,7 +73,7 @@ export class TaskLogs {
     this.streams.set(key, stream);
     const skipping = stream.offset >= this.limits.bytes;
     if (stream.result !== undefined) return stream;
-    if (skipping && !last) return undefined;
+    if (skipping && (!last || stream.tailShown)) return undefined;
     const bytes = await this.nomad
       .log(allocation, task, type, skipping ? -TAIL_BYTES : stream.offset)
       .catch(ignoringSilentNode);
@@ -86,10 +88,12 @@ export class TaskLogs {
     const tooLong = stream.offset >= this.limits.bytes;
     if (tooLong && before < this.limits.bytes) this.onLine(task, '[the output is long, so only its end follows]');
     if (tooLong && !last) return;
+    stream.tailShown = tooLong && bytes.length > 0;
     const output = tooLong ? bytes.subarray(-TAIL_BYTES).toString() : stream.rest + stream.decoder.write(bytes);
     const lines = output.split(/\r*\n/);
-    stream.rest = lines.pop() ?? '';
-    if (last && stream.rest) lines.push(stream.rest);
+    const unended = lines.pop() ?? '';
+    stream.rest = last ? '' : unended;
+    if (last && unended) lines.push(unended);
     for (const line of lines) {
       const { text, result } = splitResult(line, stream.allocation.id);
       stream.result ??= result;

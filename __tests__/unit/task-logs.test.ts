@@ -1,0 +1,21 @@
+import type { Nomad } from '../../lib/clients/nomad';
+import { TaskLogs } from '../../lib/executor/node-job/task-logs';
+import type { Allocation } from '../../lib/model/cluster';
+
+const ended = { state: 'dead', failed: true, started: true, events: [] };
+const allocation = { id: 'a1', tasks: { patch: ended } } as unknown as Allocation;
+
+// `logs --follow` reads a failed node's output to its end at every look.
+test.each([
+  ['whose last line has no end', 1000, ['one', 'disk full']],
+  ['that is too long to show whole', 5, ['[the output is long, so only its end follows]', 'one', 'disk full']],
+])('output %s is shown once, however often it is read', async (_, bytes, expected) => {
+  const log = async (_: Allocation, __: string, type: string, offset: number) =>
+    Buffer.from(type === 'stdout' ? 'one\ndisk full' : '').subarray(offset);
+  const lines: string[] = [];
+  const logs = new TaskLogs({ log } as unknown as Nomad, (_, line) => lines.push(line), { lineLength: 100, bytes });
+
+  for (let look = 0; look < 3; look++) await logs.read([allocation], true);
+
+  expect(lines).toEqual(expected);
+});
