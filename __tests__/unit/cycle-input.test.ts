@@ -113,3 +113,11 @@ test.each([
     failure,
   });
 });
+
+test.each(['1.1h', '30d', '50d'])('a command check may have a timeout of %s', async (timeout) => {
+  const transport = { send: jest.fn(), stream: jest.fn() };
+  const [asked] = parse(check({ command: 'sleep 0.1', timeout })).policy.checks;
+
+  const asking = { env: {}, baseDir: '.', transport };
+  expect(await askCheck(asking, asked!, new AbortController().signal)).toEqual({});
+});

@@ -4,6 +4,7 @@ import type { Transport } from '../clients/transport';
 import type { CheckAnswer } from '../executor/services';
 import type { Check } from '../manifest/checks';
 import type { PrometheusQuery } from '../manifest/props';
+import { LONGEST_TIMER_MS } from '../model/clock';
 import { clip, messageOf, some } from '../model/words';
 import type { Env } from './connection';
 import { runHook } from './hooks';
@@ -52,7 +53,7 @@ async function askCommand(
   timeoutMs: number,
   stop: AbortSignal,
 ): Promise<CheckAnswer> {
-  const limit = AbortSignal.timeout(timeoutMs);
+  const limit = AbortSignal.timeout(Math.min(Math.ceil(timeoutMs), LONGEST_TIMER_MS));
   let last = '';
   const onLine = (line: string): void => void (last = line.trim() || last);
   const code = await runHook({ command, env: {}, signal: AbortSignal.any([stop, limit]), onLine }, baseDir);

@@ -12,13 +12,18 @@ export interface Clock {
   random(): number;
 }
 
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
+/** Node fires a longer one at once. */
+export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export const systemClock: Clock = {
   now: () => performance.timeOrigin + performance.now(),
   date: () => Date.now(),
   random: () => Math.random(),
   after: (ms, wake) => {
+    if (ms === 0) {
+      const immediate = setImmediate(wake);
+      return () => clearImmediate(immediate);
+    }
     const timer = setTimeout(wake, Math.min(ms, LONGEST_TIMER_MS));
     return () => clearTimeout(timer);
   },
