@@ -156,6 +156,14 @@ test('a Consul agent that does not listen on its catalog address is told of with
   });
 });
 
+test('after Ctrl-C, a Consul agent that does not answer is not blamed on its address', async () => {
+  const { address } = await serve((_, response) => response.end('{"Node":{"Address":"127.0.0.1"}}'));
+  const consul = new Consul({ address, transport, agentPort: await freePort() }, clock);
+  consul.http.patience.cancel();
+
+  await expect(consul.agentOf('a')).rejects.toMatchObject({ findings: [{ code: 'unreachable' }] });
+});
+
 describe('the event stream', () => {
   const line = (Index: number, JobID: string) =>
     `${JSON.stringify({ Events: [{ Type: '', Index, Payload: { Evaluation: { Namespace: 'default', JobID } } }] })}\n`;

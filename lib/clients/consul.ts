@@ -119,6 +119,8 @@ export class Consul {
     const call = { address, path: '/v1/agent/self', impatient };
     const reply = await this.http.json(call, self).catch((error: unknown) => {
       if (!(error instanceof ApiError) || error.status !== undefined || !error.transient) throw error;
+      // After Ctrl-C it was hardly tried, so its silence says nothing of its address.
+      if (this.http.patience.isCancelled) throw error;
       throw wrongAgent(node, `nothing answers at ${address} (${error.text})`);
     });
     const { NodeName } = reply.Config;

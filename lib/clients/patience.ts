@@ -8,10 +8,14 @@ const CANCELLED_MS = 4000;
 /** How long a request is tried again while a service that has answered before does not. */
 export class Patience {
   private readonly absences = new Set<{ readonly until: number }>();
-  private readonly cancelled = childController();
+  private readonly cancelling = childController();
   private cancelledAt?: number;
 
   constructor(private readonly clock: Clock) {}
+
+  get isCancelled(): boolean {
+    return this.cancelledAt !== undefined;
+  }
 
   /** Whether what was first tried at `since` is worth another try. */
   lasts(since: number): boolean {
@@ -22,13 +26,13 @@ export class Patience {
 
   /** Between two tries. A cancellation ends it. */
   rest(ms: number): Promise<void> {
-    if (this.cancelledAt === undefined) return this.clock.sleep(ms, this.cancelled.signal);
+    if (this.cancelledAt === undefined) return this.clock.sleep(ms, this.cancelling.signal);
     return this.clock.sleep(Math.min(ms, CANCELLED_MS / 4));
   }
 
   cancel(): void {
     this.cancelledAt ??= this.clock.now();
-    this.cancelled.abort();
+    this.cancelling.abort();
   }
 
   /** For a task that may itself take the service away, for up to `ms`. */
