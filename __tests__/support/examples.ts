@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import ts from 'typescript';
 import { PROJECT_ROOT } from '../../dev/toolchain';
-import { manifestsIn } from '../../lib/cli/terraform/outdir';
+import { runsIn } from '../../lib/cli/terraform/outdir';
 
 export const read = (path: string) => readFileSync(join(PROJECT_ROOT, path), 'utf8');
 
@@ -16,7 +16,7 @@ export function synthesize(source: string, outdir: string) {
   try {
     const { outputText } = ts.transpileModule(source, { compilerOptions: { module: ts.ModuleKind.CommonJS } });
     new Function('require', 'exports', outputText)(require, {});
-    return manifestsIn(outdir);
+    return runsIn(outdir);
   } finally {
     delete process.env.CDKTF_OUTDIR;
   }

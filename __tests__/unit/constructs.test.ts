@@ -5,7 +5,7 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { DrainPolicy, Maintenance, MaintenanceJob, NodeDrain, NodeGroup, NomadCluster } from '../../lib';
-import { manifestsIn } from '../../lib/cli/terraform/outdir';
+import { runsIn } from '../../lib/cli/terraform/outdir';
 import { HOSTILE_TEXT } from '../support/stack';
 
 let dir: string;
@@ -132,7 +132,7 @@ describe('the manifest', () => {
       revision: '2026-12',
     });
     app.synth();
-    expect(manifestsIn(app.outdir)).toMatchObject([
+    expect(runsIn(app.outdir)).toMatchObject([
       {
         name: 'prod/fleet/monthly',
         baseDir: dir,
@@ -168,7 +168,7 @@ describe('the manifest', () => {
       name: value.stringValue,
     });
     app.synth();
-    const [run] = manifestsIn(app.outdir);
+    const [run] = runsIn(app.outdir);
     expect(run).toMatchObject({ name: 'prod/monthly', manifest: undefined });
     expect(run!.unresolved.sort()).toEqual([
       'cluster.address',
@@ -193,12 +193,12 @@ describe('the manifest', () => {
   test('is found in one stack, and not in a stack that the app no longer has', () => {
     new NodeDrain(stack, 'retire', { nodes: group() });
     app.synth();
-    expect(manifestsIn(join(app.outdir, 'stacks', 'prod'))).toMatchObject([{ name: 'prod/retire', baseDir: dir }]);
+    expect(runsIn(join(app.outdir, 'stacks', 'prod'))).toMatchObject([{ name: 'prod/retire', baseDir: dir }]);
     app = new App({ outdir: app.outdir });
     new TerraformStack(app, 'renamed');
     app.synth();
-    expect(manifestsIn(app.outdir)).toEqual([]);
-    expect(() => manifestsIn(dir)).toThrow(/manifest\.json cannot be read.*run `cdktf synth`/s);
+    expect(runsIn(app.outdir)).toEqual([]);
+    expect(() => runsIn(dir)).toThrow(/manifest\.json cannot be read.*run `cdktf synth`/s);
   });
 });
 

@@ -51,7 +51,7 @@ test('a transition drops the fields of the state that it leaves, and keeps what 
 describe('the next action', () => {
   const ready: Observation = {
     ...{ kind: 'maintenance', hookRan: true, mayEvict: true, empty: true, cohortIsEmpty: true },
-    isParked: () => true,
+    needsParking: () => false,
     aheadLeft: false,
     stagesLeft: ['job', 'verify'],
   };
@@ -66,7 +66,7 @@ describe('the next action', () => {
     [{ stage: 'job' }, { taken: 'somebody else has closed it' }, 'startStage'],
     [{ beforeDrainOwed: true }, {}, 'beforeDrain'],
     [{}, { empty: false }, 'empty'],
-    [{}, { isParked: () => false }, 'park'],
+    [{}, { needsParking: () => true }, 'park'],
     [{}, { cohortIsEmpty: false }, 'awaitCohort'],
     [{ state: 'running', stage: 'job' }, {}, 'followStage'],
     [{ state: 'running', stage: 'job', resumeAt: 'verify' }, { stagesLeft: ['verify'] }, 'startStage'],

@@ -1,5 +1,5 @@
 import { reviewOf } from '../../lib/model/plan';
-import { whyClosed } from '../../lib/planner/window';
+import { whyNotNow } from '../../lib/planner/window';
 import { changesSinceReview } from '../../lib/planner/review';
 import { planText } from '../../lib/report/plan-text';
 import { Fleet, manifestOf, WORK } from './planner-support';
@@ -151,7 +151,7 @@ describe('a reviewed plan', () => {
 
 describe('a window', () => {
   const open = (window: object, time: string) =>
-    whyClosed(manifestOf({ policy: { window } }).policy, Date.parse(time)) === undefined;
+    whyNotNow(manifestOf({ policy: { window } }).policy, Date.parse(time)) === undefined;
   const night = { days: ['sat'], start: '22:00', end: '04:00' };
 
   test.each([

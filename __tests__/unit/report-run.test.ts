@@ -198,10 +198,10 @@ describe('status', () => {
 
   test('tells a live run from one that has lost its process', () => {
     const runs = status.runs.map((each) => ({ ...each, run: each.run && { ...each.run, status: 'running' as const } }));
-    const shown = (run: string) =>
-      render(statusLines({ version: 1, runs, lease: { run, holder: 'h', renewedAt: START } }, START, false));
-    expect(shown('monthly')).toMatch(/^monthly: running \(/);
-    expect(shown('retire')).toMatch(/^monthly: unfinished, and no process is at work on it/);
+    const shown = (underWay: boolean) =>
+      render(statusLines({ version: 1, runs: runs.map((each) => ({ ...each, underWay })) }, START, false));
+    expect(shown(true)).toMatch(/^monthly: running \(/);
+    expect(shown(false)).toMatch(/^monthly: unfinished, and no process is at work on it/);
   });
 
   describe('of a run that is going on elsewhere', () => {

@@ -3,7 +3,7 @@ import { spawn } from 'node:child_process';
 import { createInterface } from 'node:readline';
 import type { HookCall } from '../executor/services';
 import { messageOf } from '../model/words';
-import { CANNOT_RUN, exitCodeOf, TERMINATED } from './exit-code';
+import { CANNOT_RUN, exitCodeOf, TERMINATED } from './child-exit';
 
 const KILL_AFTER_MS = 5000;
 const LAST_OUTPUT_MS = 500;

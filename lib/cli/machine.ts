@@ -11,7 +11,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { LocalMachine, ScriptCall, StartedScript } from '../executor/services';
 import { digest } from '../model/digest';
 import type { LocalProcess } from '../model/node-record';
-import { exitCodeOf } from './exit-code';
+import { exitCodeOf } from './child-exit';
 
 const FOLLOW_MS = 100;
 const PROCESS_IDS = '/proc/self/ns/pid';

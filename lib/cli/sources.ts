@@ -6,9 +6,9 @@ import { didYouMean } from '../manifest/validate';
 import { some } from '../model/words';
 import { badInput } from '../model/finding';
 import type { Target } from './invocation';
-import { manifestsIn, type Entry } from './terraform/outdir';
+import { runsIn, type SourceRun } from './terraform/outdir';
 
-export type Resolved = Entry & { readonly manifest: Manifest };
+export type Resolved = SourceRun & { readonly manifest: Manifest };
 
 export const targetOf = ({ manifest, baseDir }: Resolved): Target => ({
   cluster: manifest.cluster,
@@ -26,8 +26,8 @@ export function isFolder(source: string): boolean {
 }
 
 /** The runs of a manifest or a cdktf.out folder: the one called `name`, or else all. */
-export function entriesOf(source: string, name?: string): Entry[] {
-  const entries: Entry[] = isFolder(source) ? manifestsIn(source) : [fileEntry(source)];
+export function entriesOf(source: string, name?: string): SourceRun[] {
+  const entries: SourceRun[] = isFolder(source) ? runsIn(source) : [fileEntry(source)];
   if (entries.length === 0) {
     throw badInput(source, `${source} holds no Maintenance or NodeDrain`, 'run `cdktf synth`, or give a manifest');
   }
@@ -64,10 +64,10 @@ export function entryOf(source: string, name?: string, howToPick = 'pick one wit
 export const waitsForDestroy = (source: string, manifest: Manifest): boolean =>
   manifest.kind === 'drain' && manifest.drainOn === 'destroy' && isFolder(source);
 
-export const unresolvedIn = (entry: Entry): string =>
+export const unresolvedIn = (entry: SourceRun): string =>
   `needs values that only Terraform can resolve: ${some(entry.unresolved, 10)}`;
 
-function fileEntry(file: string): Entry {
+function fileEntry(file: string): SourceRun {
   const manifest = readManifest(file);
   return { name: manifest.name, manifest, unresolved: [], baseDir: dirname(file) };
 }

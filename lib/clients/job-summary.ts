@@ -16,8 +16,8 @@ export function summarizeJob(document: JobDocument): Job {
   const ref = refOf(document);
   const surge = document.Meta?.maintenance_surge;
   return {
-    ...ref,
     key: jobKey(ref),
+    ...ref,
     type: document.Type ?? 'service',
     stopped: document.Stop ?? false,
     version: document.Version ?? 0,

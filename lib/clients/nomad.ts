@@ -131,14 +131,10 @@ export class Nomad {
   }
 
   /** Every allocation that has not ended, in every namespace that the token can read. */
-  allocations(onEach?: (allocation: Allocation) => void): Promise<Allocation[]> {
+  forEachAllocation(take: (allocation: Allocation) => void): Promise<void> {
     const filter = 'ClientStatus != "complete" and ClientStatus != "failed" and ClientStatus != "lost"';
-    return this.list(
-      '/v1/allocations',
-      { namespace: '*', resources: true, task_states: false, filter },
-      allocations,
-      onEach,
-    );
+    const query = { namespace: '*', resources: true, task_states: false, filter };
+    return this.forEach('/v1/allocations', query, allocations, take);
   }
 
   async allocationsOn(nodeId: string): Promise<Allocation[]> {
@@ -206,7 +202,7 @@ export class Nomad {
 
   /** Gives the evaluation's ID. */
   register(Job: JobDocument): Promise<string> {
-    return this.http.json({ ...onJob(refOf(Job)), method: 'POST', body: { Job }, fenced: true }, evaluationId);
+    return this.http.json({ method: 'POST', ...onJob(refOf(Job)), body: { Job }, fenced: true }, evaluationId);
   }
 
   /** Does nothing if the job has changed since `JobModifyIndex`. Read it again to learn what stands. */
@@ -232,7 +228,7 @@ export class Nomad {
   }
 
   async purge(job: JobRef): Promise<void> {
-    await this.change({ ...onJob(job, '', { purge: true }), method: 'DELETE' }).catch(ignoringNotFound);
+    await this.change({ method: 'DELETE', ...onJob(job, '', { purge: true }) }).catch(ignoringNotFound);
   }
 
   /** Gives the evaluation's ID. */
@@ -269,14 +265,19 @@ export class Nomad {
     return this.http.send({ method: 'POST', fenced: true, ...call });
   }
 
+  private async list<F, T>(listPath: string, query: Query, reply: Reply<F, T>): Promise<T[]> {
+    const items: T[] = [];
+    await this.forEach(listPath, query, reply, (item) => items.push(item));
+    return items;
+  }
+
   /** Only the first item of each page is checked, and the next page is fetched while this one is read. */
-  private async list<F, T>(
+  private async forEach<F, T>(
     listPath: string,
     query: Query,
     { fields, read }: Reply<F, T>,
-    onEach?: (item: T) => void,
-  ): Promise<T[]> {
-    const items: T[] = [];
+    take: (item: T) => void,
+  ): Promise<void> {
     const page = z.union([z.tuple([fields], z.custom<F>()), z.tuple([]), z.null()]);
     const call = (token?: string): Call => ({
       path: listPath,
@@ -292,13 +293,8 @@ export class Nomad {
       next?.catch(() => undefined);
       // Lets that request leave before the long decoding.
       if (next) await this.clock.sleep(0);
-      for (const each of this.http.decode(call(), body.toString(), page) ?? []) {
-        const item = read(each);
-        items.push(item);
-        onEach?.(item);
-      }
+      for (const each of this.http.decode(call(), body.toString(), page) ?? []) take(read(each));
     }
-    return items;
   }
 }
 

@@ -65,7 +65,7 @@ export class Routes {
     const address = socket && url.startsWith(socket) ? socket : url.slice(0, url.indexOf('/', url.indexOf('//') + 2));
     const route = this.byAddress.get(address) ?? this.open(address);
     this.byAddress.set(address, route);
-    return { ...route, path: url.slice(address.length) };
+    return { path: url.slice(address.length), ...route };
   }
 
   async close(): Promise<void> {

@@ -41,7 +41,7 @@ export class UndiciTransport implements Transport {
         onRequestStart: (controller) => (late ? controller.abort(late) : void (exchange = controller)),
         onResponseStart: (_, status, headers) => void (head = { status, headers }),
         onResponseData: (_, chunk) => void chunks.push(chunk),
-        onResponseEnd: () => (end(), resolve({ ...head, body: Buffer.concat(chunks) })),
+        onResponseEnd: () => (end(), resolve({ body: Buffer.concat(chunks), ...head })),
         onResponseError: (_, error) => (end(), reject(error)),
       });
     });

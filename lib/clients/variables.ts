@@ -60,12 +60,12 @@ export class Variables {
 
   /** Gives the new index, or `undefined` if the variable was not at index `cas` (0: absent). */
   async write(place: Place, Items: Items, cas?: number, options: CallOptions = {}): Promise<number | undefined> {
-    const call: Call = { ...at(place, cas), method: 'PUT', body: { Items }, fenced: true, ...options };
+    const call: Call = { method: 'PUT', ...at(place, cas), body: { Items }, fenced: true, ...options };
     return (await this.http.json(call, written).catch(ignoringConflict))?.ModifyIndex;
   }
 
   async remove(place: Place, cas?: number, options: CallOptions = {}): Promise<void> {
-    await this.http.send({ ...at(place, cas), method: 'DELETE', fenced: true, ...options }).catch(ignoringConflict);
+    await this.http.send({ method: 'DELETE', ...at(place, cas), fenced: true, ...options }).catch(ignoringConflict);
   }
 }
 

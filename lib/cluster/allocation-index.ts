@@ -1,6 +1,6 @@
 // The mirror's allocations, by ID, node and job. It keeps a count of each group's well copies, so that nobody
 // has to judge them all at each event.
-import { hasEnded, type Allocation, type Copies } from '../model/cluster';
+import { hasEnded, runsSteadily, type Allocation, type Copies } from '../model/cluster';
 
 interface Entry {
   allocation: Allocation;
@@ -98,9 +98,8 @@ export class AllocationIndex {
 
   private classify(entry: Entry): void {
     const { allocation } = entry;
-    const { wanted, clientStatus, startedHealthy, restarting, pendingTasks } = allocation;
-    const runs = wanted && clientStatus === 'running' && !restarting && !pendingTasks?.length;
-    const well = runs && startedHealthy && this.isOnReadyNode(allocation);
+    const { startedHealthy, pendingTasks } = allocation;
+    const well = runsSteadily(allocation) && !pendingTasks?.length && startedHealthy && this.isOnReadyNode(allocation);
     setStanding(entry, well ? 'well' : hasEnded(allocation) ? 'ended' : 'other');
   }
 }

@@ -13,7 +13,7 @@ import { Recent } from '../model/recent';
 import { AllocationIndex } from './allocation-index';
 
 /** Lists leave fields out, so they replace only what is older than they are. */
-export type Source = 'list' | 'read';
+export type HeardBy = 'list' | 'read';
 
 /** It is given the allocation that has changed or gone, if that is the news. */
 type Listener = (allocation?: Allocation) => void;
@@ -32,7 +32,7 @@ export class Mirror implements Snapshot {
   /** Told of an allocation that Nomad has deleted before it was seen to end. */
   protected onVanished?: (allocation: Allocation) => void;
   /** So that a slow answer cannot bring an ended allocation back. */
-  private readonly endedAt = new Recent<number>();
+  private readonly endedAtIndex = new Recent<number>();
   /** Stops of ours that the scheduler has yet to act on. */
   private readonly awaitingScheduler = new Set<string>();
   protected readonly purged = new Recent<true>();
@@ -124,7 +124,7 @@ export class Mirror implements Snapshot {
 
   /** On a busy cluster, what has ended would pile up for as long as a process runs. */
   protected forgetOld(): void {
-    this.endedAt.age();
+    this.endedAtIndex.age();
     this.purged.age();
     for (const { key, type, stopped } of this.jobs.values()) {
       // A service without copies may still be owed some.
@@ -145,7 +145,7 @@ export class Mirror implements Snapshot {
     this.listeners.get(key)?.forEach((listener) => listener(allocation));
   }
 
-  protected putNode(node: Node, source: Source): void {
+  protected putNode(node: Node, source: HeardBy): void {
     const known = this.nodes.get(node.id);
     if (!supersedes(node, known, source)) return;
     this.nodes.set(node.id, node);
@@ -163,7 +163,7 @@ export class Mirror implements Snapshot {
     if (this.nodes.delete(id)) this.notify(id);
   }
 
-  protected putAllocation(news: Allocation, source: Source): void {
+  protected putAllocation(news: Allocation, source: HeardBy): void {
     const known = this.allocations.get(news.id);
     if (known ? !supersedes(news, known, source) : this.isOver(news)) return;
     const sibling = known ?? this.allocations.anyOf(news.job);
@@ -185,13 +185,13 @@ export class Mirror implements Snapshot {
       memory,
     });
     if (hasEnded(allocation) && !isOfMaintenanceJob(allocation)) {
-      this.endedAt.set(allocation.id, allocation.modifyIndex);
+      this.endedAtIndex.set(allocation.id, allocation.modifyIndex);
       if (known) this.removeAllocation(known);
     } else this.store(allocation, known, allocation.modifyIndex !== known?.modifyIndex);
   }
 
   /** Takes in a complete answer. What was known `before` the question, and is not in the answer, is gone. */
-  protected replaceAllocations(before: readonly Allocation[], answer: readonly Allocation[], source: Source): void {
+  protected replaceAllocations(before: readonly Allocation[], answer: readonly Allocation[], source: HeardBy): void {
     for (const allocation of answer) this.putAllocation(allocation, source);
     if (before.length === 0) return;
     const present = new Set(answer.map((allocation) => allocation.id));
@@ -224,7 +224,7 @@ export class Mirror implements Snapshot {
   }
 
   private isOver({ id, job, modifyIndex }: Allocation): boolean {
-    return modifyIndex <= (this.endedAt.get(id) ?? -1) || this.purged.has(job);
+    return modifyIndex <= (this.endedAtIndex.get(id) ?? -1) || this.purged.has(job);
   }
 
   private store(allocation: Allocation, known: Allocation | undefined, changed = true): void {
@@ -253,6 +253,6 @@ export class Mirror implements Snapshot {
   }
 }
 
-function supersedes(news: { modifyIndex: number }, known: { modifyIndex: number } | undefined, by: Source): boolean {
+function supersedes(news: { modifyIndex: number }, known: { modifyIndex: number } | undefined, by: HeardBy): boolean {
   return !known || news.modifyIndex > known.modifyIndex || (news.modifyIndex === known.modifyIndex && by === 'read');
 }

@@ -1,11 +1,10 @@
 import { uniq } from 'es-toolkit';
-import { changes, type Change } from '../clients/event-stream';
-import { ApiError } from '../clients/http';
+import type { Change } from '../clients/event-stream';
 import { refOf, type JobDocument } from '../clients/job-document';
 import { summarizeJob } from '../clients/job-summary';
 import type { Nomad } from '../clients/nomad';
 import type { NodeDetails } from '../clients/replies';
-import { Bell, coalesce, eachAtOnce } from '../model/async';
+import { coalesce, eachAtOnce } from '../model/async';
 import type { Batching } from '../model/batching';
 import type { Clock } from '../model/clock';
 import {
@@ -21,6 +20,7 @@ import {
   type NodeFacts,
   type NodeRef,
 } from '../model/cluster';
+import { Follower } from './follower';
 import { Mirror } from './mirror';
 import { skeletonOf } from './stand-in';
 
@@ -30,14 +30,7 @@ export interface Disturbance {
   readonly job: string;
 }
 
-const STREAM_OPENS_WITHIN_MS = 2000;
-const STREAM_QUIET_MS = 200;
-const LARGE_WAVE_WAITS_MS = 1000;
 const VERSIONS_FRESH_FOR_MS = 10_000;
-const AUDIT_EVERY_MS = 5000;
-/** Far longer than any answer can be on its way. */
-const FORGET_EVERY_MS = 10 * 60_000;
-const DENIED_STREAM_RETRY_MS = 60_000;
 /** A client's longest `kill_timeout` by default, and the time that it takes to hear of a purge. */
 const LEAST_STOP_MS = 30_000;
 const STOP_MARGIN_MS = 5000;
@@ -46,11 +39,10 @@ const READS_PER_LIST = 50;
 
 const isOurs = (job: string): boolean => isParkedJobId(jobRef(job).jobId);
 
-/** Keeps the mirror true: by lists, then by one event stream, and by lists again whenever that is broken. */
+/** The mirror, with what fills it: Nomad's lists, single reads and events. */
 export class View extends Mirror {
+  readonly follower: Follower;
   onDisturbance?: (disturbance: Disturbance) => void;
-  /** Told once if the token may not have events. */
-  onStreamDenied?: (error: ApiError) => void;
   /** Until when each node may still run tasks whose allocations Nomad has forgotten, as it does those of a purged job. */
   readonly unseenTasksUntil = new Map<string, number>();
   /** How long the copies of each job may take to stop. It outlasts the job. */
@@ -61,16 +53,8 @@ export class View extends Mirror {
   private readonly detailed = new Set<string>();
   /** The latest of each system job and maintenance job, whose evaluations a run waits for. */
   private readonly evaluations = new Map<string, Evaluation>();
-  private readonly audit: Bell;
   private readonly hearAllocations: () => Promise<boolean>;
   private readonly hearNodes: () => Promise<boolean>;
-  private heardUpTo = 0;
-  private heardAt = 0;
-  private streaming = false;
-  private streamDenied = false;
-  /** A reload makes up for the breaks before it. */
-  private streamBreaks = 0;
-  private breaksMadeUp = 0;
 
   constructor(
     private readonly nomad: Nomad,
@@ -78,9 +62,16 @@ export class View extends Mirror {
     private readonly batching: Batching,
   ) {
     super();
-    this.audit = new Bell(clock);
-    this.hearAllocations = batching.shared(async () => this.catchUp(await nomad.allocationsIndex()));
-    this.hearNodes = batching.shared(async () => this.catchUp(await nomad.nodesIndex()));
+    const followed = {
+      take: this.take.bind(this),
+      reload: this.reload.bind(this),
+      audit: this.audit.bind(this),
+      forgetOld: this.forgetOld.bind(this),
+      countAllocations: (): number => this.allocations.size,
+    };
+    this.follower = new Follower({ nomad, clock, batching, followed });
+    this.hearAllocations = batching.shared(async () => this.follower.catchUp(await nomad.allocationsIndex()));
+    this.hearNodes = batching.shared(async () => this.follower.catchUp(await nomad.nodesIndex()));
     this.onVanished = ({ nodeId, job }) => {
       const until = clock.now() + Math.max(LEAST_STOP_MS, this.stopTimes.get(job) ?? 0) + STOP_MARGIN_MS;
       this.unseenTasksUntil.set(nodeId, Math.max(until, this.unseenTasksUntil.get(nodeId) ?? 0));
@@ -89,20 +80,7 @@ export class View extends Mirror {
 
   /** Whether every change is being heard of. */
   get current(): boolean {
-    return this.streaming && this.streamBreaks === this.breaksMadeUp;
-  }
-
-  /**
-   * Whether the stream has told of every change up to `index`. One small request for a table's index then stands in for
-   * a read of each job or node, which a large wave cannot afford. It waits for as long as events keep coming.
-   */
-  private async catchUp(index: number): Promise<boolean> {
-    // In a large wave, the reads that follow a miss cost far more than a longer wait.
-    const until = this.batching.manyInFlight ? this.clock.now() + LARGE_WAVE_WAITS_MS : 0;
-    while (this.heardUpTo < index && this.clock.now() < Math.max(until, this.heardAt + STREAM_QUIET_MS)) {
-      await this.clock.sleep(STREAM_QUIET_MS / 10);
-    }
-    return this.current && this.heardUpTo >= index;
+    return this.follower.current;
   }
 
   latestEvaluation(job: string): Evaluation | undefined {
@@ -130,13 +108,12 @@ export class View extends Mirror {
   async loadWork(): Promise<void> {
     const before = this.allocations.all().filter((allocation) => !isOfMaintenanceJob(allocation));
     const active = [...this.deployments.values()].filter((deployment) => deployment.active);
+    const listed: Allocation[] = [];
     // A later list is taken in at once, or a copy that has ended would count beside its replacement.
-    const early = before.length === 0 ? (each: Allocation): void => this.putAllocation(each, 'list') : undefined;
-    const [allocations, deployments] = await Promise.all([
-      this.nomad.allocations(early),
-      this.nomad.activeDeployments(),
-    ]);
-    if (!early) this.replaceAllocations(before, allocations, 'list');
+    const take = (each: Allocation): unknown =>
+      before.length === 0 ? this.putAllocation(each, 'list') : listed.push(each);
+    const [, deployments] = await Promise.all([this.nomad.forEachAllocation(take), this.nomad.activeDeployments()]);
+    this.replaceAllocations(before, listed, 'list');
     for (const deployment of deployments) this.putDeployment(deployment);
     const stillActive = new Set(deployments.map((deployment) => deployment.id));
     await eachAtOnce(
@@ -193,7 +170,7 @@ export class View extends Mirror {
   }
 
   /** For a caller that asks often, and that an old answer only makes more careful. */
-  async refreshVersionsAtTimes(job: string): Promise<void> {
+  async refreshAllocationsIfStale(job: string): Promise<void> {
     const known = this.versionsRead.get(job);
     const state = `${this.job(job)?.version} ${this.deployment(job)?.status}`;
     if (known?.state === state && this.clock.now() - known.at < VERSIONS_FRESH_FOR_MS) return;
@@ -252,78 +229,6 @@ export class View extends Mirror {
     if (this.job(job)?.version !== before) await this.refreshDeployment(job);
   }
 
-  /** Resolves once the mirror is loaded, and keeps it true until `signal` aborts. */
-  async follow(signal: AbortSignal): Promise<void> {
-    // The stream opens first, so that no change falls between it and the lists.
-    void this.stream(await this.nomad.nodesIndex(), signal);
-    signal.addEventListener('abort', () => (this.audit.ring(), this.audit.silence()));
-    await this.audit.wait(STREAM_OPENS_WITHIN_MS);
-    this.audit.silence();
-    await this.reload();
-    void this.keepAuditing(signal);
-  }
-
-  private async stream(from: number, signal: AbortSignal): Promise<void> {
-    for (let index = from; !signal.aborted;) {
-      let restMs = 1000;
-      try {
-        for await (const batch of changes(this.nomad.http, index, signal)) {
-          if (!this.streaming) this.setStreaming(true);
-          for (const change of batch) {
-            this.apply(change);
-            index = change.index;
-          }
-          this.heardUpTo = index;
-          this.heardAt = this.clock.now();
-          // Whoever waits then looks once at many changes.
-          await this.batching.gather(STREAM_QUIET_MS / 2);
-        }
-      } catch (error) {
-        // Lists stand in until it is open again.
-        if (error instanceof ApiError && error.denied && !this.nomad.http.renewToken())
-          restMs = this.deniedStream(error);
-      }
-      if (this.streaming) this.setStreaming(false);
-      await this.clock.sleep(restMs, signal);
-    }
-  }
-
-  private deniedStream(error: ApiError): number {
-    if (!this.streamDenied) this.onStreamDenied?.(error);
-    this.streamDenied = true;
-    return DENIED_STREAM_RETRY_MS;
-  }
-
-  private setStreaming(streaming: boolean): void {
-    this.streaming = streaming;
-    if (!streaming) return;
-    this.streamBreaks++;
-    this.audit.ring();
-  }
-
-  /** Nomad sends no event for what it deletes, so what is being waited for is also read, slowly and in turn. */
-  private async keepAuditing(signal: AbortSignal): Promise<void> {
-    for (let turn = 0, forgotAt = this.clock.now(); !signal.aborted; turn++) {
-      if (this.clock.now() - forgotAt > FORGET_EVERY_MS) {
-        this.forgetOld();
-        forgotAt = this.clock.now();
-      }
-      // A break is short, but a denial lasts for the whole run.
-      const listsEveryMs = (1000 + this.allocations.size / 10) * (this.streamDenied ? 3 : 1);
-      await this.audit.wait(this.current ? AUDIT_EVERY_MS : listsEveryMs);
-      if (signal.aborted) return;
-      const keys = [...this.listeners.keys()];
-      const key = keys[turn % keys.length];
-      try {
-        if (!this.current) await this.reload();
-        else if (key) await (key.includes('/') ? this.refreshAllocationsOf(key) : this.refreshAllocationsOn(key));
-      } catch {
-        // The run's own requests report a lasting failure.
-        this.streamBreaks++;
-      }
-    }
-  }
-
   protected override forgetOld(): void {
     super.forgetOld();
     const { stopTimes, skeletons, jobReads, versionsRead, detailed, evaluations } = this;
@@ -334,7 +239,6 @@ export class View extends Mirror {
   }
 
   private async reload(): Promise<void> {
-    const { streamBreaks } = this;
     const [blocked] = await Promise.all([this.nomad.blockedEvaluations(), this.loadNodes(), this.loadWork()]);
     for (const [job, id] of this.blocked) if (!blocked.some((each) => each.id === id)) this.blocked.delete(job);
     for (const evaluation of blocked) this.takeEvaluation(evaluation);
@@ -347,10 +251,15 @@ export class View extends Mirror {
     await eachAtOnce(watched.filter(isOurs), (key) => this.refreshAllocationsOf(key));
     const draining = [...this.listeners.keys()].filter((key) => this.nodes.get(key)?.draining);
     await eachAtOnce(draining, (id) => this.refreshNode(id));
-    this.breaksMadeUp = streamBreaks;
   }
 
-  private apply({ index, removed, node, allocation, job, deployment, evaluation }: Change): void {
+  private async audit(turn: number): Promise<void> {
+    const keys = [...this.listeners.keys()];
+    const key = keys[turn % keys.length];
+    if (key) await (key.includes('/') ? this.refreshAllocationsOf(key) : this.refreshAllocationsOn(key));
+  }
+
+  private take({ index, removed, node, allocation, job, deployment, evaluation }: Change): void {
     if (node && removed) this.removeNode(node.id);
     else if (node) this.putNode(node, 'read');
     if (deployment) this.putDeployment(deployment);
@@ -358,16 +267,15 @@ export class View extends Mirror {
     // Older versions tell of a purge only by its evaluation.
     const key = job ? this.takeJob(job, index) : evaluation?.job;
     if (key && removed && !isOurs(key)) {
-      this.inBackground(this.refreshJob(key).then(() => this.refreshAllocationsOf(key)));
+      this.refreshJob(key)
+        .then(() => this.refreshAllocationsOf(key))
+        .catch(this.follower.noteBreak);
     }
     if (allocation) {
       this.putAllocation(isParkedJobId(allocation.jobId) ? { ...allocation, jobType: 'sysbatch' } : allocation, 'read');
-      if (this.allocations.get(allocation.id)?.jobType === '') this.inBackground(this.loadJobs([allocation.job]));
+      if (this.allocations.get(allocation.id)?.jobType === '')
+        this.loadJobs([allocation.job]).catch(this.follower.noteBreak);
     }
-  }
-
-  private inBackground(read: Promise<unknown>): void {
-    read.catch(() => this.streamBreaks++);
   }
 
   private takeJob(document: JobDocument, eventIndex?: number): string {

@@ -3,7 +3,6 @@
 import { Annotations, type ITerraformDependable, TerraformResource, TerraformStack, Token } from 'cdktf';
 import { Construct } from 'constructs';
 import { HOOK_ENV, type HookInput } from '../manifest/hook-protocol';
-import { isPlaceholder } from '../manifest/placeholders';
 import { isRecord } from '../model/collections';
 import { addressOf, provisioner } from './provisioner';
 import { Preview } from './preview';
@@ -34,7 +33,7 @@ export function addRelease(
   dependsOn: readonly ITerraformDependable[],
 ): TerraformResource {
   const { name, cluster, hooks, policy } = template.data;
-  const consulMaintenance = isRecord(policy) && !isPlaceholder(policy) ? policy.consulMaintenance : undefined;
+  const consulMaintenance = isRecord(policy) ? policy.consulMaintenance : undefined;
   const release = new TerraformData(owner, 'Release', dependsOn, {
     input: template.input({ name, cluster, hooks, consulMaintenance }),
     triggers_replace: template.input({ name }),

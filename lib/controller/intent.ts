@@ -13,7 +13,7 @@ import { blockers } from '../planner/blockers';
 import { awaitingApproval, whyPaused } from '../planner/pauses';
 import type { Situation } from '../planner/situation';
 import type { Triage } from '../planner/triage';
-import { nextOpening, whyClosed } from '../planner/window';
+import { nextOpening, whyNotNow } from '../planner/window';
 
 /** `running` asks for a pass. */
 export interface Intent extends ControllerState {
@@ -127,7 +127,7 @@ function whenAllowed({ situation, triaged, note: { notBefore = 0 }, date }: RunF
     const why = `maxUnavailable is ${triaged.budget}, and it keeps ${names(triaged.out.map(({ record }) => record))} out`;
     return { state: 'paused', why, remedy: `return them with \`${command('release', manifest.name)}\`` };
   }
-  const closed = whyClosed(manifest.policy, date);
+  const closed = whyNotNow(manifest.policy, date);
   const until = closed ? nextOpening(manifest.policy, date) : notBefore;
   const reason = closed ?? (notBefore > date ? 'maxDuration is spent' : undefined);
   if (!reason) return PASS;

@@ -1,5 +1,6 @@
 import type { Mirror } from '../cluster/mirror';
 import { Bell, childController, eachAtOnce } from '../model/async';
+import type { Batching } from '../model/batching';
 import type { Clock } from '../model/clock';
 import type { Allocation } from '../model/cluster';
 import type { Reporter } from './reporter';
@@ -23,6 +24,7 @@ export type Missing = () => string | undefined | Promise<string | undefined>;
 
 interface Uses {
   readonly clock: Clock;
+  readonly batching: Batching;
   readonly view: Pick<Mirror, 'listen'>;
   readonly reporter: Pick<Reporter, 'emit'>;
 }
@@ -65,12 +67,12 @@ export class Waits {
   /** Gives what was still missing at the deadline, or nothing if the wait ended in time. */
   async until(wait: Wait, check: Missing): Promise<string | undefined> {
     const { subject, keys = [], wakesFor, everyMs = Infinity, deadline = Infinity } = wait;
-    const { clock, view, reporter } = this.use;
+    const { clock, batching, view, reporter } = this.use;
     const { signal } = this;
     const quietUntil = wait.quiet ? clock.now() + QUIET_MS : 0;
     const bell = new Bell(clock);
     const stopListening = view.listen(keys, (allocation) => {
-      if (!allocation || !wakesFor || wakesFor(allocation)) bell.ring();
+      if (!allocation || !wakesFor || wakesFor(allocation)) batching.stagger(bell.ring);
     });
     let said: string | undefined;
     this.bells.add(bell);

@@ -139,12 +139,14 @@ export class Pages {
 
   /** Gives whether all that it sent is stored. */
   private async send(page: Page, entries: Map<string, Pending>): Promise<boolean> {
-    const items: Record<string, string> = { name: this.owner.name };
+    // Without a prototype, V8 does not make a hidden class for each page's own set of keys.
+    const items = Object.assign(Object.create(null) as Record<string, string>, { name: this.owner.name });
     for (const key of new Set([...page.stored.keys(), ...entries.keys()])) {
       const value = valueIn(page, key);
       if (value !== undefined) items[key] = value;
     }
-    const index = await this.variables.write(page.place, { format: formatOf(items), ...items }, page.index);
+    items.format = formatOf(items);
+    const index = await this.variables.write(page.place, items, page.index);
     if (index !== undefined) {
       for (const [key, sent] of entries) settle(page, key, sent);
       if (index > page.index) Object.assign(page, { index, stored: entriesOf(items) });

@@ -69,7 +69,7 @@ export class RunRecords implements Progress {
   readonly nodes = new Map<string, NodeRecord>();
   readonly targets = new Map<string, HealthTarget>();
   readonly surges = new Map<string, SurgeRecord>();
-  readonly gapTallies = new Map<string, GapTally>();
+  private readonly gapTallies = new Map<string, GapTally>();
   readonly presences = new Map<string, Presence>();
   readonly pages: Pages;
   /** A stored key is a digest, which is too costly for each look-up. */

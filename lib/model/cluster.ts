@@ -261,6 +261,10 @@ export function isDeadTwin(node: Node | undefined, namesakes: readonly Node[]): 
 export const hasEnded = (allocation: Allocation): boolean =>
   allocation.clientStatus === 'complete' || allocation.clientStatus === 'failed' || allocation.clientStatus === 'lost';
 
+/** It is meant to run and does, and none of its tasks is restarting. That says nothing of its health. */
+export const runsSteadily = ({ wanted, clientStatus, restarting }: Allocation): boolean =>
+  wanted && clientStatus === 'running' && !restarting;
+
 export const isOfMaintenanceJob = (allocation: Allocation): boolean =>
   allocation.jobType === 'sysbatch' && isParkedJobId(allocation.jobId);
 

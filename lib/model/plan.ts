@@ -125,7 +125,7 @@ export interface Plan {
 }
 
 /** Whether nothing of it may run. */
-export const isStopped = ({ verdict }: { readonly verdict: string }): boolean =>
+export const cannotRun = ({ verdict }: { readonly verdict: string }): boolean =>
   verdict === 'refused' || verdict === 'blocked';
 
 /** What a reviewer saw. A run that is given one touches no other node and takes no other risk. */

@@ -41,7 +41,7 @@ export interface Handed extends Signature {
   readonly work: WorkDigests;
   readonly revision?: string;
   readonly ticket?: string;
-  /** Its schedule decides the revisions. */
+  /** Its schedule decides the revisions. It is only shown, in the JSON of `status`. */
   readonly scheduled?: boolean;
   readonly source?: boolean;
 }

@@ -40,7 +40,7 @@ export function messageOf(error: unknown): string {
 export const formatTime = (ms: number): string => new Date(ms).toISOString().replace(/\.\d+Z$/, 'Z');
 
 /** Completes "run X, ". */
-export const goesOn = (runBy: string | undefined): string =>
+export const adviceToGoOn = (runBy: string | undefined): string =>
   runBy === 'controller' ? 'and the controller goes on' : 'then the same apply or deploy again';
 
 /** Blank where it is not known. */
@@ -53,3 +53,5 @@ export function stopwatch(ms: number): string {
   const hours = Math.floor(seconds / 3600);
   return `${hours > 0 ? `${hours}:` : ''}${two(Math.floor(seconds / 60))}:${two(seconds)}`;
 }
+
+export const capitalized = (word: string): string => word.charAt(0).toUpperCase() + word.slice(1);

@@ -5,11 +5,11 @@ import type { FindingCode } from '../model/finding-codes';
 import { describePoint, lastApprovalOf, type Approval } from '../model/progress';
 import { command } from '../model/shell';
 import { describeWho } from '../model/who';
-import { formatTime, goesOn, names, some } from '../model/words';
+import { formatTime, adviceToGoOn, names, some } from '../model/words';
 import type { Situation } from './situation';
 import type { Triage } from './triage';
 import { canariesOwed } from './waves';
-import { blackoutAt, nextOpening, whyClosed } from './window';
+import { blackoutAt, nextOpening, whyNotNow } from './window';
 
 export interface Pausing {
   readonly reason: string;
@@ -18,7 +18,7 @@ export interface Pausing {
 
 type Named = Pick<Manifest, 'name' | 'runBy'>;
 
-const resumeRemedy = ({ name, runBy }: Named): string => `run \`${command('resume', name)}\`, ${goesOn(runBy)}`;
+const resumeRemedy = ({ name, runBy }: Named): string => `run \`${command('resume', name)}\`, ${adviceToGoOn(runBy)}`;
 
 /** Why no node may start now, by the clock or on a person's word. */
 export function whyPaused(
@@ -34,7 +34,7 @@ export function whyPaused(
   if (whyRecalled)
     return { reason: whyRecalled, remedy: `\`${command('status', manifest.name)}\` shows how far it came` };
   if (pause && !outOfTurn) return { reason: `${describeWho(pause.by)} has paused it`, remedy: resumeRemedy(manifest) };
-  const reason = whyClosed(manifest.policy, date);
+  const reason = whyNotNow(manifest.policy, date);
   return reason === undefined ? undefined : { reason };
 }
 
@@ -66,7 +66,7 @@ export function pauseFindings(situation: Situation, triaged: Triage, date: numbe
   const findings: Finding[] = [];
   const add = (code: FindingCode, message: string, remedy?: string): number =>
     findings.push(note({ code, subject, message, remedy }));
-  const closed = whyClosed(policy, date);
+  const closed = whyNotNow(policy, date);
   const inBlackout = blackoutAt(policy, date) !== undefined;
   const coming = blackouts
     .filter(({ startsAt }) => startsAt > date)

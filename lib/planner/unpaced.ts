@@ -1,6 +1,6 @@
 // A job in `ignoreUnhealthy` is not paced, so only a copy that serves outside the run is sure to keep it up.
 import { group as groupBy } from 'd3-array';
-import { isReady, type Allocation, type Demand } from '../model/cluster';
+import { isReady, runsSteadily, type Allocation, type Demand } from '../model/cluster';
 import { warning, type Finding } from '../model/finding';
 import { isListed } from './globs';
 import type { Situation } from './situation';
@@ -15,12 +15,8 @@ export function unpacedOutages(
 ): Outages {
   const outages = new Map<string, 'will' | 'may'>();
   if (policy.ignoreUnhealthy.length === 0 || policy.force || policy.grace === Infinity) return outages;
-  const serves = ({ wanted, clientStatus, restarting, startedHealthy, nodeId }: Allocation): boolean =>
-    wanted &&
-    clientStatus === 'running' &&
-    !restarting &&
-    startedHealthy !== false &&
-    isReady(snapshot.nodes.get(nodeId));
+  const serves = (copy: Allocation): boolean =>
+    runsSteadily(copy) && copy.startedHealthy !== false && isReady(snapshot.nodes.get(copy.nodeId));
   const demands = waves.flatMap((wave) => wave.demands);
   for (const [key, parts] of groupBy(demands, (demand) => demand.key)) {
     const [first] = parts;

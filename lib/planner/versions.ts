@@ -2,7 +2,15 @@
 import { uniq } from 'es-toolkit';
 import type { Manifest } from '../manifest/manifest';
 import type { Policy } from '../manifest/policy';
-import { allocationsOnAll, isReady, type Allocation, type Job, type NodeRef, type Snapshot } from '../model/cluster';
+import {
+  allocationsOnAll,
+  isReady,
+  runsSteadily,
+  type Allocation,
+  type Job,
+  type NodeRef,
+  type Snapshot,
+} from '../model/cluster';
 import { refusal, type Finding } from '../model/finding';
 import { shellWord } from '../model/shell';
 import { count } from '../model/words';
@@ -29,8 +37,7 @@ export function hasStalled(snapshot: Snapshot, job: Job): boolean {
 /** Older versions of Nomad update a system job on the open nodes only, and there the new version is in service. */
 function werePassedOver(snapshot: Snapshot, job: Job, outdated: readonly Allocation[]): boolean {
   if (job.type !== 'system' || snapshot.deployment(job.key)?.status === 'failed') return false;
-  const serves = (each: Allocation): boolean =>
-    each.wanted && each.jobVersion === job.version && each.clientStatus === 'running' && !each.restarting;
+  const serves = (each: Allocation): boolean => each.jobVersion === job.version && runsSteadily(each);
   return (
     outdated.every(({ nodeId }) => snapshot.nodes.get(nodeId)?.eligible === false) &&
     snapshot.allocationsOf(job.key).some(serves)

@@ -5,7 +5,7 @@ import { WEEKDAYS, type Window } from '../manifest/times';
 const minutesOf = (time: string): number => time.split(':').reduce((total, part) => total * 60 + Number(part), 0);
 
 /** Goes by the zone's wall clock, so a night on which the clocks change has a shorter or a longer window. */
-export function isOpen(window: Window, now: number): boolean {
+export function isInWindow(window: Window, now: number): boolean {
   const clock = { weekday: 'short', hour: 'numeric', minute: 'numeric', hourCycle: 'h23' } as const;
   const parts = new Intl.DateTimeFormat('en-US', { ...clock, timeZone: window.timeZone }).formatToParts(now);
   const part = (type: string): string => parts.find((each) => each.type === type)?.value.toLowerCase() ?? '';
@@ -32,12 +32,12 @@ export const blackoutAt = ({ blackouts }: Policy, now: number): Policy['blackout
   blackouts.find(({ startsAt, endsAt }) => now >= startsAt && now < endsAt);
 
 /** Why no node may start at this time, if none may. */
-export function whyClosed(policy: Policy, now: number): string | undefined {
+export function whyNotNow(policy: Policy, now: number): string | undefined {
   const unit = policy.strategy === 'waves' ? 'wave' : 'node';
   const blackout = blackoutAt(policy, now);
   if (blackout) return `no ${unit} starts in the blackout from ${blackout.from} to ${blackout.to} ${blackout.timeZone}`;
   const windows = windowsOf(policy);
-  if (windows.length === 0 || windows.some((window) => isOpen(window, now))) return undefined;
+  if (windows.length === 0 || windows.some((window) => isInWindow(window, now))) return undefined;
   return `${unit}s start only ${windows.map(describeWindow).join(', or ')}`;
 }
 
@@ -45,7 +45,7 @@ export function whyClosed(policy: Policy, now: number): string | undefined {
 export function nextOpening(policy: Policy, now: number): number | undefined {
   const ends = policy.blackouts.map(({ endsAt }) => endsAt).filter((end) => end > now);
   const starts = [now, ...ends].flatMap((from) => windowsOf(policy).flatMap((window) => startsNear(window, from)));
-  return [...ends, ...starts].sort((a, b) => a - b).find((time) => time > now && !whyClosed(policy, time));
+  return [...ends, ...starts].sort((a, b) => a - b).find((time) => time > now && !whyNotNow(policy, time));
 }
 
 /** Over more than two weeks, since a change of the clocks may swallow a whole window. */

@@ -1,6 +1,8 @@
+import { uniq } from 'es-toolkit';
 import type { Policy } from '../manifest/policy';
 import { isOfMaintenanceJob, isReady, isSystem, type Allocation, type NodeRef, type Snapshot } from '../model/cluster';
 import { isEmptying, type NodeRecord } from '../model/node-record';
+import { count, formatDuration, some } from '../model/words';
 import { isListed } from './globs';
 
 /** Whether it must have ended before its node counts as empty. */
@@ -27,4 +29,10 @@ export function graceLeft(
     return undefined;
   const work = liveOn(snapshot, record).filter((each) => !isSystem(each) && !isOfMaintenanceJob(each));
   return work.length > 0 ? { work, until: record.graceUntil } : undefined;
+}
+
+export function describeGrace({ grace }: Policy, work: readonly Allocation[]): string {
+  const limit = grace === Infinity ? '' : `, for up to ${formatDuration(grace)}`;
+  const jobs = some(uniq(work.map((each) => each.job)), 3);
+  return `${count(work.length, 'allocation')} (${jobs}) may leave unforced${limit}`;
 }

@@ -1,6 +1,6 @@
 // Building blocks for GitHub's and GitLab's Markdown. Every value from outside passes through `prose` or `code`.
 import type { Finding } from '../model/finding';
-import { clip } from '../model/words';
+import { capitalized, clip } from '../model/words';
 import { labelOf, mostTelling } from './findings';
 import { plainLine } from './plain';
 
@@ -59,8 +59,6 @@ export function fenced(lines: readonly string[]): string {
 }
 
 export const blocks = (...all: string[]): string => all.filter(Boolean).join('\n\n');
-
-export const capitalized = (word: string): string => word.charAt(0).toUpperCase() + word.slice(1);
 
 export function findingBlocks(findings: readonly Finding[], stop: string, most: number): string {
   const quotes = mostTelling(findings, most).map((finding) => {

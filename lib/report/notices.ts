@@ -5,7 +5,7 @@ import { isInterruption, isRefusal } from '../model/finding';
 import type { Plan } from '../model/plan';
 import { command } from '../model/shell';
 import { describeWho, type Who } from '../model/who';
-import { clip, count, goesOn, names } from '../model/words';
+import { clip, count, adviceToGoOn, names } from '../model/words';
 import { mostTelling } from './findings';
 import { plainText } from './plain';
 import { describeOutcome, wentWrong } from './run-summary';
@@ -80,7 +80,7 @@ export class Notices {
       node.log?.length && this.run.job?.runOn !== 'executor'
         ? `To see all its output, run \`${command('logs', name, node.name)}\`.`
         : `To see how the run stands, run \`${command('status', name)}\`.`;
-    const retry = `To try again, run \`${command('retry', name, node.name)}\`, ${goesOn(this.runBy)}.`;
+    const retry = `To try again, run \`${command('retry', name, node.name)}\`, ${adviceToGoOn(this.runBy)}.`;
     const lines = [inert(`${node.name} ${what}: ${node.message ?? ''}`), ...logOf(node), pastable(`${look} ${retry}`)];
     return { ...this.notice('node-failed', lines), node: { id: node.id, name: node.name } };
   }
@@ -110,7 +110,9 @@ export class Notices {
       return byController ? 'The controller goes on by itself.' : 'To go on, run the same apply or deploy again.';
     }
     const needsRetry = byController || nodes.some(wentWrong) || stops.some(({ code }) => code === 'aborted');
-    const step = needsRetry ? `\`${command('retry', name)}\`, ${goesOn(this.runBy)}` : 'the same apply or deploy again';
+    const step = needsRetry
+      ? `\`${command('retry', name)}\`, ${adviceToGoOn(this.runBy)}`
+      : 'the same apply or deploy again';
     return `To go on once that is dealt with, run ${step}.`;
   }
 

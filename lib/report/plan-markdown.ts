@@ -1,11 +1,10 @@
 import { group as groupBy } from 'd3-array';
 import { isRefusal, type Finding } from '../model/finding';
-import { isStopped, type Plan } from '../model/plan';
-import { count, some } from '../model/words';
+import { cannotRun, type Plan } from '../model/plan';
+import { capitalized, count, some } from '../model/words';
 import { mostTelling } from './findings';
 import {
   blocks,
-  capitalized,
   code,
   codeList,
   COMMENT_BYTES,
@@ -47,7 +46,7 @@ const MOST_UNFOLDED_WARNINGS = 5;
 /** One pull request comment, however many plans and nodes there are. */
 export function planMarkdown(plans: readonly (Plan | Unplanned)[]): string {
   const shown = plans
-    .toSorted((a, b) => Number(isStopped(b)) - Number(isStopped(a)))
+    .toSorted((a, b) => Number(cannotRun(b)) - Number(cannotRun(a)))
     .slice(0, COMMENT_BYTES / LEAST_BYTES);
   const share = COMMENT_BYTES / shown.length;
   return blocks(...shown.map((plan) => within(share, writerOf(plan))), more(plans.length - shown.length));
@@ -100,7 +99,7 @@ function scriptBlocks(plan: Plan, most: number): string {
 }
 
 function iconOf(plan: Plan): string {
-  if (isStopped(plan)) return '⛔';
+  if (cannotRun(plan)) return '⛔';
   return plan.findings.some((finding) => finding.severity === 'warning') ? '⚠️' : '✅';
 }
 

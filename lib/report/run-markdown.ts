@@ -1,8 +1,7 @@
 import type { NodeResult, RunReport } from '../model/events';
-import { count, formatTime, yesOrNo } from '../model/words';
+import { capitalized, count, formatTime, yesOrNo } from '../model/words';
 import {
   blocks,
-  capitalized,
   code,
   COMMENT_BYTES,
   fenced,

@@ -5,7 +5,7 @@ import { awaitedApproval, describePoint } from '../model/progress';
 import { command } from '../model/shell';
 import type { NodeStatus, RunStatus, Status } from '../model/status';
 import { describeWho } from '../model/who';
-import { count, formatDuration, formatTime, goesOn, some } from '../model/words';
+import { count, formatDuration, formatTime, adviceToGoOn, some } from '../model/words';
 import { columns, sections, toned, type Line } from './lines';
 import { liveFrame, type Screen } from './live-frame';
 import { blocks, code, COMMENT_BYTES, more, sentence, table, within } from './markdown';
@@ -23,14 +23,14 @@ function leaseOf({ lease }: Status, now: number): string {
   return `${lease.run} holds the lease (${lease.holder}, renewed ${ago(lease.renewedAt, now)})`;
 }
 
-function headingOf({ name, run, aborted, handed, underWay }: RunStatus, { lease }: Status, now: number): string {
+function headingOf({ run, aborted, handed, underWay }: RunStatus, now: number): string {
   if (!run && handed) return `${handed.source ? 'a source of' : 'stored for'} the controller, and not yet begun`;
   if (!run) return aborted ? 'abort requested' : 'no run is recorded, only its nodes';
   const manner = [run.strategy, run.overlap && 'overlap', run.cordon && `${run.cordon} cordons`];
   const kind = [run.kind, run.revision !== undefined && `revision ${run.revision}`, ...manner]
     .filter(Boolean)
     .join(', ');
-  const isDead = run.status === 'running' && !(underWay ?? lease?.run === name);
+  const isDead = run.status === 'running' && !underWay;
   const state = isDead ? 'unfinished, and no process is at work on it' : run.status;
   const status = aborted && run.status !== 'aborted' ? `${state}, abort requested` : state;
   return `${status} (${kind}; updated ${ago(run.updatedAt, now)})`;
@@ -63,7 +63,7 @@ function adviceOf(found: RunStatus, underWay: boolean, awaitsResume: boolean): F
   const { name, run, nodes, aborted, handed, controller } = found;
   const on = (verb: string): string => `\`${command(verb, name)}\``;
   const byController = Boolean(handed ?? controller);
-  const retry = `run ${on('retry')}, ${goesOn(byController ? 'controller' : 'deploy')}`;
+  const retry = `run ${on('retry')}, ${adviceToGoOn(byController ? 'controller' : 'deploy')}`;
   if (nodes.some(hasFailed)) {
     return [
       run?.kind === 'maintenance' && `to see the output, run ${on('logs')}`,
@@ -77,8 +77,8 @@ function adviceOf(found: RunStatus, underWay: boolean, awaitsResume: boolean): F
   return [!byController && `to go on, run the same apply or deploy again${undo}`];
 }
 
-function factsOf(found: RunStatus, { lease }: Status, now: number): string[] {
-  const { name, run, nodes, surged, paused, approvals = [], startedBy, live, underWay = lease?.run === name } = found;
+function factsOf(found: RunStatus, now: number): string[] {
+  const { name, run, nodes, surged, paused, approvals = [], startedBy, live, underWay = false } = found;
   const awaited = awaitedApproval(approvals, run);
   const resume = `\`${command('resume', name)}\``;
   const waitingFor = run?.status === 'running' && underWay ? (run.waitingFor ?? []) : [];
@@ -129,8 +129,8 @@ export function statusLines(status: Status, now: number, everyNode: boolean): Li
     const [head, ...rows] = columns([titles, ...cells]);
     const left = nodes.length - shown.length;
     return [
-      toned('strong', `${run.name}: ${headingOf(run, status, now)}`),
-      ...factsOf(run, status, now).map((fact) => `  ${fact}`),
+      toned('strong', `${run.name}: ${headingOf(run, now)}`),
+      ...factsOf(run, now).map((fact) => `  ${fact}`),
       ...(head ? [toned('faint', `    ${head}`)] : []),
       ...shown.map((node, i) => toned(hasFailed(node) ? 'bad' : undefined, `    ${rows[i]}`)),
       ...(left > 0 ? [`    and ${left} more; \`${command('status', run.name)}\` lists them all`] : []),
@@ -144,9 +144,9 @@ export function statusMarkdown(status: Status, now: number, everyNode: boolean):
     const runs = status.runs.slice(0, most).map((run) => {
       const nodes = listed(run, everyNode);
       const rows = nodes.slice(0, most).map((node) => [code(node.name), ...cellsOf(node, run).map(sentence)]);
-      const facts = factsOf(run, status, now).map(sentence);
+      const facts = factsOf(run, now).map(sentence);
       return blocks(
-        `### ${code(run.name)}: ${sentence(headingOf(run, status, now))}`,
+        `### ${code(run.name)}: ${sentence(headingOf(run, now))}`,
         facts.length > 0 ? `**Summary:** ${facts.join('<br>')}` : '',
         table(NODE_COLUMNS, rows, nodes.length),
       );
@@ -160,8 +160,8 @@ export function statusMarkdown(status: Status, now: number, everyNode: boolean):
 export function watchFrame(status: Status, now: number, screen: Screen): Line[] {
   const underWayFirst = status.runs.toSorted((a, b) => Number(b.underWay ?? false) - Number(a.underWay ?? false));
   const lines = underWayFirst.flatMap((run) => [
-    toned('strong', `${run.name}: ${headingOf(run, status, now)}`),
-    ...factsOf({ ...run, live: undefined }, status, now).map((fact) => `  ${fact}`),
+    toned('strong', `${run.name}: ${headingOf(run, now)}`),
+    ...factsOf({ ...run, live: undefined }, now).map((fact) => `  ${fact}`),
     ...(run.live ? liveFrame(run.live, now, screen) : []),
   ]);
   return lines.slice(0, Math.max(1, screen.rows - 1));

@@ -3,7 +3,7 @@ import type { ApplyOptions } from '../../executor/run-spec';
 import type { Manifest } from '../../manifest/manifest';
 import { readPlan } from '../../manifest/plan-file';
 import { badInput, isRefusal } from '../../model/finding';
-import { isStopped, reviewOf, type Plan } from '../../model/plan';
+import { cannotRun, reviewOf, type Plan } from '../../model/plan';
 import { deploy } from '../carry-out';
 import { confirm } from '../confirm';
 import { Invocation } from '../invocation';
@@ -38,7 +38,7 @@ export async function confirmAndApply(
   const startedAt = Date.now();
   const shown = saved ?? (await invocation.read((services) => planDeploy(services, manifest, manner)));
   invocation.output.preview(shown);
-  if (isStopped(shown)) {
+  if (cannotRun(shown)) {
     const outcome = shown.verdict === 'refused' ? 'refused' : 'halted';
     const findings = shown.findings.filter(isRefusal);
     return invocation.finish({ name: manifest.name, outcome, startedAt, nodes: [], findings });
@@ -49,6 +49,6 @@ export async function confirmAndApply(
 
 function readApprovable(file: string): Plan {
   const saved = readPlan(file);
-  if (!isStopped(saved)) return saved;
+  if (!cannotRun(saved)) return saved;
   throw badInput(file, `${file} is a plan that was ${saved.verdict}`, 'mend what it names, and plan again');
 }

@@ -16,7 +16,7 @@ import { checkOutputs } from '../out-files';
 import { print } from '../print';
 import { redactAll } from '../secrets';
 import { entriesOf, entryOf, targetOf, unresolvedIn, waitsForDestroy } from '../sources';
-import type { Entry } from '../terraform/outdir';
+import type { SourceRun } from '../terraform/outdir';
 
 interface PlanOptions extends ConnectionOptions, ViewOptions {
   readonly name?: string;
@@ -40,7 +40,7 @@ export async function planCommand(source: string, options: PlanOptions): Promise
   return plans.some((each) => each.verdict === 'blocked') ? EXIT_CODES.halted : EXIT_CODES.done;
 }
 
-async function planOf(source: string, entry: Entry, options: PlanOptions): Promise<Plan | Unplanned> {
+async function planOf(source: string, entry: SourceRun, options: PlanOptions): Promise<Plan | Unplanned> {
   const { name, manifest } = entry;
   const unplanned = (...reasons: string[]): Unplanned => ({ version: 1, name, verdict: 'not-planned', reasons });
   if (!manifest) return unplanned(`it ${unresolvedIn(entry)}`, '`cdktf diff` shows its plan once they are known');

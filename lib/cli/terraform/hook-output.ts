@@ -2,7 +2,7 @@
 import { Writable } from 'node:stream';
 import { isDeepStrictEqual } from 'node:util';
 import type { RunEvent } from '../../model/events';
-import { isStopped, type Plan, type Review } from '../../model/plan';
+import { cannotRun, type Plan, type Review } from '../../model/plan';
 import { findingList } from '../../report/findings';
 import { render } from '../../report/lines';
 import { verdictOf } from '../../report/plan-summary';
@@ -39,7 +39,7 @@ export function createHookOutput(streams: Record<'stdout' | 'stderr', NodeJS.Wri
 }
 
 function isAsPreviewed(plan: Plan, review: Review | undefined): boolean {
-  if (isStopped(plan)) return false;
+  if (cannotRun(plan)) return false;
   const planned = plan.waves.flatMap((wave) => wave.nodes.map(({ id }) => id));
   const previewed = review?.nodes?.map(({ id }) => id);
   return isDeepStrictEqual(planned, previewed);

@@ -11,7 +11,7 @@ import { messageOf } from '../../model/words';
 import { inputSchema, readContext } from './input';
 
 /** One run of a SOURCE. */
-export interface Entry {
+export interface SourceRun {
   /** The construct's path if only Terraform knows the name. */
   readonly name: string;
   /** Absent if there are `unresolved` fields, whose values only Terraform knows. */
@@ -31,14 +31,14 @@ const previewSchema = z.object({
 });
 
 /** `dir` is cdktf.out, or the folder of one stack. */
-export function manifestsIn(dir: string): Entry[] {
+export function runsIn(dir: string): SourceRun[] {
   if (existsSync(join(dir, STACK_FILE))) return runsOf(dir);
   // Folders of stacks that the app no longer has stay behind, so go by cdktf's index.
   const { stacks } = readJson(join(dir, 'manifest.json'), indexSchema);
   return Object.values(stacks).flatMap((stack) => runsOf(join(dir, stack.workingDirectory)));
 }
 
-function runsOf(stackDir: string): Entry[] {
+function runsOf(stackDir: string): SourceRun[] {
   const sources = Object.values(readJson(join(stackDir, STACK_FILE), stackSchema).data?.external ?? {});
   return sources.flatMap((source) => {
     const query = previewSchema.safeParse(source).data?.query;

@@ -1,7 +1,7 @@
 // What a Terraform plan shows. Terraform wraps the lines of a warning unless they are indented.
 import { RESOURCE_ID, type HookContext, type PreviewTexts } from '../../manifest/hook-protocol';
 import { isRefusal, type Finding } from '../../model/finding';
-import { isStopped, type Plan } from '../../model/plan';
+import { cannotRun, type Plan } from '../../model/plan';
 import { command, shellWord } from '../../model/shell';
 import { count, names } from '../../model/words';
 import { findingList } from '../../report/findings';
@@ -33,7 +33,7 @@ export const invalidText = (findings: readonly Finding[], { construct }: HookCon
 
 export function planTexts(plan: Plan, context: HookContext, now: Date, onDestroy = false): PreviewTexts {
   const { verdict } = plan;
-  const stopped = isStopped(plan);
+  const stopped = cannotRun(plan);
   const headline = `${context.construct} ${onDestroy ? `would be ${verdict} if it had to drain now` : `is ${verdict}`}.`;
   return {
     preview: stamped(planText(plan), now),

@@ -228,7 +228,9 @@ export class Cordons {
   }
 
   async endAll(nodes: readonly NodeRef[], records = this.use.records): Promise<void> {
-    await this.use.batching.with(nodes.length, () => eachAtOnce(nodes, (node) => this.end(node, { records })));
+    await this.use.batching.countingInFlight(nodes.length, () =>
+      eachAtOnce(nodes, (node) => this.end(node, { records })),
+    );
   }
 
   private async changing<T>(nodes: readonly NodeRef[], task: () => Promise<T>): Promise<T> {

@@ -50,7 +50,7 @@ export class Bystanders {
   async confirm(node: NodeRef): Promise<void> {
     const { policy, clock, targets } = this.use;
     const deadline = clock.now() + policy.deadline;
-    const groups = this.noted.get(node.id) ?? (await targets.all());
+    const groups = this.noted.get(node.id) ?? (await targets.ofServices());
     this.noted.delete(node.id);
     await eachAtOnce(groups, (group) => targets.regained(group, 'healthy', deadline));
   }

@@ -89,12 +89,12 @@ export class ReturnedNodes {
       async (record) => {
         await prepare?.(record);
         const { lack } = await proof.look(record, latest.has(record));
-        if (lack && !this.harmed.has(record.id)) this.harm(record);
+        if (lack && !this.harmed.has(record.id)) this.watchHarmed(record);
       },
     );
   }
 
-  private harm(node: NodeRecord): void {
+  private watchHarmed(node: NodeRecord): void {
     const { waits, proof } = this.use;
     const recovered = proof
       .prove(node, { waits })

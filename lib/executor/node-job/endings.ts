@@ -15,7 +15,7 @@ export type Ending =
       readonly atWork?: boolean;
     };
 
-export const STAGE_NAMES: Readonly<Record<Script, string>> = {
+export const SCRIPT_NAMES: Readonly<Record<Script, string>> = {
   job: 'the job',
   reboot: 'the reboot',
   verify: 'verify',
@@ -33,7 +33,7 @@ export const wasCutOff = (task: TaskState): boolean =>
 
 export const cutOff = (stage: Script): Ending => ({
   is: 'unknown',
-  message: `${STAGE_NAMES[stage]} was cut off, as by a reboot, before it had a result`,
+  message: `${SCRIPT_NAMES[stage]} was cut off, as by a reboot, before it had a result`,
 });
 
 /** `memoryProp` is where its memory is set, if it has a limit. */
@@ -46,7 +46,7 @@ export function endingOfResult(result: WrapperResult, stage: Script): Ending {
   if (result === 0 || result === 'skipped') return { is: 'passed', skipped: result === 'skipped' };
   if (result === 'unknown') return cutOff(stage);
   return typeof result === 'number'
-    ? exited(STAGE_NAMES[stage], result, memoryProp)
+    ? exited(SCRIPT_NAMES[stage], result, memoryProp)
     : exited('reboot.when', result.when, memoryProp);
 }
 
@@ -68,7 +68,7 @@ export function endingOfAllocation(allocation: Allocation, stage: Script, mainTa
     return mainTasks.flatMap((each) => faultOf(each, allocation.tasks?.[each]) ?? [])[0] ?? { is: 'passed' };
   }
   const status = allocation.wanted ? allocation.clientStatus : 'stopped';
-  return { is: 'unknown', message: `${STAGE_NAMES[stage]} ended with no result: its allocation is ${status}` };
+  return { is: 'unknown', message: `${SCRIPT_NAMES[stage]} ended with no result: its allocation is ${status}` };
 }
 
 /** A main task passes only if it came to its own end, with exit code 0. One that follows a leader is a helper. */

@@ -4,7 +4,7 @@ import type { Place, Variables } from '../../clients/variables';
 import { eachAtOnce } from '../../model/async';
 import type { JobRef } from '../../model/cluster';
 import type { Script } from '../../model/node-record';
-import { asksForBoot, gateOf, stageOf } from './parked-job';
+import { asksForBoot, gatePlaceOf, scriptOf } from './parked-job';
 
 export interface Gate {
   readonly stage: Script;
@@ -21,13 +21,13 @@ export interface Gate {
 export function gatesOf(ref: JobRef, job: JobDocument | undefined): Gate[] {
   return (job?.TaskGroups ?? []).flatMap(({ Name: group, Tasks }) =>
     Tasks.filter((task) => !isPoststop(task)).map((task) => ({
-      stage: stageOf(group),
+      stage: scriptOf(group),
       group,
       task: task.Name,
       sidecar: Boolean(task.Lifecycle?.Sidecar),
       main: !task.Lifecycle,
       asksForBoot: asksForBoot(task),
-      place: gateOf(ref, group, task.Name),
+      place: gatePlaceOf(ref, group, task.Name),
     })),
   );
 }

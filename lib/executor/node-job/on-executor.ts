@@ -7,7 +7,7 @@ import type { AheadScript, Stage } from '../../model/node-record';
 import { formatDuration } from '../../model/words';
 import type { LocalMachine } from '../services';
 import type { Waits } from '../waits';
-import { exited, STAGE_NAMES, type Ending } from './endings';
+import { exited, SCRIPT_NAMES, type Ending } from './endings';
 import { environmentOf } from './environment';
 import { describeLocal, localAtWork } from './local-processes';
 import type { NodeJob } from './node-job';
@@ -51,7 +51,7 @@ export class OnExecutor implements Runner {
       await this.outwaitEarlier(node, waits);
       if (await seemsReplaced(node)) return { is: 'passed' };
     }
-    const message = `the process that ran ${STAGE_NAMES[stage]} has ended without its result`;
+    const message = `the process that ran ${SCRIPT_NAMES[stage]} has ended without its result`;
     return { is: 'unknown', message, atWork: localAtWork(this.use, records.of(node)) && true };
   }
 
@@ -90,10 +90,10 @@ export class OnExecutor implements Runner {
     // What records a pass also forgets the process, so that no crash comes between the two.
     if (code === 0) return { is: 'passed' };
     await records.update(node, (record) => ({ ...record, local: undefined }));
-    if (code !== 'timeout') return exited(STAGE_NAMES[script], code);
+    if (code !== 'timeout') return exited(SCRIPT_NAMES[script], code);
     return {
       is: 'failed',
-      message: `${STAGE_NAMES[script]} did not end in ${formatDuration(timeoutMs)}, and was stopped`,
+      message: `${SCRIPT_NAMES[script]} did not end in ${formatDuration(timeoutMs)}, and was stopped`,
     };
   }
 }

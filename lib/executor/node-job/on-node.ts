@@ -3,7 +3,7 @@ import type { RunRecords } from '../../journal/run-records';
 import { jobKey, type JobRef, type NodeRef } from '../../model/cluster';
 import { attemptOf, type AheadScript, type Stage } from '../../model/node-record';
 import { drainMeta, type Cordons } from '../cordons/cordons';
-import { hasStarted, STAGE_NAMES, wasCutOff } from './endings';
+import { hasStarted, SCRIPT_NAMES, wasCutOff } from './endings';
 import type { Gate, Gates } from './gates';
 import type { NodeJob } from './node-job';
 import type { ParkedJobs } from './parked-jobs';
@@ -45,7 +45,7 @@ export class OnNode implements Runner {
     if (parked && resumed) await view.refreshAllocationsOf(jobKey(parked));
     if (!parked || (resumed && this.hasUnstarted(parked, own) && !(await isClosedAndEmpty()))) {
       await gates.close(own);
-      return { is: 'unknown', message: `it was reopened or lost while ${STAGE_NAMES[stage]} was starting` };
+      return { is: 'unknown', message: `it was reopened or lost while ${SCRIPT_NAMES[stage]} was starting` };
     }
     const result = await stages.run({
       ...{ node, stage, parked, onLine, gates: own, timeoutMs: job.timeoutOf(stage) },

@@ -37,10 +37,10 @@ export const isWrapped = (group: string): boolean => Object.values(WRAPPED_GROUP
 
 const SCRIPTS_BY_GROUP = new Map(Object.entries(WRAPPED_GROUPS).map(([script, group]) => [group, script as Script]));
 
-export const stageOf = (group: string): Script => SCRIPTS_BY_GROUP.get(group) ?? 'job';
+export const scriptOf = (group: string): Script => SCRIPTS_BY_GROUP.get(group) ?? 'job';
 
 /** A task may read this variable by its own identity, with no policy. */
-export const gateOf = ({ namespace, jobId }: JobRef, group: string, task: string): Place => ({
+export const gatePlaceOf = ({ namespace, jobId }: JobRef, group: string, task: string): Place => ({
   namespace,
   path: `nomad/jobs/${jobId}/${group}/${task}`,
 });
@@ -56,7 +56,7 @@ interface ParkingSpec {
 
 export function parkedJob({ manifest, jobspec, ref, node, stages }: ParkingSpec): JobDocument {
   const groups = [...(jobspec?.TaskGroups ?? []), ...wrappedGroups(manifest, ref, node)]
-    .filter((group) => stages.some((stage) => stage === stageOf(group.Name)))
+    .filter((group) => stages.some((stage) => stage === scriptOf(group.Name)))
     .map((group) => ({ ...group, ...outlastingReboots(node) }));
   return pinnedJob({ ...jobspec, TaskGroups: groups }, { ...manifest.job, revision: manifest.revision, ref, node });
 }
@@ -90,8 +90,7 @@ function pinnedJob(job: JobDocument, { ref, node, revision, meta, env: given }: 
     MAINTENANCE_NODE_NAME: '${node.unique.name}',
     MAINTENANCE_REVISION: revision ?? '',
   };
-  return {
-    ...job,
+  return Object.assign({}, job, {
     ID: ref.jobId,
     Name: ref.jobId,
     Namespace: ref.namespace,
@@ -105,7 +104,7 @@ function pinnedJob(job: JobDocument, { ref, node, revision, meta, env: given }: 
     ...{ ParameterizedJob: null, Reschedule: null, Update: null, Migrate: null, Affinities: null, Spreads: null },
     Stop: false,
     TaskGroups: job.TaskGroups.map((group) => gated(group, ref, env, revisionTemplates(revision))),
-  };
+  });
 }
 
 interface TaskSettings extends Size {
@@ -160,7 +159,7 @@ function fileTemplate(name: string, content: string): Template {
 }
 
 function bootTemplate(ref: JobRef): Template {
-  const { path } = gateOf(ref, WRAPPED_GROUPS.reboot, WRAPPED_GROUPS.reboot);
+  const { path } = gatePlaceOf(ref, WRAPPED_GROUPS.reboot, WRAPPED_GROUPS.reboot);
   const EmbeddedTmpl = `{{ with nomadVar "${path}" }}{{ with .boot }}{{ . }}{{ end }}{{ end }}`;
   return { DestPath: BOOT_BEFORE, EmbeddedTmpl, ChangeMode: 'noop' };
 }
@@ -183,7 +182,7 @@ function gated(
   added: readonly Template[],
 ): GroupDocument {
   // The reboot's wrapper is safe to start again, and must be if the shutdown kills it while the agent still watches.
-  const attempts = stageOf(group.Name) === 'reboot' ? 20 : 0;
+  const attempts = scriptOf(group.Name) === 'reboot' ? 20 : 0;
   const RestartPolicy = { Attempts: attempts, Delay: SECOND_NS, Interval: 3600 * SECOND_NS, Mode: 'fail' };
   return {
     ...group,
@@ -196,7 +195,7 @@ function gated(
       const source = isPoststop(task)
         ? { SourcePath: OPENED, DestPath: 'local/maintenance-gate' }
         : {
-            EmbeddedTmpl: `{{ with nomadVar "${gateOf(ref, group.Name, task.Name).path}" }}open{{ end }}`,
+            EmbeddedTmpl: `{{ with nomadVar "${gatePlaceOf(ref, group.Name, task.Name).path}" }}open{{ end }}`,
             DestPath: OPENED,
           };
       // `Once` spares a running task when the servers are away, but must be on all of a task's templates or none.

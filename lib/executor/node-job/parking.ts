@@ -47,19 +47,19 @@ export class Parking {
 
   constructor(private readonly use: Uses) {}
 
-  /** Whether all that the node has left to run waits on it, untouched. */
-  isParked(ref: NodeRef): boolean {
+  /** Not if all that the node has left to run waits on it, untouched. */
+  needsParking(ref: NodeRef): boolean {
     const { records, view, job, parkedJobs, taskStates } = this.use;
     const record = records.of(ref);
     const stages = job.stagesLeft(record);
     const node = view.nodes.get(ref.id);
     // Nothing is parked for it until it has been asked, since it may need nothing.
-    if (stages.length === 0 || job.aheadLeft(record).length > 0) return true;
-    if (!node || !record?.parked?.jobId.startsWith(job.idPrefix(ref))) return false;
+    if (stages.length === 0 || job.aheadLeft(record).length > 0) return false;
+    if (!node || !record?.parked?.jobId.startsWith(job.idPrefix(ref))) return true;
     const { parked } = record;
     const known = parkedJobs.knownGates(parked)?.filter((gate) => stages.some((stage) => stage === gate.stage));
     const whole = known && stages.every((stage) => known.some((gate) => gate.stage === stage));
-    return taskStates.isGated(parked, whole ? known : gatesOf(parked, job.document(parked, node, stages)));
+    return !taskStates.isGated(parked, whole ? known : gatesOf(parked, job.document(parked, node, stages)));
   }
 
   /** Gives the nodes that may not be opened for it. A full node is left for when it has been emptied. */
@@ -86,7 +86,7 @@ export class Parking {
 
   /** Prepares nodes whose turn is near. Whatever goes wrong with that shows again in their own turn. */
   async parkNextWave(nodes: readonly NodeRef[]): Promise<void> {
-    const untouched = nodes.filter((node) => !attemptOf(this.use.records.of(node)) && !this.isParked(node));
+    const untouched = nodes.filter((node) => !attemptOf(this.use.records.of(node)) && this.needsParking(node));
     await this.park(untouched).catch((error: unknown) => {
       if (!(error instanceof Problem)) throw error;
     });
@@ -102,7 +102,7 @@ export class Parking {
   async parkOn(ref: NodeRef, ahead?: AheadScript): Promise<Placement> {
     const { view, records, clock, cordons, job, parkedJobs } = this.use;
     // Another caller may have done it while this one waited.
-    if (!ahead && this.isParked(ref)) return 'parked';
+    if (!ahead && !this.needsParking(ref)) return 'parked';
     await parkedJobs.unpark(ref);
     for (let tries = 2; ; tries--) {
       const node = await view.confirmNode(ref);

@@ -7,10 +7,10 @@ import { hasEnded, isReady, jobKey, type JobRef, type Node, type NodeRef } from 
 import type { Script } from '../../model/node-record';
 import { formatDuration } from '../../model/words';
 import type { Waits } from '../waits';
-import { STAGE_NAMES, wasCutOff, type Ending } from './endings';
+import { SCRIPT_NAMES, wasCutOff, type Ending } from './endings';
 import { Gatekeeper } from './gatekeeper';
 import type { Gate, Gates } from './gates';
-import { isWrapped, stageOf } from './parked-job';
+import { isWrapped, scriptOf } from './parked-job';
 import { TaskLogs } from './task-logs';
 import type { ResultReader, StageState, TaskStates } from './task-states';
 
@@ -56,7 +56,7 @@ export class Stages {
     const logs = new TaskLogs(nomad, staging.onLine);
     const readResult = this.resultReader(logs, since + timeoutMs);
     const ofStage = (): ReturnType<View['allocationsWithEndedOf']> =>
-      view.allocationsWithEndedOf(jobKey(parked)).filter((each) => stageOf(each.group) === stage);
+      view.allocationsWithEndedOf(jobKey(parked)).filter((each) => scriptOf(each.group) === stage);
     let logsAt = since;
     let result: StageResult | undefined;
     let state: StageState = { is: 'gated' };
@@ -126,11 +126,11 @@ export class Stages {
 function describe(stage: Script, { is }: StageState, ready: boolean): string {
   if (stage === 'reboot') return ready ? 'it has no new boot ID yet' : 'it is rebooting';
   if (is === 'unreachable') return 'it does not answer';
-  return `${STAGE_NAMES[stage]} is ${is === 'gated' ? 'starting' : 'running'}`;
+  return `${SCRIPT_NAMES[stage]} is ${is === 'gated' ? 'starting' : 'running'}`;
 }
 
 function timedOut(stage: Script, state: StageState, ms: number, stillAsking: boolean): StageResult {
-  const [what, limit] = [STAGE_NAMES[stage], formatDuration(ms)];
+  const [what, limit] = [SCRIPT_NAMES[stage], formatDuration(ms)];
   if (stage === 'reboot' && !stillAsking)
     return { is: 'failed', message: `it did not come back with a new boot ID in ${limit}` };
   if (state.is === 'gated') return { is: 'unknown', message: `${what} did not start in ${limit}` };

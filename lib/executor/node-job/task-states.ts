@@ -6,7 +6,15 @@ import type { View } from '../../cluster/view';
 import { eachAtOnce } from '../../model/async';
 import type { Clock } from '../../model/clock';
 import { hasEnded, isReady, jobKey, type Allocation, type JobRef, type TaskState } from '../../model/cluster';
-import { cutOff, endingOfAllocation, endingOfResult, hasStarted, STAGE_NAMES, wasCutOff, type Ending } from './endings';
+import {
+  cutOff,
+  endingOfAllocation,
+  endingOfResult,
+  hasStarted,
+  SCRIPT_NAMES,
+  wasCutOff,
+  type Ending,
+} from './endings';
 import type { Gate, Gates } from './gates';
 import { isWrapped } from './parked-job';
 import { parseBoot, parseResult, type WrapperResult } from './wrapper-output';
@@ -126,7 +134,7 @@ export class TaskStates {
   private async groupState(job: JobRef, gates: readonly Gate[], read: ResultReader): Promise<StageState> {
     const { group = '', stage = 'job' } = gates[0] ?? {};
     const allocation = this.allocationOf(job, group);
-    if (!allocation) return { is: 'unknown', message: `the allocation of ${STAGE_NAMES[stage]} is gone` };
+    if (!allocation) return { is: 'unknown', message: `the allocation of ${SCRIPT_NAMES[stage]} is gone` };
     const tasks = Object.values(allocation.tasks ?? {});
     const started = tasks.some(hasStarted);
     const ready = isReady(this.use.view.nodes.get(allocation.nodeId));

@@ -48,7 +48,7 @@ export class AheadScripts {
       limit(async () => {
         if (!haltableWaits.signal.aborted && !outcomes.tooManyFailed && mayGoOn())
           await batching
-            .with(1, () => this.run(node))
+            .countingInFlight(1, () => this.run(node))
             .catch((error: unknown) => {
               // Before the limit lets the next one in.
               haltableWaits.stop(error);

@@ -4,7 +4,7 @@ import type { RunRecords } from '../../journal/run-records';
 import type { Clock } from '../../model/clock';
 import { jobKey } from '../../model/cluster';
 import { STAGES, type Attempt, type NodeRecord, type Stage } from '../../model/node-record';
-import { STAGE_NAMES } from '../node-job/endings';
+import { SCRIPT_NAMES } from '../node-job/endings';
 import type { Gate, Gates } from '../node-job/gates';
 import { localAtWork } from '../node-job/local-processes';
 import { cannotReboot, type ParkedJobs } from '../node-job/parked-jobs';
@@ -30,7 +30,7 @@ type NodeLeft =
 
 const leftToRun = (stage: Stage): NodeLeft => ({
   is: 'at work',
-  why: `${STAGE_NAMES[stage]} was started, and is left to run`,
+  why: `${SCRIPT_NAMES[stage]} was started, and is left to run`,
 });
 
 /** Gives all of the job's gates. The reboot's stays open, since its task must start again after the boot. */
@@ -56,7 +56,7 @@ export async function concludeStage(
   const { parked } = record;
   const all = await closeGates(use, record);
   if (!parked) {
-    const message = `the process that ran ${STAGE_NAMES[stage]} has ended without its result`;
+    const message = `the process that ran ${SCRIPT_NAMES[stage]} has ended without its result`;
     return localAtWork(use, record) ? leftToRun(stage) : { is: 'unknown', message };
   }
 
@@ -69,12 +69,12 @@ export async function concludeStage(
     state = await taskStates.settledStateOf(parked, own);
   }
   if (state.is === 'running' && (await taskStates.isStranded(parked, own))) {
-    state = { is: 'failed', message: `the run was stopped between the tasks of ${STAGE_NAMES[stage]}` };
+    state = { is: 'failed', message: `the run was stopped between the tasks of ${SCRIPT_NAMES[stage]}` };
   }
   if (state.is === 'running' || state.is === 'unreachable') {
     // A reboot that started just as its gate closed needs it again, to report the new boot ID.
     if (stage === 'reboot' && state.is === 'running') await gates.open(own, bootId);
-    return { is: 'at work', why: `${STAGE_NAMES[stage]} is left to run` };
+    return { is: 'at work', why: `${SCRIPT_NAMES[stage]} is left to run` };
   }
   await gates.close(all);
   if ('message' in state) return state;
@@ -86,5 +86,5 @@ export async function concludeStage(
   const resumeAt = state.is === 'passed' ? (next ?? 'return') : stage;
   await records.update(record, passStage(resumeAt));
   if (resumeAt === 'return') return { is: 'free' };
-  return { is: 'failed', message: `the run was aborted before ${STAGE_NAMES[resumeAt]}` };
+  return { is: 'failed', message: `the run was aborted before ${SCRIPT_NAMES[resumeAt]}` };
 }

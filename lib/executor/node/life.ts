@@ -140,7 +140,7 @@ function by(transition: Transition, next: (record: NodeRecord) => NodeLife & Par
   return (record) => {
     const life = LIFE[record.state][transition] && next(record);
     if (!life || !LIFE[record.state][transition]?.includes(life.state)) throw new IllegalTransition(record, transition);
-    return { ...lastingIn(record), hold: record.hold, ...life };
+    return Object.assign(lastingIn(record), { hold: record.hold }, life);
   };
 }
 
@@ -170,8 +170,8 @@ export const begin = (now: number): NodeUpdate =>
     // Its expectations stay: a node that earlier work has harmed must regain what it had before that.
     const rebooted = attemptOf(record) && record.rebooted;
     const anew = { startedAt: now, rebooted, endedAt: undefined, moves: undefined, replaces: undefined };
-    const known = { ...anew, passed: passedBefore(record), attempt: attemptOf(record) };
-    return isOut(record) ? { ...known, state: 'out', beforeDrainOwed: true } : { ...known, state: 'begun' };
+    const known = { passed: passedBefore(record), attempt: attemptOf(record), ...anew };
+    return isOut(record) ? { state: 'out', beforeDrainOwed: true, ...known } : { state: 'begun', ...known };
   });
 
 /** A grace that an earlier process began is not made longer. */

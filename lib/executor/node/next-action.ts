@@ -13,7 +13,7 @@ export interface Observation {
   readonly empty: boolean;
   readonly cohortIsEmpty: boolean;
   /** Asked only of an empty node. */
-  readonly isParked: () => boolean;
+  readonly needsParking: () => boolean;
   /** It has yet to run `unless` or `prepare`, for which it had no room before. */
   readonly aheadLeft: boolean;
   readonly stagesLeft: readonly Stage[];
@@ -67,9 +67,9 @@ function untilEmpty(record: RecordIn<'begun' | 'out'>, seen: Observation): Actio
   return seen.empty ? undefined : { do: 'empty' };
 }
 
-function onceEmpty({ kind, aheadLeft, isParked, cohortIsEmpty, stagesLeft: [stage] }: Observation): Action {
+function onceEmpty({ kind, aheadLeft, needsParking, cohortIsEmpty, stagesLeft: [stage] }: Observation): Action {
   if (aheadLeft) return { do: 'runAhead' };
-  if (kind === 'maintenance' && !isParked()) return { do: 'park' };
+  if (kind === 'maintenance' && needsParking()) return { do: 'park' };
   if (!cohortIsEmpty) return { do: 'awaitCohort' };
   if (kind === 'drain') return { do: 'drain' };
   return stage ? { do: 'startStage', stage } : { do: 'pass' };

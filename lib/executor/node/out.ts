@@ -111,7 +111,7 @@ export class OutHandler {
       waits.together(groups, (group) => targets.regained(group, level, deadline));
     if (moved.length > 0 || resumed) reporter.step('settle', [node]);
     // The journal does not say which node an earlier process took a group from.
-    if (resumed) await (cohort.earlierMoves ??= targets.all().then(regain));
+    if (resumed) await (cohort.earlierMoves ??= targets.ofServices().then(regain));
     await regain(moved);
   }
 

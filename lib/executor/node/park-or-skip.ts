@@ -36,7 +36,7 @@ export async function parkIfQueued(
 export async function parkOrSkip(use: Uses, nodes: readonly NodeRef[]): Promise<void> {
   const { view, reporter, parking, outcomes, afterParking } = use;
   if (!parking) return;
-  const unparked = nodes.filter((node) => !parking.isParked(node));
+  const unparked = nodes.filter((node) => parking.needsParking(node));
   reporter.step('park', unparked);
   const closed = new Set(await parking.park(unparked));
   await eachAtOnce(unparked, (node) => {

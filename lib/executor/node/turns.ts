@@ -99,7 +99,7 @@ export class Turns {
       mayEvict,
       empty: turn.emptied && workOn(view, spec.policy, node).length === 0,
       cohortIsEmpty,
-      isParked: () => maintenance?.parking?.isParked(node) ?? true,
+      needsParking: () => maintenance?.parking?.needsParking(node) ?? false,
       aheadLeft: Boolean(maintenance?.job.aheadLeft(record).length),
       stagesLeft: maintenance?.job.stagesLeft(record) ?? [],
     };

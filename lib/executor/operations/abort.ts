@@ -6,7 +6,7 @@ import type { Clock } from '../../model/clock';
 import type { RunReport } from '../../model/events';
 import { hasFailed, holds, isInFlight, sameDigests, type NodeRecord } from '../../model/node-record';
 import { command } from '../../model/shell';
-import { goesOn, names } from '../../model/words';
+import { adviceToGoOn, names } from '../../model/words';
 import type { Services } from '../services';
 import { runCommand } from './command';
 import { runByOf } from './going-on';
@@ -63,7 +63,9 @@ export function abort(services: Services, name: string, options: { hooks?: Hooks
     await records.updateRun((run) => (run.status === 'done' && records.handed ? run : { ...run, ...ended }));
     const held = [...records.nodes.values()].filter(holds);
     const out = held.length > 0 ? `, and still holds ${names(held)}` : '';
-    reporter.sumUp(`aborted${out}; to let it go on, run \`${command('retry', name)}\`, ${goesOn(runByOf(records))}`);
+    reporter.sumUp(
+      `aborted${out}; to let it go on, run \`${command('retry', name)}\`, ${adviceToGoOn(runByOf(records))}`,
+    );
     return 'done';
   });
 }

@@ -6,7 +6,7 @@ import { digest } from '../../model/digest';
 import type { Outcome, RunReport } from '../../model/events';
 import { isRefusal, Problem } from '../../model/finding';
 import { sameDigests } from '../../model/node-record';
-import { isStopped, type Plan } from '../../model/plan';
+import { cannotRun, type Plan } from '../../model/plan';
 import { changesSinceReview, joinedFinding } from '../../planner/review';
 import { mayRetry, triage } from '../../planner/triage';
 import { awaitCapacity } from '../preflight/capacity';
@@ -68,11 +68,11 @@ async function planAndRun(
   const { view, consul, reporter, waits } = parts;
   const { spec, job, reader, access } = preflight;
   let following: Promise<void> | undefined;
-  const follow = (): Promise<void> => (following ??= view.follow(over));
+  const follow = (): Promise<void> => (following ??= view.follower.follow(over));
 
   await view.loadNodes();
   await reader.readNodes();
-  const idle = await isIdle(services, parts, spec, preflight);
+  const idle = await isIdle(services, parts, preflight);
   if (!idle) {
     await access.checkReading();
     await access.checkWriting();
@@ -94,7 +94,7 @@ async function planAndRun(
   run.status.groupSize = triage(reader.current()).groupSize;
   const plan = await forecast({ nomad, view, consul, clock, reader, job, askCheck, applying: true }, follow);
   reporter.emit({ type: 'planned', plan });
-  if (isStopped(plan)) {
+  if (cannotRun(plan)) {
     reporter.started = plan.verdict === 'blocked';
     if (reporter.started) reportUnfinished(reporter, reader.current(new Set()));
     throw new Problem(plan.findings.filter(isRefusal));

@@ -53,12 +53,12 @@ export async function exec(services: Services, request: ExecRequest): Promise<Ex
   const { view, batching, journal, reporter, waits } = parts;
   const results = new Map<string, Result>();
   const { outcome, findings } = await runCommand(services, parts, async (over) => {
-    await Promise.all([view.follow(over), journal.refresh()]);
+    await Promise.all([view.follower.follow(over), journal.refresh()]);
     const limit = pLimit(request.parallel);
     await waits.together(request.nodes, (node) =>
       limit(async () => {
         waits.signal.throwIfAborted();
-        const result = await batching.with(1, () =>
+        const result = await batching.countingInFlight(1, () =>
           runOn(services, parts, request, node, () => results.set(node.id, CUT_SHORT)),
         );
         results.set(node.id, result);

@@ -9,7 +9,7 @@ import { command } from '../../model/shell';
 import { names } from '../../model/words';
 import type { Services } from '../services';
 import { runCommand } from './command';
-import { isStored, takeBack } from './hand-over';
+import { hasHandover, takeBack } from './hand-over';
 import { isUnderWay } from './liveness';
 import { openRun } from './open-run';
 import { partsFor } from './parts';
@@ -23,7 +23,7 @@ export function forget(services: Services, name: string): Promise<RunReport> {
   const refuse = (why: string, remedy: string): Problem =>
     Problem.of({ code: 'not-forgotten', subject: name, message: `${name} cannot be forgotten: ${why}`, remedy });
   return runCommand(services, parts, async () => {
-    await ((await isStored(services, name)) ? journal.open(name) : openRun(journal, name));
+    await ((await hasHandover(services, name)) ? journal.open(name) : openRun(journal, name));
     const abort = `run \`${command('abort', name)}\` first`;
     const held = releasable(records);
     const owed = [...records.nodes.values()].filter(({ parked, metaSet, local }) => parked ?? metaSet ?? local);

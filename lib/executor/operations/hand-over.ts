@@ -85,7 +85,7 @@ async function recordHanded(records: RunRecords, manifest: Manifest, how: Omit<H
 export async function takeBack(services: Services, records: RunRecords): Promise<boolean> {
   const { name, handed } = records;
   const { variables } = services.nomad;
-  if ((!handed || handed.source) && !(await isStored(services, name))) return false;
+  if ((!handed || handed.source) && !(await hasHandover(services, name))) return false;
   await checkAccess(services, `to withdraw ${name} from the controller`);
   await variables.remove(handoverPlace(name));
   if (!handed?.source) await Promise.all([removeNote(variables, name), records.setHanded(undefined)]);
@@ -93,7 +93,7 @@ export async function takeBack(services: Services, records: RunRecords): Promise
 }
 
 /** As far as the token can see. */
-export async function isStored({ nomad }: Services, name: string): Promise<boolean> {
+export async function hasHandover({ nomad }: Services, name: string): Promise<boolean> {
   return (await nomad.variables.read(handoverPlace(name)).catch(ignoring((error) => error.denied))) !== undefined;
 }
 

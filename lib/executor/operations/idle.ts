@@ -1,18 +1,12 @@
 import { readLease } from '../../journal/lease';
 import { hasFailed, isHeldForItsTurn, isWatched, type NodeRecord } from '../../model/node-record';
 import { triage } from '../../planner/triage';
-import type { RunSpec } from '../run-spec';
 import type { Services } from '../services';
 import type { Parts } from './parts';
 import type { Preflight } from './preflight-parts';
 
 /** With no node to do and nothing left over, there is no reason to wait for the lease or to read any work. */
-export async function isIdle(
-  { nomad }: Services,
-  { records }: Parts,
-  spec: RunSpec,
-  { reader }: Preflight,
-): Promise<boolean> {
+export async function isIdle({ nomad }: Services, { records }: Parts, { spec, reader }: Preflight): Promise<boolean> {
   const { resumed, queue } = triage(reader.current());
   const isLeftOver = (record: NodeRecord): boolean =>
     !hasFailed(record) && (record.parked !== undefined || (record.hold !== undefined && !isHeldForItsTurn(record)));

@@ -13,7 +13,7 @@ import {
   type Script,
 } from '../../model/node-record';
 import { names } from '../../model/words';
-import { stageOf } from '../node-job/parked-job';
+import { scriptOf } from '../node-job/parked-job';
 import { TaskLogs, type LogLimits } from '../node-job/task-logs';
 import type { Services } from '../services';
 import { nodesMatching, pickNodes } from './find-nodes';
@@ -60,7 +60,7 @@ export async function logs(services: Services, name: string, { node, follow, onL
       new TaskLogs(nomad, (task, line) => (heard.add(record.id), onLine(record, task, line)), WHOLE);
     readers.set(job, reader);
     await view.refreshAllocationsOf(job);
-    const rank = ({ group }: Allocation): number => ORDER.indexOf(stageOf(group));
+    const rank = ({ group }: Allocation): number => ORDER.indexOf(scriptOf(group));
     for (const allocation of view.allocationsWithEndedOf(job).toSorted((a, b) => rank(a) - rank(b)))
       await reader.read([allocation], last);
   };

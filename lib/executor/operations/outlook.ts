@@ -24,8 +24,6 @@ export async function outlook(services: Services, manifest: Manifest, review?: R
   const preflight = preflightFor(services, parts, specOf(manifest, { review }));
   await parts.view.loadNodes();
   await preflight.reader.readNodes();
-  const idle = isRelease(manifest)
-    ? releasable(parts.records).length === 0
-    : await isIdle(services, parts, preflight.spec, preflight);
+  const idle = isRelease(manifest) ? releasable(parts.records).length === 0 : await isIdle(services, parts, preflight);
   return { situation: preflight.reader.current(), idle, actor: parts.records.actor };
 }

@@ -51,12 +51,12 @@ export function partsFor(services: Services, name: string, commands?: Hooks): Pa
   const journal = new Journal(nomad.variables, batching);
   const records = journal.records(name);
   const reporter = new Reporter(services.emit, clock);
-  const waits = new Waits({ clock, view, reporter });
+  const waits = new Waits({ clock, batching, view, reporter });
   const lease = new Lease(nomad.variables, clock, { run: name, holder, ms: leaseMs, onLost: waits.stop });
   const { patience } = nomad.http;
   for (const client of [nomad, services.consul])
     if (client) Object.assign(client.http, { fence: () => lease.fence(), patience });
-  view.onStreamDenied = (error): void => {
+  view.follower.onStreamDenied = (error): void => {
     const message = `Nomad denies this token its event stream, so the run polls, and is slower: ${clip(error.text, 200)}`;
     const remedy = 'give the token read-job in namespace "*" and node read, or let the stream through the proxy';
     reporter.addFinding(warning({ code: 'no-events', subject: 'Nomad', message, remedy }));

@@ -9,7 +9,7 @@ import type { Situation } from '../../planner/situation';
 import type { Waits } from '../waits';
 import { select } from './selection';
 
-interface Source {
+interface Uses {
   readonly nomad: Nomad;
   readonly view: View;
 }
@@ -17,18 +17,18 @@ interface Source {
 const POLL_MS = 2000;
 
 /** What is still lacking. The run's own nodes are no new capacity. */
-export async function missingCapacity(source: Source, { manifest, matched }: Situation): Promise<string | undefined> {
+export async function missingCapacity(use: Uses, { manifest, matched }: Situation): Promise<string | undefined> {
   const { waitFor } = manifest;
   if (!waitFor) return undefined;
   const own = new Set(matched.map((node) => node.id));
-  const fresh = (await select(source, waitFor.nodes)).filter(
+  const fresh = (await select(use, waitFor.nodes)).filter(
     (node) => isReady(node) && node.eligible && !own.has(node.id),
   );
   return fresh.length >= waitFor.count ? undefined : `${fresh.length} of ${count(waitFor.count, 'new node')} ready`;
 }
 
 export async function awaitCapacity(
-  use: Source & { readonly clock: Clock; readonly waits: Waits },
+  use: Uses & { readonly clock: Clock; readonly waits: Waits },
   situation: Situation,
 ): Promise<void> {
   const { waitFor } = situation.manifest;

@@ -15,7 +15,7 @@ import { badInput, Problem } from '../../model/finding';
 import { names, some } from '../../model/words';
 import { matchesGlob } from '../../planner/globs';
 
-interface Source {
+interface Uses {
   readonly nomad: Nomad;
   readonly view: View;
 }
@@ -24,14 +24,14 @@ const MAPS = { meta: 'Meta', attributes: 'Attributes' } as const;
 const VALUES_SHOWN = 10;
 
 /** The view's nodes must be loaded. */
-export async function select(source: Source, selector: NodeSelector): Promise<Node[]> {
-  const all = [...source.view.nodes.values()];
+export async function select(use: Uses, selector: NodeSelector): Promise<Node[]> {
+  const all = [...use.view.nodes.values()];
   const [filtered, excluded] = await Promise.all([
-    passingFilters(source, selector),
-    selector.exclude ? select(source, selector.exclude) : [],
+    passingFilters(use, selector),
+    selector.exclude ? select(use, selector.exclude) : [],
   ]);
   const left = new Set(excluded.map((node) => node.id));
-  const ids = selector.ids && new Set(selector.ids.flatMap((prefix) => withId(source, all, prefix)));
+  const ids = selector.ids && new Set(selector.ids.flatMap((prefix) => withId(use, all, prefix)));
   const among = (values: readonly string[] | undefined, value: string): boolean => values?.includes(value) ?? true;
   const { names: globs, nomadVersion } = selector;
   return all
@@ -43,7 +43,7 @@ export async function select(source: Source, selector: NodeSelector): Promise<No
     .sort((a, b) => naturalOrder(a.name, b.name) || naturalOrder(a.id, b.id));
 }
 
-function withId({ view }: Source, all: readonly Node[], prefix: string): string[] {
+function withId({ view }: Uses, all: readonly Node[], prefix: string): string[] {
   if (view.nodes.has(prefix)) return [prefix];
   const found = all.filter((node) => node.id.startsWith(prefix.toLowerCase()));
   if (found.length <= 1) return found.map((node) => node.id);
@@ -51,7 +51,7 @@ function withId({ view }: Source, all: readonly Node[], prefix: string): string[
   throw badInput('nodes.ids', message, 'give more of the ID');
 }
 
-async function passingFilters({ nomad }: Source, selector: NodeSelector): Promise<Set<string>[]> {
+async function passingFilters({ nomad }: Uses, selector: NodeSelector): Promise<Set<string>[]> {
   const terms = Object.entries(MAPS).flatMap(([field, map]) =>
     Object.entries(selector[field as keyof typeof MAPS] ?? {}).map(([key, values]) =>
       hasValue(map, key, [values].flat()),
@@ -70,11 +70,11 @@ async function passingFilters({ nomad }: Source, selector: NodeSelector): Promis
 
 /** Says what the cluster has in place of what the selector asks for. */
 export async function nothingMatches(
-  source: Source,
+  use: Uses,
   selector: NodeSelector,
   remedy = 'mend the selector, or set allowEmpty if no node is expected yet',
 ): Promise<Problem> {
-  const all = [...source.view.nodes.values()];
+  const all = [...use.view.nodes.values()];
   const shown = (values: Iterable<string>): string =>
     some(
       uniq([...values])
@@ -98,8 +98,8 @@ export async function nothingMatches(
   });
   for (const [field, map] of Object.entries(MAPS)) {
     for (const [key, asked] of Object.entries(selector[field as keyof typeof MAPS] ?? {})) {
-      const values = await valuesOf(source, all, map, key, VALUES_SHOWN);
-      const keys = values.size === 0 && all[0] ? Object.keys((await source.nomad.node(all[0].id))?.[map] ?? {}) : [];
+      const values = await valuesOf(use, all, map, key, VALUES_SHOWN);
+      const keys = values.size === 0 && all[0] ? Object.keys((await use.nomad.node(all[0].id))?.[map] ?? {}) : [];
       const meant = didYouMean(key, keys);
       const exist =
         values.size > 0
@@ -109,7 +109,7 @@ export async function nothingMatches(
     }
   }
   if (selector.filter) details.push(`filter is ${JSON.stringify(selector.filter)}`);
-  if (selector.exclude) details.push(`exclude takes out ${(await select(source, selector.exclude)).length}`);
+  if (selector.exclude) details.push(`exclude takes out ${(await select(use, selector.exclude)).length}`);
   return Problem.of({
     code: 'no-nodes',
     subject: 'nodes',

@@ -33,8 +33,10 @@ export function admitAnyway(moment: Moment, { node }: Deferred): readonly NodeRe
 /** All of a wave or none, except that nodes which are out already are not kept out for the others' sake. */
 function admitWave(moment: Moment, rules: Rules): Admission {
   const [wave] = formWaves(moment.situation, moment.triaged);
-  const list = new Shortlist(moment, wave?.nodes ?? []);
-  for (const node of wave?.nodes ?? []) list.consider(node, rules);
+  // While the last wave is not over, all its nodes would get the same answer.
+  const nodes = wave?.nodes.slice(0, moment.inSlot.length > 0 ? 1 : undefined) ?? [];
+  const list = new Shortlist(moment, nodes);
+  for (const node of nodes) list.consider(node, rules);
   if (list.deferred.length === 0) return { start: list.chosen, deferred: [] };
   const inGrace = list.deferred.some(({ objection }) => objection.until === 'grace');
   const goesOn = ({ id }: NodeRef): boolean => {

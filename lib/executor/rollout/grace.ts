@@ -1,13 +1,11 @@
-import { uniq } from 'es-toolkit';
 import type { View } from '../../cluster/view';
 import type { Lease } from '../../journal/lease';
 import type { RunRecords } from '../../journal/run-records';
 import type { Policy } from '../../manifest/policy';
 import type { Clock } from '../../model/clock';
-import type { Allocation, NodeRef } from '../../model/cluster';
+import type { NodeRef } from '../../model/cluster';
 import type { WorkDigests } from '../../model/node-record';
-import { count, formatDuration, some } from '../../model/words';
-import { graceLeft } from '../../planner/work-left';
+import { describeGrace, graceLeft } from '../../planner/work-left';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
 import type { Waits } from '../waits';
 import { isSuperseded, supersededProblem } from './journal-watch';
@@ -25,12 +23,6 @@ interface Uses {
   readonly status: StatusWriter;
   /** Waits for the lease, and mends what its last holder left. */
   readonly awaitLease: () => Promise<void>;
-}
-
-export function describeGrace({ grace }: Policy, work: readonly Allocation[]): string {
-  const limit = grace === Infinity ? '' : `, for up to ${formatDuration(grace)}`;
-  const jobs = some(uniq(work.map((each) => each.job)), 3);
-  return `${count(work.length, 'allocation')} (${jobs}) may leave unforced${limit}`;
 }
 
 /** Gives work time to leave by itself, and other runs the lease meanwhile. A wave waits for all its nodes. */

@@ -1,5 +1,5 @@
 // Whether a group could spare a node's copies at once. It goes by the mirror alone; the mover reads live checks.
-import { groupKey, type Allocation, type Group, type NodeRef } from '../../model/cluster';
+import { groupKey, runsSteadily, type Allocation, type Group, type NodeRef } from '../../model/cluster';
 import { isListed } from '../../planner/globs';
 import type { Service } from '../../planner/order';
 import { healthyFloor } from '../../planner/pace';
@@ -17,14 +17,9 @@ export interface GroupFacts {
 }
 
 /** A copy that was once found unhealthy may have recovered, which only its checks can show. */
-export const seemsHealthy = (
-  { wanted, clientStatus, restarting, startedHealthy }: Allocation,
-  { checks }: Group,
-): boolean =>
-  wanted &&
-  clientStatus === 'running' &&
-  !restarting &&
-  (startedHealthy === true || (startedHealthy === false && (checks.nomad || checks.consul)));
+export const seemsHealthy = (copy: Allocation, { checks }: Group): boolean =>
+  runsSteadily(copy) &&
+  (copy.startedHealthy === true || (copy.startedHealthy === false && (checks.nomad || checks.consul)));
 
 /** `claimed` copies are about to leave other nodes. */
 export function groupObjection(

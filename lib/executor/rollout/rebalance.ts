@@ -17,7 +17,7 @@ import { judge } from '../preflight/judge';
 import type { SituationReader } from '../preflight/situation-reader';
 import type { Reporter } from '../reporter';
 import type { RunSpec } from '../run-spec';
-import type { Bunchings, Spread } from '../workloads/bunchings';
+import type { Bunchings, Layout } from '../workloads/bunchings';
 import type { HealthTargets } from '../workloads/health-targets';
 import type { Mover } from '../workloads/mover';
 import { healthyIn } from '../workloads/pacing';
@@ -66,7 +66,7 @@ export class Rebalance {
     return moved.length > 0;
   }
 
-  private async obstacleOf({ job, group }: Spread): Promise<string | undefined> {
+  private async obstacleOf({ job, group }: Layout): Promise<string | undefined> {
     const { spec, view, health } = this.use;
     await view.refreshVersions(job.key);
     if (view.deployment(job.key)?.active || hasStalled(view, view.job(job.key) ?? job))
@@ -76,7 +76,7 @@ export class Rebalance {
   }
 
   /** Gives why nothing was moved, if nothing was. */
-  private async moveOne({ before, job, group, copies, dimensions }: Spread): Promise<string | undefined> {
+  private async moveOne({ before, job, group, copies, dimensions }: Layout): Promise<string | undefined> {
     const { spec, view, records, reader, waiting } = this.use;
     const movedAfter = records.bunchingOf(before)?.movedAfter ?? Math.max(...copies.map((each) => each.createIndex));
     await records.setBunching({ ...before, movedAfter });

@@ -28,8 +28,7 @@ export class Reopenings {
     private readonly onError: (error: unknown) => void,
   ) {}
 
-  /** Closes it again. */
-  readonly take = (node: NodeRef): void => {
+  readonly closeAgain = (node: NodeRef): void => {
     const { spec, records, cordons } = this.use;
     const record = records.of(node);
     if (!isHeldForItsTurn(record) || record?.hold?.scope !== spec.scope || cordons.isChanging(node)) return;

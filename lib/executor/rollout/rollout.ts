@@ -48,7 +48,7 @@ const PARK_NEXT_WITHIN_MS = 60_000;
 const POLL_MS = 1000;
 const REASONS_SHOWN = 3;
 /** One look at the fleet takes time in proportion to its size, so a large one is looked at less often. */
-const LOOK_MS_PER_NODE = 0.2;
+const LOOK_MS_PER_NODE = 0.5;
 
 export class Rollout {
   private readonly bell: Bell;
@@ -76,7 +76,7 @@ export class Rollout {
     };
     try {
       const deadline = clock.now() + spec.policy.deadline;
-      if (!inLockStep(spec.policy)) for (const target of await targets.all()) targets.watch(target, deadline);
+      if (!inLockStep(spec.policy)) for (const target of await targets.ofServices()) targets.watch(target, deadline);
       await returned.start();
       // Without a drain nothing has moved, so health that is owed is harm that an earlier process's job has done.
       if (!spec.policy.drains && !this.use.reader.ownRecords().some(isInFlight))

@@ -6,13 +6,12 @@ import { command } from '../../model/shell';
 import { count, formatDuration, names } from '../../model/words';
 import { isListed } from '../../planner/globs';
 import type { Service } from '../../planner/order';
-import { approvalOwed, awaitingApproval, type Pausing } from '../../planner/pauses';
 import { inLockStep } from '../../planner/pace';
+import { approvalOwed, awaitingApproval, type Pausing } from '../../planner/pauses';
 import type { Situation } from '../../planner/situation';
 import type { Triage } from '../../planner/triage';
 import { canariesOwed, guardedQuorums, inLine } from '../../planner/waves';
-import { graceLeft, workOn } from '../../planner/work-left';
-import { describeGrace } from './grace';
+import { describeGrace, graceLeft, workOn } from '../../planner/work-left';
 import { groupObjection, type GroupFacts } from './group-rules';
 import type { Objection } from './objection';
 
@@ -124,11 +123,12 @@ const interval: Rule = ({ record, chosen, reserved }, { situation, triaged, inSl
   return { until: 'rested', reason: `waveInterval is ${formatDuration(waveInterval)}` };
 };
 
-const canaries = ifFresh(({ chosen, reserved }, { situation, triaged, inTurn, canariesConfirmed }) => {
+const canaryNodes = ifFresh(({ chosen, reserved }, { situation, triaged, inTurn, canariesConfirmed }) => {
   if (canariesConfirmed) return undefined;
   const owed = canariesOwed(situation, triaged.turnsPassed);
   const taken = inTurn.length + (situation.manifest.policy.strategy === 'waves' ? 0 : chosen.length + reserved);
-  if (taken === 0 && owed === 0) return { until: 'healthy', reason: "the canaries' work has yet to be seen healthy" };
+  if (taken === 0 && owed === 0)
+    return { until: 'healthy', reason: "the canary nodes' work has yet to be seen healthy" };
   const open = situation.manifest.policy.strategy === 'waves' ? taken === 0 : taken < owed;
   return open ? undefined : { until: 'slot', reason: 'the canary nodes finish first' };
 });
@@ -229,7 +229,7 @@ export const FIRM_RULES: readonly Rule[] = [
   token,
   budget,
   interval,
-  canaries,
+  canaryNodes,
   topology,
   health,
   approval,

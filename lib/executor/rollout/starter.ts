@@ -58,7 +58,9 @@ export class Starter {
     for (const node of request.nodes.filter(goesOn)) slots.start(node, alone, true);
     if (nodes.length === 0) return alone;
 
-    return batching.with(nodes.length, () => this.begin({ ...request, nodes }, alone.terms.contended, announce));
+    return batching.countingInFlight(nodes.length, () =>
+      this.begin({ ...request, nodes }, alone.terms.contended, announce),
+    );
   }
 
   private async begin(

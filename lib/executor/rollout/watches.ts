@@ -20,7 +20,7 @@ export class Watches {
 
   start(): void {
     const { view, reopenings, signOfLife, unparkSilentNodes } = this.use;
-    view.onOpened = reopenings.take;
+    view.onOpened = reopenings.closeAgain;
     signOfLife.keepUp();
     this.unparking = unparkSilentNodes?.();
   }

@@ -19,7 +19,7 @@ interface Uses {
 }
 
 /** A group as it is now, beside how it was. */
-export interface Spread {
+export interface Layout {
   readonly before: Bunching;
   readonly job: Job;
   readonly group: Group;
@@ -52,7 +52,7 @@ export class Bunchings {
   }
 
   /** The groups that are more bunched than before. */
-  async worse(): Promise<Spread[]> {
+  async worse(): Promise<Layout[]> {
     const { view, records, scope } = this.use;
     const own = [...records.bunchings.values()].filter((each) => each.scope === scope);
     // Nodes may have joined since they were read.
@@ -63,7 +63,7 @@ export class Bunchings {
     );
   }
 
-  async layoutOf(before: Bunching): Promise<Spread | undefined> {
+  async layoutOf(before: Bunching): Promise<Layout | undefined> {
     const job = this.use.view.job(before.job);
     const group = groupOf(job, before.group);
     if (!job || !group || job.stopped) return undefined;

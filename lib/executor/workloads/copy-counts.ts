@@ -1,5 +1,5 @@
 import type { View } from '../../cluster/view';
-import { groupOf, type Allocation, type Demand } from '../../model/cluster';
+import { groupOf, runsSteadily, type Allocation, type Demand } from '../../model/cluster';
 import type { Reporter } from '../reporter';
 
 interface Uses {
@@ -62,7 +62,7 @@ export class CopyCounts {
     const { view, reporter } = this.use;
     const { job, group } = tally;
     const { plainlyWell, others } = view.copiesOf(job, group);
-    const alsoRunning = others.filter((copy) => this.isUp(copy) && !copy.restarting);
+    const alsoRunning = others.filter((copy) => runsSteadily(copy) && view.isOnReadyNode(copy));
     const count = groupOf(view.job(job), group)?.count ?? 0;
     const running = plainlyWell + alsoRunning.length;
     const healthy = plainlyWell + alsoRunning.filter((copy) => this.hasPassed(copy)).length;

@@ -64,7 +64,7 @@ export class HealthTargets {
   }
 
   /** Those of services. A job that is gone counts as one, and is owed nothing. */
-  async all(): Promise<HealthTarget[]> {
+  async ofServices(): Promise<HealthTarget[]> {
     const { records, view, scope } = this.use;
     const own = [...records.targets.values()].filter((target) => target.scope === scope);
     await view.loadJobs(own.map((target) => target.job));
@@ -95,9 +95,8 @@ export class HealthTargets {
   /** A copy that was unproven at first may have proved itself by the time of a stop. */
   async raise({ job, group }: Demand, healthy: number): Promise<void> {
     const { records, scope } = this.use;
-    const ref = { job: job.key, group: group.name };
-    if (healthy > (this.targetOf(ref)?.healthy ?? -1))
-      await records.raiseTarget({ ...ref, scope, healthy, version: job.version });
+    const target = { job: job.key, group: group.name, scope, healthy, version: job.version };
+    if (healthy > (this.targetOf(target)?.healthy ?? -1)) await records.raiseTarget(target);
   }
 
   /** In the background, so that a group that never recovers halts the run though no node waits for it. */
@@ -120,7 +119,7 @@ export class HealthTargets {
   async confirmAll(whole: boolean, mayStayShort: (target: HealthTarget) => boolean): Promise<void> {
     const { clock, policy, records, waits } = this.use;
     const deadline = clock.now() + policy.deadline;
-    await waits.together(await this.all(), async (target) => {
+    await waits.together(await this.ofServices(), async (target) => {
       await this.watches.healthy.get(groupKey(target.job, target.group))?.ended;
       await this.regained(target, whole && !mayStayShort(target) ? 'whole' : 'healthy', deadline);
       if (!mayStayShort(target)) await records.clearTarget(target);

@@ -85,7 +85,7 @@ export class Mover {
   /** Resolves when no copy on the node is meant to run any more. */
   moveOff(nodeId: string, demand: Demand, terms: Terms): Promise<void> {
     return new Promise((resolve, reject) => {
-      this.queue.push({ ...terms, demand, nodeId, resolve, reject });
+      this.queue.push({ demand, nodeId, resolve, reject, ...terms });
       if (!this.working) void this.work();
     });
   }
@@ -122,11 +122,20 @@ export class Mover {
         (each) =>
           each.group === demand.group.name && nodes.has(each.nodeId) && each.id === (requests[0]?.only ?? each.id),
       );
-    const ids = here.map(({ id }) => id);
-    const isLeft = (each?: Allocation): each is Allocation => each?.wanted === true && view.isOnReadyNode(each);
-    const remaining = (): Allocation[] => ids.map((id) => view.allocation(id)).filter(isLeft);
+    const ids = new Set(here.map(({ id }) => id));
+    const remaining = (): Allocation[] => {
+      const left: Allocation[] = [];
+      for (const id of ids) {
+        const copy = view.allocation(id);
+        // A stop cannot be taken back.
+        if (copy?.wanted === false) ids.delete(id);
+        else if (copy && view.isOnReadyNode(copy)) left.push(copy);
+      }
+      return left;
+    };
     const deadline = requests.reduce((first, request) => Math.min(first, request.deadline), Infinity);
-    return { ...demand, deadline, remaining };
+    const { key, job, group, allocations } = demand;
+    return { key, job, group, allocations, deadline, remaining };
   }
 
   private async pace(relocation: Relocation, requests: readonly Request[]): Promise<void> {
@@ -224,7 +233,7 @@ export class Mover {
     if (stalled && policy.onDeadline === 'halt') throw new Problem([stalled]);
     if (stalled) return { going: [], why: stalled.message };
     const census = obstacle() ? undefined : await health.census(job.key, group, relocation.remaining());
-    if (obstacle() && view.isBlocked(job.key)) await view.refreshVersionsAtTimes(job.key);
+    if (obstacle() && view.isBlocked(job.key)) await view.refreshAllocationsIfStale(job.key);
     if (obstacle() || census === undefined) return { going: [], why: obstacle() ?? 'its deployment has just ended' };
 
     const floor = healthyFloor(group, this.sizeOf(job, group));

@@ -1,4 +1,4 @@
-import { group as groupBy } from 'd3-array';
+import { partition } from 'es-toolkit';
 import type { Demand, NodeRef } from '../../model/cluster';
 import { Mover, type MoverUses, type Terms } from './mover';
 
@@ -10,14 +10,13 @@ export class Movers {
 
   /** Within a job the surges go first, since a new version can spoil the health of copies that are starting. */
   async moveOff(node: NodeRef, demands: readonly Demand[], termsOf: (demand: Demand) => Terms): Promise<void> {
-    const { waits } = this.use;
-    const move = (demand: Demand): Promise<void> => this.moverOf(demand).moveOff(node.id, demand, termsOf(demand));
-    await waits.together(groupBy(demands, ({ job }) => job.key).values(), async (groups) => {
-      for (const demand of groups) if (termsOf(demand).surge) await move(demand);
-      await waits.together(
-        groups.filter((demand) => !termsOf(demand).surge),
-        move,
-      );
+    const latestSurges = new Map<string, Promise<void>>();
+    await this.use.waits.together(partition(demands, (demand) => termsOf(demand).surge).flat(), (demand) => {
+      const terms = termsOf(demand);
+      const move = (): Promise<void> => this.moverOf(demand).moveOff(node.id, demand, terms);
+      const moved = latestSurges.get(demand.job.key)?.then(move) ?? move();
+      if (terms.surge) latestSurges.set(demand.job.key, moved);
+      return moved;
     });
   }
 

@@ -2,9 +2,8 @@
 import type { ComponentChildren, VNode } from 'preact';
 import type { Finding } from '../../model/finding';
 import type { ShownScript } from '../../model/plan';
-import { clip, count } from '../../model/words';
+import { capitalized, clip, count } from '../../model/words';
 import { labelOf, mostTelling } from '../findings';
-import { capitalized } from '../markdown';
 import { plainLine } from '../plain';
 import { scriptLines } from '../plan-summary';
 

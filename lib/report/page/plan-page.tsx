@@ -1,24 +1,8 @@
 import { group as groupBy } from 'd3-array';
 import type { VNode } from 'preact';
-import { isStopped, type Plan } from '../../model/plan';
-import { count, names, some } from '../../model/words';
-import { capitalized } from '../markdown';
-import {
-  effectsOf,
-  factsOf,
-  fitOf,
-  inputsOf,
-  markedNames,
-  movesIn,
-  scriptsOf,
-  sizeOf,
-  stopWordOf,
-  takesOut,
-  tellingWaves,
-  unitOf,
-  verdictOf,
-  type Unplanned,
-} from '../plan-summary';
+import { cannotRun, type Plan } from '../../model/plan';
+import { capitalized, count, names, some } from '../../model/words';
+import { effectsOf, factsOf, fitOf, inputsOf, markedNames, movesIn, scriptsOf, sizeOf, stopWordOf, takesOut, tellingWaves, unitOf, verdictOf, type Unplanned } from '../plan-summary';
 import { documentOf } from './document';
 import { Facts, Findings, Fold, Heading, More, Scripts, shown, Table } from './parts';
 import { PlanEffects, PlanNodes } from './plan-waves';
@@ -27,7 +11,7 @@ const MOST = { rows: 1000, names: 60 };
 
 /** It says what the Markdown says, in the same order. Plans that cannot run come first. */
 export function planPage(plans: readonly (Plan | Unplanned)[]): string {
-  const sorted = plans.toSorted((a, b) => Number(isStopped(b)) - Number(isStopped(a)));
+  const sorted = plans.toSorted((a, b) => Number(cannotRun(b)) - Number(cannotRun(a)));
   return documentOf(
     `Plan of ${some(sorted.map(({ name }) => name))}`,
     sorted.map((plan) => (
@@ -54,7 +38,7 @@ function PlanView({ plan }: { plan: Plan }): VNode {
   const returned = plan.kind === 'release' ? waves.flatMap((wave) => wave.nodes.map(({ name }) => name)) : [];
   const tight = waves.filter(({ room }) => !room.fits).map(({ number }) => String(number));
   const misfit = tight.length > 0 ? `; the work does not fit in ${unitOf(plan)} ${some(tight)}` : '';
-  const tone = isStopped(plan) ? 'bad' : warned ? 'caution' : 'good';
+  const tone = cannotRun(plan) ? 'bad' : warned ? 'caution' : 'good';
   return (
     <>
       <Heading level="h1" name={plan.name} verdict={verdictOf(plan)} tone={tone} />

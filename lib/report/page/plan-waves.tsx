@@ -2,8 +2,7 @@
 import { uniq } from 'es-toolkit';
 import type { VNode } from 'preact';
 import type { Method, Plan, WavePlan } from '../../model/plan';
-import { count, some } from '../../model/words';
-import { capitalized } from '../markdown';
+import { capitalized, count, some } from '../../model/words';
 import { describeEffect, fitOf, isHarmful, markedNames, unitOf, type Effect } from '../plan-summary';
 import { waveAxis, type Axis } from './axis';
 import { BLOCK, blocksOf } from './blocks';

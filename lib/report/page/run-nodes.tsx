@@ -1,8 +1,7 @@
 import { group as groupBy, sum } from 'd3-array';
 import type { VNode } from 'preact';
 import type { NodeResult } from '../../model/events';
-import { count, formatDuration, formatTime } from '../../model/words';
-import { capitalized } from '../markdown';
+import { capitalized, count, formatDuration, formatTime } from '../../model/words';
 import { resultOf, tookOf, wentWrong } from '../run-summary';
 import { STEPS } from '../steps';
 import type { Axis } from './axis';

@@ -1,5 +1,5 @@
 import { changes, type Change } from '../../../../lib/clients/event-stream';
-import { gateOf, parkedJob, WRAPPED_GROUPS } from '../../../../lib/executor/node-job/parked-job';
+import { gatePlaceOf, parkedJob, WRAPPED_GROUPS } from '../../../../lib/executor/node-job/parked-job';
 import { parseResult } from '../../../../lib/executor/node-job/wrapper-output';
 import { maintenanceSchema } from '../../../../lib/manifest/manifest';
 import { evaluated } from './scheduling';
@@ -17,7 +17,7 @@ export async function parkingOn(stage: Stage, name: string, script: string, memo
   };
   const job = { script, resources: { memory } };
   const manifest = maintenanceSchema.parse({ version: 1, kind: 'maintenance', name, nodes: { all: true }, job });
-  const gate = gateOf(ref, TASK, TASK);
+  const gate = gatePlaceOf(ref, TASK, TASK);
   const allocation = async () => (await nomad.allocationsOf(ref))[0]!;
   const log = async (type: 'stdout' | 'stderr') => (await nomad.log(await allocation(), TASK, type, 0)).toString();
   const task = async () => (await allocation()).tasks![TASK]!;
