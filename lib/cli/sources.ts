@@ -26,14 +26,14 @@ export function isFolder(source: string): boolean {
 }
 
 /** The runs of a manifest or a cdktf.out folder: the one called `name`, or else all. */
-export function entriesOf(source: string, name?: string): SourceRun[] {
-  const entries: SourceRun[] = isFolder(source) ? runsIn(source) : [fileEntry(source)];
-  if (entries.length === 0) {
+export function runsOfSource(source: string, name?: string): SourceRun[] {
+  const runs: SourceRun[] = isFolder(source) ? runsIn(source) : [runInFile(source)];
+  if (runs.length === 0) {
     throw badInput(source, `${source} holds no Maintenance or NodeDrain`, 'run `cdktf synth`, or give a manifest');
   }
-  const picked = entries.filter((entry) => name === undefined || entry.name === name);
+  const picked = runs.filter((run) => name === undefined || run.name === name);
   if (picked.length > 0) return picked;
-  const known = entries.map((entry) => entry.name);
+  const known = runs.map((run) => run.name);
   const meant = didYouMean(name ?? '', known);
   throw badInput(
     source,
@@ -43,31 +43,30 @@ export function entriesOf(source: string, name?: string): SourceRun[] {
 }
 
 /** The one run that a command is to act on. */
-export function entryOf(source: string, name?: string, howToPick = 'pick one with --name'): Resolved {
-  const entries = entriesOf(source, name);
-  const [entry] = entries;
-  if (!entry || entries.length > 1) {
-    const known = entries.map((each) => each.name);
+export function runOf(source: string, name?: string, howToPick = 'pick one with --name'): Resolved {
+  const runs = runsOfSource(source, name);
+  const [run] = runs;
+  if (!run || runs.length > 1) {
+    const known = runs.map((each) => each.name);
     const remedy = name === undefined ? howToPick : "give one stack's folder";
     throw badInput(source, `${source} has ${known.length} runs: ${some(known, 20)}`, remedy);
   }
-  const { manifest } = entry;
-  if (!manifest)
-    throw badInput(entry.name, `${entry.name} ${unresolvedIn(entry)}`, 'use `cdktf diff` and `cdktf deploy`');
+  const { manifest } = run;
+  if (!manifest) throw badInput(run.name, `${run.name} ${unresolvedIn(run)}`, 'use `cdktf diff` and `cdktf deploy`');
   if (name === undefined && waitsForDestroy(source, manifest)) {
-    const message = `${entry.name} drains only when Terraform destroys it`;
-    throw badInput(entry.name, message, `to take it now all the same, ${howToPick}`);
+    const message = `${run.name} drains only when Terraform destroys it`;
+    throw badInput(run.name, message, `to take it now all the same, ${howToPick}`);
   }
-  return { ...entry, manifest };
+  return { ...run, manifest };
 }
 
 export const waitsForDestroy = (source: string, manifest: Manifest): boolean =>
   manifest.kind === 'drain' && manifest.drainOn === 'destroy' && isFolder(source);
 
-export const unresolvedIn = (entry: SourceRun): string =>
-  `needs values that only Terraform can resolve: ${some(entry.unresolved, 10)}`;
+export const unresolvedIn = (run: SourceRun): string =>
+  `needs values that only Terraform can resolve: ${some(run.unresolved, 10)}`;
 
-function fileEntry(file: string): SourceRun {
+function runInFile(file: string): SourceRun {
   const manifest = readManifest(file);
   return { name: manifest.name, manifest, unresolved: [], baseDir: dirname(file) };
 }
@@ -75,6 +74,6 @@ function fileEntry(file: string): SourceRun {
 /** For the commands that go by a run's name, and need a SOURCE only for its connection and hooks. */
 export function namedTarget(source: string | undefined, name?: string): Target & { hooks?: Manifest['hooks'] } {
   if (source === undefined) return { cluster: {} };
-  const entry = entryOf(source, name, "give the run's NAME");
-  return { ...targetOf(entry), hooks: entry.manifest.hooks };
+  const run = runOf(source, name, "give the run's NAME");
+  return { ...targetOf(run), hooks: run.manifest.hooks };
 }

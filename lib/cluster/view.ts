@@ -170,7 +170,7 @@ export class View extends Mirror {
   }
 
   /** For a caller that asks often, and that an old answer only makes more careful. */
-  async refreshAllocationsIfStale(job: string): Promise<void> {
+  async refreshCopyVersionsIfStale(job: string): Promise<void> {
     const known = this.versionsRead.get(job);
     const state = `${this.job(job)?.version} ${this.deployment(job)?.status}`;
     if (known?.state === state && this.clock.now() - known.at < VERSIONS_FRESH_FOR_MS) return;

@@ -7,7 +7,7 @@ const MS_PER_NODE = 1;
 const LONGEST_DELAY_MS = 500;
 const WOKEN_AT_ONCE = 40;
 
-/** With many nodes in flight, a request waits a moment so that it can serve more of them. */
+/** With many nodes in flight, work is done in batches: requests are shared, and waits wake a few at a time. */
 export class Batching {
   nodesInFlight = 0;
   private readonly toWake = new Set<() => void>();

@@ -8,7 +8,7 @@ import { deploy } from '../carry-out';
 import { confirm } from '../confirm';
 import { Invocation } from '../invocation';
 import type { ConnectionOptions, RunOptions } from '../options';
-import { entryOf, isFolder, targetOf } from '../sources';
+import { runOf, isFolder, targetOf } from '../sources';
 
 interface Options extends ConnectionOptions, RunOptions {
   readonly name?: string;
@@ -18,7 +18,7 @@ interface Options extends ConnectionOptions, RunOptions {
 
 export async function applyCommand(source: string, options: Options): Promise<number> {
   const saved = options.plan === undefined ? undefined : readApprovable(options.plan);
-  const entry = entryOf(source, options.name ?? (isFolder(source) ? saved?.name : undefined));
+  const entry = runOf(source, options.name ?? (isFolder(source) ? saved?.name : undefined));
   const invocation = new Invocation(targetOf(entry), options, {
     inputs: [source, ...(options.plan ? [options.plan] : [])],
   });

@@ -15,7 +15,7 @@ import type { ConnectionOptions, ViewOptions } from '../options';
 import { checkOutputs } from '../out-files';
 import { print } from '../print';
 import { redactAll } from '../secrets';
-import { entriesOf, entryOf, targetOf, unresolvedIn, waitsForDestroy } from '../sources';
+import { runsOfSource, runOf, targetOf, unresolvedIn, waitsForDestroy } from '../sources';
 import type { SourceRun } from '../terraform/outdir';
 
 interface PlanOptions extends ConnectionOptions, ViewOptions {
@@ -25,7 +25,7 @@ interface PlanOptions extends ConnectionOptions, ViewOptions {
 
 export async function planCommand(source: string, options: PlanOptions): Promise<number> {
   const { name, out, format } = options;
-  const entries = out ? [entryOf(source, name)] : entriesOf(source, name);
+  const entries = out ? [runOf(source, name)] : runsOfSource(source, name);
   if (out) checkOutputs([out], [source]);
   const plans: (Plan | Unplanned)[] = [];
   for (const entry of entries) plans.push(redactAll(await planOf(source, entry, options)));

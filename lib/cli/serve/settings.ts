@@ -5,7 +5,7 @@ import { variableName } from '../../manifest/values';
 import type { Allowances } from '../../model/controller';
 import { badInput } from '../../model/finding';
 import { validateFlags } from '../flag-values';
-import { entriesOf, unresolvedIn } from '../sources';
+import { runsOfSource, unresolvedIn } from '../sources';
 
 export interface AllowOptions {
   readonly allowLocalCommands?: boolean;
@@ -34,7 +34,7 @@ function originOf(address: string): string {
 
 export function readSources(sources: readonly string[]): Assignment[] {
   const assignments = sources
-    .flatMap((source) => entriesOf(source))
+    .flatMap((source) => runsOfSource(source))
     .map((entry) => {
       if (entry.manifest) return fromSource(entry.manifest, entry.baseDir);
       throw badInput(entry.name, `${entry.name} ${unresolvedIn(entry)}`, "deploy it with runBy: 'controller'");

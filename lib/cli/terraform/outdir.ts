@@ -32,13 +32,13 @@ const previewSchema = z.object({
 
 /** `dir` is cdktf.out, or the folder of one stack. */
 export function runsIn(dir: string): SourceRun[] {
-  if (existsSync(join(dir, STACK_FILE))) return runsOf(dir);
+  if (existsSync(join(dir, STACK_FILE))) return runsOfStack(dir);
   // Folders of stacks that the app no longer has stay behind, so go by cdktf's index.
   const { stacks } = readJson(join(dir, 'manifest.json'), indexSchema);
-  return Object.values(stacks).flatMap((stack) => runsOf(join(dir, stack.workingDirectory)));
+  return Object.values(stacks).flatMap((stack) => runsOfStack(join(dir, stack.workingDirectory)));
 }
 
-function runsOf(stackDir: string): SourceRun[] {
+function runsOfStack(stackDir: string): SourceRun[] {
   const sources = Object.values(readJson(join(stackDir, STACK_FILE), stackSchema).data?.external ?? {});
   return sources.flatMap((source) => {
     const query = previewSchema.safeParse(source).data?.query;

@@ -161,7 +161,7 @@ export class WaitingNodes {
   private async mayClose(nodes: readonly NodeRef[]): Promise<boolean> {
     const { view } = this.use;
     const job = this.active ? halfDeployedOn(view, nodes) : undefined;
-    if (job) await view.refreshAllocationsIfStale(job);
+    if (job) await view.refreshCopyVersionsIfStale(job);
     return this.active && !(job && halfDeployedOn(view, nodes));
   }
 

@@ -47,7 +47,7 @@ export class Parking {
 
   constructor(private readonly use: Uses) {}
 
-  /** Not if all that the node has left to run waits on it, untouched. */
+  /** False if all that the node has left to run already waits on it, untouched. */
   needsParking(ref: NodeRef): boolean {
     const { records, view, job, parkedJobs, taskStates } = this.use;
     const record = records.of(ref);

@@ -23,8 +23,8 @@ interface Stream {
   readonly decoder: StringDecoder;
   offset: number;
   rest: string;
-  /** Of output that is too long. */
-  tailShown?: boolean;
+  /** What was last shown of output that is too long. */
+  tail?: string;
   /** The wrapper's own last line has been read. */
   result?: WrapperResult;
 }
@@ -73,7 +73,7 @@ export class TaskLogs {
     this.streams.set(key, stream);
     const skipping = stream.offset >= this.limits.bytes;
     if (stream.result !== undefined) return stream;
-    if (skipping && (!last || stream.tailShown)) return undefined;
+    if (skipping && !last) return undefined;
     const bytes = await this.nomad
       .log(allocation, task, type, skipping ? -TAIL_BYTES : stream.offset)
       .catch(ignoringSilentNode);
@@ -88,8 +88,9 @@ export class TaskLogs {
     const tooLong = stream.offset >= this.limits.bytes;
     if (tooLong && before < this.limits.bytes) this.onLine(task, '[the output is long, so only its end follows]');
     if (tooLong && !last) return;
-    stream.tailShown = tooLong && bytes.length > 0;
     const output = tooLong ? bytes.subarray(-TAIL_BYTES).toString() : stream.rest + stream.decoder.write(bytes);
+    if (tooLong && output === stream.tail) return;
+    if (tooLong && output) stream.tail = output;
     const lines = output.split(/\r*\n/);
     const unended = lines.pop() ?? '';
     stream.rest = last ? '' : unended;

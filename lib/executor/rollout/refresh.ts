@@ -41,7 +41,7 @@ export async function refresh(use: Uses): Promise<void> {
     returned.check(),
     checks.look(),
     tokenLife.renew(),
-    ...halfDeployed.map((key) => view.refreshAllocationsIfStale(key)),
+    ...halfDeployed.map((key) => view.refreshCopyVersionsIfStale(key)),
   );
   if (spec.leased) await openAfterOthersMaintenance(use, records);
 }

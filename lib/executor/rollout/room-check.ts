@@ -94,7 +94,7 @@ export class RoomCheck {
     await waits.together(deploying, async ({ key: job }) => {
       const wait = { subject: job, keys: [job], deadline: since + policy.deadline };
       const late = await waits.until(wait, async () => {
-        if (view.isBlocked(job)) await view.refreshAllocationsIfStale(job);
+        if (view.isBlocked(job)) await view.refreshCopyVersionsIfStale(job);
         return deploymentInTheWay(view, policy, job);
       });
       if (late) haltUnlessForcing(policy, job, late, 'promote or fail that deployment, then run it again');

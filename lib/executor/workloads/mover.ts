@@ -233,7 +233,7 @@ export class Mover {
     if (stalled && policy.onDeadline === 'halt') throw new Problem([stalled]);
     if (stalled) return { going: [], why: stalled.message };
     const census = obstacle() ? undefined : await health.census(job.key, group, relocation.remaining());
-    if (obstacle() && view.isBlocked(job.key)) await view.refreshAllocationsIfStale(job.key);
+    if (obstacle() && view.isBlocked(job.key)) await view.refreshCopyVersionsIfStale(job.key);
     if (obstacle() || census === undefined) return { going: [], why: obstacle() ?? 'its deployment has just ended' };
 
     const floor = healthyFloor(group, this.sizeOf(job, group));

@@ -2,7 +2,22 @@ import { group as groupBy } from 'd3-array';
 import type { VNode } from 'preact';
 import { cannotRun, type Plan } from '../../model/plan';
 import { capitalized, count, names, some } from '../../model/words';
-import { effectsOf, factsOf, fitOf, inputsOf, markedNames, movesIn, scriptsOf, sizeOf, stopWordOf, takesOut, tellingWaves, unitOf, verdictOf, type Unplanned } from '../plan-summary';
+import {
+  effectsOf,
+  factsOf,
+  fitOf,
+  inputsOf,
+  markedNames,
+  movesIn,
+  scriptsOf,
+  sizeOf,
+  stopWordOf,
+  takesOut,
+  tellingWaves,
+  unitOf,
+  verdictOf,
+  type Unplanned,
+} from '../plan-summary';
 import { documentOf } from './document';
 import { Facts, Findings, Fold, Heading, More, Scripts, shown, Table } from './parts';
 import { PlanEffects, PlanNodes } from './plan-waves';
