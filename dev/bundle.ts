@@ -23,7 +23,10 @@ const englishOnly: Plugin = {
 const compiledOnUse: Plugin = {
   name: 'compiled-on-use',
   setup(bundler) {
-    bundler.onResolve({ filter: /^(zod|undici|yaml)$/ }, ({ path }) => ({ path, namespace: 'library' }));
+    bundler.onResolve({ filter: /^(zod|undici|yaml|luxon|prom-client)$/ }, ({ path }) => ({
+      path,
+      namespace: 'library',
+    }));
     bundler.onLoad({ filter: /./, namespace: 'library' }, async ({ path }) => {
       const source = await bundle({ entryPoints: [path], plugins: [englishOnly] });
       const compiled = `compileFunction(${JSON.stringify(source)}, ['module', 'exports', 'require'], { filename: '${path}' })`;
