@@ -16,7 +16,7 @@ const findingsOf = (report: RunReport) => report.findings.map(({ code, message }
 
 /** The last node of a roll ends up empty, so two copies share another. */
 function bunching(options: JobOptions = {}) {
-  const sim = simulation();
+  const sim = simulation({ nodes: ['A', 'B', 'C'].map((name) => ({ name, hostVolumes: ['data'] })) });
   const job = sim.deploy(service('web', { count: 3, check: 'nomad', startDelay: 5, ...options }), ['A', 'B', 'C']);
   return { sim, job, web: watch(sim, job) };
 }
@@ -60,10 +60,12 @@ test('it spreads over the values of a spread attribute, and surges', async () =>
 test.each([
   [{ ignoreUnhealthy: ['web'] }, {}, /ignoreUnhealthy/],
   [{}, { disk: 'sticky' as const }, /disk behind/],
+  [{}, { hostVolume: 'data' }, /data on its node behind/],
 ])('with %j and %j it is left, and the report says why', async (policy, options, why) => {
   const { sim, web } = bunching(options);
 
-  const { findings } = await sim.apply(maintenance('C', { rebalance: true, ...policy }));
+  const accept = ['disk-left-behind'];
+  const { findings } = await sim.apply(maintenance('C', { rebalance: true, ...policy }, { accept }));
 
   expect([findings, web.placed.length]).toMatchObject([
     [{ code: 'bunched', details: [expect.stringMatching(why)] }],

@@ -230,6 +230,7 @@ describe('what starts a run', () => {
     { nodes: { allowEmpty: true } },
     { work: { timeout: '1h', resources: { cpu: 500 } } },
     { work: { driver: 'raw_exec', env: {} } },
+    { run: { accept: ['disk-left-behind:db'] } },
     { run: { retryFailed: true, keepIneligible: true, onSkipped: 'fail', hooks: { beforeDrain: 'true' } } },
   ])('%j does not', (change) => {
     expect(triggers(change)).toEqual(triggers({}));
@@ -243,6 +244,8 @@ describe('what starts a run', () => {
   test('for the controller, any change does but one of the cluster', () => {
     const run = { runBy: 'controller' };
     const plain = triggers({ run });
+    expect(triggers({ run: { ...run, accept: [] } })).toEqual(plain);
+    expect(triggers({ run: { ...run, accept: ['disk-left-behind'] } })).not.toEqual(plain);
     expect(triggers({ run, policy: { maxUnavailable: 3 } })).not.toEqual(plain);
     expect(triggers({ run, work: { timeout: '1h' } })).not.toEqual(plain);
     expect(triggers({ run: { ...run, schedule: { cron: '0 2 * * sat' } } })).not.toEqual(plain);

@@ -119,12 +119,7 @@ describe('a singleton', () => {
     ],
     ['with a single-writer volume is never surged', { surge }, { group: { singleWriterVolume: true } }, ['gap', 'gap']],
     ['with a migrating disk is never surged', { surge }, { group: { disk: 'migrating' } }, ['gap', 'gap']],
-    [
-      'with a sticky disk leaves it behind',
-      { surge },
-      { group: { disk: 'sticky' } },
-      ['gap', 'gap', 'disk-left-behind'],
-    ],
+    ['with a sticky disk is refused', { surge }, { group: { disk: 'sticky' } }, ['gap', 'disk-left-behind', 'gap']],
     ['with max_parallel 0 is refused', {}, { group: { maxParallel: 0 } }, ['gap', 'immovable', 'gap']],
   ])('%s', (_, policy, options, expected) => {
     expect(planned(policy, options)).toEqual(expected);

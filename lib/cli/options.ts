@@ -44,6 +44,7 @@ export interface PolicyOptions {
   readonly surge?: string;
   readonly neverSurge?: readonly string[];
   readonly allowUnplaced?: readonly string[];
+  readonly accept?: readonly string[];
   readonly ignoreUnhealthy?: readonly string[];
   readonly consulMaintenance?: boolean;
   readonly waveInterval?: string;
@@ -126,6 +127,7 @@ export function policyOptions(): Option[] {
     option('--surge <which>', 'start replacements first: none, singletons or all'),
     repeatable('--never-surge <pattern>', 'jobs that are never surged'),
     repeatable('--allow-unplaced <pattern>', 'jobs that may run short'),
+    repeatable('--accept <code[:pattern]>', 'a risk to take, for all jobs or some: disk-left-behind'),
     repeatable('--ignore-unhealthy <pattern>', 'jobs whose health is not waited for'),
     option('--consul-maintenance', 'hold emptied nodes in Consul maintenance mode'),
     option('--wave-interval <duration>', 'time between waves'),

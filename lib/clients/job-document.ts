@@ -25,6 +25,8 @@ const networks = list(z.looseObject({ ReservedPorts: list(z.unknown()) }));
 const task = z.looseObject({
   Name: z.string(),
   Driver: z.string().nullish(),
+  Config: z.unknown().optional(),
+  VolumeMounts: list(z.looseObject({ Volume: z.string().nullish(), ReadOnly: z.boolean().nullish() })),
   Env: strings,
   Constraints: list(constraint),
   Services: list(service),
@@ -63,6 +65,7 @@ const group = z.looseObject({
       z.string(),
       z.looseObject({
         Type: z.string().nullish(),
+        Source: z.string().nullish(),
         AccessMode: z.string().nullish(),
         ReadOnly: z.boolean().nullish(),
         PerAlloc: z.boolean().nullish(),

@@ -1,8 +1,9 @@
 // What the executor needs to know of a job.
 import { sum } from 'd3-array';
 import { uniq } from 'es-toolkit';
-import { jobKey, type Group, type Job } from '../model/cluster';
+import { jobKey, type Group, type Job, type NodeRule } from '../model/cluster';
 import { isPoststop, refOf, type Constraint, type GroupDocument, type JobDocument } from './job-document';
+import { containerDataOf, hostVolumesOf } from './job-storage';
 
 const NANOSECONDS_PER_MS = 1e6;
 const DEFAULT_KILL_TIMEOUT_NS = 5e9;
@@ -61,6 +62,9 @@ function summarizeGroup(job: JobDocument, document: GroupDocument): Group {
       (distinctHosts === 'job' && job.TaskGroups.length > 1) ||
       volumes.some((volume) => volume.Type === 'csi' || volume.PerAlloc || volume.Sticky),
     disk: document.EphemeralDisk?.Migrate ? 'migrating' : sticky,
+    hostVolumes: hostVolumesOf(document),
+    containerData: containerDataOf(document),
+    rules: rulesOf(job, document),
     singleWriterVolume: volumes.some(({ AccessMode, ReadOnly, Type, PerAlloc, Sticky }) => {
       if (PerAlloc || Sticky) return true;
       // A plain host volume is one directory per node; the copy on another node writes to another.
@@ -87,6 +91,16 @@ function summarizeGroup(job: JobDocument, document: GroupDocument): Group {
 function stopMsOf({ ShutdownDelay, Tasks }: GroupDocument): number {
   const ofTasks = sum(Tasks, (task) => (task.ShutdownDelay ?? 0) + (task.KillTimeout ?? DEFAULT_KILL_TIMEOUT_NS));
   return ((ShutdownDelay ?? 0) + ofTasks) / NANOSECONDS_PER_MS;
+}
+
+function rulesOf(job: JobDocument, group: GroupDocument): NodeRule[] {
+  return [job, group, ...group.Tasks]
+    .flatMap((owner) => owner.Constraints ?? [])
+    .flatMap(({ LTarget: target, Operand: operand, RTarget: value }) =>
+      target && !IMPLICIT_TARGET.test(target) && !operand?.startsWith('distinct_')
+        ? { target, operand: operand || '=', value: value ?? '' }
+        : [],
+    );
 }
 
 function isConstrained(job: JobDocument, group: GroupDocument): boolean {

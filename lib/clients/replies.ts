@@ -1,5 +1,6 @@
 // Nomad's replies, checked and cut down to the model's types.
 import { sum } from 'd3-array';
+import { mapValues } from 'es-toolkit';
 import { z, type ZodType } from 'zod';
 import {
   isParkedJobId,
@@ -62,6 +63,7 @@ const nodeFields = z.object({
   LastDrain: z.object({ StartedAt: z.string(), Meta: strings }).nullish(),
   Drivers: z.record(z.string(), z.object({ Detected: z.boolean(), Healthy: z.boolean() })).nullish(),
   CSINodePlugins: z.record(z.string(), z.object({ Healthy: z.boolean() })).nullish(),
+  HostVolumes: z.record(z.string(), z.object({ Path: z.string().nullish() })).nullish(),
   NodeResources: resources.nullish(),
   ReservedResources: resources.nullish(),
   ...indexes,
@@ -106,6 +108,7 @@ function toNode(reply: z.infer<typeof nodeFields>): Node {
         }
       : undefined,
     drivers: Object.entries(reply.Drivers ?? {}).flatMap(([name, d]) => (d.Detected && d.Healthy ? name : [])),
+    hostVolumes: reply.HostVolumes ? mapValues(reply.HostVolumes, ({ Path }) => Path ?? '') : undefined,
     facts: reply.HTTPAddr ? factsOf(reply) : undefined,
     cpu: total.cpu - reserved.cpu,
     memory: total.memory - reserved.memory,

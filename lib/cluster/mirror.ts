@@ -1,4 +1,5 @@
 import {
+  ruleKey,
   hasEnded,
   isBatch,
   isOfMaintenanceJob,
@@ -8,6 +9,7 @@ import {
   type Job,
   type Node,
   type Snapshot,
+  type NodeRule,
 } from '../model/cluster';
 import { Recent } from '../model/recent';
 import { AllocationIndex } from './allocation-index';
@@ -38,6 +40,8 @@ export class Mirror implements Snapshot {
   protected readonly purged = new Recent<true>();
   /** The ID of the evaluation that waits for room, by job. */
   protected readonly blocked = new Map<string, string>();
+  /** The IDs of the nodes that fail a rule, by its key. A node that has joined since is not among them. */
+  protected readonly ruledOut = new Map<string, ReadonlySet<string>>();
   private readonly systemJobKeys = new Set<string>();
   private readonly unready = new Set<string>();
   private readonly idsByName = new Map<string, Set<string>>();
@@ -63,6 +67,10 @@ export class Mirror implements Snapshot {
     return [...(this.idsByName.get(name) ?? [])]
       .flatMap((id) => this.nodes.get(id) ?? [])
       .filter((n) => n.name === name);
+  }
+
+  failsRule(nodeId: string, rule: NodeRule): boolean {
+    return this.ruledOut.get(ruleKey(rule))?.has(nodeId) ?? false;
   }
 
   allocationsOn(nodeId: string): Allocation[] {

@@ -14,14 +14,18 @@ import {
   isParkedJobId,
   jobKey,
   jobRef,
+  ruleKey,
+  writesToNode,
   type Allocation,
   type Evaluation,
   type Node,
   type NodeFacts,
   type NodeRef,
+  type NodeRule,
 } from '../model/cluster';
 import { Follower } from './follower';
 import { Mirror } from './mirror';
+import { ruledOutBy } from './ruled-out';
 import { skeletonOf } from './stand-in';
 
 /** Somebody needs the nodes that a wide cordon keeps closed. */
@@ -31,6 +35,7 @@ export interface Disturbance {
 }
 
 const VERSIONS_FRESH_FOR_MS = 10_000;
+const RULES_FRESH_FOR_MS = 10_000;
 /** A client's longest `kill_timeout` by default, and the time that it takes to hear of a purge. */
 const LEAST_STOP_MS = 30_000;
 const STOP_MARGIN_MS = 5000;
@@ -50,6 +55,7 @@ export class View extends Mirror {
   private readonly skeletons = new Map<string, JobDocument>();
   private readonly jobReads = new Map<string, Promise<void>>();
   private readonly versionsRead = new Map<string, { readonly state: string; readonly at: number }>();
+  private readonly ruleReads = new Map<string, { readonly read: Promise<unknown>; readonly at: number }>();
   private readonly detailed = new Set<string>();
   /** The latest of each system job and maintenance job, whose evaluations a run waits for. */
   private readonly evaluations = new Map<string, Evaluation>();
@@ -131,9 +137,24 @@ export class View extends Mirror {
     });
   }
 
-  loadJobsOn(nodes: readonly NodeRef[]): Promise<void> {
+  async loadJobsOn(nodes: readonly NodeRef[]): Promise<void> {
     const work = allocationsOnAll(this, nodes, (each) => !isOfMaintenanceJob(each));
-    return this.loadJobs(work.map((allocation) => allocation.job));
+    const keys = new Set(work.map((allocation) => allocation.job));
+    await this.loadJobs(keys);
+    const services = [...keys].flatMap((key) => this.job(key) ?? []).filter(({ type }) => type === 'service');
+    const rules = services.flatMap((job) => job.groups.filter(writesToNode)).flatMap((group) => group.rules ?? []);
+    if (rules.length > 0) await eachAtOnce(rules, (rule) => this.loadRule(rule));
+  }
+
+  /** A node's meta can change at any time. */
+  private async loadRule(rule: NodeRule): Promise<void> {
+    const key = ruleKey(rule);
+    const now = this.clock.now();
+    if (now - (this.ruleReads.get(key)?.at ?? -Infinity) > RULES_FRESH_FOR_MS) {
+      const read = ruledOutBy(this.nomad, rule, [...this.nodes.keys()]).then((ids) => this.ruledOut.set(key, ids));
+      this.ruleReads.set(key, { read, at: now });
+    }
+    await this.ruleReads.get(key)?.read;
   }
 
   async refreshJob(key: string): Promise<JobDocument | undefined> {

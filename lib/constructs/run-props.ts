@@ -50,6 +50,12 @@ export interface RunProps {
    */
   readonly onSkipped?: 'warn' | 'fail';
   /**
+   * Risks that the run would otherwise refuse, each as `CODE` or `CODE:JOB-PATTERN`. The only code is
+   * `disk-left-behind`, which lets a copy move away from the data on its node.
+   * @default []
+   */
+  readonly accept?: readonly string[];
+  /**
    * New nodes that must be ready before any node is touched.
    * @default - no wait
    */

@@ -21,6 +21,8 @@ const claims = new WeakMap<object, Map<string, Construct>>();
 export function runTemplate(owner: Construct, kind: keyof typeof SCHEMAS, props: RunProps): Template {
   const { nodes, policy, cluster, job, waitFor, dependsOn, name, ...rest } = knownProps(owner, kind, props);
   checkStructural(owner, rest);
+  // Writing the default out must not hand the run to the controller again.
+  if (Array.isArray(rest.accept) && rest.accept.length === 0) delete rest.accept;
   const inlined = (field: string, value: unknown, wanted: SettingsKind): unknown => {
     const settings = declaredSettings(value);
     if (settings?.kind === wanted) return settings.props;

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { isRecord } from '../model/collections';
 import { badInput } from '../model/finding';
+import { acceptSchema } from './accept';
 import { clusterSchema } from './cluster';
 import { jobSchema } from './job';
 import { notifySchema } from './notify';
@@ -21,6 +22,7 @@ const common = {
   policy: policySchema.prefault({}),
   cluster: clusterSchema.prefault({}),
   onSkipped: z.enum(['warn', 'fail']).optional(),
+  accept: acceptSchema,
   waitFor: z
     .strictObject({ nodes: nodeGroupSchema, count: positiveNumber.default(1), timeout: timeLimit.default(15 * 60_000) })
     .optional(),
@@ -104,9 +106,14 @@ interface Written {
   readonly written?: object;
 }
 
+interface GoingDown {
+  /** Set by `drain --self`: the machine goes down whatever the drain says. */
+  readonly goingDown?: boolean;
+}
+
 /** With its defaults, and durations in milliseconds. */
 export type MaintenanceManifest = z.output<typeof maintenanceSchema> & Written;
-export type DrainManifest = z.output<typeof drainSchema> & Written;
+export type DrainManifest = z.output<typeof drainSchema> & Written & GoingDown;
 export type Manifest = MaintenanceManifest | DrainManifest;
 
 /** `where` names the file or construct in messages. Files that the job names must have been read already. */

@@ -227,7 +227,8 @@ export interface DrainPolicyProps {
    */
   readonly neverSurge?: readonly string[];
   /**
-   * Jobs that match one of these patterns may run with fewer copies until their node returns.
+   * Jobs that match one of these patterns may run with fewer copies until their node returns. A group of several copies
+   * still keeps `count - max_parallel` serving, and at least one.
    * @default []
    */
   readonly allowUnplaced?: readonly string[];

@@ -45,6 +45,7 @@ export function settingsOf(manifest: Manifest): Record<string, string> {
   add('policy.', { checks }, asDigest);
   add('', { drain: drains }, shown);
   add('', { runBy: manifest.runBy === 'deploy' ? undefined : manifest.runBy }, shown);
+  add('', { accept: manifest.accept?.length ? manifest.accept : undefined }, shown);
   add('hooks.', manifest.hooks, asDigest);
   if (manifest.kind === 'drain') add('', { state: manifest.state }, shown);
   else {

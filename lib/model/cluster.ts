@@ -39,6 +39,8 @@ export interface Node extends NodeRef, Size {
   readonly lastDrain?: { readonly startedAt: string; readonly run?: string; readonly onShutdown: boolean };
   /** Those that are healthy. */
   readonly drivers: readonly string[];
+  /** Their paths, by name. */
+  readonly hostVolumes?: Readonly<Record<string, string>>;
   readonly facts?: NodeFacts;
   readonly createIndex: number;
   readonly modifyIndex: number;
@@ -94,6 +96,22 @@ export interface Allocation extends JobRef, Size {
   readonly modifyIndex: number;
 }
 
+export interface HostVolumeClaim {
+  readonly source: string;
+  readonly writable: boolean;
+  readonly perAlloc: boolean;
+  readonly sticky: boolean;
+}
+
+/** A constraint on a node's own values. */
+export interface NodeRule {
+  readonly target: string;
+  readonly operand: string;
+  readonly value: string;
+}
+
+export const ruleKey = ({ target, operand, value }: NodeRule): string => `${target} ${operand} ${value}`;
+
 export interface Group {
   readonly name: string;
   readonly count: number;
@@ -116,6 +134,11 @@ export interface Group {
   /** Where it fits depends on the job's own allocations and claims, so a stand-in job cannot judge it. */
   readonly needsOwnDryRun: boolean;
   readonly disk?: 'migrating' | 'sticky';
+  readonly hostVolumes?: readonly HostVolumeClaim[];
+  /** What its containers write to outside the allocation, in words. */
+  readonly containerData?: readonly string[];
+  /** Its own, its job's and its tasks'. */
+  readonly rules?: readonly NodeRule[];
   readonly singleWriterVolume: boolean;
   readonly csiPlugin: boolean;
   /** The ID of the CSI plugin that it gives its node. */
@@ -212,6 +235,8 @@ export interface Copies {
 export interface Snapshot {
   readonly nodes: ReadonlyMap<string, Node>;
   nodesNamed(name: string): Node[];
+  /** Whether a node is known to fail a rule on meta or attributes. Read only for groups that write to their node. */
+  failsRule(nodeId: string, rule: NodeRule): boolean;
   /** Allocations that have not ended. */
   allocationsOn(nodeId: string): Allocation[];
   allocationsOf(job: string): Allocation[];
@@ -238,6 +263,10 @@ export const isParkedJobId = (id: string): boolean => id.startsWith(MAINTENANCE_
 
 /** The default is Nomad's own. */
 export const minHealthyMsOf = (group: Group): number => group.minHealthyMs ?? 10_000;
+
+/** Whether it may write to its node, outside its allocation. */
+export const writesToNode = ({ hostVolumes = [], containerData = [] }: Group): boolean =>
+  containerData.length > 0 || hostVolumes.some((claim) => claim.writable);
 
 export const jobKey = (ref: JobRef): string => `${ref.namespace}/${ref.jobId}`;
 

@@ -7,6 +7,7 @@ export type FindingCode =
   | 'autopilot-unseen'
   | 'bad-input'
   | 'batch-work'
+  | 'below-floor'
   | 'blackout'
   | 'budget-spent'
   | 'bunched'

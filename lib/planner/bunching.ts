@@ -1,7 +1,7 @@
 // Whether a group's copies are more bunched than they were, and which move would undo that. Pure.
 import { group as groupBy, sum } from 'd3-array';
 import type { Policy } from '../manifest/policy';
-import type { Allocation, Demand, Group, Job, NodeRef } from '../model/cluster';
+import { writesToNode, type Allocation, type Demand, type Group, type Job, type NodeRef } from '../model/cluster';
 import { note, type Finding } from '../model/finding';
 import type { Bunching } from '../model/progress';
 import { count } from '../model/words';
@@ -68,6 +68,7 @@ export function movesToSpread(
 export function whyNotRebalanced(policy: Policy, job: Job, group: Group): string | undefined {
   if (isListed(policy.ignoreUnhealthy, job)) return 'it is in ignoreUnhealthy, so a move could give it a gap';
   if (group.disk === 'sticky') return 'a move would leave its disk behind';
+  if (writesToNode(group)) return 'a move would leave the data on its node behind';
   return group.maxParallel === 0 ? 'it has migrate.max_parallel = 0' : undefined;
 }
 

@@ -4,7 +4,9 @@ import type { Policy } from '../manifest/policy';
 import { allocationsOnAll, groupKey, isService, isSystem, type Demand, type NodeRef } from '../model/cluster';
 import { note, refusal, warning, type Finding } from '../model/finding';
 import type { Method, Move } from '../model/plan';
+import { floorFindings } from './floor';
 import { isListed } from './globs';
+import { dataFindings, isLeftRunning, leftRunningFinding } from './local-data';
 import type { Fit } from './room';
 import type { Situation } from './situation';
 import { surgeObstacle, surges, wantsSurge } from './surging';
@@ -27,7 +29,8 @@ export function movesOn(situation: Situation, nodes: readonly NodeRef[], demands
     nodes,
     (each) => !isService(each) && each.wanted && mustLeave(policy, each),
   );
-  const moves = demands.map((demand): Move => {
+  const moving = demands.filter((demand) => !isLeftRunning(situation.manifest, situation.snapshot, demand));
+  const moves = moving.map((demand): Move => {
     const { job, group, allocations } = demand;
     return { job: job.key, group: group.name, allocations: allocations.length, method: methodOf(policy, demand, fit) };
   });
@@ -41,10 +44,17 @@ export function movesOn(situation: Situation, nodes: readonly NodeRef[], demands
 
 /** `where` completes "no room for the job outside ...". */
 export function findingsOn(situation: Situation, demands: readonly Demand[], fit: Fit, where: string): Finding[] {
-  return demands.flatMap((demand) => [
-    ...roomFindings(situation, demand, fit, where),
-    ...serviceFindings(situation.manifest.policy, demand, fit),
-  ]);
+  const { manifest, snapshot } = situation;
+  return demands.flatMap((demand) => {
+    if (manifest.policy.grace === Infinity) return [];
+    if (isLeftRunning(manifest, snapshot, demand)) return [leftRunningFinding(snapshot, demand)];
+    return [
+      ...dataFindings(situation, demand, demands),
+      ...floorFindings(situation, demand, fit),
+      ...roomFindings(situation, demand, fit, where),
+      ...serviceFindings(manifest.policy, demand, fit),
+    ];
+  });
 }
 
 function roomFindings({ manifest }: Situation, demand: Demand, fit: Fit, where: string): Finding[] {
@@ -99,16 +109,9 @@ function serviceFindings(policy: Policy, demand: Demand, fit: Fit): Finding[] {
     const message = `${subject} moves one part at a time instead of being surged`;
     findings.push(note({ code: 'not-surged', subject, message, details: notSurged }));
   }
-  if (group.disk === 'sticky' || (group.disk === 'migrating' && (method === 'short' || method === 'force'))) {
-    const sticky = group.disk === 'sticky';
-    findings.push(
-      warning({
-        code: 'disk-left-behind',
-        subject,
-        message: `${subject} ${sticky ? 'will' : 'may'} start with an empty disk on its next node`,
-        remedy: sticky ? 'set migrate = true in its ephemeral_disk to take the data along' : undefined,
-      }),
-    );
+  if (group.disk === 'migrating' && (method === 'short' || method === 'force')) {
+    const message = `${subject} may start with an empty disk on its next node`;
+    findings.push(warning({ code: 'disk-left-behind', subject, message }));
   }
   if (group.maxParallel === 0 && policy.onDeadline !== 'force' && !isListed(policy.ignoreUnhealthy, job)) {
     findings.push(

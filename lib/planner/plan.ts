@@ -11,6 +11,7 @@ import { boundsOf, withRange } from './bounds';
 import { rebalanceFindings } from './bunching';
 import { contentOf } from './content';
 import type { Draft, DraftWave } from './draft';
+import { drainFloorFindings } from './floor';
 import { findingsOn, methodOf, movesOn, needsRoom } from './moves';
 import { changesSinceReview } from './review';
 import { runFindings } from './run-findings';
@@ -46,7 +47,7 @@ export function planOf(situation: Situation, triaged: Triage, draft: Draft, extr
     ...runFindings(situation, triaged),
     ...rebalanceFindings(situation, draft.waves),
     ...unpacedFindings(outages),
-    ...firstOfEach(aboutWork).map((finding) =>
+    ...firstOfEach([...aboutWork, ...drainFloorFindings(situation, draft.waves)]).map((finding) =>
       finding.code === 'no-room' && extras.roomMayCome
         ? { ...finding, severity: 'warning' as const, remedy: extras.roomMayCome }
         : withRange(finding, gaps, draft.cordon),
@@ -96,7 +97,9 @@ function wavePlan(
 }
 
 function firstOfEach(findings: readonly Finding[]): Finding[] {
-  return [...groupBy(findings, ({ code, subject }) => `${code} ${subject}`).values()].flatMap(([first]) => first ?? []);
+  return [...groupBy(findings, ({ code, subject }) => `${code} ${subject}`).values()].flatMap(
+    (same) => same.find(isRefusal) ?? same.slice(0, 1),
+  );
 }
 
 function reasonsFor({ progress, digests, manifest, adhoc }: Situation, nodes: readonly NodeRef[]): string[] {

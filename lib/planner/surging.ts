@@ -1,5 +1,5 @@
 import type { Policy } from '../manifest/policy';
-import type { Group, Job } from '../model/cluster';
+import { writesToNode, type Group, type Job } from '../model/cluster';
 import { isListed } from './globs';
 
 export function wantsSurge(policy: Policy, job: Job, group: Group): boolean {
@@ -11,6 +11,7 @@ export function wantsSurge(policy: Policy, job: Job, group: Group): boolean {
 export function surgeObstacle(policy: Policy, job: Job, group: Group): string | undefined {
   if (job.multiregion) return 'it is multiregion, so an edit would be deployed in every region';
   if (group.singleWriterVolume) return 'its volume takes one writer';
+  if (writesToNode(group)) return 'a second copy would not get the data on its node';
   if (group.disk) return `a second copy would not get its ${group.disk} disk`;
   if (group.manualHealth) return 'its deployments wait for a person to judge health';
   if (isListed(policy.ignoreUnhealthy, job)) return 'a surge waits for health, and it is in ignoreUnhealthy';

@@ -15,6 +15,7 @@ locals {
     policy          = var.policy
     cluster         = var.cluster
     on_skipped      = var.on_skipped
+    accept          = var.accept
     wait_for        = var.wait_for
     hooks           = var.hooks
     notify          = var.notify
@@ -27,10 +28,12 @@ locals {
     drain           = var.drain
     schedule        = var.schedule
   }
+  # At its default, accept must leave the triggers and inputs in users' state as they are.
+  given = { for name, value in local.settings : name => value if name != "accept" || length(var.accept) > 0 }
 
   executor       = ["node", "${path.module}/../../dist/cli.js", "terraform"]
   for_controller = var.run_by == "controller"
-  handover       = { for name, value in local.settings : name => value if name != "cluster" }
+  handover       = { for name, value in local.given : name => value if name != "cluster" }
   criteria       = try({ for key, value in var.nodes : key => value if key != "allow_empty" }, null)
 
   # What the job does to a node. A change to its time-outs or resources starts no run.
@@ -52,7 +55,7 @@ locals {
 module "preview" {
   source   = "../preview"
   kind     = "maintenance"
-  settings = local.settings
+  settings = local.given
 }
 
 # Takes the run back from the controller on destroy, and under its old name when the name changes.

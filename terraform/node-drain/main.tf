@@ -15,6 +15,7 @@ locals {
     policy     = var.policy
     cluster    = var.cluster
     on_skipped = var.on_skipped
+    accept     = var.accept
     wait_for   = var.wait_for
     hooks      = var.hooks
     notify     = var.notify
@@ -24,10 +25,12 @@ locals {
     state      = var.state
     drain_on   = var.drain_on
   }
+  # At its default, accept must leave the triggers and inputs in users' state as they are.
+  given = { for name, value in local.settings : name => value if name != "accept" || length(var.accept) > 0 }
 
   executor       = ["node", "${path.module}/../../dist/cli.js", "terraform"]
   for_controller = var.run_by == "controller"
-  handover       = { for name, value in local.settings : name => value if name != "cluster" }
+  handover       = { for name, value in local.given : name => value if name != "cluster" }
   criteria       = try({ for key, value in var.nodes : key => value if key != "allow_empty" }, null)
   drains_now     = var.drain_on == "create"
 
@@ -44,14 +47,14 @@ locals {
 module "preview" {
   source   = "../preview"
   kind     = "drain"
-  settings = local.settings
+  settings = local.given
 }
 
 # Drains by the variables of the last apply, which describe the machines that are about to go.
 resource "terraform_data" "drain" {
   count = local.drains_now ? 0 : 1
 
-  input            = { context = module.preview.context, variables = jsonencode(merge(local.settings, { version = 1, kind = "drain" })) }
+  input            = { context = module.preview.context, variables = jsonencode(merge(local.given, { version = 1, kind = "drain" })) }
   triggers_replace = var.after
   depends_on       = [module.preview]
 

@@ -90,6 +90,13 @@ variable "on_skipped" {
   default     = null
 }
 
+variable "accept" {
+  description = "Risks that the run would otherwise refuse, each as CODE or CODE:JOB-PATTERN. The only code is \"disk-left-behind\"."
+  type        = list(string)
+  default     = []
+  nullable    = false
+}
+
 variable "wait_for" {
   description = <<-EOT
     New capacity to wait for before any node is touched.

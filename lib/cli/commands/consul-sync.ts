@@ -1,4 +1,5 @@
 import { consulSync } from '../../executor/operations/consul-sync';
+import { acceptSchema } from '../../manifest/accept';
 import { positiveNumber } from '../../manifest/values';
 import { badInput } from '../../model/finding';
 import { numeric, validateFlags } from '../flag-values';
@@ -18,6 +19,7 @@ export function consulSyncCommand(options: Options): Promise<number> {
   if (flag && action !== 'drain') throw badInput(flag, `${flag} works only with --action drain`, 'leave it out');
   const maxNodes = validateFlags(positiveNumber.optional(), numeric(options.maxNodes), () => '--max-nodes');
   const policy = policyOf(options);
+  const accept = validateFlags(acceptSchema, options.accept, () => '--accept');
   const invocation = new Invocation({ cluster: {}, needsConsul: true }, options, { idles: watch });
-  return invocation.act((services) => consulSync(services, { action, maxNodes, watch, policy }));
+  return invocation.act((services) => consulSync(services, { action, maxNodes, watch, policy, accept }));
 }

@@ -75,11 +75,11 @@ function checkCombination(words: readonly string[], options: Options): void {
 
 function manifestOf(options: Options): DrainManifest {
   const nodes: NodeSelector = options.match ? selectorOf(options.match) : { all: true };
-  const { name, message: reason } = options;
+  const { name, message: reason, accept } = options;
   const meta = Object.fromEntries(pairsOf('--meta', options.meta));
-  const input = { version: MANIFEST_VERSION, kind: 'drain', name, nodes, reason, meta };
+  const input = { version: MANIFEST_VERSION, kind: 'drain', name, nodes, reason, meta, accept };
   const flagFor = (field: string): string => (field === 'reason' ? '--message' : `--${field.replace(/\W.*/s, '')}`);
-  return { ...validateFlags(drainSchema, input, flagFor), policy: policyOf(options) };
+  return { ...validateFlags(drainSchema, input, flagFor), policy: policyOf(options), goingDown: options.self };
 }
 
 /** Ends only the hold of a drain, so that a boot unit cannot reopen a node ahead of a maintenance's `verify`. */

@@ -3,6 +3,7 @@ import type { View } from '../../cluster/view';
 import { groupOf, isReady, type Demand } from '../../model/cluster';
 import { Problem } from '../../model/finding';
 import { demandsOn } from '../../planner/demands';
+import { haltIfLeftRunning, isLeftRunning } from '../../planner/local-data';
 import { inLockStep } from '../../planner/pace';
 import { surges } from '../../planner/surging';
 import { workOn } from '../../planner/work-left';
@@ -79,8 +80,10 @@ export class OutHandler {
     const { node, cohort, deadline } = turn;
     const { short, unsurgeable, contended } = cohort.terms;
     await view.loadJobsOn([node]);
-    const demands = demandsOn(view, spec.policy, [node]).filter(
-      ({ group }) => group.csiPlugin === (round === 'csi-plugins'),
+    const all = demandsOn(view, spec.policy, [node]);
+    const left = all.filter((demand) => isLeftRunning(spec.manifest, view, demand));
+    const demands = all.filter(
+      (demand) => !left.includes(demand) && demand.group.csiPlugin === (round === 'csi-plugins'),
     );
     const termsOf = ({ key, job, group }: Demand): Terms => ({
       deadline,
@@ -102,6 +105,7 @@ export class OutHandler {
       await movers.moveOff(node, mayRunShort, termsOf);
     }
     await this.settle(turn);
+    haltIfLeftRunning(view, left);
   }
 
   private async settle({ node, cohort, moved, resumed, deadline }: Turn): Promise<void> {

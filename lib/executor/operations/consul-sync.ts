@@ -21,6 +21,7 @@ export interface SyncOptions {
   readonly maxNodes?: number;
   readonly watch: boolean;
   readonly policy: Policy;
+  readonly accept?: readonly string[];
 }
 
 const SYNC_NAME = 'consul-sync';
@@ -81,7 +82,7 @@ async function pass(
   if (toDrain.length === 0) return report;
   const nodes = { ids: toDrain.map((node) => node.id) };
   const manifest = parseManifest(
-    { version: 1, kind: 'drain', name: SYNC_NAME, nodes, reason: 'in Consul maintenance' },
+    { version: 1, kind: 'drain', name: SYNC_NAME, nodes, reason: 'in Consul maintenance', accept: options.accept },
     SYNC_NAME,
   );
   const drained = await apply(services, { ...manifest, policy: options.policy }, { adhoc: true });

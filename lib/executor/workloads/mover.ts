@@ -4,7 +4,7 @@ import type { Policy } from '../../manifest/policy';
 import { allOf } from '../../model/async';
 import type { Batching } from '../../model/batching';
 import type { Clock } from '../../model/clock';
-import { groupOf, type Allocation, type Demand, type Group, type Job } from '../../model/cluster';
+import { groupOf, type Allocation, type Demand } from '../../model/cluster';
 import { Problem } from '../../model/finding';
 import { isListed } from '../../planner/globs';
 import { healthyFloor } from '../../planner/pace';
@@ -236,7 +236,7 @@ export class Mover {
     if (obstacle() && view.isBlocked(job.key)) await view.refreshCopyVersionsIfStale(job.key);
     if (obstacle() || census === undefined) return { going: [], why: obstacle() ?? 'its deployment has just ended' };
 
-    const floor = healthyFloor(group, this.sizeOf(job, group));
+    const floor = healthyFloor(group, group.count);
     const leaving = movable();
     const going = sparable(group, census, leaving, floor);
     const { conditions, alsoHealthy } = census;
@@ -256,12 +256,5 @@ export class Mover {
       awaitingHealth,
       why: describeHealth(view, { conditions: staying, alsoHealthy }, Math.min(floor + 1, group.count)),
     };
-  }
-
-  /** A job that may run short is paced by the copies that have found a place. */
-  private sizeOf(job: Job, group: Group): number {
-    if (!isListed(this.use.policy.allowUnplaced, job)) return group.count;
-    const { plainlyWell, others } = this.use.view.copiesOf(job.key, group.name);
-    return Math.min(group.count, plainlyWell + others.filter((each) => each.wanted || each.leaving).length);
   }
 }

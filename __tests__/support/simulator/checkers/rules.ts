@@ -10,6 +10,7 @@ export interface RawManifest {
     readonly meta?: Record<string, string>;
     readonly [key: string]: unknown;
   };
+  readonly accept?: readonly string[];
   readonly policy?: {
     readonly maxUnavailable?: number | string;
     readonly force?: boolean;

@@ -35,6 +35,10 @@ function nodeBasics(node: Node): Json {
       raw_exec: { Detected: true, Healthy: true, HealthDescription: 'Healthy' },
       docker: node.docker === undefined ? undefined : { Detected: node.docker, Healthy: node.docker },
     },
+    HostVolumes:
+      node.hostVolumes.length > 0
+        ? Object.fromEntries(node.hostVolumes.map((name) => [name, { Path: `/srv/${name}` }]))
+        : null,
     CreateIndex: node.createIndex,
     ModifyIndex: node.modifyIndex,
   };

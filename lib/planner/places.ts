@@ -1,0 +1,75 @@
+// Where Nomad could ever put a copy. A node that is full, cordoned or down now may take it a moment later.
+import {
+  isDeadTwin,
+  type Demand,
+  type HostVolumeClaim,
+  type Node,
+  type NodeRule,
+  type Snapshot,
+} from '../model/cluster';
+import { mayRunOn } from './room';
+
+const LISTED_VALUES = new Map<string, (node: Node) => string>([
+  ['${node.unique.id}', (node) => node.id],
+  ['${node.unique.name}', (node) => node.name],
+  ['${node.datacenter}', (node) => node.datacenter],
+  ['${node.class}', (node) => node.nodeClass],
+  ['${node.pool}', (node) => node.pool],
+]);
+
+/** A rule that cannot be judged rules nothing out. */
+function rulesOut(snapshot: Snapshot, rule: NodeRule, node: Node): boolean {
+  const { target, operand, value } = rule;
+  const actual = LISTED_VALUES.get(target)?.(node);
+  if (actual === undefined) return snapshot.failsRule(node.id, rule);
+  if (value.includes('${')) return false;
+  const items = (list: string): string[] => list.split(',').map((item) => item.trim());
+  switch (operand) {
+    case '=':
+    case '==':
+    case 'is':
+      return actual !== value;
+    case '!=':
+    case 'not':
+      return actual === value;
+    case 'set_contains_any':
+      return !items(value).some((item) => items(actual).includes(item));
+    default:
+      return false;
+  }
+}
+
+/** The names under which a node has what the group claims. With `per_alloc` they are like `data[0]`. */
+export function volumesFor({ source, perAlloc }: HostVolumeClaim, node: Node | undefined): string[] {
+  const names = Object.keys(node?.hostVolumes ?? {});
+  return names.filter((name) => (perAlloc ? name.replace(/\[\d+\]$/, '') : name) === source);
+}
+
+/** `leaving` is all the work that goes at the same time, whose nodes it does not keep others from. */
+export function otherPlaces(snapshot: Snapshot, demand: Demand, leaving: readonly Demand[]): Node[] {
+  const { job, group, allocations } = demand;
+  const { hostVolumes = [], rules = [], distinctHosts } = group;
+  // Nomad itself keeps such a copy with its volume.
+  if (hostVolumes.some((claim) => claim.sticky)) return [];
+  const homes = [...new Set(allocations.map((each) => each.nodeId))].flatMap((id) => snapshot.nodes.get(id) ?? []);
+  const going = new Set(
+    leaving.flatMap((each) => (each !== demand && each.job.key === job.key ? each.allocations : [])),
+  );
+  const rivals = (distinctHosts ? snapshot.allocationsOf(job.key) : []).filter(
+    (each) => each.wanted && !going.has(each) && (distinctHosts === 'job' || each.group === group.name),
+  );
+  const taken = new Set(rivals.map((each) => each.nodeId));
+  const suits = (node: Node, home: Node): boolean =>
+    node !== home &&
+    !(node.name === home.name && isDeadTwin(node, [home])) &&
+    hostVolumes.every((claim) =>
+      volumesFor(claim, node).some((name) => !claim.perAlloc || volumesFor(claim, home).includes(name)),
+    );
+  return [...snapshot.nodes.values()].filter(
+    (node) =>
+      !taken.has(node.id) &&
+      mayRunOn(job, node) &&
+      homes.some((home) => suits(node, home)) &&
+      !rules.some((rule) => rulesOut(snapshot, rule, node)),
+  );
+}
