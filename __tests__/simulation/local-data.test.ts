@@ -91,6 +91,14 @@ test('a drain whose waves add up to too few is refused before the first', async 
   expect(outcome(await sim.apply(drain('A', listed)))).toBe('done');
 });
 
+test('a listed group whose copies are all tied to one node is refused', async () => {
+  const sim = simulation();
+  const constraints = [{ LTarget: '${node.unique.name}', Operand: '=', RTarget: 'A' }];
+  sim.deploy(service('db', { count: 2, constraints }), ['A', 'A']);
+
+  expect(outcome(await sim.apply(maintenance('A', listed)))).toMatch(/^refused: .*must keep 1 serving.*leave it 0/);
+});
+
 test('a second copy of a node is not stopped while the first has no place', async () => {
   const sim = simulation({ nodes: named('A', 'B') });
   const job = sim.deploy(service('db', { count: 2 }), ['A', 'A']);

@@ -11,7 +11,7 @@ import { isListed } from './globs';
 import { otherPlaces, volumesFor } from './places';
 import type { Situation } from './situation';
 
-const code = 'disk-left-behind';
+const RISK = 'disk-left-behind';
 const STICKY_DISK = 'its sticky disk';
 
 function accepts({ accept = [], policy }: Manifest, risk: Acceptable, job: Job): boolean {
@@ -52,19 +52,24 @@ function placesFor(situation: Situation, demand: Demand, leaving: readonly Deman
 
 /** Whether a machine that goes down anyway keeps these copies to the end, since stopping them could lose their data. */
 export function isLeftRunning(manifest: Manifest, snapshot: Snapshot, demand: Demand): boolean {
-  if (manifest.kind !== 'drain' || !manifest.goingDown || accepts(manifest, code, demand.job)) return false;
+  if (manifest.kind !== 'drain' || !manifest.goingDown || accepts(manifest, RISK, demand.job)) return false;
   const data = dataOf(snapshot, demand);
   if (data.length === 0) return false;
   const mayWait = isListed(manifest.policy.allowUnplaced, demand.job) && !data.includes(STICKY_DISK);
   return !mayWait || otherPlaces(snapshot, demand, []).length > 0;
 }
 
-const acceptFlag = ({ key }: Job): string => `--accept ${shellWord(`${code}:${key}`)}`;
+const acceptFlag = ({ key }: Job): string => `--accept ${shellWord(`${RISK}:${key}`)}`;
 
 export function leftRunningFinding(snapshot: Snapshot, demand: Demand): Finding {
   const { key: subject, job } = demand;
   const message = `${subject} is left running, since it has data in ${dataOf(snapshot, demand).join(' and ')}`;
-  return warning({ code, subject, message, remedy: `to move it without that data, add \`${acceptFlag(job)}\`` });
+  return warning({
+    code: 'disk-left-behind',
+    subject,
+    message,
+    remedy: `to move it without that data, add \`${acceptFlag(job)}\``,
+  });
 }
 
 /** Ends the drain of a machine that goes down, before Nomad's own drain can move what was left. */
@@ -87,16 +92,22 @@ export function dataFindings(situation: Situation, demand: Demand, leaving: read
   const migrate = 'set migrate = true in its ephemeral_disk to take the data along';
   const details = onDisk ? undefined : [`Nomad may place it on ${names(places)}, now or while its own node is out`];
   const without = `start without its data in ${lost.join(' and ')}`;
-  if (accepts(manifest, code, job))
+  if (accepts(manifest, RISK, job))
     return [
-      warning({ code, subject, message: `${subject} will ${without}`, details, remedy: sticky ? migrate : undefined }),
+      warning({
+        code: 'disk-left-behind',
+        subject,
+        message: `${subject} will ${without}`,
+        details,
+        remedy: sticky ? migrate : undefined,
+      }),
     ];
   const tie =
     group.count === 1
       ? 'a constraint on ${node.unique.id}'
       : 'distinct_hosts and a set_contains_any constraint on ${node.unique.id}';
   const keep = `to have it wait for its node, tie it there with ${tie}, and list the job in allowUnplaced`;
-  const accept = adhoc ? `add \`${acceptFlag(job)}\`` : `set \`accept: [${JSON.stringify(`${code}:${job.key}`)}]\``;
+  const accept = adhoc ? `add \`${acceptFlag(job)}\`` : `set \`accept: [${JSON.stringify(`${RISK}:${job.key}`)}]\``;
   const remedy = `${[...(sticky ? [migrate] : []), ...(onDisk ? [] : [keep])].join('; ')}; or, if it can do without that data, ${accept}`;
-  return [refusal({ code, subject, message: `${subject} would ${without}`, details, remedy })];
+  return [refusal({ code: 'disk-left-behind', subject, message: `${subject} would ${without}`, details, remedy })];
 }

@@ -181,11 +181,7 @@ export const UNTIDY_CASES: Readonly<Record<string, UntidyCase>> = {
   'a job of two groups is pinned to its node, and may run short': {
     manifest: maintenance('A', { allowUnplaced: ['pinned'], deadline: '5m' }),
     prepare(sim) {
-      const job = sim.deploy(service('pinned', { ...pinnedTo('A'), groups: { front: {}, back: { count: 2 } } }), [
-        'A',
-        'A',
-        'A',
-      ]);
+      const job = sim.deploy(service('pinned', { ...pinnedTo('A'), groups: { front: {}, back: {} } }), ['A', 'A']);
       // A new version that only adds a group is rolled out as far as there is room.
       const spec = job.versions[0]!;
       const huge = { ...spec.TaskGroups[0]!, Name: 'later', Constraints: pinnedTo('nowhere').constraints };
