@@ -1,10 +1,10 @@
 // The variables that hold a parked job's tasks back.
-import { isPoststop, type JobDocument } from '../../clients/job-document';
+import { isPoststop, type JobDocument, type TaskDocument } from '../../clients/job-document';
 import type { Place, Variables } from '../../clients/variables';
 import { eachAtOnce } from '../../model/async';
 import type { JobRef } from '../../model/cluster';
 import type { Script } from '../../model/node-record';
-import { asksForBoot, gatePlaceOf, scriptOf } from './parked-job';
+import { BOOT_BEFORE, gatePlaceOf, scriptOf } from './parked-job';
 
 export interface Gate {
   readonly stage: Script;
@@ -17,6 +17,17 @@ export interface Gate {
   readonly asksForBoot: boolean;
   readonly place: Place;
 }
+
+/**
+ * The one place that tells wrappers apart. A job parked under journal format 1 may have a reboot that keeps the boot ID
+ * on the node and acts as soon as its gate opens. A parked job never changes, so that shows only in the job itself.
+ */
+const asksForBoot = (task: TaskDocument): boolean =>
+  (task.Templates ?? []).some((template) => template.DestPath === BOOT_BEFORE);
+
+/** The gate whose task does nothing, even if it has started, until a boot ID is on record. */
+export const heldForBootId = (gates: readonly Gate[], recorded: string | undefined): Gate | undefined =>
+  recorded === undefined ? gates.find((gate) => gate.asksForBoot) : undefined;
 
 export function gatesOf(ref: JobRef, job: JobDocument | undefined): Gate[] {
   return (job?.TaskGroups ?? []).flatMap(({ Name: group, Tasks }) =>

@@ -1,11 +1,5 @@
 // Builds the sysbatch job that is placed on a node while it is open, and held back by gates until it is empty.
-import {
-  isPoststop,
-  type Constraint,
-  type GroupDocument,
-  type JobDocument,
-  type TaskDocument,
-} from '../../clients/job-document';
+import { isPoststop, type Constraint, type GroupDocument, type JobDocument } from '../../clients/job-document';
 import type { Place } from '../../clients/variables';
 import type { MaintenanceManifest } from '../../manifest/manifest';
 import type { JobRef, Node, Size } from '../../model/cluster';
@@ -29,7 +23,7 @@ const LOST_AFTER_NS = 30 * 24 * 3600 * SECOND_NS;
 /** Too low to preempt any job, which would evict it with no regard for its health. */
 const PRIORITY = 10;
 const OPENED = '../alloc/maintenance-opened';
-const BOOT_BEFORE = 'local/boot-before';
+export const BOOT_BEFORE = 'local/boot-before';
 
 type Template = Record<string, unknown>;
 
@@ -163,10 +157,6 @@ function bootTemplate(ref: JobRef): Template {
   const EmbeddedTmpl = `{{ with nomadVar "${path}" }}{{ with .boot }}{{ . }}{{ end }}{{ end }}`;
   return { DestPath: BOOT_BEFORE, EmbeddedTmpl, ChangeMode: 'noop' };
 }
-
-/** The first release's reboot keeps the boot ID on the node, and asks for nothing. */
-export const asksForBoot = (task: TaskDocument): boolean =>
-  (task.Templates ?? []).some((template) => template.DestPath === BOOT_BEFORE);
 
 /** Nomad expands `${ }` in a task's `env`, but not in what a template adds to it. */
 function revisionTemplates(revision = ''): Template[] {

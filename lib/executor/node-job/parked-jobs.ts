@@ -11,7 +11,7 @@ import { Problem } from '../../model/finding';
 import { attemptOf, type NodeRecord } from '../../model/node-record';
 import type { Waits } from '../waits';
 import { hasStarted } from './endings';
-import { gatesOf, type Gate, type Gates } from './gates';
+import { gatesOf, heldForBootId, type Gate, type Gates } from './gates';
 import type { TaskStates } from './task-states';
 
 interface Uses {
@@ -41,7 +41,7 @@ export const withoutParked = (record: NodeRecord): NodeRecord => ({ ...record, p
 
 /** Its reboot's task may have started, but waits for a word that only a run gives. */
 export const cannotReboot = (record: NodeRecord, gates: readonly Gate[]): boolean =>
-  gates.some((gate) => gate.asksForBoot) && attemptOf(record)?.bootId === undefined;
+  heldForBootId(gates, attemptOf(record)?.bootId) !== undefined;
 
 export class ParkedJobs {
   /** A parked job never changes, so those that this process has made need not be read. */

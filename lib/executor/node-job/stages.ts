@@ -9,7 +9,7 @@ import { formatDuration } from '../../model/words';
 import type { Waits } from '../waits';
 import { SCRIPT_NAMES, wasCutOff, type Ending } from './endings';
 import { Gatekeeper } from './gatekeeper';
-import type { Gate, Gates } from './gates';
+import { heldForBootId, type Gate, type Gates } from './gates';
 import { isWrapped, scriptOf } from './parked-job';
 import { TaskLogs } from './task-logs';
 import type { ResultReader, StageState, TaskStates } from './task-states';
@@ -42,7 +42,7 @@ export interface Staging {
 export type StageResult = Ending | { readonly is: 'reborn'; readonly twin: NodeRef };
 
 const LOGS_EVERY_MS = 500;
-/** The first release's wrappers report on stderr only, and a full disk may swallow the line on stdout. */
+/** A result is on stderr. Its copy on stdout only saves a read, and may be missing, as on a full disk. */
 const STDERR_EVERY_MS = 5000;
 
 export class Stages {
@@ -62,7 +62,6 @@ export class Stages {
     let state: StageState = { is: 'gated' };
 
     let { bootId } = staging;
-    const asking = gates.find((gate) => gate.asksForBoot);
     await keeper.open(bootId);
     // A result shows in the log and in no event, so it is looked for: often at first, and less in a large wave.
     const everyMs = (): number => Math.min(2000, Math.max(50, (clock.now() - since) / 60, batching.nodesInFlight * 2));
@@ -75,7 +74,8 @@ export class Stages {
     };
     await waits.until(wait, async () => {
       await Promise.all([keeper.tend(), staging.guard?.()]);
-      if (asking && !bootId && (bootId = await taskStates.askedBoot(parked, asking))) {
+      const asking = heldForBootId(gates, bootId);
+      if (asking && (bootId = await taskStates.askedBoot(parked, asking))) {
         await staging.recordBoot?.(bootId);
         await keeper.open(bootId);
       }
@@ -94,7 +94,7 @@ export class Stages {
       return describe(stage, state, ready);
     });
     if (isReady(view.nodes.get(node.id))) await logs.read(ofStage(), true);
-    return result ?? timedOut(stage, state, timeoutMs, asking !== undefined && !bootId);
+    return result ?? timedOut(stage, state, timeoutMs, heldForBootId(gates, bootId) !== undefined);
   }
 
   /** Reads stdout, which is relayed anyway, and stderr whenever the lack of a result would decide something. */
