@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { waitFor } from '../../dev/cluster/wait';
 import { PROJECT_ROOT } from '../../dev/toolchain';
-import { firstReleaseFile } from '../support/first-release';
+import { releasedFile } from '../support/earlier-releases';
 import { eventually, useCluster } from '../support/real';
 import {
   apply,
@@ -33,7 +33,7 @@ const real = useCluster({
 });
 
 /** Tokens made from these must keep working, so most tests run with them. */
-const released = (name: string) => firstReleaseFile(`examples/acl/${name}.hcl`);
+const released = (name: string) => releasedFile('fccfb64', `examples/acl/${name}.hcl`);
 const shipped = (name: string) => readFileSync(join(PROJECT_ROOT, 'examples/acl', `${name}.hcl`), 'utf8');
 
 /** In place of the cluster's management tokens. */

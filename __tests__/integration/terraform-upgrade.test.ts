@@ -4,7 +4,7 @@ import { copyFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { PROJECT_ROOT } from '../../dev/toolchain';
 import * as lib from '../../lib';
-import { useFirstRelease } from '../support/first-release';
+import { useRelease } from '../support/earlier-releases';
 import { useCluster } from '../support/real';
 import {
   exited,
@@ -16,7 +16,7 @@ import {
   TestStack,
 } from '../support/stack';
 
-const command = useFirstRelease('command');
+const command = useRelease('fccfb64', 'command');
 const real = useCluster({ clients: 3 });
 
 /** Laid out as in its package, where the constructs look for their executor. */

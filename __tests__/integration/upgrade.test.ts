@@ -1,11 +1,11 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Running, writeManifest } from '../support/cli';
-import { useFirstRelease } from '../support/first-release';
+import { useRelease } from '../support/earlier-releases';
 import { useCluster, waitFor } from '../support/real';
 import { command, exits, leftovers, maintenance, nodeNames, onceEach, QUICK } from '../support/runs';
 
-const built = useFirstRelease('command');
+const built = useRelease('fccfb64', 'command');
 const real = useCluster({ clients: 3 });
 
 test('a plan that the first release saved, and was killed in the middle of, is carried to its end', async () => {

@@ -9,7 +9,7 @@ import { shellQuote } from '../../dev/workloads-tasks';
 import type { HistoryReport } from '../../lib/model/history';
 import type { Notice } from '../../lib/report/notices';
 import { built as builtFile, Running, spawnCli, writeManifest } from '../support/cli';
-import { useFirstRelease } from '../support/first-release';
+import { useRelease } from '../support/earlier-releases';
 import { eventually, useCluster, waitFor } from '../support/real';
 import { apply, command, drain, exits, maintenance, NAME, nodeNames, QUICK, startApply } from '../support/runs';
 
@@ -177,7 +177,7 @@ test('status is right about a node that is gone, and one that was opened by hand
 });
 
 describe('a journal of the first release', () => {
-  const built = useFirstRelease('command');
+  const built = useRelease('fccfb64', 'command');
 
   test('shows in status and history, with nobody named and no word on reboots', async () => {
     const { cluster } = real;

@@ -41,7 +41,7 @@ test('every script runs on the deploying machine, and the job may restart the no
     [],
     2,
   ]);
-  expect(formats(sim)).toEqual(['1']);
+  expect(formats(sim)).toEqual(['3']);
   await expectClean(sim);
 });
 
@@ -54,7 +54,7 @@ test.each([
   const starts = record(sim, 'local-start');
   const manifest = maintenance('A', {}, local('sleep 120'));
   await killedInScript(sim, manifest);
-  expect(formats(sim)).toEqual(['2']);
+  expect(formats(sim)).toEqual(['3']);
 
   expect(outcome(await sim.apply(manifest))).toMatch(/^halted: A has an unknown outcome and is held out/);
   expect(outcome(await sim.finish(sim.start('patch', (services) => release(services, 'patch'))))).toMatch(

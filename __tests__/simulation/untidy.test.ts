@@ -1,9 +1,9 @@
-import { useFirstRelease } from '../support/first-release';
+import { useRelease } from '../support/earlier-releases';
 import { simulation } from '../support/simulator/cases';
-import { startFirstRelease } from '../support/simulator/first-release';
+import { startEarlier } from '../support/simulator/earlier-releases';
 import { UNTIDY_CASES } from '../support/simulator/untidy-cases';
 
-const built = useFirstRelease('library');
+const built = useRelease('fccfb64', 'library');
 
 describe.each(Object.entries(UNTIDY_CASES))('when %s', (_, { options, manifest, prepare, caught, right }) => {
   test('the run has the right result', async () => {
@@ -15,7 +15,7 @@ describe.each(Object.entries(UNTIDY_CASES))('when %s', (_, { options, manifest, 
   test('the checkers catch the first release by themselves', async () => {
     const sim = simulation(options);
     await prepare(sim);
-    const run = startFirstRelease(built(), sim, manifest, options?.consul);
+    const run = startEarlier(built(), sim, manifest, options?.consul);
     await sim.finish(run);
     sim.checkers.bound.judge(run.link.actor);
     const violations = sim.checkers.violations.splice(0).map(({ promise, text }) => `${promise}: ${text}`);

@@ -17,7 +17,7 @@ import { reportMarkdown } from '../../lib/report/run-markdown';
 import { describeOutcome } from '../../lib/report/run-summary';
 import { reportLines } from '../../lib/report/run-text';
 import { statusLines } from '../../lib/report/status';
-import { useFirstRelease } from '../support/first-release';
+import { useRelease } from '../support/earlier-releases';
 import {
   drain,
   eventsOf,
@@ -29,7 +29,7 @@ import {
   untilActs,
 } from '../support/simulator/cases';
 import type { RawManifest } from '../support/simulator/checkers/rules';
-import { startFirstRelease } from '../support/simulator/first-release';
+import { startEarlier } from '../support/simulator/earlier-releases';
 import { powerOff } from '../support/simulator/hosts/machine';
 import { purgeNode, setEligible } from '../support/simulator/nomad/nodes';
 import type { Simulation } from '../support/simulator/simulation';
@@ -287,11 +287,11 @@ test.each([
 });
 
 describe("the first release's journal", () => {
-  const built = useFirstRelease('library');
+  const built = useRelease('fccfb64', 'library');
 
   test('shows in status and the history with what it lacks left blank, and stays there after a new revision', async () => {
     const sim = failingOnB();
-    await sim.finish(startFirstRelease(built(), sim, patch('2026-11', FUSSY)));
+    await sim.finish(startEarlier(built(), sim, patch('2026-11', FUSSY)));
 
     const text = await statusOf(sim);
     expect(text).toMatch(

@@ -1,14 +1,21 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { inflateSync } from 'node:zlib';
 import type { Items, Place, Variable, Variables } from '../../lib/clients/variables';
 import { IllegalTransition, takeOut } from '../../lib/executor/node/life';
+import { readNote } from '../../lib/journal/controller-notes';
+import { outlineOf } from '../../lib/journal/displays';
+import { MAX_ENTRY_BYTES } from '../../lib/journal/formats';
+import { packHandover, unpackHandover } from '../../lib/journal/handovers';
+import { History } from '../../lib/journal/history';
 import { Journal } from '../../lib/journal/journal';
 import { readLease } from '../../lib/journal/lease';
-import { fromFlat, toFlat } from '../../lib/journal/node-format';
+import { fromFlat } from '../../lib/journal/migrations';
 import type { NodeUpdate } from '../../lib/journal/run-records';
 import { digestsOf } from '../../lib/manifest/identity';
 import { Batching } from '../../lib/model/batching';
 import { systemClock } from '../../lib/model/clock';
+import { toFlat } from '../../lib/model/flat-record';
 import type { FlatRecord } from '../../lib/model/status';
 import { manifestOf } from './planner-support';
 
@@ -48,6 +55,11 @@ class Store {
     return journal.records(name);
   }
 }
+
+const sampleOf = (name: string): Record<string, Record<string, string>> =>
+  JSON.parse(readFileSync(join(__dirname, `samples/${name}.json`), 'utf8'));
+const entriesIn = (items: Items, prefix: string) =>
+  Object.entries(items).flatMap(([key, json]) => (key.startsWith(prefix) ? JSON.parse(json) : []));
 
 const node = (i: number) => ({ id: `id-${i}`, name: `node-${i}` });
 const set =
@@ -110,6 +122,23 @@ describe('an update that loses a race for its own entry', () => {
   });
 });
 
+test('an update that only reorders the fields of a record makes no write', async () => {
+  const store = new Store();
+  const records = await store.open();
+  await records.update(node(1), set({ state: 'out', hold: 'wave', moves: 1 }));
+  await records.update(node(1), ({ id, hold, ...rest }) => ({ ...rest, hold, id }));
+  expect(store.writes).toBe(1);
+});
+
+test('a node that has passed is returning while it is held, and proving while it is not', async () => {
+  const records = await new Store().open();
+  await records.update(node(1), set({ state: 'returning', hold: 'wave' }));
+  await records.update(node(1), (record) => ({ ...record, hold: undefined }));
+  expect(records.of(node(1))?.state).toBe('proving');
+  await records.update(node(1), (record) => ({ ...record, hold: { kind: 'wave' } }));
+  expect(records.of(node(1))?.state).toBe('returning');
+});
+
 test('names that differ only in what a path cannot hold stay apart', async () => {
   const store = new Store();
   await (await store.open('prod/a b')).update(node(1), set({ state: 'done' }));
@@ -125,21 +154,62 @@ test('a token that cannot list does not take the journal for empty', async () =>
 });
 
 describe('a journal of format 1', () => {
-  const sample = (): Record<string, Record<string, string>> =>
-    JSON.parse(readFileSync(join(__dirname, 'samples/journal-v1.json'), 'utf8'));
+  const sample = () => sampleOf('journal-v1');
   const page = 'nomad-maintenance/runs/prod-monthly-6cedf324/0';
 
   test('opens whole', async () => {
     const store = new Store(sample());
     const records = await store.open('prod/monthly');
-    const entries = (prefix: string) =>
-      Object.entries(sample()[page]!).flatMap(([key, json]) => (key.startsWith(prefix) ? JSON.parse(json) : []));
+    const entries = (prefix: string) => entriesIn(sample()[page]!, prefix);
     expect([records.run]).toEqual(entries('run'));
     expect([records.abort]).toEqual(entries('abort'));
     expect([...records.nodes.values()].map(toFlat)).toEqual(entries('node:'));
-    expect([...records.surges.values()]).toEqual(entries('surge:'));
+    expect([...records.surges.values()]).toEqual([{ ...entries('surge:')[0], unleased: undefined, scope: '1a2b3c4d' }]);
     expect(records.target({ job: 'default/web', group: 'main' })).toEqual(entries('debt:')[0]);
     expect(await readLease(store.variables)).toMatchObject({ run: 'prod/monthly', ms: 30_000 });
+  });
+
+  test("is stored in format 3 at its first change, with today's words and no signs of life", async () => {
+    const content = sample();
+    content[page]!['alive:'] = '{"work":{"revision":"r","job":"j"},"at":1,"ms":30000}';
+    const store = new Store(content);
+    const records = await store.open('prod/monthly');
+    expect(store.stored.get(page)?.items.format).toBe('1');
+
+    await records.setAbort(undefined);
+
+    const { items } = store.stored.get(page)!;
+    expect(items.format).toBe('3');
+    expect(new Set(Object.keys(items).map((key) => key.split(':')[0]))).toEqual(
+      new Set(['format', 'name', 'run', 'node', 'target', 'surge']),
+    );
+    expect(entriesIn(items, 'node:').slice(1, 3)).toMatchObject([
+      { hold: { kind: 'wave' }, afterReturnOwed: true, attempt: { stage: 'verify' }, failure: { exitCode: 3 } },
+      { hold: { kind: 'wave', outOfTurn: true } },
+    ]);
+    expect((await store.open('prod/monthly')).nodes).toEqual(records.nodes);
+    await records.clearTarget({ job: 'default/web', group: 'main' });
+    expect((await store.open('prod/monthly')).targets.size).toBe(0);
+  });
+
+  test('has no scope for a surge whose scope was empty', async () => {
+    const content = sample();
+    const key = 'surge:3f1c08bea1993165';
+    content[page]![key] = content[page]![key]!.replace('1a2b3c4d', '');
+    const [surge] = (await new Store(content).open('prod/monthly')).surges.values();
+    expect(Object.keys(surge!)).toEqual(['job', 'group', 'version', 'before', 'during']);
+  });
+
+  test('keeps a full entry within the limit, at the cost of its message', async () => {
+    const content = sample();
+    const key = 'node:00000002-aaaa-bbbb-cccc-dddddddddddd';
+    const stored = content[page]![key]!;
+    content[page]![key] = stored.replace('code 3', `code 3${'!'.repeat(MAX_ENTRY_BYTES - stored.length)}`);
+    const store = new Store(content);
+    await (await store.open('prod/monthly')).setAbort(undefined);
+    const migrated = store.stored.get(page)!.items[key]!;
+    expect(migrated.length).toBeLessThanOrEqual(MAX_ENTRY_BYTES);
+    expect(JSON.parse(migrated).failure.message).toMatch(/^verify exited with code 3!+\.\.\.$/);
   });
 
   test('still names the work that its manifest asks for, so an upgrade starts nothing', async () => {
@@ -152,11 +222,63 @@ describe('a journal of format 1', () => {
   });
 
   test.each([
-    ['a later format', { format: '3' }, 'use the release that wrote it'],
+    ['a later format', { format: '4' }, 'use the release that wrote it'],
+    ['a damaged record of a node', { 'node:x': '{"state":"out"}' }, 'node:x of .* is not as the executor wrote it'],
     ['a damaged entry', { run: '{"status":' }, 'is not as the executor wrote it'],
   ])('is told from %s, which is not overwritten', async (_, change, message) => {
     const content = sample();
     Object.assign(content[page]!, change);
-    await expect(new Store(content).open('prod/monthly')).rejects.toThrow(message);
+    await expect(new Store(content).open('prod/monthly')).rejects.toThrow(new RegExp(message));
+  });
+});
+
+test('a journal of format 2 opens whole, with its outline and its lease', async () => {
+  const sample = sampleOf('journal-v2');
+  const store = new Store(sample);
+  const records = await store.open('patch');
+  const entries = (prefix: string) => entriesIn(sample['nomad-maintenance/runs/patch-b67bee58/0']!, prefix);
+  expect([records.run, records.actor, records.pause]).toEqual(['run', 'actor', 'pause'].flatMap(entries));
+  expect([...records.nodes.values()].map(toFlat)).toEqual(entries('node:'));
+  expect([...records.targets.values(), ...records.bunchings.values()]).toEqual(['debt:', 'bunching:'].flatMap(entries));
+  expect([await outlineOf(store.variables, 'patch').read()]).toEqual(
+    entriesIn(sample['nomad-maintenance/outlines/patch-b67bee58']!, 'value'),
+  );
+  expect(await readLease(store.variables)).toMatchObject({ run: 'patch', ms: 30_000 });
+});
+
+test('a history of format 1 opens whole, and takes further turns', async () => {
+  const page = 'nomad-maintenance/history/patch-b67bee58/0';
+  const store = new Store(sampleOf('history-v1'));
+  const [{ turns, revision, by }] = entriesIn(store.stored.get(page)!.items, '1');
+  const before = turns.map((turn: object) => ({ ...turn, revision, by }));
+  const history = new History(store.variables, 'patch');
+  expect([before.length, await history.read()]).toEqual([4, before]);
+
+  const turn = { ...node(1), result: 'done', endedAt: 1 } as const;
+  await history.append([turn]);
+
+  expect([await history.read(), store.stored.get(page)?.items.format]).toEqual([[...before, turn], '3']);
+});
+
+describe('a run that was handed over in format 1', () => {
+  const path = 'nomad-maintenance-controller/runs/patch-b67bee58';
+  const sample = sampleOf('handover-v1');
+  const items = sample[path]!;
+  const stored = JSON.parse(inflateSync(Buffer.from(items.run!, 'base64')).toString());
+
+  test('opens whole, with its note, and is marked as having the earlier defaults', async () => {
+    expect(unpackHandover(path, items)).toEqual({ ...stored, earlierDefaults: true });
+    expect([await readNote(new Store(sample).variables, 'patch')]).toEqual(
+      entriesIn(sample['nomad-maintenance-controller/notes/patch-b67bee58']!, 'note'),
+    );
+  });
+
+  test('keeps that mark in format 3, which gives it to no other run', () => {
+    expect(unpackHandover(path, packHandover('patch', unpackHandover(path, items))).earlierDefaults).toBe(true);
+    expect(unpackHandover(path, packHandover('patch', stored))).toEqual(stored);
+  });
+
+  test('is told from one of a later format', () => {
+    expect(() => unpackHandover(path, { ...items, format: '4' })).toThrow('its format is 4');
   });
 });

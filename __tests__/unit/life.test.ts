@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { drain, finish, IllegalTransition, LIFE, startStage, takeOut } from '../../lib/executor/node/life';
 import { nextAction, type Observation } from '../../lib/executor/node/next-action';
-import { fromFlat } from '../../lib/journal/node-format';
+import { fromFlat } from '../../lib/journal/migrations';
 import type { FlatRecord } from '../../lib/model/status';
 import { WORK } from './planner-support';
 

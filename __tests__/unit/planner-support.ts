@@ -1,5 +1,5 @@
 import { Mirror } from '../../lib/cluster/mirror';
-import { fromFlat } from '../../lib/journal/node-format';
+import { fromFlat } from '../../lib/journal/migrations';
 import { digestsOf } from '../../lib/manifest/identity';
 import { parseManifest } from '../../lib/manifest/manifest';
 import type { Allocation, Group, Job, Node } from '../../lib/model/cluster';

@@ -71,7 +71,7 @@ export const outlineOf = (variables: Variables, name: string): ForDisplay<Outlin
 export const liveViewOf = (variables: Variables, name: string): ForDisplay<LiveView> =>
   new ForDisplay(variables, inJournal(`live/${slug(name)}`), liveSchema);
 
-/** The oldest first. The first release tells of its latest only. */
+/** The oldest first. A run without an outline tells of its latest only. */
 export function revisionsIn(outline: Outline | undefined, { run }: { readonly run?: RunRecord }): Outline['revisions'] {
   const { revisions = [] } = outline ?? {};
   const isKnown = !run || revisions.some(({ work }) => sameDigests(work, run.work));

@@ -13,7 +13,7 @@ function turnIn(record: NodeRecord, { run }: RunRecords, actor: Actor | undefine
   const { id, name, state: result, startedAt, endedAt, rebooted, archived, hold } = record;
   const hasEnded = result === 'done' || result === 'drained' || result === 'failed' || result === 'unknown';
   if (!hasEnded || endedAt === undefined || endedAt === archived) return undefined;
-  // Every process archives what it finds before it signs, so only the first release's turns are older than that.
+  // A process archives what it finds before it signs, so an older turn is of one that did neither.
   const isTheirs = actor && endedAt >= actor.at && (hold?.scope ?? actor.scope) === actor.scope;
   return {
     ...{ id, name, result, startedAt, endedAt, rebooted },

@@ -2,7 +2,7 @@
 import { z, type ZodType } from 'zod';
 import type { Items, Place } from '../clients/variables';
 import { Problem } from '../model/finding';
-import { AHEAD_SCRIPTS, HOLD_KINDS, STAGES } from '../model/node-record';
+import { AHEAD_SCRIPTS, HOLD_KINDS, STAGES, type Failure, type NodeRecord } from '../model/node-record';
 import {
   RUN_STATUSES,
   type Actor,
@@ -17,16 +17,15 @@ import {
   type SurgeRecord,
 } from '../model/progress';
 import { SYSTEMS } from '../model/quorum';
-import type { FlatRecord } from '../model/status';
 import type { Signature } from '../model/who';
+import { clip } from '../model/words';
 
-export const JOURNAL_FORMAT = '1';
-/** A page has this format only while it holds something that the first release would do harm by overlooking. */
-const NEWER_FORMAT = '2';
-const NEEDS_NEWER = /"(local":\{|joinedAfter":)/;
+export const JOURNAL_FORMAT = '3';
+/** migrations.ts brings the earlier ones up to date. */
+const READABLE_FORMATS = ['1', '2', JOURNAL_FORMAT];
 
-export const formatOf = (items: Items): string =>
-  'pause' in items || Object.values(items).some((entry) => NEEDS_NEWER.test(entry)) ? NEWER_FORMAT : JOURNAL_FORMAT;
+/** Of one entry of a page. */
+export const MAX_ENTRY_BYTES = 1000;
 
 export const JOURNAL_ROOT: Place = { namespace: 'default', path: 'nomad-maintenance/' };
 
@@ -38,47 +37,63 @@ export const number = z.number().optional();
 export const text = z.string().optional();
 const texts = z.array(z.string()).optional();
 
-export const nodeRecord: ZodType<FlatRecord> = z.object({
-  id: z.string(),
-  name: z.string(),
-  state: z.enum(['pending', 'begun', 'out', 'running', 'returning', 'done', 'drained', 'failed', 'unknown']),
+const attempt = z.object({
   work: work.optional(),
-  hold: z.enum(HOLD_KINDS).optional(),
+  stage: z.enum(STAGES),
+  resumeAt: z.enum([...STAGES, 'return']).optional(),
+  tried: flag,
+  bootId: text,
+  joinedAfter: number,
+});
+
+const failure = z.object({ message: text, exitCode: number, atWork: flag });
+
+const hold = z.object({
+  kind: z.enum(HOLD_KINDS),
   cordonedBefore: flag,
   drainBefore: text,
   drainSet: flag,
   consulSet: flag,
-  metaSet: flag,
-  beforeDrainOwed: flag,
-  hooked: flag,
-  urgent: flag,
+  outOfTurn: flag,
   scope: text,
-  systemJobs: texts,
-  systemIndex: number,
-  drivers: texts,
-  consulAgent: flag,
-  servers: z.array(z.enum(SYSTEMS)).optional(),
+});
+
+/** What a node's record may have in any state. */
+export const lasting = z.object({
+  id: z.string(),
+  name: z.string(),
+  hold: hold.optional(),
   parked: z.object({ namespace: z.string(), jobId: z.string() }).optional(),
-  stage: z.enum(STAGES).optional(),
-  tried: flag,
-  bootId: text,
-  joinedAfter: number,
+  metaSet: flag,
+  afterReturnOwed: flag,
   ahead: z.object({ work, passed: z.enum(AHEAD_SCRIPTS).optional(), needless: flag, late: flag }).optional(),
   local: z
     .object({ host: z.string(), machine: z.string(), pid: z.number(), folder: z.string(), until: z.number() })
     .optional(),
   replaces: text,
-  resumeAt: z.enum([...STAGES, 'return']).optional(),
-  graceUntil: number,
+  systemJobs: texts,
+  systemIndex: number,
+  drivers: texts,
+  consulAgent: flag,
+  servers: z.array(z.enum(SYSTEMS)).optional(),
   startedAt: number,
   endedAt: number,
   moves: number,
   rebooted: flag,
   archived: number,
-  exitCode: number,
-  atWork: flag,
-  message: text,
 });
+
+const emptying = { passed: work.optional(), attempt: attempt.optional(), graceUntil: number };
+
+export const nodeRecord: ZodType<NodeRecord> = z.discriminatedUnion('state', [
+  lasting.extend({ state: z.literal('pending'), attempt: attempt.optional(), failure: failure.optional() }),
+  lasting.extend({ state: z.literal('begun'), ...emptying }),
+  lasting.extend({ state: z.literal('out'), ...emptying, beforeDrainOwed: flag }),
+  lasting.extend({ state: z.enum(['running', 'returning', 'proving']), attempt }),
+  lasting.extend({ state: z.literal('done'), passed: work.optional(), message: text }),
+  lasting.extend({ state: z.literal('drained') }),
+  lasting.extend({ state: z.enum(['failed', 'unknown']), work: work.optional(), attempt: attempt.optional(), failure }),
+]);
 
 export const runRecord: ZodType<RunRecord> = z.object({
   name: z.string(),
@@ -171,21 +186,24 @@ const update = z.object({
   AutoRevert: z.boolean(),
 });
 
-export const surgeRecord: ZodType<SurgeRecord> = z.object({
+export const surgeRecord = z.object({
   job: z.string(),
   group: z.string(),
   version: z.number(),
   before: update.nullable(),
   during: update,
+  scope: text,
   unleased: z.object({ scope: z.string(), until: z.number() }).optional(),
-});
+}) satisfies ZodType<SurgeRecord>;
+
+export const isReadable = ({ format = '' }: Items): boolean => READABLE_FORMATS.includes(format);
 
 export function checkFormat({ path }: Place, items: Items): void {
-  if (items.format === JOURNAL_FORMAT || items.format === NEWER_FORMAT) return;
+  if (isReadable(items)) return;
   throw Problem.of({
     code: 'journal-format',
     subject: path,
-    message: `the variable ${path} has format ${items.format ?? 'none'}, and this release reads ${JOURNAL_FORMAT} and ${NEWER_FORMAT}`,
+    message: `the variable ${path} has format ${items.format ?? 'none'}, and this release reads up to ${JOURNAL_FORMAT}`,
     remedy: 'use the release that wrote it, or a later one',
   });
 }
@@ -202,3 +220,16 @@ export function decode<T>(schema: ZodType<T>, json: string, where: string): T {
     });
   }
 }
+
+/** Only a message can be long, and it is cut to fit. */
+export function encode(record: object & { readonly message?: string; readonly failure?: Failure }): string {
+  const json = JSON.stringify(record);
+  const { message: long = '' } = record.failure ?? record;
+  if (long.length < 20 || Buffer.byteLength(json) <= MAX_ENTRY_BYTES) return json;
+  const message = clip(long, Math.min(500, Math.floor(long.length * 0.8)));
+  return encode(record.failure ? { ...record, failure: { ...record.failure, message } } : { ...record, message });
+}
+
+/** The schema puts the fields in one order, so an update that changes nothing gives the same text, and no write. */
+export const encodeNode = (record: NodeRecord): string =>
+  encode(nodeRecord.parse(record.name.length > 100 ? { ...record, name: clip(record.name, 100) } : record));

@@ -8,7 +8,8 @@ import { command } from '../model/shell';
 import type { Signature } from '../model/who';
 import { messageOf } from '../model/words';
 import { handoverPlace } from './controller-places';
-import { JOURNAL_FORMAT, signature, text } from './formats';
+import { flag, isReadable, JOURNAL_FORMAT, signature, text } from './formats';
+import { migrateHandover } from './migrations';
 
 const MOST_UNPACKED_BYTES = 16 * 1024 * 1024;
 
@@ -18,6 +19,8 @@ export interface Handover extends Signature {
   readonly review: Omit<Review, 'settings'>;
   /** The journal's `takeUpDigest` at the deploy. */
   readonly found?: string;
+  /** It was handed over in format 1 or 2, when a policy that says nothing had other defaults. */
+  readonly earlierDefaults?: boolean;
 }
 
 const range = z.object({ least: z.number(), most: z.number() });
@@ -30,6 +33,7 @@ const handoverSchema: ZodType<Handover> = signature.extend({
     bounds: z.object({ moves: range, gaps: z.array(range.extend({ job: z.string(), group: z.string() })) }).optional(),
   }),
   found: text,
+  earlierDefaults: flag,
 });
 
 export function packHandover(name: string, handover: Handover): Items {
@@ -44,12 +48,13 @@ export function packHandover(name: string, handover: Handover): Items {
   });
 }
 
-export function unpackHandover(path: string, { format, name = '', run = '' }: Items): Handover {
+export function unpackHandover(path: string, items: Items): Handover {
+  const { format, name = '', run = '' } = items;
   try {
-    if (format !== JOURNAL_FORMAT) throw new Error(`its format is ${format}, and this release reads ${JOURNAL_FORMAT}`);
+    if (!isReadable(items)) throw new Error(`its format is ${format}, and this release reads up to ${JOURNAL_FORMAT}`);
     if (handoverPlace(name).path !== path) throw new Error('its name is not that of its path');
     const json = inflateSync(Buffer.from(run, 'base64'), { maxOutputLength: MOST_UNPACKED_BYTES }).toString();
-    return handoverSchema.parse(JSON.parse(json));
+    return migrateHandover(items, handoverSchema.parse(JSON.parse(json)));
   } catch (error) {
     const why = error instanceof z.ZodError ? 'it is not as a deploy writes it' : messageOf(error);
     const remove = handoverPlace(name).path === path ? command('forget', name) : `nomad var purge ${path}`;

@@ -7,7 +7,7 @@ import { eachAtOnce } from '../model/async';
 import { canonicalJson, slug } from '../model/digest';
 import { TURN_RESULTS, type PastTurn } from '../model/history';
 import { clip } from '../model/words';
-import { checkFormat, decode, flag, inJournal, JOURNAL_FORMAT, number, text, who } from './formats';
+import { checkFormat, decode, flag, inJournal, isReadable, JOURNAL_FORMAT, number, text, who } from './formats';
 
 /** A page holds about 350 turns of one run, or 150 of as many runs. */
 export const MOST_PAGES = 100;
@@ -60,9 +60,9 @@ export class History {
     let [last, left] = [numbers.at(-1) ?? 0, batchesOf(turns)];
     while (left.length > 0) {
       const page = await this.variables.read(this.placeOf(last));
-      const items: Record<string, string> = { format: JOURNAL_FORMAT, ...page?.items };
+      const items: Record<string, string> = { ...page?.items, format: JOURNAL_FORMAT };
       let taken = 0;
-      for (const batch of items.format === JOURNAL_FORMAT ? left : []) {
+      for (const batch of !page || isReadable(page.items) ? left : []) {
         const entry = { [Object.keys(items).length]: batch };
         if (bytesIn(items) + bytesIn(entry) > MAX_VARIABLE_BYTES) break;
         Object.assign(items, entry);

@@ -1,10 +1,10 @@
 import type { Place, Variable, Variables } from '../clients/variables';
 import type { Batching } from '../model/batching';
-import { checkFormat, formatOf, inJournal } from './formats';
+import { inJournal, JOURNAL_FORMAT } from './formats';
+import { migratePage } from './migrations';
 
 /** A variable holds 64 KiB. This leaves room for entries that several processes add at the same moment. */
 const ENTRIES_PER_PAGE = 50;
-export const MAX_ENTRY_BYTES = 1000;
 
 const HEADER = new Set(['format', 'name']);
 
@@ -145,7 +145,7 @@ export class Pages {
       const value = valueIn(page, key);
       if (value !== undefined) items[key] = value;
     }
-    items.format = formatOf(items);
+    items.format = JOURNAL_FORMAT;
     const index = await this.variables.write(page.place, items, page.index);
     if (index !== undefined) {
       for (const [key, sent] of entries) settle(page, key, sent);
@@ -161,9 +161,8 @@ export class Pages {
   }
 
   private replace(page: Page, { items, index }: Variable): void {
-    checkFormat(page.place, items);
     const before = page.stored;
-    Object.assign(page, { index, stored: entriesOf(items) });
+    Object.assign(page, { index, stored: entriesOf(migratePage(page.place, items)) });
     // It may hold our own write, whose answer is lost or late.
     for (const [key, sent] of page.sending?.entries ?? []) {
       if (page.stored.get(key) === sent.value) settle(page, key, sent);

@@ -4,7 +4,7 @@ import { eachAtOnce } from '../model/async';
 import type { Batching } from '../model/batching';
 import type { NodeRef } from '../model/cluster';
 import { digest, slug } from '../model/digest';
-import { blankRecord, isBlank, type NodeRecord } from '../model/node-record';
+import { blankRecord, inStepWithHold, isBlank, type NodeRecord } from '../model/node-record';
 import type {
   Actor,
   Approval,
@@ -19,7 +19,6 @@ import type {
   SurgeRecord,
 } from '../model/progress';
 import type { Signature } from '../model/who';
-import { clip } from '../model/words';
 import {
   abortRecord,
   actorRecord,
@@ -27,6 +26,8 @@ import {
   beginningRecord,
   bunchingRecord,
   decode,
+  encode,
+  encodeNode,
   gapRecord,
   handedRecord,
   nodeRecord,
@@ -36,8 +37,7 @@ import {
   surgeRecord,
   targetRecord,
 } from './formats';
-import { fromFlat, toFlat } from './node-format';
-import { MAX_ENTRY_BYTES, Pages } from './pages';
+import { Pages } from './pages';
 
 /** It may be called again with what another process has stored meanwhile, and may throw to refuse that. */
 export type NodeUpdate = (record: NodeRecord) => NodeRecord;
@@ -47,7 +47,7 @@ type TargetRef = Omit<HealthTarget, 'healthy' | 'version'>;
 export const folderOf = (name: string): string => `runs/${slug(name)}`;
 
 const NODE_PREFIX = 'node:';
-const TARGET_PREFIX = 'debt:';
+const TARGET_PREFIX = 'target:';
 const targetKey = ({ job, group, scope }: TargetRef): string => TARGET_PREFIX + digest([job, group, scope]);
 const nameOf = ({ job, group, scope = '' }: TargetRef): string => `${scope}\n${job}\n${group}`;
 const gapKey = ({ job, group }: TargetRef): string => `gaps:${digest([job, group])}`;
@@ -55,6 +55,9 @@ const bunchingKey = ({ job, group, scope }: TargetRef): string => `bunching:${di
 const approvalKey = ({ work, after }: Approval): string => `approval:${digest(work, 8)}:${after}`;
 const presenceKey = (scope = ''): string => `alive:${scope}`;
 const surgeKey = (job: string): string => `surge:${digest(job)}`;
+
+const keep = <T>(map: Map<string, T>, id: string, value: T | undefined): void =>
+  void (value ? map.set(id, value) : map.delete(id));
 
 /** One name's records. A change shows here at once; its promise resolves when it would survive a crash. */
 export class RunRecords implements Progress {
@@ -74,6 +77,8 @@ export class RunRecords implements Progress {
   readonly pages: Pages;
   /** A stored key is a digest, which is too costly for each look-up. */
   private readonly targetNames = new Map<string, string>();
+  /** What each of `nodes` was decoded from, so that an update need not decode it again. */
+  private readonly nodeTexts = new Map<string, string>();
 
   constructor(
     readonly name: string,
@@ -92,8 +97,9 @@ export class RunRecords implements Progress {
   update(node: NodeRef, update: NodeUpdate): Promise<void> {
     const key = NODE_PREFIX + node.id;
     return this.pages.update(key, (json) => {
-      const next = update(this.decodeNode(key, json) ?? blankRecord(node));
-      return isBlank(next) ? undefined : encode(toFlat(next));
+      const known = json === this.nodeTexts.get(node.id) ? this.of(node) : this.decode(nodeRecord, key, json);
+      const next = update(known ?? blankRecord(node));
+      return isBlank(next) ? undefined : encodeNode(inStepWithHold(next));
     });
   }
 
@@ -217,9 +223,10 @@ export class RunRecords implements Progress {
     return json === undefined ? undefined : decode(schema, json, `${key} of ${this.pages.folder}`);
   }
 
-  private decodeNode(key: string, json: string | undefined): NodeRecord | undefined {
-    const flat = this.decode(nodeRecord, key, json);
-    return flat && fromFlat(flat);
+  private takeNode(key: string, json: string | undefined): void {
+    const id = key.slice(NODE_PREFIX.length);
+    keep(this.nodes, id, this.decode(nodeRecord, key, json));
+    keep(this.nodeTexts, id, json);
   }
 
   private takeTarget(key: string, target: HealthTarget | undefined): void {
@@ -231,11 +238,9 @@ export class RunRecords implements Progress {
   }
 
   private take(key: string, json: string | undefined): void {
-    const keep = <T>(map: Map<string, T>, id: string, record: T | undefined): void =>
-      void (record ? map.set(id, record) : map.delete(id));
     if (key === 'run') this.run = this.decode(runRecord, key, json);
     else if (key === 'abort') this.abort = this.decode(abortRecord, key, json);
-    else if (key.startsWith(NODE_PREFIX)) keep(this.nodes, key.slice(NODE_PREFIX.length), this.decodeNode(key, json));
+    else if (key.startsWith(NODE_PREFIX)) this.takeNode(key, json);
     else if (key.startsWith(TARGET_PREFIX)) this.takeTarget(key, this.decode(targetRecord, key, json));
     else if (key === 'pause') this.pause = this.decode(signature, key, json);
     else if (key === 'actor') this.actor = this.decode(actorRecord, key, json);
@@ -247,12 +252,4 @@ export class RunRecords implements Progress {
     else if (key.startsWith('alive:')) keep(this.presences, key, this.decode(presenceRecord, key, json));
     else if (key.startsWith('surge:')) keep(this.surges, key, this.decode(surgeRecord, key, json));
   }
-}
-
-/** Only a message can be long, and it is cut to fit. */
-function encode(record: object & { readonly message?: string }): string {
-  const json = JSON.stringify(record);
-  const { message = '' } = record;
-  if (message.length < 20 || Buffer.byteLength(json) <= MAX_ENTRY_BYTES) return json;
-  return encode({ ...record, message: clip(message, Math.min(500, Math.floor(message.length * 0.8))) });
 }

@@ -219,6 +219,12 @@ export const isEmptying = (record: NodeRecord | undefined): record is RecordIn<'
 export const isComingBack = (record: WithState): boolean =>
   record?.state === 'returning' || record?.state === 'proving';
 
+/** A node that has passed is `returning` for just as long as it is held, whoever takes or ends the hold. */
+export function inStepWithHold(record: NodeRecord): NodeRecord {
+  if (record.state === 'returning' && !record.hold) return { ...record, state: 'proving' };
+  return record.state === 'proving' && record.hold ? { ...record, state: 'returning' } : record;
+}
+
 /** It is done, and its run has yet to end. */
 export const isWatched = (record: NodeRecord | undefined): boolean =>
   record?.state === 'done' && (record.drivers ?? record.systemJobs) !== undefined;

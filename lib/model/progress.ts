@@ -94,6 +94,8 @@ export interface SurgeRecord {
   readonly version: number;
   readonly before: UpdateSettings | null;
   readonly during: UpdateSettings;
+  /** Which `drain` command made it, of those that share a name. */
+  readonly scope?: string;
   /** Made without the lease, so another run cannot tell that its maker is dead until `until`. */
   readonly unleased?: { readonly scope: string; readonly until: number };
 }

@@ -15,7 +15,7 @@ import type {
 import type { Approval, Handed, Presence, RunRecord } from './progress';
 import type { Signature } from './who';
 
-/** A node's record with all its fields side by side, as the journal stores it and `status` prints it. */
+/** A node's record with all its fields side by side, as `status` prints it. */
 export interface FlatRecord
   extends NodeRef, TurnFacts, Failure, Expectations, Partial<Attempt>, Omit<Hold, 'kind' | 'outOfTurn'> {
   /** A node that is proving itself is `returning` with no hold. */

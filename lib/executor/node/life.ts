@@ -232,7 +232,10 @@ export const finish = (message?: string): NodeUpdate =>
   });
 
 export const fail = (state: 'failed' | 'unknown', failure: Failure, digests: WorkDigests | undefined): NodeUpdate =>
-  by('fail', (record) => ({ state, failure, work: digests, attempt: attemptOf(record), ahead: undefined }));
+  by('fail', (record) => {
+    const attempt = attemptOf(record);
+    return { state, failure, work: digests, attempt: attempt && { ...attempt, work: digests }, ahead: undefined };
+  });
 
 /** The node stays out, and stages that have passed are not repeated. */
 export const retry = by('retry', (record) => {

@@ -3,8 +3,14 @@ import type { RawManifest } from './checkers/rules';
 import type { Process, Simulation } from './simulation';
 import { CONSUL_ADDRESS, NOMAD_ADDRESS } from './world';
 
-/** An `apply` of the first release, whose library `useFirstRelease` has built at `path`. */
-export function startFirstRelease(path: string, sim: Simulation, manifest: RawManifest, withConsul = false): Process {
+/** A command of an earlier release, whose library `useRelease` has built at `path`. */
+export function startEarlier(
+  path: string,
+  sim: Simulation,
+  manifest: RawManifest,
+  withConsul = false,
+  command: 'apply' | 'abort' | 'pause' = 'apply',
+): Process {
   const old = createRequire(__filename)(path);
   return sim.start(
     manifest.name,
@@ -12,8 +18,9 @@ export function startFirstRelease(path: string, sim: Simulation, manifest: RawMa
       const link = services.clock;
       const nomad = new old.Nomad({ address: NOMAD_ADDRESS, transport: link }, link);
       const consul = withConsul ? new old.Consul({ address: CONSUL_ADDRESS, transport: link }, link) : undefined;
-      return old.apply({ ...services, nomad, consul }, old.parseManifest(manifest, 'manifest'));
+      const subject = command === 'apply' ? old.parseManifest(manifest, 'manifest') : manifest.name;
+      return old[command]({ ...services, nomad, consul }, subject);
     },
-    manifest,
+    command === 'apply' ? manifest : undefined,
   );
 }

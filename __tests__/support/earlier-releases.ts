@@ -1,4 +1,4 @@
-// Builds the first release from this repository's history, to leave behind what its users may have.
+// Builds an earlier release from this repository's history, to leave behind what its users may have.
 import { execFileSync } from 'node:child_process';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -6,26 +6,33 @@ import { join } from 'node:path';
 import { buildSync } from 'esbuild';
 import { PROJECT_ROOT } from '../../dev/toolchain';
 
-const COMMIT = 'fccfb64';
+/** By commit. fccfb64 wrote journal format 1, and e321406 wrote 1 or 2. */
+export type Release = 'fccfb64' | 'e321406';
 
 const LIBRARY = `
 export { Consul } from './lib/clients/consul';
 export { Nomad } from './lib/clients/nomad';
+export { abort } from './lib/executor/operations/abort';
 export { apply } from './lib/executor/operations/apply';
 export { parseManifest } from './lib/manifest/manifest';`;
 
-export const firstReleaseFile = (path: string): string =>
-  execFileSync('git', ['show', `${COMMIT}:${path}`], { cwd: PROJECT_ROOT, encoding: 'utf8' });
+const LIBRARIES: Record<Release, string> = {
+  fccfb64: LIBRARY,
+  e321406: `${LIBRARY}\nexport { pause } from './lib/executor/operations/pause';`,
+};
+
+export const releasedFile = (release: Release, path: string): string =>
+  execFileSync('git', ['show', `${release}:${path}`], { cwd: PROJECT_ROOT, encoding: 'utf8' });
 
 /** For the enclosing `describe`: the path of its command, or of a module with what a simulated process needs. */
-export function useFirstRelease(what: 'command' | 'library'): () => string {
+export function useRelease(release: Release, what: 'command' | 'library'): () => string {
   let dir: string;
   beforeAll(() => {
-    dir = mkdtempSync(join(tmpdir(), 'first-release-'));
-    const archive = execFileSync('git', ['archive', COMMIT, 'lib'], { cwd: PROJECT_ROOT, maxBuffer: 2 ** 26 });
+    dir = mkdtempSync(join(tmpdir(), `release-${release}-`));
+    const archive = execFileSync('git', ['archive', release, 'lib'], { cwd: PROJECT_ROOT, maxBuffer: 2 ** 26 });
     execFileSync('tar', ['-x', '-C', dir], { input: archive });
     buildSync({
-      stdin: { contents: what === 'library' ? LIBRARY : "import './lib/cli/main';", resolveDir: dir },
+      stdin: { contents: what === 'library' ? LIBRARIES[release] : "import './lib/cli/main';", resolveDir: dir },
       ...{ bundle: true, platform: 'node', target: 'node20', define: { PACKAGE_VERSION: '"0.1.0"' } },
       nodePaths: [join(PROJECT_ROOT, 'node_modules')],
       outfile: join(dir, 'built.js'),
