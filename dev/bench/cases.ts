@@ -2,7 +2,7 @@
 import type { Placement, Workloads } from '../workloads';
 
 export const NODES = 8;
-const COPIES = 3;
+export const COPIES = 3;
 
 export interface Case {
   readonly minHealthyTime: number;

@@ -42,18 +42,26 @@ export const loop: Method = {
   },
 };
 
-function product(options: Readonly<Record<string, string | boolean>>): Method {
-  const named = Object.entries(options).map(([option, value]) => `${option}: ${value}`);
+export type Options = Readonly<Record<string, string | number | boolean>>;
+
+export const describePolicy = (options: Options): string =>
+  Object.entries(options)
+    .map(([option, value]) => `${option}: ${value}`)
+    .join(', ') || 'default policy';
+
+/** It rolls one pool, or else every node. */
+export function product(options: Options, pool?: string): Method {
+  const name = pool ? `bench-${pool}` : 'bench';
   return {
-    name: `this product, ${named.join(', ') || 'default policy'}`,
+    name: `this product, ${describePolicy(options)}`,
     async roll(cluster, script, { maxUnavailable }) {
-      const file = join(cluster.dir, 'manifest.json');
+      const file = join(cluster.dir, `${name}.json`);
       const policy = { maxUnavailable, ...options };
       const manifest = {
         version: 1,
         kind: 'maintenance',
-        name: 'bench',
-        nodes: { all: true },
+        name,
+        nodes: pool ? { nodePools: [pool] } : { all: true },
         policy,
         job: { script },
       };
@@ -79,6 +87,11 @@ function secondsProving(events: readonly RunEvent[]): number {
   return ms / 1000;
 }
 
-const FAST = { strategy: 'continuous', overlap: true, cordon: 'brief' };
+export const oldPace = product({ strategy: 'waves', overlap: false, canaryNodes: 0, cordon: 'wave' });
 
-export const METHODS: readonly Method[] = [loop, product({}), product(FAST), product({ ...FAST, surge: 'singletons' })];
+export const METHODS: Readonly<Record<string, Method>> = {
+  loop,
+  default: product({}),
+  singletons: product({ surge: 'singletons' }),
+  'old-pace': oldPace,
+};

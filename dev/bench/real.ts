@@ -1,8 +1,8 @@
 // Rolls the same workloads over a real cluster by each method in turn.
 import { isLive, LocalCluster, waitFor } from '../cluster';
 import { Workloads } from '../workloads';
-import { describeCase, layout, lowerBound, NODES, scriptOf, type Case } from './cases';
-import { loop, METHODS, type Method, type Rolled } from './methods';
+import { CASES, describeCase, layout, lowerBound, NODES, scriptOf, type Case } from './cases';
+import { loop, METHODS, oldPace, type Method, type Rolled } from './methods';
 import { median, spread, type Row } from './table';
 
 interface Sample extends Rolled {
@@ -52,7 +52,9 @@ function describe(all: readonly Sample[], baseline: readonly Sample[]): string {
     ...(all === baseline
       ? []
       : [
-          `${(median(of('seconds')) / median(of('seconds', baseline))).toFixed(2)} of the loop's`,
+          ...(baseline.length > 0
+            ? [`${(median(of('seconds')) / median(of('seconds', baseline))).toFixed(2)} of the loop's`]
+            : []),
           `nodes waited ${spread(of('proving'), 1)} s for their system job`,
         ]),
     `${spread(of('moves'))} moves`,
@@ -62,13 +64,17 @@ function describe(all: readonly Sample[], baseline: readonly Sample[]): string {
   ].join(', ');
 }
 
-export async function realRows(runs: number, cases: readonly Case[]): Promise<Row[]> {
+/** The old pace is slow, and one case shows that. */
+const usualMethods = (terms: Case): Method[] =>
+  Object.values(METHODS).filter((method) => method !== oldPace || terms === Object.values(CASES)[0]);
+
+export async function realRows(runs: number, cases: readonly Case[], chosen?: readonly Method[]): Promise<Row[]> {
   const cluster = await LocalCluster.start({ clients: NODES });
   try {
     const rows: Row[] = [];
     for (const terms of cases) {
       const scenario = `real, ${describeCase(terms)}`;
-      const samples = new Map(METHODS.map((method): [Method, Sample[]] => [method, []]));
+      const samples = new Map((chosen ?? usualMethods(terms)).map((method): [Method, Sample[]] => [method, []]));
       // In turns, so that a slow spell of the machine falls on all alike.
       for (let i = 1; i <= runs; i++) {
         for (const [method, own] of samples) {

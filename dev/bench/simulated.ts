@@ -5,6 +5,7 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { cleanEnv, PROJECT_ROOT } from '../toolchain';
+import { describePolicy, type Options } from './methods';
 import type { Tally } from './simulated-server';
 import type { Row } from './table';
 
@@ -12,7 +13,10 @@ const JOBS = 2000;
 const ALLOCATIONS_PER_NODE = 10;
 
 /** Both with a budget of 10%. */
-const POLICIES = [{ cordon: 'group' }, { strategy: 'continuous', overlap: true, cordon: 'brief' }];
+export const POLICIES: Readonly<Record<string, Options>> = {
+  default: {},
+  group: { cordon: 'group', strategy: 'waves' },
+};
 
 const manifestOf = (policy: object): object => ({
   version: 1,
@@ -34,12 +38,12 @@ interface Measured extends Tally {
   readonly result: { readonly verdict?: string; readonly outcome?: string };
 }
 
-export async function simulatedRows(sizes: readonly number[]): Promise<Row[]> {
+export async function simulatedRows(sizes: readonly number[], policies: readonly Options[]): Promise<Row[]> {
   const dir = mkdtempSync(join(tmpdir(), 'nomad-maintenance-bench-'));
   try {
     writeFileSync(join(dir, 'meter.cjs'), METER);
     const rows: Row[] = [];
-    for (const policy of POLICIES) {
+    for (const policy of policies) {
       writeFileSync(join(dir, 'manifest.json'), JSON.stringify(manifestOf(policy)));
       for (const nodes of sizes) rows.push(...(await rowsFor(nodes, policy, dir)));
     }
@@ -49,9 +53,8 @@ export async function simulatedRows(sizes: readonly number[]): Promise<Row[]> {
   }
 }
 
-async function rowsFor(nodes: number, policy: object, dir: string): Promise<Row[]> {
-  const options = Object.entries(policy).map((option) => option.join(': '));
-  const fleet = `simulated, ${nodes.toLocaleString('en')} nodes, ${options.join(', ')}`;
+async function rowsFor(nodes: number, policy: Options, dir: string): Promise<Row[]> {
+  const fleet = `simulated, ${nodes.toLocaleString('en')} nodes, ${describePolicy(policy)}`;
   const server = startSimulator({ nodes, jobs: JOBS, perNode: ALLOCATIONS_PER_NODE, speed: 1 });
   try {
     const port = await nextMessage<number>(server);
