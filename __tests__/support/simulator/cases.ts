@@ -2,7 +2,7 @@
 import type { RunEvent, RunReport, Step } from '../../../lib/model/events';
 import type { RawManifest } from './checkers/rules';
 import type { Exchange, Fault } from './network';
-import { Simulation, type Process, type SimulationOptions } from './simulation';
+import { isOfLease, Simulation, type Process, type SimulationOptions } from './simulation';
 import { isAlive, isMaintenance, type Alloc, type Fact, type Job } from './state';
 
 export const SECOND = 1000;
@@ -46,6 +46,10 @@ export function outcome(report: RunReport): string {
   const reasons = report.findings.filter(({ severity }) => severity === 'refusal');
   return [report.outcome, ...reasons.map(({ message, details = [] }) => [message, ...details].join(', '))].join(': ');
 }
+
+/** The codes of its refusals. */
+export const refusals = ({ findings }: Pick<RunReport, 'findings'>): string[] =>
+  findings.filter(({ severity }) => severity === 'refusal').map(({ code }) => code);
 
 export const results = (report: RunReport): Record<string, string> =>
   Object.fromEntries(report.nodes.map(({ name, result }) => [name, result]));
@@ -126,10 +130,10 @@ export async function expectClean(sim: Simulation): Promise<void> {
   expect(sim.checkers.leftovers()).toEqual([]);
 }
 
-/** The paths that a process, or any, has written to. The lease does not count. */
+/** The paths that a process, or any, has written to. Leases do not count. */
 export const writesOf = (sim: Simulation, process?: Process<unknown>): string[] =>
   sim.network.exchanges
-    .filter(({ link, isWrite, path }) => isWrite && link === (process?.link ?? link) && !path.endsWith('/lease'))
+    .filter((each) => each.isWrite && each.link === (process?.link ?? each.link) && !isOfLease(each))
     .map(({ path }) => path);
 
 /** From now on: the keys of the journal's entries that a process changes. */

@@ -16,9 +16,10 @@ import type { ExecReport } from '../../../lib/model/exec';
 import type { Plan } from '../../../lib/model/plan';
 import type { Status } from '../../../lib/model/status';
 import { Checkers } from './checkers';
+import { LEASES } from './checkers/records';
 import type { RawManifest } from './checkers/rules';
 import { deployerFor } from './hosts/deployer';
-import { Link, Network } from './network';
+import { Link, Network, type Exchange } from './network';
 import type { Job } from './state';
 import { describeEvent, describeFact } from './trace';
 import { install, type JobInput } from './workloads';
@@ -43,6 +44,12 @@ export interface Process<T = RunReport> {
 }
 
 const LONGEST_MS = 3 * 3_600_000;
+
+export const isOfLease = ({ path }: Exchange): boolean => path.startsWith(`/v1/var/${LEASES}`);
+
+/** A change of a process's claims looks the same, so it counts as one. */
+export const isRenewal = (exchange: Exchange): boolean =>
+  isOfLease(exchange) && exchange.method === 'PUT' && !/[?&]cas=0(&|$)/.test(exchange.url);
 
 export class Simulation {
   readonly world: World;

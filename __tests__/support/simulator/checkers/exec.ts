@@ -1,6 +1,7 @@
 import { variableKey } from '../nomad/variables';
-import { isAlive, type Actor, type Fact, type Job, type Node, type SideRun } from '../state';
+import { isAlive, isMaintenance, type Actor, type Fact, type Job, type Node, type SideRun } from '../state';
 import type { World } from '../world';
+import { LEASES } from './records';
 import type { Watch } from './rules';
 
 /** As much of the result of `exec` as is judged. */
@@ -16,6 +17,7 @@ interface Call {
   /** The nodes that a run has held ever since. */
   readonly held: Set<Node>;
   readonly jobs: Set<Job>;
+  /** With its lease, which a kill leaves too. */
   readonly gates: Set<string>;
   readonly runs: SideRun[];
   report?: ShownExec;
@@ -56,11 +58,12 @@ export class ExecChecker {
 
   readonly observe = (fact: Fact): void => {
     for (const call of this.calls) {
-      if (fact.type === 'job' && fact.by === call.by) call.jobs.add(fact.job);
+      if (fact.type === 'job' && fact.by === call.by && fact.job.versions.some(isMaintenance)) call.jobs.add(fact.job);
       if (fact.type === 'side-start' && call.jobs.has(fact.run.alloc.job)) this.noteStart(call, fact.run);
       if (fact.type === 'loss' && fact.of === 'power') this.noteCut(call, fact.node);
       if (fact.type !== 'variable') continue;
-      if (fact.by === call.by && fact.items) call.gates.add(fact.path);
+      const isOwn = fact.path.startsWith('nomad/jobs/') || fact.path.startsWith(LEASES);
+      if (fact.by === call.by && fact.items && isOwn) call.gates.add(fact.path);
       for (const node of call.held) if (!this.isHeld(node)) call.held.delete(node);
     }
   };
@@ -94,7 +97,7 @@ export class ExecChecker {
       this.report(by, `runs its command a second time on ${node.name}`);
     if (report?.nodes.some(({ id, result }) => id === node.id && result === 'skipped'))
       this.report(by, `runs its command on ${node.name}, which it said that it skipped`);
-    // It takes no lease, so it cannot know of a run that comes to a node after it has looked.
+    // It may wait for a run that comes to a node after the call, but not join one that was there.
     const isAtWork = this.world.acts.some(
       (act) =>
         act.node === node &&

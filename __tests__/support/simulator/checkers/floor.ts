@@ -4,7 +4,7 @@ import { type Actor, type Alloc, type Fact, type Job } from '../state';
 import type { World } from '../world';
 import { named, toMillis, type Watch } from './rules';
 
-/** Promise 3, second half: unless forced or allowed, no group is taken further below its count than `max_parallel`. */
+/** Promise 3, second half: unless forced, a group of several keeps `count - max_parallel` serving, and at least one. */
 export function checkFloor(watch: Watch, world: World): (fact: Fact) => void {
   const taken = new Map<Alloc, { at: number; by?: Actor }>();
   const changedAt = new Map<Alloc, number>();
@@ -14,8 +14,8 @@ export function checkFloor(watch: Watch, world: World): (fact: Fact) => void {
     const order = watch.orderOf(by);
     const { job, group, node } = victim;
     if (!order || victim.spec.Type !== 'service' || victim.canary || job.versions.length === 0) return;
-    const { force, onDeadline, deadline = '1h', allowUnplaced, ignoreUnhealthy } = order.manifest.policy ?? {};
-    if (force || named(allowUnplaced, victim) || named(ignoreUnhealthy, victim)) return;
+    const { force, onDeadline, deadline = '1h', ignoreUnhealthy } = order.manifest.policy ?? {};
+    if (force || named(ignoreUnhealthy, victim)) return;
     if (onDeadline === 'force' && watch.now() - order.at >= toMillis(deadline)) return;
 
     const known = watch.knownUntil(by);
@@ -25,7 +25,8 @@ export function checkFloor(watch: Watch, world: World): (fact: Fact) => void {
 
     const seemsUp = (alloc: Alloc): boolean => {
       const gone = taken.get(alloc);
-      if (gone) return gone.by !== by && gone.at > known;
+      // Runs must agree among themselves. Only what others stop can come as a surprise.
+      if (gone) return !gone.by?.run && gone.at > known;
       // A dead machine shows only when its heartbeat is overdue.
       const unseenFor = alloc.local.sick ? 0 : world.heartbeatMs;
       return isPassing(alloc) || (alloc.local.brokeAt ?? 0) + unseenFor > known;
@@ -36,7 +37,7 @@ export function checkFloor(watch: Watch, world: World): (fact: Fact) => void {
     const unseenEdits = edits.get(job)?.filter((edit) => edit.at > known).length ?? 0;
     const floors = job.versions.slice(0, unseenEdits + 1).map((version) => {
       const { Count = 0, Migrate } = version.TaskGroups.find((each) => each.Name === group.Name) ?? {};
-      return Count - (Migrate?.MaxParallel ?? 1);
+      return Math.max(Count - (Migrate?.MaxParallel ?? 1), Count > 1 ? 1 : 0);
     });
     if (left.length >= Math.min(...floors)) return;
     watch.report(

@@ -1,7 +1,7 @@
 import type { Actor, Fact, Node } from '../state';
 import type { World } from '../world';
 import { closure } from './calendar';
-import type { Order, Watch } from './rules';
+import { canariesOf, type Order, type Watch } from './rules';
 
 /** No node starts while a check fails, the run is paused, an approval is owed, or the time forbids it. */
 export class GatesChecker {
@@ -33,11 +33,11 @@ export class GatesChecker {
     const begun = this.begun.get(manifest.name) ?? new Set();
     const [fresh] = nodes.filter(({ id }) => !begun.has(id));
     this.begun.set(manifest.name, new Set([...begun, ...nodes.map(({ id }) => id)]));
-    // A continuous run announces a node once it has judged its room, which may take a while.
-    const continuous = manifest.policy?.strategy === 'continuous';
-    const known = this.watch.knownUntil(by) - (continuous ? 200_000 : 10_000);
+    // A node is announced once its room has been judged, which may take a while. Older releases announce a wave first.
+    const afterCheck = manifest.policy?.strategy === 'continuous' || !this.watch.records.isOlder(manifest.name);
+    const known = this.watch.knownUntil(by) - (afterCheck ? 200_000 : 10_000);
     // A process has its own clock, so no trouble excuses it from knowing the time.
-    const closed = closure(manifest, (continuous ? this.choseAt.get(by) : undefined) ?? this.watch.now());
+    const closed = closure(manifest, (afterCheck ? this.choseAt.get(by) : undefined) ?? this.watch.now());
     if (fresh && closed) this.watch.report('gates', `${by.name} starts ${fresh.name} ${closed}`);
     const checks = (manifest.policy?.checks ?? []) as readonly { name: string }[];
     const failing = checks.find(({ name }) => (this.world.failingChecks.get(name) ?? Infinity) < known);
@@ -58,12 +58,17 @@ export class GatesChecker {
   };
 
   private touch(node: Node, order: Order | undefined): void {
-    const { name = '', policy = {} } = order?.manifest ?? {};
+    if (!order) return;
+    const { name, policy = {} } = order.manifest;
     const touched = (this.touched.get(name) ?? new Set<Node>()).add(node);
     this.touched.set(name, touched);
     // A canary that fails, or is lost, leaves its place to another.
     const passed = [...touched].filter((each) => this.hasPassed(each) && each.eligible && each.status === 'ready');
-    if (policy.approval === 'canary' && !this.resumes.has(name) && passed.length > Number(policy.canaryNodes)) {
+    if (
+      policy.approval === 'canary' &&
+      !this.resumes.has(name) &&
+      passed.length > canariesOf(order.manifest, this.watch)
+    ) {
       this.watch.report('gates', `${name} goes on to ${node.name} with no approval`);
     }
   }

@@ -4,6 +4,7 @@ import type { World } from '../world';
 import { checkAlone } from './alone';
 import { BoundChecker, type ShownPlan } from './bound';
 import { BudgetChecker } from './budget';
+import { checkCanary } from './canary';
 import { ExecChecker } from './exec';
 import { checkFloor } from './floor';
 import { GatesChecker } from './gates';
@@ -12,13 +13,16 @@ import { LocalChecker } from './local';
 import { NoWorseChecker } from './no-worse';
 import { OnceChecker } from './once';
 import { checkQuorum } from './quorum';
+import { LEASES, Records } from './records';
 import { RespectChecker } from './respect';
 import type { Order, Violation, Watch } from './rules';
+import { TasksChecker } from './tasks';
 
 interface Output {
   readonly type: string;
   readonly step?: string;
   readonly nodes?: readonly { readonly id: string; readonly name: string }[];
+  readonly node?: { readonly id: string; readonly result?: string };
   readonly subject?: string;
   readonly reason?: string;
   readonly plan?: ShownPlan;
@@ -32,6 +36,8 @@ const REACTION_MS = 2500;
 export class Checkers implements Watch {
   readonly violations: Violation[] = [];
   readonly orders: Order[] = [];
+  readonly records = new Records();
+  readonly tasks: TasksChecker;
   readonly once = new OnceChecker(this);
   readonly respect = new RespectChecker(this);
   readonly budget: BudgetChecker;
@@ -47,13 +53,17 @@ export class Checkers implements Watch {
   private readonly troubles = new Map<Actor, { from: number; until: number }>();
 
   constructor(private readonly world: World) {
+    this.tasks = new TasksChecker(this, world);
     this.budget = new BudgetChecker(this, world);
     this.noWorse = new NoWorseChecker(this, world);
     this.inVain = new InVainChecker(this, world);
     this.gates = new GatesChecker(this, world);
     this.exec = new ExecChecker(this, world, (node) => this.respect.isHeld(node));
     const checks = [
+      this.records.observe,
       this.gates.observe,
+      checkCanary(this),
+      this.tasks.observe,
       this.local.observe,
       checkAlone(this),
       this.once.observe,
@@ -99,7 +109,13 @@ export class Checkers implements Watch {
   noteOutput(by: Actor, event: Output): void {
     if (event.subject && !event.reason) this.inVain.noteWaitEnded(by, event.subject);
     if (event.step === 'check') this.gates.noteChoice(by);
-    if (event.nodes && event.type !== 'step') this.gates.noteStart(by, event.nodes);
+    if (event.nodes && event.step === 'check') this.budget.noteChoice(by, event.nodes);
+    if (event.nodes && event.type !== 'step') {
+      this.gates.noteStart(by, event.nodes);
+      this.budget.noteStart(by, event.nodes);
+    }
+    if (event.node?.result === 'done') this.budget.noteDone(by, event.node.id);
+    if (event.node?.result === 'drained') this.tasks.noteDrained(by, event.node.id);
     if (event.type === 'rebalance') this.budget.rebalancing.add(by);
     if (event.plan) this.bound.notePlan(by, event.plan);
     if (event.report?.outcome === 'done') this.noWorse.judge(by);
@@ -129,7 +145,7 @@ export class Checkers implements Watch {
     }
     for (const { path } of store.variables.values()) {
       if (path.startsWith('nomad/jobs/')) left.push(`the gate ${path}`);
-      if (path === 'nomad-maintenance/lease') left.push('the lease');
+      if (path.startsWith(LEASES)) left.push('the lease');
     }
     for (const node of machines.values()) {
       if (node.purged) continue;

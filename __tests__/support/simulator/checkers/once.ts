@@ -40,7 +40,7 @@ export class OnceChecker {
       if (this.toldToReboot.has(alloc.spec.ID)) this.rebootedByPowerCut.add(alloc);
     if (fact.type === 'act-end' && fact.act.outcome === 'cut off') this.noteCut(fact.act);
     if (fact.type === 'eligibility' && fact.eligible && fact.changed && fact.by.run) {
-      const objection = this.objection(fact.node);
+      const objection = this.objection(fact.node, fact.by);
       if (objection) this.watch.report(2, `${fact.by.name} reopens ${fact.node.name}, where ${objection}`);
     }
   };
@@ -68,9 +68,11 @@ export class OnceChecker {
     this.latest.set(node.name, { act, run, boots: node.host.boots });
   }
 
-  private objection(node: Node): string | undefined {
+  private objection(node: Node, by: Actor): string | undefined {
     const latest = this.latest.get(node.name);
     if (!latest) return undefined;
+    // A task beside the work keeps no node closed, so another run may end its own cordon.
+    if (latest.run !== by.run && this.watch.orderBehind(latest.act.alloc)?.manifest.drain === false) return undefined;
     const { stage, outcome } = latest.act;
     if (outcome === undefined) return `the ${stage} stage still runs`;
     if (

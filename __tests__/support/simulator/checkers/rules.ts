@@ -1,5 +1,6 @@
 // The checkers share no code with lib/. They read a manifest as its author wrote it, by the documented meaning.
 import type { Actor, Alloc, Node } from '../state';
+import type { Records } from './records';
 
 export interface RawManifest {
   readonly version: 1;
@@ -7,6 +8,9 @@ export interface RawManifest {
   readonly name: string;
   readonly nodes: {
     readonly names?: readonly string[];
+    readonly ids?: readonly string[];
+    readonly nodePools?: readonly string[];
+    readonly datacenters?: readonly string[];
     readonly meta?: Record<string, string>;
     readonly [key: string]: unknown;
   };
@@ -49,6 +53,8 @@ export interface Watch {
   /** Who last opened a gate of a maintenance job. */
   openerOf(alloc: Alloc): Actor | undefined;
   readonly orders: readonly Order[];
+  readonly records: Records;
+  readonly tasks: { isAtWork(run: string, node: Node): boolean };
   /** Nobody can act on what happened a moment ago. Gives the time up to which this process must know. */
   knownUntil(actor: Actor): number;
   report(promise: Violation['promise'], text: string): void;
@@ -67,10 +73,20 @@ export function isExempt({ policy, drain }: RawManifest, alloc: Alloc): boolean 
   return alloc.spec.Type === 'system' && (typeof ignored === 'boolean' ? ignored : named(ignored, alloc));
 }
 
-/** It knows `names` and `meta`, and takes other criteria to match. */
+/** It knows the criteria that `RawManifest` names, and takes others to match. */
 export function selects({ nodes }: RawManifest, node: Node): boolean {
   const byName = nodes.names?.some((pattern) => globMatches(pattern, node.name)) ?? true;
-  return byName && Object.entries(nodes.meta ?? {}).every(([key, value]) => node.meta[key] === value);
+  const byId = nodes.ids?.some((id) => node.id.startsWith(id)) ?? true;
+  const byPlace =
+    (nodes.nodePools?.includes(node.pool) ?? true) && (nodes.datacenters?.includes(node.datacenter) ?? true);
+  return (
+    byName && byId && byPlace && Object.entries(nodes.meta ?? {}).every(([key, value]) => node.meta[key] === value)
+  );
+}
+
+export function canariesOf({ kind, name, policy = {} }: RawManifest, { records }: Watch): number {
+  const byDefault = kind === 'maintenance' && policy.maxUnavailable !== 'all' && !records.isOlder(name);
+  return Number(policy.canaryNodes ?? byDefault);
 }
 
 export function toMillis(duration: string): number {

@@ -97,10 +97,12 @@ const BINDINGS: Record<Scenario['services'][number]['binds'], JobOptions> = {
 };
 
 export function buildManifest(scenario: Scenario, startsAt: number): RawManifest {
-  const { toleratesFailure, consulMaintenance, ...policy } = scenario.policy;
+  const { toleratesFailure, consulMaintenance, strategy, overlap, cordon, surge, canaryNodes, ...policy } =
+    scenario.policy;
+  const { plain, kind } = scenario;
   const several = typeof policy.maxUnavailable === 'number' && policy.maxUnavailable > 1;
   const { approval, rebalance, gates, where } = scenario.cycle;
-  const beside = scenario.kind === 'maintenance' && where === 'beside the work';
+  const beside = kind === 'maintenance' && where === 'beside the work';
   const common = {
     version: 1,
     name: 'main',
@@ -111,18 +113,19 @@ export function buildManifest(scenario: Scenario, startsAt: number): RawManifest
       deadline: '3m',
       consulMaintenance: consulMaintenance && scenario.consul,
       maxFailedNodes: toleratesFailure && several ? 1 : 0,
-      rebalance,
+      ...(!plain && { strategy, overlap, cordon, surge, canaryNodes, rebalance }),
       ...timesOf(scenario, startsAt),
-      ...(approval === 'canary' && { approval, canaryNodes: 1 }),
-      ...(approval === 'wave' && policy.strategy === 'waves' && scenario.crowd === 0 && { approval }),
+      ...(approval === 'canary' && { approval, ...((!plain || kind === 'drain') && { canaryNodes: 1 }) }),
+      ...(approval === 'wave' && (plain || strategy === 'waves') && scenario.crowd === 0 && { approval }),
       ...(gates.some(({ kind }) => kind === 'alert') && {
         checks: [{ name: 'alerts', command: 'true', timeout: '1m' }],
       }),
-      ...(beside && { surge: 'none', cordon: 'auto', grace: '0s', consulMaintenance: false, rebalance: false }),
+      ...(beside && { grace: '0s', consulMaintenance: false }),
+      ...(beside && !plain && { surge: 'none', cordon: 'auto', rebalance: false }),
     },
     hooks: scenario.hooks ? { beforeDrain: 'detach', afterReturn: 'attach' } : {},
   } as const;
-  return scenario.kind === 'drain'
+  return kind === 'drain'
     ? { ...common, kind: 'drain' }
     : {
         ...common,
@@ -131,6 +134,20 @@ export function buildManifest(scenario: Scenario, startsAt: number): RawManifest
         job: { ...jobOf(scenario), ...cycleOf(scenario) },
         drain: !beside,
       };
+}
+
+export function buildRival(rival: Scenario['rivals'][number], name: string, names: readonly string[]): RawManifest {
+  const { kind, policy, prepare, seconds } = rival;
+  const beside = kind === 'beside the work';
+  const common = {
+    version: 1,
+    name,
+    nodes: { names },
+    ...(policy && { policy: { ...policy, deadline: '3m', ...(beside && { surge: undefined, cordon: undefined }) } }),
+  } as const;
+  if (kind === 'drain' || kind === 'drain now') return { ...common, kind: 'drain' };
+  const job = { script: `sleep ${seconds}`, timeout: '2m', ...(prepare && { prepare: `sleep ${seconds}` }) };
+  return { ...common, kind: 'maintenance', job, drain: !beside };
 }
 
 /** In January. In Fiji, the simulator starts at midnight. */

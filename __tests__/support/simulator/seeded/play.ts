@@ -45,10 +45,11 @@ export async function play(scenario: Scenario, seed: number, trace?: (line: stri
   const sim = await buildSimulation(scenario, seed, trace);
   const manifest = buildManifest(scenario, sim.world.time.now);
   const storm = new Storm(sim, scenario, manifest);
-  const reached = new Set<string>();
+  const reached = new Set<string>(scenario.plain ? ['default policy'] : []);
   sim.listeners.push((event, { link }) => {
     const isExec = link === storm.exec?.link;
     if (event.type === 'step') reached.add(`step ${event.step}`);
+    if (event.type === 'step') for (const what of companyOf(sim)) reached.add(what);
     if (event.type !== 'finished') return;
     reached.add(`${isExec ? 'exec ' : ''}${event.report.outcome}`);
     const cancelled = event.report.findings.some(({ code }) => code === 'cancelled');
@@ -99,6 +100,11 @@ export async function play(scenario: Scenario, seed: number, trace?: (line: stri
   return { violations: sim.checkers.violations, requests: sim.network.exchanges.length, reached: [...reached] };
 }
 
+function companyOf({ processes, checkers }: Simulation): string[] {
+  const live = processes.filter(({ over }) => !over).map(({ link }) => checkers.orderOf(link.actor)?.manifest.name);
+  return ['two runs at once', 'three runs at once'].slice(0, Math.max(0, new Set(live.filter(Boolean)).size - 1));
+}
+
 /** Does what the docs tell an operator to, and no more. The inspection finds whatever that leaves. */
 async function tidyAfterExec(sim: Simulation, { exec }: Storm, reached: Set<string>): Promise<void> {
   if (!exec) return;
@@ -122,13 +128,13 @@ function isFull({ world }: Simulation, name = ''): boolean {
 
 /** Whether only the executor and its network were hurt, so that the same command must need no help. */
 function isGentle(scenario: Scenario): boolean {
-  const { failing, badPatch, edits, hostFaults, rivals, job, workers } = scenario;
+  const { failing, badPatch, edits, hostFaults, meddlers, rivals, job, workers } = scenario;
   const isLocal = scenario.kind === 'maintenance' && ['executor', 'replaced'].includes(scenario.cycle.where);
   // The outcome of a script on the deploying machine is lost with the process that ran it.
   if (isLocal && scenario.executorFaults.length > 0) return false;
   const cutsOff = workers.some((each) => each.drainsOnShutdown) && (job.reboot || job.form === 'restarts agent');
   return (
-    [failing, badPatch, edits, hostFaults, rivals].every((faults) => faults.length === 0) &&
+    [failing, badPatch, edits, hostFaults, meddlers, rivals].every((faults) => faults.length === 0) &&
     !cutsOff &&
     !needsOwner(scenario)
   );

@@ -109,10 +109,34 @@ const hostFault = fc.record({
   seconds: int(2, 60),
 });
 
+/** Somebody else acts on the main run. */
+const meddler = fc.record({ at: moment, kind: fc.constantFrom('same', 'abort') });
+
+/** Another run. It starts early, so that the main one is still under way. */
 const rival = fc.record({
-  at: moment,
-  kind: fc.constantFrom('same', 'maintenance', 'drain', 'drain now', 'abort'),
-  target,
+  at: fc.oneof(int(1, 6), int(1, 25), int(5, 50)),
+  kind: mostly('maintenance', 3, 'drain', 'drain now', 'beside the work'),
+  targets: fc.array(target, { minLength: 1, maxLength: 3 }),
+  /** It keeps to the spares, and so shares only services and room with the main run. */
+  apart: sometimes(4),
+  prepare: sometimes(4),
+  seconds: mostly(2, 2, 15),
+  policy: fc.oneof(
+    fc.constant(undefined),
+    fc.record(
+      {
+        maxUnavailable: fc.constantFrom<number | string>(2, 2, 3, 'all'),
+        strategy: fc.constantFrom('waves', 'continuous'),
+        overlap: fc.boolean(),
+        cordon: fc.constantFrom('wave', 'group', 'brief'),
+        surge: fc.constantFrom('none', 'singletons', 'all'),
+        allowUnplaced: fc.constantFrom(['app-0'], ['app-*']),
+      },
+      { requiredKeys: [], noNullPrototype: true },
+    ),
+  ),
+  /** At one of its own writes. */
+  killed: rarely(4, fc.record({ at: int(1, 25), applies: fc.boolean(), restarts: fc.boolean() })),
 });
 
 /** Some minutes in which no node may start. */
@@ -163,6 +187,8 @@ export const scenarios = fc.record({
   batchSeconds: mostly(0, 4, 25),
   kind: mostly('maintenance', 3, 'drain'),
   policy,
+  /** The policy leaves the pace and the manner of moving to the defaults. */
+  plain: sometimes(3),
   job: fc.record({
     form: mostly('script', 6, 'jobspec', 'restarts agent'),
     seconds: int(1, 6),
@@ -184,7 +210,8 @@ export const scenarios = fc.record({
   networkFaults: upTo(5, networkFault(moment)),
   edits: upTo(3, edit),
   hostFaults: upTo(2, hostFault, 4),
-  rivals: upTo(2, rival, 2),
+  meddlers: upTo(1, meddler, 6),
+  rivals: upTo(2, rival),
   ending: mostly('resume', 3, 'abort'),
   cycle: fc.record({
     /** `unless` spares the workers whose number is a multiple of this. */
@@ -194,7 +221,7 @@ export const scenarios = fc.record({
     /** Each process of the executor has a machine of its own. */
     roams: sometimes(4),
     approval: mostly('none', 10, 'canary', 'wave'),
-    rebalance: sometimes(5),
+    rebalance: mostly<boolean | undefined>(false, 3, undefined, true),
     gates: upTo(2, fc.record({ at: moment, kind: fc.constantFrom('alert', 'pause'), seconds: int(5, 100) }), 5),
     closing: rarely(6, closing),
     exec: rarely(5, execCall),

@@ -10,10 +10,10 @@ import type { Exchange, Fault, Link } from '../network';
 import { purge, register, scale } from '../nomad/jobs';
 import { setDrain, setEligible } from '../nomad/nodes';
 import { evaluate } from '../nomad/scheduler';
-import type { Process, Simulation } from '../simulation';
+import { isRenewal, type Process, type Simulation } from '../simulation';
 import { OPERATOR, type Job, type Node } from '../state';
 import { system } from '../workloads';
-import { EXEC_MB } from './build';
+import { buildRival, EXEC_MB } from './build';
 import type { Scenario } from './scenario';
 
 type One<K extends keyof Scenario> = Scenario[K] extends readonly (infer T)[] ? T : never;
@@ -40,6 +40,9 @@ const FOR_A_WHILE: typeof ON_ONE_REQUEST = {
   'no leader': { answer: new ApiAnswer(500, 'No cluster leader') },
 };
 
+/** A rival without a policy would wait for an hour, but its operator does not. */
+const PATIENCE_MS = 6 * 60_000;
+
 export class Storm {
   /** The manifests of other runs that were started. */
   readonly rivals: RawManifest[] = [];
@@ -49,6 +52,7 @@ export class Storm {
   aborted = false;
   exec?: Process<ExecReport>;
   private execWrites = 0;
+  private readonly doomed = new Map<Link, () => Fault | undefined>();
   private raging = true;
   private writes = 0;
   private outage?: { fault: Fault; until: number };
@@ -82,11 +86,7 @@ export class Storm {
     const flake = random.chance(scenario.flakiness) ? random.pick(Object.values(ON_ONE_REQUEST)) : undefined;
     const outage = this.outage && this.outage.until > time.now ? this.outage.fault : flake;
     // Renewals of the lease would count time rather than progress.
-    if (
-      !exchange.isWrite ||
-      (exchange.path.endsWith('/lease') && exchange.method === 'PUT' && !exchange.url.endsWith('cas=0'))
-    )
-      return outage;
+    if (!exchange.isWrite || isRenewal(exchange)) return outage;
     const ofExec = exchange.link === this.exec?.link ? scenario.cycle.exec : undefined;
     const at = ofExec ? ++this.execWrites : ++this.writes;
     const due = <T extends { at: number }>(faults: readonly T[]): T[] => faults.filter((fault) => fault.at === at);
@@ -101,10 +101,12 @@ export class Storm {
     for (const edit of due(scenario.edits)) soon(() => this.edit(edit));
     for (const fault of due(scenario.hostFaults)) soon(() => this.hurtHost(fault));
     for (const gate of due(scenario.cycle.gates)) soon(() => this.closeGate(gate));
+    for (const meddler of due(scenario.meddlers)) soon(() => this.meddle(meddler));
     for (const rival of due(scenario.rivals)) soon(() => this.startRival(rival));
     const { exec } = scenario.cycle;
     if (exec?.at === at) soon(() => this.startExec(exec));
-    return hurt(scenario);
+    const fault = hurt(scenario);
+    return this.doomed.get(exchange.link)?.() ?? fault;
   }
 
   private hurtExecutor({ kind, seconds }: One<'executorFaults'>, { link }: Exchange): Fault | undefined {
@@ -201,18 +203,33 @@ export class Storm {
     if (node) setDrain(world, node, { MarkEligible: true }, OPERATOR);
   }
 
-  private startRival({ kind, target }: One<'rivals'>): void {
+  private meddle({ kind }: One<'meddlers'>): void {
     const { sim, manifest } = this;
     if (kind === 'same') return void sim.startApply(manifest);
-    if (kind === 'abort') return void ((this.aborted = true), sim.startAbort(manifest.name));
-    const nodes = { names: [this.anyNode(target).name] };
-    const common = { version: 1, name: `rival-${this.rivals.length + 1}`, nodes, policy: { deadline: '3m' } } as const;
-    const rival: RawManifest =
-      kind === 'maintenance'
-        ? { ...common, kind, job: { script: 'sleep 2', timeout: '2m' } }
-        : { ...common, kind: 'drain' };
-    this.rivals.push(rival);
-    sim.startApply(rival, kind === 'drain now' ? { outOfTurn: true, adhoc: true } : {});
+    this.aborted = true;
+    sim.startAbort(manifest.name);
+  }
+
+  private startRival(rival: One<'rivals'>): void {
+    const { sim, scenario } = this;
+    const { kind, targets, apart, killed } = rival;
+    const nameOf = (target: number): string =>
+      apart && scenario.spares > 0 ? `spare-${(target % scenario.spares) + 1}` : this.anyNode(target).name;
+    const manifest = buildRival(rival, `rival-${this.rivals.length + 1}`, [...new Set(targets.map(nameOf))]);
+    this.rivals.push(manifest);
+    const start = (): Process => {
+      const process = sim.startApply(manifest, kind === 'drain now' ? { outOfTurn: true, adhoc: true } : {});
+      if (!manifest.policy) sim.world.time.after(PATIENCE_MS, () => process.over || process.cancel());
+      return process;
+    };
+    const { link } = start();
+    if (!killed) return;
+    let writes = 0;
+    this.doomed.set(link, () => {
+      if (++writes !== killed.at) return undefined;
+      if (killed.restarts) sim.world.time.after(2000, () => this.raging && start(), true);
+      return { kills: true, applies: killed.applies };
+    });
   }
 
   private startExec({ targets, command, parallel }: NonNullable<Scenario['cycle']['exec']>): void {

@@ -1,0 +1,37 @@
+import type { Fact, Node } from '../state';
+
+export const LEASES = 'nomad-maintenance/lease';
+
+/** What the runs have written down. A checker asks it whose a node is, which the cluster itself does not show. */
+export class Records {
+  /** By a run's folder without its digest, and then by path. */
+  private readonly pages = new Map<string, Map<string, Record<string, string>>>();
+  private readonly leases = new Map<string, { run?: string; own: boolean }>();
+
+  readonly observe = (fact: Fact): void => {
+    if (fact.type !== 'variable') return;
+    const { path, items = {}, by } = fact;
+    if (path.startsWith(LEASES) && fact.items && !this.leases.get(by.name)?.own)
+      this.leases.set(by.name, { run: by.run, own: path !== LEASES });
+    const folder = /\/runs\/([^/]+)-\w{8}\/\d+$/.exec(path)?.[1];
+    if (folder) this.pages.set(folder, (this.pages.get(folder) ?? new Map()).set(path, items));
+  };
+
+  /** Whether an older release has worked on the run. Those share one lease, and have other defaults. */
+  isOlder(run: string): boolean {
+    return [...this.leases.values()].some((lease) => lease.run === run && !lease.own);
+  }
+
+  holds(run: string, node: Node): boolean {
+    return this.entry(run, node).includes('"hold":');
+  }
+
+  stateOf(run: string, node: Node): string {
+    return /"state":"(\w+)"/.exec(this.entry(run, node))?.[1] ?? '';
+  }
+
+  private entry(run: string, { id }: Node): string {
+    const pages = this.pages.get(run.replace(/[^\w-]+/g, '-').slice(0, 16))?.values() ?? [];
+    return [...pages].map((items) => items[`node:${id}`]).find(Boolean) ?? '';
+  }
+}
