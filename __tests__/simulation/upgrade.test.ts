@@ -98,10 +98,11 @@ async function* killedAtEachWrite(release: Release, manifest: RawManifest, sweep
 
 async function expectEachToAbort(release: Release, manifest: RawManifest, sweep?: Sweep) {
   for await (const { sim, write } of killedAtEachWrite(release, manifest, sweep)) {
-    await sim.abort(manifest.name);
+    const { nodes } = await sim.abort(manifest.name);
     await sim.pass(5 * MINUTE);
-    const { acts, localActs } = sim.world;
-    if (acts.length > 0 || localActs.length > 0 || manifest.kind === 'drain')
+    // No gate tells whether a script on the executor began, so one that was about to is held as unknown.
+    const inDoubt = manifest.job?.runOn === 'executor' && nodes.some(({ result }) => result === 'unknown');
+    if (sim.world.acts.length > 0 || inDoubt || manifest.kind === 'drain')
       await sim.release(manifest.name, { ignoreMissing: true, keepController: true });
     await sim.pass(MINUTE);
 
