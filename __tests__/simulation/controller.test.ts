@@ -1,5 +1,5 @@
 // The controller on virtual time, which starts on a Monday at noon.
-import { withdraw } from '../../lib/executor/operations/withdraw';
+import { withdraw } from '../../lib/executor/operations/hand-over';
 import { handoverPlace } from '../../lib/journal/controller-places';
 import { packHandover } from '../../lib/journal/handovers';
 import { ApiAnswer } from '../support/simulator/api';

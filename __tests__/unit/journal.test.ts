@@ -10,6 +10,7 @@ import { packHandover, unpackHandover } from '../../lib/journal/handovers';
 import { History } from '../../lib/journal/history';
 import { Journal } from '../../lib/journal/journal';
 import { readLease } from '../../lib/journal/lease';
+import { LEASES } from '../../lib/journal/owners';
 import { fromFlat } from '../../lib/journal/migrations';
 import type { NodeUpdate } from '../../lib/journal/run-records';
 import { digestsOf } from '../../lib/manifest/identity';
@@ -166,7 +167,7 @@ describe('a journal of format 1', () => {
     expect([...records.nodes.values()].map(toFlat)).toEqual(entries('node:'));
     expect([...records.surges.values()]).toEqual([{ ...entries('surge:')[0], unleased: undefined, scope: '1a2b3c4d' }]);
     expect(records.target({ job: 'default/web', group: 'main' })).toEqual(entries('debt:')[0]);
-    expect(await readLease(store.variables)).toMatchObject({ run: 'prod/monthly', ms: 30_000 });
+    expect(await readLease(store.variables, LEASES)).toMatchObject({ run: 'prod/monthly', ms: 30_000 });
   });
 
   test("is stored in format 3 at its first change, with today's words and no signs of life", async () => {
@@ -243,7 +244,7 @@ test('a journal of format 2 opens whole, with its outline and its lease', async 
   expect([await outlineOf(store.variables, 'patch').read()]).toEqual(
     entriesIn(sample['nomad-maintenance/outlines/patch-b67bee58']!, 'value'),
   );
-  expect(await readLease(store.variables)).toMatchObject({ run: 'patch', ms: 30_000 });
+  expect(await readLease(store.variables, LEASES)).toMatchObject({ run: 'patch', ms: 30_000 });
 });
 
 test('a history of format 1 opens whole, and takes further turns', async () => {

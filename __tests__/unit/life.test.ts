@@ -50,24 +50,22 @@ test('a transition drops the fields of the state that it leaves, and keeps what 
 
 describe('the next action', () => {
   const ready: Observation = {
-    ...{ kind: 'maintenance', hookRan: true, mayEvict: true, empty: true, cohortIsEmpty: true },
+    ...{ kind: 'maintenance', waits: false, empty: true },
     needsParking: () => false,
     aheadLeft: false,
     stagesLeft: ['job', 'verify'],
   };
 
   test.each<[Partial<FlatRecord>, Partial<Observation>, string | undefined]>([
-    [{ state: 'begun' }, { hookRan: false }, 'beforeDrain'],
-    [{ state: 'begun' }, {}, 'takeOut'],
+    [{ state: 'begun' }, {}, 'postpone'],
     [{ state: 'begun' }, { lost: 'it is down' }, 'skip'],
     [{}, { lost: 'it is down' }, 'fail'],
     [{}, { taken: 'somebody else has closed it' }, 'skip'],
     [{}, { taken: 'somebody else has closed it', kind: 'drain' }, 'drain'],
     [{ stage: 'job' }, { taken: 'somebody else has closed it' }, 'startStage'],
-    [{ beforeDrainOwed: true }, {}, 'beforeDrain'],
+    [{}, { waits: true }, 'postpone'],
     [{}, { empty: false }, 'empty'],
     [{}, { needsParking: () => true }, 'park'],
-    [{}, { cohortIsEmpty: false }, 'awaitCohort'],
     [{ state: 'running', stage: 'job' }, {}, 'followStage'],
     [{ state: 'running', stage: 'job', resumeAt: 'verify' }, { stagesLeft: ['verify'] }, 'startStage'],
     [{ state: 'returning' }, {}, 'reopen'],

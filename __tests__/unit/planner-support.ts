@@ -4,7 +4,7 @@ import { digestsOf } from '../../lib/manifest/identity';
 import { parseManifest } from '../../lib/manifest/manifest';
 import type { Allocation, Group, Job, Node } from '../../lib/model/cluster';
 import type { NodeRecord } from '../../lib/model/node-record';
-import type { Claim, RunRecord } from '../../lib/model/progress';
+import type { OtherHold, RunRecord } from '../../lib/model/progress';
 import type { FlatRecord } from '../../lib/model/status';
 import { draftWaves } from '../../lib/planner/draft';
 import { planOf } from '../../lib/planner/plan';
@@ -14,7 +14,7 @@ import { triage } from '../../lib/planner/triage';
 /** A cluster whose nodes have their names for IDs. */
 export class Fleet extends Mirror {
   readonly records = new Map<string, NodeRecord>();
-  readonly claims = new Map<string, Claim[]>();
+  readonly claims = new Map<string, OtherHold[]>();
   run?: RunRecord;
   private index = 0;
 
@@ -113,7 +113,7 @@ export class Fleet extends Mirror {
       snapshot: this,
       matched: (select?.split(' ') ?? [...this.nodes.keys()]).map((id) => ({ id, name: this.nodes.get(id)!.name })),
       progress: { run: this.run, nodes: this.records },
-      claimsOn: (id) => this.claims.get(id) ?? [],
+      holdsOn: (id) => this.claims.get(id) ?? [],
       topology: new Map(),
       inConsulMaintenance: new Map(),
       quorums: [],

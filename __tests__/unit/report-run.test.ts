@@ -164,7 +164,7 @@ describe('status', () => {
   const run = { name: 'monthly', kind: 'maintenance', status: 'halted', revision: '2026-12' } as const;
   const status: Status = {
     version: 1,
-    lease: { run: 'retire', holder: 'ci@runner-4, process 81', renewedAt: START - 3000 },
+    leases: [{ run: 'retire', holder: 'ci@runner-4, process 81', startedAt: START - 9000, renewedAt: START - 3000 }],
     runs: [
       {
         name: 'monthly',
@@ -236,7 +236,7 @@ describe('status', () => {
 
   test('says so when there is nothing', () => {
     expect(render(statusLines({ version: 1, runs: [] }, START, false))).toBe(
-      'no runs are recorded\n\nno run holds the lease',
+      'no runs are recorded\n\nno run holds a lease',
     );
   });
 });

@@ -1,6 +1,6 @@
 import { setFlagsFromString } from 'node:v8';
 import { handOver } from '../executor/operations/hand-over';
-import type { ApplyOptions } from '../executor/run-spec';
+import type { ApplyOptions } from '../executor/terms';
 import type { Services } from '../executor/services';
 import { isHandedOver } from '../manifest/kinds';
 import type { Manifest } from '../manifest/manifest';

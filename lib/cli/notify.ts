@@ -2,7 +2,7 @@
 import pLimit from 'p-limit';
 import { UndiciTransport } from '../clients/undici-transport';
 import { apply } from '../executor/operations/apply';
-import type { ApplyOptions } from '../executor/run-spec';
+import type { ApplyOptions } from '../executor/terms';
 import type { Services } from '../executor/services';
 import type { Manifest } from '../manifest/manifest';
 import type { Occasion, RunEvent, RunReport } from '../model/events';

@@ -114,17 +114,18 @@ export function runOptions(): Option[] {
 export function policyOptions(): Option[] {
   return under('Policy (durations are like 90s, 1h30m or 2d; patterns are globs on [namespace/]job):', [
     option('--max-unavailable <nodes>', 'out at once: a number, 25% or all (default: 1)'),
-    option('--canary-nodes <nodes>', 'size of a smaller first wave'),
+    option('--canary-nodes <nodes>', 'how many nodes go first, and alone (default: 0)'),
     option('--topology <key>', 'keep a wave in one datacenter, meta.KEY or attr.KEY'),
-    option('--strategy <name>', 'waves, or continuous: start each node when it can (default: waves)'),
-    option('--overlap', 'go on while replacements become healthy'),
+    option('--strategy <name>', 'continuous: start each node when it can, or waves (default: continuous)'),
+    option('--overlap', 'go on while replacements become healthy (the default)'),
+    option('--no-overlap', 'wait until replacements are healthy'),
     option('--cordon <mode>', 'auto, wave, group or brief (default: auto)'),
     option('--grace <duration>', 'time for work to leave by itself, or forever'),
     option('--deadline <duration>', 'time to empty a wave, or none (default: 1h)'),
     option('--on-deadline <action>', 'halt or force (default: halt)'),
     option('--force', 'stop everything at once, with no check of room or health'),
     repeatable('--ignore-system-jobs [pattern]', 'system jobs that stay; all without a pattern'),
-    option('--surge <which>', 'start replacements first: none, singletons or all'),
+    option('--surge <which>', 'start replacements first: auto, none, singletons or all (default: auto)'),
     repeatable('--never-surge <pattern>', 'jobs that are never surged'),
     repeatable('--allow-unplaced <pattern>', 'jobs that may run short'),
     repeatable('--accept <code[:pattern]>', 'a risk to take, for all jobs or some: disk-left-behind'),
@@ -144,6 +145,7 @@ export function policyOptions(): Option[] {
     option('--prometheus-address <url>', 'the server for --check-prometheus'),
     option('--prometheus-token-env <name>', 'the environment variable with its bearer token'),
     option('--approval <point>', 'pause until resume: none, canary or wave (default: none)'),
-    option('--rebalance', 'at the end, spread out what the run has bunched'),
+    option('--rebalance', 'at the end, spread out all that the run has bunched'),
+    option('--no-rebalance', 'leave even a service whose copies have all ended up on one node'),
   ]);
 }

@@ -6,6 +6,7 @@ import { flagOf, policyOptions, type PolicyOptions } from './options';
 
 export function policyFlagsIn(options: PolicyOptions): string[] {
   return policyOptions()
+    .filter((each) => !each.negate)
     .map((each) => each.attributeName() as keyof PolicyOptions)
     .filter((key) => options[key] !== undefined)
     .map(flagOf);

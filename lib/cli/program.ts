@@ -118,7 +118,12 @@ const COMMANDS: readonly Definition[] = [
     usage: 'release <name> [nodes...]',
     summary: 'return held nodes to service',
     description: `Returns the nodes that a run holds: those named, or else all. ${NODES}`,
-    options: () => [option('--done', 'record them as mended by hand'), source(), ...runOptions()],
+    options: () => [
+      option('--all', 'return all, even if several drain commands took them'),
+      option('--done', 'record them as mended by hand'),
+      source(),
+      ...runOptions(),
+    ],
     examples: ['release retire', 'release monthly worker-3 --done'],
     load: async () => (await import('./commands/steer.js')).releaseCommand,
   },

@@ -48,6 +48,7 @@ function summarizeGroup(job: JobDocument, document: GroupDocument): Group {
     name: document.Name,
     count: document.Count ?? 1,
     maxParallel: document.Migrate?.MaxParallel ?? 1,
+    hasCanary: (document.Update?.Canary ?? 0) > 0,
     minHealthyMs: inMs(document.Update?.MinHealthyTime),
     healthyDeadlineMs: inMs(document.Update?.HealthyDeadline),
     stopMs: stopMsOf(document),

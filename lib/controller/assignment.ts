@@ -1,13 +1,14 @@
 // A run that the controller was given, by its command line or by a deploy.
 import type { Variable } from '../clients/variables';
 import { handoverPlace } from '../journal/controller-places';
-import { unpackHandover, type Handover } from '../journal/handovers';
-import { notForController, parseManifest, type Manifest } from '../manifest/manifest';
+import { type Handover, unpackHandover } from '../journal/handovers';
+import { type Manifest, notForController, parseManifest } from '../manifest/manifest';
+import { withEarlierDefaults } from '../manifest/policy';
 import { settingsOf } from '../manifest/review-settings';
 import { isRecord } from '../model/collections';
 import type { Allowances } from '../model/controller';
 import { digest } from '../model/digest';
-import { badInput, findingsOf, Problem, type Finding } from '../model/finding';
+import { badInput, type Finding, findingsOf, Problem } from '../model/finding';
 import { beyondAllowances } from '../planner/allowances';
 
 export interface Assignment {
@@ -34,7 +35,8 @@ export function fromSource(written: Manifest, baseDir?: string): Assignment {
   const [fault] = notForController(written);
   if (fault) throw badInput(fault[0], `${name}: ${fault.join(' ')}`);
   const manifest = { ...written, runBy: 'controller' } as const;
-  return { name, digest: digest(settingsOf(manifest)), manifest, baseDir };
+  // Stored notes have this digest, so a change of the defaults must not look like a change of the source.
+  return { name, digest: digest(settingsOf(withEarlierDefaults(manifest))), manifest, baseDir };
 }
 
 export function fromVariable(path: string, { items }: Variable, allowances: Allowances): MaybeAssignment {
@@ -42,7 +44,8 @@ export function fromVariable(path: string, { items }: Variable, allowances: Allo
   try {
     const handover = unpackHandover(path, items);
     const written = isRecord(handover.manifest) ? { ...handover.manifest, cluster: undefined } : undefined;
-    const manifest = parseManifest(written, path);
+    const parsed = parseManifest(written, path);
+    const manifest = handover.earlierDefaults ? withEarlierDefaults(parsed) : parsed;
     checkAsDeployed(name, manifest);
     const refusals = beyondAllowances(manifest, allowances);
     if (refusals.length > 0) throw new Problem(refusals);

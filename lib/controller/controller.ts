@@ -3,12 +3,12 @@ import { ignoring } from '../clients/http';
 import { Probes } from '../clients/probes';
 import { leaderItems } from '../journal/controller-leader';
 import { CONTROLLER_ROOT, LEADER_PLACE, NOTES } from '../journal/controller-places';
-import { Lease, type LeaseHolder } from '../journal/lease';
+import { Lease, type StoredLease } from '../journal/lease';
 import { childController } from '../model/async';
 import type { Overview } from '../model/controller';
 import { Problem } from '../model/finding';
 import { Contact } from './contact';
-import { paceOf, type Host } from './host';
+import { type Host, paceOf } from './host';
 import { Term } from './term';
 
 export class Controller {
@@ -58,7 +58,7 @@ export class Controller {
     const items = leaderItems({ allows: host.allowances, sources: host.sources.map(({ name }) => name) });
     const lease = new Lease(nomad.variables, clock, {
       ...{ run: 'the controller', holder, ms: pace.election, onLost: () => end.abort() },
-      variant: { place: LEADER_PLACE, pollMs: pace.standby, items },
+      ...{ place: LEADER_PLACE, pollMs: pace.standby, items: () => items },
     });
     nomad.http.fence = (): Promise<void> => lease.fence();
     try {
@@ -77,7 +77,7 @@ export class Controller {
     }
   }
 
-  private standBy({ holder }: LeaseHolder): true {
+  private standBy({ holder }: StoredLease): true {
     this.contact.made();
     if (holder !== this.leader) this.host.log(`standing by, while ${holder} leads`);
     this.leader = holder;

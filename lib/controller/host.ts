@@ -1,4 +1,4 @@
-import type { ApplyOptions } from '../executor/run-spec';
+import type { ApplyOptions } from '../executor/terms';
 import type { Services } from '../executor/services';
 import type { Manifest } from '../manifest/manifest';
 import type { Allowances } from '../model/controller';

@@ -2,7 +2,7 @@
 import { recordSource } from '../executor/operations/hand-over';
 import { outlook, type Outlook } from '../executor/operations/outlook';
 import { plan } from '../executor/operations/plan';
-import type { ApplyOptions } from '../executor/run-spec';
+import type { ApplyOptions } from '../executor/terms';
 import type { Services } from '../executor/services';
 import type { Manifest } from '../manifest/manifest';
 import { settingsOf } from '../manifest/review-settings';

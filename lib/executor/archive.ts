@@ -1,37 +1,45 @@
 // Keeps what people will ask about later. A node's record holds its latest turn, and is copied before it is overwritten.
 import { ApiError } from '../clients/http';
-import type { Variables } from '../clients/variables';
+import { Probes } from '../clients/probes';
 import { outlineOf, revisionsIn } from '../journal/displays';
 import { unarchivedTurns } from '../journal/ended-turns';
 import { History } from '../journal/history';
-import type { RunRecords } from '../journal/run-records';
 import { revisionOf } from '../manifest/kinds';
 import { settingsOf } from '../manifest/review-settings';
-import { eachAtOnce } from '../model/async';
+import { allOf, eachAtOnce } from '../model/async';
 import { canonicalJson } from '../model/digest';
 import { warning } from '../model/finding';
 import type { PastTurn } from '../model/history';
 import { sameDigests } from '../model/node-record';
 import type { Actor } from '../model/progress';
+import type { Signature } from '../model/who';
+import { clip } from '../model/words';
 import { keptSettings } from '../planner/changes';
-import type { Reporter } from './reporter';
-import type { RunSpec } from './run-spec';
-
-interface Uses {
-  readonly variables: Variables;
-  readonly records: RunRecords;
-  readonly reporter: Reporter;
-}
+import type { Kit } from './kit';
+import type { Services } from './services';
+import type { Terms } from './terms';
 
 const MOST_REVISIONS = 24;
 
 export class Archive {
-  constructor(private readonly use: Uses) {}
+  private actor?: Actor;
 
-  /** `actor` is for a process that does not sign the journal. */
-  async keepTurns(actor?: Actor): Promise<void> {
+  constructor(private readonly use: Kit) {}
+
+  /** Records who takes the run up, and with which settings. */
+  async sign(terms: Terms, signature: Signature): Promise<void> {
+    const { records, reporter } = this.use;
+    // First, so that earlier turns go into the history under the name of whoever did them.
+    await this.keepTurns();
+    this.actor = { ...signature, scope: terms.scope };
+    reporter.about = { ...reporter.about, by: signature.by };
+    if (terms.keepsRecord) await allOf(records.setActor(this.actor), this.keepOutline(terms));
+  }
+
+  /** Copies the turns that have ended to the history. */
+  async keepTurns(): Promise<void> {
     const { records } = this.use;
-    const turns = unarchivedTurns(records, actor);
+    const turns = unarchivedTurns(records, this.actor);
     if (!(await this.add(turns))) return;
     await eachAtOnce(turns, (turn) =>
       records.update(turn, (record) =>
@@ -42,14 +50,14 @@ export class Archive {
 
   /** Gives whether they are stored. */
   add(turns: readonly PastTurn[]): Promise<boolean> {
-    const { variables, records } = this.use;
-    return this.orWarn(`the history of ${records.name}`, new History(variables, records.name).append(turns));
+    const { nomad, records } = this.use;
+    return this.orWarn(`the history of ${records.name}`, new History(nomad.variables, records.name).append(turns));
   }
 
   /** So that the next plan can say what has changed, and `status` which nodes there are. */
-  async keepOutline({ manifest, digests }: RunSpec): Promise<void> {
-    const { variables, records } = this.use;
-    const stored = outlineOf(variables, records.name);
+  private async keepOutline({ manifest, digests }: Terms): Promise<void> {
+    const { nomad, records } = this.use;
+    const stored = outlineOf(nomad.variables, records.name);
     const before = await stored.read();
     const others = revisionsIn(before, records).filter((each) => !sameDigests(each.work, digests));
     const revision = revisionOf(manifest);
@@ -74,4 +82,14 @@ export class Archive {
       return false;
     }
   }
+}
+
+export async function signatureOf({
+  nomad,
+  clock,
+  who,
+}: Pick<Services, 'nomad' | 'clock' | 'who'>): Promise<Signature> {
+  if (who.controller) return { by: who, at: clock.date() };
+  const { name } = await new Probes(nomad.http).token();
+  return { by: { ...who, token: name && clip(name, 80) }, at: clock.date() };
 }

@@ -1,16 +1,6 @@
-import type { Nomad } from '../clients/nomad';
-import type { View } from '../cluster/view';
-import type { Clock } from '../model/clock';
-import { jobKey, type Evaluation, type JobRef } from '../model/cluster';
+import { type Evaluation, jobKey, type JobRef } from '../model/cluster';
 import { Problem } from '../model/finding';
-import type { Waits } from './waits';
-
-interface Uses {
-  readonly nomad: Nomad;
-  readonly view: View;
-  readonly clock: Clock;
-  readonly waits: Waits;
-}
+import type { Kit } from './kit';
 
 const SCHEDULING_LIMIT_MS = 120_000;
 /** Its event usually comes first, and saves the read. */
@@ -18,7 +8,7 @@ const READ_EVERY_MS = 2000;
 
 /** Waits for the scheduler to have dealt with an evaluation, or for `early` to say that it has. */
 export async function awaitEvaluation(
-  { nomad, view, clock, waits }: Uses,
+  { nomad, view, clock, waits }: Kit,
   job: JobRef,
   id: string,
   early = (): boolean => false,

@@ -1,8 +1,11 @@
 import type { Mirror } from '../cluster/mirror';
+import type { Policy } from '../manifest/policy';
 import { Bell, childController, eachAtOnce } from '../model/async';
 import type { Batching } from '../model/batching';
 import type { Clock } from '../model/clock';
 import type { Allocation } from '../model/cluster';
+import { Problem } from '../model/finding';
+import { formatDuration } from '../model/words';
 import type { Reporter } from './reporter';
 
 export interface Wait {
@@ -109,4 +112,11 @@ export class Waits {
     controller.signal.addEventListener('abort', () => this.bells.forEach((bell) => bell.ring()));
     return controller;
   }
+}
+
+/** For a wait that has reached the policy's deadline. */
+export function haltUnlessForcing(policy: Policy, subject: string, reason: string, remedy: string): void {
+  if (policy.onDeadline === 'force') return;
+  const message = `the deadline of ${formatDuration(policy.deadline)} passed while waiting for ${subject}`;
+  throw Problem.of({ code: 'deadline', subject, message, details: [reason], remedy });
 }

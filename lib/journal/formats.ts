@@ -2,9 +2,8 @@
 import { z, type ZodType } from 'zod';
 import type { Items, Place } from '../clients/variables';
 import { Problem } from '../model/finding';
-import { AHEAD_SCRIPTS, HOLD_KINDS, STAGES, type Failure, type NodeRecord } from '../model/node-record';
+import { AHEAD_SCRIPTS, type Failure, HOLD_KINDS, type NodeRecord, STAGES } from '../model/node-record';
 import {
-  RUN_STATUSES,
   type Actor,
   type Approval,
   type Beginning,
@@ -12,7 +11,7 @@ import {
   type GapTally,
   type Handed,
   type HealthTarget,
-  type Presence,
+  RUN_STATUSES,
   type RunRecord,
   type SurgeRecord,
 } from '../model/progress';
@@ -155,14 +154,6 @@ export const bunchingRecord: ZodType<Bunching> = z.object({
   movedAfter: number,
 });
 
-export const presenceRecord: ZodType<Presence> = z.object({
-  work,
-  scope: text,
-  queued: flag,
-  at: z.number(),
-  ms: z.number(),
-});
-
 export const gapRecord: ZodType<GapTally> = z.object({
   job: z.string(),
   group: z.string(),
@@ -193,7 +184,6 @@ export const surgeRecord = z.object({
   before: update.nullable(),
   during: update,
   scope: text,
-  unleased: z.object({ scope: z.string(), until: z.number() }).optional(),
 }) satisfies ZodType<SurgeRecord>;
 
 export const isReadable = ({ format = '' }: Items): boolean => READABLE_FORMATS.includes(format);

@@ -2,8 +2,10 @@ import type { Variables } from '../clients/variables';
 import { eachAtOnce } from '../model/async';
 import type { Batching } from '../model/batching';
 import { Problem } from '../model/finding';
-import type { Claim } from '../model/progress';
+import { isInFlight, onlySteers } from '../model/node-record';
+import type { OtherHold } from '../model/progress';
 import { checkFormat, inJournal, JOURNAL_ROOT } from './formats';
+import type { Owner } from './owners';
 import { folderOf, RunRecords } from './run-records';
 
 const PAGE_PATH = new RegExp(`^${JOURNAL_ROOT.path}(runs/[^/]+)/(\\d{1,5})$`);
@@ -43,17 +45,19 @@ export class Journal {
     return this.runs().find(({ surges }) => [...surges.values()].some((surge) => surge.job === job));
   }
 
-  /** The holds of runs other than `own`, those that are being released included. */
-  claimsOn(nodeId: string, own: RunRecords): Claim[] {
-    const claims: Claim[] = [];
+  /** The holds of runs other than `own`, those that are being released included. `owners` are the processes that live. */
+  holdsOn(nodeId: string, own: RunRecords, owners: readonly Owner[] = []): OtherHold[] {
+    const found: OtherHold[] = [];
     for (const records of this.byFolder.values()) {
       const record = records === own ? undefined : records.nodes.get(nodeId);
       if (!record?.hold) continue;
       const { hold } = record;
-      const temporary = records.run?.status === 'running' && (hold.kind === 'waiting' || hold.kind === 'releasing');
-      claims.push({ run: records.name, record: { ...record, hold }, temporary });
+      const inTurn =
+        isInFlight(record) && owners.some(({ run, scope }) => run === records.name && scope === hold.scope);
+      const temporary = onlySteers(hold) || (inTurn && records.run?.kind === 'maintenance');
+      found.push({ run: records.name, record: { ...record, hold }, inTurn, temporary });
     }
-    return claims;
+    return found;
   }
 
   private async readChanges(): Promise<void> {

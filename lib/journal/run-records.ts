@@ -13,7 +13,6 @@ import type {
   GapTally,
   Handed,
   HealthTarget,
-  Presence,
   Progress,
   RunRecord,
   SurgeRecord,
@@ -31,7 +30,6 @@ import {
   gapRecord,
   handedRecord,
   nodeRecord,
-  presenceRecord,
   runRecord,
   signature,
   surgeRecord,
@@ -53,7 +51,6 @@ const nameOf = ({ job, group, scope = '' }: TargetRef): string => `${scope}\n${j
 const gapKey = ({ job, group }: TargetRef): string => `gaps:${digest([job, group])}`;
 const bunchingKey = ({ job, group, scope }: TargetRef): string => `bunching:${digest([job, group, scope])}`;
 const approvalKey = ({ work, after }: Approval): string => `approval:${digest(work, 8)}:${after}`;
-const presenceKey = (scope = ''): string => `alive:${scope}`;
 const surgeKey = (job: string): string => `surge:${digest(job)}`;
 
 const keep = <T>(map: Map<string, T>, id: string, value: T | undefined): void =>
@@ -73,7 +70,6 @@ export class RunRecords implements Progress {
   readonly targets = new Map<string, HealthTarget>();
   readonly surges = new Map<string, SurgeRecord>();
   private readonly gapTallies = new Map<string, GapTally>();
-  readonly presences = new Map<string, Presence>();
   readonly pages: Pages;
   /** A stored key is a digest, which is too costly for each look-up. */
   private readonly targetNames = new Map<string, string>();
@@ -207,14 +203,6 @@ export class RunRecords implements Progress {
     await eachAtOnce(this.gapTallies.keys(), (key) => this.put(key, undefined));
   }
 
-  presenceOf(scope: string | undefined): Presence | undefined {
-    return this.presences.get(presenceKey(scope));
-  }
-
-  setPresence(scope: string | undefined, presence: Presence | undefined): Promise<void> {
-    return this.put(presenceKey(scope), presence);
-  }
-
   private put(key: string, record: object | undefined): Promise<void> {
     return this.pages.update(key, () => record && encode(record));
   }
@@ -249,7 +237,6 @@ export class RunRecords implements Progress {
     else if (key.startsWith('approval:')) keep(this.approvals, key, this.decode(approvalRecord, key, json));
     else if (key.startsWith('bunching:')) keep(this.bunchings, key, this.decode(bunchingRecord, key, json));
     else if (key.startsWith('gaps:')) keep(this.gapTallies, key, this.decode(gapRecord, key, json));
-    else if (key.startsWith('alive:')) keep(this.presences, key, this.decode(presenceRecord, key, json));
     else if (key.startsWith('surge:')) keep(this.surges, key, this.decode(surgeRecord, key, json));
   }
 }

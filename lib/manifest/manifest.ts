@@ -5,7 +5,7 @@ import { acceptSchema } from './accept';
 import { clusterSchema } from './cluster';
 import { jobSchema } from './job';
 import { notifySchema } from './notify';
-import { policySchema, type Policy } from './policy';
+import { asksForSurge, forMaintenance, type Policy, policySchema } from './policy';
 import { scheduleSchema } from './schedule';
 import { nodeGroupSchema } from './selector';
 import { didYouMean, validate } from './validate';
@@ -76,9 +76,9 @@ export const maintenanceSchema = z
       'job.replacedBy': job.replacedBy,
       'policy.force': policy.force,
       'policy.grace': policy.grace,
-      'policy.surge': policy.surge !== 'none',
+      'policy.surge': asksForSurge(policy),
       'policy.cordon': policy.cordon !== 'auto',
-      'policy.rebalance': policy.rebalance,
+      'policy.rebalance': policy.rebalance === true,
       'policy.consulMaintenance': policy.consulMaintenance,
     };
     for (const [path, given] of Object.entries(needingDrain)) {
@@ -122,7 +122,7 @@ export function parseManifest(input: unknown, where: string): Manifest {
   const written = isRecord(input) && input.runBy === 'controller' && { written: input };
   if (kind === 'maintenance') {
     const manifest = validate(maintenanceSchema, input, where);
-    return { ...manifest, ...written, policy: { ...manifest.policy, drains: manifest.drain ?? true } };
+    return { ...manifest, ...written, policy: forMaintenance(manifest.policy, manifest.drain ?? true) };
   }
   if (kind === 'drain') return { ...validate(drainSchema, input, where), ...written };
   const misspelt = isRecord(input) && Object.keys(input).find((key) => key !== 'kind' && didYouMean(key, ['kind']));

@@ -1,3 +1,4 @@
+import { pick } from 'es-toolkit';
 import { z } from 'zod';
 import { checksSchema } from './checks';
 import type { DrainPolicyProps } from './props';
@@ -8,22 +9,36 @@ const BUDGET = "must be a whole number from 1, a share from '1%' to '100%', or '
 const isShare = (value: string): boolean =>
   /^\d+(\.\d+)?%$/.test(value) && parseFloat(value) > 0 && parseFloat(value) <= 100;
 
+/** The defaults of the releases that wrote journal formats 1 and 2. */
+const EARLIER_DEFAULTS = {
+  strategy: 'waves',
+  overlap: false,
+  canaryNodes: 0,
+  cordon: 'auto',
+  surge: 'none',
+  rebalance: false,
+} as const;
+const UNSETTLED = Object.keys(EARLIER_DEFAULTS) as (keyof typeof EARLIER_DEFAULTS)[];
+
+export const asksForSurge = ({ surge }: { readonly surge?: string }): boolean =>
+  surge === 'singletons' || surge === 'all';
+
 export const policySchema = z
   .strictObject({
     maxUnavailable: z
       .union([positiveNumber, z.string().refine((value) => value === 'all' || isShare(value), BUDGET)], BUDGET)
       .default(1),
-    canaryNodes: wholeNumber.default(0),
+    canaryNodes: wholeNumber.optional(),
     topology: text.regex(/^(datacenter|(meta|attr)\..+)$/, "must be 'datacenter', 'meta.KEY' or 'attr.KEY'").optional(),
-    strategy: z.enum(['waves', 'continuous']).default('waves'),
-    overlap: z.boolean().default(false),
+    strategy: z.enum(['waves', 'continuous']).optional(),
+    overlap: z.boolean().optional(),
     cordon: z.enum(['auto', 'wave', 'group', 'brief']).default('auto'),
     grace: duration('forever').default(0),
     deadline: duration('none').optional(),
     onDeadline: z.enum(['halt', 'force']).optional(),
     force: z.boolean().default(false),
     ignoreSystemJobs: z.union([z.boolean(), globs], 'must be true, false or a list of job patterns').default(false),
-    surge: z.enum(['none', 'singletons', 'all']).default('none'),
+    surge: z.enum(['auto', 'none', 'singletons', 'all']).optional(),
     neverSurge: globs.default([]),
     allowUnplaced: globs.default([]),
     ignoreUnhealthy: globs.default([]),
@@ -35,7 +50,7 @@ export const policySchema = z
     maxDuration: timeLimit.optional(),
     checks: checksSchema.default([]),
     approval: z.enum(['none', 'canary', 'wave']).default('none'),
-    rebalance: z.boolean().default(false),
+    rebalance: z.boolean().optional(),
   })
   .superRefine((policy, context) => {
     const reject = (field: string, message: string): void =>
@@ -44,12 +59,12 @@ export const policySchema = z
     if (typeof most === 'number' && policy.maxFailedNodes >= most) {
       reject('maxFailedNodes', `must be below maxUnavailable (${most}), since failed nodes stay out`);
     }
-    if (typeof most === 'number' && policy.canaryNodes > most) {
+    if (typeof most === 'number' && (policy.canaryNodes ?? 0) > most) {
       reject('canaryNodes', `must not be above maxUnavailable (${most})`);
     }
     if (force && policy.deadline) reject('deadline', "cannot go with force, which has none; use onDeadline: 'force'");
     if (force && policy.onDeadline === 'halt') reject('onDeadline', 'cannot go with force; leave one out');
-    if (force && policy.surge !== 'none') reject('surge', 'cannot go with force, which waits for no replacement');
+    if (force && asksForSurge(policy)) reject('surge', 'cannot go with force, which waits for no replacement');
     if (force && policy.grace === Infinity) reject('grace', 'never evicts, so it cannot go with force');
     if (policy.deadline === Infinity && policy.onDeadline === 'force') reject('onDeadline', 'needs a deadline');
     if (policy.approval === 'wave' && policy.strategy === 'continuous') {
@@ -65,6 +80,14 @@ export const policySchema = z
   })
   .transform((policy) => ({
     ...policy,
+    /** The fields whose default depends on the kind of run, or has changed between releases. */
+    unset: UNSETTLED.filter((field) => policy[field] === undefined || (field === 'cordon' && policy.cordon === 'auto')),
+    strategy: policy.strategy ?? (policy.approval === 'wave' ? ('waves' as const) : ('continuous' as const)),
+    overlap: policy.overlap ?? true,
+    canaryNodes: policy.canaryNodes ?? Number(policy.approval === 'canary'),
+    surge: policy.surge ?? ('auto' as const),
+    /** `auto` only parts copies that have all ended up on one node. */
+    rebalance: policy.rebalance ?? (policy.force || policy.grace === Infinity ? false : ('auto' as const)),
     /** A maintenance with `drain: false` turns it off. */
     drains: true,
     deadline: policy.force ? 0 : (policy.deadline ?? 3_600_000),
@@ -73,3 +96,20 @@ export const policySchema = z
 
 /** With its defaults, and durations in milliseconds. */
 export type Policy = z.output<typeof policySchema>;
+
+/** The schema gives the defaults of a drain. */
+export function forMaintenance(policy: Policy, drains: boolean): Policy {
+  const hasCanary = policy.unset.includes('canaryNodes') && policy.maxUnavailable !== 'all';
+  return {
+    ...policy,
+    drains,
+    canaryNodes: hasCanary ? 1 : policy.canaryNodes,
+    cordon: policy.cordon === 'auto' ? 'brief' : policy.cordon,
+    rebalance: drains && policy.rebalance,
+  };
+}
+
+/** For a run that was reviewed under those defaults. */
+export function withEarlierDefaults<T extends { readonly policy: Policy }>(manifest: T): T {
+  return { ...manifest, policy: { ...manifest.policy, ...pick(EARLIER_DEFAULTS, manifest.policy.unset) } };
+}

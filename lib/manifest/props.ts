@@ -160,33 +160,33 @@ export interface DrainPolicyProps {
    */
   readonly maxUnavailable?: number | string;
   /**
-   * Makes the first wave this small, so that a bad job is found on few nodes.
-   * @default 0
+   * How many nodes go first. No other node's job starts until they are done and their work is healthy.
+   * @default - 1 in a maintenance, unless `maxUnavailable` is `'all'`; 0 in a drain
    */
   readonly canaryNodes?: number;
   /**
-   * Keeps each wave inside one datacenter, rack or the like. Give `'datacenter'`, `'meta.KEY'` or `'attr.KEY'`: the
-   * nodes of a wave all have the same value of it.
-   * @default - waves mix freely
+   * Keeps the nodes that are out inside one datacenter, rack or the like. Give `'datacenter'`, `'meta.KEY'` or `'attr.KEY'`: they
+   * all have the same value of it.
+   * @default - nodes mix freely
    */
   readonly topology?: string;
   /**
    * With `'waves'`, nodes go out together, and the next ones wait until all are back. With `'continuous'`, a node starts
    * as soon as `maxUnavailable` has a free slot and its services can spare their copies.
-   * @default 'waves'
+   * @default - `'continuous'`, unless `approval` is `'wave'`
    */
   readonly strategy?: 'waves' | 'continuous';
   /**
    * Saves time by not waiting: a node's job starts while the work that left it is still becoming healthy, and the next
-   * node starts while this node's system jobs are. An unhealthy replacement is then found later, so use this with
-   * `canaryNodes`.
-   * @default false
+   * node starts while this node's system jobs are. An unhealthy replacement is then found later, but no further copy of it is
+   * stopped.
+   * @default true
    */
   readonly overlap?: boolean;
   /**
    * Which nodes are closed to new work. `'wave'` closes only the nodes whose turn it is. `'group'` also closes those
-   * that still wait, so that work moves only once. `'auto'` does the same where that is safe. `'brief'` closes the
-   * waiting nodes only for the moment in which replacements are placed.
+   * that still wait, so that work moves only once. `'brief'` closes the waiting nodes only for the moment in which
+   * replacements are placed. `'auto'` is `'brief'` in a maintenance, and `'group'` in a drain.
    * @default 'auto'
    */
   readonly cordon?: 'auto' | 'wave' | 'group' | 'brief';
@@ -196,7 +196,7 @@ export interface DrainPolicyProps {
    */
   readonly grace?: string;
   /**
-   * How long it may take to empty a wave, counted from the end of `grace`. With `'none'`, there is no limit.
+   * How long it may take to empty a node, counted from the end of `grace`. With `'none'`, there is no limit.
    * @default '1h'
    */
   readonly deadline?: string;
@@ -217,10 +217,11 @@ export interface DrainPolicyProps {
   readonly ignoreSystemJobs?: boolean | readonly string[];
   /**
    * To surge is to start a replacement before the old copy stops. `'singletons'` does so for task groups with a count
-   * of 1, and `'all'` for every group. A job can override this with its meta `maintenance_surge`.
-   * @default 'none'
+   * of 1, and `'all'` for every group. `'auto'` does so for a group of 1 whose own `update` block has a `canary`. A job can
+   * override this with its meta `maintenance_surge`.
+   * @default 'auto'
    */
-  readonly surge?: 'none' | 'singletons' | 'all';
+  readonly surge?: 'auto' | 'none' | 'singletons' | 'all';
   /**
    * Jobs that match one of these patterns are never surged, whatever their meta says.
    * @default []
@@ -279,8 +280,8 @@ export interface DrainPolicyProps {
    */
   readonly approval?: 'none' | 'canary' | 'wave';
   /**
-   * Adds a last pass that spreads out each service whose copies the run has bunched together.
-   * @default false
+   * Adds a last pass that spreads out each service whose copies the run has bunched together. With `false`, there is none.
+   * @default - the pass only parts copies that were on several nodes, and have all ended up on one
    */
   readonly rebalance?: boolean;
 }

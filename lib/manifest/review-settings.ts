@@ -1,11 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import { digest } from '../model/digest';
+import type { Review } from '../model/plan';
 import { jobContent } from './identity';
 import type { Manifest } from './manifest';
-import type { Policy } from './policy';
+import { type Policy, withEarlierDefaults } from './policy';
 
-/** Saved plans of the first release have none of these, and must still match a manifest that sets none. */
-const LATER_DEFAULTS: Partial<Policy> = {
+/** Settings leave these values out. Stored plans and the digests of sources depend on that. */
+const IMPLIED: Partial<Policy> = {
   strategy: 'waves',
   overlap: false,
   blackouts: [],
@@ -15,9 +16,11 @@ const LATER_DEFAULTS: Partial<Policy> = {
   drains: true,
 };
 
-function withoutLaterDefaults(policy: Policy): Partial<Policy> {
+function withoutImplied(policy: Policy): Partial<Policy> {
   return Object.fromEntries(
-    Object.entries(policy).filter(([key, value]) => !isDeepStrictEqual(LATER_DEFAULTS[key as keyof Policy], value)),
+    Object.entries(policy).filter(
+      ([key, value]) => key !== 'unset' && !isDeepStrictEqual(IMPLIED[key as keyof Policy], value),
+    ),
   );
 }
 
@@ -40,7 +43,7 @@ export function settingsOf(manifest: Manifest): Record<string, string> {
   };
   add('', { name: manifest.name, kind: manifest.kind }, shown);
   add('nodes.', manifest.nodes, shown);
-  const { checks, drains, blackouts, ...policy } = withoutLaterDefaults(manifest.policy);
+  const { checks, drains, blackouts, ...policy } = withoutImplied(manifest.policy);
   add('policy.', { ...policy, blackouts: blackouts?.map(({ from, to, timeZone }) => ({ from, to, timeZone })) }, shown);
   add('policy.', { checks }, asDigest);
   add('', { drain: drains }, shown);
@@ -54,4 +57,10 @@ export function settingsOf(manifest: Manifest): Record<string, string> {
     add('job.', jobContent(manifest.job), asDigest);
   }
   return settings;
+}
+
+/** A plan that was saved under earlier defaults goes on with those. */
+export function asReviewed(manifest: Manifest, review: Pick<Review, 'settings'> | undefined): Manifest {
+  const earlier = withEarlierDefaults(manifest);
+  return review && isDeepStrictEqual(settingsOf(earlier), { ...review.settings }) ? earlier : manifest;
 }

@@ -117,6 +117,7 @@ export interface Group {
   readonly count: number;
   readonly maxParallel: number;
   /** From its `update` block. */
+  readonly hasCanary?: boolean;
   readonly minHealthyMs?: number;
   readonly healthyDeadlineMs?: number;
   /** The longest that a copy may take to end once it is told to. */

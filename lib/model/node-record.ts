@@ -65,7 +65,7 @@ export interface Hold {
   readonly drainSet?: boolean;
   /** Consul maintenance is ours to end. */
   readonly consulSet?: boolean;
-  /** Drained without the lease and outside the budget. */
+  /** Drained ahead of other runs, and outside the budget. */
   readonly outOfTurn?: boolean;
   /** Which `drain` command took it, of those that share a name. */
   readonly scope?: string;
@@ -244,6 +244,9 @@ export const isRetrying = (record: NodeRecord | undefined): boolean =>
 
 export const holds = (record: NodeRecord | undefined): boolean =>
   record?.hold !== undefined && record.hold.kind !== 'releasing';
+
+/** Such a hold keeps no other run from the node. */
+export const onlySteers = ({ kind }: Hold): boolean => kind === 'waiting' || kind === 'releasing';
 
 /** Held for its own maintenance or drain, and not only to steer other work. */
 export const isHeldForItsTurn = (record: NodeRecord | undefined): boolean =>

@@ -68,17 +68,6 @@ export interface GapTally {
   readonly last: string;
 }
 
-/** The sign of life of a process that has no lease: it waits for its turn, is in a grace, or drains out of turn. */
-export interface Presence {
-  readonly work: WorkDigests;
-  readonly scope?: string;
-  /** It has begun nothing yet. */
-  readonly queued?: boolean;
-  /** It writes this again well within `ms`. */
-  readonly at: number;
-  readonly ms: number;
-}
-
 export interface UpdateSettings {
   readonly Canary: number;
   readonly MaxParallel: number;
@@ -96,8 +85,6 @@ export interface SurgeRecord {
   readonly during: UpdateSettings;
   /** Which `drain` command made it, of those that share a name. */
   readonly scope?: string;
-  /** Made without the lease, so another run cannot tell that its maker is dead until `until`. */
-  readonly unleased?: { readonly scope: string; readonly until: number };
 }
 
 /** A point at which a run waits for a person. */
@@ -141,10 +128,12 @@ export interface Progress {
 }
 
 /** Another run's hold on a node. */
-export interface Claim {
+export interface OtherHold {
   readonly run: string;
   readonly record: NodeRecord & { readonly hold: Hold };
-  /** A cordon that is lifted before any other run starts, by its run or by the one that takes over. */
+  /** A process that lives is taking the node through its turn. */
+  readonly inTurn: boolean;
+  /** The node will be open again with no person's help. */
   readonly temporary: boolean;
 }
 

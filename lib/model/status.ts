@@ -12,7 +12,7 @@ import type {
   NodeState,
   TurnFacts,
 } from './node-record';
-import type { Approval, Handed, Presence, RunRecord } from './progress';
+import type { Approval, Handed, RunRecord } from './progress';
 import type { Signature } from './who';
 
 /** A node's record with all its fields side by side, as `status` prints it. */
@@ -51,6 +51,14 @@ export interface NodeStatus extends FlatRecord {
   readonly unmatched?: boolean;
 }
 
+export interface ProcessStatus {
+  readonly run: string;
+  readonly holder: string;
+  readonly startedAt: number;
+  readonly renewedAt: number;
+  readonly scope?: string;
+}
+
 export interface RunStatus {
   readonly name: string;
   readonly run?: RunRecord;
@@ -72,14 +80,17 @@ export interface RunStatus {
   readonly handed?: Handed;
   /** Absent if the token may not read it. */
   readonly controller?: ControllerNote;
-  /** Those that have no lease. One that was killed stays here until the next run. */
-  readonly processes?: readonly Presence[];
+  /** Those that have a lease. One that was killed stays here until a run has seen that. */
+  readonly processes?: readonly ProcessStatus[];
   /** Jobs that carry a temporary edit. */
   readonly surged: readonly string[];
 }
 
 export interface Status {
   readonly version: 1;
-  readonly lease?: { readonly run: string; readonly holder: string; readonly renewedAt: number };
+  /** The first of `leases`. */
+  readonly lease?: ProcessStatus;
+  /** One for each process that is at work in the region. */
+  readonly leases?: readonly ProcessStatus[];
   readonly runs: readonly RunStatus[];
 }

@@ -1,7 +1,7 @@
 // Whoever hands the controller a run may run code on the nodes, but not use the controller's own machine or secrets.
 import type { Manifest } from '../manifest/manifest';
 import type { Allowances } from '../model/controller';
-import { refusal, type Finding } from '../model/finding';
+import { type Finding, refusal } from '../model/finding';
 import { shellWord } from '../model/shell';
 
 type Need = readonly [field: string, use: string, flag: string];

@@ -2,14 +2,14 @@
 import { sum } from 'd3-array';
 import type { Demand } from '../model/cluster';
 import type { Finding } from '../model/finding';
-import { describeTimes, type Bounds, type GapBound, type Plan } from '../model/plan';
-import { rebalancedIn } from './bunching';
+import { type Bounds, describeTimes, type GapBound, type Plan } from '../model/plan';
+import type { Lineup } from './admission/replay';
+import { mostRebalancingMoves } from './bunching';
 import { isListed } from './globs';
 import { methodOf } from './moves';
 import { openNodes } from './open-nodes';
-import { Room, type Fit } from './room';
+import { type Fit, Room } from './room';
 import type { Situation } from './situation';
-import type { Lineup } from './waves';
 
 interface Wave extends Lineup {
   readonly demands: readonly Demand[];
@@ -18,55 +18,47 @@ interface Wave extends Lineup {
 
 export function boundsOf(situation: Situation, waves: readonly Wave[], cordon: Plan['cordon']): Bounds {
   const { policy } = situation.manifest;
-  const most = mostMoves(situation, waves, cordon);
-  const moves = { least: 0, most: 0 };
+  const steered = cordon.mode !== 'wave' && !cordon.suspended;
+  const spills = steered ? spillingWaves(situation, waves) : waves.map(() => true);
+  const nodes = sum(waves, (wave) => wave.nodes.length);
+  // The order is a forecast, so any node may come first, and alone. The last has no waiting node to put work on.
+  const spilling = Math.min(
+    nodes - 1,
+    sum(
+      waves.filter((_, i) => spills[i]),
+      (wave) => wave.nodes.length,
+    ),
+  );
+  const copiesOn = new Map<string, number>();
   const gaps = new Map<string, GapBound>();
-  waves.forEach(({ demands, fit }, i) => {
+  for (const { demands, fit } of waves) {
     for (const demand of demands) {
       const { key, job, group, allocations } = demand;
       const method = methodOf(policy, demand, fit);
       if (method === 'finish') continue;
-      if (!asksFirst(situation)) moves.least += allocations.length;
-      moves.most += allocations.length * (most[i] ?? 1);
+      for (const { nodeId } of allocations) copiesOn.set(nodeId, (copiesOn.get(nodeId) ?? 0) + 1);
       // A surge gives way to a plain move where the job may run short.
       if (group.count !== 1 || gaps.has(key) || (method === 'surge' && !isListed(policy.allowUnplaced, job))) continue;
-      gaps.set(key, {
-        job: job.key,
-        group: group.name,
-        least: Number(method !== 'surge' && !asksFirst(situation)),
-        most: most[i] ?? 1,
-      });
+      const least = Number(method !== 'surge' && !asksFirst(situation));
+      gaps.set(key, { job: job.key, group: group.name, least, most: 1 + spilling });
     }
-  });
-  moves.most += sum(rebalancedIn(policy, waves), ({ group }) => group.count);
-  return { moves, gaps: [...gaps.values()] };
+  }
+  const once = sum(copiesOn.values(), (copies) => copies);
+  const most = once + movedAgain([...copiesOn.values()], spilling) + mostRebalancingMoves(policy, waves);
+  return { moves: { least: asksFirst(situation) ? 0 : once, most }, gaps: [...gaps.values()] };
+}
+
+/** At worst the fullest nodes go first, and each passes on its own work and all that it was given. */
+function movedAgain(copiesOnNodes: readonly number[], spilling: number): number {
+  const fullestFirst = copiesOnNodes.toSorted((a, b) => b - a);
+  let [carried, moves] = [0, 0];
+  for (let i = 0; i < spilling; i++) moves += carried += fullestFirst[i] ?? 0;
+  return moves;
 }
 
 /** Any node may then drop out. */
 const asksFirst = ({ manifest }: Situation): boolean =>
   manifest.kind === 'maintenance' && manifest.job.unless !== undefined;
-
-/** For the work on each wave: once, and once more after each wave that may put it on a waiting node. */
-function mostMoves(situation: Situation, waves: readonly Wave[], cordon: Plan['cordon']): number[] {
-  const steered = cordon.mode !== 'wave' && !cordon.suspended;
-  const spills = steered ? spillingWaves(situation, waves) : waves.map(() => true);
-  if (situation.manifest.policy.strategy === 'continuous' || asksFirst(situation)) {
-    // The order is a forecast, so any node may come first, and alone.
-    const nodes = sum(waves, (wave) => wave.nodes.length);
-    const most = Math.min(
-      nodes,
-      1 +
-        sum(
-          waves.filter((_, i) => spills[i]),
-          (wave) => wave.nodes.length,
-        ),
-    );
-    return waves.map(() => most);
-  }
-  const most = waves.map(() => 1);
-  for (let i = waves.length - 2; i >= 0; i--) most[i] = (most[i + 1] ?? 1) + Number(spills[i]);
-  return most;
-}
 
 /** Whether each wave's work may need a waiting node, since the other nodes lack the room or may not suit it. */
 function spillingWaves(situation: Situation, waves: readonly Wave[]): boolean[] {

@@ -72,20 +72,26 @@ export function whyNotRebalanced(policy: Policy, job: Job, group: Group): string
   return group.maxParallel === 0 ? 'it has migrate.max_parallel = 0' : undefined;
 }
 
+/** With `rebalance` unset, the last pass only parts copies that were on several nodes, and are all on one. */
+export function spreadOwed({ rebalance }: Policy, before: Bunching, copies: number): Bunching {
+  if (rebalance !== 'auto') return before;
+  return { ...before, most: (before.most[BY_NODE] ?? copies) < copies ? { [BY_NODE]: copies - 1 } : {} };
+}
+
 /** The groups that the last pass may move again. */
-export function rebalancedIn(policy: Policy, waves: readonly { readonly demands: readonly Demand[] }[]): Demand[] {
+function rebalancedIn(policy: Policy, waves: readonly { readonly demands: readonly Demand[] }[]): Demand[] {
   const moved = new Map(
     policy.rebalance ? waves.flatMap((wave) => wave.demands).map((demand) => [demand.key, demand]) : [],
   );
   return [...moved.values()].filter(({ job, group }) => group.count > 1 && !whyNotRebalanced(policy, job, group));
 }
 
+export const mostRebalancingMoves = (policy: Policy, waves: Parameters<typeof rebalancedIn>[1]): number =>
+  sum(rebalancedIn(policy, waves), ({ group }) => (policy.rebalance === 'auto' ? 1 : group.count));
+
 export function rebalanceFindings({ manifest }: Situation, waves: Parameters<typeof rebalancedIn>[1]): Finding[] {
-  const groups = rebalancedIn(manifest.policy, waves);
-  const moves = count(
-    sum(groups, ({ group }) => group.count),
-    'more move',
-  );
+  const groups = manifest.policy.rebalance === true ? rebalancedIn(manifest.policy, waves) : [];
+  const moves = count(mostRebalancingMoves(manifest.policy, waves), 'more move');
   const message = `a last pass spreads out any of ${count(groups.length, 'group')} that the run has bunched, with at most ${moves}`;
   const details = [
     'it cordons nodes for a moment to steer each move, nodes outside the run too',

@@ -28,6 +28,7 @@ export function chooseCordon(
     const why = job && `but not while the system job ${job} is half deployed, since Nomad would stop it there`;
     return { mode: cordon === 'auto' ? 'group' : cordon, why, suspended: job ? true : undefined };
   }
+  // A maintenance has 'auto' only if it was reviewed under the earlier defaults.
   if (waiting.length === 0) return { mode: 'wave' };
   const system = new Set(allocationsOnAll(snapshot, waiting, isSystem).map((each) => each.job));
   if (system.size > 0) {

@@ -23,8 +23,7 @@ export function delayFindings(
   if (policy.force || !policy.drains) return findings;
   const demands = waves.flatMap((wave) => wave.demands);
   const patience = policy.grace + policy.deadline;
-  const unit = policy.strategy === 'waves' ? 'in each wave' : 'on each node';
-  const limit = patience === Infinity ? '' : `, for up to ${formatDuration(patience)} ${unit}`;
+  const limit = patience === Infinity ? '' : `, for up to ${formatDuration(patience)} on each node`;
   list(
     'services-stay',
     policy.grace === Infinity ? demands.map(({ job }) => job.key) : [],

@@ -1,7 +1,9 @@
-import { groupBy } from 'es-toolkit';
+import { sum } from 'd3-array';
+import { groupBy, once } from 'es-toolkit';
 import type { Policy } from '../manifest/policy';
-import { allocationsOnAll, groupKey, isService, type Demand, type NodeRef, type Snapshot } from '../model/cluster';
+import { allocationsOnAll, type Demand, groupKey, isService, type NodeRef, type Snapshot } from '../model/cluster';
 import { isListed } from './globs';
+import type { Room } from './room';
 
 /** The services that must move off some nodes. Those that may not run short come first, and the largest of them. */
 export function demandsOn(snapshot: Snapshot, policy: Policy, nodes: readonly NodeRef[]): Demand[] {
@@ -18,4 +20,17 @@ export function demandsOn(snapshot: Snapshot, policy: Policy, nodes: readonly No
   const optional = (demand: Demand): number => Number(isListed(policy.allowUnplaced, demand.job));
   const size = (demand: Demand): number => demand.allocations[0]?.memory ?? 0;
   return demands.sort((a, b) => optional(a) - optional(b) || size(b) - size(a) || (a.key < b.key ? -1 : 1));
+}
+
+/**
+ * Those that other work could leave with no place, since Nomad places each copy with no thought of the next. The
+ * estimate cannot count the places of a group with constraints, so such a group is always among them.
+ */
+export function scarceAmong(demands: readonly Demand[], makeRoom: () => Room): Demand[] {
+  const sizeOf = ({ allocations: [copy] }: Demand): string => `${copy?.cpu} ${copy?.memory}`;
+  const alike = new Set(demands.map(sizeOf)).size === 1;
+  const copies = sum(demands, ({ allocations }) => allocations.length);
+  const room = once(makeRoom);
+  if (demands.length < 2) return [];
+  return demands.filter((each) => each.group.constrained || (!alike && !room().hasPlaces(each, copies)));
 }

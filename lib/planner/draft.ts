@@ -1,13 +1,15 @@
-import type { Demand } from '../model/cluster';
+import type { Policy } from '../manifest/policy';
+import type { Demand, NodeRef } from '../model/cluster';
 import type { Plan } from '../model/plan';
+import { names } from '../model/words';
+import { type Lineup, replay } from './admission/replay';
 import { chooseCordon } from './cordon';
 import { demandsOn } from './demands';
+import { methodOf, needsRoom } from './moves';
 import { openNodes } from './open-nodes';
-import { forecastOrder } from './order';
-import { Room, type Fit } from './room';
+import { type Fit, Room } from './room';
 import type { Situation } from './situation';
 import type { Triage } from './triage';
-import { formWaves, type Lineup } from './waves';
 
 export interface DraftWave extends Lineup {
   readonly demands: readonly Demand[];
@@ -16,22 +18,37 @@ export interface DraftWave extends Lineup {
 }
 
 export interface Draft {
-  readonly waves: readonly DraftWave[];
+  /** One that the scheduler finds too large is split. */
+  readonly waves: DraftWave[];
   readonly cordon: Plan['cordon'];
+  readonly draftOf: (lineup: Lineup) => DraftWave;
 }
 
 /** A maintenance wave is judged against today's layout, as its nodes come back. A drain's waves add up. */
 export function draftWaves(situation: Situation, triaged: Triage): Draft {
   const { manifest, snapshot } = situation;
-  const lineups = [...(manifest.policy.strategy === 'waves' ? formWaves : forecastOrder)(situation, triaged)];
-  const nodes = lineups.flatMap((wave) => wave.nodes);
-  const leaving = new Set(manifest.kind === 'drain' ? nodes.map((node) => node.id) : []);
-  const open = nodes.length > 0 ? openNodes(situation, true).filter((node) => !leaving.has(node.id)) : [];
-  const room = new Room(snapshot, open);
-  const waves = lineups.map((lineup) => {
-    if (manifest.kind === 'maintenance') room.clear();
+  const all = [...triaged.resumed, ...triaged.queue];
+  const comeBack = manifest.kind === 'maintenance';
+  const leaving = new Set(comeBack ? [] : all.map((node) => node.id));
+  const room = new Room(
+    snapshot,
+    all.length > 0 ? openNodes(situation, true).filter(({ id }) => !leaving.has(id)) : [],
+  );
+  const draftOf = (lineup: Lineup): DraftWave => {
+    if (comeBack) room.clear();
     const demands = demandsOn(snapshot, manifest.policy, lineup.nodes);
     return { ...lineup, demands, fit: room.place(demands, lineup.nodes) };
-  });
-  return { waves, cordon: chooseCordon(situation, room, nodes, nodes.slice(lineups[0]?.nodes.length)) };
+  };
+  const lackOfRoom = (nodes: readonly NodeRef[]): string | undefined =>
+    comeBack ? whyNoRoom(manifest.policy, draftOf({ nodes })) : undefined;
+  const waves = [...replay(situation, triaged, lackOfRoom)].map(draftOf);
+  const nodes = waves.flatMap((wave) => wave.nodes);
+  return { waves, cordon: chooseCordon(situation, room, nodes, nodes.slice(waves[0]?.nodes.length)), draftOf };
+}
+
+export function whyNoRoom(policy: Policy, { nodes, demands, fit }: DraftWave): string | undefined {
+  const roomless = demands.find((each) => fit.shortfalls.has(each.key) && needsRoom(methodOf(policy, each, fit)));
+  return (
+    roomless && `without ${names(nodes, 3)} there is no room for ${roomless.key}: ${fit.shortfalls.get(roomless.key)}`
+  );
 }

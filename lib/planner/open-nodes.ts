@@ -13,11 +13,11 @@ export function openNodes(situation: Situation, withReturning: boolean): Node[] 
     if (!isReady(node) || inConsulMaintenance.has(node.id)) return false;
     if (node.eligible) return true;
     const own = progress.nodes.get(node.id);
-    const claims = situation.claimsOn(node.id);
+    const others = situation.holdsOn(node.id);
     const returns = withReturning && manifest.kind === 'maintenance' && own?.hold?.kind === 'wave' && !hasFailed(own);
     if (own?.hold && own.hold.kind !== 'waiting' && !returns) return false;
-    const hold = own?.hold ?? claims[0]?.record.hold;
-    return hold && !closedByOthers(hold, node) && claims.every((claim) => claim.temporary);
+    const hold = own?.hold ?? others[0]?.record.hold;
+    return hold && !closedByOthers(hold, node) && others.every((other) => other.temporary);
   });
 }
 

@@ -1,12 +1,11 @@
-// The order of a continuous run. A group moves a few copies at a time, so the group with the most copies left to move
+// The order of the nodes. A group moves a few copies at a time, so the group with the most copies left to move
 // decides how long the run takes, and its nodes go first.
-import { groupOf, isBatch, isService, type Group, type Job, type NodeRef, type Snapshot } from '../model/cluster';
-import { isListed } from './globs';
+import { group as groupBy, sum } from 'd3-array';
+import { type Group, groupOf, isService, type Job, type NodeRef, type Snapshot } from '../model/cluster';
+import { naturalOrder } from '../model/collections';
+import { type Quorum, serverOn } from '../model/quorum';
 import type { Situation } from './situation';
-import { surges } from './surging';
 import type { Triage } from './triage';
-import { formWaves, type Lineup } from './waves';
-import { workOn } from './work-left';
 
 /** One group, as the nodes in question share it. */
 export interface Service {
@@ -44,44 +43,29 @@ export function mostCopiesLeftFirst(services: ReadonlyMap<string, Service[]>, no
     .map(({ node }) => node);
 }
 
-/** The nodes that are expected to start together, one lot after another. The run decides anew as it goes. */
-export function forecastOrder(situation: Situation, triaged: Triage): Generator<Lineup> {
-  const { snapshot, manifest } = situation;
-  const { policy } = manifest;
-  const services = servicesOn(snapshot, policy.drains ? [...triaged.resumed, ...triaged.queue] : []);
-  const of = ({ id }: NodeRef): Service[] => services.get(id) ?? [];
-  const delayed = new Set(
-    triaged.queue.filter(
-      (node) =>
-        workOn(snapshot, policy, node).some(isBatch) ||
-        of(node).some(({ job }) => snapshot.deployment(job.key)?.active),
-    ),
-  );
-  const atOnce = ({ job, group }: Service): number => {
-    if (isListed(policy.allowUnplaced, job) || surges(policy, job, group)) return 1;
-    return policy.force || isListed(policy.ignoreUnhealthy, job)
-      ? Infinity
-      : Math.min(group.maxParallel, group.count - 1);
+/** The nodes that have not begun, in the order of their turns. */
+export function inLine(situation: Situation, { queue }: Triage): NodeRef[] {
+  const { topology, manifest } = situation;
+  const quorums = guardedQuorums(situation);
+  // A server that is ailing goes first, since the others cannot be spared until it is well. The leaders go last.
+  const rankOf = ({ id }: NodeRef): number => {
+    const servers = quorums.flatMap((quorum) => serverOn(quorum, id) ?? []);
+    if (servers.some((server) => !server.healthy)) return -1;
+    return sum(quorums, (quorum) => (serverOn(quorum, id)?.leader ? (quorum.system === 'Nomad' ? 2 : 1) : 0));
   };
-  let recovering = new Map<Service, number>();
-
-  return formWaves(situation, triaged, (near, most) => {
-    const taken = new Map<Service, number>();
-    const picked: NodeRef[] = [];
-    const mustWait = (node: NodeRef): boolean => of(node).some((each) => recovering.has(each));
-    const ranked = mostCopiesLeftFirst(services, near);
-    const tiers = [
-      ranked.filter((node) => !delayed.has(node) && !mustWait(node)),
-      ranked.filter((node) => !delayed.has(node) && mustWait(node)),
-      ranked.filter((node) => delayed.has(node)),
-    ];
-    for (const node of tiers.flat()) {
-      if (of(node).some((each) => taken.has(each) && (taken.get(each) ?? 0) >= atOnce(each))) continue;
-      for (const each of of(node)) taken.set(each, (taken.get(each) ?? 0) + 1);
-      if (picked.push(node) === most) break;
-    }
-    for (const [service, copies] of taken) service.left -= copies;
-    if (policy.overlap) recovering = taken;
-    return picked;
-  });
+  const hasHosts = quorums.some(({ servers }) => servers.some((server) => server.nodeId));
+  const line = hasHosts ? [...groupBy(queue, rankOf)].sort(([a], [b]) => a - b).flatMap(([, nodes]) => nodes) : queue;
+  if (!manifest.policy.topology) return line;
+  const lastRank = (nodes: readonly NodeRef[]): number => Math.max(0, ...nodes.slice(-1).map(rankOf));
+  return [...groupBy(line, (node) => topology.get(node.id) ?? '')]
+    .sort(([a, ofA], [b, ofB]) => lastRank(ofA) - lastRank(ofB) || naturalOrder(a, b))
+    .flatMap(([, nodes]) => nodes);
 }
+
+/** A drain stops no server. */
+export const guardedQuorums = ({ manifest, quorums }: Situation): readonly Quorum[] =>
+  manifest.kind === 'maintenance' ? quorums : [];
+
+/** How many more nodes are canaries, once `passed` have had their turn. */
+export const canariesOwed = ({ manifest }: Situation, passed: number): number =>
+  Math.max(0, manifest.policy.canaryNodes - passed);

@@ -1,14 +1,14 @@
 // What pauses a run: the time, the command `pause`, and an approval that is owed.
 import type { Manifest } from '../manifest/manifest';
-import { note, type Finding } from '../model/finding';
+import { type Finding, note } from '../model/finding';
 import type { FindingCode } from '../model/finding-codes';
-import { describePoint, lastApprovalOf, type Approval } from '../model/progress';
+import { type Approval, describePoint, lastApprovalOf } from '../model/progress';
 import { command } from '../model/shell';
 import { describeWho } from '../model/who';
-import { formatTime, adviceToGoOn, names, some } from '../model/words';
+import { adviceToGoOn, formatTime, names, some } from '../model/words';
+import { canariesOwed } from './order';
 import type { Situation } from './situation';
 import type { Triage } from './triage';
-import { canariesOwed } from './waves';
 import { blackoutAt, nextOpening, whyNotNow } from './window';
 
 export interface Pausing {

@@ -2,9 +2,9 @@ import { group as groupBy } from 'd3-array';
 import { revisionOf } from '../manifest/kinds';
 import { settingsOf } from '../manifest/review-settings';
 import { groupKey, type NodeRef } from '../model/cluster';
-import { isRefusal, warning, type Finding } from '../model/finding';
+import { type Finding, isRefusal, note, warning } from '../model/finding';
 import { digestsIn, hasFailed, isInFlight, isRetrying } from '../model/node-record';
-import { PLAN_VERSION, type Move, type Plan, type WavePlan } from '../model/plan';
+import { type Move, type Plan, PLAN_VERSION, type WavePlan } from '../model/plan';
 import { count, names } from '../model/words';
 import { blockers, failureFinding } from './blockers';
 import { boundsOf, withRange } from './bounds';
@@ -13,12 +13,13 @@ import { contentOf } from './content';
 import type { Draft, DraftWave } from './draft';
 import { drainFloorFindings } from './floor';
 import { findingsOn, methodOf, movesOn, needsRoom } from './moves';
+import { labelsOf } from './pace';
 import { changesSinceReview } from './review';
 import { runFindings } from './run-findings';
 import { serversIn } from './servers';
 import type { Situation } from './situation';
 import type { Triage } from './triage';
-import { unpacedFindings, unpacedOutages, type Outages } from './unpaced';
+import { type Outages, unpacedFindings, unpacedOutages } from './unpaced';
 
 export interface Extras {
   readonly findings: readonly Finding[];
@@ -28,12 +29,11 @@ export interface Extras {
 
 export function planOf(situation: Situation, triaged: Triage, draft: Draft, extras: Extras): Plan {
   const { manifest } = situation;
-  const continuous = manifest.policy.strategy === 'continuous';
   const blocked = blockers(situation, triaged);
-  const aboutWork = draft.waves.flatMap(({ nodes, demands, fit }, i) => {
-    const where = manifest.kind === 'drain' ? 'the drained nodes' : continuous ? names(nodes) : `wave ${i + 1}`;
-    return findingsOn(situation, demands, fit, where);
-  });
+  const aboutWork = draft.waves.flatMap(({ nodes, demands, fit }) =>
+    findingsOn(situation, demands, fit, manifest.kind === 'drain' ? 'the drained nodes' : names(nodes)),
+  );
+  const fewer = draft.waves.find((wave) => wave.fewer)?.fewer;
   const bounds = boundsOf(situation, draft.waves, draft.cordon);
   const gaps = new Map(bounds.gaps.map((bound) => [groupKey(bound.job, bound.group), bound]));
   const outages = unpacedOutages(situation, draft.waves);
@@ -45,6 +45,15 @@ export function planOf(situation: Situation, triaged: Triage, draft: Draft, extr
     ...(blocked.length > 0 ? blocked : triaged.failed.map((record) => warning(failureFinding(manifest.name, record)))),
     ...extras.findings,
     ...runFindings(situation, triaged),
+    ...(fewer
+      ? [
+          note({
+            code: 'fewer-at-once',
+            subject: manifest.name,
+            message: `fewer than ${triaged.budget} nodes go at once, since ${fewer}`,
+          }),
+        ]
+      : []),
     ...rebalanceFindings(situation, draft.waves),
     ...unpacedFindings(outages),
     ...firstOfEach([...aboutWork, ...drainFloorFindings(situation, draft.waves)]).map((finding) =>
@@ -66,8 +75,7 @@ export function planOf(situation: Situation, triaged: Triage, draft: Draft, extr
     done: triaged.done.length,
     maxUnavailable: triaged.budget,
     cordon: draft.cordon,
-    strategy: continuous ? 'continuous' : undefined,
-    overlap: manifest.policy.overlap || undefined,
+    ...labelsOf(manifest.policy),
     drain: manifest.policy.drains ? undefined : false,
     waves: draft.waves.map((wave, i) => wavePlan(situation, wave, i + 1, outages)),
     bounds: draft.waves.length > 0 ? bounds : undefined,

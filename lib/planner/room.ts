@@ -1,8 +1,9 @@
 // A quick estimate by size, pool, datacenter and distinct_hosts. Nomad's scheduler judges the rest.
 import {
-  isSystem,
   type Allocation,
   type Demand,
+  type Group,
+  isSystem,
   type Job,
   type Judgement,
   type Node,
@@ -122,6 +123,17 @@ export class Room {
     return { needed, free, shortfalls, judgedBy: 'estimate' };
   }
 
+  /** Whether there are places for that many copies of the group. */
+  hasPlaces(demand: Demand, copies: number): boolean {
+    const [size] = demand.allocations;
+    let left = copies;
+    for (const room of this.areaOf(demand.job).rooms) {
+      if (!size || left <= 0) return true;
+      if (!this.hasRival(room, demand)) left -= placesIn(room, size, demand.group);
+    }
+    return left <= 0;
+  }
+
   /** Nodes that come back from their turn, with only their system jobs on them. */
   addEmptied(refs: readonly NodeRef[]): void {
     for (const node of refs.flatMap(({ id }) => this.snapshot.nodes.get(id) ?? [])) {
@@ -187,6 +199,11 @@ export class Room {
     if (demand.group.distinctHosts) return 'it has distinct_hosts, and every open node with room runs a copy already';
     return `no open node has both ${size.cpu} MHz of CPU and ${size.memory} MB of memory free`;
   }
+}
+
+export function placesIn(free: Size, size: Size, { distinctHosts }: Group): number {
+  const places = Math.floor(Math.min(free.cpu / (size.cpu || 1), free.memory / (size.memory || 1)));
+  return Math.max(0, Math.min(places, distinctHosts ? 1 : Infinity));
 }
 
 /** The tightest of a few that fit, as the scheduler picks. The search goes on where the last one ended. */

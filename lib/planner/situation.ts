@@ -2,7 +2,7 @@ import type { Manifest } from '../manifest/manifest';
 import type { NodeRef, Snapshot } from '../model/cluster';
 import type { WorkDigests } from '../model/node-record';
 import type { Review } from '../model/plan';
-import type { Claim, Progress } from '../model/progress';
+import type { OtherHold, Progress } from '../model/progress';
 import type { Quorum } from '../model/quorum';
 
 /** All that the planner knows. It reads nothing else, not even the time. */
@@ -13,7 +13,7 @@ export interface Situation {
   /** The nodes that the selector matched, in order. */
   readonly matched: readonly NodeRef[];
   readonly progress: Progress;
-  readonly claimsOn: (nodeId: string) => readonly Claim[];
+  readonly holdsOn: (nodeId: string) => readonly OtherHold[];
   /** Each matched node's value of the policy's `topology`. */
   readonly topology: ReadonlyMap<string, string>;
   /** The reason of each node that somebody else has put in Consul maintenance. */

@@ -4,7 +4,9 @@ import { isListed } from './globs';
 
 export function wantsSurge(policy: Policy, job: Job, group: Group): boolean {
   if (policy.force || isListed(policy.neverSurge, job)) return false;
-  return job.surge ?? (policy.surge === 'all' || (policy.surge === 'singletons' && group.count === 1));
+  // An owner whose deploys have a canary runs two copies side by side at each of them.
+  const singleton = policy.surge === 'singletons' || (policy.surge === 'auto' && group.hasCanary === true);
+  return job.surge ?? (policy.surge === 'all' || (singleton && group.count === 1));
 }
 
 /** Why two copies of the group may not run side by side, or cannot be told to. */

@@ -92,7 +92,8 @@ export function triage(situation: Situation): Triage {
     // Without a drain nothing holds a failed node, but its job may still be at work.
     const mayBeAtWork = !manifest.policy.drains && record?.parked !== undefined && hasFailed(record);
     const own = { run: manifest.name, record };
-    const holder = mayBeAtWork ? own : [own, ...situation.claimsOn(id)].find((each) => isOut(each.record));
+    const others = situation.holdsOn(id).filter((each) => !each.inTurn);
+    const holder = mayBeAtWork ? own : [own, ...others].find((each) => isOut(each.record));
     if (holder?.record) result.out.push({ run: holder.run, record: holder.record });
   }
   const turnsPassed = manifest.kind === 'drain' ? result.done.length : countTurnsPassed(situation);
@@ -103,7 +104,7 @@ export function triage(situation: Situation): Triage {
   };
 }
 
-function countTurnsPassed({ manifest, progress, digests }: Situation): number {
+export function countTurnsPassed({ manifest, progress, digests }: Situation): number {
   return sum(progress.nodes.values(), (record) => Number(passedInTurn(record, manifest, digests)));
 }
 
@@ -163,17 +164,15 @@ function isDone(situation: Situation, record: NodeRecord | undefined, node: Node
 /** Why a node cannot be taken now. */
 function obstacle(situation: Situation, node: Node | undefined, record: NodeRecord | undefined): string | undefined {
   if (!node) return 'it has vanished';
+  const others = situation.holdsOn(node.id);
+  // Another run may be rebooting it.
+  if (others.some((each) => each.inTurn && each.temporary)) return undefined;
   if (node.status !== 'ready') return `it is ${node.status}`;
-  const claims = situation.claimsOn(node.id);
-  const claim = claims.find((each) => !each.temporary);
-  if (situation.manifest.kind === 'drain') {
-    const emptying =
-      !situation.outOfTurn && claims.find((each) => each.record.hold.outOfTurn && isInFlight(each.record));
-    return emptying ? `the urgent drain ${emptying.run} has it` : undefined;
-  }
-  if (claim) return `the run ${claim.run} holds it`;
+  if (situation.manifest.kind === 'drain') return undefined;
+  const other = others.find((each) => !each.temporary);
+  if (other) return `the run ${other.run} holds it`;
   if (node.eligible) return undefined;
-  const ours = record?.hold ?? claims[0]?.record.hold;
+  const ours = record?.hold ?? others[0]?.record.hold;
   if (!ours || closedByOthers(ours, node)) {
     return node.draining ? 'somebody else is draining it' : 'somebody else has cordoned it';
   }

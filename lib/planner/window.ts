@@ -33,12 +33,11 @@ export const blackoutAt = ({ blackouts }: Policy, now: number): Policy['blackout
 
 /** Why no node may start at this time, if none may. */
 export function whyNotNow(policy: Policy, now: number): string | undefined {
-  const unit = policy.strategy === 'waves' ? 'wave' : 'node';
   const blackout = blackoutAt(policy, now);
-  if (blackout) return `no ${unit} starts in the blackout from ${blackout.from} to ${blackout.to} ${blackout.timeZone}`;
+  if (blackout) return `no node starts in the blackout from ${blackout.from} to ${blackout.to} ${blackout.timeZone}`;
   const windows = windowsOf(policy);
   if (windows.length === 0 || windows.some((window) => isInWindow(window, now))) return undefined;
-  return `${unit}s start only ${windows.map(describeWindow).join(', or ')}`;
+  return `nodes start only ${windows.map(describeWindow).join(', or ')}`;
 }
 
 /** The next time after `now` at which a window opens or a blackout ends, and nodes may start. */

@@ -18,9 +18,11 @@ const MOST_IN_OVERVIEW = 20;
 const ago = (time: number, now: number): string => `${formatDuration(Math.max(1000, now - time))} ago`;
 const nodesOf = ({ nodes, unreached = [] }: RunStatus): NodeStatus[] => [...nodes, ...unreached];
 
-function leaseOf({ lease }: Status, now: number): string {
-  if (!lease) return 'no run holds the lease';
-  return `${lease.run} holds the lease (${lease.holder}, renewed ${ago(lease.renewedAt, now)})`;
+function leaseOf({ leases = [] }: Status, now: number): string {
+  const each = leases.map(
+    ({ run, holder, renewedAt }) => `${run} holds a lease (${holder}, renewed ${ago(renewedAt, now)})`,
+  );
+  return each.join('; ') || 'no run holds a lease';
 }
 
 function headingOf({ run, aborted, handed, underWay }: RunStatus, now: number): string {
@@ -68,7 +70,14 @@ function adviceOf(found: RunStatus, underWay: boolean, awaitsResume: boolean): F
     return [
       run?.kind === 'maintenance' && `to see the output, run ${on('logs')}`,
       `to try again, ${retry}`,
-      `to return its nodes as they are, run ${on('release')}`,
+      `to return them as they are, run \`${command(
+        'release',
+        name,
+        ...nodes
+          .filter(hasFailed)
+          .slice(0, MOST_IN_OVERVIEW)
+          .map((node) => node.name),
+      )}\``,
     ];
   }
   if (underWay || awaitsResume || !run || run.status === 'done' || run.status === 'released') return [];
@@ -90,7 +99,7 @@ function factsOf(found: RunStatus, now: number): string[] {
     live?.wave && `in wave ${live.wave.number} of ${live.wave.of}`,
     startedBy && `started by ${describeWho(startedBy.by)}, ${ago(startedBy.at, now)}`,
     ...controllerFacts(found, now),
-    ...waitingFor.map((reason) => `the next ${run?.strategy ? 'node' : 'wave'} waits: ${reason}`),
+    ...waitingFor.map((reason) => `the next node waits: ${reason}`),
     ...(live?.waits ?? [])
       .filter(({ subject, reason }) => !waitingFor.includes(reason) && !nodes.some((node) => node.name === subject))
       .slice(0, 5)

@@ -36,17 +36,17 @@ variable "policy" {
     Durations are strings such as "90s" or "1h30m".
 
       max_unavailable     number or string      1 by default; or a share such as "25%", or "all"
-      canary_nodes        number                the size of a smaller first wave
+      canary_nodes        number                how many nodes go first: 1 in a maintenance, 0 in a drain
       topology            string                "datacenter", "meta.KEY" or "attr.KEY"
-      strategy            string                "waves" (default) or "continuous"
-      overlap             bool                  starts a node's job while its replacements become healthy
+      strategy            string                "continuous" (default) or "waves"
+      overlap             bool                  starts a node's job while its replacements become healthy (default true)
       cordon              string                "auto" (default), "wave", "group" or "brief"
       grace               string                time for work to leave by itself, or "forever"
       deadline            string                time to empty a wave: "1h" by default, or "none"
       on_deadline         string                "halt" (default) or "force"
       force               bool                  stops everything at once, with no check of room or health
       ignore_system_jobs  bool or list(string)  the system jobs that stay on the node
-      surge               string                "none" (default), "singletons" or "all"
+      surge               string                "auto" (default), "none", "singletons" or "all"
       never_surge         list(string)          jobs that are never surged
       allow_unplaced      list(string)          jobs that may run short until their node returns
       ignore_unhealthy    list(string)          jobs whose health is not waited for

@@ -1,5 +1,5 @@
 import { planDeploy } from '../../executor/operations/plan';
-import type { ApplyOptions } from '../../executor/run-spec';
+import type { ApplyOptions } from '../../executor/terms';
 import type { Manifest } from '../../manifest/manifest';
 import { readPlan } from '../../manifest/plan-file';
 import { badInput, isRefusal } from '../../model/finding';

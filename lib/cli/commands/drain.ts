@@ -1,5 +1,5 @@
 import { findMatching, findNodes, findSelf } from '../../executor/operations/find-nodes';
-import { findRun } from '../../executor/operations/find-run';
+import { findRun } from '../../executor/operations/status';
 import { monitor } from '../../executor/operations/monitor';
 import { release } from '../../executor/operations/release';
 import type { Services } from '../../executor/services';

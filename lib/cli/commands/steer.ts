@@ -1,9 +1,9 @@
 import { abort } from '../../executor/operations/abort';
 import { forget } from '../../executor/operations/forget';
-import { pause, resume } from '../../executor/operations/pause';
 import { release } from '../../executor/operations/release';
-import { retry } from '../../executor/operations/retry';
+import { pause, resume, retry } from '../../executor/operations/steer';
 import type { Hooks } from '../../manifest/props';
+import { badInput } from '../../model/finding';
 import { Invocation } from '../invocation';
 import type { ConnectionOptions, RunOptions } from '../options';
 import { namedTarget } from '../sources';
@@ -11,6 +11,7 @@ import { namedTarget } from '../sources';
 interface Options extends ConnectionOptions, RunOptions {
   readonly source?: string;
   readonly done?: boolean;
+  readonly all?: boolean;
 }
 
 export function abortCommand(name: string, options: Options): Promise<number> {
@@ -31,8 +32,9 @@ export function resumeCommand(name: string, options: Options): Promise<number> {
 }
 
 export function releaseCommand(name: string, nodes: string[], options: Options): Promise<number> {
+  if (options.all && nodes.length > 0) throw badInput('--all', '--all cannot go with named nodes', 'leave one out');
   const { invocation, hooks } = open(name, options);
-  return invocation.act((services) => release(services, name, { nodes, done: options.done, hooks }));
+  return invocation.act((services) => release(services, name, { nodes, all: options.all, done: options.done, hooks }));
 }
 
 export function forgetCommand(name: string, options: Options): Promise<number> {

@@ -32,7 +32,7 @@ export async function watchStatus(services: Services, name: string | undefined, 
       latest = redactAll(await status(services, name));
       const over = !latest.runs.some(isGoingOn);
       // At a fixed time, and without the lease's renewals, so that only a real change counts.
-      const gist = render(statusLines({ ...latest, lease: undefined }, 0, true));
+      const gist = render(statusLines({ ...latest, leases: undefined }, 0, true));
       if (over || (gist !== told && !redraws)) {
         const time = over ? [] : [toned('faint', formatTime(clock.date()))];
         if (options.format === 'json') process.stdout.write(`${plainJson(latest)}\n`);

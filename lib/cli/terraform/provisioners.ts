@@ -2,9 +2,9 @@
 import { uniq } from 'es-toolkit';
 import { z } from 'zod';
 import { release } from '../../executor/operations/release';
-import { hasFinished } from '../../executor/operations/ticket';
-import { withdraw } from '../../executor/operations/withdraw';
-import type { ApplyOptions } from '../../executor/run-spec';
+import { hasFinished } from '../../executor/operations/status';
+import { withdraw } from '../../executor/operations/hand-over';
+import type { ApplyOptions } from '../../executor/terms';
 import type { Services } from '../../executor/services';
 import { clusterSchema, type ClusterSettings } from '../../manifest/cluster';
 import { HOOK_ENV, type HookContext, type HookName } from '../../manifest/hook-protocol';

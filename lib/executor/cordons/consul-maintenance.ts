@@ -1,24 +1,11 @@
 // The Consul maintenance that a run sets on its own nodes.
 import { CONSUL_NAME_ATTRIBUTE } from '../../clients/replies';
-import { isOurReason, reasonOf, type ConsulView } from '../../cluster/consul-view';
-import type { View } from '../../cluster/view';
-import type { Journal } from '../../journal/journal';
+import { type ConsulView, isOurReason, reasonOf } from '../../cluster/consul-view';
 import type { RunRecords } from '../../journal/run-records';
-import type { Clock } from '../../model/clock';
 import type { NodeRef } from '../../model/cluster';
 import { Problem, warning } from '../../model/finding';
 import { holds } from '../../model/node-record';
-import type { Reporter } from '../reporter';
-import type { Waits } from '../waits';
-
-interface Uses {
-  readonly view: View;
-  readonly consul?: ConsulView;
-  readonly clock: Clock;
-  readonly journal: Journal;
-  readonly reporter: Reporter;
-  readonly waits: Waits;
-}
+import type { Kit } from '../kit';
 
 interface Agent {
   readonly consul: ConsulView;
@@ -29,7 +16,7 @@ interface Agent {
 const CONFIRMATION_MS = 90_000;
 
 export class ConsulMaintenance {
-  constructor(private readonly use: Uses) {}
+  constructor(private readonly use: Kit) {}
 
   async start(node: NodeRef, records: RunRecords): Promise<void> {
     const agent = await this.agentOf(node);
@@ -48,7 +35,7 @@ export class ConsulMaintenance {
   async end(node: NodeRef, records: RunRecords): Promise<void> {
     const { journal, view, reporter } = this.use;
     await journal.refresh();
-    if (journal.claimsOn(node.id, records).some(({ record }) => holds(record) && record.hold.consulSet)) return;
+    if (journal.holdsOn(node.id, records).some(({ record }) => holds(record) && record.hold.consulSet)) return;
     if ((await view.refreshNode(node.id))?.status !== 'ready') {
       const message = `${node.name} is gone or down, so its Consul maintenance cannot be ended`;
       const remedy = 'if it comes back, run `consul maint -disable` on it';

@@ -1,36 +1,32 @@
 // The only code that changes a node's eligibility or Nomad's drain. A node is cordoned while any run holds it. Each run
 // writes its hold before it looks at the others', so of two that race, at least one sees the other.
-import type { Nomad } from '../../clients/nomad';
-import type { ConsulView } from '../../cluster/consul-view';
-import type { View } from '../../cluster/view';
-import type { Journal } from '../../journal/journal';
 import type { NodeUpdate, RunRecords } from '../../journal/run-records';
 import type { Manifest } from '../../manifest/manifest';
 import { eachAtOnce } from '../../model/async';
-import type { Batching } from '../../model/batching';
 import type { Node, NodeRef } from '../../model/cluster';
 import { Problem, warning } from '../../model/finding';
-import { closedByOthers, drainedByOthers, type Hold, holds } from '../../model/node-record';
-import type { Claim } from '../../model/progress';
+import {
+  closedByOthers,
+  drainedByOthers,
+  type Hold,
+  type HoldKind,
+  holds,
+  isHeldForItsTurn,
+  onlySteers,
+} from '../../model/node-record';
+import type { OtherHold } from '../../model/progress';
 import { command } from '../../model/shell';
-import type { Reporter } from '../reporter';
+import type { Kit } from '../kit';
 import type { ConsulMaintenance } from './consul-maintenance';
 
-interface Uses {
-  readonly nomad: Nomad;
-  readonly view: View;
-  readonly consul?: ConsulView;
-  readonly batching: Batching;
-  readonly journal: Journal;
-  readonly records: RunRecords;
-  readonly reporter: Reporter;
+interface Uses extends Kit {
   readonly consulMaintenance: ConsulMaintenance;
 }
 
 interface Taking {
   /** Stored in the same write as the hold. It is given the record as it was before. */
   readonly also?: NodeUpdate;
-  /** Leave out the nodes that are closed already. */
+  /** Leave out the nodes that are closed already, or that another process has claimed. */
   readonly onlyOpen?: boolean;
 }
 
@@ -66,8 +62,14 @@ export class Cordons {
 
   constructor(private readonly use: Uses) {}
 
-  otherHolders({ id }: NodeRef, records = this.use.records): Claim[] {
-    return this.use.journal.claimsOn(id, records).filter((claim) => holds(claim.record));
+  /** The other runs that keep a node closed for more than steering. */
+  otherHolders({ id }: NodeRef, records = this.use.records): OtherHold[] {
+    return this.use.journal.holdsOn(id, records).filter(({ record }) => !onlySteers(record.hold));
+  }
+
+  /** Whether another run has closed it, or is opening it, only to steer work. */
+  isSteeredByOthers({ id }: NodeRef, ...kinds: HoldKind[]): boolean {
+    return this.use.journal.holdsOn(id, this.use.records).some(({ record }) => kinds.includes(record.hold.kind));
   }
 
   /** Records a hold, with whether a cordon was there before any run's, and then cordons. Gives the nodes it took. */
@@ -81,20 +83,22 @@ export class Cordons {
   }
 
   private async hold(nodes: readonly NodeRef[], hold: Hold, { also, onlyOpen }: Taking): Promise<NodeRef[]> {
-    const { journal, records, view } = this.use;
+    const { journal, records, view, claims } = this.use;
     // A cordon that we see is another run's if that run held the node just before, or just after.
     await journal.refresh();
-    const earlier = new Map(nodes.map(({ id }) => [id, journal.claimsOn(id, records)[0]]));
+    const earlier = new Map(nodes.map(({ id }) => [id, journal.holdsOn(id, records)[0]]));
     await view.confirmNodes(nodes);
     const seen = new Map(nodes.map(({ id }) => [id, view.nodes.get(id)]));
     await journal.refresh();
 
-    const taken = nodes.filter(({ id }) => !onlyOpen || seen.get(id)?.eligible);
-    // No other run opens a node that we hold, so such a one needs no second cordon.
-    const toClose = taken.filter((ref) => seen.get(ref.id)?.eligible !== false || !holds(records.of(ref)));
+    const taken = nodes.filter(({ id }) => !onlyOpen || (seen.get(id)?.eligible && !claims.holderOf('turn', id)));
+    // A node that we hold needs no second cordon, unless our hold only steers and another run may open it.
+    const toClose = taken.filter(
+      (ref) => seen.get(ref.id)?.eligible !== false || (!isHeldForItsTurn(records.of(ref)) && !this.steersAlone(ref)),
+    );
     await eachAtOnce(taken, (ref) => {
       const node = seen.get(ref.id);
-      const theirs = (journal.claimsOn(ref.id, records)[0] ?? earlier.get(ref.id))?.record.hold;
+      const theirs = (journal.holdsOn(ref.id, records)[0] ?? earlier.get(ref.id))?.record.hold;
       return records.update(ref, (record) => {
         const first = record.hold ?? theirs;
         const cordonedBefore = (node && !node.eligible && (!first || closedByOthers(first, node))) || undefined;
@@ -104,6 +108,10 @@ export class Cordons {
     });
     await eachAtOnce(toClose, (node) => this.close(node));
     return taken;
+  }
+
+  private steersAlone(ref: NodeRef): boolean {
+    return holds(this.use.records.of(ref)) && this.use.claims.owners.alive.length === 0;
   }
 
   /** For a node that this run holds already. */
@@ -151,20 +159,25 @@ export class Cordons {
     else await this.setDrain(ref, meta);
   }
 
-  /** Whether the node is open, or only our hold keeps it closed. */
+  /** Whether the node is open, or only our hold and other runs' steering keep it closed. */
   async mayOpen(node: Node): Promise<boolean> {
     if (node.eligible) return true;
-    const { records, consul, journal } = this.use;
-    const hold = records.of(node)?.hold;
-    if (!hold || closedByOthers(hold, node)) return false;
+    const { records, consul, journal, view } = this.use;
     const [foreign] = await Promise.all([consul?.foreignMaintenance(), journal.refresh()]);
-    return !foreign?.has(node.id) && this.otherHolders(node).length === 0;
+    const hold = records.of(node)?.hold ?? journal.holdsOn(node.id, records)[0]?.record.hold;
+    // Another run's cordon may have ended since the node was read.
+    if (!hold) return (await view.confirmNode(node))?.eligible ?? false;
+    return !closedByOthers(hold, node) && !foreign?.has(node.id) && this.otherHolders(node).length === 0;
   }
 
-  /** Opens a node that we hold for as long as `task` takes. Ask `mayOpen` first. */
-  openFor<T>(node: Node, task: () => Promise<T>): Promise<T> {
-    const ours = this.use.records.of(node)?.hold !== undefined;
-    return this.changing([node], async () => {
+  /** Opens a node for as long as `task` takes. Ask `mayOpen` first. */
+  async openFor<T>(node: Node, task: () => Promise<T>): Promise<T> {
+    const { records } = this.use;
+    // Another run's steering may end meanwhile, and a cordon that nobody holds would stay for good.
+    const borrows = !node.eligible && !records.of(node)?.hold;
+    if (borrows) await this.take([node], { kind: 'waiting' });
+    const ours = records.of(node)?.hold !== undefined;
+    const result = await this.changing([node], async () => {
       try {
         if (!node.eligible) await this.open(node);
         return await task();
@@ -172,6 +185,8 @@ export class Cordons {
         if (ours) await this.close(node);
       }
     });
+    if (borrows) await this.end(node);
+    return result;
   }
 
   /** Nomad's own drain, so that its UI and other tools see that the node is out. With `force` it stops all but system jobs. */
@@ -198,7 +213,12 @@ export class Cordons {
     const [node, foreign] = await Promise.all([view.confirmNode(ref), consul?.foreignMaintenance(), journal.refresh()]);
 
     const theirs = node && drainedByOthers(hold, node);
-    const [holder] = this.otherHolders(ref, records);
+    // A node that has had its turn opens, whoever would rather steer work past it.
+    const holders = (): OtherHold[] =>
+      journal
+        .holdsOn(ref.id, records)
+        .filter(({ record }) => holds(record) && (hold.kind === 'waiting' || !onlySteers(record.hold)));
+    const [holder] = holders();
     const closed = !node || hold.cordonedBefore || theirs || holder !== undefined;
     const waitsForConsul = !closed && foreign?.has(ref.id);
     const ownDrain = hold.drainSet && !theirs && (node?.lastDrain?.run ?? records.name) === records.name;
@@ -207,7 +227,7 @@ export class Cordons {
     } else {
       await this.open(node);
       await journal.refresh();
-      if (this.otherHolders(ref, records).length > 0) await this.close(ref);
+      if (holders().length > 0) await this.close(ref);
       // Closed in the mirror and held by nobody, it would read as somebody else's cordon.
       else if (!view.nodes.get(ref.id)?.eligible) await view.confirmNode(ref);
     }

@@ -1,16 +1,13 @@
 // Nomad places work on nodes that somebody else has put in Consul maintenance, where nobody finds it.
-import type { ConsulView } from '../../cluster/consul-view';
-import type { View } from '../../cluster/view';
 import type { RunRecords } from '../../journal/run-records';
 import { isReady, type NodeRef } from '../../model/cluster';
 import { names } from '../../model/words';
+import type { Kit } from '../kit';
 import type { Reporter } from '../reporter';
 import type { Cordons } from './cordons';
 import type { WaitingNodes } from './waiting-nodes';
 
-interface Uses {
-  readonly view: View;
-  readonly consul?: ConsulView;
+interface Uses extends Kit {
   readonly cordons: Cordons;
 }
 

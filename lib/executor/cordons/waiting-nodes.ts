@@ -1,27 +1,18 @@
 import pLimit from 'p-limit';
-import type { Disturbance, View } from '../../cluster/view';
-import type { RunRecords } from '../../journal/run-records';
+import type { Disturbance } from '../../cluster/view';
 import { childController } from '../../model/async';
-import type { Clock } from '../../model/clock';
 import type { NodeRef } from '../../model/cluster';
 import { isHeldForItsTurn } from '../../model/node-record';
 import type { Plan } from '../../model/plan';
 import { count } from '../../model/words';
 import { halfDeployedOn } from '../../planner/cordon';
-import type { Reporter } from '../reporter';
+import type { RunKit } from '../kit';
 import type { Cordons } from './cordons';
 import type { Placements } from './placements';
 
-interface Uses {
-  readonly scope?: string;
-  readonly view: View;
-  readonly clock: Clock;
-  readonly records: RunRecords;
-  readonly reporter: Reporter;
+interface Uses extends RunKit {
   readonly cordons: Cordons;
   readonly placements: Placements;
-  /** Told if opening nodes fails in the background. */
-  readonly onError: (error: unknown) => void;
 }
 
 /** Time for a blocked placement to use the nodes that were opened for it. */
@@ -73,7 +64,7 @@ export class WaitingNodes {
     await this.exclusively(() => undefined);
   }
 
-  /** Before the run gives up its lease: if it then dies, no other run can know that. */
+  /** Before a long wait, in which the cordons would only be in the way of others. */
   async openAll(): Promise<void> {
     await this.endBriefCordon();
     await this.arrange([]);
@@ -127,7 +118,7 @@ export class WaitingNodes {
       return await this.use.placements.during(task);
     } finally {
       this.usedAt = this.use.clock.now();
-      this.opener ??= this.openAfterwards().catch(this.use.onError);
+      this.opener ??= this.openAfterwards().catch(this.use.waits.stop);
     }
   }
 
@@ -167,13 +158,18 @@ export class WaitingNodes {
 
   private held(): NodeRef[] {
     const { records, scope } = this.use;
-    return [...records.nodes.values()].filter(
-      ({ hold }) => hold?.kind === 'waiting' && (!scope || hold.scope === scope),
-    );
+    return [...records.nodes.values()].filter(({ hold }) => hold?.kind === 'waiting' && hold.scope === scope);
+  }
+
+  /** For work of ours that has no place. Resolves when the waiting nodes are open. */
+  async makeWayFor(job: string): Promise<void> {
+    if (this.mode !== 'wave') this.giveWay({ kind: 'blocked', job });
+    await this.opener;
+    await this.exclusively(() => undefined);
   }
 
   private giveWay({ kind, job }: Disturbance): void {
-    const { clock, reporter, onError } = this.use;
+    const { clock, reporter, waits } = this.use;
     const brief = this.mode === 'brief';
     if (brief && kind === 'blocked' && this.keptMs === 0) return;
     // An update may roll for long. A brief cordon looks each time whether it has ended.
@@ -183,6 +179,6 @@ export class WaitingNodes {
       reporter.say(kind === 'blocked' ? `${job} cannot be placed` : `the system job ${job} was updated`);
     }
     this.closing = undefined;
-    this.arrange([]).catch(onError);
+    this.arrange([]).catch(waits.stop);
   }
 }

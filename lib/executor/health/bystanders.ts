@@ -1,21 +1,14 @@
 // The work that keeps serving on a node while a script runs there, as under `prepare` or `drain: false`.
-import type { View } from '../../cluster/view';
-import type { RunRecords } from '../../journal/run-records';
-import type { Policy } from '../../manifest/policy';
 import { allOf, eachAtOnce } from '../../model/async';
-import type { Clock } from '../../model/clock';
-import { isSystem, type Demand, type NodeRef } from '../../model/cluster';
+import { type Demand, isSystem, type NodeRef } from '../../model/cluster';
 import { attemptOf } from '../../model/node-record';
 import { demandsOn } from '../../planner/demands';
+import type { RunKit } from '../kit';
 import type { GroupRef, HealthTargets } from '../workloads/health-targets';
 import type { SystemJobs } from '../workloads/system-jobs';
 import type { Machines } from './machines';
 
-interface Uses {
-  readonly policy: Policy;
-  readonly view: View;
-  readonly clock: Clock;
-  readonly records: RunRecords;
+interface Uses extends RunKit {
   readonly targets: HealthTargets;
   readonly machines: Machines;
   readonly systemJobs: SystemJobs;

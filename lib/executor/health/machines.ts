@@ -1,20 +1,11 @@
 // What a node has apart from its work: its agent, its drivers, and the Consul agent and the servers on its machine.
-import type { Nomad } from '../../clients/nomad';
-import type { ConsulView } from '../../cluster/consul-view';
-import type { View } from '../../cluster/view';
-import type { RunRecords } from '../../journal/run-records';
 import type { Node, NodeRef } from '../../model/cluster';
 import type { Expectations, NodeRecord } from '../../model/node-record';
 import { some } from '../../model/words';
-import type { RunSpec } from '../run-spec';
+import type { RunKit } from '../kit';
 import type { Servers } from './servers';
 
-interface Uses {
-  readonly spec: RunSpec;
-  readonly nomad: Nomad;
-  readonly view: View;
-  readonly consul?: ConsulView;
-  readonly records: RunRecords;
+interface Uses extends RunKit {
   readonly servers: Servers;
 }
 
@@ -32,9 +23,9 @@ export class Machines {
 
   /** Before the first eviction. A node that has failed keeps what it had before its first try. */
   async expectations(ref: NodeRef): Promise<Expectations> {
-    const { spec, view, consul, records, servers } = this.use;
+    const { terms, view, consul, records, servers } = this.use;
     const known = records.of(ref);
-    if (spec.manifest.kind === 'drain' || spec.policy.force || known?.drivers) return {};
+    if (!terms.provesNodes || known?.drivers) return {};
     if (!view.nodes.get(ref.id)?.facts) await view.confirmNode(ref);
     const agent = (await view.factsOf(ref.id))?.consul;
     const alive = agent && (consul ? await consul.client.isAlive(agent) : true);

@@ -1,30 +1,19 @@
 // Done means no worse than before: waits until a node has again all that it had.
 import { CHECKS_FRESH_FOR_MS } from '../../cluster/live-checks';
-import type { View } from '../../cluster/view';
-import type { RunRecords } from '../../journal/run-records';
 import { eachAtOnce } from '../../model/async';
-import type { Batching } from '../../model/batching';
-import type { Clock } from '../../model/clock';
-import { isReady, minHealthyMsOf, type Group, type NodeRef } from '../../model/cluster';
+import { type Group, isReady, minHealthyMsOf, type NodeRef } from '../../model/cluster';
 import { warning } from '../../model/finding';
 import { blankRecord, isComingBack, isWatched, type NodeRecord } from '../../model/node-record';
 import { formatDuration, some } from '../../model/words';
 import type { Cordons } from '../cordons/cordons';
-import type { Reporter } from '../reporter';
-import type { RunSpec } from '../run-spec';
+import type { RunKit } from '../kit';
 import type { Waits } from '../waits';
 import type { SystemJobs } from '../workloads/system-jobs';
 import { lackOf, type Machines } from './machines';
 import { LONGEST_SERVER_SETTLE_MS, type Servers } from './servers';
 import type { SystemCopies } from './system-copies';
 
-interface Uses {
-  readonly spec: RunSpec;
-  readonly view: View;
-  readonly clock: Clock;
-  readonly batching: Batching;
-  readonly records: RunRecords;
-  readonly reporter: Reporter;
+interface Uses extends RunKit {
   readonly cordons: Cordons;
   readonly machines: Machines;
   readonly servers: Servers;
@@ -61,12 +50,15 @@ export class Proof {
 
   /** Whether somebody else has drained or purged the node, which ends our concern with it. It warns if so. */
   isExcused({ id, name, hold, state, systemJobs }: NodeRecord): boolean {
-    const { spec, view, reporter, cordons } = this.use;
+    const { terms, view, reporter, cordons } = this.use;
     const node = view.nodes.get(id);
     if (node?.eligible) return false;
+    if (node && !hold && cordons.isSteeredByOthers(node, 'waiting', 'releasing')) return false;
+    // Another run answers for it from here on.
+    if (node && !hold && this.use.claims.turnOn(node)) return true;
     const last = node?.lastDrain;
     const taken =
-      !hold && ((last && last.run !== spec.name && !last.onShutdown) || cordons.otherHolders({ id, name }).length > 0);
+      !hold && ((last && last.run !== terms.name && !last.onShutdown) || cordons.otherHolders({ id, name }).length > 0);
     const warn = (message: string): void =>
       reporter.addFinding(warning({ code: 'not-watched', subject: name, message }));
     if (!node || taken)
@@ -86,6 +78,13 @@ export class Proof {
     const { machines, servers, systemJobs, copies } = this.use;
     const lack = (await machines.lack(record, probe)) ?? (await servers.lack(record));
     if (!isReady(this.use.view.nodes.get(record.id))) return { lack, runs: false };
+    // Nomad places no system job on it meanwhile.
+    if (
+      record.state === 'proving' &&
+      !this.use.view.nodes.get(record.id)?.eligible &&
+      this.use.cordons.isSteeredByOthers(record, 'waiting', 'releasing')
+    )
+      return { lack: 'another run has closed it for a moment', runs: false };
     const states = await eachAtOnce(systemJobs.expectedOn(record), ({ job, group }) =>
       copies.stateOf(record, job, group),
     );
@@ -139,7 +138,7 @@ export class Proof {
     limitMs: number,
     look: (record: NodeRecord) => Promise<Look>,
   ): Promise<string | undefined> {
-    const { spec, clock, records } = this.use;
+    const { terms, clock, records } = this.use;
     let last: Look = { runs: false };
     const everyMs = (): number => Math.min(CHECKS_FRESH_FOR_MS, (last.provedAt ?? Infinity) - clock.now());
     const wait = { subject: node.name, keys: [node.id], everyMs, deadline: clock.now() + limitMs, quiet: true };
@@ -147,7 +146,7 @@ export class Proof {
       const record = records.of(node);
       // A person may have released it meanwhile.
       const over =
-        !record || spec.policy.force || !(isComingBack(record) || isWatched(record)) || this.isExcused(record);
+        !record || !terms.provesNodes || !(isComingBack(record) || isWatched(record)) || this.isExcused(record);
       last = over ? { runs: true } : await look(record);
       return last.failed ? undefined : last.lack;
     });
@@ -155,11 +154,8 @@ export class Proof {
   }
 
   private patienceMs(groups: readonly Group[] = []): number {
-    const { manifest, policy } = this.use.spec;
-    const least =
-      manifest.kind === 'maintenance' && (manifest.job.reboot ?? manifest.job.runOn === 'executor')
-        ? LEAST_PATIENCE_MS.afterReboot
-        : LEAST_PATIENCE_MS.usually;
+    const { mayReboot, policy } = this.use.terms;
+    const least = mayReboot ? LEAST_PATIENCE_MS.afterReboot : LEAST_PATIENCE_MS.usually;
     const most = Math.max(USUAL_PATIENCE_MS, ...groups.map((group) => group.healthyDeadlineMs ?? 0));
     return Math.min(most, Math.max(least, policy.deadline));
   }

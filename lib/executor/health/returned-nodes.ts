@@ -1,26 +1,15 @@
 // A patch may do its harm late, so the nodes that are done are watched until the run ends.
-import type { View } from '../../cluster/view';
-import type { RunRecords } from '../../journal/run-records';
 import { satisfies } from '../../manifest/identity';
 import { eachAtOnce } from '../../model/async';
-import type { Clock } from '../../model/clock';
 import { isReady, type NodeRef } from '../../model/cluster';
 import { Problem } from '../../model/finding';
-import { isWatched, digestsIn, type NodeRecord } from '../../model/node-record';
+import { digestsIn, isWatched, type NodeRecord } from '../../model/node-record';
 import { command } from '../../model/shell';
-import type { Reporter } from '../reporter';
-import type { RunSpec } from '../run-spec';
-import type { Waits } from '../waits';
+import type { RunKit } from '../kit';
 import type { SystemJobs } from '../workloads/system-jobs';
 import type { Proof } from './proof';
 
-interface Uses {
-  readonly spec: RunSpec;
-  readonly view: View;
-  readonly clock: Clock;
-  readonly records: RunRecords;
-  readonly reporter: Reporter;
-  readonly waits: Waits;
+interface Uses extends RunKit {
   readonly systemJobs: SystemJobs;
   readonly proof: Proof;
 }
@@ -60,12 +49,12 @@ export class ReturnedNodes {
   }
 
   private watched(): NodeRecord[] {
-    const { spec, view, records } = this.use;
+    const { terms, view, records } = this.use;
     // One that earlier work has harmed proves itself in its new turn, but one that is down gets no turn.
     return [...records.nodes.values()].filter(
       (record) =>
         isWatched(record) &&
-        (satisfies(digestsIn(record), spec.manifest, spec.digests) || !isReady(view.nodes.get(record.id))),
+        (satisfies(digestsIn(record), terms.manifest, terms.digests) || !isReady(view.nodes.get(record.id))),
     );
   }
 
@@ -109,7 +98,7 @@ export class ReturnedNodes {
   }
 
   private halt({ id, name, startedAt, endedAt, moves }: NodeRecord, lack: string): never {
-    const { spec, reporter } = this.use;
+    const { terms, reporter } = this.use;
     const message = `it was done, but ${lack}`;
     reporter.result(
       { id, name },
@@ -119,7 +108,7 @@ export class ReturnedNodes {
       code: 'node-harmed',
       subject: name,
       message: `${name} was done, but ${lack}`,
-      remedy: `mend it and run the same command again; to go on without it, run \`${command('release', spec.name, name)}\``,
+      remedy: `mend it and run the same command again; to go on without it, run \`${command('release', terms.name, name)}\``,
     });
     reporter.fail(problem);
     throw problem;

@@ -1,21 +1,16 @@
 // Keeps the quorums of Nomad and Consul while the machines of their servers take their turns.
-import type { RunRecords } from '../../journal/run-records';
 import { coalesce } from '../../model/async';
-import type { Clock } from '../../model/clock';
 import type { NodeRef } from '../../model/cluster';
 import { Problem } from '../../model/finding';
 import { isComingBack, type NodeRecord } from '../../model/node-record';
-import { hostsServer, isSound, serverOn, votersIn, whyNotSpared, type Quorum, type System } from '../../model/quorum';
+import { hostsServer, isSound, type Quorum, serverOn, type System, votersIn, whyNotSpared } from '../../model/quorum';
+import { guardedQuorums } from '../../planner/order';
 import { noQuorum } from '../../planner/servers';
-import { guardedQuorums } from '../../planner/waves';
+import type { RunKit } from '../kit';
 import type { SituationReader } from '../preflight/situation-reader';
-import type { RunSpec } from '../run-spec';
 import type { Waits } from '../waits';
 
-interface Uses {
-  readonly spec: RunSpec;
-  readonly clock: Clock;
-  readonly records: RunRecords;
+interface Uses extends RunKit {
   readonly reader: SituationReader;
 }
 
@@ -61,17 +56,33 @@ export class Servers {
 
   /** Halts the run if the server on a node cannot be spared, and that does not change. */
   async awaitSpared(node: NodeRef, waits: Waits): Promise<void> {
-    const { spec, clock } = this.use;
+    const { terms, clock } = this.use;
     if (!this.isHost(node)) return;
     // Two that failed, and are tried again, are both out already.
     await waits.until({ subject: node.name, everyMs: POLL_MS, quiet: true }, () => this.claim(node));
-    const deadline = clock.now() + Math.min(spec.policy.deadline, LONGEST_WAIT_MS);
-    const late = await waits.until({ subject: node.name, everyMs: POLL_MS, deadline }, async () =>
-      (await this.read())
-        .map((quorum) => whyNotSpared(quorum, node.id, this.mostVoters.get(quorum.system)))
-        .find(Boolean),
+    const deadline = clock.now() + Math.min(terms.policy.deadline, LONGEST_WAIT_MS);
+    const late = await waits.until(
+      { subject: node.name, everyMs: POLL_MS, deadline },
+      async () =>
+        this.leftAtWork(node) ??
+        (await this.read())
+          .map((quorum) => whyNotSpared(quorum, node.id, this.mostVoters.get(quorum.system)))
+          .find(Boolean),
     );
     if (late) throw new Problem([noQuorum(node.name, `${node.name} may not go: ${late}`)]);
+  }
+
+  /** A run whose process has died may have left a script that has yet to take its server down. */
+  private leftAtWork(node: NodeRef): string | undefined {
+    const { journal, records } = this.use;
+    if (records.of(node)?.state === 'running') return undefined;
+    const hosts = this.quorums.flatMap(({ servers }) => servers.flatMap(({ nodeId }) => nodeId ?? []));
+    for (const run of journal.runs().filter((each) => each !== records)) {
+      const host = hosts.map((id) => run.nodes.get(id)).find((record) => record?.state === 'running');
+      if (host && host.id !== node.id)
+        return `the run ${run.name} has left the server on ${host.name} in the middle of its job`;
+    }
+    return undefined;
   }
 
   private claim(node: NodeRef): string | undefined {

@@ -1,26 +1,21 @@
 // Whether the system jobs that a node had are back on it, and stay.
 import type { Health } from '../../cluster/health';
-import type { View } from '../../cluster/view';
-import type { Clock } from '../../model/clock';
 import {
-  groupKey,
-  hasEnded,
-  minHealthyMsOf,
   type Allocation,
   type Group,
+  groupKey,
+  hasEnded,
   type Job,
+  minHealthyMsOf,
   type NodeRef,
 } from '../../model/cluster';
 import { warning } from '../../model/finding';
 import type { NodeRecord } from '../../model/node-record';
-import type { Reporter } from '../reporter';
+import type { Kit } from '../kit';
 import { copyOn, hasPlugin, type SystemJobs } from '../workloads/system-jobs';
 
-interface Uses {
-  readonly view: View;
-  readonly clock: Clock;
+interface Uses extends Kit {
   readonly health: Health;
-  readonly reporter: Reporter;
   readonly systemJobs: SystemJobs;
 }
 

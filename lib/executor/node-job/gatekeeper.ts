@@ -1,12 +1,11 @@
-import type { Clock } from '../../model/clock';
 import type { JobRef } from '../../model/cluster';
+import type { Kit } from '../kit';
 import { hasStarted, wasCutOff } from './endings';
 import type { Gate, Gates } from './gates';
 import { isWrapped } from './parked-job';
 import type { TaskStates } from './task-states';
 
-interface Uses {
-  readonly clock: Clock;
+interface Uses extends Kit {
   readonly gates: Gates;
   readonly taskStates: TaskStates;
 }

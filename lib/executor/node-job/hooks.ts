@@ -1,29 +1,19 @@
 // The user's commands that run on this machine.
 import pLimit from 'p-limit';
 import type { View } from '../../cluster/view';
-import type { Lease } from '../../journal/lease';
 import type { RunRecords } from '../../journal/run-records';
 import type { Hooks } from '../../manifest/props';
 import { childController } from '../../model/async';
-import type { Clock } from '../../model/clock';
 import type { NodeRef } from '../../model/cluster';
 import { warning } from '../../model/finding';
 import { formatDuration } from '../../model/words';
-import type { Reporter } from '../reporter';
+import type { Kit } from '../kit';
 import type { Services } from '../services';
-import type { Waits } from '../waits';
-import { environmentOf } from './environment';
 
-interface Uses {
+interface Uses extends Kit {
   /** Known where a manifest is at hand. */
   readonly commands?: Hooks;
   readonly runHook: Services['runHook'];
-  readonly view: View;
-  readonly clock: Clock;
-  readonly records: RunRecords;
-  readonly lease: Lease;
-  readonly reporter: Reporter;
-  readonly waits: Waits;
 }
 
 const TIME_LIMIT_MS = 30 * 60_000;
@@ -64,14 +54,14 @@ export class HookRunner {
   }
 
   private async run(hook: keyof Hooks, { id, name }: NodeRef): Promise<string | undefined> {
-    const { commands, clock, lease, reporter, waits, runHook } = this.use;
+    const { commands, clock, claims, reporter, waits, runHook } = this.use;
     const command = commands?.[hook];
     if (!command) return undefined;
     return this.queue(async () => {
       const { signal } = waits;
       signal.throwIfAborted();
       const env = await environmentOf(this.use.view, this.use.records, { id, name });
-      await lease.fence();
+      await claims.fence();
       const limit = childController(signal);
       void clock.sleep(TIME_LIMIT_MS, limit.signal).then(() => limit.abort());
       const onLine = (line: string): void => reporter.emit({ type: 'log', node: { id, name }, task: hook, line });
@@ -84,4 +74,21 @@ export class HookRunner {
       return `the hook ${hook} exited with code ${code}`;
     });
   }
+}
+
+/** All that a command on the deploying machine learns of its node. */
+export async function environmentOf(view: View, records: RunRecords, ref: NodeRef): Promise<Record<string, string>> {
+  const node = await view.refreshNode(ref.id);
+  return {
+    MAINTENANCE_NAME: records.name,
+    MAINTENANCE_REVISION: records.run?.revision ?? '',
+    MAINTENANCE_NODE_ID: ref.id,
+    MAINTENANCE_NODE_NAME: node?.name ?? ref.name,
+    MAINTENANCE_NODE_ADDRESS: node?.address ?? '',
+    MAINTENANCE_NODE_DATACENTER: node?.datacenter ?? '',
+    MAINTENANCE_NODE_POOL: node?.pool ?? '',
+    MAINTENANCE_NODE_CLASS: node?.nodeClass ?? '',
+    MAINTENANCE_NODE_META: JSON.stringify(node?.Meta ?? {}),
+    MAINTENANCE_NODE_ATTRIBUTES: JSON.stringify(node?.Attributes ?? {}),
+  };
 }

@@ -6,7 +6,7 @@ import { MAINTENANCE_JOB_PREFIX, type JobRef, type Node, type NodeRef } from '..
 import { digest, slug } from '../../model/digest';
 import { attemptOf, STAGES, type AheadScript, type NodeRecord, type Script, type Stage } from '../../model/node-record';
 import { aheadLeft, aheadOf } from '../../planner/ahead';
-import type { RunSpec } from '../run-spec';
+import type { Terms } from '../terms';
 import { loadJobspec } from './jobspec';
 import { parkedJob, sideJob } from './parked-job';
 import { aheadSize } from './stage-sizes';
@@ -20,7 +20,7 @@ export class NodeJob {
   private jobspec?: JobDocument;
   private readonly namePart: string;
   private readonly contentParts: Readonly<Record<'stages' | AheadScript, string>>;
-  private readonly run: Pick<RunSpec, 'manifest' | 'digests'>;
+  private readonly run: Pick<Terms, 'manifest' | 'digests'>;
 
   constructor(readonly manifest: MaintenanceManifest) {
     const part = (...more: string[]): string => digest([manifest.job, manifest.revision, ...more], 6);

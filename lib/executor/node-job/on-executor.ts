@@ -1,27 +1,17 @@
-import type { View } from '../../cluster/view';
-import type { Lease } from '../../journal/lease';
-import type { RunRecords } from '../../journal/run-records';
-import type { Clock } from '../../model/clock';
 import { isReady, type NodeRef } from '../../model/cluster';
 import type { AheadScript, Stage } from '../../model/node-record';
 import { formatDuration } from '../../model/words';
-import type { LocalMachine } from '../services';
+import type { Kit } from '../kit';
 import type { Waits } from '../waits';
-import { exited, SCRIPT_NAMES, type Ending } from './endings';
-import { environmentOf } from './environment';
-import { describeLocal, localAtWork } from './local-processes';
+import { type Ending, exited, SCRIPT_NAMES } from './endings';
+import { environmentOf } from './hooks';
 import type { NodeJob } from './node-job';
 import type { AheadResult, OnLine, Runner, StageCall } from './runner';
 import type { StageResult } from './stages';
+import { describeLocal, localAtWork } from './tasks-at-work';
 import { withShebangFirst } from './wrappers';
 
-interface Uses {
-  readonly view: View;
-  readonly clock: Clock;
-  readonly machine: LocalMachine;
-  readonly records: RunRecords;
-  readonly lease: Lease;
-  readonly waits: Waits;
+interface Uses extends Kit {
   readonly job: NodeJob;
   /** Whether a machine that a script may have destroyed is gone, or has a successor. */
   readonly seemsReplaced: (node: NodeRef) => Promise<boolean>;
@@ -56,7 +46,6 @@ export class OnExecutor implements Runner {
   }
 
   async runAhead(node: NodeRef, script: AheadScript, _resumed: boolean, onLine: OnLine): Promise<AheadResult> {
-    await this.outwaitEarlier(node, this.use.waits);
     this.use.waits.signal.throwIfAborted();
     return this.run(node, script, onLine);
   }
@@ -69,7 +58,7 @@ export class OnExecutor implements Runner {
   }
 
   private async run(node: NodeRef, script: Stage | AheadScript, onLine: OnLine): Promise<Ending> {
-    const { view, machine, records, lease, job } = this.use;
+    const { view, machine, records, claims, job } = this.use;
     const { job: spec } = job.manifest;
     const [task, text] = script === 'job' || script === 'reboot' ? ['script', spec.script] : [script, spec[script]];
     const timeoutMs = job.timeoutOf(script);
@@ -81,7 +70,7 @@ export class OnExecutor implements Runner {
     });
     try {
       await records.update(node, (record) => ({ ...record, local: started.process }));
-      await lease.fence();
+      await claims.fence();
     } catch (error) {
       started.cancel();
       throw error;

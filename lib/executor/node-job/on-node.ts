@@ -1,8 +1,7 @@
-import type { View } from '../../cluster/view';
-import type { RunRecords } from '../../journal/run-records';
 import { jobKey, type JobRef, type NodeRef } from '../../model/cluster';
-import { attemptOf, type AheadScript, type Stage } from '../../model/node-record';
-import { drainMeta, type Cordons } from '../cordons/cordons';
+import { type AheadScript, attemptOf, type Stage } from '../../model/node-record';
+import { type Cordons, drainMeta } from '../cordons/cordons';
+import type { Kit } from '../kit';
 import { hasStarted, SCRIPT_NAMES, wasCutOff } from './endings';
 import type { Gate, Gates } from './gates';
 import type { NodeJob } from './node-job';
@@ -12,9 +11,7 @@ import type { AheadResult, OnLine, Runner, StageCall } from './runner';
 import type { StageResult, Stages } from './stages';
 import type { TaskStates } from './task-states';
 
-interface Uses {
-  readonly view: View;
-  readonly records: RunRecords;
+interface Uses extends Kit {
   readonly cordons: Cordons;
   readonly job: NodeJob;
   readonly gates: Gates;

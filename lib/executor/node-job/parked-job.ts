@@ -1,9 +1,12 @@
 // Builds the sysbatch job that is placed on a node while it is open, and held back by gates until it is empty.
-import { isPoststop, type Constraint, type GroupDocument, type JobDocument } from '../../clients/job-document';
+import { sum } from 'd3-array';
+import { uniq } from 'es-toolkit';
+import { type Constraint, type GroupDocument, isPoststop, type JobDocument } from '../../clients/job-document';
 import type { Place } from '../../clients/variables';
 import type { MaintenanceManifest } from '../../manifest/manifest';
 import type { JobRef, Node, Size } from '../../model/cluster';
 import type { Script, Stage } from '../../model/node-record';
+import type { Needs } from '../../planner/unfit-nodes';
 import { stageSizes } from './stage-sizes';
 import { REBOOT_WRAPPER, SCRIPT_WRAPPER, withShebangFirst } from './wrappers';
 
@@ -206,4 +209,16 @@ function gated(
 function outlastingReboots({ version }: Node): Record<string, unknown> {
   const MaxClientDisconnect = /^1\.[0-7]\./.test(version) ? LOST_AFTER_NS : null;
   return { StopAfterClientDisconnect: null, MaxClientDisconnect, Disconnect: { LostAfter: LOST_AFTER_NS } };
+}
+
+/** The least that a job takes of a node. */
+export function needsOf({ TaskGroups }: JobDocument, moreDrivers: readonly string[] = []): Needs {
+  const tasks = TaskGroups.flatMap((group) => group.Tasks);
+  const main = tasks.filter((task) => !task.Lifecycle || task.Lifecycle.Sidecar);
+  const total = (field: string): number => sum(main, (task) => Number(task.Resources?.[field] ?? 0));
+  return {
+    drivers: uniq([...tasks.flatMap((task) => task.Driver ?? []), ...moreDrivers]),
+    cpu: total('CPU'),
+    memory: total('MemoryMB'),
+  };
 }

@@ -1,25 +1,17 @@
 // Looks after the jobs that are parked already, whoever put them there.
 import { ignoring } from '../../clients/http';
 import { isPoststop, type JobDocument } from '../../clients/job-document';
-import type { Nomad } from '../../clients/nomad';
-import type { View } from '../../cluster/view';
-import type { NodeUpdate, RunRecords } from '../../journal/run-records';
+import type { NodeUpdate } from '../../journal/run-records';
 import { eachAtOnce } from '../../model/async';
-import type { Clock } from '../../model/clock';
 import { isReady, jobKey, type JobRef, type NodeRef } from '../../model/cluster';
 import { Problem } from '../../model/finding';
 import { attemptOf, type NodeRecord } from '../../model/node-record';
-import type { Waits } from '../waits';
+import type { Kit } from '../kit';
 import { hasStarted } from './endings';
-import { gatesOf, heldForBootId, type Gate, type Gates } from './gates';
+import { type Gate, type Gates, gatesOf, heldForBootId } from './gates';
 import type { TaskStates } from './task-states';
 
-interface Uses {
-  readonly nomad: Nomad;
-  readonly view: View;
-  readonly clock: Clock;
-  readonly records: RunRecords;
-  readonly waits: Waits;
+interface Uses extends Kit {
   readonly gates: Gates;
   readonly taskStates: TaskStates;
 }

@@ -2,30 +2,22 @@
 import { sum } from 'd3-array';
 import { ignoring } from '../../clients/http';
 import type { JobDocument } from '../../clients/job-document';
-import type { Nomad } from '../../clients/nomad';
-import type { View } from '../../cluster/view';
-import type { RunRecords } from '../../journal/run-records';
 import { eachAtOnce } from '../../model/async';
-import { randomId, type Clock } from '../../model/clock';
+import { randomId } from '../../model/clock';
 import { isOfMaintenanceJob, isReady, type Node, type NodeRef } from '../../model/cluster';
 import { Problem } from '../../model/finding';
-import { attemptOf, hasBegunEvicting, type AheadScript } from '../../model/node-record';
+import { type AheadScript, attemptOf, hasBegunEvicting } from '../../model/node-record';
 import { cannotPark } from '../../planner/unfit-nodes';
 import type { Cordons } from '../cordons/cordons';
-import type { Waits } from '../waits';
+import type { Kit } from '../kit';
 import { gatesOf } from './gates';
-import { needsOf } from './needs';
 import type { NodeJob } from './node-job';
+import { needsOf } from './parked-job';
 import type { ParkedJobs } from './parked-jobs';
 import { place } from './placing';
 import type { TaskStates } from './task-states';
 
-interface Uses {
-  readonly nomad: Nomad;
-  readonly view: View;
-  readonly clock: Clock;
-  readonly records: RunRecords;
-  readonly waits: Waits;
+interface Uses extends Kit {
   readonly cordons: Cordons;
   readonly job: NodeJob;
   readonly parkedJobs: ParkedJobs;
@@ -41,6 +33,8 @@ interface Opening {
   readonly nodes: Map<string, NodeRef>;
   readonly placements: Promise<ReadonlyMap<string, Promise<Placement>>>;
 }
+
+const STEERED_TRIES = 4;
 
 export class Parking {
   private opening?: Opening;
@@ -84,14 +78,6 @@ export class Parking {
     return { nodes, placements };
   }
 
-  /** Prepares nodes whose turn is near. Whatever goes wrong with that shows again in their own turn. */
-  async parkNextWave(nodes: readonly NodeRef[]): Promise<void> {
-    const untouched = nodes.filter((node) => !attemptOf(this.use.records.of(node)) && this.needsParking(node));
-    await this.park(untouched).catch((error: unknown) => {
-      if (!(error instanceof Problem)) throw error;
-    });
-  }
-
   /** For a script that runs ahead of the stages. */
   parkAheadScript(node: NodeRef, script: AheadScript): Promise<Placement> {
     const task = (): Promise<Placement> => this.parkOn(node, script);
@@ -119,7 +105,9 @@ export class Parking {
       if (!failure) return 'parked';
       await parkedJobs.unpark(ref);
       if (failure.kind !== 'unsuited') return 'full';
-      if (tries <= 1) throw new Problem([cannotPark(ref, failure)]);
+      // Another run may have closed it just then, to steer its work.
+      const mayBeSteered = tries > -STEERED_TRIES && this.use.claims.owners.alive.length > 0;
+      if (tries <= 1 && !mayBeSteered) throw new Problem([cannotPark(ref, failure)]);
     }
   }
 

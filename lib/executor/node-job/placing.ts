@@ -1,19 +1,12 @@
 import { ApiError } from '../../clients/http';
 import type { JobDocument } from '../../clients/job-document';
-import type { Nomad } from '../../clients/nomad';
-import type { View } from '../../cluster/view';
-import type { Clock } from '../../model/clock';
 import { jobKey, type JobRef, type PlacementFailure } from '../../model/cluster';
 import { awaitEvaluation } from '../evaluations';
-import type { Waits } from '../waits';
+import type { Kit } from '../kit';
 import type { ParkedJobs } from './parked-jobs';
 import type { TaskStates } from './task-states';
 
-interface Uses {
-  readonly nomad: Nomad;
-  readonly view: View;
-  readonly clock: Clock;
-  readonly waits: Waits;
+interface Uses extends Kit {
   readonly parkedJobs: ParkedJobs;
   readonly taskStates: TaskStates;
 }

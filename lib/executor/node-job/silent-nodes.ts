@@ -1,21 +1,12 @@
 // A parked job outlasts a reboot, so it keeps a dead node "disconnected". Nomad then never gives up on a copy that was
 // stopping there, and its replacement never starts. So the job is taken off such a node, unless a task has begun.
-import type { Nomad } from '../../clients/nomad';
-import type { View } from '../../cluster/view';
-import type { RunRecords } from '../../journal/run-records';
 import { eachAtOnce } from '../../model/async';
-import type { Batching } from '../../model/batching';
-import type { Clock } from '../../model/clock';
 import { isService, type NodeRef } from '../../model/cluster';
 import { attemptOf, isEmptying } from '../../model/node-record';
+import type { Kit } from '../kit';
 import type { ParkedJobs } from './parked-jobs';
 
-interface Uses {
-  readonly nomad: Nomad;
-  readonly view: View;
-  readonly clock: Clock;
-  readonly batching: Batching;
-  readonly records: RunRecords;
+interface Uses extends Kit {
   readonly parkedJobs: ParkedJobs;
 }
 

@@ -1,25 +1,17 @@
 // Opens one stage's gates, and follows its tasks to their end.
-import type { Nomad } from '../../clients/nomad';
 import type { View } from '../../cluster/view';
-import type { Batching } from '../../model/batching';
-import type { Clock } from '../../model/clock';
 import { hasEnded, isReady, jobKey, type JobRef, type Node, type NodeRef } from '../../model/cluster';
 import type { Script } from '../../model/node-record';
 import { formatDuration } from '../../model/words';
-import type { Waits } from '../waits';
-import { SCRIPT_NAMES, wasCutOff, type Ending } from './endings';
+import type { Kit } from '../kit';
+import { type Ending, SCRIPT_NAMES, wasCutOff } from './endings';
 import { Gatekeeper } from './gatekeeper';
-import { heldForBootId, type Gate, type Gates } from './gates';
+import { type Gate, type Gates, heldForBootId } from './gates';
 import { isWrapped, scriptOf } from './parked-job';
 import { TaskLogs } from './task-logs';
 import type { ResultReader, StageState, TaskStates } from './task-states';
 
-interface Uses {
-  readonly nomad: Nomad;
-  readonly view: View;
-  readonly clock: Clock;
-  readonly batching: Batching;
-  readonly waits: Waits;
+interface Uses extends Kit {
   readonly gates: Gates;
   readonly taskStates: TaskStates;
 }

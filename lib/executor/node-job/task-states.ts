@@ -1,19 +1,17 @@
 // What a parked job's tasks have done so far.
 import { group as groupBy } from 'd3-array';
 import { ApiError, ignoring } from '../../clients/http';
-import type { Nomad } from '../../clients/nomad';
-import type { View } from '../../cluster/view';
 import { eachAtOnce } from '../../model/async';
-import type { Clock } from '../../model/clock';
-import { hasEnded, isReady, jobKey, type Allocation, type JobRef, type TaskState } from '../../model/cluster';
+import { type Allocation, hasEnded, isReady, jobKey, type JobRef, type TaskState } from '../../model/cluster';
+import type { Kit } from '../kit';
 import {
   cutOff,
+  type Ending,
   endingOfAllocation,
   endingOfResult,
   hasStarted,
   SCRIPT_NAMES,
   wasCutOff,
-  type Ending,
 } from './endings';
 import type { Gate, Gates } from './gates';
 import { isWrapped } from './parked-job';
@@ -24,10 +22,7 @@ export type StageState = { readonly is: 'gated' | 'running' | 'unreachable' } | 
 /** What a wrapper has reported: `none` yet, or nothing at all if its node does not answer. */
 export type ResultReader = (allocation: Allocation) => Promise<WrapperResult | 'none' | undefined>;
 
-interface Uses {
-  readonly nomad: Nomad;
-  readonly view: View;
-  readonly clock: Clock;
+interface Uses extends Kit {
   readonly gates: Gates;
 }
 
@@ -97,6 +92,13 @@ export class TaskStates {
     const stderr = await this.wrapperLines(allocation);
     return stderr === undefined ? undefined : (parseResult(stderr) ?? 'none');
   };
+
+  /** For a wrapped script. Its wrapper outlives it, so only the result tells. */
+  async isAtWork(allocation: Allocation): Promise<boolean> {
+    const [task] = Object.values(allocation.tasks ?? {});
+    if (!task || !hasStarted(task) || task.state === 'dead' || wasCutOff(task)) return false;
+    return ((await this.readResult(allocation)) ?? 'none') === 'none';
+  }
 
   /** The boot ID that a reboot's wrapper waits to have recorded, once it has said it. */
   async askedBoot(job: JobRef, gate: Gate): Promise<string | undefined> {

@@ -1,26 +1,17 @@
 // From the cordon to the first eviction.
-import type { View } from '../../cluster/view';
-import type { RunRecords } from '../../journal/run-records';
-import type { Clock } from '../../model/clock';
-import type { NodeRecord } from '../../model/node-record';
+import type { NodeUpdate } from '../../journal/run-records';
+import { eachAtOnce } from '../../model/async';
+import type { NodeRef } from '../../model/cluster';
+import { isEmptying } from '../../model/node-record';
 import { latestApproval, whyPaused } from '../../planner/pauses';
 import { graceLeft } from '../../planner/work-left';
 import type { Machines } from '../health/machines';
+import type { RunKit } from '../kit';
 import type { HookRunner } from '../node-job/hooks';
-import type { Reporter } from '../reporter';
-import type { RunSpec } from '../run-spec';
-import type { Waits } from '../waits';
 import { passHook, startGrace, takeOut } from './life';
 import type { Outcomes } from './outcomes';
-import type { Turn } from './turn';
 
-interface Uses {
-  readonly spec: RunSpec;
-  readonly view: View;
-  readonly clock: Clock;
-  readonly records: RunRecords;
-  readonly reporter: Reporter;
-  readonly waits: Waits;
+interface Uses extends RunKit {
   readonly hooks: HookRunner;
   readonly machines: Machines;
   readonly checks: { readonly awaitPassing: () => Promise<void> };
@@ -36,46 +27,52 @@ export class BegunHandler {
 
   constructor(private readonly use: Uses) {}
 
-  /** A grace starts only after it, whichever process ran it. */
-  hookRan(record: NodeRecord): boolean {
-    return this.hooked.has(record.id) || (record.state === 'begun' && record.graceUntil !== undefined);
+  /**
+   * Takes a cohort out together, so that a hook that fails on one node stops all before anything is evicted, and a
+   * group's copies on all of them are surged at once. `mayGo` leaves out those that are lost, or somebody else's.
+   */
+  async takeOut(cohort: readonly NodeRef[], mayGo: (node: NodeRef) => boolean): Promise<void> {
+    const { terms, policy, view, clock, records, reporter, waits, machines, checks, outcomes } = this.use;
+    const left = (): NodeRef[] =>
+      cohort.filter((node) => isEmptying(records.of(node)) && !outcomes.finished.has(node.id) && mayGo(node));
+    const isBegun = (node: NodeRef): boolean => records.of(node)?.state === 'begun';
+    const inGrace = (node: NodeRef): boolean => graceLeft(view, policy, records.of(node), clock.date()) !== undefined;
+    if (left().length === 0) return;
+    waits.signal.throwIfAborted();
+    await eachAtOnce(left(), (node) => this.runHook(node));
+    const graceUntil = Math.min(NEVER, clock.date() + policy.grace);
+    if (policy.grace > 0) await eachAtOnce(left(), (node) => this.update(node, startGrace(graceUntil)));
+    reporter.step('grace', left().filter(inGrace));
+    if (left().some(isBegun)) await checks.awaitPassing();
+    waits.signal.throwIfAborted();
+
+    // A hook or a deployment may have taken so long that the window has closed, or somebody has paused the run.
+    const run = { manifest: terms.manifest, progress: records, outOfTurn: Boolean(terms.outOfTurn) };
+    const mayBegin = !outcomes.tooManyFailed && !whyPaused(run, clock.date());
+    const going = left().filter((node) => !inGrace(node) && (mayBegin || !isBegun(node)));
+    const approval = policy.approval === 'wave' && latestApproval({ progress: records, digests: terms.digests });
+    if (approval && approval.given && !approval.spentOn && going.some(isBegun))
+      await records.setApproval({ ...approval, spentOn: cohort.length });
+    await eachAtOnce(going, async (node) => {
+      const expectations = await machines.expectations(node);
+      await this.update(node, (record) => ({ ...takeOut(record), ...expectations }));
+    });
   }
 
-  async beforeDrain({ node }: Turn): Promise<void> {
+  private async runHook(node: NodeRef): Promise<void> {
     const { records, hooks, outcomes } = this.use;
+    const record = records.of(node);
+    // A grace starts only after it, whichever process ran it.
+    const isDue = record?.state === 'begun' && !this.hooked.has(node.id) && record.graceUntil === undefined;
+    if (!isDue && !(record?.state === 'out' && record.beforeDrainOwed)) return;
     const failure = await hooks.beforeDrain(node);
     this.hooked.add(node.id);
     if (failure) await outcomes.fail(node, { message: failure });
-    else if (records.of(node)?.state === 'out') await records.update(node, passHook);
+    else if (records.of(node)?.state === 'out') await this.update(node, passHook);
   }
 
-  /** Postpones the turn while work may leave by itself, since all that was checked before is stale afterwards. */
-  async takeOut(turn: Turn): Promise<void> {
-    const { spec, view, clock, records, reporter, waits, machines, outcomes } = this.use;
-    const { manifest, policy, outOfTurn = false } = spec;
-    const { node, cohort } = turn;
-    if (policy.grace > 0) await records.update(node, startGrace(Math.min(NEVER, clock.date() + policy.grace)));
-    if (graceLeft(view, policy, records.of(node), clock.date())) {
-      cohort.inGrace.add(node.id);
-      reporter.step('grace', [node]);
-    }
-    await cohort.meet('hooked', node);
-    if (records.of(node)?.state === 'begun') await this.use.checks.awaitPassing();
-    waits.signal.throwIfAborted();
-    const inGrace = policy.strategy === 'waves' ? cohort.inGrace.size > 0 : cohort.inGrace.has(node.id);
-    // A hook or a deployment may have taken so long that the window has closed, or somebody has paused the run.
-    const mayBegin = !outcomes.tooManyFailed && !whyPaused({ manifest, progress: records, outOfTurn }, clock.date());
-    turn.postponed = inGrace || (!mayBegin && records.of(node)?.state === 'begun');
-    if (turn.postponed) return;
-    const approval =
-      policy.approval === 'wave' ? latestApproval({ progress: records, digests: spec.digests }) : undefined;
-    if (approval?.given && !approval.spentOn && records.of(node)?.state === 'begun') {
-      await records.setApproval({ ...approval, spentOn: cohort.nodes.length });
-    }
-    const expectations = await machines.expectations(node);
-    await records.update(node, (record) => ({ ...takeOut(record), ...expectations }));
-    await cohort.meet('out', node);
-    turn.mayEvict = true;
-    turn.deadline = clock.now() + policy.deadline;
+  /** If another process has changed the record, the node's own turn looks at that. */
+  private update(node: NodeRef, update: NodeUpdate): Promise<void> {
+    return this.use.records.update(node, (record) => (isEmptying(record) ? update(record) : record));
   }
 }

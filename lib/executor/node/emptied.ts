@@ -1,26 +1,19 @@
 // What an empty node still needs before its job may start, or its drain is complete.
-import type { View } from '../../cluster/view';
-import type { RunRecords } from '../../journal/run-records';
-import type { Policy } from '../../manifest/policy';
-import type { Clock } from '../../model/clock';
-import { isReady } from '../../model/cluster';
+import { isReady, type NodeRef } from '../../model/cluster';
 import { mustLeave } from '../../planner/work-left';
 import type { ConsulMaintenance } from '../cordons/consul-maintenance';
-import type { Waits } from '../waits';
+import type { RunKit } from '../kit';
+import { taskAtWork, type TasksAtWork } from '../node-job/tasks-at-work';
 import { drain } from './life';
 import type { Outcomes } from './outcomes';
 import type { Park } from './park-or-skip';
 import type { Turn } from './turn';
 
-interface Uses {
-  readonly policy: Policy;
-  readonly view: View;
-  readonly clock: Clock;
-  readonly waits: Waits;
-  readonly records: RunRecords;
+interface Uses extends RunKit {
   readonly consulMaintenance: ConsulMaintenance;
   readonly outcomes: Outcomes;
   readonly park: Park;
+  readonly tasks: TasksAtWork;
 }
 
 const PARKING_TRIES = 3;
@@ -55,7 +48,17 @@ export class EmptiedHandler {
     // In this order, since nothing can be placed after the cordon has been seen.
     const node = await view.confirmNode(turn.node);
     const busy = (await view.confirmAllocationsOn(turn.node)).some((each) => mustLeave(policy, each));
-    if (!isReady(node) || node.eligible || busy) turn.emptyAgain();
-    else await outcomes.finish(node, drain, { result: 'drained' });
+    if (!isReady(node) || node.eligible || busy) return turn.emptyAgain();
+    if (!(await this.outwaitTasks(node))) await outcomes.finish(node, drain, { result: 'drained' });
+  }
+
+  /** A node is not empty while a task of ours is at work for it. Gives whether one was, so that the node is looked at anew. */
+  async outwaitTasks(node: NodeRef): Promise<boolean> {
+    const { terms, records, waits, tasks } = this.use;
+    const own = terms.returnsNodes ? records.of(node)?.parked : undefined;
+    if (terms.patienceForTasksMs === 0 || !(await tasks.on(node, own))) return false;
+    const late = await tasks.outwait(node, waits, terms.patienceForTasksMs, own);
+    if (late) throw taskAtWork(node, late);
+    return true;
   }
 }

@@ -1,22 +1,15 @@
 // What becomes of a stage that has begun, when its run stops. No task is killed.
-import type { View } from '../../cluster/view';
-import type { RunRecords } from '../../journal/run-records';
-import type { Clock } from '../../model/clock';
 import { jobKey } from '../../model/cluster';
-import { STAGES, type Attempt, type NodeRecord, type Stage } from '../../model/node-record';
+import { type Attempt, type NodeRecord, type Stage, STAGES } from '../../model/node-record';
+import type { Kit } from '../kit';
 import { SCRIPT_NAMES } from '../node-job/endings';
 import type { Gate, Gates } from '../node-job/gates';
-import { localAtWork } from '../node-job/local-processes';
 import { cannotReboot, type ParkedJobs } from '../node-job/parked-jobs';
 import type { TaskStates } from '../node-job/task-states';
-import type { LocalMachine } from '../services';
+import { localAtWork } from '../node-job/tasks-at-work';
 import { passStage, withdrawGate } from './life';
 
-interface Uses {
-  readonly view: View;
-  readonly clock: Clock;
-  readonly machine: LocalMachine;
-  readonly records: RunRecords;
+interface Uses extends Kit {
   readonly gates: Gates;
   readonly parkedJobs: ParkedJobs;
   readonly taskStates: TaskStates;

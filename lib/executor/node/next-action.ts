@@ -7,11 +7,9 @@ export interface Observation {
   readonly lost?: string;
   /** Why it is somebody else's, if it is. */
   readonly taken?: string;
-  /** What this process has done for it. */
-  readonly hookRan: boolean;
-  readonly mayEvict: boolean;
+  /** Its grace or its hook is not over, so the rollout decides when it goes on. */
+  readonly waits: boolean;
   readonly empty: boolean;
-  readonly cohortIsEmpty: boolean;
   /** Asked only of an empty node. */
   readonly needsParking: () => boolean;
   /** It has yet to run `unless` or `prepare`, for which it had no room before. */
@@ -23,18 +21,7 @@ export type Action =
   | { readonly do: 'skip' | 'fail'; readonly reason: string }
   | { readonly do: 'startStage' | 'followStage'; readonly stage: Stage }
   | {
-      readonly do:
-        | 'beforeDrain'
-        | 'takeOut'
-        | 'empty'
-        | 'runAhead'
-        | 'park'
-        | 'awaitCohort'
-        | 'drain'
-        | 'pass'
-        | 'reopen'
-        | 'replace'
-        | 'prove';
+      readonly do: 'postpone' | 'empty' | 'runAhead' | 'park' | 'drain' | 'pass' | 'reopen' | 'replace' | 'prove';
     };
 
 /** Gives nothing once the node's turn is over. */
@@ -62,15 +49,13 @@ function untilEmpty(record: RecordIn<'begun' | 'out'>, seen: Observation): Actio
   if (seen.lost && record.attempt?.joinedAfter !== undefined) return { do: 'pass' };
   if (seen.lost) return { do: record.state === 'begun' && untouched ? 'skip' : 'fail', reason: seen.lost };
   if (seen.taken && untouched && seen.kind === 'maintenance') return { do: 'skip', reason: seen.taken };
-  if (record.state === 'begun' ? !seen.hookRan : record.beforeDrainOwed) return { do: 'beforeDrain' };
-  if (record.state === 'begun' || !seen.mayEvict) return { do: 'takeOut' };
+  if (record.state === 'begun' || seen.waits) return { do: 'postpone' };
   return seen.empty ? undefined : { do: 'empty' };
 }
 
-function onceEmpty({ kind, aheadLeft, needsParking, cohortIsEmpty, stagesLeft: [stage] }: Observation): Action {
+function onceEmpty({ kind, aheadLeft, needsParking, stagesLeft: [stage] }: Observation): Action {
   if (aheadLeft) return { do: 'runAhead' };
   if (kind === 'maintenance' && needsParking()) return { do: 'park' };
-  if (!cohortIsEmpty) return { do: 'awaitCohort' };
   if (kind === 'drain') return { do: 'drain' };
   return stage ? { do: 'startStage', stage } : { do: 'pass' };
 }

@@ -1,28 +1,21 @@
 // From the first eviction until the node is empty.
-import type { View } from '../../cluster/view';
-import { groupOf, isReady, type Demand } from '../../model/cluster';
+import { group as groupBy } from 'd3-array';
+import { type Allocation, type Demand, groupOf, isReady } from '../../model/cluster';
 import { Problem } from '../../model/finding';
 import { demandsOn } from '../../planner/demands';
 import { haltIfLeftRunning, isLeftRunning } from '../../planner/local-data';
-import { inLockStep } from '../../planner/pace';
 import { surges } from '../../planner/surging';
 import { workOn } from '../../planner/work-left';
-import { drainMeta, type Cordons } from '../cordons/cordons';
+import { type Cordons, drainMeta } from '../cordons/cordons';
 import type { Bystanders } from '../health/bystanders';
-import type { Reporter } from '../reporter';
-import type { RunSpec } from '../run-spec';
-import type { Waits } from '../waits';
+import type { RunKit } from '../kit';
 import type { HealthTargets } from '../workloads/health-targets';
 import type { LastWork, Round } from '../workloads/last-work';
-import type { Terms } from '../workloads/mover';
+import type { MoveOrder } from '../workloads/mover';
 import type { Movers } from '../workloads/movers';
 import type { Turn } from './turn';
 
-interface Uses {
-  readonly spec: RunSpec;
-  readonly view: View;
-  readonly reporter: Reporter;
-  readonly waits: Waits;
+interface Uses extends RunKit {
   readonly cordons: Cordons;
   readonly movers: Movers;
   readonly targets: HealthTargets;
@@ -31,14 +24,15 @@ interface Uses {
 }
 
 const EMPTYING_PASSES = 20;
+const TIER_POLL_MS = 100;
 
 export class OutHandler {
   constructor(private readonly use: Uses) {}
 
   /** One pass. Work that slips in meanwhile takes another. */
   async empty(turn: Turn): Promise<void> {
-    const { spec, view, reporter, cordons, lastWork } = this.use;
-    const { node, cohort } = turn;
+    const { terms, view, reporter, cordons, lastWork } = this.use;
+    const { node } = turn;
     if (turn.tries.empty++ > EMPTYING_PASSES) {
       const message = `work keeps landing on ${node.name}`;
       throw Problem.of({
@@ -48,18 +42,16 @@ export class OutHandler {
         remedy: 'find what keeps opening it to new work, and stop that; then run it again',
       });
     }
-    if (spec.policy.drains) {
+    if (terms.policy.drains) {
       await cordons.keepClosed(node);
       await this.move(turn, 'workloads');
       reporter.step('empty', [node]);
       await this.setDrain(turn);
     } else await this.use.bystanders.note(node);
     await lastWork.end(node, 'workloads', turn.deadline);
-    cohort.arrive('unmounted', node);
 
-    const left = workOn(view, spec.policy, node);
+    const left = workOn(view, terms.policy, node);
     if (left.length > 0 && left.every((each) => groupOf(view.job(each.job), each.group)?.csiPlugin)) {
-      if (inLockStep(spec.policy)) await cohort.allAt('unmounted');
       await this.move(turn, 'csi-plugins');
       await this.setDrain(turn);
       await lastWork.end(node, 'csi-plugins', turn.deadline);
@@ -67,50 +59,61 @@ export class OutHandler {
     turn.emptied = true;
   }
 
-  /** Only a wave without `overlap` waits: no job starts in it until all of it is empty. */
-  async awaitCohort(turn: Turn): Promise<void> {
-    turn.cohort.arrive('empty', turn.node);
-    if (inLockStep(this.use.spec.policy)) await turn.cohort.allAt('empty');
-    turn.cohortIsEmpty = true;
-  }
-
   /** Takes the node's services off it, and waits for their replacements. */
   private async move(turn: Turn, round: Round): Promise<void> {
-    const { spec, view, reporter, movers } = this.use;
+    const { terms, view, reporter, movers } = this.use;
     const { node, cohort, deadline } = turn;
-    const { short, unsurgeable, contended } = cohort.terms;
+    const { short, unsurgeable, scarce, tierOf } = cohort;
     await view.loadJobsOn([node]);
-    const all = demandsOn(view, spec.policy, [node]);
-    const left = all.filter((demand) => isLeftRunning(spec.manifest, view, demand));
+    const all = demandsOn(view, terms.policy, [node]);
+    const left = all.filter((demand) => isLeftRunning(terms.manifest, view, demand));
     const demands = all.filter(
       (demand) => !left.includes(demand) && demand.group.csiPlugin === (round === 'csi-plugins'),
     );
-    const termsOf = ({ key, job, group }: Demand): Terms => ({
+    const orderOf = ({ key, job, group }: Demand): MoveOrder => ({
       deadline,
-      contended,
-      surge: !short.has(key) && !unsurgeable.has(key) && surges(spec.policy, job, group),
+      place: short.has(key) ? 'none' : scarce.has(key) ? 'scarce' : 'plenty',
+      surge: !short.has(key) && !unsurgeable.has(key) && surges(terms.policy, job, group),
     });
     if (demands.length > 0) reporter.step('move', [node]);
     turn.moved.push(...demands.map(({ job, group }) => ({ job: job.key, group: group.name })));
 
-    await movers.moveOff(
-      node,
-      demands.filter(({ key }) => !short.has(key)),
-      termsOf,
-    );
-    cohort.arrive('stopped', node);
-    const mayRunShort = demands.filter(({ key }) => short.has(key));
-    if (mayRunShort.length > 0) {
-      await cohort.allAt('stopped');
-      await movers.moveOff(node, mayRunShort, termsOf);
+    for (const [tier, ofTier] of [...groupBy(demands, ({ key }) => tierOf(key))].sort(([a], [b]) => a - b)) {
+      if (tier > 0) await this.earlierTiersPlaced(turn, tier);
+      await movers.moveOff(node, ofTier, orderOf);
     }
     await this.settle(turn);
     haltIfLeftRunning(view, left);
   }
 
+  private earlierTiersPlaced({ cohort, deadline }: Turn, tier: number): Promise<unknown> {
+    const { terms, view, records, waits } = this.use;
+    const shared = cohort.tiersPlaced.get(tier);
+    if (shared) return shared;
+    // A CSI plugin leaves only after all else.
+    let left = cohort.tiers
+      .slice(0, tier)
+      .flat()
+      .flatMap((demand) =>
+        demand.group.csiPlugin || isLeftRunning(terms.manifest, view, demand) ? [] : demand.allocations,
+      );
+    const isToMove = ({ id, nodeId }: Allocation): boolean => {
+      const copy = view.allocation(id);
+      return Boolean(
+        copy && (copy.wanted || copy.leaving) && view.isOnReadyNode(copy) && records.nodes.get(nodeId)?.state === 'out',
+      );
+    };
+    const placed = waits.until({ subject: 'smaller work', everyMs: TIER_POLL_MS, deadline, quiet: true }, () => {
+      const [first] = (left = left.filter(isToMove));
+      return first && `${first.job} has fewer places, and moves first`;
+    });
+    cohort.tiersPlaced.set(tier, placed);
+    return placed;
+  }
+
   private async settle({ node, cohort, moved, resumed, deadline }: Turn): Promise<void> {
-    const { spec, reporter, waits, targets } = this.use;
-    const level = spec.policy.overlap ? 'placed' : 'healthy';
+    const { terms, reporter, waits, targets } = this.use;
+    const level = terms.policy.overlap ? 'placed' : 'healthy';
     const regain = (groups: Turn['moved']): Promise<void> =>
       waits.together(groups, (group) => targets.regained(group, level, deadline));
     if (moved.length > 0 || resumed) reporter.step('settle', [node]);
@@ -121,13 +124,13 @@ export class OutHandler {
 
   /** Nomad's drain would move any service by itself, with no surge, so it is set only when none is left. */
   private async setDrain(turn: Turn): Promise<void> {
-    const { spec, view, cordons } = this.use;
+    const { terms, view, cordons } = this.use;
     const node = view.nodes.get(turn.node.id);
     if (!isReady(node) || node.draining || turn.drainSet) return;
     await view.confirmAllocationsOn(node);
     await view.loadJobsOn([node]);
-    if (demandsOn(view, spec.policy, [node]).length > 0) return;
-    await cordons.setDrain(node, drainMeta(spec.manifest));
+    if (demandsOn(view, terms.policy, [node]).length > 0) return;
+    await cordons.setDrain(node, drainMeta(terms.manifest));
     turn.drainSet = true;
   }
 }

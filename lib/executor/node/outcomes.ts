@@ -1,19 +1,13 @@
-import type { NodeUpdate, RunRecords } from '../../journal/run-records';
-import type { Clock } from '../../model/clock';
+import type { NodeUpdate } from '../../journal/run-records';
 import type { NodeRef } from '../../model/cluster';
 import type { NodeResult } from '../../model/events';
 import { attemptOf, hasFailed, type NodeRecord } from '../../model/node-record';
-import type { Reporter } from '../reporter';
-import type { RunSpec } from '../run-spec';
+import type { RunKit } from '../kit';
 import type { Evictions } from '../workloads/evictions';
 import { fail } from './life';
 import type { PutBack } from './put-back';
 
-interface Uses {
-  readonly spec: RunSpec;
-  readonly clock: Clock;
-  readonly records: RunRecords;
-  readonly reporter: Reporter;
+interface Uses extends RunKit {
   readonly evictions: Evictions;
   readonly putBack: PutBack;
 }
@@ -35,9 +29,9 @@ export class Outcomes {
 
   /** A person may have cleared a failure since. */
   get tooManyFailed(): boolean {
-    const { spec, records } = this.use;
-    const counts = (record: NodeRecord): boolean => hasFailed(record) && (!spec.adhoc || this.finished.has(record.id));
-    this.mayBeTooMany &&= [...records.nodes.values()].filter(counts).length > spec.policy.maxFailedNodes;
+    const { terms, records } = this.use;
+    const counts = (record: NodeRecord): boolean => hasFailed(record) && (!terms.adhoc || this.finished.has(record.id));
+    this.mayBeTooMany &&= [...records.nodes.values()].filter(counts).length > terms.policy.maxFailedNodes;
     return this.mayBeTooMany;
   }
 
@@ -54,11 +48,11 @@ export class Outcomes {
   }
 
   async fail(node: NodeRef, { unknown, log, atWork, ...failure }: Failure, since?: number): Promise<void> {
-    const { spec } = this.use;
+    const { terms } = this.use;
     const state = unknown ? 'unknown' : 'failed';
     await this.finish(
       node,
-      fail(state, { ...failure, atWork }, spec.digests),
+      fail(state, { ...failure, atWork }, terms.digests),
       { result: state, log, ...failure },
       since,
     );

@@ -1,15 +1,12 @@
-import type { View } from '../../cluster/view';
 import { eachAtOnce } from '../../model/async';
 import { isReady, type NodeRef } from '../../model/cluster';
 import type { Situation } from '../../planner/situation';
 import { triage } from '../../planner/triage';
+import type { Kit } from '../kit';
 import type { Parking } from '../node-job/parking';
-import type { Reporter } from '../reporter';
 import type { Outcomes } from './outcomes';
 
-interface Uses {
-  readonly view: View;
-  readonly reporter: Reporter;
+interface Uses extends Kit {
   readonly outcomes: Outcomes;
   /** Absent for a drain, and for scripts that run on the deploying machine. */
   readonly parking?: Parking;
@@ -20,14 +17,14 @@ export type Park = (nodes: readonly NodeRef[]) => Promise<void>;
 
 /** For nodes that are about to be closed, and will not be opened again to park on. */
 export async function parkIfQueued(
-  parking: Parking | undefined,
+  { parking, claims }: Pick<Uses, 'parking' | 'claims'>,
   situation: Situation,
   nodes: readonly NodeRef[],
 ): Promise<void> {
   if (!parking) return;
   const queued = new Set(triage(situation).queue.map((node) => node.id));
   await eachAtOnce(
-    nodes.filter(({ id }) => queued.has(id)),
+    nodes.filter(({ id }) => queued.has(id) && !claims.holderOf('turn', id)),
     (node) => parking.parkOn(node),
   );
 }

@@ -1,18 +1,14 @@
-import type { NodeUpdate, RunRecords } from '../../journal/run-records';
-import type { Clock } from '../../model/clock';
+import type { NodeUpdate } from '../../journal/run-records';
 import type { NodeRef } from '../../model/cluster';
 import { Problem } from '../../model/finding';
 import type { WorkDigests } from '../../model/node-record';
 import type { Cordons } from '../cordons/cordons';
+import type { Kit } from '../kit';
 import type { HookRunner } from '../node-job/hooks';
 import type { ParkedJobs } from '../node-job/parked-jobs';
-import type { Reporter } from '../reporter';
 import { finish, release, withdraw } from './life';
 
-interface Uses {
-  readonly clock: Clock;
-  readonly records: RunRecords;
-  readonly reporter: Reporter;
+interface Uses extends Kit {
   readonly cordons: Cordons;
   readonly parkedJobs: ParkedJobs;
   readonly hooks: HookRunner;

@@ -1,30 +1,20 @@
 // For a job that destroys its machine: a new node takes the old one's place.
-import type { Nomad } from '../../clients/nomad';
-import type { View } from '../../cluster/view';
-import type { NodeUpdate, RunRecords } from '../../journal/run-records';
+import type { NodeUpdate } from '../../journal/run-records';
 import { coalesce } from '../../model/async';
-import type { Clock } from '../../model/clock';
 import { isReady, type Node, type NodeRef } from '../../model/cluster';
-import { attemptOf, NOTHING_EXPECTED, type NodeRecord } from '../../model/node-record';
+import { attemptOf, type NodeRecord, NOTHING_EXPECTED } from '../../model/node-record';
 import { formatDuration } from '../../model/words';
 import type { Proof } from '../health/proof';
+import type { Kit } from '../kit';
 import type { HookRunner } from '../node-job/hooks';
 import type { NodeJob } from '../node-job/node-job';
 import { select } from '../preflight/selection';
-import type { Reporter } from '../reporter';
-import type { Waits } from '../waits';
 import type { SystemJobs } from '../workloads/system-jobs';
-import { finish, takeOver, survive } from './life';
+import { finish, survive, takeOver } from './life';
 import type { Outcomes } from './outcomes';
 import type { Turn } from './turn';
 
-interface Uses {
-  readonly nomad: Nomad;
-  readonly view: View;
-  readonly clock: Clock;
-  readonly records: RunRecords;
-  readonly reporter: Reporter;
-  readonly waits: Waits;
+interface Uses extends Kit {
   readonly job: NodeJob;
   readonly systemJobs: SystemJobs;
   readonly proof: Proof;

@@ -1,30 +1,21 @@
 // Puts a node that has passed back into service.
-import type { View } from '../../cluster/view';
-import type { RunRecords } from '../../journal/run-records';
 import type { MaintenanceManifest } from '../../manifest/manifest';
-import { blankRecord, NOTHING_EXPECTED, type NodeRecord } from '../../model/node-record';
+import { blankRecord, type NodeRecord, NOTHING_EXPECTED } from '../../model/node-record';
 import { aheadOf } from '../../planner/ahead';
 import type { ConsulMaintenance } from '../cordons/consul-maintenance';
 import { changeHold, type Cordons } from '../cordons/cordons';
 import type { Bystanders } from '../health/bystanders';
 import type { Proof } from '../health/proof';
+import type { RunKit } from '../kit';
 import type { HookRunner } from '../node-job/hooks';
-import { withoutParked, type ParkedJobs } from '../node-job/parked-jobs';
-import type { Reporter } from '../reporter';
-import type { RunSpec } from '../run-spec';
-import type { Waits } from '../waits';
+import { type ParkedJobs, withoutParked } from '../node-job/parked-jobs';
 import type { SystemJobs } from '../workloads/system-jobs';
 import { finish, NEEDED_NOTHING, reopen } from './life';
 import type { Outcomes } from './outcomes';
 import type { Turn } from './turn';
 
-interface Uses {
+interface Uses extends RunKit {
   readonly manifest: MaintenanceManifest;
-  readonly spec: RunSpec;
-  readonly view: View;
-  readonly records: RunRecords;
-  readonly reporter: Reporter;
-  readonly waits: Waits;
   readonly cordons: Cordons;
   readonly consulMaintenance: ConsulMaintenance;
   readonly parkedJobs: ParkedJobs;
@@ -68,7 +59,7 @@ export class ReturningHandler {
     await parkedJobs.unpark(node);
     if (turn.reopened || view.nodes.get(node.id)?.eligible) await systemJobs.evaluateFor(node);
     const record = records.of(node) ?? blankRecord(node);
-    const { needless } = aheadOf(this.use.spec, record) ?? {};
+    const { needless } = aheadOf(this.use.terms, record) ?? {};
     if (systemJobs.expectedOn(record).length > 0 || record.servers) reporter.step('prove', [node]);
     // Until `afterReturn` has run, the node may be missing from a load balancer.
     const onRunning =

@@ -1,40 +1,28 @@
 // Takes an empty node through the job, the reboot and verify.
-import type { Nomad } from '../../clients/nomad';
-import type { View } from '../../cluster/view';
-import type { Journal } from '../../journal/journal';
-import type { RunRecords } from '../../journal/run-records';
-import type { Clock } from '../../model/clock';
 import { isReady, type NodeRef } from '../../model/cluster';
 import { attemptOf, type Stage } from '../../model/node-record';
 import { mustLeave } from '../../planner/work-left';
 import type { Cordons } from '../cordons/cordons';
 import type { Servers } from '../health/servers';
+import type { RunKit } from '../kit';
 import type { NodeJob } from '../node-job/node-job';
 import type { ParkedJobs } from '../node-job/parked-jobs';
 import type { Runner } from '../node-job/runner';
-import type { Reporter } from '../reporter';
-import type { RunSpec } from '../run-spec';
+import { taskAtWork } from '../node-job/tasks-at-work';
 import type { Waits } from '../waits';
 import { outwaitPurged } from '../workloads/last-work';
+import type { EmptiedHandler } from './emptied';
 import { adopt, disturb, noteBoot, passStage, startStage } from './life';
 import type { Outcomes } from './outcomes';
-import { relayTo } from './transcript';
-import type { Turn } from './turn';
+import { relayTo, type Turn } from './turn';
 
-interface Uses {
-  readonly spec: RunSpec;
-  readonly nomad: Nomad;
-  readonly view: View;
-  readonly clock: Clock;
-  readonly journal: Journal;
-  readonly records: RunRecords;
-  readonly reporter: Reporter;
-  readonly waits: Waits;
+interface Uses extends RunKit {
   readonly cordons: Cordons;
   readonly job: NodeJob;
   readonly runner: Runner;
   readonly parkedJobs: ParkedJobs;
   readonly servers: Servers;
+  readonly emptied: EmptiedHandler;
   readonly outcomes: Outcomes;
 }
 
@@ -57,7 +45,7 @@ export class RunningHandler {
 
   /** Records the stage as started, unless the node turns out not to be closed and empty. */
   async startStage(turn: Turn, stage: Stage, haltableWaits: Waits): Promise<void> {
-    const { spec, nomad, records, waits, cordons, job, runner, servers, outcomes } = this.use;
+    const { terms, nomad, records, waits, cordons, job, runner, servers, outcomes } = this.use;
     const { node } = turn;
     // A halt lets a node finish what it has begun.
     const going = records.of(node)?.state === 'running' ? waits : haltableWaits;
@@ -68,10 +56,15 @@ export class RunningHandler {
     const [holder] = attemptOf(records.of(node)) ? [] : cordons.otherHolders(node);
     if (holder) return outcomes.skip(node, `the run ${holder.run} has taken it`);
     if (!closedAndEmpty || !isReadyToRun()) return this.emptyAgain(turn);
+    if (
+      going === haltableWaits &&
+      ((await this.use.emptied.outwaitTasks(node)) || (await this.outwaitOpener(node, going)))
+    )
+      return;
     going.signal.throwIfAborted();
     // What a script on the deploying machine does is not known, nor how a reboot goes until it has ended.
     const known = stage !== 'verify' && { rebooted: stage === 'job' && job.runsOnNode ? false : undefined };
-    await records.update(node, (record) => ({ ...startStage(stage, spec.digests, nodeIndex)(record), ...known }));
+    await records.update(node, (record) => ({ ...startStage(stage, terms.digests, nodeIndex)(record), ...known }));
     turn.startedStage = stage;
   }
 
@@ -108,30 +101,42 @@ export class RunningHandler {
 
   /** For a node that has no stage left, since its job has lost the later ones. */
   pass({ node }: Turn): Promise<void> {
-    return this.use.records.update(node, passStage('return', this.use.spec.digests));
+    return this.use.records.update(node, passStage('return', this.use.terms.digests));
+  }
+
+  /** Another run that is ending its hold may be about to open the node, before it sees ours. Gives whether one was. */
+  private async outwaitOpener(node: NodeRef, waits: Waits): Promise<boolean> {
+    const { terms, clock, journal, cordons } = this.use;
+    if (!terms.policy.drains || !cordons.isSteeredByOthers(node, 'releasing')) return false;
+    const wait = { subject: node.name, everyMs: 250, deadline: clock.now() + terms.patienceForTasksMs, quiet: true };
+    const late = await waits.until(wait, async () => {
+      await journal.refresh();
+      return cordons.isSteeredByOthers(node, 'releasing') ? 'another run is ending its hold on it' : undefined;
+    });
+    if (late) throw taskAtWork(node, late);
+    return true;
   }
 
   private async emptyAgain(turn: Turn): Promise<void> {
-    const { spec, clock, records, outcomes } = this.use;
+    const { terms, clock, records, outcomes } = this.use;
     const { node } = turn;
     if (records.of(node)?.state === 'running') await records.update(node, disturb);
     if (++turn.tries.disturbed >= MOST_DISTURBANCES) {
       return outcomes.fail(node, { message: 'it does not stay closed and empty; something reopens it', log: turn.log });
     }
     turn.emptyAgain();
-    turn.mayEvict = true;
-    turn.deadline = clock.now() + spec.policy.deadline;
+    turn.deadline = clock.now() + terms.policy.deadline;
   }
 
   /** The first promise, on Nomad's word as of now: cordoned, and nothing left on it. */
   private async isClosedAndEmpty(ref: NodeRef): Promise<boolean> {
-    const { spec, view, journal } = this.use;
+    const { terms, view, journal } = this.use;
     // In this order, since nothing can be placed after the cordon has been seen.
     const [node] = await Promise.all([view.confirmNode(ref), journal.refresh()]);
-    if (!spec.policy.drains) return isReady(node);
     const allocations = await view.confirmAllocationsOn(ref);
+    if (!terms.policy.drains) return isReady(node);
     if (await outwaitPurged(this.use, ref)) return this.isClosedAndEmpty(ref);
-    return isReady(node) && !node.eligible && !allocations.some((each) => mustLeave(spec.policy, each));
+    return isReady(node) && !node.eligible && !allocations.some((each) => mustLeave(terms.policy, each));
   }
 
   private async moveToNewId(old: NodeRef, twin: NodeRef, resumeAt: Stage | 'return'): Promise<void> {

@@ -1,16 +1,35 @@
 import type { NodeRef } from '../../model/cluster';
 import type { Stage } from '../../model/node-record';
+import type { OnLine } from '../node-job/runner';
+import type { Reporter } from '../reporter';
 import type { GroupRef } from '../workloads/health-targets';
-import type { Cohort } from './cohort';
-import type { Transcript } from './transcript';
+import type { MovingPlan } from '../workloads/moving-plan';
 
-/** What this process remembers of one node's turn. A crash loses it, which costs only time. */
+/** What is known of the nodes that started together. */
+export interface Cohort extends MovingPlan {
+  /** For each tier, the wait until those before it have been placed. Its nodes share them. */
+  readonly tiersPlaced: Map<number, Promise<unknown>>;
+  /** Likewise the wait for the groups that an earlier process moved. */
+  earlierMoves?: Promise<unknown>;
+}
+
+export interface Transcript {
+  /** The end of a node's output. */
+  log?: string[];
+}
+
+const LINES_KEPT = 20;
+
+export const relayTo =
+  (reporter: Reporter, { id, name }: NodeRef, transcript: Transcript): OnLine =>
+  (task, line) => {
+    transcript.log = [...(transcript.log ?? []), line].slice(-LINES_KEPT);
+    reporter.emit({ type: 'log', node: { id, name }, task, line });
+  };
+
+/** What this process remembers of one node's turn. The record has its state, and a crash costs only time. */
 export class Turn implements Transcript {
-  /** It ends for now, and the rollout decides when it goes on. */
-  postponed = false;
-  mayEvict = false;
   emptied = false;
-  cohortIsEmpty = false;
   drainSet = false;
   reopened = false;
   rebooted = false;

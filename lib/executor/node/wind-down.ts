@@ -1,47 +1,34 @@
 // What a run undoes when it stops early, and what `abort` undoes for it.
-import type { Nomad } from '../../clients/nomad';
-import type { View } from '../../cluster/view';
-import type { RunRecords } from '../../journal/run-records';
 import { eachAtOnce } from '../../model/async';
-import type { Clock } from '../../model/clock';
 import { hasEnded, isOfMaintenanceJob, isReady } from '../../model/cluster';
 import { warning } from '../../model/finding';
 import {
+  type Attempt,
   attemptOf,
   digestsIn,
   hasFailed,
   holds,
   isComingBack,
   isEmptying,
-  isRetrying,
   isHeldForItsTurn,
-  type Attempt,
+  isRetrying,
   type NodeRecord,
 } from '../../model/node-record';
 import type { HealthTarget, SurgeRecord } from '../../model/progress';
 import { command } from '../../model/shell';
 import type { Cordons } from '../cordons/cordons';
 import { lackOf } from '../health/machines';
+import type { Kit } from '../kit';
 import type { Gates } from '../node-job/gates';
 import type { ParkedJobs } from '../node-job/parked-jobs';
 import type { TaskStates } from '../node-job/task-states';
-import type { Reporter } from '../reporter';
-import type { LocalMachine } from '../services';
-import type { Waits } from '../waits';
 import { restoreJob } from '../workloads/surge-edit';
 import { evaluateSystemJobs } from '../workloads/system-jobs';
 import { concludeStage, stopFollowingStage } from './interrupted-stage';
 import { fail } from './life';
 import type { PutBack } from './put-back';
 
-interface Uses {
-  readonly nomad: Nomad;
-  readonly view: View;
-  readonly clock: Clock;
-  readonly machine: LocalMachine;
-  readonly records: RunRecords;
-  readonly reporter: Reporter;
-  readonly waits: Waits;
+interface Uses extends Kit {
   readonly cordons: Cordons;
   readonly gates: Gates;
   readonly parkedJobs: ParkedJobs;

@@ -1,47 +1,41 @@
 import type { RunRecords } from '../../journal/run-records';
 import { DRAIN_DIGESTS } from '../../manifest/identity';
 import type { Hooks } from '../../manifest/props';
-import { childController, eachAtOnce } from '../../model/async';
-import type { Clock } from '../../model/clock';
+import { allOf, childController } from '../../model/async';
 import type { RunReport } from '../../model/events';
-import { hasFailed, holds, isInFlight, sameDigests, type NodeRecord } from '../../model/node-record';
+import { hasFailed, holds, isInFlight, type NodeRecord, sameDigests } from '../../model/node-record';
 import { command } from '../../model/shell';
 import { adviceToGoOn, names } from '../../model/words';
+import type { Kit } from '../kit';
 import type { Services } from '../services';
 import { runCommand } from './command';
-import { runByOf } from './going-on';
-import { openRunOrStarting } from './open-run';
+import { openRunOrStarting, processesOf, runByOf } from './open-run';
 import { partsFor } from './parts';
-import { releasable } from './releasable';
+import { releasable } from './release';
 
-/** Long enough for a process that has no lease to see the flag, and stop evicting. */
-const NOTICE_MS = 3000;
+const POLL_MS = 1000;
 
 /** Stops a run, live or dead, and undoes what it holds, except failed nodes and tasks at work. */
 export function abort(services: Services, name: string, options: { hooks?: Hooks } = {}): Promise<RunReport> {
-  const { nomad, clock } = services;
+  const { clock } = services;
   const parts = partsFor(services, name, options.hooks);
-  const { journal, records, reporter, waits, recovery, windDown } = parts;
+  const { journal, records, claims, reporter, waits, recovery, windDown } = parts;
   return runCommand(services, parts, async () => {
-    await openRunOrStarting(nomad.variables, journal, name);
-    let unfinished = await raiseFlag(records, clock);
+    await openRunOrStarting(parts);
+    let unfinished = await raiseFlag(parts, false);
     reporter.started = true;
-
-    const unleased =
-      records.run?.status === 'grace' ||
-      releasable(records).some((record) => record.hold?.outOfTurn && record.state !== 'drained');
-    // A live holder winds down by itself, and a dead one's lease runs out.
-    const waiting = Promise.all([recovery.takeLease(name), unleased && clock.sleep(NOTICE_MS, waits.signal)]);
+    // A live process winds down by itself, and a dead one's lease runs out.
+    const waiting = recovery.takeLease({}).then(() => recovery.outwait(({ run }) => run === name));
     const over = childController(waits.signal);
     void waiting.catch(() => undefined).then(() => over.abort());
-    // A holder that was still planning shows its work only later.
+    // One that was still planning shows its work only later.
     do {
-      await clock.sleep(NOTICE_MS / 3, over.signal);
-      await journal.refresh();
-      unfinished = (await raiseFlag(records, clock, unfinished)) || unfinished;
+      await clock.sleep(POLL_MS, over.signal);
+      await allOf(claims.owners.refresh(), journal.refresh());
+      unfinished = (await raiseFlag(parts, unfinished)) || unfinished;
     } while (!over.signal.aborted);
     await waiting;
-    await recovery.recover();
+    await recovery.afterAll();
     if (!unfinished) {
       reporter.sumUp('not under way, so there is nothing to abort');
       return 'done';
@@ -71,21 +65,21 @@ export function abort(services: Services, name: string, options: { hooks?: Hooks
 }
 
 /** Gives whether there is anything to abort. `ours`: this command has raised the flag already. */
-async function raiseFlag(records: RunRecords, clock: Clock, ours = false): Promise<boolean> {
+async function raiseFlag(kit: Kit, ours: boolean): Promise<boolean> {
+  const { records, clock } = kit;
   const { run } = records;
   const over = run === undefined || run.status === 'done' || run.status === 'released';
   // The controller may be waiting to begin, or to catch up.
   const handed = over ? records.handed : undefined;
   const unfinished =
     !over || handed !== undefined || releasable(records).some(isToUndo(records)) || records.surges.size > 0;
-  const queued = [...records.presences.values()].filter((presence) => presence.queued);
-  const digests = queued[0]?.work ?? handed?.work ?? run?.work ?? DRAIN_DIGESTS;
-  // A process that waits for its turn stops at a flag that is new to it.
-  const raised =
-    queued.length === 0 && records.abort !== undefined && (sameDigests(records.abort.work, digests) || ours);
-  if ((unfinished || queued.length > 0) && !raised) await records.setAbort({ work: digests, at: clock.date() });
-  await eachAtOnce(queued, ({ scope }) => records.setPresence(scope, undefined));
-  return unfinished || queued.length > 0;
+  // A process that has yet to begin has recorded nothing, and stops only at a flag that is new to it.
+  const [starting] = run?.status === 'running' ? [] : processesOf(kit).filter(({ work }) => work);
+  const begins = starting !== undefined && !(over && run && run.updatedAt >= starting.startedAt);
+  const digests = starting?.work ?? handed?.work ?? run?.work ?? DRAIN_DIGESTS;
+  const raised = records.abort !== undefined && (ours || (!begins && sameDigests(records.abort.work, digests)));
+  if ((unfinished || begins) && !raised) await records.setAbort({ work: digests, at: clock.date() });
+  return unfinished || begins;
 }
 
 /** `drain` commands share a name, and the nodes of those that have finished are none of an abort's business. */

@@ -8,7 +8,7 @@ import { Parts } from './parts';
 /** Runs a command to its report, whatever it throws. `over` aborts at its end, for what it does in the background. */
 export async function runCommand(
   { nomad, clock, signal }: Services,
-  { records: { name }, lease, reporter, waits }: Parts,
+  { records: { name }, claims, reporter, waits }: Parts,
   work: (over: AbortSignal) => Promise<Outcome>,
 ): Promise<RunReport> {
   const startedAt = clock.date();
@@ -29,7 +29,7 @@ export async function runCommand(
     const stopped = signal.aborted || reporter.findings.some(({ code }) => code === 'aborted');
     return reporter.started || stopped ? 'halted' : 'refused';
   });
-  await lease.release().catch(() => reporter.say('could not give the lease back; it runs out by itself'));
+  await claims.release().catch(() => reporter.say('could not give the lease back; it runs out by itself'));
   lifetime.abort();
   const { findings, results } = reporter;
   const report = {

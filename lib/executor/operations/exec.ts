@@ -1,9 +1,9 @@
-// Runs one command on some nodes, beside their work. It takes no lease, and writes no journal.
+// Runs one command on some nodes, beside their work. It claims each node meanwhile, and writes no journal.
 import pLimit from 'p-limit';
 import { ApiError } from '../../clients/http';
 import { allOf } from '../../model/async';
 import { randomId } from '../../model/clock';
-import { isReady, jobKey, whyNotThere, type JobRef, type NodeRef } from '../../model/cluster';
+import { isReady, jobKey, type JobRef, type NodeRef, whyNotThere } from '../../model/cluster';
 import { digest, slug } from '../../model/digest';
 import type { ExecReport, ExecResult } from '../../model/exec';
 import { badInput, findingsOf, Problem } from '../../model/finding';
@@ -20,7 +20,7 @@ import { splitResult } from '../node-job/wrapper-output';
 import { commandWrapper } from '../node-job/wrappers';
 import type { Services } from '../services';
 import { runCommand } from './command';
-import { partsFor, type Parts } from './parts';
+import { type Parts, partsFor } from './parts';
 
 export interface ExecRequest {
   readonly nodes: readonly NodeRef[];
@@ -37,6 +37,8 @@ type Result = Omit<ExecResult, keyof NodeRef>;
 
 const NAME = 'exec';
 const CPU_MHZ = 50;
+const POLL_MS = 300;
+const STEERING_MS = 30_000;
 const MOST_OUTPUT_BYTES = 1024 * 1024;
 
 const skipped = (message: string): Result => ({ result: 'skipped', message });
@@ -53,13 +55,16 @@ export async function exec(services: Services, request: ExecRequest): Promise<Ex
   const { view, batching, journal, reporter, waits } = parts;
   const results = new Map<string, Result>();
   const { outcome, findings } = await runCommand(services, parts, async (over) => {
+    await parts.recovery.takeLease({ unqueued: true });
     await Promise.all([view.follower.follow(over), journal.refresh()]);
     const limit = pLimit(request.parallel);
     await waits.together(request.nodes, (node) =>
       limit(async () => {
         waits.signal.throwIfAborted();
         const result = await batching.countingInFlight(1, () =>
-          runOn(services, parts, request, node, () => results.set(node.id, CUT_SHORT)),
+          whenFree(parts, request, node, () =>
+            runOn(services, parts, request, node, () => results.set(node.id, CUT_SHORT)),
+          ),
         );
         results.set(node.id, result);
         reporter.result(node, { ...result, log: undefined });
@@ -77,6 +82,38 @@ export async function exec(services: Services, request: ExecRequest): Promise<Ex
 
 const CUT_SHORT: Result = { result: 'unknown', message: 'the command was stopped before it had ended' };
 
+/** Claims the node for the task. It waits for other scripts and for a brief cordon, but not for a whole turn. */
+async function whenFree(
+  parts: Parts,
+  { timeoutMs }: ExecRequest,
+  node: NodeRef,
+  task: () => Promise<Result>,
+): Promise<Result> {
+  const { view, clock, journal, claims, waits, cordons, tasks } = parts;
+  const since = clock.now();
+  let claimed = false;
+  let holder: string | undefined;
+  try {
+    const everyMs = (): number => POLL_MS * (1 + clock.random());
+    const late = await waits.until(
+      { subject: node.name, everyMs, deadline: since + timeoutMs, quiet: true },
+      async () => {
+        const rival = claimed ? undefined : await claims.take('script', node.id);
+        claimed = !rival;
+        await allOf(view.confirmNode(node), view.confirmAllocationsOn(node), journal.refresh());
+        holder = cordons.otherHolders(node)[0]?.run ?? journal.runs().find((run) => isInFlight(run.of(node)))?.name;
+        if (holder) return undefined;
+        if (rival) return `${rival.run} is at work on it`;
+        const isSteered = cordons.isSteeredByOthers(node, 'waiting', 'releasing');
+        return isSteered && clock.now() - since < STEERING_MS ? 'a run has closed it for a moment' : tasks.on(node);
+      },
+    );
+    return holder ? skipped(`the run ${holder} holds it`) : late ? skipped(late) : await task();
+  } finally {
+    if (claimed) claims.drop('script', [node.id]);
+  }
+}
+
 async function runOn(
   services: Services,
   parts: Parts,
@@ -85,12 +122,10 @@ async function runOn(
   onStart: () => void,
 ): Promise<Result> {
   const { nomad, clock } = services;
-  const { view, journal, reporter } = parts;
+  const { view, reporter } = parts;
   const { command, namespace, driver, memory } = request;
-  const [node] = await Promise.all([view.confirmNode(ref), journal.refresh()]);
-  const holder = journal.runs().find((records) => records.of(ref)?.hold ?? isInFlight(records.of(ref)));
+  const node = view.nodes.get(ref.id);
   if (!isReady(node)) return skipped(`it is ${view.nodes.get(ref.id)?.status ?? 'gone'}`);
-  if (holder) return skipped(`the run ${holder.name} holds it`);
   if (!node.eligible) return skipped('it is cordoned');
   if (!node.drivers.includes(driver)) return skipped(`its driver ${driver} is missing or unhealthy`);
 
@@ -105,7 +140,7 @@ async function runOn(
   );
   let mayExist = true;
   try {
-    const failure = await place({ ...parts, nomad, clock }, job, document).catch((error: unknown) => {
+    const failure = await place(parts, job, document).catch((error: unknown) => {
       mayExist = !(error instanceof ApiError) || error.transient;
       throw error instanceof ApiError && /nonexistent namespace/.test(error.text) ? noNamespace(namespace) : error;
     });
@@ -145,14 +180,14 @@ async function remove({ nomad }: Services, parts: Parts, { name }: NodeRef, job:
 }
 
 async function follow(
-  { nomad, clock }: Services,
+  { nomad }: Services,
   parts: Parts,
   { timeoutMs }: ExecRequest,
   node: NodeRef,
   parked: JobRef,
 ): Promise<Result> {
   const gates = await parts.parkedJobs.gatesOf(parked);
-  const stages = new Stages({ ...parts, nomad, clock });
+  const stages = new Stages(parts);
   const ending = await stages.run({ node, parked, gates, timeoutMs, stage: 'command', onLine: () => undefined });
   const allocation = parts.taskStates.allocationOf(parked, WRAPPED_GROUPS.command);
   const bytes =

@@ -10,11 +10,9 @@ import { names } from '../../model/words';
 import type { Services } from '../services';
 import { runCommand } from './command';
 import { hasHandover, takeBack } from './hand-over';
-import { isUnderWay } from './liveness';
-import { openRun } from './open-run';
+import { isUnderWay, mayBeSource, openRun, sourceProblem } from './open-run';
 import { partsFor } from './parts';
-import { releasable } from './releasable';
-import { mayBeSource, sourceProblem } from './source';
+import { releasable } from './release';
 
 /** Deletes the records of a run that holds nothing. */
 export function forget(services: Services, name: string): Promise<RunReport> {
@@ -27,7 +25,7 @@ export function forget(services: Services, name: string): Promise<RunReport> {
     const abort = `run \`${command('abort', name)}\` first`;
     const held = releasable(records);
     const owed = [...records.nodes.values()].filter(({ parked, metaSet, local }) => parked ?? metaSet ?? local);
-    if (await isUnderWay(services, records)) throw refuse('it is under way', `wait for its end, or ${abort}`);
+    if (await isUnderWay(parts)) throw refuse('it is under way', `wait for its end, or ${abort}`);
     if (await mayBeSource(services, records)) throw sourceProblem(name);
     if (held.length > 0) throw refuse(`it holds ${names(held)}`, `run \`${command('release', name)}\` first`);
     if (records.surges.size > 0) throw refuse('a job still has its temporary surge edit', abort);

@@ -9,20 +9,22 @@ import type { RunRecords } from '../../journal/run-records';
 import { digestsOf } from '../../manifest/identity';
 import { revisionOf, scheduleOf } from '../../manifest/kinds';
 import type { Manifest } from '../../manifest/manifest';
+import { asReviewed } from '../../manifest/review-settings';
 import type { RunReport } from '../../model/events';
-import { isRefusal, Problem, warning } from '../../model/finding';
-import { sameDigests } from '../../model/node-record';
+import { isRefusal, Problem, refusal, warning } from '../../model/finding';
+import { hasFailed, holds, isInFlight, sameDigests } from '../../model/node-record';
 import { reviewOf } from '../../model/plan';
-import { takeUpDigest, type Handed } from '../../model/progress';
+import { type Handed, takeUpDigest } from '../../model/progress';
 import { command } from '../../model/shell';
+import { names } from '../../model/words';
 import { beyondAllowances } from '../../planner/allowances';
-import type { ApplyOptions } from '../run-spec';
+import { signatureOf } from '../archive';
 import type { Services } from '../services';
-import { signatureOf } from '../signature';
+import type { ApplyOptions } from '../terms';
 import { runCommand } from './command';
+import { isUnderWay, sourceProblem } from './open-run';
 import { partsFor } from './parts';
 import { planForController } from './plan';
-import { sourceProblem } from './source';
 
 /** Stores the run with what was reviewed of it. No node is touched. */
 export function handOver(services: Services, manifest: Manifest, { review, ticket }: ApplyOptions): Promise<RunReport> {
@@ -46,6 +48,7 @@ export function handOver(services: Services, manifest: Manifest, { review, ticke
       ...signature,
       manifest: { ...manifest.written, cluster: undefined },
       review: { nodes, risks, bounds },
+      earlierDefaults: asReviewed(manifest, review) !== manifest || undefined,
       found: takeUpDigest(records.run, records.actor),
     });
     await variables.write(handoverPlace(name), items);
@@ -105,5 +108,42 @@ export async function checkAccess({ nomad }: Services, purpose: string): Promise
     subject: path,
     message: `the token lacks write and destroy on the variables ${path}* in namespace "${namespace}", which it needs ${purpose}`,
     remedy: 'give it the policy examples/acl/nomad-hand-over.hcl',
+  });
+}
+
+const POLL_MS = 1000;
+
+/** Takes a run from the controller, and waits for its nodes in flight, since nothing looks after them from then on. */
+export function withdraw(services: Services, name: string): Promise<RunReport> {
+  const parts = partsFor(services, name);
+  const { journal, records, reporter, waits } = parts;
+  return runCommand(services, parts, async () => {
+    await checkAccess(services, 'to withdraw a run from the controller');
+    await journal.open(name);
+    const had = await takeBack(services, records);
+    reporter.started = true;
+    reporter.sumUp(had ? 'it is withdrawn from the controller' : 'the controller does not have it');
+    if (records.handed?.source || !(had || records.actor?.by.controller)) return 'done';
+
+    await waits.until({ subject: 'the controller', everyMs: POLL_MS }, async () => {
+      const underWay = await isUnderWay(parts);
+      await journal.refresh();
+      return underWay ? 'it finishes the nodes in flight, and starts no other' : undefined;
+    });
+    // A drain's nodes are returned by what follows its withdrawal.
+    const nodes = records.run?.kind === 'maintenance' ? [...records.nodes.values()] : [];
+    const failed = nodes.filter((record) => hasFailed(record) && holds(record));
+    if (failed.length > 0) {
+      const remedy = `\`${command('status', name)}\` says how to go on`;
+      reporter.addFinding(
+        warning({ code: 'left-out', subject: name, message: `${names(failed)} failed, and stays out`, remedy }),
+      );
+    }
+    const left = nodes.filter((record) => isInFlight(record) || record.hold?.kind === 'waiting');
+    if (left.length === 0) return 'done';
+    const message = `${name} is withdrawn, but the controller has not returned ${names(left)}`;
+    const remedy = `run \`${command('abort', name)}\`, which undoes what the run holds, and then destroy it again`;
+    reporter.addFinding(refusal({ code: 'left-out', subject: name, message, remedy }));
+    return 'halted';
   });
 }

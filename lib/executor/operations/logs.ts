@@ -1,24 +1,23 @@
 // The output of a run's scripts, for as long as Nomad has it.
 import { eachAtOnce } from '../../model/async';
-import { jobKey, type Allocation, type Node, type NodeRef } from '../../model/cluster';
+import { type Allocation, jobKey, type Node, type NodeRef } from '../../model/cluster';
 import { naturalOrder } from '../../model/collections';
 import {
   AHEAD_SCRIPTS,
   attemptOf,
   digestsIn,
   hasFailed,
-  sameDigests,
-  STAGES,
   type NodeRecord,
+  sameDigests,
   type Script,
+  STAGES,
 } from '../../model/node-record';
 import { names } from '../../model/words';
 import { scriptOf } from '../node-job/parked-job';
-import { TaskLogs, type LogLimits } from '../node-job/task-logs';
+import { type LogLimits, TaskLogs } from '../node-job/task-logs';
 import type { Services } from '../services';
 import { nodesMatching, pickNodes } from './find-nodes';
-import { isUnderWay } from './liveness';
-import { openRun } from './open-run';
+import { isUnderWay, openRun } from './open-run';
 import { partsFor } from './parts';
 
 export interface LogRequest {
@@ -36,13 +35,14 @@ const ORDER: readonly Script[] = [...AHEAD_SCRIPTS, ...STAGES];
 /** Gives why a node, or the run, has nothing to show. */
 export async function logs(services: Services, name: string, { node, follow, onLine }: LogRequest): Promise<string[]> {
   const { nomad, clock } = services;
-  const { view, journal, records } = partsFor(services, name);
+  const parts = partsFor(services, name);
+  const { view, journal, records } = parts;
   await openRun(journal, name);
   const chosen = (): NodeRecord[] => {
     const all = [...records.nodes.values()].sort((a, b) => naturalOrder(a.name, b.name));
     return node === undefined ? all : nodesMatching(all, node);
   };
-  const isLive = (): Promise<boolean> => isUnderWay(services, records);
+  const isLive = (): Promise<boolean> => isUnderWay(parts);
   // A node that the run has yet to reach has no record.
   if (node !== undefined && chosen().length === 0) {
     const unreached = pickNodes('the cluster', await nomad.nodes(), [node], 'node');

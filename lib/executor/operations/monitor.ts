@@ -1,14 +1,13 @@
-import { readLease } from '../../journal/lease';
-import type { Clock } from '../../model/clock';
 import type { NodeRef } from '../../model/cluster';
 import type { NodeResult, RunEvent, RunReport } from '../../model/events';
 import { note, refusal } from '../../model/finding';
 import { hasFailed } from '../../model/node-record';
-import type { Presence, RunRecord } from '../../model/progress';
 import type { FlatRecord, RunStatus } from '../../model/status';
 import { names } from '../../model/words';
 import type { Services } from '../services';
-import { findRun } from './find-run';
+import { processesOf } from './open-run';
+import { partsFor } from './parts';
+import { recordedRun } from './status';
 
 const POLL_MS = 1000;
 
@@ -22,27 +21,28 @@ interface Request {
 
 /** `drain --monitor`: waits for the drain that another process runs, and changes nothing. */
 export async function monitor(services: Services, name: string, { nodes, onEvent }: Request): Promise<Ending> {
-  const { nomad, clock, leaseMs } = services;
+  const { clock } = services;
+  const parts = partsFor(services, name);
   const startedAt = clock.date();
   const wanted = nodes && new Set(nodes.map((node) => node.id));
-  const isAlive = lifeWatcher(clock, leaseMs);
   // How the records stood when a process was first seen. If it leaves them like that, it was refused or cancelled.
   let atFirstProcess: string | undefined;
   for (let stillFor = 0, seen = false; ;) {
-    const [found, lease] = await Promise.all([findRun(services, name), readLease(nomad.variables)]);
-    const ownLease = lease?.run === name ? lease : undefined;
-    const hasProcess = Boolean(ownLease ?? found?.processes);
-    const alive = isAlive(ownLease, found?.processes ?? []);
+    const found = await recordedRun(parts);
+    const owners = processesOf(parts);
+    const hasProcess = owners.length > 0;
+    const isMoving = (node: FlatRecord): boolean =>
+      !hasFailed(node) && (owners.some(({ scope }) => scope === node.scope) || parts.claims.turnOn(node) === name);
     const held = (found?.nodes ?? []).filter((node) => node.hold && (wanted?.has(node.id) ?? true));
     const heldIds = new Set(held.map((node) => node.id));
     const unreached = (nodes ?? []).filter((node) => !heldIds.has(node.id));
     const left = held.filter((node) => node.state !== 'drained');
     const records = JSON.stringify([found?.run?.updatedAt, held.map(({ id, state, endedAt }) => [id, state, endedAt])]);
     if (hasProcess) atFirstProcess ??= records;
-    const gaveUp = !hasProcess && records === atFirstProcess;
-    // A node has no hold until its wave, so only the drain's process tells that more may come.
+    const gaveUp = found?.processes === undefined && records === atFirstProcess;
+    // A node has no hold until its turn, so only the drain's process tells that more may come.
     const mayReachMore = hasProcess && (!nodes || unreached.length > 0);
-    stillFor = alive && (mayReachMore || left.some((node) => isMoving(node, found?.run))) ? 0 : stillFor + 1;
+    stillFor = mayReachMore || left.some(isMoving) ? 0 : stillFor + 1;
     seen ||= hasProcess || held.length > 0 || isUnfinished(found);
     // A drain that has only just started shows nothing yet, or looks like a detached one, so look twice.
     if (stillFor >= 2 || (nodes && left.length + unreached.length === 0)) {
@@ -62,8 +62,13 @@ export async function monitor(services: Services, name: string, { nodes, onEvent
 
 function isUnfinished(found: RunStatus | undefined): boolean {
   const status = found?.run?.status ?? 'done';
-  const queued = found?.processes?.some((process) => process.queued);
-  return Boolean(found?.aborted || queued) || (status !== 'done' && status !== 'released');
+  // A process that has died before it recorded anything.
+  const neverBegan = found?.processes?.some(
+    ({ startedAt }) =>
+      startedAt > (found.run?.updatedAt ?? Infinity) &&
+      startedAt > Math.max(...found.nodes.map(({ endedAt = 0 }) => endedAt)),
+  );
+  return Boolean(found?.aborted || neverBegan) || (status !== 'done' && status !== 'released');
 }
 
 /** A drain that is done may have skipped nodes that are down, which have no work. */
@@ -85,27 +90,6 @@ function outcomeOf(name: string, undrained: string, seen: boolean): Pick<Ending,
     remedy: 'drain without --detach or --monitor, which returns when the nodes are empty',
   });
   return { outcome: 'halted', findings: [stopped] };
-}
-
-/** A process renews its lease, or else its entry in the journal. No two machines' clocks are compared. */
-function lifeWatcher(
-  clock: Clock,
-  usualMs: number,
-): (lease: { index: number; ms: number } | undefined, others: readonly Presence[]) => boolean {
-  let last = { sign: '', at: clock.now() };
-  return (lease, others) => {
-    const sign = JSON.stringify([lease?.index, others.map(({ at }) => at)]);
-    if (sign !== last.sign) last = { sign, at: clock.now() };
-    const lives = [...(lease ? [lease] : []), ...others].map(({ ms }) => ms);
-    return clock.now() - last.at < (lives.length > 0 ? Math.max(...lives) : usualMs);
-  };
-}
-
-/** A drain out of turn keeps no record of its run, only of its nodes. */
-function isMoving(node: FlatRecord, run?: RunRecord): boolean {
-  if (hasFailed(node)) return false;
-  if (node.urgent) return node.state === 'out' || node.graceUntil !== undefined;
-  return run?.status === 'running' || run?.status === 'grace';
 }
 
 function resultOf({ id, name, state, message, startedAt, endedAt, moves }: FlatRecord): NodeResult {

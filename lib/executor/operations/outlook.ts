@@ -1,14 +1,14 @@
 import { isRelease } from '../../manifest/kinds';
 import type { Manifest } from '../../manifest/manifest';
+import { hasFailed, isHeldForItsTurn, isWatched, type NodeRecord } from '../../model/node-record';
 import type { Review } from '../../model/plan';
 import type { Actor } from '../../model/progress';
 import type { Situation } from '../../planner/situation';
-import { specOf } from '../run-spec';
+import { triage } from '../../planner/triage';
 import type { Services } from '../services';
-import { isIdle } from './idle';
-import { partsFor } from './parts';
-import { preflightFor } from './preflight-parts';
-import { releasable } from './releasable';
+import { termsOf } from '../terms';
+import { partsFor, type Preflight, preflightFor } from './parts';
+import { releasable } from './release';
 
 export interface Outlook {
   /** It knows the nodes and the journal, and nothing of the work on the nodes. */
@@ -21,9 +21,25 @@ export interface Outlook {
 /** How a run stands, in a few requests. It writes nothing. */
 export async function outlook(services: Services, manifest: Manifest, review?: Review): Promise<Outlook> {
   const parts = partsFor(services, manifest.name);
-  const preflight = preflightFor(services, parts, specOf(manifest, { review }));
+  const preflight = preflightFor(services, parts, termsOf(manifest, { review }));
   await parts.view.loadNodes();
   await preflight.reader.readNodes();
-  const idle = isRelease(manifest) ? releasable(parts.records).length === 0 : await isIdle(services, parts, preflight);
+  const idle = isRelease(manifest) ? releasable(parts.records).length === 0 : isIdle(preflight);
   return { situation: preflight.reader.current(), idle, actor: parts.records.actor };
+}
+
+/** With no node to do and nothing left over, there is no reason to take a lease or to read any work. */
+export function isIdle({ terms, policy, records, claims, reader }: Preflight): boolean {
+  const { resumed, queue } = triage(reader.current());
+  const isLeftOver = (record: NodeRecord): boolean =>
+    !hasFailed(record) && (record.parked !== undefined || (record.hold !== undefined && !isHeldForItsTurn(record)));
+  if (resumed.length + queue.length + records.surges.size > 0 || reader.ownRecords().some(isLeftOver)) return false;
+  const owesHealth = [...records.targets.values()].some((target) => target.scope === terms.scope);
+  const hasLastSteps = records.run !== undefined && (policy.checks.length > 0 || policy.rebalance === true);
+  if (
+    (owesHealth || hasLastSteps || records.bunchings.size > 0 || reader.ownRecords().some(isWatched)) &&
+    records.run?.status !== 'done'
+  )
+    return false;
+  return records.run?.status !== 'running' && !claims.owners.alive.some(({ run }) => run === terms.name);
 }

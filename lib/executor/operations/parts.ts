@@ -1,9 +1,8 @@
 // Builds the parts that every command may need. Only the files of this folder see them all.
 import { ConsulView } from '../../cluster/consul-view';
 import { View } from '../../cluster/view';
+import { Claims } from '../../journal/claims';
 import { Journal } from '../../journal/journal';
-import { Lease } from '../../journal/lease';
-import type { RunRecords } from '../../journal/run-records';
 import type { Hooks } from '../../manifest/props';
 import { Batching } from '../../model/batching';
 import { warning } from '../../model/finding';
@@ -11,31 +10,32 @@ import { clip } from '../../model/words';
 import { Archive } from '../archive';
 import { ConsulMaintenance } from '../cordons/consul-maintenance';
 import { Cordons } from '../cordons/cordons';
+import type { Kit, RunKit } from '../kit';
 import { Gates } from '../node-job/gates';
 import { HookRunner } from '../node-job/hooks';
+import { NodeJob } from '../node-job/node-job';
 import { ParkedJobs } from '../node-job/parked-jobs';
 import { TaskStates } from '../node-job/task-states';
+import { TasksAtWork } from '../node-job/tasks-at-work';
 import { PutBack } from '../node/put-back';
 import { WindDown } from '../node/wind-down';
+import { Access } from '../preflight/access';
+import { SituationReader } from '../preflight/situation-reader';
 import { Reporter } from '../reporter';
 import { Recovery } from '../rollout/recovery';
 import type { Services } from '../services';
+import type { Terms } from '../terms';
 import { Waits } from '../waits';
 
-export interface Parts {
-  readonly view: View;
-  readonly consul?: ConsulView;
-  readonly batching: Batching;
-  readonly journal: Journal;
-  readonly records: RunRecords;
-  readonly lease: Lease;
-  readonly reporter: Reporter;
-  readonly waits: Waits;
+export interface Parts extends Kit {
+  /** Without the parts that change the cluster. */
+  readonly kit: Kit;
   readonly consulMaintenance: ConsulMaintenance;
   readonly cordons: Cordons;
   readonly gates: Gates;
   readonly taskStates: TaskStates;
   readonly parkedJobs: ParkedJobs;
+  readonly tasks: TasksAtWork;
   readonly hooks: HookRunner;
   readonly putBack: PutBack;
   readonly windDown: WindDown;
@@ -44,61 +44,66 @@ export interface Parts {
 }
 
 export function partsFor(services: Services, name: string, commands?: Hooks): Parts {
-  const { nomad, clock, holder, leaseMs, runHook, machine } = services;
+  const kit = kitFor(services, name);
+  const consulMaintenance = new ConsulMaintenance(kit);
+  const cordons = new Cordons({ ...kit, consulMaintenance });
+  const gates = new Gates(kit.nomad.variables);
+  const taskStates = new TaskStates({ ...kit, gates });
+  const parkedJobs = new ParkedJobs({ ...kit, gates, taskStates });
+  const hooks = new HookRunner({ ...kit, commands, runHook: services.runHook });
+  const putBack = new PutBack({ ...kit, cordons, parkedJobs, hooks });
+  return {
+    ...kit,
+    ...{ kit, consulMaintenance, cordons, gates, taskStates, parkedJobs, hooks, putBack },
+    tasks: new TasksAtWork({ ...kit, parkedJobs, taskStates }),
+    windDown: new WindDown({ ...kit, cordons, gates, parkedJobs, taskStates, putBack }),
+    recovery: new Recovery({ ...kit, cordons, parkedJobs }),
+    archive: new Archive(kit),
+  };
+}
+
+function kitFor(services: Services, name: string): Kit {
+  const { nomad, clock, holder, leaseMs: ms, machine } = services;
+  const { variables } = nomad;
   const batching = new Batching(clock);
   const view = new View(nomad, clock, batching);
   const consul = services.consul && new ConsulView(services.consul, nomad, clock);
-  const journal = new Journal(nomad.variables, batching);
-  const records = journal.records(name);
+  const journal = new Journal(variables, batching);
   const reporter = new Reporter(services.emit, clock);
   const waits = new Waits({ clock, batching, view, reporter });
-  const lease = new Lease(nomad.variables, clock, { run: name, holder, ms: leaseMs, onLost: waits.stop });
+  const claims = new Claims({ variables, clock, batching, run: name, holder, ms, onLost: waits.stop });
   const { patience } = nomad.http;
   for (const client of [nomad, services.consul])
-    if (client) Object.assign(client.http, { fence: () => lease.fence(), patience });
+    if (client) Object.assign(client.http, { fence: () => claims.fence(), patience });
   view.follower.onStreamDenied = (error): void => {
     const message = `Nomad denies this token its event stream, so the run polls, and is slower: ${clip(error.text, 200)}`;
     const remedy = 'give the token read-job in namespace "*" and node read, or let the stream through the proxy';
     reporter.addFinding(warning({ code: 'no-events', subject: 'Nomad', message, remedy }));
   };
-
-  const consulMaintenance = new ConsulMaintenance({ view, consul, clock, journal, reporter, waits });
-  const cordons = new Cordons({ nomad, view, consul, batching, journal, records, reporter, consulMaintenance });
-  const gates = new Gates(nomad.variables);
-  const taskStates = new TaskStates({ nomad, view, clock, gates });
-  const parkedJobs = new ParkedJobs({ nomad, view, clock, records, waits, gates, taskStates });
-  const hooks = new HookRunner({ commands, runHook, view, clock, records, lease, reporter, waits });
-  const putBack = new PutBack({ clock, records, reporter, cordons, parkedJobs, hooks });
-  const windDown = new WindDown({
-    machine,
+  return {
     nomad,
-    view,
     clock,
-    records,
-    reporter,
-    waits,
-    cordons,
-    gates,
-    parkedJobs,
-    taskStates,
-    putBack,
-  });
-  const recovery = new Recovery({
-    name,
-    nomad,
+    machine,
     view,
     consul,
-    clock,
+    batching,
     journal,
-    lease,
+    records: journal.records(name),
+    claims,
     reporter,
     waits,
-    cordons,
-    parkedJobs,
-  });
-  const archive = new Archive({ variables: nomad.variables, records, reporter });
-  return {
-    ...{ view, consul, batching, journal, records, lease, reporter, waits, consulMaintenance, cordons },
-    ...{ gates, taskStates, parkedJobs, hooks, putBack, windDown, recovery, archive },
   };
+}
+
+/** What a plan needs beside those. */
+export interface Preflight extends RunKit, Pick<Services, 'askCheck'> {
+  readonly job?: NodeJob;
+  readonly reader: SituationReader;
+  readonly access: Access;
+}
+
+export function preflightFor({ askCheck }: Services, parts: Parts, terms: Terms): Preflight {
+  const kit = { ...parts.kit, terms, policy: terms.policy, scope: terms.scope };
+  const job = terms.manifest.kind === 'maintenance' ? new NodeJob(terms.manifest) : undefined;
+  return { ...kit, askCheck, job, reader: new SituationReader(kit), access: new Access({ ...kit, job }) };
 }

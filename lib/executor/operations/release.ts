@@ -3,34 +3,38 @@ import { DRAIN_DIGESTS } from '../../manifest/identity';
 import type { Hooks } from '../../manifest/props';
 import { allOf, eachAtOnce } from '../../model/async';
 import type { Clock } from '../../model/clock';
+import { naturalOrder } from '../../model/collections';
 import type { Outcome, RunReport } from '../../model/events';
 import { badInput, isRefusal, Problem, refusal } from '../../model/finding';
 import type { PastTurn } from '../../model/history';
 import {
   attemptOf,
   hasFailed,
+  isHeldForItsTurn,
   isInFlight,
   isRetrying,
   isWatched,
-  sameDigests,
   type NodeRecord,
+  sameDigests,
 } from '../../model/node-record';
 import { command } from '../../model/shell';
+import { names } from '../../model/words';
 import { stopCommand } from '../../planner/blockers';
+import { signatureOf } from '../archive';
 import { changeHold } from '../cordons/cordons';
-import { describeLocal, localAtWork } from '../node-job/local-processes';
+import { describeLocal, localAtWork } from '../node-job/tasks-at-work';
 import type { Services } from '../services';
-import { signatureOf } from '../signature';
 import { evaluateSystemJobs } from '../workloads/system-jobs';
 import { runCommand } from './command';
 import { nodesMatching, pickNodes } from './find-nodes';
 import { openRun } from './open-run';
-import { partsFor, type Parts } from './parts';
-import { isReleasable, releasable } from './releasable';
+import { type Parts, partsFor } from './parts';
 
 export interface ReleaseOptions {
   /** Names, IDs or their starts. Without any, all that the run holds. */
   readonly nodes?: readonly string[];
+  /** Return all that the run holds, even if several `drain` commands took them. */
+  readonly all?: boolean;
   /** Record them as mended by hand. */
   readonly done?: boolean;
   /** End the hold, and leave the cordon as if somebody else had set it. */
@@ -50,11 +54,11 @@ export function release(services: Services, name: string, options: ReleaseOption
 }
 
 export async function releaseNodes(services: Services, parts: Parts, options: ReleaseOptions): Promise<Outcome> {
-  const { nomad, clock, machine } = services;
-  const { view, records, reporter, putBack } = parts;
+  const { clock } = services;
+  const { records, reporter, putBack } = parts;
   const byName = (options.nodes ?? []).length > 0;
   const chosen = await choose(parts, options);
-  await refuseWhileAtWork({ ...parts, machine, clock }, chosen);
+  await refuseWhileAtWork(parts, chosen);
 
   reporter.started = true;
   if (!options.keepController && chosen.length > 0) await pauseController(services, parts);
@@ -69,8 +73,7 @@ export async function releaseNodes(services: Services, parts: Parts, options: Re
       .release(record, mended(record) ? records.run?.work : undefined)
       .catch((error: unknown) => reporter.fail(error)),
   );
-  if (chosen.length > 0)
-    await allOf(evaluateSystemJobs({ nomad, view, records }), noteReleases(services, parts, chosen));
+  if (chosen.length > 0) await allOf(evaluateSystemJobs(parts), noteReleases(services, parts, chosen));
   else reporter.sumUp(`it holds ${byName ? 'no such node' : 'no node'}, so nothing was changed`);
   // Closing lifts an abort, which may be all that keeps the controller from beginning.
   const mayClose = records.pages.exists && (chosen.length > 0 || !records.handed);
@@ -125,22 +128,31 @@ async function choose({ journal, records, recovery }: Parts, options: ReleaseOpt
       ? [...new Set(words.flatMap((word) => nodesMatching(releasable(records), word)))]
       : pickNodes(name, [...releasable(records), ...watched], words, 'held node');
   const chosen = found.filter(only);
+  const drains = new Set(chosen.filter(isHeldForItsTurn).map(({ hold }) => hold?.scope));
+  if (drains.size > 1 && words.length === 0 && !options.all && !ignoreMissing) {
+    const message = `${name} holds ${names(chosen, 20)} for ${drains.size} different drains, which may be other people's`;
+    throw badInput(
+      name,
+      message,
+      `name your nodes, as in \`${command('release', name, chosen[0]?.name ?? '')}\`, or add --all`,
+    );
+  }
   const mayBeInUse = (record: NodeRecord): boolean =>
     !record.hold?.outOfTurn && (isInFlight(record) || record.hold?.kind === 'waiting' || isRetrying(record));
   if (!chosen.some(mayBeInUse)) return chosen;
 
   // A live run may be working on these.
   const ids = new Set(chosen.map((record) => record.id));
-  if (await recovery.takeLease(name)) await recovery.recover();
+  const scopes = new Set(chosen.filter(mayBeInUse).map(({ hold }) => hold?.scope));
+  await recovery.takeLease({});
+  await recovery.outwait(({ run, scope, offered }) => run === name && scopes.has(scope) && !offered);
+  await recovery.afterAll();
   return [...releasable(records), ...watched].filter((record) =>
     words.length === 0 ? only(record) : ids.has(record.id),
   );
 }
 
-async function refuseWhileAtWork(
-  use: Parts & Pick<Services, 'machine' | 'clock'>,
-  chosen: readonly NodeRecord[],
-): Promise<void> {
+async function refuseWhileAtWork(use: Parts, chosen: readonly NodeRecord[]): Promise<void> {
   const { view, parkedJobs } = use;
   await view.confirmNodes(chosen.filter(attemptOf));
   const refusals = await eachAtOnce(chosen, async (record) => {
@@ -175,4 +187,11 @@ async function closeDrain(records: RunRecords, clock: Clock): Promise<void> {
     ),
     eachAtOnce(records.targets.values(), (target) => records.clearTarget(target)),
   ]);
+}
+
+export const isReleasable = (record: NodeRecord): boolean =>
+  Boolean(record.hold ?? record.afterReturnOwed) || hasFailed(record) || isInFlight(record);
+
+export function releasable(records: RunRecords): NodeRecord[] {
+  return [...records.nodes.values()].filter(isReleasable).sort((a, b) => naturalOrder(a.name, b.name));
 }

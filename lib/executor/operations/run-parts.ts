@@ -1,4 +1,4 @@
-// Builds the parts of a run, each with just what it uses.
+// Builds the parts of a run. Each gets the kit, and by name whatever else it uses.
 import { Health } from '../../cluster/health';
 import type { NodeRef } from '../../model/cluster';
 import { cordonOthersMaintenance } from '../cordons/others-maintenance';
@@ -10,7 +10,7 @@ import { Proof } from '../health/proof';
 import { ReturnedNodes } from '../health/returned-nodes';
 import { Servers } from '../health/servers';
 import { SystemCopies } from '../health/system-copies';
-import { NodeJob } from '../node-job/node-job';
+import type { NodeJob } from '../node-job/node-job';
 import { OnExecutor } from '../node-job/on-executor';
 import { OnNode } from '../node-job/on-node';
 import { Parking } from '../node-job/parking';
@@ -18,31 +18,25 @@ import { unparkSilentNodes } from '../node-job/silent-nodes';
 import { Stages } from '../node-job/stages';
 import { AheadScripts } from '../node/ahead';
 import { BegunHandler } from '../node/begun';
-import { EarlierTasks } from '../node/earlier-tasks';
+import { Canaries } from '../node/canaries';
 import { EmptiedHandler } from '../node/emptied';
 import { OutHandler } from '../node/out';
 import { Outcomes } from '../node/outcomes';
-import { parkIfQueued, parkOrSkip, type Park } from '../node/park-or-skip';
+import { type Park, parkIfQueued, parkOrSkip } from '../node/park-or-skip';
 import { Replacing } from '../node/replacing';
 import { ReturningHandler } from '../node/returning';
 import { allowReboot, RunningHandler } from '../node/running';
-import { Turns, type JobHandlers } from '../node/turns';
+import { type JobHandlers, Turns } from '../node/turns';
 import { Checks } from '../rollout/checks';
 import { Conclusion } from '../rollout/conclusion';
-import { waitOutGrace } from '../rollout/grace';
 import { Rebalance } from '../rollout/rebalance';
-import { refresh } from '../rollout/refresh';
-import { Reopenings } from '../rollout/reopenings';
 import { Rollout } from '../rollout/rollout';
 import { RoomCheck } from '../rollout/room-check';
-import { SignOfLife } from '../rollout/sign-of-life';
-import { Signer } from '../rollout/signer';
 import { Slots } from '../rollout/slots';
 import { Starter } from '../rollout/starter';
 import { StatusWriter } from '../rollout/status-writer';
 import { TokenLife } from '../rollout/token-life';
 import { Watches } from '../rollout/watches';
-import type { Services } from '../services';
 import { Bunchings } from '../workloads/bunchings';
 import { CopyCounts } from '../workloads/copy-counts';
 import { Evictions } from '../workloads/evictions';
@@ -51,300 +45,122 @@ import { HealthTargets } from '../workloads/health-targets';
 import { LastWork } from '../workloads/last-work';
 import { Mover } from '../workloads/mover';
 import { Movers } from '../workloads/movers';
+import { Places } from '../workloads/places';
 import { Revival } from '../workloads/revival';
 import { Surges } from '../workloads/surge';
 import { SystemJobs } from '../workloads/system-jobs';
-import type { Parts } from './parts';
-import type { Preflight } from './preflight-parts';
+import type { Parts, Preflight } from './parts';
 
 export interface RunParts {
   readonly waiting: WaitingNodes;
   readonly roomCheck: RoomCheck;
   readonly status: StatusWriter;
-  readonly turns: Turns;
   readonly starter: Starter;
   readonly rollout: Rollout;
   readonly conclusion: Conclusion;
   readonly gapLimits: GapLimits;
   readonly tokenLife: TokenLife;
-  readonly signOfLife: SignOfLife;
   readonly watches: Watches;
-  readonly signer: Signer;
-  /** Waits for the lease, and then mends what a dead holder left. */
-  readonly awaitLease: () => Promise<void>;
 }
 
-export function runPartsFor(services: Services, parts: Parts, { spec, job, reader, access }: Preflight): RunParts {
-  const { nomad, clock, leaseMs, machine, askCheck } = services;
-  const { view, consul, batching, journal, records, lease, reporter, waits, consulMaintenance, cordons } = parts;
-  const { gates, taskStates, parkedJobs, hooks, putBack, windDown, recovery } = parts;
-  const { policy, scope } = spec;
-  // A halt stops these, and leaves the nodes whose job has started to finish.
-  const haltableWaits = waits.part();
-  const health = new Health(nomad, view, clock, consul);
+export function runPartsFor(parts: Parts, { job, access, ...kit }: Preflight): RunParts {
+  const { nomad, view, clock, consul, records, reader, policy } = kit;
+  const { consulMaintenance, cordons, gates, taskStates, parkedJobs, tasks, hooks, putBack, recovery } = parts;
+  // A halt stops the waits of the parts that get this kit, and leaves the nodes whose job has started to finish.
+  const haltableWaits = kit.waits.part();
+  const haltable = { ...kit, waits: haltableWaits };
 
+  const health = new Health(nomad, view, clock, consul);
   const placements = new Placements(view, clock);
-  const waiting = new WaitingNodes({
-    scope,
-    view,
-    clock,
-    records,
-    reporter,
-    cordons,
-    placements,
-    onError: haltableWaits.stop,
-  });
+  const waiting = new WaitingNodes({ ...haltable, cordons, placements });
   const undisturbed = <T>(task: () => Promise<T>): Promise<T> => placements.paused(() => waiting.exclusively(task));
   const parking = job?.runsOnNode
-    ? new Parking({ nomad, view, clock, records, waits, cordons, job, parkedJobs, taskStates, undisturbed })
+    ? new Parking({ ...kit, cordons, job, parkedJobs, taskStates, undisturbed })
     : undefined;
   const beforeClosing = (nodes: readonly NodeRef[]): Promise<void> =>
-    parkIfQueued(parking, reader.current(outcomes.finished), nodes);
-  const beforeStopping = (): Promise<void> =>
-    cordonOthersMaintenance({ view, consul, cordons, records, reporter, waiting, beforeClosing });
+    parkIfQueued({ ...kit, parking }, reader.current(outcomes.finished), nodes);
+  const beforeStopping = (): Promise<void> => cordonOthersMaintenance({ ...kit, cordons, waiting, beforeClosing });
 
-  const evictions = new Evictions({ nomad, view, clock, reporter, waits: haltableWaits, cordons });
-  const revival = new Revival({ policy, nomad, view, reporter });
-  const targets = new HealthTargets({
-    policy,
-    scope,
-    view,
-    clock,
-    health,
-    records,
-    reporter,
-    waits: haltableWaits,
-    revival,
-  });
-  const moverUses = {
-    view,
-    clock,
-    batching,
-    health,
-    waits: haltableWaits,
-    waiting,
-    evictions,
-    targets,
-    beforeStopping,
-  };
-  const surges = new Surges({ ...moverUses, spec, nomad, journal, reporter });
-  const gapLimits = new GapLimits(records);
-  const bunchings = new Bunchings({ scope, nomad, view, records, reporter });
-  const copyCounts = new CopyCounts({ view, reporter });
-  const movers = new Movers({ ...moverUses, policy, surges, gapLimits, bunchings, copyCounts });
-  const newMover = (): Mover =>
-    new Mover({ ...moverUses, policy: { ...policy, onDeadline: 'halt' }, surges, gapLimits, bunchings, copyCounts });
-  const rebalance = new Rebalance({
-    spec,
-    nomad,
-    view,
-    clock,
-    health,
-    records,
-    reporter,
-    reader,
-    waiting,
-    targets,
-    bunchings,
-    newMover,
-  });
-  const checks = new Checks({ checks: policy.checks, askCheck, clock, waits: haltableWaits });
-  const systemJobs = new SystemJobs({ spec, nomad, view, clock, batching, health, records, waits });
-  const lastWork = new LastWork({ spec, view, clock, waits: haltableWaits, cordons, evictions, systemJobs });
+  const evictions = new Evictions({ ...haltable, cordons });
+  const targets = new HealthTargets({ ...haltable, health, revival: new Revival(kit) });
+  const [gapLimits, bunchings, copyCounts] = [new GapLimits(records), new Bunchings(kit), new CopyCounts(kit)];
+  const moving = { ...haltable, health, waiting, evictions, targets, beforeStopping, gapLimits, bunchings, copyCounts };
+  const moverUses = { ...moving, surges: new Surges(moving), places: new Places(moving) };
+  const newMover = (): Mover => new Mover({ ...moverUses, policy: { ...policy, onDeadline: 'halt' } });
+  const rebalance = new Rebalance({ ...moving, newMover });
+  const systemJobs = new SystemJobs({ ...kit, health });
+  const lastWork = new LastWork({ ...haltable, cordons, evictions, systemJobs });
 
-  const servers = new Servers({ spec, clock, records, reader });
-  const machines = new Machines({ spec, nomad, view, consul, records, servers });
-  const bystanders = new Bystanders({ policy, view, clock, records, targets, machines, systemJobs });
-  const copies = new SystemCopies({ view, clock, health, reporter, systemJobs });
-  const proof = new Proof({
-    spec,
-    view,
-    clock,
-    batching,
-    records,
-    reporter,
-    cordons,
-    machines,
-    servers,
-    systemJobs,
-    copies,
-  });
-  const returned = new ReturnedNodes({ spec, view, clock, records, reporter, waits: haltableWaits, systemJobs, proof });
+  const checks = new Checks(haltable);
+  const servers = new Servers(kit);
+  const machines = new Machines({ ...kit, servers });
+  const bystanders = new Bystanders({ ...kit, targets, machines, systemJobs });
+  const copies = new SystemCopies({ ...kit, health, systemJobs });
+  const proof = new Proof({ ...kit, cordons, machines, servers, systemJobs, copies });
+  const returned = new ReturnedNodes({ ...haltable, systemJobs, proof });
 
-  const outcomes: Outcomes = new Outcomes({ spec, clock, records, reporter, evictions, putBack });
-  const begun = new BegunHandler({
-    spec,
-    view,
-    clock,
-    records,
-    reporter,
-    waits: haltableWaits,
-    hooks,
-    machines,
-    checks,
-    outcomes,
-  });
-  const out = new OutHandler({
-    spec,
-    view,
-    reporter,
-    waits: haltableWaits,
-    cordons,
-    movers,
-    targets,
-    bystanders,
-    lastWork,
-  });
+  const outcomes: Outcomes = new Outcomes({ ...kit, evictions, putBack });
+  const awaitAllWell = (): Promise<void> => returned.confirm(false).then(() => checks.awaitPassing());
+  const canaries = new Canaries({ ...haltable, outcomes, targets, awaitAllWell });
   const afterParking = (node: NodeRef): Promise<void> => access.checkLogsOf(records.of(node)?.parked);
-  const park: Park = (nodes) => parkOrSkip({ view, reporter, outcomes, parking, afterParking }, nodes);
-  const emptied = new EmptiedHandler({
-    policy,
-    view,
-    clock,
-    waits: haltableWaits,
-    records,
-    consulMaintenance,
-    outcomes,
-    park,
-  });
-  const onNode = { nomad, view, clock, records, reporter, waits, cordons, parkedJobs, outcomes };
+  const park: Park = (nodes) => parkOrSkip({ ...kit, outcomes, parking, afterParking }, nodes);
+  const begun = new BegunHandler({ ...haltable, hooks, machines, checks, outcomes });
+  const out = new OutHandler({ ...haltable, cordons, movers: new Movers(moverUses), targets, bystanders, lastWork });
+  const emptied = new EmptiedHandler({ ...haltable, consulMaintenance, outcomes, park, tasks });
   const handlersOf = (job: NodeJob): JobHandlers => {
-    const replacing = new Replacing({ ...onNode, job, systemJobs, proof, hooks });
-    const stages = new Stages({ nomad, view, clock, batching, waits, gates, taskStates });
-    const recordBoot = (node: NodeRef, id: string): Promise<void> => allowReboot({ ...onNode, job, servers }, node, id);
-    const seemsReplaced = (node: NodeRef): Promise<boolean> => replacing.seemsReplaced(node);
+    const use = { ...kit, job, cordons, parkedJobs, hooks, outcomes, systemJobs, proof, servers, bystanders };
+    const replacing = new Replacing(use);
+    const stages = new Stages({ ...kit, gates, taskStates });
+    const recordBoot = (node: NodeRef, id: string): Promise<void> => allowReboot(use, node, id);
     const runner = parking
-      ? new OnNode({ ...onNode, job, gates, parking, taskStates, stages, afterParking, recordBoot })
-      : new OnExecutor({ view, clock, machine, records, lease, waits, job, seemsReplaced });
+      ? new OnNode({ ...use, gates, parking, taskStates, stages, afterParking, recordBoot })
+      : new OnExecutor({ ...use, seemsReplaced: (node) => replacing.seemsReplaced(node) });
     return {
-      ...{ job, parking, replacing },
-      ahead: new AheadScripts({ ...onNode, bystanders, spec, batching, job, runner }),
-      running: new RunningHandler({ ...onNode, spec, journal, job, runner, servers }),
-      returning: new ReturningHandler({
-        consulMaintenance,
-        ...onNode,
-        bystanders,
-        spec,
-        manifest: job.manifest,
-        systemJobs,
-        proof,
-        hooks,
-      }),
+      ...{ job, parking, replacing, canaries },
+      ahead: new AheadScripts({ ...use, runner, tasks, checks }),
+      running: new RunningHandler({ ...use, runner, emptied }),
+      returning: new ReturningHandler({ ...use, consulMaintenance, manifest: job.manifest }),
     };
   };
   const maintenance = job && handlersOf(job);
-  const earlierTasks =
-    job && new EarlierTasks({ spec, clock, records, waits: haltableWaits, job, parkedJobs, outcomes });
-  const turns = new Turns({
-    spec,
-    view,
-    records,
-    reporter,
-    haltableWaits,
-    cordons,
-    parkedJobs,
-    outcomes,
-    begun,
-    out,
-    emptied,
-    maintenance,
-  });
+  const turns = new Turns({ ...kit, haltableWaits, cordons, parkedJobs, outcomes, begun, out, emptied, maintenance });
 
-  const status = new StatusWriter({ spec, clock, records, lease });
-  const slots = new Slots({ policy, clock, batching, reporter, haltableWaits, targets, turns });
-  const roomCheck = new RoomCheck({
-    spec,
-    nomad,
-    view,
-    clock,
-    waits: haltableWaits,
-    reader,
-    waiting,
-    reporter,
-    servers,
-    gapLimits,
-    beforeStopping,
-  });
+  const status = new StatusWriter(kit);
+  const tokenLife = new TokenLife(kit);
+  const slots = new Slots({ ...kit, haltableWaits, targets, turns });
+  const roomCheck = new RoomCheck({ ...haltable, waiting, servers, gapLimits, beforeStopping });
   const starter = new Starter({
-    ...{ spec, clock, batching, journal, records, reporter, cordons, waiting },
-    ...{ putBack, outcomes, park, earlierTasks, roomCheck, slots },
+    ...haltable,
+    job,
+    cordons,
+    waiting,
+    putBack,
+    outcomes,
+    park,
+    tasks,
+    targets,
+    roomCheck,
+    slots,
   });
-  const awaitLease = async (): Promise<void> => {
-    if (spec.leased) await recovery.takeLease();
-    await recovery.recover(scope);
-  };
-  const { variables } = nomad;
-  const tokenLife = new TokenLife({ name: spec.name, nomad, clock, waits });
-  const signOfLife = new SignOfLife({ spec, clock, journal, records, lease, waits, leaseMs });
-  const reopenings = new Reopenings({ spec, clock, variables, records, lease, cordons, outcomes }, haltableWaits.stop);
   const watches = new Watches({
-    ...{ view, reopenings, signOfLife, copyCounts },
-    unparkSilentNodes:
-      parking &&
-      (() =>
-        unparkSilentNodes({ nomad, view, clock, batching, records, parkedJobs }, waits.signal).catch(
-          haltableWaits.stop,
-        )),
+    ...{ ...kit, haltableWaits, cordons, outcomes, recovery, copyCounts },
+    findReleased: () => [...starter.cordoned.values()].find((node) => turns.wasReleased(node)),
+    unparkSilentNodes: parking && (() => unparkSilentNodes({ ...kit, parkedJobs }, kit.waits.signal)),
   });
   const rollout = new Rollout({
-    ...{ spec, clock, reporter, haltableWaits, reader, outcomes, targets, slots, status, starter },
-    ...{ returned, tokenLife, reopenings, records, checks, rebalance, bunchings },
-    runAhead: async (nodes, mayGoOn) => {
-      await waiting.openAll();
-      await maintenance?.ahead.runEarly(nodes, haltableWaits, mayGoOn);
-    },
-    refresh: () =>
-      refresh({
-        spec,
-        view,
-        consul,
-        journal,
-        records,
-        reader,
-        cordons,
-        servers,
-        returned,
-        outcomes,
-        checks,
-        tokenLife,
-      }),
-    waitOutGrace: (nodes) =>
-      waitOutGrace(
-        {
-          policy,
-          digests: spec.digests,
-          view,
-          clock,
-          records,
-          lease,
-          waits: haltableWaits,
-          waiting,
-          status,
-          awaitLease,
-        },
-        nodes,
-      ),
-    parkNextWave: parking && ((nodes) => parking.parkNextWave(nodes)),
+    ...{ ...haltable, outcomes, targets, slots, status, starter, returned, tokenLife, checks, canaries },
+    ...{ watches, recovery, cordons, waiting, servers, rebalance, bunchings, ahead: maintenance?.ahead },
   });
-  const signer = new Signer({ spec, nomad, clock, who: services.who, records, reporter, archive: parts.archive });
+  const { windDown, archive } = parts;
   const conclusion = new Conclusion({
-    ...{ spec, variables, journal, records, lease, reporter, waits, reader },
-    ...{ waiting, parkedJobs, windDown, status, watches, finished: outcomes.finished },
-    keepTurns: () => signer.keepTurns(),
-  });
-  return {
+    ...kit,
     waiting,
-    roomCheck,
+    parkedJobs,
+    windDown,
     status,
-    turns,
-    starter,
-    rollout,
-    conclusion,
-    gapLimits,
-    tokenLife,
-    signOfLife,
-    awaitLease,
-    signer,
     watches,
-  };
+    archive,
+    finished: outcomes.finished,
+  });
+  return { waiting, roomCheck, status, starter, rollout, conclusion, gapLimits, tokenLife, watches };
 }

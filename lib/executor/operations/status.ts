@@ -1,7 +1,6 @@
 import { ApiError } from '../../clients/http';
 import { readNote } from '../../journal/controller-notes';
 import { liveViewOf, outlineOf, revisionsIn } from '../../journal/displays';
-import { readLease } from '../../journal/lease';
 import type { RunRecords } from '../../journal/run-records';
 import { nodeGroupSchema } from '../../manifest/selector';
 import { eachAtOnce } from '../../model/async';
@@ -10,38 +9,34 @@ import { naturalOrder } from '../../model/collections';
 import { Problem } from '../../model/finding';
 import { toFlat } from '../../model/flat-record';
 import { sameDigests } from '../../model/node-record';
-import type { NodeNow, NodeStatus, RunStatus, Status } from '../../model/status';
+import type { NodeNow, NodeStatus, ProcessStatus, RunStatus, Status } from '../../model/status';
 import { select } from '../preflight/selection';
 import type { Services } from '../services';
-import { isUnderWay } from './liveness';
 import { openRun } from './open-run';
-import { partsFor, type Parts } from './parts';
+import { type Parts, partsFor } from './parts';
 
 /** The journal, held against the cluster as it is now. */
 export async function status(services: Services, name?: string): Promise<Status> {
   const parts = partsFor(services, name ?? '');
-  const [found] = await Promise.all([readRecords(services, parts, name), parts.view.loadNodes()]);
+  const [found] = await Promise.all([readRecords(parts, name), parts.view.loadNodes()]);
   return { ...found, runs: await eachAtOnce(found.runs, (run) => withCluster(services, parts, run)) };
 }
 
-/** By the journal alone. */
-export const recordedStatus = (services: Services, name: string): Promise<Status> =>
-  readRecords(services, partsFor(services, name), name);
-
-async function readRecords({ nomad }: Services, { journal, records }: Parts, name?: string): Promise<Status> {
-  const [lease] = await Promise.all([
-    readLease(nomad.variables),
-    name === undefined ? journal.refresh() : openRun(journal, name),
-  ]);
-  return {
-    version: 1,
-    lease: lease && { run: lease.run, holder: lease.holder, renewedAt: lease.renewedAt },
-    runs: (name === undefined ? journal.runs() : [records]).map(statusOf).sort((a, b) => naturalOrder(a.name, b.name)),
-  };
+async function readRecords({ journal, records, claims }: Parts, name?: string): Promise<Status> {
+  await Promise.all([claims.owners.refresh(), name === undefined ? journal.refresh() : openRun(journal, name)]);
+  const leases = leasesIn({ claims });
+  const runs = (name === undefined ? journal.runs() : [records]).map((run) => statusOf(run, leases));
+  return { version: 1, lease: leases[0], leases, runs: runs.sort((a, b) => naturalOrder(a.name, b.name)) };
 }
 
-function statusOf(records: RunRecords): RunStatus {
-  const { name, run, abort, pause, approvals, nodes, surges, presences, actor, handed } = records;
+const leasesIn = ({ claims }: Pick<Parts, 'claims'>): ProcessStatus[] =>
+  claims.owners.listed
+    .map(({ run, holder, startedAt, renewedAt, scope }) => ({ run, holder, startedAt, renewedAt, scope }))
+    .sort((a, b) => naturalOrder(a.run, b.run));
+
+function statusOf(records: RunRecords, leases: readonly ProcessStatus[]): RunStatus {
+  const processes = leases.filter(({ run }) => run === records.name);
+  const { name, run, abort, pause, approvals, nodes, surges, actor, handed } = records;
   return {
     name,
     run,
@@ -52,20 +47,20 @@ function statusOf(records: RunRecords): RunStatus {
       .map(toFlat)
       .map((record) => ({ ...record, current: !run || !record.work || sameDigests(record.work, run.work) }))
       .sort((a, b) => naturalOrder(a.name, b.name)),
-    processes: presences.size > 0 ? [...presences.values()] : undefined,
+    processes: processes.length > 0 ? processes : undefined,
     surged: [...surges.values()].map((surge) => surge.job),
     startedBy: actor && { by: actor.by, at: actor.at },
     handed,
   };
 }
 
-async function withCluster(services: Services, { journal, view }: Parts, found: RunStatus): Promise<RunStatus> {
+async function withCluster(services: Services, { journal, view, claims }: Parts, found: RunStatus): Promise<RunStatus> {
   const { nomad } = services;
   const { name, run, handed, startedBy } = found;
   const records = journal.records(name);
-  const [outline, underWay, controller] = await Promise.all([
+  const underWay = claims.owners.likelyAlive.some((owner) => owner.run === name);
+  const [outline, controller] = await Promise.all([
     outlineOf(nomad.variables, name).read(),
-    isUnderWay(services, records),
     (handed ?? startedBy?.by.controller) ? readNote(nomad.variables, name).catch(unreadable) : undefined,
   ]);
   // A drain that is over waits for no node.
@@ -96,4 +91,24 @@ async function withCluster(services: Services, { journal, view }: Parts, found: 
 function unreadable(error: unknown): undefined {
   if (error instanceof Problem && !(error instanceof ApiError && error.transient)) return undefined;
   throw error;
+}
+
+export const findRun = (services: Services, name: string): Promise<RunStatus | undefined> =>
+  recordedRun(partsFor(services, name));
+
+/** Nothing if there is no such run. A second call reads only what has changed. */
+export async function recordedRun(parts: Parts): Promise<RunStatus | undefined> {
+  const { journal, records, claims } = parts;
+  await claims.owners.refresh();
+  await journal.open(records.name);
+  const found = statusOf(records, leasesIn(parts));
+  return records.pages.exists || found.processes ? found : undefined;
+}
+
+/** Whether the apply that was given this ticket got to its end. */
+export async function hasFinished(services: Services, name: string, ticket: string): Promise<boolean> {
+  const { journal, records } = partsFor(services, name);
+  await journal.open(name);
+  const { run, handed } = records;
+  return handed?.ticket === ticket || (run?.ticket === ticket && (run.status === 'done' || run.status === 'released'));
 }

@@ -1,28 +1,19 @@
 // Finds out what a token lacks before the first change, not in the middle of a wave.
 import { group as groupBy } from 'd3-array';
 import { uniq } from 'es-toolkit';
-import type { Nomad } from '../../clients/nomad';
 import { Probes } from '../../clients/probes';
 import { CONSUL_NAME_ATTRIBUTE } from '../../clients/replies';
-import type { ConsulView } from '../../cluster/consul-view';
-import type { View } from '../../cluster/view';
 import { JOURNAL_ROOT } from '../../journal/formats';
-import { cannotList } from '../../journal/journal';
-import { LEASE_PLACE } from '../../journal/lease';
 import { eachAtOnce } from '../../model/async';
-import { jobKey, MAINTENANCE_JOB_PREFIX, type Allocation, type JobRef, type NodeRef } from '../../model/cluster';
+import { type Allocation, jobKey, type JobRef, MAINTENANCE_JOB_PREFIX, type NodeRef } from '../../model/cluster';
 import { Problem, refusal } from '../../model/finding';
 import { demandsOn } from '../../planner/demands';
 import { surges } from '../../planner/surging';
 import { workOn } from '../../planner/work-left';
+import type { RunKit } from '../kit';
 import type { NodeJob } from '../node-job/node-job';
-import type { RunSpec } from '../run-spec';
 
-interface Uses {
-  readonly spec: RunSpec;
-  readonly nomad: Nomad;
-  readonly view: View;
-  readonly consul?: ConsulView;
+interface Uses extends RunKit {
   readonly job?: NodeJob;
 }
 
@@ -73,17 +64,16 @@ export class Access {
 
   async checkWorkOn(nodes: readonly NodeRef[]): Promise<void> {
     if (!this.limited) return;
-    const { spec, nomad, view, job } = this.use;
+    const { terms, view, job } = this.use;
     const { probes } = this;
-    if (spec.leased && !(await nomad.variables.list(LEASE_PLACE)).has(LEASE_PLACE.path)) throw cannotList();
     const samples = groupBy(
-      nodes.flatMap((node) => workOn(view, spec.policy, node)),
+      nodes.flatMap((node) => workOn(view, terms.policy, node)),
       (each) => each.namespace,
     );
     // A client's own token should not be able to run jobs, so a drain out of turn makes do without dry runs.
-    const surged = demandsOn(view, spec.policy, nodes).filter((each) => surges(spec.policy, each.job, each.group));
+    const surged = demandsOn(view, terms.policy, nodes).filter((each) => surges(terms.policy, each.job, each.group));
     const submits = (namespace: string): boolean =>
-      !spec.outOfTurn || surged.some((each) => each.job.namespace === namespace);
+      !terms.outOfTurn || surged.some((each) => each.job.namespace === namespace);
     const needs: Need[] = [];
     for (const [namespace, [sample]] of samples) {
       const within = `in namespace "${namespace}"`;
@@ -116,9 +106,9 @@ export class Access {
 
   /** Tries the first node's agent, which shows a wrong port or a missing permission before anything has moved. */
   async checkConsulOn(nodes: readonly NodeRef[]): Promise<void> {
-    const { spec, view, consul } = this.use;
+    const { terms, view, consul } = this.use;
     const first = nodes.find(({ id }) => view.nodes.get(id)?.eligible);
-    if (!consul || !spec.policy.consulMaintenance || !first) return;
+    if (!consul || !terms.policy.consulMaintenance || !first) return;
     const name = (await view.refreshNode(first.id))?.Attributes[CONSUL_NAME_ATTRIBUTE];
     if (!name) return;
     await consul.client.agentOf(name, { impatient: true });

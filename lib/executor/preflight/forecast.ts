@@ -1,12 +1,8 @@
 // The plan: the planner's draft, judged by Nomad's scheduler as far as the token and the size allow.
-import type { Nomad } from '../../clients/nomad';
-import type { ConsulView } from '../../cluster/consul-view';
-import type { View } from '../../cluster/view';
 import { outlineOf, revisionsIn } from '../../journal/displays';
 import { eachAtOnce } from '../../model/async';
-import type { Clock } from '../../model/clock';
 import type { NodeRef } from '../../model/cluster';
-import { note, type Finding } from '../../model/finding';
+import { type Finding, note } from '../../model/finding';
 import { isOut } from '../../model/node-record';
 import type { Plan } from '../../model/plan';
 import { aheadFindings } from '../../planner/ahead';
@@ -20,22 +16,18 @@ import type { Situation } from '../../planner/situation';
 import { surges } from '../../planner/surging';
 import { triage } from '../../planner/triage';
 import { jobsStartedAnew } from '../../planner/versions';
+import type { Kit } from '../kit';
 import type { NodeJob } from '../node-job/node-job';
 import { aheadSize } from '../node-job/stage-sizes';
 import type { Services } from '../services';
 import { stalledJobs } from '../stalled-jobs';
 import { missingCapacity } from './capacity';
-import { checkFindings } from './check-findings';
-import { consulFindings } from './consul-findings';
 import { jobFindings } from './job-fit';
-import { judgeWaves } from './judge-waves';
+import { judgeWaves } from './judge';
+import { checkFindings, consulFindings } from './outside-findings';
 import type { SituationReader } from './situation-reader';
 
-interface Uses {
-  readonly nomad: Nomad;
-  readonly view: View;
-  readonly consul?: ConsulView;
-  readonly clock: Clock;
+interface Uses extends Kit {
   readonly reader: SituationReader;
   readonly job?: NodeJob;
   readonly askCheck: Services['askCheck'];
@@ -72,7 +64,7 @@ export async function forecast(use: Uses, loadWork: () => Promise<unknown>): Pro
   const message = `it first waits for new capacity: ${missing}`;
   if (missing) findings.push(note({ code: 'waits-for-capacity', subject: 'waitFor', message }));
   const roomMayCome =
-    missing || resuming ? 'room is checked again before each wave, which halts without it' : undefined;
+    missing || resuming ? 'room is checked again before each node starts, and the run halts without it' : undefined;
   const plan = planOf(situation, triaged, draft, { findings, roomMayCome });
   const earlier = revisionsIn(await outlineOf(use.nomad.variables, plan.name).read(), situation.progress);
   return { ...plan, changed: changesSince(earlier, situation.digests, plan.settings) };

@@ -3,22 +3,19 @@ import { chunk, uniq } from 'es-toolkit';
 import { ApiError } from '../../clients/http';
 import type { GroupDocument, JobDocument } from '../../clients/job-document';
 import type { Nomad } from '../../clients/nomad';
-import type { View } from '../../cluster/view';
 import { isReady, type Node, type NodeRef } from '../../model/cluster';
-import { badInput, Problem, type Finding } from '../../model/finding';
+import { badInput, type Finding, Problem } from '../../model/finding';
 import { STAGES } from '../../model/node-record';
 import { clip } from '../../model/words';
 import { hasAheadScripts } from '../../planner/ahead';
 import type { Situation } from '../../planner/situation';
 import { cannotPark, unfitNodes } from '../../planner/unfit-nodes';
-import { needsOf } from '../node-job/needs';
+import type { Kit } from '../kit';
 import type { NodeJob } from '../node-job/node-job';
-import { constraintsWithoutPin } from '../node-job/parked-job';
+import { constraintsWithoutPin, needsOf } from '../node-job/parked-job';
 import { submit } from '../node-job/placing';
 
-interface Uses {
-  readonly nomad: Nomad;
-  readonly view: View;
+interface Uses extends Kit {
   readonly job: NodeJob;
 }
 

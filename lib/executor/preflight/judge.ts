@@ -1,12 +1,19 @@
-// Has Nomad's scheduler judge the estimate for some work.
+// Has Nomad's scheduler judge the estimate for some work, and as much of a plan as it can afford to.
+import { sum } from 'd3-array';
+import { chunk } from 'es-toolkit';
 import { ApiError } from '../../clients/http';
 import type { Nomad } from '../../clients/nomad';
 import { dryRun } from '../../cluster/dry-run';
 import type { View } from '../../cluster/view';
 import type { Policy } from '../../manifest/policy';
 import type { Demand, Judgement } from '../../model/cluster';
-import { clip } from '../../model/words';
-import { withJudgement, type Fit } from '../../planner/room';
+import { type Finding, note } from '../../model/finding';
+import { clip, count } from '../../model/words';
+import { demandsOn } from '../../planner/demands';
+import { type Draft, whyNoRoom } from '../../planner/draft';
+import { needsPlaces } from '../../planner/pace';
+import { type Fit, withJudgement } from '../../planner/room';
+import type { Situation } from '../../planner/situation';
 import { unsurgeable } from '../workloads/surge-trial';
 
 export interface JudgeUses {
@@ -47,4 +54,56 @@ export async function judgedFit(
 ): Promise<Fit> {
   if (judged) return { ...withJudgement(estimate, demands, judged.judgement), unsurgeable: judged.unsurgeable };
   return { ...estimate, unsurgeable: await unsurgeable(use, policy, demands) };
+}
+
+/** A plan must not keep the servers' schedulers busy for long. */
+const MOST_WAVES_JUDGED = 24;
+const MOST_ALLOCATIONS_JUDGED = 2000;
+
+export async function judgeWaves(use: JudgeUses, situation: Situation, { waves, draftOf }: Draft): Promise<Finding[]> {
+  const { view } = use;
+  const { manifest, progress, inConsulMaintenance } = situation;
+  const { policy } = manifest;
+  if (!needsPlaces(policy)) return [];
+  const batches = manifest.kind === 'drain' ? [waves] : waves.map((wave) => [wave]);
+  const pools = new Set(waves.flatMap(({ demands }) => demands.map(({ job }) => job.pool)));
+  const closedForNow = [...view.nodes.values()].some(({ id, pool }) => {
+    if (!pools.has(pool) && !pools.has('all')) return false;
+    const own = progress.nodes.get(id)?.hold?.kind;
+    const returns = own === 'wave' && manifest.kind === 'maintenance';
+    return own === 'waiting' || returns || situation.holdsOn(id).some((claim) => claim.temporary);
+  });
+  let why = closedForNow ? 'a run holds nodes that will be open by then' : 'the run is too large to try it all now';
+  let allocations = 0;
+  for (let runs = 0, batch; !closedForNow && runs < MOST_WAVES_JUDGED && (batch = batches.shift()); runs++) {
+    const nodes = batch.flatMap((wave) => wave.nodes);
+    const demands = demandsOn(view, policy, nodes);
+    allocations += sum(demands, (demand) => demand.allocations.length);
+    if (allocations > MOST_ALLOCATIONS_JUDGED) break;
+    const judged = await judge(use, policy, demands, [...nodes.map((node) => node.id), ...inConsulMaintenance.keys()]);
+    if (typeof judged === 'string') {
+      why = judged;
+      break;
+    }
+    for (const wave of batch) wave.fit = await judgedFit(use, policy, wave.fit, wave.demands, judged);
+    // A maintenance is refused only for a node that cannot go even alone.
+    const [wave] = manifest.kind === 'maintenance' && nodes.length > 1 ? batch : [];
+    const fewer = wave && whyNoRoom(policy, wave);
+    if (!wave || !fewer) continue;
+    const halves = chunk(nodes, Math.ceil(nodes.length / 2)).map((half) =>
+      draftOf({ nodes: half, topology: wave.topology, fewer }),
+    );
+    waves.splice(waves.indexOf(wave), 1, ...halves);
+    batches.unshift(...halves.map((half) => [half]));
+  }
+  for (const wave of waves) if (!wave.fit.unsurgeable) wave.fit = await judgedFit(use, policy, wave.fit, wave.demands);
+  const unjudged = waves.filter((wave) => wave.fit.judgedBy === 'estimate' && wave.demands.length > 0);
+  const message = `constraints, ports and volumes were not judged for ${count(
+    sum(unjudged, ({ nodes }) => nodes.length),
+    'node',
+  )}: ${why}`;
+  const details = [
+    'sizes, pools, datacenters and distinct_hosts were; the scheduler judges each node before it starts',
+  ];
+  return unjudged.length > 0 ? [note({ code: 'room-estimated', subject: manifest.name, message, details })] : [];
 }

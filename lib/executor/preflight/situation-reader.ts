@@ -1,26 +1,14 @@
 import { ignoring } from '../../clients/http';
-import type { Nomad } from '../../clients/nomad';
-import type { ConsulView } from '../../cluster/consul-view';
 import { valuesOf } from '../../cluster/node-values';
 import { readQuorums } from '../../cluster/quorums';
-import type { View } from '../../cluster/view';
-import type { Journal } from '../../journal/journal';
 import type { NodeRef } from '../../model/cluster';
 import { badInput } from '../../model/finding';
 import type { NodeRecord } from '../../model/node-record';
 import type { Quorum } from '../../model/quorum';
 import { names } from '../../model/words';
 import type { Situation } from '../../planner/situation';
-import type { RunSpec } from '../run-spec';
+import type { RunKit } from '../kit';
 import { nothingMatches, select } from './selection';
-
-interface Uses {
-  readonly spec: RunSpec;
-  readonly nomad: Nomad;
-  readonly view: View;
-  readonly consul?: ConsulView;
-  readonly journal: Journal;
-}
 
 /** Reads what the planner needs besides the mirror: which nodes match, their topology, the servers, and Consul's maintenance. */
 export class SituationReader {
@@ -29,18 +17,19 @@ export class SituationReader {
   private quorums: readonly Quorum[] = [];
   private inConsulMaintenance: ReadonlyMap<string, string> = new Map();
 
-  constructor(private readonly use: Uses) {}
+  constructor(private readonly use: RunKit) {}
 
   /** `finishedNodes` is given once the run is under way. */
   current(finishedNodes?: ReadonlySet<string>): Situation {
-    const { spec, view: snapshot, consul, journal } = this.use;
-    const { manifest, digests, review, adhoc = false, outOfTurn = false } = spec;
+    const { terms, view: snapshot, consul, journal, claims } = this.use;
+    const { manifest, digests, review, adhoc = false, outOfTurn = false } = terms;
     const { matched, topology, inConsulMaintenance, quorums } = this;
-    const progress = journal.records(spec.name);
-    const claimsOn: Situation['claimsOn'] = (id) =>
-      journal.claimsOn(id, progress).map((claim) => {
-        const lapsed = claim.record.hold.kind === 'consul' && consul !== undefined && !inConsulMaintenance.has(id);
-        return lapsed ? { ...claim, temporary: true } : claim;
+    const progress = journal.records(terms.name);
+    const owners = claims.owners.likelyAlive;
+    const holdsOn: Situation['holdsOn'] = (id) =>
+      journal.holdsOn(id, progress, owners).map((other) => {
+        const lapsed = other.record.hold.kind === 'consul' && consul !== undefined && !inConsulMaintenance.has(id);
+        return lapsed ? { ...other, temporary: true } : other;
       });
     return {
       manifest,
@@ -48,35 +37,44 @@ export class SituationReader {
       snapshot,
       matched,
       progress,
-      claimsOn,
+      holdsOn,
       topology,
       inConsulMaintenance,
       quorums,
       review,
       adhoc,
       outOfTurn,
-      whyRecalled: spec.whyRecalled?.() ?? (spec.halting && 'it was halting when its last process ended'),
+      whyRecalled: terms.whyRecalled?.() ?? (terms.halting && 'it was halting when its last process ended'),
       finishedNodes,
     };
   }
 
   /** The records that this process answers for. */
   ownRecords(): NodeRecord[] {
-    const { spec, journal } = this.use;
-    const records = journal.records(spec.name);
-    const all = [...records.nodes.values()];
-    if (!spec.adhoc) return all;
-    const forConsul = spec.leased ? all.filter((each) => each.hold?.kind === 'consul') : [];
-    return [...new Set([...this.matched.flatMap((node) => records.of(node) ?? []), ...forConsul])];
+    const { terms, records, claims } = this.use;
+    const siblings = new Set(claims.owners.alive.filter(({ run }) => run === terms.name).map(({ scope }) => scope));
+    // Another command of the same name answers for what it holds.
+    const isOwn = ({ hold }: NodeRecord): boolean => !hold || hold.scope === terms.scope || !siblings.has(hold.scope);
+    const matched = terms.adhoc ? new Set(this.matched.map(({ id }) => id)) : undefined;
+    const isSelected = ({ id, hold }: NodeRecord): boolean =>
+      !matched ||
+      matched.has(id) ||
+      (hold && (hold.kind === 'consul' ? terms.keepsRecord : hold.kind === 'waiting' && hold.scope === terms.scope)) ===
+        true;
+    return [...records.nodes.values()].filter((record) => isSelected(record) && isOwn(record));
   }
 
   /** Which nodes match, and what has been done to them. The view's nodes must be loaded. */
   async readNodes(): Promise<void> {
-    const { spec, journal } = this.use;
-    const { nodes: selector } = spec.manifest;
-    const [matched] = await Promise.all([select(this.use, selector), journal.open(spec.name)]);
-    const firstRun = spec.adhoc || !journal.records(spec.name).pages.exists;
-    if (matched.length === 0 && firstRun && !selector.allowEmpty && !spec.review) {
+    const { terms, journal, claims } = this.use;
+    const { nodes: selector } = terms.manifest;
+    const [matched] = await Promise.all([
+      select(this.use, selector),
+      journal.open(terms.name),
+      claims.owners.refresh(),
+    ]);
+    const firstRun = terms.adhoc || !journal.records(terms.name).pages.exists;
+    if (matched.length === 0 && firstRun && !selector.allowEmpty && !terms.review) {
       throw await nothingMatches(this.use, selector);
     }
     this.matched = matched.map(({ id, name }) => ({ id, name }));
@@ -89,7 +87,7 @@ export class SituationReader {
 
   /** A drain only mentions servers, so it does without them if they cannot be read. */
   async readQuorums(): Promise<readonly Quorum[]> {
-    const optional = ignoring(() => this.use.spec.manifest.kind === 'drain');
+    const optional = ignoring(() => !this.use.terms.returnsNodes);
     return (this.quorums = (await readQuorums(this.use).catch(optional)) ?? []);
   }
 
@@ -98,8 +96,8 @@ export class SituationReader {
   }
 
   async readTopology(): Promise<void> {
-    const { spec, view } = this.use;
-    const { topology } = spec.policy;
+    const { terms, view } = this.use;
+    const { topology } = terms.policy;
     if (!topology) return;
     if (topology === 'datacenter') {
       this.topology = new Map([...view.nodes.values()].map((node) => [node.id, node.datacenter]));

@@ -7,7 +7,7 @@ import { attemptOf, hasFailed, isInFlight, sameDigests, digestsIn, type NodeReco
 import type { Situation } from '../../planner/situation';
 import { mayRetry } from '../../planner/triage';
 import { retry, supersede } from '../node/life';
-import type { RunSpec } from '../run-spec';
+import type { Terms } from '../terms';
 
 /** Failures that may be tried again are put back in line, and stages passed under other work no longer count. */
 export async function takeUpRecords(
@@ -34,7 +34,7 @@ export async function takeUpRecords(
 export async function noteBeginning(
   nomad: Nomad,
   records: RunRecords,
-  { manifest, digests: { revision } }: RunSpec,
+  { manifest, digests: { revision } }: Terms,
 ): Promise<void> {
   if (manifest.kind === 'drain' || !manifest.job.replacedBy || records.beginning?.revision === revision) return;
   await records.setBeginning({ revision, index: await nomad.nodesIndex() });

@@ -1,16 +1,12 @@
 import type { Check } from '../../manifest/checks';
 import { coalesce, eachAtOnce } from '../../model/async';
-import type { Clock } from '../../model/clock';
 import { Problem, refusal } from '../../model/finding';
 import { formatDuration } from '../../model/words';
+import type { RunKit } from '../kit';
 import type { Services } from '../services';
-import type { Waits } from '../waits';
 
-interface Uses {
-  readonly checks: readonly Check[];
+interface Uses extends RunKit {
   readonly askCheck: Services['askCheck'];
-  readonly clock: Clock;
-  readonly waits: Waits;
 }
 
 const ASK_EVERY_MS = 3000;
@@ -32,7 +28,7 @@ export class Checks {
   }
 
   async look(): Promise<void> {
-    if (this.watch || this.use.checks.length === 0) return;
+    if (this.watch || this.use.policy.checks.length === 0) return;
     await this.ask();
     if (this.failing.size > 0) this.watch ??= this.keepAsking().catch(this.use.waits.stop);
   }
@@ -44,8 +40,8 @@ export class Checks {
   }
 
   private async askAll(): Promise<void> {
-    const { checks, askCheck, clock, waits } = this.use;
-    await eachAtOnce(checks, async (check) => {
+    const { policy, askCheck, clock, waits } = this.use;
+    await eachAtOnce(policy.checks, async (check) => {
       const haltAt = this.failing.get(check)?.haltAt ?? clock.now() + check.timeout;
       const { failure: why } = await askCheck(check, waits.signal);
       if (why === undefined) this.failing.delete(check);

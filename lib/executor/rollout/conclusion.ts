@@ -1,54 +1,48 @@
 // How a run ends, however it ends.
-import type { Variables } from '../../clients/variables';
-import type { Journal } from '../../journal/journal';
-import { readLease, type Lease } from '../../journal/lease';
-import type { NodeUpdate, RunRecords } from '../../journal/run-records';
+import type { NodeUpdate } from '../../journal/run-records';
 import { satisfies } from '../../manifest/identity';
 import { allOf, eachAtOnce } from '../../model/async';
 import type { NodeRef } from '../../model/cluster';
-import type { Outcome } from '../../model/events';
-import { isInterruption, isRefusal, Pause, refusal } from '../../model/finding';
-import { hasFailed, holds, isEmptying, isWatched, NOTHING_EXPECTED } from '../../model/node-record';
+import type { NodeResult, Outcome } from '../../model/events';
+import { type Finding, isInterruption, isRefusal, Pause, refusal } from '../../model/finding';
+import { hasFailed, holds, isEmptying, isInFlight, isWatched, NOTHING_EXPECTED } from '../../model/node-record';
 import type { RunRecord } from '../../model/progress';
+import { count, names, some } from '../../model/words';
+import { missedNodes, SKIPPED_REMEDY } from '../../planner/run-findings';
+import type { Situation } from '../../planner/situation';
+import { triage } from '../../planner/triage';
 import { graceOutlastsWindows } from '../../planner/window';
+import type { Archive } from '../archive';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
+import type { RunKit } from '../kit';
 import type { ParkedJobs } from '../node-job/parked-jobs';
 import type { WindDown } from '../node/wind-down';
 import type { SituationReader } from '../preflight/situation-reader';
 import type { Reporter } from '../reporter';
-import type { RunSpec } from '../run-spec';
-import type { Waits } from '../waits';
-import { isSuperseded } from './journal-watch';
-import { judgeNodes } from './node-results';
 import type { StatusWriter } from './status-writer';
-import type { Watches } from './watches';
+import { isSuperseded, type Watches } from './watches';
 
-interface Uses {
-  readonly spec: RunSpec;
-  readonly variables: Variables;
-  readonly journal: Journal;
-  readonly records: RunRecords;
-  readonly lease: Lease;
-  readonly reporter: Reporter;
-  readonly waits: Waits;
+interface Uses extends RunKit {
   readonly reader: SituationReader;
   readonly waiting: WaitingNodes;
   readonly parkedJobs: ParkedJobs;
   readonly windDown: WindDown;
   readonly status: StatusWriter;
-  /** Copies the turns that have ended to the history. */
-  readonly keepTurns: () => Promise<void>;
+  readonly archive: Archive;
   readonly watches: Watches;
   /** The nodes whose turn has ended in this process. */
   readonly finished: ReadonlySet<string>;
 }
 
 export class Conclusion {
+  /** Those of the plan, if the run only finishes its nodes in flight. */
+  refusals: readonly Finding[] = [];
+
   constructor(private readonly use: Uses) {}
 
   /** Does the work, if there is any, then cleans up after it and records how it went. */
   async after(work: (() => Promise<'done' | 'paused'>) | undefined): Promise<Outcome> {
-    const { spec, records, lease, reporter, waits, waiting } = this.use;
+    const { terms, records, claims, reporter, waits, waiting } = this.use;
     reporter.started = true;
     let outcome = await (work?.() ?? Promise.resolve('done' as const)).catch((error: unknown) => {
       reporter.fail(error);
@@ -60,9 +54,10 @@ export class Conclusion {
     waits.carryOn();
 
     const aborted = reporter.findings.some((finding) => finding.code === 'aborted') && records.abort !== undefined;
-    const clean = !lease.lost && (!work || (!(await this.isTakenOver()) && (await this.cleanUp(outcome, aborted))));
+    const clean = !claims.lost && (!work || (!(await this.isTakenOver()) && (await this.cleanUp(outcome, aborted))));
     judgeNodes(this.use, outcome === 'done');
-    if (spec.halting) reporter.addFinding(refusal({ code: 'was-halting', subject: spec.name, message: spec.halting }));
+    if (terms.halting)
+      reporter.addFinding(refusal({ code: 'was-halting', subject: terms.name, message: terms.halting }));
     if (reporter.findings.some(isRefusal) || (!clean && outcome === 'paused')) outcome = 'halted';
     // A run that could not clean up stays on record as running, so that the next one does it.
     if (clean) await this.record(aborted ? 'aborted' : outcome);
@@ -73,69 +68,71 @@ export class Conclusion {
     const { findings } = this.use.reporter;
     const stops = findings.filter(isRefusal);
     const why = stops[0] ?? findings.find(({ code }) => code === 'paused');
-    return this.use.status.set(outcome, why?.message, (stops.length > 0 && stops.every(isInterruption)) || undefined);
+    // A controller goes on after an interruption, and plans again after a refusal.
+    const mayGoOn = (finding: Finding): boolean => isInterruption(finding) || this.refusals.includes(finding);
+    return this.use.status.set(outcome, why?.message, (stops.length > 0 && stops.every(mayGoOn)) || undefined);
   }
 
-  /** During its grace a run has no lease, and another process may have taken the same run up. */
+  /** During a grace the lease is on offer, and another process may have taken the same run up. */
   private async isTakenOver(): Promise<boolean> {
-    const { spec, journal, records, lease, reporter, variables } = this.use;
-    if (reporter.findings.some(({ code }) => code === 'superseded')) return true;
-    if (!spec.leased || lease.held) return false;
-    const [holder] = await Promise.all([readLease(variables), journal.refresh()]);
-    return holder?.run === spec.name || isSuperseded(records, spec.digests);
+    const { terms, journal, records, claims, waits } = this.use;
+    if (claims.held) return false;
+    if (!(await claims.acquire(terms, waits.signal, () => false))) return true;
+    await journal.refresh();
+    return isSuperseded(records, terms);
   }
 
   private async cleanUp(outcome: Outcome, aborted: boolean): Promise<boolean> {
-    const { spec, journal, records, reader, windDown } = this.use;
-    if (spec.detach) return true;
-    await journal.refresh();
-    const surges = [...records.surges.values()].filter(({ unleased }) =>
-      spec.leased ? !unleased : unleased?.scope === spec.scope,
-    );
-    const returnsNodes = outcome === 'paused' || (spec.manifest.kind === 'maintenance' && !this.isBeingMoved());
-    const keepsGrace = outcome === 'paused' && graceOutlastsWindows(spec.policy);
+    const { terms, journal, records, reader, windDown } = this.use;
+    if (terms.detach) return true;
+    await allOf(journal.refresh(), this.use.claims.owners.refresh());
+    const surges = [...records.surges.values()].filter(({ scope }) => scope === terms.scope);
+    const returnsNodes = outcome === 'paused' || (terms.returnsNodes && !this.isBeingMoved());
+    const keepsGrace = outcome === 'paused' && graceOutlastsWindows(terms.policy);
     const undo = aborted ? 'all' : returnsNodes && !keepsGrace ? 'untouched' : 'waiting';
     const clean = await windDown.undo({ nodes: reader.ownRecords(), surges, undo });
-    await this.use.keepTurns();
+    await this.use.archive.keepTurns();
     if (outcome === 'done') await this.forgetVanished();
     await allOf(
-      ...(outcome === 'done' && spec.leased ? [this.stopWatching()] : []),
+      ...(outcome === 'done' && terms.returnsNodes ? [this.stopWatching()] : []),
+      ...(outcome === 'done' && terms.keepsRecord ? [records.clearGapTallies()] : []),
       ...(outcome === 'done' || aborted ? [this.forgetBunchingsAndApprovals()] : []),
     );
     const stillOut = reader.ownRecords().some((record) => holds(record) && record.hold?.kind !== 'consul');
-    const targets = [...records.targets.values()].filter((target) => target.scope === spec.scope);
+    const targets = [...records.targets.values()].filter((target) => target.scope === terms.scope);
     if (aborted || (outcome === 'done' && !stillOut)) await windDown.clearTargets(targets);
     return clean;
   }
 
   /** A controller that has stopped its own allocation leaves the nodes out, or its successor would begin them anew. */
   private isBeingMoved(): boolean {
-    const { spec, reporter, reader } = this.use;
+    const { terms, reporter, reader } = this.use;
     const { snapshot } = reader.current();
-    const isHome = ({ id }: NodeRef): boolean => snapshot.allocationsOn(id).some((each) => each.id === spec.allocation);
+    const isHome = ({ id }: NodeRef): boolean =>
+      snapshot.allocationsOn(id).some((each) => each.id === terms.allocation);
     const interrupted = reporter.findings.filter(isRefusal).every(isInterruption);
-    return spec.allocation !== undefined && interrupted && reader.ownRecords().filter(isEmptying).some(isHome);
+    return terms.allocation !== undefined && interrupted && reader.ownRecords().filter(isEmptying).some(isHome);
   }
 
   /** A node that has passed is remembered, since one that was collected while down may register again. */
   private async forgetVanished(): Promise<void> {
-    const { spec, records, reader, parkedJobs } = this.use;
+    const { terms, records, reader, parkedJobs } = this.use;
     const { nodes } = reader.current().snapshot;
     const gone = reader.ownRecords().filter((record) => !nodes.has(record.id) && !hasFailed(record));
     await eachAtOnce(gone, async (record) => {
       await parkedJobs.unpark(record);
-      if (record.state !== 'done' || !satisfies(record.passed, spec.manifest, spec.digests))
+      if (record.state !== 'done' || !satisfies(record.passed, terms.manifest, terms.digests))
         await records.forget(record);
       else await records.update(record, (each) => ({ ...each, hold: undefined }));
     });
   }
 
   private async forgetBunchingsAndApprovals(): Promise<void> {
-    const { spec, records } = this.use;
+    const { terms, records } = this.use;
     // A drain has no revision, so its approvals would count for the next one too.
     await allOf(
-      records.clearBunchings(spec.scope),
-      records.clearApprovals(() => spec.manifest.kind === 'drain' && spec.leased),
+      records.clearBunchings(terms.scope),
+      records.clearApprovals(() => !terms.returnsNodes && terms.keepsRecord),
     );
   }
 
@@ -143,9 +140,53 @@ export class Conclusion {
     const { records } = this.use;
     const forget: NodeUpdate = (record) => (isWatched(record) ? { ...record, ...NOTHING_EXPECTED } : record);
     const watched = [...records.nodes.values()].filter(isWatched);
-    await allOf(
-      records.clearGapTallies(),
-      eachAtOnce(watched, (record) => records.update(record, forget)),
+    await eachAtOnce(watched, (record) => records.update(record, forget));
+  }
+}
+
+/** A run is not `done` over a node that failed, or that it had to skip. */
+function judgeNodes({ terms, reporter, reader, finished }: Uses, done: boolean): void {
+  const { name: subject } = terms;
+  reportUnfinished(reporter, reader.current(finished));
+  const results = [...reporter.results.values()];
+  const skipped = results.filter(({ result }) => result === 'skipped');
+  const missed = missedNodes(reader.current(), skipped).map(({ name, message }) => `${name} (${message})`);
+  if (done && missed.length > 0) {
+    const why = terms.manifest.onSkipped === 'fail' ? "skipped, and onSkipped is 'fail'" : 'not drained';
+    const message = `${count(missed.length, 'node')} ${why}: ${some(missed)}`;
+    reporter.addFinding(refusal({ code: 'skipped', subject, message, remedy: SKIPPED_REMEDY }));
+  }
+  // A `retry` while this run went on has cleared the record, and the node is still out.
+  const failed = results.filter(({ result }) => result === 'failed' || result === 'unknown');
+  if (done && failed.length > 0) {
+    reporter.addFinding(
+      refusal({ code: 'node-failed', subject, message: `${names(failed)} failed`, remedy: 'run it again' }),
     );
   }
+}
+
+/** Adds the nodes that this process has not finished to the report. */
+export function reportUnfinished(reporter: Reporter, situation: Situation): void {
+  const { results } = reporter;
+  const { resumed, queue, done, failed, skipped } = triage(situation);
+  const add: Reporter['result'] = ({ id, name }, result) => {
+    if (!results.has(id)) results.set(id, { id, name, ...result });
+  };
+  for (const record of failed) {
+    const { state: result, failure, startedAt, endedAt, moves, rebooted } = record;
+    add(record, { result, ...failure, startedAt, endedAt, moves, rebooted });
+  }
+  for (const node of resumed) {
+    const record = situation.progress.nodes.get(node.id);
+    add(node, { result: isInFlight(record) || holds(record) ? 'held' : 'not-reached' });
+  }
+  for (const node of skipped) add(node, { result: 'skipped', message: node.reason });
+  for (const node of queue) add(node, { result: 'not-reached' });
+  const earlier = done
+    .filter(({ id }) => !results.has(id))
+    .map((node): NodeResult => {
+      const { state, startedAt, endedAt, moves, rebooted } = situation.progress.nodes.get(node.id) ?? {};
+      return { ...node, result: state === 'drained' ? state : 'done', startedAt, endedAt, moves, rebooted };
+    });
+  if (earlier.length > 0) reporter.about = { ...reporter.about, earlier };
 }

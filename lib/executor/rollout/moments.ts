@@ -1,23 +1,24 @@
 // Gathers what the rules need, as of now.
-import type { Clock } from '../../model/clock';
 import type { NodeRef } from '../../model/cluster';
+import { formatDuration } from '../../model/words';
+import { seemsHealthy } from '../../planner/admission/group-rules';
+import { type Elsewhere, type Moment, NOBODY_ELSE } from '../../planner/admission/moment';
 import { hasAheadScripts, isDueAhead } from '../../planner/ahead';
-import type { Service } from '../../planner/order';
-import { whyPaused } from '../../planner/pauses';
+import { inLine, type Service, servicesOn } from '../../planner/order';
+import { approvalOwed, awaitingApproval, whyPaused } from '../../planner/pauses';
 import { triage } from '../../planner/triage';
 import { outdatedSystemJobs } from '../../planner/versions';
 import type { ReturnedNodes } from '../health/returned-nodes';
+import type { RunKit } from '../kit';
+import type { Canaries } from '../node/canaries';
 import type { Outcomes } from '../node/outcomes';
 import type { SituationReader } from '../preflight/situation-reader';
 import type { GroupRef, HealthTargets } from '../workloads/health-targets';
 import type { Checks } from './checks';
-import { seemsHealthy } from './group-rules';
-import type { Moment } from './rules';
 import type { Slots } from './slots';
-import type { TokenLife } from './token-life';
+import { TOKEN_EXPIRES, type TokenLife } from './token-life';
 
-export interface MomentUses {
-  readonly clock: Clock;
+export interface MomentUses extends RunKit {
   readonly reader: SituationReader;
   readonly outcomes: Outcomes;
   readonly targets: HealthTargets;
@@ -25,10 +26,13 @@ export interface MomentUses {
   readonly returned: ReturnedNodes;
   readonly tokenLife: TokenLife;
   readonly checks: Checks;
+  readonly canaries: Canaries;
 }
 
 /** What the rollout itself keeps. */
-export type Memory = Pick<Moment, 'startedAt' | 'healthConfirmed' | 'canariesConfirmed' | 'roomLimit' | 'wavesStarted'>;
+export interface Memory extends Pick<Moment, 'healthConfirmed' | 'roomLimit' | 'refusals'> {
+  readonly startedAt: number;
+}
 
 const refOf = ({ job, group }: Service): GroupRef => ({ job: job.key, group: group.name });
 
@@ -41,11 +45,36 @@ function remembered<T>(compute: (service: Service) => T): (service: Service) => 
   };
 }
 
-export function momentOf(
-  { clock, reader, outcomes, targets, slots, returned, tokenLife, checks }: MomentUses,
-  memory: Memory,
-): Moment {
+/** Why no further node may start, until the run is run again. */
+export function whyPausing(
+  { clock, policy, reader, slots, tokenLife }: MomentUses,
+  { startedAt }: Memory,
+): Pick<Moment, 'pausing' | 'overtime'> {
+  const { maxDuration = Infinity } = policy;
+  const tokenLasts = clock.date() < tokenLife.stopAt - slots.longestTurnMs;
+  return {
+    pausing: whyPaused(reader.current(), clock.date()) ?? (tokenLasts ? undefined : TOKEN_EXPIRES),
+    overtime:
+      clock.now() - startedAt < maxDuration
+        ? undefined
+        : { reason: `maxDuration (${formatDuration(maxDuration)}) is over` },
+  };
+}
+
+function elsewhereOf({ terms, view, claims }: RunKit): Elsewhere {
+  if (terms.outOfTurn || claims.owners.alive.length === 0) return NOBODY_ELSE;
+  const turns = new Map<string, string>();
+  for (const node of view.nodes.values()) {
+    const run = claims.turnOn(node);
+    if (run !== undefined) turns.set(node.id, run);
+  }
+  return { turns, holderOf: ({ id }) => claims.holderOf('turn', id)?.run };
+}
+
+export function momentOf(use: MomentUses, memory: Memory): Moment {
+  const { clock, reader, outcomes, targets, slots, returned, checks, canaries } = use;
   const situation = reader.current(outcomes.finished);
+  const elsewhere = elsewhereOf(use);
   const all = triage(situation);
   const free = (node: NodeRef): boolean => !slots.has(node);
   // A turn that is ending has its result in the journal already, and must not be counted twice.
@@ -54,20 +83,24 @@ export function momentOf(
     resumed: all.resumed.filter(free),
     queue: all.queue.filter(free),
     done: all.done.filter(free),
-    out: all.out.filter(({ record }) => !slots.taken.has(record.id)),
+    out: all.out.filter(({ record }) => !slots.taken.has(record.id) && !elsewhere.turns.has(record.id)),
   };
+  const owed = approvalOwed(situation, triaged);
   return {
     ...memory,
     situation,
     triaged,
-    now: clock.now(),
+    line: inLine(situation, triaged),
+    servicesOn: (nodes) => servicesOn(situation.snapshot, nodes),
+    elsewhere,
+    canariesProved: canaries.proved,
+    approvalOwed: owed && awaitingApproval(situation.manifest, owed),
     date: clock.date(),
-    pausing: whyPaused(situation, clock.date()),
+    ...whyPausing(use, memory),
     failingCheck: checks.failure,
     unprepared: hasAheadScripts(situation.manifest)
       ? triaged.queue.filter(({ id }) => isDueAhead(situation, situation.progress.nodes.get(id)))
       : [],
-    tokenLastsUntil: tokenLife.stopAt - slots.longestTurnMs,
     harmed: [...returned.harmed.values()].map(({ node }) => node).filter(free),
     outdated: situation.manifest.policy.drains ? outdatedSystemJobs(situation.snapshot) : new Map(),
     inTurn: slots.inTurn,

@@ -1,11 +1,7 @@
 // The last pass: spreads out the groups that the run has bunched, one copy at a time.
 import { uniq } from 'es-toolkit';
-import type { Nomad } from '../../clients/nomad';
 import type { Health } from '../../cluster/health';
-import type { View } from '../../cluster/view';
-import type { RunRecords } from '../../journal/run-records';
-import type { Clock } from '../../model/clock';
-import { groupKey, isReady, type Allocation, type Demand } from '../../model/cluster';
+import { type Allocation, type Demand, groupKey, isReady } from '../../model/cluster';
 import { findingsOf, note } from '../../model/finding';
 import { count, some } from '../../model/words';
 import { movesToSpread, whyNotRebalanced } from '../../planner/bunching';
@@ -13,23 +9,16 @@ import { mayRunOn } from '../../planner/room';
 import { surges } from '../../planner/surging';
 import { hasStalled } from '../../planner/versions';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
+import type { RunKit } from '../kit';
 import { judge } from '../preflight/judge';
 import type { SituationReader } from '../preflight/situation-reader';
-import type { Reporter } from '../reporter';
-import type { RunSpec } from '../run-spec';
 import type { Bunchings, Layout } from '../workloads/bunchings';
 import type { HealthTargets } from '../workloads/health-targets';
 import type { Mover } from '../workloads/mover';
 import { healthyIn } from '../workloads/pacing';
 
-interface Uses {
-  readonly spec: RunSpec;
-  readonly nomad: Nomad;
-  readonly view: View;
-  readonly clock: Clock;
+interface Uses extends RunKit {
   readonly health: Health;
-  readonly records: RunRecords;
-  readonly reporter: Reporter;
   readonly reader: SituationReader;
   readonly waiting: WaitingNodes;
   readonly targets: HealthTargets;
@@ -45,8 +34,8 @@ export class Rebalance {
 
   /** `beforeMove` throws if the run may not go on. Gives whether anything moved. */
   async run(beforeMove: () => Promise<void>): Promise<boolean> {
-    const { spec, reporter, waiting, bunchings } = this.use;
-    const bunched = spec.policy.rebalance ? await bunchings.worse() : [];
+    const { terms, reporter, waiting, bunchings } = this.use;
+    const bunched = terms.policy.rebalance ? await bunchings.worse() : [];
     const whyLeft = new Map<string, string>();
     const moved: string[] = [];
     if (bunched.length > 0) reporter.emit({ type: 'rebalance', groups: bunched.length });
@@ -61,37 +50,37 @@ export class Rebalance {
       }
     }
     const message = `rebalanced ${some(uniq(moved))} with ${count(moved.length, 'move')}`;
-    if (moved.length > 0) reporter.addFinding(note({ code: 'rebalanced', subject: spec.name, message }));
-    await bunchings.report(spec.policy.rebalance ? whyLeft : undefined);
+    if (moved.length > 0) reporter.addFinding(note({ code: 'rebalanced', subject: terms.name, message }));
+    await bunchings.report(whyLeft);
     return moved.length > 0;
   }
 
   private async obstacleOf({ job, group }: Layout): Promise<string | undefined> {
-    const { spec, view, health } = this.use;
+    const { terms, view, health } = this.use;
     await view.refreshVersions(job.key);
     if (view.deployment(job.key)?.active || hasStalled(view, view.job(job.key) ?? job))
       return 'its deployment has not ended well';
     const whole = healthyIn(await health.census(job.key, group)) >= Math.max(2, group.count);
-    return whyNotRebalanced(spec.policy, job, group) ?? (whole ? undefined : 'not all of its copies are healthy');
+    return whyNotRebalanced(terms.policy, job, group) ?? (whole ? undefined : 'not all of its copies are healthy');
   }
 
   /** Gives why nothing was moved, if nothing was. */
-  private async moveOne({ before, job, group, copies, dimensions }: Layout): Promise<string | undefined> {
-    const { spec, view, records, reader, waiting } = this.use;
+  private async moveOne({ before, owed, job, group, copies, dimensions }: Layout): Promise<string | undefined> {
+    const { terms, view, records, reader, waiting } = this.use;
     const movedAfter = records.bunchingOf(before)?.movedAfter ?? Math.max(...copies.map((each) => each.createIndex));
     await records.setBunching({ ...before, movedAfter });
     const { inConsulMaintenance } = reader.current();
     const open = [...view.nodes.values()].filter((node) => isReady(node) && node.eligible && mayRunOn(job, node));
     const usable = open.filter(({ id }) => !inConsulMaintenance.has(id));
 
-    for (const { copy, to } of movesToSpread(before, copies, dimensions, usable)) {
+    for (const { copy, to } of movesToSpread(owed, copies, dimensions, usable)) {
       const staysOpen = new Set(copy.createIndex <= movedAfter && view.nodes.get(copy.nodeId)?.eligible ? to() : []);
       if (staysOpen.size === 0) continue;
       const closed = open.filter((node) => !staysOpen.has(node));
       const demand = { key: groupKey(job.key, group.name), job, group, allocations: [copy] };
       const judged = await judge(
         this.use,
-        spec.policy,
+        terms.policy,
         [demand],
         closed.map(({ id }) => id),
       );
@@ -99,17 +88,17 @@ export class Rebalance {
       if (judged.judgement.shortfalls.size > 0) continue;
       if (!(await waiting.steer(closed))) return 'no node may be cordoned while a system job is being deployed';
       const alone = copies.every((other) => other === copy || other.nodeId !== copy.nodeId);
-      return this.move(demand, copy, alone && judged.unsurgeable.size === 0 && surges(spec.policy, job, group));
+      return this.move(demand, copy, alone && judged.unsurgeable.size === 0 && surges(terms.policy, job, group));
     }
     return NO_PLACE;
   }
 
   private async move(demand: Demand, copy: Allocation, surge: boolean): Promise<string | undefined> {
-    const { spec, view, clock, reporter, waiting, targets, newMover } = this.use;
-    const deadline = clock.now() + spec.policy.deadline;
+    const { terms, view, clock, reporter, waiting, targets, newMover } = this.use;
+    const deadline = clock.now() + terms.policy.deadline;
     reporter.say(`moving a copy of ${demand.key} off ${view.nodes.get(copy.nodeId)?.name}, to spread it out`);
     try {
-      await newMover().moveOff(copy.nodeId, demand, { deadline, surge, contended: !spec.leased, only: copy.id });
+      await newMover().moveOff(copy.nodeId, demand, { deadline, surge, place: 'plenty', only: copy.id });
     } catch (error) {
       // The cordons have given way to somebody who needs the nodes, and nothing was stopped.
       if (findingsOf(error)[0]?.code === 'released') return 'somebody else needed the nodes that steer it';

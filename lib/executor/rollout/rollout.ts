@@ -1,50 +1,46 @@
 // The one loop: see how things stand, start what may start, and wait for something to change.
 import { uniq } from 'es-toolkit';
-import type { RunRecords } from '../../journal/run-records';
-import { Bell } from '../../model/async';
+import { allOf, Bell } from '../../model/async';
 import { allocationsOnAll, type NodeRef } from '../../model/cluster';
-import { Pause, Problem, type Finding } from '../../model/finding';
+import { type Finding, Pause, Problem } from '../../model/finding';
 import { isComingBack, isEmptying, isInFlight, isOut } from '../../model/node-record';
+import type { Plan } from '../../model/plan';
 import type { HealthTarget } from '../../model/progress';
+import type { Deferred } from '../../planner/admission/admission';
+import { decide, type Decision } from '../../planner/admission/decide';
+import { isGeneral, type Moment, type Objection } from '../../planner/admission/moment';
 import { isListed } from '../../planner/globs';
-import { approvalOwed, whyPaused } from '../../planner/pauses';
-import { inLockStep } from '../../planner/pace';
-import { canariesOwed, formWaves, inLine } from '../../planner/waves';
-import { Cohort } from '../node/cohort';
-import type { Reporter } from '../reporter';
-import type { RunSpec } from '../run-spec';
-import type { Waits } from '../waits';
+import { approvalOwed, type Pausing } from '../../planner/pauses';
+import { outdatedSystemJobs } from '../../planner/versions';
+import type { Cordons } from '../cordons/cordons';
+import { openAfterOthersMaintenance } from '../cordons/others-maintenance';
+import type { WaitingNodes } from '../cordons/waiting-nodes';
+import type { Servers } from '../health/servers';
+import type { AheadScripts } from '../node/ahead';
 import type { Bunchings } from '../workloads/bunchings';
-import type { Deferred } from './admission';
-import { decide, type Decision } from './decide';
-import { momentOf, type Memory, type MomentUses } from './moments';
-import { isGeneral } from './objection';
+import { waitOutGrace } from './grace';
+import { type Memory, momentOf, type MomentUses, whyPausing } from './moments';
 import type { Rebalance } from './rebalance';
-import type { Reopenings } from './reopenings';
-import type { Moment } from './rules';
+import type { Recovery } from './recovery';
+import { lacksRoom } from './room-check';
 import type { Starter } from './starter';
 import type { StatusWriter } from './status-writer';
+import type { Watches } from './watches';
 
 interface Uses extends MomentUses {
-  readonly spec: RunSpec;
-  readonly reporter: Reporter;
-  readonly haltableWaits: Waits;
   readonly status: StatusWriter;
   readonly starter: Starter;
-  readonly reopenings: Reopenings;
-  readonly records: RunRecords;
+  readonly watches: Watches;
+  readonly recovery: Recovery;
+  readonly cordons: Cordons;
+  readonly waiting: WaitingNodes;
+  readonly servers: Servers;
   readonly rebalance: Rebalance;
   readonly bunchings: Bunchings;
-  readonly runAhead: (nodes: readonly NodeRef[], mayGoOn: () => boolean) => Promise<void>;
-  /** Reads again what no event tells of: the journal, Consul, the servers, and the latest nodes to return. */
-  readonly refresh: () => Promise<void>;
-  readonly waitOutGrace: (nodes: readonly NodeRef[]) => Promise<void>;
-  /** Absent for a drain, and for scripts that run on the deploying machine. */
-  readonly parkNextWave?: (nodes: readonly NodeRef[]) => Promise<void>;
+  /** Only a maintenance has them. */
+  readonly ahead?: AheadScripts;
 }
 
-/** Parked work holds room, so it is not placed long before its wave. */
-const PARK_NEXT_WITHIN_MS = 60_000;
 const POLL_MS = 1000;
 const REASONS_SHOWN = 3;
 /** One look at the fleet takes time in proportion to its size, so a large one is looked at less often. */
@@ -52,85 +48,85 @@ const LOOK_MS_PER_NODE = 0.5;
 
 export class Rollout {
   private readonly bell: Bell;
-  private memory: Memory;
+  private readonly memory: { -readonly [K in keyof Memory]: Memory[K] };
+  /** The nodes that this process has claimed, and has yet to start. */
+  private staked: readonly NodeRef[] = [];
   private awaitingDeploymentSince?: number;
   private told?: string;
   private readonly announced = new Set<string>();
-  private parkingNextWave: Promise<void> = Promise.resolve();
+  private cohorts = 0;
 
   constructor(private readonly use: Uses) {
-    const canariesConfirmed = use.spec.policy.canaryNodes === 0;
     this.bell = new Bell(use.clock);
-    this.memory = { startedAt: use.clock.now(), healthConfirmed: false, canariesConfirmed, wavesStarted: 0 };
+    this.memory = { startedAt: use.clock.now(), healthConfirmed: false, refusals: [] };
   }
 
   /** Whatever stops it, the nodes whose job has started are finished first, unless the whole command is stopped. */
-  async run(wavesPlanned: number): Promise<'done' | 'paused'> {
-    const { spec, clock, haltableWaits, slots, targets, status, returned } = this.use;
-    haltableWaits.signal.addEventListener('abort', this.bell.ring);
-    targets.onRegained = inLockStep(spec.policy) ? undefined : this.bell.ring;
-    returned.onChange = this.use.checks.onPassing = this.bell.ring;
-    slots.onChange = (turnEnded): void => {
-      if (turnEnded && this.memory.roomLimit) this.remember({ roomLimit: undefined });
+  async run(plan: Plan, refusals: readonly Finding[]): Promise<'done' | 'paused'> {
+    const { terms, policy, clock, claims, reporter, waits, reader, slots, targets, status, returned } = this.use;
+    const onChange = (roomMayHaveCome: boolean): void => {
+      if (roomMayHaveCome) this.memory.roomLimit = undefined;
       this.bell.ring();
     };
+    Object.assign(this.memory, { startedAt: clock.now(), refusals });
+    waits.signal.addEventListener('abort', this.bell.ring);
+    targets.onRegained = returned.onChange = this.use.checks.onPassing = this.use.canaries.onProved = this.bell.ring;
+    slots.onChange = onChange;
+    claims.owners.onChange = (): void => onChange(this.memory.roomLimit?.most === 0);
     try {
-      const deadline = clock.now() + spec.policy.deadline;
-      if (!inLockStep(spec.policy)) for (const target of await targets.ofServices()) targets.watch(target, deadline);
+      for (const target of await targets.ofServices()) targets.watch(target, clock.now() + policy.deadline);
       await returned.start();
       // Without a drain nothing has moved, so health that is owed is harm that an earlier process's job has done.
-      if (!spec.policy.drains && !this.use.reader.ownRecords().some(isInFlight))
-        await targets.confirmAll(false, () => false);
-      return await this.loop(wavesPlanned);
+      if (!policy.drains && !reader.ownRecords().some(isInFlight)) await targets.confirmAll(false, () => false);
+      return await this.loop(plan);
     } catch (error) {
-      haltableWaits.stop(error);
-      this.use.reporter.fail(error);
-      if (spec.byController) await status.noteHalting(error);
+      waits.stop(error);
+      reporter.fail(error);
+      if (terms.byController && refusals.length === 0) await status.noteHalting(error);
       throw error;
     } finally {
       this.bell.silence();
       this.tell([]);
       status.stopShowing();
+      await this.stake([]);
       await slots.allEnded();
-      await this.parkingNextWave;
     }
   }
 
-  private async loop(wavesPlanned: number): Promise<'done' | 'paused'> {
-    const { haltableWaits } = this.use;
+  private async loop(plan: Plan): Promise<'done' | 'paused'> {
+    const { policy, clock, waits, targets, canaries } = this.use;
     for (let fresh = false; ;) {
-      haltableWaits.signal.throwIfAborted();
-      const moment = momentOf(this.use, this.memory);
-      const step: Decision = decide(moment, {
-        anyRecovering: this.use.targets.anyRecovering,
-        awaitingDeploymentSince: this.awaitingDeploymentSince,
-      });
-      // Only a wait is decided on what was read earlier.
-      if (step.do !== 'wait' && !fresh) {
-        await this.use.refresh();
+      waits.signal.throwIfAborted();
+      canaries.look();
+      const [since, moment] = [clock.now(), momentOf(this.use, this.memory)];
+      const deploymentIsOverdue = since - (this.awaitingDeploymentSince ?? since) >= policy.deadline;
+      const step: Decision = decide(moment, { anyRecovering: targets.anyRecovering, deploymentIsOverdue });
+      const staked = new Set(this.staked.map(({ id }) => id));
+      const starting = step.do === 'start' ? step.nodes.filter(({ id }) => staked.has(id)) : [];
+      // Only a wait is decided on what was read earlier. A start is decided again once the others can see our claim.
+      if (step.do === 'start' ? !fresh || starting.length === 0 : step.do !== 'wait' && !fresh) {
+        await this.stake(step.do === 'start' ? step.nodes : []);
+        await this.refresh();
         fresh = true;
         continue;
       }
       fresh = false;
       if (step.do !== 'wait') this.tell([]);
+      if (step.do === 'start') await this.start(moment, starting, plan);
+      await this.stake([]);
       switch (step.do) {
-        case 'start':
-          await this.start(moment, step.nodes, wavesPlanned);
-          break;
         case 'runAhead':
-          // The scripts of an earlier process may have done harm, which must not reach more nodes.
-          if (!this.memory.healthConfirmed) await this.confirmHealth(moment, []);
-          await this.use.runAhead(step.nodes, () => this.mayStartMore());
-          await this.confirmHealth(moment, []);
+          await this.runAhead(moment, step.nodes);
           break;
         case 'wait':
-          await this.wait(moment, step.deferred, step.awaitsDeployment);
+          this.awaitingDeploymentSince = step.awaitsDeployment ? (this.awaitingDeploymentSince ?? since) : undefined;
+          await this.wait(moment, step.deferred, since);
           break;
         case 'confirmHealth':
           await this.confirmHealth(moment, step.nodes);
           break;
         case 'waitOutGrace':
-          await this.use.waitOutGrace(step.nodes);
+          await waitOutGrace(this.use, step.nodes);
           break;
         case 'halt':
           throw new Problem(step.findings);
@@ -142,143 +138,172 @@ export class Rollout {
     }
   }
 
-  private async start(
-    { situation, triaged, inTurn }: Moment,
-    nodes: readonly NodeRef[],
-    wavesPlanned: number,
-  ): Promise<void> {
-    const { spec, clock, starter } = this.use;
-    const { policy } = spec;
-    const continuous = policy.strategy === 'continuous';
+  /** Claims these nodes in place of the last. One that has started has a claim of its own until its turn ends. */
+  private async stake(nodes: readonly NodeRef[]): Promise<void> {
+    const { claims } = this.use;
+    claims.drop(
+      'turn',
+      this.staked.map(({ id }) => id),
+    );
+    this.staked = nodes;
+    await claims.stake(
+      'turn',
+      nodes.map(({ id }) => id),
+    );
+  }
+
+  /** Reads again what no event tells of. The leases come first, since a claim ends only after its record is written. */
+  private async refresh(): Promise<void> {
+    const { terms, view, journal, records, claims, reader, servers, returned, outcomes, checks, tokenLife } = this.use;
+    const halfDeployed = uniq([...outdatedSystemJobs(view).values()].map((each) => each.key));
+    if (this.staked.length === 0) await claims.owners.refresh();
+    await allOf(
+      journal.refresh(),
+      reader.readConsul(),
+      servers.refresh(outcomes.finished),
+      returned.check(),
+      checks.look(),
+      tokenLife.renew(),
+      ...halfDeployed.map((key) => view.refreshCopyVersionsIfStale(key)),
+    );
+    if (terms.keepsRecord) await openAfterOthersMaintenance(this.use, records);
+  }
+
+  private async start(moment: Moment, nodes: readonly NodeRef[], plan: Plan): Promise<void> {
+    const { view, clock, records, starter, slots, waiting } = this.use;
+    const { triaged, line, inTurn, elsewhere } = moment;
     const starting = new Set(nodes.map((node) => node.id));
     // A node that an earlier process began is closed as a rule. If it is not, it waits like any other.
-    const begunButOpen = triaged.resumed.filter(({ id }) => {
-      const record = situation.progress.nodes.get(id);
-      return situation.snapshot.nodes.get(id)?.eligible && record?.state !== 'running' && !isComingBack(record);
-    });
-    const lineup = {
+    const begunButOpen = triaged.resumed.filter(
+      (node) =>
+        view.nodes.get(node.id)?.eligible && records.of(node)?.state !== 'running' && !isComingBack(records.of(node)),
+    );
+    const isLast = inTurn.length === 0 && nodes.length === 1;
+    const request = {
       nodes,
-      emptying: inTurn.filter(({ id }) => isEmptying(situation.progress.nodes.get(id))),
-      waiting: [...begunButOpen, ...inLine(situation, triaged)].filter(({ id }) => !starting.has(id)),
+      emptying: inTurn.filter((node) => isEmptying(records.of(node))),
+      elsewhere: [...elsewhere.turns.keys()].flatMap((id) => view.nodes.get(id) ?? []),
+      waiting: [...begunButOpen, ...line].filter((node) => !starting.has(node.id) && !elsewhere.holderOf(node)),
       since: this.awaitingDeploymentSince ?? clock.now(),
-      lastChance: !continuous || (inTurn.length === 0 && nodes.length === 1),
+      lastChance: isLast && !this.othersMayFreeRoom(nodes),
     };
-    // A continuous run may yet find that it must start fewer.
-    const announce = (): void => this.announce(nodes, wavesPlanned);
-    if (!continuous) announce();
     this.awaitingDeploymentSince = undefined;
-    const started = await starter.start(lineup, announce);
-    if (started instanceof Cohort) {
-      this.remember({ healthConfirmed: false });
-      if (!continuous && policy.waveInterval + policy.grace <= PARK_NEXT_WITHIN_MS) {
-        const [, next] = formWaves(situation, triaged);
-        this.parkNextWave(started, next?.nodes ?? []);
-      }
-    } else if (lineup.lastChance) throw new Problem(started);
-    else {
-      const othersEnded = nodes.length === 1 && this.use.slots.idle;
-      this.remember({
-        roomLimit: othersEnded ? undefined : { most: Math.floor(nodes.length / 2), reason: started[0]?.message ?? '' },
-      });
-    }
+    const refusals = await starter.start(request, () => this.announce(nodes, plan));
+    const [first] = refusals;
+    if (!first) return void (this.memory.healthConfirmed = false);
+    const awaitsOthers = refusals.every(lacksRoom) && this.othersMayFreeRoom(nodes);
+    if (isLast && !awaitsOthers && (request.lastChance || !refusals.every(lacksRoom))) throw new Problem(refusals);
+    // Two runs that each kept their waiting nodes closed could wait for each other.
+    if (awaitsOthers) await waiting.openAll();
+    const triesAgain = nodes.length === 1 && slots.idle && !awaitsOthers;
+    this.memory.roomLimit = triesAgain ? undefined : { most: Math.floor(nodes.length / 2), reason: first.message };
   }
 
-  private announce(nodes: readonly NodeRef[], wavesPlanned: number): void {
-    const { spec, reporter } = this.use;
+  /** Whether another process has closed a node of the same pool, which it will open again or is still emptying. */
+  private othersMayFreeRoom(nodes: readonly NodeRef[]): boolean {
+    const { terms, view, claims, cordons } = this.use;
+    if (terms.outOfTurn || claims.owners.alive.length === 0) return false;
+    const pools = new Set(nodes.map(({ id }) => view.nodes.get(id)?.pool));
+    return [...view.nodes.values()].some(
+      (node) =>
+        pools.has(node.pool) && (claims.turnOn(node) ?? cordons.isSteeredByOthers(node, 'waiting', 'releasing')),
+    );
+  }
+
+  private announce(nodes: readonly NodeRef[], { strategy, waves }: Plan): void {
     if (nodes.every(({ id }) => this.announced.has(id))) return;
     for (const { id } of nodes) this.announced.add(id);
-    const wave = this.memory.wavesStarted + 1;
-    this.remember({ wavesStarted: wave });
-    if (spec.policy.strategy === 'waves')
-      reporter.emit({ type: 'wave', wave, waves: Math.max(wave, wavesPlanned), nodes });
-    else reporter.emit({ type: 'start', nodes });
+    const wave = ++this.cohorts;
+    this.use.reporter.emit(
+      strategy ? { type: 'start', nodes } : { type: 'wave', wave, waves: Math.max(wave, waves.length), nodes },
+    );
   }
 
-  /** While a wave works, the next one is prepared. */
-  private parkNextWave(cohort: Cohort, nodes: readonly NodeRef[]): void {
-    const { haltableWaits, outcomes, slots, parkNextWave } = this.use;
-    const stillWaiting = (node: NodeRef): boolean =>
-      !slots.has(node) && !this.announced.has(node.id) && !outcomes.tooManyFailed;
-    this.parkingNextWave = this.parkingNextWave
-      .then(() => cohort.allAt('empty'))
-      .then(() => (haltableWaits.signal.aborted ? undefined : parkNextWave?.(nodes.filter(stillWaiting))))
-      .catch(haltableWaits.stop);
+  private async runAhead(moment: Moment, nodes: readonly NodeRef[]): Promise<void> {
+    const { clock, waits, waiting, ahead } = this.use;
+    const free = nodes.filter(
+      (node) => !moment.elsewhere.holderOf(node) && !moment.situation.holdsOn(node.id).some(({ inTurn }) => inTurn),
+    );
+    if (free.length === 0)
+      return this.wait(
+        moment,
+        nodes.map((node) => ({ node, objection: AT_WORK_ELSEWHERE })),
+        clock.now(),
+      );
+    // The scripts of an earlier process may have done harm, which must not reach more nodes.
+    if (!this.memory.healthConfirmed) await this.confirmHealth(moment, []);
+    await waiting.openAll();
+    await ahead?.runEarly(free, waits, () => this.whyStop() === undefined);
+    await this.confirmHealth(moment, []);
   }
 
-  private mayStartMore(): boolean {
-    const { spec, clock, reader, tokenLife } = this.use;
-    const inTime =
-      clock.now() - this.memory.startedAt < (spec.policy.maxDuration ?? Infinity) && clock.date() < tokenLife.stopAt;
-    return inTime && !whyPaused(reader.current(), clock.date());
+  private whyStop(): Pausing | undefined {
+    const { pausing, overtime } = whyPausing(this.use, this.memory);
+    return pausing ?? overtime;
   }
 
   private async pause(moment: Moment, findings: readonly Finding[]): Promise<'paused'> {
-    const { spec, records, reporter, returned, bunchings } = this.use;
-    if (!inLockStep(spec.policy) && this.announced.size > 0) await this.confirmHealth(moment, []);
+    const { records, reporter, returned, bunchings } = this.use;
+    if (this.announced.size > 0) await this.confirmHealth(moment, []);
     await returned.confirm(false);
     // Whatever the reason for the pause, so that the approval can be given meanwhile.
     const owed = approvalOwed(moment.situation, moment.triaged);
     if (owed) await records.setApproval(owed);
-    await bunchings.report(spec.policy.rebalance ? new Map() : undefined);
+    await bunchings.report();
     for (const finding of findings) reporter.addFinding(finding);
     return 'paused';
   }
 
   private async beforeRebalancing(): Promise<void> {
-    const { spec, clock, reader, checks, refresh } = this.use;
-    await checks.awaitPassing();
-    await refresh();
-    const { reason = 'maxDuration is over, or the token is about to expire', remedy } =
-      whyPaused(reader.current(), clock.date()) ?? {};
-    if (!this.mayStartMore()) throw new Pause(spec.name, `${reason}; only rebalancing is left`, remedy);
+    await this.use.checks.awaitPassing();
+    await this.refresh();
+    const why = this.whyStop();
+    if (why) throw new Pause(this.use.terms.name, `${why.reason}; only rebalancing is left`, why.remedy);
   }
 
-  /** Gives `false` if a node that was reopened meanwhile needs another turn. */
+  /** Gives `false` if a node needs a turn after all, since somebody has reopened it or let go of it meanwhile. */
   private async confirmEnd(moment: Moment): Promise<boolean> {
-    const { haltableWaits, returned, reopenings, rebalance, checks } = this.use;
+    const { waits, returned, watches, rebalance, checks } = this.use;
     await this.confirmHealth(moment, []);
     if (await rebalance.run(() => this.beforeRebalancing())) await this.confirmHealth(moment, []);
     await checks.awaitPassing();
     await returned.confirm(true);
-    await reopenings.settled();
+    await watches.settled();
     // A node that could not be closed again has only stopped the waits.
-    haltableWaits.signal.throwIfAborted();
-    return momentOf(this.use, this.memory).triaged.resumed.length === 0;
+    waits.signal.throwIfAborted();
+    const { resumed, queue } = momentOf(this.use, this.memory).triaged;
+    return resumed.length + queue.length === 0;
   }
 
   /** While a failed or kept node is out, a job may stay short. That matters only to nodes with another copy of it. */
-  private async confirmHealth({ situation, triaged }: Moment, next: readonly NodeRef[]): Promise<void> {
-    const { spec, reader, targets } = this.use;
-    const { snapshot } = situation;
+  private async confirmHealth({ situation: { snapshot } }: Moment, next: readonly NodeRef[]): Promise<void> {
+    const { terms, policy, reader, targets, returned } = this.use;
     const anyOut = reader.ownRecords().some(isOut);
     const onNext = new Set(allocationsOnAll(snapshot, next).map((each) => each.job));
     const mayStayShort = (target: HealthTarget): boolean => {
       const job = snapshot.job(target.job);
-      return anyOut && job !== undefined && isListed(spec.policy.allowUnplaced, job) && !onNext.has(job.key);
+      return anyOut && job !== undefined && isListed(policy.allowUnplaced, job) && !onNext.has(job.key);
     };
-    await targets.confirmAll(spec.manifest.kind === 'maintenance', mayStayShort);
-    await this.use.returned.confirm(false);
-    const canariesConfirmed = this.memory.canariesConfirmed || canariesOwed(situation, triaged.turnsPassed) === 0;
-    this.remember({ healthConfirmed: true, canariesConfirmed });
+    await targets.confirmAll(terms.returnsNodes, mayStayShort);
+    await returned.confirm(false);
+    this.memory.healthConfirmed = true;
   }
 
-  private async wait(
-    { situation, now }: Moment,
-    deferred: readonly Deferred[],
-    awaitsDeployment = false,
-  ): Promise<void> {
-    const { clock, haltableWaits } = this.use;
-    this.awaitingDeploymentSince = awaitsDeployment ? (this.awaitingDeploymentSince ?? now) : undefined;
+  private async wait({ situation }: Moment, deferred: readonly Deferred[], since: number): Promise<void> {
+    const { clock, waits, slots, waiting } = this.use;
     this.tell(deferred);
+    const untils = new Set(deferred.map(({ objection }) => objection.until));
+    // While it only waits for another run, its cordons would be in the way of that.
+    if (slots.idle && (untils.has('others') || untils.has('alone'))) await waiting.openAll();
     const lookMs = situation.matched.length * LOOK_MS_PER_NODE;
-    const needsPolling = deferred.some(({ objection }) => objection.until !== 'slot' && objection.until !== 'rested');
-    await this.bell.wait(needsPolling ? Math.max(POLL_MS, lookMs * 2) : 60_000);
-    if (clock.now() - now < lookMs - 1) await clock.sleep(now + lookMs - clock.now(), haltableWaits.signal);
+    const needsPolling = [...untils].some((until) => until !== 'slot' && until !== 'rested');
+    await this.bell.wait(needsPolling ? Math.max(POLL_MS, lookMs * 2) * (0.75 + clock.random() / 2) : 60_000);
+    if (clock.now() - since < lookMs - 1) await clock.sleep(since + lookMs - clock.now(), waits.signal);
   }
 
   /** Says why no further node starts, to the live view and to `status`. */
   private tell(deferred: readonly Deferred[]): void {
-    const { spec, reporter, status } = this.use;
+    const { reporter, status } = this.use;
     const shown = deferred
       .slice(0, REASONS_SHOWN)
       .map(({ node, objection }) => (isGeneral(objection) ? objection.reason : `${node.name}: ${objection.reason}`));
@@ -286,16 +311,9 @@ export class Rollout {
     const [reason] = reasons;
     status.showWaiting(reasons);
     if (reason === this.told) return;
-    const subject = spec.policy.strategy === 'waves' ? 'the next wave' : 'the next node';
-    reporter.emit({
-      type: 'waiting',
-      subject,
-      reason: (this.told = reason),
-      routine: deferred[0]?.objection.until === 'slot' || undefined,
-    });
-  }
-
-  private remember(change: Partial<Memory>): void {
-    this.memory = { ...this.memory, ...change };
+    const routine = (deferred[0]?.objection.until === 'slot' && !this.memory.roomLimit) || undefined;
+    reporter.emit({ type: 'waiting', subject: 'the next node', reason: (this.told = reason), routine });
   }
 }
+
+const AT_WORK_ELSEWHERE: Objection = { until: 'alone', reason: 'another run is at work on it' };

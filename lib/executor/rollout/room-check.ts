@@ -1,37 +1,28 @@
 // On fresh state, before nodes start: nobody is deploying their jobs, and there is room for them.
-import type { Nomad } from '../../clients/nomad';
-import type { View } from '../../cluster/view';
-import type { Clock } from '../../model/clock';
 import type { Demand, NodeRef } from '../../model/cluster';
-import { isRefusal, note, type Finding } from '../../model/finding';
+import { type Finding, isRefusal, note } from '../../model/finding';
 import { names } from '../../model/words';
-import { demandsOn } from '../../planner/demands';
+import { demandsOn, scarceAmong } from '../../planner/demands';
 import { isListed } from '../../planner/globs';
 import { findingsOn, methodOf } from '../../planner/moves';
-import { bestOpenLast, fewestOpen } from '../../planner/open-nodes';
+import { bestOpenLast, fewestOpen, openNodes } from '../../planner/open-nodes';
+import { needsPlaces } from '../../planner/pace';
 import { changesSinceReview } from '../../planner/review';
-import type { Fit } from '../../planner/room';
+import { type Fit, Room } from '../../planner/room';
 import { deploymentInTheWay, jobsStartedAnew } from '../../planner/versions';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
-import { haltUnlessForcing } from '../deadline';
 import type { Servers } from '../health/servers';
+import type { RunKit } from '../kit';
 import { judge, judgedFit } from '../preflight/judge';
 import type { SituationReader } from '../preflight/situation-reader';
-import type { Reporter } from '../reporter';
-import type { RunSpec } from '../run-spec';
 import { stalledJobs } from '../stalled-jobs';
-import type { Waits } from '../waits';
+import { haltUnlessForcing } from '../waits';
 import type { GapLimits } from '../workloads/gap-limits';
+import { type MovingPlan, movingPlan, NOTHING_MOVES } from '../workloads/moving-plan';
 
-interface Uses {
-  readonly spec: RunSpec;
-  readonly nomad: Nomad;
-  readonly view: View;
-  readonly clock: Clock;
-  readonly waits: Waits;
+interface Uses extends RunKit {
   readonly reader: SituationReader;
   readonly waiting: WaitingNodes;
-  readonly reporter: Reporter;
   readonly servers: Servers;
   readonly gapLimits: GapLimits;
   /** Closes the nodes on which a replacement would be of no use. */
@@ -42,6 +33,8 @@ export interface StartRequest {
   readonly nodes: readonly NodeRef[];
   /** Nodes that started earlier, and still have work to move. */
   readonly emptying: readonly NodeRef[];
+  /** The nodes that other runs have in their turn. */
+  readonly elsewhere: readonly NodeRef[];
   /** The nodes whose turn is still to come, in order. */
   readonly waiting: readonly NodeRef[];
   /** Since when deployments have been waited for. */
@@ -52,10 +45,10 @@ export interface StartRequest {
 
 export interface RoomVerdict {
   readonly refusals: readonly Finding[];
-  /** The groups that have no room elsewhere, and may run short. */
-  readonly short: ReadonlySet<string>;
-  readonly unsurgeable: ReadonlySet<string>;
+  readonly moving: MovingPlan;
 }
+
+export const lacksRoom = ({ code }: Finding): boolean => code === 'no-room' || code === 'new-risk';
 
 /** Work that has just been stopped elsewhere holds its room for a moment. */
 const ROOM_PATIENCE_MS = 5000;
@@ -67,30 +60,30 @@ export class RoomCheck {
   constructor(private readonly use: Uses) {}
 
   async check(request: StartRequest): Promise<RoomVerdict> {
-    const { spec, view, clock, waits, waiting, servers } = this.use;
-    const { policy } = spec;
-    let verdict: RoomVerdict = { refusals: [], short: new Set(), unsurgeable: new Set() };
+    const { terms, view, clock, waits, waiting, servers } = this.use;
+    const { policy } = terms;
+    let verdict: RoomVerdict = { refusals: [], moving: NOTHING_MOVES };
     for (const node of request.nodes) await servers.awaitSpared(node, waits);
     await view.loadJobsOn(request.nodes);
-    if (policy.force || policy.grace === Infinity) {
+    if (!needsPlaces(policy)) {
       await waiting.choose(request.waiting, request.nodes);
       return verdict;
     }
     await this.awaitDeployments(request);
-    const stalled = await stalledJobs(this.use, jobsStartedAnew(view, spec.manifest, request.nodes));
+    const stalled = await stalledJobs(this.use, jobsStartedAnew(view, terms.manifest, request.nodes));
     if (stalled.length > 0 && policy.onDeadline === 'halt') return { ...verdict, refusals: stalled };
     const deadline = clock.now() + (request.lastChance ? ROOM_PATIENCE_MS : 0);
     await waits.until({ subject: 'room', everyMs: 1000, deadline }, async () => {
       verdict = await this.judge(request);
-      return verdict.refusals.find(({ code }) => code === 'no-room' || code === 'new-risk')?.message;
+      return verdict.refusals.find(lacksRoom)?.message;
     });
     return verdict;
   }
 
   private async awaitDeployments({ nodes, since }: StartRequest): Promise<void> {
-    const { spec, view, waits } = this.use;
-    const { policy } = spec;
-    const deploying = jobsStartedAnew(view, spec.manifest, nodes).filter(({ key }) => view.deployment(key)?.active);
+    const { terms, view, waits } = this.use;
+    const { policy } = terms;
+    const deploying = jobsStartedAnew(view, terms.manifest, nodes).filter(({ key }) => view.deployment(key)?.active);
     await waits.together(deploying, async ({ key: job }) => {
       const wait = { subject: job, keys: [job], deadline: since + policy.deadline };
       const late = await waits.until(wait, async () => {
@@ -102,29 +95,43 @@ export class RoomCheck {
   }
 
   private async judge(request: StartRequest): Promise<RoomVerdict> {
-    const { spec, view, reader } = this.use;
-    const { policy } = spec;
+    const { terms, view, reader } = this.use;
+    const { policy } = terms;
     const leaving = [...request.nodes, ...request.emptying];
-    await view.loadJobsOn(leaving);
+    await view.loadJobsOn([...leaving, ...request.elsewhere]);
     const demands = demandsOn(view, policy, leaving);
     if (demands.length > 0) await this.use.beforeStopping();
-    const fit = await this.makeRoom(request, leaving, demands);
+    // What other runs have yet to move needs its room too, and may have counted on that of our nodes.
+    const pools = new Set(request.nodes.map(({ id }) => view.nodes.get(id)?.pool));
+    const rivals = request.elsewhere.filter(({ id }) => pools.has(view.nodes.get(id)?.pool));
+    const all = rivals.length > 0 ? demandsOn(view, policy, [...leaving, ...rivals]) : demands;
+    const fit = await this.makeRoom(request, [...leaving, ...rivals], all);
     const situation = reader.current();
-    const findings = findingsOn(situation, demands, fit, policy.strategy === 'waves' ? 'this wave' : names(leaving));
+    const findings = findingsOn(situation, demands, fit, names([...leaving, ...rivals]));
     const changes = changesSinceReview(situation, findings);
+    const theirs =
+      rivals.length > 0 ? findingsOn(situation, all, fit, names([...leaving, ...rivals])).filter(lacksRoom) : [];
+    const closed = new Set([...leaving, ...rivals].map(({ id }) => id));
+    const room = (): Room =>
+      new Room(
+        view,
+        openNodes(situation, false).filter(({ id }) => !closed.has(id)),
+      );
+    const short = new Set(demands.filter((demand) => methodOf(policy, demand, fit) === 'short').map(({ key }) => key));
     return {
-      refusals: [...findings, ...(changes.length > 0 ? changes : this.gapsPastPlan(demands, fit))].filter(isRefusal),
-      unsurgeable: new Set(fit.unsurgeable?.keys()),
-      short: new Set(demands.filter((demand) => methodOf(policy, demand, fit) === 'short').map(({ key }) => key)),
+      refusals: [...findings, ...theirs, ...(changes.length > 0 ? changes : this.gapsPastPlan(demands, fit))].filter(
+        isRefusal,
+      ),
+      moving: movingPlan(demands, scarceAmong(demands, room), short, new Set(fit.unsurgeable?.keys())),
     };
   }
 
   /** The mover checks this again. Here it stops the run before the node has begun. */
   private gapsPastPlan(demands: readonly Demand[], fit: Fit): Finding[] {
-    const { spec, gapLimits } = this.use;
+    const { terms, gapLimits } = this.use;
     return demands
-      .filter((demand) => demand.group.count === 1 && methodOf(spec.policy, demand, fit) !== 'surge')
-      .filter(({ job }) => !isListed(spec.policy.ignoreUnhealthy, job))
+      .filter((demand) => demand.group.count === 1 && methodOf(terms.policy, demand, fit) !== 'surge')
+      .filter(({ job }) => !isListed(terms.policy.ignoreUnhealthy, job))
       .flatMap(({ allocations }) =>
         allocations.filter((copy) => copy.startedHealthy && copy.clientStatus === 'running'),
       )
@@ -133,21 +140,21 @@ export class RoomCheck {
 
   /** Closes as many of the waiting nodes as the work can do without, and has the scheduler judge the result. */
   private async makeRoom(request: StartRequest, leaving: readonly NodeRef[], demands: readonly Demand[]): Promise<Fit> {
-    const { spec, view, reader, waiting, reporter } = this.use;
+    const { terms, view, reader, waiting, reporter } = this.use;
     const inLine = waiting.active ? request.waiting : [];
-    const line = spec.policy.strategy === 'waves' ? inLine : bestOpenLast(view, demands, inLine);
+    const line = bestOpenLast(view, demands, inLine);
     const situation = reader.current();
     const estimate = fewestOpen(situation, demands, leaving, line);
     for (let { open } = estimate; ; open = Math.min(line.length, open * 2 + 1)) {
       const notYetClosed = await waiting.choose(line.slice(0, line.length - open), request.nodes);
       const closed = [...[...leaving, ...notYetClosed].map((node) => node.id), ...situation.inConsulMaintenance.keys()];
-      const judged = await judge(this.use, spec.policy, demands, closed);
+      const judged = await judge(this.use, terms.policy, demands, closed);
       if (typeof judged === 'string') {
         const message = `room is only estimated, without constraints, ports and volumes: ${judged}`;
-        reporter.addFinding(note({ code: 'room-estimated', subject: spec.name, message }));
-        return judgedFit(this.use, spec.policy, estimate.fit, demands);
+        reporter.addFinding(note({ code: 'room-estimated', subject: terms.name, message }));
+        return judgedFit(this.use, terms.policy, estimate.fit, demands);
       }
-      const fit = await judgedFit(this.use, spec.policy, estimate.fit, demands, judged);
+      const fit = await judgedFit(this.use, terms.policy, estimate.fit, demands, judged);
       const lacking = [...fit.shortfalls.keys(), ...judged.unsurgeable.keys()];
       if (open === line.length || lacking.every((key) => this.expectedShort.has(key))) return fit;
     }

@@ -1,20 +1,12 @@
-import type { Policy } from '../../manifest/policy';
-import type { Batching } from '../../model/batching';
-import type { Clock } from '../../model/clock';
 import type { NodeRef } from '../../model/cluster';
-import { inLockStep } from '../../planner/pace';
-import type { Cohort } from '../node/cohort';
+import type { RunKit } from '../kit';
 import { Turn } from '../node/turn';
 import type { Turns } from '../node/turns';
-import type { Reporter } from '../reporter';
 import type { Waits } from '../waits';
 import type { HealthTargets } from '../workloads/health-targets';
+import type { MovingPlan } from '../workloads/moving-plan';
 
-interface Uses {
-  readonly policy: Policy;
-  readonly clock: Clock;
-  readonly batching: Batching;
-  readonly reporter: Reporter;
+interface Uses extends RunKit {
   readonly haltableWaits: Waits;
   readonly targets: HealthTargets;
   readonly turns: Turns;
@@ -43,49 +35,57 @@ export class Slots {
     return this.going.has(id);
   }
 
-  /** A turn that throws halts the run. */
-  start(node: NodeRef, cohort: Cohort, resumed: boolean): void {
-    const { clock, batching, reporter, haltableWaits, turns } = this.use;
+  /** The nodes are taken out together, and then each has a turn of its own. One that throws halts the run. */
+  start(nodes: readonly NodeRef[], moving: MovingPlan, resumed: ReadonlySet<NodeRef>): void {
+    const { clock, batching, claims, reporter, haltableWaits, turns } = this.use;
+    if (nodes.length === 0) return;
     const since = clock.now();
-    const turn: Turn = new Turn(node, cohort, resumed, () => this.free(turn));
-    const ended = turns
-      .take(turn)
-      .catch((error: unknown) => {
-        haltableWaits.stop(error);
-        reporter.fail(error);
-      })
-      .finally(() => {
-        this.longestTurnMs = Math.max(this.longestTurnMs, clock.now() - since);
-        cohort.leave(node);
-        this.going.delete(node.id);
-        batching.nodesInFlight--;
-        this.free(turn);
-        this.onChange?.(true);
-      });
-    batching.nodesInFlight++;
-    this.taken.set(node.id, node);
-    this.going.set(node.id, { node, ended });
+    const cohort = { ...moving, tiersPlaced: new Map() };
+    batching.nodesInFlight += nodes.length;
+    claims.share(
+      'turn',
+      nodes.map(({ id }) => id),
+    );
+    const out = turns.takeOut(nodes);
+    for (const node of nodes) {
+      const turn: Turn = new Turn(node, cohort, resumed.has(node), () => this.free(turn, true));
+      const ended = out
+        .then(() => turns.take(turn))
+        .catch((error: unknown) => {
+          haltableWaits.stop(error);
+          reporter.fail(error);
+        })
+        .then((end) => {
+          this.longestTurnMs = Math.max(this.longestTurnMs, clock.now() - since);
+          this.going.delete(node.id);
+          batching.nodesInFlight--;
+          claims.drop('turn', [node.id]);
+          this.free(turn, end !== 'postponed');
+          this.onChange?.(true);
+        });
+      this.taken.set(node.id, node);
+      this.going.set(node.id, { node, ended });
+    }
   }
 
   async allEnded(): Promise<void> {
     await Promise.all([...this.going.values()].map(({ ended }) => ended));
   }
 
-  private free(turn: Turn): void {
+  private free(turn: Turn, rests: boolean): void {
     const { policy, haltableWaits } = this.use;
     if (!this.taken.delete(turn.node.id)) return;
-    if (policy.waveInterval > 0 && !turn.postponed) this.rest(turn).catch(haltableWaits.stop);
+    if (policy.waveInterval > 0 && rests) this.rest(turn).catch(haltableWaits.stop);
     this.onChange?.(false);
   }
 
-  /** Afterwards the services that left the node must still be healthy. A wave in lock step sees to that itself. */
+  /** Afterwards the services that left the node must still be healthy.  */
   private async rest({ moved }: Turn): Promise<void> {
     const { policy, clock, haltableWaits, targets } = this.use;
     this.resting++;
     await clock.sleep(policy.waveInterval, haltableWaits.signal);
     const deadline = clock.now() + policy.deadline;
-    if (!inLockStep(policy))
-      await haltableWaits.together(moved, (group) => targets.regained(group, 'healthy', deadline));
+    await haltableWaits.together(moved, (group) => targets.regained(group, 'healthy', deadline));
     this.resting--;
     this.onChange?.(false);
   }

@@ -1,59 +1,49 @@
-import type { Lease } from '../../journal/lease';
-import type { RunRecords } from '../../journal/run-records';
 import { revisionOf } from '../../manifest/kinds';
 import { childController } from '../../model/async';
-import type { Clock } from '../../model/clock';
 import { findingsOf, isFault } from '../../model/finding';
 import type { RunRecord } from '../../model/progress';
 import { clip } from '../../model/words';
-import type { RunSpec } from '../run-spec';
-
-interface Uses {
-  readonly spec: RunSpec;
-  readonly clock: Clock;
-  readonly records: RunRecords;
-  readonly lease: Lease;
-}
+import { labelsOf } from '../../planner/pace';
+import type { RunKit } from '../kit';
 
 /** Most reasons to wait are over sooner, and are not worth a write. */
 const SHOWN_AFTER_MS = 1500;
 
-/** The run's own entry in the journal, which `status` shows. A run without the lease keeps none. */
+/** The run's own entry in the journal, which `status` shows. A drain out of turn keeps none. */
 export class StatusWriter {
   groupSize = 0;
   private reasons?: readonly string[];
   private timer?: AbortController;
 
-  constructor(private readonly use: Uses) {}
+  constructor(private readonly use: RunKit) {}
 
   async set(status: RunRecord['status'], message?: string, mayGoOn?: boolean): Promise<void> {
-    const { spec, clock, records } = this.use;
-    const { manifest, policy, name, digests, ticket, scope } = spec;
+    const { terms, clock, records } = this.use;
+    const { manifest, policy, name, digests, ticket, scope } = terms;
     this.stopShowing();
-    if (!spec.leased) return;
+    if (!terms.keepsRecord) return;
     await records.setRun({
       ...{ name, kind: manifest.kind, status, work: digests },
       revision: revisionOf(manifest),
       ...{ groupSize: this.groupSize, ticket, scope, message, mayGoOn, updatedAt: clock.date() },
-      halting: status === 'running' || mayGoOn ? spec.halting : undefined,
-      strategy: policy.strategy === 'continuous' ? policy.strategy : undefined,
-      overlap: policy.overlap || undefined,
+      halting: status === 'running' || mayGoOn ? terms.halting : undefined,
+      ...labelsOf(policy),
       cordon: policy.cordon === 'brief' ? policy.cordon : undefined,
     });
   }
 
   /** Scripts that have started may take long to end, and a controller must not go on if this process dies meanwhile. */
   async noteHalting(error: unknown): Promise<void> {
-    const { records, lease } = this.use;
+    const { records, claims } = this.use;
     const fault = findingsOf(error).find(isFault);
-    if (!fault || !lease.held) return;
+    if (!fault || !claims.held) return;
     // The run's own writes report a lasting failure.
     await records.updateRun((run) => ({ ...run, halting: clip(fault.message, 300) })).catch(() => undefined);
   }
 
   /** Records, a little later, why no further node starts. */
   showWaiting(reasons: readonly string[]): void {
-    const { clock, records, lease } = this.use;
+    const { terms, clock, records, claims } = this.use;
     this.reasons = reasons.length > 0 ? reasons.map((reason) => clip(reason, 160)) : undefined;
     const isShown = (): boolean => String(this.reasons) === String(records.run?.waitingFor);
     if (this.timer || isShown()) return;
@@ -61,7 +51,7 @@ export class StatusWriter {
     void clock.sleep(SHOWN_AFTER_MS, timer.signal).then(async () => {
       if (timer.signal.aborted) return;
       this.timer = undefined;
-      if (!lease.held || isShown()) return;
+      if (!terms.keepsRecord || !claims.held || isShown()) return;
       const waitingFor = this.reasons;
       // It is only for people to read, and the run's own writes report a lasting failure.
       await records

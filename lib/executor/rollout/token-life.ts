@@ -1,18 +1,13 @@
 // A run that outlived its token could not even clean up, so it pauses before that.
-import type { Nomad } from '../../clients/nomad';
 import { Probes } from '../../clients/probes';
-import type { Clock } from '../../model/clock';
 import { Pause } from '../../model/finding';
-import type { Waits } from '../waits';
-import { TOKEN_EXPIRES, TOKEN_REMEDY } from './rules';
+import type { Pausing } from '../../planner/pauses';
+import type { RunKit } from '../kit';
 
-interface Uses {
-  readonly name: string;
-  readonly nomad: Nomad;
-  readonly clock: Clock;
-  readonly waits: Waits;
-}
-
+export const TOKEN_EXPIRES: Pausing = {
+  reason: 'the Nomad token is about to expire',
+  remedy: 'run the same command again with a new token',
+};
 const CLEAN_UP_MS = 60_000;
 const POLL_MS = 1000;
 
@@ -21,7 +16,7 @@ export class TokenLife {
   stopAt = Infinity;
   private expiresAt = Infinity;
 
-  constructor(private readonly use: Uses) {}
+  constructor(private readonly use: RunKit) {}
 
   async start(): Promise<void> {
     await this.read();
@@ -40,7 +35,7 @@ export class TokenLife {
   }
 
   private async watch(): Promise<void> {
-    const { name, nomad, clock, waits } = this.use;
+    const { terms, nomad, clock, waits } = this.use;
     const { signal } = waits;
     while (!signal.aborted) {
       await clock.sleep(POLL_MS, signal);
@@ -48,7 +43,7 @@ export class TokenLife {
       const { expiresAt } = this;
       nomad.http.renewToken();
       const { expiresAt: next } = await new Probes(nomad.http).token();
-      if (next <= expiresAt) throw new Pause(name, TOKEN_EXPIRES, TOKEN_REMEDY);
+      if (next <= expiresAt) throw new Pause(terms.name, TOKEN_EXPIRES.reason, TOKEN_EXPIRES.remedy);
       await this.read();
     }
   }

@@ -1,26 +1,17 @@
-import type { Nomad } from '../../clients/nomad';
 import { valuesOf } from '../../cluster/node-values';
-import type { View } from '../../cluster/view';
-import type { RunRecords } from '../../journal/run-records';
 import { eachAtOnce } from '../../model/async';
-import { groupKey, groupOf, type Allocation, type Demand, type Group, type Job } from '../../model/cluster';
+import { type Allocation, type Demand, type Group, groupKey, groupOf, type Job } from '../../model/cluster';
 import { note } from '../../model/finding';
 import type { Bunching } from '../../model/progress';
-import { BY_NODE, mostTogether, worseThan, type Dimensions } from '../../planner/bunching';
-import type { Reporter } from '../reporter';
+import { BY_NODE, type Dimensions, mostTogether, spreadOwed, worseThan } from '../../planner/bunching';
+import type { RunKit } from '../kit';
 import type { GroupRef } from './health-targets';
-
-interface Uses {
-  readonly scope?: string;
-  readonly nomad: Nomad;
-  readonly view: View;
-  readonly records: RunRecords;
-  readonly reporter: Reporter;
-}
 
 /** A group as it is now, beside how it was. */
 export interface Layout {
   readonly before: Bunching;
+  /** As much of that as the run is to restore. */
+  readonly owed: Bunching;
   readonly job: Job;
   readonly group: Group;
   readonly copies: readonly Allocation[];
@@ -39,7 +30,7 @@ export class Bunchings {
   private readonly values = new Map<string, Promise<ReadonlyMap<string, string>>>();
   private readonly noted = new Set<string>();
 
-  constructor(private readonly use: Uses) {}
+  constructor(private readonly use: RunKit) {}
 
   /** Before the first stop of a group. */
   async note({ key, job, group }: Demand): Promise<void> {
@@ -51,34 +42,35 @@ export class Bunchings {
     await records.setBunching({ ...ref, most: mostTogether(this.copiesOf(ref), await this.dimensionsOf(group)) });
   }
 
-  /** The groups that are more bunched than before. */
-  async worse(): Promise<Layout[]> {
+  /** The groups that the last pass is to spread out or, with `all`, any that are more bunched than before. */
+  async worse(all = false): Promise<Layout[]> {
     const { view, records, scope } = this.use;
     const own = [...records.bunchings.values()].filter((each) => each.scope === scope);
     // Nodes may have joined since they were read.
     this.values.clear();
     await view.loadJobs(own.map(({ job }) => job));
-    return (await eachAtOnce(own, (before) => this.layoutOf(before))).flatMap((each) =>
+    return (await eachAtOnce(own, (before) => this.layoutOf(before, all))).flatMap((each) =>
       each?.worse.length ? each : [],
     );
   }
 
-  async layoutOf(before: Bunching): Promise<Layout | undefined> {
+  async layoutOf(before: Bunching, all = false): Promise<Layout | undefined> {
     const job = this.use.view.job(before.job);
     const group = groupOf(job, before.group);
     if (!job || !group || job.stopped) return undefined;
     const dimensions = await this.dimensionsOf(group);
     const copies = this.copiesOf(before);
-    return { before, job, group, copies, dimensions, worse: worseThan(before, copies, dimensions) };
+    const owed = all ? before : spreadOwed(this.use.policy, before, copies.length);
+    return { before, owed, job, group, copies, dimensions, worse: worseThan(owed, copies, dimensions) };
   }
 
   /** `whyLeft` has the reason for each group that rebalancing has left as it is, if the run rebalances. */
   async report(whyLeft?: ReadonlyMap<string, string>): Promise<void> {
-    for (const { before, worse } of await this.worse()) {
+    for (const { before, worse } of await this.worse(true)) {
       const subject = groupKey(before.job, before.group);
       const why = whyLeft?.get(subject);
       const message = `${subject} is more bunched than before the run: ${worse.join('; ')}`;
-      const remedy = whyLeft ? undefined : 'rebalance: true has a run undo this at its end';
+      const remedy = this.use.policy.rebalance === true ? undefined : 'rebalance: true has a run undo this at its end';
       this.use.reporter.addFinding(
         note({ code: 'bunched', subject, message, details: why ? [`it was left so: ${why}`] : undefined, remedy }),
       );

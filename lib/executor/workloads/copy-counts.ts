@@ -1,11 +1,5 @@
-import type { View } from '../../cluster/view';
-import { groupOf, runsSteadily, type Allocation, type Demand } from '../../model/cluster';
-import type { Reporter } from '../reporter';
-
-interface Uses {
-  readonly view: View;
-  readonly reporter: Reporter;
-}
+import { type Allocation, type Demand, groupOf, runsSteadily } from '../../model/cluster';
+import type { Kit } from '../kit';
 
 interface Tally {
   readonly job: string;
@@ -22,7 +16,7 @@ export class CopyCounts {
   /** An update in place, like the one that ends a surge, takes the verdict away from a copy that goes on serving. */
   private readonly lostVerdict = new Set<string>();
 
-  constructor(private readonly use: Uses) {
+  constructor(private readonly use: Kit) {
     use.view.allocationListeners.add(this.take);
   }
 

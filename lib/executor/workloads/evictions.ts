@@ -1,22 +1,13 @@
 import { uniq } from 'es-toolkit';
 import pLimit from 'p-limit';
 import { ApiError } from '../../clients/http';
-import type { Nomad } from '../../clients/nomad';
-import type { View } from '../../cluster/view';
 import { eachAtOnce } from '../../model/async';
-import type { Clock } from '../../model/clock';
-import { describeAllocation, isService, type Allocation, type NodeRef } from '../../model/cluster';
+import { type Allocation, describeAllocation, isService, type NodeRef } from '../../model/cluster';
 import { warning } from '../../model/finding';
 import type { Cordons } from '../cordons/cordons';
-import type { Reporter } from '../reporter';
-import type { Waits } from '../waits';
+import type { Kit } from '../kit';
 
-interface Uses {
-  readonly nomad: Nomad;
-  readonly view: View;
-  readonly clock: Clock;
-  readonly reporter: Reporter;
-  readonly waits: Waits;
+interface Uses extends Kit {
   readonly cordons: Cordons;
 }
 

@@ -1,28 +1,18 @@
 // The health that a run has taken from groups, and must see restored.
 import type { Health } from '../../cluster/health';
-import type { View } from '../../cluster/view';
-import type { RunRecords } from '../../journal/run-records';
-import type { Policy } from '../../manifest/policy';
-import type { Clock } from '../../model/clock';
-import { groupKey, groupOf, type Allocation, type Demand } from '../../model/cluster';
+import { eachAtOnce } from '../../model/async';
+import { type Allocation, type Demand, groupKey, groupOf, type NodeRef } from '../../model/cluster';
 import { warning } from '../../model/finding';
+import { isHeldForItsTurn } from '../../model/node-record';
 import type { HealthTarget } from '../../model/progress';
 import { isListed } from '../../planner/globs';
-import { haltUnlessForcing } from '../deadline';
-import type { Reporter } from '../reporter';
-import type { Waits } from '../waits';
+import type { RunKit } from '../kit';
+import { haltUnlessForcing } from '../waits';
 import { describeHealth, HEALTH_REMEDY, healthyIn, owedHealth } from './pacing';
 import type { Revival } from './revival';
 
-interface Uses {
-  readonly policy: Policy;
-  readonly scope?: string;
-  readonly view: View;
-  readonly clock: Clock;
+interface Uses extends RunKit {
   readonly health: Health;
-  readonly records: RunRecords;
-  readonly reporter: Reporter;
-  readonly waits: Waits;
   readonly revival: Revival;
 }
 
@@ -90,6 +80,20 @@ export class HealthTargets {
       this.use.reporter.addFinding(warning({ code: 'unhealthy-before', subject: demand.key, message }));
     }
     await this.raise(demand, owedHealth(census, leaving));
+  }
+
+  /** What is owed for a node is owed by whoever takes it next, under any name and with any list of nodes. */
+  async adopt(nodes: readonly NodeRef[]): Promise<void> {
+    const { journal, records, scope } = this.use;
+    await eachAtOnce(journal.runs(), async (run) => {
+      const scopes = new Set(
+        nodes.map((node) => run.of(node)).flatMap((record) => (isHeldForItsTurn(record) ? [record?.hold?.scope] : [])),
+      );
+      if (run === records) scopes.delete(scope);
+      const owed =
+        scopes.size > 0 ? [...run.targets.values()].filter((each) => each.healthy > 0 && scopes.has(each.scope)) : [];
+      await eachAtOnce(owed, (target) => records.raiseTarget({ ...target, scope }));
+    });
   }
 
   /** A copy that was unproven at first may have proved itself by the time of a stop. */

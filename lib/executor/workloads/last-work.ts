@@ -1,31 +1,24 @@
 // What is left on a node once its services have been told to go: batch work, and then system jobs.
-import type { View } from '../../cluster/view';
-import type { Clock } from '../../model/clock';
 import {
+  type Allocation,
   describeAllocation,
   groupOf,
   isBatch,
   isService,
   isSystem,
-  type Allocation,
   type NodeRef,
 } from '../../model/cluster';
 import { Problem } from '../../model/finding';
 import { some } from '../../model/words';
 import { demandsOn } from '../../planner/demands';
 import { liveOn, workOn } from '../../planner/work-left';
-import { drainMeta, type Cordons } from '../cordons/cordons';
-import { haltUnlessForcing } from '../deadline';
-import type { RunSpec } from '../run-spec';
-import type { Waits } from '../waits';
+import { type Cordons, drainMeta } from '../cordons/cordons';
+import type { RunKit } from '../kit';
+import { haltUnlessForcing } from '../waits';
 import type { Evictions } from './evictions';
 import type { SystemJobs } from './system-jobs';
 
-interface Uses {
-  readonly spec: RunSpec;
-  readonly view: View;
-  readonly clock: Clock;
-  readonly waits: Waits;
+interface Uses extends RunKit {
   readonly cordons: Cordons;
   readonly evictions: Evictions;
   readonly systemJobs: SystemJobs;
@@ -58,37 +51,37 @@ export class LastWork {
 
   /** Lets batch work finish, then stops system jobs. It gives up if a service slips in, which must be moved first. */
   async end(node: NodeRef, round: Round, deadline: number): Promise<void> {
-    const { view, spec, systemJobs } = this.use;
+    const { view, terms, systemJobs } = this.use;
     const inRound: Filter = (each) => round === 'csi-plugins' || !groupOf(view.job(each.job), each.group)?.csiPlugin;
-    if (workOn(view, spec.policy, node).some((each) => inRound(each) && !isSystem(each))) {
+    if (workOn(view, terms.policy, node).some((each) => inRound(each) && !isSystem(each))) {
       if (!(await this.untilEnded(node, deadline, (each) => inRound(each) && !isSystem(each)))) return;
     }
     // A maintenance may also end those that stay, as by a reboot. A CSI plugin that stays gets no round of its own.
-    const atRisk = spec.manifest.kind === 'maintenance' ? liveOn(view, node) : workOn(view, spec.policy, node);
+    const atRisk = terms.returnsNodes ? liveOn(view, node) : workOn(view, terms.policy, node);
     await view.loadJobsOn([node]);
     await systemJobs.remember(
       node,
       atRisk.filter((each) => isSystem(each) && each.wanted),
     );
-    if (workOn(view, spec.policy, node).some(inRound)) await this.untilEnded(node, deadline, inRound);
-    if (spec.policy.drains) await outwaitPurged(this.use, node);
+    if (workOn(view, terms.policy, node).some(inRound)) await this.untilEnded(node, deadline, inRound);
+    if (terms.policy.drains) await outwaitPurged(this.use, node);
   }
 
   /** By Nomad's own drain, since a stop of ours would have the work started again elsewhere, whatever its owner set. */
   private async forceBatch(node: NodeRef, work: readonly Allocation[]): Promise<void> {
-    const { spec, clock, cordons, evictions } = this.use;
+    const { terms, clock, cordons, evictions } = this.use;
     if (work.length === 0 || clock.now() - (this.forcedAt.get(node.id) ?? -Infinity) < FORCE_AGAIN_AFTER_MS) return;
     this.forcedAt.set(node.id, clock.now());
     evictions.reportForced(work);
-    await cordons.setDrain(node, drainMeta(spec.manifest), true);
+    await cordons.setDrain(node, drainMeta(terms.manifest), true);
   }
 
   /** Ended means that the client has reported so. Gives `false` if a service has slipped in. */
   private async untilEnded(node: NodeRef, deadline: number, matters: Filter): Promise<boolean> {
-    const { view, clock, spec, waits, evictions } = this.use;
-    const left = (): Allocation[] => workOn(view, spec.policy, node).filter(matters);
+    const { view, clock, terms, waits, evictions } = this.use;
+    const left = (): Allocation[] => workOn(view, terms.policy, node).filter(matters);
     const slippedIn = (): boolean =>
-      demandsOn(view, spec.policy, [node]).some(({ allocations }) => allocations.some(matters));
+      demandsOn(view, terms.policy, [node]).some(({ allocations }) => allocations.some(matters));
     const wait = (until: number, force: boolean): Promise<string | undefined> =>
       waits.until({ subject: node.name, keys: [node.id], everyMs: 5000, deadline: until, quiet: true }, async () => {
         const wanted = (): Allocation[] => left().filter((allocation) => allocation.wanted);
@@ -105,7 +98,7 @@ export class LastWork {
     const late = await wait(deadline, false);
     if (late) {
       const remedy = "let it end and run it again, raise deadline, or set onDeadline: 'force'";
-      haltUnlessForcing(spec.policy, `${node.name} to be empty`, late, remedy);
+      haltUnlessForcing(terms.policy, `${node.name} to be empty`, late, remedy);
       const stuck = await wait(clock.now() + FORCED_END_MS, true);
       const message = `stopped work does not end on ${node.name}`;
       if (stuck) throw Problem.of({ code: 'not-empty', subject: node.name, message, details: [stuck] });

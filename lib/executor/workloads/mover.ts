@@ -1,37 +1,30 @@
 import type { Health } from '../../cluster/health';
-import type { View } from '../../cluster/view';
-import type { Policy } from '../../manifest/policy';
 import { allOf } from '../../model/async';
-import type { Batching } from '../../model/batching';
-import type { Clock } from '../../model/clock';
-import { groupOf, type Allocation, type Demand } from '../../model/cluster';
+import { type Allocation, type Demand, groupOf } from '../../model/cluster';
 import { Problem } from '../../model/finding';
 import { isListed } from '../../planner/globs';
 import { healthyFloor } from '../../planner/pace';
 import { deploymentInTheWay, hasStalled } from '../../planner/versions';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
-import { haltUnlessForcing } from '../deadline';
+import type { RunKit } from '../kit';
 import { stalledJobs } from '../stalled-jobs';
-import type { Waits } from '../waits';
+import { haltUnlessForcing } from '../waits';
 import type { Bunchings } from './bunchings';
 import type { CopyCounts } from './copy-counts';
 import type { Evictions } from './evictions';
 import type { GapLimits } from './gap-limits';
 import type { HealthTargets } from './health-targets';
 import { describeHealth, HEALTH_REMEDY, owedHealth, sparable } from './pacing';
+import type { Places } from './places';
 import type { Relocation, Surges } from './surge';
 
-export interface MoverUses {
-  readonly policy: Policy;
-  readonly view: View;
-  readonly clock: Clock;
-  readonly batching: Batching;
+export interface MoverUses extends RunKit {
   readonly health: Health;
-  readonly waits: Waits;
   readonly waiting: WaitingNodes;
   readonly evictions: Evictions;
   readonly targets: HealthTargets;
   readonly surges: Surges;
+  readonly places: Places;
   readonly gapLimits: GapLimits;
   readonly bunchings: Bunchings;
   readonly copyCounts: CopyCounts;
@@ -40,16 +33,16 @@ export interface MoverUses {
 }
 
 /** How one node wants its copies moved. */
-export interface Terms {
+export interface MoveOrder {
   readonly deadline: number;
   readonly surge: boolean;
-  /** Another process may be stopping the same jobs, which the lease otherwise rules out. */
-  readonly contended: boolean;
+  /** How many places its copies have elsewhere. With `none`, it may run short. */
+  readonly place: 'plenty' | 'scarce' | 'none';
   /** The ID of the one copy to move, if not all. */
   readonly only?: string;
 }
 
-interface Request extends Terms {
+interface Request extends MoveOrder {
   readonly demand: Demand;
   readonly nodeId: string;
   readonly resolve: () => void;
@@ -70,6 +63,7 @@ interface Choice {
 }
 
 const FORCED_STOP_MS = 120_000;
+const ASK_AGAIN_MS = 400;
 /** A stop is decided on a read of the job that is at most this old, and on the events since. */
 const READ_TRUSTED_FOR_MS = 5000;
 /** A choice that has waited longer for the waiting nodes to close is made again. */
@@ -79,13 +73,15 @@ const CHOICE_TRUSTED_FOR_MS = 20;
 export class Mover {
   private queue: Request[] = [];
   private working = false;
+  /** Whether it has claimed the job, which keeps other processes from stopping its copies or surging it. */
+  private claimed = false;
 
   constructor(private readonly use: MoverUses) {}
 
   /** Resolves when no copy on the node is meant to run any more. */
-  moveOff(nodeId: string, demand: Demand, terms: Terms): Promise<void> {
+  moveOff(nodeId: string, demand: Demand, order: MoveOrder): Promise<void> {
     return new Promise((resolve, reject) => {
-      this.queue.push({ demand, nodeId, resolve, reject, ...terms });
+      this.queue.push({ demand, nodeId, resolve, reject, ...order });
       if (!this.working) void this.work();
     });
   }
@@ -96,20 +92,41 @@ export class Mover {
     this.working = true;
     for (let first = this.queue[0]; first; first = this.queue[0]) {
       let requests: Request[] = [];
+      const job = first.demand.job.key;
       try {
-        await view.confirmAllocationsOf(first.demand.job.key).finally(() => (requests = this.queue.splice(0)));
+        await this.claim(job)
+          .then(() => view.confirmAllocationsOf(job))
+          .finally(() => (requests = this.queue.splice(0)));
         const relocation = this.relocationOf(first.demand, requests);
         this.use.copyCounts.follow(relocation);
         await allOf(targets.record(relocation, relocation.remaining()), bunchings.note(relocation));
-        if (requests.some((request) => request.surge)) await surges.surge(relocation);
+        if (requests.some((request) => request.surge)) {
+          // A surge claims the job for its edit alone.
+          this.letGo(job);
+          await surges.surge(relocation);
+        }
         await this.pace(relocation, requests);
         targets.watch({ job: relocation.job.key, group: relocation.group.name }, relocation.deadline);
         for (const request of requests) request.resolve();
       } catch (error) {
         for (const request of requests) request.reject(error);
+      } finally {
+        this.letGo(job);
       }
     }
     this.working = false;
+  }
+
+  /** Gives who has the job instead. */
+  private async claim(job: string): Promise<string | undefined> {
+    const rival = this.claimed ? undefined : await this.use.claims.take('move', job);
+    this.claimed = !rival;
+    return rival && `the run ${rival.run} is moving it`;
+  }
+
+  private letGo(job: string): void {
+    if (this.claimed) this.use.claims.drop('move', [job]);
+    this.claimed = false;
   }
 
   private relocationOf(demand: Demand, requests: readonly Request[]): Relocation {
@@ -139,11 +156,13 @@ export class Mover {
   }
 
   private async pace(relocation: Relocation, requests: readonly Request[]): Promise<void> {
-    const { view, clock, batching, policy, health, waits, waiting, evictions } = this.use;
+    const { view, clock, batching, claims, policy, health, waits, waiting, evictions, places } = this.use;
     const { key, remaining, deadline } = relocation;
     const job = relocation.job.key;
-    const contended = requests.some((request) => request.contended);
-    let readAt = contended ? -Infinity : clock.now();
+    const { place } = requests.find((request) => request.place !== 'plenty') ?? { place: 'plenty' as const };
+    let readAt = this.claimed ? clock.now() : -Infinity;
+    let obstacle: string | undefined;
+    let inDoubt = false;
     let awaitingHealth: Choice['awaitingHealth'];
     // Most of a move's events cannot let another copy go, and a large wave cannot afford a look at each.
     const wakesFor = ({ id, wanted, clientStatus }: Allocation): boolean =>
@@ -154,29 +173,32 @@ export class Mover {
       subject: key,
       keys: [job],
       wakesFor,
-      everyMs: health.pollMs(relocation.group),
+      // No event tells that a claim has ended, or that room has come free.
+      everyMs: () => (obstacle ? ASK_AGAIN_MS * (1 + clock.random()) : health.pollMs(relocation.group)),
       deadline,
       quiet: true,
     };
 
-    const late = await waits.until(wait, async () => {
-      awaitingHealth = undefined;
+    const stopSome = async (): Promise<string | undefined> => {
+      awaitingHealth = obstacle = undefined;
+      inDoubt = false;
       if (remaining().length === 0) return undefined;
       await this.use.beforeStopping();
       if (policy.force) return 'force';
       let choice = await this.choose(relocation);
       awaitingHealth = choice.awaitingHealth;
       if (choice.going.length === 0) return choice.why;
+      if (!this.claimed) readAt = -Infinity;
+      obstacle =
+        (place === 'none' ? undefined : await places.lack(relocation, choice.going, place)) ?? (await this.claim(job));
+      if (obstacle) return obstacle;
       await this.record(relocation, choice);
       const chosenAt = clock.now();
-      // Two processes that wait for the same event would otherwise both act on it.
-      if (contended) await clock.sleep(clock.random() * 300, waits.signal);
       await waiting.whileClosed(async () => {
-        const stale = contended || !view.current || clock.now() - readAt > READ_TRUSTED_FOR_MS;
+        const stale = !view.current || clock.now() - readAt > READ_TRUSTED_FOR_MS;
         if (stale) {
-          const inDoubt = contended || readAt === -Infinity;
           await Promise.all([
-            inDoubt ? view.refreshAllocationsOf(job) : view.confirmAllocationsOf(job),
+            readAt === -Infinity ? view.refreshAllocationsOf(job) : view.confirmAllocationsOf(job),
             view.current || view.refreshDeployment(job),
           ]);
           readAt = clock.now();
@@ -186,15 +208,27 @@ export class Mover {
         awaitingHealth = choice.awaitingHealth;
         if (await evictions.evict(choice.going)) return;
         readAt = -Infinity;
+        inDoubt = true;
         awaitingHealth = undefined;
       });
       const left = new Set(remaining().map((allocation) => allocation.nodeId));
       if (left.size === 0) return undefined;
       for (const request of requests) if (!left.has(request.nodeId)) request.resolve();
       return choice.why;
+    };
+    const late = await waits.until(wait, async () => {
+      const why = await stopSome();
+      // Others get their chance while the group recovers, but not while a stop of ours may still be on its way.
+      if (claims.owners.alive.length > 0 && !inDoubt) this.letGo(job);
+      return why;
     });
     if (!late) return;
-    haltUnlessForcing(policy, key, late, HEALTH_REMEDY);
+    haltUnlessForcing(
+      policy,
+      key,
+      late,
+      obstacle ? 'add capacity, or let the other run finish; then run it again' : HEALTH_REMEDY,
+    );
     await this.force(relocation);
   }
 

@@ -1,6 +1,6 @@
 import { partition } from 'es-toolkit';
 import type { Demand, NodeRef } from '../../model/cluster';
-import { Mover, type MoverUses, type Terms } from './mover';
+import { Mover, type MoverUses, type MoveOrder } from './mover';
 
 /** One mover for each task group, shared by all nodes. */
 export class Movers {
@@ -9,13 +9,13 @@ export class Movers {
   constructor(private readonly use: MoverUses) {}
 
   /** Within a job the surges go first, since a new version can spoil the health of copies that are starting. */
-  async moveOff(node: NodeRef, demands: readonly Demand[], termsOf: (demand: Demand) => Terms): Promise<void> {
+  async moveOff(node: NodeRef, demands: readonly Demand[], orderOf: (demand: Demand) => MoveOrder): Promise<void> {
     const latestSurges = new Map<string, Promise<void>>();
-    await this.use.waits.together(partition(demands, (demand) => termsOf(demand).surge).flat(), (demand) => {
-      const terms = termsOf(demand);
-      const move = (): Promise<void> => this.moverOf(demand).moveOff(node.id, demand, terms);
+    await this.use.waits.together(partition(demands, (demand) => orderOf(demand).surge).flat(), (demand) => {
+      const order = orderOf(demand);
+      const move = (): Promise<void> => this.moverOf(demand).moveOff(node.id, demand, order);
       const moved = latestSurges.get(demand.job.key)?.then(move) ?? move();
-      if (terms.surge) latestSurges.set(demand.job.key, moved);
+      if (order.surge) latestSurges.set(demand.job.key, moved);
       return moved;
     });
   }

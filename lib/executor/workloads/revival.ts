@@ -1,16 +1,6 @@
-import type { Nomad } from '../../clients/nomad';
-import type { View } from '../../cluster/view';
-import type { Policy } from '../../manifest/policy';
 import type { Group, Job } from '../../model/cluster';
 import { isListed } from '../../planner/globs';
-import type { Reporter } from '../reporter';
-
-interface Uses {
-  readonly policy: Policy;
-  readonly nomad: Nomad;
-  readonly view: View;
-  readonly reporter: Reporter;
-}
+import type { RunKit } from '../kit';
 
 /**
  * Nomad may open a deployment for copies that wait for their node, fail it, and then place them no more. Scaling to
@@ -19,7 +9,7 @@ interface Uses {
 export class Revival {
   private readonly revived = new Set<string>();
 
-  constructor(private readonly use: Uses) {}
+  constructor(private readonly use: RunKit) {}
 
   async revive(job: Job, group: Group, served: number | undefined): Promise<void> {
     const { nomad, view, policy, reporter } = this.use;

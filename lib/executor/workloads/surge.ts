@@ -2,13 +2,9 @@
 import { uniq } from 'es-toolkit';
 import { ApiError } from '../../clients/http';
 import type { JobDocument } from '../../clients/job-document';
-import type { Nomad } from '../../clients/nomad';
 import type { Health } from '../../cluster/health';
 import { CHECKS_FRESH_FOR_MS } from '../../cluster/live-checks';
-import type { View } from '../../cluster/view';
-import type { Journal } from '../../journal/journal';
-import type { Clock } from '../../model/clock';
-import { groupOf, type Allocation, type Demand, type Deployment } from '../../model/cluster';
+import { type Allocation, type Demand, type Deployment, groupOf } from '../../model/cluster';
 import { Problem } from '../../model/finding';
 import type { SurgeRecord } from '../../model/progress';
 import { count } from '../../model/words';
@@ -16,26 +12,17 @@ import { isListed } from '../../planner/globs';
 import { surges } from '../../planner/surging';
 import { deploymentInTheWay, hasStalled } from '../../planner/versions';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
-import { haltUnlessForcing } from '../deadline';
-import type { Reporter } from '../reporter';
-import type { RunSpec } from '../run-spec';
+import type { RunKit } from '../kit';
 import { stalledJobs } from '../stalled-jobs';
-import type { Missing, Waits } from '../waits';
+import { haltUnlessForcing, type Missing } from '../waits';
 import type { Evictions } from './evictions';
 import type { HealthTargets } from './health-targets';
 import { describeHealth } from './pacing';
 import { isSurged, restoreJob, surgeEdit } from './surge-edit';
 import { obstacleIn, surgeIsInDoubt } from './surge-trial';
 
-interface Uses {
-  readonly spec: RunSpec;
-  readonly nomad: Nomad;
-  readonly view: View;
-  readonly clock: Clock;
+interface Uses extends RunKit {
   readonly health: Health;
-  readonly journal: Journal;
-  readonly reporter: Reporter;
-  readonly waits: Waits;
   readonly waiting: WaitingNodes;
   readonly evictions: Evictions;
   readonly targets: HealthTargets;
@@ -51,7 +38,6 @@ export interface Relocation extends Demand {
 }
 
 const REMEDY = 'the old copy still serves; mend the job, or list it in neverSurge to move it with a gap';
-const LONGEST_UNLEASED_MS = 24 * 3600_000;
 const PLACED_WITHIN_MS = 10_000;
 
 /** `again`: the owner changed the job. `plain`: what is left is stopped without a surge. */
@@ -68,15 +54,15 @@ export class Surges {
   }
 
   async surge(relocation: Relocation): Promise<void> {
-    const { clock, spec } = this.use;
+    const { clock, terms } = this.use;
     while (relocation.remaining().length > 0 && (await this.attempt(relocation)) === 'again') {
       if (clock.now() >= relocation.deadline)
-        return haltUnlessForcing(spec.policy, relocation.key, 'its job keeps changing', REMEDY);
+        return haltUnlessForcing(terms.policy, relocation.key, 'its job keeps changing', REMEDY);
     }
   }
 
   private async attempt(relocation: Relocation): Promise<Next> {
-    const { view, spec } = this.use;
+    const { view, terms, clock, journal, claims, waits } = this.use;
     const { job, group } = relocation;
     const free = async (): Promise<string | undefined> =>
       (await this.unready(relocation)) ??
@@ -84,11 +70,15 @@ export class Surges {
     if (!(await this.waitFor(relocation, free))) return 'plain';
     if (this.isEditing(job.key)) return 'again';
     this.editing.add(job.key);
+    const rival = await claims.take('move', job.key);
     try {
+      if (rival)
+        return await clock.sleep(CHECKS_FRESH_FOR_MS * (0.5 + clock.random()), waits.signal).then(() => 'again');
       const [document] = await Promise.all([
         view.refreshJob(job.key),
         view.refreshAllocationsOf(job.key),
         view.refreshDeployment(job.key),
+        journal.refresh(),
         this.use.beforeStopping(),
       ]);
       const [current, old] = [view.job(job.key), relocation.remaining()];
@@ -96,40 +86,32 @@ export class Surges {
       if (!document || !current || current.stopped || !now || old.length === 0) return 'plain';
       // Promoting would put a version into service that its owner has not, and the plain move knows what to do then.
       const failed = view.deployment(job.key)?.status === 'failed';
-      if (!surges(spec.policy, current, now) || failed) return 'plain';
+      if (!surges(terms.policy, current, now) || failed) return 'plain';
       // The copies are also behind for a moment after our own last edit.
       if (hasStalled(view, current)) return (await stalledJobs(this.use, [current])).length > 0 ? 'plain' : 'again';
       return (await this.unready(relocation)) ? 'again' : await this.edit(relocation, document, old);
     } finally {
       this.editing.delete(job.key);
+      if (!rival) claims.drop('move', [job.key]);
     }
   }
 
   private async edit(relocation: Relocation, document: JobDocument, old: readonly Allocation[]): Promise<Next> {
-    const { nomad, view, clock, spec, journal, reporter, waits, waiting } = this.use;
+    const { nomad, view, terms, records, reporter, waits, waiting } = this.use;
     const { key, job, group } = relocation;
     const { edited, ...settings } = surgeEdit(document, group.name, uniq(old.map((each) => each.nodeId)), old.length);
     const trial = await nomad.dryRun(edited);
-    if (trial.failures.has(group.name) && isListed(spec.policy.allowUnplaced, job)) return 'plain';
+    if (trial.failures.has(group.name) && isListed(terms.policy.allowUnplaced, job)) return 'plain';
     const obstacle = obstacleIn(trial, group.name, old.length);
     if (obstacle) {
       if ((await view.refreshJob(job.key))?.JobModifyIndex !== document.JobModifyIndex) return 'again';
       if (surgeIsInDoubt(group) && group.count > 1) return 'plain';
-      if (spec.policy.onDeadline === 'force' && !(await this.waitFor(relocation, () => obstacle))) return 'plain';
+      if (terms.policy.onDeadline === 'force' && !(await this.waitFor(relocation, () => obstacle))) return 'plain';
       const message = `${key} cannot be surged: ${obstacle}`;
       throw Problem.of({ code: 'cannot-surge', subject: key, message, remedy: REMEDY });
     }
 
-    const until = clock.date() + Math.min(relocation.deadline - clock.now(), LONGEST_UNLEASED_MS);
-    const unleased = spec.leased ? undefined : { scope: spec.scope ?? '', until };
-    const record: SurgeRecord = {
-      job: job.key,
-      group: group.name,
-      version: document.Version ?? 0,
-      ...settings,
-      unleased,
-    };
-    const records = journal.records(spec.name);
+    const record = { job: job.key, group: group.name, version: document.Version ?? 0, ...settings, scope: terms.scope };
     waits.signal.throwIfAborted();
     await records.setSurge(record);
     try {
@@ -158,17 +140,17 @@ export class Surges {
 
   /** Gives `false` at a deadline that forces. */
   private async waitFor({ key, job, deadline }: Relocation, check: Missing): Promise<boolean> {
-    const { waits, spec } = this.use;
+    const { waits, terms } = this.use;
     const late = await waits.until({ subject: key, keys: [job.key], everyMs: CHECKS_FRESH_FOR_MS, deadline }, check);
-    if (late) haltUnlessForcing(spec.policy, key, late, REMEDY);
+    if (late) haltUnlessForcing(terms.policy, key, late, REMEDY);
     return !late;
   }
 
   /** A deployment judges every copy anew, so all must be healthy. Those that leave and do not serve simply go. */
   private async unready({ job, group, remaining }: Relocation): Promise<string | undefined> {
-    const { spec, view, health, journal, waiting, evictions, targets } = this.use;
+    const { terms, view, health, journal, waiting, evictions, targets } = this.use;
     if (remaining().length === 0 || view.job(job.key)?.stopped !== false) return undefined;
-    const deployment = deploymentInTheWay(view, spec.policy, job.key);
+    const deployment = deploymentInTheWay(view, terms.policy, job.key);
     if (deployment) return deployment;
     const surging = journal.runSurging(job.key);
     if (surging) return `the run ${surging.name} is surging it`;

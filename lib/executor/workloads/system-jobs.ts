@@ -1,20 +1,15 @@
 // System jobs stop with a node, and are called back to it.
 import { uniq } from 'es-toolkit';
 import { ignoring } from '../../clients/http';
-import type { Nomad } from '../../clients/nomad';
 import type { Health } from '../../cluster/health';
 import { CHECKS_FRESH_FOR_MS } from '../../cluster/live-checks';
-import type { View } from '../../cluster/view';
-import type { RunRecords } from '../../journal/run-records';
 import { eachAtOnce } from '../../model/async';
-import type { Batching } from '../../model/batching';
-import type { Clock } from '../../model/clock';
 import {
-  groupOf,
-  jobRef,
   type Allocation,
   type Group,
+  groupOf,
   type Job,
+  jobRef,
   type NodeFacts,
   type NodeRef,
   type Snapshot,
@@ -23,19 +18,11 @@ import { digest } from '../../model/digest';
 import type { NodeRecord } from '../../model/node-record';
 import { isListed } from '../../planner/globs';
 import { awaitEvaluation } from '../evaluations';
-import type { RunSpec } from '../run-spec';
-import type { Waits } from '../waits';
+import type { RunKit } from '../kit';
 import type { GroupRef } from './health-targets';
 
-interface Uses {
-  readonly spec: RunSpec;
-  readonly nomad: Nomad;
-  readonly view: View;
-  readonly clock: Clock;
-  readonly batching: Batching;
+interface Uses extends RunKit {
   readonly health: Health;
-  readonly records: RunRecords;
-  readonly waits: Waits;
 }
 
 /** So that a node's record stays within its size. */
@@ -76,22 +63,22 @@ export class SystemJobs {
 
   /** Reads those that earlier processes met. */
   async load(): Promise<void> {
-    const { view, records, spec } = this.use;
-    const own = [...records.targets.values()].filter((target) => target.healthy === 0 && target.scope === spec.scope);
+    const { view, records, terms } = this.use;
+    const own = [...records.targets.values()].filter((target) => target.healthy === 0 && target.scope === terms.scope);
     await view.loadJobs(own.map((target) => target.job));
     for (const target of own) if (view.job(target.job)?.type === 'system') this.met.set(groupDigest(target), target);
   }
 
   /** Before they are stopped. One that is ailing on this node is not waited for later. */
   async remember(node: NodeRef, allocations: readonly Allocation[]): Promise<void> {
-    const { view, records, spec } = this.use;
+    const { view, records, terms } = this.use;
     const marks = await eachAtOnce(allocations, async (allocation) => {
       const ref = { job: allocation.job, group: allocation.group };
-      await records.raiseTarget({ ...ref, scope: spec.scope, healthy: 0 });
+      await records.raiseTarget({ ...ref, scope: terms.scope, healthy: 0 });
       this.met.set(groupDigest(ref), ref);
       return (await this.isServing(allocation)) ? [groupDigest(ref)] : [];
     });
-    if (spec.manifest.kind === 'drain' || spec.policy.force || marks.flat().length === 0) return;
+    if (!terms.provesNodes || marks.flat().length === 0) return;
     const systemIndex = Math.max(...view.systemJobs().map((job) => job.specIndex));
     await records.update(node, (record) => ({
       ...record,
@@ -102,10 +89,10 @@ export class SystemJobs {
 
   /** Those that must run on a node. Nomad places none on one that is cordoned. */
   expectedOn({ id, systemJobs = [] }: NodeRecord): { job: Job; group: Group }[] {
-    const { view, spec } = this.use;
+    const { view, terms } = this.use;
     if (systemJobs.length === 0 || !view.nodes.get(id)?.eligible) return [];
     return this.running(systemJobs.flatMap((mark) => this.met.get(mark) ?? [])).filter(
-      ({ job }) => !isListed(spec.policy.ignoreUnhealthy, job),
+      ({ job }) => !isListed(terms.policy.ignoreUnhealthy, job),
     );
   }
 

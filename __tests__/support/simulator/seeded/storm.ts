@@ -1,5 +1,5 @@
 // The faults of a scenario, from the first request until `end()`.
-import { pause } from '../../../../lib/executor/operations/pause';
+import { pause } from '../../../../lib/executor/operations/steer';
 import type { ExecReport } from '../../../../lib/model/exec';
 import { ApiAnswer } from '../api';
 import type { RawManifest } from '../checkers/rules';

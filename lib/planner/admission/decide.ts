@@ -1,10 +1,9 @@
 // What the one loop does next. Pure.
 import type { NodeRef } from '../../model/cluster';
-import { Pause, type Finding } from '../../model/finding';
+import { type Finding, Pause } from '../../model/finding';
 import { blockers } from '../../planner/blockers';
 import { admit, admitAnyway, type Deferred } from './admission';
-import type { Objection } from './objection';
-import type { Moment } from './rules';
+import type { Moment, Objection } from './moment';
 
 export type Decision =
   | { readonly do: 'start' | 'runAhead' | 'confirmHealth' | 'waitOutGrace'; readonly nodes: readonly NodeRef[] }
@@ -16,8 +15,8 @@ export type Decision =
 interface Waiting {
   /** A replacement of ours is not healthy yet. */
   readonly anyRecovering: boolean;
-  /** Since when only somebody's deployment has kept the next node from starting. */
-  readonly awaitingDeploymentSince?: number;
+  /** Somebody's deployment has kept the next node from starting for as long as the deadline. */
+  readonly deploymentIsOverdue: boolean;
 }
 
 export function decide(moment: Moment, waiting: Waiting): Decision {
@@ -28,6 +27,8 @@ export function decide(moment: Moment, waiting: Waiting): Decision {
   const { start, deferred } = admit(moment);
   if (start.length > 0) return { do: 'start', nodes: start };
   if (!idle) return { do: 'wait', deferred };
+  if (moment.refusals.length > 0 && !deferred.some(({ objection }) => objection.until === 'alone'))
+    return { do: 'halt', findings: moment.refusals };
   if (deferred.length === 0) return { do: 'end' };
 
   const until = (...kinds: Objection['until'][]): Deferred[] =>
@@ -47,10 +48,8 @@ export function decide(moment: Moment, waiting: Waiting): Decision {
   if (until('grace').length > 0) return { do: 'waitOutGrace', nodes: nodesOf(until('grace')) };
 
   // Only the cluster itself is in the way now. A deployment may end, and the rest meets its deadline in its own steps.
-  const waited = moment.now - (waiting.awaitingDeploymentSince ?? moment.now) >= situation.manifest.policy.deadline;
-  if (until('deployed').length > 0 && !waited) return { do: 'wait', deferred, awaitsDeployment: true };
-  const [first] = [...until('deployed'), ...until('mended', 'finished', 'recovered')];
-  if (!first) return { do: 'wait', deferred };
-  const nodes = admitAnyway(moment, first);
-  return { do: moment.healthConfirmed ? 'start' : 'confirmHealth', nodes };
+  if (until('deployed').length > 0 && !waiting.deploymentIsOverdue)
+    return { do: 'wait', deferred, awaitsDeployment: true };
+  const node = admitAnyway(deferred);
+  return node ? { do: moment.healthConfirmed ? 'start' : 'confirmHealth', nodes: [node] } : { do: 'wait', deferred };
 }

@@ -1,20 +1,12 @@
 // Whether a group could spare a node's copies at once. It goes by the mirror alone; the mover reads live checks.
-import { groupKey, runsSteadily, type Allocation, type Group, type NodeRef } from '../../model/cluster';
+import { type Allocation, type Group, groupKey, type NodeRef, runsSteadily } from '../../model/cluster';
 import { isListed } from '../../planner/globs';
 import type { Service } from '../../planner/order';
 import { healthyFloor } from '../../planner/pace';
 import type { Situation } from '../../planner/situation';
 import { surges } from '../../planner/surging';
 import { deploymentInTheWay } from '../../planner/versions';
-import type { Objection } from './objection';
-
-export interface GroupFacts {
-  /** A replacement of ours is not healthy yet. */
-  readonly isRecovering: (service: Service) => boolean;
-  /** How many healthy copies it had before the run moved any. */
-  readonly targetOf: (service: Service) => number;
-  readonly healthyCopies: (service: Service) => number;
-}
+import type { GroupFacts, Objection } from './moment';
 
 /** A copy that was once found unhealthy may have recovered, which only its checks can show. */
 export const seemsHealthy = (copy: Allocation, { checks }: Group): boolean =>
@@ -37,13 +29,11 @@ export function groupObjection(
   });
   const recovering = facts.isRecovering(service);
   const mayRunShort = isListed(policy.allowUnplaced, job);
-  if (recovering && (policy.strategy === 'waves' || mayRunShort || group.maxParallel <= 1))
-    return object('recovered', ' is still recovering');
+  if (recovering && (mayRunShort || group.maxParallel <= 1)) return object('recovered', ' is still recovering');
   const healthy = facts.healthyCopies(service);
   if (mayRunShort && kind === 'maintenance' && healthy < Math.min(facts.targetOf(service), group.count)) {
     return object('mended', ' has yet to get its copy back');
   }
-  if (policy.strategy === 'waves') return undefined;
 
   const deployment = deploymentInTheWay(snapshot, policy, job.key);
   if (deployment) return object('deployed', `: ${deployment}`);

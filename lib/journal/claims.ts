@@ -1,0 +1,201 @@
+// Who has which node or job. A process keeps its claims in its lease, so they end when it does. It writes a claim before
+// it looks at those of the others, so of two that race, at least one sees the other.
+import type { Items, Place, Variables } from '../clients/variables';
+import type { Batching } from '../model/batching';
+import { type Clock, randomId } from '../model/clock';
+import type { NodeRef } from '../model/cluster';
+import { digest, slug } from '../model/digest';
+import type { WorkDigests } from '../model/node-record';
+import { Lease, type LeaseTerms, type StoredLease } from './lease';
+import { EVERYTHING, LEASES, type Owner, Owners, type Purpose, PURPOSES } from './owners';
+
+/** Who a process is to the others. */
+export interface Identity {
+  /** Tells apart the commands that share a name. */
+  readonly scope?: string;
+  readonly work?: WorkDigests;
+  /** It waits for no other process of its name and scope. */
+  readonly unqueued?: boolean;
+}
+
+interface Settings extends Pick<LeaseTerms, 'run' | 'holder' | 'ms' | 'onLost'> {
+  readonly variables: Variables;
+  readonly clock: Clock;
+  readonly batching: Batching;
+}
+
+interface OwnClaim {
+  /** How many parts of this process rely on it. */
+  users: number;
+  readonly written: Promise<void>;
+  /** Somebody else had it too when it was written. */
+  rival?: Promise<Owner | undefined>;
+}
+
+/** For each purpose, so that all fit one variable. */
+const MOST_CLAIMS = 2300;
+
+/** A subject is a node's ID, or a job's key. */
+const keyOf = (purpose: Purpose, subject: string): string =>
+  purpose === 'move' ? digest(subject, 8) : subject.slice(0, 8);
+
+const placeOf = (run: string, ...more: (string | false | undefined)[]): Place => ({
+  ...LEASES,
+  path: `${LEASES.path}/${[slug(run), ...more].filter(Boolean).join('-')}`,
+});
+
+export class Claims {
+  readonly owners: Owners;
+  private lease?: Lease;
+  /** Those of dead processes, while this one cleans up after them. */
+  private readonly borrowed = new Set<Lease>();
+  private readonly own: Record<Purpose, Map<string, OwnClaim>> = {
+    turn: new Map(),
+    script: new Map(),
+    move: new Map(),
+  };
+  private readonly publish: () => Promise<void>;
+  private readonly publishInTime: () => Promise<unknown>;
+
+  constructor(private readonly settings: Settings) {
+    const { variables, clock, batching } = settings;
+    this.owners = new Owners(variables, clock, batching);
+    this.publish = batching.shared(async () => {
+      await this.lease?.publish();
+      await this.owners.refresh();
+    });
+    this.publishInTime = batching.shared(async () => this.lease?.renew());
+  }
+
+  get held(): boolean {
+    return this.lease?.held ?? false;
+  }
+
+  get lost(): boolean {
+    return this.lease?.lost !== undefined;
+  }
+
+  /** Takes this process's lease, or takes it back after `offer`. It gives up once `worthWaitingFor` says no. */
+  async acquire(
+    { scope, work, unqueued }: Identity,
+    signal: AbortSignal,
+    worthWaitingFor: (holder: StoredLease) => boolean,
+  ): Promise<boolean> {
+    const { variables, clock, run } = this.settings;
+    if (this.held) return true;
+    const place = { ...LEASES, path: this.owners.ownPath ?? placeOf(run, scope, unqueued && randomId(clock)).path };
+    const startedAt = String(clock.date());
+    const items = (): Items => ({ startedAt, ...work, ...(scope && { scope }), ...this.items() });
+    this.lease ??= new Lease(variables, clock, { ...this.settings, place, items });
+    if (!(await this.lease.acquire(signal, worthWaitingFor))) return false;
+    this.owners.ownPath = place.path;
+    return true;
+  }
+
+  /** For a long wait, during which another process of the same run may take it up. */
+  async offer(): Promise<void> {
+    await this.lease?.offer();
+  }
+
+  /** During an offer: whether nobody has taken it up. */
+  async isStillOurs(): Promise<boolean> {
+    return this.held || ((await this.lease?.renew()) ?? false);
+  }
+
+  async release(): Promise<void> {
+    await this.lease?.release();
+  }
+
+  /** Awaited before each change to the cluster. */
+  async fence(): Promise<void> {
+    await this.lease?.fence();
+    for (const lease of this.borrowed) await lease.fence();
+  }
+
+  /** Does a task under the lease of a run that has no process, so that none starts meanwhile. */
+  async inPlaceOf(
+    run: string,
+    scope: string | undefined,
+    signal: AbortSignal,
+    task: () => Promise<void>,
+  ): Promise<void> {
+    const { variables, clock } = this.settings;
+    const terms = { ...this.settings, run, place: placeOf(run, scope), items: (): Items => (scope ? { scope } : {}) };
+    const lease = new Lease(variables, clock, terms);
+    if (!(await lease.acquire(signal, () => false))) return;
+    this.borrowed.add(lease);
+    try {
+      await task();
+    } finally {
+      this.borrowed.delete(lease);
+      await lease.release();
+      await this.owners.refresh();
+    }
+  }
+
+  /** Another process that has claimed it, as of the last look. A node's turn and its scripts exclude each other. */
+  holderOf(purpose: Purpose, subject: string): Owner | undefined {
+    const others = this.owners.alive;
+    if (others.length === 0) return undefined;
+    const key = keyOf(purpose, subject);
+    const has = (keys: ReadonlySet<string>): boolean => keys.has(key) || keys.has(EVERYTHING);
+    return others.find(({ claims }) =>
+      purpose === 'move' ? has(claims.move) : has(claims.turn) || has(claims.script),
+    );
+  }
+
+  /** The run of another process in whose turn a node is. */
+  turnOn({ id }: NodeRef): string | undefined {
+    const key = keyOf('turn', id);
+    return this.owners.alive.find(({ claims }) => claims.turn.has(key) || claims.turn.has(EVERYTHING))?.run;
+  }
+
+  /** Writes the claims, and then reads those of the others. The caller must look whether it has a rival. */
+  async stake(purpose: Purpose, subjects: readonly string[]): Promise<void> {
+    await Promise.all(new Set(subjects.map((subject) => this.add(purpose, subject).written)));
+  }
+
+  /** For another part of this process that relies on claims which it has already. Each part drops its own. */
+  share(purpose: Purpose, subjects: readonly string[]): void {
+    for (const subject of subjects) this.add(purpose, subject);
+  }
+
+  /** Gives who has it instead, if it is not ours now. */
+  async take(purpose: Purpose, subject: string): Promise<Owner | undefined> {
+    const isNew = (): boolean => !this.own[purpose].has(keyOf(purpose, subject));
+    if (isNew() && this.holderOf(purpose, subject)) await this.owners.refresh();
+    const known = isNew() && this.holderOf(purpose, subject);
+    if (known) return known;
+    const claim = this.add(purpose, subject);
+    const rival = await (claim.rival ??= claim.written.then(() => this.holderOf(purpose, subject)));
+    if (rival) this.drop(purpose, [subject]);
+    return rival;
+  }
+
+  drop(purpose: Purpose, subjects: readonly string[]): void {
+    const claims = this.own[purpose];
+    const { size } = claims;
+    for (const key of subjects.map((subject) => keyOf(purpose, subject))) {
+      const claim = claims.get(key);
+      if (claim && --claim.users === 0) claims.delete(key);
+    }
+    // Alone, it leaves that to the next write. A newcomer waits for no longer than a renewal.
+    if (claims.size < size && this.owners.alive.length > 0) void this.publishInTime();
+  }
+
+  private add(purpose: Purpose, subject: string): OwnClaim {
+    const key = keyOf(purpose, subject);
+    const claim = this.own[purpose].get(key) ?? { users: 0, written: this.publish() };
+    claim.users++;
+    this.own[purpose].set(key, claim);
+    return claim;
+  }
+
+  private items(): Items {
+    const text = (keys: ReadonlyMap<string, unknown>): string =>
+      keys.size > MOST_CLAIMS ? EVERYTHING : [...keys.keys()].join(' ');
+    return Object.fromEntries(
+      PURPOSES.flatMap((each) => (this.own[each].size > 0 ? [[each, text(this.own[each])]] : [])),
+    );
+  }
+}

@@ -1,0 +1,211 @@
+// May this node start now? Each rule answers with nothing, for yes, or with its objection. Pure.
+import { uniq } from 'es-toolkit';
+import type { Policy } from '../../manifest/policy';
+import { groupKey, isBatch, type NodeRef } from '../../model/cluster';
+import { hasBegunEvicting, isComingBack, isInFlight, isOut, type NodeRecord } from '../../model/node-record';
+import type { OtherHold } from '../../model/progress';
+import { hostsServer } from '../../model/quorum';
+import { command } from '../../model/shell';
+import { count, formatDuration, names, some } from '../../model/words';
+import { isListed } from '../globs';
+import { canariesOwed, guardedQuorums, type Service } from '../order';
+import { needsPlaces } from '../pace';
+import { describeGrace, graceLeft, workOn } from '../work-left';
+import { groupObjection } from './group-rules';
+import type { Moment, Objection } from './moment';
+
+/** One node, and what has been decided for those before it. */
+export interface Candidate {
+  readonly node: NodeRef;
+  readonly record: NodeRecord | undefined;
+  readonly services: readonly Service[];
+  readonly chosen: readonly NodeRef[];
+  /** Slots kept for nodes that have begun, and cannot go on just now. */
+  readonly reserved: number;
+  /** How many nodes of the group other runs have in their turn. */
+  readonly outElsewhere: number;
+  /** How many copies of each group the chosen nodes, and those in the turn of any run, have yet to move. */
+  readonly claimed: (service: Service) => number;
+}
+
+export type Rule = (candidate: Candidate, moment: Moment) => Objection | undefined;
+
+const slot = (reason: string): Objection => ({ until: 'slot', reason });
+const alone = (reason: string): Objection => ({ until: 'alone', reason });
+
+/** A rule for nodes that are not out already. */
+const ifFresh =
+  (rule: Rule): Rule =>
+  (candidate, moment) =>
+    isOut(candidate.record) || hasBegunEvicting(candidate.record) ? undefined : rule(candidate, moment);
+
+/** A rule that also holds back a node that has failed and is tried again, since that starts anew. */
+const unlessUnderWay =
+  (rule: Rule): Rule =>
+  (candidate, moment) =>
+    hasBegunEvicting(candidate.record) ? undefined : rule(candidate, moment);
+
+const refused = unlessUnderWay((_, { refusals: [first] }) => first && slot(first.message));
+
+const failures = ifFresh((_, { situation, triaged }) =>
+  triaged.failed.length > situation.manifest.policy.maxFailedNodes
+    ? slot(`${names(triaged.failed, 3)} failed, so the run halts once those in flight have finished`)
+    : undefined,
+);
+
+const paused = unlessUnderWay(({ record }, { pausing, overtime }) => {
+  const hasHadGrace = record?.state === 'begun' && record.graceUntil !== undefined;
+  const why = pausing ?? (hasHadGrace ? undefined : overtime);
+  return why && { until: 'resumed', ...why };
+});
+
+const slotsUsed = ({ chosen, reserved, outElsewhere }: Candidate, { triaged, inSlot }: Moment): number =>
+  triaged.out.length + inSlot.length + chosen.length + reserved + outElsewhere;
+
+const budget = ifFresh((candidate, moment) => {
+  const { situation, triaged, harmed } = moment;
+  if (triaged.out.length >= triaged.budget) {
+    const reason = `maxUnavailable is used up by ${names(triaged.out.map(({ record }) => record))}`;
+    const remedy = `run \`${command('release', situation.manifest.name)}\`, then the same command again`;
+    return { until: 'resumed', reason, remedy };
+  }
+  const used = slotsUsed(candidate, moment);
+  if (used + harmed.length < triaged.budget) return undefined;
+  if (used < triaged.budget) return slot(`${names(harmed, 3)} was done, and is not well now`);
+  const reason = `maxUnavailable is ${triaged.budget}, and that many nodes are out`;
+  if (candidate.outElsewhere === 0) return slot(reason);
+  const runs = situation.matched.flatMap(({ id }) => moment.elsewhere.turns.get(id) ?? []);
+  return { until: 'others', reason: `${reason}, counting those of ${some(uniq(runs))}` };
+});
+
+const interval = unlessUnderWay((candidate, moment) => {
+  const { situation, triaged, slotsResting } = moment;
+  if (slotsResting === 0 || isOut(candidate.record)) return undefined;
+  const reason = `waveInterval is ${formatDuration(situation.manifest.policy.waveInterval)}`;
+  return slotsUsed(candidate, moment) + slotsResting < triaged.budget ? undefined : { until: 'rested', reason };
+});
+
+/** One more node may be emptied while the last canary proves itself. Its job waits for that. */
+const canaries = ifFresh(({ chosen, reserved }, { situation, triaged, inTurn, inSlot, canariesProved }) => {
+  if (canariesProved) return undefined;
+  const spare = canariesOwed(situation, triaged.turnsPassed) - inTurn.length - chosen.length - reserved;
+  const onlyProving = inTurn.length > 0 && inSlot.length === 0 && situation.manifest.policy.approval === 'none';
+  return spare > 0 || (spare === 0 && onlyProving) ? undefined : slot('the canary nodes finish first');
+});
+
+const topology = ifFresh(({ node, chosen }, { situation, inTurn }) => {
+  const { topology: key } = situation.manifest.policy;
+  if (!key) return undefined;
+  const valueOf = ({ id }: NodeRef): string => situation.topology.get(id) ?? '';
+  const other = [inTurn.at(0), inTurn.at(-1), chosen[0]].find((each) => each && valueOf(each) !== valueOf(node));
+  return other && slot(`the nodes with ${key} "${valueOf(other)}" finish first`);
+});
+
+const approval = ifFresh((_, { situation, inTurn, approvalOwed }) => {
+  if (situation.manifest.policy.approval === 'wave' && inTurn.length > 0)
+    return slot(`the wave of ${names(inTurn, 3)} is not over`);
+  return approvalOwed && { until: 'resumed', ...approvalOwed };
+});
+
+const checks = unlessUnderWay((_, { failingCheck: reason }) =>
+  reason === undefined ? undefined : { until: 'checked', reason },
+);
+
+/** All are asked first, so that those that need nothing can take the work of the others. */
+const ahead = ifFresh(({ record }, { unprepared }) =>
+  unprepared.length > 0 && !isInFlight(record)
+    ? { until: 'prepared', reason: `unless or prepare has yet to run on ${names(unprepared, 3)}` }
+    : undefined,
+);
+
+const room: Rule = ({ record, chosen }, { roomLimit }) =>
+  roomLimit && chosen.length >= roomLimit.most && !isComingBack(record) && record?.state !== 'running'
+    ? slot(roomLimit.reason)
+    : undefined;
+
+/** A node has one turn at a time, over all runs. */
+const claimed: Rule = ({ node, record }, { situation, elsewhere }) => {
+  const mayShare = isInFlight(record) || situation.manifest.kind === 'drain';
+  const run = elsewhere.holderOf(node) ?? (mayShare ? undefined : situation.holdsOn(node.id).find(isInTurn)?.run);
+  return run === undefined ? undefined : alone(`the run ${run} is at work on it`);
+};
+
+const isInTurn = ({ inTurn }: OtherHold): boolean => inTurn;
+
+const grace: Rule = ({ record }, { situation: { snapshot, manifest }, date }) => {
+  const left = graceLeft(snapshot, manifest.policy, record, date);
+  return left && { until: 'grace', reason: describeGrace(manifest.policy, left.work) };
+};
+
+const servers: Rule = ({ node, record, chosen }, { situation, line, inSlot, elsewhere }) => {
+  const quorums = guardedQuorums(situation);
+  if (!hostsServer(quorums, node.id) || record?.state === 'running' || isComingBack(record)) return undefined;
+  const [, run] = [...elsewhere.turns].find(([id]) => hostsServer(quorums, id)) ?? [];
+  if (run) return alone(`a server is having its turn in the run ${run}`);
+  if (isOut(record) || hasBegunEvicting(record)) return undefined;
+  const other = [...inSlot, ...chosen].find(({ id }) => hostsServer(quorums, id));
+  if (other) return alone(`the server on ${other.name} is having its turn`);
+  const next = record?.state === 'begun' ? node : line.find(({ id }) => hostsServer(quorums, id));
+  return next && next.id !== node.id ? alone(`the server on ${next.name} goes first`) : undefined;
+};
+
+const halfDeployed = ifFresh(({ node, chosen }, { inSlot, outdated }) => {
+  if (outdated.size === 0) return undefined;
+  const others = [...inSlot, ...chosen];
+  const job = others.length > 0 && [node, ...others].map(({ id }) => outdated.get(id)).find(Boolean);
+  return job ? alone(`the system job ${job.key} is half deployed`) : undefined;
+});
+
+/** A job that may run short must lose one node at a time. */
+const oneShort = ifFresh(({ services, claimed }, { situation }) => {
+  const { allowUnplaced } = situation.manifest.policy;
+  const shared = services.find((each) => isListed(allowUnplaced, each.job) && claimed(each) > 0);
+  return shared && alone(`${groupKey(shared.job.key, shared.group.name)} is leaving another node`);
+});
+
+/** No node starts until the last cohort is done. One whose grace is over only goes on. */
+const wave = ifFresh(({ record, reserved }, moment) => {
+  const { overlap, waveInterval } = moment.situation.manifest.policy;
+  const last = moment.canariesProved ? moment.inSlot : moment.inTurn;
+  if (record?.state === 'begun') return undefined;
+  if (last.length + reserved > 0) return slot(`the wave ${last.length > 0 ? `of ${names(last, 3)} ` : ''}is not over`);
+  if (moment.slotsResting > 0) return { until: 'rested', reason: `waveInterval is ${formatDuration(waveInterval)}` };
+  return overlap || moment.healthConfirmed
+    ? undefined
+    : { until: 'healthy', reason: 'the moved services have yet to be seen healthy' };
+});
+
+const services = ifFresh((candidate, moment) => {
+  if (!needsPlaces(moment.situation.manifest.policy)) return undefined;
+  for (const service of candidate.services) {
+    const objection = groupObjection(moment.situation, moment, candidate.node, service, candidate.claimed(service));
+    if (objection) return objection;
+  }
+  return undefined;
+});
+
+export const batchWork = ifFresh(({ node, record }, { situation: { snapshot, manifest } }) => {
+  if (manifest.policy.force || record?.state === 'begun') return undefined;
+  const work = workOn(snapshot, manifest.policy, node).filter(isBatch);
+  if (work.length === 0) return undefined;
+  return {
+    until: 'finished',
+    reason: `it runs ${count(work.length, 'allocation')} of batch work, such as ${work[0]?.job}`,
+  };
+});
+
+export interface Rules {
+  /** These keep a promise or carry out the policy, and are never set aside. The first objection counts. */
+  readonly firm: readonly Rule[];
+  /** These only keep a slot from a node that would wait in it. Its own steps still wait for the same things. */
+  readonly advisory: readonly Rule[];
+}
+
+const FOR_THE_RUN = [refused, failures, paused, budget, interval, canaries, topology];
+const FOR_A_NODE = [approval, checks, ahead, room, claimed, grace, servers, halfDeployed, oneShort];
+
+/** A wave takes its nodes as they come, since a slot that it left empty would stay so. */
+export const rulesOf = ({ strategy }: Policy): Rules =>
+  strategy === 'waves'
+    ? { firm: [...FOR_THE_RUN, wave, ...FOR_A_NODE], advisory: [] }
+    : { firm: [...FOR_THE_RUN, ...FOR_A_NODE], advisory: [services, batchWork] };
