@@ -67,7 +67,9 @@ export class ParkedJobs {
     let { is } = await taskStates.stateOf(parked, own);
     if (is === 'gated' && state === 'running') ({ is } = await taskStates.settledStateOf(parked, own));
     if (is === 'running') return !(await taskStates.isStranded(parked, own));
-    return is === 'unreachable' && (state === 'running' || isReady(view.nodes.get(record.id)));
+    // One that has been purged will never say.
+const node = is === 'unreachable' ? await view.refreshNode(record.id) : undefined;
+return node !== undefined && (state === 'running' || isReady(node));
   }
 
   /** A killed process may have left them open, and a task whose gate is open starts again after a reboot. */

@@ -2,7 +2,6 @@
 import { Problem, refusal } from '../../model/finding';
 import { attemptOf, hasFailed, isComingBack, type NodeRecord } from '../../model/node-record';
 import { failureFinding } from '../../planner/blockers';
-import { canariesOwed } from '../../planner/order';
 import { countTurnsPassed } from '../../planner/triage';
 import type { RunKit } from '../kit';
 import type { SituationReader } from '../preflight/situation-reader';
@@ -31,35 +30,35 @@ export class Canaries {
   constructor(private readonly use: Uses) {}
 
   /** Once enough nodes have passed, it waits in the background for their work to be healthy. */
-  look(): void {
-    const { policy, reader, waits } = this.use;
+  look(passed: number): void {
+    const { policy, waits } = this.use;
     if (this.proved || this.proving) return;
-    const passed = countTurnsPassed(reader.current());
     this.proved = policy.canaryNodes === 0 || passed > policy.canaryNodes;
     if (!this.proved && passed === policy.canaryNodes) this.proving = this.prove().catch(waits.stop);
   }
 
   /** For a node that is empty. The first to ask are the canaries, and one that fails leaves its place to another. */
   async awaitTurn(turn: Turn): Promise<void> {
-    const { terms, records, batching, waits, outcomes } = this.use;
+    const { terms, records, reader, batching, waits, outcomes } = this.use;
     if (this.proved) return;
     const everyMs = (): number => POLL_MS * Math.ceil(batching.nodesInFlight / 5);
     await waits.until({ subject: turn.node.name, everyMs, quiet: true }, () => {
-      this.look();
+      const passed = countTurnsPassed(reader.current());
+      this.look(passed);
       if (this.proved || attemptOf(records.of(turn.node))?.work) return undefined;
-      if (!outcomes.tooManyFailed) return this.becomesCanary(turn) ? undefined : 'the canary has yet to prove itself';
+      if (!outcomes.tooManyFailed)
+        return this.becomesCanary(turn, passed) ? undefined : 'the canary has yet to prove itself';
       const failed = [...records.nodes.values()].filter(hasFailed);
       throw new Problem(failed.map((record) => refusal(failureFinding(terms.name, record))));
     });
   }
 
-  private becomesCanary(turn: Turn): boolean {
-    const { records, reader } = this.use;
+  private becomesCanary(turn: Turn, passed: number): boolean {
+    const { policy, records } = this.use;
     const isOnItsWay = (record: NodeRecord): boolean =>
       record.state === 'running' || isComingBack(record) || (record.state === 'out' && this.turns.has(record.id));
     const others = [...records.nodes.values()].filter((record) => record.id !== turn.node.id && isOnItsWay(record));
-    const situation = reader.current();
-    if (others.length >= canariesOwed(situation, countTurnsPassed(situation))) return false;
+    if (passed + others.length >= policy.canaryNodes) return false;
     this.turns.set(turn.node.id, turn);
     return true;
   }

@@ -76,6 +76,7 @@ export function momentOf(use: MomentUses, memory: Memory): Moment {
   const situation = reader.current(outcomes.finished);
   const elsewhere = elsewhereOf(use);
   const all = triage(situation);
+  canaries.look(all.turnsPassed);
   const free = (node: NodeRef): boolean => !slots.has(node);
   // A turn that is ending has its result in the journal already, and must not be counted twice.
   const triaged = {

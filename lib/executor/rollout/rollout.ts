@@ -94,10 +94,9 @@ export class Rollout {
   }
 
   private async loop(plan: Plan): Promise<'done' | 'paused'> {
-    const { policy, clock, waits, targets, canaries } = this.use;
+    const { policy, clock, waits, targets } = this.use;
     for (let fresh = false; ;) {
       waits.signal.throwIfAborted();
-      canaries.look();
       const [since, moment] = [clock.now(), momentOf(this.use, this.memory)];
       const deploymentIsOverdue = since - (this.awaitingDeploymentSince ?? since) >= policy.deadline;
       const step: Decision = decide(moment, { anyRecovering: targets.anyRecovering, deploymentIsOverdue });
