@@ -3,7 +3,7 @@ import type { JobDocument } from '../../lib/clients/job-document';
 import type { Nomad } from '../../lib/clients/nomad';
 import { loadJobspec } from '../../lib/executor/node-job/jobspec';
 import { parkedJob } from '../../lib/executor/node-job/parked-job';
-import { submit } from '../../lib/executor/node-job/placing';
+import { submit } from '../../lib/executor/node-job/parking';
 import type { MaintenanceManifest } from '../../lib/manifest/manifest';
 import { Fleet, manifestOf } from './planner-support';
 

@@ -50,7 +50,7 @@ test('a transition drops the fields of the state that it leaves, and keeps what 
 
 describe('the next action', () => {
   const ready: Observation = {
-    ...{ kind: 'maintenance', waits: false, empty: true },
+    ...{ returns: true, waits: false, empty: true },
     needsParking: () => false,
     aheadLeft: false,
     stagesLeft: ['job', 'verify'],
@@ -61,7 +61,7 @@ describe('the next action', () => {
     [{ state: 'begun' }, { lost: 'it is down' }, 'skip'],
     [{}, { lost: 'it is down' }, 'fail'],
     [{}, { taken: 'somebody else has closed it' }, 'skip'],
-    [{}, { taken: 'somebody else has closed it', kind: 'drain' }, 'drain'],
+    [{}, { taken: 'somebody else has closed it', returns: false }, 'drain'],
     [{ stage: 'job' }, { taken: 'somebody else has closed it' }, 'startStage'],
     [{}, { waits: true }, 'postpone'],
     [{}, { empty: false }, 'empty'],

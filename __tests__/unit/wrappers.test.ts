@@ -3,7 +3,7 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir, userInfo } from 'node:os';
 import { join } from 'node:path';
 import { waitFor } from '../../dev/cluster/wait';
-import { parseBoot, parseResult, splitResult } from '../../lib/executor/node-job/wrapper-output';
+import { parseBoot, parseResult, splitResult } from '../../lib/executor/node-job/wrappers';
 import { REBOOT_WRAPPER, SCRIPT_WRAPPER, withShebangFirst } from '../../lib/executor/node-job/wrappers';
 
 let dir: string;

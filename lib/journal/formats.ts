@@ -157,6 +157,7 @@ export const bunchingRecord: ZodType<Bunching> = z.object({
 export const gapRecord: ZodType<GapTally> = z.object({
   job: z.string(),
   group: z.string(),
+  scope: text,
   plan: z.string(),
   count: z.number(),
   last: z.string(),

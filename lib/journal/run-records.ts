@@ -48,7 +48,8 @@ const NODE_PREFIX = 'node:';
 const TARGET_PREFIX = 'target:';
 const targetKey = ({ job, group, scope }: TargetRef): string => TARGET_PREFIX + digest([job, group, scope]);
 const nameOf = ({ job, group, scope = '' }: TargetRef): string => `${scope}\n${job}\n${group}`;
-const gapKey = ({ job, group }: TargetRef): string => `gaps:${digest([job, group])}`;
+const gapKey = ({ job, group, scope }: TargetRef): string =>
+  `gaps:${digest(scope ? [job, group, scope] : [job, group])}`;
 const bunchingKey = ({ job, group, scope }: TargetRef): string => `bunching:${digest([job, group, scope])}`;
 const approvalKey = ({ work, after }: Approval): string => `approval:${digest(work, 8)}:${after}`;
 const surgeKey = (job: string): string => `surge:${digest(job)}`;
@@ -199,8 +200,9 @@ export class RunRecords implements Progress {
     return this.put(gapKey(tally), tally);
   }
 
-  async clearGapTallies(): Promise<void> {
-    await eachAtOnce(this.gapTallies.keys(), (key) => this.put(key, undefined));
+  async clearGapTallies(scope: string | undefined): Promise<void> {
+    const own = [...this.gapTallies].filter(([, tally]) => tally.scope === scope);
+    await eachAtOnce(own, ([key]) => this.put(key, undefined));
   }
 
   private put(key: string, record: object | undefined): Promise<void> {

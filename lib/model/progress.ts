@@ -62,6 +62,7 @@ export interface HealthTarget {
 export interface GapTally {
   readonly job: string;
   readonly group: string;
+  readonly scope?: string;
   readonly plan: string;
   readonly count: number;
   /** The allocation that was stopped last. */

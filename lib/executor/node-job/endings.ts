@@ -4,7 +4,7 @@ import { SIGKILL_CODE, withCause } from '../../model/exit-causes';
 import type { Script } from '../../model/node-record';
 import { isWrapped } from './parked-job';
 import { MEMORY_PROPS } from './stage-sizes';
-import type { WrapperResult } from './wrapper-output';
+import type { WrapperResult } from './wrappers';
 
 export type Ending =
   | { readonly is: 'passed'; readonly skipped?: boolean }

@@ -68,8 +68,8 @@ export class ParkedJobs {
     if (is === 'gated' && state === 'running') ({ is } = await taskStates.settledStateOf(parked, own));
     if (is === 'running') return !(await taskStates.isStranded(parked, own));
     // One that has been purged will never say.
-const node = is === 'unreachable' ? await view.refreshNode(record.id) : undefined;
-return node !== undefined && (state === 'running' || isReady(node));
+    const node = is === 'unreachable' ? await view.refreshNode(record.id) : undefined;
+    return node !== undefined && (state === 'running' || isReady(node));
   }
 
   /** A killed process may have left them open, and a task whose gate is open starts again after a reboot. */

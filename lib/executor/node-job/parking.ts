@@ -1,20 +1,28 @@
-// Puts a node's sysbatch job on it.
+// Puts a job of ours on its node.
 import { sum } from 'd3-array';
-import { ignoring } from '../../clients/http';
+import { ApiError, ignoring } from '../../clients/http';
 import type { JobDocument } from '../../clients/job-document';
 import { eachAtOnce } from '../../model/async';
 import { randomId } from '../../model/clock';
-import { isOfMaintenanceJob, isReady, type Node, type NodeRef } from '../../model/cluster';
+import {
+  isOfMaintenanceJob,
+  isReady,
+  jobKey,
+  type JobRef,
+  type Node,
+  type NodeRef,
+  type PlacementFailure,
+} from '../../model/cluster';
 import { Problem } from '../../model/finding';
 import { type AheadScript, attemptOf, hasBegunEvicting } from '../../model/node-record';
 import { cannotPark } from '../../planner/unfit-nodes';
 import type { Cordons } from '../cordons/cordons';
+import { awaitEvaluation } from '../evaluations';
 import type { Kit } from '../kit';
 import { gatesOf } from './gates';
 import type { NodeJob } from './node-job';
 import { needsOf } from './parked-job';
 import type { ParkedJobs } from './parked-jobs';
-import { place } from './placing';
 import type { TaskStates } from './task-states';
 
 interface Uses extends Kit {
@@ -138,4 +146,28 @@ export class Parking {
       ),
     );
   }
+}
+
+/** Registers a job of ours, and waits until all its tasks are at their gates. Gives why they are not, if they are not. */
+export async function place(
+  use: Pick<Uses, keyof Kit | 'parkedJobs' | 'taskStates'>,
+  ref: JobRef,
+  document: JobDocument,
+): Promise<PlacementFailure | undefined> {
+  const { nomad, view, parkedJobs, taskStates } = use;
+  const gates = parkedJobs.remember(ref, document);
+  const placed = (): boolean => taskStates.isGated(ref, gates);
+  const evaluationId = await submit(document, (each) => nomad.register(each));
+  const evaluation = await awaitEvaluation(use, ref, evaluationId, placed);
+  if (!placed()) await view.refreshAllocationsOf(jobKey(ref));
+  const [failure] = evaluation?.failures.values() ?? [];
+  return placed() ? undefined : (failure ?? { kind: 'unsuited', reasons: [] });
+}
+
+/** Sends a parked job, and again without `MaxClientDisconnect` if the servers reject that beside `Disconnect`. */
+export function submit<T>(job: JobDocument, send: (job: JobDocument) => Promise<T>): Promise<T> {
+  return send(job).catch((error: unknown) => {
+    if (!(error instanceof ApiError) || !/max_?client_?disconnect/i.test(error.text)) throw error;
+    return send({ ...job, TaskGroups: job.TaskGroups.map((group) => ({ ...group, MaxClientDisconnect: null })) });
+  });
 }

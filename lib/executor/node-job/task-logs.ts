@@ -6,7 +6,7 @@ import { clip } from '../../model/words';
 import { hasStarted } from './endings';
 import { isWrapped } from './parked-job';
 import { ignoringSilentNode } from './task-states';
-import { splitResult, type WrapperResult } from './wrapper-output';
+import { splitResult, type WrapperResult } from './wrappers';
 
 export interface LogLimits {
   readonly lineLength: number;

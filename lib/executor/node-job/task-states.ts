@@ -15,7 +15,7 @@ import {
 } from './endings';
 import type { Gate, Gates } from './gates';
 import { isWrapped } from './parked-job';
-import { parseBoot, parseResult, type WrapperResult } from './wrapper-output';
+import { parseBoot, parseResult, type WrapperResult } from './wrappers';
 
 export type StageState = { readonly is: 'gated' | 'running' | 'unreachable' } | Ending;
 

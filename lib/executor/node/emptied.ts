@@ -1,12 +1,15 @@
-// What an empty node still needs before its job may start, or its drain is complete.
+// What a node needs, beside being empty, before its job may start or its drain is complete.
+import { eachAtOnce } from '../../model/async';
 import { isReady, type NodeRef } from '../../model/cluster';
+import type { Situation } from '../../planner/situation';
+import { triage } from '../../planner/triage';
 import { mustLeave } from '../../planner/work-left';
 import type { ConsulMaintenance } from '../cordons/consul-maintenance';
-import type { RunKit } from '../kit';
+import type { Kit, RunKit } from '../kit';
+import type { Parking } from '../node-job/parking';
 import { taskAtWork, type TasksAtWork } from '../node-job/tasks-at-work';
 import { drain } from './life';
 import type { Outcomes } from './outcomes';
-import type { Park } from './park-or-skip';
 import type { Turn } from './turn';
 
 interface Uses extends RunKit {
@@ -61,4 +64,44 @@ export class EmptiedHandler {
     if (late) throw taskAtWork(node, late);
     return true;
   }
+}
+
+interface Parkers extends Kit {
+  readonly outcomes: Outcomes;
+  /** Absent for a drain, and for scripts that run on the deploying machine. */
+  readonly parking?: Parking;
+  readonly afterParking: (node: NodeRef) => Promise<void>;
+}
+
+export type Park = (nodes: readonly NodeRef[]) => Promise<void>;
+
+/** For nodes that are about to be closed, and will not be opened again to park on. */
+export async function parkIfQueued(
+  { parking, claims }: Pick<Parkers, 'parking' | 'claims'>,
+  situation: Situation,
+  nodes: readonly NodeRef[],
+): Promise<void> {
+  if (!parking) return;
+  const queued = new Set(triage(situation).queue.map((node) => node.id));
+  await eachAtOnce(
+    nodes.filter(({ id }) => queued.has(id) && !claims.holderOf('turn', id)),
+    (node) => parking.parkOn(node),
+  );
+}
+
+/** Parks the job on each node that lacks it, and skips those that may not be opened for that. */
+export async function parkOrSkip(use: Parkers, nodes: readonly NodeRef[]): Promise<void> {
+  const { view, reporter, parking, outcomes, afterParking } = use;
+  if (!parking) return;
+  const unparked = nodes.filter((node) => parking.needsParking(node));
+  reporter.step('park', unparked);
+  const closed = new Set(await parking.park(unparked));
+  await eachAtOnce(unparked, (node) => {
+    if (!closed.has(node)) return afterParking(node);
+    const ready = isReady(view.nodes.get(node.id));
+    return outcomes.skip(
+      node,
+      ready ? 'it is closed by somebody else, so the job cannot be placed on it' : 'it is not ready',
+    );
+  });
 }

@@ -2,7 +2,8 @@
 import { attemptOf, type NodeRecord, type RecordIn, type Stage } from '../../model/node-record';
 
 export interface Observation {
-  readonly kind: 'maintenance' | 'drain';
+  /** It has a job to run, and comes back. A drain's nodes stay out. */
+  readonly returns: boolean;
   /** Why it is not ready, if it is not. */
   readonly lost?: string;
   /** Why it is somebody else's, if it is. */
@@ -48,14 +49,14 @@ function untilEmpty(record: RecordIn<'begun' | 'out'>, seen: Observation): Actio
   const untouched = attemptOf(record) === undefined;
   if (seen.lost && record.attempt?.joinedAfter !== undefined) return { do: 'pass' };
   if (seen.lost) return { do: record.state === 'begun' && untouched ? 'skip' : 'fail', reason: seen.lost };
-  if (seen.taken && untouched && seen.kind === 'maintenance') return { do: 'skip', reason: seen.taken };
+  if (seen.taken && untouched && seen.returns) return { do: 'skip', reason: seen.taken };
   if (record.state === 'begun' || seen.waits) return { do: 'postpone' };
   return seen.empty ? undefined : { do: 'empty' };
 }
 
-function onceEmpty({ kind, aheadLeft, needsParking, stagesLeft: [stage] }: Observation): Action {
+function onceEmpty({ returns, aheadLeft, needsParking, stagesLeft: [stage] }: Observation): Action {
   if (aheadLeft) return { do: 'runAhead' };
-  if (kind === 'maintenance' && needsParking()) return { do: 'park' };
-  if (kind === 'drain') return { do: 'drain' };
+  if (needsParking()) return { do: 'park' };
+  if (!returns) return { do: 'drain' };
   return stage ? { do: 'startStage', stage } : { do: 'pass' };
 }

@@ -1,17 +1,14 @@
 // From the first eviction until the node is empty.
-import { group as groupBy } from 'd3-array';
-import { type Allocation, type Demand, groupOf, isReady } from '../../model/cluster';
+import { groupOf, isReady } from '../../model/cluster';
 import { Problem } from '../../model/finding';
 import { demandsOn } from '../../planner/demands';
 import { haltIfLeftRunning, isLeftRunning } from '../../planner/local-data';
-import { surges } from '../../planner/surging';
 import { workOn } from '../../planner/work-left';
 import { type Cordons, drainMeta } from '../cordons/cordons';
 import type { Bystanders } from '../health/bystanders';
 import type { RunKit } from '../kit';
 import type { HealthTargets } from '../workloads/health-targets';
 import type { LastWork, Round } from '../workloads/last-work';
-import type { MoveOrder } from '../workloads/mover';
 import type { Movers } from '../workloads/movers';
 import type { Turn } from './turn';
 
@@ -24,7 +21,6 @@ interface Uses extends RunKit {
 }
 
 const EMPTYING_PASSES = 20;
-const TIER_POLL_MS = 100;
 
 export class OutHandler {
   constructor(private readonly use: Uses) {}
@@ -63,52 +59,18 @@ export class OutHandler {
   private async move(turn: Turn, round: Round): Promise<void> {
     const { terms, view, reporter, movers } = this.use;
     const { node, cohort, deadline } = turn;
-    const { short, unsurgeable, scarce, tierOf } = cohort;
     await view.loadJobsOn([node]);
     const all = demandsOn(view, terms.policy, [node]);
     const left = all.filter((demand) => isLeftRunning(terms.manifest, view, demand));
     const demands = all.filter(
       (demand) => !left.includes(demand) && demand.group.csiPlugin === (round === 'csi-plugins'),
     );
-    const orderOf = ({ key, job, group }: Demand): MoveOrder => ({
-      deadline,
-      place: short.has(key) ? 'none' : scarce.has(key) ? 'scarce' : 'plenty',
-      surge: !short.has(key) && !unsurgeable.has(key) && surges(terms.policy, job, group),
-    });
     if (demands.length > 0) reporter.step('move', [node]);
     turn.moved.push(...demands.map(({ job, group }) => ({ job: job.key, group: group.name })));
 
-    for (const [tier, ofTier] of [...groupBy(demands, ({ key }) => tierOf(key))].sort(([a], [b]) => a - b)) {
-      if (tier > 0) await this.earlierTiersPlaced(turn, tier);
-      await movers.moveOff(node, ofTier, orderOf);
-    }
+    await movers.moveOff(node, demands, cohort.moving, deadline);
     await this.settle(turn);
     haltIfLeftRunning(view, left);
-  }
-
-  private earlierTiersPlaced({ cohort, deadline }: Turn, tier: number): Promise<unknown> {
-    const { terms, view, records, waits } = this.use;
-    const shared = cohort.tiersPlaced.get(tier);
-    if (shared) return shared;
-    // A CSI plugin leaves only after all else.
-    let left = cohort.tiers
-      .slice(0, tier)
-      .flat()
-      .flatMap((demand) =>
-        demand.group.csiPlugin || isLeftRunning(terms.manifest, view, demand) ? [] : demand.allocations,
-      );
-    const isToMove = ({ id, nodeId }: Allocation): boolean => {
-      const copy = view.allocation(id);
-      return Boolean(
-        copy && (copy.wanted || copy.leaving) && view.isOnReadyNode(copy) && records.nodes.get(nodeId)?.state === 'out',
-      );
-    };
-    const placed = waits.until({ subject: 'smaller work', everyMs: TIER_POLL_MS, deadline, quiet: true }, () => {
-      const [first] = (left = left.filter(isToMove));
-      return first && `${first.job} has fewer places, and moves first`;
-    });
-    cohort.tiersPlaced.set(tier, placed);
-    return placed;
   }
 
   private async settle({ node, cohort, moved, resumed, deadline }: Turn): Promise<void> {

@@ -3,13 +3,12 @@ import type { Stage } from '../../model/node-record';
 import type { OnLine } from '../node-job/runner';
 import type { Reporter } from '../reporter';
 import type { GroupRef } from '../workloads/health-targets';
-import type { MovingPlan } from '../workloads/moving-plan';
+import type { MovingPlan } from '../workloads/movers';
 
 /** What is known of the nodes that started together. */
-export interface Cohort extends MovingPlan {
-  /** For each tier, the wait until those before it have been placed. Its nodes share them. */
-  readonly tiersPlaced: Map<number, Promise<unknown>>;
-  /** Likewise the wait for the groups that an earlier process moved. */
+export interface Cohort {
+  readonly moving: MovingPlan;
+  /** The wait for the groups that an earlier process moved, which its nodes share. */
   earlierMoves?: Promise<unknown>;
 }
 

@@ -102,7 +102,7 @@ export class Turns {
     const { node } = turn;
     const status = view.nodes.get(node.id)?.status;
     return {
-      kind: terms.manifest.kind,
+      returns: terms.returnsNodes,
       lost: status === 'ready' ? undefined : status ? `it is ${status}` : 'it has vanished',
       taken: this.takenByOthers(record),
       waits: Boolean(

@@ -8,9 +8,8 @@ import { command } from '../../model/shell';
 import { adviceToGoOn, names } from '../../model/words';
 import type { Kit } from '../kit';
 import type { Services } from '../services';
-import { runCommand } from './command';
 import { openRunOrStarting, processesOf, runByOf } from './open-run';
-import { partsFor } from './parts';
+import { partsFor, runCommand } from './parts';
 import { releasable } from './release';
 
 const POLL_MS = 1000;

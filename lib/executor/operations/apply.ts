@@ -12,18 +12,17 @@ import { cannotRun, type Plan } from '../../model/plan';
 import { changesSinceReview, joinedFinding } from '../../planner/review';
 import { mayRetry, triage } from '../../planner/triage';
 import { signatureOf } from '../archive';
-import { awaitCapacity } from '../preflight/capacity';
 import { forecast } from '../preflight/forecast';
+import { awaitCapacity } from '../preflight/selection';
 import { noteBeginning, takeUpRecords } from '../rollout/beginning';
 import { reportUnfinished } from '../rollout/conclusion';
 import { StatusWriter } from '../rollout/status-writer';
 import { abortedProblem, JOURNAL_POLL_MS } from '../rollout/watches';
 import type { Services } from '../services';
 import { type ApplyOptions, type Terms, termsOf } from '../terms';
-import { runCommand } from './command';
 import { takeBack } from './hand-over';
 import { isIdle } from './outlook';
-import { type Parts, partsFor, type Preflight, preflightFor } from './parts';
+import { type Parts, partsFor, type Preflight, preflightFor, runCommand } from './parts';
 import { releasePlan } from './plan';
 import { releasable, releaseNodes } from './release';
 import { type RunParts, runPartsFor } from './run-parts';
@@ -159,7 +158,7 @@ async function beginRun(preflight: Preflight, run: RunParts, plan: Plan): Promis
     run.status.set('running'),
     overruled && records.setAbort(undefined),
     takeUpRecords(records, reader.ownRecords(), situation),
-    noteBeginning(nomad, records, terms),
+    noteBeginning(nomad, records, terms, preflight.job),
   ]);
   const short = plan.waves.flatMap((wave) => wave.moves).filter((move) => move.method === 'short');
   for (const { job, group } of short) run.roomCheck.expectedShort.add(groupKey(job, group));

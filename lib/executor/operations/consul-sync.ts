@@ -6,13 +6,12 @@ import type { Policy } from '../../manifest/policy';
 import { eachAtOnce } from '../../model/async';
 import { isReady, type NodeRef } from '../../model/cluster';
 import type { Outcome, RunEvent, RunReport } from '../../model/events';
-import { badInput, findingsOf, Problem, type Finding } from '../../model/finding';
+import { badInput, type Finding, findingsOf, Problem } from '../../model/finding';
 import { hasFailed, holds } from '../../model/node-record';
 import { count, names } from '../../model/words';
 import type { Services } from '../services';
 import { apply } from './apply';
-import { runCommand } from './command';
-import { partsFor, type Parts } from './parts';
+import { type Parts, partsFor, runCommand } from './parts';
 import { releaseNodes } from './release';
 
 export interface SyncOptions {

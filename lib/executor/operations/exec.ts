@@ -13,14 +13,12 @@ import { formatDuration } from '../../model/words';
 import { stopCommand } from '../../planner/blockers';
 import { jobIdPrefix } from '../node-job/node-job';
 import { sideJob, WRAPPED_GROUPS } from '../node-job/parked-job';
-import { place } from '../node-job/placing';
+import { place } from '../node-job/parking';
 import { Stages } from '../node-job/stages';
 import { ignoringSilentNode } from '../node-job/task-states';
-import { splitResult } from '../node-job/wrapper-output';
-import { commandWrapper } from '../node-job/wrappers';
+import { commandWrapper, splitResult } from '../node-job/wrappers';
 import type { Services } from '../services';
-import { runCommand } from './command';
-import { type Parts, partsFor } from './parts';
+import { type Parts, partsFor, runCommand } from './parts';
 
 export interface ExecRequest {
   readonly nodes: readonly NodeRef[];

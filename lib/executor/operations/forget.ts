@@ -8,10 +8,9 @@ import { Problem } from '../../model/finding';
 import { command } from '../../model/shell';
 import { names } from '../../model/words';
 import type { Services } from '../services';
-import { runCommand } from './command';
 import { hasHandover, takeBack } from './hand-over';
 import { isUnderWay, mayBeSource, openRun, sourceProblem } from './open-run';
-import { partsFor } from './parts';
+import { partsFor, runCommand } from './parts';
 import { releasable } from './release';
 
 /** Deletes the records of a run that holds nothing. */

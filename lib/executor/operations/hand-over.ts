@@ -21,9 +21,8 @@ import { beyondAllowances } from '../../planner/allowances';
 import { signatureOf } from '../archive';
 import type { Services } from '../services';
 import type { ApplyOptions } from '../terms';
-import { runCommand } from './command';
 import { isUnderWay, sourceProblem } from './open-run';
-import { partsFor } from './parts';
+import { partsFor, runCommand } from './parts';
 import { planForController } from './plan';
 
 /** Stores the run with what was reviewed of it. No node is touched. */

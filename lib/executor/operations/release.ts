@@ -25,10 +25,9 @@ import { changeHold } from '../cordons/cordons';
 import { describeLocal, localAtWork } from '../node-job/tasks-at-work';
 import type { Services } from '../services';
 import { evaluateSystemJobs } from '../workloads/system-jobs';
-import { runCommand } from './command';
 import { nodesMatching, pickNodes } from './find-nodes';
 import { openRun } from './open-run';
-import { type Parts, partsFor } from './parts';
+import { type Parts, partsFor, runCommand } from './parts';
 
 export interface ReleaseOptions {
   /** Names, IDs or their starts. Without any, all that the run holds. */

@@ -1,5 +1,4 @@
 // The commands that only change what a run may do next. None touches a node.
-import { retry as tryAgain } from '../node/life';
 import { eachAtOnce } from '../../model/async';
 import type { RunReport } from '../../model/events';
 import { hasFailed } from '../../model/node-record';
@@ -8,11 +7,11 @@ import { command } from '../../model/shell';
 import { describeWho } from '../../model/who';
 import { names } from '../../model/words';
 import { signatureOf } from '../archive';
+import { retry as tryAgain } from '../node/life';
 import type { Services } from '../services';
-import { runCommand } from './command';
 import { pickNodes } from './find-nodes';
 import { howItGoesOn, openRun, openRunOrStarting } from './open-run';
-import { partsFor } from './parts';
+import { partsFor, runCommand } from './parts';
 
 /** The nodes in flight finish, and no other starts until `resume`. */
 export function pause(services: Services, name: string): Promise<RunReport> {

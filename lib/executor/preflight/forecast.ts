@@ -16,18 +16,18 @@ import type { Situation } from '../../planner/situation';
 import { surges } from '../../planner/surging';
 import { triage } from '../../planner/triage';
 import { jobsStartedAnew } from '../../planner/versions';
-import type { Kit } from '../kit';
+import type { RunKit } from '../kit';
 import type { NodeJob } from '../node-job/node-job';
 import { aheadSize } from '../node-job/stage-sizes';
 import type { Services } from '../services';
 import { stalledJobs } from '../stalled-jobs';
-import { missingCapacity } from './capacity';
 import { jobFindings } from './job-fit';
 import { judgeWaves } from './judge';
 import { checkFindings, consulFindings } from './outside-findings';
+import { missingCapacity } from './selection';
 import type { SituationReader } from './situation-reader';
 
-interface Uses extends Kit {
+interface Uses extends RunKit {
   readonly reader: SituationReader;
   readonly job?: NodeJob;
   readonly askCheck: Services['askCheck'];

@@ -13,7 +13,7 @@ import { cannotPark, unfitNodes } from '../../planner/unfit-nodes';
 import type { Kit } from '../kit';
 import type { NodeJob } from '../node-job/node-job';
 import { constraintsWithoutPin, needsOf } from '../node-job/parked-job';
-import { submit } from '../node-job/placing';
+import { submit } from '../node-job/parking';
 
 interface Uses extends Kit {
   readonly job: NodeJob;

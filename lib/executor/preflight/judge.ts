@@ -2,9 +2,7 @@
 import { sum } from 'd3-array';
 import { chunk } from 'es-toolkit';
 import { ApiError } from '../../clients/http';
-import type { Nomad } from '../../clients/nomad';
 import { dryRun } from '../../cluster/dry-run';
-import type { View } from '../../cluster/view';
 import type { Policy } from '../../manifest/policy';
 import type { Demand, Judgement } from '../../model/cluster';
 import { type Finding, note } from '../../model/finding';
@@ -14,12 +12,10 @@ import { type Draft, whyNoRoom } from '../../planner/draft';
 import { needsPlaces } from '../../planner/pace';
 import { type Fit, withJudgement } from '../../planner/room';
 import type { Situation } from '../../planner/situation';
-import { unsurgeable } from '../workloads/surge-trial';
+import type { Kit, RunKit } from '../kit';
+import { unsurgeable } from '../workloads/surge-edit';
 
-export interface JudgeUses {
-  readonly nomad: Nomad;
-  readonly view: View;
-}
+type JudgeUses = Pick<Kit, 'nomad' | 'view'>;
 
 export interface Judged {
   readonly judgement: Judgement;
@@ -60,17 +56,16 @@ export async function judgedFit(
 const MOST_WAVES_JUDGED = 24;
 const MOST_ALLOCATIONS_JUDGED = 2000;
 
-export async function judgeWaves(use: JudgeUses, situation: Situation, { waves, draftOf }: Draft): Promise<Finding[]> {
-  const { view } = use;
-  const { manifest, progress, inConsulMaintenance } = situation;
-  const { policy } = manifest;
+export async function judgeWaves(use: RunKit, situation: Situation, { waves, draftOf }: Draft): Promise<Finding[]> {
+  const { view, policy, terms } = use;
+  const { progress, inConsulMaintenance } = situation;
   if (!needsPlaces(policy)) return [];
-  const batches = manifest.kind === 'drain' ? [waves] : waves.map((wave) => [wave]);
+  const batches = terms.returnsNodes ? waves.map((wave) => [wave]) : [waves];
   const pools = new Set(waves.flatMap(({ demands }) => demands.map(({ job }) => job.pool)));
   const closedForNow = [...view.nodes.values()].some(({ id, pool }) => {
     if (!pools.has(pool) && !pools.has('all')) return false;
     const own = progress.nodes.get(id)?.hold?.kind;
-    const returns = own === 'wave' && manifest.kind === 'maintenance';
+    const returns = own === 'wave' && terms.returnsNodes;
     return own === 'waiting' || returns || situation.holdsOn(id).some((claim) => claim.temporary);
   });
   let why = closedForNow ? 'a run holds nodes that will be open by then' : 'the run is too large to try it all now';
@@ -87,7 +82,7 @@ export async function judgeWaves(use: JudgeUses, situation: Situation, { waves, 
     }
     for (const wave of batch) wave.fit = await judgedFit(use, policy, wave.fit, wave.demands, judged);
     // A maintenance is refused only for a node that cannot go even alone.
-    const [wave] = manifest.kind === 'maintenance' && nodes.length > 1 ? batch : [];
+    const [wave] = terms.returnsNodes && nodes.length > 1 ? batch : [];
     const fewer = wave && whyNoRoom(policy, wave);
     if (!wave || !fewer) continue;
     const halves = chunk(nodes, Math.ceil(nodes.length / 2)).map((half) =>
@@ -105,5 +100,5 @@ export async function judgeWaves(use: JudgeUses, situation: Situation, { waves, 
   const details = [
     'sizes, pools, datacenters and distinct_hosts were; the scheduler judges each node before it starts',
   ];
-  return unjudged.length > 0 ? [note({ code: 'room-estimated', subject: manifest.name, message, details })] : [];
+  return unjudged.length > 0 ? [note({ code: 'room-estimated', subject: terms.name, message, details })] : [];
 }

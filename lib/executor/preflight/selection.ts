@@ -4,21 +4,18 @@ import coerce from 'semver/functions/coerce';
 import satisfies from 'semver/functions/satisfies';
 import { hasValue } from '../../clients/filter';
 import { ApiError } from '../../clients/http';
-import type { Nomad } from '../../clients/nomad';
 import { valuesOf } from '../../cluster/node-values';
-import type { View } from '../../cluster/view';
 import type { NodeSelector } from '../../manifest/props';
 import { didYouMean } from '../../manifest/validate';
-import type { Node } from '../../model/cluster';
+import { isReady, type Node } from '../../model/cluster';
 import { naturalOrder } from '../../model/collections';
 import { badInput, Problem } from '../../model/finding';
-import { names, some } from '../../model/words';
+import { count, formatDuration, names, some } from '../../model/words';
 import { matchesGlob } from '../../planner/globs';
+import type { Situation } from '../../planner/situation';
+import type { Kit } from '../kit';
 
-interface Uses {
-  readonly nomad: Nomad;
-  readonly view: View;
-}
+type Uses = Pick<Kit, 'nomad' | 'view'>;
 
 const MAPS = { meta: 'Meta', attributes: 'Attributes' } as const;
 const VALUES_SHOWN = 10;
@@ -116,5 +113,35 @@ export async function nothingMatches(
     message: `the node group matches none of the cluster's ${all.length} nodes`,
     details,
     remedy,
+  });
+}
+
+const CAPACITY_POLL_MS = 2000;
+
+/** What is still lacking. The run's own nodes are no new capacity. */
+export async function missingCapacity(use: Uses, { manifest, matched }: Situation): Promise<string | undefined> {
+  const { waitFor } = manifest;
+  if (!waitFor) return undefined;
+  const own = new Set(matched.map((node) => node.id));
+  const fresh = (await select(use, waitFor.nodes)).filter(
+    (node) => isReady(node) && node.eligible && !own.has(node.id),
+  );
+  return fresh.length >= waitFor.count ? undefined : `${fresh.length} of ${count(waitFor.count, 'new node')} ready`;
+}
+
+export async function awaitCapacity(use: Kit, situation: Situation): Promise<void> {
+  const { waitFor } = situation.manifest;
+  if (!waitFor) return;
+  const wait = { subject: 'new capacity', everyMs: CAPACITY_POLL_MS, deadline: use.clock.now() + waitFor.timeout };
+  const missing = await use.waits.until(wait, async () => {
+    await use.view.loadNodes();
+    return missingCapacity(use, situation);
+  });
+  if (!missing) return;
+  throw Problem.of({
+    code: 'no-capacity',
+    subject: 'waitFor',
+    message: `waited ${formatDuration(waitFor.timeout)} for new capacity, and found ${missing}`,
+    remedy: 'check that the nodes start and match waitFor.nodes, outside the group itself; or raise waitFor.timeout',
   });
 }

@@ -3,9 +3,10 @@ import type { Nomad } from '../../clients/nomad';
 import type { NodeUpdate, RunRecords } from '../../journal/run-records';
 import { satisfies } from '../../manifest/identity';
 import { eachAtOnce } from '../../model/async';
-import { attemptOf, hasFailed, isInFlight, sameDigests, digestsIn, type NodeRecord } from '../../model/node-record';
+import { attemptOf, digestsIn, hasFailed, isInFlight, type NodeRecord, sameDigests } from '../../model/node-record';
 import type { Situation } from '../../planner/situation';
 import { mayRetry } from '../../planner/triage';
+import type { NodeJob } from '../node-job/node-job';
 import { retry, supersede } from '../node/life';
 import type { Terms } from '../terms';
 
@@ -34,8 +35,9 @@ export async function takeUpRecords(
 export async function noteBeginning(
   nomad: Nomad,
   records: RunRecords,
-  { manifest, digests: { revision } }: Terms,
+  { digests: { revision } }: Terms,
+  job: NodeJob | undefined,
 ): Promise<void> {
-  if (manifest.kind === 'drain' || !manifest.job.replacedBy || records.beginning?.revision === revision) return;
+  if (!job?.manifest.job.replacedBy || records.beginning?.revision === revision) return;
   await records.setBeginning({ revision, index: await nomad.nodesIndex() });
 }

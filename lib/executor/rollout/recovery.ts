@@ -30,7 +30,7 @@ export class Recovery {
 
   constructor(private readonly use: Uses) {}
 
-  /** Waits for any process of the same name and scope, and for one that shares the region with none. */
+  /** Unless it is `unqueued`, it waits for any process of the same name and scope, and for one that shares the region with none. */
   async takeLease(identity: Identity): Promise<void> {
     const { claims, reporter, waits } = this.use;
     let waited = false;
@@ -43,7 +43,7 @@ export class Recovery {
     } finally {
       if (waited) reporter.emit({ type: 'waiting', subject: 'the lease' });
     }
-    await this.outwait(({ hasRegion }) => hasRegion);
+    if (!identity.unqueued) await this.outwait(({ hasRegion }) => hasRegion);
   }
 
   /** Until those processes have ended, or have been found dead. */

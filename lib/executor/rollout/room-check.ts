@@ -18,7 +18,7 @@ import type { SituationReader } from '../preflight/situation-reader';
 import { stalledJobs } from '../stalled-jobs';
 import { haltUnlessForcing } from '../waits';
 import type { GapLimits } from '../workloads/gap-limits';
-import { type MovingPlan, movingPlan, NOTHING_MOVES } from '../workloads/moving-plan';
+import { type MovingPlan, movingPlan, NOTHING_MOVES } from '../workloads/movers';
 
 interface Uses extends RunKit {
   readonly reader: SituationReader;

@@ -4,7 +4,7 @@ import { Turn } from '../node/turn';
 import type { Turns } from '../node/turns';
 import type { Waits } from '../waits';
 import type { HealthTargets } from '../workloads/health-targets';
-import type { MovingPlan } from '../workloads/moving-plan';
+import type { MovingPlan } from '../workloads/movers';
 
 interface Uses extends RunKit {
   readonly haltableWaits: Waits;
@@ -40,7 +40,7 @@ export class Slots {
     const { clock, batching, claims, reporter, haltableWaits, turns } = this.use;
     if (nodes.length === 0) return;
     const since = clock.now();
-    const cohort = { ...moving, tiersPlaced: new Map() };
+    const cohort = { moving };
     batching.nodesInFlight += nodes.length;
     claims.share(
       'turn',

@@ -10,12 +10,12 @@ import type { WaitingNodes } from '../cordons/waiting-nodes';
 import type { RunKit } from '../kit';
 import type { NodeJob } from '../node-job/node-job';
 import type { TasksAtWork } from '../node-job/tasks-at-work';
+import type { Park } from '../node/emptied';
 import { begin, supersede } from '../node/life';
 import type { Outcomes } from '../node/outcomes';
-import type { Park } from '../node/park-or-skip';
 import type { PutBack } from '../node/put-back';
 import type { HealthTargets } from '../workloads/health-targets';
-import { NOTHING_MOVES } from '../workloads/moving-plan';
+import { NOTHING_MOVES } from '../workloads/movers';
 import type { RoomCheck, StartRequest } from './room-check';
 import type { Slots } from './slots';
 

@@ -1,15 +1,15 @@
-import type { RunRecords } from '../../journal/run-records';
 import { type Allocation, groupKey } from '../../model/cluster';
 import { type Finding, Problem, refusal } from '../../model/finding';
 import type { Bounds } from '../../model/plan';
 import { count } from '../../model/words';
+import type { RunKit } from '../kit';
 
 /** Keeps each service of one copy to the number of gaps that the plan showed. */
 export class GapLimits {
   private allowed?: ReadonlyMap<string, number>;
   private plan = '';
 
-  constructor(private readonly records: RunRecords) {}
+  constructor(private readonly use: RunKit) {}
 
   /** Gaps count against the same `plan` across processes, so that resuming a reviewed plan does not start afresh. */
   bind({ gaps }: Bounds, plan: string): void {
@@ -36,12 +36,19 @@ export class GapLimits {
     const refused = this.refusal(copy);
     if (refused) throw new Problem([refused]);
     const { job, group, id: last } = copy;
-    await this.records.setGapTally({ job, group, plan: this.plan, count: this.taken(copy) + 1, last });
+    await this.use.records.setGapTally({
+      job,
+      group,
+      scope: this.use.scope,
+      plan: this.plan,
+      count: this.taken(copy) + 1,
+      last,
+    });
   }
 
   /** A stop that was recorded and did not happen is the same gap. */
   private taken(copy: Allocation): number {
-    const tally = this.records.gapTallyOf(copy);
+    const tally = this.use.records.gapTallyOf({ job: copy.job, group: copy.group, scope: this.use.scope });
     return tally?.plan === this.plan ? tally.count - Number(tally.last === copy.id) : 0;
   }
 }

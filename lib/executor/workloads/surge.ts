@@ -18,8 +18,7 @@ import { haltUnlessForcing, type Missing } from '../waits';
 import type { Evictions } from './evictions';
 import type { HealthTargets } from './health-targets';
 import { describeHealth } from './pacing';
-import { isSurged, restoreJob, surgeEdit } from './surge-edit';
-import { obstacleIn, surgeIsInDoubt } from './surge-trial';
+import { isSurged, obstacleIn, restoreJob, surgeEdit, surgeIsInDoubt } from './surge-edit';
 
 interface Uses extends RunKit {
   readonly health: Health;

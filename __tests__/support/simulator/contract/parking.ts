@@ -1,6 +1,6 @@
 import { changes, type Change } from '../../../../lib/clients/event-stream';
 import { gatePlaceOf, parkedJob, WRAPPED_GROUPS } from '../../../../lib/executor/node-job/parked-job';
-import { parseResult } from '../../../../lib/executor/node-job/wrapper-output';
+import { parseResult } from '../../../../lib/executor/node-job/wrappers';
 import { maintenanceSchema } from '../../../../lib/manifest/manifest';
 import { evaluated } from './scheduling';
 import { soon, type Case, type Stage } from './stage';
