@@ -8,14 +8,7 @@ const stack = new TerraformStack(app, 'demo');
 
 const workers = new NodeGroup(stack, 'workers', { meta: { demo: 'nomad-maintenance' } });
 
-const gentle = new DrainPolicy(stack, 'gentle', {
-  maxUnavailable: '50%',
-  topology: 'meta.rack',
-  surge: 'singletons',
-  strategy: 'continuous',
-  overlap: true,
-  cordon: 'brief',
-});
+const gentle = new DrainPolicy(stack, 'gentle', { maxUnavailable: '50%', topology: 'meta.rack', surge: 'singletons' });
 
 // On a real fleet this would upgrade the packages. The demo puts a stand-in on each node and names it in the meta.
 const patch = new MaintenanceJob(stack, 'patch', {

@@ -17,7 +17,7 @@ const WIDTH = 1100;
 async function allPages(): Promise<Record<string, string>> {
   const { plan, events } = await simulatedRoll();
   const failed = await simulatedRoll({ failure: 'E: Could not get lock /var/lib/dpkg/lock-frontend' });
-  const now = (events.find((event) => event.type === 'wave' && event.wave === 3)?.time ?? 0) + 100_000;
+  const now = (events.filter(({ type }) => type === 'start')[3]?.time ?? 0) + 100_000;
   const live = timelineOf(events.filter(({ time }) => time <= now));
   return {
     plan: planPage([plan]),

@@ -31,7 +31,7 @@ namespace "default" {
       capabilities = ["write", "destroy"]
     }
 
-    # The journal and the lease.
+    # The journal and the leases.
     path "nomad-maintenance/*" {
       capabilities = ["list", "read", "write", "destroy"]
     }

@@ -20,7 +20,7 @@ namespace "default" {
   capabilities = ["read-job", "alloc-lifecycle"]
 
   variables {
-    # The journal.
+    # The journal and the leases.
     path "nomad-maintenance/*" {
       capabilities = ["list", "read", "write", "destroy"]
     }

@@ -15,7 +15,7 @@ namespace "default" {
   capabilities = ["read-job", "parse-job"]
 
   variables {
-    # The journal and the lease.
+    # The journal and the leases.
     path "nomad-maintenance/*" {
       capabilities = ["list", "read"]
     }

@@ -18,7 +18,7 @@ jobs:
     runs-on: self-hosted
     # Keep the token that can write in this environment, and limit the environment to the main branch.
     environment: production
-    # Set the policy's maxDuration lower by at least one wave, so that the run pauses instead of being killed.
+    # Set the policy's maxDuration lower by at least one node's turn, so that the run pauses instead of being killed.
     timeout-minutes: 330
     steps:
       - uses: actions/checkout@v4

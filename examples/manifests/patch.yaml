@@ -8,7 +8,6 @@ nodes:
   meta: { role: worker }
 policy:
   maxUnavailable: 25%
-  canaryNodes: 1
   topology: meta.rack
   surge: singletons
   # Pause in time for a pipeline's limit. The same command resumes.

@@ -8,7 +8,7 @@ const stack = new TerraformStack(app, 'ansible');
 
 const workers = new NodeGroup(stack, 'workers', { meta: { role: 'worker' } });
 
-const gentle = new DrainPolicy(stack, 'gentle', { canaryNodes: 1, surge: 'singletons' });
+const gentle = new DrainPolicy(stack, 'gentle', { surge: 'singletons' });
 
 const playbook = new MaintenanceJob(stack, 'playbook', {
   runOn: 'executor',

@@ -10,7 +10,6 @@ const workers = new NodeGroup(stack, 'workers', { meta: { role: 'worker' } });
 
 const watched = new DrainPolicy(stack, 'watched', {
   maxUnavailable: 2,
-  canaryNodes: 1,
   approval: 'canary',
   checks: [
     {

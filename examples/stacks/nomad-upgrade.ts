@@ -12,7 +12,6 @@ const outdated = new NodeGroup(stack, 'outdated', { nomadVersion: `<${VERSION}` 
 
 const careful = new DrainPolicy(stack, 'careful', {
   maxUnavailable: '10%',
-  canaryNodes: 1,
   topology: 'datacenter',
   waveInterval: '2m',
 });

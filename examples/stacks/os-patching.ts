@@ -13,7 +13,6 @@ const workers = new NodeGroup(stack, 'workers', {
 
 const gentle = new DrainPolicy(stack, 'gentle', {
   maxUnavailable: '25%',
-  canaryNodes: 1,
   topology: 'meta.rack',
   surge: 'singletons',
   window: { days: ['sat'], start: '22:00', end: '04:00', timeZone: 'Europe/Berlin' },

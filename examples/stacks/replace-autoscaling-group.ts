@@ -9,8 +9,7 @@ const stack = new TerraformStack(app, 'replace');
 const isWorker = { meta: { role: 'worker' } };
 const workers = new NodeGroup(stack, 'workers', isWorker);
 
-// The waiting nodes are closed while work is placed, so that it moves to the new machines and stays there.
-const oneByOne = new DrainPolicy(stack, 'one-by-one', { cordon: 'brief', surge: 'singletons' });
+const oneByOne = new DrainPolicy(stack, 'one-by-one', { surge: 'singletons' });
 
 const terminate = new MaintenanceJob(stack, 'terminate', {
   runOn: 'executor',

@@ -8,7 +8,7 @@ const stack = new TerraformStack(app, 'patching');
 
 new Maintenance(stack, 'weekly', {
   nodes: new NodeGroup(stack, 'workers', { meta: { role: 'worker' } }),
-  policy: new DrainPolicy(stack, 'gentle', { maxUnavailable: '25%', canaryNodes: 1 }),
+  policy: new DrainPolicy(stack, 'gentle', { maxUnavailable: '25%' }),
   job: new MaintenanceJob(stack, 'patch', {
     script: `
       apt-get update

@@ -148,9 +148,8 @@ export interface CheckProps {
 }
 
 /**
- * Says how many nodes go out of service at once, and how their work is moved. A wave is a set of nodes that go out
- * together. Durations are strings such as `90s`, `1h30m` or `2d`. A job pattern is a glob that matches `job` or
- * `namespace/job`.
+ * Says how many nodes go out of service at once, and how their work is moved. Durations are strings such as `90s`,
+ * `1h30m` or `2d`. A job pattern is a glob that matches `job` or `namespace/job`.
  */
 export interface DrainPolicyProps {
   /**
@@ -244,7 +243,7 @@ export interface DrainPolicyProps {
    */
   readonly consulMaintenance?: boolean;
   /**
-   * How long to wait between two waves. Health is checked again after the wait.
+   * How long to wait after a node or a wave, before another takes its place. Health is checked again after the wait.
    * @default '0s'
    */
   readonly waveInterval?: string;
@@ -265,7 +264,7 @@ export interface DrainPolicyProps {
    */
   readonly blackouts?: readonly Blackout[];
   /**
-   * After this long, the run starts no further wave, and pauses.
+   * After this long, the run starts no further node, and pauses.
    * @default - no limit
    */
   readonly maxDuration?: string;
@@ -500,7 +499,7 @@ export interface NomadClusterProps extends ConnectionProps {
    */
   readonly consul?: ConsulProps;
   /**
-   * Only one run works on a cluster at a time. If it dies, other runs wait this long before they take over.
+   * How long a process may be silent before other runs take it for dead, and clean up after it.
    * @default - NOMAD_MAINTENANCE_LEASE, or else '30s'
    */
   readonly lease?: string;

@@ -42,7 +42,7 @@ variable "policy" {
       overlap             bool                  starts a node's job while its replacements become healthy (default true)
       cordon              string                "auto" (default), "wave", "group" or "brief"
       grace               string                time for work to leave by itself, or "forever"
-      deadline            string                time to empty a wave: "1h" by default, or "none"
+      deadline            string                time to empty a node: "1h" by default, or "none"
       on_deadline         string                "halt" (default) or "force"
       force               bool                  stops everything at once, with no check of room or health
       ignore_system_jobs  bool or list(string)  the system jobs that stay on the node
@@ -51,14 +51,14 @@ variable "policy" {
       allow_unplaced      list(string)          jobs that may run short until their node returns
       ignore_unhealthy    list(string)          jobs whose health is not waited for
       consul_maintenance  bool                  holds each empty node in Consul maintenance mode
-      wave_interval       string                time between waves
+      wave_interval       string                time after a node, before another takes its place
       max_failed_nodes    number                failed nodes that do not halt the run
       window              object or list        { days, start, end, time_zone }: when nodes may start
       blackouts           list(object)          { from, to, time_zone }: when no node starts
       max_duration        string                the run pauses after this long
       checks              list(object)          { name, timeout, command, http, prometheus = { address, query, token_env } }
       approval            string                "none" (default), "canary" or "wave"
-      rebalance           bool                  adds a last pass that spreads out bunched services
+      rebalance           bool                  spreads out bunched services at the end; unset, only those left on one node
   EOT
   type        = any
   default     = null
@@ -77,7 +77,7 @@ variable "cluster" {
       client_cert      string
       client_key       string
       tls_server_name  string
-      lease            string  how long other runs wait before they take over from one that has died
+      lease            string  how long a process may be silent before others take it for dead
       consul           object  the same for Consul, without region and lease, and with agent_port
   EOT
   type        = any

@@ -14,7 +14,6 @@ module "monthly" {
 
   policy = {
     max_unavailable = "25%"
-    canary_nodes    = 1
     topology        = "meta.rack"
     surge           = "singletons"
   }
