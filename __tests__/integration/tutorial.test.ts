@@ -22,7 +22,10 @@ function stepsOf(page: string): Step[] {
 
 /** What differs from one run to the next. Whether a wait gets a line depends on how long it takes. */
 const VARIES: [RegExp, string][] = [
-  [/^\[[\d:]+] (wave \S+ )?(waiting for .*: |still working).*|^ +waiting \w+ for .*|.*: Still creating\.\.\..*/g, ''],
+  [/^\[[\d:]+] (waiting for .*: |still working).*|^ +waiting \w+ for .*|.*: Still creating\.\.\..*/g, ''],
+  // The order of the nodes depends on where Nomad has placed the work, and so does how many are done before one fails.
+  [/.*node-\d: done after .*|^ *node-\d +done .*|^ *node-[124] +[0-9a-f]{8} .*/g, ''],
+  [/(?<=(done in|halted after) \S+) \(.*\)$|(?<=^ *4 nodes:) .*1 failed.*/g, ''],
   [/\d{4}-\d\d-\d\dT[\d:.]+Z|^\[[\d:]+]|\b(\d+(ms|h|m|s))+\b/g, 'TIME'],
   [/\b[0-9a-f]{8}\b/g, 'ID'],
   [/(, |; | +)\d+ moves?\b(?!,)/g, ''],
