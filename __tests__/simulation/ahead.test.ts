@@ -26,7 +26,8 @@ test('a node that needs nothing is never closed, takes work, and is no canary', 
   const sim = simulation({ nodes: [{ name: 'A', ...PATCHED }, ...named('B', 'C', 'D')] });
   const web = watch(sim, sim.deploy(service('web'), ['B']));
   const changes = record(sim, 'eligibility');
-  const manifest = maintenance('*', { maxUnavailable: 2, canaryNodes: 1, cordon: 'group' }, { job: ASKING });
+  const policy = { strategy: 'waves', maxUnavailable: 2, canaryNodes: 1, cordon: 'group' };
+  const manifest = maintenance('*', policy, { job: ASKING });
   expect((await sim.plan(manifest)).findings).toContainEqual(
     expect.objectContaining({ code: 'may-need-nothing', message: expect.stringContaining('A, B, C, D') }),
   );
@@ -51,7 +52,7 @@ test.each([
   const sim = simulation();
   sim.deploy(service('web'), ['A']);
   const [evicted, changes] = [record(sim, 'eviction'), record(sim, 'eligibility')];
-  const manifest = maintenance('*', {}, { job: { script: 'true', aheadAtOnce: 1, ...scripts } });
+  const manifest = maintenance('*', { strategy: 'waves' }, { job: { script: 'true', aheadAtOnce: 1, ...scripts } });
 
   const report = await sim.apply(manifest);
 
@@ -131,7 +132,7 @@ describe('drain: false', () => {
       const [evicted, changes] = [record(sim, 'eviction'), record(sim, 'eligibility')];
       const manifest = maintenance(
         '*',
-        { maxUnavailable: 2, strategy },
+        { maxUnavailable: 2, canaryNodes: 0, strategy },
         { drain: false, job: { script: 'sleep 60', verify: 'true' } },
       );
       expect((await sim.plan(manifest)).waves.flatMap(({ moves }) => moves)).toEqual([]);

@@ -93,7 +93,7 @@ test('goes on cordoning once an update of a system job is complete', async () =>
   const sim = simulation({ nodes: named('A', 'B', 'C', 'spare') });
   sim.deploy(service('web'), ['B']);
   sim.deploy(system('logs'));
-  const run = sim.startApply(maintenance('A B C', { cordon: 'brief' }, LONG));
+  const run = sim.startApply(maintenance('A B C', { cordon: 'brief', strategy: 'waves' }, LONG));
   await untilActs(sim);
   const changes = record(sim, 'eligibility');
 
@@ -108,16 +108,19 @@ test('goes on cordoning once an update of a system job is complete', async () =>
   expect(outcome(await sim.finish(run))).toBe('done');
 });
 
-test('a kill in such a moment leaves cordons that the next run of any name opens', async () => {
+test('a kill in such a moment leaves cordons that a run of any name opens once the lease has run out', async () => {
   const sim = simulation({ nodes: named('A', 'B', 'C', 'spare') });
   sim.deploy(service('web'), ['A']);
   const run = sim.startApply(maintenance('A B', { cordon: 'brief' }));
   await sim.until(() => closedNodes(sim).includes('B'));
   run.link.kill();
 
-  await sim.apply(maintenance('C', {}, { name: 'other' }));
+  sim.startApply(maintenance('C', {}, { name: 'other', ...LONG }));
+  await sim.pass(29 * SECOND);
+  expect(closedNodes(sim)).toEqual(['A', 'B', 'C']);
+  await sim.pass(6 * SECOND);
 
-  expect(closedNodes(sim)).toEqual(['A']);
+  expect(closedNodes(sim)).toEqual(['A', 'C']);
 });
 
 test('on a large fleet one moment serves several nodes, and still ends', async () => {

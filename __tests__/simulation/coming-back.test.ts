@@ -27,7 +27,7 @@ test('27495, 27529: system jobs that do not return by themselves are back before
   sim.world.quirks.forgetsSystemJobs = true;
   const [ready, evicted] = [record(sim, 'serving'), record(sim, 'eviction')];
 
-  expect(outcome(await sim.apply(maintenance('A B')))).toBe('done');
+  expect(outcome(await sim.apply(maintenance('A B', { strategy: 'waves', overlap: false })))).toBe('done');
 
   expect(homes(logs)).toEqual(['A', 'B', 'C']);
   expect(evicted[1]!.at).toBeGreaterThan(ready[0]!.at);
@@ -294,7 +294,8 @@ describe('a run of another name that takes over from a killed process', () => {
     await untilActs(sim);
     return sim;
   }
-  const other = maintenance('B', { maxUnavailable: 2 }, { name: 'other' });
+  // It outlasts the lease of the dead process.
+  const other = maintenance('B', { maxUnavailable: 2 }, { name: 'other', job: { script: 'sleep 35' } });
 
   test('closes the gate that it left open', async () => {
     const sim = await killedAtItsGate();

@@ -6,6 +6,7 @@ import {
   drain,
   eventsOf,
   expectClean,
+  leases,
   maintenance,
   MINUTE,
   named,
@@ -25,8 +26,9 @@ import type { Simulation } from '../support/simulator/simulation';
 import { OPERATOR } from '../support/simulator/state';
 import { batch, service } from '../support/simulator/workloads';
 
+/** With neither a canary nor overlap, unless a test asks for them. */
 const continuous = (names: string, policy = {}, rest = {}) =>
-  maintenance(names, { strategy: 'continuous', ...policy }, rest);
+  maintenance(names, { strategy: 'continuous', canaryNodes: 0, overlap: false, ...policy }, rest);
 const SLOW = { check: 'nomad', startDelay: 30 } as const;
 const actOn = (sim: Simulation, name: string) => sim.world.acts.find((act) => act.node.name === name)!;
 
@@ -230,14 +232,14 @@ test('a job that may run short loses one node at a time', async () => {
   expect(db.fewest).toBe(2);
 });
 
-test('a node in its grace keeps a slot, and the lease is given up only when nothing else goes on', async () => {
+test('a node in its grace keeps a slot, and the lease is on offer only when nothing else goes on', async () => {
   const sim = simulation({ nodes: named('A', 'B', 'C', 'spare') });
   sim.deploy(service('web'), ['A']);
   const run = sim.startApply(drain('A B C', { strategy: 'continuous', maxUnavailable: 2, grace: '30m' }));
 
   await sim.pass(10 * MINUTE);
   expect(eventsOf(run, 'node').map(({ node }) => node.name)).toEqual(['B', 'C']);
-  expect(sim.checkers.leftovers()).not.toContain('the lease');
+  expect(leases(sim)).toEqual(['retire, on offer']);
 
   expect(results(await sim.finish(run))).toEqual({ A: 'drained', B: 'drained', C: 'drained' });
 });

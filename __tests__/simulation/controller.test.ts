@@ -283,7 +283,7 @@ describe('a run that is handed over', () => {
     const first = await leading(sim, options);
     sim.world.scriptOn = (node) => (node.name === 'A' ? 'sleep 600' : undefined);
     const checks = [{ name: 'alerts', http: 'http://alerts.invalid/', timeout: '1m' }];
-    const manifest = maintenance('*', { strategy: 'continuous', maxUnavailable: 2, checks });
+    const manifest = maintenance('*', { strategy: 'continuous', maxUnavailable: 2, canaryNodes: 0, checks });
     await hand(sim, manifest);
     await untilActs(sim, 2);
     sim.world.failingChecks.set('alerts', sim.world.time.now);
@@ -571,7 +571,7 @@ describe('several controllers', () => {
     sim.deploy(service('web', { count: 2 }));
     const first = await leading(sim);
     const second = new SimulatedController(sim);
-    await hand(sim, maintenance('*', {}, { job: { script: 'sleep 10' } }));
+    await hand(sim, maintenance('*', { overlap: false }, { job: { script: 'sleep 10' } }));
     await sim.pass(seconds * SECOND);
     expect([first.run()?.state, second.overview.leader, second.healthy]).toEqual(['running', 'controller#1', true]);
     first.kill();

@@ -35,7 +35,7 @@ test.each(['check', 'cordon'] as const)(
     const sim = simulation({ nodes: named('A', 'B', 'C', 'D') });
     sim.deploy(service('web', { count: 2 }), ['B', 'C']);
     sim.deploy(system('logs'));
-    const run = sim.startApply(maintenance('A B C', { cordon: 'group' }));
+    const run = sim.startApply(maintenance('A B C', { cordon: 'group', strategy: 'waves' }));
     await sim.until(() => eventsOf(run, 'step').some((event) => event.step === step && event.nodes[0]?.name === 'B'));
 
     register(sim.world, system('logs', { cpu: 60 }), OPERATOR);

@@ -119,7 +119,7 @@ describe('while only waiting, a wave of 100 nodes makes at most one request a se
       perNode: 1,
       options: { check: 'nomad', startDelay: 600, healthyDeadline: 900 },
     });
-    const run = sim.startApply(maintenance('*', { maxUnavailable: 100 }));
+    const run = sim.startApply(maintenance('*', { maxUnavailable: 100, strategy: 'waves', canaryNodes: 0 }));
 
     expect(await perSecond(sim)).toBeLessThanOrEqual(1);
     expect(run.over).toBe(false);

@@ -327,7 +327,7 @@ test.each([true, false])('exec: a hidden journal lets it onto the node of a run 
 
 test('exec: deletions that are swallowed are found left behind', async () => {
   const sim = simulation();
-  inject(sim, /^DELETE /, { answer: new ApiAnswer(200, '{}') }, Infinity);
+  inject(sim, /^DELETE (?!.*nomad-maintenance\/lease)/, { answer: new ApiAnswer(200, '{}') }, Infinity);
   await sim.finish(sim.startExec(['A'], 'true'));
 
   sim.checkers.exec.judgeRemains();

@@ -1,5 +1,6 @@
 // For named tests. Every simulation made here is also held to the promises.
 import type { RunEvent, RunReport, Step } from '../../../lib/model/events';
+import { LEASES } from './checkers/records';
 import type { RawManifest } from './checkers/rules';
 import type { Exchange, Fault } from './network';
 import { isOfLease, Simulation, type Process, type SimulationOptions } from './simulation';
@@ -60,6 +61,13 @@ export const ranOn = (sim: Simulation, stage = 'job'): string[] =>
 
 export const closedNodes = (sim: Simulation): string[] =>
   [...sim.world.machines.values()].filter((node) => !node.eligible).map((node) => node.name);
+
+/** The run of each process that has a lease. */
+export const leases = (sim: Simulation): string[] =>
+  [...sim.world.store.variables.values()]
+    .filter(({ path }) => path.startsWith(LEASES))
+    .map(({ items }) => `${items.run}${items.offered ? ', on offer' : ''}`)
+    .sort();
 
 export const serving = (job: Job): Alloc[] =>
   [...job.allocs].filter(
