@@ -11,7 +11,7 @@ import {
   untilStep,
 } from '../support/simulator/cases';
 import { powerOff } from '../support/simulator/hosts/machine';
-import type { Simulation } from '../support/simulator/simulation';
+import { isOfLease, type Simulation } from '../support/simulator/simulation';
 import { batch, service } from '../support/simulator/workloads';
 
 const ADHOC = { adhoc: true };
@@ -36,7 +36,7 @@ describe.each(['A B', 'B', '*'])('of %s', (names) => {
     await sim.finish(run);
   });
 
-  test('waits while the drain is queued for the lease', async () => {
+  test('waits while the drain waits for the room that another run has closed', async () => {
     const sim = simulation();
     const web = sim.deploy(service('web'), ['B']);
     sim.startApply(maintenance('C', {}, { job: { script: 'sleep 120' } }));
@@ -76,10 +76,10 @@ describe.each(['A B', 'B', '*'])('of %s', (names) => {
   });
 });
 
-test('of all nodes halts if a drain gives up in the queue, though an earlier one has finished', async () => {
+test('of all nodes halts if a drain gives up waiting for its node, though an earlier one has finished', async () => {
   const sim = simulation();
   await sim.apply(drain('A'), ADHOC);
-  sim.startApply(maintenance('C', {}, { job: { script: 'sleep 120' } }));
+  sim.startApply(maintenance('B', {}, { job: { script: 'sleep 120' } }));
   await untilActs(sim);
   const run = sim.startApply(drain('B'), ADHOC);
   await sim.pass(10 * SECOND);
@@ -93,8 +93,8 @@ test('of all nodes halts if a drain gives up in the queue, though an earlier one
 
 test('of all nodes succeeds after a drain that was killed as it gave up its lease', async () => {
   const sim = simulation();
-  sim.network.interceptors.push(({ method, path }) =>
-    method === 'DELETE' && path.endsWith('/lease') ? { kills: true } : undefined,
+  sim.network.interceptors.push((exchange) =>
+    exchange.method === 'DELETE' && isOfLease(exchange) ? { kills: true } : undefined,
   );
   const run = sim.startApply(drain('A'), ADHOC);
   await sim.until(() => run.link.dead);

@@ -109,7 +109,7 @@ test('a node that fails to prove itself is tried again by retry, without its scr
   const sim = simulation();
   sim.deploy(system('logs', { minHealthyTime: 8 }));
   breaksOnA(sim, 'break system-jobs 3');
-  const manifest = maintenance('A B');
+  const manifest = maintenance('A B', { overlap: false });
   expect(results(await sim.apply(manifest))).toEqual({ A: 'failed', B: 'not-reached' });
   mend(sim.world, sim.world.node('A'));
   await sim.retry('patch');

@@ -20,7 +20,7 @@ const SLOW = { check: 'nomad', startDelay: 60 } as const;
 
 describe.each(['waves', 'continuous'])("with strategy '%s'", (strategy) => {
   const overlapping = (names: string, policy = {}, rest = {}) =>
-    maintenance(names, { strategy, overlap: true, cordon: 'group', ...policy }, rest);
+    maintenance(names, { strategy, overlap: true, canaryNodes: 0, cordon: 'group', ...policy }, rest);
   const fleet = () => simulation({ nodes: named('A', 'B', 'C', 'spare') });
 
   test('the job starts before the replacement is healthy, and the run ends after', async () => {

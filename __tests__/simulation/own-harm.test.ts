@@ -94,7 +94,7 @@ test('a CSI plugin that stays on a node is called back after the reboot', async 
 test('a deployment that fails in mid-run halts it before a good copy is stopped', async () => {
   const sim = simulation();
   const web = sim.deploy(service('web', { count: 2 }), ['B', 'C']);
-  const run = sim.startApply(maintenance('A B', { cordon: 'wave' }, { job: { script: 'sleep 120' } }));
+  const run = sim.startApply(maintenance('A B', { cordon: 'wave', strategy: 'waves' }, { job: { script: 'sleep 120' } }));
   await untilActs(sim);
   await halfDeploy(sim, web, 'failed');
   expect(outcome(await sim.finish(run))).toMatch(/^halted: the deployment \w+ of default\/web has failed/);
@@ -146,12 +146,12 @@ describe('servers', () => {
     ['A', 'B', 'C', 'D', 'E'].map((name, i) => ({ name, server: i < servers, rebootMs: 5 * MINUTE }));
   const rebooting = { job: { script: 'sleep 2', reboot: {} } };
 
-  test.each([{}, { overlap: true }, { strategy: 'continuous', overlap: true }])(
+  test.each([{ strategy: 'waves', overlap: false }, { strategy: 'waves' }, {}])(
     'go one at a time beside other nodes, the leader last, with %j',
     async (policy) => {
       const sim = simulation({ nodes: nodes(3) });
       sim.world.entry = sim.world.node('B');
-      const manifest = maintenance('*', { maxUnavailable: 3, ...policy }, rebooting);
+      const manifest = maintenance('*', { maxUnavailable: 3, canaryNodes: 0, ...policy }, rebooting);
       expect(planText(await sim.plan(manifest))).toMatch(/: B \(Nomad server\), D, E\n[^]*: A \(Nomad leader\)\n/);
 
       expect(outcome(await sim.apply(manifest))).toBe('done');

@@ -19,6 +19,7 @@ import {
   untilActs,
   watch,
 } from '../support/simulator/cases';
+import { LEASES } from '../support/simulator/checkers/records';
 import type { RawManifest } from '../support/simulator/checkers/rules';
 import { setDrain } from '../support/simulator/nomad/nodes';
 import type { Simulation } from '../support/simulator/simulation';
@@ -165,17 +166,23 @@ test('a plan that lets a job run short is ready throughout', async () => {
   expect(planText(plan) + planMarkdown([plan])).not.toMatch(/does not fit|no room/);
 });
 
-test('a refusal says what was restored before it', async () => {
+test.each([
+  ['is gone', /refused, after it took over from patch.*opened its 1 waiting node/],
+  ['has yet to run out', /halted: no room for default\/huge[^]*note: took over from patch.*opened its 1 waiting node/],
+])('a refusal says what was restored before it, after a process whose lease %s', async (lease, says) => {
   const sim = simulation();
   const run = sim.startApply(maintenance('A B', { cordon: 'group' }));
   await untilActs(sim);
   run.link.kill();
+  await sim.pass(1000);
+  const { variables } = sim.world.store;
+  if (lease === 'is gone') for (const [key, { path }] of variables) if (path.startsWith(LEASES)) variables.delete(key);
   sim.deploy(
     service('huge', { memory: 4000, constraints: [{ LTarget: '${node.unique.name}', Operand: '=', RTarget: 'C' }] }),
     ['C'],
   );
   const report = await sim.apply(drain('C'));
-  expect(render(reportLines(report))).toMatch(/refused, after it took over from patch.*opened its 1 waiting node/);
+  expect(render(reportLines(report))).toMatch(says);
 });
 
 test.each<[string, ApiAnswer]>([
@@ -191,7 +198,7 @@ test.each<[string, ApiAnswer]>([
   const sim = simulation();
   sim.deploy(service('web', { count: 2 }), ['A', 'B']);
   sim.network.interceptors.push(({ path }) => (path.endsWith('dry-run/plan') ? { answer } : undefined));
-  const run = sim.startApply(drain('A'), { outOfTurn: true, adhoc: true });
+  const run = sim.startApply(drain('A', { strategy: 'waves' }), { outOfTurn: true, adhoc: true });
   expect(outcome(await sim.finish(run))).toBe('done');
   expect(planText(eventsOf(run, 'planned')[0]!.plan)).toMatch(/not judged for 1 wave: Nomad rejected the dry run/);
 });

@@ -19,7 +19,7 @@ import type { Simulation } from '../support/simulator/simulation';
 import { service, system } from '../support/simulator/workloads';
 
 async function waves(sim: Simulation, manifest: RawManifest) {
-  const run = sim.startApply(manifest);
+  const run = sim.startApply({ ...manifest, policy: { strategy: 'waves', canaryNodes: 0, ...manifest.policy } });
   expect(outcome(await sim.finish(run))).toBe('done');
   return wavesOf(run).map((wave) => wave.replaceAll('node-', ''));
 }
@@ -129,7 +129,7 @@ describe('a failing script', () => {
   test('within maxFailedNodes stays out, and shrinks the waves that follow', async () => {
     const sim = simulation({ nodes: 5 });
     failOn(sim, 'node-1');
-    const run = sim.startApply(maintenance('*', { maxUnavailable: 2, maxFailedNodes: 1 }));
+    const run = sim.startApply(maintenance('*', { maxUnavailable: 2, maxFailedNodes: 1, strategy: 'waves', canaryNodes: 0 }));
 
     const report = await sim.finish(run);
 

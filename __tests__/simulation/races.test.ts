@@ -1,4 +1,5 @@
 // Races between processes, clocks that jump, and tokens that end.
+import { LEASES } from '../../lib/journal/owners';
 import { ApiAnswer } from '../support/simulator/api';
 import {
   closedNodes,
@@ -20,6 +21,7 @@ import {
 } from '../support/simulator/cases';
 import { setSick } from '../support/simulator/hosts/health';
 import { promote } from '../support/simulator/nomad/deployments';
+import { writeVariable } from '../support/simulator/nomad/variables';
 import type { Simulation } from '../support/simulator/simulation';
 import { OPERATOR } from '../support/simulator/state';
 import { batch, halfDeploy, service } from '../support/simulator/workloads';
@@ -106,7 +108,7 @@ describe('a wall clock that jumps', () => {
     const sim = simulation();
     const first = sim.startApply(maintenance('A', {}, { job: { script: 'sleep 120' } }));
     await untilActs(sim);
-    const second = sim.startApply(drain('B'));
+    const second = sim.startApply(maintenance('B', {}, { name: 'other', job: { script: 'sleep 120' } }));
     await sim.pass(3 * SECOND);
     first.link.skewMs = second.link.skewMs = 5 * 60 * MINUTE;
     expect([outcome(await sim.finish(first)), outcome(await sim.finish(second))]).toEqual(['done', 'done']);
@@ -118,7 +120,7 @@ describe('a wall clock that jumps', () => {
     await untilActs(sim);
     first.link.freeze(2 * MINUTE);
     first.link.skewMs = -60 * MINUTE;
-    await sim.apply(drain('C'));
+    await sim.apply(maintenance('C', {}, { name: 'other', job: { script: 'sleep 40' } }));
     const before = writesOf(sim, first).length;
     expect(outcome(await sim.finish(first))).toMatch(/lost the lease/);
     expect(writesOf(sim, first)).toHaveLength(before);
@@ -175,11 +177,15 @@ describe('a token that expires', () => {
   });
 });
 
-test.each(['the lease', 'new capacity'])('abort reaches a run that waits for %s', async (what) => {
+test.each(['the lease', 'its node', 'new capacity'])('abort reaches a run that waits for %s', async (what) => {
   const sim = simulation();
   const other = sim.startApply(maintenance('C', {}, { name: 'other', job: { script: 'sleep 600' } }));
   await untilActs(sim);
-  const manifest = maintenance('A', {}, what === 'the lease' ? {} : { waitFor: { nodes: { names: ['new'] } } });
+  const waitFor = what === 'new capacity' ? { waitFor: { nodes: { names: ['new'] } } } : {};
+  const manifest = maintenance(what === 'its node' ? 'C' : 'A', {}, waitFor);
+  // That of an earlier release, which has the whole region.
+  const items = { format: '2', run: 'old', holder: 'elsewhere', id: 'old', ms: '300000' };
+  if (what === 'the lease') writeVariable(sim.world, { ...LEASES, items }, undefined, OPERATOR);
   const run = sim.startApply(manifest);
   await sim.pass(5 * SECOND);
 

@@ -27,15 +27,25 @@ import { service, system, threeTasks } from '../support/simulator/workloads';
 
 const LONG = { job: { script: 'sleep 120' } };
 
-test('a second run waits, and says for whom', async () => {
+test('a second run on another node does not wait', async () => {
   const sim = simulation();
   const first = sim.startApply(maintenance('A', {}, LONG));
   await untilActs(sim);
 
-  const second = sim.startApply(maintenance('B', {}, { name: 'other' }));
+  expect(outcome(await sim.apply(maintenance('B', {}, { name: 'other' })))).toBe('done');
+
+  expect([first.over, outcome(await sim.finish(first))]).toEqual([false, 'done']);
+});
+
+test('a second run on the same node waits, and says for whom', async () => {
+  const sim = simulation();
+  const first = sim.startApply(maintenance('A', {}, LONG));
+  await untilActs(sim);
+
+  const second = sim.startApply(maintenance('A', {}, { name: 'other' }));
 
   expect(outcome(await sim.finish(second))).toBe('done');
-  expect(waits(second)).toMatch(/the lease: .*patch.*patch#1/);
+  expect(waits(second)).toMatch(/^the next node: maxUnavailable is 1, .*counting those of patch/);
   expect(sim.world.acts[1]!.startedAt).toBeGreaterThan((await sim.finish(first)).endedAt);
 });
 
@@ -50,8 +60,9 @@ test.each([0, 3_600_000, -3_600_000])(
     second.link.skewMs = skewMs;
     const changed = changedEntries(sim, second);
     await sim.pass(MINUTE);
-    expect(writesOf(sim, second).filter((path) => !path.includes('/runs/'))).toEqual([]);
-    expect([...changed]).toEqual(['alive:']);
+    expect(writesOf(sim, second)).toEqual([]);
+    expect([...changed]).toEqual([]);
+    expect(waits(second)).toMatch(/the lease: .*patch.*patch#1/);
 
     first.link.kill();
 
@@ -61,14 +72,14 @@ test.each([0, 3_600_000, -3_600_000])(
   },
 );
 
-test("another run first restores a dead run's surge and waiting cordons", async () => {
+test("another run restores a dead run's surge and waiting cordons, once its lease has run out", async () => {
   const sim = simulation({ nodes: named('A', 'B', 'C', 'D') });
   const web = sim.deploy(service('web', { check: 'nomad', startDelay: 20 }), ['A']);
   const first = sim.startApply(maintenance('A B', { surge: 'all', cordon: 'group' }));
   await sim.until(() => web.versions.length === 2);
   first.link.kill();
 
-  expect(outcome(await sim.apply(maintenance('D', {}, { name: 'other' })))).toBe('done');
+  expect(outcome(await sim.apply(maintenance('D', {}, { name: 'other', job: { script: 'sleep 35' } })))).toBe('done');
 
   expect(sim.checkers.leftovers()).not.toContain('an edit of default/web');
   expect(closedNodes(sim)).not.toContain('B');
@@ -131,10 +142,10 @@ test('a cordon from before ours outlives every hold, and a maintenance skips its
   expect(closedNodes(sim)).toEqual(['A']);
 });
 
-test('a drain that cannot wait takes no lease, and the run under way yields its node', async () => {
+test('a drain that cannot wait waits for no other run, and the run under way yields its node', async () => {
   const sim = simulation();
   const web = sim.deploy(service('web'), ['B']);
-  const run = sim.startApply(maintenance('A B', { cordon: 'group' }, LONG));
+  const run = sim.startApply(maintenance('A B', { cordon: 'group', strategy: 'waves' }, LONG));
   await untilActs(sim);
 
   expect(outcome(await sim.apply(drain('B', {}, { name: 'adhoc' }), { outOfTurn: true, adhoc: true }))).toBe('done');
@@ -196,7 +207,7 @@ describe('Ctrl-C between the tasks of a jobspec', () => {
 test('an aborted run stays stopped until `retry`', async () => {
   const sim = simulation();
   sim.deploy(service('web', { check: 'nomad', startDelay: 60 }), ['A']);
-  const run = sim.startApply(maintenance('A B'));
+  const run = sim.startApply(maintenance('A B', { overlap: false }));
   await untilStep(sim, run, 'move');
 
   await sim.abort('patch');

@@ -5,6 +5,7 @@ import {
   eventsOf,
   expectClean,
   homes,
+  leases,
   maintenance,
   MINUTE,
   outcome,
@@ -20,7 +21,6 @@ import { OPERATOR } from '../support/simulator/state';
 import { batch, service } from '../support/simulator/workloads';
 
 const HOUR = 60 * MINUTE;
-const hasLease = (sim: ReturnType<typeof simulation>) => sim.checkers.leftovers().includes('the lease');
 
 describe('window', () => {
   const berlin = { days: ['sat'], start: '22:00', end: '04:00', timeZone: 'Europe/Berlin' };
@@ -97,13 +97,13 @@ describe('waveInterval', () => {
 });
 
 describe('grace', () => {
-  test('closes the node, evicts nothing until it is over, and holds no lease', async () => {
+  test('closes the node, evicts nothing until it is over, and has its lease on offer', async () => {
     const sim = simulation();
     const web = sim.deploy(service('web'), ['A']);
     const run = sim.startApply(drain('A', { grace: '30m', deadline: '1m' }));
 
     await sim.pass(29 * MINUTE);
-    expect([homes(web), closedNodes(sim), hasLease(sim)]).toEqual([['A'], ['A'], false]);
+    expect([homes(web), closedNodes(sim), leases(sim)]).toEqual([['A'], ['A'], ['retire, on offer']]);
 
     expect(outcome(await sim.finish(run))).toBe('done');
     expect(homes(web)).not.toContain('A');

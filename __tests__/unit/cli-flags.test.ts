@@ -23,8 +23,8 @@ test.each(['drain', 'consul-sync --action drain'])('%s has a flag for every poli
     --allow-unplaced kafka --ignore-unhealthy dev/* --consul-maintenance --wave-interval 3m --max-failed-nodes 2
     --window 22:00-04:00 --window-days Sat,sun --window-time-zone Europe/Berlin --max-duration 4h
     --strategy continuous --overlap --approval canary --rebalance --blackout 2026-12-24 --check-command up=true`;
-  const { drains, ...parsed } = policyOf(parseArguments(`${command} ${flags}`.split(/\s+/)).options);
-  expect(drains).toBe(true);
+  const { drains, unset, ...parsed } = policyOf(parseArguments(`${command} ${flags}`.split(/\s+/)).options);
+  expect([drains, unset]).toEqual([true, []]);
   expect(parsed).toEqual({
     maxUnavailable: 3,
     canaryNodes: 1,

@@ -2,6 +2,7 @@ import { askCheck } from '../../lib/cli/checks';
 import { policyOf } from '../../lib/cli/policy-flags';
 import { digestsOf } from '../../lib/manifest/identity';
 import { parseManifest } from '../../lib/manifest/manifest';
+import { policySchema, withEarlierDefaults } from '../../lib/manifest/policy';
 import { settingsOf } from '../../lib/manifest/review-settings';
 
 const parse = ({ job, ...more }: { job?: object; [key: string]: unknown } = {}) =>
@@ -21,7 +22,7 @@ test.each<[Parameters<typeof parse>[0], RegExp]>([
   [{ job: { runOn: 'executor', replacedBy: {} } }, /job.replacedBy selects nothing/],
   [{ job: { aheadAtOnce: 2 } }, /aheadAtOnce is for unless and prepare/],
   [{ policy: { approval: 'wave', strategy: 'continuous' } }, /approval cannot be 'wave' with strategy 'continuous'/],
-  [{ policy: { approval: 'canary' } }, /approval needs canaryNodes/],
+  [{ policy: { approval: 'canary', canaryNodes: 0 } }, /approval needs canaryNodes/],
   [{ policy: { rebalance: true, force: true } }, /rebalance .*cannot go with force/],
   [{ policy: { window: [{ start: '22:00', end: '25:00' }] } }, /policy.window\[0\].end must be a time of day/],
   [{ policy: { window: [{ start: '22:00', ned: '04:00' }] } }, /did you mean end/],
@@ -49,12 +50,12 @@ test.each([
 });
 
 test('the new props at their defaults change neither the work nor the settings', () => {
-  const policy = { checks: [], blackouts: [], approval: 'none', rebalance: false };
+  const policy = { checks: [], blackouts: [], approval: 'none' };
   const [plain, spelt] = [parse(), parse({ drain: true, policy, job: { runOn: 'node' } })];
 
   expect([digestsOf(spelt), settingsOf(spelt)]).toEqual([digestsOf(plain), settingsOf(plain)]);
   expect(
-    Object.keys(settingsOf(plain)).filter((key) =>
+    Object.keys(settingsOf(withEarlierDefaults(plain))).filter((key) =>
       /drain|checks|blackouts|approval|rebalance|\.runOn|unless/.test(key),
     ),
   ).toEqual([]);
@@ -87,7 +88,7 @@ test('the flags give the same policy as a manifest', () => {
     ...{ approval: 'wave', rebalance: true },
   };
 
-  expect(policyOf(flags)).toEqual(parse({ policy }).policy);
+  expect(policyOf(flags)).toEqual(policySchema.parse(policy));
 });
 
 test.each([

@@ -1,9 +1,10 @@
+import { withEarlierDefaults } from '../../lib/manifest/policy';
 import type { Group } from '../../lib/model/cluster';
 import { demandsOn } from '../../lib/planner/demands';
 import { isListed } from '../../lib/planner/globs';
 import { fewestOpen } from '../../lib/planner/open-nodes';
 import { healthyFloor } from '../../lib/planner/pace';
-import { Fleet } from './planner-support';
+import { Fleet, manifestOf } from './planner-support';
 
 const drain = (policy = {}) => ({ kind: 'drain', policy: { surge: 'singletons', ...policy } });
 
@@ -76,15 +77,17 @@ describe('room', () => {
 });
 
 describe('the waiting nodes', () => {
-  test("are cordoned by 'auto' only if the other nodes hold the work and no system job runs", () => {
+  test("under the earlier defaults are cordoned only if the other nodes hold the work and no system job runs", () => {
     const fleet = () => new Fleet('a b c').deploy('web', 'a b', { memory: 400 });
-    expect(fleet().plan({}, 'a b').cordon.mode).toBe('group');
-    expect(fleet().node('c', { memory: 500 }).plan({}, 'a b').cordon).toEqual({
+    const earlier = { manifest: withEarlierDefaults(manifestOf()) };
+    expect(fleet().plan({}, 'a b').cordon.mode).toBe('brief');
+    expect(fleet().plan({}, 'a b', earlier).cordon.mode).toBe('group');
+    expect(fleet().node('c', { memory: 500 }).plan({}, 'a b', earlier).cordon).toEqual({
       mode: 'wave',
       why: expect.stringContaining('cannot hold'),
     });
     const withSystem = fleet().deploy('logs', 'b', { job: { type: 'system' } });
-    expect(withSystem.plan({}, 'a b').cordon).toEqual({ mode: 'wave', why: expect.stringContaining('default/logs') });
+    expect(withSystem.plan({}, 'a b', earlier).cordon).toEqual({ mode: 'wave', why: expect.stringContaining('default/logs') });
     expect(withSystem.plan(drain(), 'a b').cordon.mode).toBe('group');
   });
 

@@ -5,6 +5,7 @@ import { planText } from '../../lib/report/plan-text';
 import { Fleet, manifestOf, WORK } from './planner-support';
 
 const five = () => new Fleet('a b c d e');
+const WAVES = { strategy: 'waves', canaryNodes: 0 };
 
 describe('waves', () => {
   test.each([
@@ -15,7 +16,7 @@ describe('waves', () => {
     [{ maxUnavailable: 'all' }, ['a b c d e']],
     [{ maxUnavailable: 3, canaryNodes: 1 }, ['a', 'b c d', 'e']],
   ])('of the policy %j', (policy, lineup) => {
-    expect(five().plan({ policy }).lineup).toEqual(lineup);
+    expect(five().plan({ policy: { ...WAVES, ...policy } }).lineup).toEqual(lineup);
   });
 
   test('have no second canary once a node has passed', () => {
@@ -39,7 +40,8 @@ describe('waves', () => {
 
   test('part the copies of a job that may run short', () => {
     const fleet = five().deploy('db', 'a b c');
-    expect(fleet.plan({ policy: { maxUnavailable: 3, allowUnplaced: ['d*'] } }).lineup).toEqual(['a d e', 'b', 'c']);
+    const policy = { ...WAVES, maxUnavailable: 3, allowUnplaced: ['d*'] };
+    expect(fleet.plan({ policy }).lineup).toEqual(['a d e', 'b', 'c']);
   });
 
   test('start with a node that was begun, even if it no longer matches', () => {
@@ -185,7 +187,7 @@ describe('a window', () => {
 });
 
 describe('a service in ignoreUnhealthy', () => {
-  const input = (maxUnavailable: number) => ({ policy: { ignoreUnhealthy: ['web'], maxUnavailable } });
+  const input = (maxUnavailable: number) => ({ policy: { ...WAVES, ignoreUnhealthy: ['web'], maxUnavailable } });
 
   test.each([2, 3])('of count %d goes down if one wave has all the copies that run', (count) => {
     const plan = five().deploy('web', 'a b', { group: { count } }).plan(input(2), 'a b');
