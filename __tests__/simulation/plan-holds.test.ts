@@ -198,7 +198,7 @@ test.each<[string, ApiAnswer]>([
   const sim = simulation();
   sim.deploy(service('web', { count: 2 }), ['A', 'B']);
   sim.network.interceptors.push(({ path }) => (path.endsWith('dry-run/plan') ? { answer } : undefined));
-  const run = sim.startApply(drain('A', { strategy: 'waves' }), { outOfTurn: true, adhoc: true });
+  const run = sim.startApply(drain('A'), { outOfTurn: true, adhoc: true });
   expect(outcome(await sim.finish(run))).toBe('done');
-  expect(planText(eventsOf(run, 'planned')[0]!.plan)).toMatch(/not judged for 1 wave: Nomad rejected the dry run/);
+  expect(planText(eventsOf(run, 'planned')[0]!.plan)).toMatch(/not judged for 1 node: Nomad rejected the dry run/);
 });
