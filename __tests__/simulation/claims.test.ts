@@ -80,20 +80,25 @@ test('a claim lasts while its owner lives, and until its last user drops it', as
   await sim.until(() => taking.wonAt, 2 * SECOND);
 });
 
-test.each([0, 60 * MINUTE, -60 * MINUTE])("a dead owner's claim ends after a lease, with clocks %d ms apart", async (skew) => {
-  const { sim, one, two } = await twoOwners();
-  one.link.skewMs = skew;
-  await settled(sim, one.take());
-  const taking = two.keepTaking();
-  await sim.pass(MINUTE);
+test.each([0, 60 * MINUTE, -60 * MINUTE])(
+  "a dead owner's claim ends after a lease, with clocks %d ms apart",
+  async (skew) => {
+    const { sim, one, two } = await twoOwners();
+    one.link.skewMs = skew;
+    await settled(sim, one.take());
+    const taking = two.keepTaking();
+    await sim.pass(MINUTE);
 
-  one.link.kill();
-  await sim.until(() => taking.wonAt, 2 * LEASE);
+    one.link.kill();
+    await sim.until(() => taking.wonAt, 2 * LEASE);
 
-  const renewal = sim.network.exchanges.findLast((each) => each.link === one.link && each.isWrite && isOfLease(each))!;
-  expect(taking.wonAt! - renewal.at).toBeGreaterThanOrEqual(LEASE);
-  expect(taking.wonAt! - renewal.at).toBeLessThan(LEASE + 3 * SECOND);
-});
+    const renewal = sim.network.exchanges.findLast(
+      (each) => each.link === one.link && each.isWrite && isOfLease(each),
+    )!;
+    expect(taking.wonAt! - renewal.at).toBeGreaterThanOrEqual(LEASE);
+    expect(taking.wonAt! - renewal.at).toBeLessThan(LEASE + 3 * SECOND);
+  },
+);
 
 test('an owner that was frozen for longer than its lease may change nothing more', async () => {
   const { sim, one, two } = await twoOwners();

@@ -94,7 +94,9 @@ test('a CSI plugin that stays on a node is called back after the reboot', async 
 test('a deployment that fails in mid-run halts it before a good copy is stopped', async () => {
   const sim = simulation();
   const web = sim.deploy(service('web', { count: 2 }), ['B', 'C']);
-  const run = sim.startApply(maintenance('A B', { cordon: 'wave', strategy: 'waves' }, { job: { script: 'sleep 120' } }));
+  const run = sim.startApply(
+    maintenance('A B', { cordon: 'wave', strategy: 'waves' }, { job: { script: 'sleep 120' } }),
+  );
   await untilActs(sim);
   await halfDeploy(sim, web, 'failed');
   expect(outcome(await sim.finish(run))).toMatch(/^halted: the deployment \w+ of default\/web has failed/);

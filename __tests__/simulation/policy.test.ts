@@ -129,7 +129,9 @@ describe('a failing script', () => {
   test('within maxFailedNodes stays out, and shrinks the waves that follow', async () => {
     const sim = simulation({ nodes: 5 });
     failOn(sim, 'node-1');
-    const run = sim.startApply(maintenance('*', { maxUnavailable: 2, maxFailedNodes: 1, strategy: 'waves', canaryNodes: 0 }));
+    const run = sim.startApply(
+      maintenance('*', { maxUnavailable: 2, maxFailedNodes: 1, strategy: 'waves', canaryNodes: 0 }),
+    );
 
     const report = await sim.finish(run);
 

@@ -315,7 +315,10 @@ test.each([true, false])('exec: a hidden journal lets it onto the node of a run 
   run.link.kill();
   setDrain(sim.world, sim.world.node('A'), { MarkEligible: true }, OPERATOR);
   await sim.pass(1000);
-  lie(sim, /^GET \/v1\/vars/, () => '[]');
+  // It would notice if its own lease were missing too.
+  lie(sim, /^GET \/v1\/vars/, (text) =>
+    JSON.stringify(JSON.parse(text).filter(({ Path }: { Path: string }) => !Path.includes('patch'))),
+  );
 
   await sim.finish(sim.startExec(['A'], 'true'));
 

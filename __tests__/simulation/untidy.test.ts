@@ -5,11 +5,11 @@ import { UNTIDY_CASES } from '../support/simulator/untidy-cases';
 
 const built = useRelease('fccfb64', 'library');
 
-describe.each(Object.entries(UNTIDY_CASES))('when %s', (_, { options, manifest, prepare, caught, right }) => {
+describe.each(Object.entries(UNTIDY_CASES))('when %s', (_, { options, manifest, newer, prepare, caught, right }) => {
   test('the run has the right result', async () => {
     const sim = simulation(options);
     await prepare(sim);
-    right(sim, await sim.apply(manifest));
+    right(sim, await sim.apply({ ...manifest, policy: { ...manifest.policy, ...newer } }));
   });
 
   test('the checkers catch the first release by themselves', async () => {

@@ -46,7 +46,10 @@ function useModules(release: Release, modules: readonly string[]) {
   return { library, load: () => createRequire(__filename)(outfile()) };
 }
 
-const built = { fccfb64: useModules('fccfb64', PLANNING), e321406: useModules('e321406', [...PLANNING, ...CONTROLLING]) };
+const built = {
+  fccfb64: useModules('fccfb64', PLANNING),
+  e321406: useModules('e321406', [...PLANNING, ...CONTROLLING]),
+};
 
 function servicesOf(release: Release, services: Services): Services {
   const { Nomad } = built[release].load();
@@ -71,8 +74,12 @@ function cluster() {
   sim.world.scriptOn = ({ name }) => (name === 'B' ? 'sleep 120' : 'sleep 20');
   // The checkers know only today's defaults, so they are told the values that were reviewed.
   const noteProcess = sim.checkers.noteProcess.bind(sim.checkers);
-  const asReviewed = (given: RawManifest) => ({ ...given, policy: { strategy: 'waves', canaryNodes: 0, ...given.policy } });
-  sim.checkers.noteProcess = (actor, order) => noteProcess(actor, order && { ...order, manifest: asReviewed(order.manifest) });
+  const asReviewed = (given: RawManifest) => ({
+    ...given,
+    policy: { strategy: 'waves', canaryNodes: 0, ...given.policy },
+  });
+  sim.checkers.noteProcess = (actor, order) =>
+    noteProcess(actor, order && { ...order, manifest: asReviewed(order.manifest) });
   return sim;
 }
 

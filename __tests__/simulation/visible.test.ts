@@ -105,7 +105,7 @@ describe('status', () => {
   test('in mid-roll counts every node, and says what each is at', async () => {
     const sim = simulation({ nodes: named('A', 'B', 'C', 'D') });
     sim.deploy(service('web', { count: 2, check: 'nomad', startDelay: 60 }), ['B', 'C']);
-    const run = sim.startApply(patch('2026-12'));
+    const run = sim.startApply({ ...patch('2026-12'), policy: { strategy: 'waves', overlap: false, canaryNodes: 0 } });
     await sim.until(() => eventsOf(run, 'waiting').some(({ subject }) => subject.includes('web')));
     await sim.pass(20_000);
 

@@ -67,9 +67,12 @@ const inGrace = (fleet: Fleet) =>
 const web =
   (on: string, group = {}) =>
   (fleet: Fleet) =>
-    fleet.deploy('web', on, { group }).allocationsOf('default/web').forEach((copy) => {
-      fleet.hear({ ...copy, startedHealthy: true, modifyIndex: copy.modifyIndex + 100 });
-    });
+    fleet
+      .deploy('web', on, { group })
+      .allocationsOf('default/web')
+      .forEach((copy) => {
+        fleet.hear({ ...copy, startedHealthy: true, modifyIndex: copy.modifyIndex + 100 });
+      });
 const batchOn = (on: string) => (fleet: Fleet) => fleet.deploy('report', on, { job: { type: 'batch' } });
 const deploying = (fleet: Fleet) => {
   web('a b c d')(fleet);
@@ -87,7 +90,13 @@ function other(turns: string, scripts = ''): Elsewhere {
 }
 
 function servers(names: string, leader?: string): Partial<Situation> {
-  const each = refs(names).map(({ id }) => ({ name: id, nodeId: id, leader: id === leader, voter: true, healthy: true }));
+  const each = refs(names).map(({ id }) => ({
+    name: id,
+    nodeId: id,
+    leader: id === leader,
+    voter: true,
+    healthy: true,
+  }));
   return { quorums: [{ system: 'Nomad', byAutopilot: true, servers: each } satisfies Quorum] };
 }
 
@@ -152,7 +161,12 @@ describe('the canary', () => {
     ['is alone while it is out', { policy, busy: 'a' }, '', first('b')],
     ['lets one node be emptied while it proves itself', { policy, proving: 'a' }, 'b', first('c')],
     ['lets no second node be emptied', { policy, proving: 'a', busy: 'b' }, '', first('c')],
-    ['lets none be emptied before an approval', { policy: { ...policy, approval: 'canary' }, proving: 'a' }, '', first('b')],
+    [
+      'lets none be emptied before an approval',
+      { policy: { ...policy, approval: 'canary' }, proving: 'a' },
+      '',
+      first('b'),
+    ],
     ['frees the budget once it is proved', { policy, canariesProved: true }, 'a b c', full('d', 3)],
   ]);
 });
@@ -189,7 +203,12 @@ describe('a topology', () => {
   admits([
     ['starts one value', { policy, known }, 'a c'],
     ['goes on within it', { policy, known, busy: 'a' }, 'c'],
-    ['finishes it first', { policy, known, proving: 'a c' }, '', 'b until slot: the nodes with meta.rack "r1" finish first'],
+    [
+      'finishes it first',
+      { policy, known, proving: 'a c' },
+      '',
+      'b until slot: the nodes with meta.rack "r1" finish first',
+    ],
   ]);
 });
 
@@ -224,8 +243,18 @@ describe('one node', () => {
 describe('servers', () => {
   admits([
     ['go one at a time', { known: servers('a b') }, 'a c', 'b until alone: the server on a is having its turn'],
-    ['wait for one in its slot', { known: servers('a b'), busy: 'a' }, 'c', 'b until alone: the server on a is having its turn'],
-    ['leave the leader to the last', { known: servers('a d', 'a'), policy: ALL }, 'b c d', 'a until alone: the server on d is having its turn'],
+    [
+      'wait for one in its slot',
+      { known: servers('a b'), busy: 'a' },
+      'c',
+      'b until alone: the server on a is having its turn',
+    ],
+    [
+      'leave the leader to the last',
+      { known: servers('a d', 'a'), policy: ALL },
+      'b c d',
+      'a until alone: the server on d is having its turn',
+    ],
     [
       'keep their order, though the leader has more work',
       { known: servers('a b', 'a'), given: web('a') },
@@ -331,19 +360,16 @@ describe('the next thing to do', () => {
     ['start a', 'once that has been looked at, to wait in its own steps', short, {}],
     ['wait for a deployment', 'that is in time', { given: deploying }, {}],
     ['start a', 'once a deployment is overdue', { given: deploying }, { deploymentIsOverdue: true }],
-  ])(
-    'is to %s %s',
-    (expected, _, scene, waiting) => {
-      const next = decide(momentOf(scene), { anyRecovering: false, deploymentIsOverdue: false, ...waiting });
-      const words = [
-        next.do,
-        'nodes' in next && listed(next.nodes),
-        'findings' in next && next.findings.map(({ code }) => code).join(),
-        'awaitsDeployment' in next && 'for a deployment',
-      ];
-      expect(words.filter(Boolean).join(' ')).toBe(expected);
-    },
-  );
+  ])('is to %s %s', (expected, _, scene, waiting) => {
+    const next = decide(momentOf(scene), { anyRecovering: false, deploymentIsOverdue: false, ...waiting });
+    const words = [
+      next.do,
+      'nodes' in next && listed(next.nodes),
+      'findings' in next && next.findings.map(({ code }) => code).join(),
+      'awaitsDeployment' in next && 'for a deployment',
+    ];
+    expect(words.filter(Boolean).join(' ')).toBe(expected);
+  });
 });
 
 describe('a plan', () => {
@@ -383,7 +409,10 @@ describe('a plan', () => {
     const plan = filled(250).plan(input({ canaryNodes: 0 }));
     expect(plan).toMatchObject({ verdict: 'ready', lineup: ['a', 'b', 'c'], maxUnavailable: 2 });
     expect(plan.findings.filter(({ code }) => code === 'fewer-at-once')).toMatchObject([
-      { severity: 'note', message: expect.stringMatching(/^fewer than 2 nodes go at once, since without a.* b there is no room/) },
+      {
+        severity: 'note',
+        message: expect.stringMatching(/^fewer than 2 nodes go at once, since without a.* b there is no room/),
+      },
     ]);
   });
 

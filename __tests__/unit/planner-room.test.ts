@@ -77,7 +77,7 @@ describe('room', () => {
 });
 
 describe('the waiting nodes', () => {
-  test("under the earlier defaults are cordoned only if the other nodes hold the work and no system job runs", () => {
+  test('under the earlier defaults are cordoned only if the other nodes hold the work and no system job runs', () => {
     const fleet = () => new Fleet('a b c').deploy('web', 'a b', { memory: 400 });
     const earlier = { manifest: withEarlierDefaults(manifestOf()) };
     expect(fleet().plan({}, 'a b').cordon.mode).toBe('brief');
@@ -87,7 +87,10 @@ describe('the waiting nodes', () => {
       why: expect.stringContaining('cannot hold'),
     });
     const withSystem = fleet().deploy('logs', 'b', { job: { type: 'system' } });
-    expect(withSystem.plan({}, 'a b', earlier).cordon).toEqual({ mode: 'wave', why: expect.stringContaining('default/logs') });
+    expect(withSystem.plan({}, 'a b', earlier).cordon).toEqual({
+      mode: 'wave',
+      why: expect.stringContaining('default/logs'),
+    });
     expect(withSystem.plan(drain(), 'a b').cordon.mode).toBe('group');
   });
 

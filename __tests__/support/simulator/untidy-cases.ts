@@ -25,6 +25,8 @@ import type { NodeOptions } from './world';
 export interface UntidyCase {
   readonly options?: Partial<SimulationOptions>;
   readonly manifest: RawManifest;
+  /** Added to its policy, except for the first release, which had no such fields. */
+  readonly newer?: RawManifest['policy'];
   readonly prepare: (sim: Simulation) => unknown;
   /** What the checkers say of the first release, by themselves. */
   readonly caught: RegExp;
@@ -101,6 +103,7 @@ export const UNTIDY_CASES: Readonly<Record<string, UntidyCase>> = {
   },
   'a node loses power while its singleton is stopping': {
     manifest: maintenance('A', { deadline: '10m' }),
+    newer: { overlap: false },
     prepare(sim) {
       sim.deploy(service('solo', { stopDelay: 10 }), ['A']);
       upon(
@@ -144,7 +147,7 @@ export const UNTIDY_CASES: Readonly<Record<string, UntidyCase>> = {
     right: (sim, report) => expect([outcome(report), ranOn(sim)]).toEqual(['done', ['B', 'C', 'A']]),
   },
   'a singleton is rolled over open nodes': {
-    manifest: maintenance('*'),
+    manifest: maintenance('*', { cordon: 'wave' }),
     prepare(sim) {
       sim.deploy(system('logs'));
       sim.deploy(service('ballast', { count: 2, memory: 1000 }), ['B', 'C']);
