@@ -114,7 +114,7 @@ describe('status', () => {
     expect(text).toMatch(/^patch: running \(maintenance, revision 2026-12/);
     expect(text).toMatch(/4 nodes: 1 done, 1 being emptied, 2 to do; \d held\n +started by ada@deployer/);
     expect(text).toMatch(/\n +B .* since 2026-\S+ +2026-12 +held\n/);
-    expect(text).toMatch(/the next wave waits: .*B/);
+    expect(text).toMatch(/the next node waits: maxUnavailable is 1, and that many nodes are out\n/);
     expect(text).toMatch(/\n +A .* done +2026-\S+ +2026-12\n/);
     expect(outcome(await sim.finish(run))).toBe('done');
     expect((await sim.status('patch')).runs[0]).toMatchObject({ underWay: false, total: 4 });

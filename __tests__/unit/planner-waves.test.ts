@@ -71,7 +71,12 @@ describe('which nodes are due', () => {
   test("a maintenance skips what is down or somebody else's, and a drain empties a cordoned node", () => {
     const fleet = five().node('a', { status: 'down' }).node('b', { eligible: false }).node('c', { eligible: false });
     fleet.claims.set('c', [
-      { run: 'retire', temporary: false, record: { id: 'c', name: 'c', state: 'drained', hold: { kind: 'wave' } } },
+      {
+        run: 'retire',
+        temporary: false,
+        inTurn: false,
+        record: { id: 'c', name: 'c', state: 'drained', hold: { kind: 'wave' } },
+      },
     ]);
     expect(fleet.plan().skipped.map((node) => node.reason)).toEqual([
       'it is down',
@@ -84,10 +89,20 @@ describe('which nodes are due', () => {
   test("a dead run's waiting cordon is no obstacle, and a node that it left out uses up the budget", () => {
     const fleet = new Fleet('a b c').node('a', { eligible: false }).node('b', { eligible: false });
     fleet.claims.set('a', [
-      { run: 'dead', temporary: false, record: { id: 'a', name: 'a', state: 'out', hold: { kind: 'wave' } } },
+      {
+        run: 'dead',
+        temporary: false,
+        inTurn: false,
+        record: { id: 'a', name: 'a', state: 'out', hold: { kind: 'wave' } },
+      },
     ]);
     fleet.claims.set('b', [
-      { run: 'dead', temporary: true, record: { id: 'b', name: 'b', state: 'pending', hold: { kind: 'waiting' } } },
+      {
+        run: 'dead',
+        temporary: true,
+        inTurn: false,
+        record: { id: 'b', name: 'b', state: 'pending', hold: { kind: 'waiting' } },
+      },
     ]);
     expect(fleet.plan()).toMatchObject({ verdict: 'blocked', codes: ['budget-spent'] });
     expect(fleet.plan({ policy: { maxUnavailable: 2 } })).toMatchObject({ verdict: 'ready', lineup: ['b', 'c'] });
