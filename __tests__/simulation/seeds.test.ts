@@ -35,7 +35,18 @@ test('300 seeds of clusters, policies and faults break no promise', async () => 
   ].map((step) => `step ${step}`);
   const times = ['pause for a window', 'pause for a blackout'];
   const execs = ['done', 'killed', 'node failed', 'node skipped', 'job left'].map((what) => `exec ${what}`);
-  for (const what of [...steps, ...times, ...execs, 'killed', 'halted', 'paused', 'refused', 'eviction by promote']) {
+  const runs = ['two runs at once', 'three runs at once', 'default policy'];
+  for (const what of [
+    ...runs,
+    ...steps,
+    ...times,
+    ...execs,
+    'killed',
+    'halted',
+    'paused',
+    'refused',
+    'eviction by promote',
+  ]) {
     expect(stdout).toContain(` ${what}: `);
   }
 });

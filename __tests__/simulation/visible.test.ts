@@ -206,6 +206,7 @@ test('a report has the revision, who ran it, the reboots, and the nodes that wer
   const manifest = patch('2026-12', { ...FUSSY, reboot: {} });
   await sim.apply(manifest);
   mendB(sim);
+  await sim.until(() => sim.world.node('B').meta.ok);
   await sim.retry('patch');
 
   const report = await sim.apply(manifest);

@@ -30,7 +30,7 @@ export interface ApplyOptions {
   readonly allocation?: string;
 }
 
-/** What applies to one process of a run. It is worked out once, so that no part need ask what kind of run it is in. */
+/** What applies to one process of a run. It is worked out once, from the manifest and the flags. */
 export interface Terms extends ApplyOptions, Identity {
   readonly name: string;
   readonly manifest: Manifest;
@@ -44,7 +44,10 @@ export interface Terms extends ApplyOptions, Identity {
   readonly provesNodes: boolean;
   /** A script may restart the machine. */
   readonly mayReboot: boolean;
-  /** Until when it waits for a task of another run to end. */
+  /** It keeps to other runs' claims on nodes, and waits for the room that they hold. */
+  readonly waitsForOthers: boolean;
+  /** A node counts as empty only once no task of ours is at work for it. */
+  readonly waitsForTasks: boolean;
   readonly patienceForTasksMs: number;
 }
 
@@ -73,7 +76,10 @@ export function termsOf(given: Manifest, options: ApplyOptions): Terms {
     returnsNodes: job !== undefined,
     provesNodes: job !== undefined && !policy.force,
     mayReboot: job?.reboot !== undefined || job?.runOn === 'executor',
+    waitsForOthers: !outOfTurn,
     // A machine that drains itself may be going down for that very task.
-    patienceForTasksMs: outOfTurn ? 0 : policy.deadline || HOUR_MS,
+    waitsForTasks: !goingDown,
+    // `force` has no deadline to give, and stops no task of ours.
+    patienceForTasksMs: policy.deadline || (outOfTurn ? 0 : HOUR_MS),
   };
 }

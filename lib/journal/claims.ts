@@ -1,13 +1,14 @@
 // Who has which node or job. A process keeps its claims in its lease, so they end when it does. It writes a claim before
 // it looks at those of the others, so of two that race, at least one sees the other.
+import { createHash } from 'node:crypto';
 import type { Items, Place, Variables } from '../clients/variables';
 import type { Batching } from '../model/batching';
 import { type Clock, randomId } from '../model/clock';
 import type { NodeRef } from '../model/cluster';
-import { digest, slug } from '../model/digest';
+import { slug } from '../model/digest';
 import type { WorkDigests } from '../model/node-record';
 import { Lease, type LeaseTerms, type StoredLease } from './lease';
-import { EVERYTHING, LEASES, type Owner, Owners, type Purpose, PURPOSES } from './owners';
+import { EVERYTHING, KEY_LENGTH, LEASES, type Owner, Owners, type Purpose, PURPOSES } from './owners';
 
 /** Who a process is to the others. */
 export interface Identity {
@@ -32,12 +33,12 @@ interface OwnClaim {
   rival?: Promise<Owner | undefined>;
 }
 
-/** For each purpose, so that all fit one variable. */
-const MOST_CLAIMS = 2300;
+/** So that all fit one variable. */
+const MOST_CLAIMS = 12_800;
 
 /** A subject is a node's ID, or a job's key. */
-const keyOf = (purpose: Purpose, subject: string): string =>
-  purpose === 'move' ? digest(subject, 8) : subject.slice(0, 8);
+const keyOf = (subject: string): string =>
+  createHash('sha256').update(subject).digest('base64url').slice(0, KEY_LENGTH);
 
 const placeOf = (run: string, ...more: (string | false | undefined)[]): Place => ({
   ...LEASES,
@@ -73,6 +74,11 @@ export class Claims {
 
   get lost(): boolean {
     return this.lease?.lost !== undefined;
+  }
+
+  /** A large run that is alone saves requests by holding on to claims.  */
+  get keepsClaims(): boolean {
+    return this.settings.batching.manyInFlight && this.owners.alive.length === 0;
   }
 
   /** Takes this process's lease, or takes it back after `offer`. It gives up once `worthWaitingFor` says no. */
@@ -137,7 +143,7 @@ export class Claims {
   holderOf(purpose: Purpose, subject: string): Owner | undefined {
     const others = this.owners.alive;
     if (others.length === 0) return undefined;
-    const key = keyOf(purpose, subject);
+    const key = keyOf(subject);
     const has = (keys: ReadonlySet<string>): boolean => keys.has(key) || keys.has(EVERYTHING);
     return others.find(({ claims }) =>
       purpose === 'move' ? has(claims.move) : has(claims.turn) || has(claims.script),
@@ -146,7 +152,7 @@ export class Claims {
 
   /** The run of another process in whose turn a node is. */
   turnOn({ id }: NodeRef): string | undefined {
-    const key = keyOf('turn', id);
+    const key = keyOf(id);
     return this.owners.alive.find(({ claims }) => claims.turn.has(key) || claims.turn.has(EVERYTHING))?.run;
   }
 
@@ -162,7 +168,7 @@ export class Claims {
 
   /** Gives who has it instead, if it is not ours now. */
   async take(purpose: Purpose, subject: string): Promise<Owner | undefined> {
-    const isNew = (): boolean => !this.own[purpose].has(keyOf(purpose, subject));
+    const isNew = (): boolean => !this.own[purpose].has(keyOf(subject));
     if (isNew() && this.holderOf(purpose, subject)) await this.owners.refresh();
     const known = isNew() && this.holderOf(purpose, subject);
     if (known) return known;
@@ -175,16 +181,15 @@ export class Claims {
   drop(purpose: Purpose, subjects: readonly string[]): void {
     const claims = this.own[purpose];
     const { size } = claims;
-    for (const key of subjects.map((subject) => keyOf(purpose, subject))) {
+    for (const key of subjects.map((subject) => keyOf(subject))) {
       const claim = claims.get(key);
       if (claim && --claim.users === 0) claims.delete(key);
     }
-    // Alone, it leaves that to the next write. A newcomer waits for no longer than a renewal.
-    if (claims.size < size && this.owners.alive.length > 0) void this.publishInTime();
+    if (claims.size < size && !this.keepsClaims) void this.publishInTime();
   }
 
   private add(purpose: Purpose, subject: string): OwnClaim {
-    const key = keyOf(purpose, subject);
+    const key = keyOf(subject);
     const claim = this.own[purpose].get(key) ?? { users: 0, written: this.publish() };
     claim.users++;
     this.own[purpose].set(key, claim);
@@ -192,8 +197,9 @@ export class Claims {
   }
 
   private items(): Items {
+    let room = MOST_CLAIMS;
     const text = (keys: ReadonlyMap<string, unknown>): string =>
-      keys.size > MOST_CLAIMS ? EVERYTHING : [...keys.keys()].join(' ');
+      (room -= keys.size) < 0 ? EVERYTHING : [...keys.keys()].join('');
     return Object.fromEntries(
       PURPOSES.flatMap((each) => (this.own[each].size > 0 ? [[each, text(this.own[each])]] : [])),
     );

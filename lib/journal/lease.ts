@@ -116,7 +116,7 @@ export class Lease {
     if (this.lost || this.sent.length === 0) return;
     await this.stopRenewing();
     // A renewal whose answer was lost may still be on its way, and then changes the index once more.
-    for (;;) {
+    for (let tries = 0; tries < 5; tries++) {
       const current = await readLease(this.variables, this.terms.place);
       if (current?.id !== this.id) return;
       await this.variables.remove(this.terms.place, current.index, UNFENCED);

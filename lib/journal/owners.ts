@@ -17,6 +17,8 @@ export const PURPOSES = ['turn', 'script', 'move'] as const;
 export type Purpose = (typeof PURPOSES)[number];
 /** In place of more claims than a variable can hold. */
 export const EVERYTHING = '*';
+/** Claims are stored side by side, each as a digest of this length. */
+export const KEY_LENGTH = 5;
 
 export interface Owner extends StoredLease {
   readonly scope?: string;
@@ -101,7 +103,7 @@ export class Owners {
 
 function ownerOf(path: string, lease: StoredLease): Owner {
   const { scope, revision, job, turn, script, move } = lease.items;
-  const keys = (text = ''): Set<string> => new Set(text.match(/\S+/g));
+  const keys = (text = ''): Set<string> => new Set(text.match(new RegExp(`.{1,${KEY_LENGTH}}`, 'g')));
   const claims = { turn: keys(turn), script: keys(script), move: keys(move) };
   const work = revision && job ? { revision, job } : undefined;
   return {

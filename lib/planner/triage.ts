@@ -5,17 +5,18 @@ import { isDeadTwin, isReady, type Node, type NodeRef } from '../model/cluster';
 import { naturalOrder } from '../model/collections';
 import {
   closedByOthers,
+  type FailedRecord,
   hasFailed,
   holds,
+  isHeldForItsTurn,
   isInFlight,
   isOut,
-  isHeldForItsTurn,
-  sameDigests,
-  type FailedRecord,
   type NodeRecord,
+  sameDigests,
   type WorkDigests,
 } from '../model/node-record';
 import type { SkippedNode } from '../model/plan';
+import type { OtherHold } from '../model/progress';
 import type { Situation } from './situation';
 
 /** Each node is in at most one list, except that `out` overlaps the others. */
@@ -84,16 +85,16 @@ export function triage(situation: Situation): Triage {
     } else {
       const reason = matching.has(id) || begun || !node ? obstacle(situation, node, record) : 'it no longer matches';
       if (reason && !isOldId(ref)) result.skipped.push({ ...ref, reason });
-      // A node that an earlier revision left out is the cheapest to do next.
-      else if (!reason && !finishedNodes?.has(id)) (isOut(record) ? result.resumed : result.queue).push(ref);
+      // A node that an earlier revision or another run has left out is the cheapest to do next, and counts already.
+      else if (!reason && !finishedNodes?.has(id))
+        (isOut(record) || leftOutByOthers(situation, id) ? result.resumed : result.queue).push(ref);
       if (!reason && !finishedNodes?.has(id)) continue;
     }
     if (situation.outOfTurn || !node) continue;
     // Without a drain nothing holds a failed node, but its job may still be at work.
     const mayBeAtWork = !manifest.policy.drains && record?.parked !== undefined && hasFailed(record);
     const own = { run: manifest.name, record };
-    const others = situation.holdsOn(id).filter((each) => !each.inTurn);
-    const holder = mayBeAtWork ? own : [own, ...others].find((each) => isOut(each.record));
+    const holder = mayBeAtWork || isOut(record) ? own : leftOutByOthers(situation, id);
     if (holder?.record) result.out.push({ run: holder.run, record: holder.record });
   }
   const turnsPassed = manifest.kind === 'drain' ? result.done.length : countTurnsPassed(situation);
@@ -103,6 +104,12 @@ export function triage(situation: Situation): Triage {
     turnsEnded: turnsPassed + result.failed.filter((each) => isHeldForItsTurn(each) || each.attempt).length,
   };
 }
+
+/** A drain out of turn keeps to no budget, but its node is out all the same, for as long as the machine is there. */
+const leftOutByOthers = ({ holdsOn, snapshot }: Situation, id: string): OtherHold | undefined =>
+  holdsOn(id).find(
+    ({ inTurn, record }) => !inTurn && (isOut(record) || (record.state === 'out' && isReady(snapshot.nodes.get(id)))),
+  );
 
 export function countTurnsPassed({ manifest, progress, digests }: Situation): number {
   return sum(progress.nodes.values(), (record) => Number(passedInTurn(record, manifest, digests)));

@@ -70,7 +70,7 @@ function adviceOf(found: RunStatus, underWay: boolean, awaitsResume: boolean): F
     return [
       run?.kind === 'maintenance' && `to see the output, run ${on('logs')}`,
       `to try again, ${retry}`,
-      `to return them as they are, run \`${command(
+      `to return what has failed as it is, run \`${command(
         'release',
         name,
         ...nodes

@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
 import { JOB_DEFAULTS } from '../../manifest/job';
 import { isReady, type NodeRef } from '../../model/cluster';
-import type { Ahead } from '../../model/node-record';
+import { type Ahead, isHeldForItsTurn } from '../../model/node-record';
 import { aheadOf } from '../../planner/ahead';
 import type { Cordons } from '../cordons/cordons';
 import type { Bystanders } from '../health/bystanders';
@@ -44,7 +44,8 @@ export class AheadScripts {
       if (!mayBegin() || (await claims.take('script', node.id))) return;
       try {
         await journal.refresh();
-        if (!this.use.cordons.otherHolders(node).length) await this.run(node, haltableWaits);
+        if (!this.use.cordons.otherHolders(node).some(({ record }) => isHeldForItsTurn(record)))
+          await this.run(node, haltableWaits);
       } finally {
         claims.drop('script', [node.id]);
       }

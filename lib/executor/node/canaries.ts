@@ -3,6 +3,7 @@ import { Problem, refusal } from '../../model/finding';
 import { attemptOf, hasFailed, isComingBack, type NodeRecord } from '../../model/node-record';
 import { failureFinding } from '../../planner/blockers';
 import { countTurnsPassed } from '../../planner/triage';
+import type { ReturnedNodes } from '../health/returned-nodes';
 import type { RunKit } from '../kit';
 import type { SituationReader } from '../preflight/situation-reader';
 import type { HealthTargets } from '../workloads/health-targets';
@@ -13,8 +14,7 @@ interface Uses extends RunKit {
   readonly reader: SituationReader;
   readonly outcomes: Outcomes;
   readonly targets: HealthTargets;
-  /** Resolves when the nodes that are done are well, and the policy's checks pass. */
-  readonly awaitAllWell: () => Promise<void>;
+  readonly returned: ReturnedNodes;
 }
 
 const POLL_MS = 100;
@@ -64,14 +64,14 @@ export class Canaries {
   }
 
   private async prove(): Promise<void> {
-    const { clock, policy, waits, targets, awaitAllWell } = this.use;
+    const { clock, policy, waits, targets, returned } = this.use;
     const turns = [...this.turns.values()];
     // The journal does not say which node an earlier process took a group from.
     const known = turns.length >= policy.canaryNodes && !turns.some(({ resumed }) => resumed);
     const groups = known ? turns.flatMap(({ moved }) => moved) : await targets.ofServices();
     const deadline = clock.now() + policy.deadline;
     await waits.together(groups, (group) => targets.regained(group, 'healthy', deadline));
-    await awaitAllWell();
+    await returned.confirm(false);
     this.proved = true;
     this.onProved?.();
   }

@@ -59,7 +59,7 @@ export class EmptiedHandler {
   async outwaitTasks(node: NodeRef): Promise<boolean> {
     const { terms, records, waits, tasks } = this.use;
     const own = terms.returnsNodes ? records.of(node)?.parked : undefined;
-    if (terms.patienceForTasksMs === 0 || !(await tasks.on(node, own))) return false;
+    if (!terms.waitsForTasks || !(await tasks.on(node, own))) return false;
     const late = await tasks.outwait(node, waits, terms.patienceForTasksMs, own);
     if (late) throw taskAtWork(node, late);
     return true;

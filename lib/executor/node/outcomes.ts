@@ -50,13 +50,13 @@ export class Outcomes {
   async fail(node: NodeRef, { unknown, log, atWork, ...failure }: Failure, since?: number): Promise<void> {
     const { terms } = this.use;
     const state = unknown ? 'unknown' : 'failed';
+    this.mayBeTooMany = true;
     await this.finish(
       node,
       fail(state, { ...failure, atWork }, terms.digests),
       { result: state, log, ...failure },
       since,
     );
-    this.mayBeTooMany = true;
   }
 
   /** Its turn was over, and it needs another. */

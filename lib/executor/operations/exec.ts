@@ -1,7 +1,7 @@
 // Runs one command on some nodes, beside their work. It claims each node meanwhile, and writes no journal.
 import pLimit from 'p-limit';
 import { ApiError } from '../../clients/http';
-import { allOf } from '../../model/async';
+import { allOf, eachAtOnce } from '../../model/async';
 import { randomId } from '../../model/clock';
 import { isReady, jobKey, type JobRef, type NodeRef, whyNotThere } from '../../model/cluster';
 import { digest, slug } from '../../model/digest';
@@ -33,6 +33,8 @@ export interface ExecRequest {
 
 type Result = Omit<ExecResult, keyof NodeRef>;
 
+type Removal = () => Promise<void>;
+
 const NAME = 'exec';
 const CPU_MHZ = 50;
 const POLL_MS = 300;
@@ -56,18 +58,24 @@ export async function exec(services: Services, request: ExecRequest): Promise<Ex
     await parts.recovery.takeLease({ unqueued: true });
     await Promise.all([view.follower.follow(over), journal.refresh()]);
     const limit = pLimit(request.parallel);
-    await waits.together(request.nodes, (node) =>
+    const left: Removal[] = [];
+    const running = waits.together(request.nodes, (node) =>
       limit(async () => {
         waits.signal.throwIfAborted();
         const result = await batching.countingInFlight(1, () =>
           whenFree(parts, request, node, () =>
-            runOn(services, parts, request, node, () => results.set(node.id, CUT_SHORT)),
+            runOn(services, parts, request, node, left, () => results.set(node.id, CUT_SHORT)),
           ),
         );
         results.set(node.id, result);
         reporter.result(node, { ...result, log: undefined });
       }),
     );
+    await running.finally(() => {
+      // Nothing more starts now, and a job of our own is ours to remove even without a lease.
+      services.nomad.http.fence = (): Promise<void> => Promise.resolve();
+      return eachAtOnce(left, (remove) => remove());
+    });
     return [...results.values()].every(({ result }) => result === 'done') ? 'done' : 'halted';
   });
   const nodes = request.nodes.map(({ id, name }) => ({
@@ -117,6 +125,7 @@ async function runOn(
   parts: Parts,
   request: ExecRequest,
   ref: NodeRef,
+  left: Removal[],
   onStart: () => void,
 ): Promise<Result> {
   const { nomad, clock } = services;
@@ -150,7 +159,13 @@ async function runOn(
     onStart();
     return await follow(services, parts, request, ref, job);
   } finally {
-    if (mayExist) await remove(services, parts, ref, job);
+    const removal = (): Promise<void> => remove(services, parts, ref, job);
+    const mayRemove = await parts.claims.fence().then(
+      () => true,
+      () => false,
+    );
+    if (mayExist && mayRemove) await removal();
+    else if (mayExist) left.push(removal);
     view.markPurged(jobKey(job));
   }
 }

@@ -142,12 +142,14 @@ async function choose({ journal, records, recovery }: Parts, options: ReleaseOpt
 
   // A live run may be working on these.
   const ids = new Set(chosen.map((record) => record.id));
-  const scopes = new Set(chosen.filter(mayBeInUse).map(({ hold }) => hold?.scope));
+  const scopes = new Set(chosen.map(({ hold }) => hold?.scope));
+  const inUse = new Set(chosen.filter(mayBeInUse).map(({ hold }) => hold?.scope));
   await recovery.takeLease({});
-  await recovery.outwait(({ run, scope, offered }) => run === name && scopes.has(scope) && !offered);
+  await recovery.outwait(({ run, scope, offered }) => run === name && inUse.has(scope) && !offered);
   await recovery.afterAll();
+  // Another drain may have begun meanwhile.
   return [...releasable(records), ...watched].filter((record) =>
-    words.length === 0 ? only(record) : ids.has(record.id),
+    words.length === 0 ? only(record) && scopes.has(record.hold?.scope) : ids.has(record.id),
   );
 }
 

@@ -97,8 +97,7 @@ export function runPartsFor(parts: Parts, { job, access, ...kit }: Preflight): R
   const returned = new ReturnedNodes({ ...haltable, systemJobs, proof });
 
   const outcomes: Outcomes = new Outcomes({ ...kit, evictions, putBack });
-  const awaitAllWell = (): Promise<void> => returned.confirm(false).then(() => checks.awaitPassing());
-  const canaries = new Canaries({ ...haltable, outcomes, targets, awaitAllWell });
+  const canaries = new Canaries({ ...haltable, outcomes, targets, returned });
   const afterParking = (node: NodeRef): Promise<void> => access.checkLogsOf(records.of(node)?.parked);
   const park: Park = (nodes) => parkOrSkip({ ...kit, outcomes, parking, afterParking }, nodes);
   const begun = new BegunHandler({ ...haltable, hooks, machines, checks, outcomes });

@@ -1,11 +1,14 @@
 // Gathers what the rules need, as of now.
 import type { NodeRef } from '../../model/cluster';
+import { isOut } from '../../model/node-record';
 import { formatDuration } from '../../model/words';
 import { seemsHealthy } from '../../planner/admission/group-rules';
 import { type Elsewhere, type Moment, NOBODY_ELSE } from '../../planner/admission/moment';
+import { runAtWorkOn } from '../../planner/admission/rules';
 import { hasAheadScripts, isDueAhead } from '../../planner/ahead';
 import { inLine, type Service, servicesOn } from '../../planner/order';
 import { approvalOwed, awaitingApproval, whyPaused } from '../../planner/pauses';
+import type { Situation } from '../../planner/situation';
 import { triage } from '../../planner/triage';
 import { outdatedSystemJobs } from '../../planner/versions';
 import type { ReturnedNodes } from '../health/returned-nodes';
@@ -61,11 +64,12 @@ export function whyPausing(
   };
 }
 
-function elsewhereOf({ terms, view, claims }: RunKit): Elsewhere {
-  if (terms.outOfTurn || claims.owners.alive.length === 0) return NOBODY_ELSE;
+function elsewhereOf({ terms, view, claims }: RunKit, { holdsOn }: Situation): Elsewhere {
+  if (!terms.waitsForOthers || claims.owners.alive.length === 0) return NOBODY_ELSE;
   const turns = new Map<string, string>();
   for (const node of view.nodes.values()) {
-    const run = claims.turnOn(node);
+    // A process that resumes has its nodes out before it claims them.
+    const run = claims.turnOn(node) ?? holdsOn(node.id).find(({ inTurn, record }) => inTurn && isOut(record))?.run;
     if (run !== undefined) turns.set(node.id, run);
   }
   return { turns, holderOf: ({ id }) => claims.holderOf('turn', id)?.run };
@@ -74,7 +78,7 @@ function elsewhereOf({ terms, view, claims }: RunKit): Elsewhere {
 export function momentOf(use: MomentUses, memory: Memory): Moment {
   const { clock, reader, outcomes, targets, slots, returned, checks, canaries } = use;
   const situation = reader.current(outcomes.finished);
-  const elsewhere = elsewhereOf(use);
+  const elsewhere = elsewhereOf(use, situation);
   const all = triage(situation);
   canaries.look(all.turnsPassed);
   const free = (node: NodeRef): boolean => !slots.has(node);
@@ -100,7 +104,10 @@ export function momentOf(use: MomentUses, memory: Memory): Moment {
     ...whyPausing(use, memory),
     failingCheck: checks.failure,
     unprepared: hasAheadScripts(situation.manifest)
-      ? triaged.queue.filter(({ id }) => isDueAhead(situation, situation.progress.nodes.get(id)))
+      ? triaged.queue.filter(
+          (node) =>
+            isDueAhead(situation, situation.progress.nodes.get(node.id)) && !runAtWorkOn(situation, elsewhere, node),
+        )
       : [],
     harmed: [...returned.harmed.values()].map(({ node }) => node).filter(free),
     outdated: situation.manifest.policy.drains ? outdatedSystemJobs(situation.snapshot) : new Map(),

@@ -7,7 +7,7 @@ import type { Owner } from '../../journal/owners';
 import type { RunRecords } from '../../journal/run-records';
 import { allOf, eachAtOnce } from '../../model/async';
 import { isInterruption, Problem, warning } from '../../model/finding';
-import { type NodeRecord, onlySteers } from '../../model/node-record';
+import { isEmptying, type NodeRecord, onlySteers } from '../../model/node-record';
 import { command } from '../../model/shell';
 import { count } from '../../model/words';
 import type { Cordons } from '../cordons/cordons';
@@ -75,7 +75,10 @@ export class Recovery {
     const left = journal
       .runs()
       .flatMap((run) => [...scopesWithLeftovers(run)].flatMap((scope) => (isOwn(run, scope) ? [] : [{ run, scope }])));
-    await claims.owners.refresh();
+    // A newcomer may be waiting for a claim that we only hold on to.
+    const isMoving = (run: RunRecords): boolean =>
+      [...run.nodes.values()].some((record) => isEmptying(record) && !isOwn(run, record.hold?.scope));
+    if (left.length + claims.owners.alive.length > 0 || journal.runs().some(isMoving)) await claims.owners.refresh();
     for (const { run, scope } of left) {
       if (this.isAlive(run, scope) || this.beyondUs.has(`${run.name} ${scope}`)) continue;
       await claims.inPlaceOf(run.name, scope, waits.signal, async () => {

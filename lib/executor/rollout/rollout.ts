@@ -8,7 +8,7 @@ import type { Plan } from '../../model/plan';
 import type { HealthTarget } from '../../model/progress';
 import type { Deferred } from '../../planner/admission/admission';
 import { decide, type Decision } from '../../planner/admission/decide';
-import { isGeneral, type Moment, type Objection } from '../../planner/admission/moment';
+import { isGeneral, type Moment } from '../../planner/admission/moment';
 import { isListed } from '../../planner/globs';
 import { approvalOwed, type Pausing } from '../../planner/pauses';
 import { outdatedSystemJobs } from '../../planner/versions';
@@ -52,6 +52,7 @@ export class Rollout {
   /** The nodes that this process has claimed, and has yet to start. */
   private staked: readonly NodeRef[] = [];
   private awaitingDeploymentSince?: number;
+  private awaitingRoomSince?: number;
   private told?: string;
   private readonly announced = new Set<string>();
   private cohorts = 0;
@@ -178,30 +179,34 @@ export class Rollout {
         view.nodes.get(node.id)?.eligible && records.of(node)?.state !== 'running' && !isComingBack(records.of(node)),
     );
     const isLast = inTurn.length === 0 && nodes.length === 1;
+    const othersHaveRoom = this.othersMayFreeRoom(nodes);
     const request = {
       nodes,
       emptying: inTurn.filter((node) => isEmptying(records.of(node))),
       elsewhere: [...elsewhere.turns.keys()].flatMap((id) => view.nodes.get(id) ?? []),
       waiting: [...begunButOpen, ...line].filter((node) => !starting.has(node.id) && !elsewhere.holderOf(node)),
       since: this.awaitingDeploymentSince ?? clock.now(),
-      lastChance: isLast && !this.othersMayFreeRoom(nodes),
+      lastChance: isLast && !othersHaveRoom,
+      awaitsOthers: othersHaveRoom,
     };
     this.awaitingDeploymentSince = undefined;
     const refusals = await starter.start(request, () => this.announce(nodes, plan));
     const [first] = refusals;
+    this.awaitingRoomSince = first && isLast ? (this.awaitingRoomSince ?? clock.now()) : undefined;
     if (!first) return void (this.memory.healthConfirmed = false);
     const awaitsOthers = refusals.every(lacksRoom) && this.othersMayFreeRoom(nodes);
     if (isLast && !awaitsOthers && (request.lastChance || !refusals.every(lacksRoom))) throw new Problem(refusals);
-    // Two runs that each kept their waiting nodes closed could wait for each other.
-    if (awaitsOthers) await waiting.openAll();
     const triesAgain = nodes.length === 1 && slots.idle && !awaitsOthers;
     this.memory.roomLimit = triesAgain ? undefined : { most: Math.floor(nodes.length / 2), reason: first.message };
+    // Two runs that each kept their waiting nodes closed could wait for each other.
+    if (awaitsOthers) await waiting.openAll();
   }
 
   /** Whether another process has closed a node of the same pool, which it will open again or is still emptying. */
   private othersMayFreeRoom(nodes: readonly NodeRef[]): boolean {
-    const { terms, view, claims, cordons } = this.use;
-    if (terms.outOfTurn || claims.owners.alive.length === 0) return false;
+    const { terms, policy, view, clock, claims, cordons } = this.use;
+    const isOverdue = clock.now() - (this.awaitingRoomSince ?? Infinity) >= policy.deadline;
+    if (!terms.waitsForOthers || isOverdue || claims.owners.alive.length === 0) return false;
     const pools = new Set(nodes.map(({ id }) => view.nodes.get(id)?.pool));
     return [...view.nodes.values()].some(
       (node) =>
@@ -219,20 +224,11 @@ export class Rollout {
   }
 
   private async runAhead(moment: Moment, nodes: readonly NodeRef[]): Promise<void> {
-    const { clock, waits, waiting, ahead } = this.use;
-    const free = nodes.filter(
-      (node) => !moment.elsewhere.holderOf(node) && !moment.situation.holdsOn(node.id).some(({ inTurn }) => inTurn),
-    );
-    if (free.length === 0)
-      return this.wait(
-        moment,
-        nodes.map((node) => ({ node, objection: AT_WORK_ELSEWHERE })),
-        clock.now(),
-      );
+    const { waits, waiting, ahead } = this.use;
     // The scripts of an earlier process may have done harm, which must not reach more nodes.
     if (!this.memory.healthConfirmed) await this.confirmHealth(moment, []);
     await waiting.openAll();
-    await ahead?.runEarly(free, waits, () => this.whyStop() === undefined);
+    await ahead?.runEarly(nodes, waits, () => this.whyStop() === undefined);
     await this.confirmHealth(moment, []);
   }
 
@@ -297,6 +293,8 @@ export class Rollout {
     const lookMs = situation.matched.length * LOOK_MS_PER_NODE;
     const needsPolling = [...untils].some((until) => until !== 'slot' && until !== 'rested');
     await this.bell.wait(needsPolling ? Math.max(POLL_MS, lookMs * 2) * (0.75 + clock.random() / 2) : 60_000);
+    // With no turn of ours to end, only another try can tell whether room has come.
+    if (slots.idle) this.memory.roomLimit = undefined;
     if (clock.now() - since < lookMs - 1) await clock.sleep(since + lookMs - clock.now(), waits.signal);
   }
 
@@ -314,5 +312,3 @@ export class Rollout {
     reporter.emit({ type: 'waiting', subject: 'the next node', reason: (this.told = reason), routine });
   }
 }
-
-const AT_WORK_ELSEWHERE: Objection = { until: 'alone', reason: 'another run is at work on it' };

@@ -41,6 +41,8 @@ export interface StartRequest {
   readonly since: number;
   /** No more room will come by waiting for other nodes, or by starting fewer. */
   readonly lastChance: boolean;
+  /** Other runs have closed nodes that they will open again. */
+  readonly awaitsOthers: boolean;
 }
 
 export interface RoomVerdict {
@@ -145,7 +147,11 @@ export class RoomCheck {
     const line = bestOpenLast(view, demands, inLine);
     const situation = reader.current();
     const estimate = fewestOpen(situation, demands, leaving, line);
-    for (let { open } = estimate; ; open = Math.min(line.length, open * 2 + 1)) {
+    // Work on a waiting node moves again, which a drain and a singleton cannot afford for the sake of a short wait.
+    const own = [...request.nodes, ...request.emptying];
+    const waits = request.awaitsOthers && (!terms.returnsNodes || demands.some(({ group }) => group.count === 1));
+    const most = waits ? fewestOpen(situation, demandsOn(view, terms.policy, own), own, line).open : line.length;
+    for (let open = Math.min(most, estimate.open); ; open = Math.min(most, open * 2 + 1)) {
       const notYetClosed = await waiting.choose(line.slice(0, line.length - open), request.nodes);
       const closed = [...[...leaving, ...notYetClosed].map((node) => node.id), ...situation.inConsulMaintenance.keys()];
       const judged = await judge(this.use, terms.policy, demands, closed);
@@ -156,7 +162,7 @@ export class RoomCheck {
       }
       const fit = await judgedFit(this.use, terms.policy, estimate.fit, demands, judged);
       const lacking = [...fit.shortfalls.keys(), ...judged.unsurgeable.keys()];
-      if (open === line.length || lacking.every((key) => this.expectedShort.has(key))) return fit;
+      if (open === most || lacking.every((key) => this.expectedShort.has(key))) return fit;
     }
   }
 }

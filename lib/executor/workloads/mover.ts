@@ -219,7 +219,7 @@ export class Mover {
     const late = await waits.until(wait, async () => {
       const why = await stopSome();
       // Others get their chance while the group recovers, but not while a stop of ours may still be on its way.
-      if (claims.owners.alive.length > 0 && !inDoubt) this.letGo(job);
+      if (!claims.keepsClaims && !inDoubt) this.letGo(job);
       return why;
     });
     if (!late) return;

@@ -57,10 +57,14 @@ export class Movers {
   constructor(private readonly use: MoverUses) {}
 
   async moveOff(node: NodeRef, demands: readonly Demand[], plan: MovingPlan, deadline: number): Promise<void> {
-    for (const [tier, ofTier] of [...groupBy(demands, ({ key }) => plan.tierOf(key))].sort(([a], [b]) => a - b)) {
-      if (tier > 0) await this.earlierTiersPlaced(plan, tier, deadline);
-      await this.moveTogether(node, ofTier, plan, deadline);
-    }
+    await this.use.waits.together(
+      groupBy(demands, ({ key }) => plan.tierOf(key)),
+      async ([tier, ofTier]) => {
+        if (plan.tiers.slice(0, tier).some((earlier) => earlier.length > 0))
+          await this.earlierTiersPlaced(plan, tier, deadline);
+        await this.moveTogether(node, ofTier, plan, deadline);
+      },
+    );
   }
 
   /** Within a job the surges go first, since a new version can spoil the health of copies that are starting. */
@@ -87,7 +91,7 @@ export class Movers {
   }
 
   private earlierTiersPlaced(plan: MovingPlan, tier: number, deadline: number): Promise<unknown> {
-    const { terms, view, records, waits } = this.use;
+    const { terms, view, clock, records, waits } = this.use;
     const shared = plan.placed.get(tier);
     if (shared) return shared;
     // A CSI plugin leaves only after all else.
@@ -103,7 +107,9 @@ export class Movers {
         copy && (copy.wanted || copy.leaving) && view.isOnReadyNode(copy) && records.nodes.get(nodeId)?.state === 'out',
       );
     };
-    const placed = waits.until({ subject: 'smaller work', everyMs: TIER_POLL_MS, deadline, quiet: true }, () => {
+    // A group that is stuck must leave the others time to move with care.
+    const until = clock.now() + (deadline - clock.now()) / 4;
+    const placed = waits.until({ subject: 'smaller work', everyMs: TIER_POLL_MS, deadline: until, quiet: true }, () => {
       const [first] = (left = left.filter(isToMove));
       return first && `${first.job} has fewer places, and moves first`;
     });

@@ -3,16 +3,16 @@ import { uniq } from 'es-toolkit';
 import type { Policy } from '../../manifest/policy';
 import { groupKey, isBatch, type NodeRef } from '../../model/cluster';
 import { hasBegunEvicting, isComingBack, isInFlight, isOut, type NodeRecord } from '../../model/node-record';
-import type { OtherHold } from '../../model/progress';
 import { hostsServer } from '../../model/quorum';
 import { command } from '../../model/shell';
 import { count, formatDuration, names, some } from '../../model/words';
 import { isListed } from '../globs';
 import { canariesOwed, guardedQuorums, type Service } from '../order';
 import { needsPlaces } from '../pace';
+import type { Situation } from '../situation';
 import { describeGrace, graceLeft, workOn } from '../work-left';
 import { groupObjection } from './group-rules';
-import type { Moment, Objection } from './moment';
+import type { Elsewhere, Moment, Objection } from './moment';
 
 /** One node, and what has been decided for those before it. */
 export interface Candidate {
@@ -85,11 +85,12 @@ const interval = unlessUnderWay((candidate, moment) => {
   return slotsUsed(candidate, moment) + slotsResting < triaged.budget ? undefined : { until: 'rested', reason };
 });
 
-/** One more node may be emptied while the last canary proves itself. Its job waits for that. */
+/** One more node may be emptied while the last canary proves itself, unless a person or a check must judge that first. */
 const canaries = ifFresh(({ chosen, reserved }, { situation, triaged, inTurn, inSlot, canariesProved }) => {
   if (canariesProved) return undefined;
   const spare = canariesOwed(situation, triaged.turnsPassed) - inTurn.length - chosen.length - reserved;
-  const onlyProving = inTurn.length > 0 && inSlot.length === 0 && situation.manifest.policy.approval === 'none';
+  const { approval, checks } = situation.manifest.policy;
+  const onlyProving = inTurn.length > 0 && inSlot.length === 0 && approval === 'none' && checks.length === 0;
   return spare > 0 || (spare === 0 && onlyProving) ? undefined : slot('the canary nodes finish first');
 });
 
@@ -124,13 +125,20 @@ const room: Rule = ({ record, chosen }, { roomLimit }) =>
     : undefined;
 
 /** A node has one turn at a time, over all runs. */
-const claimed: Rule = ({ node, record }, { situation, elsewhere }) => {
-  const mayShare = isInFlight(record) || situation.manifest.kind === 'drain';
-  const run = elsewhere.holderOf(node) ?? (mayShare ? undefined : situation.holdsOn(node.id).find(isInTurn)?.run);
+const claimed: Rule = ({ node }, { situation, elsewhere }) => {
+  const run = runAtWorkOn(situation, elsewhere, node);
   return run === undefined ? undefined : alone(`the run ${run} is at work on it`);
 };
 
-const isInTurn = ({ inTurn }: OtherHold): boolean => inTurn;
+/** One that is in its grace has no claim on the node. It keeps a maintenance from it all the same. */
+export function runAtWorkOn(
+  { manifest, progress, holdsOn }: Situation,
+  elsewhere: Elsewhere,
+  node: NodeRef,
+): string | undefined {
+  const mayShare = isInFlight(progress.nodes.get(node.id)) || manifest.kind === 'drain';
+  return elsewhere.holderOf(node) ?? (mayShare ? undefined : holdsOn(node.id).find(({ inTurn }) => inTurn)?.run);
+}
 
 const grace: Rule = ({ record }, { situation: { snapshot, manifest }, date }) => {
   const left = graceLeft(snapshot, manifest.policy, record, date);
@@ -164,12 +172,14 @@ const oneShort = ifFresh(({ services, claimed }, { situation }) => {
 });
 
 /** No node starts until the last cohort is done. One whose grace is over only goes on. */
-const wave = ifFresh(({ record, reserved }, moment) => {
+const wave = ifFresh(({ record, reserved, chosen, services }, moment) => {
   const { overlap, waveInterval } = moment.situation.manifest.policy;
   const last = moment.canariesProved ? moment.inSlot : moment.inTurn;
   if (record?.state === 'begun') return undefined;
   if (last.length + reserved > 0) return slot(`the wave ${last.length > 0 ? `of ${names(last, 3)} ` : ''}is not over`);
   if (moment.slotsResting > 0) return { until: 'rested', reason: `waveInterval is ${formatDuration(waveInterval)}` };
+  const recovering = chosen.length === 0 && services.find(moment.isRecovering);
+  if (recovering) return slot(`${groupKey(recovering.job.key, recovering.group.name)} is still recovering`);
   return overlap || moment.healthConfirmed
     ? undefined
     : { until: 'healthy', reason: 'the moved services have yet to be seen healthy' };
@@ -201,8 +211,8 @@ export interface Rules {
   readonly advisory: readonly Rule[];
 }
 
-const FOR_THE_RUN = [refused, failures, paused, budget, interval, canaries, topology];
-const FOR_A_NODE = [approval, checks, ahead, room, claimed, grace, servers, halfDeployed, oneShort];
+const FOR_THE_RUN = [refused, failures, paused, budget, interval, checks, canaries, topology];
+const FOR_A_NODE = [approval, ahead, room, claimed, grace, servers, halfDeployed, oneShort];
 
 /** A wave takes its nodes as they come, since a slot that it left empty would stay so. */
 export const rulesOf = ({ strategy }: Policy): Rules =>

@@ -1,0 +1,89 @@
+// What a run does when a group is stuck, a check depends on its own nodes, or another run has one of its nodes.
+import {
+  closedNodes,
+  drain,
+  maintenance,
+  MINUTE,
+  named,
+  outcome,
+  ranOn,
+  results,
+  SECOND,
+  simulation,
+  untilActs,
+  untilStep,
+  watch,
+} from '../support/simulator/cases';
+import { service, system } from '../support/simulator/workloads';
+
+const ADHOC = { adhoc: true };
+
+test('a stuck group that moves first leaves the others time to move with care', async () => {
+  const sim = simulation();
+  const constraints = [{ LTarget: '${node.datacenter}', Operand: '!=', RTarget: 'elsewhere' }];
+  sim.deploy(service('slow', { count: 2, constraints, check: 'nomad', startDelay: 900 }), ['A', 'A']);
+  const web = watch(sim, sim.deploy(service('web', { count: 2, check: 'nomad', startDelay: 5 }), ['A', 'A']));
+
+  const report = await sim.apply(drain('A', { deadline: '5m', onDeadline: 'force' }));
+
+  expect([outcome(report), web.fewest]).toEqual(['done', 1]);
+});
+
+test('a release that waits for one drain leaves alone another that began meanwhile', async () => {
+  const sim = simulation();
+  sim.deploy(service('web', { count: 2, check: 'nomad', startDelay: 60 }), ['A', 'A']);
+  await untilStep(sim, sim.startApply(drain('A'), ADHOC), 'move');
+  sim.world.time.after(5 * SECOND, () => sim.startApply(drain('C'), ADHOC), true);
+
+  expect(results(await sim.release('retire'))).toEqual({ A: 'released' });
+  expect(closedNodes(sim)).toEqual(['C']);
+});
+
+test('a check that fails whenever a node is closed does not hold the canary up', async () => {
+  const sim = simulation();
+  sim.deploy(system('logs', { minHealthyTime: 10 }));
+  sim.world.observers.push((fact) => {
+    if (fact.type !== 'drain' && fact.type !== 'eligibility') return;
+    const draining = [...sim.world.machines.values()].some((node) => node.drain);
+    if (!draining && closedNodes(sim).length === 0) sim.world.failingChecks.clear();
+    else if (draining) sim.world.failingChecks.set('none-out', sim.world.time.now);
+  });
+
+  const report = await sim.apply(maintenance('*', { checks: [{ name: 'none-out', command: 'true', timeout: '1m' }] }));
+
+  expect([outcome(report), ranOn(sim)]).toEqual(['done', ['A', 'B', 'C']]);
+});
+
+test("a node in another run's turn keeps no other node from unless and its job", async () => {
+  const sim = simulation({ nodes: named('A', 'B', 'C', 'D') });
+  sim.startApply(maintenance('A', {}, { name: 'other', job: { script: 'sleep 900' } }));
+  await untilActs(sim);
+  const run = sim.startApply(maintenance('*', { maxUnavailable: 3 }, { job: { script: 'sleep 5', unless: 'exit 1' } }));
+
+  await sim.pass(5 * MINUTE);
+  expect(ranOn(sim).sort()).toEqual(['A', 'B', 'C', 'D']);
+
+  expect(results(await sim.finish(run))).toEqual({ A: 'done', B: 'done', C: 'done', D: 'done' });
+});
+
+test('drain --now calls no node empty while a script is at work on it', async () => {
+  const sim = simulation();
+  sim.startApply(maintenance('A', {}, { job: { script: 'sleep 120' } }));
+  await untilActs(sim);
+
+  const report = await sim.apply(drain('A'), { ...ADHOC, outOfTurn: true });
+
+  expect([results(report), sim.world.acts[0]!.outcome]).toEqual([{ A: 'drained' }, 0]);
+});
+
+test.each([false, true])('the node that a dead drain left out counts, with outOfTurn %s', async (outOfTurn) => {
+  const sim = simulation();
+  sim.deploy(service('web', { count: 2, check: 'nomad', startDelay: 20 }), ['A', 'A']);
+  const dead = sim.startApply(drain('A'), { ...ADHOC, outOfTurn });
+  await untilStep(sim, dead, 'move');
+  dead.link.kill();
+
+  const report = await sim.apply(maintenance('A B'));
+
+  expect([report.findings.map(({ code }) => code), ranOn(sim)]).toEqual([expect.arrayContaining(['budget-spent']), []]);
+});
