@@ -224,3 +224,12 @@ export function encode(record: object & { readonly message?: string; readonly fa
 /** The schema puts the fields in one order, so an update that changes nothing gives the same text, and no write. */
 export const encodeNode = (record: NodeRecord): string =>
   encode(nodeRecord.parse(record.name.length > 100 ? { ...record, name: clip(record.name, 100) } : record));
+
+export function cannotList(): Problem {
+  return Problem.of({
+    code: 'permission-denied',
+    subject: JOURNAL_ROOT.path,
+    message: `the token cannot list the variables under ${JOURNAL_ROOT.path}, where progress is kept`,
+    remedy: `give it "list" on that path in the namespace ${JOURNAL_ROOT.namespace}; examples/acl has a policy`,
+  });
+}

@@ -1,10 +1,9 @@
 import type { Variables } from '../clients/variables';
 import { eachAtOnce } from '../model/async';
 import type { Batching } from '../model/batching';
-import { Problem } from '../model/finding';
 import { isInFlight, onlySteers } from '../model/node-record';
 import type { OtherHold } from '../model/progress';
-import { checkFormat, inJournal, JOURNAL_ROOT } from './formats';
+import { cannotList, checkFormat, inJournal, JOURNAL_ROOT } from './formats';
 import type { Owner } from './owners';
 import { folderOf, RunRecords } from './run-records';
 
@@ -72,13 +71,4 @@ export class Journal {
       if (folderOf(name) === folder) this.records(name).pages.accept(Number(number), page);
     });
   }
-}
-
-export function cannotList(): Problem {
-  return Problem.of({
-    code: 'permission-denied',
-    subject: JOURNAL_ROOT.path,
-    message: `the token cannot list the variables under ${JOURNAL_ROOT.path}, where progress is kept`,
-    remedy: `give it "list" on that path in the namespace ${JOURNAL_ROOT.namespace}; examples/acl has a policy`,
-  });
 }

@@ -4,8 +4,7 @@ import { eachAtOnce } from '../model/async';
 import type { Batching } from '../model/batching';
 import type { Clock } from '../model/clock';
 import type { WorkDigests } from '../model/node-record';
-import { inJournal } from './formats';
-import { cannotList } from './journal';
+import { cannotList, inJournal } from './formats';
 import { readLease, type StoredLease } from './lease';
 
 /** Format 3 has a variable under this path for each process. Formats 1 and 2 have one, at the path itself. */

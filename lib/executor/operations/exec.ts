@@ -128,8 +128,7 @@ async function runOn(
   left: Removal[],
   onStart: () => void,
 ): Promise<Result> {
-  const { nomad, clock } = services;
-  const { view, reporter } = parts;
+  const { view, clock, reporter } = parts;
   const { command, namespace, driver, memory } = request;
   const node = view.nodes.get(ref.id);
   if (!isReady(node)) return skipped(`it is ${view.nodes.get(ref.id)?.status ?? 'gone'}`);

@@ -1,11 +1,12 @@
 // No copy is stopped unless it has a place now. Room that was there when its node started may have gone since.
 import { sum } from 'd3-array';
+import { ignoring } from '../../clients/http';
+import { dryRun } from '../../cluster/dry-run';
 import { type Allocation, type Demand, isReady } from '../../model/cluster';
 import { isListed } from '../../planner/globs';
 import { mayRunOn, placesIn } from '../../planner/room';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
 import type { RunKit } from '../kit';
-import { judge } from '../preflight/judge';
 
 interface Uses extends RunKit {
   readonly waiting: WaitingNodes;
@@ -29,8 +30,11 @@ export class Places {
   }
 
   private async askScheduler(demand: Demand): Promise<string | undefined> {
-    const judged = await judge(this.use, this.use.policy, [demand], []);
-    const why = typeof judged === 'string' ? undefined : judged.judgement.shortfalls.get(demand.key);
+    // Where it will not say, as without the permission, the check before the node started must do.
+    const judgement = await dryRun(this.use.nomad, this.use.view, [demand], []).catch(
+      ignoring((error) => !error.transient),
+    );
+    const why = judgement?.shortfalls.get(demand.key);
     return why && `its next copy has no place: ${why}`;
   }
 
