@@ -43,7 +43,7 @@ describe.each(NOMAD_VERSIONS)('a stack on Nomad %s', (nomadVersion) => {
     });`);
 
     const diff = exited(0, await project.diff());
-    expect(diff).toMatch(/wave 1: node-\d.*wave 2: node-\d/s);
+    expect(diff).toMatch(/step 1: node-\d.*step 2: node-\d/s);
     for (const name of ['node-1', 'node-2', 'web (group "main")']) expect(diff).toContain(name);
     expect(diff).not.toContain('node-3');
     expect(await cluster.api('/v1/vars')).toEqual([]);
@@ -51,7 +51,7 @@ describe.each(NOMAD_VERSIONS)('a stack on Nomad %s', (nomadVersion) => {
     const watch = work.watchEligibility();
     const deployed = exited(0, await project.deploy());
     expect(deployed).toMatch(/null_resource\.monthly_[0-9A-F]+ \(local-exec\): .*maintaining node-2/);
-    expect(deployed.match(/wave 1: node-\d/g)).toHaveLength(1);
+    expect(deployed.match(/step 1: node-\d/g)).toHaveLength(1);
     const seen = await watch.stop();
     expect(work.log.runsPerNode()).toEqual({ 'node-1': 1, 'node-2': 1 });
     expect(work.log.aliveDuringScripts()).toEqual([]);

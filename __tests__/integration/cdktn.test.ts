@@ -49,7 +49,7 @@ test("with cdktn under cdktf's name, diff shows the runs, deploy does them once,
   await run('npm', ['install', '--no-audit', '--no-fund', '--legacy-peer-deps', ...packages]);
   expect(JSON.parse(readFileSync(join(project, 'node_modules/cdktf/package.json'), 'utf8')).name).toBe('cdktn');
 
-  expect(await cli('diff')).toMatch(/wave 1: node-1/);
+  expect(await cli('diff')).toMatch(/step 1: node-1/);
   expect(await cluster.api('/v1/vars')).toEqual([]);
 
   await cli('deploy', '--auto-approve');

@@ -203,7 +203,7 @@ test('a blackout, an approval and a pause each stop a run with exit 3', async ()
   const manifest = (more = {}) =>
     maintenance(THREE, { script }, { policy: { canaryNodes: 1, approval: 'canary', window: always, ...more } });
   expect(await apply(cluster, manifest({ blackouts: [{ from: '2020-01-01', to: '2120-01-01' }] }), 3)).toContain(
-    'paused: no wave starts in the blackout',
+    'paused: no node starts in the blackout',
   );
   expect(await apply(cluster, manifest(), 3)).toContain('paused: it needs an approval after the canary nodes');
 

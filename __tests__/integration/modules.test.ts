@@ -42,9 +42,9 @@ describe.each(['terraform', 'tofu'] as const)('with %s', (engine) => {
 
     await write(work.script({ exitCode: 7 }));
     const failed = exited(1, await root.apply());
-    expect(failed).toMatch(/wave 1: node-1.*Plan:.*exit(ed with)?( code)? 7.*The run halted/s);
+    expect(failed).toMatch(/step 1: node-1.*Plan:.*exit(ed with)?( code)? 7.*The run halted/s);
     expect(failed).not.toContain('hunter2');
-    expect(failed.match(/wave 1: node-1/g)).toHaveLength(1);
+    expect(failed.match(/step 1: node-1/g)).toHaveLength(1);
     expect(failed.slice(failed.indexOf('Error: local-exec'))).not.toContain('maintaining node-1');
     expect([await ineligible(cluster), existsSync(after)]).toEqual([['node-1', 'node-2'], false]);
 

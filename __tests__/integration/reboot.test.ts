@@ -124,7 +124,7 @@ describe.each(NOMAD_VERSIONS)('nodes of Nomad %s that go away', (nomadVersion) =
         TaskGroups: [{ Name: 'upgrade', Tasks: [task] }],
       };
       const job = kind === 'script' ? { script } : { jobspec, meta: { ticket: '7' } };
-      const manifest = maintenance({ all: true }, job, { policy: { maxUnavailable: 2 } });
+      const manifest = maintenance({ all: true }, job, { policy: { maxUnavailable: 2, canaryNodes: 0 } });
       const running = startApply(cluster, manifest);
       await waitFor('both scripts', () => work.log.runs().length === 2);
       await waitFor('the gates to close', async () => !(await leftovers(cluster)).some((each) => /^gate/.test(each)));

@@ -7,7 +7,6 @@ import {
   apply,
   closedNodes,
   command,
-  drain,
   exits,
   followApply,
   leftovers,
@@ -165,8 +164,8 @@ test('waiting nodes open at once when a system job is updated, while a second ru
   const script = work.script({ waitForFile: go });
   const running = startApply(cluster, maintenance(TWO, { script }, { policy: { cordon: 'group' } }));
   await waitFor('the script', () => work.log.runs().length === 1);
-  const rival = followApply(cluster, drain(['node-3'], { name: 'rival' }));
-  await rival.waitForLine(`the run ${NAME} holds it`);
+  const rival = followApply(cluster, maintenance(['node-1'], { script: 'true' }, { name: 'rival' }));
+  await rival.waitForLine(`the run ${NAME} is at work on it`);
   expect(await closedNodes(cluster)).toEqual(TWO);
   const old = work.log.alive('agent').map(({ alloc }) => alloc);
 
@@ -180,5 +179,5 @@ test('waiting nodes open at once when a system job is updated, while a second ru
   await Promise.all([exits(0, running), exits(0, rival)]);
   expect(work.log.runsPerNode()).toEqual(onceEach(TWO));
   expect(work.log.aliveDuringScripts()).toEqual([]);
-  expect(updated().sort()).toEqual(TWO);
+  expect(updated().sort()).toEqual(nodeNames(3));
 });

@@ -99,7 +99,7 @@ describe('what was reviewed is what runs', () => {
       runCli(cluster, ['plan', source, '--format', 'markdown']),
       runCli(cluster, ['apply', source]),
     ]);
-    expect(text.stdout).toMatch(/^monthly: ready to maintain 2 nodes in 2 waves[^]*surge: +default\/web/);
+    expect(text.stdout).toMatch(/^monthly: ready to maintain 2 nodes continuously[^]*step 2: [^]*surge: +default\/web/);
     expect(markdown.stdout).toContain('```mermaid');
     expect(unasked).toMatchObject({ code: 2, stderr: expect.stringContaining('no terminal to ask on') });
     expect(unasked.stdout).toContain('ready to maintain 2 nodes');

@@ -80,6 +80,6 @@ test("a new revision's preview reads whole, and shows no Terraform value in a sc
     ['-', 'november'],
     ['+', 'december'],
   ]);
-  for (const [, , text] of blocks) expect(text).toMatch(/\| login <job\.script#1>.*\| <job\.verify>.*wave 2/s);
+  for (const [, , text] of blocks) expect(text).toMatch(/\| login <job\.script#1>.*\| <job\.verify>.*step 2/s);
   expect(first + second).not.toContain('hunter2');
 });

@@ -176,7 +176,7 @@ test('a run survives Ctrl-C and then SIGKILL of cdktf deploy', async () => {
 
   writeFileSync(flag(`go-${second}`), '');
   expect(exited(0, await project.deploy({ env }))).toMatch(
-    new RegExp(`Resume.* created.*wave 1: ${second}.*Plan:`, 's'),
+    new RegExp(`Resume.* created.*step 1: ${second}.*Plan:`, 's'),
   );
   expect(work.log.runsPerNode()).toEqual({ 'node-1': 1, 'node-2': 1 });
   expect([await ineligible(cluster), await leases(), await cluster.api('/v1/jobs')]).toEqual([[], [], []]);

@@ -198,7 +198,11 @@ describe('no harm of our own', () => {
 
   test('a singleton whose node dies just before its turn is replaced', async () => {
     const { cluster, work } = real;
-    await work.deploy(work.service('solo', QUICK), ['node-2']);
+    // With as much to move as the other, node-1 goes first.
+    await work.deployAll([
+      { job: work.service('first', QUICK), on: ['node-1'] },
+      { job: work.service('solo', QUICK), on: ['node-2'] },
+    ]);
     const go = join(work.dir, 'go');
     const running = startApply(cluster, maintenance(nodeNames(2), { script: work.script({ waitForFile: go }) }));
     await waitFor('the first script', () => work.log.runs().length);
@@ -342,9 +346,9 @@ describe('a plan that holds', () => {
     const { cluster, work } = real;
     await work.deployAll([{ job: work.service('solo', QUICK), on: ['node-1'] }, { job: work.system('logs', QUICK) }]);
 
-    expect(await apply(cluster, maintenance(THREE, { script: work.script() }))).toMatch(
-      /it is down 1 to 3 times.*cordon: 'brief'/,
-    );
+    const manifest = maintenance(THREE, { script: work.script() }, { policy: { cordon: 'wave' } });
+
+    expect(await apply(cluster, manifest)).toMatch(/it is down 1 to 3 times.*cordon: 'brief'/);
 
     expect([2, 3]).toContain(work.log.movesPerJob().solo);
   });
@@ -498,13 +502,13 @@ describe('races', () => {
     expect([work.log.runs(), work.log.instances('web').length]).toEqual([[], 1]);
   });
 
-  test('abort reaches a run that waits for the lease, and --monitor ends when its drainer is killed', async () => {
+  test('abort reaches a run that waits for its node, and --monitor ends when its drainer is killed', async () => {
     const { cluster, work } = real;
     const env = { NOMAD_MAINTENANCE_LEASE: '2s' };
     await work.deploy(work.batch('report', { seconds: 600 }), ['node-1']);
     const drainer = spawnCli(cluster, ['drain', 'node-1', '--yes'], { env });
     await drainer.waitForLine('has not finished');
-    const queued = startApply(cluster, maintenance(['node-2'], { script: work.script() }), { env });
+    const queued = startApply(cluster, maintenance(['node-1'], { script: work.script() }), { env });
     const monitor = spawnCli(cluster, ['drain', 'node-1', '--monitor'], { env });
     await eventually(() => command(cluster, ['status', NAME]));
 

@@ -137,7 +137,8 @@ test('status and --watch tell what a run elsewhere waits for, and the history te
   work.inject('web', 'sick-new');
   const env = { USER: 'deployer', GITHUB_ACTOR: undefined, GITHUB_RUN_ID: undefined, GITHUB_SHA: undefined };
   const pipeline = { CI_PIPELINE_URL: 'https://ci.example.com/7', CI_COMMIT_SHA: 'abc123' };
-  const manifest = maintenance(TWO, { script: 'true' }, { revision: '2026-12', policy: { deadline: '3m' } });
+  const policy = { deadline: '3m', strategy: 'waves', overlap: false };
+  const manifest = maintenance(TWO, { script: 'true' }, { revision: '2026-12', policy });
   const running = startApply(cluster, manifest, { env: { ...env, ...pipeline } });
   await running.waitForLine('node-1: moving work away');
   const watching = spawnCli(cluster, ['status', NAME, '--watch']);

@@ -68,7 +68,7 @@ export async function simulatedRoll({ name = 'worker-4', failure }: Roll = {}): 
     name: 'monthly',
     revision: '2026-12',
     nodes: { names: ['*'] },
-    policy: { maxUnavailable: 2, surge: 'singletons', neverSurge: ['ledger'], cordon: 'brief' },
+    policy: { maxUnavailable: 2, strategy: 'waves', canaryNodes: 0, surge: 'singletons', neverSurge: ['ledger'] },
     job: {
       script: 'apt-get update\napt-get -y dist-upgrade',
       env: { MIRROR_PASSWORD: ENV_VALUE },

@@ -83,7 +83,7 @@ export async function leftovers(cluster: LocalCluster): Promise<string[]> {
     ...jobs.filter((job) => isOurs(job.ID)).map((job) => `job ${job.ID}`),
     ...specs.filter((spec) => JSON.stringify(spec).includes('node.unique.id')).map((spec) => `constraint ${spec.ID}`),
     ...variables.filter(({ Path }) => Path.startsWith('nomad/jobs/')).map(({ Path }) => `gate ${Path}`),
-    ...variables.filter(({ Path }) => Path === 'nomad-maintenance/lease').map(() => 'lease'),
+    ...variables.filter(({ Path }) => Path.startsWith('nomad-maintenance/lease')).map(() => 'lease'),
     ...Object.keys(cluster.consul ? await consulMaintenance(cluster) : {}).map((node) => `Consul maintenance ${node}`),
   ].sort();
 }
