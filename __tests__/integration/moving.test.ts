@@ -29,7 +29,7 @@ describe.each(NOMAD_VERSIONS)('moving work on Nomad %s', (nomadVersion) => {
       { job: work.service('store', { ...QUICK, disk: 'migrate', stopDelay: 1 }), on: ['a'] },
     ]);
     await work.deploy(work.batch('report', { seconds: 4 }), ['b']);
-    const policy = { maxUnavailable: 2, surge: 'singletons' };
+    const policy = { maxUnavailable: 2, strategy: 'waves', canaryNodes: 0, surge: 'singletons', rebalance: false };
 
     const output = await apply(cluster, maintenance(['a', 'b'], { script: work.script() }, { policy }));
 
@@ -118,7 +118,7 @@ describe.each(NOMAD_VERSIONS)('moving work on Nomad %s', (nomadVersion) => {
 
     const output = await apply(
       cluster,
-      maintenance(['a'], { script: work.script() }, { policy: { deadline: '2s' } }),
+      maintenance(['a'], { script: work.script() }, { policy: { overlap: false, deadline: '2s' } }),
       1,
     );
 

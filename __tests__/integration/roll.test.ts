@@ -39,7 +39,7 @@ describe.each(NOMAD_VERSIONS)('eight nodes of Nomad %s', (nomadVersion) => {
     ]);
     const before = await specOf(cluster, web);
     const watch = work.watchEligibility();
-    const policy = { maxUnavailable: '50%', ignoreSystemJobs: ['exempt'] };
+    const policy = { maxUnavailable: '50%', cordon: 'wave', overlap: false, ignoreSystemJobs: ['exempt'] };
     const manifest = maintenance(HALF, { script: work.script({ seconds: 0.2 }) }, { policy });
 
     const output = await apply(cluster, manifest);
@@ -52,7 +52,7 @@ describe.each(NOMAD_VERSIONS)('eight nodes of Nomad %s', (nomadVersion) => {
     expect(seen).toMatchObject({ mostIneligible: 2, everIneligible: HALF });
     expect(work.log.fewestServing('shop/web')).toBe(2);
     expect(work.log.movesPerJob()).toMatchObject({ agent: 4, exempt: 0 });
-    // The second wave takes no agent away before those of the first are back.
+    // No node's agent is taken away before that of the node it follows is back.
     expect(work.log.fewestServing('agent')).toBe(2);
     expect(work.log.alive('agent')).toHaveLength(4);
     expect(output).toContain('maintaining node-4');
@@ -149,7 +149,7 @@ job "upgrade" {
       before: ({ path, body }) => (path === broken && body.includes('"ineligible"') ? 403 : undefined),
     });
 
-    const atOnce = drain(HALF, { policy: { maxUnavailable: 'all' } });
+    const atOnce = drain(HALF, { policy: { maxUnavailable: 'all', strategy: 'waves' } });
     await apply(cluster, atOnce, 1, { env: { NOMAD_ADDR: proxy.address } });
 
     expect(proxy.passed.filter((request) => isWrite(request) && request.body.includes('"ineligible"'))).toHaveLength(3);
@@ -184,7 +184,7 @@ job "upgrade" {
     const { cluster, work } = real;
     await work.deploy(work.service('web', { ...QUICK, count: 3 }), nodeNames(3));
     work.inject('web', 'broken');
-    const policy = { maxUnavailable: 3, deadline: '2s' };
+    const policy = { maxUnavailable: 3, overlap: false, deadline: '2s' };
 
     const output = await apply(cluster, maintenance(nodeNames(3), { script: work.script() }, { policy }), 1);
 
