@@ -97,7 +97,7 @@ test('SIGTERM restores a surged job and opens the nodes, but leaves a running sc
   await work.deploy(solo, ['node-1']);
   const before = await specOf(cluster, solo);
   const go = join(work.dir, 'go');
-  const policy = { cordon: 'group', surge: 'singletons' };
+  const policy = { strategy: 'waves', cordon: 'group', surge: 'singletons' };
   const manifest = maintenance(TWO, { script: work.script({ waitForFile: go }) }, { policy });
   async function terminateAt(what: string, reached: () => boolean) {
     const running = startApply(cluster, manifest);
@@ -165,7 +165,7 @@ test('waiting nodes open at once when a system job is updated, while a second ru
   const running = startApply(cluster, maintenance(TWO, { script }, { policy: { cordon: 'group' } }));
   await waitFor('the script', () => work.log.runs().length === 1);
   const rival = followApply(cluster, maintenance(['node-1'], { script: 'true' }, { name: 'rival' }));
-  await rival.waitForLine(`the run ${NAME} is at work on it`);
+  await rival.waitForLine(`that many nodes are out, counting those of ${NAME}`);
   expect(await closedNodes(cluster)).toEqual(TWO);
   const old = work.log.alive('agent').map(({ alloc }) => alloc);
 
