@@ -32,7 +32,7 @@ test('unless spares a node, prepare runs beside the work, and a full node is ask
   const closed = work.watchEligibility();
   const job = { script: work.script(), unless: 'test $MAINTENANCE_NODE_NAME = node-1', prepare: 'echo downloading' };
 
-  const output = await apply(cluster, maintenance(THREE, job));
+  const output = await apply(cluster, maintenance(THREE, job, { policy: { rebalance: false } }));
 
   expect(output).toMatch(
     /node-1, node-2, node-3 may turn out to need nothing.*beside the work on node-3, so they run there after the drain/s,

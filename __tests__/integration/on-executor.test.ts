@@ -131,16 +131,21 @@ describe('on workers', () => {
     const args = ['apply', example(work.dir, 'replace-autoscaling-group.ts'), '--yes'];
     const running = spawnCli(cluster, args, { env });
 
-    for (const [i, name] of THREE.entries()) {
+    // The order depends on where Nomad has placed the copies.
+    const replaced: string[] = [];
+    for (const i of THREE.keys()) {
       await waitFor('the call to AWS', () => lines(calls).length > i).catch((error) =>
         Promise.reject(new Error(`${error}\n${running.output}`)),
       );
-      expect(lines(calls).slice(i)).toEqual([expect.stringContaining(`--instance-id i-${i + 1} `)]);
+      expect(lines(calls).slice(i)).toEqual([expect.stringMatching(/--instance-id i-[123] /)]);
+      const name = `node-${/--instance-id i-(\d)/.exec(lines(calls)[i]!)![1]}`;
+      replaced.push(name);
       expect(work.log.alive().filter(({ node }) => node === name)).toEqual([]);
       await cluster.powerCut(name);
       await cluster.addClient({ ...worker(`i-new-${i}`), name: `new-${i + 1}` });
     }
 
+    expect(replaced.toSorted()).toEqual(THREE);
     expect(await exits(0, running)).toContain('replaced by new-3');
     expect((await cluster.nodes()).map(({ Name }) => Name).sort()).toEqual(['new-1', 'new-2', 'new-3']);
     expect(await command(cluster, args, 0, { env })).toContain('nothing to do');

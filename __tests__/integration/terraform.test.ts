@@ -217,7 +217,7 @@ test('SIGTERM to cdktf deploy opens the waiting nodes, and cdktf destroy returns
   const project = new CdktfProject(cluster);
   project.write(`new lib.NodeDrain(stack, 'retire', {
     nodes: new lib.NodeGroup(stack, 'old', ${JSON.stringify(TWO)}),
-    policy: new lib.DrainPolicy(stack, 'gentle', { cordon: 'group' }),
+    policy: new lib.DrainPolicy(stack, 'gentle', { strategy: 'waves', cordon: 'group' }),
   });`);
   const cancelled = project.spawn('deploy');
   await cancelled.waitForLine('node-1: emptying');

@@ -3,7 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Maintenance, MaintenanceJob, NodeGroup } from '../../lib';
 import { spawnCli } from '../support/cli';
-import { sleep, useCluster, waitFor } from '../support/real';
+import { eventually, sleep, useCluster, waitFor } from '../support/real';
 import {
   apply,
   closedNodes,
@@ -58,7 +58,9 @@ describe('runs on different nodes overlap in time', () => {
   }
 
   test('as two commands', async () => {
-    await Promise.all(TWO.map((node) => apply(real.cluster, maintenance([node], meeting(), { name: `patch-${node}` }))));
+    await Promise.all(
+      TWO.map((node) => apply(real.cluster, maintenance([node], meeting(), { name: `patch-${node}` }))),
+    );
 
     await expectOverlap();
   });
@@ -133,8 +135,7 @@ test('after `drain A B` is killed, `drain B A` does not succeed before a copy se
   expect(served).toHaveLength(1);
   expect(served[0]!.time).toBeLessThan(await endedAt);
   // Nomad ends its own drain of an empty node a moment later.
-  const left = (await leftovers(cluster)).filter((each) => !each.startsWith('drain '));
-  expect(left).toEqual(TWO.map((node) => `cordon ${node}`));
+  await eventually(async () => expect(await leftovers(cluster)).toEqual(TWO.map((node) => `cordon ${node}`)));
 });
 
 test('two copies that have only two nodes end apart after both are rolled', async () => {

@@ -185,18 +185,21 @@ describe('no harm of our own', () => {
     expect((await specOf(cluster, web)).Meta).toBeNull();
   });
 
-  test.each([false, true])("a singleton whose node dies while it stops is replaced, as under Nomad's own drain (overlap: %s)", async (overlap) => {
-    const { cluster, work } = real;
-    await work.deploy(work.service('solo', { ...QUICK, stopDelay: 20 }), ['node-1']);
-    const running = startApply(cluster, maintenance(['node-1'], { script: work.script() }, { policy: { overlap } }));
-    await waitFor('the stop', () => work.log.records().some(({ event }) => event === 'stopping'));
-    await cluster.powerCut('node-1');
+  test.each([false, true])(
+    "a singleton whose node dies while it stops is replaced, as under Nomad's own drain (overlap: %s)",
+    async (overlap) => {
+      const { cluster, work } = real;
+      await work.deploy(work.service('solo', { ...QUICK, stopDelay: 20 }), ['node-1']);
+      const running = startApply(cluster, maintenance(['node-1'], { script: work.script() }, { policy: { overlap } }));
+      await waitFor('the stop', () => work.log.records().some(({ event }) => event === 'stopping'));
+      await cluster.powerCut('node-1');
 
-    expect(await exits(1, running)).toContain('node-1 failed and is held out: it is down');
-    // With overlap, a halt does not wait for the replacement to start.
-    if (overlap) await waitFor('its replacement', () => work.log.alive('solo').length);
-    expect(work.log.alive('solo').map(({ node }) => node)).toEqual([expect.stringMatching(/node-[23]/)]);
-  });
+      expect(await exits(1, running)).toContain('node-1 failed and is held out: it is down');
+      // With overlap, a halt does not wait for the replacement to start.
+      if (overlap) await waitFor('its replacement', () => work.log.alive('solo').length);
+      expect(work.log.alive('solo').map(({ node }) => node)).toEqual([expect.stringMatching(/node-[23]/)]);
+    },
+  );
 
   test('a singleton whose node dies just before its turn is replaced', async () => {
     const { cluster, work } = real;
