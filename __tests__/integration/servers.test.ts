@@ -20,7 +20,9 @@ test('a run outlasts the death of the leader', async () => {
   expect(cluster.servers.filter(({ agent }) => !agent.running).map(({ name }) => name)).toEqual([killed]);
   expect(work.log.runsPerNode()).toEqual({ 'node-1': 1 });
   expect(work.log.aliveDuringScripts()).toEqual([]);
-  expect(work.log.movesPerJob()).toEqual({ web: 1 });
+  // One copy leaves node-1, and one goes back so that the two end apart.
+  expect(work.log.movesPerJob()).toEqual({ web: 2 });
+  expect(new Set(work.log.alive('web').map(({ node }) => node))).toEqual(new Set(nodeNames(2)));
   expect(await leftovers(cluster)).toEqual([]);
 });
 
