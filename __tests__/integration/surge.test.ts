@@ -1,6 +1,6 @@
 import { isLive, type LocalCluster } from '../../dev/cluster';
 import { startProxy } from '../support/proxy';
-import { eventually, NOMAD_VERSIONS, useCluster, waitFor } from '../support/real';
+import { NOMAD_VERSIONS, useCluster, waitFor } from '../support/real';
 import {
   apply,
   drain,
@@ -92,8 +92,7 @@ describe.each(NOMAD_VERSIONS)('surge on Nomad %s', (nomadVersion) => {
     await exits(0, running);
     expect((await probe.stop()).fewestServing).toBe(1);
     expect(await specOf(cluster, job)).toEqual({ ...before, Priority: 70 });
-    // Nomad ends its own drain of the empty node a moment later.
-    await eventually(async () => expect(await leftovers(cluster)).toEqual(['cordon node-1']));
+    expect(await leftovers(cluster)).toEqual(['cordon node-1']);
   });
 
   test('scaling in the middle stands, without the edits that it copied', async () => {

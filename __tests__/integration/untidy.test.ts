@@ -507,15 +507,15 @@ describe('races', () => {
     expect([work.log.runs(), work.log.instances('web').length]).toEqual([[], 1]);
   });
 
-  test('abort reaches a run that waits for its node, and --monitor ends when its drainer is killed', async () => {
+  test('abort reaches a run that waits for another, and --monitor ends when its drainer is killed', async () => {
     const { cluster, work } = real;
     const env = { NOMAD_MAINTENANCE_LEASE: '2s' };
     await work.deploy(work.batch('report', { seconds: 600 }), ['node-1']);
     const drainer = spawnCli(cluster, ['drain', 'node-1', '--yes'], { env });
     await drainer.waitForLine('has not finished');
-    const queued = startApply(cluster, maintenance(['node-1'], { script: work.script() }), { env });
+    const queued = startApply(cluster, maintenance(nodeNames(2), { script: work.script() }), { env });
     const monitor = spawnCli(cluster, ['drain', 'node-1', '--monitor'], { env });
-    await eventually(() => command(cluster, ['status', NAME]));
+    await queued.waitForLine('that many nodes are out, counting those of adhoc');
 
     await command(cluster, ['abort', NAME]);
     await drainer.killAll();
