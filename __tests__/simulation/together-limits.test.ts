@@ -14,6 +14,7 @@ import {
   untilStep,
   watch,
 } from '../support/simulator/cases';
+import { reviewOf } from '../../lib/model/plan';
 import { service, system } from '../support/simulator/workloads';
 
 const ADHOC = { adhoc: true };
@@ -86,4 +87,21 @@ test.each([false, true])('the node that a dead drain left out counts, with outOf
   const report = await sim.apply(maintenance('A B'));
 
   expect([report.findings.map(({ code }) => code), ranOn(sim)]).toEqual([expect.arrayContaining(['budget-spent']), []]);
+});
+
+test.each([
+  [false, 'done', 'gap'],
+  [true, 'halted', 'new-risk'],
+])('a singleton that another run puts on a waiting node, with a review %s', async (reviewed, ending, code) => {
+  const sim = simulation({ nodes: named('A', 'B', 'C') });
+  const constraints = [{ LTarget: '${node.unique.name}', Operand: '!=', RTarget: 'B' }];
+  sim.deploy(service('solo', { constraints }), ['A']);
+  const manifest = maintenance('B C', { cordon: 'wave' }, { job: { script: 'sleep 120' } });
+  const run = sim.startApply(manifest, { review: reviewed ? reviewOf(await sim.plan(manifest)) : undefined });
+  await untilActs(sim);
+
+  expect(outcome(await sim.apply(maintenance('A', {}, { name: 'other' })))).toBe('done');
+
+  const report = await sim.finish(run);
+  expect([report.outcome, report.findings.map((each) => each.code)]).toEqual([ending, [code]]);
 });

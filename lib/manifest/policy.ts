@@ -1,4 +1,3 @@
-import { pick } from 'es-toolkit';
 import { z } from 'zod';
 import { checksSchema } from './checks';
 import type { DrainPolicyProps } from './props';
@@ -111,5 +110,6 @@ export function forMaintenance(policy: Policy, drains: boolean): Policy {
 
 /** For a run that was reviewed under those defaults. */
 export function withEarlierDefaults<T extends { readonly policy: Policy }>(manifest: T): T {
-  return { ...manifest, policy: { ...manifest.policy, ...pick(EARLIER_DEFAULTS, manifest.policy.unset) } };
+  const earlier = Object.fromEntries(manifest.policy.unset.map((field) => [field, EARLIER_DEFAULTS[field]]));
+  return { ...manifest, policy: { ...manifest.policy, ...earlier } };
 }

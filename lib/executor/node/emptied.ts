@@ -5,6 +5,7 @@ import type { Situation } from '../../planner/situation';
 import { triage } from '../../planner/triage';
 import { mustLeave } from '../../planner/work-left';
 import type { ConsulMaintenance } from '../cordons/consul-maintenance';
+import { type Cordons, drainMeta } from '../cordons/cordons';
 import type { Kit, RunKit } from '../kit';
 import type { Parking } from '../node-job/parking';
 import { taskAtWork, type TasksAtWork } from '../node-job/tasks-at-work';
@@ -17,6 +18,7 @@ interface Uses extends RunKit {
   readonly outcomes: Outcomes;
   readonly park: Park;
   readonly tasks: TasksAtWork;
+  readonly cordons: Cordons;
 }
 
 const PARKING_TRIES = 3;
@@ -46,13 +48,16 @@ export class EmptiedHandler {
   }
 
   async finishDrain(turn: Turn): Promise<void> {
-    const { policy, view, outcomes } = this.use;
+    const { terms, policy, view, cordons, outcomes } = this.use;
     await this.startConsulMaintenance(turn);
     // In this order, since nothing can be placed after the cordon has been seen.
     const node = await view.confirmNode(turn.node);
     const busy = (await view.confirmAllocationsOn(turn.node)).some((each) => mustLeave(policy, each));
     if (!isReady(node) || node.eligible || busy) return turn.emptyAgain();
-    if (!(await this.outwaitTasks(node))) await outcomes.finish(node, drain, { result: 'drained' });
+    if (await this.outwaitTasks(node)) return;
+    // Nomad may overlook the end of a copy that was already stopping when its drain was set, and call the node draining for good.
+    if (node.draining && turn.drainSet) await cordons.setDrain(node, drainMeta(terms.manifest));
+    await outcomes.finish(node, drain, { result: 'drained' });
   }
 
   /** A node is not empty while a task of ours is at work for it. Gives whether one was, so that the node is looked at anew. */

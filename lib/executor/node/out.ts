@@ -7,7 +7,7 @@ import { workOn } from '../../planner/work-left';
 import { type Cordons, drainMeta } from '../cordons/cordons';
 import type { Bystanders } from '../health/bystanders';
 import type { RunKit } from '../kit';
-import type { HealthTargets } from '../workloads/health-targets';
+import type { HealthTargets, Level } from '../workloads/health-targets';
 import type { LastWork, Round } from '../workloads/last-work';
 import type { Movers } from '../workloads/movers';
 import type { Turn } from './turn';
@@ -69,13 +69,13 @@ export class OutHandler {
     turn.moved.push(...demands.map(({ job, group }) => ({ job: job.key, group: group.name })));
 
     await movers.moveOff(node, demands, cohort.moving, deadline);
-    await this.settle(turn);
+    // A run that is about to halt will not wait for health later.
+    await this.settle(turn, terms.policy.overlap && left.length === 0 ? 'placed' : 'healthy');
     haltIfLeftRunning(view, left);
   }
 
-  private async settle({ node, cohort, moved, resumed, deadline }: Turn): Promise<void> {
-    const { terms, reporter, waits, targets } = this.use;
-    const level = terms.policy.overlap ? 'placed' : 'healthy';
+  private async settle({ node, cohort, moved, resumed, deadline }: Turn, level: Level): Promise<void> {
+    const { reporter, waits, targets } = this.use;
     const regain = (groups: Turn['moved']): Promise<void> =>
       waits.together(groups, (group) => targets.regained(group, level, deadline));
     if (moved.length > 0 || resumed) reporter.step('settle', [node]);

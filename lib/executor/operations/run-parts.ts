@@ -102,7 +102,7 @@ export function runPartsFor(parts: Parts, { job, access, ...kit }: Preflight): R
   const park: Park = (nodes) => parkOrSkip({ ...kit, outcomes, parking, afterParking }, nodes);
   const begun = new BegunHandler({ ...haltable, hooks, machines, checks, outcomes });
   const out = new OutHandler({ ...haltable, cordons, movers: new Movers(moverUses), targets, bystanders, lastWork });
-  const emptied = new EmptiedHandler({ ...haltable, consulMaintenance, outcomes, park, tasks });
+  const emptied = new EmptiedHandler({ ...haltable, cordons, consulMaintenance, outcomes, park, tasks });
   const handlersOf = (job: NodeJob): JobHandlers => {
     const use = { ...kit, job, cordons, parkedJobs, hooks, outcomes, systemJobs, proof, servers, bystanders };
     const replacing = new Replacing(use);
@@ -139,7 +139,7 @@ export function runPartsFor(parts: Parts, { job, access, ...kit }: Preflight): R
     slots,
   });
   const watches = new Watches({
-    ...{ ...kit, haltableWaits, cordons, outcomes, recovery, copyCounts },
+    ...{ ...kit, haltableWaits, cordons, outcomes, recovery, copyCounts, gapLimits },
     findReleased: () => [...starter.cordoned.values()].find((node) => turns.wasReleased(node)),
     unparkSilentNodes: parking && (() => unparkSilentNodes({ ...kit, parkedJobs }, kit.waits.signal)),
   });

@@ -75,7 +75,8 @@ export class Conclusion {
 
   /** During a grace the lease is on offer, and another process may have taken the same run up. */
   private async isTakenOver(): Promise<boolean> {
-    const { terms, journal, records, claims, waits } = this.use;
+    const { terms, journal, records, claims, reporter, waits } = this.use;
+    if (reporter.findings.some(({ code }) => code === 'superseded')) return true;
     if (claims.held) return false;
     if (!(await claims.acquire(terms, waits.signal, () => false))) return true;
     await journal.refresh();

@@ -10,6 +10,7 @@ import type { Outcomes } from '../node/outcomes';
 import type { Terms } from '../terms';
 import type { Waits } from '../waits';
 import type { CopyCounts } from '../workloads/copy-counts';
+import type { GapLimits } from '../workloads/gap-limits';
 import type { Recovery } from './recovery';
 
 interface Uses extends RunKit {
@@ -18,6 +19,7 @@ interface Uses extends RunKit {
   readonly outcomes: Outcomes;
   readonly recovery: Recovery;
   readonly copyCounts: CopyCounts;
+  readonly gapLimits: GapLimits;
   readonly findReleased: () => NodeRef | undefined;
   /** Only where jobs are parked. It ends with the run's waits. */
   readonly unparkSilentNodes?: () => Promise<void>;
@@ -67,6 +69,7 @@ export class Watches {
     const { signal } = waits;
     try {
       while (!signal.aborted) {
+        this.use.gapLimits.noteOthersMoves();
         const released = findReleased();
         if (records.abort) throw abortedProblem(terms.name);
         if (isSuperseded(records, terms)) throw supersededProblem(terms.name);

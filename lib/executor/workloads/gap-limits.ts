@@ -1,5 +1,5 @@
 import { type Allocation, groupKey } from '../../model/cluster';
-import { type Finding, Problem, refusal } from '../../model/finding';
+import { type Finding, Problem, refusal, warning } from '../../model/finding';
 import type { Bounds } from '../../model/plan';
 import { count } from '../../model/words';
 import type { RunKit } from '../kit';
@@ -8,6 +8,7 @@ import type { RunKit } from '../kit';
 export class GapLimits {
   private allowed?: ReadonlyMap<string, number>;
   private plan = '';
+  private readonly movedByOthers = new Set<string>();
 
   constructor(private readonly use: RunKit) {}
 
@@ -17,11 +18,23 @@ export class GapLimits {
     this.plan = plan;
   }
 
+  /** Another run may put a singleton on a node of ours, which no plan can foresee. Its records say so only until it ends. */
+  noteOthersMoves(): void {
+    const { journal, claims } = this.use;
+    for (const { run, scope } of claims.owners.alive) {
+      const moved = [...journal.records(run).targets.values()].filter((target) => target.scope === scope);
+      for (const { job, group } of moved) this.movedByOthers.add(groupKey(job, group));
+    }
+  }
+
   /** Why a singleton's copy may not be stopped, if it may not. */
   refusal(copy: Allocation): Finding | undefined {
     const subject = groupKey(copy.job, copy.group);
-    const most = this.allowed ? (this.allowed.get(subject) ?? 0) : Infinity;
+    const most = this.mostOf(subject);
     if (this.taken(copy) < most) return undefined;
+    this.noteOthersMoves();
+    // Nobody has reviewed this plan, and one that was made now would show the gap.
+    if (!this.use.terms.review && this.movedByOthers.has(subject)) return undefined;
     return refusal({
       code: 'more-gaps',
       subject,
@@ -36,6 +49,10 @@ export class GapLimits {
     const refused = this.refusal(copy);
     if (refused) throw new Problem([refused]);
     const { job, group, id: last } = copy;
+    const subject = groupKey(job, group);
+    const message = `${subject} is down once more than the plan showed, since another run has moved it to ${this.use.view.nodes.get(copy.nodeId)?.name}`;
+    if (this.taken(copy) >= this.mostOf(subject))
+      this.use.reporter.addFinding(warning({ code: 'gap', subject, message }));
     await this.use.records.setGapTally({
       job,
       group,
@@ -44,6 +61,10 @@ export class GapLimits {
       count: this.taken(copy) + 1,
       last,
     });
+  }
+
+  private mostOf(subject: string): number {
+    return this.allowed ? (this.allowed.get(subject) ?? 0) : Infinity;
   }
 
   /** A stop that was recorded and did not happen is the same gap. */

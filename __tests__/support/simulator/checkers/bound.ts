@@ -13,10 +13,17 @@ export class BoundChecker {
   private readonly plans = new Map<Actor, { plan: ShownPlan; gaps: Map<string, number> }>();
   private readonly evicted = new Map<Alloc, Actor>();
 
+  private readonly movers = new Map<Alloc['job'], Set<Actor>>();
+  private readonly warned = new Set<string>();
+
   constructor(private readonly watch: Watch) {}
 
   notePlan(by: Actor, plan: ShownPlan): void {
     this.plans.set(by, { plan, gaps: new Map() });
+  }
+
+  noteGapWarning(by: Actor, subject: string): void {
+    this.warned.add(`${by.name} ${subject.split(' ')[0]}`);
   }
 
   readonly observe = (fact: Fact): void => {
@@ -25,6 +32,7 @@ export class BoundChecker {
     const order = this.watch.orderOf(by);
     const { force, onDeadline, ignoreUnhealthy } = order?.manifest.policy ?? {};
     const shown = this.plans.get(by);
+    if (by.run) this.movers.set(alloc.job, new Set(this.movers.get(alloc.job)).add(by));
     if (!order || !shown || order.urgent || force || onDeadline === 'force' || named(ignoreUnhealthy, alloc)) return;
     this.evicted.set(alloc, by);
     const others = copiesOf(alloc).filter((each) => each !== alloc && isPassing(each));
@@ -36,7 +44,9 @@ export class BoundChecker {
     const key = `${alloc.job.key} ${alloc.group.Name}`;
     shown.gaps.set(key, (shown.gaps.get(key) ?? 0) + 1);
     const most = mostGaps(shown.plan, alloc);
-    if (shown.gaps.get(key)! > most)
+    // No plan foresees where another run puts it. The run must then say so first.
+    const isExcused = this.warned.has(`${by.name} ${alloc.job.key}`) && this.movers.get(alloc.job)!.size > 1;
+    if (shown.gaps.get(key)! > most && !isExcused)
       this.watch.report(7, `${by.name} gives ${alloc.job.key} more gaps than the ${most} of its plan`);
   };
 

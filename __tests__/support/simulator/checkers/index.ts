@@ -26,6 +26,7 @@ interface Output {
   readonly subject?: string;
   readonly reason?: string;
   readonly plan?: ShownPlan;
+  readonly finding?: { readonly code: string; readonly subject: string };
   readonly report?: { readonly outcome: string; readonly findings: readonly { code: string; subject: string }[] };
 }
 
@@ -117,6 +118,7 @@ export class Checkers implements Watch {
     if (event.node?.result === 'done') this.budget.noteDone(by, event.node.id);
     if (event.node?.result === 'drained') this.tasks.noteDrained(by, event.node.id);
     if (event.type === 'rebalance') this.budget.rebalancing.add(by);
+    if (event.finding?.code === 'gap') this.bound.noteGapWarning(by, event.finding.subject);
     if (event.plan) this.bound.notePlan(by, event.plan);
     if (event.report?.outcome === 'done') this.noWorse.judge(by);
     for (const { code, subject } of event.report?.findings ?? [])
