@@ -21,6 +21,8 @@ interface Call {
   readonly gates: Set<string>;
   readonly runs: SideRun[];
   report?: ShownExec;
+  /** Its requests were failing as it ended, so its lease may be left to run out. */
+  cutOff?: boolean;
 }
 
 /** No run has given up on a task that is younger, whatever the scenario. */
@@ -45,6 +47,7 @@ export class ExecChecker {
   noteReport(by: Actor, report: ShownExec): void {
     const call = this.calls.find((each) => each.by === by)!;
     call.report = report;
+    call.cutOff = this.watch.knownUntil(by) < this.watch.now() - 3000;
     for (const { id, name, result, exitCode } of report.nodes) {
       const runs = call.runs.filter(({ node }) => node.id === id);
       const claimed = result === 'done' ? 0 : exitCode;
@@ -81,7 +84,8 @@ export class ExecChecker {
       if (busy) this.report(by, `leaves a task on ${busy.node.name} that does not end by itself`);
       if (report && !report.findings.some(({ code }) => code === 'unreachable' || code === 'api-error')) {
         for (const { key } of jobs) this.report(by, `leaves the job ${key}`);
-        for (const path of gates) this.report(by, `leaves the gate ${path}`);
+        for (const path of gates)
+          if (!(call.cutOff && path.startsWith(LEASES))) this.report(by, `leaves the gate ${path}`);
       }
       remains.jobs.push(...jobs);
       remains.gates.push(...gates);

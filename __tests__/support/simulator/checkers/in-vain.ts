@@ -1,3 +1,4 @@
+import { Draft, isTargeted } from '../nomad/draft';
 import { isPassing } from '../hosts/health';
 import type { JobSpec } from '../spec';
 import { isMaintenance, isTerminal, type Actor, type Alloc, type Fact, type Job, type Node } from '../state';
@@ -57,12 +58,27 @@ export class InVainChecker {
       alloc.spec === spec &&
       alloc.node.status === 'ready' &&
       alloc.node.host.maintenance === undefined;
-    if (!copies.every(well)) return undefined;
+    if (!copies.every(well) || copies.some((copy) => this.isStranded(job, copy))) return undefined;
     if (job.deployment?.status === 'running') return job.blocked && 'whose deployment only waits for room';
     const whole = spec.TaskGroups.every(
       ({ Name, Count }) => copies.filter(({ group }) => group.Name === Name).length >= Count,
     );
     return whole && job.deployment?.status !== 'paused' ? 'all of whose copies are well' : undefined;
+  }
+
+  /** It is to leave its node, and no other has a place for it, even if every cordon that only steers were lifted. */
+  private isStranded(job: Job, { node: home, spec, group, slot }: Alloc): boolean {
+    const isOpenable = (node: Node): boolean =>
+      node.status === 'ready' && (node.eligible || (this.isSteered(node) && !this.watch.records.isTaken(node)));
+    const places = [...this.world.store.nodes.values()].filter((node) => isOpenable(node) && isTargeted(spec, node));
+    return (
+      this.watch.records.isTaken(home) &&
+      !places.some((node) => new Draft(this.world, job).placeOn({ spec, group, slot }, node))
+    );
+  }
+
+  private isSteered(node: Node): boolean {
+    return this.watch.orders.some(({ manifest }) => this.watch.records.holds(manifest.name, node));
   }
 
   private judgeShutdown(node: Node, since: number): void {

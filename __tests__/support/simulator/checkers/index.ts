@@ -59,7 +59,7 @@ export class Checkers implements Watch {
     this.noWorse = new NoWorseChecker(this, world);
     this.inVain = new InVainChecker(this, world);
     this.gates = new GatesChecker(this, world);
-    this.exec = new ExecChecker(this, world, (node) => this.respect.isHeld(node));
+    this.exec = new ExecChecker(this, world, (node) => this.records.isTaken(node));
     const checks = [
       this.records.observe,
       this.gates.observe,

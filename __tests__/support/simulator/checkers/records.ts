@@ -26,6 +26,12 @@ export class Records {
     return this.entry(run, node).includes('"hold":');
   }
 
+  /** Whether any run holds it for more than to steer work past it. */
+  isTaken({ id }: Node): boolean {
+    const pages = [...this.pages.values()].flatMap((each) => [...each.values()]);
+    return pages.some((items) => /"hold":(\{[^}]*"kind":)?"(wave|kept|consul)"/.test(items[`node:${id}`] ?? ''));
+  }
+
   stateOf(run: string, node: Node): string {
     return /"state":"(\w+)"/.exec(this.entry(run, node))?.[1] ?? '';
   }
