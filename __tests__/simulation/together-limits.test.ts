@@ -14,8 +14,9 @@ import {
   untilStep,
   watch,
 } from '../support/simulator/cases';
+import { abort } from '../../lib/executor/operations/abort';
 import { reviewOf } from '../../lib/model/plan';
-import { service, system } from '../support/simulator/workloads';
+import { batch, service, system } from '../support/simulator/workloads';
 
 const ADHOC = { adhoc: true };
 
@@ -104,4 +105,39 @@ test.each([
 
   const report = await sim.finish(run);
   expect([report.outcome, report.findings.map((each) => each.code)]).toEqual([ending, [code]]);
+});
+
+test('abort stops the drains of several people only with --all', async () => {
+  const sim = simulation();
+  sim.deploy(batch('report', { count: 2, seconds: 600 }), ['A', 'B']);
+  const drains = ['A', 'B'].map((name) => sim.startApply(drain(name), ADHOC));
+  await sim.pass(10 * SECOND);
+
+  const refused = await sim.abort('retire');
+  expect([refused.outcome, refused.findings[0]?.code, drains.map(({ over }) => over)]).toEqual([
+    'refused',
+    'bad-input',
+    [false, false],
+  ]);
+
+  await sim.finish(sim.start('retire', (services) => abort(services, 'retire', { all: true })));
+  expect([drains.map(({ over }) => over), closedNodes(sim)]).toEqual([[true, true], []]);
+});
+
+test('a drain says so if one release would end an earlier one too', async () => {
+  const sim = simulation();
+  const first = await sim.apply(drain('A'), ADHOC);
+  const second = await sim.apply(drain('A B'), ADHOC);
+
+  expect([first, second].map(({ findings }) => findings.map(({ code }) => code))).toEqual([[], ['already-held']]);
+});
+
+test('a lack of room names the run that holds the missing node', async () => {
+  const sim = simulation();
+  sim.deploy(service('shop', { count: 2, distinctHosts: true }), ['A', 'B']);
+  await sim.apply(drain('C'));
+
+  const [finding] = (await sim.plan(maintenance('A'))).findings;
+
+  expect(finding).toMatchObject({ code: 'no-room', details: expect.arrayContaining(['other runs hold C (retire)']) });
 });

@@ -102,7 +102,11 @@ const COMMANDS: readonly Definition[] = [
     usage: 'abort <name>',
     summary: 'stop a run and undo what it holds',
     description: 'Stops a run, live or dead, and undoes what it holds, except failed nodes and running scripts.',
-    options: () => [source(), ...runOptions()],
+    options: () => [
+      option('--all', 'stop all, even if several drain commands are under way'),
+      source(),
+      ...runOptions(),
+    ],
     examples: ['abort monthly'],
     load: async () => (await import('./commands/steer.js')).abortCommand,
   },

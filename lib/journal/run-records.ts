@@ -70,7 +70,7 @@ export class RunRecords implements Progress {
   readonly nodes = new Map<string, NodeRecord>();
   readonly targets = new Map<string, HealthTarget>();
   readonly surges = new Map<string, SurgeRecord>();
-  private readonly gapTallies = new Map<string, GapTally>();
+  readonly gapTallies = new Map<string, GapTally>();
   readonly pages: Pages;
   /** A stored key is a digest, which is too costly for each look-up. */
   private readonly targetNames = new Map<string, string>();

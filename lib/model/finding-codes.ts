@@ -2,6 +2,7 @@
 export type FindingCode =
   | 'aborted'
   | 'ahead-after-drain'
+  | 'already-held'
   | 'api-error'
   | 'approval'
   | 'autopilot-unseen'

@@ -8,6 +8,7 @@ import { mostRebalancingMoves } from './bunching';
 import { isListed } from './globs';
 import { methodOf } from './moves';
 import { openNodes } from './open-nodes';
+import { otherPlaces } from './places';
 import { type Fit, Room } from './room';
 import type { Situation } from './situation';
 
@@ -40,7 +41,9 @@ export function boundsOf(situation: Situation, waves: readonly Wave[], cordon: P
       // A surge gives way to a plain move where the job may run short.
       if (group.count !== 1 || gaps.has(key) || (method === 'surge' && !isListed(policy.allowUnplaced, job))) continue;
       const least = Number(method !== 'surge' && !asksFirst(situation));
-      gaps.set(key, { job: job.key, group: group.name, least, most: 1 + spilling });
+      // One that can only wait for its own node is down once.
+      const stays = method === 'short' && otherPlaces(situation.snapshot, demand, []).length === 0;
+      gaps.set(key, { job: job.key, group: group.name, least, most: stays ? 1 : 1 + spilling });
     }
   }
   const once = sum(copiesOn.values(), (copies) => copies);

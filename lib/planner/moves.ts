@@ -1,13 +1,27 @@
 // What happens to the work on a wave, and what a reviewer should know about it.
 import { group as groupBy } from 'd3-array';
+import { uniq } from 'es-toolkit';
 import type { Policy } from '../manifest/policy';
-import { allocationsOnAll, groupKey, isService, isSystem, type Demand, type NodeRef } from '../model/cluster';
-import { note, refusal, warning, type Finding } from '../model/finding';
+import {
+  allocationsOnAll,
+  type Demand,
+  groupKey,
+  isReady,
+  isService,
+  isSystem,
+  type Job,
+  type NodeRef,
+} from '../model/cluster';
+import { type Finding, note, refusal, warning } from '../model/finding';
+import { onlySteers } from '../model/node-record';
 import type { Method, Move } from '../model/plan';
+import type { OtherHold } from '../model/progress';
+import { command } from '../model/shell';
+import { some } from '../model/words';
 import { floorFindings } from './floor';
 import { isListed } from './globs';
 import { dataFindings, isLeftRunning, leftRunningFinding } from './local-data';
-import type { Fit } from './room';
+import { type Fit, mayRunOn } from './room';
 import type { Situation } from './situation';
 import { surgeObstacle, surges, wantsSurge } from './surging';
 import { mustLeave } from './work-left';
@@ -57,7 +71,8 @@ export function findingsOn(situation: Situation, demands: readonly Demand[], fit
   });
 }
 
-function roomFindings({ manifest }: Situation, demand: Demand, fit: Fit, where: string): Finding[] {
+function roomFindings(situation: Situation, demand: Demand, fit: Fit, where: string): Finding[] {
+  const { manifest } = situation;
   const { key: subject, job, group, allocations } = demand;
   const why = fit.shortfalls.get(subject);
   const method = methodOf(manifest.policy, demand, fit);
@@ -68,16 +83,33 @@ function roomFindings({ manifest }: Situation, demand: Demand, fit: Fit, where: 
     return [warning({ code: 'runs-short', subject, message, details: [why] })];
   }
   const size = `${allocations.length} x ${allocations[0]?.memory} MB and ${allocations[0]?.cpu} MHz`;
-  const smaller = manifest.kind === 'drain' ? 'drain fewer nodes' : 'lower maxUnavailable';
+  const held = heldByOthers(situation, job);
+  const remedies = [
+    ...uniq(held.map(({ run }) => run))
+      .slice(0, 3)
+      .map((run) => `have ${run} return its nodes (\`${command('status', run)}\` says how)`),
+    'add capacity',
+    ...(manifest.kind === 'drain' ? ['drain fewer nodes'] : []),
+  ];
   return [
     refusal({
       code: 'no-room',
       subject,
       message: `no room for ${job.key} (group "${group.name}", ${size}) outside ${where}`,
-      details: [why],
-      remedy: `add capacity, ${smaller}, or list the job in allowUnplaced`,
+      details: [
+        why,
+        ...(held.length > 0
+          ? [`other runs hold ${some(held.map(({ run, record }) => `${record.name} (${run})`))}`]
+          : []),
+      ],
+      remedy: `${remedies.join(', ')}, or list the job in allowUnplaced`,
     }),
   ];
+}
+
+function heldByOthers({ snapshot, holdsOn }: Situation, job: Job): OtherHold[] {
+  const closed = [...snapshot.nodes.values()].filter((node) => !node.eligible && isReady(node) && mayRunOn(job, node));
+  return closed.flatMap(({ id }) => holdsOn(id).filter(({ record }) => !onlySteers(record.hold)));
 }
 
 function serviceFindings(policy: Policy, demand: Demand, fit: Fit): Finding[] {

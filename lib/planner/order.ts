@@ -1,5 +1,5 @@
-// The order of the nodes. A group moves a few copies at a time, so the group with the most copies left to move
-// decides how long the run takes, and its nodes go first.
+// The order of the nodes. A group moves a few copies at a time, so the groups with the most copies left to move
+// decide how long the run takes, and the nodes that have most of them go first.
 import { group as groupBy, sum } from 'd3-array';
 import { type Group, groupOf, isService, type Job, type NodeRef, type Snapshot } from '../model/cluster';
 import { naturalOrder } from '../model/collections';
@@ -36,7 +36,7 @@ export function servicesOn(snapshot: Snapshot, nodes: readonly NodeRef[]): Map<s
 /** Nodes that rank the same keep their order. */
 export function mostCopiesLeftFirst(services: ReadonlyMap<string, Service[]>, nodes: readonly NodeRef[]): NodeRef[] {
   const chain = ({ id }: NodeRef): number =>
-    (services.get(id) ?? []).reduce((most, { left, group }) => Math.max(most, left / (group.maxParallel || 1)), 0);
+    (services.get(id) ?? []).reduce((total, { left, group }) => total + left / (group.maxParallel || 1), 0);
   return nodes
     .map((node) => ({ node, chain: chain(node) }))
     .sort((a, b) => b.chain - a.chain)

@@ -12,7 +12,7 @@ export function healthyFloor(group: Group, size: number): number {
 }
 
 /** How a plan and a journal label the run. Nothing is decided by it. */
-export const labelsOf = ({ strategy, overlap }: Policy): Pick<Plan, 'strategy' | 'overlap'> => ({
+export const labelsOf = ({ strategy, overlap, drains }: Policy): Pick<Plan, 'strategy' | 'overlap'> => ({
   strategy: strategy === 'continuous' ? strategy : undefined,
-  overlap: overlap || undefined,
+  overlap: (overlap && drains) || undefined,
 });

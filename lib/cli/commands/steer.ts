@@ -16,7 +16,7 @@ interface Options extends ConnectionOptions, RunOptions {
 
 export function abortCommand(name: string, options: Options): Promise<number> {
   const { invocation, hooks } = open(name, options);
-  return invocation.act((services) => abort(services, name, { hooks }));
+  return invocation.act((services) => abort(services, name, { hooks, all: options.all }));
 }
 
 export function retryCommand(name: string, nodes: string[], options: Options): Promise<number> {

@@ -59,10 +59,15 @@ export class Proof {
     const last = node?.lastDrain;
     const taken =
       !hold && ((last && last.run !== terms.name && !last.onShutdown) || cordons.otherHolders({ id, name }).length > 0);
+    // Another run that is at work may have closed it a moment ago, before we have read its hold.
+    if (node && this.use.claims.owners.alive.length > 0 && !(last && !last.run)) return Boolean(taken);
+    const who = cordons.otherHolders({ id, name })[0]?.run;
     const warn = (message: string): void =>
       reporter.addFinding(warning({ code: 'not-watched', subject: name, message }));
     if (!node || taken)
-      warn(`somebody else has ${node ? 'drained' : 'purged'} ${name}, so the run cannot say that it is well`);
+      warn(
+        `${who ? `the run ${who}` : 'somebody else'} has ${node ? 'drained' : 'purged'} ${name}, so the run cannot say that it is well`,
+      );
     else if (!hold && state === 'done' && systemJobs && !last?.onShutdown) {
       warn(`somebody else has cordoned ${name}, so the run cannot say that its system jobs are well`);
     }

@@ -3,6 +3,7 @@ import { DRAIN_DIGESTS } from '../../manifest/identity';
 import type { Hooks } from '../../manifest/props';
 import { allOf, childController } from '../../model/async';
 import type { RunReport } from '../../model/events';
+import { badInput } from '../../model/finding';
 import { hasFailed, holds, isInFlight, type NodeRecord, sameDigests } from '../../model/node-record';
 import { command } from '../../model/shell';
 import { adviceToGoOn, names } from '../../model/words';
@@ -15,12 +16,17 @@ import { releasable } from './release';
 const POLL_MS = 1000;
 
 /** Stops a run, live or dead, and undoes what it holds, except failed nodes and tasks at work. */
-export function abort(services: Services, name: string, options: { hooks?: Hooks } = {}): Promise<RunReport> {
+export function abort(
+  services: Services,
+  name: string,
+  options: { hooks?: Hooks; all?: boolean } = {},
+): Promise<RunReport> {
   const { clock } = services;
   const parts = partsFor(services, name, options.hooks);
   const { journal, records, claims, reporter, waits, recovery, windDown } = parts;
   return runCommand(services, parts, async () => {
     await openRunOrStarting(parts);
+    if (!options.all) refuseSeveralDrains(parts);
     let unfinished = await raiseFlag(parts, false);
     reporter.started = true;
     // A live process winds down by itself, and a dead one's lease runs out.
@@ -61,6 +67,19 @@ export function abort(services: Services, name: string, options: { hooks?: Hooks
     );
     return 'done';
   });
+}
+
+/** The flag stops every process of the name. */
+function refuseSeveralDrains({ records, claims }: Kit): void {
+  const running = claims.owners.likelyAlive.filter(({ run, work }) => run === records.name && work);
+  const inFlight = [...records.nodes.values()].filter(isInFlight);
+  const drains = new Set(
+    [...running, ...inFlight.flatMap(({ hold }) => hold ?? [])].flatMap(({ scope }) => scope ?? []),
+  );
+  if (drains.size <= 1) return;
+  const message = `${drains.size} different drains are under way as ${records.name}, and some may be other people's`;
+  const remedy = `end yours with Ctrl-C and \`${command('release', records.name)} NODE\`, or add --all`;
+  throw badInput(records.name, message, remedy);
 }
 
 /** Gives whether there is anything to abort. `ours`: this command has raised the flag already. */

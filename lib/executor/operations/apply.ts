@@ -103,7 +103,8 @@ async function planAndRun(
     if (reporter.started) reportUnfinished(reporter, reader.current(new Set()));
     throw new Problem(refusals);
   }
-  for (const finding of plan.findings) if (finding.code === 'joined') reporter.addFinding(finding);
+  for (const finding of plan.findings)
+    if (finding.code === 'joined' || finding.code === 'already-held') reporter.addFinding(finding);
   const nodes = plan.waves.flatMap((wave) => wave.nodes);
   await access.checkWorkOn(nodes);
   await access.checkConsulOn(nodes);

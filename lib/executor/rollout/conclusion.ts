@@ -96,7 +96,7 @@ export class Conclusion {
     if (outcome === 'done') await this.forgetVanished();
     await allOf(
       ...(outcome === 'done' && terms.returnsNodes ? [this.stopWatching()] : []),
-      ...(outcome === 'done' && terms.keepsRecord ? [records.clearGapTallies(terms.scope)] : []),
+      ...(outcome === 'done' ? [records.clearGapTallies(terms.scope)] : []),
       ...(outcome === 'done' || aborted ? [this.forgetBunchingsAndApprovals()] : []),
     );
     const stillOut = reader.ownRecords().some((record) => holds(record) && record.hold?.kind !== 'consul');

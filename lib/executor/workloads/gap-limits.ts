@@ -22,7 +22,8 @@ export class GapLimits {
   noteOthersMoves(): void {
     const { journal, claims } = this.use;
     for (const { run, scope } of claims.owners.alive) {
-      const moved = [...journal.records(run).targets.values()].filter((target) => target.scope === scope);
+      const { gapTallies, surges } = journal.records(run);
+      const moved = [...gapTallies.values(), ...surges.values()].filter((each) => each.scope === scope);
       for (const { job, group } of moved) this.movedByOthers.add(groupKey(job, group));
     }
   }
@@ -45,7 +46,6 @@ export class GapLimits {
 
   /** Before the stop. */
   async take(copy: Allocation): Promise<void> {
-    if (!this.allowed) return;
     const refused = this.refusal(copy);
     if (refused) throw new Problem([refused]);
     const { job, group, id: last } = copy;

@@ -68,7 +68,7 @@ export function* replay(
     const started = new Set(nodes);
     const moved = nodes.flatMap(({ id }) => services.get(id) ?? []);
     for (const service of moved) service.left--;
-    recovering = new Set(policy.overlap ? moved : []);
+    recovering = new Set(policy.overlap && canariesOwed(situation, turnsPassed) === 0 ? moved : []);
     resumed = resumed.filter((node) => !started.has(node));
     const rest = near.filter((node) => !started.has(node));
     at += near.length - rest.length;

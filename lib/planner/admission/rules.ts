@@ -189,7 +189,10 @@ const services = ifFresh((candidate, moment) => {
   if (!needsPlaces(moment.situation.manifest.policy)) return undefined;
   for (const service of candidate.services) {
     const objection = groupObjection(moment.situation, moment, candidate.node, service, candidate.claimed(service));
-    if (objection) return objection;
+    // The node beside the canary has time to wait in its own steps, so it had best be the one with most to move. That is
+    // often where the canary's work has landed, which then moves on before it has cost a wait for its health.
+    const hasTime = !moment.canariesProved && moment.inTurn.length > moment.inSlot.length;
+    if (objection && !(hasTime && objection.until === 'recovered')) return objection;
   }
   return undefined;
 });

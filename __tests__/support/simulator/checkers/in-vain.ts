@@ -39,6 +39,9 @@ export class InVainChecker {
     const spec = job?.versions[0];
     if (!job || spec?.Type !== 'service' || this.watch.now() - (this.changedAt.get(job) ?? 0) < LONG_MS) return;
     if (this.watch.knownUntil(by) < this.watch.now() - LONG_MS / 2) return;
+    // It cannot read any check while its agent, or the only server, is gone.
+    const { entry, servers } = this.world;
+    if ([entry, ...(servers.length === 1 ? servers : [])].some((node) => node && node.host.agent !== 'up')) return;
     const why = this.whyInVain(job, spec);
     if (why) this.verdicts.set(`${by.name} ${subject}`, `${by.name} waits out its deadline for ${job.key}, ${why}`);
   }
