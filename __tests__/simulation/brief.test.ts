@@ -131,7 +131,7 @@ test('on a large fleet one moment serves several nodes, and still ends', async (
   await untilActs(sim, 11);
   await sim.pass(MINUTE);
 
-  expect(closedNodes(sim)).toEqual(['node-11']);
+  expect(closedNodes(sim)).toEqual([sim.world.acts[10]!.node.name]);
   expect(changes.length).toBeLessThan(3 * 2 * 200);
   run.cancel();
   await sim.finish(run);

@@ -28,7 +28,7 @@ test('selecting nodes takes no request for each, whatever the selector', async (
     nomadVersion: '>=1.0',
     exclude: { names: ['node-1'] },
   };
-  const manifest = { ...ROLL, nodes, policy: { maxUnavailable: '10%', topology: 'meta.role' } };
+  const manifest = { ...ROLL, nodes, policy: { maxUnavailable: '10%', strategy: 'waves', topology: 'meta.role' } };
   const cost = async (sim: Simulation) => (await requestsOf(sim, () => sim.plan(manifest))).length;
 
   expect(await cost(fleet(300, 4))).toBeLessThanOrEqual((await cost(fleet(30, 4))) + 5);

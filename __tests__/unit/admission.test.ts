@@ -379,7 +379,7 @@ describe('a plan', () => {
   const input = (policy: object) => ({ policy: { maxUnavailable: 2, ...policy } });
 
   test.each([
-    [{}, ['d', 'a b', 'e c']],
+    [{}, ['d', 'e a', 'b c']],
     [{ overlap: false }, ['d', 'e a', 'b c']],
     [{ overlap: false, canaryNodes: 0 }, ['d a', 'e b', 'c']],
     [{ strategy: 'waves' }, ['a', 'b c', 'd e']],
