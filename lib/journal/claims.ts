@@ -76,7 +76,7 @@ export class Claims {
     return this.lease?.lost !== undefined;
   }
 
-  /** A large run that is alone saves requests by holding on to claims.  */
+  /** A large run that is alone saves requests by holding on to its jobs. The first renewal after that lets them go.  */
   get keepsClaims(): boolean {
     return this.settings.batching.manyInFlight && this.owners.alive.length === 0;
   }
@@ -183,7 +183,7 @@ export class Claims {
     const { size } = claims;
     for (const key of subjects.map((subject) => keyOf(subject))) {
       const claim = claims.get(key);
-      if (claim && --claim.users === 0) claims.delete(key);
+      if (claim && --claim.users === 0 && !(purpose === 'move' && this.keepsClaims)) claims.delete(key);
     }
     if (claims.size < size && !this.keepsClaims) void this.publishInTime();
   }
@@ -197,6 +197,7 @@ export class Claims {
   }
 
   private items(): Items {
+    if (!this.keepsClaims) for (const [key, { users }] of this.own.move) if (users === 0) this.own.move.delete(key);
     let room = MOST_CLAIMS;
     const text = (keys: ReadonlyMap<string, unknown>): string =>
       (room -= keys.size) < 0 ? EVERYTHING : [...keys.keys()].join('');

@@ -17,6 +17,8 @@ type Failure = Pick<Result, 'exitCode' | 'log'> & {
   readonly message: string;
   readonly unknown?: boolean;
   readonly atWork?: boolean;
+  /** Stored in the same write, so that no crash comes between the two. */
+  readonly first?: NodeUpdate;
 };
 
 /** Records how each node's turn ended, and reports it. */
@@ -47,13 +49,13 @@ export class Outcomes {
     reporter.result(node, { ...times, ...result });
   }
 
-  async fail(node: NodeRef, { unknown, log, atWork, ...failure }: Failure, since?: number): Promise<void> {
+  async fail(node: NodeRef, { unknown, log, atWork, first, ...failure }: Failure, since?: number): Promise<void> {
     const { terms } = this.use;
     const state = unknown ? 'unknown' : 'failed';
     this.mayBeTooMany = true;
     await this.finish(
       node,
-      fail(state, { ...failure, atWork }, terms.digests),
+      (record) => fail(state, { ...failure, atWork }, terms.digests)(first?.(record) ?? record),
       { result: state, log, ...failure },
       since,
     );

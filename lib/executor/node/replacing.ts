@@ -37,9 +37,9 @@ export class Replacing {
   }
 
   async replace({ node: old, log }: Turn): Promise<void> {
-    const { nomad, view, clock, records, reporter, waits, job, systemJobs, proof, hooks, outcomes } = this.use;
+    const { nomad, view, clock, reporter, waits, job, systemJobs, proof, hooks, outcomes } = this.use;
     const timeoutMs = job.timeoutOf('job');
-    const fail = (message: string): Promise<void> => outcomes.fail(old, { message, log });
+    const fail = (message: string, first?: NodeUpdate): Promise<void> => outcomes.fail(old, { message, log, first });
     reporter.step('replace', [old]);
     const late = await waits.until(
       { subject: old.name, everyMs: POLL_MS, deadline: clock.now() + timeoutMs },
@@ -49,8 +49,8 @@ export class Replacing {
       },
     );
     const successor = this.successorOf(old);
-    if (late && isReady(view.nodes.get(old.id))) await records.update(old, survive);
-    if (late || !successor) return fail(`the job passed, but after ${formatDuration(timeoutMs)} ${late}`);
+    const survived = isReady(view.nodes.get(old.id)) ? survive : undefined;
+    if (late || !successor) return fail(`the job passed, but after ${formatDuration(timeoutMs)} ${late}`, survived);
 
     await nomad.purgeNode(old.id);
     await systemJobs.evaluateFor(successor);

@@ -1,6 +1,7 @@
 // Gathers what the rules need, as of now.
 import type { NodeRef } from '../../model/cluster';
 import { isOut } from '../../model/node-record';
+import type { OtherHold } from '../../model/progress';
 import { formatDuration } from '../../model/words';
 import { seemsHealthy } from '../../planner/admission/group-rules';
 import { type Elsewhere, type Moment, NOBODY_ELSE } from '../../planner/admission/moment';
@@ -64,12 +65,15 @@ export function whyPausing(
   };
 }
 
+/** A process that resumes has its nodes out before it claims them, and one that died may have been about to open one. */
+const isOutUnclaimed = ({ inTurn, record }: OtherHold): boolean =>
+  (inTurn && isOut(record)) || (record.state === 'returning' && record.hold.kind === 'releasing');
+
 function elsewhereOf({ terms, view, claims }: RunKit, { holdsOn }: Situation): Elsewhere {
   if (!terms.waitsForOthers || claims.owners.alive.length === 0) return NOBODY_ELSE;
   const turns = new Map<string, string>();
   for (const node of view.nodes.values()) {
-    // A process that resumes has its nodes out before it claims them.
-    const run = claims.turnOn(node) ?? holdsOn(node.id).find(({ inTurn, record }) => inTurn && isOut(record))?.run;
+    const run = claims.turnOn(node) ?? holdsOn(node.id).find(isOutUnclaimed)?.run;
     if (run !== undefined) turns.set(node.id, run);
   }
   return { turns, holderOf: ({ id }) => claims.holderOf('turn', id)?.run };

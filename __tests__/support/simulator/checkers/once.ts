@@ -70,7 +70,8 @@ export class OnceChecker {
 
   private objection(node: Node, by: Actor): string | undefined {
     const latest = this.latest.get(node.name);
-    if (!latest) return undefined;
+    // Such a job runs on an open node by intent.
+    if (!latest || this.watch.orderBehind(latest.act.alloc)?.manifest.drain === false) return undefined;
     // A task beside the work keeps no node closed, so another run may end its own cordon.
     if (latest.run !== by.run && this.watch.orderBehind(latest.act.alloc)?.manifest.drain === false) return undefined;
     const { stage, outcome } = latest.act;
