@@ -16,7 +16,9 @@ import {
 } from '../support/simulator/cases';
 import { abort } from '../../lib/executor/operations/abort';
 import { reviewOf } from '../../lib/model/plan';
+import { setEligible } from '../support/simulator/nomad/nodes';
 import { batch, service, system } from '../support/simulator/workloads';
+import { OPERATOR } from '../support/simulator/state';
 
 const ADHOC = { adhoc: true };
 
@@ -54,6 +56,50 @@ test('a check that fails whenever a node is closed does not hold the canary up',
   const report = await sim.apply(maintenance('*', { checks: [{ name: 'none-out', command: 'true', timeout: '1m' }] }));
 
   expect([outcome(report), ranOn(sim)]).toEqual(['done', ['A', 'B', 'C']]);
+});
+
+test('a check that the canary trips keeps the job from nodes that an earlier revision left out', async () => {
+  const sim = simulation();
+  const failing = { job: { script: 'sleep 5; exit 1' } };
+  await sim.apply(maintenance('*', { maxUnavailable: 3, canaryNodes: 0 }, failing));
+  const before = sim.world.acts.length;
+  sim.world.observers.push(() => {
+    if (sim.world.acts.length > before) sim.world.failingChecks.set('alerts', sim.world.time.now);
+  });
+  const checks = [{ name: 'alerts', command: 'true', timeout: '1m' }];
+
+  const report = await sim.apply(maintenance('*', { maxUnavailable: 3, checks }, { revision: 'next' }));
+
+  expect([before, sim.world.acts.length, report.outcome]).toEqual([3, 4, 'halted']);
+});
+
+test("the wait for another run's room ends at the deadline, though two nodes may start", async () => {
+  const sim = simulation({ nodes: named('A', 'B', 'C') });
+  for (const name of ['A', 'B']) sim.deploy(service(`on-${name}`, { memory: 3000 }), [name]);
+  const stalled = sim.startApply(maintenance('C', {}, { name: 'other', job: { script: 'sleep 3000' } }));
+  await untilActs(sim, 1);
+
+  const report = await sim.apply(maintenance('A B', { maxUnavailable: 2, canaryNodes: 0, deadline: '5m' }));
+
+  expect([report.outcome, report.findings.map(({ code }) => code), stalled.over]).toEqual([
+    'halted',
+    expect.arrayContaining(['no-room']),
+    false,
+  ]);
+});
+
+test('a node that somebody cordons after its turn is warned of, though another run is at work', async () => {
+  const sim = simulation({ nodes: named('A', 'B', 'C') });
+  sim.deploy(system('logs', { minHealthyTime: 1 }));
+  sim.startApply(maintenance('C', {}, { name: 'other', job: { script: 'sleep 3000' } }));
+  await untilActs(sim, 1);
+  const run = sim.startApply(maintenance('A B', {}, { job: { script: 'sleep 60' } }));
+  await untilActs(sim, 3);
+  setEligible(sim.world, sim.world.node(ranOn(sim)[1]!), false, OPERATOR);
+
+  expect((await sim.finish(run)).findings).toContainEqual(
+    expect.objectContaining({ code: 'not-watched', subject: ranOn(sim)[1] }),
+  );
 });
 
 test("a node in another run's turn keeps no other node from unless and its job", async () => {

@@ -1,5 +1,6 @@
 // The pure rules that say which nodes may start, and the plan that replays them.
 import { refusal } from '../../lib/model/finding';
+import type { OtherHold } from '../../lib/model/progress';
 import type { Quorum } from '../../lib/model/quorum';
 import { admit } from '../../lib/planner/admission/admission';
 import { decide } from '../../lib/planner/admission/decide';
@@ -86,6 +87,17 @@ function other(turns: string, scripts = ''): Elsewhere {
   return {
     turns: new Map(refs(turns).map(({ id }) => [id, 'other'])),
     holderOf: ({ id }) => (claimed.includes(id) ? 'other' : undefined),
+  };
+}
+
+/** This run has emptied the server a. The run `other` resumes with the server x, and has claimed nothing yet. */
+function resuming(state: 'out' | 'running'): Scene {
+  const record = new Fleet('x').recorded('x', { state, hold: 'wave', work: WORK }).records.get('x');
+  const hold = { run: 'other', record, inTurn: true, temporary: true } as OtherHold;
+  return {
+    given: out('a'),
+    known: { ...servers('a x'), holdsOn: (id) => (id === 'x' ? [hold] : []) },
+    elsewhere: { ...NOBODY_ELSE, turns: new Map([['x', 'other']]) },
   };
 }
 
@@ -320,6 +332,13 @@ describe('another run', () => {
       'has the only turn of a server',
       { elsewhere: other('x'), known: servers('a x') },
       'b c',
+      'a until alone: a server is having its turn in the run other',
+    ],
+    ['keeps no emptied server waiting for one that it has yet to claim', resuming('out'), 'a b', full('c')],
+    [
+      'keeps an emptied server waiting for one whose job has started',
+      resuming('running'),
+      'b',
       'a until alone: a server is having its turn in the run other',
     ],
     ['keeps no server waiting for a plain node', { elsewhere: other('y'), known: servers('a x') }, 'a b', full('c')],

@@ -76,7 +76,7 @@ export class Claims {
     return this.lease?.lost !== undefined;
   }
 
-  /** A large run that is alone saves requests by holding on to its jobs. The first renewal after that lets them go.  */
+  /** A large run that is alone saves requests by holding on to its jobs. The first renewal after that lets them go. */
   get keepsClaims(): boolean {
     return this.settings.batching.manyInFlight && this.owners.alive.length === 0;
   }

@@ -49,7 +49,7 @@ export class Proof {
   constructor(private readonly use: Uses) {}
 
   /** Whether somebody else has drained or purged the node, which ends our concern with it. It warns if so. */
-  isExcused({ id, name, hold, state, systemJobs }: NodeRecord): boolean {
+  isExcused({ id, name, hold, state, systemJobs }: NodeRecord, holdsAreFresh = false): boolean {
     const { terms, view, reporter, cordons } = this.use;
     const node = view.nodes.get(id);
     if (node?.eligible) return false;
@@ -60,7 +60,8 @@ export class Proof {
     const taken =
       !hold && ((last && last.run !== terms.name && !last.onShutdown) || cordons.otherHolders({ id, name }).length > 0);
     // Another run that is at work may have closed it a moment ago, before we have read its hold.
-    if (node && this.use.claims.owners.alive.length > 0 && !(last && !last.run)) return Boolean(taken);
+    const inDoubt = !holdsAreFresh && this.use.claims.owners.alive.length > 0;
+    if (node && inDoubt && !(last && !last.run)) return Boolean(taken);
     const who = cordons.otherHolders({ id, name })[0]?.run;
     const warn = (message: string): void =>
       reporter.addFinding(warning({ code: 'not-watched', subject: name, message }));

@@ -43,9 +43,19 @@ export class ReturnedNodes {
 
   /** Resolves when all are well. */
   async confirm(atEnd: boolean): Promise<void> {
-    if (atEnd) await this.look(ASKED.atEnd);
+    if (atEnd) await this.lookLast();
     while (this.harmed.size > 0) await Promise.all([...this.harmed.values()].map(({ recovered }) => recovered));
     this.use.waits.signal.throwIfAborted();
+  }
+
+  /** No later look can warn of a node that somebody has closed, so this one must know who did. */
+  private async lookLast(): Promise<void> {
+    const { claims, journal, proof } = this.use;
+    if (claims.owners.alive.length > 0) {
+      await journal.refresh();
+      for (const record of this.watched()) proof.isExcused(record, true);
+    }
+    await this.look(ASKED.atEnd);
   }
 
   private watched(): NodeRecord[] {

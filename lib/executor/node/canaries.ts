@@ -15,6 +15,7 @@ interface Uses extends RunKit {
   readonly outcomes: Outcomes;
   readonly targets: HealthTargets;
   readonly returned: ReturnedNodes;
+  readonly awaitChecks: () => Promise<void>;
 }
 
 const POLL_MS = 100;
@@ -39,7 +40,7 @@ export class Canaries {
 
   /** For a node that is empty. The first to ask are the canaries, and one that fails leaves its place to another. */
   async awaitTurn(turn: Turn): Promise<void> {
-    const { terms, records, reader, batching, waits, outcomes } = this.use;
+    const { terms, records, reader, batching, waits, outcomes, awaitChecks } = this.use;
     if (this.proved) return;
     const everyMs = (): number => POLL_MS * Math.ceil(batching.nodesInFlight / 5);
     await waits.until({ subject: turn.node.name, everyMs, quiet: true }, () => {
@@ -51,6 +52,8 @@ export class Canaries {
       const failed = [...records.nodes.values()].filter(hasFailed);
       throw new Problem(failed.map((record) => refusal(failureFinding(terms.name, record))));
     });
+    // The checks that let this node start were asked before the canary's job.
+    if (this.proved && !attemptOf(records.of(turn.node))?.work) await awaitChecks();
   }
 
   private becomesCanary(turn: Turn, passed: number): boolean {

@@ -97,7 +97,7 @@ export function runPartsFor(parts: Parts, { job, access, ...kit }: Preflight): R
   const returned = new ReturnedNodes({ ...haltable, systemJobs, proof });
 
   const outcomes: Outcomes = new Outcomes({ ...kit, evictions, putBack });
-  const canaries = new Canaries({ ...haltable, outcomes, targets, returned });
+  const canaries = new Canaries({ ...haltable, outcomes, targets, returned, awaitChecks: () => checks.awaitPassing() });
   const afterParking = (node: NodeRef): Promise<void> => access.checkLogsOf(records.of(node)?.parked);
   const park: Park = (nodes) => parkOrSkip({ ...kit, outcomes, parking, afterParking }, nodes);
   const begun = new BegunHandler({ ...haltable, hooks, machines, checks, outcomes });

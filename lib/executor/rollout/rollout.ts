@@ -192,7 +192,7 @@ export class Rollout {
     this.awaitingDeploymentSince = undefined;
     const refusals = await starter.start(request, () => this.announce(nodes, plan));
     const [first] = refusals;
-    this.awaitingRoomSince = first && isLast ? (this.awaitingRoomSince ?? clock.now()) : undefined;
+    this.awaitingRoomSince = first && inTurn.length === 0 ? (this.awaitingRoomSince ?? clock.now()) : undefined;
     if (!first) return void (this.memory.healthConfirmed = false);
     const awaitsOthers = refusals.every(lacksRoom) && this.othersMayFreeRoom(nodes);
     if (isLast && !awaitsOthers && (request.lastChance || !refusals.every(lacksRoom))) throw new Problem(refusals);

@@ -10,6 +10,7 @@ import { isListed } from '../globs';
 import { canariesOwed, guardedQuorums, type Service } from '../order';
 import { needsPlaces } from '../pace';
 import type { Situation } from '../situation';
+import { deploymentInTheWay } from '../versions';
 import { describeGrace, graceLeft, workOn } from '../work-left';
 import { groupObjection } from './group-rules';
 import type { Elsewhere, Moment, Objection } from './moment';
@@ -148,9 +149,13 @@ const grace: Rule = ({ record }, { situation: { snapshot, manifest }, date }) =>
 const servers: Rule = ({ node, record, chosen }, { situation, line, inSlot, elsewhere }) => {
   const quorums = guardedQuorums(situation);
   if (!hostsServer(quorums, node.id) || record?.state === 'running' || isComingBack(record)) return undefined;
-  const [, run] = [...elsewhere.turns].find(([id]) => hostsServer(quorums, id)) ?? [];
+  const underWay = isOut(record) || hasBegunEvicting(record);
+  // Two runs that resume, each with a server emptied, would wait for each other. The first to claim its node goes on.
+  const onlyWaits = (id: string): boolean =>
+    situation.holdsOn(id).some((hold) => hold.record.state === 'out' && !elsewhere.holderOf(hold.record));
+  const [, run] = [...elsewhere.turns].find(([id]) => hostsServer(quorums, id) && !(underWay && onlyWaits(id))) ?? [];
   if (run) return alone(`a server is having its turn in the run ${run}`);
-  if (isOut(record) || hasBegunEvicting(record)) return undefined;
+  if (underWay) return undefined;
   const other = [...inSlot, ...chosen].find(({ id }) => hostsServer(quorums, id));
   if (other) return alone(`the server on ${other.name} is having its turn`);
   const next = record?.state === 'begun' ? node : line.find(({ id }) => hostsServer(quorums, id));
@@ -186,13 +191,16 @@ const wave = ifFresh(({ record, reserved, chosen, services }, moment) => {
 });
 
 const services = ifFresh((candidate, moment) => {
-  if (!needsPlaces(moment.situation.manifest.policy)) return undefined;
+  const { snapshot, manifest } = moment.situation;
+  if (!needsPlaces(manifest.policy)) return undefined;
   for (const service of candidate.services) {
     const objection = groupObjection(moment.situation, moment, candidate.node, service, candidate.claimed(service));
     // The node beside the canary has time to wait in its own steps, so it had best be the one with most to move. That is
     // often where the canary's work has landed, which then moves on before it has cost a wait for its health.
     const hasTime = !moment.canariesProved && moment.inTurn.length > moment.inSlot.length;
-    if (objection && !(hasTime && objection.until === 'recovered')) return objection;
+    const waitsItOut =
+      hasTime && objection?.until === 'recovered' && !deploymentInTheWay(snapshot, manifest.policy, service.job.key);
+    if (objection && !waitsItOut) return objection;
   }
   return undefined;
 });
