@@ -3,7 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Maintenance, MaintenanceJob, NodeGroup } from '../../lib';
 import { spawnCli } from '../support/cli';
-import { eventually, sleep, useCluster, waitFor } from '../support/real';
+import { sleep, useCluster, waitFor } from '../support/real';
 import {
   apply,
   closedNodes,
@@ -134,8 +134,7 @@ test('after `drain A B` is killed, `drain B A` does not succeed before a copy se
   const served = work.log.records().filter(({ event, node }) => event === 'ready' && !TWO.includes(node));
   expect(served).toHaveLength(1);
   expect(served[0]!.time).toBeLessThan(await endedAt);
-  // Nomad ends its own drain of an empty node a moment later.
-  await eventually(async () => expect(await leftovers(cluster)).toEqual(TWO.map((node) => `cordon ${node}`)));
+  expect(await leftovers(cluster)).toEqual(TWO.map((node) => `cordon ${node}`));
 });
 
 test('two copies that have only two nodes end apart after both are rolled', async () => {

@@ -23,6 +23,8 @@ interface Uses extends RunKit {
 
 const PARKING_TRIES = 3;
 const PURGE_HEARD_MS = 2000;
+/** Work that may stay on the node keeps Nomad's drain going for longer, and is not waited for. */
+const DRAIN_COMPLETE_MS = 5000;
 
 export class EmptiedHandler {
   constructor(private readonly use: Uses) {}
@@ -48,16 +50,28 @@ export class EmptiedHandler {
   }
 
   async finishDrain(turn: Turn): Promise<void> {
-    const { terms, policy, view, cordons, outcomes } = this.use;
+    const { terms, policy, view, outcomes } = this.use;
     await this.startConsulMaintenance(turn);
     // In this order, since nothing can be placed after the cordon has been seen.
     const node = await view.confirmNode(turn.node);
     const busy = (await view.confirmAllocationsOn(turn.node)).some((each) => mustLeave(policy, each));
     if (!isReady(node) || node.eligible || busy) return turn.emptyAgain();
     if (await this.outwaitTasks(node)) return;
-    // Nomad may overlook the end of a copy that was already stopping when its drain was set, and call the node draining for good.
-    if (node.draining && turn.drainSet) await cordons.setDrain(node, drainMeta(terms.manifest));
+    if (node.draining && node.lastDrain?.run === terms.name) await this.letDrainComplete(node);
     await outcomes.finish(node, drain, { result: 'drained' });
+  }
+
+  /** Nomad may overlook the end of a copy that was already stopping when its drain was set, and call the node draining for good. */
+  private async letDrainComplete(node: NodeRef): Promise<void> {
+    const { terms, view, clock, waits, nomad, cordons } = this.use;
+    // It looks again only at a drain that is new.
+    await nomad.endDrain(node.id, false, terms.name);
+    await cordons.setDrain(node, drainMeta(terms.manifest));
+    await view.confirmNode(node);
+    const deadline = clock.now() + DRAIN_COMPLETE_MS;
+    await waits.until({ subject: node.name, everyMs: 250, deadline, quiet: true }, () =>
+      view.nodes.get(node.id)?.draining ? 'Nomad has yet to end its drain' : undefined,
+    );
   }
 
   /** A node is not empty while a task of ours is at work for it. Gives whether one was, so that the node is looked at anew. */
