@@ -199,6 +199,14 @@ export class Cordons {
     await nomad.startDrain(ref.id, records.name, meta, force);
   }
 
+  /** Nomad looks at a node again only for a drain that is new. The node stays closed throughout. */
+  async renewDrain(ref: NodeRef, meta: Readonly<Record<string, string>>): Promise<void> {
+    const { nomad, view, records } = this.use;
+    await nomad.endDrain(ref.id, false, records.name);
+    await this.setDrain(ref, meta);
+    await view.confirmNode(ref);
+  }
+
   /** Undoes what a hold did. Gives whether the node is open afterwards. */
   end(ref: NodeRef, ending: HoldEnding = {}): Promise<boolean> {
     return this.changing([ref], () => this.release(ref, ending));

@@ -63,11 +63,8 @@ export class EmptiedHandler {
 
   /** Nomad may overlook the end of a copy that was already stopping when its drain was set, and call the node draining for good. */
   private async letDrainComplete(node: NodeRef): Promise<void> {
-    const { terms, view, clock, waits, nomad, cordons } = this.use;
-    // It looks again only at a drain that is new.
-    await nomad.endDrain(node.id, false, terms.name);
-    await cordons.setDrain(node, drainMeta(terms.manifest));
-    await view.confirmNode(node);
+    const { terms, view, clock, waits, cordons } = this.use;
+    await cordons.renewDrain(node, drainMeta(terms.manifest));
     const deadline = clock.now() + DRAIN_COMPLETE_MS;
     await waits.until({ subject: node.name, everyMs: 250, deadline, quiet: true }, () =>
       view.nodes.get(node.id)?.draining ? 'Nomad has yet to end its drain' : undefined,
