@@ -39,6 +39,7 @@ function momentOf({ policy, given, known, busy, proving, ...more }: Scene): Mome
     ...{ slotsResting: 0, healthConfirmed: true, canariesProved: situation.manifest.policy.canaryNodes === 0 },
     servicesOn: (nodes) => servicesOn(fleet, nodes),
     isRecovering: () => false,
+    ownersObjection: () => undefined,
     healthyCopies: ({ group }) => group.count,
     targetOf: ({ group }) => group.count,
     ...more,
@@ -378,9 +379,9 @@ describe('the next thing to do', () => {
     ['confirmHealth a', 'for one that does not', { ...short, healthConfirmed: false }, {}],
     ['start a', 'once that has been looked at, to wait in its own steps', short, {}],
     ['wait for a deployment', 'that is in time', { given: deploying }, {}],
-    ['start a', 'once a deployment is overdue', { given: deploying }, { deploymentIsOverdue: true }],
+    ['start a', 'once a deployment is overdue', { given: deploying }, { overdue: ['deployment' as const] }],
   ])('is to %s %s', (expected, _, scene, waiting) => {
-    const next = decide(momentOf(scene), { anyRecovering: false, deploymentIsOverdue: false, ...waiting });
+    const next = decide(momentOf(scene), { anyRecovering: false, ...waiting });
     const words = [
       next.do,
       'nodes' in next && listed(next.nodes),

@@ -107,7 +107,7 @@ test.each([
   [{ warnings: ['store eu-1 is down'] }, 'its answer may be incomplete: store eu-1 is down'],
 ])("Prometheus's empty answer with %j gives the failure %s", async (more, failure) => {
   const body = Buffer.from(JSON.stringify({ status: 'success', data: { resultType: 'vector', result: [] }, ...more }));
-  const transport = { send: async () => ({ status: 200, headers: {}, body }), stream: jest.fn() };
+  const transport = { send: async () => ({ status: 200, headers: {}, body }), stream: jest.fn(), converse: jest.fn() };
   const [asked] = parse(check({ prometheus: { address: 'http://prometheus.invalid', query: 'ALERTS' } })).policy.checks;
 
   expect(await askCheck({ env: {}, baseDir: '.', transport }, asked!, new AbortController().signal)).toEqual({
@@ -116,7 +116,7 @@ test.each([
 });
 
 test.each(['1.1h', '30d', '50d'])('a command check may have a timeout of %s', async (timeout) => {
-  const transport = { send: jest.fn(), stream: jest.fn() };
+  const transport = { send: jest.fn(), stream: jest.fn(), converse: jest.fn() };
   const [asked] = parse(check({ command: 'sleep 0.1', timeout })).policy.checks;
 
   const asking = { env: {}, baseDir: '.', transport };

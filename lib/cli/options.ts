@@ -46,6 +46,7 @@ export interface PolicyOptions {
   readonly allowUnplaced?: readonly string[];
   readonly accept?: readonly string[];
   readonly ignoreUnhealthy?: readonly string[];
+  readonly ignoreOwners?: readonly string[];
   readonly consulMaintenance?: boolean;
   readonly waveInterval?: string;
   readonly maxFailedNodes?: string;
@@ -127,9 +128,10 @@ export function policyOptions(): Option[] {
     repeatable('--ignore-system-jobs [pattern]', 'system jobs that stay; all without a pattern'),
     option('--surge <which>', 'start replacements first: auto, none, singletons or all (default: auto)'),
     repeatable('--never-surge <pattern>', 'jobs that are never surged'),
-    repeatable('--allow-unplaced <pattern>', 'jobs that may run short'),
+    repeatable('--allow-unplaced <pattern>', 'jobs that may run short, or wait for their node'),
     repeatable('--accept <code[:pattern]>', 'a risk to take, for all jobs or some: disk-left-behind'),
     repeatable('--ignore-unhealthy <pattern>', 'jobs whose health is not waited for'),
+    repeatable('--ignore-owners <pattern>', "jobs whose owners' terms are set aside"),
     option('--consul-maintenance', 'hold emptied nodes in Consul maintenance mode'),
     option('--wave-interval <duration>', 'time between waves'),
     option('--max-failed-nodes <nodes>', 'failed nodes that do not halt the run'),

@@ -20,6 +20,7 @@ export function policyOf(options: PolicyOptions): Policy {
   const input = {
     ...{ topology, cordon, grace, deadline, onDeadline, force, surge, waveInterval, maxDuration },
     ...{ neverSurge, allowUnplaced, ignoreUnhealthy, consulMaintenance, strategy, overlap },
+    ignoreOwners: options.ignoreOwners,
     maxUnavailable: numeric(options.maxUnavailable),
     canaryNodes: numeric(options.canaryNodes),
     maxFailedNodes: numeric(options.maxFailedNodes),

@@ -5,7 +5,7 @@ import { Problem, refusal } from '../model/finding';
 import { clip, messageOf } from '../model/words';
 import { Patience } from './patience';
 import { remedyFor } from './remedies';
-import { StreamRefused, type HttpRequest, type HttpResponse, type Transport } from './transport';
+import { StreamRefused, type Closing, type HttpRequest, type HttpResponse, type Transport } from './transport';
 
 export interface Endpoint {
   /** Scheme, host, port and any path prefix, with no slash at the end. Or `unix://` and a socket's path. */
@@ -177,6 +177,12 @@ export class Http {
     } catch (error) {
       throw error instanceof StreamRefused ? this.failure(call, error.status, error.message) : error;
     }
+  }
+
+  /** One attempt, which does not queue, since it may last. */
+  async converse(call: Call, onMessage: (text: string) => void): Promise<Closing> {
+    if (call.fenced) await this.fence();
+    return this.endpoint.transport.converse(this.request(call), onMessage);
   }
 
   private async attempt(

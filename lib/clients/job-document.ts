@@ -28,6 +28,8 @@ const task = z.looseObject({
   Config: z.unknown().optional(),
   VolumeMounts: list(z.looseObject({ Volume: z.string().nullish(), ReadOnly: z.boolean().nullish() })),
   Env: strings,
+  Meta: strings,
+  Actions: list(z.looseObject({ Name: z.string() })),
   Constraints: list(constraint),
   Services: list(service),
   Templates: list(z.looseObject({})),
@@ -41,6 +43,7 @@ const task = z.looseObject({
 const group = z.looseObject({
   Name: z.string(),
   Count: z.number().nullish(),
+  Meta: strings,
   Constraints: list(constraint),
   Services: list(service),
   Tasks: z.array(task),
@@ -57,6 +60,7 @@ const group = z.looseObject({
       AutoRevert: z.boolean().nullish(),
       MinHealthyTime: z.number().nullish(),
       HealthyDeadline: z.number().nullish(),
+      ProgressDeadline: z.number().nullish(),
     })
     .nullish(),
   EphemeralDisk: z.looseObject({ Sticky: z.boolean().nullish(), Migrate: z.boolean().nullish() }).nullish(),

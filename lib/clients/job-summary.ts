@@ -3,7 +3,9 @@ import { sum } from 'd3-array';
 import { uniq } from 'es-toolkit';
 import { jobKey, type Group, type Job, type NodeRule } from '../model/cluster';
 import { isPoststop, refOf, type Constraint, type GroupDocument, type JobDocument } from './job-document';
+import { isPinned, withoutPin, pinOf } from './job-pin';
 import { containerDataOf, hostVolumesOf } from './job-storage';
+import { termsOf } from './job-terms';
 
 const NANOSECONDS_PER_MS = 1e6;
 const DEFAULT_KILL_TIMEOUT_NS = 5e9;
@@ -13,9 +15,10 @@ const IMPLICIT_TARGET = /^\$\{attr\.((consul|vault)\.version|nomad\.service_disc
 const inMs = (ns: number | null | undefined): number | undefined =>
   typeof ns === 'number' ? ns / NANOSECONDS_PER_MS : undefined;
 
-export function summarizeJob(document: JobDocument): Job {
+export function summarizeJob(stored: JobDocument): Job {
+  const document = isPinned(stored) ? withoutPin(stored) : stored;
+  const pins = stored.TaskGroups.map(pinOf);
   const ref = refOf(document);
-  const surge = document.Meta?.maintenance_surge;
   return {
     key: jobKey(ref),
     ...ref,
@@ -25,13 +28,12 @@ export function summarizeJob(document: JobDocument): Job {
     specIndex: document.JobModifyIndex ?? 0,
     pool: document.NodePool || 'default',
     datacenters: document.Datacenters ?? ['*'],
-    surge: surge === 'true' ? true : surge === 'false' ? false : undefined,
     multiregion: Boolean(document.Multiregion),
-    groups: document.TaskGroups.map((each) => summarizeGroup(document, each)),
+    groups: document.TaskGroups.map((each, i) => summarizeGroup(document, each, pins[i])),
   };
 }
 
-function summarizeGroup(job: JobDocument, document: GroupDocument): Group {
+function summarizeGroup(job: JobDocument, document: GroupDocument, pinnedTo?: string[]): Group {
   const uses = (operand: string, constraints: Constraint[] | null | undefined): boolean =>
     (constraints ?? []).some((each) => each.Operand === operand && each.RTarget !== 'false');
   const services = [document, ...document.Tasks].flatMap((owner) => owner.Services ?? []);
@@ -66,6 +68,8 @@ function summarizeGroup(job: JobDocument, document: GroupDocument): Group {
     hostVolumes: hostVolumesOf(document),
     containerData: containerDataOf(document),
     rules: rulesOf(job, document),
+    pinnedTo,
+    terms: termsOf(job, document),
     singleWriterVolume: volumes.some(({ AccessMode, ReadOnly, Type, PerAlloc, Sticky }) => {
       if (PerAlloc || Sticky) return true;
       // A plain host volume is one directory per node; the copy on another node writes to another.

@@ -34,6 +34,10 @@ const membersReply = z.object({
   ),
 });
 
+const filesReply = z
+  .array(z.object({ Name: z.string(), IsDir: z.boolean(), Size: z.number(), FileMode: z.string() }))
+  .nullable();
+
 const ignoringVanished = ignoring((error) => error.status === 404 || /node not found/i.test(error.text));
 const ignoringConflict = ignoring((error) =>
   /enforcing (job modify index|version)|revert to current/i.test(error.text),
@@ -179,6 +183,22 @@ export class Nomad {
       offset: Math.abs(offset),
     };
     return (await this.http.send({ path: path`/v1/client/fs/logs/${id}`, query, once: true, timeoutMs: 5000 })).body;
+  }
+
+  /** What one folder of an allocation holds. */
+  async files(
+    { id, namespace }: Pick<Allocation, 'id' | 'namespace'>,
+    folder: string,
+  ): Promise<NonNullable<z.infer<typeof filesReply>>> {
+    return (
+      (await this.http.json({ path: path`/v1/client/fs/ls/${id}`, query: { namespace, path: folder } }, filesReply)) ??
+      []
+    );
+  }
+
+  /** The IDs of a namespace's service jobs, stopped or not. */
+  serviceIds(namespace: string): Promise<string[]> {
+    return this.list('/v1/jobs', { namespace, filter: 'Type == "service"' }, ids);
   }
 
   job(job: JobRef): Promise<JobDocument | undefined> {

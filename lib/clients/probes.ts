@@ -1,8 +1,8 @@
 // Nomad checks a token before it looks for the object, so a request for something that does not exist shows what
 // the token may do, and changes nothing.
-import { uniq } from 'es-toolkit';
 import { z } from 'zod';
 import type { Allocation } from '../model/cluster';
+import { runAction } from './actions';
 import { ApiError, ignoring, path, type Call, type Http } from './http';
 
 const NOTHING = 'nomad-maintenance-probe';
@@ -12,8 +12,8 @@ const NO_INDEX = Number.MAX_SAFE_INTEGER;
 export class Probes {
   constructor(private readonly http: Http) {}
 
-  /** The namespaces and patterns that the token's policies name, or why nothing limits it. */
-  async namespaceRules(): Promise<string[] | 'off' | 'management'> {
+  /** The text of each of the token's policies, or why nothing limits it. */
+  async policies(): Promise<string[] | 'off' | 'management'> {
     const disabled = ignoring((error) => /ACL support disabled/i.test(error.text));
     const policies = await this.http
       .json({ path: '/v1/acl/policies' }, z.array(z.object({ Name: z.string() })).nullable())
@@ -29,7 +29,7 @@ export class Probes {
         this.http.json({ path: path`/v1/acl/policy/${Name}` }, z.object({ Rules: z.string() })),
       ),
     );
-    return uniq(rules.flatMap(({ Rules }) => namespacesIn(Rules)));
+    return rules.map(({ Rules }) => Rules);
   }
 
   /** The token's name, and when it expires, if it has these and may read them. */
@@ -70,6 +70,10 @@ export class Probes {
     return this.allowed({ path: path`/v1/client/fs/logs/${id}`, query: { namespace, task: NOTHING, type: 'stdout' } });
   }
 
+  async runsActionsLike(copy: Allocation, task: string): Promise<boolean> {
+    return !(await runAction(this.http, { copy, task, name: NOTHING, timeoutMs: 10_000 })).denied;
+  }
+
   async changesVariables(namespace: string, prefix: string): Promise<boolean> {
     const call = { path: `/v1/var/${prefix}${NOTHING}`, query: { namespace, cas: NO_INDEX } };
     const write = this.allowed({ ...call, method: 'PUT', body: { Items: { probe: 'true' } } });
@@ -88,7 +92,7 @@ export class Probes {
 }
 
 /** A policy is HCL or JSON. Too many names do no harm: each is only probed. */
-function namespacesIn(rules: string): string[] {
+export function namespacesIn(rules: string): string[] {
   const labels = [
     ...rules.matchAll(/\bnamespace"?\s+"?([\w*-]+)"?\s*\{/g),
     ...rules.matchAll(/"([\w*-]+)"\s*[:=]\s*[{[]/g),

@@ -8,6 +8,7 @@ import {
   type Allocation,
   type Deployment,
   type Evaluation,
+  type Legacy,
   type Node,
   type NodeFacts,
   type PlacementFailure,
@@ -183,13 +184,19 @@ function allocationSize(reply: z.infer<typeof allocatedResources> | null | undef
   return { cpu: peak('cpu'), memory: peak('memory') };
 }
 
+const groupDisk = z.object({ Name: z.string(), EphemeralDisk: z.object({ Migrate: z.boolean().nullish() }).nullish() });
+
 const allocationFields = z.object({
   ID: z.string(),
   Namespace: z.string(),
   JobID: z.string(),
   JobType: z.string().nullish(),
   JobVersion: z.number().nullish(),
-  Job: z.object({ Type: z.string(), Version: z.number().nullish() }).nullish(),
+  Job: z
+    .object({ Type: z.string(), Version: z.number().nullish(), TaskGroups: z.array(groupDisk).nullish() })
+    .nullish(),
+  NextAllocation: z.string().nullish(),
+  FollowupEvalID: z.string().nullish(),
   TaskGroup: z.string(),
   NodeID: z.string(),
   DesiredStatus: z.string(),
@@ -201,6 +208,16 @@ const allocationFields = z.object({
   TaskStates: z.record(z.string(), taskState).nullish(),
   ...indexes,
 });
+
+function legacyOf(reply: z.infer<typeof allocationFields>): Legacy | undefined {
+  const { Job: job, TaskGroup, ClientStatus, DesiredStatus, NextAllocation, FollowupEvalID } = reply;
+  if (!job || (ClientStatus !== 'complete' && ClientStatus !== 'failed')) return undefined;
+  if (!job.TaskGroups?.find(({ Name }) => Name === TaskGroup)?.EphemeralDisk?.Migrate) return undefined;
+  return {
+    heir: NextAllocation || undefined,
+    awaitsHeir: !NextAllocation && DesiredStatus === 'run' && Boolean(FollowupEvalID),
+  };
+}
 
 /** Lists give `JobType`, single reads give `Job`, and events give neither, which leaves `jobType` empty. */
 export const allocations = replyOf(allocationFields, (reply): Allocation => {
@@ -229,6 +246,7 @@ export const allocations = replyOf(allocationFields, (reply): Allocation => {
     restarts: reply.TaskStates ? sum(tasks, ([, task]) => task.Restarts ?? 0) : undefined,
     toldToRestart: restarted.length > 0 && restarted.every(([, task]) => wasToldToRestart(task)),
     jobVersion: reply.JobVersion ?? reply.Job?.Version ?? undefined,
+    legacy: legacyOf(reply),
     tasks: isParkedJobId(reply.JobID)
       ? Object.fromEntries(tasks.map(([name, task]) => [name, toTaskState(task)]))
       : undefined,

@@ -1,8 +1,9 @@
 import { pipeline, type Readable } from 'node:stream';
 import { createGunzip } from 'node:zlib';
-import type { Dispatcher } from 'undici';
+import { WebSocket, type Dispatcher } from 'undici';
+import { formatDuration } from '../model/words';
 import { Routes, type RouteOptions, type TlsOptions } from './routes';
-import { StreamRefused, type HttpRequest, type HttpResponse, type Transport } from './transport';
+import { StreamRefused, type Closing, type HttpRequest, type HttpResponse, type Transport } from './transport';
 
 /** It goes on while the reader rests, or a large wave's events would fall seconds behind. */
 const UNPACKING = { chunkSize: 1024 * 1024, readableHighWaterMark: 4 * 1024 * 1024 };
@@ -66,6 +67,25 @@ export class UndiciTransport implements Transport {
       rest = bytes.subarray(end + 1);
     }
     if (response.statusCode !== 200) throw new StreamRefused(response.statusCode, rest.toString());
+  }
+
+  converse(
+    { url, headers, body = '', signal, timeoutMs }: HttpRequest,
+    onMessage: (text: string) => void,
+  ): Promise<Closing> {
+    const { dispatcher, origin, path } = this.routes.to(url);
+    return new Promise((resolve, reject) => {
+      if (signal?.aborted) throw new Error('it was cancelled');
+      const socket = new WebSocket(origin + path, { dispatcher, headers });
+      const giveUp = (why: string): void => (end(), reject(new Error(why)), socket.close());
+      const cancel = (): void => giveUp('it was cancelled');
+      const timer = setTimeout(giveUp, timeoutMs, `no answer in ${formatDuration(timeoutMs)}`);
+      const end = (): void => (clearTimeout(timer), signal?.removeEventListener('abort', cancel));
+      signal?.addEventListener('abort', cancel);
+      socket.onopen = (): void => socket.send(body);
+      socket.onmessage = ({ data }): void => onMessage(String(data));
+      socket.onclose = ({ code, reason }): void => (end(), resolve({ code, reason }));
+    });
   }
 
   close(): Promise<void> {

@@ -3,7 +3,7 @@ import { chunk } from 'es-toolkit';
 import { notOnNode } from '../clients/job-document';
 import type { Nomad } from '../clients/nomad';
 import { eachAtOnce } from '../model/async';
-import { whyNotElsewhere, type Demand, type Judgement } from '../model/cluster';
+import { WAITS_FOR_ITS_NODE, whyNotElsewhere, type Demand, type Judgement } from '../model/cluster';
 import { hasVolumes, standInJob, standInName } from './stand-in';
 import type { View } from './view';
 
@@ -13,10 +13,13 @@ const GROUPS_PER_DRY_RUN = 100;
 export async function dryRun(
   nomad: Nomad,
   view: View,
-  demands: readonly Demand[],
+  all: readonly Demand[],
   closed: readonly string[],
 ): Promise<Judgement> {
-  const shortfalls = new Map<string, string>();
+  const demands = all.filter(({ stays }) => !stays);
+  const shortfalls = new Map<string, string>(
+    all.filter(({ stays }) => stays).map(({ key }) => [key, WAITS_FOR_ITS_NODE]),
+  );
   const excluded = closed.filter((id) => view.nodes.get(id)?.eligible);
   const lots = lotsOf(view, demands);
   let overQuota = false;

@@ -43,6 +43,7 @@ export class Mirror implements Snapshot {
   /** The IDs of the nodes that fail a rule, by its key. A node that has joined since is not among them. */
   protected readonly ruledOut = new Map<string, ReadonlySet<string>>();
   private readonly systemJobKeys = new Set<string>();
+  private readonly setJobKeys = new Set<string>();
   private readonly unready = new Set<string>();
   private readonly idsByName = new Map<string, Set<string>>();
 
@@ -102,6 +103,10 @@ export class Mirror implements Snapshot {
     return this.blocked.has(job);
   }
 
+  jobsInSets(): Job[] {
+    return [...this.setJobKeys].flatMap((key) => this.jobs.get(key) ?? []);
+  }
+
   systemJobs(): Job[] {
     return [...this.systemJobKeys].flatMap((key) => this.jobs.get(key) ?? []).filter((job) => job.type === 'system');
   }
@@ -140,7 +145,7 @@ export class Mirror implements Snapshot {
     }
     const isGone = (job: string): boolean => !this.jobs.has(job) && this.isUnused(job);
     for (const { job, active } of this.deployments.values()) if (!active && isGone(job)) this.deployments.delete(job);
-    for (const job of this.systemJobKeys) if (isGone(job)) this.systemJobKeys.delete(job);
+    for (const keys of [this.systemJobKeys, this.setJobKeys]) for (const job of keys) if (isGone(job)) keys.delete(job);
     for (const id of this.unready) if (!this.nodes.has(id) && !this.allocations.hasAnyOn(id)) this.unready.delete(id);
     for (const name of this.idsByName.keys()) if (this.nodesNamed(name).length === 0) this.idsByName.delete(name);
   }
@@ -216,6 +221,7 @@ export class Mirror implements Snapshot {
     if (known && known.specIndex > job.specIndex) return false;
     this.jobs.set(job.key, job);
     if (job.type === 'system') this.systemJobKeys.add(job.key);
+    if (job.groups.some(({ terms }) => terms?.set)) this.setJobKeys.add(job.key);
     for (const allocation of this.allocationsWithEndedOf(job.key)) {
       if (!allocation.jobType) this.store({ ...allocation, jobType: job.type }, allocation);
     }

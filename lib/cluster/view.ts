@@ -1,5 +1,6 @@
 import { uniq } from 'es-toolkit';
 import type { Change } from '../clients/event-stream';
+import { ignoring } from '../clients/http';
 import { refOf, type JobDocument } from '../clients/job-document';
 import { summarizeJob } from '../clients/job-summary';
 import type { Nomad } from '../clients/nomad';
@@ -12,6 +13,7 @@ import {
   hasEnded,
   isOfMaintenanceJob,
   isParkedJobId,
+  isService,
   jobKey,
   jobRef,
   ruleKey,
@@ -48,12 +50,19 @@ const isOurs = (job: string): boolean => isParkedJobId(jobRef(job).jobId);
 export class View extends Mirror {
   readonly follower: Follower;
   onDisturbance?: (disturbance: Disturbance) => void;
+  /** Whether any job that it has read has one. */
+  hasMigratingDisks = false;
   /** Until when each node may still run tasks whose allocations Nomad has forgotten, as it does those of a purged job. */
   readonly unseenTasksUntil = new Map<string, number>();
+  /** The namespaces with sets whose jobs the token may not list. */
+  readonly unlisted = new Set<string>();
+  /** Each node's ended allocations with migrating disks, as of its last read. */
+  readonly legacies = new Map<string, Allocation[]>();
   /** How long the copies of each job may take to stop. It outlasts the job. */
   private readonly stopTimes = new Map<string, number>();
   private readonly skeletons = new Map<string, JobDocument>();
   private readonly jobReads = new Map<string, Promise<void>>();
+  private readonly namespaceReads = new Map<string, Promise<void>>();
   private readonly versionsRead = new Map<string, { readonly state: string; readonly at: number }>();
   private readonly ruleReads = new Map<string, { readonly read: Promise<unknown>; readonly at: number }>();
   private readonly detailed = new Set<string>();
@@ -144,6 +153,25 @@ export class View extends Mirror {
     const services = [...keys].flatMap((key) => this.job(key) ?? []).filter(({ type }) => type === 'service');
     const rules = services.flatMap((job) => job.groups.filter(writesToNode)).flatMap((group) => group.rules ?? []);
     if (rules.length > 0) await eachAtOnce(rules, (rule) => this.loadRule(rule));
+    const inSets = services.filter((job) => job.groups.some(({ terms }) => terms?.set));
+    if (inSets.length > 0)
+      await eachAtOnce(new Set(inSets.map((job) => job.namespace)), (each) => this.loadServicesIn(each));
+  }
+
+  /** A member of a set may have no copy that runs, and then only the list of jobs shows it. */
+  private loadServicesIn(namespace: string): Promise<void> {
+    const load = async (): Promise<void> => {
+      const ids = await this.nomad.serviceIds(namespace).catch(ignoring(({ denied }) => denied));
+      if (!ids) this.unlisted.add(namespace);
+      const running = this.allocations.all().filter((each) => isService(each) && each.namespace === namespace);
+      await this.loadJobs([
+        ...(ids ?? []).map((jobId) => jobKey({ namespace, jobId })),
+        ...running.map(({ job }) => job),
+      ]);
+    };
+    const read = this.namespaceReads.get(namespace) ?? load();
+    this.namespaceReads.set(namespace, read);
+    return read;
   }
 
   /** A node's meta can change at any time. */
@@ -223,6 +251,9 @@ export class View extends Mirror {
     const before = this.allocationsOn(nodeId);
     const answer = await this.nomad.allocationsOn(nodeId);
     this.replaceAllocations(before, answer, 'read');
+    const legacies = answer.filter(({ legacy }) => legacy);
+    if (legacies.length > 0) this.legacies.set(nodeId, legacies);
+    else this.legacies.delete(nodeId);
     return answer;
   }
 
@@ -264,6 +295,7 @@ export class View extends Mirror {
     for (const [job, id] of this.blocked) if (!blocked.some((each) => each.id === id)) this.blocked.delete(job);
     for (const evaluation of blocked) this.takeEvaluation(evaluation);
     this.jobReads.clear();
+    this.namespaceReads.clear();
     this.detailed.clear();
     const watched = [...this.listeners.keys()].filter((key) => key.includes('/'));
     const system = this.systemJobs().map((job) => job.key);
@@ -309,6 +341,7 @@ export class View extends Mirror {
       job.key,
       Math.max(this.stopTimes.get(job.key) ?? 0, ...job.groups.map((each) => each.stopMs ?? 0)),
     );
+    this.hasMigratingDisks ||= job.groups.some(({ disk }) => disk === 'migrating');
     if (job.type === 'service') this.skeletons.set(job.key, skeletonOf(document));
     const updated = known ? job.specIndex > known.specIndex : job.specIndex === eventIndex;
     if (job.type === 'system' && updated && !job.stopped) this.onDisturbance?.({ kind: 'system-job', job: job.key });

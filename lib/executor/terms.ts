@@ -7,6 +7,7 @@ import { digest } from '../model/digest';
 import type { WorkDigests } from '../model/node-record';
 import type { Review } from '../model/plan';
 import type { Actor, RunRecord } from '../model/progress';
+import { isGoingDown } from '../planner/owners';
 
 export interface ApplyOptions {
   /** Touch only its nodes, take only its risks, and only with its settings. */
@@ -57,7 +58,7 @@ export function termsOf(given: Manifest, options: ApplyOptions): Terms {
   const { outOfTurn, detach, adhoc, review } = options;
   const manifest = asReviewed(given, review);
   const { name, nodes } = manifest;
-  const goingDown = manifest.kind === 'drain' && manifest.goingDown;
+  const goingDown = isGoingDown(manifest);
   const job = manifest.kind === 'maintenance' ? manifest.job : undefined;
   // A drain that cannot wait has no time to tidy up either.
   const policy: Policy = {

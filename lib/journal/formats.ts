@@ -8,11 +8,13 @@ import {
   type Approval,
   type Beginning,
   type Bunching,
+  type DiskRecord,
   type GapTally,
   type Handed,
   type HealthTarget,
   RUN_STATUSES,
   type RunRecord,
+  type StayRecord,
   type SurgeRecord,
 } from '../model/progress';
 import { SYSTEMS } from '../model/quorum';
@@ -111,6 +113,7 @@ export const runRecord: ZodType<RunRecord> = z.object({
   waitingFor: texts,
   mayGoOn: flag,
   halting: text,
+  opensAt: number,
 });
 
 export const abortRecord = z.object({ work, at: number });
@@ -186,6 +189,20 @@ export const surgeRecord = z.object({
   during: update,
   scope: text,
 }) satisfies ZodType<SurgeRecord>;
+
+const copyRecord = z.object({ job: z.string(), group: z.string(), node: z.string(), scope: text });
+
+export const stayRecord: ZodType<StayRecord> = copyRecord.extend({
+  pinned: z.boolean(),
+  served: z.boolean(),
+  version: z.number(),
+});
+
+export const diskRecord: ZodType<DiskRecord> = copyRecord.extend({
+  allocation: z.string(),
+  count: z.number(),
+  bytes: z.number(),
+});
 
 export const isReadable = ({ format = '' }: Items): boolean => READABLE_FORMATS.includes(format);
 

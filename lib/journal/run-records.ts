@@ -10,11 +10,14 @@ import type {
   Approval,
   Beginning,
   Bunching,
+  DiskRecord,
+  CopyRecord,
   GapTally,
   Handed,
   HealthTarget,
   Progress,
   RunRecord,
+  StayRecord,
   SurgeRecord,
 } from '../model/progress';
 import type { Signature } from '../model/who';
@@ -25,6 +28,7 @@ import {
   beginningRecord,
   bunchingRecord,
   decode,
+  diskRecord,
   encode,
   encodeNode,
   gapRecord,
@@ -32,6 +36,7 @@ import {
   nodeRecord,
   runRecord,
   signature,
+  stayRecord,
   surgeRecord,
   targetRecord,
 } from './formats';
@@ -54,6 +59,9 @@ const bunchingKey = ({ job, group, scope }: TargetRef): string => `bunching:${di
 const approvalKey = ({ work, after }: Approval): string => `approval:${digest(work, 8)}:${after}`;
 const surgeKey = (job: string): string => `surge:${digest(job)}`;
 
+const stayKey = ({ job, group, node }: CopyRecord): string => `stay:${digest([job, group, node])}`;
+const diskKey = ({ allocation }: DiskRecord): string => `disk:${allocation}`;
+
 const keep = <T>(map: Map<string, T>, id: string, value: T | undefined): void =>
   void (value ? map.set(id, value) : map.delete(id));
 
@@ -70,6 +78,8 @@ export class RunRecords implements Progress {
   readonly nodes = new Map<string, NodeRecord>();
   readonly targets = new Map<string, HealthTarget>();
   readonly surges = new Map<string, SurgeRecord>();
+  readonly stays = new Map<string, StayRecord>();
+  readonly disks = new Map<string, DiskRecord>();
   readonly gapTallies = new Map<string, GapTally>();
   readonly pages: Pages;
   /** A stored key is a digest, which is too costly for each look-up. */
@@ -192,6 +202,26 @@ export class RunRecords implements Progress {
     return this.put(surgeKey(job), undefined);
   }
 
+  stayOf(copy: CopyRecord): StayRecord | undefined {
+    return this.stays.get(stayKey(copy));
+  }
+
+  setStay(stay: StayRecord): Promise<void> {
+    return this.put(stayKey(stay), stay);
+  }
+
+  clearStay(stay: StayRecord): Promise<void> {
+    return this.put(stayKey(stay), undefined);
+  }
+
+  setDisk(disk: DiskRecord): Promise<void> {
+    return this.put(diskKey(disk), disk);
+  }
+
+  async clearDisks(which: (disk: DiskRecord) => boolean): Promise<void> {
+    await eachAtOnce([...this.disks.values()].filter(which), (disk) => this.put(diskKey(disk), undefined));
+  }
+
   gapTallyOf(group: TargetRef): GapTally | undefined {
     return this.gapTallies.get(gapKey(group));
   }
@@ -239,6 +269,8 @@ export class RunRecords implements Progress {
     else if (key.startsWith('approval:')) keep(this.approvals, key, this.decode(approvalRecord, key, json));
     else if (key.startsWith('bunching:')) keep(this.bunchings, key, this.decode(bunchingRecord, key, json));
     else if (key.startsWith('gaps:')) keep(this.gapTallies, key, this.decode(gapRecord, key, json));
+    else if (key.startsWith('stay:')) keep(this.stays, key, this.decode(stayRecord, key, json));
+    else if (key.startsWith('disk:')) keep(this.disks, key, this.decode(diskRecord, key, json));
     else if (key.startsWith('surge:')) keep(this.surges, key, this.decode(surgeRecord, key, json));
   }
 }

@@ -41,6 +41,7 @@ export const policySchema = z
     neverSurge: globs.default([]),
     allowUnplaced: globs.default([]),
     ignoreUnhealthy: globs.default([]),
+    ignoreOwners: globs.default([]),
     consulMaintenance: z.boolean().default(false),
     waveInterval: duration().default(0),
     maxFailedNodes: wholeNumber.default(0),

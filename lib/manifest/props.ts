@@ -228,7 +228,7 @@ export interface DrainPolicyProps {
   readonly neverSurge?: readonly string[];
   /**
    * Jobs that match one of these patterns may run with fewer copies until their node returns. A group of several copies
-   * still keeps `count - max_parallel` serving, and at least one.
+   * still keeps `count - max_parallel` serving, and at least one. A copy with data on its node waits for that node.
    * @default []
    */
   readonly allowUnplaced?: readonly string[];
@@ -237,6 +237,11 @@ export interface DrainPolicyProps {
    * @default []
    */
   readonly ignoreUnhealthy?: readonly string[];
+  /**
+   * For jobs that match one of these patterns, the run sets aside the terms that their owners state in the jobspec.
+   * @default []
+   */
+  readonly ignoreOwners?: readonly string[];
   /**
    * Holds each node in Consul maintenance mode from when it is empty until it returns.
    * @default false

@@ -9,6 +9,7 @@ import { type Policy, withEarlierDefaults } from './policy';
 const IMPLIED: Partial<Policy> = {
   strategy: 'waves',
   overlap: false,
+  ignoreOwners: [],
   blackouts: [],
   checks: [],
   approval: 'none',

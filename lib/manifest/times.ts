@@ -1,9 +1,8 @@
 // When nodes may start: windows and blackouts.
 import { DateTime, IANAZone } from 'luxon';
 import { z } from 'zod';
+import { WEEKDAYS } from '../model/window';
 import { text } from './values';
-
-export const WEEKDAYS = ['mon', 'tue', 'wed', 'thu', 'fri', 'sat', 'sun'] as const;
 
 export const timeZone = text
   .refine((zone) => IANAZone.isValidZone(zone), "must be a time zone such as 'Europe/Berlin'")
@@ -40,5 +39,4 @@ export const blackoutSchema = z
   })
   .refine(({ startsAt, endsAt }) => startsAt < endsAt, { path: ['to'], error: 'must be later than from' });
 
-export type Window = z.output<typeof windowSchema>;
 export type Blackout = z.output<typeof blackoutSchema>;

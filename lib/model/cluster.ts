@@ -1,3 +1,5 @@
+import type { OwnerTerms } from './owner-terms';
+
 /** CPU in MHz and memory in MB. */
 export interface Size {
   readonly cpu: number;
@@ -90,10 +92,20 @@ export interface Allocation extends JobRef, Size {
   readonly toldToRestart?: boolean;
   /** As of the last list or read. Events do not tell of an update in place. */
   readonly jobVersion?: number;
+  /** Only a node's own list tells of it, and only for one that has ended. */
+  readonly legacy?: Legacy;
   /** Kept for maintenance jobs only. */
   readonly tasks?: Readonly<Record<string, TaskState>>;
   readonly createIndex: number;
   readonly modifyIndex: number;
+}
+
+/** What becomes of the migrating disk of an allocation that has ended. */
+export interface Legacy {
+  /** The ID of the allocation that Nomad copies it to. */
+  readonly heir?: string;
+  /** It has failed, and Nomad will replace it after a delay. */
+  readonly awaitsHeir: boolean;
 }
 
 export interface HostVolumeClaim {
@@ -140,6 +152,9 @@ export interface Group {
   readonly containerData?: readonly string[];
   /** Its own, its job's and its tasks'. */
   readonly rules?: readonly NodeRule[];
+  /** The nodes that a run's temporary edit keeps its copies on. The other fields are as its owner has them. */
+  readonly pinnedTo?: readonly string[];
+  readonly terms?: OwnerTerms;
   readonly singleWriterVolume: boolean;
   readonly csiPlugin: boolean;
   /** The ID of the CSI plugin that it gives its node. */
@@ -167,8 +182,6 @@ export interface Job extends JobRef {
   readonly specIndex: number;
   readonly pool: string;
   readonly datacenters: readonly string[];
-  /** From the job meta `maintenance_surge`. */
-  readonly surge?: boolean;
   readonly multiregion?: boolean;
   readonly groups: readonly Group[];
 }
@@ -206,13 +219,20 @@ export interface Evaluation {
   readonly failures: ReadonlyMap<string, PlacementFailure>;
 }
 
-/** The allocations of one group that need a place on other nodes. */
-export interface Demand {
-  readonly key: string;
+export interface JobGroup {
   readonly job: Job;
   readonly group: Group;
-  readonly allocations: readonly Allocation[];
 }
+
+/** The allocations of one group that must leave their nodes. */
+export interface Demand extends JobGroup {
+  readonly key: string;
+  readonly allocations: readonly Allocation[];
+  /** They wait for their own nodes, and take no room elsewhere. */
+  readonly stays?: boolean;
+}
+
+export const WAITS_FOR_ITS_NODE = 'it stays with its node, and starts there again';
 
 /** What Nomad's scheduler says of some demands. */
 export interface Judgement {
@@ -250,6 +270,8 @@ export interface Snapshot {
   isBlocked(job: string): boolean;
   /** Those that are loaded. */
   systemJobs(): Job[];
+  /** Those that are loaded, and have a group in any `maintenance_set`. */
+  jobsInSets(): Job[];
 }
 
 export const MAINTENANCE_JOB_PREFIX = 'nomad-maintenance-';

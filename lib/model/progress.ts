@@ -27,6 +27,8 @@ export interface RunRecord {
   readonly waitingFor?: readonly string[];
   /** It has halted, but was only interrupted, or a person has seen to it since. A controller then goes on. */
   readonly mayGoOn?: boolean;
+  /** It has paused for the windows of jobs' owners, and the first of them opens then. */
+  readonly opensAt?: number;
   /** Why it halts, from the moment that it knows until its nodes in flight have finished. */
   readonly halting?: string;
 }
@@ -86,6 +88,32 @@ export interface SurgeRecord {
   readonly during: UpdateSettings;
   /** Which `drain` command made it, of those that share a name. */
   readonly scope?: string;
+}
+
+/** One copy's group and node. */
+export interface CopyRecord {
+  readonly job: string;
+  readonly group: string;
+  readonly node: string;
+  readonly scope?: string;
+}
+
+/** A copy that is stopped to wait for its own node. */
+export interface StayRecord extends CopyRecord {
+  /** A temporary edit of its job keeps it from other nodes. */
+  readonly pinned: boolean;
+  /** It must be healthy again, and not only placed. */
+  readonly served: boolean;
+  /** Of the job, as of the stop. */
+  readonly version: number;
+}
+
+/** A copy that is stopped to move, and whose disk has yet to be seen on its next node. */
+export interface DiskRecord extends CopyRecord {
+  readonly allocation: string;
+  /** The group's count, and the size of the disk, before the stop. */
+  readonly count: number;
+  readonly bytes: number;
 }
 
 /** A point at which a run waits for a person. */

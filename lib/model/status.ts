@@ -12,7 +12,7 @@ import type {
   NodeState,
   TurnFacts,
 } from './node-record';
-import type { Approval, Handed, RunRecord } from './progress';
+import type { Approval, Handed, RunRecord, StayRecord } from './progress';
 import type { Signature } from './who';
 
 /** A node's record with all its fields side by side, as `status` prints it. */
@@ -84,6 +84,8 @@ export interface RunStatus {
   readonly processes?: readonly ProcessStatus[];
   /** Jobs that carry a temporary edit. */
   readonly surged: readonly string[];
+  /** The copies that were stopped to wait for their own nodes. `dropped` if a deploy has taken the pin from one since. */
+  readonly staying?: readonly (StayRecord & { readonly dropped?: boolean })[];
 }
 
 export interface Status {

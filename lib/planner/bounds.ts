@@ -5,9 +5,9 @@ import type { Finding } from '../model/finding';
 import { type Bounds, describeTimes, type GapBound, type Plan } from '../model/plan';
 import type { Lineup } from './admission/replay';
 import { mostRebalancingMoves } from './bunching';
-import { isListed } from './globs';
 import { methodOf } from './moves';
 import { openNodes } from './open-nodes';
+import { mayRunShort } from './owners';
 import { otherPlaces } from './places';
 import { type Fit, Room } from './room';
 import type { Situation } from './situation';
@@ -39,10 +39,10 @@ export function boundsOf(situation: Situation, waves: readonly Wave[], cordon: P
       if (method === 'finish') continue;
       for (const { nodeId } of allocations) copiesOn.set(nodeId, (copiesOn.get(nodeId) ?? 0) + 1);
       // A surge gives way to a plain move where the job may run short.
-      if (group.count !== 1 || gaps.has(key) || (method === 'surge' && !isListed(policy.allowUnplaced, job))) continue;
+      if (group.count !== 1 || gaps.has(key) || (method === 'surge' && !mayRunShort(policy, job, group))) continue;
       const least = Number(method !== 'surge' && !asksFirst(situation));
       // One that can only wait for its own node is down once.
-      const stays = method === 'short' && otherPlaces(situation.snapshot, demand, []).length === 0;
+      const stays = method === 'short' && (demand.stays || otherPlaces(situation.snapshot, demand).length === 0);
       gaps.set(key, { job: job.key, group: group.name, least, most: stays ? 1 : 1 + spilling });
     }
   }

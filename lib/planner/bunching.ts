@@ -6,6 +6,7 @@ import { note, type Finding } from '../model/finding';
 import type { Bunching } from '../model/progress';
 import { count } from '../model/words';
 import { isListed } from './globs';
+import { termsFor } from './owners';
 import type { Situation } from './situation';
 import { surges } from './surging';
 
@@ -68,6 +69,9 @@ export function movesToSpread(
 export function whyNotRebalanced(policy: Policy, job: Job, group: Group): string | undefined {
   if (isListed(policy.ignoreUnhealthy, job)) return 'it is in ignoreUnhealthy, so a move could give it a gap';
   if (group.disk === 'sticky') return 'a move would leave its disk behind';
+  if (group.disk) return 'a move would put its disk at risk';
+  const { actions = [], set, windows, stay } = termsFor(policy, job, group) ?? {};
+  if (actions.length > 0 || set || windows || stay) return 'its owner states terms for each stop';
   if (writesToNode(group)) return 'a move would leave the data on its node behind';
   return group.maxParallel === 0 ? 'it has migrate.max_parallel = 0' : undefined;
 }

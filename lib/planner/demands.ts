@@ -1,9 +1,29 @@
 import { sum } from 'd3-array';
 import { groupBy, once } from 'es-toolkit';
 import type { Policy } from '../manifest/policy';
-import { allocationsOnAll, type Demand, groupKey, isService, type NodeRef, type Snapshot } from '../model/cluster';
-import { isListed } from './globs';
+import {
+  type Allocation,
+  allocationsOnAll,
+  type Demand,
+  groupKey,
+  isService,
+  type JobGroup,
+  type NodeRef,
+  type Snapshot,
+} from '../model/cluster';
+import { staysInPlace } from './local-data';
+import { mayRunShort } from './owners';
 import type { Room } from './room';
+
+export function demandOf(
+  snapshot: Snapshot,
+  policy: Policy,
+  { job, group }: JobGroup,
+  allocations: readonly Allocation[],
+): Demand {
+  const demand = { key: groupKey(job.key, group.name), job, group, allocations };
+  return staysInPlace(snapshot, policy, demand) ? { ...demand, stays: true } : demand;
+}
 
 /** The services that must move off some nodes. Those that may not run short come first, and the largest of them. */
 export function demandsOn(snapshot: Snapshot, policy: Policy, nodes: readonly NodeRef[]): Demand[] {
@@ -14,10 +34,10 @@ export function demandsOn(snapshot: Snapshot, policy: Policy, nodes: readonly No
     const job = snapshot.job(key);
     for (const group of job && !job.stopped ? job.groups : []) {
       const allocations = ofJob.filter((each) => each.group === group.name);
-      if (job && allocations.length > 0) demands.push({ key: groupKey(key, group.name), job, group, allocations });
+      if (job && allocations.length > 0) demands.push(demandOf(snapshot, policy, { job, group }, allocations));
     }
   }
-  const optional = (demand: Demand): number => Number(isListed(policy.allowUnplaced, demand.job));
+  const optional = (demand: Demand): number => Number(mayRunShort(policy, demand.job, demand.group));
   const size = (demand: Demand): number => demand.allocations[0]?.memory ?? 0;
   return demands.sort((a, b) => optional(a) - optional(b) || size(b) - size(a) || (a.key < b.key ? -1 : 1));
 }

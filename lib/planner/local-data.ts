@@ -1,25 +1,28 @@
 // No data is left behind unasked.
-import { readAcceptance, type Acceptable } from '../manifest/accept';
+import { readAcceptance } from '../manifest/accept';
 import type { Manifest } from '../manifest/manifest';
-import type { Demand, Job, Node, Snapshot } from '../model/cluster';
-import { Problem, refusal, warning, type Finding } from '../model/finding';
+import type { Policy } from '../manifest/policy';
+import { type Snapshot, type Demand, type Job, writesToNode, type JobGroup, type Node } from '../model/cluster';
+import { note, refusal, warning, type Finding } from '../model/finding';
 import { isSystemPath } from '../model/host-paths';
 import { shellWord } from '../model/shell';
 import { names } from '../model/words';
-import { isOutForRun, missingCopies } from './floor';
 import { isListed } from './globs';
-import { otherPlaces, volumesFor } from './places';
+import { termsFor, mayRunShort, isGoingDown } from './owners';
+import { volumesFor, otherPlaces } from './places';
 import type { Situation } from './situation';
 
 const RISK = 'disk-left-behind';
-const STICKY_DISK = 'its sticky disk';
+const MIGRATE = 'set migrate = true in its ephemeral_disk to take the data along';
 
-function accepts({ accept = [], policy }: Manifest, risk: Acceptable, job: Job): boolean {
-  return policy.force || accept.map(readAcceptance).some((each) => each.code === risk && isListed([each.jobs], job));
+/** Whether somebody has said that it can do without its data. */
+export function acceptsLoss({ accept = [], policy }: Manifest, { job, group }: JobGroup): boolean {
+  if (policy.force || termsFor(policy, job, group)?.stay === false) return true;
+  return accept.map(readAcceptance).some((each) => each.code === RISK && isListed([each.jobs], job));
 }
 
-/** What these copies keep on their nodes, in words. */
-function dataOf({ nodes }: Snapshot, { group, allocations }: Demand): string[] {
+/** What these copies keep on their nodes outside their allocations, in words. */
+function dataOnNodes({ nodes }: Snapshot, policy: Policy, { job, group, allocations }: Demand): string[] {
   // Whoever declares a host volume below /tmp means to keep something there.
   const holdsData = (path = ''): boolean => !isSystemPath(path) || /^\/tmp(\/|$)/.test(path);
   const volumes = (group.hostVolumes ?? []).filter(
@@ -31,83 +34,127 @@ function dataOf({ nodes }: Snapshot, { group, allocations }: Demand): string[] {
         return found.length === 0 || found.some((name) => holdsData(node?.hostVolumes?.[name]));
       }),
   );
-  return [
-    ...volumes.map(({ source }) => `the host volume "${source}"`),
-    ...(group.containerData ?? []),
-    ...(group.disk === 'sticky' ? [STICKY_DISK] : []),
-  ];
+  const seen = [...volumes.map(({ source }) => `the host volume "${source}"`), ...(group.containerData ?? [])];
+  // No jobspec shows where a task without a container writes, so its owner's word counts.
+  return seen.length === 0 && !group.disk && termsFor(policy, job, group)?.stay ? ['the files of its node'] : seen;
 }
 
-/** The nodes that this run has out are no places if the copies that it stopped there are waiting for them. */
-function placesFor(situation: Situation, demand: Demand, leaving: readonly Demand[]): Node[] {
-  const places = otherPlaces(situation.snapshot, demand, leaving);
-  const spokenFor =
-    demand.group.distinctHosts &&
-    places.length <= missingCopies(situation.snapshot, demand) &&
-    places
-      .map(({ id }) => situation.progress.nodes.get(id))
-      .every((own) => isOutForRun(own) || own?.state === 'drained');
-  return spokenFor ? [] : places;
+/** Whether its copies wait for their own nodes. That comes before `accept`, which may be meant for other jobs. */
+export function staysInPlace(snapshot: Snapshot, policy: Policy, demand: Demand): boolean {
+  const { job, group } = demand;
+  if (policy.force || !mayRunShort(policy, job, group) || termsFor(policy, job, group)?.stay === false) return false;
+  return dataOnNodes(snapshot, policy, demand).length > 0;
+}
+
+/** Why its job cannot be edited to keep its copies on their nodes, if it cannot. */
+export function pinObstacle(snapshot: Snapshot, { job, group }: Demand): string | undefined {
+  if (job.multiregion) return 'it is multiregion, so an edit would be deployed in every region';
+  if (job.groups.some((each) => each.manualHealth)) return 'its deployments wait for a person to judge health';
+  const homes = snapshot
+    .allocationsOf(job.key)
+    .flatMap((each) => (each.wanted && each.group === group.name ? each.nodeId : []));
+  return new Set(homes).size < homes.length ? 'two of its copies share a node' : undefined;
+}
+
+/** What a stop would part these copies from, in words. */
+function dataLost(manifest: Manifest, snapshot: Snapshot, demand: Demand, waits: boolean): string[] {
+  const { disk } = demand.group;
+  const onNodes = dataOnNodes(snapshot, manifest.policy, demand);
+  const isPinned = (): boolean => Boolean(demand.stays) && !isGoingDown(manifest) && !pinObstacle(snapshot, demand);
+  const isReplaced = manifest.kind === 'maintenance' && manifest.job.replacedBy !== undefined;
+  const isKept = onNodes.length === 0 || (!isReplaced && (isPinned() || otherPlaces(snapshot, demand).length === 0));
+  // A copy that has had to wait starts with an empty disk, even on its own node.
+  return [
+    ...(isKept ? [] : onNodes),
+    ...(disk === 'sticky' || (disk && (waits || demand.stays)) ? [`its ${disk} disk`] : []),
+  ];
 }
 
 /** Whether a machine that goes down anyway keeps these copies to the end, since stopping them could lose their data. */
 export function isLeftRunning(manifest: Manifest, snapshot: Snapshot, demand: Demand): boolean {
-  if (manifest.kind !== 'drain' || !manifest.goingDown || accepts(manifest, RISK, demand.job)) return false;
-  const data = dataOf(snapshot, demand);
-  if (data.length === 0) return false;
-  const mayWait = isListed(manifest.policy.allowUnplaced, demand.job) && !data.includes(STICKY_DISK);
-  return !mayWait || otherPlaces(snapshot, demand, []).length > 0;
+  if (!isGoingDown(manifest)) return false;
+  if (demand.stays) return dataLost(manifest, snapshot, demand, true).length > 0;
+  return (
+    !acceptsLoss(manifest, demand) &&
+    (demand.group.disk === 'sticky' || dataOnNodes(snapshot, manifest.policy, demand).length > 0)
+  );
 }
 
-const acceptFlag = ({ key }: Job): string => `--accept ${shellWord(`${RISK}:${key}`)}`;
+const acceptFlag = ({ key }: Job): string => `add \`--accept ${shellWord(`${RISK}:${key}`)}\``;
 
-export function leftRunningFinding(snapshot: Snapshot, demand: Demand): Finding {
-  const { key: subject, job } = demand;
-  const message = `${subject} is left running, since it has data in ${dataOf(snapshot, demand).join(' and ')}`;
+export const acceptRemedy = (job: Job, adhoc = false): string =>
+  `if it can do without that data, ${adhoc ? acceptFlag(job) : `set \`accept: [${JSON.stringify(`${RISK}:${job.key}`)}]\``}`;
+
+export function leftRunningFinding({ policy }: Manifest, snapshot: Snapshot, demand: Demand): Finding {
+  const { key: subject, job, group, stays } = demand;
+  const data = [...dataOnNodes(snapshot, policy, demand), ...(group.disk ? [`its ${group.disk} disk`] : [])];
+  const message = `${subject} is left running, since it has data in ${data.join(' and ')}`;
   return warning({
     code: 'disk-left-behind',
     subject,
     message,
-    remedy: `to move it without that data, add \`${acceptFlag(job)}\``,
+    remedy: stays ? 'to stop it with care, drain the node without --self' : acceptRemedy(job, true),
   });
 }
 
-/** Ends the drain of a machine that goes down, before Nomad's own drain can move what was left. */
-export function haltIfLeftRunning(snapshot: Snapshot, left: readonly Demand[]): void {
-  if (left.length > 0)
-    throw new Problem(left.map((demand) => ({ ...leftRunningFinding(snapshot, demand), severity: 'refusal' })));
+/** `waits`: its copies have no room elsewhere, and are stopped all the same. */
+export function dataFindings(
+  { manifest, snapshot, adhoc }: Pick<Situation, 'manifest' | 'snapshot'> & { readonly adhoc?: boolean },
+  demand: Demand,
+  waits: boolean,
+): Finding[] {
+  const { key: subject, job, group, stays } = demand;
+  if (!stays && !group.disk && !writesToNode(group)) return [];
+  const lost = dataLost(manifest, snapshot, demand, waits);
+  const places = otherPlaces(snapshot, demand);
+  if (lost.length === 0) {
+    const message = `${subject} is pinned to its nodes by a temporary edit of its job, since Nomad could place it on ${names(places)}`;
+    return stays && places.length > 0 ? [note({ code: 'pinned', subject, message })] : [];
+  }
+  const onlyDisk = lost.length === 1 && lost[0] === `its ${group.disk} disk`;
+  const without = `start without its data in ${lost.join(' and ')}`;
+  const { why, keep } = onlyDisk ? aboutDisk(demand) : aboutNode(manifest, snapshot, demand, places);
+  // What stays is never moved, so only its disk can be given up.
+  const mayAccept = !stays || onlyDisk;
+  if (mayAccept && acceptsLoss(manifest, demand))
+    return [warning({ code: 'disk-left-behind', subject, message: `${subject} will ${without}`, details: [why] })];
+  const remedy = mayAccept ? `${keep}; or, ${acceptRemedy(job, adhoc)}` : keep;
+  return [
+    refusal({ code: 'disk-left-behind', subject, message: `${subject} would ${without}`, details: [why], remedy }),
+  ];
 }
 
-export function dataFindings(situation: Situation, demand: Demand, leaving: readonly Demand[]): Finding[] {
-  const { manifest, snapshot, adhoc } = situation;
-  const { key: subject, job, group } = demand;
-  const data = dataOf(snapshot, demand);
-  if (data.length === 0) return [];
-  const places = placesFor(situation, demand, leaving);
-  // A sticky disk does not survive a wait for its own node either.
-  const lost = places.length > 0 ? data : data.filter((each) => each === STICKY_DISK);
-  if (lost.length === 0) return [];
-  const sticky = lost.includes(STICKY_DISK);
-  const onDisk = sticky && lost.length === 1;
-  const migrate = 'set migrate = true in its ephemeral_disk to take the data along';
-  const details = onDisk ? undefined : [`Nomad may place it on ${names(places)}, now or while its own node is out`];
-  const without = `start without its data in ${lost.join(' and ')}`;
-  if (accepts(manifest, RISK, job))
-    return [
-      warning({
-        code: 'disk-left-behind',
-        subject,
-        message: `${subject} will ${without}`,
-        details,
-        remedy: sticky ? migrate : undefined,
-      }),
-    ];
-  const tie =
-    group.count === 1
-      ? 'a constraint on ${node.unique.id}'
-      : 'distinct_hosts and a set_contains_any constraint on ${node.unique.id}';
-  const keep = `to have it wait for its node, tie it there with ${tie}, and list the job in allowUnplaced`;
-  const accept = adhoc ? `add \`${acceptFlag(job)}\`` : `set \`accept: [${JSON.stringify(`${RISK}:${job.key}`)}]\``;
-  const remedy = `${[...(sticky ? [migrate] : []), ...(onDisk ? [] : [keep])].join('; ')}; or, if it can do without that data, ${accept}`;
-  return [refusal({ code: 'disk-left-behind', subject, message: `${subject} would ${without}`, details, remedy })];
+interface Explanation {
+  readonly why: string;
+  /** How to keep the data. */
+  readonly keep: string;
+}
+
+function aboutDisk({ group, stays }: Demand): Explanation {
+  const why = 'a copy that waits for a place starts with an empty disk, even on its own node';
+  if (stays)
+    return { why, keep: 'keep that data in its volume, and take sticky and migrate out of its ephemeral_disk' };
+  return group.disk === 'sticky'
+    ? { why: 'a sticky disk is emptied whenever its copy leaves a cordoned node', keep: MIGRATE }
+    : { why, keep: 'make room for it on another node' };
+}
+
+function aboutNode(manifest: Manifest, snapshot: Snapshot, demand: Demand, places: readonly Node[]): Explanation {
+  if (manifest.kind === 'maintenance' && manifest.job.replacedBy) {
+    const letGo = demand.stays
+      ? '; to move it without the data, take it out of allowUnplaced or set its terms aside, and accept the loss'
+      : '';
+    return { why: 'the job destroys its node', keep: `move its data first, or leave its nodes out${letGo}` };
+  }
+  const why = `Nomad may place it on ${names(places)}, now or while its own node is out`;
+  if (!demand.stays)
+    return {
+      why,
+      keep: 'to have it wait for its node, list the job in allowUnplaced, or give it the meta maintenance_stay = "true"',
+    };
+  const apart = demand.group.count > 1 ? 'distinct_hosts and ' : '';
+  return {
+    why: `${why}, and it cannot be pinned: ${pinObstacle(snapshot, demand)}`,
+    keep: `tie it to its nodes in its jobspec, with ${apart}a constraint on \${node.unique.id}`,
+  };
 }

@@ -21,7 +21,9 @@ import { some } from '../model/words';
 import { floorFindings } from './floor';
 import { isListed } from './globs';
 import { dataFindings, isLeftRunning, leftRunningFinding } from './local-data';
+import { mayRunShort } from './owners';
 import { type Fit, mayRunOn } from './room';
+import { setFindings } from './sets';
 import type { Situation } from './situation';
 import { surgeObstacle, surges, wantsSurge } from './surging';
 import { mustLeave } from './work-left';
@@ -29,7 +31,7 @@ import { mustLeave } from './work-left';
 export function methodOf(policy: Policy, { key, job, group }: Demand, fit: Fit): Method {
   if (policy.force) return 'force';
   if (policy.grace === Infinity) return 'finish';
-  if (fit.shortfalls.has(key) && isListed(policy.allowUnplaced, job)) return 'short';
+  if (fit.shortfalls.has(key) && mayRunShort(policy, job, group)) return 'short';
   if (surges(policy, job, group) && !fit.unsurgeable?.has(key)) return 'surge';
   return group.count === 1 ? 'gap' : 'paced';
 }
@@ -59,16 +61,17 @@ export function movesOn(situation: Situation, nodes: readonly NodeRef[], demands
 /** `where` completes "no room for the job outside ...". */
 export function findingsOn(situation: Situation, demands: readonly Demand[], fit: Fit, where: string): Finding[] {
   const { manifest, snapshot } = situation;
-  return demands.flatMap((demand) => {
+  const findings = demands.flatMap((demand) => {
     if (manifest.policy.grace === Infinity) return [];
-    if (isLeftRunning(manifest, snapshot, demand)) return [leftRunningFinding(snapshot, demand)];
+    if (isLeftRunning(manifest, snapshot, demand)) return [leftRunningFinding(manifest, snapshot, demand)];
     return [
-      ...dataFindings(situation, demand, demands),
+      ...dataFindings(situation, demand, !needsRoom(methodOf(manifest.policy, demand, fit))),
       ...floorFindings(situation, demand, fit),
       ...roomFindings(situation, demand, fit, where),
       ...serviceFindings(manifest.policy, demand, fit),
     ];
   });
+  return [...findings, ...setFindings(situation, [{ demands, fit }])];
 }
 
 function roomFindings(situation: Situation, demand: Demand, fit: Fit, where: string): Finding[] {
@@ -78,7 +81,8 @@ function roomFindings(situation: Situation, demand: Demand, fit: Fit, where: str
   const method = methodOf(manifest.policy, demand, fit);
   if (!why || method === 'force' || method === 'finish') return [];
   if (method === 'short') {
-    const until = manifest.kind === 'drain' ? 'there is room for it' : 'its node returns';
+    const until =
+      manifest.kind !== 'drain' ? 'its node returns' : demand.stays ? 'its node is released' : 'there is room for it';
     const message = `${subject} will ${group.count === 1 ? 'be down' : 'run short'} until ${until}`;
     return [warning({ code: 'runs-short', subject, message, details: [why] })];
   }
@@ -125,9 +129,9 @@ function serviceFindings(policy: Policy, demand: Demand, fit: Fit): Finding[] {
   const obstacle = surgeObstacle(policy, job, group) ?? fit.unsurgeable?.get(subject);
   const notSurged = obstacle ? [`it cannot be surged: ${obstacle}`] : [];
   if (method === 'gap' || (method === 'force' && group.count === 1)) {
-    const barred = isListed(policy.neverSurge, job) ? 'it is in neverSurge' : 'its meta maintenance_surge is "false"';
+    const barred = isListed(policy.neverSurge, job) ? 'it is in neverSurge' : 'its meta maintenance_surge says no';
     const possible = !obstacle && method === 'gap';
-    const byPolicy = job.surge !== false && !isListed(policy.neverSurge, job);
+    const byPolicy = group.terms?.surge !== false && !isListed(policy.neverSurge, job);
     findings.push(
       warning({
         code: 'gap',
@@ -140,10 +144,6 @@ function serviceFindings(policy: Policy, demand: Demand, fit: Fit): Finding[] {
   } else if (wanted && obstacle) {
     const message = `${subject} moves one part at a time instead of being surged`;
     findings.push(note({ code: 'not-surged', subject, message, details: notSurged }));
-  }
-  if (group.disk === 'migrating' && (method === 'short' || method === 'force')) {
-    const message = `${subject} may start with an empty disk on its next node`;
-    findings.push(warning({ code: 'disk-left-behind', subject, message }));
   }
   if (group.maxParallel === 0 && policy.onDeadline !== 'force' && !isListed(policy.ignoreUnhealthy, job)) {
     findings.push(

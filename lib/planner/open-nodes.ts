@@ -2,7 +2,7 @@
 import { group as groupBy } from 'd3-array';
 import { isReady, type Demand, type Node, type NodeRef, type Snapshot } from '../model/cluster';
 import { closedByOthers, hasFailed } from '../model/node-record';
-import { isListed } from './globs';
+import { mayRunShort } from './owners';
 import { Room, type Fit } from './room';
 import type { Situation } from './situation';
 
@@ -41,8 +41,9 @@ export function fewestOpen(
     return room.place(demands, [...wave, ...waiting.slice(0, waiting.length - open)]);
   };
   const best = fitWith(waiting.length);
-  const { allowUnplaced } = situation.manifest.policy;
-  const hopeless = (demand: Demand): boolean => best.shortfalls.has(demand.key) && isListed(allowUnplaced, demand.job);
+  const { policy } = situation.manifest;
+  const hopeless = (demand: Demand): boolean =>
+    best.shortfalls.has(demand.key) && mayRunShort(policy, demand.job, demand.group);
   const enough = (fit: Fit): boolean => demands.every((each) => !fit.shortfalls.has(each.key) || hopeless(each));
   let found = { open: waiting.length, fit: best };
   for (let low = 0; low < found.open && enough(found.fit);) {

@@ -45,18 +45,15 @@ export function volumesFor({ source, perAlloc }: HostVolumeClaim, node: Node | u
   return names.filter((name) => (perAlloc ? name.replace(/\[\d+\]$/, '') : name) === source);
 }
 
-/** `leaving` is all the work that goes at the same time, whose nodes it does not keep others from. */
-export function otherPlaces(snapshot: Snapshot, demand: Demand, leaving: readonly Demand[]): Node[] {
+/** Another group of its job may leave its node at any time, so only its own copies keep it from theirs. */
+export function otherPlaces(snapshot: Snapshot, demand: Demand): Node[] {
   const { job, group, allocations } = demand;
   const { hostVolumes = [], rules = [], distinctHosts } = group;
   // Nomad itself keeps such a copy with its volume.
   if (hostVolumes.some((claim) => claim.sticky)) return [];
   const homes = [...new Set(allocations.map((each) => each.nodeId))].flatMap((id) => snapshot.nodes.get(id) ?? []);
-  const going = new Set(
-    leaving.flatMap((each) => (each !== demand && each.job.key === job.key ? each.allocations : [])),
-  );
   const rivals = (distinctHosts ? snapshot.allocationsOf(job.key) : []).filter(
-    (each) => each.wanted && !going.has(each) && (distinctHosts === 'job' || each.group === group.name),
+    (each) => each.wanted && each.group === group.name,
   );
   const taken = new Set(rivals.map((each) => each.nodeId));
   const suits = (node: Node, home: Node): boolean =>

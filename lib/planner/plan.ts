@@ -17,6 +17,7 @@ import { labelsOf } from './pace';
 import { changesSinceReview } from './review';
 import { runFindings } from './run-findings';
 import { serversIn } from './servers';
+import { setFindings } from './sets';
 import type { Situation } from './situation';
 import type { Triage } from './triage';
 import { type Outages, unpacedFindings, unpacedOutages } from './unpaced';
@@ -56,7 +57,11 @@ export function planOf(situation: Situation, triaged: Triage, draft: Draft, extr
       : []),
     ...rebalanceFindings(situation, draft.waves),
     ...unpacedFindings(outages),
-    ...firstOfEach([...aboutWork, ...drainFloorFindings(situation, draft.waves)]).map((finding) =>
+    ...firstOfEach([
+      ...aboutWork,
+      ...drainFloorFindings(situation, draft.waves),
+      ...setFindings(situation, manifest.kind === 'drain' ? draft.waves : []),
+    ]).map((finding) =>
       finding.code === 'no-room' && extras.roomMayCome
         ? { ...finding, severity: 'warning' as const, remedy: extras.roomMayCome }
         : withRange(finding, gaps, draft.cordon),

@@ -10,6 +10,7 @@ import {
   type NodeRef,
   type Size,
   type Snapshot,
+  WAITS_FOR_ITS_NODE,
 } from '../model/cluster';
 import { count } from '../model/words';
 import { matchesGlob } from './globs';
@@ -106,6 +107,10 @@ export class Room {
     const needed = { cpu: 0, memory: 0 };
     const shortfalls = new Map<string, string>();
     for (const demand of demands) {
+      if (demand.stays) {
+        shortfalls.set(demand.key, WAITS_FOR_ITS_NODE);
+        continue;
+      }
       add(needed, total(demand.allocations), 1);
       const area = this.areaOf(demand.job);
       const usable = (room: NodeRoom): boolean => !room.shut && !this.hasRival(room, demand);

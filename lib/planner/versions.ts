@@ -15,6 +15,7 @@ import { refusal, type Finding } from '../model/finding';
 import { shellWord } from '../model/shell';
 import { count } from '../model/words';
 import { isListed } from './globs';
+import { mayRunShort } from './owners';
 
 export const isOutdated = ({ wanted, jobVersion = Infinity }: Allocation, job: Job | undefined): boolean =>
   wanted && jobVersion < (job?.version ?? 0);
@@ -74,7 +75,8 @@ export function deploymentInTheWay(snapshot: Snapshot, policy: Policy, key: stri
   const job = snapshot.job(key);
   if (!deployment?.active) return undefined;
   if (job && deployment.status === 'running' && snapshot.isBlocked(key)) {
-    if (isListed(policy.allowUnplaced, job) || outdatedCopies(snapshot, job).length === 0) return undefined;
+    if (job.groups.some((group) => mayRunShort(policy, job, group)) || outdatedCopies(snapshot, job).length === 0)
+      return undefined;
   }
   return `its deployment ${deployment.id.slice(0, 8)} is ${deployment.status}: ${deployment.description}`;
 }

@@ -1,6 +1,6 @@
 import { DateTime } from 'luxon';
 import type { Policy } from '../manifest/policy';
-import { WEEKDAYS, type Window } from '../manifest/times';
+import { WEEKDAYS, type Window } from '../model/window';
 
 const minutesOf = (time: string): number => time.split(':').reduce((total, part) => total * 60 + Number(part), 0);
 
@@ -22,6 +22,8 @@ function lengthOf({ start, end }: Window): number {
   return (minutes > 0 ? minutes : minutes + 24 * 60) * 60_000;
 }
 
+export const describeWindows = (windows: readonly Window[]): string => windows.map(describeWindow).join(', or ');
+
 function describeWindow({ days, start, end, timeZone }: Window): string {
   return `${days.length === WEEKDAYS.length ? 'every day' : days.join(', ')} from ${start} to ${end} ${timeZone}`;
 }
@@ -37,14 +39,22 @@ export function whyNotNow(policy: Policy, now: number): string | undefined {
   if (blackout) return `no node starts in the blackout from ${blackout.from} to ${blackout.to} ${blackout.timeZone}`;
   const windows = windowsOf(policy);
   if (windows.length === 0 || windows.some((window) => isInWindow(window, now))) return undefined;
-  return `nodes start only ${windows.map(describeWindow).join(', or ')}`;
+  return `nodes start only ${describeWindows(windows)}`;
 }
 
-/** The next time after `now` at which a window opens or a blackout ends, and nodes may start. */
-export function nextOpening(policy: Policy, now: number): number | undefined {
+/** The next time after `now` at which a window opens or a blackout ends, and nodes may start. One window of each of `others` must be open too. */
+export function nextOpening(
+  policy: Policy,
+  now: number,
+  others: readonly (readonly Window[])[] = [],
+): number | undefined {
   const ends = policy.blackouts.map(({ endsAt }) => endsAt).filter((end) => end > now);
-  const starts = [now, ...ends].flatMap((from) => windowsOf(policy).flatMap((window) => startsNear(window, from)));
-  return [...ends, ...starts].sort((a, b) => a - b).find((time) => time > now && !whyNotNow(policy, time));
+  const starts = [now, ...ends].flatMap((from) =>
+    [...windowsOf(policy), ...others.flat()].flatMap((window) => startsNear(window, from)),
+  );
+  const isOpen = (time: number): boolean =>
+    !whyNotNow(policy, time) && others.every((windows) => windows.some((window) => isInWindow(window, time)));
+  return [...ends, ...starts].sort((a, b) => a - b).find((time) => time > now && isOpen(time));
 }
 
 /** Over more than two weeks, since a change of the clocks may swallow a whole window. */

@@ -1,4 +1,5 @@
 import { group as groupBy } from 'd3-array';
+import { groupKey } from '../model/cluster';
 import { naturalOrder } from '../model/collections';
 import { hasFailed, isInFlight } from '../model/node-record';
 import { awaitedApproval, describePoint } from '../model/progress';
@@ -116,6 +117,14 @@ function factsOf(found: RunStatus, now: number): string[] {
       ),
     awaited && `waits for an approval ${describePoint(awaited)}; to give it, run ${resume}`,
     surged.length > 0 && `jobs with a temporary surge edit: ${some(surged, 10)}`,
+    ...(found.staying ?? []).slice(0, 10).map(({ job, group, node, pinned, dropped }) => {
+      const pin = dropped
+        ? '; a deploy has dropped its pin, so it may have started elsewhere without its data'
+        : pinned
+          ? ', pinned by a temporary edit of its job'
+          : '';
+      return `${groupKey(job, group)} stays with ${nodes.find(({ id }) => id === node)?.name ?? node}${pin}`;
+    }),
     ...adviceOf(found, underWay, paused !== undefined || awaited !== undefined),
   ];
   return facts.filter((fact): fact is string => Boolean(fact));

@@ -50,6 +50,7 @@ variable "policy" {
       never_surge         list(string)          jobs that are never surged
       allow_unplaced      list(string)          jobs that may run short until their node returns
       ignore_unhealthy    list(string)          jobs whose health is not waited for
+      ignore_owners       list(string)          jobs whose owners' terms are set aside
       consul_maintenance  bool                  holds each empty node in Consul maintenance mode
       wave_interval       string                time after a node, before another takes its place
       max_failed_nodes    number                failed nodes that do not halt the run

@@ -1,15 +1,19 @@
 // From the first eviction until the node is empty.
+import { partition } from 'es-toolkit';
 import { groupOf, isReady } from '../../model/cluster';
-import { Problem } from '../../model/finding';
+import { Problem, type Finding } from '../../model/finding';
 import { demandsOn } from '../../planner/demands';
-import { haltIfLeftRunning, isLeftRunning } from '../../planner/local-data';
+import { isLeftRunning, leftRunningFinding } from '../../planner/local-data';
+import { isGoingDown } from '../../planner/owners';
 import { workOn } from '../../planner/work-left';
 import { type Cordons, drainMeta } from '../cordons/cordons';
 import type { Bystanders } from '../health/bystanders';
 import type { RunKit } from '../kit';
+import type { Disks } from '../workloads/disks';
 import type { HealthTargets, Level } from '../workloads/health-targets';
 import type { LastWork, Round } from '../workloads/last-work';
 import type { Movers } from '../workloads/movers';
+import type { Outcomes } from './outcomes';
 import type { Turn } from './turn';
 
 interface Uses extends RunKit {
@@ -18,6 +22,8 @@ interface Uses extends RunKit {
   readonly targets: HealthTargets;
   readonly bystanders: Bystanders;
   readonly lastWork: LastWork;
+  readonly disks: Disks;
+  readonly outcomes: Outcomes;
 }
 
 const EMPTYING_PASSES = 20;
@@ -45,6 +51,7 @@ export class OutHandler {
       await this.setDrain(turn);
     } else await this.use.bystanders.note(node);
     await lastWork.end(node, 'workloads', turn.deadline);
+    if (await this.failIfDiskIsLost(turn)) return;
 
     const left = workOn(view, terms.policy, node);
     if (left.length > 0 && left.every((each) => groupOf(view.job(each.job), each.group)?.csiPlugin)) {
@@ -55,23 +62,42 @@ export class OutHandler {
     turn.emptied = true;
   }
 
+  /** The node has the only copy of that data, so no script may run on it. */
+  private async failIfDiskIsLost({ node, deadline }: Turn): Promise<boolean> {
+    const { records, disks, outcomes } = this.use;
+    const message = await disks.lossOn(node, deadline);
+    if (!message) return false;
+    await outcomes.fail(node, { message });
+    await records.clearDisks((disk) => disk.node === node.id);
+    return true;
+  }
+
   /** Takes the node's services off it, and waits for their replacements. */
   private async move(turn: Turn, round: Round): Promise<void> {
     const { terms, view, reporter, movers } = this.use;
     const { node, cohort, deadline } = turn;
     await view.loadJobsOn([node]);
     const all = demandsOn(view, terms.policy, [node]);
-    const left = all.filter((demand) => isLeftRunning(terms.manifest, view, demand));
-    const demands = all.filter(
-      (demand) => !left.includes(demand) && demand.group.csiPlugin === (round === 'csi-plugins'),
-    );
+    const [running, others] = partition(all, (demand) => isLeftRunning(terms.manifest, view, demand));
+    const due = others.filter((demand) => demand.group.csiPlugin === (round === 'csi-plugins'));
+    const left = [
+      ...running.map((demand): Finding => ({
+        ...leftRunningFinding(terms.manifest, view, demand),
+        severity: 'refusal',
+      })),
+      ...(await this.use.disks.beforeMoving(due)),
+    ];
+    // A machine that goes down anyway first moves what is safe.
+    if (left.length > 0 && !isGoingDown(terms.manifest)) throw new Problem(left);
+    const demands = due.filter(({ key }) => !left.some(({ subject }) => subject === key));
     if (demands.length > 0) reporter.step('move', [node]);
     turn.moved.push(...demands.map(({ job, group }) => ({ job: job.key, group: group.name })));
 
     await movers.moveOff(node, demands, cohort.moving, deadline);
     // A run that is about to halt will not wait for health later.
     await this.settle(turn, terms.policy.overlap && left.length === 0 ? 'placed' : 'healthy');
-    haltIfLeftRunning(view, left);
+    // Before Nomad's own drain can move what was left.
+    if (left.length > 0) throw new Problem(left);
   }
 
   private async settle({ node, cohort, moved, resumed, deadline }: Turn, level: Level): Promise<void> {

@@ -9,6 +9,7 @@ import type { Proof } from '../health/proof';
 import type { RunKit } from '../kit';
 import type { HookRunner } from '../node-job/hooks';
 import { type ParkedJobs, withoutParked } from '../node-job/parked-jobs';
+import type { Stays } from '../workloads/stays';
 import type { SystemJobs } from '../workloads/system-jobs';
 import { finish, NEEDED_NOTHING, reopen } from './life';
 import type { Outcomes } from './outcomes';
@@ -24,6 +25,7 @@ interface Uses extends RunKit {
   readonly hooks: HookRunner;
   readonly bystanders: Bystanders;
   readonly outcomes: Outcomes;
+  readonly stays: Stays;
 }
 
 export class ReturningHandler {
@@ -54,7 +56,8 @@ export class ReturningHandler {
   }
 
   async prove(turn: Turn): Promise<void> {
-    const { manifest, view, records, reporter, waits, parkedJobs, systemJobs, proof, hooks, outcomes } = this.use;
+    const { manifest, view, records, reporter, waits, parkedJobs, systemJobs, proof, hooks, outcomes, stays } =
+      this.use;
     const { node, log } = turn;
     await parkedJobs.unpark(node);
     if (turn.reopened || view.nodes.get(node.id)?.eligible) await systemJobs.evaluateFor(node);
@@ -63,7 +66,9 @@ export class ReturningHandler {
     if (systemJobs.expectedOn(record).length > 0 || record.servers) reporter.step('prove', [node]);
     // Until `afterReturn` has run, the node may be missing from a load balancer.
     const onRunning =
-      manifest.policy.overlap && manifest.policy.drains && !record.afterReturnOwed ? turn.freeSlot : undefined;
+      manifest.policy.overlap && manifest.policy.drains && !record.afterReturnOwed && stays.on(node).length === 0
+        ? turn.freeSlot
+        : undefined;
     const early =
       onRunning && !record.servers ? systemJobs.haveStarted(record).then((all) => all && onRunning()) : undefined;
     const [lack] = await Promise.all([
@@ -72,6 +77,7 @@ export class ReturningHandler {
     ]);
     if (lack) return this.fail(turn, lack);
     if (manifest.policy.consulMaintenance) await this.use.consulMaintenance.endIfLeft(node, records);
+    if (view.nodes.get(node.id)?.eligible) await stays.awaitReturn(node);
     if (!manifest.policy.drains) await this.use.bystanders.confirm(node);
 
     const failure = await hooks.afterReturn(node);

@@ -22,6 +22,7 @@ import type { Kit } from '../kit';
 import type { Gates } from '../node-job/gates';
 import type { ParkedJobs } from '../node-job/parked-jobs';
 import type { TaskStates } from '../node-job/task-states';
+import type { Pins } from '../workloads/pins';
 import { restoreJob } from '../workloads/surge-edit';
 import { evaluateSystemJobs } from '../workloads/system-jobs';
 import { concludeStage, stopFollowingStage } from './interrupted-stage';
@@ -34,6 +35,7 @@ interface Uses extends Kit {
   readonly parkedJobs: ParkedJobs;
   readonly taskStates: TaskStates;
   readonly putBack: PutBack;
+  readonly pins: Pins;
 }
 
 export interface Leftovers {
@@ -44,6 +46,9 @@ export interface Leftovers {
 }
 
 const STOPPING_PATIENCE_MS = { untouched: 20_000, all: 15 * 60_000 };
+
+/** For a pinned copy to serve again on its node. */
+export const RETURN_PATIENCE_MS = 5 * 60_000;
 
 /** A record has only digests of its system jobs, which mean nothing without the targets. */
 const awaitsSystemJobs = (record: NodeRecord): boolean =>
@@ -68,6 +73,8 @@ export class WindDown {
     ]);
     if (nodes.some((record) => isHeldForItsTurn(record) && !records.of(record)?.hold))
       await attempt(evaluateSystemJobs(this.use));
+    if (undo === 'all') await attempt(records.clearDisks(({ node }) => !holds(records.nodes.get(node))));
+    await attempt(this.use.pins.settle(this.use.nomad.http.patience.isCancelled ? 0 : RETURN_PATIENCE_MS));
     return clean;
   }
 

@@ -103,8 +103,7 @@ async function planAndRun(
     if (reporter.started) reportUnfinished(reporter, reader.current(new Set()));
     throw new Problem(refusals);
   }
-  for (const finding of plan.findings)
-    if (finding.code === 'joined' || finding.code === 'already-held') reporter.addFinding(finding);
+  for (const finding of plan.findings) if (ALSO_REPORTED.has(finding.code)) reporter.addFinding(finding);
   const nodes = plan.waves.flatMap((wave) => wave.nodes);
   await access.checkWorkOn(nodes);
   await access.checkConsulOn(nodes);
@@ -120,6 +119,9 @@ async function planAndRun(
     return 'done';
   });
 }
+
+/** Of the plan's findings. */
+const ALSO_REPORTED = new Set<FindingCode>(['joined', 'already-held', 'owners-ignored']);
 
 /** Any other refusal lets the nodes that are out be finished. These say that the run itself may not be carried out. */
 const STOPS_EVERY_NODE = new Set<FindingCode>(['aborted', 'bad-input', 'permission-denied', 'plan-changed']);

@@ -28,6 +28,8 @@ export function forget(services: Services, name: string): Promise<RunReport> {
     if (await mayBeSource(services, records)) throw sourceProblem(name);
     if (held.length > 0) throw refuse(`it holds ${names(held)}`, `run \`${command('release', name)}\` first`);
     if (records.surges.size > 0) throw refuse('a job still has its temporary surge edit', abort);
+    const pinned = [...records.stays.values()].find((stay) => stay.pinned);
+    if (pinned) throw refuse(`it has pinned ${pinned.job}`, `run \`${command('release', name)}\` first`);
     if (owed.some(({ metaSet }) => metaSet)) {
       throw refuse(`it has set node meta on ${names(owed)}`, 'end their Consul maintenance, and run consul-sync again');
     }

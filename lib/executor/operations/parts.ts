@@ -29,6 +29,7 @@ import { Recovery } from '../rollout/recovery';
 import type { Services } from '../services';
 import type { Terms } from '../terms';
 import { Waits } from '../waits';
+import { Pins } from '../workloads/pins';
 
 export interface Parts extends Kit {
   /** Without the parts that change the cluster. */
@@ -41,6 +42,7 @@ export interface Parts extends Kit {
   readonly tasks: TasksAtWork;
   readonly hooks: HookRunner;
   readonly putBack: PutBack;
+  readonly pins: Pins;
   readonly windDown: WindDown;
   readonly recovery: Recovery;
   readonly archive: Archive;
@@ -55,11 +57,12 @@ export function partsFor(services: Services, name: string, commands?: Hooks): Pa
   const parkedJobs = new ParkedJobs({ ...kit, gates, taskStates });
   const hooks = new HookRunner({ ...kit, commands, runHook: services.runHook });
   const putBack = new PutBack({ ...kit, cordons, parkedJobs, hooks });
+  const pins = new Pins(kit);
   return {
     ...kit,
-    ...{ kit, consulMaintenance, cordons, gates, taskStates, parkedJobs, hooks, putBack },
+    ...{ kit, pins, consulMaintenance, cordons, gates, taskStates, parkedJobs, hooks, putBack },
     tasks: new TasksAtWork({ ...kit, parkedJobs, taskStates }),
-    windDown: new WindDown({ ...kit, cordons, gates, parkedJobs, taskStates, putBack }),
+    windDown: new WindDown({ ...kit, cordons, gates, parkedJobs, taskStates, putBack, pins }),
     recovery: new Recovery({ ...kit, cordons, parkedJobs }),
     archive: new Archive(kit),
   };

@@ -36,7 +36,9 @@ import { StatusWriter } from '../rollout/status-writer';
 import { TokenLife } from '../rollout/token-life';
 import { Watches } from '../rollout/watches';
 import { Bunchings } from '../workloads/bunchings';
+import { Consents } from '../workloads/consents';
 import { CopyCounts } from '../workloads/copy-counts';
+import { Disks } from '../workloads/disks';
 import { Evictions } from '../workloads/evictions';
 import { GapLimits } from '../workloads/gap-limits';
 import { HealthTargets } from '../workloads/health-targets';
@@ -44,6 +46,8 @@ import { LastWork } from '../workloads/last-work';
 import { Mover } from '../workloads/mover';
 import { Movers } from '../workloads/movers';
 import { Places } from '../workloads/places';
+import { Sets } from '../workloads/sets';
+import { Stays } from '../workloads/stays';
 import { Surges } from '../workloads/surge';
 import { SystemJobs } from '../workloads/system-jobs';
 import type { Parts, Preflight } from './parts';
@@ -81,12 +85,30 @@ export function runPartsFor(parts: Parts, { job, access, ...kit }: Preflight): R
   const evictions = new Evictions({ ...haltable, cordons });
   const targets = new HealthTargets({ ...haltable, health });
   const [gapLimits, bunchings, copyCounts] = [new GapLimits(kit), new Bunchings(kit), new CopyCounts(kit)];
-  const moving = { ...haltable, health, waiting, evictions, targets, beforeStopping, gapLimits, bunchings, copyCounts };
-  const moverUses = { ...moving, surges: new Surges(moving), places: new Places(moving) };
+  const [consents, stays] = [new Consents(haltable), new Stays({ ...kit, pins: parts.pins })];
+  const moving = {
+    ...haltable,
+    consents,
+    health,
+    waiting,
+    evictions,
+    targets,
+    beforeStopping,
+    gapLimits,
+    bunchings,
+    copyCounts,
+  };
+  const moverUses = {
+    ...moving,
+    surges: new Surges(moving),
+    places: new Places(moving),
+    sets: new Sets(moving),
+    stays,
+  };
   const newMover = (): Mover => new Mover({ ...moverUses, policy: { ...policy, onDeadline: 'halt' } });
   const rebalance = new Rebalance({ ...moving, newMover });
   const systemJobs = new SystemJobs({ ...kit, health });
-  const lastWork = new LastWork({ ...haltable, cordons, evictions, systemJobs });
+  const lastWork = new LastWork({ ...haltable, cordons, evictions, systemJobs, consents });
 
   const checks = new Checks(haltable);
   const servers = new Servers(kit);
@@ -101,7 +123,16 @@ export function runPartsFor(parts: Parts, { job, access, ...kit }: Preflight): R
   const afterParking = (node: NodeRef): Promise<void> => access.checkLogsOf(records.of(node)?.parked);
   const park: Park = (nodes) => parkOrSkip({ ...kit, outcomes, parking, afterParking }, nodes);
   const begun = new BegunHandler({ ...haltable, hooks, machines, checks, outcomes });
-  const out = new OutHandler({ ...haltable, cordons, movers: new Movers(moverUses), targets, bystanders, lastWork });
+  const out = new OutHandler({
+    ...haltable,
+    cordons,
+    movers: new Movers(moverUses),
+    targets,
+    bystanders,
+    lastWork,
+    outcomes,
+    disks: new Disks(haltable),
+  });
   const emptied = new EmptiedHandler({ ...haltable, cordons, consulMaintenance, outcomes, park, tasks });
   const handlersOf = (job: NodeJob): JobHandlers => {
     const use = { ...kit, job, cordons, parkedJobs, hooks, outcomes, systemJobs, proof, servers, bystanders };
@@ -115,7 +146,7 @@ export function runPartsFor(parts: Parts, { job, access, ...kit }: Preflight): R
       ...{ job, parking, replacing, canaries },
       ahead: new AheadScripts({ ...use, runner, tasks, checks }),
       running: new RunningHandler({ ...use, runner, emptied }),
-      returning: new ReturningHandler({ ...use, consulMaintenance, manifest: job.manifest }),
+      returning: new ReturningHandler({ ...use, consulMaintenance, stays, manifest: job.manifest }),
     };
   };
   const maintenance = job && handlersOf(job);
@@ -139,12 +170,12 @@ export function runPartsFor(parts: Parts, { job, access, ...kit }: Preflight): R
     slots,
   });
   const watches = new Watches({
-    ...{ ...kit, haltableWaits, cordons, outcomes, recovery, copyCounts, gapLimits },
+    ...{ ...kit, haltableWaits, cordons, outcomes, recovery, copyCounts, gapLimits, stays },
     findReleased: () => [...starter.cordoned.values()].find((node) => turns.wasReleased(node)),
     unparkSilentNodes: parking && (() => unparkSilentNodes({ ...kit, parkedJobs }, kit.waits.signal)),
   });
   const rollout = new Rollout({
-    ...{ ...haltable, outcomes, targets, slots, status, starter, returned, tokenLife, checks, canaries },
+    ...{ ...haltable, outcomes, targets, slots, status, starter, returned, tokenLife, checks, canaries, consents },
     ...{ watches, recovery, cordons, waiting, servers, rebalance, bunchings, ahead: maintenance?.ahead },
   });
   const { windDown, archive } = parts;

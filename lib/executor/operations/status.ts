@@ -12,6 +12,7 @@ import { sameDigests } from '../../model/node-record';
 import type { NodeNow, NodeStatus, ProcessStatus, RunStatus, Status } from '../../model/status';
 import { select } from '../preflight/selection';
 import type { Services } from '../services';
+import { droppedPin } from '../workloads/pins';
 import { openRun } from './open-run';
 import { type Parts, partsFor } from './parts';
 
@@ -49,6 +50,7 @@ function statusOf(records: RunRecords, leases: readonly ProcessStatus[]): RunSta
       .sort((a, b) => naturalOrder(a.name, b.name)),
     processes: processes.length > 0 ? processes : undefined,
     surged: [...surges.values()].map((surge) => surge.job),
+    staying: records.stays.size > 0 ? [...records.stays.values()] : undefined,
     startedBy: actor && { by: actor.by, at: actor.at },
     handed,
   };
@@ -84,7 +86,13 @@ async function withCluster(services: Services, { journal, view, claims }: Parts,
     .map(({ id, name }): NodeStatus => ({ id, name, state: 'pending', current: true, now: nowOf({ id, name }) }));
   const total = unreached ? nodes.length + unreached.length : Math.max(nodes.length, hasGroup ? run.groupSize : 0);
   const live = underWay ? await liveViewOf(nomad.variables, name).read() : undefined;
-  return { ...found, nodes, unreached, total, underWay, live, controller };
+  const staying =
+    found.staying &&
+    (await eachAtOnce(found.staying, async (stay) => {
+      if (stay.pinned) await view.refreshVersions(stay.job).catch(unreadable);
+      return { ...stay, dropped: droppedPin(view, stay) && true };
+    }));
+  return { ...found, nodes, unreached, total, underWay, live, controller, staying };
 }
 
 /** What a token may not read, or what is damaged, is left out. */

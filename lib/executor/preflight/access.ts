@@ -1,13 +1,23 @@
 // Finds out what a token lacks before the first change, not in the middle of a wave.
 import { group as groupBy } from 'd3-array';
-import { uniq } from 'es-toolkit';
-import { Probes } from '../../clients/probes';
+import { uniq, uniqBy } from 'es-toolkit';
+import { namespacesIn, Probes } from '../../clients/probes';
 import { CONSUL_NAME_ATTRIBUTE } from '../../clients/replies';
 import { JOURNAL_ROOT } from '../../journal/formats';
 import { eachAtOnce } from '../../model/async';
-import { type Allocation, jobKey, type JobRef, MAINTENANCE_JOB_PREFIX, type NodeRef } from '../../model/cluster';
+import {
+  type Allocation,
+  type Demand,
+  jobKey,
+  type JobRef,
+  MAINTENANCE_JOB_PREFIX,
+  type NodeRef,
+} from '../../model/cluster';
 import { Problem, refusal } from '../../model/finding';
 import { demandsOn } from '../../planner/demands';
+import { mayNotRunActions } from '../../planner/owner-findings';
+import { isGoingDown, boundCopies } from '../../planner/owners';
+import { otherPlaces } from '../../planner/places';
 import { surges } from '../../planner/surging';
 import { workOn } from '../../planner/work-left';
 import type { RunKit } from '../kit';
@@ -35,6 +45,8 @@ export class Access {
   /** Whether any ACL applies to the token. */
   private limited = false;
   private logsUnprobed = false;
+  /** Nomad asks for that capability only for a command that exists, so no probe can. */
+  private execsOnHosts = false;
 
   constructor(private readonly use: Uses) {
     this.probes = new Probes(use.nomad.http);
@@ -42,11 +54,12 @@ export class Access {
 
   /** Lists leave out what a token may not read, so a busy node would look empty. Call this before the others. */
   async checkReading(): Promise<void> {
-    const rules = await this.probes.namespaceRules();
+    const rules = await this.probes.policies();
     this.aclsAreOn = rules !== 'off';
     if (typeof rules === 'string') return;
     this.limited = true;
-    const needs = uniq(['*', ...rules]).map((name): Need => [
+    this.execsOnHosts = rules.some((text) => text.includes('alloc-node-exec'));
+    const needs = uniq(['*', ...rules.flatMap(namespacesIn)]).map((name): Need => [
       `read-job in namespace "${name}"`,
       'to see all work on a node',
       this.probes.readsJobs(name),
@@ -71,14 +84,22 @@ export class Access {
       (each) => each.namespace,
     );
     // A client's own token should not be able to run jobs, so a drain out of turn makes do without dry runs.
-    const surged = demandsOn(view, terms.policy, nodes).filter((each) => surges(terms.policy, each.job, each.group));
+    const isPinned = (each: Demand): boolean =>
+      Boolean(each.stays) && !isGoingDown(terms.manifest) && otherPlaces(view, each).length > 0;
+    const edited = demandsOn(view, terms.policy, nodes).filter(
+      (each) => surges(terms.policy, each.job, each.group) || isPinned(each),
+    );
     const submits = (namespace: string): boolean =>
-      !terms.outOfTurn || surged.some((each) => each.job.namespace === namespace);
+      !terms.outOfTurn || edited.some((each) => each.job.namespace === namespace);
     const needs: Need[] = [];
     for (const [namespace, [sample]] of samples) {
       const within = `in namespace "${namespace}"`;
       if (submits(namespace)) {
-        needs.push([`submit-job ${within}`, 'for dry runs, surges and system jobs', probes.submitsJobs(namespace)]);
+        needs.push([
+          `submit-job ${within}`,
+          'for dry runs, surges, pins and system jobs',
+          probes.submitsJobs(namespace),
+        ]);
       }
       if (sample) needs.push([`alloc-lifecycle ${within}`, 'to move work', probes.stopsAllocationsLike(sample)]);
     }
@@ -94,6 +115,22 @@ export class Access {
       );
     }
     await requireAll(needs);
+    if (!isGoingDown(terms.manifest)) await this.checkActionsOn(nodes);
+  }
+
+  private async checkActionsOn(nodes: readonly NodeRef[]): Promise<void> {
+    const { terms, view } = this.use;
+    const due = boundCopies(view, terms.policy, nodes)
+      .filter(({ copy }) => copy.clientStatus === 'running')
+      .flatMap(({ copy, job, terms }) => terms.actions.map((action) => ({ copy, job, ...action })));
+    const lacks = await eachAtOnce(
+      uniqBy(due, ({ job, onHost }) => `${job.namespace} ${onHost}`),
+      async ({ copy, job, task, onHost }) =>
+        (!onHost || this.execsOnHosts) && (await this.probes.runsActionsLike(copy, task))
+          ? []
+          : [mayNotRunActions(job, onHost)],
+    );
+    if (lacks.flat().length > 0) throw new Problem(lacks.flat());
   }
 
   /** Logs can be probed only on an allocation, which the job's namespace may not have had before one was parked. */

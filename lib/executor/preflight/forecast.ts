@@ -8,10 +8,12 @@ import type { Plan } from '../../model/plan';
 import { aheadFindings } from '../../planner/ahead';
 import { changesSince } from '../../planner/changes';
 import { delayFindings } from '../../planner/delays';
-import { draftWaves } from '../../planner/draft';
+import { draftWaves, type Draft } from '../../planner/draft';
+import { ownerFindings, ownerWindowFindings, mayNotListSets } from '../../planner/owner-findings';
 import { pauseFindings } from '../../planner/pauses';
 import { planOf } from '../../planner/plan';
 import { serverFindings } from '../../planner/servers';
+import { setKeyOf } from '../../planner/sets';
 import type { Situation } from '../../planner/situation';
 import { surges } from '../../planner/surging';
 import { triage } from '../../planner/triage';
@@ -21,6 +23,7 @@ import type { NodeJob } from '../node-job/node-job';
 import { aheadSize } from '../node-job/stage-sizes';
 import type { Services } from '../services';
 import { stalledJobs } from '../stalled-jobs';
+import { Disks } from '../workloads/disks';
 import { jobFindings } from './job-fit';
 import { judgeWaves } from './judge';
 import { checkFindings, consulFindings } from './outside-findings';
@@ -52,6 +55,7 @@ export async function forecast(use: Uses, loadWork: () => Promise<unknown>): Pro
     // Nodes that are out already are not kept out for it. Each is checked again before a copy is stopped.
     ...stalled.map((finding): Finding => (resuming ? { ...finding, severity: 'warning' } : finding)),
     ...serverFindings(situation, nodes, resuming),
+    ...(await workFindings(use, situation, nodes, draft)),
     ...(job?.runsOnNode ? await jobFindings({ ...use, job }, situation, nodes) : []),
     ...aheadFindings(situation, nodes, job?.runsOnNode ? aheadSize(job.manifest.job) : undefined),
     ...(await checkFindings(use.askCheck, situation.manifest.policy.checks, use.applying)),
@@ -68,6 +72,26 @@ export async function forecast(use: Uses, loadWork: () => Promise<unknown>): Pro
   const plan = planOf(situation, triaged, draft, { findings, roomMayCome });
   const earlier = revisionsIn(await outlineOf(use.nomad.variables, plan.name).read(), situation.progress);
   return { ...plan, changed: changesSince(earlier, situation.digests, plan.settings) };
+}
+
+/** Of the owners' terms, and of the disks that are to move. */
+async function workFindings(
+  use: Uses,
+  situation: Situation,
+  nodes: readonly NodeRef[],
+  { waves }: Draft,
+): Promise<Finding[]> {
+  const { view, clock, policy } = use;
+  const demands = policy.grace === Infinity ? [] : waves.flatMap((wave) => wave.demands);
+  const unlisted = [...view.unlisted].filter((namespace) =>
+    demands.some((each) => each.job.namespace === namespace && setKeyOf(policy, each)),
+  );
+  return [
+    ...ownerFindings(situation, nodes),
+    ...ownerWindowFindings(situation, nodes, clock.date()),
+    ...unlisted.map((namespace) => mayNotListSets(situation.manifest, namespace)),
+    ...(await new Disks(use).findings(demands)),
+  ];
 }
 
 async function versionFindings(use: Uses, { manifest }: Situation, nodes: readonly NodeRef[]): Promise<Finding[]> {

@@ -17,6 +17,7 @@ import type { RunKit } from '../kit';
 import type { Canaries } from '../node/canaries';
 import type { Outcomes } from '../node/outcomes';
 import type { SituationReader } from '../preflight/situation-reader';
+import type { Consents } from '../workloads/consents';
 import type { GroupRef, HealthTargets } from '../workloads/health-targets';
 import type { Checks } from './checks';
 import type { Slots } from './slots';
@@ -31,6 +32,7 @@ export interface MomentUses extends RunKit {
   readonly tokenLife: TokenLife;
   readonly checks: Checks;
   readonly canaries: Canaries;
+  readonly consents: Consents;
 }
 
 /** What the rollout itself keeps. */
@@ -107,6 +109,7 @@ export function momentOf(use: MomentUses, memory: Memory): Moment {
     date: clock.date(),
     ...whyPausing(use, memory),
     failingCheck: checks.failure,
+    ownersObjection: (node) => use.consents.objectionTo(node),
     unprepared: hasAheadScripts(situation.manifest)
       ? triaged.queue.filter(
           (node) =>

@@ -1,15 +1,16 @@
 // The one loop: see how things stand, start what may start, and wait for something to change.
+import { min } from 'd3-array';
 import { uniq } from 'es-toolkit';
 import { allOf, Bell } from '../../model/async';
-import { allocationsOnAll, type NodeRef } from '../../model/cluster';
+import { allocationsOnAll, groupOf, type NodeRef } from '../../model/cluster';
 import { type Finding, Pause, Problem } from '../../model/finding';
-import { isComingBack, isEmptying, isInFlight, isOut } from '../../model/node-record';
+import { hasBegunEvicting, isComingBack, isEmptying, isInFlight, isOut } from '../../model/node-record';
 import type { Plan } from '../../model/plan';
 import type { HealthTarget } from '../../model/progress';
 import type { Deferred } from '../../planner/admission/admission';
-import { decide, type Decision } from '../../planner/admission/decide';
+import { decide, type Decision, type Holdup } from '../../planner/admission/decide';
 import { isGeneral, type Moment } from '../../planner/admission/moment';
-import { isListed } from '../../planner/globs';
+import { nextOpeningFor, boundCopies, mayRunShort } from '../../planner/owners';
 import { approvalOwed, type Pausing } from '../../planner/pauses';
 import { outdatedSystemJobs } from '../../planner/versions';
 import type { Cordons } from '../cordons/cordons';
@@ -51,7 +52,8 @@ export class Rollout {
   private readonly memory: { -readonly [K in keyof Memory]: Memory[K] };
   /** The nodes that this process has claimed, and has yet to start. */
   private staked: readonly NodeRef[] = [];
-  private awaitingDeploymentSince?: number;
+  /** Since when it has had nothing to do but wait for these. */
+  private readonly awaitingSince = new Map<Holdup, number>();
   private awaitingRoomSince?: number;
   private told?: string;
   private readonly announced = new Set<string>();
@@ -99,13 +101,18 @@ export class Rollout {
     for (let fresh = false; ;) {
       waits.signal.throwIfAborted();
       const [since, moment] = [clock.now(), momentOf(this.use, this.memory)];
-      const deploymentIsOverdue = since - (this.awaitingDeploymentSince ?? since) >= policy.deadline;
-      const step: Decision = decide(moment, { anyRecovering: targets.anyRecovering, deploymentIsOverdue });
+      const overdue = [...this.awaitingSince]
+        .filter(([, from]) => since - from >= policy.deadline)
+        .map(([what]) => what);
+      const step: Decision = decide(moment, { anyRecovering: targets.anyRecovering, overdue });
       const staked = new Set(this.staked.map(({ id }) => id));
       const starting = step.do === 'start' ? step.nodes.filter(({ id }) => staked.has(id)) : [];
       // Only a wait is decided on what was read earlier. A start is decided again once the others can see our claim.
       if (step.do === 'start' ? !fresh || starting.length === 0 : step.do !== 'wait' && !fresh) {
         await this.stake(step.do === 'start' ? step.nodes : []);
+        // Owners may be slow to answer, so the rest is read afterwards.
+        if (step.do === 'start')
+          await this.use.consents.askOn(step.nodes.filter((node) => !hasBegunEvicting(this.use.records.of(node))));
         await this.refresh();
         fresh = true;
         continue;
@@ -119,7 +126,8 @@ export class Rollout {
           await this.runAhead(moment, step.nodes);
           break;
         case 'wait':
-          this.awaitingDeploymentSince = step.awaitsDeployment ? (this.awaitingDeploymentSince ?? since) : undefined;
+          if (!step.awaits) this.awaitingSince.delete('deployment');
+          else if (!this.awaitingSince.has(step.awaits)) this.awaitingSince.set(step.awaits, since);
           await this.wait(moment, step.deferred, since);
           break;
         case 'confirmHealth':
@@ -131,7 +139,7 @@ export class Rollout {
         case 'halt':
           throw new Problem(step.findings);
         case 'pause':
-          return this.pause(moment, step.findings);
+          return this.pause(moment, step.findings, step.forWindows);
         case 'end':
           if (await this.confirmEnd(moment)) return 'done';
       }
@@ -185,11 +193,11 @@ export class Rollout {
       emptying: inTurn.filter((node) => isEmptying(records.of(node))),
       elsewhere: [...elsewhere.turns.keys()].flatMap((id) => view.nodes.get(id) ?? []),
       waiting: [...begunButOpen, ...line].filter((node) => !starting.has(node.id) && !elsewhere.holderOf(node)),
-      since: this.awaitingDeploymentSince ?? clock.now(),
+      since: this.awaitingSince.get('deployment') ?? clock.now(),
       lastChance: isLast && !othersHaveRoom,
       awaitsOthers: othersHaveRoom,
     };
-    this.awaitingDeploymentSince = undefined;
+    this.awaitingSince.clear();
     const refusals = await starter.start(request, () => this.announce(nodes, plan));
     const [first] = refusals;
     this.awaitingRoomSince = first && inTurn.length === 0 ? (this.awaitingRoomSince ?? clock.now()) : undefined;
@@ -237,8 +245,13 @@ export class Rollout {
     return pausing ?? overtime;
   }
 
-  private async pause(moment: Moment, findings: readonly Finding[]): Promise<'paused'> {
-    const { records, reporter, returned, bunchings } = this.use;
+  private async pause(
+    moment: Moment,
+    findings: readonly Finding[],
+    forWindows: readonly NodeRef[] = [],
+  ): Promise<'paused'> {
+    const { policy, view, records, reporter, returned, bunchings, status } = this.use;
+    status.opensAt = min(forWindows, (node) => nextOpeningFor(policy, boundCopies(view, policy, [node]), moment.date));
     if (this.announced.size > 0) await this.confirmHealth(moment, []);
     await returned.confirm(false);
     // Whatever the reason for the pause, so that the approval can be given meanwhile.
@@ -277,7 +290,9 @@ export class Rollout {
     const onNext = new Set(allocationsOnAll(snapshot, next).map((each) => each.job));
     const mayStayShort = (target: HealthTarget): boolean => {
       const job = snapshot.job(target.job);
-      return anyOut && job !== undefined && isListed(policy.allowUnplaced, job) && !onNext.has(job.key);
+      return (
+        anyOut && job !== undefined && mayRunShort(policy, job, groupOf(job, target.group)) && !onNext.has(job.key)
+      );
     };
     await targets.confirmAll(terms.returnsNodes, mayStayShort);
     await returned.confirm(false);
@@ -293,6 +308,7 @@ export class Rollout {
     const lookMs = situation.matched.length * LOOK_MS_PER_NODE;
     const needsPolling = [...untils].some((until) => until !== 'slot' && until !== 'rested');
     await this.bell.wait(needsPolling ? Math.max(POLL_MS, lookMs * 2) * (0.75 + clock.random() / 2) : 60_000);
+    this.use.consents.forgetOldRefusals();
     // With no turn of ours to end, only another try can tell whether room has come.
     if (slots.idle) this.memory.roomLimit = undefined;
     if (clock.now() - since < lookMs - 1) await clock.sleep(since + lookMs - clock.now(), waits.signal);

@@ -6,6 +6,7 @@ import { demandsOn, scarceAmong } from '../../planner/demands';
 import { isListed } from '../../planner/globs';
 import { findingsOn, methodOf } from '../../planner/moves';
 import { bestOpenLast, fewestOpen, openNodes } from '../../planner/open-nodes';
+import { ownerFindings } from '../../planner/owner-findings';
 import { needsPlaces } from '../../planner/pace';
 import { changesSinceReview } from '../../planner/review';
 import { type Fit, Room } from '../../planner/room';
@@ -67,6 +68,8 @@ export class RoomCheck {
     let verdict: RoomVerdict = { refusals: [], moving: NOTHING_MOVES };
     for (const node of request.nodes) await servers.awaitSpared(node, waits);
     await view.loadJobsOn(request.nodes);
+    const misstated = ownerFindings(this.use.reader.current(), request.nodes).filter(isRefusal);
+    if (misstated.length > 0) return { ...verdict, refusals: misstated };
     if (!needsPlaces(policy)) {
       await waiting.choose(request.waiting, request.nodes);
       return verdict;

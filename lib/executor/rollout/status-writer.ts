@@ -12,6 +12,8 @@ const SHOWN_AFTER_MS = 1500;
 /** The run's own entry in the journal, which `status` shows. A drain out of turn keeps none. */
 export class StatusWriter {
   groupSize = 0;
+  /** For a pause that lasts until an owner's window. */
+  opensAt?: number;
   private reasons?: readonly string[];
   private timer?: AbortController;
 
@@ -27,6 +29,7 @@ export class StatusWriter {
       revision: revisionOf(manifest),
       ...{ groupSize: this.groupSize, ticket, scope, message, mayGoOn, updatedAt: clock.date() },
       halting: status === 'running' || mayGoOn ? terms.halting : undefined,
+      opensAt: status === 'paused' ? this.opensAt : undefined,
       ...labelsOf(policy),
       cordon: policy.cordon === 'brief' ? policy.cordon : undefined,
     });

@@ -11,6 +11,7 @@ import type { Terms } from '../terms';
 import type { Waits } from '../waits';
 import type { CopyCounts } from '../workloads/copy-counts';
 import type { GapLimits } from '../workloads/gap-limits';
+import type { Stays } from '../workloads/stays';
 import type { Recovery } from './recovery';
 
 interface Uses extends RunKit {
@@ -20,6 +21,7 @@ interface Uses extends RunKit {
   readonly recovery: Recovery;
   readonly copyCounts: CopyCounts;
   readonly gapLimits: GapLimits;
+  readonly stays: Stays;
   readonly findReleased: () => NodeRef | undefined;
   /** Only where jobs are parked. It ends with the run's waits. */
   readonly unparkSilentNodes?: () => Promise<void>;
@@ -74,6 +76,8 @@ export class Watches {
         if (records.abort) throw abortedProblem(terms.name);
         if (isSuperseded(records, terms)) throw supersededProblem(terms.name);
         if (released) throw releasedMidway(terms.name, released);
+        if (claims.held && records.stays.size > 0)
+          await this.use.stays.look(this.use.outcomes.finished).catch(this.use.haltableWaits.stop);
         await clock.sleep(JOURNAL_POLL_MS, signal);
         if (!signal.aborted) await (claims.held ? recovery.afterOthers() : this.use.journal.refresh());
       }

@@ -1,22 +1,16 @@
 // The health that a run has taken from groups, and must see restored.
 import type { Health } from '../../cluster/health';
 import { eachAtOnce } from '../../model/async';
-import {
-  type Allocation,
-  type Demand,
-  type Group,
-  groupKey,
-  groupOf,
-  type Job,
-  type NodeRef,
-} from '../../model/cluster';
+import { type Allocation, type Demand, groupKey, groupOf, type NodeRef } from '../../model/cluster';
 import { warning } from '../../model/finding';
 import { isHeldForItsTurn } from '../../model/node-record';
 import type { HealthTarget } from '../../model/progress';
 import { isListed } from '../../planner/globs';
+import { mayRunShort } from '../../planner/owners';
 import type { RunKit } from '../kit';
 import { haltUnlessForcing } from '../waits';
 import { describeHealth, HEALTH_REMEDY, healthyIn, owedHealth } from './pacing';
+import { revive } from './revive';
 
 interface Uses extends RunKit {
   readonly health: Health;
@@ -44,8 +38,6 @@ export class HealthTargets {
     healthy: new Map(),
     whole: new Map(),
   };
-
-  private readonly revived = new Set<string>();
 
   constructor(private readonly use: Uses) {}
 
@@ -166,27 +158,16 @@ export class HealthTargets {
     if (isListed(policy.ignoreUnhealthy, job)) return undefined;
 
     const placed = plainlyWell + others.filter((allocation) => allocation.wanted).length;
-    const mayRunShort = level !== 'whole' && isListed(policy.allowUnplaced, job);
-    const wanted = Math.min(this.targetOf(ref)?.healthy ?? 0, group.count, mayRunShort ? placed : Infinity);
-    if (level === 'whole' && placed < wanted) await this.revive(job, group, this.targetOf(ref)?.version);
+    const mayWait = mayRunShort(policy, job, group);
+    const wanted = Math.min(
+      this.targetOf(ref)?.healthy ?? 0,
+      group.count,
+      mayWait && level !== 'whole' ? placed : Infinity,
+    );
+    if (level === 'whole' && placed < wanted && mayWait)
+      await revive(this.use, job, group, this.targetOf(ref)?.version);
     if (level === 'placed') return placed >= wanted ? undefined : `${wanted - placed} not placed yet, or failed`;
     const census = await health.census(job.key, group);
     return healthyIn(census) >= wanted ? undefined : describeHealth(view, census, wanted);
-  }
-
-  /**
-   * Nomad may open a deployment for copies that wait for their node, fail it, and then place them no more. Scaling to
-   * the same count ends that, and changes nothing else. It is done only for the very version that `served` before.
-   */
-  private async revive(job: Job, group: Group, served: number | undefined): Promise<void> {
-    const { nomad, view, policy, reporter } = this.use;
-    if (served !== job.version || !isListed(policy.allowUnplaced, job) || this.revived.has(job.key)) return;
-    if (!view.deployment(job.key)) await view.refreshDeployment(job.key);
-    const { status, jobVersion } = view.deployment(job.key) ?? {};
-    if (status !== 'failed' || jobVersion !== served || this.revived.has(job.key)) return;
-    this.revived.add(job.key);
-    if ((await view.refreshJob(job.key))?.Version !== served) return;
-    await nomad.scale(job, group.name, group.count);
-    reporter.say(`asked Nomad to place ${job.key} again, since it gave up while the node was out`);
   }
 }

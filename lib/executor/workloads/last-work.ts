@@ -15,6 +15,7 @@ import { liveOn, workOn } from '../../planner/work-left';
 import { type Cordons, drainMeta } from '../cordons/cordons';
 import type { RunKit } from '../kit';
 import { haltUnlessForcing } from '../waits';
+import type { Consents } from './consents';
 import type { Evictions } from './evictions';
 import type { SystemJobs } from './system-jobs';
 
@@ -22,6 +23,7 @@ interface Uses extends RunKit {
   readonly cordons: Cordons;
   readonly evictions: Evictions;
   readonly systemJobs: SystemJobs;
+  readonly consents: Consents;
 }
 
 /** CSI plugins leave in a round of their own, after all that may use them. */
@@ -78,7 +80,7 @@ export class LastWork {
 
   /** Ended means that the client has reported so. Gives `false` if a service has slipped in. */
   private async untilEnded(node: NodeRef, deadline: number, matters: Filter): Promise<boolean> {
-    const { view, clock, terms, waits, evictions } = this.use;
+    const { view, clock, terms, waits, evictions, consents } = this.use;
     const left = (): Allocation[] => workOn(view, terms.policy, node).filter(matters);
     const slippedIn = (): boolean =>
       demandsOn(view, terms.policy, [node]).some(({ allocations }) => allocations.some(matters));
@@ -88,7 +90,11 @@ export class LastWork {
         if (wanted().length > 0) {
           await view.loadJobsOn([node]);
           if (slippedIn()) return undefined;
-          if (!(await evictions.evict(wanted().filter(isSystem)))) await view.refreshAllocationsOn(node.id);
+          const system = wanted().filter(isSystem);
+          // They stop together, since one may need another to hand over.
+          const refused = force ? await consents.beforeForcing(system) : await consents.clear(system, until);
+          if (refused) return refused;
+          if (!(await evictions.evict(system))) await view.refreshAllocationsOn(node.id);
           if (force) await this.forceBatch(node, wanted().filter(isBatch));
         }
         const waitedFor = left();
@@ -97,7 +103,8 @@ export class LastWork {
 
     const late = await wait(deadline, false);
     if (late) {
-      const remedy = "let it end and run it again, raise deadline, or set onDeadline: 'force'";
+      const remedy =
+        consents.remedyFor(left()) ?? "let it end and run it again, raise deadline, or set onDeadline: 'force'";
       haltUnlessForcing(terms.policy, `${node.name} to be empty`, late, remedy);
       const stuck = await wait(clock.now() + FORCED_END_MS, true);
       const message = `stopped work does not end on ${node.name}`;

@@ -1,29 +1,24 @@
-import type { Health } from '../../cluster/health';
 import { allOf } from '../../model/async';
-import { type Allocation, type Demand, groupOf } from '../../model/cluster';
+import { type Allocation, type Demand, groupOf, writesToNode } from '../../model/cluster';
 import { Problem } from '../../model/finding';
-import { isListed } from '../../planner/globs';
-import { healthyFloor } from '../../planner/pace';
-import { deploymentInTheWay, hasStalled } from '../../planner/versions';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
-import type { RunKit } from '../kit';
-import { stalledJobs } from '../stalled-jobs';
 import { haltUnlessForcing } from '../waits';
 import type { Bunchings } from './bunchings';
+import { type ChoiceUses, type Choice, choose } from './choice';
 import type { CopyCounts } from './copy-counts';
 import type { Evictions } from './evictions';
 import type { GapLimits } from './gap-limits';
 import type { HealthTargets } from './health-targets';
-import { describeHealth, HEALTH_REMEDY, owedHealth, sparable } from './pacing';
+import { HEALTH_REMEDY } from './pacing';
 import type { Places } from './places';
-import type { Relocation, Surges } from './surge';
+import type { Stays } from './stays';
+import type { Relocation } from './surge';
 
-export interface MoverUses extends RunKit {
-  readonly health: Health;
+export interface MoverUses extends ChoiceUses {
   readonly waiting: WaitingNodes;
   readonly evictions: Evictions;
   readonly targets: HealthTargets;
-  readonly surges: Surges;
+  readonly stays: Stays;
   readonly places: Places;
   readonly gapLimits: GapLimits;
   readonly bunchings: Bunchings;
@@ -47,19 +42,6 @@ interface Request extends MoveOrder {
   readonly nodeId: string;
   readonly resolve: () => void;
   readonly reject: (error: unknown) => void;
-}
-
-interface Choice {
-  /** Those that the group can spare now. */
-  readonly going: Allocation[];
-  /** The one of them that is a singleton's only copy, so that it has a gap. */
-  readonly last?: Allocation;
-  /** How many must be healthy again afterwards. */
-  readonly owed?: number;
-  /** What the others wait for. Without it, Nomad stops them by itself. */
-  readonly why?: string;
-  /** The others, if they wait for nothing but more healthy copies. */
-  readonly awaitingHealth?: readonly Allocation[];
 }
 
 const FORCED_STOP_MS = 120_000;
@@ -112,6 +94,7 @@ export class Mover {
         for (const request of requests) request.reject(error);
       } finally {
         this.letGo(job);
+        this.use.sets.letGo(first.demand);
       }
     }
     this.working = false;
@@ -156,7 +139,8 @@ export class Mover {
   }
 
   private async pace(relocation: Relocation, requests: readonly Request[]): Promise<void> {
-    const { view, clock, batching, claims, policy, health, waits, waiting, evictions, places } = this.use;
+    const { view, clock, batching, claims, policy, health, waits, waiting, evictions, places, sets, stays, consents } =
+      this.use;
     const { key, remaining, deadline } = relocation;
     const job = relocation.job.key;
     const { place } = requests.find((request) => request.place !== 'plenty') ?? { place: 'plenty' as const };
@@ -174,7 +158,8 @@ export class Mover {
       keys: [job],
       wakesFor,
       // No event tells that a claim has ended, or that room has come free.
-      everyMs: () => (obstacle ? ASK_AGAIN_MS * (1 + clock.random()) : health.pollMs(relocation.group)),
+      everyMs: () =>
+        obstacle || relocation.group.terms?.set ? ASK_AGAIN_MS * (1 + clock.random()) : health.pollMs(relocation.group),
       deadline,
       quiet: true,
     };
@@ -185,7 +170,7 @@ export class Mover {
       if (remaining().length === 0) return undefined;
       await this.use.beforeStopping();
       if (policy.force) return 'force';
-      let choice = await this.choose(relocation);
+      let choice = await choose(this.use, relocation);
       awaitingHealth = choice.awaitingHealth;
       if (choice.going.length === 0) return choice.why;
       if (!this.claimed) readAt = -Infinity;
@@ -193,8 +178,21 @@ export class Mover {
         (place === 'none' ? undefined : await places.lack(relocation, choice.going, place)) ?? (await this.claim(job));
       if (obstacle) return obstacle;
       await this.record(relocation, choice);
+      const cleared = this.needsClearance(relocation) ? choice.going : undefined;
+      if (cleared) {
+        consents.checkWindows(cleared);
+        obstacle =
+          (await sets.take(relocation)) ??
+          (await stays.secure(relocation, cleared)) ??
+          (await consents.clear(cleared, deadline));
+        if (obstacle) return obstacle;
+        // An action may have taken long, so all is read again.
+        readAt = -Infinity;
+      }
       const chosenAt = clock.now();
       await waiting.whileClosed(async () => {
+        if (cleared) [obstacle] = await Promise.all([stays.secure(relocation, cleared), sets.confirm(relocation)]);
+        if (obstacle) return;
         const stale = !view.current || clock.now() - readAt > READ_TRUSTED_FOR_MS;
         if (stale) {
           await Promise.all([
@@ -204,9 +202,10 @@ export class Mover {
           readAt = clock.now();
         }
         if (stale || clock.now() - chosenAt > CHOICE_TRUSTED_FOR_MS)
-          choice = await this.record(relocation, await this.choose(relocation));
+          choice = await this.record(relocation, await choose(this.use, relocation));
         awaitingHealth = choice.awaitingHealth;
-        if (await evictions.evict(choice.going)) return;
+        const going = cleared ? choice.going.filter(({ id }) => cleared.some((each) => each.id === id)) : choice.going;
+        if (await evictions.evict(going)) return;
         readAt = -Infinity;
         inDoubt = true;
         awaitingHealth = undefined;
@@ -214,12 +213,13 @@ export class Mover {
       const left = new Set(remaining().map((allocation) => allocation.nodeId));
       if (left.size === 0) return undefined;
       for (const request of requests) if (!left.has(request.nodeId)) request.resolve();
-      return choice.why;
+      return obstacle ?? choice.why;
     };
     const late = await waits.until(wait, async () => {
       const why = await stopSome();
       // Others get their chance while the group recovers, but not while a stop of ours may still be on its way.
       if (!claims.keepsClaims && !inDoubt) this.letGo(job);
+      if (!inDoubt) sets.letGo(relocation);
       return why;
     });
     if (!late) return;
@@ -227,15 +227,38 @@ export class Mover {
       policy,
       key,
       late,
-      obstacle ? 'add capacity, or let the other run finish; then run it again' : HEALTH_REMEDY,
+      consents.remedyFor(remaining()) ??
+        (obstacle ? 'add capacity, or let the other run finish; then run it again' : HEALTH_REMEDY),
     );
     await this.force(relocation);
   }
 
-  private async force({ key, job, remaining }: Relocation): Promise<void> {
-    const { view, clock, waits, waiting, evictions } = this.use;
-    const wait = { subject: key, everyMs: 0, deadline: clock.now() + FORCED_STOP_MS, quiet: true };
+  /** Whether it has data or terms, as its job is now. */
+  private needsClearance({ job, group: { name } }: Relocation): boolean {
+    const group = groupOf(this.use.view.job(job.key), name);
+    return (
+      group !== undefined &&
+      !this.use.policy.force &&
+      (group.terms !== undefined || group.disk === 'sticky' || writesToNode(group))
+    );
+  }
+
+  private async force(relocation: Relocation): Promise<void> {
+    const { view, clock, waits, waiting, evictions, stays, consents } = this.use;
+    const { key, job, remaining } = relocation;
+    let unsafe: string | undefined;
+    const wait = {
+      subject: key,
+      everyMs: () => (unsafe ? ASK_AGAIN_MS : 0),
+      deadline: clock.now() + FORCED_STOP_MS,
+      quiet: true,
+    };
     const late = await waits.until(wait, async () => {
+      if (this.needsClearance(relocation)) {
+        await consents.beforeForcing(remaining());
+        // No deadline parts a copy from its data.
+        if ((unsafe = (await this.claim(job.key)) ?? (await stays.secure(relocation, remaining())))) return unsafe;
+      }
       if (await waiting.whileClosed(() => evictions.force(remaining()))) return undefined;
       await view.refreshAllocationsOf(job.key);
       return 'Nomad has not taken its stop';
@@ -249,46 +272,5 @@ export class Mover {
     if (choice.owed) await this.use.targets.raise(relocation, choice.owed);
     if (choice.last) await this.use.gapLimits.take(choice.last);
     return choice;
-  }
-
-  private async choose(relocation: Relocation): Promise<Choice> {
-    const { view, policy, health, surges } = this.use;
-    const job = view.job(relocation.job.key);
-    const group = groupOf(job, relocation.group.name);
-    if (!job || !group || job.stopped) return { going: [] };
-    // A copy that is still receiving its disk would pass on only a part of it.
-    const movable = (): Allocation[] =>
-      relocation.remaining().filter((each) => group.disk !== 'migrating' || each.clientStatus !== 'pending');
-    if (isListed(policy.ignoreUnhealthy, job)) return { going: movable(), why: 'its disk is being copied' };
-    const obstacle = (): string | undefined =>
-      deploymentInTheWay(view, policy, job.key) ??
-      (surges.isEditing(job.key) ? 'another of its groups is being surged' : undefined);
-    const [stalled] = obstacle() || !hasStalled(view, job) ? [] : await stalledJobs(this.use, [job]);
-    if (stalled && policy.onDeadline === 'halt') throw new Problem([stalled]);
-    if (stalled) return { going: [], why: stalled.message };
-    const census = obstacle() ? undefined : await health.census(job.key, group, relocation.remaining());
-    if (obstacle() && view.isBlocked(job.key)) await view.refreshCopyVersionsIfStale(job.key);
-    if (obstacle() || census === undefined) return { going: [], why: obstacle() ?? 'its deployment has just ended' };
-
-    const floor = healthyFloor(group, group.count);
-    const leaving = movable();
-    const going = sparable(group, census, leaving, floor);
-    const { conditions, alsoHealthy } = census;
-    const staying = conditions.filter(({ allocation }) => !going.includes(allocation));
-    const serving = conditions.filter(({ state }) => state === 'healthy' || state === 'unproven');
-    const last =
-      group.count === 1 && serving.length + alsoHealthy === 1
-        ? going.find((each) => each === serving[0]?.allocation)
-        : undefined;
-    const owed = going.length > 0 ? owedHealth(census, going) : undefined;
-    const byHealthAlone = group.disk !== 'migrating' && !isListed(policy.allowUnplaced, job);
-    const awaitingHealth = byHealthAlone ? leaving.filter((each) => !going.includes(each)) : undefined;
-    return {
-      going,
-      last,
-      owed,
-      awaitingHealth,
-      why: describeHealth(view, { conditions: staying, alsoHealthy }, Math.min(floor + 1, group.count)),
-    };
   }
 }

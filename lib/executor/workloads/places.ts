@@ -3,7 +3,7 @@ import { sum } from 'd3-array';
 import { ignoring } from '../../clients/http';
 import { dryRun } from '../../cluster/dry-run';
 import { type Allocation, type Demand, isReady } from '../../model/cluster';
-import { isListed } from '../../planner/globs';
+import { mayRunShort } from '../../planner/owners';
 import { mayRunOn, placesIn } from '../../planner/room';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
 import type { RunKit } from '../kit';
@@ -23,7 +23,8 @@ export class Places {
   async lack(demand: Demand, going: readonly Allocation[], place: 'plenty' | 'scarce'): Promise<string | undefined> {
     const { policy, waiting } = this.use;
     const copies = { ...demand, allocations: going };
-    if (isListed(policy.allowUnplaced, demand.job) || (place === 'plenty' && this.arePlain(copies))) return undefined;
+    if (mayRunShort(policy, demand.job, demand.group) || (place === 'plenty' && this.arePlain(copies)))
+      return undefined;
     if (!(await this.askScheduler(copies))) return undefined;
     await waiting.makeWayFor(demand.job.key);
     return this.askScheduler(copies);

@@ -8,7 +8,7 @@ import type { View } from '../../cluster/view';
 import type { RunRecords } from '../../journal/run-records';
 import type { Policy } from '../../manifest/policy';
 import { eachAtOnce } from '../../model/async';
-import { type Demand, type Group, jobRef, whyNotElsewhere } from '../../model/cluster';
+import { type Demand, type Group, type JobRef, jobRef, whyNotElsewhere } from '../../model/cluster';
 import { Problem } from '../../model/finding';
 import type { SurgeRecord, UpdateSettings } from '../../model/progress';
 import { surges } from '../../planner/surging';
@@ -83,7 +83,7 @@ export async function restoreJob(
     if (!job || !isSurged(job)) return records.clearSurge(surge);
     const ours = job.Version === surge.version + 1;
     // Nomad announces a deployment's success before reads show it, so `Stable` may be behind. A write is not.
-    if (ours) await markUnstable(nomad, surge);
+    if (ours) await markUnstable(nomad, ref, surge.version + 1);
     if (ours) await nomad.revert(ref, surge.version + 1, surge.version);
     else await nomad.registerIfUnchanged(withoutSurge(job, surge), job.JobModifyIndex ?? 0);
   }
@@ -96,9 +96,8 @@ export async function restoreJob(
 }
 
 /** Or a later auto-revert could return to our edit. */
-async function markUnstable(nomad: Nomad, surge: SurgeRecord): Promise<void> {
-  const ref = jobRef(surge.job);
-  await nomad.markUnstable(ref, surge.version + 1).catch(ignoring((error) => error.transient));
+export async function markUnstable(nomad: Nomad, ref: JobRef, version: number): Promise<void> {
+  await nomad.markUnstable(ref, version).catch(ignoring((error) => error.transient));
   // Nomad makes the marked version the current one. If the owner had just deployed, theirs is put back.
   const [[newest], current] = await Promise.all([nomad.jobVersions(ref), nomad.job(ref)]);
   if (newest && current && (current.Version ?? 0) < (newest.Version ?? 0)) {

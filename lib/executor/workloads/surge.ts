@@ -8,13 +8,14 @@ import { type Allocation, type Demand, type Deployment, groupOf } from '../../mo
 import { Problem } from '../../model/finding';
 import type { SurgeRecord } from '../../model/progress';
 import { count } from '../../model/words';
-import { isListed } from '../../planner/globs';
+import { mayRunShort, termsFor } from '../../planner/owners';
 import { surges } from '../../planner/surging';
 import { deploymentInTheWay, hasStalled } from '../../planner/versions';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
 import type { RunKit } from '../kit';
 import { stalledJobs } from '../stalled-jobs';
 import { haltUnlessForcing, type Missing } from '../waits';
+import type { Consents } from './consents';
 import type { Evictions } from './evictions';
 import type { HealthTargets } from './health-targets';
 import { describeHealth } from './pacing';
@@ -25,6 +26,7 @@ interface Uses extends RunKit {
   readonly waiting: WaitingNodes;
   readonly evictions: Evictions;
   readonly targets: HealthTargets;
+  readonly consents: Consents;
   /** Closes the nodes on which a replacement would be of no use. */
   readonly beforeStopping: () => Promise<void>;
 }
@@ -100,7 +102,7 @@ export class Surges {
     const { key, job, group } = relocation;
     const { edited, ...settings } = surgeEdit(document, group.name, uniq(old.map((each) => each.nodeId)), old.length);
     const trial = await nomad.dryRun(edited);
-    if (trial.failures.has(group.name) && isListed(terms.policy.allowUnplaced, job)) return 'plain';
+    if (trial.failures.has(group.name) && mayRunShort(terms.policy, job, group)) return 'plain';
     const obstacle = obstacleIn(trial, group.name, old.length);
     if (obstacle) {
       if ((await view.refreshJob(job.key))?.JobModifyIndex !== document.JobModifyIndex) return 'again';
@@ -138,15 +140,15 @@ export class Surges {
   }
 
   /** Gives `false` at a deadline that forces. */
-  private async waitFor({ key, job, deadline }: Relocation, check: Missing): Promise<boolean> {
+  private async waitFor({ key, job, deadline, remaining }: Relocation, check: Missing): Promise<boolean> {
     const { waits, terms } = this.use;
     const late = await waits.until({ subject: key, keys: [job.key], everyMs: CHECKS_FRESH_FOR_MS, deadline }, check);
-    if (late) haltUnlessForcing(terms.policy, key, late, REMEDY);
+    if (late) haltUnlessForcing(terms.policy, key, late, this.use.consents.remedyFor(remaining()) ?? REMEDY);
     return !late;
   }
 
   /** A deployment judges every copy anew, so all must be healthy. Those that leave and do not serve simply go. */
-  private async unready({ job, group, remaining }: Relocation): Promise<string | undefined> {
+  private async unready({ job, group, remaining, deadline }: Relocation): Promise<string | undefined> {
     const { terms, view, health, journal, waiting, evictions, targets } = this.use;
     if (remaining().length === 0 || view.job(job.key)?.stopped !== false) return undefined;
     const deployment = deploymentInTheWay(view, terms.policy, job.key);
@@ -162,7 +164,10 @@ export class Surges {
     const idle = conditions.filter(
       ({ state, allocation }) => here.has(allocation.id) && (state === 'down' || state === 'hidden'),
     );
-    if (idle.length > 0) await waiting.whileClosed(() => evictions.evict(idle.map(({ allocation }) => allocation)));
+    const going = idle.map(({ allocation }) => allocation);
+    const refused = await this.use.consents.clear(going, deadline);
+    if (refused) return refused;
+    if (going.length > 0) await waiting.whileClosed(() => evictions.evict(going));
     if (view.allocationsOf(job.key).some((each) => each.leaving)) return 'the scheduler has yet to replace a copy';
     const settled = conditions.every(
       ({ state, allocation }) => state === 'healthy' || (state === 'hidden' && !here.has(allocation.id)),
@@ -199,6 +204,11 @@ export class Surges {
       ) {
         return describeHealth(view, { conditions: canaries, alsoHealthy: 0 }, old.length, 'replacement');
       }
+      // Promoting stops the old copies. Their owner may take long, so the replacements are judged again afterwards.
+      const { consents } = this.use;
+      consents.checkWindows(serving);
+      if (termsFor(this.use.policy, job, group)?.actions.length && !serving.every((copy) => consents.isCleared(copy)))
+        return (await consents.clear(serving, relocation.deadline)) ?? 'its replacements are taking over';
       const refusal = await this.promote(ours, job.namespace);
       promoted = refusal === undefined;
       return promoted ? 'its replacements are taking over' : `Nomad has not promoted its replacements: ${refusal}`;

@@ -3,6 +3,7 @@ import { partition } from 'es-toolkit';
 import type { Group, NodeRef } from '../../model/cluster';
 import { isEmptying } from '../../model/node-record';
 import { mostCopiesLeftFirst, type Service, servicesOn } from '../../planner/order';
+import { setKeyOf } from '../sets';
 import { isGeneral, type Moment, type Objection } from './moment';
 import { batchWork, type Candidate, type Rule, rulesOf } from './rules';
 
@@ -62,7 +63,7 @@ class Shortlist {
   readonly services: ReadonlyMap<string, Service[]>;
   reserved = 0;
   private readonly outElsewhere: number;
-  private readonly claims = new Map<Group, number>();
+  private readonly claims = new Map<Group | string, number>();
 
   constructor(
     private readonly moment: Moment,
@@ -95,9 +96,13 @@ class Shortlist {
     return undefined;
   }
 
-  private readonly claimed = ({ group }: Service): number => this.claims.get(group) ?? 0;
+  private readonly claimed = (service: Service): number => this.claims.get(this.keyOf(service)) ?? 0;
+
+  private keyOf(service: Service): Group | string {
+    return setKeyOf(this.moment.situation.manifest.policy, service) ?? service.group;
+  }
 
   private claim(services: readonly Service[]): void {
-    for (const service of services) this.claims.set(service.group, this.claimed(service) + 1);
+    for (const service of services) this.claims.set(this.keyOf(service), this.claimed(service) + 1);
   }
 }

@@ -1,22 +1,26 @@
 // What the one loop does next. Pure.
 import type { NodeRef } from '../../model/cluster';
-import { type Finding, Pause } from '../../model/finding';
+import { type Finding, Pause, refusal } from '../../model/finding';
+import { formatDuration, names } from '../../model/words';
 import { blockers } from '../../planner/blockers';
 import { admit, admitAnyway, type Deferred } from './admission';
 import type { Moment, Objection } from './moment';
 
+/** What a run with nothing else to do waits for until its deadline. */
+export type Holdup = 'deployment' | 'owner';
+
 export type Decision =
   | { readonly do: 'start' | 'runAhead' | 'confirmHealth' | 'waitOutGrace'; readonly nodes: readonly NodeRef[] }
-  | { readonly do: 'wait'; readonly deferred: readonly Deferred[]; readonly awaitsDeployment?: boolean }
-  | { readonly do: 'halt' | 'pause'; readonly findings: readonly Finding[] }
+  | { readonly do: 'wait'; readonly deferred: readonly Deferred[]; readonly awaits?: Holdup }
+  | { readonly do: 'halt' | 'pause'; readonly findings: readonly Finding[]; readonly forWindows?: readonly NodeRef[] }
   | { readonly do: 'end' };
 
 /** What the run is waiting for already. */
 interface Waiting {
   /** A replacement of ours is not healthy yet. */
   readonly anyRecovering: boolean;
-  /** Somebody's deployment has kept the next node from starting for as long as the deadline. */
-  readonly deploymentIsOverdue: boolean;
+  /** What has kept the next node from starting for as long as the deadline. */
+  readonly overdue?: readonly Holdup[];
 }
 
 export function decide(moment: Moment, waiting: Waiting): Decision {
@@ -48,8 +52,41 @@ export function decide(moment: Moment, waiting: Waiting): Decision {
   if (until('grace').length > 0) return { do: 'waitOutGrace', nodes: nodesOf(until('grace')) };
 
   // Only the cluster itself is in the way now. A deployment may end, and the rest meets its deadline in its own steps.
-  if (until('deployed').length > 0 && !waiting.deploymentIsOverdue)
-    return { do: 'wait', deferred, awaitsDeployment: true };
+  if (until('deployed').length > 0 && !waiting.overdue?.includes('deployment'))
+    return { do: 'wait', deferred, awaits: 'deployment' };
   const node = admitAnyway(deferred);
-  return node ? { do: moment.healthConfirmed ? 'start' : 'confirmHealth', nodes: [node] } : { do: 'wait', deferred };
+  return node ? startAnyway(moment, node) : forOwners(moment, deferred, waiting);
+}
+
+const startAnyway = ({ healthConfirmed }: Moment, node: NodeRef): Decision => ({
+  do: healthConfirmed ? 'start' : 'confirmHealth',
+  nodes: [node],
+});
+
+/** For when no node can start, and at most jobs' owners and other runs are in the way. */
+function forOwners(moment: Moment, deferred: readonly Deferred[], { overdue }: Waiting): Decision {
+  const { name, policy } = moment.situation.manifest;
+  const refused = deferred.find(({ objection }) => objection.until === 'agreed');
+  if (refused) {
+    if (!overdue?.includes('owner')) return { do: 'wait', deferred, awaits: 'owner' };
+    if (policy.onDeadline === 'force') return startAnyway(moment, refused.node);
+    const { reason, remedy } = refused.objection;
+    const message = `the deadline of ${formatDuration(policy.deadline)} passed while waiting to start ${refused.node.name}`;
+    return {
+      do: 'halt',
+      findings: [refusal({ code: 'deadline', subject: refused.node.name, message, details: [reason], remedy })],
+    };
+  }
+  const closed = deferred.filter(({ objection }) => objection.until === 'opened');
+  const othersFirst = deferred.some(
+    ({ node, objection }) => objection.until === 'others' || moment.elsewhere.holderOf(node),
+  );
+  if (!closed[0] || othersFirst) return { do: 'wait', deferred };
+  const forWindows = closed.map(({ node }) => node);
+  const { findings } = new Pause(
+    name,
+    `${names(forWindows, 3)} must wait: ${closed[0].objection.reason}`,
+    'run the same command again in that window',
+  );
+  return { do: 'pause', findings, forWindows };
 }

@@ -6,6 +6,8 @@ import { healthyFloor } from '../../planner/pace';
 import type { Situation } from '../../planner/situation';
 import { surges } from '../../planner/surging';
 import { deploymentInTheWay } from '../../planner/versions';
+import { mayRunShort } from '../owners';
+import { fellowsOf, describeFellow } from '../sets';
 import type { GroupFacts, Objection } from './moment';
 
 /** A copy that was once found unhealthy may have recovered, which only its checks can show. */
@@ -28,10 +30,10 @@ export function groupObjection(
     reason: `${groupKey(job.key, group.name)}${why}`,
   });
   const recovering = facts.isRecovering(service);
-  const mayRunShort = isListed(policy.allowUnplaced, job);
-  if (recovering && (mayRunShort || group.maxParallel <= 1)) return object('recovered', ' is still recovering');
+  const mayWait = mayRunShort(policy, job, group);
+  if (recovering && (mayWait || group.maxParallel <= 1)) return object('recovered', ' is still recovering');
   const healthy = facts.healthyCopies(service);
-  if (mayRunShort && kind === 'maintenance' && healthy < Math.min(facts.targetOf(service), group.count)) {
+  if (mayWait && kind === 'maintenance' && healthy < Math.min(facts.targetOf(service), group.count)) {
     return object('mended', ' has yet to get its copy back');
   }
 
@@ -45,7 +47,15 @@ export function groupObjection(
   // A copy that does not serve may always go, unless it is a replacement that is still starting.
   if (!own.some((each) => seemsHealthy(each, group)))
     return recovering ? object('recovered', ' is still recovering') : undefined;
-  if (mayRunShort || group.maxParallel === 0 || healthy - claimed > healthyFloor(group, group.count)) return undefined;
+  const ailing = fellowsOf(snapshot, policy, service)
+    .map((member) => ({ ...member, left: 0 }))
+    .find((member) => facts.healthyCopies(member) < member.group.count);
+  if (ailing)
+    return object(
+      facts.isRecovering(ailing) ? 'recovered' : 'mended',
+      `: ${describeFellow(ailing, facts.healthyCopies(ailing))}`,
+    );
+  if (mayWait || group.maxParallel === 0 || healthy - claimed > healthyFloor(group, group.count)) return undefined;
   return ours
     ? object('recovered', ' is being moved off another node')
     : object('mended', ` has ${healthy} of ${group.count} copies healthy`);

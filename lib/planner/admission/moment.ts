@@ -44,6 +44,8 @@ export interface Moment extends GroupFacts {
   readonly overtime?: Pausing;
   readonly approvalOwed?: Pausing;
   readonly failingCheck?: string;
+  /** Why an owner's window, or the last answer of an owner's action, keeps a node from starting. */
+  readonly ownersObjection: (node: NodeRef) => Objection | undefined;
   /** The nodes in line that have yet to run `unless` or `prepare`. */
   readonly unprepared: readonly NodeRef[];
   /** Nodes that were done, and have lost something since. */
@@ -89,6 +91,10 @@ export interface Objection {
     | 'mended'
     /** A node that it may not be out with has had its turn, in any run. */
     | 'alone'
+    /** An owner's window has opened. */
+    | 'opened'
+    /** An owner's action agrees. */
+    | 'agreed'
     /** Its batch work has finished. */
     | 'finished';
   readonly reason: string;

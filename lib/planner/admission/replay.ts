@@ -41,6 +41,7 @@ export function* replay(
     servicesOn: () => services,
     healthyCopies: ({ group }: Service) => group.count,
     targetOf: () => 0,
+    ownersObjection: () => undefined,
   };
   let { resumed, turnsPassed } = triaged;
   let recovering = new Set<Service>();

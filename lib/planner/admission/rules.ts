@@ -6,9 +6,10 @@ import { hasBegunEvicting, isComingBack, isInFlight, isOut, type NodeRecord } fr
 import { hostsServer } from '../../model/quorum';
 import { command } from '../../model/shell';
 import { count, formatDuration, names, some } from '../../model/words';
-import { isListed } from '../globs';
 import { canariesOwed, guardedQuorums, type Service } from '../order';
+import { mayRunShort } from '../owners';
 import { needsPlaces } from '../pace';
+import { setKeyOf } from '../sets';
 import type { Situation } from '../situation';
 import { deploymentInTheWay } from '../versions';
 import { describeGrace, graceLeft, workOn } from '../work-left';
@@ -25,7 +26,7 @@ export interface Candidate {
   readonly reserved: number;
   /** How many nodes of the group other runs have in their turn. */
   readonly outElsewhere: number;
-  /** How many copies of each group the chosen nodes, and those in the turn of any run, have yet to move. */
+  /** How many copies of each group, or of its set, the chosen nodes, and those in the turn of any run, have yet to move. */
   readonly claimed: (service: Service) => number;
 }
 
@@ -169,12 +170,22 @@ const halfDeployed = ifFresh(({ node, chosen }, { inSlot, outdated }) => {
   return job ? alone(`the system job ${job.key} is half deployed`) : undefined;
 });
 
-/** A job that may run short must lose one node at a time. */
+/** A group that may run short must lose one node at a time, and so must a set. */
 const oneShort = ifFresh(({ services, claimed }, { situation }) => {
-  const { allowUnplaced } = situation.manifest.policy;
-  const shared = services.find((each) => isListed(allowUnplaced, each.job) && claimed(each) > 0);
-  return shared && alone(`${groupKey(shared.job.key, shared.group.name)} is leaving another node`);
+  const { policy } = situation.manifest;
+  const shared = services.find(
+    (each) => (mayRunShort(policy, each.job, each.group) || setKeyOf(policy, each)) && claimed(each) > 0,
+  );
+  return (
+    shared &&
+    alone(
+      `${setKeyOf(policy, shared) ? 'the set of ' : ''}${groupKey(shared.job.key, shared.group.name)} is leaving another node`,
+    )
+  );
 });
+
+/** It comes last, so that a node which it holds back has no other firm objection. */
+const owners = unlessUnderWay(({ node }, { ownersObjection }) => ownersObjection(node));
 
 /** No node starts until the last cohort is done. One whose grace is over only goes on. */
 const wave = ifFresh(({ record, reserved, chosen, services }, moment) => {
@@ -223,7 +234,7 @@ export interface Rules {
 }
 
 const FOR_THE_RUN = [refused, failures, paused, budget, interval, checks, canaries, topology];
-const FOR_A_NODE = [approval, ahead, room, claimed, grace, servers, halfDeployed, oneShort];
+const FOR_A_NODE = [approval, ahead, room, claimed, grace, servers, halfDeployed, oneShort, owners];
 
 /** A wave takes its nodes as they come, since a slot that it left empty would stay so. */
 export const rulesOf = ({ strategy }: Policy): Rules =>

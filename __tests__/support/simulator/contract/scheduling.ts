@@ -46,7 +46,7 @@ export const listsAndProbes: Case = async ({ nomad, nodeId, api }) => {
   expect(page.headers['x-nomad-nexttoken']).toBe(ids[3]);
 
   const probes = new Probes(nomad.http);
-  expect(await probes.namespaceRules()).toBe('off');
+  expect(await probes.policies()).toBe('off');
   const allowed = [
     probes.writesNodes(),
     probes.submitsJobs('default'),
