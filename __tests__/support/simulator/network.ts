@@ -1,7 +1,14 @@
 // One process's view of the world: a clock and a transport that can be killed, frozen and made to fail.
-import { StreamRefused, type HttpRequest, type HttpResponse, type Transport } from '../../../lib/clients/transport';
+import {
+  StreamRefused,
+  type Closing,
+  type HttpRequest,
+  type HttpResponse,
+  type Transport,
+} from '../../../lib/clients/transport';
 import type { Clock } from '../../../lib/model/clock';
 import { ApiAnswer } from './api';
+import { runAction } from './hosts/actions';
 import { BlockingQueries } from './nomad/blocking';
 import { outageOf } from './nomad/servers';
 import type { Random } from './random';
@@ -263,6 +270,40 @@ export class Link implements Transport, Clock {
       request.signal?.removeEventListener('abort', abort);
       close();
     }
+  }
+
+  converse(request: HttpRequest, onMessage: (text: string) => void): Promise<Closing> {
+    const { world, network } = this;
+    const { signal, timeoutMs } = request;
+    return new Promise((resolve, reject) => {
+      if (this.dead) return;
+      if (signal?.aborted) throw new Error('it was cancelled');
+      const fault = network.admit(this, request);
+      if (fault?.kills) this.kill();
+      let open = true;
+      const end = (settle: () => void): void => {
+        open = false;
+        stopTimer();
+        signal?.removeEventListener('abort', cancel);
+        settle();
+      };
+      const cancel = (): void => end(() => reject(new Error('it was cancelled')));
+      const stopTimer = this.after(timeoutMs, () => end(() => reject(new Error(`no answer in ${timeoutMs} ms`))));
+      signal?.addEventListener('abort', cancel);
+      // One delay for all, so that frames keep their order.
+      const lag = world.delay('network');
+      const hear = (action: () => void): void => void this.later(lag, () => open && action());
+      const close = (closing: Closing): void => hear(() => end(() => resolve(closing)));
+      const socket = { send: (frame: unknown) => hear(() => onMessage(JSON.stringify(frame))), close };
+      const unheard = { send: () => undefined, close: () => undefined };
+
+      world.time.after(lag + (fault?.delayMs ?? 0), () => {
+        const isOut = Boolean(outageOf(world));
+        const applies = !isOut && (!fault || (fault.applies ?? (!fault.answer && !fault.kills)));
+        if (applies) runAction(world, new URL(request.url).searchParams, this.actor, fault?.answer ? unheard : socket);
+        if (isOut || (fault?.answer && fault.answer !== 'silence')) close({ code: 1006, reason: '' });
+      });
+    });
   }
 
   /** Runs something in this process: never if it has died, and late if it is frozen. */

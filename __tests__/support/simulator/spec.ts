@@ -15,7 +15,8 @@ interface Service {
 export interface TaskSpec {
   Name: string;
   Driver: string;
-  Config?: unknown;
+  Config?: { volumes?: string[] };
+  Actions?: { Name: string }[] | null;
   Env?: Record<string, string> | null;
   Constraints?: Constraint[] | null;
   Services?: Service[] | null;
@@ -37,6 +38,7 @@ interface HealthRules {
 export interface GroupSpec {
   Name: string;
   Count: number;
+  Meta?: Record<string, string> | null;
   Constraints?: Constraint[] | null;
   Services?: Service[] | null;
   Tasks: TaskSpec[];
@@ -45,8 +47,8 @@ export interface GroupSpec {
   Migrate?: HealthRules | null;
   EphemeralDisk?: { Sticky?: boolean; Migrate?: boolean } | null;
   Networks?: { ReservedPorts?: { Value: number }[] | null }[] | null;
-  Volumes?: Record<string, { Type: string; Source: string; AccessMode?: string }> | null;
-  ReschedulePolicy?: { Attempts?: number; Unlimited?: boolean } | null;
+  Volumes?: Record<string, { Type: string; Source: string; AccessMode?: string; ReadOnly?: boolean }> | null;
+  ReschedulePolicy?: { Attempts?: number; Unlimited?: boolean; Delay?: number } | null;
   Disconnect?: { LostAfter?: number } | null;
   MaxClientDisconnect?: number | null;
 }
@@ -134,7 +136,7 @@ export function remembered<K extends object, A extends unknown[], V>(
 export const tasksOf = remembered((group: GroupSpec, job: JobSpec) =>
   JSON.stringify(
     sorted([
-      job.Meta,
+      { ...job.Meta, ...group.Meta },
       group.Networks,
       group.Volumes,
       group.EphemeralDisk,

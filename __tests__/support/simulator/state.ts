@@ -38,6 +38,8 @@ export interface Host {
   systemJobsLastMs?: number;
   /** Its tasks' folders are on a tmpfs. */
   readonly volatile: boolean;
+  /** The copies that have written to each host volume or bind mount. */
+  readonly volumes: Map<string, Set<Alloc>>;
   /** It never comes back. */
   destroyed?: boolean;
 }
@@ -99,6 +101,9 @@ export interface Alloc extends Stored {
   canary: boolean;
   deployment?: Deployment;
   readonly previous?: Alloc;
+  next?: Alloc;
+  /** It has failed, and is replaced only at that time. */
+  followUp?: { readonly id: string; readonly at: number };
   /** As last reported, in the API's form. */
   taskStates?: Record<string, unknown>;
   /** Deleted from the servers. */
@@ -113,6 +118,8 @@ export interface Local {
   /** Replacements that wait for it to end. */
   successors?: Alloc[];
   disk?: 'copied' | 'lost';
+  /** Its ephemeral disk: the size of each file, by a path such as `alloc/data/x`. */
+  readonly files: Map<string, number | 'socket'>;
   /** A gate's template has been rendered into the shared folder. */
   opened?: boolean;
   /** Its tasks have finished starting up. */
@@ -174,6 +181,16 @@ export interface SideRun {
   outcome?: number;
 }
 
+/** One execution of a job's action. */
+export interface ActionRun {
+  readonly alloc: Alloc;
+  readonly name: string;
+  readonly by: Actor;
+  readonly startedAt: number;
+  endedAt?: number;
+  outcome?: number | 'cut off';
+}
+
 export interface DeploymentGroup {
   total: number;
   canaries: number;
@@ -212,7 +229,6 @@ export interface Variable extends Stored {
   readonly items: Record<string, string>;
 }
 
-/** What truly happened, for the checkers and the trace. */
 /** What a script on the deploying machine does for a node. */
 export interface LocalAct {
   readonly by: Actor;
@@ -222,6 +238,7 @@ export interface LocalAct {
   outcome?: number;
 }
 
+/** What truly happened, for the checkers and the trace. */
 export type Fact =
   | { type: 'eligibility'; node: Node; eligible: boolean; by: Actor; changed: boolean }
   | { type: 'drain'; node: Node; on: boolean; by: Actor }
@@ -231,6 +248,7 @@ export type Fact =
   | { type: 'stopped'; alloc: Alloc }
   | { type: 'act-start' | 'act-end'; act: Act }
   | { type: 'local-start' | 'local-end'; act: LocalAct }
+  | { type: 'action-start' | 'action-end'; run: ActionRun }
   | { type: 'side-start'; run: SideRun }
   | { type: 'job'; job: Job; by: Actor; how: 'register' | 'revert' | 'scale' | 'stop' | 'purge' }
   | { type: 'maintenance'; node: Node; reason?: string; before?: string; by: Actor }

@@ -30,6 +30,10 @@ export function describeFact(fact: Fact): string | undefined {
     case 'local-end':
     case 'act-end':
       return `the ${fact.act.stage} stage on ${fact.act.node.name} ends: ${fact.act.outcome}`;
+    case 'action-start':
+      return `${fact.run.by.name} runs ${fact.run.name} in ${nameOf(fact.run.alloc)}`;
+    case 'action-end':
+      return `${fact.run.name} in ${nameOf(fact.run.alloc)} ends: ${fact.run.outcome}`;
     case 'job':
       return `${fact.by.name}: ${fact.how} ${fact.job.key}, version ${fact.job.versions[0]?.Version ?? 'none'}`;
     case 'maintenance':

@@ -1,5 +1,6 @@
 // The same jobs as the tests on real Nomad use, and a way to have them running at once.
 import { buildJob, type BatchOptions, type Job as JobInput, type JobOptions } from '../../../dev/workloads-jobs';
+import { write } from './hosts/data';
 import { launch } from './hosts/programs';
 import { addEvent } from './hosts/runner';
 import { isCleared } from './hosts/storage';
@@ -26,6 +27,16 @@ export const csiPlugin = (id: string, options: JobOptions = {}): JobInput =>
 /** Options of a group that has a volume to itself. */
 export const singleWriter = (Source: string): JobOptions => ({
   group: { Volumes: { data: { Name: 'data', Type: 'csi', Source, AccessMode: 'single-node-writer' } } },
+});
+
+/** Options of a group whose task has these actions. `world.actionOn` says how they go. */
+export const withActions = (...names: string[]): JobOptions => ({
+  task: { Actions: names.map((Name) => ({ Name, Command: '/bin/true' })) },
+});
+
+/** Options of a group whose container writes to a folder under `/srv`. Its nodes need Docker. */
+export const bindMount = (folder: string): JobOptions => ({
+  task: { Driver: 'docker', Config: { image: 'db', volumes: [`${folder}:/data`] } },
 });
 
 /** A maintenance jobspec whose tasks `fetch`, `install` and `tidy` run in turn. */
@@ -89,6 +100,7 @@ function running(world: World, alloc: Alloc): Alloc {
     if (spec.Type === 'batch') launch(world, alloc, task);
   }
   local.ready = true;
+  write(alloc);
   // Nomad gives no verdict to a group that took no part in its job's deployment.
   const unjudged = !alloc.group.Update?.MaxParallel && spec.TaskGroups.some((group) => group.Update?.MaxParallel);
   if (spec.Type === 'service') local.watch = { verdict: (alloc.healthy = unjudged ? undefined : true) };

@@ -1,5 +1,6 @@
 import { ApiAnswer, dispatch, Silence, type Route } from './api';
 import { consulRoutes } from './consul';
+import type { ActionAnswer } from './hosts/actions';
 import { commitNode, heartbeat } from './nomad/nodes';
 import { nomadRoutes } from './nomad/routes';
 import { outageOf } from './nomad/servers';
@@ -9,6 +10,7 @@ import {
   hasEnded,
   Refusal,
   type Act,
+  type ActionRun,
   type Actor,
   type Alloc,
   type Fact,
@@ -81,10 +83,15 @@ export class World {
   startsSick: (alloc: Alloc) => boolean = () => false;
   /** What a stage (`job`, `when`, `reboot` or `verify`) does on a node, if not what its text says. */
   scriptOn: (node: Node, stage: string) => string | undefined = () => undefined;
+  /** How a job's action goes in a copy, if it does not just pass. */
+  actionOn: (alloc: Alloc, name: string) => ActionAnswer | undefined = () => undefined;
+  /** The capabilities that the token lacks. */
+  readonly denied = new Set<'alloc-exec' | 'read-fs' | 'list-jobs'>();
 
   /** The latest node of each name. */
   readonly machines = new Map<string, Node>();
   readonly acts: Act[] = [];
+  readonly actions: ActionRun[] = [];
   /** The scripts that may run beside a node's work, as they started. */
   readonly sideRuns: SideRun[] = [];
   /** Since when each of the policy's checks has failed, by its name. */
@@ -164,6 +171,7 @@ export class World {
         rebootMs,
         drainOnShutdownMs,
         runs: new Set(),
+        volumes: new Map(),
         ...{ docker: docker || undefined, server, volatile, startedAt: 0 },
       },
     };

@@ -1,14 +1,14 @@
 import { contentOf, type JobSpec } from '../spec';
 import { isMaintenance, type Actor, type Fact, type Job, type Node } from '../state';
-import type { Watch } from './rules';
+import { isOfPin, type Watch } from './rules';
 
-/** A job without what a surge may change for a while. */
+/** A job without what a surge or a pin may change for a while. */
 function essenceOf(job: JobSpec): string {
   const TaskGroups = job.TaskGroups.map((group) => ({
     ...group,
     Update: null,
     Constraints: group.Constraints?.filter(
-      ({ LTarget, Operand }) => LTarget !== '${node.unique.id}' || Operand !== '!=',
+      (each) => !isOfPin(each) && (each.LTarget !== '${node.unique.id}' || each.Operand !== '!='),
     ),
   }));
   return contentOf({ ...job, TaskGroups });

@@ -1,4 +1,5 @@
 // The checkers share no code with lib/. They read a manifest as its author wrote it, by the documented meaning.
+import type { Constraint } from '../spec';
 import type { Actor, Alloc, Node } from '../state';
 import type { Records } from './records';
 
@@ -66,6 +67,9 @@ function globMatches(pattern: string, text: string): boolean {
 
 export const named = (patterns: readonly string[] | undefined, { spec, job }: Pick<Alloc, 'spec' | 'job'>): boolean =>
   (patterns ?? []).some((pattern) => globMatches(pattern, spec.ID) || globMatches(pattern, job.key));
+
+export const isOfPin = ({ LTarget, RTarget }: Constraint): boolean =>
+  [LTarget, RTarget].some((text) => text?.startsWith('nomad-maintenance-pin'));
 
 export function isExempt({ policy, drain }: RawManifest, alloc: Alloc): boolean {
   if (drain === false) return true;

@@ -3,6 +3,7 @@ import { variableKey } from '../nomad/variables';
 import { millis } from '../spec';
 import { isMaintenance, type Alloc, type Process, type SideRun, type Task } from '../state';
 import type { World } from '../world';
+import { write } from './data';
 import { crash, needsDocker } from './harms';
 import { advance } from './runner';
 import { runShell } from './shell';
@@ -40,6 +41,7 @@ export function launch(world: World, alloc: Alloc, task: Task): void {
     if (lasts !== undefined) later(running, lasts, () => crash(world, alloc));
     later(running, seconds(task, 'START_SECONDS'), () => {
       alloc.local.ready = true;
+      write(alloc);
       world.tell({ type: 'serving', alloc });
       advance(world, alloc);
     });

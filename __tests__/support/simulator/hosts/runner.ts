@@ -19,7 +19,7 @@ export function newLocal(group: GroupSpec): Local {
     const idle = { failed: false, restarts: 0, rendered: false, stdout: '', stderr: '' };
     return { spec, state: 'pending', events: [], disk: {}, ...idle };
   });
-  return { tasks, phase: 'waiting', ready: false, sick: false };
+  return { tasks, phase: 'waiting', files: new Map(), ready: false, sick: false };
 }
 
 export function addEvent(task: Task, Type: string, DisplayMessage = '', ExitCode = 0): void {
@@ -187,7 +187,12 @@ export function flush(world: World, node: Node): void {
     if (hasEnded(alloc)) effects.push(() => noteEnd(world, alloc));
     if (hasEnded(alloc) || isPlugin(alloc.group)) effects.push(() => unblock(world));
     if (isPlugin(alloc.group)) effects.push(() => world.store.commit('NodeRegistration', [node]));
-    if (status === 'failed' && alloc.spec.Type === 'service') effects.push(() => evaluate(world, alloc.job));
+    if (status === 'failed' && alloc.spec.Type === 'service') {
+      const delay = millis(alloc.group.ReschedulePolicy?.Delay);
+      if (delay > 0) alloc.followUp = { id: world.random.uuid(), at: world.time.now + delay };
+      effects.push(() => evaluate(world, alloc.job));
+      if (delay > 0) world.time.after(delay, () => evaluate(world, alloc.job));
+    }
   }
   if (changed.length === 0) return;
   world.store.commit('AllocationUpdated', changed);

@@ -1,7 +1,8 @@
 // What a new allocation waits for before its tasks start: its predecessor, that one's disk, and its volumes.
 import { csiVolumesOf, isPlugin } from '../spec';
-import { hasEnded, isAlive, type Alloc, type Node } from '../state';
+import { hasEnded, isAlive, type Alloc } from '../state';
 import type { World } from '../world';
+import { hasDisk } from './data';
 import { advance, deliver } from './runner';
 
 export function isCleared(world: World, alloc: Alloc): boolean {
@@ -11,9 +12,14 @@ export function isCleared(world: World, alloc: Alloc): boolean {
     if (!previous.local.successors?.includes(alloc)) (previous.local.successors ??= []).push(alloc);
     return false;
   }
+  if (previous?.node === alloc.node && hasDisk(alloc.group) && !local.disk) {
+    // On one node the folders are moved, whatever they hold.
+    inherit(world, alloc, previous, !previous.collected);
+    previous.local.files.clear();
+  }
   if (previous && alloc.group.EphemeralDisk?.Migrate && !local.disk) {
     local.phase = 'copying';
-    copy(world, alloc, previous.node, world.diskCopyMs);
+    copy(world, alloc, previous, world.diskCopyMs);
     return false;
   }
   if (!claimVolumes(world, alloc)) return false;
@@ -21,16 +27,27 @@ export function isCleared(world: World, alloc: Alloc): boolean {
   return true;
 }
 
-/** A source that goes away leaves the copy empty, without a word. One that freezes leaves it hanging. */
-function copy(world: World, alloc: Alloc, source: Node, leftMs: number): void {
+function inherit(world: World, { local, job }: Alloc, source: Alloc, arrives: boolean): void {
+  local.disk = arrives ? 'copied' : 'lost';
+  for (const [path, size] of arrives ? source.local.files : []) local.files.set(path, size);
+  world.note(`the disk of ${job.key} from ${source.node.name} is ${local.disk}`);
+}
+
+/** A socket, or a source that goes away, leaves the copy empty without a word. One that freezes leaves it hanging. */
+function copy(world: World, alloc: Alloc, source: Alloc, leftMs: number): void {
   const STEP_MS = 500;
   if (alloc.local.phase !== 'copying') return;
-  const { agent } = source.host;
+  const { agent } = source.node.host;
   if (agent !== 'down' && (leftMs > 0 || agent === 'frozen')) {
     return void world.time.after(STEP_MS, () => copy(world, alloc, source, agent === 'up' ? leftMs - STEP_MS : leftMs));
   }
-  Object.assign(alloc.local, { phase: 'waiting', disk: agent === 'down' ? 'lost' : 'copied' });
-  world.note(`the disk of ${alloc.job.key} from ${source.name} is ${alloc.local.disk}`);
+  alloc.local.phase = 'waiting';
+  inherit(
+    world,
+    alloc,
+    source,
+    agent === 'up' && !source.collected && ![...source.local.files.values()].includes('socket'),
+  );
   advance(world, alloc);
 }
 

@@ -48,7 +48,7 @@ function reconcileGroup(world: World, draft: Draft, spec: JobSpec, group: GroupS
   const state: DeploymentGroup = known ?? { total: 0, canaries: 0, promoted: false, placedCanaries: [] };
   const isCanarying = (): boolean => state.canaries > 0 && !state.promoted;
 
-  const { staying, leaving } = sortOut(draft, spec, group, allocs);
+  const { staying, leaving } = sortOut(world, draft, spec, group, allocs);
   const canaries = staying.filter((alloc) => state.placedCanaries.includes(alloc));
   let regular = isCanarying() ? staying.filter((alloc) => !canaries.includes(alloc)) : staying;
   for (const alloc of surplus(regular, leaving, canaries, group.Count)) {
@@ -117,6 +117,7 @@ function reconcileGroup(world: World, draft: Draft, spec: JobSpec, group: GroupS
 
 /** Stops what must leave, whether or not there will be room for it elsewhere. */
 function sortOut(
+  world: World,
   draft: Draft,
   spec: JobSpec,
   group: GroupSpec,
@@ -125,13 +126,15 @@ function sortOut(
   const staying: Alloc[] = [];
   const leaving: Alloc[] = [];
   const retries = group.ReschedulePolicy?.Attempts !== 0 || group.ReschedulePolicy.Unlimited;
+  const isResting = ({ followUp }: Alloc): boolean => world.time.now < (followUp?.at ?? 0);
   for (const alloc of allocs) {
     if (alloc.drained) {
       if (alloc.desired === 'run') draft.stops.set(alloc, draft.stops.get(alloc));
       staying.push(alloc);
     } else if (spec.Type === 'batch' && hasEnded(alloc) && alloc.status !== 'lost') {
       if (alloc.spec.JobModifyIndex === spec.JobModifyIndex) staying.push(alloc);
-    } else if (alloc.status === 'failed' && !retries && !alloc.migrate && alloc.spec === spec) staying.push(alloc);
+    } else if (alloc.status === 'failed' && (!retries || isResting(alloc)) && !alloc.migrate && alloc.spec === spec)
+      staying.push(alloc);
     else if (alloc.migrate || hasEnded(alloc) || draft.stops.has(alloc)) {
       if (!draft.stops.has(alloc)) draft.stops.set(alloc, undefined);
       if (!alloc.canary) leaving.push(alloc);

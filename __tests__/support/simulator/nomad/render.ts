@@ -102,6 +102,8 @@ function allocBasics(alloc: Alloc): Json {
     DesiredStatus: alloc.desired,
     DesiredDescription: '',
     DesiredTransition: { Migrate: alloc.migrate || null, Reschedule: null, ForceReschedule: null },
+    NextAllocation: alloc.next?.id ?? '',
+    FollowupEvalID: alloc.followUp?.id ?? '',
     ClientStatus: alloc.status,
     ClientDescription: '',
     DeploymentStatus: judged ? { Healthy: alloc.healthy ?? null, Canary: alloc.canary } : null,

@@ -1,8 +1,9 @@
 // Nomad's HTTP API, with ACLs off.
 import { ApiAnswer, type ApiRequest, type Route, Silence } from '../api';
 import { compileFilter } from '../filter';
+import { listFolder } from '../hosts/data';
 import { isPassing } from '../hosts/health';
-import { checksOf } from '../spec';
+import { checksOf, keyOf } from '../spec';
 import { type Alloc, type Evaluation, isAlive, type Job, type Node, Refusal } from '../state';
 import type { World } from '../world';
 import { failDeployment, promote, setPaused } from './deployments';
@@ -22,6 +23,10 @@ const queued = (evaluation: Evaluation | undefined): unknown => ({ EvalID: evalu
 function found<T>(item: T | undefined, status: number, complaint: string): T {
   if (item === undefined) throw new Refusal(status, complaint);
   return item;
+}
+
+function need({ denied }: World, capability: 'read-fs' | 'list-jobs'): void {
+  if (denied.has(capability)) throw new Refusal(403, 'Permission denied');
 }
 
 export function nomadRoutes(world: World): Route[] {
@@ -150,6 +155,11 @@ function allocRoutes(world: World): Route[] {
     ['GET', /^\/v1\/allocation\/([^/]+)$/, (_, id) => fullAlloc(alloc(id))],
     ['WRITE', /^\/v1\/allocation\/([^/]+)\/stop$/, ({ by }, id) => queued(evict(world, [alloc(id)], by, 'stop')[0])],
     ['GET', /^\/v1\/client\/allocation\/([^/]+)\/checks$/, (_, id) => checkResults(onClient(id))],
+    [
+      'GET',
+      /^\/v1\/client\/fs\/ls\/([^/]+)$/,
+      ({ query }, id) => (need(world, 'read-fs'), listFolder(onClient(id), query.get('path') ?? '')),
+    ],
     ['GET', /^\/v1\/client\/fs\/logs\/([^/]+)$/, ({ query }, id) => log(onClient(id), query)],
     [
       'WRITE',
@@ -220,7 +230,22 @@ function jobRoutes(world: World): Route[] {
     const { Target, Count } = request.body as { Target: { Group: string }; Count: number };
     return queued(scale(world, job(request, id), Target.Group, Count, request.by));
   };
+  const list = (request: ApiRequest): ApiAnswer => {
+    need(world, 'list-jobs');
+    const specs = [...world.store.jobs.values()].flatMap(({ versions }) => versions[0] ?? []);
+    return page(
+      world,
+      request,
+      specs.sort((a, b) => (keyOf(a) < keyOf(b) ? -1 : 1)),
+      {
+        token: (spec) => keyOf(spec),
+        shown: ({ Namespace }) => inNamespace(request, Namespace),
+        stub: ({ ID, Namespace, Type, Stop }) => ({ ID, Namespace, Type, Stop }),
+      },
+    );
+  };
   return [
+    ['GET', /^\/v1\/jobs$/, list],
     ['WRITE', /^\/v1\/jobs$/, submit],
     ['WRITE', on(''), submit],
     ['GET', on(''), (request, id) => job(request, id).versions[0]],

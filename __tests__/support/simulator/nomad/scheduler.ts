@@ -149,6 +149,7 @@ function applyPlan(world: World, draft: Draft): void {
   }
   const placed = draft.places.map((placement) => {
     const alloc = newAlloc(world, job, placement.node, placement);
+    if (placement.previous) placement.previous.next = alloc;
     if (placement.spec === spec) alloc.deployment = joined;
     if (alloc.canary) joined?.groups.get(alloc.group.Name)?.placedCanaries.push(alloc);
     alloc.node.host.runs.add(alloc);
