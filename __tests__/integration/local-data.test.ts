@@ -10,7 +10,7 @@ test('a copy with a host volume is refused, and moves with the remedy that is pr
   const { cluster, work } = real;
   await work.deploy(work.service('db', { ...QUICK, hostVolume: 'data' }), ['node-1']);
 
-  const output = await command(cluster, ['drain', 'node-1', '--yes', '--allow-unplaced', 'db'], 2);
+  const output = await command(cluster, ['drain', 'node-1', '--yes'], 2);
   expect(output).toContain('would start without its data in the host volume "data"');
   expect([hostsOf('db'), await leftovers(cluster)]).toEqual([['node-1'], []]);
 

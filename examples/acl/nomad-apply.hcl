@@ -11,8 +11,10 @@ operator {
 }
 
 # Every namespace, since Nomad leaves work that a token may not read out of its lists.
+# list-jobs is needed only to find the members of a maintenance_set. read-fs is needed only to see that a migrating disk
+# has arrived; it lets the token read allocations' files, so leave it out if no job has such a disk.
 namespace "*" {
-  capabilities = ["read-job", "submit-job", "alloc-lifecycle", "read-logs"]
+  capabilities = ["read-job", "submit-job", "alloc-lifecycle", "read-logs", "list-jobs", "read-fs"]
 
   variables {
     # The gates that hold a maintenance job back, in that job's namespace.
@@ -24,7 +26,7 @@ namespace "*" {
 
 # A named rule replaces the one above, so it repeats it.
 namespace "default" {
-  capabilities = ["read-job", "submit-job", "alloc-lifecycle", "read-logs"]
+  capabilities = ["read-job", "submit-job", "alloc-lifecycle", "read-logs", "list-jobs", "read-fs"]
 
   variables {
     path "nomad/jobs/nomad-maintenance-*" {

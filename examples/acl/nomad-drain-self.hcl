@@ -12,12 +12,12 @@ node {
 }
 
 namespace "*" {
-  capabilities = ["read-job", "alloc-lifecycle"]
+  capabilities = ["read-job", "alloc-lifecycle", "list-jobs"]
 }
 
 # A named rule replaces the one above, so it repeats it.
 namespace "default" {
-  capabilities = ["read-job", "alloc-lifecycle"]
+  capabilities = ["read-job", "alloc-lifecycle", "list-jobs"]
 
   variables {
     # The journal and the leases.

@@ -6,13 +6,14 @@ node {
 }
 
 # parse-job is needed only for a jobspec in HCL. From Nomad 1.11.2, add plan-job to both rules for dry runs.
+# list-jobs is needed only for a maintenance_set. Add read-fs to have a plan look at migrating disks.
 namespace "*" {
-  capabilities = ["read-job", "parse-job"]
+  capabilities = ["read-job", "parse-job", "list-jobs"]
 }
 
 # A named rule replaces the one above, so it repeats it.
 namespace "default" {
-  capabilities = ["read-job", "parse-job"]
+  capabilities = ["read-job", "parse-job", "list-jobs"]
 
   variables {
     # The journal and the leases.

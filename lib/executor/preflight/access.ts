@@ -58,7 +58,7 @@ export class Access {
     this.aclsAreOn = rules !== 'off';
     if (typeof rules === 'string') return;
     this.limited = true;
-    this.execsOnHosts = rules.some((text) => text.includes('alloc-node-exec'));
+    this.execsOnHosts = rules.some((text) => text.includes('"alloc-node-exec"'));
     const needs = uniq(['*', ...rules.flatMap(namespacesIn)]).map((name): Need => [
       `read-job in namespace "${name}"`,
       'to see all work on a node',
