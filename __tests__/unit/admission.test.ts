@@ -56,6 +56,11 @@ function expectAdmission(_: string, scene: Scene, start: string, ...[objection]:
 }
 const admits = (rows: Row[]) => test.each(rows)('%s', expectAdmission);
 
+const onlyOwners = { a: 'agreed', b: 'opened', c: 'opened', d: 'opened' } as const;
+const owners = (untils: Record<string, 'agreed' | 'opened'>): Scene => ({
+  ownersObjection: ({ id }) => untils[id] && { until: untils[id], reason: 'its owner says so' },
+});
+
 const ALL = { maxUnavailable: 'all' };
 const full = (node: string, most = 2) => `${node} until slot: maxUnavailable is ${most}, and that many nodes are out`;
 const noRoom = refusal({ code: 'no-room', subject: 'web', message: 'web has no room' });
@@ -378,15 +383,31 @@ describe('the next thing to do', () => {
     ['wait', 'for a short group that recovers', short, { anyRecovering: true }],
     ['confirmHealth a', 'for one that does not', { ...short, healthConfirmed: false }, {}],
     ['start a', 'once that has been looked at, to wait in its own steps', short, {}],
-    ['wait for a deployment', 'that is in time', { given: deploying }, {}],
+    ['wait for the deployment', 'that is in time', { given: deploying }, {}],
     ['start a', 'once a deployment is overdue', { given: deploying }, { overdue: ['deployment' as const] }],
+    ['start c d', 'while owners hold other nodes back', owners({ a: 'agreed', b: 'opened' }), {}],
+    ['wait for the owner', 'when one may yet agree', owners(onlyOwners), {}],
+    ['halt deadline', 'when none has agreed in time', owners(onlyOwners), { overdue: ['owner' as const] }],
+    [
+      'start a',
+      'then, if the deadline forces',
+      { ...owners(onlyOwners), policy: { onDeadline: 'force' } },
+      { overdue: ['owner' as const] },
+    ],
+    ['pause paused', "when only owners' windows are left", owners({ ...onlyOwners, a: 'opened' }), {}],
+    [
+      'wait',
+      'for a node that another run has, before that',
+      { ...owners({ a: 'opened', b: 'opened', c: 'opened' }), elsewhere: other('', 'd') },
+      {},
+    ],
   ])('is to %s %s', (expected, _, scene, waiting) => {
     const next = decide(momentOf(scene), { anyRecovering: false, ...waiting });
     const words = [
       next.do,
       'nodes' in next && listed(next.nodes),
       'findings' in next && next.findings.map(({ code }) => code).join(),
-      'awaitsDeployment' in next && 'for a deployment',
+      'awaits' in next && `for the ${next.awaits}`,
     ];
     expect(words.filter(Boolean).join(' ')).toBe(expected);
   });

@@ -20,7 +20,7 @@ test('the commands and their flags', () => {
 test.each(['drain', 'consul-sync --action drain'])('%s has a flag for every policy option', (command) => {
   const flags = `--max-unavailable 3 --canary-nodes 1 --topology meta.rack --cordon group --grace 1m --deadline 2m
     --on-deadline force --ignore-system-jobs logs --ignore-system-jobs csi-* --surge all --never-surge db
-    --allow-unplaced kafka --ignore-unhealthy dev/* --consul-maintenance --wave-interval 3m --max-failed-nodes 2
+    --allow-unplaced kafka --ignore-unhealthy dev/* --ignore-owners old --consul-maintenance --wave-interval 3m --max-failed-nodes 2
     --window 22:00-04:00 --window-days Sat,sun --window-time-zone Europe/Berlin --max-duration 4h
     --strategy continuous --overlap --approval canary --rebalance --blackout 2026-12-24 --check-command up=true`;
   const { drains, unset, ...parsed } = policyOf(parseArguments(`${command} ${flags}`.split(/\s+/)).options);
@@ -41,6 +41,7 @@ test.each(['drain', 'consul-sync --action drain'])('%s has a flag for every poli
     neverSurge: ['db'],
     allowUnplaced: ['kafka'],
     ignoreUnhealthy: ['dev/*'],
+    ignoreOwners: ['old'],
     consulMaintenance: true,
     waveInterval: 180_000,
     maxFailedNodes: 2,

@@ -37,6 +37,7 @@ test('the defaults are those of the manual', () => {
     neverSurge: [],
     allowUnplaced: [],
     ignoreUnhealthy: [],
+    ignoreOwners: [],
     consulMaintenance: false,
     waveInterval: 0,
     maxFailedNodes: 0,

@@ -115,12 +115,17 @@ describe('a singleton', () => {
   test.each([
     ['has a gap by default', {}, {}, ['gap', 'gap']],
     ['is surged by policy', { surge }, {}, ['surge']],
-    ['is surged by its meta', {}, { job: { surge: true } }, ['surge']],
-    ['is spared by its meta', { surge }, { job: { surge: false } }, ['gap', 'gap']],
+    ['is surged by its meta', {}, { group: { terms: { surge: true, actions: [], faults: [] } } }, ['surge']],
+    [
+      'is spared by its meta',
+      { surge },
+      { group: { terms: { surge: false, actions: [], faults: [] } } },
+      ['gap', 'gap'],
+    ],
     [
       'is spared by neverSurge, whatever its meta',
       { neverSurge: ['default/*'] },
-      { job: { surge: true } },
+      { group: { terms: { surge: true, actions: [], faults: [] } } },
       ['gap', 'gap'],
     ],
     ['with a single-writer volume is never surged', { surge }, { group: { singleWriterVolume: true } }, ['gap', 'gap']],

@@ -48,3 +48,8 @@ namespace "default" {
     }
   }
 }
+
+# Optional: to pin a job that has a host volume, while its copy waits for its node.
+host_volume "*" {
+  policy = "write"
+}

@@ -4,6 +4,7 @@ import { z } from 'zod';
 import type { Allocation } from '../model/cluster';
 import { runAction } from './actions';
 import { ApiError, ignoring, path, type Call, type Http } from './http';
+import { type JobDocument, refOf } from './job-document';
 
 const NOTHING = 'nomad-maintenance-probe';
 const NO_NODE = '00000000-0000-0000-0000-000000000000';
@@ -72,6 +73,13 @@ export class Probes {
 
   async runsActionsLike(copy: Allocation, task: string): Promise<boolean> {
     return !(await runAction(this.http, { copy, task, name: NOTHING, timeoutMs: 10_000 })).denied;
+  }
+
+  /** A job's volumes need permissions of their own, which a dry run does not ask for. No job has this index. */
+  registersJob(Job: JobDocument): Promise<boolean> {
+    const { jobId, namespace } = refOf(Job);
+    const body = { Job, EnforceIndex: true, JobModifyIndex: NO_INDEX };
+    return this.allowed({ method: 'POST', path: path`/v1/job/${jobId}`, query: { namespace }, body });
   }
 
   async changesVariables(namespace: string, prefix: string): Promise<boolean> {

@@ -48,7 +48,14 @@ export function movesOn(situation: Situation, nodes: readonly NodeRef[], demands
   const moving = demands.filter((demand) => !isLeftRunning(situation.manifest, situation.snapshot, demand));
   const moves = moving.map((demand): Move => {
     const { job, group, allocations } = demand;
-    return { job: job.key, group: group.name, allocations: allocations.length, method: methodOf(policy, demand, fit) };
+    const method = methodOf(policy, demand, fit);
+    return {
+      job: job.key,
+      group: group.name,
+      allocations: allocations.length,
+      method,
+      ...(demand.stays && { stays: true }),
+    };
   });
   for (const [first, ...rest] of groupBy(others, (each) => groupKey(each.job, each.group)).values()) {
     if (!first) continue;

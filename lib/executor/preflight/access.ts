@@ -103,6 +103,10 @@ export class Access {
       }
       if (sample) needs.push([`alloc-lifecycle ${within}`, 'to move work', probes.stopsAllocationsLike(sample)]);
     }
+    for (const { job: pinned } of uniqBy(edited.filter(isPinned), (each) => each.job.key)) {
+      const registers = this.use.nomad.job(pinned).then((document) => !document || probes.registersJob(document));
+      needs.push([`submit-job and host_volume write for ${pinned.key}`, 'to pin it to its nodes', registers]);
+    }
     if (job?.runsOnNode) {
       const { namespace } = job;
       const [sample] = samples.get(namespace) ?? [];
