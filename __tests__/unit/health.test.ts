@@ -6,8 +6,9 @@ import type { Transport } from '../../lib/clients/transport';
 import type { ConsulView } from '../../lib/cluster/consul-view';
 import { Health } from '../../lib/cluster/health';
 import type { View } from '../../lib/cluster/view';
+import { healthyIn } from '../../lib/executor/workloads/pacing';
 import { systemClock } from '../../lib/model/clock';
-import type { Allocation } from '../../lib/model/cluster';
+import type { Allocation, Group } from '../../lib/model/cluster';
 import { Random } from '../support/simulator/random';
 import { Fleet } from './planner-support';
 
@@ -83,6 +84,53 @@ test("Consul checks are read in the node's datacenter and partition, and in the 
   const health = new Health({} as Nomad, fleet as unknown as View, systemClock, consul as unknown as ConsulView);
 
   expect(await health.of(fleet.allocationsOn('a')[0]!, summarizeJob(job).groups[0]!)).toMatchObject({ state: 'down' });
+});
+
+test.each([
+  [{}, 2],
+  [{ DisableDefaultTCPCheck: true }, 1],
+])(
+  "a Connect service with no check of its own is unproven without its sidecar's: %j",
+  async (SidecarService, checks) => {
+    const job: JobDocument = { TaskGroups: [{ Name: 'main', Tasks: [], Services: [{ Connect: { SidecarService } }] }] };
+    const fleet = Object.assign(new Fleet('a').deploy('db', 'a'), { factsOf: async () => undefined });
+    const stateWith = async (passing: number): Promise<string> => {
+      const own = Array(passing).fill({ name: 'sidecar', status: 'passing' });
+      const consul = { checks: { of: async () => ({ own }) }, recentForeignMaintenance: async () => new Map() };
+      const health = new Health({} as Nomad, fleet as unknown as View, systemClock, consul as unknown as ConsulView);
+      return (await health.of({ ...fleet.allocationsOn('a')[0]!, startedHealthy: true }, summarizeJob(job).groups[0]!))
+        .state;
+    };
+
+    expect([await stateWith(checks - 1), await stateWith(checks)]).toEqual(['unproven', 'healthy']);
+  },
+);
+
+test.each<[string, Partial<Group>, Partial<Allocation>, number]>([
+  ["with no verdict after migrate's time, and a little more", {}, {}, 33],
+  ["with a deployment's verdict after migrate's time", {}, { inDeployment: true, startedHealthy: true }, 30],
+  ['at once by a verdict outside a deployment', {}, { startedHealthy: true }, 1],
+  ['at once if both blocks agree', { migrateHealthyMs: 1000 }, { inDeployment: true, startedHealthy: true }, 1],
+])('a new copy is healthy %s', async (_, fields, verdict, seconds) => {
+  const fleet = new Fleet('a').deploy('db', 'a', {
+    group: { minHealthyMs: 1000, migrateHealthyMs: 30_000, ...fields },
+  });
+  let now = 0;
+  const health = new Health({} as Nomad, fleet as unknown as View, { ...systemClock, now: () => now });
+  const [old] = fleet.allocationsOn('a');
+  const copy = { ...old!, id: 'new', inDeployment: verdict.inDeployment };
+  const isHealthy = async () => healthyIn(await health.census('default/db', fleet.job('default/db')!.groups[0]!)) === 1;
+  fleet.hear({ ...old!, wanted: false, modifyIndex: 100 });
+  fleet.hear({ ...copy, clientStatus: 'pending', modifyIndex: 101 });
+  fleet.hear({ ...copy, modifyIndex: 102 });
+
+  expect(await isHealthy()).toBe(false);
+  now = 1000;
+  fleet.hear({ ...copy, ...verdict, modifyIndex: 103 });
+
+  while (now < 60_000 && !(await isHealthy())) now += 1000;
+
+  expect(now).toBe(seconds * 1000);
 });
 
 test('a census agrees with a look at every copy, whatever has happened to the copies and their nodes', async () => {

@@ -37,6 +37,17 @@ describe('a plan as text', () => {
     expect(text).toMatch(/impact: +1 service down until there is room, 1 service running short\n/);
   });
 
+  test('says of a copy that stays that it waits for its node, and not for room', () => {
+    const waves = SHORT_OF_ROOM.waves.map((each) => ({
+      ...each,
+      moves: each.moves.map((one) => ({ ...one, stays: true })),
+    }));
+    const text = planText({ ...SHORT_OF_ROOM, waves });
+    expect(text).toMatch(/goes down: +prod\/solo; with fewer copies for a while: prod\/web\n/);
+    expect(text).toMatch(/prod\/solo \(group "main"\) +down until its node is back;/);
+    expect(text).not.toMatch(/until there is room|without a place/);
+  });
+
   test('breaks a long reason for its cordon between words, under its own start', () => {
     const why = 'waiting nodes stay open, because '.repeat(5).trim();
     const [fact = ''] =

@@ -12,15 +12,36 @@ const constraint = z.looseObject({
 });
 
 const service = z.looseObject({
+  Name: z.string().nullish(),
   Provider: z.string().nullish(),
   Cluster: z.string().nullish(),
   Checks: list(z.looseObject({ Name: z.string().nullish(), OnUpdate: z.string().nullish() })),
-  Connect: z.unknown().optional(),
+  Connect: z
+    .looseObject({ SidecarService: z.looseObject({ DisableDefaultTCPCheck: z.boolean().nullish() }).nullish() })
+    .nullish(),
 });
+
+const template = z.looseObject({
+  EmbeddedTmpl: z.string().nullish(),
+  LeftDelim: z.string().nullish(),
+  RightDelim: z.string().nullish(),
+  ChangeMode: z.string().nullish(),
+  Once: z.boolean().nullish(),
+  Splay: z.number().nullish(),
+  Wait: z.looseObject({ Min: z.number().nullish() }).nullish(),
+});
+
+const affinities = list(z.unknown());
 
 const spreads = list(z.looseObject({ Attribute: z.string().nullish() }));
 
-const networks = list(z.looseObject({ ReservedPorts: list(z.unknown()) }));
+const networks = list(
+  z.looseObject({
+    Mode: z.string().nullish(),
+    ReservedPorts: list(z.unknown()),
+    DynamicPorts: list(z.looseObject({ HostNetwork: z.string().nullish() })),
+  }),
+);
 
 const task = z.looseObject({
   Name: z.string(),
@@ -32,9 +53,10 @@ const task = z.looseObject({
   Actions: list(z.looseObject({ Name: z.string() })),
   Constraints: list(constraint),
   Services: list(service),
-  Templates: list(z.looseObject({})),
+  Affinities: affinities,
+  Templates: list(template),
   Lifecycle: z.looseObject({ Hook: z.string().nullish(), Sidecar: z.boolean().nullish() }).nullish(),
-  Resources: z.looseObject({ Devices: list(z.unknown()), Networks: networks }).nullish(),
+  Resources: z.looseObject({ Cores: z.number().nullish(), Devices: list(z.unknown()), Networks: networks }).nullish(),
   KillTimeout: z.number().nullish(),
   ShutdownDelay: z.number().nullish(),
   CSIPluginConfig: z.looseObject({ ID: z.string().nullish(), Type: z.string().nullish() }).nullish(),
@@ -51,7 +73,9 @@ const group = z.looseObject({
   Networks: networks,
   ShutdownDelay: z.number().nullish(),
   Consul: z.looseObject({ Namespace: z.string().nullish() }).nullish(),
-  Migrate: z.looseObject({ MaxParallel: z.number().nullish() }).nullish(),
+  Affinities: affinities,
+  Disconnect: z.looseObject({ Replace: z.boolean().nullish() }).nullish(),
+  Migrate: z.looseObject({ MaxParallel: z.number().nullish(), MinHealthyTime: z.number().nullish() }).nullish(),
   Update: z
     .looseObject({
       Canary: z.number().nullish(),
@@ -91,6 +115,7 @@ export const jobDocument = z.looseObject({
   Meta: strings,
   Constraints: list(constraint),
   ParameterizedJob: z.looseObject({ Payload: z.string().nullish(), MetaRequired: list(z.string()) }).nullish(),
+  Affinities: affinities,
   Spreads: spreads,
   TaskGroups: z.array(group),
 });
@@ -99,9 +124,16 @@ export const jobDocument = z.looseObject({
 export type JobDocument = z.infer<typeof jobDocument>;
 export type GroupDocument = z.infer<typeof group>;
 export type TaskDocument = z.infer<typeof task>;
+export type ServiceDocument = z.infer<typeof service>;
+export type TemplateDocument = z.infer<typeof template>;
 export type Constraint = z.infer<typeof constraint>;
 
 export const notOnNode = (id: string): Constraint => ({ LTarget: '${node.unique.id}', Operand: '!=', RTarget: id });
+
+export const inMs = (ns: number): number => ns / 1e6;
+
+export const servicesOf = (group: GroupDocument): ServiceDocument[] =>
+  [group, ...group.Tasks].flatMap((owner) => owner.Services ?? []);
 
 export const isPoststop = (task: TaskDocument): boolean => task.Lifecycle?.Hook === 'poststop';
 

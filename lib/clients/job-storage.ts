@@ -26,20 +26,24 @@ export const containerDataOf = ({ Tasks }: GroupDocument): string[] => uniq(Task
 
 const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : value ? [value] : []);
 
-function dataOfTask({ Driver, Config }: TaskDocument): string[] {
-  if (!/^(docker|(nomad-driver-)?podman)$/.test(Driver ?? '') || !isRecord(Config)) return [];
-  const volumes = listOf(Config.volumes).flatMap((entry) => {
+/** The drivers for containers have taken Docker's words, so this goes by the keys and not by the driver's name. */
+function dataOfTask({ Config }: TaskDocument): string[] {
+  if (!isRecord(Config)) return [];
+  const volumes = [...listOf(Config.volumes), ...listOf(Config.binds)].flatMap((entry) => {
     const [, source, options = ''] = /^((?:[a-z]:\\)?[^:]+):(?:[a-z]:\\)?[^:]+(?::(.*))?$/i.exec(String(entry)) ?? [];
     if (!source || options.split(',').includes('ro')) return [];
     // Without a volume driver, Nomad takes a bare name for a folder of the task.
     return Config.volume_driver && !source.includes('/') ? named(source) : bound(source);
   });
   const mounts = [...listOf(Config.mount), ...listOf(Config.mounts)].filter(isRecord).flatMap((mount) => {
-    const { type, source, readonly } = mount;
+    const { type, source, readonly, options } = mount;
+    if (listOf(options).includes('ro')) return [];
     if (typeof source !== 'string' || !source || String(readonly) === 'true' || type === 'tmpfs') return [];
     return type === 'bind' ? bound(source) : named(source);
   });
-  return [...volumes, ...mounts];
+  // As exec2 has it: `rwc:/srv/db`.
+  const unveiled = listOf(Config.unveil).flatMap((entry) => /^[rx]*[wc][rwxc]*:(.+)$/.exec(String(entry))?.[1] ?? []);
+  return [...volumes, ...mounts, ...unveiled.flatMap(bound)];
 }
 
 const named = (source: string): string[] => [`the container volume "${source}"`];

@@ -2,18 +2,31 @@
 import { sum } from 'd3-array';
 import { uniq } from 'es-toolkit';
 import { jobKey, type Group, type Job, type NodeRule } from '../model/cluster';
-import { isPoststop, refOf, type Constraint, type GroupDocument, type JobDocument } from './job-document';
+import {
+  inMs,
+  isPoststop,
+  refOf,
+  servicesOf,
+  type Constraint,
+  type GroupDocument,
+  type JobDocument,
+  type ServiceDocument,
+} from './job-document';
 import { isPinned, withoutPin, pinOf } from './job-pin';
+import { readingOf, registeredBy } from './job-services';
 import { containerDataOf, hostVolumesOf } from './job-storage';
 import { termsOf } from './job-terms';
 
-const NANOSECONDS_PER_MS = 1e6;
 const DEFAULT_KILL_TIMEOUT_NS = 5e9;
 /** Nomad adds these by itself, and a fleet meets them throughout. */
 const IMPLICIT_TARGET = /^\$\{attr\.((consul|vault)\.version|nomad\.service_discovery|plugins\.cni\..*)\}$/;
 
-const inMs = (ns: number | null | undefined): number | undefined =>
-  typeof ns === 'number' ? ns / NANOSECONDS_PER_MS : undefined;
+const inMsIfSet = (ns: number | null | undefined): number | undefined =>
+  typeof ns === 'number' ? inMs(ns) : undefined;
+
+/** Nomad gives a Connect sidecar a check that follows its service, and by default one of its own port. */
+const sidecarChecksOf = ({ Connect }: ServiceDocument): number =>
+  Connect?.SidecarService ? (Connect.SidecarService.DisableDefaultTCPCheck ? 1 : 2) : 0;
 
 export function summarizeJob(stored: JobDocument): Job {
   const document = isPinned(stored) ? withoutPin(stored) : stored;
@@ -36,8 +49,10 @@ export function summarizeJob(stored: JobDocument): Job {
 function summarizeGroup(job: JobDocument, document: GroupDocument, pinnedTo?: string[]): Group {
   const uses = (operand: string, constraints: Constraint[] | null | undefined): boolean =>
     (constraints ?? []).some((each) => each.Operand === operand && each.RTarget !== 'false');
-  const services = [document, ...document.Tasks].flatMap((owner) => owner.Services ?? []);
-  const checked = services.filter((each) => each.Checks?.some((check) => check.OnUpdate !== 'ignore'));
+  const services = servicesOf(document);
+  const checked = services.filter(
+    (each) => sidecarChecksOf(each) > 0 || each.Checks?.some((check) => check.OnUpdate !== 'ignore'),
+  );
   const ignored = services.flatMap((each) => each.Checks ?? []).filter((check) => check.OnUpdate === 'ignore');
   const volumes = Object.values(document.Volumes ?? {});
   const groupHosts = uses('distinct_hosts', document.Constraints) ? 'group' : undefined;
@@ -51,8 +66,14 @@ function summarizeGroup(job: JobDocument, document: GroupDocument, pinnedTo?: st
     count: document.Count ?? 1,
     maxParallel: document.Migrate?.MaxParallel ?? 1,
     hasCanary: (document.Update?.Canary ?? 0) > 0,
-    minHealthyMs: inMs(document.Update?.MinHealthyTime),
-    healthyDeadlineMs: inMs(document.Update?.HealthyDeadline),
+    minHealthyMs: inMsIfSet(document.Update?.MinHealthyTime),
+    migrateHealthyMs: inMsIfSet(document.Migrate?.MinHealthyTime),
+    deploysUnchecked:
+      document.Update?.HealthCheck === 'manual' ||
+      (document.Update?.HealthCheck === 'task_states' &&
+        document.Migrate?.HealthCheck === 'checks' &&
+        checked.length > 0),
+    healthyDeadlineMs: inMsIfSet(document.Update?.HealthyDeadline),
     stopMs: stopMsOf(document),
     drivers: uniq(document.Tasks.flatMap((each) => each.Driver ?? [])),
     constrained: isConstrained(job, document),
@@ -79,6 +100,10 @@ function summarizeGroup(job: JobDocument, document: GroupDocument, pinnedTo?: st
         !(ReadOnly && /^multi/.test(AccessMode ?? ''))
       );
     }),
+    neverTwice: document.Disconnect?.Replace === false || document.PreventRescheduleOnLost === true,
+    pauses: document.Tasks.some((each) => each.Schedule),
+    registers: registeredBy(job, document),
+    reading: readingOf(document),
     csiPlugin: Boolean(plugin),
     nodePlugin: (plugin?.Type !== 'controller' && plugin?.ID) || undefined,
     manualHealth: document.Update?.HealthCheck === 'manual',
@@ -95,7 +120,7 @@ function summarizeGroup(job: JobDocument, document: GroupDocument, pinnedTo?: st
 /** Tasks may be stopped one after another: the leader, the main tasks, and then their sidecars. */
 function stopMsOf({ ShutdownDelay, Tasks }: GroupDocument): number {
   const ofTasks = sum(Tasks, (task) => (task.ShutdownDelay ?? 0) + (task.KillTimeout ?? DEFAULT_KILL_TIMEOUT_NS));
-  return ((ShutdownDelay ?? 0) + ofTasks) / NANOSECONDS_PER_MS;
+  return inMs((ShutdownDelay ?? 0) + ofTasks);
 }
 
 function rulesOf(job: JobDocument, group: GroupDocument): NodeRule[] {
@@ -113,8 +138,9 @@ function isConstrained(job: JobDocument, group: GroupDocument): boolean {
   const networks = [group, ...group.Tasks.map((task) => task.Resources)].flatMap((owner) => owner?.Networks ?? []);
   return (
     constraints.some(({ LTarget }) => !IMPLICIT_TARGET.test(LTarget ?? '')) ||
-    networks.some((network) => network.ReservedPorts?.length) ||
-    group.Tasks.some((task) => task.Resources?.Devices?.length) ||
+    networks.some(({ Mode, ReservedPorts }) => ReservedPorts?.length || Mode?.startsWith('cni/')) ||
+    networks.some(({ DynamicPorts }) => DynamicPorts?.some((port) => (port.HostNetwork || 'default') !== 'default')) ||
+    group.Tasks.some((task) => task.Resources?.Devices?.length || task.Resources?.Cores) ||
     Object.keys(group.Volumes ?? {}).length > 0
   );
 }
@@ -122,14 +148,15 @@ function isConstrained(job: JobDocument, group: GroupDocument): boolean {
 /** A task that does not run beside the main ones has no service then, and another Consul cluster is out of sight. */
 function consulChecksOf(group: GroupDocument): Group['consulChecks'] {
   const lasting = group.Tasks.filter(({ Lifecycle }) => !Lifecycle || Lifecycle.Sidecar);
-  const checks = [group, ...lasting]
+  const services = [group, ...lasting]
     .flatMap((owner) => owner.Services ?? [])
-    .filter(({ Provider, Cluster }) => Provider !== 'nomad' && (Cluster || 'default') === 'default')
-    .flatMap((service) => service.Checks ?? []);
-  if (checks.length === 0) return undefined;
+    .filter(({ Provider, Cluster }) => Provider !== 'nomad' && (Cluster || 'default') === 'default');
+  const checks = services.flatMap((service) => service.Checks ?? []);
+  const expected = checks.length + sum(services, sidecarChecksOf);
+  if (expected === 0) return undefined;
   const namespace = group.Consul?.Namespace;
   return {
-    expected: checks.length,
+    expected,
     // The free edition rejects any, even this one.
     namespace: namespace && namespace !== 'default' ? namespace : undefined,
     mayWarn: checks.filter((check) => check.OnUpdate === 'ignore_warnings').map((check) => check.Name ?? ''),

@@ -44,6 +44,7 @@ export class Mirror implements Snapshot {
   protected readonly ruledOut = new Map<string, ReadonlySet<string>>();
   private readonly systemJobKeys = new Set<string>();
   private readonly setJobKeys = new Set<string>();
+  private readonly readingJobKeys = new Set<string>();
   private readonly unready = new Set<string>();
   private readonly idsByName = new Map<string, Set<string>>();
 
@@ -107,6 +108,10 @@ export class Mirror implements Snapshot {
     return [...this.setJobKeys].flatMap((key) => this.jobs.get(key) ?? []);
   }
 
+  readingJobs(): Job[] {
+    return [...this.readingJobKeys].flatMap((key) => this.jobs.get(key) ?? []);
+  }
+
   systemJobs(): Job[] {
     return [...this.systemJobKeys].flatMap((key) => this.jobs.get(key) ?? []).filter((job) => job.type === 'system');
   }
@@ -145,7 +150,8 @@ export class Mirror implements Snapshot {
     }
     const isGone = (job: string): boolean => !this.jobs.has(job) && this.isUnused(job);
     for (const { job, active } of this.deployments.values()) if (!active && isGone(job)) this.deployments.delete(job);
-    for (const keys of [this.systemJobKeys, this.setJobKeys]) for (const job of keys) if (isGone(job)) keys.delete(job);
+    for (const keys of [this.systemJobKeys, this.setJobKeys, this.readingJobKeys])
+      for (const job of keys) if (isGone(job)) keys.delete(job);
     for (const id of this.unready) if (!this.nodes.has(id) && !this.allocations.hasAnyOn(id)) this.unready.delete(id);
     for (const name of this.idsByName.keys()) if (this.nodesNamed(name).length === 0) this.idsByName.delete(name);
   }
@@ -222,6 +228,7 @@ export class Mirror implements Snapshot {
     this.jobs.set(job.key, job);
     if (job.type === 'system') this.systemJobKeys.add(job.key);
     if (job.groups.some(({ terms }) => terms?.set)) this.setJobKeys.add(job.key);
+    if (job.groups.some(({ reading }) => reading)) this.readingJobKeys.add(job.key);
     for (const allocation of this.allocationsWithEndedOf(job.key)) {
       if (!allocation.jobType) this.store({ ...allocation, jobType: job.type }, allocation);
     }

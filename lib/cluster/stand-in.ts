@@ -11,6 +11,8 @@ export function skeletonOf(job: JobDocument): JobDocument {
     TaskGroups: job.TaskGroups.map((group) => ({
       Name: group.Name,
       Constraints: [...(job.Constraints ?? []), ...(group.Constraints ?? [])].filter(isPortable),
+      // They decide whose room a copy takes.
+      Affinities: [job, group, ...group.Tasks].flatMap((owner) => owner.Affinities ?? []),
       Networks: group.Networks,
       EphemeralDisk: group.EphemeralDisk,
       Volumes: Object.fromEntries(

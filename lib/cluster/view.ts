@@ -2,6 +2,7 @@ import { uniq } from 'es-toolkit';
 import type { Change } from '../clients/event-stream';
 import { ignoring } from '../clients/http';
 import { refOf, type JobDocument } from '../clients/job-document';
+import { jobsThatMayRead } from '../clients/job-services';
 import { summarizeJob } from '../clients/job-summary';
 import type { Nomad } from '../clients/nomad';
 import type { NodeDetails } from '../clients/replies';
@@ -14,6 +15,7 @@ import {
   isOfMaintenanceJob,
   isParkedJobId,
   isService,
+  isSystem,
   jobKey,
   jobRef,
   ruleKey,
@@ -44,6 +46,9 @@ const STOP_MARGIN_MS = 5000;
 /** Above this many nodes, one list is cheaper than a read of each. */
 const READS_PER_LIST = 50;
 
+/** Where Nomad cannot search the templates, at most this many jobs are read for them. */
+const MOST_READ_FOR_TEMPLATES = 100;
+
 const isOurs = (job: string): boolean => isParkedJobId(jobRef(job).jobId);
 
 /** The mirror, with what fills it: Nomad's lists, single reads and events. */
@@ -63,6 +68,7 @@ export class View extends Mirror {
   private readonly skeletons = new Map<string, JobDocument>();
   private readonly jobReads = new Map<string, Promise<void>>();
   private readonly namespaceReads = new Map<string, Promise<void>>();
+  private readonly readerSearches = new Map<string, Promise<void>>();
   private readonly versionsRead = new Map<string, { readonly state: string; readonly at: number }>();
   private readonly ruleReads = new Map<string, { readonly read: Promise<unknown>; readonly at: number }>();
   private readonly detailed = new Set<string>();
@@ -156,6 +162,29 @@ export class View extends Mirror {
     const inSets = services.filter((job) => job.groups.some(({ terms }) => terms?.set));
     if (inSets.length > 0)
       await eachAtOnce(new Set(inSets.map((job) => job.namespace)), (each) => this.loadServicesIn(each));
+    // Nomad's own services are read only in their namespace.
+    const reach = services.flatMap(({ namespace, groups }) =>
+      groups.flatMap(({ registers = [] }) => registers.map(({ provider }) => (provider === 'nomad' ? namespace : '*'))),
+    );
+    if (reach.length > 0)
+      await eachAtOnce(reach.includes('*') ? ['*'] : new Set(reach), (each) => this.loadReadersIn(each));
+  }
+
+  /** Once, since events tell of later jobs. It costs nothing where every job that runs is loaded already. */
+  private loadReadersIn(namespace: string): Promise<void> {
+    const load = async (): Promise<void> => {
+      const running = this.allocations.all().filter((each) => isService(each) || isSystem(each));
+      const inReach = running.filter((each) => namespace === '*' || each.namespace === namespace);
+      const unread = uniq(inReach.map(({ job }) => job)).filter((job) => !this.jobs.has(job));
+      const found = unread.length > 1 ? await jobsThatMayRead(this.nomad.http, namespace) : undefined;
+      await this.loadJobs(found ? unread.filter((job) => found.has(job)) : unread.slice(0, MOST_READ_FOR_TEMPLATES));
+    };
+    const search = this.readerSearches.get('*') ?? this.readerSearches.get(namespace) ?? load();
+    this.readerSearches.set(namespace, search);
+    return search.catch((error: unknown) => {
+      this.readerSearches.delete(namespace);
+      throw error;
+    });
   }
 
   /** A member of a set may have no copy that runs, and then only the list of jobs shows it. */

@@ -124,6 +124,19 @@ export interface NodeRule {
 
 export const ruleKey = ({ target, operand, value }: NodeRule): string => `${target} ${operand} ${value}`;
 
+/** A `*` in its name stands for what is known only where the task runs. */
+export interface ServiceName {
+  readonly provider: 'nomad' | 'consul';
+  readonly name: string;
+}
+
+/** The templates that restart a group's tasks when the addresses of some services change. */
+export interface Reading {
+  readonly services: readonly ServiceName[];
+  /** The longest from such a change until the restart begins. */
+  readonly withinMs: number;
+}
+
 export interface Group {
   readonly name: string;
   readonly count: number;
@@ -132,12 +145,16 @@ export interface Group {
   readonly hasCanary?: boolean;
   readonly minHealthyMs?: number;
   readonly healthyDeadlineMs?: number;
+  /** The `min_healthy_time` of its `migrate` block. */
+  readonly migrateHealthyMs?: number;
+  /** A deployment's verdict leaves out what a drain would wait for. */
+  readonly deploysUnchecked?: boolean;
   /** The longest that a copy may take to end once it is told to. */
   readonly stopMs?: number;
   /** Without the poststop tasks. */
   readonly tasks?: readonly string[];
   readonly drivers?: readonly string[];
-  /** Constraints, ports, devices or volumes rule out nodes that have room for it. */
+  /** Constraints, ports, networks, cores, devices or volumes rule out nodes that have room for it. */
   readonly constrained?: boolean;
   readonly distinctProperty?: boolean;
   /** The attributes of its `spread` blocks, and of its job's. */
@@ -156,6 +173,12 @@ export interface Group {
   readonly pinnedTo?: readonly string[];
   readonly terms?: OwnerTerms;
   readonly singleWriterVolume: boolean;
+  /** Its owner would rather have it down than running twice, even when its node is lost. */
+  readonly neverTwice?: boolean;
+  /** A task of it runs only at the hours of its `schedule`. */
+  readonly pauses?: boolean;
+  readonly registers?: readonly ServiceName[];
+  readonly reading?: Reading;
   readonly csiPlugin: boolean;
   /** The ID of the CSI plugin that it gives its node. */
   readonly nodePlugin?: string;
@@ -272,6 +295,8 @@ export interface Snapshot {
   systemJobs(): Job[];
   /** Those that are loaded, and have a group in any `maintenance_set`. */
   jobsInSets(): Job[];
+  /** Those that are loaded, and have a group with a `reading`. */
+  readingJobs(): Job[];
 }
 
 export const MAINTENANCE_JOB_PREFIX = 'nomad-maintenance-';
@@ -286,6 +311,9 @@ export const isParkedJobId = (id: string): boolean => id.startsWith(MAINTENANCE_
 
 /** The default is Nomad's own. */
 export const minHealthyMsOf = (group: Group): number => group.minHealthyMs ?? 10_000;
+
+/** How long a new copy must be well before another may stop. Nomad goes by `update` in a deployment, and else by `migrate`. */
+export const proofMsOf = (group: Group): number => Math.max(minHealthyMsOf(group), group.migrateHealthyMs ?? 0);
 
 /** Whether it may write to its node, outside its allocation. */
 export const writesToNode = ({ hostVolumes = [], containerData = [] }: Group): boolean =>

@@ -15,6 +15,8 @@ export interface Move {
   readonly group: string;
   readonly allocations: number;
   readonly method: Method;
+  /** With `short`: the copy waits for its own node, and not for room. */
+  readonly stays?: boolean;
 }
 
 export interface WavePlan {

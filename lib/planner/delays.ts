@@ -4,6 +4,7 @@ import { note, warning, type Finding } from '../model/finding';
 import type { FindingCode } from '../model/finding-codes';
 import { formatDuration, some } from '../model/words';
 import type { Draft } from './draft';
+import { isListed } from './globs';
 import type { Situation } from './situation';
 import { deploymentInTheWay, jobsStartedAnew, outdatedSystemJobs } from './versions';
 
@@ -51,6 +52,15 @@ export function delayFindings(
     'deployment',
     deploying.map((job) => job.key),
     (jobs) => `it waits for the deployment of ${jobs} to end${limit}`,
+  );
+  list(
+    'task-schedule',
+    demands
+      .filter(({ job, group }) => group.pauses && !isListed(policy.ignoreUnhealthy, job))
+      .map(({ job }) => job.key),
+    (jobs) =>
+      `a schedule pauses tasks of ${jobs}, and a paused copy is not healthy, so the run may wait for it${limit}`,
+    'run it within those hours, or list the job in ignoreUnhealthy',
   );
   const system = manifest.kind === 'maintenance' ? snapshot.systemJobs().filter((job) => !job.stopped) : [];
   const judged = [...demands, ...system.flatMap((job) => job.groups.map((group) => ({ job, group })))];

@@ -14,11 +14,13 @@ import type { Draft, DraftWave } from './draft';
 import { drainFloorFindings } from './floor';
 import { findingsOn, methodOf, movesOn, needsRoom } from './moves';
 import { labelsOf } from './pace';
+import { readerFindings } from './readers';
 import { changesSinceReview } from './review';
 import { runFindings } from './run-findings';
 import { serversIn } from './servers';
 import { setFindings } from './sets';
 import type { Situation } from './situation';
+import { systemOutageFindings } from './system-outages';
 import type { Triage } from './triage';
 import { type Outages, unpacedFindings, unpacedOutages } from './unpaced';
 
@@ -57,6 +59,8 @@ export function planOf(situation: Situation, triaged: Triage, draft: Draft, extr
       : []),
     ...rebalanceFindings(situation, draft.waves),
     ...unpacedFindings(outages),
+    ...systemOutageFindings(situation, draft.waves, triaged.budget),
+    ...readerFindings(situation, draft.waves),
     ...firstOfEach([
       ...aboutWork,
       ...drainFloorFindings(situation, draft.waves),

@@ -3,6 +3,7 @@ import { group as groupBy, sum } from 'd3-array';
 import { uniq } from 'es-toolkit';
 import { groupKey, type Size } from '../model/cluster';
 import { naturalOrder } from '../model/collections';
+import type { FindingCode } from '../model/finding-codes';
 import {
   describeTimes,
   type Content,
@@ -22,15 +23,21 @@ export interface Unplanned {
   readonly reasons: readonly string[];
 }
 
-/** `unplaced` is the method `short` for a group that has no other copy. `unpaced` is `paced` with no wait for health. */
-type Fate = Method | 'unplaced' | 'unpaced';
+/**
+ * `unplaced` is the method `short` for a group that has no other copy, and `last` is `stop` for one. `unpaced` is `paced`
+ * with no wait for health. `waits` and `waits-short` are `unplaced` and `short` for a copy that stays with its node.
+ */
+type Fate = Method | 'unplaced' | 'waits' | 'waits-short' | 'last' | 'unpaced';
 
 /** Most harmful first. */
 const FATES: Readonly<Record<Fate, string>> = {
   force: 'stopped at once',
   unplaced: 'down until there is room for it',
+  waits: 'down until its node is back',
+  last: 'system job, down while its nodes are out',
   gap: 'down while it moves',
   short: 'short until there is room for it',
+  'waits-short': 'short until its node is back',
   unpaced: 'perhaps down, since its health is ignored',
   surge: 'replacement starts first',
   paced: 'moved while the rest serve',
@@ -45,6 +52,7 @@ export interface Effect {
   readonly job: string;
   readonly group: string;
   readonly method: Method;
+  readonly stays?: boolean;
   /** No copy may be left to serve. */
   readonly down: boolean;
   /** The run takes all its copies, and does not wait for their health. */
@@ -55,25 +63,34 @@ export interface Effect {
   readonly gaps?: Range;
 }
 
-function fateOf({ method, down, unpaced }: Effect): Fate {
+function fateOf({ method, stays, down, unpaced }: Effect): Fate {
+  if (method === 'short' && stays) return down ? 'waits' : 'waits-short';
   if (method === 'paced' && unpaced) return 'unpaced';
+  if (method === 'stop' && down) return 'last';
   return method === 'short' && down ? 'unplaced' : method;
 }
+
+const subjectsOf = ({ findings }: Plan, code: FindingCode): string[] =>
+  findings.filter((finding) => finding.code === code).map(({ subject }) => subject);
 
 export function effectsOf(plan: Plan): Effect[] {
   const order = Object.keys(FATES);
   const singletons = new Map(plan.bounds?.gaps.map((bound) => [groupKey(bound.job, bound.group), bound]));
-  const unpaced = new Set(plan.findings.filter(({ code }) => code === 'not-paced').map(({ subject }) => subject));
+  const unpaced = new Set(subjectsOf(plan, 'not-paced'));
+  const lastCopies = new Set(subjectsOf(plan, 'system-job-down'));
   const moves = plan.waves.flatMap((wave) => wave.moves.map((move) => ({ move, wave: wave.number })));
   return [...groupBy(moves, ({ move }) => `${move.method}\0${move.job}\0${move.group}`).values()]
     .flatMap((same) =>
       same.slice(0, 1).map(({ move }) => {
-        const bound = singletons.get(groupKey(move.job, move.group));
-        const down = move.method === 'short' ? bound !== undefined : isHarmful(move.method);
+        const key = groupKey(move.job, move.group);
+        const bound = singletons.get(key);
+        // Nodes of different steps may or may not be out together.
+        const allOut = lastCopies.has(key) && (plan.kind === 'drain' || same.length === 1);
+        const down = move.method === 'short' ? bound !== undefined : allOut || isHarmful(move.method);
         return {
           ...move,
           down,
-          unpaced: unpaced.has(groupKey(move.job, move.group)),
+          unpaced: unpaced.has(key) || lastCopies.has(key),
           allocations: sum(same, (each) => each.move.allocations),
           waves: uniq(same.map((each) => each.wave)),
           gaps: down && bound && bound.most > 1 ? bound : undefined,
@@ -129,7 +146,7 @@ export function factsOf(plan: Plan, effects: readonly Effect[]): [label: string,
   const schedule = plan.controller?.schedule;
   const facts: [string, string | false | undefined][] = [
     ['reboots', out && rebootsOf(plan)],
-    ['goes down', out && plan.drain !== false && downOf(effects)],
+    ['goes down', out && plan.drain !== false && downOf(effects, subjectsOf(plan, 'restarts-reader'))],
     ['run by', plan.controller && 'the controller; a deploy only stores the run'],
     ['schedule', schedule && `${schedule.cron} in ${schedule.timeZone}; next at ${formatTime(schedule.next)}`],
     ['why', plan.reasons.join('; ')],
@@ -165,12 +182,18 @@ const REBOOTS: Readonly<Record<NonNullable<Content['reboots']>, string>> = {
 
 const rebootsOf = ({ content }: Plan): string | undefined => content?.reboots && REBOOTS[content.reboots];
 
-function downOf(effects: readonly Effect[]): string {
+function downOf(effects: readonly Effect[], restarted: readonly string[]): string {
   const jobsThat = (are: (effect: Effect) => boolean): string =>
     some(uniq(effects.filter(are).map(({ job }) => job)), 8);
-  const short = jobsThat((effect) => fateOf(effect) === 'short');
+  const short = jobsThat(({ method, down }) => method === 'short' && !down);
   const perhaps = jobsThat(({ down, unpaced }) => unpaced && !down);
-  const down = [jobsThat(({ down }) => down), perhaps && `perhaps ${perhaps}`].filter(Boolean).join('; ');
+  const down = [
+    jobsThat(({ down }) => down),
+    perhaps && `perhaps ${perhaps}`,
+    restarted.length > 0 && `restarted by a template: ${some(restarted, 8)}`,
+  ]
+    .filter(Boolean)
+    .join('; ');
   return (down || 'no service') + (short && `; with fewer copies for a while: ${short}`);
 }
 
@@ -203,6 +226,9 @@ function impactOf(effects: readonly Effect[]): string {
     const words: Record<Fate, string> = {
       force: `${count(jobs, 'job')} stopped at once`,
       unplaced: `${count(jobs, 'service')} down until there is room`,
+      waits: `${count(jobs, 'service')} down while a node is out`,
+      'waits-short': `${count(jobs, 'service')} short while a node is out`,
+      last: `${count(jobs, 'system job')} down`,
       gap: `${count(jobs, 'service')} with a gap`,
       short: `${count(jobs, 'service')} running short`,
       unpaced: `${count(jobs, 'service')} perhaps with a gap`,
@@ -236,9 +262,11 @@ export function markedNames({ servers = [] }: Plan, { nodes }: WavePlan): string
   });
 }
 
-export function fitOf({ room }: WavePlan): string {
+export function fitOf({ room, moves }: WavePlan): string {
+  const short = moves.filter(({ method }) => method === 'short');
+  const stays = short.length > 0 && short.every((move) => move.stays);
   const verdict = room.short
-    ? 'fits, but for the work that may go without a place'
+    ? `fits, but for the work that ${stays ? 'waits for its own node' : 'may go without a place'}`
     : room.fits
       ? 'fits'
       : 'does not fit';

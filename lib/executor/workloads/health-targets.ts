@@ -1,7 +1,8 @@
 // The health that a run has taken from groups, and must see restored.
 import type { Health } from '../../cluster/health';
+import { CHECKS_FRESH_FOR_MS } from '../../cluster/live-checks';
 import { eachAtOnce } from '../../model/async';
-import { type Allocation, type Demand, groupKey, groupOf, type NodeRef } from '../../model/cluster';
+import { type Allocation, type Demand, groupKey, groupOf, type JobGroup, type NodeRef } from '../../model/cluster';
 import { warning } from '../../model/finding';
 import { isHeldForItsTurn } from '../../model/node-record';
 import type { HealthTarget } from '../../model/progress';
@@ -10,6 +11,7 @@ import { mayRunShort } from '../../planner/owners';
 import type { RunKit } from '../kit';
 import { haltUnlessForcing } from '../waits';
 import { describeHealth, HEALTH_REMEDY, healthyIn, owedHealth } from './pacing';
+import { Readers } from './readers';
 import { revive } from './revive';
 
 interface Uses extends RunKit {
@@ -20,7 +22,7 @@ export type GroupRef = Pick<HealthTarget, 'job' | 'group'>;
 
 /**
  * `placed`: the scheduler has dealt with each stop, and disks have arrived. `healthy`: as many copies are healthy as
- * were, short of what may run short. `whole`: even those are back.
+ * were, short of what may run short, and so are those that the move restarts. `whole`: even those are back.
  */
 export type Level = 'placed' | 'healthy' | 'whole';
 
@@ -39,7 +41,11 @@ export class HealthTargets {
     whole: new Map(),
   };
 
-  constructor(private readonly use: Uses) {}
+  private readonly readers: Readers;
+
+  constructor(private readonly use: Uses) {
+    this.readers = new Readers(use);
+  }
 
   get anyRecovering(): boolean {
     return this.watches.healthy.size > 0;
@@ -80,6 +86,12 @@ export class HealthTargets {
       this.use.reporter.addFinding(warning({ code: 'unhealthy-before', subject: demand.key, message }));
     }
     await this.raise(demand, owedHealth(census, leaving));
+    const readers = leaving.length > 0 ? this.readers.of(demand) : [];
+    if (readers.length === 0) return;
+    await eachAtOnce(readers, async (reader) => {
+      const healthy = await this.readers.note(reader);
+      if (healthy > 0 && reader.job.type === 'service') await this.raise(reader, healthy);
+    });
   }
 
   /** What is owed for a node is owed by whoever takes it next, under any name and with any list of nodes. */
@@ -97,7 +109,7 @@ export class HealthTargets {
   }
 
   /** A copy that was unproven at first may have proved itself by the time of a stop. */
-  async raise({ job, group }: Demand, healthy: number): Promise<void> {
+  async raise({ job, group }: JobGroup, healthy: number): Promise<void> {
     const { records, scope } = this.use;
     const target = { job: job.key, group: group.name, scope, healthy, version: job.version };
     if (healthy > (this.targetOf(target)?.healthy ?? -1)) await records.raiseTarget(target);
@@ -121,13 +133,18 @@ export class HealthTargets {
 
   /** Looks at every moved group again, and forgets it once it is as it was. */
   async confirmAll(whole: boolean, mayStayShort: (target: HealthTarget) => boolean): Promise<void> {
-    const { clock, policy, records, waits } = this.use;
+    const { clock, policy, view, records, waits } = this.use;
     const deadline = clock.now() + policy.deadline;
-    await waits.together(await this.ofServices(), async (target) => {
+    const confirm = async (target: HealthTarget, forget: boolean): Promise<void> => {
       await this.watches.healthy.get(groupKey(target.job, target.group))?.ended;
       await this.regained(target, whole && !mayStayShort(target) ? 'whole' : 'healthy', deadline);
-      if (!mayStayShort(target)) await records.clearTarget(target);
-    });
+      if (forget && !mayStayShort(target)) await records.clearTarget(target);
+    };
+    const all = await this.ofServices();
+    // A reader may yet be restarted for as long as another group is on its way.
+    const readers = all.filter(({ job, group }) => groupOf(view.job(job), group)?.reading);
+    await waits.together(all, (target) => confirm(target, !readers.includes(target)));
+    if (readers.length > 0) await waits.together(readers, (target) => confirm(target, true));
   }
 
   private async awaitLevel(group: GroupRef, level: Level, watch: Watch): Promise<void> {
@@ -135,7 +152,10 @@ export class HealthTargets {
     if (policy.force) return;
     const subject = groupKey(group.job, group.group);
     const deadline = (): number => watch.deadline;
-    const everyMs = health.pollMs(groupOf(view.job(group.job), group.group));
+    const job = view.job(group.job);
+    const own = groupOf(job, group.group);
+    const everyMs =
+      job && own && this.readers.of({ job, group: own }).length > 0 ? CHECKS_FRESH_FOR_MS : health.pollMs(own);
     const wait = { subject, keys: [group.job], everyMs, deadline, quiet: true };
     const late = await waits.until(wait, () => this.shortfall(group, level));
     if (!late) return;
@@ -168,6 +188,9 @@ export class HealthTargets {
       await revive(this.use, job, group, this.targetOf(ref)?.version);
     if (level === 'placed') return placed >= wanted ? undefined : `${wanted - placed} not placed yet, or failed`;
     const census = await health.census(job.key, group);
-    return healthyIn(census) >= wanted ? undefined : describeHealth(view, census, wanted);
+    if (healthyIn(census) < wanted) return describeHealth(view, census, wanted);
+    // Its readers may not recover before a copy that waits for its node is back.
+    const isBack = placed >= Math.min(this.targetOf(ref)?.healthy ?? Infinity, group.count);
+    return isBack ? this.readers.shortfall({ job, group }) : undefined;
   }
 }
