@@ -1,6 +1,9 @@
 // No data is left behind unasked, and `allowUnplaced` lowers no floor.
 import {
+  closedNodes,
   drain,
+  expectClean,
+  refusals,
   homes,
   maintenance,
   MINUTE,
@@ -15,7 +18,8 @@ import {
 } from '../support/simulator/cases';
 import { setEligible } from '../support/simulator/nomad/nodes';
 import { OPERATOR } from '../support/simulator/state';
-import { service } from '../support/simulator/workloads';
+import type { Simulation } from '../support/simulator/simulation';
+import { service, withActions } from '../support/simulator/workloads';
 
 const withVolumes = () => named('A', 'B', 'C').map((node) => ({ ...node, hostVolumes: ['data'] }));
 const listed = { allowUnplaced: ['db'] };
@@ -25,7 +29,7 @@ test('a copy is not moved to an empty volume until that is accepted', async () =
   const sim = simulation({ nodes: withVolumes() });
   const db = sim.deploy(service('db', { hostVolume: 'data' }), ['A']);
 
-  expect(outcome(await sim.apply(maintenance('A', listed)))).toMatch(/^refused: .* the host volume "data"/);
+  expect(outcome(await sim.apply(maintenance('A')))).toMatch(/^refused: .* the host volume "data"/);
   expect(writesOf(sim).filter((path) => /node|allocation/.test(path))).toEqual([]);
 
   expect(outcome(await sim.apply(maintenance('A', {}, { accept: ['disk-left-behind:db'] })))).toBe('done');
@@ -43,15 +47,18 @@ test('one that is deployed during the run stops it before its node', async () =>
 });
 
 test.each([
-  ['A', 'done'],
-  ['A B', 'refused'],
-])('a constraint on meta that only %s can meet: %s', async (meeting, expected) => {
+  ['A', 'a node that joins'],
+  ['A B', 'B'],
+])('with a constraint on meta that only %s can meet, it is pinned to keep it off %s', async (meeting, expected) => {
   const meta = (name: string) => ({ role: meeting.includes(name) ? 'db' : 'web' });
   const sim = simulation({ nodes: withVolumes().map((node) => ({ ...node, meta: meta(node.name) })) });
   const constraints = [{ LTarget: '${meta.role}', Operand: '=', RTarget: 'db' }];
   const db = sim.deploy(service('db', { hostVolume: 'data', constraints }), ['A']);
 
-  expect((await sim.apply(maintenance('A', listed))).outcome).toBe(expected);
+  expect((await sim.plan(maintenance('A', listed))).findings).toContainEqual(
+    expect.objectContaining({ code: 'pinned', message: expect.stringMatching(`on ${expected}$`) }),
+  );
+  expect(outcome(await sim.apply(maintenance('A', listed)))).toBe('done');
   expect(homes(db)).toEqual(['A']);
 });
 
@@ -107,4 +114,98 @@ test('a second copy of a node is not stopped while the first has no place', asyn
 
   expect(outcome(await sim.apply(drain('A', { ...listed, deadline: '2m' })))).toMatch(/^halted/);
   expect(db.fewest).toBe(1);
+});
+
+describe('a pinned copy', () => {
+  const STAYS = { hostVolume: 'data', meta: { maintenance_stay: 'true' }, update: { AutoRevert: true } };
+  function fleet(options = {}, on = ['A']) {
+    const sim = simulation({ nodes: withVolumes() });
+    const job = sim.deploy(service('db', { ...STAYS, ...options }), on);
+    return { sim, job, db: watch(sim, job) };
+  }
+  const staying = async (sim: Simulation, name: string) => (await sim.status(name)).runs[0]?.staying ?? [];
+
+  test.each(['resume', 'abort'])('finds its node after a kill at any write, and then %s', async (how) => {
+    let write = 0;
+    for (let killed = true; killed; write++) {
+      const { sim, job, db } = fleet();
+      const first = sim.startApply(maintenance('A'));
+      await sim.until(() => first.over || writesOf(sim, first).length > write);
+      if ((killed = !first.over)) first.link.kill();
+      await sim.pass(15 * MINUTE);
+
+      const report = how === 'resume' ? await sim.apply(maintenance('A')) : await sim.abort('patch');
+      if (closedNodes(sim).length > 0) await sim.release('patch');
+      else if (how === 'resume') expect([write, outcome(report)]).toEqual([write, 'done']);
+      await expectClean(sim);
+      expect([write, homes(job), db.placed.filter((name) => name !== 'A')]).toEqual([write, ['A'], []]);
+      expect(JSON.stringify(job.versions[0])).not.toContain('nomad-maintenance-pin');
+    }
+    expect(write).toBeGreaterThan(15);
+  });
+
+  test('keeps off a node that joins while it waits', async () => {
+    const sim = simulation({ nodes: [{ name: 'A', hostVolumes: ['data'] }, { name: 'B' }] });
+    const job = sim.deploy(service('db', STAYS), ['A']);
+    await sim.apply(drain('A'));
+
+    sim.world.addNode({ name: 'C', hostVolumes: ['data'] });
+    await sim.pass(MINUTE);
+    await sim.release('retire');
+
+    expect(homes(job)).toEqual(['A']);
+  });
+
+  test('waits while its failed node is held', async () => {
+    const { sim, job } = fleet();
+    expect((await sim.apply(maintenance('A', {}, { job: { script: 'exit 1' } }))).outcome).toBe('halted');
+    await sim.pass(60 * MINUTE);
+    expect([homes(job), await staying(sim, 'patch')]).toMatchObject([[], [{ pinned: true }]]);
+
+    expect(outcome(await sim.release('patch'))).toBe('done');
+    expect([homes(job), await staying(sim, 'patch')]).toEqual([['A'], []]);
+  });
+
+  test('keeps its pin if a release leaves its node closed, until a later one finds it back', async () => {
+    const { sim, job } = fleet();
+    await sim.apply(drain('A'));
+
+    expect((await sim.release('retire', { keepIneligible: true })).findings).toMatchObject([{ code: 'still-pinned' }]);
+    await sim.pass(MINUTE);
+    expect(homes(job)).toEqual([]);
+    setEligible(sim.world, sim.world.node('A'), true, OPERATOR);
+    await sim.release('retire');
+
+    expect([homes(job), await staying(sim, 'retire')]).toEqual([['A'], []]);
+  });
+
+  test('has its pin lifted by the last of two drains that hold its node', async () => {
+    const { sim, job } = fleet();
+    await sim.apply(drain('A'));
+    await sim.apply(drain('A', {}, { name: 'other' }));
+
+    await sim.release('retire');
+    await sim.release('other');
+
+    expect([homes(job), await staying(sim, 'retire')]).toEqual([['A'], []]);
+  });
+
+  test('is not parted from its data by a deadline that forces', async () => {
+    const { sim, job } = fleet({ count: 2, check: 'nomad', ...withActions('maintenance-may-stop') }, ['A', 'B']);
+    sim.world.actionOn = () => ({ code: 1 });
+
+    expect(outcome(await sim.apply(maintenance('A', { deadline: '2m', onDeadline: 'force' })))).toBe('done');
+    expect([ranOn(sim), homes(job)]).toEqual([['A'], ['A', 'B']]);
+  });
+
+  test('that does not serve again halts the run before the next node', async () => {
+    const { sim, job } = fleet({ check: 'nomad' });
+    const run = sim.startApply(maintenance('*', { canaryNodes: 0, deadline: '10m' }));
+    sim.world.observers.push(
+      (fact) => void (fact.type === 'placed' && fact.alloc.job === job && (fact.alloc.local.sick = true)),
+    );
+
+    expect(refusals(await sim.finish(run))).toEqual(['deadline']);
+    expect(ranOn(sim)).toEqual(['A']);
+  });
 });

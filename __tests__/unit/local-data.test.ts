@@ -55,16 +55,20 @@ describe('a copy with a host volume', () => {
     'is refused, or in allowUnplaced is pinned, if a node with %j has one of that name',
     (state) => {
       expect([{}, listed].map((input) => severity(fleet({ ...has, ...state }), input))).toEqual(['refusal', undefined]);
-      expect(fleet({ ...has, ...state }).plan(listed, 'a')).toMatchObject({ codes: ['pinned', 'runs-short'], waves: [{ moves: [{ method: 'short' }], room: { needed: { memory: 0 } } }] });
+      expect(fleet({ ...has, ...state }).plan(listed, 'a')).toMatchObject({
+        codes: ['pinned', 'runs-short'],
+        waves: [{ moves: [{ method: 'short' }], room: { needed: { memory: 0 } } }],
+      });
     },
   );
 
   test.each([
-    ['lacks it', {}, {}],
-    ['is in another pool', { ...has, pool: 'other' }, {}],
-    ['fails a constraint', has, { Constraints: [{ LTarget: '${node.unique.id}', Operand: '=', RTarget: 'a' }] }],
-  ])('waits for its node if the other %s', (_, other, group) => {
-    expect(fleet(other, group).plan(listed, 'a').codes).toEqual(['runs-short']);
+    ['lacks it', {}, {}, ['pinned']],
+    ['is in another pool', { ...has, pool: 'other' }, {}, ['pinned']],
+    ['lacks it, and it cannot be pinned', {}, { Update: { HealthCheck: 'manual' } }, []],
+    ['fails a constraint', has, { Constraints: [{ LTarget: '${node.unique.id}', Operand: '=', RTarget: 'a' }] }, []],
+  ])('waits for its node if the other %s', (_, other, group, pinned) => {
+    expect(fleet(other, group).plan(listed, 'a').codes).toEqual([...pinned, 'runs-short']);
   });
 
   test.each([
@@ -89,9 +93,16 @@ describe('a copy with a host volume', () => {
     expect(fleet(socket).node('a', socket).plan({}, 'a').verdict).toBe('ready');
   });
 
-  test.each([{ Sticky: true }, { Sticky: true, Migrate: true }])('is refused for a disk with %j, which does not survive a wait', (EphemeralDisk) => {
-    expect([listed, { ...listed, accept: ['disk-left-behind'] }].map((input) => severity(fleet({}, { EphemeralDisk }), input))).toEqual(['refusal', 'warning']);
-  });
+  test.each([{ Sticky: true }, { Sticky: true, Migrate: true }])(
+    'is refused for a disk with %j, which does not survive a wait',
+    (EphemeralDisk) => {
+      expect(
+        [listed, { ...listed, accept: ['disk-left-behind'] }].map((input) =>
+          severity(fleet({}, { EphemeralDisk }), input),
+        ),
+      ).toEqual(['refusal', 'warning']);
+    },
+  );
 
   test.each([
     ['true', {}, ['pinned', 'runs-short']],
@@ -105,20 +116,33 @@ describe('a copy with a host volume', () => {
     ['its deployments wait for a person', fleet(has, { Update: { HealthCheck: 'manual' } }), {}],
     ['two of its copies share a node', fleet().deploy('db', 'b b', { group: groupOf({ ...volume(), Count: 3 }) }), {}],
     ['the job destroys its node', fleet({}), { job: { script: 'true', runOn: 'executor', replacedBy: { all: true } } }],
-    ['its terms are set aside', fleet(has, { Meta: { maintenance_stay: 'true' } }), { policy: { ignoreOwners: ['db'] } }],
+    [
+      'its terms are set aside',
+      fleet(has, { Meta: { maintenance_stay: 'true' } }),
+      { policy: { ignoreOwners: ['db'] } },
+    ],
   ])('cannot stay if %s', (_, from, input) => {
     expect(severity(from, { ...listed, ...input })).toBe('refusal');
   });
 });
 
 test('a sticky disk is refused, with migrate as the remedy', () => {
-  const [finding] = new Fleet('a b').deploy('db', 'a', { group: groupOf({ EphemeralDisk: { Sticky: true } }) }).plan({}, 'a').findings;
-  expect(finding).toMatchObject({ severity: 'refusal', code: 'disk-left-behind', remedy: expect.stringMatching(/^set migrate = true/) });
+  const [finding] = new Fleet('a b')
+    .deploy('db', 'a', { group: groupOf({ EphemeralDisk: { Sticky: true } }) })
+    .plan({}, 'a').findings;
+  expect(finding).toMatchObject({
+    severity: 'refusal',
+    code: 'disk-left-behind',
+    remedy: expect.stringMatching(/^set migrate = true/),
+  });
 });
 
 test('a migrating disk is refused if its copy would have to wait for a place', () => {
   const fleet = new Fleet('a').deploy('db', 'a', { group: groupOf({ EphemeralDisk: { Migrate: true } }) });
-  expect(fleet.plan({ policy: { allowUnplaced: ['db'] } }).findings[0]).toMatchObject({ severity: 'refusal', code: 'disk-left-behind' });
+  expect(fleet.plan({ policy: { allowUnplaced: ['db'] } }).findings[0]).toMatchObject({
+    severity: 'refusal',
+    code: 'disk-left-behind',
+  });
 });
 
 test("an owner's word keeps a copy on its node, though its jobspec shows no data", () => {
@@ -129,17 +153,30 @@ test("an owner's word keeps a copy on its node, though its jobspec shows no data
 describe('the pin', () => {
   const Update = { AutoRevert: true, ProgressDeadline: 600e9 };
   const own = { LTarget: '${meta.role}', Operand: '=', RTarget: 'db' };
-  const job = { ID: 'db', TaskGroups: [{ Name: 'a', Count: 2, Constraints: [own], Update, Tasks: [] }, { Name: 'b', Constraints: null, Update, Tasks: [] }] };
+  const job = {
+    ID: 'db',
+    TaskGroups: [
+      { Name: 'a', Count: 2, Constraints: [own], Update, Tasks: [] },
+      { Name: 'b', Constraints: null, Update, Tasks: [] },
+    ],
+  };
   const pinned = withPin(withPin(withPin(job, 'a', ['n1']), 'b', ['n3']), 'a', ['n1', 'n2']);
 
   test('lets no group revert it, and shows in the summary only as a pin', () => {
-    expect(pinned.TaskGroups.map((group) => group.Update)).toEqual(Array(2).fill({ AutoRevert: false, ProgressDeadline: 0 }));
-    expect(summarizeJob(pinned).groups).toEqual(summarizeJob(job).groups.map((group, i) => ({ ...group, pinnedTo: [['n1', 'n2'], ['n3']][i] })));
+    expect(pinned.TaskGroups.map((group) => group.Update)).toEqual(
+      Array(2).fill({ AutoRevert: false, ProgressDeadline: 0 }),
+    );
+    expect(summarizeJob(pinned).groups).toEqual(
+      summarizeJob(job).groups.map((group, i) => ({ ...group, pinnedTo: [['n1', 'n2'], ['n3']][i] })),
+    );
   });
 
   test('comes out whole, but for a setting that the owner has changed since', () => {
     expect(withoutPin(pinned)).toEqual(job);
-    const changed = { ...pinned, TaskGroups: pinned.TaskGroups.map((group) => ({ ...group, Update: { ...group.Update, ProgressDeadline: 5 } })) };
+    const changed = {
+      ...pinned,
+      TaskGroups: pinned.TaskGroups.map((group) => ({ ...group, Update: { ...group.Update, ProgressDeadline: 5 } })),
+    };
     expect(withoutPin(changed).TaskGroups[0]!.Update).toEqual({ AutoRevert: true, ProgressDeadline: 5 });
   });
 });

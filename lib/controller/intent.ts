@@ -27,8 +27,6 @@ export interface RunFacts extends Outlook {
   readonly date: number;
 }
 
-const WINDOW_ASKED_EVERY_MS = 3600_000;
-
 const PASS: Intent = { state: 'running' };
 
 export function intentOf(facts: RunFacts): Intent {
@@ -130,10 +128,6 @@ function whenAllowed({ situation, triaged, note: { notBefore = 0 }, date }: RunF
     return { state: 'paused', why, remedy: `return them with \`${command('release', manifest.name)}\`` };
   }
   const closed = whyNotNow(manifest.policy, date);
-  // An owner may change the window, and other nodes may join, so it is asked again meanwhile.
-  const askAgainAt = isOwn && run.opensAt ? Math.min(run.opensAt, run.updatedAt + WINDOW_ASKED_EVERY_MS) : 0;
-  if (!closed && run?.opensAt && askAgainAt > date)
-    return { state: 'waiting', why: `${run.message}; it goes on at ${formatTime(run.opensAt)}`, until: askAgainAt };
   const until = closed ? nextOpening(manifest.policy, date) : notBefore;
   const reason = closed ?? (notBefore > date ? 'maxDuration is spent' : undefined);
   if (!reason) return PASS;

@@ -4,7 +4,10 @@ import { revisionOf } from '../manifest/kinds';
 import { Bell, childController } from '../model/async';
 import type { ControllerNote, ControllerState, NodeCounts, RunOverview } from '../model/controller';
 import { findingsOf, isInterruption } from '../model/finding';
-import { takeUpDigest } from '../model/progress';
+import { sameDigests } from '../model/node-record';
+import { takeUpDigest, type RunRecord } from '../model/progress';
+import { formatTime } from '../model/words';
+import type { Situation } from '../planner/situation';
 import { triage } from '../planner/triage';
 import { nextOpening } from '../planner/window';
 import type { Assignment, MaybeAssignment } from './assignment';
@@ -26,6 +29,8 @@ interface Uses {
 
 /** As a time to wake at. */
 const AT_ONCE = 0;
+/** An owner may change a window, and a node with none may join. */
+const WINDOWS_READ_EVERY_MS = 3600_000;
 
 export class Keeper {
   private given?: MaybeAssignment;
@@ -33,6 +38,7 @@ export class Keeper {
   private poked = false;
   private counts?: NodeCounts;
   private trouble?: ControllerState;
+  private ownersWait?: Intent & { readonly until: number };
   private readonly bell: Bell;
   private readonly notebook: Notebook;
   private readonly firings: Firings;
@@ -103,6 +109,7 @@ export class Keeper {
     if (this.noteIsFor !== given) {
       await this.notebook.load();
       this.attempts.reset();
+      this.ownersWait = undefined;
       this.noteIsFor = given;
     }
     if (!('findings' in given)) return this.stepOf(given);
@@ -132,7 +139,7 @@ export class Keeper {
       await this.notebook.update({ doneAt: Math.max(updatedAt, note.firing ?? 0) || undefined });
     }
 
-    const intent = wanted.state === 'running' ? ((await this.reasonToDelay(operations)) ?? wanted) : wanted;
+    const intent = wanted.state === 'running' ? ((await this.reasonToDelay(operations, situation)) ?? wanted) : wanted;
     const mayFire = intent.state !== 'running' || !isMidTurn(situation);
     if (
       mayFire &&
@@ -171,13 +178,26 @@ export class Keeper {
   }
 
   /** Why a pass that is needed is not made now. */
-  private async reasonToDelay(operations: RunOperations): Promise<Intent | undefined> {
+  private async reasonToDelay(
+    operations: RunOperations,
+    { progress: { run }, digests }: Situation,
+  ): Promise<Intent | undefined> {
     const { attempts } = this;
+    const owners = run?.forWindows && sameDigests(run.work, digests) && (await this.waitForOwners(operations, run));
+    if (owners) return owners;
     if (attempts.wasRefused && !attempts.delay(this.date)) {
       const findings = await operations.refusals().catch(findingsOf);
       if (findings.length > 0) attempts.record({ outcome: 'refused', findings }, this.date);
     }
     return attempts.delay(this.date);
+  }
+
+  private async waitForOwners(operations: RunOperations, { message }: RunRecord): Promise<Intent | undefined> {
+    if (this.ownersWait && this.ownersWait.until > this.date) return this.ownersWait;
+    const opensAt = await operations.ownersOpening();
+    if (opensAt === undefined) return undefined;
+    const why = `${message}; it goes on at ${formatTime(opensAt)}`;
+    return (this.ownersWait = { state: 'waiting', why, until: Math.min(opensAt, this.date + WINDOWS_READ_EVERY_MS) });
   }
 
   private async pass(operations: RunOperations, seen: Outlook): Promise<number> {

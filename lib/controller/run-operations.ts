@@ -1,9 +1,9 @@
 // The executor's operations, as the controller calls them for one assignment.
 import { recordSource } from '../executor/operations/hand-over';
-import { outlook, type Outlook } from '../executor/operations/outlook';
+import { outlook, ownersOpening, type Outlook } from '../executor/operations/outlook';
 import { plan } from '../executor/operations/plan';
-import type { ApplyOptions } from '../executor/terms';
 import type { Services } from '../executor/services';
+import type { ApplyOptions } from '../executor/terms';
 import type { Manifest } from '../manifest/manifest';
 import { settingsOf } from '../manifest/review-settings';
 import type { ControllerNote } from '../model/controller';
@@ -56,6 +56,10 @@ export class RunOperations {
   async refusals(): Promise<readonly Finding[]> {
     const { verdict, findings } = await this.read((services) => plan(services, this.manifest, { review: this.review }));
     return verdict === 'refused' ? findings.filter(isRefusal) : [];
+  }
+
+  ownersOpening(): Promise<number | undefined> {
+    return this.read((services) => ownersOpening(services, this.manifest, this.review));
   }
 
   /** It never throws. */

@@ -113,7 +113,7 @@ export const runRecord: ZodType<RunRecord> = z.object({
   waitingFor: texts,
   mayGoOn: flag,
   halting: text,
-  opensAt: number,
+  forWindows: flag,
 });
 
 export const abortRecord = z.object({ work, at: number });

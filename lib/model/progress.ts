@@ -27,8 +27,8 @@ export interface RunRecord {
   readonly waitingFor?: readonly string[];
   /** It has halted, but was only interrupted, or a person has seen to it since. A controller then goes on. */
   readonly mayGoOn?: boolean;
-  /** It has paused for the windows of jobs' owners, and the first of them opens then. */
-  readonly opensAt?: number;
+  /** It has paused for the windows of jobs' owners. */
+  readonly forWindows?: boolean;
   /** Why it halts, from the moment that it knows until its nodes in flight have finished. */
   readonly halting?: string;
 }

@@ -2,7 +2,15 @@
 import { readAcceptance } from '../manifest/accept';
 import type { Manifest } from '../manifest/manifest';
 import type { Policy } from '../manifest/policy';
-import { type Snapshot, type Demand, type Job, writesToNode, type JobGroup, type Node } from '../model/cluster';
+import {
+  type Snapshot,
+  type Demand,
+  type Job,
+  writesToNode,
+  type JobGroup,
+  type Node,
+  type NodeRule,
+} from '../model/cluster';
 import { note, refusal, warning, type Finding } from '../model/finding';
 import { isSystemPath } from '../model/host-paths';
 import { shellWord } from '../model/shell';
@@ -54,6 +62,21 @@ export function pinObstacle(snapshot: Snapshot, { job, group }: Demand): string 
     .allocationsOf(job.key)
     .flatMap((each) => (each.wanted && each.group === group.name ? each.nodeId : []));
   return new Set(homes).size < homes.length ? 'two of its copies share a node' : undefined;
+}
+
+const namesNodes = ({ target, operand }: NodeRule): boolean =>
+  /\bunique\./.test(target) && ['=', '==', 'is', 'set_contains_any'].includes(operand);
+
+/**
+ * `needed` if Nomad has another place for its copies. `wise` if it has none, but a node that joins while one waits could
+ * be one. A pin that is only wise is done without where it cannot be made.
+ */
+export function pinNeed(manifest: Manifest, snapshot: Snapshot, demand: Demand): 'needed' | 'wise' | undefined {
+  const { rules = [], hostVolumes = [] } = demand.group;
+  if (!demand.stays) return undefined;
+  if (otherPlaces(snapshot, demand).length > 0) return 'needed';
+  const isTied = rules.some(namesNodes) || hostVolumes.some(({ sticky }) => sticky);
+  return isTied || isGoingDown(manifest) || pinObstacle(snapshot, demand) ? undefined : 'wise';
 }
 
 /** What a stop would part these copies from, in words. */
@@ -108,8 +131,8 @@ export function dataFindings(
   const lost = dataLost(manifest, snapshot, demand, waits);
   const places = otherPlaces(snapshot, demand);
   if (lost.length === 0) {
-    const message = `${subject} is pinned to its nodes by a temporary edit of its job, since Nomad could place it on ${names(places)}`;
-    return stays && places.length > 0 ? [note({ code: 'pinned', subject, message })] : [];
+    const message = `${subject} is pinned to its nodes by a temporary edit of its job, since Nomad could place it on ${names(places) || 'a node that joins'}`;
+    return pinNeed(manifest, snapshot, demand) ? [note({ code: 'pinned', subject, message })] : [];
   }
   const onlyDisk = lost.length === 1 && lost[0] === `its ${group.disk} disk`;
   const without = `start without its data in ${lost.join(' and ')}`;

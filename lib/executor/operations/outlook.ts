@@ -1,8 +1,10 @@
+import { min } from 'd3-array';
 import { isRelease } from '../../manifest/kinds';
 import type { Manifest } from '../../manifest/manifest';
 import { hasFailed, isHeldForItsTurn, isWatched, type NodeRecord } from '../../model/node-record';
 import type { Review } from '../../model/plan';
 import type { Actor } from '../../model/progress';
+import { boundCopies, whyClosed, nextOpeningFor } from '../../planner/owners';
 import type { Situation } from '../../planner/situation';
 import { triage } from '../../planner/triage';
 import type { Services } from '../services';
@@ -42,4 +44,25 @@ export function isIdle({ terms, policy, records, claims, reader }: Preflight): b
   )
     return false;
   return records.run?.status !== 'running' && !claims.owners.alive.some(({ run }) => run === terms.name);
+}
+
+/** When the windows of jobs' owners next let a node go, unless they do now. It reads all work, so ask it seldom. */
+export async function ownersOpening(
+  services: Services,
+  manifest: Manifest,
+  review?: Review,
+): Promise<number | undefined> {
+  const { view, clock, terms, reader } = preflightFor(
+    services,
+    partsFor(services, manifest.name),
+    termsOf(manifest, { review }),
+  );
+  await Promise.all([view.loadNodes().then(() => reader.readNodes()), view.loadWork()]);
+  const { resumed, queue } = triage(reader.current());
+  const nodes = [...resumed, ...queue];
+  await view.loadJobsOn(nodes);
+  const date = clock.date();
+  const owned = nodes.map((node) => boundCopies(view, terms.policy, [node]));
+  const allClosed = owned.every((copies) => copies.some((each) => whyClosed(terms.manifest, each, date)));
+  return allClosed ? min(owned, (copies) => nextOpeningFor(terms.policy, copies, date)) : undefined;
 }

@@ -15,9 +15,9 @@ import {
 } from '../../model/cluster';
 import { Problem, refusal } from '../../model/finding';
 import { demandsOn } from '../../planner/demands';
+import { pinNeed } from '../../planner/local-data';
 import { mayNotRunActions } from '../../planner/owner-findings';
 import { isGoingDown, boundCopies } from '../../planner/owners';
-import { otherPlaces } from '../../planner/places';
 import { surges } from '../../planner/surging';
 import { workOn } from '../../planner/work-left';
 import type { RunKit } from '../kit';
@@ -85,7 +85,7 @@ export class Access {
     );
     // A client's own token should not be able to run jobs, so a drain out of turn makes do without dry runs.
     const isPinned = (each: Demand): boolean =>
-      Boolean(each.stays) && !isGoingDown(terms.manifest) && otherPlaces(view, each).length > 0;
+      !isGoingDown(terms.manifest) && pinNeed(terms.manifest, view, each) === 'needed';
     const edited = demandsOn(view, terms.policy, nodes).filter(
       (each) => surges(terms.policy, each.job, each.group) || isPinned(each),
     );

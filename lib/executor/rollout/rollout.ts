@@ -1,5 +1,4 @@
 // The one loop: see how things stand, start what may start, and wait for something to change.
-import { min } from 'd3-array';
 import { uniq } from 'es-toolkit';
 import { allOf, Bell } from '../../model/async';
 import { allocationsOnAll, groupOf, type NodeRef } from '../../model/cluster';
@@ -10,7 +9,7 @@ import type { HealthTarget } from '../../model/progress';
 import type { Deferred } from '../../planner/admission/admission';
 import { decide, type Decision, type Holdup } from '../../planner/admission/decide';
 import { isGeneral, type Moment } from '../../planner/admission/moment';
-import { nextOpeningFor, boundCopies, mayRunShort } from '../../planner/owners';
+import { mayRunShort } from '../../planner/owners';
 import { approvalOwed, type Pausing } from '../../planner/pauses';
 import { outdatedSystemJobs } from '../../planner/versions';
 import type { Cordons } from '../cordons/cordons';
@@ -245,13 +244,9 @@ export class Rollout {
     return pausing ?? overtime;
   }
 
-  private async pause(
-    moment: Moment,
-    findings: readonly Finding[],
-    forWindows: readonly NodeRef[] = [],
-  ): Promise<'paused'> {
-    const { policy, view, records, reporter, returned, bunchings, status } = this.use;
-    status.opensAt = min(forWindows, (node) => nextOpeningFor(policy, boundCopies(view, policy, [node]), moment.date));
+  private async pause(moment: Moment, findings: readonly Finding[], forWindows?: boolean): Promise<'paused'> {
+    const { records, reporter, returned, bunchings, status } = this.use;
+    status.forWindows = forWindows;
     if (this.announced.size > 0) await this.confirmHealth(moment, []);
     await returned.confirm(false);
     // Whatever the reason for the pause, so that the approval can be given meanwhile.

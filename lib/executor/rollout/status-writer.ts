@@ -13,7 +13,7 @@ const SHOWN_AFTER_MS = 1500;
 export class StatusWriter {
   groupSize = 0;
   /** For a pause that lasts until an owner's window. */
-  opensAt?: number;
+  forWindows?: boolean;
   private reasons?: readonly string[];
   private timer?: AbortController;
 
@@ -29,7 +29,7 @@ export class StatusWriter {
       revision: revisionOf(manifest),
       ...{ groupSize: this.groupSize, ticket, scope, message, mayGoOn, updatedAt: clock.date() },
       halting: status === 'running' || mayGoOn ? terms.halting : undefined,
-      opensAt: status === 'paused' ? this.opensAt : undefined,
+      forWindows: status === 'paused' ? this.forWindows : undefined,
       ...labelsOf(policy),
       cordon: policy.cordon === 'brief' ? policy.cordon : undefined,
     });

@@ -12,7 +12,7 @@ export type Holdup = 'deployment' | 'owner';
 export type Decision =
   | { readonly do: 'start' | 'runAhead' | 'confirmHealth' | 'waitOutGrace'; readonly nodes: readonly NodeRef[] }
   | { readonly do: 'wait'; readonly deferred: readonly Deferred[]; readonly awaits?: Holdup }
-  | { readonly do: 'halt' | 'pause'; readonly findings: readonly Finding[]; readonly forWindows?: readonly NodeRef[] }
+  | { readonly do: 'halt' | 'pause'; readonly findings: readonly Finding[]; readonly forWindows?: boolean }
   | { readonly do: 'end' };
 
 /** What the run is waiting for already. */
@@ -82,11 +82,11 @@ function forOwners(moment: Moment, deferred: readonly Deferred[], { overdue }: W
     ({ node, objection }) => objection.until === 'others' || moment.elsewhere.holderOf(node),
   );
   if (!closed[0] || othersFirst) return { do: 'wait', deferred };
-  const forWindows = closed.map(({ node }) => node);
+  const nodes = closed.map(({ node }) => node);
   const { findings } = new Pause(
     name,
-    `${names(forWindows, 3)} must wait: ${closed[0].objection.reason}`,
+    `${names(nodes, 3)} must wait: ${closed[0].objection.reason}`,
     'run the same command again in that window',
   );
-  return { do: 'pause', findings, forWindows };
+  return { do: 'pause', findings, forWindows: true };
 }
