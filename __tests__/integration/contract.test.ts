@@ -1,10 +1,14 @@
 // The same expectations on the simulator and on real Nomad, so that the simulator cannot drift into a flattering fake.
+import { execFileSync } from 'node:child_process';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { LocalCluster, sleep } from '../../dev/cluster';
 import { Workloads } from '../../dev/workloads';
 import { Nomad } from '../../lib/clients/nomad';
 import { UndiciTransport } from '../../lib/clients/undici-transport';
 import { systemClock } from '../../lib/model/clock';
 import { NOMAD_VERSIONS } from '../support/real';
+import { failedDiskCopy, jobActions, pinnedCopy } from '../support/simulator/contract/data';
 import { agentRestart, parking, powerCut } from '../support/simulator/contract/parking';
 import { cordonedNode, listsAndProbes, surgeAndStop, variables } from '../support/simulator/contract/scheduling';
 import { type Case, NODES, simulate, type Stage } from '../support/simulator/contract/stage';
@@ -25,6 +29,9 @@ const CASES: [string, Case][] = [
   ],
   ['batch work that a drain forces is not placed again, and a dry run counts the nodes that suit a job', forcedBatch],
   ['the servers are listed by their peers, members and autopilot', serverLists],
+  ['a pin is an update in place, and its copy waits for its node beyond the progress deadline', pinnedCopy],
+  ['an action gives its output and exit code, on a cordoned node too', jobActions],
+  ['a migrating disk is copied, and silently not if it holds a socket', failedDiskCopy],
 ];
 
 describe.each(NOMAD_VERSIONS)('Nomad %s', (nomadVersion) => {
@@ -67,6 +74,13 @@ function stageOn(cluster: LocalCluster, nomad: Nomad): Stage {
     system: (id, options) => work.system(id, options),
     batch: (id, options) => work.batch(id, options),
     sicken: (job) => work.inject(job, 'sick'),
+    putOnDisk: ({ id, nodeId }, name, kind) => {
+      const { dir } = NODES.map((node) => cluster.client(node.name)).find((each) => each.id === nodeId)!;
+      const cwd = join(dir, 'data', 'alloc', id, 'alloc', 'data');
+      if (kind === 'file') return writeFileSync(join(cwd, name), 'rows');
+      // The whole path is too long for a socket. A process that exits at once leaves its socket behind.
+      execFileSync(process.execPath, ['-e', 'net.createServer().listen(process.argv[1], process.exit)', name], { cwd });
+    },
     restartAgent: (name) => cluster.restartAgent(name, { graceful: false }),
     powerCycle: (name) => cluster.powerCut(name).then(() => cluster.startAgent(name)),
     sleep,

@@ -36,7 +36,14 @@ test('300 seeds of clusters, policies and faults break no promise', async () => 
   const times = ['pause for a window', 'pause for a blackout'];
   const execs = ['done', 'killed', 'node failed', 'node skipped', 'job left'].map((what) => `exec ${what}`);
   const runs = ['two runs at once', 'three runs at once', 'default policy'];
+  const actions = ['may-stop', 'before-stop'].flatMap((name) =>
+    ['service', 'system'].map((type) => `maintenance-${name} in a ${type} job`),
+  );
+  const data = ['pin', 'disk copied', 'disk lost', 'finding disk-left-behind', 'finding below-floor'];
   for (const what of [
+    ...actions,
+    ...data,
+    'pause for an owner',
     ...runs,
     ...steps,
     ...times,

@@ -177,12 +177,14 @@ export class Simulation {
   retry(name: string, nodes?: string[]): Promise<RunReport> {
     this.checkers.once.ask(name, nodes ?? this.checkers.once.troubled(name));
     this.checkers.local.ask(nodes);
+    this.checkers.data.giveUp(nodes);
     return this.finish(this.start(name, (services) => retry(services, name, nodes)));
   }
 
   release(name: string, options: Parameters<typeof release>[2] = {}): Promise<RunReport> {
     this.checkers.once.ask(name, options.nodes ?? this.checkers.once.troubled(name));
     this.checkers.local.ask(options.nodes);
+    this.checkers.data.giveUp(options.nodes);
     this.checkers.noWorse.release(name, options.nodes);
     return this.finish(this.start(name, (services) => release(services, name, options)));
   }

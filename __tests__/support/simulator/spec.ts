@@ -16,7 +16,7 @@ export interface TaskSpec {
   Name: string;
   Driver: string;
   Config?: { volumes?: string[] };
-  Actions?: { Name: string }[] | null;
+  Actions?: { Name: string; Args?: string[] }[] | null;
   Env?: Record<string, string> | null;
   Constraints?: Constraint[] | null;
   Services?: Service[] | null;

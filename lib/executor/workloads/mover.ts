@@ -205,6 +205,7 @@ export class Mover {
           choice = await this.record(relocation, await choose(this.use, relocation));
         awaitingHealth = choice.awaitingHealth;
         const going = cleared ? choice.going.filter(({ id }) => cleared.some((each) => each.id === id)) : choice.going;
+        if (cleared) consents.checkWindows(going);
         if (await evictions.evict(going)) return;
         readAt = -Infinity;
         inDoubt = true;

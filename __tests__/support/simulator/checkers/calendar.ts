@@ -24,6 +24,13 @@ export function closure({ policy }: RawManifest, at: number): string | undefined
   return windows.length === 0 || windows.some((each) => isInWindow(each, at)) ? undefined : 'outside its windows';
 }
 
+/** For an owner's window such as `sat,sun 22:00-04:00 Europe/Berlin`. It gives no verdict on any other spelling. */
+export function isOutside(written: string | undefined, at: number): boolean {
+  const [, days, start, end, timeZone] =
+    /^(?:([a-z]{3}(?:,[a-z]{3})*) )?(\d\d:\d\d)-(\d\d:\d\d)(?: (\w+\/\w+|UTC))?$/.exec(written ?? '') ?? [];
+  return Boolean(start && end && !isInWindow({ days: days?.split(','), start, end, timeZone }, at));
+}
+
 /** What the zone's clocks show, as the time at which those of UTC show the same. Swedish dates are ISO dates. */
 const wallClock = (at: number, timeZone = 'UTC'): number =>
   Date.parse(`${new Date(at).toLocaleString('sv-SE', { timeZone }).replace(' ', 'T')}Z`);

@@ -1,10 +1,18 @@
 import { isPassing } from '../hosts/health';
-import { checksOf } from '../spec';
+import { checksOf, type GroupSpec } from '../spec';
 import { type Actor, type Alloc, type Fact, type Job } from '../state';
 import type { World } from '../world';
-import { named, toMillis, type Watch } from './rules';
+import { bindsRun, isPastForcing, metaOf, named, type Watch } from './rules';
 
-/** Promise 3, second half: unless forced, a group of several keeps `count - max_parallel` serving, and at least one. */
+interface Member {
+  readonly job: Job;
+  readonly name: string;
+}
+
+/**
+ * Promise 3, second half: unless forced, a group of several keeps `count - max_parallel` serving, and at least one.
+ * A `maintenance_set` keeps all but one. It does not matter who took the others.
+ */
 export function checkFloor(watch: Watch, world: World): (fact: Fact) => void {
   const taken = new Map<Alloc, { at: number; by?: Actor }>();
   const changedAt = new Map<Alloc, number>();
@@ -14,9 +22,8 @@ export function checkFloor(watch: Watch, world: World): (fact: Fact) => void {
     const order = watch.orderOf(by);
     const { job, group, node } = victim;
     if (!order || victim.spec.Type !== 'service' || victim.canary || job.versions.length === 0) return;
-    const { force, onDeadline, deadline = '1h', ignoreUnhealthy } = order.manifest.policy ?? {};
-    if (force || named(ignoreUnhealthy, victim)) return;
-    if (onDeadline === 'force' && watch.now() - order.at >= toMillis(deadline)) return;
+    const { force, ignoreUnhealthy } = order.manifest.policy ?? {};
+    if (force || named(ignoreUnhealthy, victim) || isPastForcing(order, watch.now())) return;
 
     const known = watch.knownUntil(by);
     const undiscoverable =
@@ -31,19 +38,34 @@ export function checkFloor(watch: Watch, world: World): (fact: Fact) => void {
       const unseenFor = alloc.local.sick ? 0 : world.heartbeatMs;
       return isPassing(alloc) || (alloc.local.brokeAt ?? 0) + unseenFor > known;
     };
-    const left = [...job.allocs].filter(
-      (alloc) => alloc !== victim && alloc.group.Name === group.Name && seemsUp(alloc),
+    const leftOf = ({ job, name }: Member): number =>
+      [...job.allocs].filter((alloc) => alloc !== victim && alloc.group.Name === name && seemsUp(alloc)).length;
+    /** Its group in each version that the process may take for the current one. */
+    const versionsOf = ({ job, name }: Member): Partial<GroupSpec>[] =>
+      job.versions
+        .slice(0, (edits.get(job)?.filter((edit) => edit.at > known).length ?? 0) + 1)
+        .map((version) => version.TaskGroups.find((each) => each.Name === name) ?? {});
+    const demand = (left: number, floor: number, whose: string): void => {
+      if (left < floor)
+        watch.report(
+          3,
+          `${by.name} stops ${job.key} on ${node.name}, which leaves ${left} serving of the ${floor} that must${whose}`,
+        );
+    };
+
+    const own = { job, name: group.Name };
+    const floors = versionsOf(own).map(({ Count = 0, Migrate }) =>
+      Math.max(Count - (Migrate?.MaxParallel ?? 1), Count > 1 ? 1 : 0),
     );
-    const unseenEdits = edits.get(job)?.filter((edit) => edit.at > known).length ?? 0;
-    const floors = job.versions.slice(0, unseenEdits + 1).map((version) => {
-      const { Count = 0, Migrate } = version.TaskGroups.find((each) => each.Name === group.Name) ?? {};
-      return Math.max(Count - (Migrate?.MaxParallel ?? 1), Count > 1 ? 1 : 0);
-    });
-    if (left.length >= Math.min(...floors)) return;
-    watch.report(
-      3,
-      `${by.name} stops ${job.key} on ${node.name}, which leaves ${left.length} serving of the ${floors[0]} that must`,
-    );
+    demand(leftOf(own), Math.min(...floors), '');
+
+    const set = bindsRun(order.manifest, victim) && metaOf(victim.spec, group).maintenance_set;
+    let [left, size] = [0, 0];
+    for (const member of set ? membersOf(world, victim, set, ignoreUnhealthy) : []) {
+      left += leftOf(member);
+      size += Math.min(...versionsOf(member).map(({ Count = 0 }) => Count));
+    }
+    demand(left, size - 1, ` in the set "${set}"`);
   }
 
   return (fact) => {
@@ -58,4 +80,14 @@ export function checkFloor(watch: Watch, world: World): (fact: Fact) => void {
     if (by) judge(fact.alloc, by);
     taken.set(fact.alloc, { at: watch.now(), by });
   };
+}
+
+function membersOf({ store }: World, { spec: own }: Alloc, set: string, ignored?: readonly string[]): Member[] {
+  return [...store.jobs.values()].flatMap((job) => {
+    const [spec] = job.versions;
+    if (spec?.Namespace !== own.Namespace || named(ignored, { job, spec })) return [];
+    return spec.TaskGroups.flatMap((group) =>
+      metaOf(spec, group).maintenance_set === set ? { job, name: group.Name } : [],
+    );
+  });
 }

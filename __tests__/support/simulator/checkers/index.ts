@@ -5,6 +5,7 @@ import { checkAlone } from './alone';
 import { BoundChecker, type ShownPlan } from './bound';
 import { BudgetChecker } from './budget';
 import { checkCanary } from './canary';
+import { DataChecker } from './data';
 import { ExecChecker } from './exec';
 import { checkFloor } from './floor';
 import { GatesChecker } from './gates';
@@ -15,8 +16,9 @@ import { OnceChecker } from './once';
 import { checkQuorum } from './quorum';
 import { LEASES, Records } from './records';
 import { RespectChecker } from './respect';
-import type { Order, Violation, Watch } from './rules';
+import { isPinned, type Order, type Violation, type Watch } from './rules';
 import { TasksChecker } from './tasks';
+import { checkTerms } from './terms';
 
 interface Output {
   readonly type: string;
@@ -46,6 +48,7 @@ export class Checkers implements Watch {
   readonly bound = new BoundChecker(this);
   readonly inVain: InVainChecker;
   readonly gates: GatesChecker;
+  readonly data: DataChecker;
   readonly exec: ExecChecker;
   readonly local = new LocalChecker(this);
   private readonly openers = new Map<string, Actor>();
@@ -59,6 +62,7 @@ export class Checkers implements Watch {
     this.noWorse = new NoWorseChecker(this, world);
     this.inVain = new InVainChecker(this, world);
     this.gates = new GatesChecker(this, world);
+    this.data = new DataChecker(this, world);
     this.exec = new ExecChecker(this, world, (node) => this.records.isTaken(node));
     const checks = [
       this.records.observe,
@@ -76,6 +80,8 @@ export class Checkers implements Watch {
       this.bound.observe,
       this.inVain.observe,
       checkQuorum(this, world),
+      this.data.observe,
+      checkTerms(this, world),
     ];
     world.observers.push((fact) => this.observe(fact), ...checks);
   }
@@ -87,6 +93,8 @@ export class Checkers implements Watch {
     if (!order) return;
     this.orders.push(order);
     this.budget.noteOrder(order);
+    this.data.noteOrder(order);
+    if (order.manifest.retryFailed) this.data.giveUp();
     if (order.manifest.retryFailed) this.once.ask(order.manifest.name, this.once.troubled(order.manifest.name));
   }
 
@@ -121,6 +129,7 @@ export class Checkers implements Watch {
     if (event.finding?.code === 'gap') this.bound.noteGapWarning(by, event.finding.subject);
     if (event.plan) this.bound.notePlan(by, event.plan);
     if (event.report?.outcome === 'done') this.noWorse.judge(by);
+    if (event.report?.outcome === 'done') this.data.judge(by, event.report);
     for (const { code, subject } of event.report?.findings ?? [])
       if (code === 'deadline') this.inVain.judge(by, subject);
   }
@@ -128,6 +137,10 @@ export class Checkers implements Watch {
   knownUntil(actor: Actor): number {
     const trouble = this.troubles.get(actor);
     return (trouble && trouble.until + REACTION_MS > this.now() ? trouble.from : this.now()) - REACTION_MS;
+  }
+
+  wasTroubled(actor: Actor): boolean {
+    return this.troubles.has(actor);
   }
 
   report(promise: Violation['promise'], text: string): void {
@@ -143,6 +156,7 @@ export class Checkers implements Watch {
       const [spec] = job.versions;
       const meant = this.respect.intended.get(job);
       if (spec && isMaintenance(spec)) left.push(`the job ${job.key}`);
+      else if (isPinned(spec)) left.push(`a pin in ${job.key}`);
       else if (spec && meant && contentOf(spec) !== contentOf(meant)) left.push(`an edit of ${job.key}`);
     }
     for (const { path } of store.variables.values()) {

@@ -1,5 +1,5 @@
 // The checkers share no code with lib/. They read a manifest as its author wrote it, by the documented meaning.
-import type { Constraint } from '../spec';
+import type { Constraint, GroupSpec, JobSpec } from '../spec';
 import type { Actor, Alloc, Node } from '../state';
 import type { Records } from './records';
 
@@ -23,6 +23,7 @@ export interface RawManifest {
     readonly onDeadline?: string;
     readonly ignoreSystemJobs?: boolean | readonly string[];
     readonly allowUnplaced?: readonly string[];
+    readonly ignoreOwners?: readonly string[];
     readonly ignoreUnhealthy?: readonly string[];
     readonly [key: string]: unknown;
   };
@@ -41,7 +42,7 @@ export interface Order {
 }
 
 export interface Violation {
-  readonly promise: 1 | 2 | 3 | 4 | 5 | 6 | 7 | 'servers' | 'deadline' | 'gates' | 'exec';
+  readonly promise: 1 | 2 | 3 | 4 | 5 | 6 | 7 | 8 | 'terms' | 'servers' | 'deadline' | 'gates' | 'exec';
   readonly text: string;
 }
 
@@ -58,6 +59,8 @@ export interface Watch {
   readonly tasks: { isAtWork(run: string, node: Node): boolean };
   /** Nobody can act on what happened a moment ago. Gives the time up to which this process must know. */
   knownUntil(actor: Actor): number;
+  /** Whether any request of this process has failed or been late. */
+  wasTroubled(actor: Actor): boolean;
   report(promise: Violation['promise'], text: string): void;
 }
 
@@ -70,6 +73,19 @@ export const named = (patterns: readonly string[] | undefined, { spec, job }: Pi
 
 export const isOfPin = ({ LTarget, RTarget }: Constraint): boolean =>
   [LTarget, RTarget].some((text) => text?.startsWith('nomad-maintenance-pin'));
+
+export const isPinned = (spec: JobSpec | undefined): boolean =>
+  Boolean(spec?.TaskGroups.some(({ Constraints }) => Constraints?.some(isOfPin)));
+
+export const metaOf = (spec: JobSpec, group: GroupSpec): Record<string, string> => ({ ...spec.Meta, ...group.Meta });
+
+/** Whether the terms of its owner hold for a run. */
+export const bindsRun = ({ policy }: RawManifest, alloc: Alloc): boolean =>
+  !policy?.force && !named(policy?.ignoreOwners, alloc);
+
+/** Whether a deadline at which it forces may have come. */
+export const isPastForcing = ({ manifest: { policy }, at }: Order, now: number): boolean =>
+  policy?.onDeadline === 'force' && now - at >= toMillis(policy.deadline ?? '1h');
 
 export function isExempt({ policy, drain }: RawManifest, alloc: Alloc): boolean {
   if (drain === false) return true;

@@ -24,6 +24,11 @@ export const NODES = [
   'half-3',
   'batch-1',
   'batch-2',
+  'pin-1',
+  'pin-2',
+  'action-1',
+  'disk-1',
+  'disk-2',
 ].map((name) => ({
   name,
   datacenter: name.split('-')[0]!,
@@ -41,6 +46,8 @@ export interface Stage {
   system(id: string, options: JobOptions): Job;
   batch(id: string, options: BatchOptions): Job;
   sicken(job: string): void;
+  /** In its `alloc/data`. */
+  putOnDisk(copy: { id: string; nodeId: string }, name: string, kind: 'file' | 'socket'): void;
   restartAgent(name: string): Promise<void>;
   /** Cuts the power, and starts the machine again. */
   powerCycle(name: string): Promise<void>;
@@ -64,6 +71,11 @@ export async function soon<T>(stage: Stage, check: () => Promise<T>): Promise<T>
 export async function simulate(version: string, play: Case): Promise<void> {
   const world = new World({ version });
   for (const node of NODES) world.addNode(node);
+  world.actionOn = ({ group }, name) => {
+    const script = group.Tasks[0]!.Actions!.find(({ Name }) => Name === name)!.Args!.at(-1)!;
+    const after = (command: string): string | undefined => new RegExp(`${command} ([^;]+)`).exec(script)?.[1];
+    return { output: after('echo'), code: Number(after('exit') ?? 0), ms: Number(after('sleep') ?? 0) * 1000 };
+  };
   const link = new Link(new Network(world), OPERATOR);
   const api: Api = async (path, body, method = body === undefined ? 'GET' : 'PUT') => {
     const request = { url: NOMAD_ADDRESS + path, headers: {}, body: JSON.stringify(body), timeoutMs: 30_000 };
@@ -85,6 +97,8 @@ export async function simulate(version: string, play: Case): Promise<void> {
     system,
     batch,
     sicken: (job) => world.store.jobs.get(`default/${job}`)?.allocs.forEach((alloc) => setSick(world, alloc, true)),
+    putOnDisk: ({ id }, name, kind) =>
+      world.store.allocs.get(id)!.local.files.set(`alloc/data/${name}`, kind === 'file' ? 4 : kind),
     restartAgent: cycle(stopAgent, startAgent),
     powerCycle: cycle(powerOff, powerOn),
     sleep: (ms) => link.sleep(ms),

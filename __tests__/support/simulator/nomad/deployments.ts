@@ -17,7 +17,10 @@ const canariesAreHealthy = ({ groups }: Deployment): boolean =>
 const awaitsPromotion = ({ groups }: Deployment): boolean =>
   [...groups.values()].some((group) => group.canaries > 0 && !group.promoted);
 
-/** Starts the progress deadline afresh. Healthy canaries may wait for a person for ever. */
+/**
+ * Starts the progress deadline afresh. Healthy canaries may wait for a person for ever. This is harsher than Nomad
+ * 1.11.3, which was seen to let a deployment run on while it has placed nothing.
+ */
 export function watchProgress(world: World, deployment: Deployment): void {
   deployment.cancelDeadline?.();
   if (deployment.spec.Type === 'system') return;

@@ -76,7 +76,10 @@ function reconcileGroup(world: World, draft: Draft, spec: JobSpec, group: GroupS
   const needsCanaries = destructive.length > 0 && canaries.length < (update?.Canary ?? 0) && !state.promoted;
   if (needsCanaries) state.canaries = update!.Canary;
 
-  const isNew = ![...draft.job.allocs].some((alloc) => alloc.spec === spec && alloc.group === group);
+  // Recent versions overlook stopped copies, and so open a deployment for a group whose only copy waits.
+  const isNew = !(world.legacy ? [...draft.job.allocs] : allocs).some(
+    (alloc) => alloc.spec === spec && alloc.group === group,
+  );
   if (!known) state.total = outdated.length + missing;
   if (!known && update && !failed && state.total > 0 && (outdated.length > 0 || isNew)) {
     (draft.deployment ??= newDeployment(world, draft, spec)).groups.set(group.Name, state);

@@ -5,6 +5,7 @@ import { crash } from '../hosts/harms';
 import { Simulation } from '../simulation';
 import { batch, csiPlugin, halfDeploy, service, singleWriter, system, threeTasks, type JobInput } from '../workloads';
 import type { Scenario } from './scenario';
+import { deployStateful, storageOf, termsOf } from './stateful';
 
 /** Too little for any other task. Nodes get it on top, so that `exec` never takes the room that a plan counted on. */
 export const EXEC_MB = 10;
@@ -17,7 +18,7 @@ export async function buildSimulation(
   seed: number,
   trace?: (line: string) => void,
 ): Promise<Simulation> {
-  const { version, consul, workers, spares, crowd, docker, servers } = scenario;
+  const { version, consul, workers, spares, crowd, docker, servers, stateful } = scenario;
   const nodes = [
     ...workers.map(({ rack, memory, rebootSeconds, drainsOnShutdown, volatile }, i) => ({
       ...{ docker, volatile, server: i < servers },
@@ -28,7 +29,7 @@ export async function buildSimulation(
     })),
     ...Array.from({ length: crowd }, () => ({ meta: { role: 'worker', rack: 'r2' }, rebootMs: 10_000, docker })),
     ...Array.from({ length: spares }, (_, i) => ({ name: `spare-${i + 1}`, meta: { rack: `r${3 + i}` } })),
-  ];
+  ].map((node, i) => ({ ...node, ...storageOf(scenario, i) }));
   const sim = new Simulation({ seed, version, consul, nodes, trace });
   if (scenario.talksToWorker) sim.world.entry = sim.world.servers[0];
   Object.assign(sim.world.quirks, scenario.quirks);
@@ -38,7 +39,9 @@ export async function buildSimulation(
   sim.network.roams = scenario.cycle.roams;
   if (scenario.smallPages) sim.world.largestPage = 3;
 
-  if (scenario.systemJob) sim.deploy(system('logs', { stopDelay: 1, minHealthyTime: 5 }));
+  const terms = stateful?.systemJobHasTerms && termsOf(stateful, sim.world.time.now);
+  if (stateful) deployStateful(sim, scenario, stateful);
+  if (scenario.systemJob) sim.deploy(system('logs', { stopDelay: 1, minHealthyTime: 5, ...terms }));
   if (scenario.services.some(({ kind }) => kind === 'volume')) sim.deploy(csiPlugin('plugin'));
   scenario.services.forEach((_, i) => sim.deploy(serviceOf(scenario, i)));
   if (scenario.batchSeconds) sim.deploy(batch('report', { seconds: scenario.batchSeconds }));
@@ -57,7 +60,7 @@ export const needsOwner = ({ services, systemJob, systemJobFound }: Scenario): b
   services.some(({ found }) => isHalfDeployed(found) || found === 'short') ||
   (systemJob && isHalfDeployed(systemJobFound));
 
-async function untidy(sim: Simulation, { services, systemJob, systemJobFound }: Scenario): Promise<void> {
+async function untidy(sim: Simulation, { services, systemJob, systemJobFound, stateful }: Scenario): Promise<void> {
   const { world } = sim;
   for (const [i, { found }] of services.entries()) {
     const job = world.store.jobs.get(`default/app-${i}`)!;
@@ -68,7 +71,7 @@ async function untidy(sim: Simulation, { services, systemJob, systemJobFound }: 
   }
   if (systemJob && isHalfDeployed(systemJobFound))
     await halfDeploy(sim, world.store.jobs.get('default/logs')!, systemJobFound);
-  if (services.some(({ found }) => found === 'short')) await sim.pass(5000);
+  if (stateful?.found === 'a member dead' || services.some(({ found }) => found === 'short')) await sim.pass(5000);
 }
 
 export function serviceOf({ services, consul, workers }: Scenario, i: number): JobInput {

@@ -1,7 +1,7 @@
 // One seed: a run under faults, then what an operator would do once they have stopped, then an inspection.
 import type { RunReport } from '../../../../lib/model/events';
 import { closure } from '../checkers/calendar';
-import { selects, type RawManifest, type Violation } from '../checkers/rules';
+import { isPinned, selects, type RawManifest, type Violation } from '../checkers/rules';
 import { mend } from '../hosts/harms';
 import { isPassing } from '../hosts/health';
 import { powerOff } from '../hosts/machine';
@@ -13,6 +13,7 @@ import type { Simulation } from '../simulation';
 import { isAlive, isTerminal, OPERATOR } from '../state';
 import { buildManifest, buildSimulation, needsOwner } from './build';
 import type { Scenario } from './scenario';
+import { isClosedByOwner, needsWord, storageOf, withLastWord, withWord } from './stateful';
 import { Storm } from './storm';
 
 const MINUTE_MS = 60_000;
@@ -41,9 +42,11 @@ export interface Played {
   readonly reached: string[];
 }
 
-export async function play(scenario: Scenario, seed: number, trace?: (line: string) => void): Promise<Played> {
+export async function play(drawn: Scenario, seed: number, trace?: (line: string) => void): Promise<Played> {
+  // A stateful service takes the place of others, so that such a seed takes no longer.
+  const scenario = drawn.stateful ? { ...drawn, services: drawn.services.slice(0, 1) } : drawn;
   const sim = await buildSimulation(scenario, seed, trace);
-  const manifest = buildManifest(scenario, sim.world.time.now);
+  const manifest = withWord(buildManifest(scenario, sim.world.time.now), scenario.stateful);
   const storm = new Storm(sim, scenario, manifest);
   const reached = new Set<string>(scenario.plain ? ['default policy'] : []);
   sim.listeners.push((event, { link }) => {
@@ -58,6 +61,7 @@ export async function play(scenario: Scenario, seed: number, trace?: (line: stri
     for (const { severity, code, message, subject } of event.report.findings) {
       if (severity === 'refusal') reached.add(`finding ${code}`);
       if (/ in the blackout /.test(message)) reached.add('pause for a blackout');
+      if (/ stops only /.test(message)) reached.add('pause for an owner');
       if (/s start only /.test(message)) reached.add('pause for a window');
       if (severity !== 'refusal' || !isGentle(scenario) || FAIR_ENDINGS.includes(code)) continue;
       if (manifest.drain === false && /no room/.test(message) && isFull(sim, subject)) continue;
@@ -69,13 +73,17 @@ export async function play(scenario: Scenario, seed: number, trace?: (line: stri
     if (crash)
       sim.checkers.report(5, `${link.actor.name} has an internal error: ${crash.message} ${crash.details?.[0]}`);
   });
-  sim.world.observers.push(
-    (fact) => void (fact.type === 'eviction' && fact.by.run && reached.add(`eviction by ${fact.how}`)),
-  );
+  sim.world.observers.push((fact) => {
+    if (fact.type === 'eviction' && fact.by.run) reached.add(`eviction by ${fact.how}`);
+    else if (fact.type === 'job' && isPinned(fact.job.versions[0])) reached.add('pin');
+    else if (fact.type === 'action-end') reached.add(`${fact.run.name} in a ${fact.run.alloc.spec.Type} job`);
+    else if (fact.type === 'workload-start' && fact.alloc.local.disk) reached.add(`disk ${fact.alloc.local.disk}`);
+  });
 
   try {
     // A pipeline tries again after a kill, until it runs out of faults or gives up.
-    const spare = (scenario.ending === 'resume' ? 1 : 0) + (scenario.cycle.closing ? 1 : 0);
+    const spare =
+      (scenario.ending === 'resume' ? 1 : 0) + (scenario.cycle.closing || scenario.stateful?.window ? 1 : 0);
     for (let tries = scenario.executorFaults.length + spare; tries >= 0; tries--) {
       const process = sim.startApply(manifest);
       await sim.until(() => process.over, HANG_MS);
@@ -136,11 +144,13 @@ function isGentle(scenario: Scenario): boolean {
   return (
     [failing, badPatch, edits, hostFaults, meddlers, rivals].every((faults) => faults.length === 0) &&
     !cutsOff &&
-    !needsOwner(scenario)
+    !needsOwner(scenario) &&
+    !needsWord(scenario)
   );
 }
 
-async function recover(sim: Simulation, scenario: Scenario, storm: Storm, manifest: RawManifest): Promise<void> {
+async function recover(sim: Simulation, scenario: Scenario, storm: Storm, given: RawManifest): Promise<void> {
+  let manifest = given;
   const gentle = isGentle(scenario);
   if (!gentle) await letSettle(sim);
   for (const rival of storm.rivals) await giveUp(sim, rival, false);
@@ -148,12 +158,14 @@ async function recover(sim: Simulation, scenario: Scenario, storm: Storm, manife
 
   let report = await applyThroughPauses(sim, manifest);
   if (report.outcome !== 'done') {
-    for (let i = 1; i <= 5; i++) sim.world.addNode({ name: `added-${i}`, meta: { rack: `new-${i}` } });
+    for (let i = 1; i <= 5; i++)
+      sim.world.addNode({ name: `added-${i}`, meta: { rack: `new-${i}` }, ...storageOf(scenario, Infinity) });
     // Without a drain, the room must be on the node itself.
     if (manifest.drain === false)
       for (const node of sim.world.machines.values()) Object.assign(node, { memory: node.memory + 4096 });
     for (const job of sim.world.store.systemJobs) evaluate(sim.world, job);
     await letSettle(sim);
+    if (scenario.stateful && !gentle) manifest = withLastWord(manifest);
   }
   // Each node gets one retry. What the faults did to a node may show only when an earlier obstacle is gone.
   const retried: string[] = [];
@@ -218,7 +230,7 @@ async function applyThroughPauses(sim: Simulation, manifest: RawManifest): Promi
 
 async function awaitOpening(sim: Simulation, manifest: RawManifest): Promise<void> {
   const { time } = sim.world;
-  while (closure(manifest, time.now)) await sim.pass(MINUTE_MS - (time.now % MINUTE_MS));
+  while (closure(manifest, time.now) || isClosedByOwner(sim.world)) await sim.pass(MINUTE_MS - (time.now % MINUTE_MS));
 }
 
 /** `abort` leaves failed nodes and running scripts, and a finished drain's holds, to `release`. */
@@ -273,18 +285,18 @@ function checkWorkIsDone(sim: Simulation, manifest: RawManifest, report: RunRepo
       continue;
     }
     const isSpared = unless && node.meta.patched;
-    const local = world.localActs.filter((act) => act.node === node && checkers.orderOf(act.by)?.manifest === manifest);
+    const local = world.localActs.filter((act) => act.node === node && act.by.run === manifest.name);
     if (isSpared && local.some(({ stage }) => stage === 'job'))
       checkers.report(5, `${node.name} needed nothing, and got the job`);
     // A node that joins later is taken for one that the revision has brought.
     if (isSpared || (replacedBy && (node.host.destroyed ? node.purged : node.createIndex > sim.foundedAt))) continue;
     if (replacedBy) checkers.report(5, `the run is done, but ${node.name} is not replaced`);
     const acts = world.acts.filter(
-      (act) => act.node === node && checkers.orderBehind(act.alloc)?.manifest === manifest,
+      (act) => act.node === node && checkers.orderBehind(act.alloc)?.manifest.name === manifest.name,
     );
     // What counts is a new boot ID, which a power cut may bring just before the command.
     const booted = [...checkers.once.rebootedByPowerCut].some(
-      (alloc) => alloc.node === node && checkers.orderBehind(alloc)?.manifest === manifest,
+      (alloc) => alloc.node === node && checkers.orderBehind(alloc)?.manifest.name === manifest.name,
     );
     const missing = stages
       .filter((stage) => stage !== 'reboot' || !booted)

@@ -160,6 +160,36 @@ const execCall = fc.record({
   networkFaults: upTo(3, networkFault(execMoment)),
 });
 
+/** A service with data, or with an owner who states terms, or both. */
+const stateful = fc.record({
+  data: mostly('volume', 4, 'bind mount', 'migrate', 'migrate', 'sticky', 'none', 'none'),
+  form: mostly('single', 2, 'one group', 'one group', 'set of groups', 'set of jobs'),
+  /** What has been said about its data. */
+  word: mostly('owner stays', 4, 'allowUnplaced', 'allowUnplaced', 'accept', 'owner accepts', 'nothing'),
+  /** Other nodes have a volume of the same name. */
+  everywhere: mostly(true, 3, false),
+  /** It has `auto_revert`, and a `progress_deadline` that a reboot outlasts. */
+  reverts: fc.boolean(),
+  reschedules: sometimes(3),
+  found: mostly('well', 8, 'a member dead', 'a socket'),
+  mayStop: mostly('none', 3, 'agrees', 'not yet', 'thinks again', 'hangs at first'),
+  beforeStop: mostly('none', 3, 'passes', 'passes', 'slow', 'fails at first'),
+  /** In minutes. */
+  window: rarely(5, fc.record({ closesAfter: int(0, 2), minutes: int(1, 5) })),
+  systemJobHasTerms: fc.boolean(),
+  ignored: sometimes(10),
+  events: upTo(
+    2,
+    fc.record({
+      /** It follows the stop of that many copies. */
+      afterStops: mostly(1, 2, 2, 3),
+      afterMs: fc.oneof(int(0, 3000), int(0, 30_000)),
+      kind: fc.constantFrom('deploy', 'deploy the same', 'scale', 'collect', 'crash', 'socket', 'power cut'),
+      seconds: int(2, 60),
+    }),
+  ),
+});
+
 export const scenarios = fc.record({
   version: mostly('1.11.3', 2, '1.6.3'),
   consul: fc.boolean(),
@@ -226,6 +256,7 @@ export const scenarios = fc.record({
     closing: rarely(6, closing),
     exec: rarely(5, execCall),
   }),
+  stateful: rarely(3, stateful),
 });
 
 export type Scenario = typeof scenarios extends fc.Arbitrary<infer T> ? T : never;

@@ -15,6 +15,7 @@ import { OPERATOR, type Job, type Node } from '../state';
 import { system } from '../workloads';
 import { buildRival, EXEC_MB } from './build';
 import type { Scenario } from './scenario';
+import { answersOf, befall, withWord } from './stateful';
 
 type One<K extends keyof Scenario> = Scenario[K] extends readonly (infer T)[] ? T : never;
 
@@ -71,6 +72,20 @@ export class Storm {
         ? FAILING_SCRIPTS[failing.how]
         : undefined;
     };
+    if (scenario.stateful) this.besetStateful(scenario.stateful);
+  }
+
+  private besetStateful(stateful: NonNullable<Scenario['stateful']>): void {
+    const { world } = this.sim;
+    const answer = answersOf(world, stateful);
+    world.actionOn = (alloc, name) => (this.raging ? answer(alloc, name) : undefined);
+    let stops = 0;
+    world.observers.push((fact) => {
+      if (fact.type !== 'eviction' || !fact.alloc.spec.ID.startsWith('db')) return;
+      stops++;
+      for (const event of stateful.events.filter(({ afterStops }) => afterStops === stops))
+        world.time.after(event.afterMs, () => this.raging && befall(this.sim, event, fact.alloc), true);
+    });
   }
 
   end(): void {
@@ -215,11 +230,12 @@ export class Storm {
     const { kind, targets, apart, killed } = rival;
     const nameOf = (target: number): string =>
       apart && scenario.spares > 0 ? `spare-${(target % scenario.spares) + 1}` : this.anyNode(target).name;
-    const manifest = buildRival(rival, `rival-${this.rivals.length + 1}`, [...new Set(targets.map(nameOf))]);
+    const plain = buildRival(rival, `rival-${this.rivals.length + 1}`, [...new Set(targets.map(nameOf))]);
+    const manifest = withWord(plain, scenario.stateful);
     this.rivals.push(manifest);
     const start = (): Process => {
       const process = sim.startApply(manifest, kind === 'drain now' ? { outOfTurn: true, adhoc: true } : {});
-      if (!manifest.policy) sim.world.time.after(PATIENCE_MS, () => process.over || process.cancel());
+      if (!plain.policy) sim.world.time.after(PATIENCE_MS, () => process.over || process.cancel());
       return process;
     };
     const { link } = start();
