@@ -1,16 +1,16 @@
 // The examples, unchanged, on a Debian machine with systemd, apt and Docker. The tests share it, and run in order.
 import { mkdtempSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { LocalCluster, waitFor } from '../../dev/cluster';
-import { Guest, GUEST, GUEST_IMAGE, writing } from '../../dev/host/guest';
+import { isLive, LocalCluster, sleep, waitFor } from '../../dev/cluster';
+import { Guest, GUEST, GUEST_IMAGE, GUEST_VOLUME, writing } from '../../dev/host/guest';
 import { PROJECT_ROOT } from '../../dev/toolchain';
-import { Workloads } from '../../dev/workloads';
+import { type Job, Workloads } from '../../dev/workloads';
 import type { Manifest } from '../../lib/manifest/manifest';
 import { readManifest } from '../../lib/manifest/manifest-file';
 import { built } from '../support/cli';
 import { killCommands } from '../support/cli-process';
 import { codeBlocks, read, synthesize } from '../support/examples';
-import { apply, closedNodes, command, leftovers, maintenance, NAME } from '../support/runs';
+import { apply, closedNodes, command, leftovers, maintenance, NAME, specOf } from '../support/runs';
 
 const MINUTE = 60_000;
 jest.setTimeout(10 * MINUTE);
@@ -26,7 +26,10 @@ const untilContainersRun = () => waitFor('the containers', async () => (await co
 
 beforeAll(async () => {
   // An emulated machine that is busy misses a short heartbeat.
-  cluster = await LocalCluster.start({ clients: 1, serverConfig: 'server { heartbeat_grace = "30s" }' });
+  cluster = await LocalCluster.start({
+    clients: [{ hostVolumes: [GUEST_VOLUME.name] }],
+    serverConfig: 'server { heartbeat_grace = "30s" }',
+  });
   guest = await Guest.join(cluster);
   work = new Workloads(cluster);
   const task = {
@@ -71,19 +74,95 @@ const run = (job: Record<string, unknown>, code = 0, deadline = '5m') =>
     code,
   );
 
-test("the README's example patches and reboots it, with its containers stopped first and back afterwards", async () => {
-  await withEditedConfig('sample_1.deb', 'sample');
-  await guest.run('touch /etc/wants-reboot');
-  const boot = await guest.bootId();
-  const outdir = mkdtempSync(join(cluster.dir, 'out-'));
-  synthesize(codeBlocks('README.md')[0]!, outdir);
+describe("the README's example, beside two services with data", () => {
+  const PROGRESS_DEADLINE_S = 45;
+  const STAYING = ['bound', 'claimed'];
+  const specs = () => Promise.all(STAYING.map((ID) => specOf(cluster, { ID, Namespace: 'default' })));
+  const copiesOf = async (job: string) => (await cluster.allocations()).filter(({ JobID }) => JobID === job);
+  let boot: string;
+  let specsBefore: Job[];
 
-  await command(cluster, ['apply', outdir, '--yes']);
+  /** Each copy notes the boot in which it starts. */
+  const noting = (folder: string) => [
+    'sh',
+    '-c',
+    `read boot </proc/sys/kernel/random/boot_id; echo $boot >>${folder}/boots; exec /bin/sleep 31536000`,
+  ];
 
-  expect(await containers()).toBe(2);
-  expect(await stateOf('sample')).toBe('2 edited\ncontainers=0 home=/root');
-  expect(await guest.bootId()).not.toBe(boot);
-  expect(await leftovers(cluster)).toEqual([]);
+  async function deployBoth(): Promise<void> {
+    const options = { minHealthyTime: 1, meta: { maintenance_stay: 'true' } };
+    const container = { image: GUEST_IMAGE, command: '/bin/busybox', network_mode: 'none' };
+    const bound = work.service('bound', {
+      ...options,
+      task: {
+        Driver: 'docker',
+        Config: { ...container, args: noting('/data'), volumes: ['/srv/bound:/data'] },
+        KillTimeout: 1e9,
+      },
+    });
+    // Only the guest has Docker, so it takes a host volume to give Nomad a second place.
+    const claimed = work.service('claimed', {
+      ...options,
+      hostVolume: GUEST_VOLUME.name,
+      healthyDeadline: PROGRESS_DEADLINE_S - 1,
+      update: { AutoRevert: true, ProgressDeadline: PROGRESS_DEADLINE_S * 1e9 },
+      task: { Config: { command: '/bin/busybox', args: noting(GUEST_VOLUME.path) } },
+    });
+    await cluster.setEligible('node-1', false);
+    for (const Job of [bound, claimed]) {
+      await cluster.api('/v1/jobs', { Job });
+      const isStable = async () => (await cluster.api<{ Stable: boolean }>(`/v1/job/${Job.ID}`)).Stable;
+      await waitFor(`${Job.ID} to have a version to revert to`, isStable, 3 * MINUTE);
+    }
+    await cluster.setEligible('node-1', true);
+  }
+
+  /** However fast the machine boots, its agent stays away for longer than the deadline. */
+  async function outlastTheDeadline(): Promise<void> {
+    const hasStopped = async () => !(await copiesOf('claimed')).some(isLive);
+    await waitFor('the copy to stop', hasStopped, 3 * MINUTE);
+    const late = sleep((PROGRESS_DEADLINE_S + 15) * 1000);
+    await waitFor('the boot', async () => (await guest.bootId()) !== boot, 5 * MINUTE);
+    await late;
+    await guest.run('systemctl enable --now nomad');
+  }
+
+  beforeAll(async () => {
+    await deployBoth();
+    await withEditedConfig('sample_1.deb', 'sample');
+    await guest.run('touch /etc/wants-reboot', 'systemctl disable nomad');
+    [boot, specsBefore] = await Promise.all([guest.bootId(), specs()]);
+    const outdir = mkdtempSync(join(cluster.dir, 'out-'));
+    synthesize(codeBlocks('README.md')[0]!, outdir);
+
+    await Promise.all([command(cluster, ['apply', outdir, '--yes']), outlastTheDeadline()]);
+  }, 15 * MINUTE);
+
+  afterAll(async () => {
+    for (const job of STAYING) await cluster.api(`/v1/job/${job}`, undefined, 'DELETE');
+    const haveEnded = async () => !(await Promise.all(STAYING.map(copiesOf))).flat().some(isLive);
+    await waitFor('their copies to end', haveEnded, 2 * MINUTE);
+    await untilContainersRun();
+  });
+
+  test('patches and reboots it, with its containers stopped first and back afterwards', async () => {
+    expect(await containers()).toBe(3);
+    expect(await stateOf('sample')).toBe('2 edited\ncontainers=0 home=/root');
+    expect(await guest.bootId()).not.toBe(boot);
+    expect(await leftovers(cluster)).toEqual([]);
+  });
+
+  test('a container with a bind mount stays through the reboot, and finds its data', async () => {
+    expect(
+      await guest.run('docker exec $(docker ps -qf name=work- -f volume=/data) /bin/busybox cat /data/boots'),
+    ).toBe(`${boot}\n${await guest.bootId()}`);
+  });
+
+  test('a pinned copy waits for it past its progress_deadline, with auto_revert on and another node free', async () => {
+    expect((await copiesOf('claimed')).map(({ NodeName }) => NodeName)).toEqual([GUEST, GUEST]);
+    expect(await guest.run(`cat ${GUEST_VOLUME.path}/boots`)).toBe(`${boot}\n${await guest.bootId()}`);
+    expect(await specs()).toEqual(specsBefore);
+  });
 });
 
 test('the manifest example patches it, and leaves out a reboot that is not needed', async () => {

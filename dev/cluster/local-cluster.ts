@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto';
-import { rmSync } from 'node:fs';
+import { mkdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { cleanEnv, DEFAULT_NOMAD_VERSION, type Env, toolchain } from '../toolchain';
 import type { AllocationStub, Api, NodeStub } from './api';
 import { LocalConsul } from './consul';
 import { Client, Machine } from './machine';
-import { type AgentSettings, clientConfig, serverConfig } from './nomad-config';
+import { type AgentSettings, clientConfig, hostVolumeConfig, serverConfig } from './nomad-config';
 import type { ClientOptions, ClusterOptions } from './options';
 import { freePort } from './ports';
 import { purgeJobs, purgeVariables, reopenNodes } from './reset';
@@ -75,6 +75,11 @@ export class LocalCluster {
     const client = this.clients.find((candidate) => candidate.name === name);
     if (!client) throw new Error(`No client is named ${name}; there are ${this.clients.map((c) => c.name).join(', ')}`);
     return client;
+  }
+
+  /** The folder of a node's host volume. */
+  volume(node: string, name: string): string {
+    return join(this.dir, 'volumes', node, name);
   }
 
   nodes(): Promise<NodeStub[]> {
@@ -164,7 +169,7 @@ export class LocalCluster {
     await startServers(this.servers);
   }
 
-  /** Brings the cluster back to how it started, much faster than a new one. Namespaces and tokens stay. */
+  /** Brings the cluster back to how it started, much faster than a new one. Namespaces, tokens and volumes stay. */
   async reset(): Promise<void> {
     await this.startServers();
     if (this.consul) await this.consul.join(this.consul.server, 'consul-server');
@@ -246,7 +251,12 @@ export class LocalCluster {
       consul: consul && { address: new URL(consul.address).host, token: this.consul?.token },
     };
     const servers = this.servers.map(({ ports }) => `127.0.0.1:${ports.rpc}`);
-    const configs = [clientConfig(settings, options, servers, index), options.config];
+    const volumes = (options.hostVolumes ?? []).map((name) => {
+      const path = this.volume(base.name, name);
+      mkdirSync(path, { recursive: true });
+      return hostVolumeConfig(name, path);
+    });
+    const configs = [clientConfig(settings, options, servers, index), options.config, ...volumes];
     const client = new Client(settings, configs, () => this.token, consul);
     this.clients.push(client);
     return client;

@@ -78,6 +78,10 @@ plugin "raw_exec" {
 `;
 }
 
+export function hostVolumeConfig(name: string, path: string): string {
+  return `client { host_volume ${quote(name)} { path = ${quote(path)} } }`;
+}
+
 function commonConfig(agent: AgentSettings, role: 'server' | 'client'): string {
   const { http, rpc, serf } = agent.ports;
   return `name                 = ${quote(agent.name)}

@@ -11,6 +11,8 @@ export interface ClientOptions {
   readonly cpu?: number;
   /** In MB. @default 4096 */
   readonly memory?: number;
+  /** The names of its host volumes. Each is a folder of its own, at `cluster.volume(node, name)`. */
+  readonly hostVolumes?: readonly string[];
   /** Agent configuration in HCL, merged over the rest, such as `client { drain_on_shutdown { deadline = "5s" } }`. */
   readonly config?: string;
 }

@@ -13,6 +13,7 @@ import { guestImage } from './image';
 
 export const GUEST = 'guest';
 export const GUEST_IMAGE = 'local/busybox:1';
+export const GUEST_VOLUME = { name: 'data', path: '/srv/data' };
 const BOOT_MS = 6 * 60_000;
 const KERNEL_OPTIONS = 'root=/dev/vda rw console=ttyS0 net.ifnames=0 mitigations=off quiet';
 
@@ -36,6 +37,7 @@ client {
   cpu_total_compute = 4000
   cni_path = "/usr/lib/cni"
   meta { role = "worker", rack = "a" }
+  host_volume "${GUEST_VOLUME.name}" { path = "${GUEST_VOLUME.path}" }
   options {
     "fingerprint.denylist" = "env_aws,env_gce,env_azure,env_digitalocean,vault,consul"
     "driver.allowlist" = "raw_exec,docker"
@@ -48,6 +50,7 @@ plugin "docker" {
   config {
     infra_image = "${GUEST_IMAGE}"
     gc { image = false }
+    volumes { enabled = true }
   }
 }`;
 
@@ -88,6 +91,7 @@ export class Guest {
     await waitFor('the guest to boot', () => guest.run('docker info'), BOOT_MS);
     await guest.run(
       `docker import --change 'CMD ["/bin/sleep", "31536000"]' /srv/busybox.tar ${GUEST_IMAGE}`,
+      `mkdir ${GUEST_VOLUME.path}`,
       writing('/etc/nomad.d/agent.hcl', AGENT_CONFIG),
       writing('/etc/systemd/system/relay.socket.d/port.conf', `[Socket]\nListenStream=127.0.0.1:${rpc}\n`),
       // Each task is several more processes of Nomad, which would spend much of their start collecting garbage.
