@@ -22,6 +22,8 @@ const PROGRAMS = {
   prometheus: { name: 'prometheus', version: '2.34.0', accepts: '>=2.30' },
   'ansible-playbook': { name: 'ansible-core', version: '2.20.3', accepts: '>=2.14' },
   actionlint: { name: 'actionlint', version: '1.7.12', accepts: '>=1.7' },
+  etcd: { name: 'etcd', version: '3.4.16', accepts: '>=3.4' },
+  'redis-server': { name: 'redis-server', version: '8.8.0', accepts: '>=6.2' },
   // For cdktn's command.
   node: { name: 'nodejs', version: '22.22.3', accepts: '>=22.19' },
 };
@@ -117,7 +119,7 @@ function isExecutable(path: string): boolean {
 }
 
 function versionOf(path: string): string {
-  const flag = /prometheus|ansible|node/.test(basename(path)) ? '--version' : '-version';
+  const flag = /prometheus|ansible|node|etcd|redis/.test(basename(path)) ? '--version' : '-version';
   const { stdout } = spawnSync(path, [flag], { encoding: 'utf8', env: cleanEnv(), timeout: 30_000 });
   return /\d+\.\d+\.\d+/.exec(stdout ?? '')?.[0] ?? '0.0.0';
 }

@@ -17,3 +17,16 @@ test.each([
     rest = rest.slice(rest.indexOf(part) + part.length);
   }
 });
+
+test("each piece of a jobspec in the owners' guide is from the example that its section links to", () => {
+  const unindented = (text: string) => text.replace(/^ +/gm, '');
+  const pieces = read('docs/job-owners.md')
+    .split(/^## /m)
+    .flatMap((section) => {
+      const [file = ''] = /examples\/nomad\/[\w.-]+/.exec(section) ?? [];
+      return [...section.matchAll(/^```hcl\n(.*?)^```/gms)].map(([, piece = '']) => ({ file, piece }));
+    });
+
+  expect(new Set(pieces.map(({ file }) => file)).size).toBe(3);
+  for (const { file, piece } of pieces) expect(unindented(read(file))).toContain(unindented(piece));
+});
