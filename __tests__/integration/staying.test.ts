@@ -1,5 +1,17 @@
 import { eventually, NOMAD_VERSIONS, useCluster, waitFor } from '../support/real';
-import { apply, command, exits, leftovers, maintenance, NAME, nodeNames, onceEach, QUICK, specOf, startApply } from '../support/runs';
+import {
+  apply,
+  command,
+  exits,
+  leftovers,
+  maintenance,
+  NAME,
+  nodeNames,
+  onceEach,
+  QUICK,
+  specOf,
+  startApply,
+} from '../support/runs';
 import { join } from 'node:path';
 import { writeFileSync } from 'node:fs';
 
@@ -13,7 +25,12 @@ describe.each(NOMAD_VERSIONS)('a copy that stays, on Nomad %s', (nomadVersion) =
 
   test('waits for its node beyond its progress deadline, and its job ends as it was', async () => {
     const { cluster, work } = real;
-    const job = work.service('db', { ...STAYS, healthyDeadline: 3, killTimeout: 1, update: { AutoRevert: true, ProgressDeadline: 4e9 } });
+    const job = work.service('db', {
+      ...STAYS,
+      healthyDeadline: 3,
+      killTimeout: 1,
+      update: { AutoRevert: true, ProgressDeadline: 4e9 },
+    });
     await work.deploy(job, ['node-1']);
     const before = await specOf(cluster, job);
 
@@ -34,6 +51,17 @@ describe.each(NOMAD_VERSIONS)('a copy that stays, on Nomad %s', (nomadVersion) =
     expect(hostsOf('db').sort()).toEqual(['node-1', 'node-1', 'node-2', 'node-2']);
     expect([work.log.runsPerNode(), work.log.fewestServing('db')]).toEqual([onceEach(nodeNames(3)), 1]);
     expect([await cluster.api('/v1/job/db'), await leftovers(cluster)]).toMatchObject([{ Version: 2 }, []]);
+  });
+
+  test('keeps off its failed node while that is opened for another try', async () => {
+    const { cluster, work } = real;
+    await work.deploy(work.service('db', STAYS), ['node-1']);
+    await apply(cluster, maintenance(['node-1'], { script: work.script({ exitCode: 1 }) }), 1);
+
+    await apply(cluster, maintenance(['node-1'], { script: work.script() }));
+
+    const placed = (await cluster.allocations()).filter(({ JobID }) => JobID === 'db');
+    expect([placed.length, hostsOf('db'), await leftovers(cluster)]).toEqual([2, ['node-1', 'node-1'], []]);
   });
 
   test('is pinned for as long as a drain holds its node', async () => {
@@ -57,7 +85,11 @@ describe('while a copy waits for its node', () => {
     const job = work.service('db', STAYS);
     await work.deploy(job, ['node-1']);
     const go = join(work.dir, 'go');
-    const manifest = maintenance({ all: true }, { script: work.script({ waitForFile: go }) }, { nodes: { names: ['node-1'] } });
+    const manifest = maintenance(
+      { all: true },
+      { script: work.script({ waitForFile: go }) },
+      { nodes: { names: ['node-1'] } },
+    );
     const running = startApply(cluster, manifest, { env: { NOMAD_MAINTENANCE_LEASE: '6s' } });
     await waitFor('the script', () => work.log.runs().length > 0);
     return { job, running, endScript: () => writeFileSync(go, '') };
@@ -72,7 +104,10 @@ describe('while a copy waits for its node', () => {
 
     await command(cluster, ['abort', NAME]);
 
-    expect([work.log.instances('db').map(({ node }) => node), await leftovers(cluster)]).toEqual([['node-1', 'node-1'], []]);
+    expect([work.log.instances('db').map(({ node }) => node), await leftovers(cluster)]).toEqual([
+      ['node-1', 'node-1'],
+      [],
+    ]);
   });
 
   test("an owner's deploy drops the pin, so the run says so at once, and halts", async () => {
@@ -84,6 +119,7 @@ describe('while a copy waits for its node', () => {
     endScript();
 
     await exits(1, running);
+    await command(cluster, ['release', NAME]);
     expect(await leftovers(cluster)).toEqual([]);
   });
 });

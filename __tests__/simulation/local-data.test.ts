@@ -1,5 +1,8 @@
 // No data is left behind unasked, and `allowUnplaced` lowers no floor.
+import { setSick } from '../support/simulator/hosts/health';
+import { register } from '../support/simulator/nomad/jobs';
 import {
+  results,
   closedNodes,
   drain,
   expectClean,
@@ -19,7 +22,7 @@ import {
 import { setEligible } from '../support/simulator/nomad/nodes';
 import { OPERATOR } from '../support/simulator/state';
 import type { Simulation } from '../support/simulator/simulation';
-import { service, withActions } from '../support/simulator/workloads';
+import { service } from '../support/simulator/workloads';
 
 const withVolumes = () => named('A', 'B', 'C').map((node) => ({ ...node, hostVolumes: ['data'] }));
 const listed = { allowUnplaced: ['db'] };
@@ -191,11 +194,53 @@ describe('a pinned copy', () => {
   });
 
   test('is not parted from its data by a deadline that forces', async () => {
-    const { sim, job } = fleet({ count: 2, check: 'nomad', ...withActions('maintenance-may-stop') }, ['A', 'B']);
-    sim.world.actionOn = () => ({ code: 1 });
+    const { sim, job } = fleet({ count: 2, check: 'nomad' }, ['A', 'B']);
+    setSick(
+      sim.world,
+      serving(job).find(({ node }) => node.name === 'B')!,
+      true,
+    );
 
     expect(outcome(await sim.apply(maintenance('A', { deadline: '2m', onDeadline: 'force' })))).toBe('done');
     expect([ranOn(sim), homes(job)]).toEqual([['A'], ['A', 'B']]);
+  });
+
+  test('does not start on its failed node when that is opened to park the job again', async () => {
+    const { sim, job, db } = fleet();
+    await sim.apply(maintenance('A', {}, { job: { script: 'exit 1' } }));
+    const run = sim.startApply(maintenance('A'));
+
+    await untilActs(sim, 2);
+    expect(db.placed).toEqual([]);
+    expect([outcome(await sim.finish(run)), db.placed]).toEqual(['done', ['A']]);
+    expect(JSON.stringify(job.versions[0])).not.toContain('nomad-maintenance-pin');
+  });
+
+  test.each([[[]], [[{ LTarget: '${node.unique.name}', Operand: '=', RTarget: 'A' }]]])(
+    'that fills its node leaves the room to the job, with the constraints %j',
+    async (constraints) => {
+      const sim = simulation({ nodes: withVolumes().map((node) => ({ ...node, memory: 1000 })) });
+      const db = watch(sim, sim.deploy(service('db', { ...STAYS, constraints, memory: 990 }), ['A']));
+
+      expect([outcome(await sim.apply(maintenance('A'))), db.placed]).toEqual(['done', ['A']]);
+    },
+  );
+
+  test('whose pin a deploy has dropped binds the run until a retry, and is no part of the next pin', async () => {
+    const { sim, job } = fleet();
+    const run = sim.startApply(maintenance('A', {}, { job: { script: 'sleep 60' } }));
+    await untilActs(sim);
+    register(sim.world, service('db', STAYS), OPERATOR);
+
+    const report = await sim.finish(run);
+    expect([refusals(report), results(report).A]).toEqual([['pin-dropped'], 'held']);
+    const [home = ''] = homes(job);
+    expect(refusals(await sim.apply(maintenance('A', {}, { job: { script: 'sleep 60' } })))).toEqual(['pin-dropped']);
+    expect([outcome(await sim.apply(maintenance(home, {}, { name: 'other' }))), homes(job)]).toEqual(['done', [home]]);
+
+    await sim.retry('patch');
+    expect(outcome(await sim.apply(maintenance('A', {}, { job: { script: 'sleep 60' } })))).toBe('done');
+    await expectClean(sim);
   });
 
   test('that does not serve again halts the run before the next node', async () => {
@@ -207,5 +252,27 @@ describe('a pinned copy', () => {
 
     expect(refusals(await sim.finish(run))).toEqual(['deadline']);
     expect(ranOn(sim)).toEqual(['A']);
+  });
+});
+
+describe('a migrating disk', () => {
+  const forcing = { deadline: '2m', onDeadline: 'force' } as const;
+
+  test('holds its node past a deadline that forces, while it is being copied', async () => {
+    const sim = simulation();
+    sim.deploy(service('db', { disk: 'migrate' }), ['A']);
+    sim.world.diskCopyMs = 30 * MINUTE;
+
+    expect([refusals(await sim.apply(maintenance('A', forcing))), ranOn(sim)]).toEqual([['deadline'], []]);
+  });
+
+  test.each([listed, forcing])('is not stopped once its place has gone, with %j', async (policy) => {
+    const sim = simulation({ nodes: named('A', 'B') });
+    const job = sim.deploy(service('db', { disk: 'migrate' }), ['A']);
+    sim.onHook = () => (setEligible(sim.world, sim.world.node('B'), false, OPERATOR), 0);
+
+    const report = await sim.apply(drain('A', { deadline: '2m', ...policy }, { hooks: { beforeDrain: 'true' } }));
+
+    expect([refusals(report), homes(job)]).toEqual([['deadline'], ['A']]);
   });
 });

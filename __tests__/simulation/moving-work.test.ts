@@ -182,6 +182,7 @@ test('8232: a single-writer volume is never surged, and its plugin stops last', 
   const manifest = maintenance('A', { surge: 'all' });
 
   expect((await sim.plan(manifest)).findings).toMatchObject([
+    { code: 'system-job-down' },
     { code: 'gap', details: [expect.stringContaining('volume')] },
   ]);
   expect(outcome(await sim.apply(manifest))).toBe('done');

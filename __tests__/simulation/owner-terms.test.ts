@@ -16,6 +16,7 @@ import {
   waits,
 } from '../support/simulator/cases';
 import { hand, SimulatedController } from '../support/simulator/controller';
+import { setSick } from '../support/simulator/hosts/health';
 import { service, withActions } from '../support/simulator/workloads';
 
 const BOTH = withActions('maintenance-may-stop', 'maintenance-before-stop');
@@ -121,4 +122,42 @@ test('a fleet with no data and no terms makes none of their requests', async () 
   expect(sim.network.exchanges.filter(({ path }) => /\/action$|fs\/ls|^\/v1\/jobs$|\/versions$/.test(path))).toEqual(
     [],
   );
+});
+
+test('a deadline that forces overrules neither an owner nor a set', async () => {
+  const sim = simulation();
+  const queue = sim.deploy(service('queue', BOTH), ['A']);
+  const members = ['B', 'C'].map((home) =>
+    sim.deploy(service(`on-${home}`, { check: 'nomad', meta: { maintenance_set: 'raft' } }), [home]),
+  );
+  sim.world.actionOn = () => ({ code: Number(closedNodes(sim).length > 0) });
+  setSick(sim.world, serving(members[1]!)[0]!, true);
+
+  for (const name of ['A', 'B'])
+    expect(refusals(await sim.apply(drain(name, { deadline: '2m', onDeadline: 'force' }, { name })))).toEqual([
+      'deadline',
+    ]);
+
+  expect([queue, ...members].flatMap(homes)).toEqual(['A', 'B', 'C']);
+});
+
+test("a grace that is longer than an owner's window goes on until the next one", async () => {
+  const sim = simulation();
+  sim.deploy(windowed('12:00-12:30'), ['A']);
+  const manifest = maintenance('A', { grace: '1h' });
+
+  expect((await sim.apply(manifest)).outcome).toBe('paused');
+  await sim.pass((23 * 60 + 5) * MINUTE);
+
+  expect([outcome(await sim.apply(manifest)), ranOn(sim)]).toEqual(['done', ['A']]);
+});
+
+test('a copy that has handed over when its window closes is not stopped, and is named', async () => {
+  const sim = simulation();
+  const job = sim.deploy(windowed('12:00-12:05', BOTH), ['A']);
+  sim.world.actionOn = (_, name) => ({ ms: name === 'maintenance-before-stop' ? 10 * MINUTE : 0 });
+
+  const { findings } = await sim.apply(maintenance('A'));
+
+  expect([findings.map(({ code }) => code).sort(), homes(job)]).toEqual([['not-stopped', 'paused'], ['A']]);
 });

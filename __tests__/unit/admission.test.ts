@@ -389,8 +389,8 @@ describe('the next thing to do', () => {
     ['wait for the owner', 'when one may yet agree', owners(onlyOwners), {}],
     ['halt deadline', 'when none has agreed in time', owners(onlyOwners), { overdue: ['owner' as const] }],
     [
-      'start a',
-      'then, if the deadline forces',
+      'halt deadline',
+      'then, even if the deadline forces',
       { ...owners(onlyOwners), policy: { onDeadline: 'force' } },
       { overdue: ['owner' as const] },
     ],

@@ -77,5 +77,5 @@ export async function runAction(
   over.abort();
   if (code !== undefined)
     return code === 0 ? {} : { failure: lastLineOf(tail.toString()) ?? `it exited with code ${code}` };
-  return { failure: lastLineOf(why) ?? 'its connection to Nomad failed', denied: /permission denied/i.test(why) };
+  return { failure: lastLineOf(why) ?? 'its connection to Nomad failed', denied: why.includes('Permission denied') };
 }

@@ -3,23 +3,36 @@
 import { notOnNode, type Constraint, type GroupDocument, type JobDocument } from './job-document';
 
 const MARK = 'nomad-maintenance-pin';
+/** Before a node's ID, so that the node does not match. */
+const BARRED = 'not-yet:';
 const SETTINGS = new RegExp(`^${MARK}:auto_revert=(true|false):progress_deadline=(\\d+)$`);
 
 const isOurs = ({ LTarget, RTarget }: Constraint): boolean => LTarget === MARK || Boolean(RTarget?.startsWith(MARK));
 
 export const isPinned = (job: JobDocument): boolean => job.TaskGroups.some((group) => group.Constraints?.some(isOurs));
 
-/** The IDs of the nodes that a group is pinned to. */
-export function pinOf({ Constraints }: GroupDocument): string[] | undefined {
-  return Constraints?.find((each) => each.RTarget?.startsWith(`${MARK},`))
+const entriesOf = ({ Constraints }: GroupDocument): string[] | undefined =>
+  Constraints?.find((each) => each.RTarget?.startsWith(`${MARK},`))
     ?.RTarget?.split(',')
     .slice(1);
-}
 
-export function withPin(job: JobDocument, name: string, nodeIds: readonly string[]): JobDocument {
+/** The IDs of the nodes that a group is pinned to. */
+export const pinOf = (group: GroupDocument): string[] | undefined =>
+  entriesOf(group)?.map((each) => each.replace(BARRED, ''));
+
+/** Those of them that it is kept off for now. */
+export const barsOf = (group: GroupDocument): string[] =>
+  (entriesOf(group) ?? []).filter((each) => each.startsWith(BARRED)).map((each) => each.replace(BARRED, ''));
+
+export function withPin(
+  job: JobDocument,
+  name: string,
+  nodeIds: readonly string[],
+  barred: readonly string[] = [],
+): JobDocument {
   const TaskGroups = job.TaskGroups.map((each) => {
     const group = withoutDeadline(unpinned(each));
-    const nodes = group.Name === name ? nodeIds : pinOf(each);
+    const nodes = group.Name === name ? nodeIds.map((id) => (barred.includes(id) ? BARRED + id : id)) : entriesOf(each);
     if (!nodes) return group;
     const among = { LTarget: '${node.unique.id}', Operand: 'set_contains_any', RTarget: [MARK, ...nodes].join() };
     const apart = { LTarget: MARK, Operand: 'distinct_hosts', RTarget: 'true' };

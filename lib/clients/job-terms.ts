@@ -46,14 +46,19 @@ export function termsOf(job: JobDocument, group: GroupDocument): OwnerTerms | un
     stay: read(STAY, parseYesOrNo, '"true" or "false"'),
     surge: read(SURGE, parseYesOrNo, '"true" or "false"'),
   };
-  const actions = group.Tasks.flatMap(actionsOf);
+  const actions = group.Tasks.flatMap((task) =>
+    actionsOf(
+      task,
+      group.Tasks.every((each) => each === task || each.Lifecycle),
+    ),
+  );
   const statesAny = actions.length + faults.length > 0 || Object.values(stated).some((each) => each !== undefined);
   return statesAny ? { ...stated, actions, faults: uniq(faults) } : undefined;
 }
 
-function actionsOf({ Name: task, Driver, Actions }: TaskDocument): OwnerAction[] {
+function actionsOf({ Name: task, Driver, Actions }: TaskDocument, vital = false): OwnerAction[] {
   return (Actions ?? []).flatMap(({ Name: name }) =>
-    name === MAY_STOP || name === BEFORE_STOP ? { name, task, onHost: Driver === 'raw_exec' } : [],
+    name === MAY_STOP || name === BEFORE_STOP ? { name, task, vital, onHost: Driver === 'raw_exec' } : [],
   );
 }
 

@@ -116,7 +116,11 @@ export class Waits {
 
 /** For a wait that has reached the policy's deadline. */
 export function haltUnlessForcing(policy: Policy, subject: string, reason: string, remedy: string): void {
-  if (policy.onDeadline === 'force') return;
+  if (policy.onDeadline !== 'force') haltAtDeadline(policy, subject, reason, remedy);
+}
+
+/** No deadline parts a copy from its data, or overrules its owner. */
+export function haltAtDeadline(policy: Policy, subject: string, reason: string, remedy: string): never {
   const message = `the deadline of ${formatDuration(policy.deadline)} passed while waiting for ${subject}`;
   throw Problem.of({ code: 'deadline', subject, message, details: [reason], remedy });
 }

@@ -195,6 +195,7 @@ const copyRecord = z.object({ job: z.string(), group: z.string(), node: z.string
 export const stayRecord: ZodType<StayRecord> = copyRecord.extend({
   pinned: z.boolean(),
   served: z.boolean(),
+  count: z.number(),
   version: z.number(),
 });
 

@@ -26,6 +26,7 @@ const wave = z.object({
       group: z.string(),
       allocations: z.number(),
       method: z.enum(['paced', 'surge', 'gap', 'short', 'finish', 'stop', 'force']),
+      stays: z.boolean().optional(),
     }),
   ),
   room: z.object({

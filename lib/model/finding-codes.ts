@@ -70,6 +70,7 @@ export type FindingCode =
   | 'not-previewed'
   | 'not-restored'
   | 'not-settled'
+  | 'not-stopped'
   | 'not-surged'
   | 'not-watched'
   | 'outcome-unknown'

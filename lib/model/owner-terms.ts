@@ -11,6 +11,8 @@ export interface OwnerAction {
   readonly task: string;
   /** Its driver does not isolate it, so running it takes a further capability. */
   readonly onHost: boolean;
+  /** It is the group's only main task, so the copy does not serve without it. */
+  readonly vital: boolean;
 }
 
 /** Of one group. A group whose owner states nothing has none. */

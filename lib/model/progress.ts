@@ -104,8 +104,9 @@ export interface StayRecord extends CopyRecord {
   readonly pinned: boolean;
   /** It must be healthy again, and not only placed. */
   readonly served: boolean;
-  /** Of the job, as of the stop. */
+  /** The job's version and the group's count, as of the stop. */
   readonly version: number;
+  readonly count: number;
 }
 
 /** A copy that is stopped to move, and whose disk has yet to be seen on its next node. */

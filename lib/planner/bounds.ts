@@ -32,12 +32,14 @@ export function boundsOf(situation: Situation, waves: readonly Wave[], cordon: P
   );
   const copiesOn = new Map<string, number>();
   const gaps = new Map<string, GapBound>();
+  let staying = 0;
   for (const { demands, fit } of waves) {
     for (const demand of demands) {
       const { key, job, group, allocations } = demand;
       const method = methodOf(policy, demand, fit);
       if (method === 'finish') continue;
-      for (const { nodeId } of allocations) copiesOn.set(nodeId, (copiesOn.get(nodeId) ?? 0) + 1);
+      if (demand.stays) staying += allocations.length;
+      else for (const { nodeId } of allocations) copiesOn.set(nodeId, (copiesOn.get(nodeId) ?? 0) + 1);
       // A surge gives way to a plain move where the job may run short.
       if (group.count !== 1 || gaps.has(key) || (method === 'surge' && !mayRunShort(policy, job, group))) continue;
       const least = Number(method !== 'surge' && !asksFirst(situation));
@@ -46,7 +48,7 @@ export function boundsOf(situation: Situation, waves: readonly Wave[], cordon: P
       gaps.set(key, { job: job.key, group: group.name, least, most: stays ? 1 : 1 + spilling });
     }
   }
-  const once = sum(copiesOn.values(), (copies) => copies);
+  const once = staying + sum(copiesOn.values(), (copies) => copies);
   const most = once + movedAgain([...copiesOn.values()], spilling) + mostRebalancingMoves(policy, waves);
   return { moves: { least: asksFirst(situation) ? 0 : once, most }, gaps: [...gaps.values()] };
 }

@@ -29,6 +29,10 @@ export function acceptsLoss({ accept = [], policy }: Manifest, { job, group }: J
   return accept.map(readAcceptance).some((each) => each.code === RISK && isListed([each.jobs], job));
 }
 
+/** Whether it has a disk that must move along, and that would not survive a wait for a place. */
+export const guardsDisk = (manifest: Manifest, member: JobGroup): boolean =>
+  member.group.disk === 'migrating' && !acceptsLoss(manifest, member);
+
 /** What these copies keep on their nodes outside their allocations, in words. */
 function dataOnNodes({ nodes }: Snapshot, policy: Policy, { job, group, allocations }: Demand): string[] {
   // Whoever declares a host volume below /tmp means to keep something there.
@@ -131,7 +135,7 @@ export function dataFindings(
   const lost = dataLost(manifest, snapshot, demand, waits);
   const places = otherPlaces(snapshot, demand);
   if (lost.length === 0) {
-    const message = `${subject} is pinned to its nodes by a temporary edit of its job, since Nomad could place it on ${names(places) || 'a node that joins'}`;
+    const message = `${subject} is pinned to its nodes by a temporary edit of its job, since Nomad could place it on ${names(places.filter(({ id }) => !group.pinnedTo?.includes(id))) || 'a node that joins'}`;
     return pinNeed(manifest, snapshot, demand) ? [note({ code: 'pinned', subject, message })] : [];
   }
   const onlyDisk = lost.length === 1 && lost[0] === `its ${group.disk} disk`;

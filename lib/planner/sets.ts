@@ -41,7 +41,7 @@ export function setFindings(
 ): Finding[] {
   const { manifest, snapshot } = situation;
   const { policy } = manifest;
-  if (!needsPlaces(policy) || policy.onDeadline === 'force') return [];
+  if (!needsPlaces(policy)) return [];
   const leaving = waves.flatMap(({ demands, fit }) =>
     demands
       .filter((each) => setKeyOf(policy, each))

@@ -15,6 +15,7 @@ export function wantsSurge(policy: Policy, job: Job, group: Group): boolean {
 export function surgeObstacle(policy: Policy, job: Job, group: Group): string | undefined {
   if (job.multiregion) return 'it is multiregion, so an edit would be deployed in every region';
   if (group.singleWriterVolume) return 'its volume takes one writer';
+  if (group.neverTwice) return 'its disconnect block says that it must never run twice';
   const { stay, set } = termsFor(policy, job, group) ?? {};
   if (writesToNode(group) || stay) return 'a second copy would not get the data on its node';
   if (set) return `its set "${set}" changes one copy at a time`;

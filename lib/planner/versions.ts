@@ -78,6 +78,14 @@ export function deploymentInTheWay(snapshot: Snapshot, policy: Policy, key: stri
     if (job.groups.some((group) => mayRunShort(policy, job, group)) || outdatedCopies(snapshot, job).length === 0)
       return undefined;
   }
+  // A pin's own deployment cannot end while a copy is down, and may not fail by time.
+  const isDown = (copy: Allocation): boolean => copy.wanted && !runsSteadily(copy);
+  if (
+    job?.groups.some(({ pinnedTo }) => pinnedTo) &&
+    snapshot.allocationsOf(key).some(isDown) &&
+    outdatedCopies(snapshot, job).length === 0
+  )
+    return undefined;
   return `its deployment ${deployment.id.slice(0, 8)} is ${deployment.status}: ${deployment.description}`;
 }
 

@@ -32,6 +32,8 @@ interface Uses extends Kit {
   readonly taskStates: TaskStates;
   /** Runs a task while no replacement is being placed, and nothing else opens or closes a node. */
   readonly undisturbed: <T>(task: () => Promise<T>) => Promise<T>;
+  /** For a node that is closed. */
+  readonly beforeOpening: (node: NodeRef) => Promise<void>;
 }
 
 /** `closed`: somebody else keeps the node cordoned, or it is not ready. */
@@ -107,6 +109,7 @@ export class Parking {
         : job.document(parked, node, job.stagesLeft(records.of(node)));
       if (!ahead && this.isPlainlyFull(node, document)) return 'full';
       await records.update(ref, (record) => ({ ...record, parked }));
+      if (!node.eligible) await this.use.beforeOpening(node);
       const before = new Set(view.allocationsOn(node.id).map(({ id }) => id));
       const placing = cordons.openFor(node, () => place(this.use, parked, document));
       const failure = await (node.eligible ? placing : placing.finally(() => this.stopIntruders(node, before)));

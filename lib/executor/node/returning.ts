@@ -60,6 +60,7 @@ export class ReturningHandler {
       this.use;
     const { node, log } = turn;
     await parkedJobs.unpark(node);
+    if (view.nodes.get(node.id)?.eligible) await stays.letOn(node);
     if (turn.reopened || view.nodes.get(node.id)?.eligible) await systemJobs.evaluateFor(node);
     const record = records.of(node) ?? blankRecord(node);
     const { needless } = aheadOf(this.use.terms, record) ?? {};

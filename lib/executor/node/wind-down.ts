@@ -22,6 +22,7 @@ import type { Kit } from '../kit';
 import type { Gates } from '../node-job/gates';
 import type { ParkedJobs } from '../node-job/parked-jobs';
 import type { TaskStates } from '../node-job/task-states';
+import { settlePins } from '../workloads/left-pins';
 import type { Pins } from '../workloads/pins';
 import { restoreJob } from '../workloads/surge-edit';
 import { evaluateSystemJobs } from '../workloads/system-jobs';
@@ -47,9 +48,6 @@ export interface Leftovers {
 
 const STOPPING_PATIENCE_MS = { untouched: 20_000, all: 15 * 60_000 };
 
-/** For a pinned copy to serve again on its node. */
-export const RETURN_PATIENCE_MS = 5 * 60_000;
-
 /** A record has only digests of its system jobs, which mean nothing without the targets. */
 const awaitsSystemJobs = (record: NodeRecord): boolean =>
   isHeldForItsTurn(record) ||
@@ -74,7 +72,7 @@ export class WindDown {
     if (nodes.some((record) => isHeldForItsTurn(record) && !records.of(record)?.hold))
       await attempt(evaluateSystemJobs(this.use));
     if (undo === 'all') await attempt(records.clearDisks(({ node }) => !holds(records.nodes.get(node))));
-    await attempt(this.use.pins.settle(this.use.nomad.http.patience.isCancelled ? 0 : RETURN_PATIENCE_MS));
+    await attempt(settlePins(this.use));
     return clean;
   }
 

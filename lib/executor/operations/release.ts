@@ -23,8 +23,8 @@ import { stopCommand } from '../../planner/blockers';
 import { signatureOf } from '../archive';
 import { changeHold } from '../cordons/cordons';
 import { describeLocal, localAtWork } from '../node-job/tasks-at-work';
-import { RETURN_PATIENCE_MS } from '../node/wind-down';
 import type { Services } from '../services';
+import { forgetDroppedPins, settlePins } from '../workloads/left-pins';
 import { evaluateSystemJobs } from '../workloads/system-jobs';
 import { nodesMatching, pickNodes } from './find-nodes';
 import { openRun } from './open-run';
@@ -60,6 +60,7 @@ export async function releaseNodes(services: Services, parts: Parts, options: Re
   const chosen = await choose(parts, options);
   await refuseWhileAtWork(parts, chosen);
 
+  const hadStays = records.stays.size > 0;
   reporter.started = true;
   if (!options.keepController && chosen.length > 0) await pauseController(services, parts);
   await parts.archive.keepTurns();
@@ -74,12 +75,10 @@ export async function releaseNodes(services: Services, parts: Parts, options: Re
       .catch((error: unknown) => reporter.fail(error)),
   );
   if (chosen.length > 0) await allOf(evaluateSystemJobs(parts), noteReleases(services, parts, chosen));
-  else
-    reporter.sumUp(
-      `it holds ${byName ? 'no such node' : 'no node'}${records.stays.size > 0 ? '' : ', so nothing was changed'}`,
-    );
+  else reporter.sumUp(`it holds ${byName ? 'no such node' : 'no node'}${hadStays ? '' : ', so nothing was changed'}`);
   await records.clearDisks(({ node }) => chosen.some(({ id }) => id === node));
-  await parts.pins.settle(RETURN_PATIENCE_MS);
+  await forgetDroppedPins(parts, ({ node }) => !byName || chosen.some(({ id }) => id === node));
+  await settlePins(parts);
   // Closing lifts an abort, which may be all that keeps the controller from beginning.
   const mayClose = records.pages.exists && (chosen.length > 0 || !records.handed);
   if (mayClose && !isMaintenance(records) && releasable(records).length === 0) await closeDrain(records, clock);

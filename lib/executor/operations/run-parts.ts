@@ -1,6 +1,7 @@
 // Builds the parts of a run. Each gets the kit, and by name whatever else it uses.
 import { Health } from '../../cluster/health';
 import type { NodeRef } from '../../model/cluster';
+import { triage } from '../../planner/triage';
 import { cordonOthersMaintenance } from '../cordons/others-maintenance';
 import { Placements, WaitingNodes } from '../cordons/waiting-nodes';
 import { Bystanders } from '../health/bystanders';
@@ -75,8 +76,21 @@ export function runPartsFor(parts: Parts, { job, access, ...kit }: Preflight): R
   const placements = new Placements(view, clock);
   const waiting = new WaitingNodes({ ...haltable, cordons, placements });
   const undisturbed = <T>(task: () => Promise<T>): Promise<T> => placements.paused(() => waiting.exclusively(task));
+  const nodesLeft = (): NodeRef[] => {
+    const { resumed, queue } = triage(reader.current(outcomes.finished));
+    return [...resumed, ...queue];
+  };
+  const stays = new Stays({ ...kit, pins: parts.pins, nodesLeft });
   const parking = job?.runsOnNode
-    ? new Parking({ ...kit, cordons, job, parkedJobs, taskStates, undisturbed })
+    ? new Parking({
+        ...kit,
+        cordons,
+        job,
+        parkedJobs,
+        taskStates,
+        undisturbed,
+        beforeOpening: (node) => stays.keepOff(node),
+      })
     : undefined;
   const beforeClosing = (nodes: readonly NodeRef[]): Promise<void> =>
     parkIfQueued({ ...kit, parking }, reader.current(outcomes.finished), nodes);
@@ -85,7 +99,7 @@ export function runPartsFor(parts: Parts, { job, access, ...kit }: Preflight): R
   const evictions = new Evictions({ ...haltable, cordons });
   const targets = new HealthTargets({ ...haltable, health });
   const [gapLimits, bunchings, copyCounts] = [new GapLimits(kit), new Bunchings(kit), new CopyCounts(kit)];
-  const [consents, stays] = [new Consents(haltable), new Stays({ ...kit, pins: parts.pins })];
+  const consents = new Consents(haltable);
   const moving = {
     ...haltable,
     consents,

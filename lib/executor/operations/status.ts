@@ -10,9 +10,9 @@ import { Problem } from '../../model/finding';
 import { toFlat } from '../../model/flat-record';
 import { sameDigests } from '../../model/node-record';
 import type { NodeNow, NodeStatus, ProcessStatus, RunStatus, Status } from '../../model/status';
+import { droppedPin } from '../../planner/stays';
 import { select } from '../preflight/selection';
 import type { Services } from '../services';
-import { droppedPin } from '../workloads/pins';
 import { openRun } from './open-run';
 import { type Parts, partsFor } from './parts';
 
@@ -90,7 +90,7 @@ async function withCluster(services: Services, { journal, view, claims }: Parts,
     found.staying &&
     (await eachAtOnce(found.staying, async (stay) => {
       if (stay.pinned) await view.refreshVersions(stay.job).catch(unreadable);
-      return { ...stay, dropped: droppedPin(view, stay) && true };
+      return { ...stay, dropped: droppedPin(view, stay, name) && true };
     }));
   return { ...found, nodes, unreached, total, underWay, live, controller, staying };
 }

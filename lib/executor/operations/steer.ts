@@ -9,6 +9,7 @@ import { names } from '../../model/words';
 import { signatureOf } from '../archive';
 import { retry as tryAgain } from '../node/life';
 import type { Services } from '../services';
+import { forgetDroppedPins } from '../workloads/left-pins';
 import { pickNodes } from './find-nodes';
 import { howItGoesOn, openRun, openRunOrStarting } from './open-run';
 import { partsFor, runCommand } from './parts';
@@ -60,6 +61,7 @@ export function retry(services: Services, name: string, nodes: readonly string[]
     const failed = pickNodes(name, [...records.nodes.values()].filter(hasFailed), nodes, 'failed node');
     const aborted = records.abort !== undefined;
     const halted = records.run?.status === 'halted' || records.run?.halting !== undefined;
+    const dropped = await forgetDroppedPins(parts);
     await archive.keepTurns();
     await Promise.all([
       aborted && records.setAbort(undefined),
@@ -68,7 +70,8 @@ export function retry(services: Services, name: string, nodes: readonly string[]
     ]);
     if (failed.length > 0) reporter.say(`${names(failed)} may be tried again`);
     const left = [...records.nodes.values()].filter(hasFailed);
-    if (failed.length === 0 && !aborted && !halted) reporter.sumUp('nothing has failed, so nothing was changed');
+    if (failed.length === 0 && !aborted && !halted && !dropped)
+      reporter.sumUp('nothing has failed, so nothing was changed');
     else if (left.length > 0) reporter.sumUp(`still failed: ${names(left)}; see \`${command('status', name)}\``);
     else reporter.sumUp(`retry starts nothing itself; ${howItGoesOn(records)}`);
     return 'done';

@@ -24,6 +24,7 @@ import { aheadSize } from '../node-job/stage-sizes';
 import type { Services } from '../services';
 import { stalledJobs } from '../stalled-jobs';
 import { Disks } from '../workloads/disks';
+import { droppedPins } from '../workloads/left-pins';
 import { jobFindings } from './job-fit';
 import { judgeWaves } from './judge';
 import { checkFindings, consulFindings } from './outside-findings';
@@ -42,8 +43,9 @@ export async function forecast(use: Uses, loadWork: () => Promise<unknown>): Pro
   const { view, consul, clock, reader, job } = use;
   const triaged = triage(reader.current());
   const nodes = [...triaged.resumed, ...triaged.queue];
+  const dropped = (await droppedPins(use, ({ scope }) => scope === use.scope)).map(({ finding }) => finding);
   if (nodes.length === 0)
-    return planOf(reader.current(), triaged, draftWaves(reader.current(), triaged), { findings: [] });
+    return planOf(reader.current(), triaged, draftWaves(reader.current(), triaged), { findings: dropped });
 
   await Promise.all([loadWork(), reader.readTopology(), reader.readQuorums()]);
   await view.loadJobsOn(nodes);
@@ -52,6 +54,7 @@ export async function forecast(use: Uses, loadWork: () => Promise<unknown>): Pro
   const situation = reader.current();
   const draft = draftWaves(situation, triaged);
   const findings = [
+    ...dropped,
     // Nodes that are out already are not kept out for it. Each is checked again before a copy is stopped.
     ...stalled.map((finding): Finding => (resuming ? { ...finding, severity: 'warning' } : finding)),
     ...serverFindings(situation, nodes, resuming),

@@ -89,7 +89,9 @@ export class Conclusion {
     await allOf(journal.refresh(), this.use.claims.owners.refresh());
     const surges = [...records.surges.values()].filter(({ scope }) => scope === terms.scope);
     const returnsNodes = outcome === 'paused' || (terms.returnsNodes && !this.isBeingMoved());
-    const keepsGrace = outcome === 'paused' && graceOutlastsWindows(terms.policy);
+    const keepsGrace =
+      outcome === 'paused' &&
+      (graceOutlastsWindows(terms.policy) || (terms.policy.grace > 0 && this.use.status.forWindows));
     const undo = aborted ? 'all' : returnsNodes && !keepsGrace ? 'untouched' : 'waiting';
     const clean = await windDown.undo({ nodes: reader.ownRecords(), surges, undo });
     await this.use.archive.keepTurns();

@@ -92,6 +92,7 @@ export class Rollout {
       status.stopShowing();
       await this.stake([]);
       await slots.allEnded();
+      this.use.consents.reportUnstopped();
     }
   }
 

@@ -76,8 +76,7 @@ export class Watches {
         if (records.abort) throw abortedProblem(terms.name);
         if (isSuperseded(records, terms)) throw supersededProblem(terms.name);
         if (released) throw releasedMidway(terms.name, released);
-        if (claims.held && records.stays.size > 0)
-          await this.use.stays.look(this.use.outcomes.finished).catch(this.use.haltableWaits.stop);
+        if (claims.held && records.stays.size > 0) await this.use.stays.look().catch(this.use.haltableWaits.stop);
         await clock.sleep(JOURNAL_POLL_MS, signal);
         if (!signal.aborted) await (claims.held ? recovery.afterOthers() : this.use.journal.refresh());
       }

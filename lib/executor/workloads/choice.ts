@@ -68,7 +68,7 @@ export async function choose(use: ChoiceUses, relocation: Relocation): Promise<C
   if (stalled) return { going: [], why: stalled.message };
   const setLacks = set && (await sets.lack({ job, group }));
   const census = obstacle() ? undefined : await health.census(job.key, group, relocation.remaining());
-  if (obstacle() && view.isBlocked(job.key)) await view.refreshCopyVersionsIfStale(job.key);
+  if (obstacle() && (view.isBlocked(job.key) || group.pinnedTo)) await view.refreshCopyVersionsIfStale(job.key);
   if (obstacle() || census === undefined) return { going: [], why: obstacle() ?? 'its deployment has just ended' };
   const floor = setLacks ? Infinity : set ? group.count - 1 : healthyFloor(group, group.count);
   const leaving = movable();

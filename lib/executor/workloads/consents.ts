@@ -91,17 +91,26 @@ export class Consents {
       if (refusal) return this.refusals.set(copy.id, refusal).get(copy.id)?.reason;
       this.refusals.delete(copy.id);
     }
+    this.checkWindows(copies);
     await this.handOver(due, deadline);
+    this.checkWindows(copies);
     return undefined;
   }
 
-  /** For a stop at the deadline, which waits for no consent. */
-  async beforeForcing(copies: readonly Allocation[]): Promise<undefined> {
-    this.checkWindows(copies);
-    await this.handOver(
-      this.owned(copies).filter(({ copy }) => !this.isCleared(copy)),
-      -Infinity,
-    );
+  /** For the end of a run, which may have stopped between a hand-over and its stop. */
+  reportUnstopped(): void {
+    const { view, reporter } = this.use;
+    const running = [...this.clearedAt.keys()].flatMap((id) => view.allocation(id) ?? []).filter((copy) => copy.wanted);
+    for (const { copy, terms } of this.owned(running)) {
+      const subject = describeAllocation(copy);
+      const finding = {
+        code: 'not-stopped',
+        subject,
+        message: `${BEFORE_STOP} has run in ${subject}, which was not stopped`,
+      } as const;
+      if (terms.actions.some(({ name }) => name === BEFORE_STOP))
+        reporter.addFinding(warning({ ...finding, remedy: 'run it again, or have its owner see that it still works' }));
+    }
   }
 
   private owned(copies: readonly Allocation[]): OwnedCopy[] {
@@ -126,7 +135,7 @@ export class Consents {
   }
 
   private async handOver(due: readonly OwnedCopy[], deadline: number): Promise<void> {
-    const { terms, policy, clock, reporter } = this.use;
+    const { terms, clock, reporter } = this.use;
     await eachAtOnce(due, async (owned) => {
       const failure = await this.run(owned, BEFORE_STOP, clamp(deadline - clock.now(), ANSWER_MS, LONGEST_ACTION_MS));
       if (failure === undefined) return;
@@ -136,8 +145,7 @@ export class Consents {
         subject,
         message: `the action ${BEFORE_STOP} failed in ${subject}: ${failure}`,
       } as const;
-      const stopsAnyway = isGoingDown(terms.manifest) || (policy.onDeadline === 'force' && clock.now() >= deadline);
-      if (stopsAnyway) return reporter.addFinding(warning(finding));
+      if (isGoingDown(terms.manifest)) return reporter.addFinding(warning(finding));
       throw Problem.of({
         ...finding,
         remedy: `the copy was not stopped; mend that and run it again, or, ${ignoreRemedy(owned.job)}`,
@@ -146,19 +154,20 @@ export class Consents {
     for (const { copy } of due) this.clearedAt.set(copy.id, clock.now());
   }
 
-  /** In each task that has it and runs. Gives the first failure. */
+  /** In each task that has it, unless the copy is down. Gives the first failure. */
   private async run(
     { copy, job, terms }: OwnedCopy,
     action: ActionName,
     timeoutMs: number,
   ): Promise<string | undefined> {
     const { nomad, view, reporter, waits } = this.use;
-    const runs = (task: string): boolean => {
+    for (const { task, name, onHost, vital } of terms.actions) {
       const now = view.allocation(copy.id);
-      return now?.clientStatus === 'running' && view.isOnReadyNode(now) && !now.pendingTasks?.includes(task);
-    };
-    for (const { task, name, onHost } of terms.actions) {
-      if (name !== action || !runs(task)) continue;
+      if (name !== action || now?.clientStatus !== 'running' || !view.isOnReadyNode(now)) continue;
+      if (now.pendingTasks?.includes(task)) {
+        if (vital) continue;
+        return `its task "${task}" is not running`;
+      }
       if (name === BEFORE_STOP) reporter.say(`running ${name} in ${describeAllocation(copy)}`);
       const { failure, denied } = await runAction(nomad.http, { copy, task, name, timeoutMs, signal: waits.signal });
       waits.signal.throwIfAborted();

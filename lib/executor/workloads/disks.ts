@@ -14,10 +14,10 @@ import {
 import { refusal, warning, type Finding } from '../../model/finding';
 import type { DiskRecord } from '../../model/progress';
 import { clip } from '../../model/words';
-import { acceptsLoss, acceptRemedy } from '../../planner/local-data';
+import { acceptsLoss, acceptRemedy, guardsDisk } from '../../planner/local-data';
 import { isGoingDown } from '../../planner/owners';
 import type { RunKit } from '../kit';
-import { haltUnlessForcing } from '../waits';
+import { haltAtDeadline } from '../waits';
 import type { GroupRef } from './health-targets';
 
 /** A plan must not keep the clients busy for long. The others are looked at before they move. */
@@ -93,7 +93,7 @@ export class Disks {
     });
     if (lost.length > 0) return lost.join('; ');
     if (late)
-      haltUnlessForcing(
+      haltAtDeadline(
         policy,
         `the data on ${node.name}`,
         late,
@@ -104,7 +104,7 @@ export class Disks {
 
   private guarded(demands: readonly Demand[]): { demand: Demand; copy: Allocation }[] {
     return demands
-      .filter((demand) => demand.group.disk === 'migrating' && !acceptsLoss(this.use.terms.manifest, demand))
+      .filter((demand) => guardsDisk(this.use.terms.manifest, demand))
       .flatMap((demand) => demand.allocations.map((copy) => ({ demand, copy })));
   }
 
@@ -154,17 +154,16 @@ export class Disks {
   }
 
   private async fateOf(disk: DiskRecord, node: NodeRef, old: Allocation | undefined): Promise<Fate> {
-    const { nomad, view, reporter } = this.use;
+    const { nomad, view } = this.use;
     const member = this.memberOf(disk);
     if (!member || (member.group.count < disk.count && !old?.legacy?.heir)) return undefined;
     const subject = groupKey(disk.job, disk.group);
     const waits = old && this.whyAwaited(old);
     if (waits) return { waits };
-    const source = old && (await listDisk(nomad, old, member.group));
-    if (!old || source === 'denied') {
-      const message = `the disk of ${subject} was not seen to arrive, since ${old ? 'the token may not look' : `Nomad has forgotten its copy on ${node.name}`}`;
-      return void reporter.addFinding(warning({ code: 'disk-unseen', subject, message }));
-    }
+    if (!old) return this.fateOfForgotten(disk, node, member);
+    const source = await listDisk(nomad, old, member.group);
+    // That has been warned of before the stop.
+    if (source === 'denied') return undefined;
     if ((source ? bytesIn(source) : disk.bytes) === 0) return undefined;
     const where = source
       ? `its data is in alloc/${old.id} under Nomad's data_dir on ${node.name}, until Nomad collects that`
@@ -183,5 +182,18 @@ export class Disks {
         : lost('its replacement is gone');
     const missing = source ? firstMissing(source, target) : bytesIn(target) < disk.bytes / 2 && 'its data';
     return missing ? lost(`allocation ${id.slice(0, 8)} lacks most of ${missing}`) : undefined;
+  }
+
+  /** Nomad has collected the old allocation, and with it the name of its heir. So each copy must have about as much. */
+  private async fateOfForgotten(disk: DiskRecord, node: NodeRef, { job, group }: JobGroup): Promise<Fate> {
+    const { nomad, view } = this.use;
+    if (disk.bytes === 0) return undefined;
+    const copies = view.allocationsOf(job.key).filter((each) => each.wanted && each.group === group.name);
+    const disks = await eachAtOnce(copies, (copy) => listDisk(nomad, copy, group));
+    if (disks.length >= group.count && disks.every((each) => Array.isArray(each) && bytesIn(each) >= disk.bytes / 2))
+      return undefined;
+    return {
+      lost: `the disk of ${groupKey(job.key, group.name)} was not seen to arrive, and Nomad has forgotten the old one; it was in alloc/${disk.allocation} under Nomad's data_dir on ${node.name}`,
+    };
   }
 }

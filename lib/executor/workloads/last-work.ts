@@ -14,7 +14,7 @@ import { demandsOn } from '../../planner/demands';
 import { liveOn, workOn } from '../../planner/work-left';
 import { type Cordons, drainMeta } from '../cordons/cordons';
 import type { RunKit } from '../kit';
-import { haltUnlessForcing } from '../waits';
+import { haltAtDeadline, haltUnlessForcing } from '../waits';
 import type { Consents } from './consents';
 import type { Evictions } from './evictions';
 import type { SystemJobs } from './system-jobs';
@@ -92,7 +92,7 @@ export class LastWork {
           if (slippedIn()) return undefined;
           const system = wanted().filter(isSystem);
           // They stop together, since one may need another to hand over.
-          const refused = force ? await consents.beforeForcing(system) : await consents.clear(system, until);
+          const refused = await consents.clear(system, until);
           if (refused) return refused;
           if (!(await evictions.evict(system))) await view.refreshAllocationsOn(node.id);
           if (force) await this.forceBatch(node, wanted().filter(isBatch));
@@ -103,8 +103,9 @@ export class LastWork {
 
     const late = await wait(deadline, false);
     if (late) {
-      const remedy =
-        consents.remedyFor(left()) ?? "let it end and run it again, raise deadline, or set onDeadline: 'force'";
+      const ofOwner = consents.remedyFor(left());
+      if (ofOwner) haltAtDeadline(terms.policy, `${node.name} to be empty`, late, ofOwner);
+      const remedy = "let it end and run it again, raise deadline, or set onDeadline: 'force'";
       haltUnlessForcing(terms.policy, `${node.name} to be empty`, late, remedy);
       const stuck = await wait(clock.now() + FORCED_END_MS, true);
       const message = `stopped work does not end on ${node.name}`;

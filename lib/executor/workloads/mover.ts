@@ -1,8 +1,10 @@
 import { allOf } from '../../model/async';
 import { type Allocation, type Demand, groupOf, writesToNode } from '../../model/cluster';
 import { Problem } from '../../model/finding';
+import { guardsDisk, acceptRemedy } from '../../planner/local-data';
+import { setKeyOf } from '../../planner/sets';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
-import { haltUnlessForcing } from '../waits';
+import { haltAtDeadline, haltUnlessForcing } from '../waits';
 import type { Bunchings } from './bunchings';
 import { type ChoiceUses, type Choice, choose } from './choice';
 import type { CopyCounts } from './copy-counts';
@@ -224,13 +226,9 @@ export class Mover {
       return why;
     });
     if (!late) return;
-    haltUnlessForcing(
-      policy,
-      key,
-      late,
-      consents.remedyFor(remaining()) ??
-        (obstacle ? 'add capacity, or let the other run finish; then run it again' : HEALTH_REMEDY),
-    );
+    const ofOwner = consents.remedyFor(remaining()) ?? (setKeyOf(policy, relocation) && HEALTH_REMEDY);
+    if (ofOwner) haltAtDeadline(policy, key, late, ofOwner);
+    haltUnlessForcing(policy, key, late, obstacle ? 'deal with that, and run it again' : HEALTH_REMEDY);
     await this.force(relocation);
   }
 
@@ -245,8 +243,14 @@ export class Mover {
   }
 
   private async force(relocation: Relocation): Promise<void> {
-    const { view, clock, waits, waiting, evictions, stays, consents } = this.use;
+    const { terms, policy, view, clock, waits, waiting, evictions, places, stays, consents } = this.use;
     const { key, job, remaining } = relocation;
+    if (guardsDisk(terms.manifest, relocation)) {
+      const receiving = remaining().some(({ clientStatus }) => clientStatus === 'pending');
+      const why = receiving ? 'its disk is being copied' : await places.lack(relocation, remaining(), 'scarce');
+      if (why)
+        haltAtDeadline(policy, key, why, `run it again once its disk can move; or, ${acceptRemedy(job, terms.adhoc)}`);
+    }
     let unsafe: string | undefined;
     const wait = {
       subject: key,
@@ -256,9 +260,10 @@ export class Mover {
     };
     const late = await waits.until(wait, async () => {
       if (this.needsClearance(relocation)) {
-        await consents.beforeForcing(remaining());
-        // No deadline parts a copy from its data.
         if ((unsafe = (await this.claim(job.key)) ?? (await stays.secure(relocation, remaining())))) return unsafe;
+        const refused = await consents.clear(remaining(), clock.now());
+        if (refused) haltAtDeadline(policy, key, refused, consents.remedyFor(remaining()) ?? HEALTH_REMEDY);
+        if ((unsafe = await stays.secure(relocation, remaining()))) return unsafe;
       }
       if (await waiting.whileClosed(() => evictions.force(remaining()))) return undefined;
       await view.refreshAllocationsOf(job.key);

@@ -3,6 +3,7 @@ import { sum } from 'd3-array';
 import { ignoring } from '../../clients/http';
 import { dryRun } from '../../cluster/dry-run';
 import { type Allocation, type Demand, isReady } from '../../model/cluster';
+import { guardsDisk } from '../../planner/local-data';
 import { mayRunShort } from '../../planner/owners';
 import { mayRunOn, placesIn } from '../../planner/room';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
@@ -23,8 +24,8 @@ export class Places {
   async lack(demand: Demand, going: readonly Allocation[], place: 'plenty' | 'scarce'): Promise<string | undefined> {
     const { policy, waiting } = this.use;
     const copies = { ...demand, allocations: going };
-    if (mayRunShort(policy, demand.job, demand.group) || (place === 'plenty' && this.arePlain(copies)))
-      return undefined;
+    const mayWait = mayRunShort(policy, demand.job, demand.group) && !guardsDisk(this.use.terms.manifest, demand);
+    if (mayWait || (place === 'plenty' && this.arePlain(copies))) return undefined;
     if (!(await this.askScheduler(copies))) return undefined;
     await waiting.makeWayFor(demand.job.key);
     return this.askScheduler(copies);

@@ -55,13 +55,9 @@ export function decide(moment: Moment, waiting: Waiting): Decision {
   if (until('deployed').length > 0 && !waiting.overdue?.includes('deployment'))
     return { do: 'wait', deferred, awaits: 'deployment' };
   const node = admitAnyway(deferred);
-  return node ? startAnyway(moment, node) : forOwners(moment, deferred, waiting);
+  if (!node) return forOwners(moment, deferred, waiting);
+  return { do: moment.healthConfirmed ? 'start' : 'confirmHealth', nodes: [node] };
 }
-
-const startAnyway = ({ healthConfirmed }: Moment, node: NodeRef): Decision => ({
-  do: healthConfirmed ? 'start' : 'confirmHealth',
-  nodes: [node],
-});
 
 /** For when no node can start, and at most jobs' owners and other runs are in the way. */
 function forOwners(moment: Moment, deferred: readonly Deferred[], { overdue }: Waiting): Decision {
@@ -69,7 +65,6 @@ function forOwners(moment: Moment, deferred: readonly Deferred[], { overdue }: W
   const refused = deferred.find(({ objection }) => objection.until === 'agreed');
   if (refused) {
     if (!overdue?.includes('owner')) return { do: 'wait', deferred, awaits: 'owner' };
-    if (policy.onDeadline === 'force') return startAnyway(moment, refused.node);
     const { reason, remedy } = refused.objection;
     const message = `the deadline of ${formatDuration(policy.deadline)} passed while waiting to start ${refused.node.name}`;
     return {

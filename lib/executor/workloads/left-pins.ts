@@ -1,0 +1,93 @@
+// What a command does about the pins that are there when it begins or ends.
+import { uniq } from 'es-toolkit';
+import type { RunRecords } from '../../journal/run-records';
+import { eachAtOnce } from '../../model/async';
+import { isReady } from '../../model/cluster';
+import { warning, type Finding } from '../../model/finding';
+import { holds, isInFlight, isHeldForItsTurn } from '../../model/node-record';
+import type { StayRecord } from '../../model/progress';
+import { command } from '../../model/shell';
+import { droppedPin, isAway } from '../../planner/stays';
+import type { Kit } from '../kit';
+import type { Pins } from './pins';
+
+interface Uses extends Kit {
+  readonly pins: Pins;
+}
+
+/** For a copy to serve again on its node. */
+const PATIENCE_MS = 5 * 60_000;
+const LOOK_EVERY_MS = 1000;
+
+/** On a fresh read. Each binds its run until `retry` or `release`. */
+export async function droppedPins(
+  { view, records }: Kit,
+  which: (stay: StayRecord) => boolean = () => true,
+): Promise<{ stay: StayRecord; finding: Finding }[]> {
+  const pinned = [...records.stays.values()].filter((stay) => stay.pinned && which(stay));
+  await eachAtOnce(uniq(pinned.map(({ job }) => job)), (job) => view.refreshVersions(job));
+  await eachAtOnce(
+    pinned.filter(({ node }) => !view.nodes.has(node)),
+    ({ node }) => view.refreshNode(node),
+  );
+  return pinned.flatMap((stay) => {
+    const finding = droppedPin(view, stay, records.name);
+    return finding ? { stay, finding } : [];
+  });
+}
+
+/** On a person's word. Gives whether there were any. */
+export async function forgetDroppedPins(use: Kit, which?: (stay: StayRecord) => boolean): Promise<boolean> {
+  const dropped = await droppedPins(use, which);
+  for (const { finding } of dropped)
+    use.reporter.addFinding({ ...finding, severity: 'warning', remedy: 'make sure that its owner knows' });
+  await eachAtOnce(dropped, ({ stay }) => use.records.clearStay(stay));
+  return dropped.length > 0;
+}
+
+/** Waits for the copies of nodes that are open again, lifts their pins, and says which remain. */
+export async function settlePins(use: Uses): Promise<void> {
+  const { journal, records, claims, reporter, waits } = use;
+  const leftIn = (run: RunRecords): StayRecord[] =>
+    [...run.stays.values()].filter(
+      ({ scope }) =>
+        !claims.owners.likelyAlive.some((owner) => owner.run === run.name && owner.scope === scope && owner.work),
+    );
+  const isInTurn = ({ node }: StayRecord): boolean =>
+    holds(records.nodes.get(node)) || isInFlight(records.nodes.get(node));
+  await eachAtOnce(
+    leftIn(records).filter((stay) => !stay.pinned && !isInTurn(stay)),
+    (stay) => records.clearStay(stay),
+  );
+  // Another run may have ended while this one still held its node.
+  const left = journal
+    .runs()
+    .flatMap((run) =>
+      leftIn(run).filter((stay) => stay.pinned && (run === records || reporter.results.has(stay.node))),
+    );
+  if (left.length === 0 || !(await claims.acquire({ unqueued: true }, waits.signal, () => false))) return;
+  const dropped = await droppedPins(use, (stay) => left.includes(stay));
+  for (const { finding } of dropped) reporter.addFinding(finding);
+  await eachAtOnce(uniq(left.map(({ job }) => job)), (job) => settle(use, job));
+}
+
+async function settle(
+  { nomad, view, clock, journal, records, reporter, waits, pins }: Uses,
+  job: string,
+): Promise<void> {
+  await view.refreshVersions(job);
+  const stays = pins.staysOf(job).map(({ stay }) => stay);
+  await eachAtOnce(stays, ({ node }) => view.refreshNode(node));
+  const closed = stays.filter(
+    (stay) => isAway(view, stay) && !(isReady(view.nodes.get(stay.node)) && view.nodes.get(stay.node)?.eligible),
+  );
+  // Whoever returns that node sees to the pin.
+  if (closed.some(({ node }) => journal.runs().some((run) => isHeldForItsTurn(run.nodes.get(node))))) return;
+  const deadline = clock.now() + (closed.length > 0 || nomad.http.patience.isCancelled ? 0 : PATIENCE_MS);
+  const late = await waits.until({ subject: job, everyMs: LOOK_EVERY_MS, deadline, quiet: true }, () => pins.lift(job));
+  const remedy = `once the copy can serve on its node, run \`${command('release', records.name)}\`; to let it start elsewhere without its data, deploy the job from its source`;
+  if (late)
+    reporter.addFinding(
+      warning({ code: 'still-pinned', subject: job, message: `${job} stays pinned to its nodes: ${late}`, remedy }),
+    );
+}
