@@ -207,7 +207,9 @@ describe('a pinned copy', () => {
 
   test('does not start on its failed node when that is opened to park the job again', async () => {
     const { sim, job, db } = fleet();
-    await sim.apply(maintenance('A', {}, { job: { script: 'exit 1' } }));
+    sim.world.scriptOn = () => (sim.world.acts.length > 1 ? undefined : 'exit 1');
+    await sim.apply(maintenance('A'));
+    await sim.retry('patch');
     const run = sim.startApply(maintenance('A'));
 
     await untilActs(sim, 2);
