@@ -22,7 +22,7 @@ function installTools(suite: Suite): void {
   for (const program of ['consul', 'actionlint'] as const) toolchain.program(program);
   terraformEnv('terraform');
   if (suite === 'quick') return;
-  for (const program of ['prometheus', 'ansible-playbook'] as const) toolchain.program(program);
+  for (const program of ['prometheus', 'ansible-playbook', 'etcd', 'redis-server'] as const) toolchain.program(program);
   terraformEnv('tofu');
   cdktn();
   promtool();

@@ -207,8 +207,9 @@ describe('a pinned copy', () => {
 
   test('does not start on its failed node when that is opened to park the job again', async () => {
     const { sim, job, db } = fleet();
-    sim.world.scriptOn = () => (sim.world.acts.length > 1 ? undefined : 'exit 1');
+    sim.world.scriptOn = () => 'exit 1';
     await sim.apply(maintenance('A'));
+    sim.world.scriptOn = () => undefined;
     await sim.retry('patch');
     const run = sim.startApply(maintenance('A'));
 
