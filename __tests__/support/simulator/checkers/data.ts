@@ -1,7 +1,7 @@
 import { foldersOf, hasDisk } from '../hosts/data';
 import { isTerminal, NOMAD, type Actor, type Alloc, type Fact, type Job, type Node } from '../state';
 import type { World } from '../world';
-import { bindsRun, isPastForcing, isPinned, metaOf, named, type Order, type RawManifest, type Watch } from './rules';
+import { bindsRun, isPinned, metaOf, named, type Order, type RawManifest, type Watch } from './rules';
 import { onStopByRun } from './stops';
 
 /** Data whose copy a run has stopped, and that no other copy has yet. */
@@ -174,9 +174,7 @@ export class DataChecker {
         ? !isTerminal(next) && !next.local.disk && next.node !== node
         : Boolean(followUp) && desired === 'run';
     };
-    const awaited = [...node.allocs].filter(
-      (old) => isAwaited(old) && !acceptsLoss(order.manifest, old) && !isPastForcing(order, this.watch.now()),
-    );
+    const awaited = [...node.allocs].filter((old) => isAwaited(old) && !acceptsLoss(order.manifest, old));
     const old = this.stranded(order).find(({ alloc }) => alloc.node === node)?.alloc ?? awaited[0];
     if (old)
       this.watch.report(
@@ -191,8 +189,7 @@ export class DataChecker {
       const { alloc, kind } = each;
       if (kind !== 'migrating disk' || alloc.collected || acceptsLoss(order.manifest, alloc)) return false;
       if (alloc.next?.local.disk === 'copied') return !this.parted.delete(each);
-      const isUnderWay = alloc.next && !alloc.next.local.disk;
-      return !this.world.denied.has('read-fs') && !(isUnderWay && isPastForcing(order, this.watch.now()));
+      return !this.world.denied.has('read-fs');
     });
   }
 

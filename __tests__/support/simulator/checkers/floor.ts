@@ -2,16 +2,11 @@ import { isPassing } from '../hosts/health';
 import { checksOf, type GroupSpec } from '../spec';
 import { type Actor, type Alloc, type Fact, type Job } from '../state';
 import type { World } from '../world';
-import { bindsRun, isPastForcing, metaOf, named, type Watch } from './rules';
-
-interface Member {
-  readonly job: Job;
-  readonly name: string;
-}
+import { bindsRun, isPastForcing, membersOf, metaOf, named, type Member, type Watch } from './rules';
 
 /**
  * Promise 3, second half: unless forced, a group of several keeps `count - max_parallel` serving, and at least one.
- * A `maintenance_set` keeps all but one. It does not matter who took the others.
+ * A `maintenance_set` keeps all but one, even at a deadline that forces. It does not matter who took the others.
  */
 export function checkFloor(watch: Watch, world: World): (fact: Fact) => void {
   const taken = new Map<Alloc, { at: number; by?: Actor }>();
@@ -23,7 +18,7 @@ export function checkFloor(watch: Watch, world: World): (fact: Fact) => void {
     const { job, group, node } = victim;
     if (!order || victim.spec.Type !== 'service' || victim.canary || job.versions.length === 0) return;
     const { force, ignoreUnhealthy } = order.manifest.policy ?? {};
-    if (force || named(ignoreUnhealthy, victim) || isPastForcing(order, watch.now())) return;
+    if (force || named(ignoreUnhealthy, victim)) return;
 
     const known = watch.knownUntil(by);
     const undiscoverable =
@@ -57,11 +52,11 @@ export function checkFloor(watch: Watch, world: World): (fact: Fact) => void {
     const floors = versionsOf(own).map(({ Count = 0, Migrate }) =>
       Math.max(Count - (Migrate?.MaxParallel ?? 1), Count > 1 ? 1 : 0),
     );
-    demand(leftOf(own), Math.min(...floors), '');
+    if (!isPastForcing(order, watch.now())) demand(leftOf(own), Math.min(...floors), '');
 
     const set = bindsRun(order.manifest, victim) && metaOf(victim.spec, group).maintenance_set;
     let [left, size] = [0, 0];
-    for (const member of set ? membersOf(world, victim, set, ignoreUnhealthy) : []) {
+    for (const member of set ? membersOf(world, victim.spec, set, ignoreUnhealthy) : []) {
       left += leftOf(member);
       size += Math.min(...versionsOf(member).map(({ Count = 0 }) => Count));
     }
@@ -80,14 +75,4 @@ export function checkFloor(watch: Watch, world: World): (fact: Fact) => void {
     if (by) judge(fact.alloc, by);
     taken.set(fact.alloc, { at: watch.now(), by });
   };
-}
-
-function membersOf({ store }: World, { spec: own }: Alloc, set: string, ignored?: readonly string[]): Member[] {
-  return [...store.jobs.values()].flatMap((job) => {
-    const [spec] = job.versions;
-    if (spec?.Namespace !== own.Namespace || named(ignored, { job, spec })) return [];
-    return spec.TaskGroups.flatMap((group) =>
-      metaOf(spec, group).maintenance_set === set ? { job, name: group.Name } : [],
-    );
-  });
 }

@@ -3,7 +3,7 @@ import { isPassing } from '../hosts/health';
 import type { JobSpec } from '../spec';
 import { isMaintenance, isTerminal, type Actor, type Alloc, type Fact, type Job, type Node } from '../state';
 import type { World } from '../world';
-import type { Watch } from './rules';
+import { membersOf, metaOf, type Member, type Watch } from './rules';
 
 /** Longer than any copy of a scenario takes to prove itself. */
 const LONG_MS = 45_000;
@@ -42,8 +42,24 @@ export class InVainChecker {
     // It cannot read any check while its agent, or the only server, is gone.
     const { entry, servers } = this.world;
     if ([entry, ...(servers.length === 1 ? servers : [])].some((node) => node && node.host.agent !== 'up')) return;
+    if (this.awaitsOwner(job, spec)) return;
     const why = this.whyInVain(job, spec);
     if (why) this.verdicts.set(`${by.name} ${subject}`, `${by.name} waits out its deadline for ${job.key}, ${why}`);
+  }
+
+  /** Its last action has not passed, or another job of its set has not been whole for long. */
+  private awaitsOwner(job: Job, spec: JobSpec): boolean {
+    const action = this.world.actions.findLast(({ alloc }) => alloc.job === job);
+    const sets = spec.TaskGroups.flatMap((group) => metaOf(spec, group).maintenance_set ?? []);
+    const isShort = ({ job: other, name }: Member): boolean =>
+      this.watch.now() - (this.changedAt.get(other) ?? 0) < LONG_MS ||
+      [...other.allocs].filter(
+        (each) => each.group.Name === name && !isTerminal(each) && isPassing(each) && each.node.status === 'ready',
+      ).length < other.versions[0]!.TaskGroups.find(({ Name }) => Name === name)!.Count;
+    return (
+      (action !== undefined && action.outcome !== 0) ||
+      sets.some((set) => membersOf(this.world, spec, set).some(isShort))
+    );
   }
 
   private whyInVain(job: Job, spec: JobSpec): string | undefined {

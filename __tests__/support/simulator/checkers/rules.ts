@@ -1,6 +1,7 @@
 // The checkers share no code with lib/. They read a manifest as its author wrote it, by the documented meaning.
 import type { Constraint, GroupSpec, JobSpec } from '../spec';
-import type { Actor, Alloc, Node } from '../state';
+import type { Actor, Alloc, Job, Node } from '../state';
+import type { World } from '../world';
 import type { Records } from './records';
 
 export interface RawManifest {
@@ -78,6 +79,28 @@ export const isPinned = (spec: JobSpec | undefined): boolean =>
   Boolean(spec?.TaskGroups.some(({ Constraints }) => Constraints?.some(isOfPin)));
 
 export const metaOf = (spec: JobSpec, group: GroupSpec): Record<string, string> => ({ ...spec.Meta, ...group.Meta });
+
+/** A group, by its name. */
+export interface Member {
+  readonly job: Job;
+  readonly name: string;
+}
+
+/** The groups of a `maintenance_set` that a job is in. */
+export function membersOf(
+  { store }: World,
+  { Namespace }: JobSpec,
+  set: string,
+  ignored?: readonly string[],
+): Member[] {
+  return [...store.jobs.values()].flatMap((job) => {
+    const [spec] = job.versions;
+    if (spec?.Namespace !== Namespace || named(ignored, { job, spec })) return [];
+    return spec.TaskGroups.flatMap((group) =>
+      metaOf(spec, group).maintenance_set === set ? { job, name: group.Name } : [],
+    );
+  });
+}
 
 /** Whether the terms of its owner hold for a run. */
 export const bindsRun = ({ policy }: RawManifest, alloc: Alloc): boolean =>

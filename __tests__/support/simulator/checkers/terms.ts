@@ -2,7 +2,7 @@ import type { GroupSpec, JobSpec } from '../spec';
 import type { Actor, Alloc, Fact, Node } from '../state';
 import type { World } from '../world';
 import { isOutside } from './calendar';
-import { bindsRun, isPastForcing, metaOf, type Order, type Watch } from './rules';
+import { bindsRun, metaOf, type Order, type Watch } from './rules';
 import { onStopByRun } from './stops';
 
 export const MAY_STOP = 'maintenance-may-stop';
@@ -39,7 +39,7 @@ export function checkTerms(watch: Watch, world: World): (fact: Fact) => void {
     const last = (name: string) =>
       world.actions.findLast((run) => run.alloc === alloc && run.name === name && run.by === by);
     const handover = last(BEFORE_STOP);
-    if (goingDown || isPastForcing(order, now)) {
+    if (goingDown) {
       // It must have been tried, where a try could arrive.
       const couldTry = !world.denied.has('alloc-exec') && !watch.wasTroubled(by);
       return isDue(BEFORE_STOP) && couldTry && !handover ? `without trying ${BEFORE_STOP}` : undefined;

@@ -149,6 +149,8 @@ function isGentle(scenario: Scenario): boolean {
   );
 }
 
+const isDroppedPin = ({ code }: { code: string }): boolean => code === 'pin-dropped';
+
 async function recover(sim: Simulation, scenario: Scenario, storm: Storm, given: RawManifest): Promise<void> {
   let manifest = given;
   const gentle = isGentle(scenario);
@@ -159,7 +161,7 @@ async function recover(sim: Simulation, scenario: Scenario, storm: Storm, given:
   let report = await applyThroughPauses(sim, manifest);
   if (report.outcome !== 'done') {
     for (let i = 1; i <= 5; i++)
-      sim.world.addNode({ name: `added-${i}`, meta: { rack: `new-${i}` }, ...storageOf(scenario, Infinity) });
+      sim.world.addNode({ name: `added-${i}`, meta: { rack: `new-${i}` }, ...storageOf(scenario, 0) });
     // Without a drain, the room must be on the node itself.
     if (manifest.drain === false)
       for (const node of sim.world.machines.values()) Object.assign(node, { memory: node.memory + 4096 });
@@ -197,8 +199,14 @@ async function recover(sim: Simulation, scenario: Scenario, storm: Storm, given:
     }
     retried.push(...failed);
     const held = failed.filter((name) => !harmed.includes(name));
-    if (held.length > 0 || storm.aborted) await sim.retry(manifest.name, held.length > 0 ? held : undefined);
+    if (held.length > 0 || storm.aborted || report.findings.some(isDroppedPin))
+      await sim.retry(manifest.name, held.length > 0 ? held : undefined);
     report = await applyThroughPauses(sim, manifest);
+    if (report.findings.some(isDroppedPin)) {
+      // A run that had halted on a failed node hears of this only now.
+      await sim.retry(manifest.name);
+      report = await applyThroughPauses(sim, manifest);
+    }
   }
   // A node that was closed while a system job was updated keeps the old version, if Nomad forgets it when it opens.
   if (scenario.quirks.forgetsSystemJobs && report.findings.some(({ code }) => code === 'failed-deployment')) {

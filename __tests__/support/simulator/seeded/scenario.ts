@@ -184,7 +184,7 @@ const stateful = fc.record({
       /** It follows the stop of that many copies. */
       afterStops: mostly(1, 2, 2, 3),
       afterMs: fc.oneof(int(0, 3000), int(0, 30_000)),
-      kind: fc.constantFrom('deploy', 'deploy the same', 'scale', 'collect', 'crash', 'socket', 'power cut'),
+      kind: fc.constantFrom('deploy', 'deploy the same', 'scale', 'collect', 'crash', 'socket', 'power cut', 'join'),
       seconds: int(2, 60),
     }),
   ),

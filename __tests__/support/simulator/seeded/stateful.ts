@@ -28,8 +28,7 @@ const membersOf = ({ stateful, workers, spares }: Scenario): number =>
 /** What the node at this index has for it. */
 export function storageOf(scenario: Scenario, index: number): NodeOptions {
   const { data, everywhere } = scenario.stateful ?? {};
-  // Machines that are replaced leave it no other place.
-  if (!everywhere && scenario.cycle.where !== 'replaced' && index >= membersOf(scenario)) return {};
+  if (!everywhere && index >= membersOf(scenario)) return {};
   return data === 'volume' ? { hostVolumes: ['data'] } : data === 'bind mount' ? { docker: true } : {};
 }
 
@@ -142,6 +141,7 @@ export function befall(
   if (!meant) return;
   const { job, node, group } = copy;
   if (kind === 'socket') copy.local.files.set(SOCKET, 'socket');
+  else if (kind === 'join') world.addNode({ hostVolumes: ['data'], docker: true, meta: { rack: 'r1' } });
   else if (kind === 'collect') world.collectGarbage();
   else if (kind === 'deploy')
     register(world, { ...meant, Meta: { ...meant.Meta, release: String(world.time.now) } }, OPERATOR);
