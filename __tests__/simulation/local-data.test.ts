@@ -1,4 +1,5 @@
 // No data is left behind unasked, and `allowUnplaced` lowers no floor.
+import { isPinned } from '../support/simulator/checkers/rules';
 import { setSick } from '../support/simulator/hosts/health';
 import { register } from '../support/simulator/nomad/jobs';
 import {
@@ -203,6 +204,28 @@ describe('a pinned copy', () => {
 
     expect(outcome(await sim.apply(maintenance('A', { deadline: '2m', onDeadline: 'force' })))).toBe('done');
     expect([ranOn(sim), homes(job)]).toEqual([['A'], ['A', 'B']]);
+  });
+
+  test('leaves no pinned version for an auto-revert to find, however often its pin is changed', async () => {
+    const { sim, job } = fleet();
+    sim.world.scriptOn = () => 'exit 1';
+    await sim.apply(maintenance('A'));
+    sim.world.scriptOn = () => undefined;
+    await sim.retry('patch');
+
+    expect(outcome(await sim.apply(maintenance('A')))).toBe('done');
+
+    expect(job.versions.filter(isPinned).map(({ Stable }) => Stable)).toEqual([false, false, false]);
+  });
+
+  test('is not updated as it starts, even if its health is ignored', async () => {
+    const { sim, job } = fleet({ startDelay: 20 });
+    sim.world.quirks.updateSpoilsHealth = true;
+
+    expect(outcome(await sim.apply(maintenance('A', { ignoreUnhealthy: ['db'] })))).toBe('done');
+
+    await expectClean(sim);
+    expect(job.deployment?.status).toBe('successful');
   });
 
   test('does not start on its failed node when that is opened to park the job again', async () => {

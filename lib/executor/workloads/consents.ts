@@ -71,6 +71,10 @@ export class Consents {
     return this.use.clock.now() - (this.clearedAt.get(id) ?? -Infinity) < CLEARED_FOR_MS;
   }
 
+  areCleared(copies: readonly Allocation[]): boolean {
+    return this.owned(copies).every(({ copy }) => this.isCleared(copy));
+  }
+
   /** Throws a pause if a window has closed since their node started. */
   checkWindows(copies: readonly Allocation[]): void {
     const { terms, clock } = this.use;

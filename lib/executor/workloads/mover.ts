@@ -207,7 +207,11 @@ export class Mover {
           choice = await this.record(relocation, await choose(this.use, relocation));
         awaitingHealth = choice.awaitingHealth;
         const going = cleared ? choice.going.filter(({ id }) => cleared.some((each) => each.id === id)) : choice.going;
-        if (cleared) consents.checkWindows(going);
+        if (cleared) {
+          consents.checkWindows(going);
+          // The wait for other nodes to close can outlast an owner's word.
+          if (!consents.areCleared(going)) return void (obstacle = 'its owner must be asked again');
+        }
         if (await evictions.evict(going)) return;
         readAt = -Infinity;
         inDoubt = true;

@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { omit, uniq, xor } from 'es-toolkit';
 import pLimit from 'p-limit';
-import type { JobDocument } from '../../clients/job-document';
+import { refOf, type JobDocument } from '../../clients/job-document';
 import { barsOf, withPin, pinOf, isPinned, withoutPin } from '../../clients/job-pin';
 import { Health } from '../../cluster/health';
 import type { RunRecords } from '../../journal/run-records';
@@ -63,7 +63,7 @@ export class Pins {
     const { updates } = await nomad.dryRun(edited);
     if (Object.values(updates).some(({ Canary, DestructiveUpdate, Stop }) => Canary + DestructiveUpdate + Stop > 0))
       return false;
-    await nomad.registerIfUnchanged(edited, document.JobModifyIndex ?? 0);
+    await this.replace(document, edited);
     await view.refreshJob(job.key);
     reporter.say(`pinning ${key} to its nodes`);
     return true;
@@ -71,16 +71,13 @@ export class Pins {
 
   /** Keeps a pinned copy off its own node while that is open only for parking, or lets it on again. */
   async bar({ job, group: name, node }: StayRecord, barred: boolean): Promise<void> {
-    const { nomad, view } = this.use;
+    const { view } = this.use;
     for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
       const document = await view.refreshJob(job);
       const group = document?.TaskGroups.find(({ Name }) => Name === name);
       const nodes = group && pinOf(group);
       if (!document || !nodes?.includes(node) || !group || barsOf(group).includes(node) === barred) return;
-      await nomad.registerIfUnchanged(
-        withPin(document, name, nodes, xor(barsOf(group), [node])),
-        document.JobModifyIndex ?? 0,
-      );
+      await this.replace(document, withPin(document, name, nodes, xor(barsOf(group), [node])));
     }
   }
 
@@ -113,13 +110,28 @@ export class Pins {
         const stays = this.staysOf(job);
         if (stays.some(({ stay }) => isNeeded(stay))) return 'it has further copies to stop';
         const why =
-          (await eachAtOnce(stays, ({ stay }) => this.whyAway(stay))).find(Boolean) ?? (await this.unpin(job));
+          (await eachAtOnce(stays, ({ stay }) => this.whyAway(this.forLifting(stay)))).find(Boolean) ??
+          (await this.unpin(job));
         if (!why) await eachAtOnce(stays, ({ run, stay }) => run.clearStay(stay));
         return why;
       } finally {
         claims.drop('move', [job]);
       }
     });
+  }
+
+  /** An update can spoil Nomad's verdict on a copy that is starting, so one whose health is ignored is awaited too. */
+  private forLifting(stay: StayRecord): StayRecord {
+    const { view } = this.use;
+    const isJudged = copyOf(view, stay)?.startedHealthy !== undefined;
+    return view.deployment(stay.job)?.active && !isJudged ? { ...stay, served: true } : stay;
+  }
+
+  /** Only the current version can be marked unstable, and an auto-revert must never find one with a pin. */
+  private async replace(document: JobDocument, edited: JobDocument): Promise<void> {
+    const { nomad } = this.use;
+    if (isPinned(document)) await markUnstable(nomad, refOf(document), document.Version ?? 0);
+    await nomad.registerIfUnchanged(edited, document.JobModifyIndex ?? 0);
   }
 
   /** By a revert where the owner has changed nothing since, which keeps the source that they submitted. */

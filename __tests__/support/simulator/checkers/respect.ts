@@ -1,6 +1,6 @@
 import { contentOf, type JobSpec } from '../spec';
 import { isMaintenance, type Actor, type Fact, type Job, type Node } from '../state';
-import { isOfPin, type Watch } from './rules';
+import { isOfPin, isPinned, type Watch } from './rules';
 
 /** A job without what a surge or a pin may change for a while. */
 function essenceOf(job: JobSpec): string {
@@ -20,6 +20,8 @@ export class RespectChecker {
   readonly intended = new Map<Job, JobSpec>();
   /** The cordons of operators and of `drain_on_shutdown`, by when they were made. */
   readonly cordons = new Map<Node, number>();
+  /** What the owner meant when each pinned version was made, by its content. */
+  private readonly behindPins = new Map<string, JobSpec>();
   private readonly maintenance = new Map<Node, number>();
   /** The IDs of the nodes that each variable of the journal says a run holds. */
   private readonly holds = new Map<string, Set<string>>();
@@ -78,10 +80,12 @@ export class RespectChecker {
   private noteJob({ job, by, how }: Extract<Fact, { type: 'job' }>): void {
     const [spec] = job.versions;
     const meant = this.intended.get(job);
+    const behindPin = spec && how === 'revert' && isPinned(spec) ? this.behindPins.get(contentOf(spec)) : undefined;
     if (by.run) {
       if (meant && (!spec || essenceOf(spec) !== essenceOf(meant)))
         this.watch.report(4, `${by.name} undoes or alters the owner's ${job.key}`);
     } else if (!spec) this.intended.delete(job);
+    else if (behindPin) this.intended.set(job, behindPin);
     else if (how === 'scale' && meant) {
       // Scaling copies any temporary edit, but its author means only the count.
       this.intended.set(job, {
@@ -89,5 +93,6 @@ export class RespectChecker {
         TaskGroups: meant.TaskGroups.map((group, i) => ({ ...group, Count: spec.TaskGroups[i]!.Count })),
       });
     } else if (!isMaintenance(spec)) this.intended.set(job, spec);
+    if (spec && meant && isPinned(spec)) this.behindPins.set(contentOf(spec), this.intended.get(job)!);
   }
 }
