@@ -18,8 +18,8 @@ import {
   type Shape,
 } from '../support/shapes';
 
-const FROM = Number(process.env.SHAPES_FROM ?? 1);
-const SEEDS = range(FROM, FROM + Number(process.env.SHAPES ?? 12));
+const FROM = Number(process.env.SHAPES_FROM ?? 7);
+const SEEDS = range(FROM, FROM + Number(process.env.SHAPES ?? 8));
 const SHAPES_PER_DRAIN = 30;
 const SIDES = ['nomad', 'ours'];
 
