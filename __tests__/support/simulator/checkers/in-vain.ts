@@ -3,7 +3,7 @@ import { isPassing } from '../hosts/health';
 import type { JobSpec } from '../spec';
 import { isMaintenance, isTerminal, type Actor, type Alloc, type Fact, type Job, type Node } from '../state';
 import type { World } from '../world';
-import { membersOf, metaOf, type Member, type Watch } from './rules';
+import { isPinned, membersOf, metaOf, type Member, type Watch } from './rules';
 
 /** Longer than any copy of a scenario takes to prove itself. */
 const LONG_MS = 45_000;
@@ -78,7 +78,9 @@ export class InVainChecker {
       alloc.node.status === 'ready' &&
       alloc.node.host.maintenance === undefined;
     if (!copies.every(well) || copies.some((copy) => this.isStranded(job, copy))) return undefined;
-    if (job.deployment?.status === 'running') return job.blocked && 'whose deployment only waits for room';
+    // A pin and its lifting open a deployment, but it is a copy that others took which the run then waits for.
+    if (job.deployment?.status === 'running' && !job.versions.slice(0, 2).some(isPinned))
+      return job.blocked && 'whose deployment only waits for room';
     const whole = spec.TaskGroups.every(
       ({ Name, Count }) => copies.filter(({ group }) => group.Name === Name).length >= Count,
     );

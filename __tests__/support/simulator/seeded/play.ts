@@ -315,11 +315,23 @@ function checkWorkIsDone(sim: Simulation, manifest: RawManifest, report: RunRepo
   }
 }
 
+/** Those whose last command has said so, as it does when somebody else keeps a copy's node closed. */
+function runsWithPinsLeft({ processes }: Simulation): string[] {
+  const last = new Map<string, RunReport>();
+  for (const event of processes.flatMap(({ events }) => events))
+    if (event.type === 'finished') last.set(event.report.name, event.report);
+  return [...last].flatMap(([name, { findings }]) =>
+    findings.some(({ code }) => code === 'still-pinned') ? name : [],
+  );
+}
+
 async function inspect(sim: Simulation, storm: Storm, systemJobsReturn: boolean): Promise<void> {
   const { world, checkers } = sim;
   if (checkers.violations.length > 0) return;
   for (const node of storm.closed) setDrain(world, node, { MarkEligible: true }, OPERATOR);
   await sim.pass(2 * MINUTE_MS);
+  for (const name of storm.closed.size > 0 ? runsWithPinsLeft(sim) : [])
+    await expectDone(sim, 'release', sim.release(name, { keepController: true }));
   for (const left of checkers.leftovers()) checkers.report(5, `left behind: ${left}`);
   for (const { link, outcome } of sim.processes) {
     if (outcome && !link.dead && link.handles > 0)

@@ -142,7 +142,6 @@ export function befall(
   const { job, node, group } = copy;
   if (kind === 'socket') copy.local.files.set(SOCKET, 'socket');
   else if (kind === 'join') world.addNode({ hostVolumes: ['data'], docker: true, meta: { rack: 'r1' } });
-  else if (kind === 'collect') world.collectGarbage();
   else if (kind === 'deploy')
     register(world, { ...meant, Meta: { ...meant.Meta, release: String(world.time.now) } }, OPERATOR);
   else if (kind === 'deploy the same') register(world, meant, OPERATOR);

@@ -84,7 +84,11 @@ export class Storm {
       if (fact.type !== 'eviction' || !fact.alloc.spec.ID.startsWith('db')) return;
       stops++;
       for (const event of stateful.events.filter(({ afterStops }) => afterStops === stops))
-        world.time.after(event.afterMs, () => this.raging && befall(this.sim, event, fact.alloc), true);
+        world.time.after(
+          event.afterMs,
+          () => this.raging && (event.kind === 'collect' ? this.collect() : befall(this.sim, event, fact.alloc)),
+          true,
+        );
     });
   }
 
