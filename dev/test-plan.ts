@@ -49,6 +49,8 @@ const LONG_SIMULATIONS = ['simulation/upgrade', 'simulation/seeds', 'simulation/
 const SLOWEST = [
   'untidy',
   'roll',
+  'staying',
+  'etcd',
   'contract',
   'controller',
   'tutorial',

@@ -56,12 +56,13 @@ describe.each(NOMAD_VERSIONS)('a copy that stays, on Nomad %s', (nomadVersion) =
   test('keeps off its failed node while that is opened for another try', async () => {
     const { cluster, work } = real;
     await work.deploy(work.service('db', STAYS), ['node-1']);
+    const placed = async () => (await cluster.allocations()).filter(({ JobID }) => JobID === 'db').length;
+    const before = await placed();
     await apply(cluster, maintenance(['node-1'], { script: work.script({ exitCode: 1 }) }), 1);
 
     await apply(cluster, maintenance(['node-1'], { script: work.script() }));
 
-    const placed = (await cluster.allocations()).filter(({ JobID }) => JobID === 'db');
-    expect([placed.length, hostsOf('db'), await leftovers(cluster)]).toEqual([2, ['node-1', 'node-1'], []]);
+    expect([await placed(), hostsOf('db'), await leftovers(cluster)]).toEqual([before + 1, ['node-1', 'node-1'], []]);
   });
 
   test('is pinned for as long as a drain holds its node', async () => {
