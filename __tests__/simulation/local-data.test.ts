@@ -1,8 +1,11 @@
 // No data is left behind unasked, and `allowUnplaced` lowers no floor.
 import { isPinned } from '../support/simulator/checkers/rules';
+import { ApiAnswer } from '../support/simulator/api';
 import { setSick } from '../support/simulator/hosts/health';
 import { register } from '../support/simulator/nomad/jobs';
 import {
+  eventsOf,
+  inject,
   results,
   closedNodes,
   drain,
@@ -301,4 +304,67 @@ describe('a migrating disk', () => {
 
     expect([refusals(report), homes(job)]).toEqual([['deadline'], ['A']]);
   });
+});
+
+test('a copy that could not be pinned, and starts on a node that joins, halts the run whatever its deadline does', async () => {
+  const sim = simulation({ nodes: [{ name: 'A', hostVolumes: ['data'] }] });
+  sim.deploy(service('db', { hostVolume: 'data' }), ['A']);
+  inject(sim, /^POST \/v1\/job\/db$/, { answer: new ApiAnswer(403, 'Permission denied') }, 9);
+  const run = sim.startApply(maintenance('A', { ...listed, onDeadline: 'force' }, { job: { script: 'sleep 60' } }));
+  await untilActs(sim);
+
+  sim.world.addNode({ name: 'B', hostVolumes: ['data'] });
+
+  expect(refusals(await sim.finish(run))).toEqual(['pin-dropped']);
+  expect(sim.checkers.violations.splice(0)).toMatchObject([{ promise: 8 }]);
+});
+
+test('a released node gets its copy back while another node of that job is still held', async () => {
+  const sim = simulation({ nodes: withVolumes() });
+  const job = sim.deploy(service('db', { hostVolume: 'data', groups: { a: {}, b: {} } }), ['A', 'B']);
+  const manifest = maintenance('A B', { ...listed, maxUnavailable: 2, canaryNodes: 0 });
+  sim.world.scriptOn = () => 'exit 1';
+  await sim.apply(manifest);
+  await sim.retry('patch');
+  await sim.apply(manifest);
+
+  await sim.release('patch', { nodes: ['A'] });
+  await sim.pass(MINUTE);
+
+  expect(homes(job)).toEqual(['A']);
+});
+
+test('a drain does not wait for a reader that cannot be healthy while its database waits for the node', async () => {
+  const sim = simulation({ nodes: withVolumes() });
+  sim.deploy(service('db', { hostVolume: 'data', check: 'nomad' }), ['A']);
+  const Templates = [{ EmbeddedTmpl: '{{ range nomadService "db" }}{{ .Port }}{{ end }}', DestPath: 'local/db' }];
+  const app = sim.deploy(service('app', { check: 'nomad', task: { Templates } }), ['B']);
+  sim.world.observers.push((fact) => void (fact.type === 'eviction' && setSick(sim.world, [...app.allocs][0]!, true)));
+
+  const run = sim.startApply(drain('A', listed));
+
+  expect(outcome(await sim.finish(run, 5 * MINUTE))).toBe('done');
+  expect([eventsOf(run, 'planned')[0]?.plan.findings.map(({ code }) => code), serving(app)]).toEqual([
+    expect.arrayContaining(['restarts-reader']),
+    [],
+  ]);
+});
+
+test("after a kill, a hasty deployment's verdict does not let the next copy stop", async () => {
+  const sim = simulation();
+  const job = sim.deploy(service('web', { count: 2, minHealthyTime: 100, update: { MinHealthyTime: 1e9 } }), [
+    'A',
+    'B',
+  ]);
+  const first = sim.startApply(drain('A B'));
+  await sim.until(() => homes(job).includes('C'));
+  first.link.kill();
+  const since = sim.world.time.now;
+  register(sim.world, { ...job.versions[0], Priority: 60 }, OPERATOR);
+  await sim.pass(10_000);
+
+  sim.startApply(drain('A B'));
+  await sim.until(() => String(homes(job)) === 'C,C');
+
+  expect(sim.world.time.now - since).toBeGreaterThan(100_000);
 });

@@ -14,8 +14,10 @@ import {
 
 /** Nomad's default for a template's `splay`, and a client's for its `wait`. */
 const DEFAULT_DELAY_NS = 5e9;
+/** Of one `{{ }}`, so that no template takes long to read. */
+const LONGEST_ACTION = 1000;
 /** A call and its arguments, up to the end of its expression. Strings are matched too, so that no word in one counts. */
-const CALL = /"(?:[^"\\]|\\.)*"|`[^`]*`|(?<![\w.$])(nomadService|service|connect)\b((?:"[^"]*"|\([^()]*\)|[^|()"])*)/g;
+const CALL = /"(?:[^"\\]|\\.)*"?|`[^`]*`|(?<![\w.$])(nomadService|service|connect)\b((?:"[^"]*"|\([^()]*\)|[^|()"])*)/g;
 
 export function registeredBy(job: JobDocument, group: GroupDocument): ServiceName[] | undefined {
   const known: Record<string, unknown> = {
@@ -50,7 +52,7 @@ export function readingOf({ Tasks }: GroupDocument): Reading | undefined {
 function servicesIn({ EmbeddedTmpl, LeftDelim, RightDelim }: TemplateDocument): ServiceName[] {
   const actions = (EmbeddedTmpl ?? '').split(LeftDelim || '{{').slice(1);
   return actions
-    .map((action) => action.split(RightDelim || '}}', 1)[0] ?? '')
+    .map((action) => action.slice(0, LONGEST_ACTION).split(RightDelim || '}}', 1)[0] ?? '')
     .filter((action) => !/^-?\s*\/\*/.test(action))
     .flatMap((action) => [...action.matchAll(CALL)])
     .flatMap(([, call, given = '']): ServiceName[] => {

@@ -106,6 +106,12 @@ export class Health {
       : { state: 'unproven', why: 'is on a node that is not ready' };
   }
 
+  /** For copies that may have got their verdict a moment ago, unseen. */
+  putOnProbation(job: string, group: Group): void {
+    const copies = deploysHastily(group) ? this.view.allocationsOf(job) : [];
+    for (const copy of copies) if (copy.group === group.name && copy.startedHealthy) this.onProbation.add(copy.id);
+  }
+
   private hear(copy: Allocation, before: Allocation | undefined): void {
     const { id, job, startedHealthy, inDeployment, restarts = 0 } = copy;
     if (!before && !startedHealthy && (inDeployment || copy.clientStatus === 'pending')) this.starting.add(id);

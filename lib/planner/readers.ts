@@ -1,15 +1,24 @@
 // A copy that moves changes its address, and a template that reads that address restarts every copy that has it.
 import { group as groupBy } from 'd3-array';
-import { escapeRegExp, uniq, uniqBy } from 'es-toolkit';
+import { uniq, uniqBy } from 'es-toolkit';
 import { groupKey, type Demand, type JobGroup, type Snapshot } from '../model/cluster';
 import { warning, type Finding } from '../model/finding';
 import { some } from '../model/words';
 import type { Situation } from './situation';
 
-const covers = (pattern: string, name: string): boolean =>
-  pattern.includes('*')
-    ? new RegExp(`^${pattern.split('*').map(escapeRegExp).join('.*')}$`).test(name)
-    : pattern === name;
+/** `*` stands for any text. Not by a regular expression, which a job's text could make slow. */
+function covers(pattern: string, name: string): boolean {
+  const [first = '', ...pieces] = pattern.split('*');
+  const last = pieces.pop();
+  if (last === undefined) return pattern === name;
+  let at = first.length;
+  for (const piece of pieces) {
+    const found = name.indexOf(piece, at);
+    if (found < 0) return false;
+    at = found + piece.length;
+  }
+  return name.startsWith(first) && name.endsWith(last) && at <= name.length - last.length;
+}
 
 /** The groups that restart when this one moves. It may be among them. */
 export function readersOf(snapshot: Snapshot, { job: moved, group: { registers } }: JobGroup): JobGroup[] {

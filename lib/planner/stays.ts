@@ -17,20 +17,25 @@ export function isAway(snapshot: Snapshot, stay: StayRecord): boolean {
   return group.count >= stay.count || missingCopies(snapshot, { job, group }) > 0;
 }
 
-/** If a deploy has taken the pin away from a copy that was waiting. */
+/** If a deploy has taken the pin away from a copy that was waiting, or one that had no pin has started elsewhere. */
 export function droppedPin(snapshot: Snapshot, stay: StayRecord, run: string): Finding | undefined {
   const { job, group, node, pinned, count } = stay;
-  if (!pinned || groupOf(snapshot.job(job), group)?.pinnedTo?.includes(node) || !isAway(snapshot, stay))
+  const now = groupOf(snapshot.job(job), group);
+  if (!now || now.pinnedTo?.includes(node) || !isAway(snapshot, stay)) return undefined;
+  if (!pinned && snapshot.allocationsOf(job).filter((each) => each.wanted && each.group === group).length < now.count)
     return undefined;
   const name = snapshot.nodes.get(node)?.name ?? node;
   const tie =
     count > 1
       ? `distinct_hosts, and a set_contains_any constraint on \${node.unique.id} that lists ${name} and the nodes of its other old copies`
       : `a constraint that keeps it to ${name}`;
+  const what = pinned
+    ? `a deploy of ${job} has dropped the pin of group "${group}", so Nomad may start its copy`
+    : `${groupKey(job, group)} had no pin, and Nomad has started its copy`;
   return refusal({
     code: 'pin-dropped',
     subject: groupKey(job, group),
-    message: `a deploy of ${job} has dropped the pin of group "${group}", so Nomad may start its copy elsewhere, without the data on ${name}`,
-    remedy: `tell its owner at once. To get the copy back, they deploy the job with ${tie}. Then run \`${command('retry', run)}\`, or \`${command('release', run, name)}\``,
+    message: `${what} elsewhere, without the data on ${name}`,
+    remedy: `tell its owner at once. To get the copy back, they deploy the job with ${tie}. Then run \`${command('retry', run)}\``,
   });
 }

@@ -119,7 +119,7 @@ function factsOf(found: RunStatus, now: number): string[] {
     surged.length > 0 && `jobs with a temporary surge edit: ${some(surged, 10)}`,
     ...(found.staying ?? []).slice(0, 10).map(({ job, group, node, pinned, dropped }) => {
       const pin = dropped
-        ? '; a deploy has dropped its pin, so it may have started elsewhere without its data'
+        ? '; it has no pin now, and may have started elsewhere without its data'
         : pinned
           ? ', pinned by a temporary edit of its job'
           : '';

@@ -14,7 +14,7 @@ import {
   isRetrying,
   type NodeRecord,
 } from '../../model/node-record';
-import type { HealthTarget, SurgeRecord } from '../../model/progress';
+import type { DiskRecord, HealthTarget, SurgeRecord } from '../../model/progress';
 import { command } from '../../model/shell';
 import type { Cordons } from '../cordons/cordons';
 import { lackOf } from '../health/machines';
@@ -71,7 +71,10 @@ export class WindDown {
     ]);
     if (nodes.some((record) => isHeldForItsTurn(record) && !records.of(record)?.hold))
       await attempt(evaluateSystemJobs(this.use));
-    if (undo === 'all') await attempt(records.clearDisks(({ node }) => !holds(records.nodes.get(node))));
+    // Of a node that is back in service, only a disk whose copy was stopped has yet to be looked for.
+    const isSettled = ({ node, allocation }: DiskRecord): boolean =>
+      !holds(records.nodes.get(node)) && (undo === 'all' || this.use.view.allocation(allocation)?.wanted === true);
+    await attempt(records.clearDisks(isSettled));
     await attempt(settlePins(this.use));
     return clean;
   }

@@ -89,7 +89,7 @@ async function withCluster(services: Services, { journal, view, claims }: Parts,
   const staying =
     found.staying &&
     (await eachAtOnce(found.staying, async (stay) => {
-      if (stay.pinned) await view.refreshVersions(stay.job).catch(unreadable);
+      await view.refreshVersions(stay.job).catch(unreadable);
       return { ...stay, dropped: droppedPin(view, stay, name) && true };
     }));
   return { ...found, nodes, unreached, total, underWay, live, controller, staying };

@@ -76,7 +76,7 @@ export class Rollout {
     slots.onChange = onChange;
     claims.owners.onChange = (): void => onChange(this.memory.roomLimit?.most === 0);
     try {
-      for (const target of await targets.ofServices()) targets.watch(target, clock.now() + policy.deadline);
+      await targets.takeUp(clock.now() + policy.deadline);
       await returned.start();
       // Without a drain nothing has moved, so health that is owed is harm that an earlier process's job has done.
       if (!policy.drains && !reader.ownRecords().some(isInFlight)) await targets.confirmAll(false, () => false);

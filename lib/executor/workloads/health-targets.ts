@@ -115,6 +115,16 @@ export class HealthTargets {
     if (healthy > (this.targetOf(target)?.healthy ?? -1)) await records.raiseTarget(target);
   }
 
+  /** For what an earlier process has moved. A verdict that came meanwhile may have been a hasty one. */
+  async takeUp(deadline: number): Promise<void> {
+    const { view, health } = this.use;
+    for (const target of await this.ofServices()) {
+      const group = groupOf(view.job(target.job), target.group);
+      if (group) health.putOnProbation(target.job, group);
+      this.watch(target, deadline);
+    }
+  }
+
   /** In the background, so that a group that never recovers halts the run though no node waits for it. */
   watch(group: GroupRef, deadline: number): void {
     this.regained(group, 'healthy', deadline).catch(this.use.waits.stop);
@@ -143,8 +153,13 @@ export class HealthTargets {
     const all = await this.ofServices();
     // A reader may yet be restarted for as long as another group is on its way.
     const readers = all.filter(({ job, group }) => groupOf(view.job(job), group)?.reading);
-    await waits.together(all, (target) => confirm(target, !readers.includes(target)));
-    if (readers.length > 0) await waits.together(readers, (target) => confirm(target, true));
+    await waits.together(all, (target) => confirm(target, readers.length === 0));
+    if (readers.length === 0) return;
+    await waits.together(readers, (target) => confirm(target, true));
+    await eachAtOnce(
+      all.filter((target) => !mayStayShort(target)),
+      (target) => records.clearTarget(target),
+    );
   }
 
   private async awaitLevel(group: GroupRef, level: Level, watch: Watch): Promise<void> {
@@ -187,6 +202,7 @@ export class HealthTargets {
     if (level === 'whole' && placed < wanted && mayWait)
       await revive(this.use, job, group, this.targetOf(ref)?.version);
     if (level === 'placed') return placed >= wanted ? undefined : `${wanted - placed} not placed yet, or failed`;
+    if (placed >= wanted && this.readers.lacksSource({ job, group })) return undefined;
     const census = await health.census(job.key, group);
     if (healthyIn(census) < wanted) return describeHealth(view, census, wanted);
     // Its readers may not recover before a copy that waits for its node is back.

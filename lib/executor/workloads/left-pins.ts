@@ -24,13 +24,13 @@ export async function droppedPins(
   { view, records }: Kit,
   which: (stay: StayRecord) => boolean = () => true,
 ): Promise<{ stay: StayRecord; finding: Finding }[]> {
-  const pinned = [...records.stays.values()].filter((stay) => stay.pinned && which(stay));
-  await eachAtOnce(uniq(pinned.map(({ job }) => job)), (job) => view.refreshVersions(job));
+  const stays = [...records.stays.values()].filter(which);
+  await eachAtOnce(uniq(stays.map(({ job }) => job)), (job) => view.refreshVersions(job));
   await eachAtOnce(
-    pinned.filter(({ node }) => !view.nodes.has(node)),
+    stays.filter(({ node }) => !view.nodes.has(node)),
     ({ node }) => view.refreshNode(node),
   );
-  return pinned.flatMap((stay) => {
+  return stays.flatMap((stay) => {
     const finding = droppedPin(view, stay, records.name);
     return finding ? { stay, finding } : [];
   });
@@ -55,10 +55,11 @@ export async function settlePins(use: Uses): Promise<void> {
     );
   const isInTurn = ({ node }: StayRecord): boolean =>
     holds(records.nodes.get(node)) || isInFlight(records.nodes.get(node));
-  await eachAtOnce(
-    leftIn(records).filter((stay) => !stay.pinned && !isInTurn(stay)),
-    (stay) => records.clearStay(stay),
-  );
+  const own = leftIn(records);
+  const dropped = await droppedPins(use, (stay) => own.includes(stay));
+  for (const { finding } of dropped) reporter.addFinding(finding);
+  const over = own.filter((stay) => !stay.pinned && !isInTurn(stay) && !dropped.some((each) => each.stay === stay));
+  await eachAtOnce(over, (stay) => records.clearStay(stay));
   // Another run may have ended while this one still held its node.
   const left = journal
     .runs()
@@ -66,8 +67,6 @@ export async function settlePins(use: Uses): Promise<void> {
       leftIn(run).filter((stay) => stay.pinned && (run === records || reporter.results.has(stay.node))),
     );
   if (left.length === 0 || !(await claims.acquire({ unqueued: true }, waits.signal, () => false))) return;
-  const dropped = await droppedPins(use, (stay) => left.includes(stay));
-  for (const { finding } of dropped) reporter.addFinding(finding);
   await eachAtOnce(uniq(left.map(({ job }) => job)), (job) => settle(use, job));
 }
 
@@ -81,6 +80,8 @@ async function settle(
   const closed = stays.filter(
     (stay) => isAway(view, stay) && !(isReady(view.nodes.get(stay.node)) && view.nodes.get(stay.node)?.eligible),
   );
+  // A copy whose node is open again must not wait for the others.
+  if (closed.length > 0) for (const stay of stays) await pins.whyAway(stay);
   // Whoever returns that node sees to the pin.
   if (closed.some(({ node }) => journal.runs().some((run) => isHeldForItsTurn(run.nodes.get(node))))) return;
   const deadline = clock.now() + (closed.length > 0 || nomad.http.patience.isCancelled ? 0 : PATIENCE_MS);

@@ -269,7 +269,11 @@ export class Mover {
         if (refused) haltAtDeadline(policy, key, refused, consents.remedyFor(remaining()) ?? HEALTH_REMEDY);
         if ((unsafe = await stays.secure(relocation, remaining()))) return unsafe;
       }
-      if (await waiting.whileClosed(() => evictions.force(remaining()))) return undefined;
+      const stop = async (): Promise<boolean> => {
+        consents.checkWindows(remaining());
+        return consents.areCleared(remaining()) && evictions.force(remaining());
+      };
+      if (await waiting.whileClosed(stop)) return undefined;
       await view.refreshAllocationsOf(job.key);
       return 'Nomad has not taken its stop';
     });

@@ -1,7 +1,9 @@
 // The copies that a move restarts, since their templates read the moved group's address.
 import type { Health } from '../../cluster/health';
 import { type Allocation, groupKey, groupOf, isReady, type JobGroup, proofMsOf } from '../../model/cluster';
+import { missingCopies } from '../../planner/floor';
 import { isListed } from '../../planner/globs';
+import { mayRunShort } from '../../planner/owners';
 import { readersOf } from '../../planner/readers';
 import type { RunKit } from '../kit';
 
@@ -47,6 +49,19 @@ export class Readers {
       if (!noted.has(copy.id)) noted.set(copy.id, { copy, specIndex: job.specIndex, unwellAt: -Infinity });
     }
     return healthy.length;
+  }
+
+  /** Whether it reads a group of ours whose copy waits for a place. It may not be healthy until that is back. */
+  lacksSource({ job, group }: JobGroup): boolean {
+    const { view, policy, records } = this.use;
+    if (!group.reading) return false;
+    return [...records.targets.values()].some((target) => {
+      const read = view.job(target.job);
+      const own = groupOf(read, target.group);
+      if (!read || !own || own === group || !mayRunShort(policy, read, own)) return false;
+      const source = { job: read, group: own };
+      return missingCopies(view, source) > 0 && this.of(source).some((each) => keyOf(each) === keyOf({ job, group }));
+    });
   }
 
   /** What the readers of a group that has moved are still waited for. */

@@ -12,7 +12,7 @@ import { isListed } from '../../planner/globs';
 import { dataFindings, pinNeed, pinObstacle } from '../../planner/local-data';
 import { droppedPin, isAway } from '../../planner/stays';
 import type { RunKit } from '../kit';
-import { haltUnlessForcing } from '../waits';
+import { haltAtDeadline, haltUnlessForcing } from '../waits';
 import { droppedPins } from './left-pins';
 import type { Pins } from './pins';
 
@@ -108,8 +108,8 @@ export class Stays {
           return records.stayOf(stay) && pins.whyAway(stay);
         },
       );
-      if (late)
-        haltUnlessForcing(policy, subject, late, 'see `nomad job status`; mend the job or the node, and run it again');
+      const halt = isAway(view, stay) ? haltAtDeadline : haltUnlessForcing;
+      if (late) halt(policy, subject, late, 'see `nomad job status`; mend the job or the node, and run it again');
       else if (!stay.pinned) await records.clearStay(stay);
     });
   }
@@ -117,9 +117,10 @@ export class Stays {
   /** In the background. Throws if an owner has dropped a pin, and lifts those that the run has no more use for. */
   async look(): Promise<void> {
     const { view, records, scope, pins, nodesLeft } = this.use;
-    const own = [...records.stays.values()].filter((stay) => stay.pinned && stay.scope === scope);
+    const all = [...records.stays.values()].filter((stay) => stay.scope === scope);
+    await this.haltIfDropped(all);
+    const own = all.filter((stay) => stay.pinned);
     if (own.length === 0) return;
-    await this.haltIfDropped(own);
     // Each edit is a version of the job, so a pin is kept for the copies whose turn is still to come.
     const due = new Set(nodesLeft().map(({ id }) => id));
     const isNeeded = ({ job, group, node }: StayRecord): boolean =>
