@@ -71,7 +71,9 @@ export class Consents {
     return this.use.clock.now() - (this.clearedAt.get(id) ?? -Infinity) < CLEARED_FOR_MS;
   }
 
-  areCleared(copies: readonly Allocation[]): boolean {
+  /** In the instant before their stop, since the wait for other nodes to close can outlast an owner's word. */
+  mayStillStop(copies: readonly Allocation[]): boolean {
+    this.checkWindows(copies);
     return this.owned(copies).every(({ copy }) => this.isCleared(copy));
   }
 

@@ -84,8 +84,9 @@ async function settle(
   if (closed.length > 0) for (const stay of stays) await pins.whyAway(stay);
   // Whoever returns that node sees to the pin.
   if (closed.some(({ node }) => journal.runs().some((run) => isHeldForItsTurn(run.nodes.get(node))))) return;
-  const deadline = clock.now() + (closed.length > 0 || nomad.http.patience.isCancelled ? 0 : PATIENCE_MS);
-  const late = await waits.until({ subject: job, everyMs: LOOK_EVERY_MS, deadline, quiet: true }, () => pins.lift(job));
+  const deadline = clock.now() + (nomad.http.patience.isCancelled ? 0 : PATIENCE_MS);
+  const wait = { subject: job, everyMs: LOOK_EVERY_MS, deadline, quiet: true };
+  const late = closed[0] ? await pins.whyAway(closed[0]) : await waits.until(wait, () => pins.lift(job));
   const remedy = `once the copy can serve on its node, run \`${command('release', records.name)}\`; to let it start elsewhere without its data, deploy the job from its source`;
   if (late)
     reporter.addFinding(

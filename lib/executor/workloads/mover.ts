@@ -207,11 +207,7 @@ export class Mover {
           choice = await this.record(relocation, await choose(this.use, relocation));
         awaitingHealth = choice.awaitingHealth;
         const going = cleared ? choice.going.filter(({ id }) => cleared.some((each) => each.id === id)) : choice.going;
-        if (cleared) {
-          consents.checkWindows(going);
-          // The wait for other nodes to close can outlast an owner's word.
-          if (!consents.areCleared(going)) return void (obstacle = 'its owner must be asked again');
-        }
+        if (cleared && !consents.mayStillStop(going)) return void (obstacle = 'its owner must be asked again');
         if (await evictions.evict(going)) return;
         readAt = -Infinity;
         inDoubt = true;
@@ -269,10 +265,7 @@ export class Mover {
         if (refused) haltAtDeadline(policy, key, refused, consents.remedyFor(remaining()) ?? HEALTH_REMEDY);
         if ((unsafe = await stays.secure(relocation, remaining()))) return unsafe;
       }
-      const stop = async (): Promise<boolean> => {
-        consents.checkWindows(remaining());
-        return consents.areCleared(remaining()) && evictions.force(remaining());
-      };
+      const stop = async (): Promise<boolean> => consents.mayStillStop(remaining()) && evictions.force(remaining());
       if (await waiting.whileClosed(stop)) return undefined;
       await view.refreshAllocationsOf(job.key);
       return 'Nomad has not taken its stop';

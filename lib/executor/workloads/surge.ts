@@ -167,7 +167,8 @@ export class Surges {
     const going = idle.map(({ allocation }) => allocation);
     const refused = await this.use.consents.clear(going, deadline);
     if (refused) return refused;
-    if (going.length > 0) await waiting.whileClosed(() => evictions.evict(going));
+    if (going.length > 0)
+      await waiting.whileClosed(async () => this.use.consents.mayStillStop(going) && evictions.evict(going));
     if (view.allocationsOf(job.key).some((each) => each.leaving)) return 'the scheduler has yet to replace a copy';
     const settled = conditions.every(
       ({ state, allocation }) => state === 'healthy' || (state === 'hidden' && !here.has(allocation.id)),
