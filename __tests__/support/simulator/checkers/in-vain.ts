@@ -43,7 +43,7 @@ export class InVainChecker {
     const { entry, servers } = this.world;
     if ([entry, ...(servers.length === 1 ? servers : [])].some((node) => node && node.host.agent !== 'up')) return;
     if (this.awaitsOwner(job, spec)) return;
-    const why = this.whyInVain(job, spec);
+    const why = this.whyInVain(job, spec, /group "([^"]+)"/.exec(subject)?.[1]);
     if (why) this.verdicts.set(`${by.name} ${subject}`, `${by.name} waits out its deadline for ${job.key}, ${why}`);
   }
 
@@ -62,7 +62,7 @@ export class InVainChecker {
     );
   }
 
-  private whyInVain(job: Job, spec: JobSpec): string | undefined {
+  private whyInVain(job: Job, spec: JobSpec, awaited?: string): string | undefined {
     const copies = [...job.allocs].filter((alloc) => !isTerminal(alloc));
     const parkedOn = ({ live }: Node): boolean =>
       [...live].some((each) => isMaintenance(each.spec) && !isTerminal(each) && !each.local.opened);
@@ -78,6 +78,8 @@ export class InVainChecker {
       alloc.node.status === 'ready' &&
       alloc.node.host.maintenance === undefined;
     if (!copies.every(well) || copies.some((copy) => this.isStranded(job, copy))) return undefined;
+    // Nomad opens a deployment for a group that has no copy, but it is the copy that the run waits for.
+    if (awaited && !copies.some(({ group }) => group.Name === awaited)) return undefined;
     // A pin and its lifting open a deployment, but it is a copy that others took which the run then waits for.
     if (job.deployment?.status === 'running' && !job.versions.slice(0, 2).some(isPinned))
       return job.blocked && 'whose deployment only waits for room';
