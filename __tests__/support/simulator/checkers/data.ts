@@ -102,10 +102,11 @@ export class DataChecker {
     const edit = this.editedAt.get(job);
     const unseen = edit && edit.at > this.watch.knownUntil(by) ? edit : undefined;
     if (unseen?.scaled) return;
-    // A surge has started the next copy already.
-    const canary = job.deployment?.groups
-      .get(group.Name)
-      ?.placedCanaries.find((each) => each.slot === alloc.slot && each.serial > alloc.serial && !isTerminal(each));
+    // A promoted surge has started the next copy already.
+    const state = job.deployment?.groups.get(group.Name);
+    const canary = (state?.promoted ? state.placedCanaries : []).find(
+      (each) => each.slot === alloc.slot && each.serial > alloc.serial && !isTerminal(each),
+    );
     for (const kind of kinds) {
       const parted = { alloc, by, kind, deployedAt: unseen?.at };
       if (canary) this.complainOf(parted, canary);

@@ -12,7 +12,7 @@ const FINGERPRINT_MS = 32_000;
 interface Before {
   readonly at: number;
   readonly docker: boolean;
-  readonly systemJobs: ReadonlyMap<Job, JobSpec>;
+  readonly systemJobs: Map<Job, JobSpec>;
 }
 
 const serves = (node: Node, job: Job): boolean =>
@@ -95,6 +95,8 @@ export class NoWorseChecker {
     const order = this.watch.orderOf(by);
     if (!order) return;
     this.remember(alloc.node, order);
+    // A run that stops a system job answers for it, in place of one that has had the node before.
+    for (const [run, nodes] of this.before) if (run !== by.run) nodes.get(alloc.node)?.systemJobs.delete(alloc.job);
     const { policy = {}, kind } = order.manifest;
     const failure = [...this.failedAt].find(([{ job, spec }]) => job === alloc.job && isOwnersNewest(job, spec));
     const startedAnew = alloc.spec.Type === 'service' || (alloc.spec.Type === 'system' && kind === 'maintenance');
