@@ -96,6 +96,25 @@ describe('while a copy waits for its node', () => {
     return { job, running, endScript: () => writeFileSync(go, '') };
   }
 
+  test('each group of a job returns with its own node, after Nomad has collected all that it can', async () => {
+    const { cluster, work } = real;
+    const on = (node: string) => ({
+      constraints: [{ LTarget: '${node.unique.name}', Operand: 'regexp', RTarget: node }],
+    });
+    await work.deploy(
+      work.service('two', { ...STAYS, minHealthyTime: 2, groups: { a: on('node-1'), b: on('node-2') } }),
+    );
+    await command(cluster, ['drain', 'node-1', 'node-2', '--yes']);
+    const deployments = await cluster.api<{ Status: string }[]>('/v1/job/two/deployments');
+    expect(deployments.map(({ Status }) => Status)).not.toContain('failed');
+    await cluster.api('/v1/system/gc', {});
+
+    await command(cluster, ['release', 'adhoc', 'node-1']);
+    expect(work.log.alive('two')).toMatchObject([{ group: 'a', node: 'node-1' }]);
+    await command(cluster, ['release', 'adhoc', 'node-2']);
+    expect([work.log.alive('two').length, await leftovers(cluster)]).toEqual([2, []]);
+  });
+
   test('the pin outlives a kill, and abort lifts it once the copy is back', async () => {
     const { cluster, work } = real;
     const { running, endScript } = await untilItWaits();

@@ -279,7 +279,7 @@ describe('a pinned copy', () => {
       (fact) => void (fact.type === 'placed' && fact.alloc.job === job && (fact.alloc.local.sick = true)),
     );
 
-    expect(refusals(await sim.finish(run))).toEqual(['deadline']);
+    expect(refusals(await sim.finish(run))).toEqual(['deadline', 'still-pinned']);
     expect(ranOn(sim)).toEqual(['A']);
   });
 });
@@ -367,4 +367,17 @@ test("after a kill, a hasty deployment's verdict does not let the next copy stop
   await sim.until(() => String(homes(job)) === 'C,C');
 
   expect(sim.world.time.now - since).toBeGreaterThan(100_000);
+});
+
+test('a release fails if a copy does not come back to its open node', async () => {
+  const sim = simulation({ nodes: withVolumes() });
+  const job = sim.deploy(service('db', { hostVolume: 'data', check: 'nomad' }), ['A']);
+  await sim.apply(drain('A', listed));
+  sim.world.observers.push(
+    (fact) => void (fact.type === 'placed' && fact.alloc.job === job && (fact.alloc.local.sick = true)),
+  );
+
+  const report = await sim.release('retire');
+
+  expect([report.outcome, refusals(report)]).toEqual(['halted', ['still-pinned']]);
 });

@@ -148,6 +148,10 @@ test('a migrating disk is refused if its copy would have to wait for a place', (
 test("an owner's word keeps a copy on its node, though its jobspec shows no data", () => {
   const fleet = new Fleet('a b').deploy('db', 'a', { group: groupOf({ Meta: { maintenance_stay: 'true' } }) });
   expect(fleet.plan({}, 'a').codes).toEqual(['pinned', 'runs-short']);
+  expect(fleet.plan({ policy: { ignoreOwners: ['db'] } }, 'a').findings[0]).toMatchObject({
+    severity: 'refusal',
+    code: 'disk-left-behind',
+  });
 });
 
 describe('the pin', () => {

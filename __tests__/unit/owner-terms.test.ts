@@ -74,6 +74,7 @@ describe('reading the terms', () => {
     ].map((key): [object, object] => [{ [key]: 'true' }, {}]),
     [{}, { task: { Meta: { maintenance_stay: 'true' } } }],
     [{}, { task: { Actions: [{ Name: 'maintenance-maystop' }] } }],
+    [{}, { task: { Actions: [{ Name: 'maintenance-pre-stop' }] } }],
     [{}, { task: { Actions: [{ Name: 'maintenance-may-stop' }], Lifecycle: { Hook: 'prestart' } } }],
   ])('case %# is a fault', (meta, more) => {
     expect(termsOf(meta, more)?.faults).toHaveLength(1);
@@ -138,6 +139,13 @@ describe('the plan', () => {
       expect(set({}, 'a', 'b', 'c').plan({ policy: { ...all.policy, ignoreOwners: ['*'] } }, 'a b c').lineup).toEqual([
         'a b c',
       ]);
+    });
+
+    test('is refused if a member has been scaled to none', () => {
+      const fleet = set({}, 'a', 'b').deploy('m2', 'c', {
+        group: { ...groupOf({ maintenance_set: 'raft' }), count: 0 },
+      });
+      expect(fleet.plan({}, 'a').codes).toContain('below-floor');
     });
 
     test('is refused if two members would wait for their nodes together', () => {

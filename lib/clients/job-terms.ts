@@ -86,6 +86,7 @@ function nearMiss(kind: string, written: string): string[] {
   const word = fold(written);
   const meant = [...KEYS, ...ACTIONS].find((name) => {
     const ending = fold(name).slice(PREFIX.length);
+    if (word.startsWith(PREFIX) && /(pre|on)stop$/.test(word)) return name === BEFORE_STOP;
     if (Math.abs(word.length - fold(name).length) > 3) return false;
     if (word.endsWith(ending)) return distance(word.slice(0, -ending.length), PREFIX) <= 2;
     const rest = word.startsWith(PREFIX) ? word.slice(PREFIX.length) : '';

@@ -85,7 +85,7 @@ export interface RunStatus {
   /** Jobs that carry a temporary edit. */
   readonly surged: readonly string[];
   /** The copies that were stopped to wait for their own nodes. `dropped` if a deploy has taken the pin from one since. */
-  readonly staying?: readonly (StayRecord & { readonly dropped?: boolean })[];
+  readonly staying?: readonly (StayRecord & { readonly nodeName?: string; readonly dropped?: boolean })[];
 }
 
 export interface Status {

@@ -70,9 +70,9 @@ export function whyNotRebalanced(policy: Policy, job: Job, group: Group): string
   if (isListed(policy.ignoreUnhealthy, job)) return 'it is in ignoreUnhealthy, so a move could give it a gap';
   if (group.disk === 'sticky') return 'a move would leave its disk behind';
   if (group.disk) return 'a move would put its disk at risk';
-  const { actions = [], set, windows, stay } = termsFor(policy, job, group) ?? {};
-  if (actions.length > 0 || set || windows || stay) return 'its owner states terms for each stop';
-  if (writesToNode(group)) return 'a move would leave the data on its node behind';
+  const { actions = [], set, windows } = termsFor(policy, job, group) ?? {};
+  if (actions.length > 0 || set || windows) return 'its owner states terms for each stop';
+  if (writesToNode(group) || group.terms?.stay) return 'a move would leave the data on its node behind';
   return group.maxParallel === 0 ? 'it has migrate.max_parallel = 0' : undefined;
 }
 

@@ -34,7 +34,7 @@ export const guardsDisk = (manifest: Manifest, member: JobGroup): boolean =>
   member.group.disk === 'migrating' && !acceptsLoss(manifest, member);
 
 /** What these copies keep on their nodes outside their allocations, in words. */
-function dataOnNodes({ nodes }: Snapshot, policy: Policy, { job, group, allocations }: Demand): string[] {
+function dataOnNodes({ nodes }: Snapshot, { group, allocations }: Demand): string[] {
   // Whoever declares a host volume below /tmp means to keep something there.
   const holdsData = (path = ''): boolean => !isSystemPath(path) || /^\/tmp(\/|$)/.test(path);
   const volumes = (group.hostVolumes ?? []).filter(
@@ -47,15 +47,15 @@ function dataOnNodes({ nodes }: Snapshot, policy: Policy, { job, group, allocati
       }),
   );
   const seen = [...volumes.map(({ source }) => `the host volume "${source}"`), ...(group.containerData ?? [])];
-  // No jobspec shows where a task without a container writes, so its owner's word counts.
-  return seen.length === 0 && !group.disk && termsFor(policy, job, group)?.stay ? ['the files of its node'] : seen;
+  // No jobspec shows where a task without a container writes, so its owner's word counts, even if set aside.
+  return seen.length === 0 && !group.disk && group.terms?.stay ? ['the files of its node'] : seen;
 }
 
 /** Whether its copies wait for their own nodes. That comes before `accept`, which may be meant for other jobs. */
 export function staysInPlace(snapshot: Snapshot, policy: Policy, demand: Demand): boolean {
   const { job, group } = demand;
   if (policy.force || !mayRunShort(policy, job, group) || termsFor(policy, job, group)?.stay === false) return false;
-  return dataOnNodes(snapshot, policy, demand).length > 0;
+  return dataOnNodes(snapshot, demand).length > 0;
 }
 
 /** Why its job cannot be edited to keep its copies on their nodes, if it cannot. */
@@ -86,7 +86,7 @@ export function pinNeed(manifest: Manifest, snapshot: Snapshot, demand: Demand):
 /** What a stop would part these copies from, in words. */
 function dataLost(manifest: Manifest, snapshot: Snapshot, demand: Demand, waits: boolean): string[] {
   const { disk } = demand.group;
-  const onNodes = dataOnNodes(snapshot, manifest.policy, demand);
+  const onNodes = dataOnNodes(snapshot, demand);
   const isPinned = (): boolean => Boolean(demand.stays) && !isGoingDown(manifest) && !pinObstacle(snapshot, demand);
   const isReplaced = manifest.kind === 'maintenance' && manifest.job.replacedBy !== undefined;
   const isKept = onNodes.length === 0 || (!isReplaced && (isPinned() || otherPlaces(snapshot, demand).length === 0));
@@ -101,20 +101,17 @@ function dataLost(manifest: Manifest, snapshot: Snapshot, demand: Demand, waits:
 export function isLeftRunning(manifest: Manifest, snapshot: Snapshot, demand: Demand): boolean {
   if (!isGoingDown(manifest)) return false;
   if (demand.stays) return dataLost(manifest, snapshot, demand, true).length > 0;
-  return (
-    !acceptsLoss(manifest, demand) &&
-    (demand.group.disk === 'sticky' || dataOnNodes(snapshot, manifest.policy, demand).length > 0)
-  );
+  return !acceptsLoss(manifest, demand) && (demand.group.disk === 'sticky' || dataOnNodes(snapshot, demand).length > 0);
 }
 
 const acceptFlag = ({ key }: Job): string => `add \`--accept ${shellWord(`${RISK}:${key}`)}\``;
 
 export const acceptRemedy = (job: Job, adhoc = false): string =>
-  `if it can do without that data, ${adhoc ? acceptFlag(job) : `set \`accept: [${JSON.stringify(`${RISK}:${job.key}`)}]\``}`;
+  `if it can do without that data, ${adhoc ? acceptFlag(job) : `set \`accept: [${JSON.stringify(`${RISK}:${job.key}`)}]\` on the run`}`;
 
-export function leftRunningFinding({ policy }: Manifest, snapshot: Snapshot, demand: Demand): Finding {
+export function leftRunningFinding(snapshot: Snapshot, demand: Demand): Finding {
   const { key: subject, job, group, stays } = demand;
-  const data = [...dataOnNodes(snapshot, policy, demand), ...(group.disk ? [`its ${group.disk} disk`] : [])];
+  const data = [...dataOnNodes(snapshot, demand), ...(group.disk ? [`its ${group.disk} disk`] : [])];
   const message = `${subject} is left running, since it has data in ${data.join(' and ')}`;
   return warning({
     code: 'disk-left-behind',
@@ -131,7 +128,7 @@ export function dataFindings(
   waits: boolean,
 ): Finding[] {
   const { key: subject, job, group, stays } = demand;
-  if (!stays && !group.disk && !writesToNode(group)) return [];
+  if (!group.terms?.stay && !group.disk && !writesToNode(group)) return [];
   const lost = dataLost(manifest, snapshot, demand, waits);
   const places = otherPlaces(snapshot, demand);
   if (lost.length === 0) {
@@ -140,7 +137,7 @@ export function dataFindings(
   }
   const onlyDisk = lost.length === 1 && lost[0] === `its ${group.disk} disk`;
   const without = `start without its data in ${lost.join(' and ')}`;
-  const { why, keep } = onlyDisk ? aboutDisk(demand) : aboutNode(manifest, snapshot, demand, places);
+  const { why, keep } = onlyDisk ? aboutDisk(demand) : aboutNode(manifest, snapshot, demand, places, adhoc);
   // What stays is never moved, so only its disk can be given up.
   const mayAccept = !stays || onlyDisk;
   if (mayAccept && acceptsLoss(manifest, demand))
@@ -166,7 +163,13 @@ function aboutDisk({ group, stays }: Demand): Explanation {
     : { why, keep: 'make room for it on another node' };
 }
 
-function aboutNode(manifest: Manifest, snapshot: Snapshot, demand: Demand, places: readonly Node[]): Explanation {
+function aboutNode(
+  manifest: Manifest,
+  snapshot: Snapshot,
+  demand: Demand,
+  places: readonly Node[],
+  adhoc?: boolean,
+): Explanation {
   if (manifest.kind === 'maintenance' && manifest.job.replacedBy) {
     const letGo = demand.stays
       ? '; to move it without the data, take it out of allowUnplaced or set its terms aside, and accept the loss'
@@ -174,11 +177,16 @@ function aboutNode(manifest: Manifest, snapshot: Snapshot, demand: Demand, place
     return { why: 'the job destroys its node', keep: `move its data first, or leave its nodes out${letGo}` };
   }
   const why = `Nomad may place it on ${names(places)}, now or while its own node is out`;
-  if (!demand.stays)
+  if (!demand.stays) {
+    const { job, group } = demand;
+    const allow = adhoc
+      ? `add \`--allow-unplaced ${shellWord(job.key)}\``
+      : `set \`allowUnplaced: [${JSON.stringify(job.key)}]\` in the policy`;
     return {
       why,
-      keep: 'to have it wait for its node, list the job in allowUnplaced, or give it the meta maintenance_stay = "true"',
+      keep: `to have it wait for its node, ${allow}${group.terms?.stay ? '' : ', or give it the meta maintenance_stay = "true"'}`,
     };
+  }
   const apart = demand.group.count > 1 ? 'distinct_hosts and ' : '';
   return {
     why: `${why}, and it cannot be pinned: ${pinObstacle(snapshot, demand)}`,

@@ -70,7 +70,7 @@ export function findingsOn(situation: Situation, demands: readonly Demand[], fit
   const { manifest, snapshot } = situation;
   const findings = demands.flatMap((demand) => {
     if (manifest.policy.grace === Infinity) return [];
-    if (isLeftRunning(manifest, snapshot, demand)) return [leftRunningFinding(manifest, snapshot, demand)];
+    if (isLeftRunning(manifest, snapshot, demand)) return [leftRunningFinding(snapshot, demand)];
     return [
       ...dataFindings(situation, demand, !needsRoom(methodOf(manifest.policy, demand, fit))),
       ...floorFindings(situation, demand, fit),

@@ -31,8 +31,11 @@ export function fellowsOf(snapshot: Snapshot, policy: Policy, member: JobGroup):
     );
 }
 
+/** A member that has been scaled to none is missing too. */
+export const sizeOfFellow = ({ group }: JobGroup): number => Math.max(1, group.count);
+
 export const describeFellow = ({ job, group }: JobGroup, healthy: number): string =>
-  `${groupKey(job.key, group.name)} of its set "${group.terms?.set}" has ${healthy} of ${group.count} copies healthy`;
+  `${groupKey(job.key, group.name)} of its set "${group.terms?.set}" has ${healthy} of ${sizeOfFellow({ job, group })} copies healthy`;
 
 /** Refuses what could never be done. `waves` are out at the same time, as all of a drain's come to be. */
 export function setFindings(
@@ -55,7 +58,7 @@ export function setFindings(
     if (!demand) return [];
     const waiting = sum(ofSet, (each) => (each.waits ? each.demand.allocations.length : 0));
     const short = [demand, ...fellowsOf(snapshot, policy, demand)].filter(
-      (member) => missingCopies(snapshot, member) > 0 && !awaitsNode(situation, member),
+      (member) => member.group.count === 0 || (missingCopies(snapshot, member) > 0 && !awaitsNode(situation, member)),
     );
     if (waiting <= 1 && short.length === 0) return [];
     const lacks =
@@ -68,7 +71,7 @@ export function setFindings(
       message: `the set "${demand.group.terms?.set}" of ${demand.key} may lose one copy at a time, and ${lacks}`,
       remedy:
         short.length > 0
-          ? 'bring that back (see `nomad job status`); if it has left the set for good, purge its job or list it in ignoreUnhealthy'
+          ? 'bring that back (see `nomad job status`); if it has left the set for good, purge its job, take out its meta, or list it in ignoreUnhealthy'
           : 'take fewer nodes, or move its copies apart',
     });
   });

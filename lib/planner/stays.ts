@@ -1,4 +1,5 @@
 // How a copy stands that was stopped to wait for its own node.
+import { maxBy } from 'es-toolkit';
 import { type Snapshot, type Allocation, groupOf, groupKey } from '../model/cluster';
 import { refusal, type Finding } from '../model/finding';
 import type { StayRecord } from '../model/progress';
@@ -22,8 +23,9 @@ export function droppedPin(snapshot: Snapshot, stay: StayRecord, run: string): F
   const { job, group, node, pinned, count } = stay;
   const now = groupOf(snapshot.job(job), group);
   if (!now || now.pinnedTo?.includes(node) || !isAway(snapshot, stay)) return undefined;
-  if (!pinned && snapshot.allocationsOf(job).filter((each) => each.wanted && each.group === group).length < now.count)
-    return undefined;
+  const copies = snapshot.allocationsOf(job).filter((each) => each.wanted && each.group === group);
+  const stray = copies.length >= now.count ? maxBy(copies, ({ createIndex }) => createIndex) : undefined;
+  if (!pinned && !stray) return undefined;
   const name = snapshot.nodes.get(node)?.name ?? node;
   const tie =
     count > 1
@@ -36,6 +38,7 @@ export function droppedPin(snapshot: Snapshot, stay: StayRecord, run: string): F
     code: 'pin-dropped',
     subject: groupKey(job, group),
     message: `${what} elsewhere, without the data on ${name}`,
+    details: stray && [`its newest copy is on ${snapshot.nodes.get(stray.nodeId)?.name ?? stray.nodeId}`],
     remedy: `tell its owner at once. To get the copy back, they deploy the job with ${tie}. Then run \`${command('retry', run)}\``,
   });
 }

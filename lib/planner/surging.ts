@@ -16,8 +16,8 @@ export function surgeObstacle(policy: Policy, job: Job, group: Group): string | 
   if (job.multiregion) return 'it is multiregion, so an edit would be deployed in every region';
   if (group.singleWriterVolume) return 'its volume takes one writer';
   if (group.neverTwice) return 'its disconnect block says that it must never run twice';
-  const { stay, set } = termsFor(policy, job, group) ?? {};
-  if (writesToNode(group) || stay) return 'a second copy would not get the data on its node';
+  const { set } = termsFor(policy, job, group) ?? {};
+  if (writesToNode(group) || group.terms?.stay) return 'a second copy would not get the data on its node';
   if (set) return `its set "${set}" changes one copy at a time`;
   if (group.disk) return `a second copy would not get its ${group.disk} disk`;
   if (group.manualHealth) return 'its deployments wait for a person to judge health';

@@ -117,13 +117,13 @@ function factsOf(found: RunStatus, now: number): string[] {
       ),
     awaited && `waits for an approval ${describePoint(awaited)}; to give it, run ${resume}`,
     surged.length > 0 && `jobs with a temporary surge edit: ${some(surged, 10)}`,
-    ...(found.staying ?? []).slice(0, 10).map(({ job, group, node, pinned, dropped }) => {
+    ...(found.staying ?? []).slice(0, 10).map(({ job, group, node, nodeName = node, pinned, dropped }) => {
       const pin = dropped
-        ? '; it has no pin now, and may have started elsewhere without its data'
+        ? `; it has no pin now, and may have started elsewhere without its data; see to that, then run \`${command('retry', name)}\``
         : pinned
           ? ', pinned by a temporary edit of its job'
           : '';
-      return `${groupKey(job, group)} stays with ${nodes.find(({ id }) => id === node)?.name ?? node}${pin}`;
+      return `${groupKey(job, group)} stays with ${nodeName}${pin}`;
     }),
     ...adviceOf(found, underWay, paused !== undefined || awaited !== undefined),
   ];

@@ -82,7 +82,7 @@ export class OutHandler {
     const due = others.filter((demand) => demand.group.csiPlugin === (round === 'csi-plugins'));
     const left = [
       ...running.map((demand): Finding => ({
-        ...leftRunningFinding(terms.manifest, view, demand),
+        ...leftRunningFinding(view, demand),
         severity: 'refusal',
       })),
       ...(await this.use.disks.beforeMoving(due)),

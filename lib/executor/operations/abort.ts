@@ -1,12 +1,13 @@
+import { uniq } from 'es-toolkit';
 import type { RunRecords } from '../../journal/run-records';
 import { DRAIN_DIGESTS } from '../../manifest/identity';
 import type { Hooks } from '../../manifest/props';
 import { allOf, childController } from '../../model/async';
 import type { RunReport } from '../../model/events';
-import { badInput } from '../../model/finding';
+import { badInput, isRefusal } from '../../model/finding';
 import { hasFailed, holds, isInFlight, type NodeRecord, sameDigests } from '../../model/node-record';
 import { command } from '../../model/shell';
-import { adviceToGoOn, names } from '../../model/words';
+import { adviceToGoOn, names, some } from '../../model/words';
 import type { Kit } from '../kit';
 import type { Services } from '../services';
 import { openRunOrStarting, processesOf, runByOf } from './open-run';
@@ -62,10 +63,15 @@ export function abort(
     await records.updateRun((run) => (run.status === 'done' && records.handed ? run : { ...run, ...ended }));
     const held = [...records.nodes.values()].filter(holds);
     const out = held.length > 0 ? `, and still holds ${names(held)}` : '';
-    reporter.sumUp(
-      `aborted${out}; to let it go on, run \`${command('retry', name)}\`, ${adviceToGoOn(runByOf(records))}`,
+    const staying = uniq(
+      [...records.stays.values()].filter(({ node }) => held.some(({ id }) => id === node)).map(({ job }) => job),
     );
-    return 'done';
+    const down =
+      staying.length > 0 ? `, where ${some(staying)} cannot start until \`${command('release', name)}\`` : '';
+    reporter.sumUp(
+      `aborted${out}${down}; to let it go on, run \`${command('retry', name)}\`, ${adviceToGoOn(runByOf(records))}`,
+    );
+    return reporter.findings.some(isRefusal) ? 'halted' : 'done';
   });
 }
 

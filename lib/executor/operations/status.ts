@@ -90,7 +90,7 @@ async function withCluster(services: Services, { journal, view, claims }: Parts,
     found.staying &&
     (await eachAtOnce(found.staying, async (stay) => {
       await view.refreshVersions(stay.job).catch(unreadable);
-      return { ...stay, dropped: droppedPin(view, stay, name) && true };
+      return { ...stay, nodeName: view.nodes.get(stay.node)?.name, dropped: droppedPin(view, stay, name) && true };
     }));
   return { ...found, nodes, unreached, total, underWay, live, controller, staying };
 }

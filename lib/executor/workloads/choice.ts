@@ -1,11 +1,11 @@
 // Which of a group's copies may be stopped next.
-import type { Health } from '../../cluster/health';
+import type { Condition, Health } from '../../cluster/health';
 import { type Allocation, groupOf } from '../../model/cluster';
 import { Problem } from '../../model/finding';
 import { isListed } from '../../planner/globs';
 import { termsFor, mayRunShort } from '../../planner/owners';
 import { healthyFloor } from '../../planner/pace';
-import { deploymentInTheWay, hasStalled } from '../../planner/versions';
+import { deploymentInTheWay, hasStalled, isOutdated } from '../../planner/versions';
 import type { RunKit } from '../kit';
 import { stalledJobs } from '../stalled-jobs';
 import type { Consents } from './consents';
@@ -72,6 +72,15 @@ export async function choose(use: ChoiceUses, relocation: Relocation): Promise<C
   if (obstacle() || census === undefined) return { going: [], why: obstacle() ?? 'its deployment has just ended' };
   const floor = setLacks ? Infinity : set ? group.count - 1 : healthyFloor(group, group.count);
   const leaving = movable();
+  // A stop would fail the deployment of its pin, if that has yet to judge it.
+  const isUnjudged = ({ allocation: copy, state }: Condition): boolean =>
+    leaving.includes(copy) &&
+    state !== 'down' &&
+    (isOutdated(copy, job) || (state === 'unproven' && copy.startedHealthy === undefined && !copy.restarting));
+  if (group.pinnedTo && view.deployment(job.key)?.active && census.conditions.some(isUnjudged)) {
+    await view.refreshAllocationsOf(job.key);
+    return { going: [], why: 'the deployment of its pin has yet to find it healthy' };
+  }
   const going = sparable(group, census, leaving, floor).slice(0, most);
   const { conditions, alsoHealthy } = census;
   const staying = conditions.filter(({ allocation }) => !going.includes(allocation));

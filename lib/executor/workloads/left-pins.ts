@@ -1,9 +1,9 @@
 // What a command does about the pins that are there when it begins or ends.
-import { uniq } from 'es-toolkit';
+import { partition, uniq } from 'es-toolkit';
 import type { RunRecords } from '../../journal/run-records';
 import { eachAtOnce } from '../../model/async';
-import { isReady } from '../../model/cluster';
-import { warning, type Finding } from '../../model/finding';
+import { isReady, type Node } from '../../model/cluster';
+import { refusal, warning, type Finding } from '../../model/finding';
 import { holds, isInFlight, isHeldForItsTurn } from '../../model/node-record';
 import type { StayRecord } from '../../model/progress';
 import { command } from '../../model/shell';
@@ -61,35 +61,50 @@ export async function settlePins(use: Uses): Promise<void> {
   const over = own.filter((stay) => !stay.pinned && !isInTurn(stay) && !dropped.some((each) => each.stay === stay));
   await eachAtOnce(over, (stay) => records.clearStay(stay));
   // Another run may have ended while this one still held its node.
+  const isReturned = ({ node }: StayRecord): boolean => reporter.results.get(node)?.result === 'released';
   const left = journal
     .runs()
-    .flatMap((run) =>
-      leftIn(run).filter((stay) => stay.pinned && (run === records || reporter.results.has(stay.node))),
-    );
+    .flatMap((run) => leftIn(run).filter((stay) => stay.pinned && (run === records || isReturned(stay))));
   if (left.length === 0 || !(await claims.acquire({ unqueued: true }, waits.signal, () => false))) return;
   await eachAtOnce(uniq(left.map(({ job }) => job)), (job) => settle(use, job));
 }
 
-async function settle(
-  { nomad, view, clock, journal, records, reporter, waits, pins }: Uses,
-  job: string,
-): Promise<void> {
+async function settle({ nomad, view, clock, journal, reporter, waits, pins }: Uses, job: string): Promise<void> {
   await view.refreshVersions(job);
-  const stays = pins.staysOf(job).map(({ stay }) => stay);
-  await eachAtOnce(stays, ({ node }) => view.refreshNode(node));
-  const closed = stays.filter(
-    (stay) => isAway(view, stay) && !(isReady(view.nodes.get(stay.node)) && view.nodes.get(stay.node)?.eligible),
+  const stays = pins.staysOf(job);
+  await eachAtOnce(stays, ({ stay }) => view.refreshNode(stay.node));
+  const isOpen = (node: Node | undefined): boolean => isReady(node) && node.eligible;
+  const [closed, open] = partition(
+    stays.map(({ stay }) => stay),
+    (stay) => isAway(view, stay) && !isOpen(view.nodes.get(stay.node)),
   );
-  // A copy whose node is open again must not wait for the others.
-  if (closed.length > 0) for (const stay of stays) await pins.whyAway(stay);
-  // Whoever returns that node sees to the pin.
-  if (closed.some(({ node }) => journal.runs().some((run) => isHeldForItsTurn(run.nodes.get(node))))) return;
-  const deadline = clock.now() + (nomad.http.patience.isCancelled ? 0 : PATIENCE_MS);
-  const wait = { subject: job, everyMs: LOOK_EVERY_MS, deadline, quiet: true };
-  const late = closed[0] ? await pins.whyAway(closed[0]) : await waits.until(wait, () => pins.lift(job));
-  const remedy = `once the copy can serve on its node, run \`${command('release', records.name)}\`; to let it start elsewhere without its data, deploy the job from its source`;
-  if (late)
-    reporter.addFinding(
-      warning({ code: 'still-pinned', subject: job, message: `${job} stays pinned to its nodes: ${late}`, remedy }),
+  const { patience } = nomad.http;
+  const until = clock.now() + PATIENCE_MS;
+  const wait = {
+    subject: job,
+    everyMs: LOOK_EVERY_MS,
+    deadline: () => (patience.isCancelled ? 0 : until),
+    quiet: true,
+  };
+  const late = await waits.until(wait, async () => {
+    await view.refreshVersions(job);
+    const away = await eachAtOnce(
+      open.filter((stay) => !droppedPin(view, stay, '')),
+      (stay) => pins.whyAway(stay),
     );
+    return away.find(Boolean) ?? (closed.length > 0 ? undefined : pins.lift(job));
+  });
+  // Whoever returns a node that is held sees to the pin.
+  const forgotten = closed.find(({ node }) => !journal.runs().some((run) => isHeldForItsTurn(run.nodes.get(node))));
+  const why = late ?? (forgotten && (await pins.whyAway(forgotten)));
+  if (!why) return;
+  const remedy = `once the copy can serve on its node, run \`${command('release', stays[0]?.run.name ?? '')}\`; to let it start elsewhere without its data, deploy the job from its source`;
+  reporter.addFinding(
+    (late && !patience.isCancelled ? refusal : warning)({
+      code: 'still-pinned',
+      subject: job,
+      message: `${job} stays pinned to its nodes: ${why}`,
+      remedy,
+    }),
+  );
 }

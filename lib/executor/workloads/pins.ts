@@ -2,12 +2,14 @@
 import { isDeepStrictEqual } from 'node:util';
 import { omit, uniq, xor } from 'es-toolkit';
 import pLimit from 'p-limit';
+import { ignoring } from '../../clients/http';
 import { refOf, type JobDocument } from '../../clients/job-document';
 import { barsOf, withPin, pinOf, isPinned, withoutPin } from '../../clients/job-pin';
 import { Health } from '../../cluster/health';
 import type { RunRecords } from '../../journal/run-records';
 import { allOf, eachAtOnce } from '../../model/async';
-import { type Demand, groupOf, jobRef } from '../../model/cluster';
+import { type Demand, groupOf, type Job, jobRef } from '../../model/cluster';
+import { warning } from '../../model/finding';
 import { isHeldForItsTurn } from '../../model/node-record';
 import type { StayRecord } from '../../model/progress';
 import { copyOf, droppedPin, isAway } from '../../planner/stays';
@@ -28,11 +30,13 @@ const BOOKKEEPING = [
   'NomadTokenID',
 ];
 const ATTEMPTS = 10;
+const EVALUATE_EVERY_MS = 15_000;
 
 export class Pins {
   /** So that no pin is lifted between the look at it and the record of a further copy that needs it. */
   readonly exclusively = pLimit(1);
   private readonly health: Health;
+  private readonly evaluatedAt = new Map<string, number>();
 
   constructor(private readonly use: Kit) {
     this.health = new Health(use.nomad, use.view, use.clock, use.consul);
@@ -91,6 +95,7 @@ export class Pins {
       if (node?.eligible && !journal.runs().some((run) => isHeldForItsTurn(run.of(node)))) {
         if (stay.pinned) await this.bar(stay, false);
         await revive(this.use, job, group, group.pinnedTo ? job.version : stay.version);
+        await this.evaluate(job);
       }
       return `its copy is not back on ${node?.name ?? 'its node, which is gone'}`;
     }
@@ -120,6 +125,14 @@ export class Pins {
     });
   }
 
+  /** Once Nomad has collected a deployment that failed, nothing else makes it look at the job again. */
+  private async evaluate(job: Job): Promise<void> {
+    const { nomad, clock } = this.use;
+    if (clock.now() - (this.evaluatedAt.get(job.key) ?? -Infinity) < EVALUATE_EVERY_MS) return;
+    this.evaluatedAt.set(job.key, clock.now());
+    await nomad.evaluate(job).catch(ignoring((error) => !error.transient));
+  }
+
   /** An update can spoil Nomad's verdict on a copy that is starting, so one whose health is ignored is awaited too. */
   private forLifting(stay: StayRecord): StayRecord {
     const { view } = this.use;
@@ -146,6 +159,9 @@ export class Pins {
       const [job, versions] = await Promise.all([nomad.job(ref), nomad.jobVersions(ref)]);
       if (!job || job.Version !== seen.Version) continue;
       const plain = withoutPin(job);
+      const message = `the owner of ${key} has stopped it, so its pin is lifted; if it is started again, Nomad may place it away from its data`;
+      if (job.Stop)
+        reporter.addFinding(warning({ code: 'pin-dropped', subject: key, message, remedy: 'tell its owner' }));
       const same = versions.find((each) => isDeepStrictEqual(omit(each, BOOKKEEPING), omit(plain, BOOKKEEPING)));
       if (same) await nomad.revert(ref, job.Version ?? 0, same.Version ?? 0);
       else await nomad.registerIfUnchanged(plain, job.JobModifyIndex ?? 0);

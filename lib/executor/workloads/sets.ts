@@ -2,7 +2,7 @@
 import type { Health } from '../../cluster/health';
 import { eachAtOnce } from '../../model/async';
 import type { Demand, JobGroup } from '../../model/cluster';
-import { fellowsOf, describeFellow, setKeyOf } from '../../planner/sets';
+import { fellowsOf, describeFellow, setKeyOf, sizeOfFellow } from '../../planner/sets';
 import type { RunKit } from '../kit';
 import { healthyIn } from './pacing';
 
@@ -21,7 +21,7 @@ export class Sets {
     const { policy, view, health } = this.use;
     const lacks = await eachAtOnce(fellowsOf(view, policy, member), async (fellow) => {
       const healthy = fellow.job.stopped ? 0 : healthyIn(await health.census(fellow.job.key, fellow.group));
-      return healthy < fellow.group.count ? describeFellow(fellow, healthy) : undefined;
+      return healthy < sizeOfFellow(fellow) ? describeFellow(fellow, healthy) : undefined;
     });
     return lacks.find(Boolean);
   }

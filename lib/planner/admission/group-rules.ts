@@ -7,7 +7,7 @@ import type { Situation } from '../../planner/situation';
 import { surges } from '../../planner/surging';
 import { deploymentInTheWay } from '../../planner/versions';
 import { mayRunShort } from '../owners';
-import { fellowsOf, describeFellow } from '../sets';
+import { fellowsOf, describeFellow, sizeOfFellow } from '../sets';
 import type { GroupFacts, Objection } from './moment';
 
 /** A copy that was once found unhealthy may have recovered, which only its checks can show. */
@@ -49,7 +49,7 @@ export function groupObjection(
     return recovering ? object('recovered', ' is still recovering') : undefined;
   const ailing = fellowsOf(snapshot, policy, service)
     .map((member) => ({ ...member, left: 0 }))
-    .find((member) => facts.healthyCopies(member) < member.group.count);
+    .find((member) => facts.healthyCopies(member) < sizeOfFellow(member));
   if (ailing)
     return object(
       facts.isRecovering(ailing) ? 'recovered' : 'mended',
