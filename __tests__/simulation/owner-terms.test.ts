@@ -4,6 +4,7 @@ import {
   drain,
   expectClean,
   homes,
+  inject,
   maintenance,
   MINUTE,
   named,
@@ -160,4 +161,12 @@ test('a copy that has handed over when its window closes is not stopped, and is 
   const { findings } = await sim.apply(maintenance('A'));
 
   expect([findings.map(({ code }) => code).sort(), homes(job)]).toEqual([['not-stopped', 'paused'], ['A']]);
+});
+
+test('a hand-over whose connection breaks runs again, and the copy stops only after one has passed', async () => {
+  const sim = simulation();
+  sim.deploy(service('queue', withActions('maintenance-before-stop')), ['A']);
+  inject(sim, /\/action$/, { answer: 'reset', applies: true });
+
+  expect([outcome(await sim.apply(drain('A'))), sim.world.actions.length]).toEqual(['done', 2]);
 });

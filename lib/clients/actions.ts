@@ -11,6 +11,8 @@ import { path, type Http } from './http';
 export interface ActionResult {
   /** Why it has not passed, if it has not: its last line, or what went wrong. It is short, and one line of text. */
   readonly failure?: string;
+  /** No verdict came, from the command or from Nomad. It may still be running. */
+  readonly unanswered?: boolean;
   /** The token may not run it. */
   readonly denied?: boolean;
 }
@@ -67,8 +69,9 @@ export async function runAction(
     code = result?.exit_code || (result?.signal ? 128 + result.signal : 0);
     over.abort();
   };
+  let said = '';
   const why = await http.converse(call, take).then(
-    ({ reason }) => reason,
+    ({ reason }) => (said = reason),
     (error: unknown) => {
       if (error instanceof Problem) throw error;
       return messageOf(error);
@@ -77,5 +80,9 @@ export async function runAction(
   over.abort();
   if (code !== undefined)
     return code === 0 ? {} : { failure: lastLineOf(tail.toString()) ?? `it exited with code ${code}` };
-  return { failure: lastLineOf(why) ?? 'its connection to Nomad failed', denied: why.includes('Permission denied') };
+  return {
+    failure: lastLineOf(why) ?? 'its connection to Nomad failed',
+    unanswered: !said,
+    denied: why.includes('Permission denied'),
+  };
 }

@@ -184,6 +184,10 @@ export class Mirror implements Snapshot {
 
   protected putAllocation(news: Allocation, source: HeardBy): void {
     const known = this.allocations.get(news.id);
+    // An event has no version, so a list of the same age still tells something.
+    const addsVersion =
+      known && news.modifyIndex <= known.modifyIndex && known.jobVersion === undefined && news.jobVersion !== undefined;
+    if (addsVersion) this.store({ ...known, jobVersion: news.jobVersion }, known, false);
     if (known ? !supersedes(news, known, source) : this.isOver(news)) return;
     const sibling = known ?? this.allocations.anyOf(news.job);
     const key = sibling?.job ?? news.job;

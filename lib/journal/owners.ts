@@ -1,4 +1,5 @@
 // The processes that are at work in a region. Each has a lease, and is alive for as long as it renews that.
+import { clamp } from 'es-toolkit';
 import type { Variables } from '../clients/variables';
 import { eachAtOnce } from '../model/async';
 import type { Batching } from '../model/batching';
@@ -43,6 +44,7 @@ export class Owners {
   ownPath?: string;
   private readonly seen = new Map<string, Sighting>();
   private lookedAt = 0;
+  private answeredAt = 0;
 
   constructor(
     private readonly variables: Variables,
@@ -81,8 +83,13 @@ export class Owners {
     if (this.ownPath && listed.size === 0 && (await variables.read({ ...LEASES, path: this.ownPath })))
       if ((await variables.list(LEASES)).size === 0) throw cannotList();
     // Nobody can renew while Nomad is away, so only time in which we could look counts.
-    for (const each of seen.values())
-      if (clock.now() - this.lookedAt > each.owner.ms / 2 + 2000) each.since = clock.now();
+    for (const each of seen.values()) {
+      const half = each.owner.ms / 2;
+      // It then has at least half a lease left, in which to renew.
+      if (clock.now() - this.answeredAt > half + 2000)
+        each.since = clock.now() - clamp(this.answeredAt - each.since, 0, half);
+    }
+    this.answeredAt = clock.now();
     this.lookedAt = askedAt;
     let changed = false;
     await eachAtOnce(new Set([...listed.keys(), ...seen.keys()]), async (path) => {

@@ -51,7 +51,6 @@ export class OutHandler {
       await this.setDrain(turn);
     } else await this.use.bystanders.note(node);
     await lastWork.end(node, 'workloads', turn.deadline);
-    if (await this.failIfDiskIsLost(turn)) return;
 
     const left = workOn(view, terms.policy, node);
     if (left.length > 0 && left.every((each) => groupOf(view.job(each.job), each.group)?.csiPlugin)) {
@@ -59,7 +58,7 @@ export class OutHandler {
       await this.setDrain(turn);
       await lastWork.end(node, 'csi-plugins', turn.deadline);
     }
-    turn.emptied = true;
+    turn.emptied = !(await this.failIfDiskIsLost(turn));
   }
 
   /** The node has the only copy of that data, so no script may run on it. */

@@ -1,6 +1,6 @@
 // Asks jobs' owners before their copies stop, by their windows and their two actions.
 import { clamp } from 'es-toolkit';
-import { runAction } from '../../clients/actions';
+import { runAction, type ActionResult } from '../../clients/actions';
 import { eachAtOnce } from '../../model/async';
 import { type Job, type NodeRef, type Allocation, groupOf, describeAllocation } from '../../model/cluster';
 import { Pause, Problem, warning } from '../../model/finding';
@@ -86,7 +86,7 @@ export class Consents {
     if (closed) throw new Pause(terms.name, closed, 'run the same command again in that window');
   }
 
-  /** Just before their stop. Gives why they may not stop now, and then none has handed anything over. */
+  /** Just before their stop. Gives why they may not stop now. None hands anything over until all have agreed. */
   async clear(copies: readonly Allocation[], deadline: number): Promise<string | undefined> {
     const due = this.owned(copies).filter(({ copy }) => !this.isCleared(copy));
     this.checkWindows(copies);
@@ -100,7 +100,7 @@ export class Consents {
     this.checkWindows(copies);
     await this.handOver(due, deadline);
     this.checkWindows(copies);
-    return undefined;
+    return copies.map((copy) => this.refusalOf(copy)).find(Boolean);
   }
 
   /** For the end of a run, which may have stopped between a hand-over and its stop. */
@@ -133,7 +133,7 @@ export class Consents {
     const { terms, clock } = this.use;
     if (isGoingDown(terms.manifest)) return undefined;
     const since = clock.now();
-    const failure = await this.run(owned, MAY_STOP, ANSWER_MS);
+    const { failure } = await this.run(owned, MAY_STOP, ANSWER_MS);
     const askAgainAt = clock.now() + Math.max(ASK_AGAIN_MS, clock.now() - since);
     return failure === undefined
       ? undefined
@@ -143,7 +143,11 @@ export class Consents {
   private async handOver(due: readonly OwnedCopy[], deadline: number): Promise<void> {
     const { terms, clock, reporter } = this.use;
     await eachAtOnce(due, async (owned) => {
-      const failure = await this.run(owned, BEFORE_STOP, clamp(deadline - clock.now(), ANSWER_MS, LONGEST_ACTION_MS));
+      const { failure, unanswered } = await this.run(
+        owned,
+        BEFORE_STOP,
+        clamp(deadline - clock.now(), ANSWER_MS, LONGEST_ACTION_MS),
+      );
       if (failure === undefined) return;
       const subject = describeAllocation(owned.copy);
       const finding = {
@@ -152,35 +156,34 @@ export class Consents {
         message: `the action ${BEFORE_STOP} failed in ${subject}: ${failure}`,
       } as const;
       if (isGoingDown(terms.manifest)) return reporter.addFinding(warning(finding));
+      // A connection that breaks says nothing of the action, so that runs again.
+      const refusal = { reason: finding.message, job: owned.job, askAgainAt: clock.now() + ASK_AGAIN_MS };
+      if (unanswered && clock.now() < deadline) return void this.refusals.set(owned.copy.id, refusal);
       throw Problem.of({
         ...finding,
         remedy: `the copy was not stopped; mend that and run it again, or, ${ignoreRemedy(owned.job)}`,
       });
     });
-    for (const { copy } of due) this.clearedAt.set(copy.id, clock.now());
+    for (const { copy } of due) if (!this.refusals.has(copy.id)) this.clearedAt.set(copy.id, clock.now());
   }
 
   /** In each task that has it, unless the copy is down. Gives the first failure. */
-  private async run(
-    { copy, job, terms }: OwnedCopy,
-    action: ActionName,
-    timeoutMs: number,
-  ): Promise<string | undefined> {
+  private async run({ copy, job, terms }: OwnedCopy, action: ActionName, timeoutMs: number): Promise<ActionResult> {
     const { nomad, view, reporter, waits } = this.use;
     for (const { task, name, onHost, vital } of terms.actions) {
       const now = view.allocation(copy.id);
       if (name !== action || now?.clientStatus !== 'running' || !view.isOnReadyNode(now)) continue;
       if (now.pendingTasks?.includes(task)) {
         if (vital) continue;
-        return `its task "${task}" is not running`;
+        return { failure: `its task "${task}" is not running` };
       }
       if (name === BEFORE_STOP) reporter.say(`running ${name} in ${describeAllocation(copy)}`);
-      const { failure, denied } = await runAction(nomad.http, { copy, task, name, timeoutMs, signal: waits.signal });
+      const result = await runAction(nomad.http, { copy, task, name, timeoutMs, signal: waits.signal });
       waits.signal.throwIfAborted();
-      if (denied && !isGoingDown(this.use.terms.manifest)) throw new Problem([mayNotRunActions(job, onHost)]);
-      if (failure !== undefined) return failure;
+      if (result.denied && !isGoingDown(this.use.terms.manifest)) throw new Problem([mayNotRunActions(job, onHost)]);
+      if (result.failure !== undefined) return result;
     }
-    return undefined;
+    return {};
   }
 }
 

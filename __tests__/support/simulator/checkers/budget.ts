@@ -27,6 +27,8 @@ export class BudgetChecker {
   private readonly chosen = new Map<string, number>();
   private readonly admitted = new Map<string, number>();
   private readonly groupSize = new Map<string, number>();
+  /** A process selects its nodes once, so one that joins later is not of its group. */
+  private readonly present = new Map<Order, Set<Node>>();
   /** Nodes that somebody else has closed, and that may therefore stay closed when our work on them is over. */
   private readonly closedByOthers = new Set<Node>();
 
@@ -35,7 +37,9 @@ export class BudgetChecker {
     private readonly world: World,
   ) {}
 
-  noteOrder({ manifest }: Order): void {
+  noteOrder(order: Order): void {
+    const { manifest } = order;
+    this.present.set(order, new Set(this.world.store.nodes.values()));
     const size = [...this.world.store.nodes.values()].filter((node) => selects(manifest, node)).length;
     this.groupSize.set(manifest.name, Math.max(size, this.groupSize.get(manifest.name) ?? 0));
   }
@@ -96,6 +100,7 @@ export class BudgetChecker {
       (each) =>
         !own.some((mine) => mine.node === each.node) &&
         selects(order.manifest, each.node) &&
+        this.present.get(order)?.has(each.node) &&
         (each.order.manifest.drain === false || this.watch.records.holds(each.order.manifest.name, each.node)),
     );
     const count = (some: readonly Out[]): number => new Set(some.map((each) => each.node)).size;

@@ -137,7 +137,12 @@ export class DataChecker {
       const displaced =
         open.find(({ alloc }) => alloc === copy.previous) ??
         (placed.length + open.length > countOf(copy) && !copy.canary ? open[0] : undefined);
-      const settled = found ?? displaced;
+      // No constraint tells a group's copies apart, so one that waits may take the node and the data of one that has failed.
+      const inherits =
+        kind === 'folder' &&
+        isPinned(copy.spec) &&
+        [...copy.node.allocs].some((each) => isSibling(each, copy) && each.status === 'failed');
+      const settled = found ?? (inherits ? undefined : displaced);
       if (!settled) continue;
       this.parted.delete(settled);
       if (found) continue;

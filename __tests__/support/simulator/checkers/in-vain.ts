@@ -1,4 +1,5 @@
 import { Draft, isTargeted } from '../nomad/draft';
+import { outageOf } from '../nomad/servers';
 import { isPassing } from '../hosts/health';
 import type { JobSpec } from '../spec';
 import { isMaintenance, isTerminal, type Actor, type Alloc, type Fact, type Job, type Node } from '../state';
@@ -39,9 +40,8 @@ export class InVainChecker {
     const spec = job?.versions[0];
     if (!job || spec?.Type !== 'service' || this.watch.now() - (this.changedAt.get(job) ?? 0) < LONG_MS) return;
     if (this.watch.knownUntil(by) < this.watch.now() - LONG_MS / 2) return;
-    // It cannot read any check while its agent, or the only server, is gone.
-    const { entry, servers } = this.world;
-    if ([entry, ...(servers.length === 1 ? servers : [])].some((node) => node && node.host.agent !== 'up')) return;
+    // It cannot read any check while its agent, or the servers' majority, is gone.
+    if (outageOf(this.world)) return;
     if (this.awaitsOwner(job, spec)) return;
     const why = this.whyInVain(job, spec, /group "([^"]+)"/.exec(subject)?.[1]);
     if (why) this.verdicts.set(`${by.name} ${subject}`, `${by.name} waits out its deadline for ${job.key}, ${why}`);

@@ -202,8 +202,8 @@ async function recover(sim: Simulation, scenario: Scenario, storm: Storm, given:
     if (held.length > 0 || storm.aborted || report.findings.some(isDroppedPin))
       await sim.retry(manifest.name, held.length > 0 ? held : undefined);
     report = await applyThroughPauses(sim, manifest);
-    if (report.findings.some(isDroppedPin)) {
-      // A run that had halted on a failed node hears of this only now.
+    if (report.findings.some((each) => isDroppedPin(each) || /the disk of .* has not arrived/.test(each.message))) {
+      // A run that had halted on a failed node hears of these only now.
       await sim.retry(manifest.name);
       report = await applyThroughPauses(sim, manifest);
     }
