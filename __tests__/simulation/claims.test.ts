@@ -128,3 +128,18 @@ describe.each(['reset', 'silence'] as const)('an outage of Nomad, with %s for an
     }
   });
 });
+
+test('a dead owner is found out, though no look at it lasts a whole lease', async () => {
+  const { sim, one, two } = await twoOwners();
+  await settled(sim, one.take());
+  one.link.kill();
+  let looks = 0;
+  sim.network.interceptors.push(({ path }) =>
+    path === '/v1/vars' && ++looks % 20 === 0 ? { answer: 'silence' } : undefined,
+  );
+
+  const result = two.keepTaking();
+  await sim.pass(3 * MINUTE);
+
+  expect(result.wonAt).toBeDefined();
+});

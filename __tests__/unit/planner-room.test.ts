@@ -172,6 +172,14 @@ describe('the mirror', () => {
     expect(fleet.allocationsOn('a')).toEqual([]);
   });
 
+  test("takes a copy's version from a list, though an event of the same age came first", () => {
+    const { fleet, running } = one();
+    const copy = { ...running, id: 'new', job: 'default/unread' };
+    fleet.hear({ ...copy, jobVersion: undefined });
+    fleet.hear({ ...copy, jobVersion: 3 }, 'list');
+    expect(fleet.allocation('new')?.jobVersion).toBe(3);
+  });
+
   test('keeps a stop, a size and a type that later news leaves out', () => {
     const { fleet, running } = one();
     fleet.markLeaving(running.id);
