@@ -80,8 +80,16 @@ export const jobActions: Case = async (stage) => {
 
   expect(await run('yes')).toEqual({});
   expect(await run('no')).toEqual({ failure: 'I lead' });
-  expect(await run('slow', 1000)).toEqual({ failure: expect.stringContaining('no answer'), denied: false });
-  expect(await run('other')).toEqual({ failure: expect.stringContaining('not found'), denied: false });
+  expect(await run('slow', 1000)).toEqual({
+    failure: expect.stringContaining('no answer'),
+    unanswered: true,
+    denied: false,
+  });
+  expect(await run('other')).toEqual({
+    failure: expect.stringContaining('not found'),
+    unanswered: false,
+    denied: false,
+  });
   expect(await stage.nomad.serviceIds('default')).toContain('asked');
 };
 
