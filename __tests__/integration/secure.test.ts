@@ -205,16 +205,18 @@ test('a run pauses and cleans up before its token expires', async () => {
   expect(await leftovers(cluster)).toEqual([]);
 });
 
-test("the shipped policies add only reads, of the servers and the controller's state, to those that these tests run with", () => {
+test('the shipped policies add only optional reads, and what data and sets need, to those that these tests run with', () => {
   const rules = (policy: string) => policy.replace(/^\s*#.*\n/gm, '').replace(/\s+/g, ' ');
   const operator = 'operator { policy = "read" } ';
   const controller = ['leader', 'notes/*'].map(
     (path) => `path "nomad-maintenance-controller/${path}" { capabilities = ["read"] } `,
   );
+  const inBothNamespaces = (capability: string) => Array<string>(2).fill(`, "${capability}"`);
+  const [sets, disks] = [inBothNamespaces('list-jobs'), inBothNamespaces('read-fs')];
   const additions = {
-    'nomad-apply': [operator, ...controller],
-    'nomad-plan': controller,
-    'nomad-drain-self': [],
+    'nomad-apply': [operator, ...controller, ...sets, ...disks, 'host_volume "*" { policy = "write" } '],
+    'nomad-plan': [...controller, ...sets],
+    'nomad-drain-self': sets,
     'consul-read': [],
     'consul-apply': [],
   };
