@@ -13,6 +13,7 @@ import { agentRestart, parking, powerCut } from '../support/simulator/contract/p
 import { cordonedNode, listsAndProbes, surgeAndStop, variables } from '../support/simulator/contract/scheduling';
 import { type Case, NODES, simulate, type Stage } from '../support/simulator/contract/stage';
 import { forcedBatch, halfDeployedSystemJob, serverLists, untidyService } from '../support/simulator/contract/untidy';
+import { traitsOf } from '../support/simulator/nomad/versions';
 
 const CASES: [string, Case][] = [
   ['variables compare and swap, and have limits', variables],
@@ -67,6 +68,7 @@ function stageOn(cluster: LocalCluster, nomad: Nomad): Stage {
   const work = new Workloads(cluster);
   return {
     legacy: cluster.nomadVersion.startsWith('1.6.'),
+    traits: traitsOf(cluster.nomadVersion),
     nomad,
     api: cluster.api,
     nodeId: (name) => cluster.client(name).id,

@@ -5,6 +5,7 @@ import { commitNode, heartbeat } from './nomad/nodes';
 import { nomadRoutes } from './nomad/routes';
 import { outageOf } from './nomad/servers';
 import { Store } from './nomad/store';
+import { traitsOf, type Trait } from './nomad/versions';
 import { Random } from './random';
 import {
   hasEnded,
@@ -70,6 +71,7 @@ export class World {
   readonly version: string;
   /** It behaves as Nomad 1.6 does, where that differs. */
   readonly legacy: boolean;
+  readonly traits: ReadonlySet<Trait>;
 
   readonly delays: Record<Delay, [number, number]> = { ...DELAYS };
   /** Misbehaviour that real clusters show only at times. */
@@ -121,6 +123,7 @@ export class World {
     this.random = new Random(seed);
     this.version = version;
     this.legacy = version.startsWith('1.6.');
+    this.traits = traitsOf(version);
   }
 
   delay(kind: Delay): number {

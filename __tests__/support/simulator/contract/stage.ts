@@ -5,6 +5,7 @@ import { Nomad } from '../../../../lib/clients/nomad';
 import { setSick } from '../hosts/health';
 import { powerOff, powerOn, startAgent, stopAgent } from '../hosts/machine';
 import { Link, Network } from '../network';
+import type { Trait } from '../nomad/versions';
 import { OPERATOR } from '../state';
 import { batch, service, system } from '../workloads';
 import { NOMAD_ADDRESS, World } from '../world';
@@ -38,6 +39,7 @@ export const NODES = [
 export interface Stage {
   /** Whether it is Nomad 1.6. */
   readonly legacy: boolean;
+  readonly traits: ReadonlySet<Trait>;
   /** The product's client, so that the cases also show that it can read the answers. */
   readonly nomad: Nomad;
   readonly api: Api;
@@ -90,6 +92,7 @@ export async function simulate(version: string, play: Case): Promise<void> {
   };
   const played = play({
     legacy: world.legacy,
+    traits: world.traits,
     nomad: new Nomad({ address: NOMAD_ADDRESS, transport: link }, link),
     api,
     nodeId: (name) => world.node(name).id,

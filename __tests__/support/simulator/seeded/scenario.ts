@@ -1,5 +1,6 @@
 // Everything that a seed decides: a cluster, a run, and what goes wrong.
 import fc from 'fast-check';
+import { OTHER_VERSIONS } from '../nomad/versions';
 
 const int = (min: number, max: number) => fc.integer({ min, max });
 /** `usual` comes up `weight` times as often as each of the others, and is what a failure shrinks to. */
@@ -191,7 +192,7 @@ const stateful = fc.record({
 });
 
 export const scenarios = fc.record({
-  version: mostly('1.11.3', 2, '1.6.3'),
+  version: mostly<string>('1.11.3', 3, '1.6.3', ...OTHER_VERSIONS),
   consul: fc.boolean(),
   smallPages: sometimes(5),
   /** The scheduler, the clients and the event stream lag by up to seconds. */
