@@ -1,9 +1,9 @@
 import { attempt } from 'es-toolkit';
 import { spawn } from 'node:child_process';
-import { createInterface } from 'node:readline';
 import type { HookCall } from '../executor/services';
 import { messageOf } from '../model/words';
 import { CANNOT_RUN, exitCodeOf, TERMINATED } from './child-exit';
+import { relayLines } from './output-lines';
 
 const KILL_AFTER_MS = 5000;
 const LAST_OUTPUT_MS = 500;
@@ -25,11 +25,11 @@ async function runInShell({ command, env, signal, onLine }: HookCall, cwd: strin
     stdio: ['ignore', 'pipe', 'pipe'],
     detached: true,
   });
-  for (const input of [shell.stdout, shell.stderr]) {
-    createInterface({ input, crlfDelay: Infinity }).on('line', onLine);
+  const relays = [shell.stdout, shell.stderr].map((input) => {
     // Something that it left in the background may keep the pipe open for ever.
     shell.once('exit', () => setTimeout(() => input.destroy(), LAST_OUTPUT_MS).unref());
-  }
+    return relayLines(input, onLine).catch(() => undefined);
+  });
   const killGroup = (name: NodeJS.Signals): unknown => attempt(() => shell.pid && process.kill(-shell.pid, name));
   let timer: NodeJS.Timeout | undefined;
   const end = (): void => {
@@ -41,5 +41,6 @@ async function runInShell({ command, env, signal, onLine }: HookCall, cwd: strin
     signal.removeEventListener('abort', end);
     clearTimeout(timer);
     if (signal.aborted) killGroup('SIGKILL');
+    return Promise.all(relays);
   });
 }

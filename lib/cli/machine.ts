@@ -5,13 +5,12 @@ import { existsSync, readlinkSync } from 'node:fs';
 import { mkdtemp, open, writeFile, type FileHandle } from 'node:fs/promises';
 import { hostname, tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { createInterface } from 'node:readline';
-import { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { LocalMachine, ScriptCall, StartedScript } from '../executor/services';
 import { digest } from '../model/digest';
 import type { LocalProcess } from '../model/node-record';
 import { exitCodeOf } from './child-exit';
+import { relayLines } from './output-lines';
 
 const FOLLOW_MS = 100;
 const PROCESS_IDS = '/proc/self/ns/pid';
@@ -78,8 +77,8 @@ async function start({ text, env, timeoutMs, onLine }: ScriptCall, cwd: string):
     go: async () => {
       const since = performance.now();
       child.stdin?.end('go\n');
-      const input = Readable.from(follow(output, () => (child.exitCode ?? child.signalCode) !== null));
-      for await (const line of createInterface({ input, crlfDelay: Infinity })) onLine(line);
+      const hasEnded = (): boolean => (child.exitCode ?? child.signalCode) !== null;
+      await relayLines(follow(output, hasEnded), onLine);
       const code = await exit;
       return code !== 0 && performance.now() - since >= seconds * 1000 ? 'timeout' : code;
     },
