@@ -1,5 +1,6 @@
 // Building blocks for GitHub's and GitLab's Markdown. Every value from outside passes through `prose` or `code`.
 import type { Finding } from '../model/finding';
+import { codeSpans } from '../model/shell';
 import { capitalized, clip } from '../model/words';
 import { labelOf, mostTelling } from './findings';
 import { plainLine } from './plain';
@@ -23,13 +24,11 @@ export function prose(text: string, most = 500): string {
 /** A name or a command, exact when it is copied unless it holds Markdown's own delimiters. */
 export function code(text: string, most = 120): string {
   const plain = clip(plainLine(text), most).trim();
-  return /^[^`|\\<]+$/.test(plain) ? `\`${plain}\`` : `<code>${prose(plain)}</code>`;
+  return /^[^`|<]+$/.test(plain) ? `\`${plain}\`` : `<code>${prose(plain)}</code>`;
 }
 
-/** Our own wording puts commands in backticks. */
 export function sentence(text: string): string {
-  return clip(text, 1000)
-    .split(/`([^`]+)`/)
+  return codeSpans(clip(text, 4000))
     .map((part, index) => (index % 2 ? code(part, 1000) : prose(part, 1000)))
     .join('');
 }

@@ -2,6 +2,7 @@
 import type { ComponentChildren, VNode } from 'preact';
 import type { Finding } from '../../model/finding';
 import type { ShownScript } from '../../model/plan';
+import { codeSpans } from '../../model/shell';
 import { capitalized, clip, count } from '../../model/words';
 import { labelOf, mostTelling } from '../findings';
 import { plainLine } from '../plain';
@@ -15,9 +16,8 @@ export type Fact = readonly [label: string, fact: string | false | undefined];
 
 export const shown = (text: string): string => clip(plainLine(text), MOST.characters);
 
-/** Our own wording puts commands in backticks. */
 export function Sentence({ text }: { text: string }): VNode {
-  const parts = shown(text).split(/`([^`]+)`/);
+  const parts = codeSpans(shown(text));
   return <>{parts.map((part, index) => (index % 2 ? <code>{part}</code> : part))}</>;
 }
 
