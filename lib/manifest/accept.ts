@@ -3,7 +3,7 @@ import { z } from 'zod';
 import type { FindingCode } from '../model/finding-codes';
 import { glob } from './values';
 
-const ACCEPTABLE = ['disk-left-behind'] as const satisfies readonly FindingCode[];
+const ACCEPTABLE = ['disk-left-behind', 'consul-unseen'] as const satisfies readonly FindingCode[];
 export type Acceptable = (typeof ACCEPTABLE)[number];
 
 /** A job's ID may hold colons too, so only the first one divides. */
