@@ -23,6 +23,13 @@ let revisions = 0;
 const containers = () => guest.run('docker ps -q | wc -l').then(Number);
 /** The task, and the container that holds its network. */
 const untilContainersRun = () => waitFor('the containers', async () => (await containers()) === 2, 3 * MINUTE);
+/** A deployment that succeeds just after a stop makes its version the current one again, which undoes the stop. */
+const untilDeployed = (job: string) =>
+  waitFor(
+    `the deployment of ${job}`,
+    async () => (await cluster.api<{ Status: string } | null>(`/v1/job/${job}/deployment`))?.Status !== 'running',
+    3 * MINUTE,
+  );
 
 beforeAll(async () => {
   // An emulated machine that is busy misses a short heartbeat.
@@ -41,10 +48,7 @@ beforeAll(async () => {
     Job: work.system('proxy', { minHealthyTime: 2, task, group: { Networks: [{ Mode: 'bridge' }] } }),
   });
   await untilContainersRun();
-  await waitFor(
-    'its deployment',
-    async () => (await cluster.api<{ Status: string } | null>('/v1/job/proxy/deployment'))?.Status !== 'running',
-  );
+  await untilDeployed('proxy');
 }, 20 * MINUTE);
 afterEach(killCommands);
 afterAll(() => cluster?.stop());
@@ -139,7 +143,10 @@ describe("the README's example, beside two services with data", () => {
   }, 15 * MINUTE);
 
   afterAll(async () => {
-    for (const job of STAYING) await cluster.api(`/v1/job/${job}`, undefined, 'DELETE');
+    for (const job of STAYING) {
+      await untilDeployed(job);
+      await cluster.api(`/v1/job/${job}`, undefined, 'DELETE');
+    }
     const haveEnded = async () => !(await Promise.all(STAYING.map(copiesOf))).flat().some(isLive);
     await waitFor('their copies to end', haveEnded, 2 * MINUTE);
     await untilContainersRun();
