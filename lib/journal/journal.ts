@@ -1,7 +1,7 @@
 import type { Variables } from '../clients/variables';
 import { eachAtOnce } from '../model/async';
 import type { Batching } from '../model/batching';
-import { isInFlight, onlySteers } from '../model/node-record';
+import { isHeldForItsTurn, isInFlight, onlySteers } from '../model/node-record';
 import type { OtherHold } from '../model/progress';
 import { cannotList, checkFormat, inJournal, JOURNAL_ROOT } from './formats';
 import type { Owner } from './owners';
@@ -38,6 +38,11 @@ export class Journal {
 
   runs(): RunRecords[] {
     return [...this.byFolder.values()].filter((records) => records.pages.exists);
+  }
+
+  /** Whether any run holds the node for its turn. */
+  hasOut(nodeId: string): boolean {
+    return this.runs().some(({ nodes }) => isHeldForItsTurn(nodes.get(nodeId)));
   }
 
   runSurging(job: string): RunRecords | undefined {

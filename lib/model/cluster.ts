@@ -364,6 +364,10 @@ export function allocationsOnAll(
   return all;
 }
 
+/** The copies of a group that are meant to run. */
+export const copiesOf = (snapshot: Pick<Snapshot, 'allocationsOf'>, job: string, group: string): Allocation[] =>
+  snapshot.allocationsOf(job).filter((each) => each.wanted && each.group === group);
+
 export const groupOf = (job: Job | undefined, name: string): Group | undefined =>
   job?.groups.find((group) => group.name === name);
 

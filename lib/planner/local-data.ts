@@ -10,6 +10,7 @@ import {
   type JobGroup,
   type Node,
   type NodeRule,
+  copiesOf,
 } from '../model/cluster';
 import { note, refusal, warning, type Finding } from '../model/finding';
 import { isSystemPath } from '../model/host-paths';
@@ -62,9 +63,7 @@ export function staysInPlace(snapshot: Snapshot, policy: Policy, demand: Demand)
 export function pinObstacle(snapshot: Snapshot, { job, group }: Demand): string | undefined {
   if (job.multiregion) return 'it is multiregion, so an edit would be deployed in every region';
   if (job.groups.some((each) => each.manualHealth)) return 'its deployments wait for a person to judge health';
-  const homes = snapshot
-    .allocationsOf(job.key)
-    .flatMap((each) => (each.wanted && each.group === group.name ? each.nodeId : []));
+  const homes = copiesOf(snapshot, job.key, group.name).map(({ nodeId }) => nodeId);
   return new Set(homes).size < homes.length ? 'two of its copies share a node' : undefined;
 }
 

@@ -1,5 +1,6 @@
 // Where Nomad could ever put a copy. A node that is full, cordoned or down now may take it a moment later.
 import {
+  copiesOf,
   isDeadTwin,
   type Demand,
   type HostVolumeClaim,
@@ -52,9 +53,7 @@ export function otherPlaces(snapshot: Snapshot, demand: Demand): Node[] {
   // Nomad itself keeps such a copy with its volume.
   if (hostVolumes.some((claim) => claim.sticky)) return [];
   const homes = [...new Set(allocations.map((each) => each.nodeId))].flatMap((id) => snapshot.nodes.get(id) ?? []);
-  const rivals = (distinctHosts ? snapshot.allocationsOf(job.key) : []).filter(
-    (each) => each.wanted && each.group === group.name,
-  );
+  const rivals = distinctHosts ? copiesOf(snapshot, job.key, group.name) : [];
   const taken = new Set(rivals.map((each) => each.nodeId));
   const suits = (node: Node, home: Node): boolean =>
     node !== home &&

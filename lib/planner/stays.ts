@@ -1,13 +1,13 @@
 // How a copy stands that was stopped to wait for its own node.
 import { maxBy } from 'es-toolkit';
-import { type Snapshot, type Allocation, groupOf, groupKey } from '../model/cluster';
+import { type Snapshot, type Allocation, groupOf, groupKey, copiesOf } from '../model/cluster';
 import { refusal, type Finding } from '../model/finding';
 import type { StayRecord } from '../model/progress';
 import { command } from '../model/shell';
 import { missingCopies } from './floor';
 
 export function copyOf(snapshot: Snapshot, { job, group, node }: StayRecord): Allocation | undefined {
-  return snapshot.allocationsOf(job).find((each) => each.wanted && each.group === group && each.nodeId === node);
+  return copiesOf(snapshot, job, group).find(({ nodeId }) => nodeId === node);
 }
 
 /** Whether its group lacks it. One that its owner has stopped, or has scaled down since, does not. */
@@ -23,7 +23,7 @@ export function droppedPin(snapshot: Snapshot, stay: StayRecord, run: string): F
   const { job, group, node, pinned, count } = stay;
   const now = groupOf(snapshot.job(job), group);
   if (!now || now.pinnedTo?.includes(node) || !isAway(snapshot, stay)) return undefined;
-  const copies = snapshot.allocationsOf(job).filter((each) => each.wanted && each.group === group);
+  const copies = copiesOf(snapshot, job, group);
   const stray = copies.length >= now.count ? maxBy(copies, ({ createIndex }) => createIndex) : undefined;
   if (!pinned && !stray) return undefined;
   const name = snapshot.nodes.get(node)?.name ?? node;

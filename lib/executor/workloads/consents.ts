@@ -31,10 +31,8 @@ export class Consents {
 
   /** For the rules that start nodes. */
   objectionTo(node: NodeRef): Objection | undefined {
-    const { terms, view, clock } = this.use;
-    const closed = boundCopies(view, terms.policy, [node])
-      .map((each) => whyClosed(terms.manifest, each, clock.date()))
-      .find(Boolean);
+    const { policy, view } = this.use;
+    const closed = this.closedWindow(boundCopies(view, policy, [node]));
     if (closed) return { until: 'opened', reason: closed };
     const refusal = this.refusals.get(node.id);
     return refusal && { until: 'agreed', reason: refusal.reason, remedy: remedyFor(refusal) };
@@ -79,11 +77,8 @@ export class Consents {
 
   /** Throws a pause if a window has closed since their node started. */
   checkWindows(copies: readonly Allocation[]): void {
-    const { terms, clock } = this.use;
-    const closed = this.owned(copies)
-      .map((each) => whyClosed(terms.manifest, each, clock.date()))
-      .find(Boolean);
-    if (closed) throw new Pause(terms.name, closed, 'run the same command again in that window');
+    const closed = this.closedWindow(this.owned(copies));
+    if (closed) throw new Pause(this.use.terms.name, closed, 'run the same command again in that window');
   }
 
   /** Just before their stop. Gives why they may not stop now. None hands anything over until all have agreed. */
@@ -117,6 +112,11 @@ export class Consents {
       if (terms.actions.some(({ name }) => name === BEFORE_STOP))
         reporter.addFinding(warning({ ...finding, remedy: 'run it again, or have its owner see that it still works' }));
     }
+  }
+
+  private closedWindow(copies: readonly OwnedCopy[]): string | undefined {
+    const { terms, clock } = this.use;
+    return copies.map((each) => whyClosed(terms.manifest, each, clock.date())).find(Boolean);
   }
 
   private owned(copies: readonly Allocation[]): OwnedCopy[] {

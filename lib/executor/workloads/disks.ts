@@ -10,6 +10,7 @@ import {
   describeAllocation,
   groupKey,
   type JobGroup,
+  copiesOf,
 } from '../../model/cluster';
 import { refusal, warning, type Finding } from '../../model/finding';
 import type { DiskRecord } from '../../model/progress';
@@ -188,7 +189,7 @@ export class Disks {
   private async fateOfForgotten(disk: DiskRecord, node: NodeRef, { job, group }: JobGroup): Promise<Fate> {
     const { nomad, view } = this.use;
     if (disk.bytes === 0) return undefined;
-    const copies = view.allocationsOf(job.key).filter((each) => each.wanted && each.group === group.name);
+    const copies = copiesOf(view, job.key, group.name);
     const disks = await eachAtOnce(copies, (copy) => listDisk(nomad, copy, group));
     if (disks.length >= group.count && disks.every((each) => Array.isArray(each) && bytesIn(each) >= disk.bytes / 2))
       return undefined;

@@ -4,7 +4,7 @@ import type { RunRecords } from '../../journal/run-records';
 import { eachAtOnce } from '../../model/async';
 import { isReady, type Node } from '../../model/cluster';
 import { refusal, warning, type Finding } from '../../model/finding';
-import { holds, isInFlight, isHeldForItsTurn } from '../../model/node-record';
+import { holds, isInFlight } from '../../model/node-record';
 import type { StayRecord } from '../../model/progress';
 import { command } from '../../model/shell';
 import { droppedPin, isAway } from '../../planner/stays';
@@ -95,7 +95,7 @@ async function settle({ nomad, view, clock, journal, reporter, waits, pins }: Us
     return away.find(Boolean) ?? (closed.length > 0 ? undefined : pins.lift(job));
   });
   // Whoever returns a node that is held sees to the pin.
-  const forgotten = closed.find(({ node }) => !journal.runs().some((run) => isHeldForItsTurn(run.nodes.get(node))));
+  const forgotten = closed.find(({ node }) => !journal.hasOut(node));
   const why = late ?? (forgotten && (await pins.whyAway(forgotten)));
   if (!why) return;
   const remedy = `once the copy can serve on its node, run \`${command('release', stays[0]?.run.name ?? '')}\`; to let it start elsewhere without its data, deploy the job from its source`;

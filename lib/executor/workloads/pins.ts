@@ -8,9 +8,8 @@ import { barsOf, withPin, pinOf, isPinned, withoutPin } from '../../clients/job-
 import { Health } from '../../cluster/health';
 import type { RunRecords } from '../../journal/run-records';
 import { allOf, eachAtOnce } from '../../model/async';
-import { type Demand, groupOf, type Job, jobRef } from '../../model/cluster';
+import { copiesOf, type Demand, groupOf, type Job, jobRef } from '../../model/cluster';
 import { warning } from '../../model/finding';
-import { isHeldForItsTurn } from '../../model/node-record';
 import type { StayRecord } from '../../model/progress';
 import { copyOf, droppedPin, isAway } from '../../planner/stays';
 import type { Kit } from '../kit';
@@ -58,9 +57,7 @@ export class Pins {
   async pin(document: JobDocument, { key, job, group }: Demand): Promise<boolean> {
     const { nomad, view, reporter } = this.use;
     if (isSurged(document)) return true;
-    const homes = view
-      .allocationsOf(job.key)
-      .flatMap((each) => (each.wanted && each.group === group.name ? each.nodeId : []));
+    const homes = copiesOf(view, job.key, group.name).map(({ nodeId }) => nodeId);
     const waiting = this.staysOf(job.key).flatMap(({ stay }) => (stay.group === group.name ? stay.node : []));
     const barred = document.TaskGroups.flatMap((each) => (each.Name === group.name ? barsOf(each) : []));
     const edited = withPin(document, group.name, uniq([...(group.pinnedTo ?? []), ...homes, ...waiting]), barred);
@@ -92,7 +89,7 @@ export class Pins {
     const group = groupOf(job, stay.group);
     if (!job || !group) return undefined;
     if (isAway(view, stay)) {
-      if (node?.eligible && !journal.runs().some((run) => isHeldForItsTurn(run.of(node)))) {
+      if (node?.eligible && !journal.hasOut(node.id)) {
         if (stay.pinned) await this.bar(stay, false);
         await revive(this.use, job, group, group.pinnedTo ? job.version : stay.version);
         await this.evaluate(job);
