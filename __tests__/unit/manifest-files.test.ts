@@ -72,8 +72,22 @@ test('a JSON jobspec is the same job as text or object, with or without its wrap
   expect(new Set(forms.map((jobspec) => digestsOf(withJob({ jobspec })).job)).size).toBe(1);
 });
 
+const keys = Array.from({ length: 48_000 }, (_, n) => `k${n.toString(36)}: a`);
+
+test('a map of 48,000 keys is read', () => {
+  const manifest = read(`${YAML}  env: { ${keys.join(', ')} }\n`);
+  expect(manifest.kind === 'maintenance' && Object.keys(manifest.job.env)).toHaveLength(48_000);
+});
+
+test('aliases and merges are read, and a script is not taken for them', () => {
+  const window = "[&w { start: '22:00', end: '04:00' }, { <<: *w, end: '05:00' }]";
+  const manifest = read(`${YAML}${'    *\n'.repeat(2000)}policy: { window: ${window} }\n`);
+  expect(manifest.policy.window).toMatchObject([{ end: '04:00' }, { start: '22:00', end: '05:00' }]);
+});
+
 describe('a manifest is refused with the cause', () => {
   const aliases = Array.from({ length: 9 }, (_, n) => `a${n + 1}: &a${n + 1} [${`*a${n},`.repeat(9)}]`);
+  const merges = Array.from({ length: 20 }, (_, n) => `a${n + 1}: &a${n + 1} { <<: [${`*a${n},`.repeat(9)}] }`);
   const indented = Array.from({ length: 900 }, (_, n) => `${' '.repeat(n)}a:`).join('\n');
 
   test.each([
@@ -89,7 +103,16 @@ describe('a manifest is refused with the cause', () => {
     ['maps as keys of maps', `${'{'.repeat(700)}${'}'.repeat(700)}`, /nested more than 32 levels/],
     ['deep indentation', indented, /nested more than 32 levels/],
     ['deep dashes', `${'- '.repeat(100_000)}a`, /nested more than 32 levels/],
-    ['an alias of itself', 'a: &a [*a]', /nested more than 32 levels/],
+    ['an alias of itself', 'a: &a [*a]', /with its aliases written out/],
+    ['empty aliases that multiply', `a0: &a0 []\n${aliases.join('\n')}`, /with its aliases written out/],
+    ['merges that multiply', `a0: &a0 {}\n${merges.join('\n')}`, /with its aliases written out/],
+    ['thousands of aliases', `a: [${'&a x, *a, '.repeat(40_000)}]`, /more than 1000 anchors and aliases/],
+    ['an ordered map', `%YAML 1.1\n---\na: !!omap [${keys.join()}]`, /Unresolved tag/],
+    ['one key in two spellings', `${YAML}  env: { 1: a, '1': b }\n`, /keys must be unique at line 10/],
+    ['a duration of 400,000 digits', { ...BASE, policy: { grace: '1'.repeat(400_000) } }, /at most 64 characters/],
+    ['a duration beyond any date', { ...BASE, policy: { grace: `${'9'.repeat(30)}d` } }, /at most '1000000d'/],
+    ['a pattern that would not end', { ...BASE, nodes: { names: [`${'{a,a}'.repeat(60)}b`] } }, /and 8 groups/],
+    ['thousands of faults', { ...BASE, accept: Array(5000).fill(1) }, /has more faults than these 20$/],
     ['aliases that multiply', `a0: &a0 x\n${aliases.join('\n')}`, /alias/],
   ])('for %s', (_, content, cause) => {
     expect(() => read(content)).toThrow(cause);
@@ -113,6 +136,10 @@ describe('a saved plan', () => {
     ['is a manifest', BASE, /is not a saved plan\n {2}save a plan with/],
     ['is of a later format', { ...samplePlan(), version: 2 }, /is a plan of format 2/],
     ['has lost its settings', { ...samplePlan(), settings: undefined }, /settings is required\n {2}it is damaged/],
+    ['has 120 MB', Buffer.alloc(120e6, ' '), /over the limit of 65536 KiB/],
+    ['has millions of values', `{"waves": [${'{},'.repeat(2e6)}{}]}`, /over the limit of 3000000 values/],
+    ['has a million bad waves', { ...samplePlan(), waves: Array(1e6).fill(1) }, /waves\[0\] .*\n {2}it is damaged/],
+    ['is nested deep', `{"waves": 1, "name": ${'['.repeat(1e5)}${']'.repeat(1e5)}}`, /nested more than 32 levels/],
     ['has lost its findings', { ...samplePlan(), findings: null }, /findings must be a list/],
   ])('is refused if it %s', (_, content, cause) => {
     expect(() => readPlan(file('plan', content))).toThrow(cause);

@@ -4,6 +4,7 @@ import { z, type ZodType } from 'zod';
 import { bytesIn, MAX_VARIABLE_BYTES, type Items } from '../clients/variables';
 import { Problem } from '../model/finding';
 import type { Review } from '../model/plan';
+import { listOf } from '../model/schemas';
 import { command } from '../model/shell';
 import type { Signature } from '../model/who';
 import { messageOf } from '../model/words';
@@ -11,7 +12,8 @@ import { handoverPlace } from './controller-places';
 import { flag, isReadable, JOURNAL_FORMAT, signature, text } from './formats';
 import { migrateHandover } from './migrations';
 
-const MOST_UNPACKED_BYTES = 16 * 1024 * 1024;
+/** A manifest has at most 512 KiB, and so has the file that it names. */
+const MOST_UNPACKED_BYTES = 4 * 1024 * 1024;
 
 export interface Handover extends Signature {
   /** As its author wrote it, without `cluster`. */
@@ -28,9 +30,9 @@ const range = z.object({ least: z.number(), most: z.number() });
 const handoverSchema: ZodType<Handover> = signature.extend({
   manifest: z.unknown(),
   review: z.object({
-    nodes: z.array(z.object({ id: z.string(), name: z.string() })),
-    risks: z.array(z.string()),
-    bounds: z.object({ moves: range, gaps: z.array(range.extend({ job: z.string(), group: z.string() })) }).optional(),
+    nodes: listOf(z.object({ id: z.string(), name: z.string() })),
+    risks: listOf(z.string()),
+    bounds: z.object({ moves: range, gaps: listOf(range.extend({ job: z.string(), group: z.string() })) }).optional(),
   }),
   found: text,
   earlierDefaults: flag,

@@ -1,9 +1,10 @@
 import { z } from 'zod';
-import { runName, sourceText, text, timeLimit, variableName } from './values';
+import { runName, shortText, sourceText, timeLimit, variableName } from './values';
 
 const KINDS = ['command', 'http', 'prometheus'] as const;
+const MOST_CHECKS = 100;
 
-const url = text.refine((written) => {
+const url = shortText.refine((written) => {
   const { protocol = '', username, password } = URL.parse(written) ?? {};
   return /^https?:$/.test(protocol) && !username && !password;
 }, 'must be a URL that starts with http:// or https://, with no password in it');
@@ -26,6 +27,7 @@ const checkSchema = z
 
 export const checksSchema = z
   .array(checkSchema)
+  .max(MOST_CHECKS, { error: `must be at most ${MOST_CHECKS} checks`, abort: true })
   .superRefine((checks, context) => {
     const again = checks.findIndex(({ name }, i) => checks.slice(0, i).some((earlier) => earlier.name === name));
     if (again >= 0)

@@ -4,10 +4,15 @@ import { Problem } from '../model/finding';
 import type { FindingCode } from '../model/finding-codes';
 import { PLAN_VERSION, type Plan } from '../model/plan';
 import { SYSTEMS } from '../model/quorum';
+import { listOf } from '../model/schemas';
 import { badFile, readText } from './files';
+import { checkNesting } from './nesting';
 import { validate } from './validate';
 
-const MAX_PLAN_BYTES = 128 * 1024 * 1024;
+/** Both have room for 10,000 nodes with 30 services on each. */
+const MAX_PLAN_BYTES = 64 * 1024 * 1024;
+const MOST_VALUES = 3_000_000;
+const MOST_SETTINGS = 1000;
 
 const REMEDY = 'save a plan with `nomad-maintenance plan SOURCE --out FILE`';
 
@@ -19,8 +24,8 @@ const range = z.object({ least: z.number(), most: z.number() });
 const wave = z.object({
   number: z.number(),
   topology: z.string().optional(),
-  nodes: z.array(node),
-  moves: z.array(
+  nodes: listOf(node),
+  moves: listOf(
     z.object({
       job: z.string(),
       group: z.string(),
@@ -44,7 +49,7 @@ const finding = z.object({
   code: z.string().transform((code) => code as FindingCode),
   subject: z.string(),
   message: z.string(),
-  details: z.array(z.string()).optional(),
+  details: listOf(z.string()).optional(),
   remedy: z.string().optional(),
 });
 
@@ -54,7 +59,7 @@ const planSchema: z.ZodType<Plan> = z.object({
   kind: z.enum(['maintenance', 'drain', 'release']),
   revision: z.string().optional(),
   verdict: z.enum(['ready', 'nothing-to-do', 'refused', 'blocked']),
-  reasons: z.array(z.string()),
+  reasons: listOf(z.string()),
   matched: z.number(),
   done: z.number(),
   maxUnavailable: z.number(),
@@ -66,31 +71,35 @@ const planSchema: z.ZodType<Plan> = z.object({
   strategy: z.literal('continuous').optional(),
   overlap: z.boolean().optional(),
   drain: z.literal(false).optional(),
-  waves: z.array(wave),
-  bounds: z.object({ moves: range, gaps: z.array(range.extend({ job: z.string(), group: z.string() })) }).optional(),
-  servers: z.array(node.extend({ system: z.enum(SYSTEMS), leader: z.boolean() })).optional(),
+  waves: listOf(wave),
+  bounds: z.object({ moves: range, gaps: listOf(range.extend({ job: z.string(), group: z.string() })) }).optional(),
+  servers: listOf(node.extend({ system: z.enum(SYSTEMS), leader: z.boolean() })).optional(),
   content: z
     .object({
       reboots: z.enum(['never', 'always', 'when', 'by-script', 'replaced']).optional(),
-      scripts: z.array(z.object({ field: z.string(), title: z.string(), text: z.string() })),
-      inputs: z.array(z.string()),
+      scripts: listOf(z.object({ field: z.string(), title: z.string(), text: z.string() })),
+      inputs: listOf(z.string()),
     })
     .optional(),
-  changed: z.object({ since: z.string().optional(), changes: z.array(z.string()) }).optional(),
+  changed: z.object({ since: z.string().optional(), changes: listOf(z.string()) }).optional(),
   controller: z
     .object({
       handed: z.boolean(),
       schedule: z.object({ cron: z.string(), timeZone: z.string(), next: z.number() }).optional(),
     })
     .optional(),
-  skipped: z.array(node.extend({ reason: z.string() })),
-  findings: z.array(finding),
-  settings: z.record(z.string(), z.string()),
+  skipped: listOf(node.extend({ reason: z.string() })),
+  findings: listOf(finding),
+  settings: z
+    .unknown()
+    .refine((map) => !isRecord(map) || Object.keys(map).length <= MOST_SETTINGS, `must be at most ${MOST_SETTINGS}`)
+    .pipe(z.record(z.string(), z.string())),
 });
 
 /** Reads what `plan --out` saved. */
 export function readPlan(file: string): Plan {
   const data = parseJson(file);
+  checkNesting(data, file);
   if (!isRecord(data) || !('waves' in data)) throw badFile(file, 'is not a saved plan', REMEDY);
   if (typeof data.version === 'number' && data.version > PLAN_VERSION) {
     throw badFile(file, `is a plan of format ${data.version}`, 'apply it with the release that made it, or plan again');
@@ -104,8 +113,13 @@ export function readPlan(file: string): Plan {
 }
 
 function parseJson(file: string): unknown {
+  const json = readText(file, MAX_PLAN_BYTES, REMEDY);
+  // A value may take two bytes in the file, and a hundred in memory.
+  for (let values = 0, start = /[,[{]/g; start.test(json);) {
+    if (++values > MOST_VALUES) throw badFile(file, `is over the limit of ${MOST_VALUES} values`, REMEDY);
+  }
   try {
-    return JSON.parse(readText(file, MAX_PLAN_BYTES, REMEDY));
+    return JSON.parse(json);
   } catch (error) {
     if (!(error instanceof SyntaxError)) throw error;
     throw badFile(file, 'is not a saved plan: it is not JSON, or is cut short', REMEDY);

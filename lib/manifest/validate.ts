@@ -9,6 +9,8 @@ type Path = readonly PropertyKey[];
 /** A wrong value of these fields may well be a secret. */
 const UNSHOWN = new Set<PropertyKey | undefined>(['tokenEnv', 'urlEnv', 'clientKey']);
 
+const MOST_COMPLAINTS = 20;
+
 const ADDRESSES = new Set<PropertyKey | undefined>(['address', 'http']);
 const ONE_OR_MANY = 'must be an object, or a list of them';
 const KINDS: Readonly<Record<string, string>> = {
@@ -50,10 +52,13 @@ export class Invalid extends Problem {
 export function validate<T>(schema: z.ZodType<T>, input: unknown, where?: string): T {
   const result = schema.safeParse(input, { error: wording });
   if (result.success) return result.data;
-  throw new Invalid(
-    result.error.issues.flatMap(ofMeantForm).flatMap((issue) => describe(issue, input)),
-    where,
-  );
+  throw new Invalid(complaintsOf(result.error.issues.flatMap(ofMeantForm), input), where);
+}
+
+function complaintsOf(issues: readonly z.core.$ZodIssue[], input: unknown): Complaint[] {
+  const first = issues.slice(0, MOST_COMPLAINTS + 1).flatMap((issue) => describe(issue, input));
+  if (first.length <= MOST_COMPLAINTS) return first;
+  return [...first.slice(0, MOST_COMPLAINTS), { field: '', fault: `has more faults than these ${MOST_COMPLAINTS}` }];
 }
 
 /** The same complaints, except those about values that are not known yet. */
@@ -66,11 +71,10 @@ export function findingsOnKnownValues(
   const holdsUnknown = (value: unknown): boolean => isUnknown(value) || (Array.isArray(value) && value.some(isUnknown));
   const unknownAt = (path: Path): boolean =>
     holdsUnknown(valueAt(input, path)) || path.some((_, depth) => isUnknown(valueAt(input, path.slice(0, depth))));
-  return (schema.safeParse(input, { error: wording }).error?.issues ?? [])
+  const issues = (schema.safeParse(input, { error: wording }).error?.issues ?? [])
     .flatMap(ofMeantForm)
-    .filter((issue) => !unknownAt(issue.path))
-    .flatMap((issue) => describe(issue, input))
-    .map((each) => findingOf(each, where));
+    .filter((issue) => !unknownAt(issue.path));
+  return complaintsOf(issues, input).map((each) => findingOf(each, where));
 }
 
 export function didYouMean(word: string, known: readonly string[]): string | undefined {
@@ -105,15 +109,16 @@ function ofMeantForm(issue: z.core.$ZodIssue): z.core.$ZodIssue[] {
 function describe(issue: z.core.$ZodIssue, input: unknown): Complaint[] {
   if (issue.code === 'unrecognized_keys') {
     const known = issue.message.split(',');
-    return issue.keys.map((key) => {
+    return issue.keys.slice(0, MOST_COMPLAINTS + 1).map((key) => {
       const meant = didYouMean(key, known);
       const remedy = meant ? `did you mean ${meant}?` : `the known ones are ${known.join(', ')}`;
-      return { field: z.core.toDotPath([...issue.path, key]), fault: 'is not a known option', remedy };
+      return { field: z.core.toDotPath([...issue.path, clip(key, 80)]), fault: 'is not a known option', remedy };
     });
   }
   const value = valueAt(input, issue.path);
-  const secret = UNSHOWN.has(issue.path.at(-1)) || (ADDRESSES.has(issue.path.at(-1)) && String(value).includes('@'));
-  const got = value === undefined || secret || isRecord(value) ? undefined : clip(JSON.stringify(value), 80);
+  const json = isRecord(value) ? undefined : (JSON.stringify(value) as string | undefined);
+  const secret = UNSHOWN.has(issue.path.at(-1)) || (ADDRESSES.has(issue.path.at(-1)) && json?.includes('@'));
+  const got = json === undefined || secret ? undefined : clip(json, 80);
   const fault = issue.code === 'invalid_key' ? `is a bad key: it ${issue.issues[0]?.message}` : issue.message;
   return [{ field: z.core.toDotPath(issue.path), fault, got }];
 }

@@ -1,26 +1,36 @@
 // Schemas of single values. Each message completes "FIELD: ", and the value is added to it.
 import validRange from 'semver/ranges/valid';
 import { z } from 'zod';
+import { GLOB_LIMITS, isWithinLimits } from '../model/globs';
 
-const UNIT_MS: Readonly<Record<string, number>> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+const DAY_MS = 86_400_000;
+const UNIT_MS: Readonly<Record<string, number>> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: DAY_MS };
 const DURATION_PART = /(\d+(?:\.\d+)?)(ms|s|m|h|d)/g;
+const LONGEST_DURATION = 64;
+/** Added to any date, it still gives one. */
+const MOST_DAYS = 1_000_000;
 
 export function parseDuration(text: string): number | undefined {
   if (text === '0') return 0;
-  if (text === '' || text.replace(DURATION_PART, '') !== '') return undefined;
+  if (text === '' || text.length > LONGEST_DURATION || text.replace(DURATION_PART, '') !== '') return undefined;
   return [...text.matchAll(DURATION_PART)].reduce((ms, [, n, unit = '']) => ms + Number(n) * (UNIT_MS[unit] ?? 0), 0);
 }
 
 /** A duration in milliseconds. The word `endless`, if there is one, gives Infinity. */
 export function duration(endless?: string): z.ZodType<number, string> {
   const allowed = `a duration such as '90s', '1h30m' or '2d'${endless ? `, or '${endless}'` : ''}`;
-  const complaint = (value: unknown): string =>
-    /^\d+(\.\d+)?$/.test(String(value))
-      ? `has no unit: write '${String(value)}s' for seconds or '${String(value)}m' for minutes`
+  const complaint = (value: unknown): string => {
+    const written = typeof value === 'string' || typeof value === 'number' ? String(value) : '';
+    if (written.length > LONGEST_DURATION) return `must be at most ${LONGEST_DURATION} characters`;
+    return /^\d+(\.\d+)?$/.test(written)
+      ? `has no unit: write '${written}s' for seconds or '${written}m' for minutes`
       : `must be ${allowed}`;
+  };
   return z.string({ error: (issue) => complaint(issue.input) }).transform((value, context) => {
     const ms = value === endless ? Infinity : parseDuration(value);
     if (ms === undefined) context.addIssue({ code: 'custom', message: complaint(value), input: value });
+    else if (value !== endless && ms > MOST_DAYS * DAY_MS)
+      context.addIssue({ code: 'custom', message: `must be at most '${MOST_DAYS}d'`, input: value });
     return ms ?? z.NEVER;
   });
 }
@@ -36,7 +46,8 @@ export const anyText = z.string({
 });
 
 export const text = anyText.min(1, 'must not be empty');
-export const glob = text.max(4096, 'must be at most 4096 characters');
+export const shortText = text.max(4096, { error: 'must be at most 4096 characters', abort: true });
+export const glob = shortText.refine(isWithinLimits, GLOB_LIMITS);
 export const globs = z.array(glob).readonly();
 export const textMap = z.record(text, anyText);
 export const wholeNumber = z.int('must be a whole number').min(0, 'must not be negative');
@@ -47,7 +58,7 @@ export const normalizeText = (source: string): string => source.replace(/^\uFEFF
 
 export const sourceText = text.transform(normalizeText).refine((source) => source.trim() !== '', 'must not be blank');
 
-export const versionRange = text.refine(
+export const versionRange = shortText.refine(
   // To semver a blank range matches every version.
   (range) => range.trim() !== '' && validRange(range) !== null,
   "must be a semver range such as '<1.11'",

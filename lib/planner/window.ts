@@ -1,13 +1,16 @@
+import { memoize } from 'es-toolkit';
 import { DateTime } from 'luxon';
 import type { Policy } from '../manifest/policy';
 import { WEEKDAYS, type Window } from '../model/window';
 
 const minutesOf = (time: string): number => time.split(':').reduce((total, part) => total * 60 + Number(part), 0);
 
+const CLOCK = { weekday: 'short', hour: 'numeric', minute: 'numeric', hourCycle: 'h23' } as const;
+const clockIn = memoize((timeZone: string) => new Intl.DateTimeFormat('en-US', { ...CLOCK, timeZone }));
+
 /** Goes by the zone's wall clock, so a night on which the clocks change has a shorter or a longer window. */
 export function isInWindow(window: Window, now: number): boolean {
-  const clock = { weekday: 'short', hour: 'numeric', minute: 'numeric', hourCycle: 'h23' } as const;
-  const parts = new Intl.DateTimeFormat('en-US', { ...clock, timeZone: window.timeZone }).formatToParts(now);
+  const parts = clockIn(window.timeZone).formatToParts(now);
   const part = (type: string): string => parts.find((each) => each.type === type)?.value.toLowerCase() ?? '';
   const today = WEEKDAYS.findIndex((day) => day === part('weekday'));
   const opensOn = (day: number): boolean => window.days.some((each) => each === WEEKDAYS.at(day));
@@ -49,12 +52,20 @@ export function nextOpening(
   others: readonly (readonly Window[])[] = [],
 ): number | undefined {
   const ends = policy.blackouts.map(({ endsAt }) => endsAt).filter((end) => end > now);
-  const starts = [now, ...ends].flatMap((from) =>
-    [...windowsOf(policy), ...others.flat()].flatMap((window) => startsNear(window, from)),
-  );
+  const windows = [...windowsOf(policy), ...others.flat()];
   const isOpen = (time: number): boolean =>
-    !whyNotNow(policy, time) && others.every((windows) => windows.some((window) => isInWindow(window, time)));
-  return [...ends, ...starts].sort((a, b) => a - b).find((time) => time > now && isOpen(time));
+    !whyNotNow(policy, time) && others.every((owned) => owned.some((window) => isInWindow(window, time)));
+  const inOrder = (times: number[]): number[] => [...new Set(times)].sort((a, b) => a - b);
+  let lookedUpTo = now;
+  for (const from of inOrder([now, ...ends]).filter((time) => !blackoutAt(policy, time))) {
+    const starts = inOrder(windows.flatMap((window) => startsNear(window, from)));
+    const last = starts.at(-1) ?? Infinity;
+    const times = inOrder([...ends, ...starts]).filter((time) => time > lookedUpTo && time <= last);
+    const opening = times.find(isOpen);
+    if (opening !== undefined) return opening;
+    lookedUpTo = last;
+  }
+  return undefined;
 }
 
 /** Over more than two weeks, since a change of the clocks may swallow a whole window. */
