@@ -1,6 +1,6 @@
 // Keeps a pass that got nowhere from being made again and again.
 import type { RunReport } from '../model/events';
-import { isFault, isRefusal, type Finding } from '../model/finding';
+import { isFault, isRefusal, leavesNodes, type Finding } from '../model/finding';
 import { stateOf, type Intent } from './intent';
 import type { PassResult } from './run-operations';
 
@@ -43,6 +43,7 @@ export class Attempts {
     if (date >= until) return undefined;
     const fault = faultOf(last);
     if (!fault) return { state: 'waiting', why: 'it goes on shortly', until };
+    if (last.findings.filter(isFault).every(leavesNodes)) return { state: 'waiting', why: fault.message, until };
     return { ...stateOf(last.outcome === 'refused' ? 'refused' : 'halted', forController(fault)), until };
   }
 }

@@ -13,8 +13,9 @@ import type { Notebook } from './notebook';
 export const atFiring = (manifest: Manifest, firing: number | undefined): Manifest =>
   manifest.kind === 'maintenance' && firing !== undefined ? firedAt(manifest, firing) : manifest;
 
-export const isUnfinished = ({ firing, doneAt = 0 }: ControllerNote): boolean =>
-  firing !== undefined && doneAt < firing;
+/** A node that stays cordoned for weeks must not keep the next firings from all the others. */
+export const isUnfinished = ({ firing, settledFiring, doneAt = 0 }: ControllerNote): boolean =>
+  firing !== undefined && doneAt < firing && settledFiring !== firing;
 
 export function firstNote(
   { manifest, handover, digest: given }: Assignment,
@@ -31,6 +32,7 @@ export function firstNote(
     firedUpTo: same?.firedUpTo ?? Math.max(handover?.at ?? date, earlier?.firedUpTo ?? 0),
     skipped: same?.skipped,
     notBefore: same?.notBefore,
+    settledFiring: earlier?.settledFiring,
     doneAt: earlier?.doneAt,
   };
 }

@@ -5,11 +5,12 @@ import { isRelease, scheduleOf } from '../manifest/kinds';
 import type { ControllerNote, ControllerState } from '../model/controller';
 import type { Finding } from '../model/finding';
 import { hasBegunEvicting, hasFailed, sameDigests, type WorkDigests } from '../model/node-record';
-import { awaitedApproval, takeUpDigest, type RunRecord } from '../model/progress';
+import { awaitedApproval, reachedItsEnd, takeUpDigest, type RunRecord } from '../model/progress';
 import { command } from '../model/shell';
 import { describeWho } from '../model/who';
 import { formatTime, names } from '../model/words';
 import { blockers } from '../planner/blockers';
+import { whyNotDone } from '../planner/outcome';
 import { awaitingApproval, whyPaused } from '../planner/pauses';
 import type { Situation } from '../planner/situation';
 import type { Triage } from '../planner/triage';
@@ -19,6 +20,8 @@ import { nextOpening, whyNotNow } from '../planner/window';
 export interface Intent extends ControllerState {
   /** When time alone may change it. */
   readonly until?: number;
+  /** It has had every node that it can take, and is not done for those that it cannot. */
+  readonly onlySkipped?: boolean;
 }
 
 export interface RunFacts extends Outlook {
@@ -28,6 +31,7 @@ export interface RunFacts extends Outlook {
 }
 
 const PASS: Intent = { state: 'running' };
+const CATCHES_UP = 'bring them back, and the controller takes them; or leave them out of the group';
 
 export function intentOf(facts: RunFacts): Intent {
   return heldBack(facts) ?? beforeFirstFiring(facts) ?? failed(facts) ?? atRest(facts) ?? whenAllowed(facts);
@@ -80,10 +84,15 @@ export const haltingIn = ({ progress: { run }, digests }: Situation): string | u
   run && sameDigests(run.work, digests) ? run.halting : undefined;
 
 /** Whether the first pass has had every node of the review. One that no longer matches must not bind it for ever. */
-export function isReviewSpent({ situation: { progress, digests }, triaged }: RunFacts, { state }: Intent): boolean {
+export function isReviewSpent(
+  { situation: { progress, digests }, triaged }: RunFacts,
+  { state, onlySkipped }: Intent,
+): boolean {
   const { run } = progress;
   const wasRetried = state === 'running' && run?.status === 'halted' && sameDigests(run.work, digests);
-  return state === 'done' || (wasRetried && triaged.resumed.length + triaged.queue.length === 0);
+  return (
+    state === 'done' || onlySkipped === true || (wasRetried && triaged.resumed.length + triaged.queue.length === 0)
+  );
 }
 
 export const waitsForPerson = (run: RunRecord | undefined, digests: WorkDigests): boolean =>
@@ -99,10 +108,15 @@ function failed({ situation, triaged }: RunFacts): Intent | undefined {
 }
 
 /** With nothing to do, one pass still has to judge the run and record its end. */
-function atRest({ idle, situation: { manifest, progress, digests }, triaged }: RunFacts): Intent | undefined {
+function atRest({ idle, situation, triaged }: RunFacts): Intent | undefined {
   if (!idle) return undefined;
+  const { manifest, progress, digests } = situation;
   const { run } = progress;
-  if (!isRelease(manifest) && !(run?.status === 'done' && sameDigests(run.work, digests))) return PASS;
+  if (isRelease(manifest)) return { state: 'done' };
+  if (!reachedItsEnd(run) || !sameDigests(run?.work, digests)) return PASS;
+  const [left] = whyNotDone(situation);
+  if (left) return { state: 'waiting', why: left.message, remedy: CATCHES_UP, onlySkipped: true };
+  if (run?.status !== 'done') return PASS;
   const [first] = triaged.skipped;
   return { state: 'done', why: first && `it has skipped ${names(triaged.skipped)} (${first.name}: ${first.reason})` };
 }

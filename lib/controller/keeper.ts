@@ -138,6 +138,7 @@ export class Keeper {
       const { updatedAt = 0 } = situation.progress.run ?? {};
       await this.notebook.update({ doneAt: Math.max(updatedAt, note.firing ?? 0) || undefined });
     }
+    if (wanted.onlySkipped) await this.notebook.update({ settledFiring: note.firing });
 
     const intent = wanted.state === 'running' ? ((await this.reasonToDelay(operations, situation)) ?? wanted) : wanted;
     const mayFire = intent.state !== 'running' || !isMidTurn(situation);

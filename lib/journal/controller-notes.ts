@@ -13,6 +13,7 @@ const noteSchema: ZodType<ControllerNote> = z.object({
   found: text,
   reviewedDone: flag,
   firing: number,
+  settledFiring: number,
   firedUpTo: z.number(),
   nextFiring: number,
   skipped: z.object({ at: z.number(), why: z.string(), inARow: z.number() }).optional(),

@@ -112,6 +112,7 @@ export const runRecord: ZodType<RunRecord> = z.object({
   cordon: z.literal('brief').optional(),
   waitingFor: texts,
   mayGoOn: flag,
+  onlySkipped: flag,
   halting: text,
   forWindows: flag,
 });

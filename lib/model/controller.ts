@@ -3,7 +3,7 @@ import type { Who } from './who';
 export const CONTROLLER_STATES = [
   /** Its schedule has yet to fire. */
   'scheduled',
-  /** For a window, or for the end of a blackout. */
+  /** For a window, for the end of a blackout, or for nodes that it had to skip. */
   'waiting',
   'running',
   /** For `resume`, or for kept nodes to be released. */
@@ -36,6 +36,8 @@ export interface ControllerNote extends ControllerState {
   readonly reviewedDone?: boolean;
   /** The firing that is the present revision. */
   readonly firing?: number;
+  /** The last firing that had every node but those that it had to skip. */
+  readonly settledFiring?: number;
   /** Firings up to this time have been taken or skipped. */
   readonly firedUpTo: number;
   readonly nextFiring?: number;

@@ -26,6 +26,9 @@ export const isInterruption = ({ code }: Finding): boolean =>
 /** It stopped a process, and says that something is wrong. */
 export const isFault = (finding: Finding): boolean => isRefusal(finding) && !isInterruption(finding);
 
+/** Whether it only says that some nodes are left, which a controller takes as soon as it can. */
+export const leavesNodes = ({ code }: Finding): boolean => code === 'skipped' || code === 'unfinished';
+
 /** An expected reason to stop. Before the first change it is a refusal (exit 2); after it, a halt (exit 1). */
 export class Problem extends Error {
   constructor(readonly findings: readonly Finding[]) {

@@ -134,6 +134,8 @@ export const cannotRun = ({ verdict }: { readonly verdict: string }): boolean =>
 export interface Review {
   /** Without them, any node may be taken. */
   readonly nodes?: readonly NodeRef[];
+  /** The IDs of those that were selected too, and could not be taken. */
+  readonly skipped?: readonly string[];
   readonly risks: readonly string[];
   readonly bounds?: Bounds;
   readonly settings: Readonly<Record<string, string>>;
@@ -147,12 +149,14 @@ export const riskOf = (finding: Finding): string | undefined =>
 
 export function reviewOf(plan: {
   readonly waves: readonly Pick<WavePlan, 'nodes'>[];
+  readonly skipped?: readonly NodeRef[];
   readonly findings: readonly Finding[];
   readonly settings: Plan['settings'];
   readonly bounds?: Bounds;
 }): Review {
   return {
     nodes: plan.waves.flatMap((wave) => wave.nodes),
+    skipped: plan.skipped?.map(({ id }) => id),
     risks: plan.findings.flatMap((finding) => riskOf(finding) ?? []),
     bounds: plan.bounds,
     settings: plan.settings,

@@ -27,11 +27,16 @@ export interface RunRecord {
   readonly waitingFor?: readonly string[];
   /** It has halted, but was only interrupted, or a person has seen to it since. A controller then goes on. */
   readonly mayGoOn?: boolean;
+  /** It has halted at its very end, and only for the nodes that it had to skip. */
+  readonly onlySkipped?: boolean;
   /** It has paused for the windows of jobs' owners. */
   readonly forWindows?: boolean;
   /** Why it halts, from the moment that it knows until its nodes in flight have finished. */
   readonly halting?: string;
 }
+
+export const reachedItsEnd = (run: RunRecord | undefined): boolean =>
+  run?.status === 'done' || (run?.status === 'halted' && run.onlySkipped === true);
 
 /** Who took the run up last, and when. */
 export interface Actor extends Signature {

@@ -1,9 +1,9 @@
 // Findings about where a run stands, apart from the work that it would move.
-import type { NodeRef } from '../model/cluster';
 import { note, refusal, warning, type Finding } from '../model/finding';
 import { holds } from '../model/node-record';
 import { command } from '../model/shell';
 import { names } from '../model/words';
+import { missedNodes, skippedRemedy } from './outcome';
 import { joinedFinding } from './review';
 import type { Situation } from './situation';
 import { type Triage } from './triage';
@@ -31,10 +31,10 @@ export function runFindings(situation: Situation, triaged: Triage): Finding[] {
     const message = `an earlier drain of this name holds ${names(drained)} already, and one release ends both`;
     findings.push(warning({ code: 'already-held', subject, message, remedy: 'for a hold of your own, give --name' }));
   }
-  const missed = missedNodes(situation, triaged.skipped);
+  const missed = missedNodes(situation, triaged, triaged.resumed.length + triaged.queue.length + triaged.failed.length);
   if (missed.length > 0) {
-    const message = `the run will end as halted, since it skips ${names(missed)}`;
-    findings.push(warning({ code: 'skipped', subject, message, remedy: SKIPPED_REMEDY }));
+    const message = `the run will not end as done, since it skips ${names(missed)}`;
+    findings.push(warning({ code: 'skipped', subject, message, remedy: skippedRemedy(situation) }));
   }
   if (triaged.joined.length > 0) findings.push(joinedFinding(subject, triaged.joined));
   if (triaged.queue.length + triaged.resumed.length === 0) return findings;
@@ -56,21 +56,4 @@ export function runFindings(situation: Situation, triaged: Triage): Finding[] {
     findings.push(note({ code: 'kept', subject, message }));
   }
   return findings;
-}
-
-export const SKIPPED_REMEDY = "bring them back or leave them out, then run it again; onSkipped: 'warn' accepts this";
-
-/**
- * The skipped nodes that keep a run from being a success. Unless the manifest says otherwise, those of a drain that were
- * named, or that are disconnected and so will come back with their work.
- */
-export function missedNodes<T extends NodeRef>({ manifest, snapshot }: Situation, skipped: readonly T[]): T[] {
-  const { onSkipped, nodes } = manifest;
-  if (onSkipped || manifest.kind !== 'drain') return onSkipped === 'fail' ? [...skipped] : [];
-  const isNamed = ({ name }: NodeRef): boolean =>
-    manifest.drainOn === 'create' && (nodes.ids !== undefined || Boolean(nodes.names?.includes(name)));
-  return skipped.filter((node) => {
-    const status = snapshot.nodes.get(node.id)?.status;
-    return status === 'disconnected' || (status !== undefined && isNamed(node));
-  });
 }

@@ -16,7 +16,7 @@ import {
   type WorkDigests,
 } from '../model/node-record';
 import type { SkippedNode } from '../model/plan';
-import type { OtherHold } from '../model/progress';
+import { type OtherHold, reachedItsEnd } from '../model/progress';
 import type { Situation } from './situation';
 
 /** Each node is in at most one list, except that `out` overlaps the others. */
@@ -28,7 +28,7 @@ export interface Triage {
   /** They wait for a person. */
   readonly failed: FailedRecord[];
   readonly skipped: SkippedNode[];
-  /** They match, but the reviewed plan did not have them. */
+  /** They have come to match since the reviewed plan, so they are no part of this run. */
   readonly joined: NodeRef[];
   /** Nodes that use up the budget and that no wave of this run will return, with the run that holds each. */
   readonly out: { readonly run: string; readonly record: NodeRecord }[];
@@ -41,6 +41,11 @@ export interface Triage {
 }
 
 const BACK = 'it was replaced, but is running again; remove it, or give a new revision';
+const NOT_REVIEWED = 'the reviewed plan does not take it';
+
+/** Whether it was asked for itself, and not by a pattern or by what it is. */
+export const isNamed = ({ nodes }: Pick<Situation['manifest'], 'nodes'>, { name }: NodeRef): boolean =>
+  nodes.ids !== undefined || nodes.names?.includes(name) === true;
 
 export function triage(situation: Situation): Triage {
   const { manifest, matched, progress, review, snapshot, finishedNodes } = situation;
@@ -59,13 +64,19 @@ export function triage(situation: Situation): Triage {
   };
   const matching = new Set(matched.map((node) => node.id));
   const reviewed = review?.nodes && new Set(review.nodes.map((node) => node.id));
-  const isMaintained = ({ id }: NodeRef): boolean =>
-    manifest.kind === 'maintenance' && (matching.has(id) || progress.nodes.has(id));
+  const anyIsReady = matched.some(({ id }) => isReady(snapshot.nodes.get(id)));
+  const isOfRun = ({ id }: NodeRef): boolean => matching.has(id) || progress.nodes.has(id);
+  const isMaintained = (node: NodeRef): boolean => manifest.kind === 'maintenance' && isOfRun(node);
   const isOldId = ({ id, name }: NodeRef): boolean => {
     const [node, namesakes] = [snapshot.nodes.get(id), snapshot.nodesNamed(name)];
     // A disconnected node may be another machine, which will come back with its work.
-    return isDeadTwin(node, node?.status === 'disconnected' ? namesakes.filter(isMaintained) : namesakes);
+    if (node?.status === 'disconnected') return isDeadTwin(node, namesakes.filter(isMaintained));
+    // A namesake that the run leaves alone cannot stand for all that was asked for.
+    return isDeadTwin(node, manifest.nodes.ids || !anyIsReady ? namesakes.filter(isOfRun) : namesakes);
   };
+  const leftOutByReview = new Set(review?.skipped);
+  const hasJoined = (node: NodeRef): boolean =>
+    !leftOutByReview.has(node.id) && !isNamed(manifest, node) && progress.nodes.get(node.id)?.state !== 'drained';
 
   for (const { id, name } of candidates(situation, matching)) {
     const ref = { id, name };
@@ -79,7 +90,7 @@ export function triage(situation: Situation): Triage {
       result.resumed.push(ref);
       continue;
     } else if (reviewed && !reviewed.has(id)) {
-      const reason = obstacle(situation, node, record);
+      const reason = obstacle(situation, node, record) ?? (hasJoined(ref) ? undefined : NOT_REVIEWED);
       if (reason && !isOldId(ref)) result.skipped.push({ ...ref, reason });
       else if (!reason) result.joined.push(ref);
     } else {
@@ -154,7 +165,11 @@ function candidates({ matched, progress, review, adhoc }: Situation, matching: R
 
 function groupSizeOf({ progress: { run }, digests, matched, adhoc }: Situation): number {
   const unfinished =
-    run && !adhoc && sameDigests(run.work, digests) && !['done', 'aborted', 'released'].includes(run.status);
+    run &&
+    !adhoc &&
+    sameDigests(run.work, digests) &&
+    !reachedItsEnd(run) &&
+    !['aborted', 'released'].includes(run.status);
   return unfinished ? run.groupSize : matched.length;
 }
 

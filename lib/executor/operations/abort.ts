@@ -4,7 +4,7 @@ import { DRAIN_DIGESTS } from '../../manifest/identity';
 import type { Hooks } from '../../manifest/props';
 import { allOf, childController } from '../../model/async';
 import type { RunReport } from '../../model/events';
-import { badInput, isRefusal } from '../../model/finding';
+import { badInput } from '../../model/finding';
 import { hasFailed, holds, isInFlight, type NodeRecord, sameDigests } from '../../model/node-record';
 import { command } from '../../model/shell';
 import { adviceToGoOn, names, some } from '../../model/words';
@@ -44,7 +44,7 @@ export function abort(
     await recovery.afterAll();
     if (!unfinished) {
       reporter.sumUp('not under way, so there is nothing to abort');
-      return 'done';
+      return 'finished';
     }
 
     const nodes = [...records.nodes.values()].filter(isToUndo(records));
@@ -71,7 +71,7 @@ export function abort(
     reporter.sumUp(
       `aborted${out}${down}; to let it go on, run \`${command('retry', name)}\`, ${adviceToGoOn(runByOf(records))}`,
     );
-    return reporter.findings.some(isRefusal) ? 'halted' : 'done';
+    return 'finished';
   });
 }
 

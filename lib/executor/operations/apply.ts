@@ -4,11 +4,12 @@ import { childController } from '../../model/async';
 import { randomId } from '../../model/clock';
 import { groupKey, type NodeRef } from '../../model/cluster';
 import { canonicalJson, digest } from '../../model/digest';
-import type { Outcome, RunReport } from '../../model/events';
+import type { RunReport } from '../../model/events';
 import { isRefusal, Problem } from '../../model/finding';
 import type { FindingCode } from '../../model/finding-codes';
 import { hasBegunEvicting, sameDigests } from '../../model/node-record';
 import { cannotRun, type Plan } from '../../model/plan';
+import { type Ending, outcomeOf } from '../../planner/outcome';
 import { changesSinceReview, joinedFinding } from '../../planner/review';
 import { mayRetry, triage } from '../../planner/triage';
 import { signatureOf } from '../archive';
@@ -39,7 +40,7 @@ export function apply(services: Services, manifest: Manifest, options: ApplyOpti
   });
 }
 
-async function applyRelease(services: Services, parts: Parts, terms: Terms): Promise<Outcome> {
+async function applyRelease(services: Services, parts: Parts, terms: Terms): Promise<Ending> {
   const { journal, records, reporter } = parts;
   await journal.open(terms.name);
   const changes = changesSinceReview(terms, []);
@@ -50,9 +51,10 @@ async function applyRelease(services: Services, parts: Parts, terms: Terms): Pro
   reporter.emit({ type: 'planned', plan: releasePlan(records, terms.manifest, only) });
   const joined = releasable(records).filter((record) => !only(record));
   if (joined.length > 0) reporter.addFinding(joinedFinding(terms.name, joined));
-  const outcome = await releaseNodes(services, parts, { ignoreMissing: true, keepController: true, only });
-  if (outcome === 'done' && terms.ticket) await new StatusWriter(preflightFor(services, parts, terms)).set('released');
-  return outcome;
+  const ending = await releaseNodes(services, parts, { ignoreMissing: true, keepController: true, only });
+  if (outcomeOf(ending, reporter.findings) === 'done' && terms.ticket)
+    await new StatusWriter(preflightFor(services, parts, terms)).set('released');
+  return ending;
 }
 
 async function planAndRun(
@@ -61,7 +63,7 @@ async function planAndRun(
   preflight: Preflight,
   run: RunParts,
   over: AbortSignal,
-): Promise<Outcome> {
+): Promise<Ending> {
   const { view, records, reporter, waits, recovery } = parts;
   const { terms, reader, access } = preflight;
   let following: Promise<void> | undefined;
@@ -69,6 +71,7 @@ async function planAndRun(
 
   await view.loadNodes();
   await reader.readNodes();
+  await reader.refuseEmptyGroup();
   const idle = isIdle(preflight);
   if (!idle) {
     await access.checkReading();
@@ -116,7 +119,7 @@ async function planAndRun(
     await beginRun(preflight, run, plan);
     if (!terms.detach) return run.rollout.run(plan, refusals);
     await run.starter.cordon(nodes);
-    return 'done';
+    return 'finished';
   });
 }
 

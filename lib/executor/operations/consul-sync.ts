@@ -6,9 +6,10 @@ import type { Policy } from '../../manifest/policy';
 import { eachAtOnce } from '../../model/async';
 import { isReady, type NodeRef } from '../../model/cluster';
 import type { Outcome, RunEvent, RunReport } from '../../model/events';
-import { badInput, type Finding, findingsOf, Problem } from '../../model/finding';
+import { badInput, type Finding, findingsOf, Problem, refusal } from '../../model/finding';
 import { hasFailed, holds } from '../../model/node-record';
 import { count, names } from '../../model/words';
+import { failureFinding } from '../../planner/blockers';
 import type { Services } from '../services';
 import { apply } from './apply';
 import { type Parts, partsFor, runCommand } from './parts';
@@ -49,7 +50,7 @@ export function consulSync(services: Services, options: SyncOptions): Promise<Ru
         const { outcome, findings } = await pass({ ...services, emit }, options);
         if (!options.watch) {
           reporter.findings.push(...findings);
-          return outcome;
+          return outcome === 'done' ? 'finished' : outcome;
         }
         const refusals = findings.filter((finding) => finding.severity === 'refusal');
         const complaint = JSON.stringify(refusals);
@@ -58,7 +59,7 @@ export function consulSync(services: Services, options: SyncOptions): Promise<Ru
       }
       await clock.sleep(POLL_MS, services.signal);
     }
-    return options.watch ? 'done' : 'halted';
+    return options.watch ? 'finished' : 'halted';
   });
 }
 
@@ -72,11 +73,8 @@ async function pass(
     const wanted = await undoAndChoose(services, parts, options);
     if (options.action === 'meta') await publish(services, parts, wanted);
     else if (options.action === 'cordon') await cordon(parts, wanted);
-    else
-      toDrain = wanted.filter(
-        (node) => parts.records.of(node)?.state !== 'drained' && !hasFailed(parts.records.of(node)),
-      );
-    return parts.reporter.findings.some((finding) => finding.severity === 'refusal') ? 'halted' : 'done';
+    else toDrain = notDrained(parts, wanted);
+    return 'finished';
   });
   if (toDrain.length === 0) return report;
   const nodes = { ids: toDrain.map((node) => node.id) };
@@ -89,6 +87,15 @@ async function pass(
     outcome: report.outcome === 'done' ? drained.outcome : report.outcome,
     findings: [...report.findings, ...drained.findings],
   };
+}
+
+/** One that has failed waits for a person, and one that somebody has reopened is drained again. */
+function notDrained({ view, records, reporter }: Parts, nodes: readonly NodeRef[]): NodeRef[] {
+  return nodes.filter((node) => {
+    const record = records.of(node);
+    if (record && hasFailed(record)) reporter.addFinding(refusal(failureFinding(SYNC_NAME, record)));
+    return !hasFailed(record) && (record?.state !== 'drained' || view.nodes.get(node.id)?.eligible);
+  });
 }
 
 /** Undoes our changes on nodes whose maintenance has ended, and gives those that are in it. */

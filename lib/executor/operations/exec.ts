@@ -76,7 +76,7 @@ export async function exec(services: Services, request: ExecRequest): Promise<Ex
       services.nomad.http.fence = (): Promise<void> => Promise.resolve();
       return eachAtOnce(left, (remove) => remove());
     });
-    return [...results.values()].every(({ result }) => result === 'done') ? 'done' : 'halted';
+    return request.nodes.every(({ id }) => results.get(id)?.result === 'done') ? 'finished' : 'halted';
   });
   const nodes = request.nodes.map(({ id, name }) => ({
     id,

@@ -50,6 +50,6 @@ export function forget(services: Services, name: string): Promise<RunReport> {
         'run the same command again',
       );
     reporter.sumUp('its records and its history are deleted, so a run of this name starts afresh on every node');
-    return 'done';
+    return 'finished';
   });
 }

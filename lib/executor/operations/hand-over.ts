@@ -61,7 +61,7 @@ export function handOver(services: Services, manifest: Manifest, { review, ticke
         warning({ code: 'no-controller', subject: name, message, remedy: `start \`${command('serve')}\`` }),
       );
     }
-    return 'done';
+    return 'finished';
   });
 }
 
@@ -122,7 +122,7 @@ export function withdraw(services: Services, name: string): Promise<RunReport> {
     const had = await takeBack(services, records);
     reporter.started = true;
     reporter.sumUp(had ? 'it is withdrawn from the controller' : 'the controller does not have it');
-    if (records.handed?.source || !(had || records.actor?.by.controller)) return 'done';
+    if (records.handed?.source || !(had || records.actor?.by.controller)) return 'finished';
 
     await waits.until({ subject: 'the controller', everyMs: POLL_MS }, async () => {
       const underWay = await isUnderWay(parts);
@@ -139,7 +139,7 @@ export function withdraw(services: Services, name: string): Promise<RunReport> {
       );
     }
     const left = nodes.filter((record) => isInFlight(record) || record.hold?.kind === 'waiting');
-    if (left.length === 0) return 'done';
+    if (left.length === 0) return 'finished';
     const message = `${name} is withdrawn, but the controller has not returned ${names(left)}`;
     const remedy = `run \`${command('abort', name)}\`, which undoes what the run holds, and then destroy it again`;
     reporter.addFinding(refusal({ code: 'left-out', subject: name, message, remedy }));

@@ -3,7 +3,7 @@ import { isRelease } from '../../manifest/kinds';
 import type { Manifest } from '../../manifest/manifest';
 import { hasFailed, isHeldForItsTurn, isWatched, type NodeRecord } from '../../model/node-record';
 import type { Review } from '../../model/plan';
-import type { Actor } from '../../model/progress';
+import { type Actor, reachedItsEnd } from '../../model/progress';
 import { boundCopies, whyClosed, nextOpeningFor } from '../../planner/owners';
 import type { Situation } from '../../planner/situation';
 import { triage } from '../../planner/triage';
@@ -40,7 +40,7 @@ export function isIdle({ terms, policy, records, claims, reader }: Preflight): b
   const hasLastSteps = records.run !== undefined && (policy.checks.length > 0 || policy.rebalance === true);
   if (
     (owesHealth || hasLastSteps || records.bunchings.size > 0 || reader.ownRecords().some(isWatched)) &&
-    records.run?.status !== 'done'
+    !reachedItsEnd(records.run)
   )
     return false;
   return records.run?.status !== 'running' && !claims.owners.alive.some(({ run }) => run === terms.name);

@@ -6,10 +6,11 @@ import { Journal } from '../../journal/journal';
 import type { Hooks } from '../../manifest/props';
 import { childController } from '../../model/async';
 import { Batching } from '../../model/batching';
-import type { Outcome, RunReport } from '../../model/events';
+import type { RunReport } from '../../model/events';
 import { Problem, warning } from '../../model/finding';
 import { command } from '../../model/shell';
 import { clip } from '../../model/words';
+import { type Ending, outcomeOf } from '../../planner/outcome';
 import { Archive } from '../archive';
 import { ConsulMaintenance } from '../cordons/consul-maintenance';
 import { Cordons } from '../cordons/cordons';
@@ -118,7 +119,7 @@ export function preflightFor({ askCheck }: Services, parts: Parts, terms: Terms)
 export async function runCommand(
   { nomad, clock, signal }: Services,
   { records: { name }, claims, reporter, waits }: Parts,
-  work: (over: AbortSignal) => Promise<Outcome>,
+  work: (over: AbortSignal) => Promise<Ending>,
 ): Promise<RunReport> {
   const startedAt = clock.date();
   const lifetime = childController();
@@ -133,7 +134,7 @@ export async function runCommand(
   if (signal.aborted) cancel();
   else signal.addEventListener('abort', cancel, { signal: lifetime.signal });
 
-  const outcome = await work(lifetime.signal).catch((error: unknown) => {
+  const ending = await work(lifetime.signal).catch((error: unknown): Ending => {
     reporter.fail(error);
     const stopped = signal.aborted || reporter.findings.some(({ code }) => code === 'aborted');
     return reporter.started || stopped ? 'halted' : 'refused';
@@ -145,7 +146,7 @@ export async function runCommand(
     version: 1,
     name,
     ...reporter.about,
-    outcome,
+    outcome: outcomeOf(ending, findings),
     startedAt,
     endedAt: clock.date(),
     nodes: [...results.values()],

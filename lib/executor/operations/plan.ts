@@ -40,6 +40,7 @@ export async function plan(
   try {
     await view.loadNodes();
     await reader.readNodes();
+    await reader.refuseEmptyGroup();
     return await forecast({ ...preflight, applying: false }, loadWork);
   } finally {
     await headStart;

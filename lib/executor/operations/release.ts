@@ -4,8 +4,8 @@ import type { Hooks } from '../../manifest/props';
 import { allOf, eachAtOnce } from '../../model/async';
 import type { Clock } from '../../model/clock';
 import { naturalOrder } from '../../model/collections';
-import type { Outcome, RunReport } from '../../model/events';
-import { badInput, isRefusal, Problem, refusal } from '../../model/finding';
+import type { RunReport } from '../../model/events';
+import { badInput, Problem, refusal } from '../../model/finding';
 import type { PastTurn } from '../../model/history';
 import {
   attemptOf,
@@ -20,6 +20,7 @@ import {
 import { command } from '../../model/shell';
 import { names } from '../../model/words';
 import { stopCommand } from '../../planner/blockers';
+import type { Ending } from '../../planner/outcome';
 import { signatureOf } from '../archive';
 import { changeHold } from '../cordons/cordons';
 import { describeLocal, localAtWork } from '../node-job/tasks-at-work';
@@ -53,7 +54,7 @@ export function release(services: Services, name: string, options: ReleaseOption
   return runCommand(services, parts, () => releaseNodes(services, parts, options));
 }
 
-export async function releaseNodes(services: Services, parts: Parts, options: ReleaseOptions): Promise<Outcome> {
+export async function releaseNodes(services: Services, parts: Parts, options: ReleaseOptions): Promise<Ending> {
   const { clock } = services;
   const { records, reporter, putBack } = parts;
   const byName = (options.nodes ?? []).length > 0;
@@ -82,7 +83,7 @@ export async function releaseNodes(services: Services, parts: Parts, options: Re
   // Closing lifts an abort, which may be all that keeps the controller from beginning.
   const mayClose = records.pages.exists && (chosen.length > 0 || !records.handed);
   if (mayClose && !isMaintenance(records) && releasable(records).length === 0) await closeDrain(records, clock);
-  return reporter.findings.some(isRefusal) ? 'halted' : 'done';
+  return 'finished';
 }
 
 /** One that has been handed over has no record of its run until it begins. */

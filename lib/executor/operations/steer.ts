@@ -24,7 +24,7 @@ export function pause(services: Services, name: string): Promise<RunReport> {
     reporter.sumUp(
       `paused; nodes that have begun will finish, and no other starts until \`${command('resume', name)}\``,
     );
-    return 'done';
+    return 'finished';
   });
 }
 
@@ -48,7 +48,7 @@ export function resume(services: Services, name: string): Promise<RunReport> {
       await records.setApproval({ ...awaited, given });
       reporter.sumUp(`approved ${describePoint(awaited)} by ${describeWho(given.by)}; ${goesOn}`);
     } else reporter.sumUp('it is not paused and waits for no approval, so nothing was changed');
-    return 'done';
+    return 'finished';
   });
 }
 
@@ -74,6 +74,6 @@ export function retry(services: Services, name: string, nodes: readonly string[]
       reporter.sumUp('nothing has failed, so nothing was changed');
     else if (left.length > 0) reporter.sumUp(`still failed: ${names(left)}; see \`${command('status', name)}\``);
     else reporter.sumUp(`retry starts nothing itself; ${howItGoesOn(records)}`);
-    return 'done';
+    return 'finished';
   });
 }

@@ -1,9 +1,10 @@
 import { ignoring } from '../../clients/http';
 import { valuesOf } from '../../cluster/node-values';
 import { readQuorums } from '../../cluster/quorums';
+import { satisfies } from '../../manifest/identity';
 import type { NodeRef } from '../../model/cluster';
 import { badInput } from '../../model/finding';
-import type { NodeRecord } from '../../model/node-record';
+import { digestsIn, hasFailed, isInFlight, isRetrying, type NodeRecord } from '../../model/node-record';
 import type { Quorum } from '../../model/quorum';
 import { names } from '../../model/words';
 import type { Situation } from '../../planner/situation';
@@ -73,12 +74,20 @@ export class SituationReader {
       journal.open(terms.name),
       claims.owners.refresh(),
     ]);
-    const firstRun = terms.adhoc || !journal.records(terms.name).pages.exists;
-    if (matched.length === 0 && firstRun && !selector.allowEmpty && !terms.review) {
-      throw await nothingMatches(this.use, selector);
-    }
     this.matched = matched.map(({ id, name }) => ({ id, name }));
     await this.readConsul();
+  }
+
+  /** A job may change what its group selects by, so a group may well be empty once its revision has begun. */
+  async refuseEmptyGroup(): Promise<void> {
+    const { manifest, digests, adhoc, review } = this.use.terms;
+    if (this.matched.length > 0 || manifest.nodes.allowEmpty || review?.nodes?.length) return;
+    const { run, nodes } = this.use.records;
+    const isUnfinished = (record: NodeRecord): boolean => isInFlight(record) || hasFailed(record) || isRetrying(record);
+    const hasBegun =
+      (run?.status !== 'released' && satisfies(run?.work, manifest, digests)) ||
+      [...nodes.values()].some((record) => isUnfinished(record) || satisfies(digestsIn(record), manifest, digests));
+    if (adhoc || !hasBegun) throw await nothingMatches(this.use, manifest.nodes);
   }
 
   isBeingSurged(job: string): boolean {

@@ -4,11 +4,9 @@ import { satisfies } from '../../manifest/identity';
 import { allOf, eachAtOnce } from '../../model/async';
 import type { NodeRef } from '../../model/cluster';
 import type { NodeResult, Outcome } from '../../model/events';
-import { type Finding, isInterruption, isRefusal, Pause, refusal } from '../../model/finding';
+import { type Finding, isInterruption, isRefusal, leavesNodes, Pause, refusal } from '../../model/finding';
 import { hasFailed, holds, isEmptying, isInFlight, isWatched, NOTHING_EXPECTED } from '../../model/node-record';
-import type { RunRecord } from '../../model/progress';
-import { count, names, some } from '../../model/words';
-import { missedNodes, SKIPPED_REMEDY } from '../../planner/run-findings';
+import { type Ending, outcomeOf, whyNotDone } from '../../planner/outcome';
 import type { Situation } from '../../planner/situation';
 import { triage } from '../../planner/triage';
 import { graceOutlastsWindows } from '../../planner/window';
@@ -41,12 +39,12 @@ export class Conclusion {
   constructor(private readonly use: Uses) {}
 
   /** Does the work, if there is any, then cleans up after it and records how it went. */
-  async after(work: (() => Promise<'done' | 'paused'>) | undefined): Promise<Outcome> {
+  async after(work: (() => Promise<'finished' | 'paused'>) | undefined): Promise<Ending> {
     const { terms, records, claims, reporter, waits, waiting } = this.use;
     reporter.started = true;
-    let outcome = await (work?.() ?? Promise.resolve('done' as const)).catch((error: unknown) => {
+    let ending: Ending = await (work?.() ?? Promise.resolve('finished' as const)).catch((error: unknown) => {
       reporter.fail(error);
-      return error instanceof Pause ? ('paused' as const) : ('halted' as const);
+      return error instanceof Pause ? 'paused' : 'halted';
     });
     waits.stop(undefined);
     await this.use.watches.end();
@@ -54,23 +52,39 @@ export class Conclusion {
     waits.carryOn();
 
     const aborted = reporter.findings.some((finding) => finding.code === 'aborted') && records.abort !== undefined;
-    const clean = !claims.lost && (!work || (!(await this.isTakenOver()) && (await this.cleanUp(outcome, aborted))));
-    judgeNodes(this.use, outcome === 'done');
-    if (terms.halting)
-      reporter.addFinding(refusal({ code: 'was-halting', subject: terms.name, message: terms.halting }));
-    if (reporter.findings.some(isRefusal) || (!clean && outcome === 'paused')) outcome = 'halted';
+    const isOurs = !claims.lost && !(work && (await this.isTakenOver()));
+    const cleansUp = isOurs && work !== undefined && !terms.detach;
+    const clean = cleansUp ? await this.undo(ending, aborted) : isOurs;
+    // After the last change to a node, and before any record is forgotten.
+    this.judge(ending);
+    if (cleansUp) await this.tidyRecords(ending === 'finished', aborted);
+    if (!clean && ending === 'paused') ending = 'halted';
     // A run that could not clean up stays on record as running, so that the next one does it.
-    if (clean) await this.record(aborted ? 'aborted' : outcome);
-    return outcome;
+    if (clean) await this.record(aborted ? 'aborted' : outcomeOf(ending, reporter.findings));
+    return ending;
   }
 
-  private record(outcome: RunRecord['status']): Promise<void> {
+  private judge(ending: Ending): void {
+    const { terms, reporter, reader, finished } = this.use;
+    const situation = reader.current(finished);
+    const work = { turns: [...reporter.results.values()], detach: terms.detach };
+    for (const finding of ending === 'finished' ? whyNotDone(situation, work) : []) reporter.addFinding(finding);
+    if (terms.halting)
+      reporter.addFinding(refusal({ code: 'was-halting', subject: terms.name, message: terms.halting }));
+    reportUnfinished(reporter, situation);
+  }
+
+  private record(outcome: Outcome | 'aborted'): Promise<void> {
     const { findings } = this.use.reporter;
     const stops = findings.filter(isRefusal);
     const why = stops[0] ?? findings.find(({ code }) => code === 'paused');
-    // A controller goes on after an interruption, and plans again after a refusal.
-    const mayGoOn = (finding: Finding): boolean => isInterruption(finding) || this.refusals.includes(finding);
-    return this.use.status.set(outcome, why?.message, (stops.length > 0 && stops.every(mayGoOn)) || undefined);
+    const onlyFor = (cause: (finding: Finding) => boolean): true | undefined =>
+      (stops.length > 0 && stops.every(cause)) || undefined;
+    return this.use.status.set(outcome === 'refused' ? 'halted' : outcome, why?.message, {
+      // A controller goes on after an interruption, catches up on nodes, and plans again after a refusal.
+      mayGoOn: onlyFor((finding) => isInterruption(finding) || leavesNodes(finding) || this.refusals.includes(finding)),
+      onlySkipped: onlyFor(({ code }) => code === 'skipped'),
+    });
   }
 
   /** During a grace the lease is on offer, and another process may have taken the same run up. */
@@ -83,28 +97,31 @@ export class Conclusion {
     return isSuperseded(records, terms);
   }
 
-  private async cleanUp(outcome: Outcome, aborted: boolean): Promise<boolean> {
+  private async undo(ending: Ending, aborted: boolean): Promise<boolean> {
     const { terms, journal, records, reader, windDown } = this.use;
-    if (terms.detach) return true;
     await allOf(journal.refresh(), this.use.claims.owners.refresh());
     const surges = [...records.surges.values()].filter(({ scope }) => scope === terms.scope);
-    const returnsNodes = outcome === 'paused' || (terms.returnsNodes && !this.isBeingMoved());
+    const returnsNodes = ending === 'paused' || (terms.returnsNodes && !this.isBeingMoved());
     const keepsGrace =
-      outcome === 'paused' &&
+      ending === 'paused' &&
       (graceOutlastsWindows(terms.policy) || (terms.policy.grace > 0 && this.use.status.forWindows));
     const undo = aborted ? 'all' : returnsNodes && !keepsGrace ? 'untouched' : 'waiting';
     const clean = await windDown.undo({ nodes: reader.ownRecords(), surges, undo });
     await this.use.archive.keepTurns();
-    if (outcome === 'done') await this.forgetVanished();
+    return clean;
+  }
+
+  private async tidyRecords(finished: boolean, aborted: boolean): Promise<void> {
+    const { terms, records, reader, windDown } = this.use;
+    if (finished) await this.forgetVanished();
     await allOf(
-      ...(outcome === 'done' && terms.returnsNodes ? [this.stopWatching()] : []),
-      ...(outcome === 'done' ? [records.clearGapTallies(terms.scope)] : []),
-      ...(outcome === 'done' || aborted ? [this.forgetBunchingsAndApprovals()] : []),
+      ...(finished && terms.returnsNodes ? [this.stopWatching()] : []),
+      ...(finished ? [records.clearGapTallies(terms.scope)] : []),
+      ...(finished || aborted ? [this.forgetBunchingsAndApprovals()] : []),
     );
     const stillOut = reader.ownRecords().some((record) => holds(record) && record.hold?.kind !== 'consul');
     const targets = [...records.targets.values()].filter((target) => target.scope === terms.scope);
-    if (aborted || (outcome === 'done' && !stillOut)) await windDown.clearTargets(targets);
-    return clean;
+    if (aborted || (finished && !stillOut)) await windDown.clearTargets(targets);
   }
 
   /** A controller that has stopped its own allocation leaves the nodes out, or its successor would begin them anew. */
@@ -144,27 +161,6 @@ export class Conclusion {
     const forget: NodeUpdate = (record) => (isWatched(record) ? { ...record, ...NOTHING_EXPECTED } : record);
     const watched = [...records.nodes.values()].filter(isWatched);
     await eachAtOnce(watched, (record) => records.update(record, forget));
-  }
-}
-
-/** A run is not `done` over a node that failed, or that it had to skip. */
-function judgeNodes({ terms, reporter, reader, finished }: Uses, done: boolean): void {
-  const { name: subject } = terms;
-  reportUnfinished(reporter, reader.current(finished));
-  const results = [...reporter.results.values()];
-  const skipped = results.filter(({ result }) => result === 'skipped');
-  const missed = missedNodes(reader.current(), skipped).map(({ name, message }) => `${name} (${message})`);
-  if (done && missed.length > 0) {
-    const why = terms.manifest.onSkipped === 'fail' ? "skipped, and onSkipped is 'fail'" : 'not drained';
-    const message = `${count(missed.length, 'node')} ${why}: ${some(missed)}`;
-    reporter.addFinding(refusal({ code: 'skipped', subject, message, remedy: SKIPPED_REMEDY }));
-  }
-  // A `retry` while this run went on has cleared the record, and the node is still out.
-  const failed = results.filter(({ result }) => result === 'failed' || result === 'unknown');
-  if (done && failed.length > 0) {
-    reporter.addFinding(
-      refusal({ code: 'node-failed', subject, message: `${names(failed)} failed`, remedy: 'run it again' }),
-    );
   }
 }
 

@@ -64,7 +64,7 @@ export class Rollout {
   }
 
   /** Whatever stops it, the nodes whose job has started are finished first, unless the whole command is stopped. */
-  async run(plan: Plan, refusals: readonly Finding[]): Promise<'done' | 'paused'> {
+  async run(plan: Plan, refusals: readonly Finding[]): Promise<'finished' | 'paused'> {
     const { terms, policy, clock, claims, reporter, waits, reader, slots, targets, status, returned } = this.use;
     const onChange = (roomMayHaveCome: boolean): void => {
       if (roomMayHaveCome) this.memory.roomLimit = undefined;
@@ -96,7 +96,7 @@ export class Rollout {
     }
   }
 
-  private async loop(plan: Plan): Promise<'done' | 'paused'> {
+  private async loop(plan: Plan): Promise<'finished' | 'paused'> {
     const { policy, clock, waits, targets } = this.use;
     for (let fresh = false; ;) {
       waits.signal.throwIfAborted();
@@ -141,7 +141,7 @@ export class Rollout {
         case 'pause':
           return this.pause(moment, step.findings, step.forWindows);
         case 'end':
-          if (await this.confirmEnd(moment)) return 'done';
+          if (await this.confirmEnd(moment)) return 'finished';
       }
     }
   }
@@ -272,6 +272,8 @@ export class Rollout {
     if (await rebalance.run(() => this.beforeRebalancing())) await this.confirmHealth(moment, []);
     await checks.awaitPassing();
     await returned.confirm(true);
+    // Another run may have let go of a node during these waits.
+    await this.use.journal.refresh();
     await watches.settled();
     // A node that could not be closed again has only stopped the waits.
     waits.signal.throwIfAborted();

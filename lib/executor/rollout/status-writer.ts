@@ -19,7 +19,11 @@ export class StatusWriter {
 
   constructor(private readonly use: RunKit) {}
 
-  async set(status: RunRecord['status'], message?: string, mayGoOn?: boolean): Promise<void> {
+  async set(
+    status: RunRecord['status'],
+    message?: string,
+    halt: Pick<RunRecord, 'mayGoOn' | 'onlySkipped'> = {},
+  ): Promise<void> {
     const { terms, clock, records } = this.use;
     const { manifest, policy, name, digests, ticket, scope } = terms;
     this.stopShowing();
@@ -27,8 +31,8 @@ export class StatusWriter {
     await records.setRun({
       ...{ name, kind: manifest.kind, status, work: digests },
       revision: revisionOf(manifest),
-      ...{ groupSize: this.groupSize, ticket, scope, message, mayGoOn, updatedAt: clock.date() },
-      halting: status === 'running' || mayGoOn ? terms.halting : undefined,
+      ...{ groupSize: this.groupSize, ticket, scope, message, ...halt, updatedAt: clock.date() },
+      halting: status === 'running' || halt.mayGoOn ? terms.halting : undefined,
       forWindows: status === 'paused' ? this.forWindows : undefined,
       ...labelsOf(policy),
       cordon: policy.cordon === 'brief' ? policy.cordon : undefined,

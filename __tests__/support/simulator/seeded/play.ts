@@ -230,6 +230,10 @@ async function recover(sim: Simulation, scenario: Scenario, storm: Storm, given:
 async function applyThroughPauses(sim: Simulation, manifest: RawManifest): Promise<RunReport> {
   for (let pauses = 0; ; pauses++) {
     const report = await sim.finish(sim.startApply(manifest), HANG_MS);
+    const stops = report.findings.filter(({ severity }) => severity === 'refusal');
+    // Its operator means to keep those nodes closed, and does as the remedy says.
+    if (stops.length > 0 && stops.every(({ code }) => code === 'skipped') && !manifest.onSkipped)
+      return applyThroughPauses(sim, { ...manifest, onSkipped: 'warn' });
     if (report.outcome !== 'paused' || pauses === 20) return report;
     await awaitOpening(sim, manifest);
     await sim.resume(manifest.name);
