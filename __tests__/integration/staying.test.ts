@@ -40,6 +40,10 @@ describe.each(NOMAD_VERSIONS)('a copy that stays, on Nomad %s', (nomadVersion) =
     expect([await specOf(cluster, job), await leftovers(cluster)]).toEqual([before, []]);
     const { Versions } = await cluster.api<{ Versions: { Stable: boolean }[] }>('/v1/job/db/versions');
     expect(Versions.slice(1).map(({ Stable }) => Stable)).toEqual([false, true]);
+    const deployments = await cluster.api<{ JobVersion: number; Status: string }[]>('/v1/job/db/deployments');
+    const ofPin = deployments.filter(({ JobVersion }) => JobVersion === 1);
+    expect(ofPin.map(({ Status }) => Status)).toEqual(ofPin.map(() => 'successful'));
+    expect(ofPin).not.toEqual([]);
   });
 
   test('keeps off the nodes of its fellows too, with one edit for the whole roll', async () => {

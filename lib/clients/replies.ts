@@ -264,6 +264,9 @@ const deploymentFields = z.object({
   JobVersion: z.number(),
   Status: z.string(),
   StatusDescription: z.string().nullish(),
+  TaskGroups: z
+    .record(z.string(), z.object({ DesiredTotal: z.number(), HealthyAllocs: z.number() }).partial())
+    .nullish(),
   ...indexes,
 });
 
@@ -274,6 +277,11 @@ export const deployments = replyOf(deploymentFields, (reply): Deployment => ({
   status: reply.Status,
   description: reply.StatusDescription ?? '',
   active: !['successful', 'failed', 'cancelled'].includes(reply.Status),
+  succeeding:
+    reply.Status === 'running' &&
+    Object.values(reply.TaskGroups ?? {}).every(
+      ({ DesiredTotal = 1, HealthyAllocs = 0 }) => HealthyAllocs >= DesiredTotal,
+    ),
   createIndex: reply.CreateIndex,
   modifyIndex: reply.ModifyIndex,
 }));

@@ -216,6 +216,8 @@ export interface Deployment {
   readonly status: string;
   readonly description: string;
   readonly active: boolean;
+  /** Every copy is healthy, so Nomad is about to call it successful. */
+  readonly succeeding?: boolean;
   readonly createIndex: number;
   readonly modifyIndex: number;
 }
