@@ -47,7 +47,7 @@ const attempt = z.object({
   joinedAfter: number,
 });
 
-const failure = z.object({ message: text, exitCode: number, atWork: flag });
+const failure = z.object({ message: text, exitCode: number, atWork: flag, harmed: flag });
 
 const hold = z.object({
   kind: z.enum(HOLD_KINDS),
@@ -72,11 +72,13 @@ export const lasting = z.object({
     .object({ host: z.string(), machine: z.string(), pid: z.number(), folder: z.string(), until: z.number() })
     .optional(),
   replaces: text,
+  touched: flag,
   systemJobs: texts,
   systemIndex: number,
   drivers: texts,
   consulAgent: flag,
   servers: z.array(z.enum(SYSTEMS)).optional(),
+  stayMs: number,
   startedAt: number,
   endedAt: number,
   moves: number,
@@ -173,7 +175,10 @@ export const targetRecord: ZodType<HealthTarget> = z.object({
   healthy: z.number(),
   version: number,
   scope: text,
+  served: z.object({ index: z.number(), specIndex: z.number(), except: z.array(z.string()) }).optional(),
 });
+
+export const marksRecord = z.array(z.string());
 
 const update = z.object({
   Canary: z.number(),

@@ -17,6 +17,7 @@ import type {
   HealthTarget,
   Progress,
   RunRecord,
+  Served,
   StayRecord,
   SurgeRecord,
 } from '../model/progress';
@@ -33,6 +34,7 @@ import {
   encodeNode,
   gapRecord,
   handedRecord,
+  marksRecord,
   nodeRecord,
   runRecord,
   signature,
@@ -50,6 +52,7 @@ type TargetRef = Omit<HealthTarget, 'healthy' | 'version'>;
 export const folderOf = (name: string): string => `runs/${slug(name)}`;
 
 const NODE_PREFIX = 'node:';
+const MARKS_PREFIX = 'marks:';
 const TARGET_PREFIX = 'target:';
 const targetKey = ({ job, group, scope }: TargetRef): string => TARGET_PREFIX + digest([job, group, scope]);
 const nameOf = ({ job, group, scope = '' }: TargetRef): string => `${scope}\n${job}\n${group}`;
@@ -81,6 +84,8 @@ export class RunRecords implements Progress {
   readonly stays = new Map<string, StayRecord>();
   readonly disks = new Map<string, DiskRecord>();
   readonly gapTallies = new Map<string, GapTally>();
+  /** Lists of system jobs that are too long for a node's record, by their digest. */
+  readonly marks = new Map<string, readonly string[]>();
   readonly pages: Pages;
   /** A stored key is a digest, which is too costly for each look-up. */
   private readonly targetNames = new Map<string, string>();
@@ -190,6 +195,15 @@ export class RunRecords implements Progress {
     );
   }
 
+  setServed(target: TargetRef, served: Served | undefined): Promise<void> {
+    const { job, group, scope } = target;
+    return this.put(targetKey(target), { job, group, scope, healthy: 0, served });
+  }
+
+  setMarks(id: string, marks: readonly string[] | undefined): Promise<void> {
+    return this.put(MARKS_PREFIX + id, marks);
+  }
+
   clearTarget(target: TargetRef): Promise<void> {
     return this.put(targetKey(target), undefined);
   }
@@ -262,6 +276,8 @@ export class RunRecords implements Progress {
     else if (key === 'abort') this.abort = this.decode(abortRecord, key, json);
     else if (key.startsWith(NODE_PREFIX)) this.takeNode(key, json);
     else if (key.startsWith(TARGET_PREFIX)) this.takeTarget(key, this.decode(targetRecord, key, json));
+    else if (key.startsWith(MARKS_PREFIX))
+      keep(this.marks, key.slice(MARKS_PREFIX.length), this.decode(marksRecord, key, json));
     else if (key === 'pause') this.pause = this.decode(signature, key, json);
     else if (key === 'actor') this.actor = this.decode(actorRecord, key, json);
     else if (key === 'handed') this.handed = this.decode(handedRecord, key, json);

@@ -92,17 +92,21 @@ export interface Failure {
   readonly exitCode?: number;
   /** Its task ran out of time, and was left running. */
   readonly atWork?: boolean;
+  /** It was done, and has since lost something that it had. No `maxFailedNodes` allows for that. */
+  readonly harmed?: boolean;
 }
 
 /** What was healthy on a node before its turn. It is kept until the run ends, since the node must have it again. */
 export interface Expectations {
-  /** Short digests of the system jobs' groups. */
+  /** The system jobs' groups, as executor/health/marks.ts writes them. */
   readonly systemJobs?: readonly string[];
   /** A system job with a higher index than this has been deployed since. */
   readonly systemIndex?: number;
   readonly drivers?: readonly string[];
   readonly consulAgent?: boolean;
   readonly servers?: readonly System[];
+  /** A system job has crashed on it since. Its copies prove nothing until they have stayed up for this long. */
+  readonly stayMs?: number;
 }
 
 export const NOTHING_EXPECTED: Required<Record<keyof Expectations, undefined>> = {
@@ -111,10 +115,12 @@ export const NOTHING_EXPECTED: Required<Record<keyof Expectations, undefined>> =
   drivers: undefined,
   consulAgent: undefined,
   servers: undefined,
+  stayMs: undefined,
 };
 
-export function expectationsIn({ systemJobs, systemIndex, drivers, consulAgent, servers }: Expectations): Expectations {
-  return { systemJobs, systemIndex, drivers, consulAgent, servers };
+export function expectationsIn(record: Expectations): Expectations {
+  const { systemJobs, systemIndex, drivers, consulAgent, servers, stayMs } = record;
+  return { systemJobs, systemIndex, drivers, consulAgent, servers, stayMs };
 }
 
 /** What a run may hold or owe in any state, since a crash can come between any two writes. */
@@ -128,6 +134,8 @@ export interface Obligations extends Expectations {
   readonly local?: LocalProcess;
   /** The ID of the old node that this one stands for. */
   readonly replaces?: string;
+  /** A job began on it and was not seen through, though its attempt is over. It lasts until the node is done. */
+  readonly touched?: boolean;
 }
 
 /** What a record keeps from one state to the next. */
@@ -153,6 +161,8 @@ export function lastingIn(record: NodeRef & Omit<Obligations, 'hold'> & TurnFact
     drivers,
     consulAgent,
     servers,
+    stayMs: record.stayMs,
+    touched: record.touched,
   };
 }
 
@@ -209,6 +219,7 @@ export const isBlank = (record: NodeRecord): boolean =>
     record.attempt ??
     record.metaSet ??
     record.ahead ??
+    record.touched ??
     record.local
   );
 
@@ -261,6 +272,12 @@ export function isOut(record: NodeRecord | undefined): boolean {
 
 export const attemptOf = (record: NodeRecord | undefined): Attempt | undefined =>
   record && 'attempt' in record ? record.attempt : undefined;
+
+/** A job may have done a part of its work on it, so that its own word on what it needs is worthless. */
+export const isTouched = (record: NodeRecord | undefined): boolean => Boolean(attemptOf(record) ?? record?.touched);
+
+export const isHarmed = (record: NodeRecord | undefined): boolean =>
+  hasFailed(record) && record.failure.harmed === true;
 
 /** What it last ran, passed or failed at. */
 export function digestsIn(record: NodeRecord | undefined): WorkDigests | undefined {

@@ -63,6 +63,16 @@ export interface HealthTarget {
   readonly version?: number;
   /** Tells apart the `drain` commands that share a name. */
   readonly scope?: string;
+  /** For a system job whose template a move may restart. */
+  readonly served?: Served;
+}
+
+/** Where a system job was healthy: on each node that had a copy at Nomad's `index`, but for those listed. */
+export interface Served {
+  readonly index: number;
+  readonly specIndex: number;
+  /** The starts of nodes' IDs. */
+  readonly except: readonly string[];
 }
 
 /** How often a group of one copy has been down under one plan. */
