@@ -149,9 +149,16 @@ test('a failed node halts it and fires the alert in a real Prometheus, and it re
   const proxy = await startProxy(cluster.address, {});
   const mended = join(work.dir, 'mended');
   const script = work.script({ body: `[ -e ${mended} ] || { echo '<b>no space</b> left'; exit 7; }` });
-  const source = maintenance(['node-1'], { script }, { notify: [{ urlEnv: 'CHAT', on: ['halted', 'done'] }] });
+  const source = maintenance(
+    ['node-1'],
+    { script },
+    { notify: [{ urlEnv: 'CHAT', on: ['halted', 'done'], output: true }] },
+  );
   const chat = await startWebhook();
-  const { running, listen, get } = await serve([source], { NOMAD_ADDR: proxy.address, CHAT: chat.url });
+  const { running, listen, get } = await serve([source, '--show-output'], {
+    NOMAD_ADDR: proxy.address,
+    CHAT: chat.url,
+  });
   await untilState('halted');
 
   expect(chat.texts).toEqual([expect.stringMatching(/no space[^]*retry test-run`, and the controller goes on/)]);

@@ -33,7 +33,7 @@ test('after a failure in mid-roll, the notice alone leads to the cause and to th
   const mended = join(work.dir, 'mended');
   const script = `[ $MAINTENANCE_NODE_NAME = node-1 ] || [ -e ${mended} ] || {
     seq 1 50; printf '%0700d\\n' 7; echo 'E: <!channel> could not get the lock' >&2; exit 100; }`;
-  const manifest = maintenance(TWO, { script }, { revision: '2026-12', notify: [{ urlEnv: 'CHAT' }] });
+  const manifest = maintenance(TWO, { script }, { revision: '2026-12', notify: [{ urlEnv: 'CHAT', output: true }] });
   const options = { env: { CHAT: urlOf('/hooks/s3cret-path') } };
 
   await apply(cluster, manifest, 1, options);

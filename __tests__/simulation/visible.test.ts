@@ -271,7 +271,7 @@ test.each([
   const sim = failingOnB();
   const run = sim.startApply(patch('2026-12', FUSSY));
   await sim.finish(run);
-  const notices = new Notices({ name: 'patch', revision: '2026-12', runBy }, { host: 'h' });
+  const notices = new Notices({ name: 'patch', revision: '2026-12', runBy }, { host: 'h' }, { output: true });
 
   const [started, failed, halted, ...more] = run.events.flatMap((event) => notices.take(event) ?? []);
 

@@ -1,16 +1,16 @@
 // When a run's notices go to its webhooks.
-import pLimit from 'p-limit';
 import { UndiciTransport } from '../clients/undici-transport';
 import { apply } from '../executor/operations/apply';
 import type { ApplyOptions } from '../executor/terms';
 import type { Services } from '../executor/services';
 import type { Manifest } from '../manifest/manifest';
+import { systemClock } from '../model/clock';
 import type { Occasion, RunEvent, RunReport } from '../model/events';
 import { findingsOf, type Finding } from '../model/finding';
 import { Notices, remark } from '../report/notices';
 import { proxiesIn } from './proxies';
 import { redactAll } from './secrets';
-import { postToAll, webhooksOf } from './webhooks';
+import { Poster, webhooksOf } from './webhooks';
 
 export interface NotifyOptions extends ApplyOptions {
   /** Whether the run's end is worth a notice. @default - always */
@@ -26,13 +26,20 @@ export async function applyAndNotify(
   const webhooks = webhooksOf(manifest);
   if (webhooks.length === 0) return apply(services, manifest, options);
 
-  const notices = new Notices(manifest, services.who);
   const transport = new UndiciTransport({}, proxiesIn(process.env));
-  const inOrder = pLimit(1);
+  const audiences = webhooks.map((webhook) => ({
+    notices: new Notices(manifest, services.who, webhook),
+    poster: new Poster(webhook, { transport, clock: services.clock, signal: services.signal }),
+  }));
   const posts: Promise<Finding[]>[] = [];
+  const tell = (event: RunEvent): void => {
+    for (const { notices, poster } of audiences) {
+      const notice = notices.take(event);
+      if (notice) posts.push(poster.post(notice));
+    }
+  };
   const emit = (event: RunEvent): void => {
-    const notice = event.type !== 'finished' || isNews(event.report) ? notices.take(redactAll(event)) : undefined;
-    if (notice) posts.push(inOrder(() => postToAll(transport, webhooks, notice)));
+    if (event.type !== 'finished' || isNews(event.report)) tell(redactAll(event));
     if (event.type !== 'finished') services.emit(event);
   };
   try {
@@ -51,8 +58,9 @@ export async function announce(manifest: Manifest, occasion: Occasion, text: str
   try {
     // This comes first, since it makes the URLs secrets that the text must not hold.
     const webhooks = webhooksOf(manifest);
-    const notice = remark(manifest.name, occasion, redactAll(text));
-    return await postToAll(transport, webhooks, notice);
+    const notice = remark(manifest.name, occasion, redactAll({ text }).text);
+    const posts = webhooks.map((webhook) => new Poster(webhook, { transport, clock: systemClock }).post(notice));
+    return (await Promise.all(posts)).flat();
   } catch (error) {
     return findingsOf(error);
   } finally {

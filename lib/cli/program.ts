@@ -219,6 +219,7 @@ const COMMANDS: readonly Definition[] = [
       `schedules and approvals, and catches up on new nodes. Any number may run, and they elect one. ${SOURCE}`,
     options: () => [
       option('--listen <host:port>', 'for the read-only page, /metrics and /healthz').default('127.0.0.1:4649'),
+      option('--show-output', "show the scripts' output on the page, to whoever can reach it"),
       ...under('What a deployed run may use of this machine (a source may use all of it):', [
         option('--allow-local-commands', "hooks, command checks and runOn: 'executor'"),
         repeatable('--allow-env <name>', 'this variable, for a webhook or a check'),

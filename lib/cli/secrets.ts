@@ -1,23 +1,23 @@
-import { cloneDeepWith } from 'es-toolkit';
+// Tokens and passwords. Unlike a job's values, they are hidden in every field and in every line.
+import { hide, mapTexts, REDACTED, redactData, SHORTEST_SECRET } from '../model/secrets';
 
-/** A shorter one is no secret worth the name, and hiding it would garble ordinary words. */
-const SHORTEST = 8;
-
-const secrets = new Set<string>();
+const credentials = new Set<string>();
 
 /** From now on, nothing that this process prints or saves holds `secret`. */
 export function keepSecret(secret: string | undefined): void {
-  if (secret && secret.length >= SHORTEST) secrets.add(secret);
+  if (!secret || secret.length < SHORTEST_SECRET) return;
+  credentials.add(secret);
+  hide(secret);
 }
 
 export function redact(text: string): string {
   let redacted = text;
-  for (const secret of secrets) redacted = redacted.replaceAll(secret, '[redacted]');
+  for (const secret of credentials) redacted = redacted.replaceAll(secret, REDACTED);
   return redacted;
 }
 
-/** Data is redacted before it is worded, since escaping or clipping would leave a token unrecognised. */
+/** Data is redacted before it is worded, since escaping or clipping would leave a secret unrecognised. */
 export function redactAll<T>(data: T): T {
-  if (secrets.size === 0) return data;
-  return cloneDeepWith(data, (value) => (typeof value === 'string' ? redact(value) : undefined));
+  const redacted = redactData(data);
+  return credentials.size === 0 ? redacted : mapTexts(redacted, (_, text) => redact(text));
 }

@@ -3,6 +3,7 @@ import { dirname } from 'node:path';
 import type { Manifest } from '../manifest/manifest';
 import { readManifest } from '../manifest/manifest-file';
 import { didYouMean } from '../manifest/validate';
+import { hideValuesOf } from '../model/secrets';
 import { some } from '../model/words';
 import { badInput } from '../model/finding';
 import type { Target } from './invocation';
@@ -31,6 +32,7 @@ export function runsOfSource(source: string, name?: string): SourceRun[] {
   if (runs.length === 0) {
     throw badInput(source, `${source} holds no Maintenance or NodeDrain`, 'run `cdktf synth`, or give a manifest');
   }
+  for (const { manifest } of runs) if (manifest) hideValuesOf(manifest);
   const picked = runs.filter((run) => name === undefined || run.name === name);
   if (picked.length > 0) return picked;
   const known = runs.map((run) => run.name);

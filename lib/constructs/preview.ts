@@ -3,6 +3,7 @@ import { TerraformElement, type TerraformResource } from 'cdktf';
 import type { Construct } from 'constructs';
 import type { HookName, PreviewTexts } from '../manifest/hook-protocol';
 import { executorCommand } from './executor-asset';
+import { allSensitive, hasValues } from './job-values';
 import { hookContext } from './provisioner';
 import { requireProvider } from './providers';
 import type { Template } from './template';
@@ -30,9 +31,11 @@ export class Preview {
 
   constructor(owner: Construct, template: Template, main: TerraformResource) {
     requireProvider(owner, 'external');
+    // A plan shows the query whenever a part of it is not known yet.
+    const input = template.input();
     this.source = new DataExternal(owner, 'Preview', {
       program: [...executorCommand(owner), 'preview' satisfies HookName],
-      query: { ...template.input(), context: hookContext(owner, main) },
+      query: { ...(hasValues(template.data.job) ? allSensitive(input) : input), context: hookContext(owner, main) },
     });
     this.check = new Check(owner, 'Check');
     this.warn('problem');

@@ -2,6 +2,8 @@ import { Resource } from '@cdktf/provider-null/lib/resource';
 import type { Construct } from 'constructs';
 import type { z } from 'zod';
 import { tokenKeys } from '../manifest/placeholders';
+import { digest } from '../model/digest';
+import { allSensitive, hasValues, valuesOf, withoutValues } from './job-values';
 import { requireProvider } from './providers';
 import { copyProps, Template } from './template';
 import { shownJson } from './terraform-text';
@@ -32,6 +34,12 @@ export function showSettings(owner: Construct, template: Template): void {
     const json = `jsonencode(${value})`;
     return `length(${json}) > 16384 ? sha256(${json}) : ${json}`;
   });
-  const named = tokenKeys(template.data).map((key): [string, string] => [`<${key}>`, values[key] ?? '']);
-  new Resource(owner, 'Resource', { triggers: { settings: shownJson(template.data), ...Object.fromEntries(named) } });
+  const named = (part: unknown): Record<string, string> =>
+    Object.fromEntries(tokenKeys(part).map((key) => [`<${key}>`, values[key] ?? '']));
+  const { data } = template;
+  // A trigger that is gone shows what it was. So those that an earlier state has values in stay, and are sensitive.
+  const settings: Record<string, string> = hasValues(data)
+    ? { shown: shownJson(withoutValues(data)), ...allSensitive({ settings: digest(data), ...named(valuesOf(data)) }) }
+    : { settings: shownJson(data) };
+  new Resource(owner, 'Resource', { triggers: { ...named(data), ...settings } });
 }

@@ -7,6 +7,12 @@ export type HookName = 'preview' | 'run' | 'verdict' | 'resume' | 'confirm' | 'd
 /** `manifest` is the JSON of a template. Every other key is one of its tokens, with the JSON of its value. */
 export type HookInput = { readonly manifest: string } & Readonly<Record<string, string>>;
 
+/** At the end of a text in a stack, it adds nothing, but has Terraform show none of that text. */
+export const SENSITIVE_MARK = '${sensitive("")}';
+
+export const withoutSensitiveMark = (text: string): string =>
+  text.endsWith(SENSITIVE_MARK) ? text.slice(0, -SENSITIVE_MARK.length) : text;
+
 export interface HookContext {
   /** For messages: the construct's path, or the name of a module's run. */
   readonly construct: string;

@@ -11,6 +11,7 @@ export const notifySchema = z
         .min(1, 'must name an occasion; leave it out for all')
         .readonly()
         .default(OCCASIONS),
+      output: z.boolean().optional(),
     }),
   )
   .readonly();

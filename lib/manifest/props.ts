@@ -533,6 +533,11 @@ export interface Notification {
    * @default - all five
    */
   readonly on?: readonly ('started' | 'paused' | 'halted' | 'node-failed' | 'done')[];
+  /**
+   * Whether posts have the end of a failed script's output. Otherwise they give the `logs` command.
+   * @default false
+   */
+  readonly output?: boolean;
 }
 
 /** When the controller runs a maintenance again. */

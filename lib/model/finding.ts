@@ -8,6 +8,8 @@ export interface Finding {
   readonly subject: string;
   readonly message: string;
   readonly details?: readonly string[];
+  /** What a command printed. Unlike the rest, it is only for whoever ran us. */
+  readonly output?: readonly string[];
   readonly remedy?: string;
 }
 

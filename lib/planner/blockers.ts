@@ -3,13 +3,13 @@ import { uniq } from 'es-toolkit';
 import type { JobRef } from '../model/cluster';
 import { refusal, type Finding } from '../model/finding';
 import { hasFailed, holds, type FailedRecord } from '../model/node-record';
-import { command, shellWord } from '../model/shell';
+import { command, commandOf, flagWith } from '../model/shell';
 import { count, some } from '../model/words';
 import type { Situation } from './situation';
 import { mayRetry, type Triage } from './triage';
 
 export const stopCommand = ({ namespace, jobId }: JobRef): string =>
-  `nomad job stop -detach -namespace ${shellWord(namespace)} ${shellWord(jobId)}`;
+  commandOf(`nomad job stop -detach ${flagWith('-namespace', namespace)}`, [jobId]);
 
 function firstStep({ failure, parked, local }: FailedRecord): string {
   if (!failure.atWork) return '';
@@ -27,7 +27,7 @@ export function failureFinding(run: string, record: FailedRecord): Omit<Finding,
       (record.parked && record.failure.exitCode ? `\`${command('logs', run, record.name)}\` shows its output; ` : '') +
       firstStep(record) +
       `to try again, run \`${command('retry', run, record.name)}\` or change the job; ` +
-      `if you have mended it by hand, \`${command('release', run, record.name)} --done\``,
+      `if you have mended it by hand, \`${command('release --done', run, record.name)}\``,
   };
 }
 

@@ -12,7 +12,7 @@ import {
   type Snapshot,
 } from '../model/cluster';
 import { refusal, type Finding } from '../model/finding';
-import { shellWord } from '../model/shell';
+import { commandOf, flagWith } from '../model/shell';
 import { count } from '../model/words';
 import { isListed } from './globs';
 import { mayRunShort } from './owners';
@@ -97,7 +97,7 @@ export function stalledFinding(snapshot: Snapshot, job: Job): Finding {
     deployment?.jobVersion === job.version
       ? `deployment ${deployment.id.slice(0, 8)} of ${job.key} has ${deployment.status === 'failed' ? 'failed' : 'ended'}`
       : `deployment of ${job.key} has failed or stalled`;
-  const revert = `nomad job revert -namespace ${shellWord(job.namespace)} ${shellWord(job.jobId)} ${serving}`;
+  const revert = commandOf(`nomad job revert ${flagWith('-namespace', job.namespace)}`, [job.jobId, String(serving)]);
   return refusal({
     code: 'failed-deployment',
     subject: job.key,

@@ -89,7 +89,7 @@ function reasonOf(node: NodeStatus, { live }: RunStatus): string {
 function nextOf(node: NodeStatus, { name, underWay }: RunStatus): string {
   const on = (verb: string): string => `\`${command(verb, name, node.name)}\``;
   if (hasFailed(node)) return on(isGone(node) ? 'release' : 'retry');
-  if (underWay) return node.state === 'running' ? `\`${command('logs', name, node.name)} --follow\`` : '';
+  if (underWay) return node.state === 'running' ? on('logs --follow') : '';
   return node.hold === 'kept' || (node.hold && node.state === 'drained') ? on('release') : '';
 }
 

@@ -3,12 +3,13 @@ import type { NodeRef } from '../model/cluster';
 import type { NodeResult, Occasion, RunEvent, RunReport } from '../model/events';
 import { isInterruption, isRefusal } from '../model/finding';
 import type { Plan } from '../model/plan';
-import { command } from '../model/shell';
+import { codeSpans, command } from '../model/shell';
 import { describeWho, type Who } from '../model/who';
 import { clip, count, adviceToGoOn, names } from '../model/words';
 import { mostTelling } from './findings';
-import { plainText } from './plain';
+import { plainLine } from './plain';
 import { describeOutcome, wentWrong } from './run-summary';
+import { type Scripted, whereOutputIs, withoutOutput } from './script-output';
 
 export interface Notice {
   readonly text: string;
@@ -18,29 +19,46 @@ export interface Notice {
   readonly node?: NodeRef;
 }
 
-interface Run {
-  readonly name: string;
+interface Run extends Scripted {
   readonly revision?: string;
   readonly runBy?: string;
-  readonly job?: { readonly runOn?: string };
 }
 
 const MOST = { failedNodes: 5, findings: 5, logs: 2, logLines: 8, lineLength: 200 };
 
-/** Chat services read `<!channel>` and `@name` as calls for attention, and three backticks as the end of a block. */
-const inert = (text: string): string => plainText(text).replace(/[<@]|`(?=``)/g, '$&\u200b');
+/**
+ * Slack and Mattermost act on `<url|text>`, `<!channel>`, `@name`, `[text](url)`, an address and backticks, and share
+ * no way to escape them. Mattermost finds the first even in code. So each is parted, or swapped for a look-alike.
+ */
+const inert = (text: string): string =>
+  plainLine(text)
+    .replaceAll('<', '\u2039')
+    .replaceAll('`', '\u02cb')
+    .replace(/@|\](?=[(:[])|:(?=\/\/)|www(?=\.)|&(?=#?\w+;)/gi, '$&\u200b');
 
-/** For our own advice, whose commands must still work when they are copied. */
-const pastable = (text: string): string => plainText(text).replace(/<(?=[!@#])/g, '<\u200b');
+/** For our own wording, whose commands must still work when they are copied. A command holds nothing that acts. */
+const sentence = (text: string): string =>
+  codeSpans(plainLine(text))
+    .map((part, index) => (index % 2 === 0 ? inert(part) : `\`${/[`<@]|\]\(/.test(part) ? inert(part) : part}\``))
+    .join('');
 
-function logOf({ name, log = [] }: NodeResult): string[] {
-  const lines = log.slice(-MOST.logLines).map((line) => inert(clip(line, MOST.lineLength)));
-  return lines.length > 0 ? [`The end of the output on ${inert(name)}:`, '```', ...lines, '```'] : [];
+/** Only the address of the pipeline's run is meant to be a link. */
+function signature(who: Who): string {
+  const link = /^https?:\/\/[\w.:/%~-]+$/.exec(who.pipeline ?? '')?.[0];
+  return link ? describeWho(who).split(link).map(inert).join(link) : inert(describeWho(who));
 }
+
+function block(output: readonly string[] = []): string[] {
+  const lines = output.slice(-MOST.logLines).map((line) => inert(clip(line, MOST.lineLength)));
+  return lines.length > 0 ? ['```', ...lines, '```'] : [];
+}
+
+const logOf = ({ name, log }: NodeResult): string[] =>
+  log?.length ? [`The end of the output on ${inert(name)}:`, ...block(log)] : [];
 
 /** A notice that belongs to no apply. */
 export function remark(name: string, occasion: Occasion, text: string): Notice {
-  return { text: inert(`${name}: ${text}`), occasion, name };
+  return { text: `${inert(name)}: ${sentence(text)}`, occasion, name };
 }
 
 /** Follows the events of one apply. One that finds nothing to do, or may not begin yet, is worth no notice. */
@@ -52,13 +70,16 @@ export class Notices {
   constructor(
     private readonly run: Run,
     private readonly who: Who,
+    private readonly wants: { readonly output?: boolean } = {},
   ) {}
 
   private get runBy(): string | undefined {
     return this.who.controller ? 'controller' : this.run.runBy;
   }
 
-  take(event: RunEvent): Notice | undefined {
+  take(given: RunEvent): Notice | undefined {
+    const event = this.wants.output ? given : withoutOutput(given);
+    if (!event) return undefined;
     if (event.type === 'planned') this.plan = event.plan;
     if (event.type === 'step' && !this.started) return this.start();
     if (event.type === 'node' && wentWrong(event.node)) return this.failure(event.node);
@@ -69,19 +90,22 @@ export class Notices {
     this.started = true;
     const nodes = this.plan?.waves.flatMap((wave) => wave.nodes) ?? [];
     const on = nodes.length > 0 ? ` on ${count(nodes.length, 'node')} (${names(nodes)})` : '';
-    return this.notice('started', [inert(`started${on}, by ${describeWho(this.who)}`)]);
+    return this.notice('started', [`started${inert(on)}, by ${signature(this.who)}`]);
   }
 
   private failure(node: NodeResult): Notice | undefined {
     if (++this.failedNodes > MOST.failedNodes) return undefined;
     const { name } = this.run;
     const what = node.result === 'unknown' ? 'has an unknown outcome' : 'failed';
-    const look =
-      node.log?.length && this.run.job?.runOn !== 'executor'
-        ? `To see all its output, run \`${command('logs', name, node.name)}\`.`
-        : `To see how the run stands, run \`${command('status', name)}\`.`;
+    const look = node.log
+      ? whereOutputIs(this.run, node.name)
+      : `To see how the run stands, run \`${command('status', name)}\`.`;
     const retry = `To try again, run \`${command('retry', name, node.name)}\`, ${adviceToGoOn(this.runBy)}.`;
-    const lines = [inert(`${node.name} ${what}: ${node.message ?? ''}`), ...logOf(node), pastable(`${look} ${retry}`)];
+    const lines = [
+      `${inert(node.name)} ${what}: ${sentence(node.message ?? '')}`,
+      ...logOf(node),
+      sentence(`${look} ${retry}`),
+    ];
     return { ...this.notice('node-failed', lines), node: { id: node.id, name: node.name } };
   }
 
@@ -93,13 +117,16 @@ export class Notices {
       MOST.findings,
     );
     return this.notice(occasion, [
-      describeOutcome(report),
+      sentence(describeOutcome(report)),
       ...findings.flatMap(({ message, details = [], remedy }) => [
-        `• ${inert([message, ...details.slice(0, 3)].join('; '))}`,
-        ...(remedy ? [`  ${pastable(remedy)}`] : []),
+        `• ${sentence([message, ...details.slice(0, 3)].join('; '))}`,
+        ...(remedy ? [`  ${sentence(remedy)}`] : []),
       ]),
-      ...report.nodes.filter(wentWrong).slice(0, MOST.logs).flatMap(logOf),
-      ...(report.outcome === 'halted' ? [pastable(this.wayOn(report))] : []),
+      ...report.nodes
+        .filter(wentWrong)
+        .slice(0, MOST.logs)
+        .flatMap((node) => (node.log?.length === 0 ? [sentence(whereOutputIs(this.run, node.name))] : logOf(node))),
+      ...(report.outcome === 'halted' ? [sentence(this.wayOn(report))] : []),
     ]);
   }
 

@@ -122,6 +122,7 @@ variable "notify" {
 
       url_env  string        required; the name of the environment variable that holds the URL
       on       list(string)  any of "started", "paused", "halted", "node-failed" and "done"; all by default
+      output   bool          whether it also gets the end of a failed script's output; false by default
   EOT
   type        = any
   default     = null

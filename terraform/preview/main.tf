@@ -30,7 +30,18 @@ locals {
     ]
   ])
 
-  shown = { for name, value in var.settings : name => try(tostring(value), jsonencode(value)) }
+  texts = { for name, value in var.settings : name => try(tostring(value), jsonencode(value)) }
+
+  # No plan shows the values of env and variables. A trigger that is gone shows what it was, and an earlier state has
+  # them in `job`. So that stays, and is sensitive.
+  valued = [for key in nonsensitive(sensitive(try(keys(var.settings.job), []))) : key if contains(["env", "variables"], key)]
+  hidden = {
+    job = sensitive(sha256(jsonencode(lookup(var.settings, "job", null))))
+    job_shown = try(jsonencode(merge(var.settings.job, {
+      for key in local.valued : key => try({ for name in keys(var.settings.job[key]) : name => "(not shown)" }, "(not shown)")
+    })), null)
+  }
+  shown = merge(local.texts, { for name, text in local.hidden : name => text if length(local.valued) > 0 })
 
   # Terraform prints every value that a failed condition names, which would be whole previews without these.
   is_valid   = lookup(data.external.preview.result, "invalid", "") == ""
@@ -40,8 +51,9 @@ locals {
 # Plans against the cluster whenever Terraform plans, and writes nothing.
 data "external" "preview" {
   program = ["node", "${path.module}/../../dist/cli.js", "terraform", "preview"]
+  # A plan shows the query whenever a part of it is not known yet.
   query = {
-    variables = jsonencode(merge(var.settings, { version = 1, kind = var.kind }))
+    variables = sensitive(jsonencode(merge(var.settings, { version = 1, kind = var.kind })))
     sensitive = jsonencode(local.sensitive_fields)
     context   = local.context
   }

@@ -5,7 +5,7 @@ import { memorySize, namespaceName, scriptDriver } from '../../manifest/job';
 import { positiveNumber, timeLimit } from '../../manifest/values';
 import { EXIT_CODES } from '../../model/events';
 import { badInput } from '../../model/finding';
-import { shellWord } from '../../model/shell';
+import { typedWord } from '../../model/shell';
 import { clip, count, names } from '../../model/words';
 import { execLines } from '../../report/exec-report';
 import { plainJson } from '../../report/plain';
@@ -45,7 +45,7 @@ function guessAt(words: readonly string[], { all, match }: ChoiceOptions): strin
   const choice = all ? ['--all'] : (match?.flatMap((each) => ['--match', each]) ?? words.slice(0, 1));
   const command = words.slice(all || match ? 0 : 1);
   return [...(choice.length > 0 ? choice : ['--all']), '--', ...(command.length > 0 ? command : ['uname', '-r'])]
-    .map((word) => (/^-[\w-]+$/.test(word) ? word : shellWord(word)))
+    .map((word) => (/^-[\w-]+$/.test(word) ? word : typedWord(word)))
     .join(' ');
 }
 
@@ -67,7 +67,7 @@ export async function execCommand(words: string[], options: Options): Promise<nu
   // Standard output is the nodes' alone.
   const output = createOutput({ streams: { stdout: process.stderr, stderr: process.stderr } });
   output.notice(
-    `runs ${clip(command.map(shellWord).join(' '), 500)} on ${count(nodes.length, 'node')}: ${names(nodes, 50)}`,
+    `runs ${clip(command.map(typedWord).join(' '), 500)} on ${count(nodes.length, 'node')}: ${names(nodes, 50)}`,
   );
   if (!options.yes) await confirm('Go on?');
 

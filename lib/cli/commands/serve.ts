@@ -2,6 +2,7 @@ import { Controller } from '../../controller/controller';
 import type { Host } from '../../controller/host';
 import type { Services } from '../../executor/services';
 import { EXIT_CODES } from '../../model/events';
+import { hideValuesOf } from '../../model/secrets';
 import { carryOut } from '../carry-out';
 import { connect } from '../invocation';
 import { announce } from '../notify';
@@ -13,6 +14,7 @@ import { cancellable } from '../signals';
 
 interface Options extends ConnectionOptions, AllowOptions {
   readonly listen: string;
+  readonly showOutput?: boolean;
 }
 
 export async function serveCommand(paths: readonly string[], options: Options): Promise<number> {
@@ -20,17 +22,19 @@ export async function serveCommand(paths: readonly string[], options: Options): 
   const sources = readSources(paths);
   const [first] = sources;
   const target = { cluster: first?.manifest.cluster ?? {}, baseDir: first?.baseDir };
-  const passes = new Passes();
+  const passes = new Passes(options);
 
   const serve = async (own: Services): Promise<void> => {
     const host: Host = {
       ...{ own, sources, allowances, log },
       allocation: process.env.NOMAD_ALLOC_ID,
-      connect: ({ manifest, baseDir = target.baseDir }, signal, use) =>
-        connect({ ...target, baseDir, needsConsul: manifest.policy.consulMaintenance }, options, signal, use),
+      connect: ({ manifest, baseDir = target.baseDir }, signal, use) => {
+        hideValuesOf(manifest);
+        return connect({ ...target, baseDir, needsConsul: manifest.policy.consulMaintenance }, options, signal, use);
+      },
       carryOut: (services, manifest, manner, isNews) => {
         passes.keepOnly(controller.overview.runs);
-        return passes.follow(manifest.name, services.emit, (emit) =>
+        return passes.follow(manifest, services.emit, (emit) =>
           carryOut({ ...services, emit }, manifest, { ...manner, isNews }),
         );
       },

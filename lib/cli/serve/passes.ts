@@ -5,14 +5,15 @@ import { render, type Line } from '../../report/lines';
 import { Timeline } from '../../report/page';
 import { plainLine } from '../../report/plain';
 import { ProgressLog } from '../../report/progress';
-import { redact, redactAll } from '../secrets';
+import type { Scripted } from '../../report/script-output';
+import { redactAll } from '../secrets';
 
 type Emit = (event: RunEvent) => void;
 
 const TICK_MS = 1000;
 
 export function log(text: string, run?: string): void {
-  logLines([redact(text)], run);
+  logLines([redactAll({ text }).text], run);
 }
 
 function logLines(lines: readonly Line[], run?: string): void {
@@ -24,10 +25,14 @@ export class Passes {
   /** Of the pass that runs, or that ran last. */
   readonly timelines = new Map<string, Timeline>();
 
+  /** Whoever can reach the page can read it, so it has the scripts' output only if that was asked for. */
+  constructor(private readonly options: { readonly showOutput?: boolean } = {}) {}
+
   /** Shows the events of one pass, and passes them on to `also`. */
-  async follow<T>(run: string, also: Emit, pass: (emit: Emit) => Promise<T>): Promise<T> {
+  async follow<T>(scripted: Scripted, also: Emit, pass: (emit: Emit) => Promise<T>): Promise<T> {
+    const run = scripted.name;
     const progress = new ProgressLog(Date.now());
-    const timeline = new Timeline();
+    const timeline = new Timeline(this.options.showOutput ? undefined : scripted);
     this.timelines.set(run, timeline);
     const timer = setInterval(() => logLines(progress.tick(Date.now()), run), TICK_MS);
     try {

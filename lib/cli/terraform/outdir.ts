@@ -4,7 +4,7 @@ import { join, resolve } from 'node:path';
 import { uniq } from 'es-toolkit';
 import { z } from 'zod';
 import { badFile } from '../../manifest/files';
-import { HOOK_ARGUMENT } from '../../manifest/hook-protocol';
+import { HOOK_ARGUMENT, withoutSensitiveMark } from '../../manifest/hook-protocol';
 import { type Manifest, parseManifest } from '../../manifest/manifest';
 import { tokenKeys } from '../../manifest/placeholders';
 import { messageOf } from '../../model/words';
@@ -44,7 +44,7 @@ function runsOfStack(stackDir: string): SourceRun[] {
     const query = previewSchema.safeParse(source).data?.query;
     if (!query) return [];
     const { construct, baseDir } = readContext(query.context);
-    const template = JSON.parse(query.manifest) as { name: unknown };
+    const template = JSON.parse(withoutSensitiveMark(query.manifest)) as { name: unknown };
     const unresolved = uniq(tokenKeys(template).map((key) => key.replace(/#\d+$/, '')));
     return {
       name: typeof template.name === 'string' ? template.name : construct,

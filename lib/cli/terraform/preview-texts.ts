@@ -2,7 +2,7 @@
 import { RESOURCE_ID, type HookContext, type PreviewTexts } from '../../manifest/hook-protocol';
 import { isRefusal, type Finding } from '../../model/finding';
 import { cannotRun, type Plan } from '../../model/plan';
-import { command, shellWord } from '../../model/shell';
+import { command, flagWith, shellWord } from '../../model/shell';
 import { count, names } from '../../model/words';
 import { findingList } from '../../report/findings';
 import { render, type Line } from '../../report/lines';
@@ -68,7 +68,7 @@ function driftWarning(plan: Plan, context: HookContext): string {
     ...findingList(reopened, 'refused'),
     ...(context.resource === undefined
       ? ['to catch up, run:']
-      : ['to catch up, run one of:', `  ${command('apply', 'cdktf.out')} --name ${shellWord(plan.name)}`]),
+      : ['to catch up, run one of:', `  ${command(`apply ${flagWith('--name', plan.name)}`, 'cdktf.out')}`]),
     `  ${redeploy(context)}`,
   ]);
 }

@@ -6,6 +6,7 @@ import type { HookContext } from '../../manifest/hook-protocol';
 import { parseManifest, type Manifest } from '../../manifest/manifest';
 import { findingsOf, isRefusal, type Finding } from '../../model/finding';
 import { reviewOf } from '../../model/plan';
+import { hideValuesOf } from '../../model/secrets';
 import { redactAll } from '../secrets';
 import { withServices } from '../wiring';
 import { withValuesHidden } from './hidden-values';
@@ -46,6 +47,7 @@ function unavailable(findings: readonly Finding[], context: HookContext): Result
 }
 
 async function preview({ written, manifest }: Props, query: string, context: HookContext): Promise<Result> {
+  hideValuesOf(manifest);
   const wiring = {
     cluster: manifest.cluster,
     needsConsul: manifest.policy.consulMaintenance,

@@ -15,6 +15,7 @@ import { runName } from '../../manifest/values';
 import { EXIT_CODES } from '../../model/events';
 import { badInput, Problem } from '../../model/finding';
 import type { Plan } from '../../model/plan';
+import { hideValuesOf } from '../../model/secrets';
 import { deploy } from '../carry-out';
 import { withServices } from '../wiring';
 import { createHookOutput, type HookOutput } from './hook-output';
@@ -146,8 +147,10 @@ function previewed({ variables, context }: Call): {
     });
     throw new Problem([...payload.findings, ...findings]);
   }
+  const manifest = parseManifest(payload.manifest, context.construct);
+  hideValuesOf(manifest);
   return {
-    manifest: parseManifest(payload.manifest, context.construct),
+    manifest,
     options: { review: payload.review, ticket: variables[HOOK_ENV.ticket] },
     verdict: payload.verdict,
   };

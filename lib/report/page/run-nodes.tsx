@@ -129,7 +129,8 @@ function rowOf(track: Track, timeline: Timeline, now: number): NodeRow {
   const idle = timeline.report ? 'not reached' : 'waiting';
   const state = result ? resultOf(result) : kind === 'busy' ? 'in progress' : idle;
   const note = result ? noteOn(result) : flight && `${STEPS[flight.step]}, ${formatDuration(now - flight.since)}`;
-  const remark = result ? result.message : timeline.state.waits.get(name)?.reason;
+  const said = result ? result.message : timeline.state.waits.get(name)?.reason;
+  const remark = [said, timeline.whereOutputIs(track)].filter(Boolean).join('. ');
   const tail = timeline.tails.of(id);
   const last = bars.at(-1);
   return {

@@ -5,6 +5,7 @@ import type { Plan } from '../../model/plan';
 import { clip } from '../../model/words';
 import { RunState } from '../run-state';
 import { wentWrong } from '../run-summary';
+import { type Scripted, whereOutputIs, withoutOutput } from '../script-output';
 import { CopySeries } from './copy-series';
 import { PHASE_OF, type Phase } from './phases';
 import { Tails } from './tails';
@@ -40,11 +41,24 @@ export class Timeline {
   report?: RunReport;
   private readonly found = new Map<string, Map<string, Finding>>();
 
+  private readonly printed = new Set<string>();
+
+  /** It keeps none of the output of a run that is `withheld`. */
+  constructor(private readonly withheld?: Scripted) {}
+
   get findings(): Finding[] {
     return [...this.found.values()].flatMap((same) => [...same.values()]);
   }
 
-  add(event: RunEvent): void {
+  /** Where to find a node's output, if it has printed any that the page may not show. */
+  whereOutputIs({ id, name }: NodeRef): string | undefined {
+    return this.withheld && this.printed.has(id) ? whereOutputIs(this.withheld, name) : undefined;
+  }
+
+  add(given: RunEvent): void {
+    if (this.withheld && given.type === 'log') this.printed.add(given.node.id);
+    const event = this.withheld ? withoutOutput(given) : given;
+    if (!event) return;
     const { time } = event;
     this.startedAt ??= time;
     this.state.take(event);
