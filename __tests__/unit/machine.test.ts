@@ -1,7 +1,8 @@
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { waitFor } from '../../dev/cluster';
 import { signal } from '../../dev/cluster/processes';
+import { runHook } from '../../lib/cli/hooks';
 import { machineIn } from '../../lib/cli/machine';
 
 const machine = machineIn(tmpdir());
@@ -47,4 +48,31 @@ test('a child that ignores the signal does not outlive the time-out', async () =
 
   expect(await script.go()).toBe('timeout');
   await waitFor('its end', () => !signal(Number(script.lines[0]), 0));
+});
+
+const CHILD = `sh -c 'echo $$; exec sleep 60'`;
+const DEAF_CHILD = `sh -c 'trap "" TERM; echo $$; exec sleep 60'`;
+const isAlive = (pid: string | undefined) =>
+  existsSync(`/proc/${Number(pid)}`) && !/\) Z /.test(readFileSync(`/proc/${pid}/stat`, 'utf8'));
+
+describe.each([
+  ['a group of its own', `timeout 60 ${CHILD}; true`],
+  ['a group of its own and no parent', `(timeout 60 ${CHILD} &); sleep 60`],
+  ['a session of its own, and ignores the signal', `setsid ${DEAF_CHILD} & wait`],
+])('a child that has %s', (_, text) => {
+  test("has ended when a script's time-out is reported", async () => {
+    const script = await start(text, { timeoutMs: 2000 });
+
+    expect([await script.go(), script.lines[0]]).toEqual(['timeout', expect.stringMatching(/^\d+$/)]);
+    expect([isAlive(script.lines[0]), machine.isRunning(script.process)]).toEqual([false, false]);
+  });
+
+  test('has ended when a hook or a command check has been stopped', async () => {
+    const stop = new AbortController();
+    const lines: string[] = [];
+    const onLine = (line: string) => (lines.push(line), stop.abort());
+
+    expect(await runHook({ command: text, env: {}, signal: stop.signal, onLine }, tmpdir())).not.toBe(0);
+    expect([lines[0], isAlive(lines[0])]).toEqual([expect.stringMatching(/^\d+$/), false]);
+  });
 });

@@ -1,11 +1,10 @@
-import { attempt } from 'es-toolkit';
 import { spawn } from 'node:child_process';
 import type { HookCall } from '../executor/services';
 import { messageOf } from '../model/words';
 import { CANNOT_RUN, exitCodeOf, TERMINATED } from './child-exit';
 import { relayLines } from './output-lines';
+import { endTree } from './process-tree';
 
-const KILL_AFTER_MS = 5000;
 const LAST_OUTPUT_MS = 500;
 
 /** Runs a hook by `sh -c`, relays its lines, and gives its exit code as a shell would. */
@@ -18,7 +17,7 @@ export async function runHook(hook: HookCall, cwd: string): Promise<number> {
 }
 
 async function runInShell({ command, env, signal, onLine }: HookCall, cwd: string): Promise<number> {
-  // In a process group of its own, so that ending it also ends what it started.
+  // In a session of its own, so that ending it also ends what it started.
   const shell = spawn('sh', ['-c', command], {
     cwd,
     env: { ...process.env, ...env },
@@ -30,17 +29,13 @@ async function runInShell({ command, env, signal, onLine }: HookCall, cwd: strin
     shell.once('exit', () => setTimeout(() => input.destroy(), LAST_OUTPUT_MS).unref());
     return relayLines(input, onLine).catch(() => undefined);
   });
-  const killGroup = (name: NodeJS.Signals): unknown => attempt(() => shell.pid && process.kill(-shell.pid, name));
-  let timer: NodeJS.Timeout | undefined;
-  const end = (): void => {
-    killGroup('SIGTERM');
-    timer = setTimeout(killGroup, KILL_AFTER_MS, 'SIGKILL');
-  };
-  signal.addEventListener('abort', end);
-  return exitCodeOf(shell).finally(() => {
-    signal.removeEventListener('abort', end);
-    clearTimeout(timer);
-    if (signal.aborted) killGroup('SIGKILL');
-    return Promise.all(relays);
-  });
+  const exit = exitCodeOf(shell).finally(() => Promise.all(relays));
+  let onAbort = (): void => undefined;
+  const aborted = new Promise<void>((resolve) => signal.addEventListener('abort', (onAbort = () => resolve())));
+  await Promise.race([exit, aborted]).finally(() => signal.removeEventListener('abort', onAbort));
+  if (!signal.aborted || !shell.pid || (await endTree(shell.pid))) return exit;
+  onLine(`a process of the session ${shell.pid} could not be ended, and may still be at work`);
+  shell.unref();
+  for (const input of [shell.stdout, shell.stderr]) input.destroy();
+  return TERMINATED;
 }

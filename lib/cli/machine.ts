@@ -11,13 +11,14 @@ import { digest } from '../model/digest';
 import type { LocalProcess } from '../model/node-record';
 import { exitCodeOf } from './child-exit';
 import { relayLines } from './output-lines';
+import { END_TREE, TREE_ENDS_MS } from './process-tree';
 
 const FOLLOW_MS = 100;
 const PROCESS_IDS = '/proc/self/ns/pid';
 
 /**
- * Its arguments are its folder and its seconds. It leads a process group, and removes the folder last. Once the group
- * has been told to stop, the script cannot pass, and what is left of it after 5 s is killed.
+ * Its arguments are its folder, its seconds and `END_TREE`. It leads a session, and removes the folder last. Once it has
+ * been told to stop, the script cannot pass, and it stays for as long as anything that the script started is left.
  */
 const SUPERVISOR = `folder=$1
 read -r go || { rm -rf "$folder"; exit 0; }
@@ -25,12 +26,12 @@ trap 'stopped=1' TERM
 (
   trap 'kill $!; exit' USR1; trap : TERM
   sleep "$2" & wait $!
-  trap '' TERM USR1; kill -TERM 0; sleep 5; rm -rf "$folder"; kill -KILL 0
+  trap '' TERM USR1; kill -TERM $$; exec sh -c "$3" sh $$ $$
 ) &
 timer=$!
 if [ "$(head -c 2 "$folder/script")" = '#!' ]; then "$folder/script"; else sh -e "$folder/script"; fi </dev/null
 code=$?
-[ -z "$stopped" ] || { wait $timer; code=143; }
+[ -z "$stopped" ] || { while kill -0 $timer 2>/dev/null; do wait $timer; done; code=143; }
 kill -USR1 $timer 2>/dev/null
 rm -rf "$folder"
 exit $code`;
@@ -46,7 +47,7 @@ function isRunning({ machine, pid, folder }: LocalProcess): boolean | undefined 
     process.kill(-pid, 0);
   } catch (error) {
     // Another user's process is there, and its folder may be out of our sight.
-    return (error as NodeJS.ErrnoException).code === 'EPERM';
+    return (error as NodeJS.ErrnoException).code === 'EPERM' ? undefined : false;
   }
   return existsSync(folder);
 }
@@ -56,7 +57,7 @@ async function start({ text, env, timeoutMs, onLine }: ScriptCall, cwd: string):
   await writeFile(join(folder, 'script'), text, { mode: 0o700 });
   const output = await open(join(folder, 'output'), 'a+');
   const seconds = Math.ceil(timeoutMs / 1000);
-  const child = spawn('sh', ['-c', SUPERVISOR, 'sh', folder, String(seconds)], {
+  const child = spawn('sh', ['-c', SUPERVISOR, 'sh', folder, String(seconds), END_TREE], {
     cwd,
     env: { ...process.env, ...env },
     stdio: ['pipe', output.fd, output.fd],
@@ -78,7 +79,12 @@ async function start({ text, env, timeoutMs, onLine }: ScriptCall, cwd: string):
       const since = performance.now();
       child.stdin?.end('go\n');
       const hasEnded = (): boolean => (child.exitCode ?? child.signalCode) !== null;
-      await relayLines(follow(output, hasEnded), onLine);
+      const lingers = (): boolean => performance.now() - since >= seconds * 1000 + TREE_ENDS_MS;
+      await relayLines(
+        follow(output, () => hasEnded() || lingers()),
+        onLine,
+      );
+      if (!hasEnded()) return (child.unref(), 'timeout');
       const code = await exit;
       return code !== 0 && performance.now() - since >= seconds * 1000 ? 'timeout' : code;
     },

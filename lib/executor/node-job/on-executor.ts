@@ -78,11 +78,12 @@ export class OnExecutor implements Runner {
     const code = await started.go();
     // What records a pass also forgets the process, so that no crash comes between the two.
     if (code === 0) return { is: 'passed' };
+    const late = `${SCRIPT_NAMES[script]} did not end in ${formatDuration(timeoutMs)}`;
+    if (code === 'timeout' && machine.isRunning(started.process))
+      return { is: 'failed', message: `${late}, and a process of it cannot be stopped`, atWork: true };
     await records.update(node, (record) => ({ ...record, local: undefined }));
-    if (code !== 'timeout') return exited(SCRIPT_NAMES[script], code);
-    return {
-      is: 'failed',
-      message: `${SCRIPT_NAMES[script]} did not end in ${formatDuration(timeoutMs)}, and was stopped`,
-    };
+    return code === 'timeout'
+      ? { is: 'failed', message: `${late}, and was stopped` }
+      : exited(SCRIPT_NAMES[script], code);
   }
 }

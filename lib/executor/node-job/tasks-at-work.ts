@@ -25,11 +25,11 @@ export function localAtWork(
   record: NodeRecord | undefined,
 ): LocalProcess | undefined {
   const { local } = record ?? {};
-  return local && clock.date() < local.until + MARGIN_MS && (machine.isRunning(local) ?? true) ? local : undefined;
+  return local && (machine.isRunning(local) ?? clock.date() < local.until + MARGIN_MS) ? local : undefined;
 }
 
 export const describeLocal = ({ pid, host, until }: LocalProcess): string =>
-  `process group ${pid} on ${host}, which ends by ${new Date(until).toISOString().slice(0, 19)}Z`;
+  `process group ${pid} on ${host}, whose time is over at ${new Date(until).toISOString().slice(0, 19)}Z`;
 
 export class TasksAtWork {
   constructor(private readonly use: Uses) {}
