@@ -2,15 +2,19 @@ import { once } from 'node:events';
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { setTimeout as pause } from 'node:timers/promises';
-import { constants, createGzip } from 'node:zlib';
+import { constants, createGzip, gzipSync } from 'node:zlib';
 import { freePort } from '../../dev/cluster/ports';
+import { askCheck } from '../../lib/cli/checks';
 import { Consul } from '../../lib/clients/consul';
 import { changes, type Change } from '../../lib/clients/event-stream';
 import { literal } from '../../lib/clients/filter';
 import { Nomad } from '../../lib/clients/nomad';
-import type { Transport } from '../../lib/clients/transport';
+import { Probes } from '../../lib/clients/probes';
+import { MB, type Transport } from '../../lib/clients/transport';
 import { UndiciTransport } from '../../lib/clients/undici-transport';
+import type { Check } from '../../lib/manifest/checks';
 import { systemClock } from '../../lib/model/clock';
+import type { Allocation } from '../../lib/model/cluster';
 
 type Handler = (request: IncomingMessage, response: ServerResponse, nth: number) => unknown;
 
@@ -162,6 +166,122 @@ test('after Ctrl-C, a Consul agent that does not answer is not blamed on its add
   consul.http.patience.cancel();
 
   await expect(consul.agentOf('a')).rejects.toMatchObject({ findings: [{ code: 'unreachable' }] });
+});
+
+test.each([
+  'Raft leader not found in server lookup mapping',
+  'No known Consul servers',
+  'rpc error making call: No path to datacenter',
+  'Remote DC has no server currently reachable',
+  'No path to region',
+  'rpc error: dial tcp 10.0.0.1:4647: connect: no route to host',
+])('the 500 "%s" is outwaited, as when a server reboots', async (text) => {
+  const { consul } = await serve((_, response, nth) =>
+    nth > 1 && nth < 12 ? response.writeHead(500).end(text) : response.end('[]'),
+  );
+  await consul.nodeNames();
+  expect(await consul.nodeNames()).toEqual([]);
+  expect(slept).toHaveLength(10);
+});
+
+test('a region that has never answered is taken for a wrong name', async () => {
+  const { nomad, requests } = await serve((_, response) => response.writeHead(500).end('No path to region'));
+  await expect(nomad.nodes()).rejects.toMatchObject({
+    findings: [{ remedy: expect.stringContaining('NOMAD_REGION') }],
+  });
+  expect(requests).toHaveLength(4);
+});
+
+test.each([
+  ['that Nomad rejects has expired', 403, 403, 0],
+  ["that is a workload's identity is not known to expire", 404, 200, Infinity],
+])('a token %s', async (_, self, other, expiresAt) => {
+  const { nomad } = await serve(({ url }, response) => response.writeHead(url!.includes('self') ? self : other).end());
+  expect(await new Probes(nomad.http).token()).toMatchObject({ expiresAt });
+});
+
+test.each<[string, Record<string, [ids: string, next?: string]>]>([
+  ['goes back', { '': ['a b', '102.c'], '102.c': ['a b', '102.c'] }],
+  ['skips ahead', { '': ['a b', '99.c'], '99.c': ['e'] }],
+  ['is empty', { '': ['a b', '99.c'], '99.c': [''] }],
+  ['names its own start', { '': ['a b', '99.a'], '99.a': ['a b', '99.a'] }],
+])('a list whose second page %s is read whole, and gives each item once', async (_, pages) => {
+  const { nomad } = await serve(({ url }, response) => {
+    const query = new URL(url!, 'http://nomad.invalid').searchParams;
+    const [ids, next] = query.has('per_page') ? pages[query.get('next_token') ?? '']! : ['a b c d e'];
+    const items = (ids.match(/\w/g) ?? []).map((ID) => ({ ID }));
+    response.writeHead(200, next ? { 'x-nomad-nexttoken': next } : {}).end(JSON.stringify(items));
+  });
+  expect(await nomad.nodeIds('')).toEqual(['a', 'b', 'c', 'd', 'e']);
+});
+
+describe('what comes from outside is bounded', () => {
+  const GZIP = { 'content-encoding': 'gzip' };
+  /** Writes for as long as anybody reads. */
+  const endless =
+    (status: number, chunk = Buffer.alloc(MB, 'x'), headers = {}): Handler =>
+    (_, response) => {
+      const more = (): void => void (response.destroyed || response.write(chunk, more));
+      response.writeHead(status, headers);
+      more();
+    };
+  const ask = (check: Partial<Check>) =>
+    askCheck(
+      { env: {}, baseDir: '.', transport },
+      { timeout: 30_000, ...check } as Check,
+      new AbortController().signal,
+    );
+
+  test('an HTTP check goes by its status, and an endless answer of Prometheus fails', async () => {
+    const { address } = await serve(endless(200));
+    expect(await ask({ http: address })).toEqual({});
+    expect(await ask({ prometheus: { address, query: 'up' } })).toEqual({ failure: expect.stringMatching(/too much/) });
+  });
+
+  test.each([
+    [400, 'query'],
+    [422, undefined],
+  ])("Prometheus's %d fails the check, and blames %s", async (status, wrong) => {
+    const { address } = await serve((_, response) =>
+      response.writeHead(status).end('{"status":"error","error":"why"}'),
+    );
+    expect(await ask({ prometheus: { address, query: 'up' } })).toEqual({
+      failure: expect.stringMatching(/why/),
+      wrong,
+    });
+  });
+
+  test('an endless error keeps its status and its start', async () => {
+    const { nomad } = await serve(endless(403));
+    const refusal = { denied: true, text: 'x'.repeat(65_536) };
+    await expect(nomad.nodes()).rejects.toMatchObject(refusal);
+    await expect(changes(nomad.http, 0, new AbortController().signal).next()).rejects.toMatchObject(refusal);
+  });
+
+  test('answers are asked for compressed, and one that unpacks to too much is refused', async () => {
+    const bomb = Buffer.concat(Array<Buffer>(800).fill(gzipSync(Buffer.alloc(MB, ' '))));
+    const { nomad, requests } = await serve((_, response, nth) =>
+      response.writeHead(200, GZIP).end(nth === 1 ? gzipSync('[{"ID":"a"}]') : bomb),
+    );
+    expect(await nomad.nodeIds('')).toEqual(['a']);
+    await expect(nomad.nodes()).rejects.toMatchObject({ findings: [{ code: 'api-error' }] });
+    expect(requests.map(({ headers }) => headers['accept-encoding'])).toEqual(['gzip', 'gzip']);
+  });
+
+  test.each([
+    ['plain', endless(200)],
+    ['compressed', endless(200, gzipSync(Buffer.alloc(MB, 'x')), GZIP)],
+  ])('an endless line ends a stream that is %s', async (_, handler) => {
+    const { nomad } = await serve(handler);
+    await expect(changes(nomad.http, 0, new AbortController().signal).next()).rejects.toThrow('more than 64 MB');
+  });
+
+  test('only the start of an endless log is read', async () => {
+    const { nomad } = await serve(endless(200));
+    expect(await nomad.log({ id: 'a', namespace: 'default' } as Allocation, 'task', 'stdout', 0, 5000)).toHaveLength(
+      5000,
+    );
+  });
 });
 
 describe('the event stream', () => {

@@ -19,3 +19,20 @@ test.each([
 
   expect(lines).toEqual(expected);
 });
+
+test('of a long log that is first read at its end, only the start and the end are fetched', async () => {
+  const whole = Buffer.from(`${'a line\n'.repeat(100_000)}disk full`);
+  let fetched = 0;
+  const log = async (_: Allocation, __: string, type: string, offset: number, most = Infinity) => {
+    const bytes = whole.subarray(offset).subarray(0, type === 'stdout' ? most : 0);
+    fetched += bytes.length;
+    return bytes;
+  };
+  const lines: string[] = [];
+  const limits = { lineLength: 100, bytes: 10_000 };
+
+  await new TaskLogs({ log } as unknown as Nomad, (_, line) => lines.push(line), limits).read([allocation], true);
+
+  expect(lines.at(-1)).toBe('disk full');
+  expect(fetched).toBeLessThan(20_000);
+});

@@ -3,9 +3,10 @@ import { createServer, type IncomingMessage, type ServerResponse } from 'node:ht
 import type { AddressInfo } from 'node:net';
 import { PassThrough } from 'node:stream';
 import { text } from 'node:stream/consumers';
-import { constants, createGzip } from 'node:zlib';
+import { constants, createGzip, gzipSync } from 'node:zlib';
 import { ApiAnswer } from '../../__tests__/support/simulator/api';
 import { buildFleet } from '../../__tests__/support/simulator/fleet';
+import { subscribe } from '../../__tests__/support/simulator/nomad/events';
 import { isMaintenance } from '../../__tests__/support/simulator/state';
 import { NOMAD_ADDRESS, World } from '../../__tests__/support/simulator/world';
 
@@ -16,7 +17,7 @@ export interface Tally {
   stops: number;
   /** Of bodies as they were sent, in both directions. */
   bytes: number;
-  /** The same, with the event stream unpacked. */
+  /** The same, with the answers unpacked. */
   unpackedBytes: number;
   moves: number;
   scripts: number;
@@ -47,9 +48,8 @@ world.observers.push((fact) => {
   if (fact.type === 'act-start') tally.scripts++;
 });
 
-/** Like Nomad, it compresses for a client that asks. */
 function streamEvents({ url = '', headers }: IncomingMessage, response: ServerResponse): void {
-  const packs = headers['accept-encoding'] === 'gzip';
+  const packs = headers['accept-encoding'] === 'gzip' && !world.traits.has('answersStreamFirst');
   const body = packs ? createGzip({ flush: constants.Z_SYNC_FLUSH }) : new PassThrough();
   body.on('data', (chunk: Buffer) => (tally.bytes += chunk.length));
   body.pipe(response.writeHead(200, packs ? { 'content-encoding': 'gzip' } : {}));
@@ -60,11 +60,11 @@ function streamEvents({ url = '', headers }: IncomingMessage, response: ServerRe
     unsent += `${line}\n`;
   };
   const beating = setInterval(send, HEARTBEAT_MS, '{}');
-  for (const line of ['{}', ...world.store.backlog(Number(/[?&]index=(\d+)/.exec(url)?.[1] ?? 0))]) send(line);
-  world.store.subscribers.add(send);
+  send('{}');
+  const unsubscribe = subscribe(world, Number(/[?&]index=(\d+)/.exec(url)?.[1] ?? 0), send);
   response.on('close', () => {
     clearInterval(beating);
-    world.store.subscribers.delete(send);
+    unsubscribe();
   });
 }
 
@@ -76,9 +76,12 @@ async function serve(request: IncomingMessage, response: ServerResponse): Promis
   const body = method === 'GET' ? '' : await text(request);
   const answer = world.handle(method, NOMAD_ADDRESS + url, body, EXECUTOR);
   if (!(answer instanceof ApiAnswer)) throw new Error(`${method} ${url} got no answer`);
-  tally.bytes += body.length + answer.text.length;
+  // Like Nomad, it compresses even the shortest answer for a client that asks.
+  const packs = request.headers['accept-encoding'] === 'gzip';
+  const sent = packs ? gzipSync(answer.text) : Buffer.from(answer.text);
+  tally.bytes += body.length + sent.length;
   tally.unpackedBytes += body.length + answer.text.length;
-  response.writeHead(answer.status, answer.headers).end(answer.text);
+  response.writeHead(answer.status, { ...answer.headers, ...(packs && { 'content-encoding': 'gzip' }) }).end(sent);
 }
 
 const server = createServer({ keepAliveTimeout: 60_000 }, (request, response) => void serve(request, response));

@@ -15,3 +15,6 @@ agent_prefix "" {
 service_prefix "" {
   policy = "read"
 }
+
+# Optional: whether a server that shares a client's machine is a healthy voter.
+operator = "read"

@@ -9,3 +9,6 @@ node_prefix "" {
 service_prefix "" {
   policy = "read"
 }
+
+# Optional: whether a server that shares a client's machine is a healthy voter.
+operator = "read"

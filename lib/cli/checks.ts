@@ -74,11 +74,13 @@ async function askPrometheus(
   url.pathname = `${url.pathname.replace(/\/+$/, '')}/api/v1/query`;
   url.searchParams.set('query', query);
   const headers: Record<string, string> = token ? { authorization: `Bearer ${token}` } : {};
-  const { status, body } = await transport.send({ method: 'GET', url: url.href, headers, timeoutMs, signal });
+  const { status, body, cut } = await transport.send({ method: 'GET', url: url.href, headers, timeoutMs, signal });
+  if (cut) return { failure: `${url.origin} answers ${status}, with too much to read` };
   const text = redact(body.toString());
   const { error, warnings, data } = (text.startsWith('{') && prometheusReply.safeParse(JSON.parse(text)).data) || {};
-  if (error && (status === 400 || status === 422))
-    return { failure: `Prometheus rejects its query: ${clip(error, 300)}`, wrong: 'query' };
+  if (error && status === 400) return { failure: `Prometheus rejects its query: ${clip(error, 300)}`, wrong: 'query' };
+  // Such as 422, for a query that is right and cannot be worked out on the present data.
+  if (error) return { failure: `Prometheus cannot answer its query now: ${clip(error, 300)}` };
   if (status !== 200 || !data) return { failure: `${url.origin} answers ${status}, and not with a query's result` };
   if (data.resultType === 'scalar' || data.resultType === 'string') {
     return { failure: `its query gives a ${data.resultType}, which is never empty`, wrong: 'query' };

@@ -5,7 +5,7 @@ import { Problem, refusal } from '../model/finding';
 import { clip, messageOf } from '../model/words';
 import { Patience } from './patience';
 import { remedyFor } from './remedies';
-import { StreamRefused, type Closing, type HttpRequest, type HttpResponse, type Transport } from './transport';
+import { MB, StreamRefused, type Closing, type HttpRequest, type HttpResponse, type Transport } from './transport';
 
 export interface Endpoint {
   /** Scheme, host, port and any path prefix, with no slash at the end. Or `unix://` and a socket's path. */
@@ -41,6 +41,8 @@ export interface Call {
   readonly impatient?: boolean;
   /** For a call that is made `once`, and that may take long. */
   readonly signal?: AbortSignal;
+  /** Only this much of the answer is wanted. Without it, one that is too long is an error. */
+  readonly firstBytes?: number;
 }
 
 /** Nomad allows 100 connections per client address by default. */
@@ -48,13 +50,28 @@ const CONCURRENCY = 24;
 const READ_TIMEOUT_MS = 30_000;
 const WRITE_TIMEOUT_MS = 10_000;
 const FIRST_CONTACT_ATTEMPTS = 4;
+/** Enough for a list of about 200,000 allocations in one piece. */
+const ANSWER_BYTES = 256 * MB;
+const LINE_BYTES = 64 * MB;
 
 /** Node's codes for a certificate or a handshake that no further attempt will mend. */
 const TLS_FAULT = /^(ERR_(TLS|SSL|OSSL)_|UNABLE_TO_|EPROTO$|HOSTNAME_MISMATCH$|INVALID_(CA|PURPOSE)$)|CERT/;
 
-// Nomad answers 500 both to transient faults and to bad requests, so the text decides.
-const TRANSIENT_FAULT =
-  /no cluster leader|leadership|not the leader|not ready to serve|no servers|connection re(fused|set)|broken pipe|EOF|i\/o (timeout|deadline)|deadline exceeded|session shutdown|stream closed|failed to get conn|timed out|raft is already shutdown|keyring has not been initialized/i;
+/** No server of that region or datacenter is known: none is up, or the name is wrong. */
+const NO_PATH = /no path to (region|datacenter)/i;
+
+// Nomad and Consul answer 500 both to transient faults and to bad requests, so the text decides.
+const TRANSIENT_FAULT = new RegExp(
+  [
+    'no cluster leader|leadership|not the leader|leader not found|not ready to serve|raft is already shutdown',
+    'no (known (consul |nomad )?)?servers|no server currently reachable|keyring has not been initialized',
+    'connection (refused|reset|write timeout)|closed network connection|broken pipe|(?<!or )EOF',
+    'no route to host|network is unreachable|host is down|failed to get conn|didn.t get connection',
+    'i/o (timeout|deadline)|deadline exceeded|timed out|keepalive timeout|session shutdown|stream (closed|reset)',
+    NO_PATH.source,
+  ].join('|'),
+  'i',
+);
 
 /** A tag that keeps each inserted value inside its own path segment. */
 export function path(parts: TemplateStringsArray, ...values: string[]): string {
@@ -94,7 +111,7 @@ export class ApiError extends Problem {
   }
 
   get denied(): boolean {
-    return this.status === 403 || (this.status !== undefined && /permission denied/i.test(this.text));
+    return this.status === 403 || (this.status !== undefined && /permission denied|ACL token expired/i.test(this.text));
   }
 }
 
@@ -115,6 +132,7 @@ export class Http {
   private readonly limit = pLimit(CONCURRENCY);
   patience: Patience;
   private answered = false;
+  private served = false;
   private token?: string;
   private readonly everyQuery: string;
 
@@ -144,9 +162,9 @@ export class Http {
       if (!error) return response;
       // A request that was refused has changed nothing.
       if (error.denied && (this.renewToken() || this.token !== token)) continue;
-      // A wrong address should fail in a moment; a service that has answered gets time to come back.
-      const patient =
-        this.answered && !call.impatient ? this.patience.lasts(started) : attempt < FIRST_CONTACT_ATTEMPTS;
+      // A wrong address or region should fail in a moment; one that has answered gets time to come back.
+      const isKnown = NO_PATH.test(error.text) ? this.served : this.answered;
+      const patient = isKnown && !call.impatient ? this.patience.lasts(started) : attempt < FIRST_CONTACT_ATTEMPTS;
       if (call.once || !error.transient || !patient) throw error;
       const asked = Math.min(Number(response?.headers['retry-after']) * 1000 || 0, 30_000);
       await this.patience.rest(Math.max(asked, Math.min(100 * 2 ** attempt, 5000) * (0.5 + this.clock.random() / 2)));
@@ -173,7 +191,7 @@ export class Http {
 
   async *stream(call: Call, signal: AbortSignal): AsyncIterable<Buffer> {
     try {
-      yield* this.endpoint.transport.stream({ ...this.request(call), signal });
+      yield* this.endpoint.transport.stream({ ...this.request(call), signal, maxBytes: LINE_BYTES });
     } catch (error) {
       throw error instanceof StreamRefused ? this.failure(call, error.status, error.message) : error;
     }
@@ -198,6 +216,11 @@ export class Http {
       return { error: this.failure(call, undefined, messageOf(error) || 'connection failed', code) };
     }
     this.answered = true;
+    this.served ||= response.status < 300;
+    if (response.status < 300 && response.cut && !call.firstBytes)
+      return {
+        error: this.failure(call, response.status, `more than ${ANSWER_BYTES / MB} MB, which is too much to read`),
+      };
     if (response.status < 300 || call.alsoGood?.(response)) return { response };
     return { response, error: this.failure(call, response.status, response.body.toString().trim()) };
   }
@@ -221,6 +244,8 @@ export class Http {
   private request(call: Call): HttpRequest {
     const query = [this.everyQuery, queryText(call.query)].filter(Boolean).join('&');
     const headers: Record<string, string> = {};
+    // The start of a compressed answer is of no use.
+    if (!call.firstBytes) headers['accept-encoding'] = 'gzip';
     if (this.token) headers[`x-${this.service.toLowerCase()}-token`] = this.token;
     if (this.endpoint.authorization) headers.authorization = this.endpoint.authorization;
     return {
@@ -229,6 +254,7 @@ export class Http {
       headers,
       body: call.body === undefined ? undefined : JSON.stringify(call.body),
       signal: call.signal,
+      maxBytes: call.firstBytes ?? ANSWER_BYTES,
       timeoutMs: call.timeoutMs ?? (call.fenced ? WRITE_TIMEOUT_MS : READ_TIMEOUT_MS),
     };
   }

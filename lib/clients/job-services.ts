@@ -78,7 +78,7 @@ const copies = z.array(z.object({ Namespace: z.string(), JobID: z.string() }));
  * list of allocations, since that of jobs needs another permission.
  */
 export async function jobsThatMayRead(http: Http, namespace: string): Promise<Set<string> | undefined> {
-  const call = { path: '/v1/allocations', query: { namespace, task_states: false, filter: MAY_READ }, once: true };
-  const found = await http.json(call, copies).catch(ignoring(() => true));
+  const call = { path: '/v1/allocations', query: { namespace, task_states: false, filter: MAY_READ } };
+  const found = await http.json(call, copies).catch(ignoring((error) => !error.transient));
   return found && new Set(found.map(({ Namespace, JobID }) => jobKey({ namespace: Namespace, jobId: JobID })));
 }

@@ -1,8 +1,9 @@
 import { z } from 'zod';
 import type { Clock } from '../model/clock';
 import type { Allocation, Deployment, Evaluation, JobRef, Node } from '../model/cluster';
-import { ApiError, Http, ignoring, ignoringNotFound, path, type Call, type Endpoint, type Query } from './http';
+import { Http, ignoring, ignoringNotFound, path, type Call, type Endpoint, type Query } from './http';
 import { jobDocument, refOf, type JobDocument } from './job-document';
+import { forEachListed } from './pages';
 import { Raft, type Member } from './raft';
 import {
   allocations,
@@ -17,10 +18,10 @@ import {
   type NodeDetails,
   type Reply,
 } from './replies';
-import type { HttpResponse } from './transport';
+import { MB } from './transport';
 import { Variables } from './variables';
 
-const PAGE_SIZE = 2000;
+const LOG_BYTES = 10 * MB;
 const evaluationId = z.object({ EvalID: z.string() }).transform((reply) => reply.EvalID);
 const ids = replyOf(z.object({ ID: z.string() }), (reply) => reply.ID);
 const allocationList = z.array(allocations.one).nullable();
@@ -107,6 +108,16 @@ export class Nomad {
     return Number((await this.http.send(call)).headers['x-nomad-index']);
   }
 
+  /** The Raft index of the latest change to a namespace. Nothing if a proxy keeps it from us. */
+  async namespacesIndex({ stale, ...options }: { stale?: true } & Pick<Call, 'once' | 'signal'> = {}): Promise<
+    number | undefined
+  > {
+    // The prefix keeps the answer empty.
+    const call = { path: '/v1/namespaces', query: { prefix: '.', stale }, ...options };
+    const response = await this.http.send(call).catch(ignoring((error) => !error.transient));
+    return Number(response?.headers['x-nomad-index']) || undefined;
+  }
+
   async setEligible(id: string, eligible: boolean): Promise<void> {
     const body = { NodeID: id, Eligibility: eligible ? 'eligible' : 'ineligible' };
     await this.change({ path: path`/v1/node/${id}/eligibility`, body }).catch(ignoringVanished);
@@ -138,7 +149,7 @@ export class Nomad {
   forEachAllocation(take: (allocation: Allocation) => void): Promise<void> {
     const filter = 'ClientStatus != "complete" and ClientStatus != "failed" and ClientStatus != "lost"';
     const query = { namespace: '*', resources: true, task_states: false, filter };
-    return this.forEach('/v1/allocations', query, allocations, take);
+    return forEachListed(this.http, this.clock, { path: '/v1/allocations', query, reply: allocations }, take);
   }
 
   async allocationsOn(nodeId: string): Promise<Allocation[]> {
@@ -172,8 +183,14 @@ export class Nomad {
     return this.log(allocation, task, 'stdout', -1).catch(notYet).then(Boolean);
   }
 
-  /** A task's log from byte `offset`, or its last `-offset` bytes. */
-  async log({ id, namespace }: Allocation, task: string, type: 'stdout' | 'stderr', offset: number): Promise<Buffer> {
+  /** A task's log from byte `offset`, or its last `-offset` bytes. It gives no more than `firstBytes`. */
+  async log(
+    { id, namespace }: Allocation,
+    task: string,
+    type: 'stdout' | 'stderr',
+    offset: number,
+    firstBytes = LOG_BYTES,
+  ): Promise<Buffer> {
     const query = {
       namespace,
       task,
@@ -182,7 +199,8 @@ export class Nomad {
       origin: offset < 0 ? 'end' : 'start',
       offset: Math.abs(offset),
     };
-    return (await this.http.send({ path: path`/v1/client/fs/logs/${id}`, query, once: true, timeoutMs: 5000 })).body;
+    const call = { path: path`/v1/client/fs/logs/${id}`, query, firstBytes, once: true, timeoutMs: 5000 };
+    return (await this.http.send(call)).body;
   }
 
   /** What one folder of an allocation holds. */
@@ -285,36 +303,10 @@ export class Nomad {
     return this.http.send({ method: 'POST', fenced: true, ...call });
   }
 
-  private async list<F, T>(listPath: string, query: Query, reply: Reply<F, T>): Promise<T[]> {
+  private async list<F extends { ID: string }, T>(listPath: string, query: Query, reply: Reply<F, T>): Promise<T[]> {
     const items: T[] = [];
-    await this.forEach(listPath, query, reply, (item) => items.push(item));
+    await forEachListed(this.http, this.clock, { path: listPath, query, reply }, (item) => items.push(item));
     return items;
-  }
-
-  /** Only the first item of each page is checked, and the next page is fetched while this one is read. */
-  private async forEach<F, T>(
-    listPath: string,
-    query: Query,
-    { fields, read }: Reply<F, T>,
-    take: (item: T) => void,
-  ): Promise<void> {
-    const page = z.union([z.tuple([fields], z.custom<F>()), z.tuple([]), z.null()]);
-    const call = (token?: string): Call => ({
-      path: listPath,
-      query: { ...query, per_page: PAGE_SIZE, next_token: token },
-    });
-    const seen = new Set<string>();
-    for (let next: Promise<HttpResponse> | undefined = this.http.send(call()); next;) {
-      const { headers, body }: HttpResponse = await next;
-      const token = headers['x-nomad-nexttoken']?.toString();
-      if (token && seen.has(token)) throw new ApiError('Nomad', `GET ${listPath}`, 200, 'its pages run in a circle');
-      if (token) seen.add(token);
-      next = token ? this.http.send(call(token)) : undefined;
-      next?.catch(() => undefined);
-      // Lets that request leave before the long decoding.
-      if (next) await this.clock.sleep(0);
-      for (const each of this.http.decode(call(), body.toString(), page) ?? []) take(read(each));
-    }
   }
 }
 

@@ -4,13 +4,25 @@ import { z } from 'zod';
 import type { Allocation } from '../model/cluster';
 import { runAction } from './actions';
 import { ApiError, ignoring, path, type Call, type Http } from './http';
-import { type JobDocument, refOf } from './job-document';
+import { jobDocument, type JobDocument, refOf } from './job-document';
 
 const NOTHING = 'nomad-maintenance-probe';
 const NO_NODE = '00000000-0000-0000-0000-000000000000';
 const NO_INDEX = Number.MAX_SAFE_INTEGER;
 
+/** It would be valid, but is only ever sent with an index that no job has. */
+const probeJob = (Namespace: string): JobDocument =>
+  jobDocument.parse({
+    ID: NOTHING,
+    Namespace,
+    Type: 'batch',
+    TaskGroups: [{ Name: NOTHING, Tasks: [{ Name: NOTHING, Driver: 'exec' }] }],
+  });
+
 export class Probes {
+  /** From Nomad 1.11.2 a policy may grant the parts of `submit-job` one by one. */
+  private grantsParts = false;
+
   constructor(private readonly http: Http) {}
 
   /** The text of each of the token's policies, or why nothing limits it. */
@@ -30,15 +42,19 @@ export class Probes {
         this.http.json({ path: path`/v1/acl/policy/${Name}` }, z.object({ Rules: z.string() })),
       ),
     );
+    this.grantsParts = rules.some(({ Rules }) => Rules.includes('evaluate-job'));
     return rules.map(({ Rules }) => Rules);
   }
 
-  /** The token's name, and when it expires, if it has these and may read them. */
+  /** The token's name, and when it expires, if it has these and may read them. One that Nomad rejects has expired. */
   async token(): Promise<{ name?: string; expiresAt: number }> {
     const reply = z.object({ Name: z.string().nullish(), ExpirationTime: z.string().nullish() }).nullable();
     const self = await this.http
       .json({ path: '/v1/acl/token/self' }, reply)
       .catch(ignoring((error) => !error.transient));
+    // A workload's identity is good, and yet has no token to read.
+    if (self === undefined && !(await this.allowed({ path: '/v1/nodes', query: { per_page: 1 } })))
+      return { expiresAt: 0 };
     const time = Date.parse(self?.ExpirationTime ?? '');
     const name = self?.Name || undefined;
     return { name: name === 'ACLs disabled token' ? undefined : name, expiresAt: time > 0 ? time : Infinity };
@@ -57,9 +73,16 @@ export class Probes {
     return this.allowed({ method: 'POST', path: `/v1/node/${NO_NODE}/eligibility`, body });
   }
 
-  submitsJobs(namespace: string): Promise<boolean> {
-    const body = { JobID: NOTHING };
-    return this.allowed({ method: 'POST', path: `/v1/job/${NOTHING}/evaluate`, query: { namespace }, body });
+  async submitsJobs(namespace: string): Promise<boolean> {
+    const job = `/v1/job/${NOTHING}`;
+    const Job = probeJob(namespace);
+    const may = (action: string, body: object = { JobID: NOTHING }): Promise<boolean> =>
+      this.allowed({ method: 'POST', path: `${job}/${action}`, query: { namespace }, body });
+    if (!(await may('evaluate'))) return false;
+    if (!this.grantsParts) return true;
+    const purges = this.allowed({ method: 'DELETE', path: job, query: { namespace, purge: true } });
+    const parts = [this.registersJob(Job), may('plan', { Job }), may('revert'), may('stable'), purges];
+    return (await Promise.all(parts)).every(Boolean);
   }
 
   stopsAllocationsLike({ id, namespace }: Allocation): Promise<boolean> {

@@ -1,6 +1,6 @@
 // What Nomad and Consul both say about their servers, at the same paths.
 import { z } from 'zod';
-import { hostInUrl, ignoring, type Http } from './http';
+import { hostInUrl, ignoring, type ApiError, type Http } from './http';
 import type { HttpResponse } from './transport';
 
 export interface RaftState {
@@ -46,8 +46,8 @@ export class Raft {
   private async readAutopilot(): Promise<RaftState['autopilot']> {
     if (this.autopilotDenied) return undefined;
     const call = { path: '/v1/operator/autopilot/health', alsoGood: tellsOfSickServer };
-    const reply = await this.http.json(call, autopilotReply).catch(ignoring((error) => !error.transient));
-    this.autopilotDenied = !reply;
+    const lasts = (error: ApiError): boolean => ((this.autopilotDenied = error.denied), !error.transient);
+    const reply = await this.http.json(call, autopilotReply).catch(ignoring(lasts));
     return reply && new Map((reply.Servers ?? []).map((server) => [server.Address, server]));
   }
 }

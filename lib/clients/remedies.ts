@@ -34,6 +34,9 @@ export function remedyFor(service: 'Nomad' | 'Consul', { url, proxy, status, tex
   }
   if (status === 401) return `something in front of ${service} asks for a password: set ${auth} to user:password`;
   if (status === 403) return `check ${token} and its policy; examples/acl has the least that works${bypass}`;
+  if (status < 300)
+    return `check that ${address} is ${service}'s HTTP API; Nomad lists a very large cluster in pages only from 1.10.2`;
+  if (/no path to region/i.test(text)) return "check NOMAD_REGION or the cluster's region, and that its servers are up";
   if (status < 400) return `redirects are not followed: set ${address} to the final address`;
   if (/HTTPS server/.test(text)) return `start ${address} with https://`;
   return proxy && status > 500 ? `check ${address} or the cluster's address${bypass}` : undefined;

@@ -1,12 +1,35 @@
 import { pipeline, type Readable } from 'node:stream';
-import { createGunzip } from 'node:zlib';
+import { createGunzip, gunzipSync } from 'node:zlib';
+import { attempt } from 'es-toolkit';
 import { WebSocket, type Dispatcher } from 'undici';
 import { formatDuration } from '../model/words';
 import { Routes, type RouteOptions, type TlsOptions } from './routes';
-import { StreamRefused, type Closing, type HttpRequest, type HttpResponse, type Transport } from './transport';
+import {
+  bytesAllowed,
+  MB,
+  StreamRefused,
+  type Closing,
+  type HttpRequest,
+  type HttpResponse,
+  type Transport,
+} from './transport';
 
 /** It goes on while the reader rests, or a large wave's events would fall seconds behind. */
 const UNPACKING = { chunkSize: 1024 * 1024, readableHighWaterMark: 4 * 1024 * 1024 };
+
+type Head = Omit<HttpResponse, 'body'>;
+
+function unpacked(head: Head, bytes: Buffer, limit: number): HttpResponse {
+  const cut = bytes.length > limit;
+  if (head.headers['content-encoding'] !== 'gzip' || bytes.length === 0)
+    return { body: cut ? bytes.subarray(0, limit) : bytes, cut, ...head };
+  try {
+    if (!cut) return { body: gunzipSync(bytes, { maxOutputLength: limit }), cut, ...head };
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== 'ERR_BUFFER_TOO_LARGE') throw error;
+  }
+  return { body: Buffer.alloc(0), cut: true, ...head };
+}
 
 export class UndiciTransport implements Transport {
   private readonly routes: Routes;
@@ -26,7 +49,8 @@ export class UndiciTransport implements Transport {
       if (request.signal?.aborted) throw new Error('it was cancelled');
       const [dispatcher, options] = this.prepare(request);
       const chunks: Buffer[] = [];
-      let head: Omit<HttpResponse, 'body'>;
+      let length = 0;
+      let head: Head;
       let exchange: Dispatcher.DispatchController | undefined;
       let late: Error | undefined;
       const giveUp = (why: string): void => {
@@ -37,12 +61,25 @@ export class UndiciTransport implements Transport {
       const cancel = (): void => giveUp('it was cancelled');
       const timer = setTimeout(giveUp, request.timeoutMs, `no answer in ${request.timeoutMs} ms`);
       const end = (): void => (clearTimeout(timer), request.signal?.removeEventListener('abort', cancel));
+      const finish = (): void => {
+        end();
+        const [error, response] = attempt<HttpResponse, Error>(() =>
+          unpacked(head, Buffer.concat(chunks), bytesAllowed(request, head.status)),
+        );
+        if (response) resolve(response);
+        else reject(error);
+      };
       request.signal?.addEventListener('abort', cancel);
       dispatcher.dispatch(options, {
         onRequestStart: (controller) => (late ? controller.abort(late) : void (exchange = controller)),
         onResponseStart: (_, status, headers) => void (head = { status, headers }),
-        onResponseData: (_, chunk) => void chunks.push(chunk),
-        onResponseEnd: () => (end(), resolve({ body: Buffer.concat(chunks), ...head })),
+        onResponseData: (controller, chunk) => {
+          chunks.push(chunk);
+          if ((length += chunk.length) <= bytesAllowed(request, head.status)) return;
+          finish();
+          controller.abort(new Error('it is too long'));
+        },
+        onResponseEnd: finish,
         onResponseError: (_, error) => (end(), reject(error)),
       });
     });
@@ -50,23 +87,29 @@ export class UndiciTransport implements Transport {
 
   async *stream(request: HttpRequest): AsyncIterable<Buffer> {
     const { signal, timeoutMs } = request;
-    const headers = { ...request.headers, 'accept-encoding': 'gzip' };
     const limits = { signal, headersTimeout: timeoutMs, bodyTimeout: timeoutMs };
     const [dispatcher, options] = this.prepare(request);
-    const response = await dispatcher.request({ ...options, headers, ...limits });
+    const response = await dispatcher.request({ ...options, ...limits });
     // The loop below reports errors; these keep one that comes after it has ended from ending the process.
     const body: Readable =
       response.headers['content-encoding'] === 'gzip'
         ? pipeline(response.body[Symbol.asyncIterator](), createGunzip(UNPACKING), () => undefined)
         : response.body.on('error', () => undefined);
-    let rest: Buffer = Buffer.alloc(0);
+    const { statusCode: status } = response;
+    const limit = bytesAllowed(request, status);
+    let rest: Buffer[] = [];
+    let length = 0;
     for await (const chunk of body as AsyncIterable<Buffer>) {
-      const bytes = rest.length > 0 ? Buffer.concat([rest, chunk]) : chunk;
-      const end = response.statusCode === 200 ? bytes.lastIndexOf('\n') : -1;
-      if (end >= 0) yield bytes.subarray(0, end);
-      rest = bytes.subarray(end + 1);
+      const end = status === 200 ? chunk.lastIndexOf('\n') : -1;
+      if (end >= 0) {
+        yield length > 0 ? Buffer.concat([...rest, chunk.subarray(0, end)]) : chunk.subarray(0, end);
+        [rest, length] = [[], 0];
+      }
+      rest.push(chunk.subarray(end + 1));
+      if ((length += chunk.length - end - 1) > limit) break;
     }
-    if (response.statusCode !== 200) throw new StreamRefused(response.statusCode, rest.toString());
+    if (status !== 200) throw new StreamRefused(status, Buffer.concat(rest).toString('utf8', 0, limit));
+    if (length > limit) throw new StreamRefused(status, `a line of more than ${limit / MB} MB`);
   }
 
   converse(

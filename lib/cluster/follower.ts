@@ -1,9 +1,10 @@
 import { changes, type Change } from '../clients/event-stream';
 import { ApiError } from '../clients/http';
 import type { Nomad } from '../clients/nomad';
-import { Bell } from '../model/async';
+import { allOf, Bell, childController } from '../model/async';
 import type { Batching } from '../model/batching';
 import type { Clock } from '../model/clock';
+import { messageOf } from '../model/words';
 
 /** What a follower keeps true. */
 export interface Followed {
@@ -29,17 +30,24 @@ const LARGE_WAVE_WAITS_MS = 1000;
 const AUDIT_EVERY_MS = 5000;
 /** Far longer than any answer can be on its way. */
 const FORGET_EVERY_MS = 10 * 60_000;
-const DENIED_STREAM_RETRY_MS = 60_000;
+const REFUSED_STREAM_RETRY_MS = 60_000;
+/** From 1.11.2 Nomad denies a stream by ending it unsaid, so this many in a row count as a refusal. */
+const MOST_SILENT_STREAMS = 3;
 
 /** Hears of the cluster's changes by one event stream, and by lists whenever that is broken. */
 export class Follower {
-  /** Told once if the token may not have events. */
-  onStreamDenied?: (error: ApiError) => void;
+  /** Told once if no events are to be had. */
+  onStreamDenied?: (why: { text: string }) => void;
   private readonly bell: Bell;
+  private resumeAt = 0;
   private heardUpTo = 0;
   private heardAt = 0;
   private streaming = false;
-  private streamDenied = false;
+  private refused = false;
+  /** Ends the present stream. */
+  private closer?: AbortController;
+  /** From 1.9.6 a stream tells only of the namespaces that there were when it opened. */
+  private namespacesIndex?: number;
   /** A reload makes up for the breaks before it. */
   private breaks = 0;
   private breaksMadeUp = 0;
@@ -50,7 +58,7 @@ export class Follower {
 
   /** Whether every change is being heard of. */
   get current(): boolean {
-    return this.streaming && this.breaks === this.breaksMadeUp;
+    return this.streaming && !this.closer?.signal.aborted && this.breaks === this.breaksMadeUp;
   }
 
   /** A change may have been missed, so a reload is due. */
@@ -59,7 +67,8 @@ export class Follower {
   /** Resolves after the first load, and goes on until `signal` aborts. */
   async follow(signal: AbortSignal): Promise<void> {
     // The stream opens first, so that no change falls between it and the lists.
-    void this.stream(await this.use.nomad.nodesIndex(), signal);
+    this.resumeAt = await this.use.nomad.nodesIndex();
+    void this.keepStreaming(signal);
     signal.addEventListener('abort', () => (this.bell.ring(), this.bell.silence()));
     await this.bell.wait(STREAM_OPENS_WITHIN_MS);
     this.bell.silence();
@@ -81,37 +90,71 @@ export class Follower {
     return this.current && this.heardUpTo >= index;
   }
 
-  private async stream(from: number, signal: AbortSignal): Promise<void> {
-    const { nomad, clock, batching, followed } = this.use;
-    for (let index = from; !signal.aborted;) {
-      let restMs = 1000;
-      try {
-        for await (const batch of changes(nomad.http, index, signal)) {
-          if (!this.streaming) this.streamHasOpened();
-          for (const change of batch) {
-            followed.take(change);
-            index = change.index;
-          }
-          this.heardUpTo = index;
-          this.heardAt = clock.now();
-          // Whoever waits then looks once at many changes.
-          await batching.gather(STREAM_QUIET_MS / 2);
-        }
-      } catch (error) {
-        // Lists stand in until it is open again.
-        if (error instanceof ApiError && error.denied && !nomad.http.renewToken()) {
-          if (!this.streamDenied) this.onStreamDenied?.(error);
-          this.streamDenied = true;
-          restMs = DENIED_STREAM_RETRY_MS;
-        }
-      }
+  /** Whether the stream tells of every namespace that there is now. If one has come since, it is opened again. */
+  async coversNamespaces(): Promise<boolean> {
+    const { closer, namespacesIndex: known } = this;
+    if (known === undefined) return false;
+    const index = await this.use.nomad.namespacesIndex();
+    if (index !== undefined && index > known) closer?.abort();
+    return index !== undefined && index <= known;
+  }
+
+  private async keepStreaming(signal: AbortSignal): Promise<void> {
+    const { nomad, clock } = this.use;
+    for (let silent = 0, isFirst = true; !signal.aborted; isFirst = false) {
+      const closer = childController(signal);
+      const { reached, error } = await this.stream(closer);
+      const isOurDoing = closer.signal.aborted;
+      silent = this.streaming ? 0 : silent + Number(reached);
       this.streaming = false;
-      await clock.sleep(restMs, signal);
+      closer.abort();
+      if (isOurDoing) continue;
+      // Lists stand in until it is open again.
+      if (isFirst) this.bell.ring();
+      // A line that is too long would come again at once.
+      const isPlain = reached && error instanceof ApiError && (error.denied || error.status === 200);
+      const isRefused = (isPlain || silent >= MOST_SILENT_STREAMS) && !nomad.http.renewToken();
+      if (isRefused) {
+        this.onStreamDenied?.({
+          text: error instanceof ApiError ? error.text : error ? messageOf(error) : 'it ends at once',
+        });
+        this.onStreamDenied = undefined;
+        this.refused = true;
+      }
+      await clock.sleep(isRefused ? REFUSED_STREAM_RETRY_MS : 1000, signal);
+    }
+  }
+
+  /** Takes in one stream, to its end. `reached` is whether Nomad answered just before, so that no outage is to blame. */
+  private async stream(closer: AbortController): Promise<{ reached: boolean; error?: unknown }> {
+    const { nomad, clock, batching, followed } = this.use;
+    const { signal } = closer;
+    let reached = false;
+    try {
+      // Stale, since the stream's server goes by what it knows itself.
+      this.namespacesIndex = await nomad.namespacesIndex({ stale: true, once: true, signal });
+      this.closer = closer;
+      reached = true;
+      for await (const batch of changes(nomad.http, this.resumeAt, signal)) {
+        if (!this.streaming) this.streamHasOpened();
+        for (const change of batch) {
+          followed.take(change);
+          this.resumeAt = change.index;
+        }
+        this.heardUpTo = this.resumeAt;
+        this.heardAt = clock.now();
+        // Whoever waits then looks once at many changes.
+        await batching.gather(STREAM_QUIET_MS / 2);
+      }
+      return { reached };
+    } catch (error) {
+      return { reached, error };
     }
   }
 
   private streamHasOpened(): void {
     this.streaming = true;
+    this.refused = false;
     this.noteBreak();
     this.bell.ring();
   }
@@ -124,12 +167,12 @@ export class Follower {
         followed.forgetOld();
         forgotAt = clock.now();
       }
-      // A break is short, but a denial lasts for the whole run.
-      const listsEveryMs = (1000 + followed.countAllocations() / 10) * (this.streamDenied ? 3 : 1);
+      // A break is short, but a refusal may last for the whole run.
+      const listsEveryMs = (1000 + followed.countAllocations() / 10) * (this.refused ? 3 : 1);
       await this.bell.wait(this.current ? AUDIT_EVERY_MS : listsEveryMs);
       if (signal.aborted) return;
       // The run's own requests report a lasting failure.
-      await (this.current ? followed.audit(turn) : this.reload()).catch(this.noteBreak);
+      await (this.current ? allOf(followed.audit(turn), this.coversNamespaces()) : this.reload()).catch(this.noteBreak);
     }
   }
 

@@ -51,6 +51,16 @@ const MOST_READ_FOR_TEMPLATES = 100;
 
 const isOurs = (job: string): boolean => isParkedJobId(jobRef(job).jobId);
 
+/** Shares one read for each key. A failure is not kept. */
+function readOnce<T>(reads: Map<string, Promise<T>>, key: string, read: () => Promise<T>): Promise<T> {
+  const known = reads.get(key);
+  if (known) return known;
+  const result = read();
+  reads.set(key, result);
+  result.catch(() => reads.get(key) === result && reads.delete(key));
+  return result;
+}
+
 /** The mirror, with what fills it: Nomad's lists, single reads and events. */
 export class View extends Mirror {
   readonly follower: Follower;
@@ -66,7 +76,7 @@ export class View extends Mirror {
   /** How long the copies of each job may take to stop. It outlasts the job. */
   private readonly stopTimes = new Map<string, number>();
   private readonly skeletons = new Map<string, JobDocument>();
-  private readonly jobReads = new Map<string, Promise<void>>();
+  private readonly jobReads = new Map<string, Promise<unknown>>();
   private readonly namespaceReads = new Map<string, Promise<void>>();
   private readonly readerSearches = new Map<string, Promise<void>>();
   private readonly versionsRead = new Map<string, { readonly state: string; readonly at: number }>();
@@ -91,7 +101,10 @@ export class View extends Mirror {
       countAllocations: (): number => this.allocations.size,
     };
     this.follower = new Follower({ nomad, clock, batching, followed });
-    this.hearAllocations = batching.shared(async () => this.follower.catchUp(await nomad.allocationsIndex()));
+    this.hearAllocations = batching.shared(async () => {
+      const [index, covers] = await Promise.all([nomad.allocationsIndex(), this.follower.coversNamespaces()]);
+      return covers && this.follower.catchUp(index);
+    });
     this.hearNodes = batching.shared(async () => this.follower.catchUp(await nomad.nodesIndex()));
     this.onVanished = ({ nodeId, job }) => {
       const until = clock.now() + Math.max(LEAST_STOP_MS, this.stopTimes.get(job) ?? 0) + STOP_MARGIN_MS;
@@ -145,11 +158,7 @@ export class View extends Mirror {
 
   /** Reads each job once; events keep it true from then on. */
   async loadJobs(keys: Iterable<string>): Promise<void> {
-    await eachAtOnce(new Set(keys), (key) => {
-      const read = this.jobReads.get(key) ?? this.refreshJob(key).then(() => undefined);
-      this.jobReads.set(key, read);
-      return read;
-    });
+    await eachAtOnce(new Set(keys), (key) => readOnce(this.jobReads, key, () => this.refreshJob(key)));
   }
 
   async loadJobsOn(nodes: readonly NodeRef[]): Promise<void> {
@@ -179,12 +188,7 @@ export class View extends Mirror {
       const found = unread.length > 1 ? await jobsThatMayRead(this.nomad.http, namespace) : undefined;
       await this.loadJobs(found ? unread.filter((job) => found.has(job)) : unread.slice(0, MOST_READ_FOR_TEMPLATES));
     };
-    const search = this.readerSearches.get('*') ?? this.readerSearches.get(namespace) ?? load();
-    this.readerSearches.set(namespace, search);
-    return search.catch((error: unknown) => {
-      this.readerSearches.delete(namespace);
-      throw error;
-    });
+    return this.readerSearches.get('*') ?? readOnce(this.readerSearches, namespace, load);
   }
 
   /** A member of a set may have no copy that runs, and then only the list of jobs shows it. */
@@ -198,9 +202,7 @@ export class View extends Mirror {
         ...running.map(({ job }) => job),
       ]);
     };
-    const read = this.namespaceReads.get(namespace) ?? load();
-    this.namespaceReads.set(namespace, read);
-    return read;
+    return readOnce(this.namespaceReads, namespace, load);
   }
 
   /** A node's meta can change at any time. */
@@ -210,6 +212,7 @@ export class View extends Mirror {
     if (now - (this.ruleReads.get(key)?.at ?? -Infinity) > RULES_FRESH_FOR_MS) {
       const read = ruledOutBy(this.nomad, rule, [...this.nodes.keys()]).then((ids) => this.ruledOut.set(key, ids));
       this.ruleReads.set(key, { read, at: now });
+      read.catch(() => this.ruleReads.delete(key));
     }
     await this.ruleReads.get(key)?.read;
   }
@@ -272,6 +275,11 @@ export class View extends Mirror {
   /** Likewise. Gives those that have not ended. */
   async confirmAllocationsOn({ id }: NodeRef): Promise<Allocation[]> {
     if (this.batching.manyInFlight && this.current && (await this.hearAllocations())) return this.allocationsOn(id);
+    return this.readAllocationsOn({ id });
+  }
+
+  /** Nomad's own word, however large the wave: for what a task or a verdict rests on. */
+  async readAllocationsOn({ id }: Pick<NodeRef, 'id'>): Promise<Allocation[]> {
     return (await this.refreshAllocationsOn(id)).filter((allocation) => !hasEnded(allocation));
   }
 
@@ -325,6 +333,7 @@ export class View extends Mirror {
     for (const evaluation of blocked) this.takeEvaluation(evaluation);
     this.jobReads.clear();
     this.namespaceReads.clear();
+    this.readerSearches.clear();
     this.detailed.clear();
     const watched = [...this.listeners.keys()].filter((key) => key.includes('/'));
     const system = this.systemJobs().map((job) => job.key);

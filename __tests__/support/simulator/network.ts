@@ -1,5 +1,6 @@
 // One process's view of the world: a clock and a transport that can be killed, frozen and made to fail.
 import {
+  bytesAllowed,
   StreamRefused,
   type Closing,
   type HttpRequest,
@@ -10,6 +11,7 @@ import type { Clock } from '../../../lib/model/clock';
 import { ApiAnswer } from './api';
 import { runAction } from './hosts/actions';
 import { BlockingQueries } from './nomad/blocking';
+import { subscribe } from './nomad/events';
 import { outageOf } from './nomad/servers';
 import type { Random } from './random';
 import type { Actor } from './state';
@@ -199,7 +201,11 @@ export class Link implements Transport, Clock {
         settle(world.delay('network'), () => {
           if (typeof answer === 'string')
             reject(new Error(answer === 'reset' ? 'read ECONNRESET' : 'connect ECONNREFUSED'));
-          else resolve({ status: answer.status, headers: answer.headers, body: Buffer.from(answer.text) });
+          else {
+            const { status, headers, text } = answer;
+            const [whole, limit] = [Buffer.from(text), bytesAllowed(request, status)];
+            resolve({ status, headers, body: whole.subarray(0, limit), cut: whole.length > limit });
+          }
         });
       };
       world.time.after(world.delay('network') + (fault?.delayMs ?? 0), () => network.blocking.hold(request, arrive));
@@ -215,6 +221,10 @@ export class Link implements Transport, Clock {
     if (fault?.answer === 'reset') throw new Error('read ECONNRESET');
     if (fault?.answer instanceof ApiAnswer) throw new StreamRefused(fault.answer.status, fault.answer.text);
     if (outageOf(world)) throw new Error('connect ECONNREFUSED');
+    if (world.traits.has('garblesStreamProtocol'))
+      throw new Error('Response does not match the HTTP/1.1 protocol (Invalid HTTP version)');
+    if (world.denied.has('events') && world.traits.has('answersStreamFirst')) return;
+    if (world.denied.has('events')) throw new StreamRefused(500, 'Permission denied');
 
     const arrived: (string | Error)[] = [];
     let wake = (): void => undefined;
@@ -229,9 +239,10 @@ export class Link implements Transport, Clock {
       send('{}');
       stopBeating = world.time.after(HEARTBEAT_MS, beat);
     };
+    let unsubscribe = (): void => undefined;
     const close = (): void => {
       stopBeating();
-      world.store.subscribers.delete(send);
+      unsubscribe();
       network.streams.delete(stream);
       this.onDeath.delete(close);
     };
@@ -253,8 +264,7 @@ export class Link implements Transport, Clock {
     else {
       beat();
       const index = network.replaysEvents ? 0 : Number(/[?&]index=(\d+)/.exec(request.url)?.[1] ?? 0);
-      for (const line of world.store.backlog(index)) send(line);
-      world.store.subscribers.add(send);
+      unsubscribe = subscribe(world, index, send);
       network.streams.add(stream);
     }
     try {

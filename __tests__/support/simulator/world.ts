@@ -88,7 +88,7 @@ export class World {
   /** How a job's action goes in a copy, if it does not just pass. */
   actionOn: (alloc: Alloc, name: string) => ActionAnswer | undefined = () => undefined;
   /** The capabilities that the token lacks. */
-  readonly denied = new Set<'alloc-exec' | 'read-fs' | 'list-jobs'>();
+  readonly denied = new Set<'alloc-exec' | 'read-fs' | 'list-jobs' | 'events'>();
 
   /** The latest node of each name. */
   readonly machines = new Map<string, Node>();
@@ -210,6 +210,7 @@ export class World {
     const outage = port === '8500' ? undefined : outageOf(this);
     if (outage) return outage === 'refused' ? outage : new ApiAnswer(500, 'No cluster leader');
     const request = { method, host, path, query: new URLSearchParams(query), body: body ? JSON.parse(body) : {}, by };
+    if ((request.query.get('region') ?? 'global') !== 'global') return new ApiAnswer(500, 'No path to region');
     try {
       return dispatch(port === '8500' ? this.consul : this.nomad, request);
     } catch (error) {

@@ -75,9 +75,12 @@ export class TaskLogs {
     if (stream.result !== undefined) return stream;
     if (skipping && !last) return undefined;
     const bytes = await this.nomad
-      .log(allocation, task, type, skipping ? -TAIL_BYTES : stream.offset)
+      .log(allocation, task, type, skipping ? -TAIL_BYTES : stream.offset, Math.max(this.limits.bytes, TAIL_BYTES))
       .catch(ignoringSilentNode);
-    this.take(stream, bytes ?? Buffer.alloc(0), last);
+    // The answer may have been cut short of the log's end.
+    const isCut = !skipping && (bytes?.length ?? 0) >= this.limits.bytes;
+    this.take(stream, bytes ?? Buffer.alloc(0), last && !isCut);
+    if (isCut) return this.readOn(allocation, task, type, last);
     return bytes && stream.offset < this.limits.bytes ? stream : undefined;
   }
 

@@ -88,7 +88,7 @@ export class AheadScripts {
       const resumed = aheadOf(terms, records.of(node)) !== undefined;
       const { parked } = records.of(node) ?? {};
       const own = parked?.jobId.startsWith(job.idPrefix(node, script)) ? parked : undefined;
-      await view.confirmAllocationsOn(node);
+      await view.readAllocationsOn(node);
       const late = await this.use.tasks.outwait(node, haltableWaits, terms.patienceForTasksMs, own);
       if (late) throw taskAtWork(node, late);
       reporter.step(script, [node]);

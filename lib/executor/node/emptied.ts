@@ -54,7 +54,7 @@ export class EmptiedHandler {
     await this.startConsulMaintenance(turn);
     // In this order, since nothing can be placed after the cordon has been seen.
     const node = await view.confirmNode(turn.node);
-    const busy = (await view.confirmAllocationsOn(turn.node)).some((each) => mustLeave(policy, each));
+    const busy = (await view.readAllocationsOn(turn.node)).some((each) => mustLeave(policy, each));
     if (!isReady(node) || node.eligible || busy) return turn.emptyAgain();
     if (await this.outwaitTasks(node)) return;
     if (node.draining && node.lastDrain?.run === terms.name) await this.letDrainComplete(node);

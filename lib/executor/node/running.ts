@@ -133,7 +133,7 @@ export class RunningHandler {
     const { terms, view, journal } = this.use;
     // In this order, since nothing can be placed after the cordon has been seen.
     const [node] = await Promise.all([view.confirmNode(ref), journal.refresh()]);
-    const allocations = await view.confirmAllocationsOn(ref);
+    const allocations = await view.readAllocationsOn(ref);
     if (!terms.policy.drains) return isReady(node);
     if (await outwaitPurged(this.use, ref)) return this.isClosedAndEmpty(ref);
     return isReady(node) && !node.eligible && !allocations.some((each) => mustLeave(terms.policy, each));

@@ -177,6 +177,7 @@ export function renderEvent(Type: string, Index: number, item: Changed): Json {
     Topic,
     Type,
     Key,
+    Namespace: item.kind === 'node' ? '' : item.spec.Namespace,
     Index,
     Payload: { [Topic]: body },
   });

@@ -1,6 +1,5 @@
 // Nomad's HTTP API, with ACLs off.
 import { ApiAnswer, type ApiRequest, type Route, Silence } from '../api';
-import { compileFilter } from '../filter';
 import { listFolder } from '../hosts/data';
 import { isPassing } from '../hosts/health';
 import { checksOf, keyOf } from '../spec';
@@ -10,6 +9,7 @@ import { failDeployment, promote, setPaused } from './deployments';
 import { evict } from './drainer';
 import { dryRun, findJob, purge, register, revert, scale } from './jobs';
 import { purgeNode, setDrain, setEligible } from './nodes';
+import { BY_CREATION, byCreation, byId, page } from './pages';
 import { allocStub, deploymentJson, evaluationJson, fullAlloc, fullNode, nodeStub, variableJson } from './render';
 import { evaluate } from './scheduler';
 import { serverRoutes } from './servers';
@@ -39,45 +39,6 @@ export function nomadRoutes(world: World): Route[] {
     ...serverRoutes(world),
   ];
 }
-
-/** One page of `items`, which are in the order of their tokens. */
-function page<T>(
-  world: World,
-  { query }: ApiRequest,
-  items: readonly T[],
-  view: { token(item: T): string; shown?(item: T): boolean; filtered?(item: T): unknown; stub(item: T): unknown },
-  index = world.store.index,
-): ApiAnswer {
-  const filter = query.get('filter');
-  const test = filter ? compileFilter(filter, world.legacy) : undefined;
-  const size = Math.min(
-    Number(query.get('per_page')) || Infinity,
-    query.has('per_page') ? world.largestPage : Infinity,
-  );
-  const from = query.get('next_token') ?? '';
-  let at = 0;
-  for (let end = items.length; at < end;) {
-    const middle = (at + end) >> 1;
-    if (view.token(items[middle]!) < from) at = middle + 1;
-    else end = middle;
-  }
-  const headers: Record<string, string> = { 'x-nomad-index': String(index) };
-  const stubs: unknown[] = [];
-  for (; at < items.length; at++) {
-    const item = items[at]!;
-    if (view.shown?.(item) === false) continue;
-    const stub = view.stub(item);
-    if (test && !test(view.filtered?.(item) ?? stub)) continue;
-    if (stubs.length === size) {
-      headers['x-nomad-nexttoken'] = view.token(item);
-      break;
-    }
-    stubs.push(stub);
-  }
-  return new ApiAnswer(200, JSON.stringify(stubs), headers);
-}
-
-const byId = <T extends { id: string }>(items: Iterable<T>): T[] => [...items].sort((a, b) => (a.id < b.id ? -1 : 1));
 
 function nodeRoutes(world: World): Route[] {
   const { store } = world;
@@ -143,7 +104,9 @@ function allocRoutes(world: World): Route[] {
       request,
       store.allocList,
       {
-        token: (each) => String(each.serial).padStart(9, '0'),
+        byIndex: true,
+        // Nomad orders those of one index by their IDs, and this list by their placement.
+        token: ({ createIndex, serial, id }) => `${createIndex}.${String(serial).padStart(9, '0')}.${id}`,
         shown: (each) => !each.collected && (everywhere || inNamespace(request, each.spec.Namespace)),
         stub: (each) => allocStub(each, resources, states),
       },
@@ -304,21 +267,28 @@ function variableRoutes(world: World): Route[] {
 function otherRoutes(world: World): Route[] {
   const { store } = world;
   const deployments = (request: ApiRequest): ApiAnswer =>
-    page(world, request, byId(store.deployments.values()), {
-      token: ({ id }) => id,
+    page(world, request, byCreation(store.deployments.values()), {
+      ...BY_CREATION,
       shown: ({ spec }) => inNamespace(request, spec.Namespace),
       stub: deploymentJson,
     });
+  const namespaces = ({ query }: ApiRequest): ApiAnswer => {
+    const names = [...store.namespaces].filter((name) => name.startsWith(query.get('prefix') ?? ''));
+    const headers = { 'x-nomad-index': String(store.namespacesIndex) };
+    return new ApiAnswer(200, JSON.stringify(names.map((Name) => ({ Name }))), headers);
+  };
   const evaluations = (request: ApiRequest): ApiAnswer => {
     const status = request.query.get('status');
     const matching = [...store.evaluations.values()].filter((each) => !status || each.status === status);
-    return page(world, request, byId(matching), {
-      token: ({ id }) => id,
+    return page(world, request, byCreation(matching), {
+      ...BY_CREATION,
       shown: ({ spec }) => inNamespace(request, spec.Namespace),
       stub: evaluationJson,
     });
   };
   return [
+    ['GET', /^\/v1\/namespaces$/, namespaces],
+    ['WRITE', /^\/v1\/namespace\/([^/]+)$/, (_, name) => store.addNamespace(name)],
     ['GET', /^\/v1\/evaluations$/, evaluations],
     ['GET', /^\/v1\/deployments$/, deployments],
     [

@@ -21,6 +21,9 @@ export class Store {
   index = 10;
   nodesIndex = 10;
   allocsIndex = 10;
+  namespacesIndex = 1;
+  /** Here a job brings its own into being. */
+  readonly namespaces = new Set(['default']);
   readonly nodes = new Map<string, Node>();
   readonly jobs = new Map<string, Job>();
   readonly allocs = new Map<string, Alloc>();
@@ -42,6 +45,7 @@ export class Store {
 
   /** One Raft entry. Without a type it gives no events, as some entries do not. */
   commit(type: string | undefined, changed: readonly Changed[]): number {
+    for (const item of changed) if (item.kind === 'job') this.addNamespace(item.spec.Namespace);
     const index = ++this.index;
     for (const item of changed) {
       if (item.kind === 'job') item.spec.ModifyIndex = index;
@@ -60,6 +64,11 @@ export class Store {
       for (const send of this.subscribers) send(line);
     }
     return index;
+  }
+
+  addNamespace(name: string): void {
+    if (!this.namespaces.has(name)) this.namespacesIndex = ++this.index;
+    this.namespaces.add(name);
   }
 
   /** What a new subscriber gets first: from the closest entry that is still there. */
