@@ -172,6 +172,44 @@ test("abort runs afterReturn with the run's revision, and warns if it fails", as
   expect(report.findings).toMatchObject([{ code: 'hook-failed', subject: 'A' }]);
 });
 
+describe('afterReturn, when a release does not know it', () => {
+  const hooks = { afterReturn: 'attach' };
+  const manifest = maintenance('A', {}, { hooks, keepIneligible: true });
+
+  async function released() {
+    const sim = simulation();
+    const ran: unknown[] = [];
+    sim.onHook = ({ env }) => (ran.push(env.MAINTENANCE_NODE_NAME), 0);
+    await sim.apply(manifest);
+    expect((await sim.release('patch')).findings).toMatchObject([{ code: 'hook-not-run', subject: 'A' }]);
+    expect([ran, closedNodes(sim)]).toEqual([[], []]);
+    return { sim, ran };
+  }
+
+  test('is run once by the next apply', async () => {
+    const { sim, ran } = await released();
+
+    const outcomes = [(await sim.apply(manifest)).outcome, (await sim.apply(manifest)).outcome];
+
+    expect([outcomes, ran]).toEqual([['done', 'done'], ['A']]);
+  });
+
+  test('halts that apply if it fails', async () => {
+    const { sim } = await released();
+    sim.onHook = () => 1;
+
+    expect(await sim.apply(manifest)).toMatchObject({ outcome: 'halted', findings: [{ code: 'hook-failed' }] });
+  });
+
+  test('is run by a release that knows it', async () => {
+    const { sim, ran } = await released();
+
+    await sim.release('patch', { hooks, nodes: ['A'] });
+
+    expect(ran).toEqual(['A']);
+  });
+});
+
 test('a node that is released before its job has started keeps the revision that it had passed', async () => {
   const sim = simulation();
   await sim.apply(maintenance('A'));

@@ -6,6 +6,7 @@ import type { Hooks } from '../../manifest/props';
 import { childController } from '../../model/async';
 import type { NodeRef } from '../../model/cluster';
 import { warning } from '../../model/finding';
+import { command } from '../../model/shell';
 import { formatDuration } from '../../model/words';
 import type { Kit } from '../kit';
 import type { Services } from '../services';
@@ -37,9 +38,9 @@ export class HookRunner {
     const { commands, records, reporter } = this.use;
     if (!records.of(node)?.afterReturnOwed) return undefined;
     if (!commands) {
-      const message = `the hook afterReturn was not run for ${node.name}, since only its manifest has the command`;
-      const remedy = 'run it by hand, and next time give the manifest with --source';
-      reporter.addFinding(warning({ code: 'hook-not-run', subject: node.name, message, remedy }));
+      const message = `the hook afterReturn has yet to run for ${node.name}, since only its manifest has the command`;
+      const remedy = `apply or deploy the run again, or run \`${command('release', records.name, node.name)}\` with its manifest as --source`;
+      return void reporter.addFinding(warning({ code: 'hook-not-run', subject: node.name, message, remedy }));
     }
     const failure = await this.run('afterReturn', node);
     if (!failure) await records.update(node, (record) => ({ ...record, afterReturnOwed: undefined }));
@@ -55,8 +56,8 @@ export class HookRunner {
 
   private async run(hook: keyof Hooks, { id, name }: NodeRef): Promise<string | undefined> {
     const { commands, clock, claims, reporter, waits, runHook } = this.use;
-    const command = commands?.[hook];
-    if (!command) return undefined;
+    const script = commands?.[hook];
+    if (!script) return undefined;
     return this.queue(async () => {
       const { signal } = waits;
       signal.throwIfAborted();
@@ -65,7 +66,7 @@ export class HookRunner {
       const limit = childController(signal);
       void clock.sleep(TIME_LIMIT_MS, limit.signal).then(() => limit.abort());
       const onLine = (line: string): void => reporter.emit({ type: 'log', node: { id, name }, task: hook, line });
-      const code = await runHook({ command, env, signal: limit.signal, onLine });
+      const code = await runHook({ command: script, env, signal: limit.signal, onLine });
       const timedOut = limit.signal.aborted;
       limit.abort();
       if (code === 0) return undefined;

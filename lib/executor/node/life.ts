@@ -249,7 +249,6 @@ export const retry = by('retry', (record) => {
 export const withdraw = by('withdraw', (record) => ({
   ...(!passedBefore(record) && NOTHING_EXPECTED),
   ...asBefore(passedBefore(record), record.state === 'done' ? record.message : undefined),
-  afterReturnOwed: undefined,
 }));
 
 /** A person returns it. `mended` is the work that they say it is done with. */

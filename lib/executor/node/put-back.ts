@@ -1,7 +1,7 @@
 import type { NodeUpdate } from '../../journal/run-records';
-import type { NodeRef } from '../../model/cluster';
+import type { NodeRef, Snapshot } from '../../model/cluster';
 import { Problem } from '../../model/finding';
-import type { WorkDigests } from '../../model/node-record';
+import type { NodeRecord, WorkDigests } from '../../model/node-record';
 import type { Cordons } from '../cordons/cordons';
 import type { Kit } from '../kit';
 import type { HookRunner } from '../node-job/hooks';
@@ -13,6 +13,14 @@ interface Uses extends Kit {
   readonly parkedJobs: ParkedJobs;
   readonly hooks: HookRunner;
 }
+
+/** It is back in service, but its `afterReturn` has failed, or was not known to the command that returned it. */
+export const owesOnlyHook = ({ afterReturnOwed, hold, state }: NodeRecord): boolean =>
+  Boolean(afterReturnOwed) && !hold && (state === 'done' || state === 'pending');
+
+/** For a node that is back in service, and is still there. */
+export const isHookDue = ({ nodes }: Snapshot, record: NodeRecord): boolean =>
+  owesOnlyHook(record) && nodes.get(record.id)?.eligible === true;
 
 /** The ways to return a node without waiting for anything on it. */
 export class PutBack {
@@ -30,19 +38,23 @@ export class PutBack {
 
   /** On a person's word. `mended` is the work that they say it is done with. */
   async release(node: NodeRef, mended?: WorkDigests): Promise<void> {
-    const { records, reporter, cordons, parkedJobs, hooks } = this.use;
+    const { records, reporter, cordons, parkedJobs } = this.use;
     await parkedJobs.unpark(node);
     const wasHeld = records.of(node)?.hold !== undefined;
     const open = (await cordons.end(node)) || !wasHeld;
-    const failure = await hooks.afterReturn(node);
-    if (failure) {
-      const remedy = 'mend it, then run the same command again';
-      throw Problem.of({ code: 'hook-failed', subject: node.name, message: `${node.name}: ${failure}`, remedy });
-    }
+    await this.payHook(node);
     await records.update(node, release(mended));
     const held = records.of(node)?.hold !== undefined;
     const message = open || held ? mended && 'mended by hand' : 'it stays cordoned, though not by this run';
     reporter.result(node, { result: held ? 'held' : 'released', message });
+  }
+
+  /** Runs `afterReturn` if it is owed, and throws if it fails. */
+  async payHook(node: NodeRef): Promise<void> {
+    const failure = await this.use.hooks.afterReturn(node);
+    if (!failure) return;
+    const remedy = 'mend it, then run the same command again';
+    throw Problem.of({ code: 'hook-failed', subject: node.name, message: `${node.name}: ${failure}`, remedy });
   }
 
   private async undo(node: NodeRef, transition: NodeUpdate): Promise<void> {

@@ -1,6 +1,6 @@
 import { isRelease, revisionOf } from '../../manifest/kinds';
 import type { Manifest } from '../../manifest/manifest';
-import { childController } from '../../model/async';
+import { childController, eachAtOnce } from '../../model/async';
 import { randomId } from '../../model/clock';
 import { groupKey, type NodeRef } from '../../model/cluster';
 import { canonicalJson, digest } from '../../model/digest';
@@ -13,6 +13,7 @@ import { type Ending, outcomeOf } from '../../planner/outcome';
 import { changesSinceReview, joinedFinding } from '../../planner/review';
 import { mayRetry, triage } from '../../planner/triage';
 import { signatureOf } from '../archive';
+import { isHookDue } from '../node/put-back';
 import { forecast } from '../preflight/forecast';
 import { awaitCapacity } from '../preflight/selection';
 import { noteBeginning, takeUpRecords } from '../rollout/beginning';
@@ -117,6 +118,8 @@ async function planAndRun(
   return run.conclusion.after(async () => {
     await parts.archive.sign(terms, await signatureOf(services));
     await beginRun(preflight, run, plan);
+    const owed = reader.ownRecords().filter((record) => isHookDue(view, record));
+    await eachAtOnce(owed, (record) => parts.putBack.payHook(record));
     if (!terms.detach) return run.rollout.run(plan, refusals);
     await run.starter.cordon(nodes);
     return 'finished';

@@ -7,6 +7,7 @@ import type { RunReport } from '../../model/events';
 import { Problem } from '../../model/finding';
 import { command } from '../../model/shell';
 import { names } from '../../model/words';
+import { owesOnlyHook } from '../node/put-back';
 import type { Services } from '../services';
 import { hasHandover, takeBack } from './hand-over';
 import { isUnderWay, mayBeSource, openRun, sourceProblem } from './open-run';
@@ -22,7 +23,7 @@ export function forget(services: Services, name: string): Promise<RunReport> {
   return runCommand(services, parts, async () => {
     await ((await hasHandover(services, name)) ? journal.open(name) : openRun(journal, name));
     const abort = `run \`${command('abort', name)}\` first`;
-    const held = releasable(records);
+    const held = releasable(records).filter((record) => !owesOnlyHook(record));
     const owed = [...records.nodes.values()].filter(({ parked, metaSet, local }) => parked ?? metaSet ?? local);
     if (await isUnderWay(parts)) throw refuse('it is under way', `wait for its end, or ${abort}`);
     if (await mayBeSource(services, records)) throw sourceProblem(name);

@@ -7,6 +7,7 @@ import { type Actor, reachedItsEnd } from '../../model/progress';
 import { boundCopies, whyClosed, nextOpeningFor } from '../../planner/owners';
 import type { Situation } from '../../planner/situation';
 import { triage } from '../../planner/triage';
+import { isHookDue } from '../node/put-back';
 import type { Services } from '../services';
 import { termsOf } from '../terms';
 import { partsFor, type Preflight, preflightFor } from './parts';
@@ -31,10 +32,11 @@ export async function outlook(services: Services, manifest: Manifest, review?: R
 }
 
 /** With no node to do and nothing left over, there is no reason to take a lease or to read any work. */
-export function isIdle({ terms, policy, records, claims, reader }: Preflight): boolean {
+export function isIdle({ terms, policy, view, records, claims, reader }: Preflight): boolean {
   const { resumed, queue } = triage(reader.current());
   const isLeftOver = (record: NodeRecord): boolean =>
-    !hasFailed(record) && (record.parked !== undefined || (record.hold !== undefined && !isHeldForItsTurn(record)));
+    isHookDue(view, record) ||
+    (!hasFailed(record) && (record.parked !== undefined || (record.hold !== undefined && !isHeldForItsTurn(record))));
   if (resumed.length + queue.length + records.surges.size > 0 || reader.ownRecords().some(isLeftOver)) return false;
   const owesHealth = [...records.targets.values()].some((target) => target.scope === terms.scope);
   const hasLastSteps = records.run !== undefined && (policy.checks.length > 0 || policy.rebalance === true);

@@ -24,6 +24,7 @@ import type { Ending } from '../../planner/outcome';
 import { signatureOf } from '../archive';
 import { changeHold } from '../cordons/cordons';
 import { describeLocal, localAtWork } from '../node-job/tasks-at-work';
+import { owesOnlyHook } from '../node/put-back';
 import type { Services } from '../services';
 import { forgetDroppedPins, settlePins } from '../workloads/left-pins';
 import { evaluateSystemJobs } from '../workloads/system-jobs';
@@ -82,7 +83,7 @@ export async function releaseNodes(services: Services, parts: Parts, options: Re
   await settlePins(parts);
   // Closing lifts an abort, which may be all that keeps the controller from beginning.
   const mayClose = records.pages.exists && (chosen.length > 0 || !records.handed);
-  if (mayClose && !isMaintenance(records) && releasable(records).length === 0) await closeDrain(records, clock);
+  if (mayClose && !isMaintenance(records) && releasable(records).every(owesOnlyHook)) await closeDrain(records, clock);
   return 'finished';
 }
 
