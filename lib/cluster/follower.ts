@@ -37,7 +37,7 @@ const MOST_SILENT_STREAMS = 3;
 /** Hears of the cluster's changes by one event stream, and by lists whenever that is broken. */
 export class Follower {
   /** Told once if no events are to be had. */
-  onStreamDenied?: (why: { text: string }) => void;
+  onNoEvents?: (why: string) => void;
   private readonly bell: Bell;
   private resumeAt = 0;
   private heardUpTo = 0;
@@ -115,10 +115,8 @@ export class Follower {
       const isPlain = reached && error instanceof ApiError && (error.denied || error.status === 200);
       const isRefused = (isPlain || silent >= MOST_SILENT_STREAMS) && !nomad.http.renewToken();
       if (isRefused) {
-        this.onStreamDenied?.({
-          text: error instanceof ApiError ? error.text : error ? messageOf(error) : 'it ends at once',
-        });
-        this.onStreamDenied = undefined;
+        this.onNoEvents?.(error instanceof ApiError ? error.text : error ? messageOf(error) : 'it ends at once');
+        this.onNoEvents = undefined;
         this.refused = true;
       }
       await clock.sleep(isRefused ? REFUSED_STREAM_RETRY_MS : 1000, signal);

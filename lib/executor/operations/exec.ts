@@ -106,7 +106,7 @@ async function whenFree(
       async () => {
         const rival = claimed ? undefined : await claims.take('script', node.id);
         claimed = !rival;
-        await allOf(view.confirmNode(node), view.confirmAllocationsOn(node), journal.refresh());
+        await allOf(view.confirmNode(node), view.readAllocationsOn(node), journal.refresh());
         holder = cordons.otherHolders(node)[0]?.run ?? journal.runs().find((run) => isInFlight(run.of(node)))?.name;
         if (holder) return undefined;
         if (rival) return `${rival.run} is at work on it`;

@@ -82,9 +82,10 @@ function kitFor(services: Services, name: string): Kit {
   const { patience } = nomad.http;
   for (const client of [nomad, services.consul])
     if (client) Object.assign(client.http, { fence: () => claims.fence(), patience });
-  view.follower.onStreamDenied = (error): void => {
-    const message = `Nomad denies this token its event stream, so the run polls, and is slower: ${clip(error.text, 200)}`;
-    const remedy = 'give the token read-job in namespace "*" and node read, or let the stream through the proxy';
+  view.follower.onNoEvents = (why): void => {
+    const message = `Nomad's event stream tells nothing, so the run polls, and is slower: ${clip(why, 200)}`;
+    const remedy =
+      'give the token read-job in namespace "*" and node read, and let the stream through any proxy; Nomad 1.11.2 garbles it, and 1.11.3 does not';
     reporter.addFinding(warning({ code: 'no-events', subject: 'Nomad', message, remedy }));
   };
   return {
