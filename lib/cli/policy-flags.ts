@@ -1,5 +1,8 @@
 // From the policy's flags to its fields.
+import { uniqBy } from 'es-toolkit';
+import { doubtsIn } from '../manifest/doubts';
 import { policySchema, type Policy } from '../manifest/policy';
+import { Invalid } from '../manifest/validate';
 import { badInput, type Problem } from '../model/finding';
 import { numeric, pairsOf, validateFlags } from './flag-values';
 import { flagOf, policyOptions, type PolicyOptions } from './options';
@@ -32,7 +35,13 @@ export function policyOf(options: PolicyOptions): Policy {
     rebalance: options.rebalance,
   };
   const checkFlags = checks.map(({ flag }) => flag);
-  return validateFlags(policySchema, input, (field) => flagFor(field, checkFlags, options.window));
+  const policy = validateFlags(policySchema, input, (field) => flagFor(field, checkFlags, options.window));
+  const doubts = doubtsIn({ policy }).map((each) => ({
+    ...each,
+    field: flagFor(each.field.slice('policy.'.length), []),
+  }));
+  if (doubts.length > 0) throw new Invalid(uniqBy(doubts, ({ field }) => field));
+  return policy;
 }
 
 /** `checks` are the flags that gave the checks, in order. `windows` are as they were written. */

@@ -1,10 +1,10 @@
 // Reads the owner's terms from a jobspec. What is nearly a term is a fault, since its owner would rely on it in vain.
 import { uniq } from 'es-toolkit';
 import { distance } from 'fastest-levenshtein';
-import { IANAZone } from 'luxon';
 import { BEFORE_STOP, MAY_STOP, type OwnerAction, type OwnerTerms } from '../model/owner-terms';
 import { WEEKDAYS, type Weekday, type Window } from '../model/window';
 import { clip } from '../model/words';
+import { isAbbreviation, isZone, zoneAdvice } from '../model/zones';
 import type { GroupDocument, JobDocument, TaskDocument } from './job-document';
 
 const [SET, WINDOW, STAY, SURGE] = [
@@ -42,7 +42,7 @@ export function termsOf(job: JobDocument, group: GroupDocument): OwnerTerms | un
       (name) => (isService && !name.includes('${') ? name : undefined),
       isService ? 'a plain name' : 'left out of a system job',
     ),
-    windows: read(WINDOW, parseWindows, 'like "sat,sun 22:00-04:00 Europe/Berlin"'),
+    windows: read(WINDOW, parseWindows, `like "sat,sun 22:00-04:00 Europe/Berlin"${zoneHint(meta[WINDOW])}`),
     stay: read(STAY, parseYesOrNo, '"true" or "false"'),
     surge: read(SURGE, parseYesOrNo, '"true" or "false"'),
   };
@@ -108,6 +108,15 @@ const TIME = String.raw`((?:[01]?\d|2[0-3]):[0-5]\d|24:00)`;
 const WINDOW_FORM = new RegExp(String.raw`^([a-z, -]*?) ?${TIME} ?- ?${TIME}(?: (\S+))?$`, 'i');
 const DAY_NAMES = ['monday', 'tuesday', 'wednesday', 'thursday', 'friday', 'saturday', 'sunday'];
 
+function zoneHint(windows = ''): string {
+  const zone = windows
+    .slice(0, LONGEST_VALUE)
+    .match(/(?<=\d\s+)[a-z]+\b(?!\/)/gi)
+    ?.find(isAbbreviation);
+  const advice = zone && zoneAdvice(zone);
+  return advice ? `; for ${zone}, write ${advice}` : '';
+}
+
 /** Several are parted by semicolons. */
 function parseWindows(text: string): Window[] | undefined {
   const parts = text.split(';').filter((part) => part.trim());
@@ -118,9 +127,7 @@ function parseWindows(text: string): Window[] | undefined {
 function parseWindow(text: string): Window | undefined {
   const [, written = '', start, end, timeZone = 'UTC'] = WINDOW_FORM.exec(text) ?? [];
   const days = written ? parseDays(written) : WEEKDAYS;
-  // An abbreviation such as BST stands for several zones.
-  const isZone = /^(utc|gmt)$|\//i.test(timeZone) && IANAZone.isValidZone(timeZone);
-  if (!start || !end || start === '24:00' || !days || !isZone) return undefined;
+  if (!start || !end || start === '24:00' || !days || !isZone(timeZone) || isAbbreviation(timeZone)) return undefined;
   return { days, start, end: end === '24:00' ? '00:00' : end, timeZone };
 }
 

@@ -2,6 +2,7 @@
 import { Annotations, Aspects, TerraformStack, Token } from 'cdktf';
 import { Construct } from 'constructs';
 import { z } from 'zod';
+import { refuseDoubts } from '../manifest/doubts';
 import { drainSchema, maintenanceSchema, MANIFEST_VERSION } from '../manifest/manifest';
 import { validate } from '../manifest/validate';
 import { isRecord } from '../model/collections';
@@ -41,6 +42,7 @@ export function runTemplate(owner: Construct, kind: keyof typeof SCHEMAS, props:
     waitFor: isRecord(waitFor) ? { ...waitFor, nodes: inlined('waitFor.nodes', waitFor.nodes, 'NodeGroup') } : waitFor,
   }).check(SCHEMAS[kind]);
 
+  refuseDoubts(template.data, owner.node.path);
   checkDependencies(owner, dependsOn);
   claimName(owner, props.name ?? owner.node.path);
   if (!cluster) warnOfUnusedCluster(owner);

@@ -2,6 +2,7 @@
 import type { Variable } from '../clients/variables';
 import { handoverPlace } from '../journal/controller-places';
 import { type Handover, unpackHandover } from '../journal/handovers';
+import { scheduleOf } from '../manifest/kinds';
 import { type Manifest, notForController, parseManifest } from '../manifest/manifest';
 import { withEarlierDefaults } from '../manifest/policy';
 import { settingsOf } from '../manifest/review-settings';
@@ -36,7 +37,9 @@ export function fromSource(written: Manifest, baseDir?: string): Assignment {
   if (fault) throw badInput(fault[0], `${name}: ${fault.join(' ')}`);
   const manifest = { ...written, runBy: 'controller' } as const;
   // Stored notes have this digest, so a change of the defaults must not look like a change of the source.
-  return { name, digest: digest(settingsOf(withEarlierDefaults(manifest))), manifest, baseDir };
+  // But a schedule in another zone must, or its last firing would come round again.
+  const stored = { ...withEarlierDefaults(manifest), schedule: scheduleOf(manifest) };
+  return { name, digest: digest(settingsOf(stored)), manifest, baseDir };
 }
 
 export function fromVariable(path: string, { items }: Variable, allowances: Allowances): MaybeAssignment {

@@ -3,6 +3,7 @@ import { Composer, CST, isAlias, isCollection, isNode, isPair, isScalar, Lexer, 
 import { isRecord } from '../model/collections';
 import type { Problem } from '../model/finding';
 import { clip, messageOf } from '../model/words';
+import { refuseDoubts } from './doubts';
 import { badFile, MAX_MANIFEST_BYTES, readText } from './files';
 import { inlineFiles } from './job-files';
 import { parseManifest, type Manifest } from './manifest';
@@ -17,7 +18,9 @@ export function readManifest(file: string): Manifest {
   const data = parseData(readText(file), file);
   checkNesting(data, file);
   const inlined = isRecord(data) && data.job ? { ...data, job: inlineFiles(data.job, dirname(file)) } : data;
-  return parseManifest(inlined, file);
+  const manifest = parseManifest(inlined, file);
+  refuseDoubts(data, file);
+  return manifest;
 }
 
 /** JSON is YAML, and that parser names the line of a fault. */

@@ -1,13 +1,16 @@
 import { z } from 'zod';
 import { isRecord } from '../model/collections';
 import { badInput } from '../model/finding';
+import { clip } from '../model/words';
 import { acceptSchema } from './accept';
 import { clusterSchema } from './cluster';
 import { jobSchema } from './job';
+import { checkNesting } from './nesting';
 import { notifySchema } from './notify';
-import { asksForSurge, forMaintenance, type Policy, policySchema } from './policy';
+import { asksForSurge, type EarlierTimes, forMaintenance, type Policy, policySchema } from './policy';
 import { scheduleSchema } from './schedule';
 import { nodeGroupSchema } from './selector';
+import { withSharedZone, type WrittenTimes } from './times';
 import { didYouMean, validate } from './validate';
 import { positiveNumber, runName, text, textMap, timeLimit } from './values';
 
@@ -101,7 +104,7 @@ export const drainSchema = z
     error: "cannot go with drainOn: 'destroy'; return those nodes with `nomad-maintenance release`",
   });
 
-interface Written {
+interface Written extends EarlierTimes {
   /** Under `runBy: 'controller'`, the manifest as it was given. The controller checks it again for itself. */
   readonly written?: object;
 }
@@ -118,13 +121,23 @@ export type Manifest = MaintenanceManifest | DrainManifest;
 
 /** `where` names the file or construct in messages. Files that the job names must have been read already. */
 export function parseManifest(input: unknown, where: string): Manifest {
-  const kind = isRecord(input) ? input.kind : undefined;
+  checkNesting(input, where);
+  const plain = parseAsWritten(input, where);
   const written = isRecord(input) && input.runBy === 'controller' && { written: input };
+  const zoned = withSharedZone(input as WrittenTimes);
+  if (!zoned) return { ...plain, ...written };
+  const { window, blackouts } = plain.policy;
+  const inUtc = { window, blackouts, schedule: plain.kind === 'maintenance' ? plain.schedule : undefined };
+  return { ...parseAsWritten(zoned, where), ...written, inUtc };
+}
+
+function parseAsWritten(input: unknown, where: string): Manifest {
+  const kind = isRecord(input) ? input.kind : undefined;
   if (kind === 'maintenance') {
     const manifest = validate(maintenanceSchema, input, where);
-    return { ...manifest, ...written, policy: forMaintenance(manifest.policy, manifest.drain ?? true) };
+    return { ...manifest, policy: forMaintenance(manifest.policy, manifest.drain ?? true) };
   }
-  if (kind === 'drain') return { ...validate(drainSchema, input, where), ...written };
+  if (kind === 'drain') return validate(drainSchema, input, where);
   const misspelt = isRecord(input) && Object.keys(input).find((key) => key !== 'kind' && didYouMean(key, ['kind']));
   if (misspelt) {
     const message = `${where}: ${misspelt} is not a known option`;
@@ -132,7 +145,7 @@ export function parseManifest(input: unknown, where: string): Manifest {
   }
   throw badInput(
     'kind',
-    `${where}: kind must be "maintenance" or "drain" (got ${JSON.stringify(kind) ?? 'none'})`,
+    `${where}: kind must be "maintenance" or "drain" (got ${clip(JSON.stringify(kind) ?? 'none', 80)})`,
     'a manifest starts like {"version": 1, "kind": "maintenance", "name": "monthly", ...}',
   );
 }

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { checksSchema } from './checks';
 import type { DrainPolicyProps } from './props';
+import type { Schedule } from './schedule';
 import { blackoutSchema, windowsSchema } from './times';
 import { duration, globs, positiveNumber, text, timeLimit, wholeNumber } from './values';
 
@@ -46,7 +47,7 @@ export const policySchema = z
     waveInterval: duration().default(0),
     maxFailedNodes: wholeNumber.default(0),
     window: windowsSchema.optional(),
-    blackouts: z.array(blackoutSchema).readonly().default([]),
+    blackouts: z.array(blackoutSchema).max(1000, 'must be at most 1000 periods').readonly().default([]),
     maxDuration: timeLimit.optional(),
     checks: checksSchema.default([]),
     approval: z.enum(['none', 'canary', 'wave']).default('none'),
@@ -109,8 +110,14 @@ export function forMaintenance(policy: Policy, drains: boolean): Policy {
   };
 }
 
+export interface EarlierTimes {
+  /** As those releases read them, if one has taken its zone from another. */
+  readonly inUtc?: Pick<Policy, 'window' | 'blackouts'> & { readonly schedule?: Schedule };
+}
+
 /** For a run that was reviewed under those defaults. */
-export function withEarlierDefaults<T extends { readonly policy: Policy }>(manifest: T): T {
+export function withEarlierDefaults<T extends EarlierTimes & { readonly policy: Policy }>(manifest: T): T {
   const earlier = Object.fromEntries(manifest.policy.unset.map((field) => [field, EARLIER_DEFAULTS[field]]));
-  return { ...manifest, policy: { ...manifest.policy, ...earlier } };
+  const { schedule, ...times } = manifest.inUtc ?? {};
+  return { ...manifest, ...(schedule && { schedule }), policy: { ...manifest.policy, ...earlier, ...times } };
 }

@@ -3,13 +3,13 @@ import { CronExpressionParser, type CronExpression } from 'cron-parser';
 import { z } from 'zod';
 import { messageOf } from '../model/words';
 import { timeZone } from './times';
-import { text } from './values';
+import { shortText } from './values';
 
 const firingsOf = (cron: string, tz: string, from: number): CronExpression =>
   // Every controller must get the same times from an `H`.
   CronExpressionParser.parse(cron, { currentDate: from, tz, hashSeed: cron });
 
-const cron = text.trim().superRefine((written, context) => {
+const cron = shortText.trim().superRefine((written, context) => {
   const reject = (why: string): void =>
     context.addIssue({ code: 'custom', message: `must be a cron expression such as '0 2 * * sat', but ${why}` });
   const fields = written.split(/\s+/).length;
@@ -20,6 +20,20 @@ const cron = text.trim().superRefine((written, context) => {
     reject(`no time fits it: ${messageOf(error)}`);
   }
 });
+
+interface DayFields {
+  readonly ofMonth: string;
+  readonly ofWeek: string;
+  /** The expression with other days. */
+  readonly with: (ofMonth: string, ofWeek: string) => string;
+}
+
+/** Given only if both are limited. It then fires on the days of either. */
+export function dayFieldsOf(cron: string): DayFields | undefined {
+  const [minute, hour, ofMonth = '*', month, ofWeek = '*'] = cron.trim().split(/\s+/);
+  if ([ofMonth, ofWeek].some((field) => field === '*' || field === '?')) return undefined;
+  return { ofMonth, ofWeek, with: (days, weekdays) => [minute, hour, days, month, weekdays].join(' ') };
+}
 
 export const scheduleSchema = z.strictObject({ cron, timeZone });
 export type Schedule = z.output<typeof scheduleSchema>;

@@ -1,11 +1,15 @@
 // When nodes may start: windows and blackouts.
-import { DateTime, IANAZone } from 'luxon';
+import { DateTime } from 'luxon';
 import { z } from 'zod';
+import { isRecord } from '../model/collections';
 import { WEEKDAYS } from '../model/window';
+import { isZone, zoneAdvice } from '../model/zones';
 import { shortText, text } from './values';
 
 export const timeZone = text
-  .refine((zone) => IANAZone.isValidZone(zone), "must be a time zone such as 'Europe/Berlin'")
+  .refine(isZone, {
+    error: ({ input }) => `must be a time zone such as ${zoneAdvice(String(input)) ?? "'Europe/Berlin'"}`,
+  })
   .default('UTC');
 
 const MOST_WINDOWS = 100;
@@ -46,3 +50,38 @@ export const blackoutSchema = z
   .refine(({ startsAt, endsAt }) => startsAt < endsAt, { path: ['to'], error: 'must be later than from' });
 
 export type Blackout = z.output<typeof blackoutSchema>;
+
+type Zoned = { readonly timeZone?: unknown };
+
+export interface WrittenTimes {
+  readonly policy?: { readonly window?: Zoned | readonly Zoned[]; readonly blackouts?: readonly Zoned[] };
+  readonly schedule?: Zoned;
+}
+
+/** The zones that a time without one could be in: those of the windows, or else the schedule's. */
+export function statedZones({ policy, schedule }: WrittenTimes): string[] {
+  const stated = (times: readonly (Zoned | undefined)[]): string[] => [
+    ...new Set(times.flatMap((each) => (typeof each?.timeZone === 'string' ? each.timeZone : []))),
+  ];
+  const ofWindows = stated([policy?.window].flat());
+  return ofWindows.length > 0 ? ofWindows : stated([schedule]);
+}
+
+export const lacksZone = ({ policy, schedule }: WrittenTimes): boolean =>
+  [policy?.window, policy?.blackouts, schedule]
+    .flat()
+    .some((each) => isRecord(each) && !('$token' in each) && each.timeZone === undefined);
+
+/** Gives each time that has no zone the one that the others state. It gives nothing if that changes nothing. */
+export function withSharedZone<T extends WrittenTimes>(written: T): T | undefined {
+  const [zone, another] = statedZones(written);
+  if (!zone || another || !lacksZone(written)) return undefined;
+  const fill = (times: unknown): unknown =>
+    Array.isArray(times) ? times.map(fill) : isRecord(times) ? { ...times, timeZone: times.timeZone ?? zone } : times;
+  const { policy = {}, schedule } = written;
+  return {
+    ...written,
+    ...(schedule && { schedule: fill(schedule) }),
+    policy: { ...policy, ...(policy.window && { window: fill(policy.window) }), blackouts: fill(policy.blackouts) },
+  };
+}

@@ -16,3 +16,21 @@ export function isWithinLimits(pattern: string): boolean {
   if (isPlainGlob(pattern)) return true;
   return found(/\*{1,2}|\+/g) <= MOST_STARS && found(/[{(]|[\])]\?/g) <= MOST_CHOICES && !/[*+]\(|[)}]\+/.test(pattern);
 }
+
+/** What a shell would take otherwise. */
+export function misreadingOf(pattern: string): { readonly fault: string; readonly remedy: string } | undefined {
+  if (/(?<!\\)\[!/.test(pattern)) {
+    const remedy = `write ${JSON.stringify(pattern.replace(/(?<!\\)\[!/g, '[^'))}`;
+    return { fault: 'has [!, which here matches the characters that follow, and not the others', remedy };
+  }
+  const [range, from = '', to = ''] = /(?<!\\)\{(?=\d\d|\d\.\.\d\d)(\d{1,9})\.\.(\d{1,9})\}/.exec(pattern) ?? [];
+  if (!range) return undefined;
+  const width = from.startsWith('0') ? from.length : 0;
+  const length = Number(to) - Number(from) + 1;
+  const numbers = length > 0 && length <= 200 ? Array.from({ length }, (_, i) => String(Number(from) + i)) : [];
+  const listed = pattern.replace(range, `{${numbers.map((each) => each.padStart(width, '0')).join()}}`);
+  return {
+    fault: `has ${range}, but a range here is one of single characters`,
+    remedy: numbers.length > 1 ? `write ${JSON.stringify(listed)}` : 'give a range for each digit, as in [1-4][0-9]',
+  };
+}
