@@ -15,7 +15,15 @@ const service = z.looseObject({
   Name: z.string().nullish(),
   Provider: z.string().nullish(),
   Cluster: z.string().nullish(),
-  Checks: list(z.looseObject({ Name: z.string().nullish(), OnUpdate: z.string().nullish() })),
+  Checks: list(
+    z.looseObject({
+      Name: z.string().nullish(),
+      OnUpdate: z.string().nullish(),
+      Interval: z.number().nullish(),
+      Timeout: z.number().nullish(),
+      FailuresBeforeCritical: z.number().nullish(),
+    }),
+  ),
   Connect: z
     .looseObject({ SidecarService: z.looseObject({ DisableDefaultTCPCheck: z.boolean().nullish() }).nullish() })
     .nullish(),

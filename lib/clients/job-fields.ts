@@ -48,7 +48,7 @@ const services = {
     'Name OnUpdate': 'Health. Each is expected, and must pass unless it is to be ignored.',
     CheckRestart: "Health. Such a restart counts as a failure, unlike a template's.",
     'Interval Timeout InitialStatus SuccessBeforePassing FailuresBeforeCritical FailuresBeforeWarning':
-      'Health. A result lags by these, for us as for Nomad. `min_healthy_time` must cover them.',
+      'Health. A result lags by these. After a script beside a copy, the run waits that long for a fresh one.',
     'Type Command Args Path Protocol PortLabel Expose AddressMode Method Header Body TaskName Notes': NOTHING,
     'TLSServerName TLSSkipVerify GRPCService GRPCUseTLS': NOTHING,
   },

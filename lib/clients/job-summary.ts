@@ -18,6 +18,7 @@ import { containerDataOf, hostVolumesOf } from './job-storage';
 import { termsOf } from './job-terms';
 
 const DEFAULT_KILL_TIMEOUT_NS = 5e9;
+const SIDECAR_CHECK_INTERVAL_NS = 10e9;
 /** Nomad adds these by itself, and a fleet meets them throughout. */
 const IMPLICIT_TARGET = /^\$\{attr\.((consul|vault)\.version|nomad\.service_discovery|plugins\.cni\..*)\}$/;
 
@@ -68,6 +69,7 @@ function summarizeGroup(job: JobDocument, document: GroupDocument, pinnedTo?: st
     hasCanary: (document.Update?.Canary ?? 0) > 0,
     minHealthyMs: inMsIfSet(document.Update?.MinHealthyTime),
     migrateHealthyMs: inMsIfSet(document.Migrate?.MinHealthyTime),
+    checkLagMs: checkLagMsOf(checked),
     deploysUnchecked:
       document.Update?.HealthCheck === 'manual' ||
       (document.Update?.HealthCheck === 'task_states' &&
@@ -115,6 +117,17 @@ function summarizeGroup(job: JobDocument, document: GroupDocument, pinnedTo?: st
     inConsul: services.some((each) => each.Provider !== 'nomad'),
     consulChecks: consulChecksOf(document),
   };
+}
+
+/** A check runs again one interval after its last run has ended, and Consul may want several failures in a row. */
+function checkLagMsOf(services: readonly ServiceDocument[]): number | undefined {
+  const lags = services.flatMap((service) => [
+    ...(sidecarChecksOf(service) > 1 ? [SIDECAR_CHECK_INTERVAL_NS] : []),
+    ...(service.Checks ?? [])
+      .filter((check) => check.OnUpdate !== 'ignore')
+      .map((check) => ((check.Interval ?? 0) + (check.Timeout ?? 0)) * Math.max(1, check.FailuresBeforeCritical ?? 1)),
+  ]);
+  return lags.length > 0 ? inMs(Math.max(...lags)) : undefined;
 }
 
 /** Tasks may be stopped one after another: the leader, the main tasks, and then their sidecars. */

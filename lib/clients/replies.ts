@@ -15,6 +15,7 @@ import {
   type Size,
   type TaskState,
 } from '../model/cluster';
+import { crashesIn, wasToldToRestart } from './task-crashes';
 
 /** The key in a drain's metadata that names our run. */
 export const DRAIN_META_KEY = 'nomad_maintenance';
@@ -136,7 +137,14 @@ const taskState = z.object({
   Restarts: z.number().nullish(),
   StartedAt: z.string().nullish(),
   Events: z
-    .array(z.object({ Type: z.string(), DisplayMessage: z.string().nullish(), ExitCode: z.number().nullish() }))
+    .array(
+      z.object({
+        Type: z.string(),
+        DisplayMessage: z.string().nullish(),
+        ExitCode: z.number().nullish(),
+        Time: z.number().nullish(),
+      }),
+    )
     .nullish(),
 });
 
@@ -151,16 +159,6 @@ function toTaskState(reply: z.infer<typeof taskState>): TaskState {
       exitCode: event.ExitCode ?? 0,
     })),
   };
-}
-
-/** A failing check with `check_restart` gives the same signal. */
-function wasToldToRestart({ Events }: z.infer<typeof taskState>): boolean {
-  const before = Events?.slice(
-    0,
-    Events.findLastIndex(({ Type }) => Type === 'Restarting'),
-  );
-  const cause = before?.findLast(({ Type }) => ['Restart Signaled', 'Started', 'Restarting'].includes(Type));
-  return cause?.Type === 'Restart Signaled' && !cause.DisplayMessage?.startsWith('healthcheck');
 }
 
 const allocatedResources = z.object({
@@ -224,6 +222,7 @@ export const allocations = replyOf(allocationFields, (reply): Allocation => {
   const ref = { namespace: reply.Namespace, jobId: reply.JobID };
   const tasks = Object.entries(reply.TaskStates ?? {});
   const restarted = tasks.filter(([, task]) => task.Restarts);
+  const crashed = tasks.filter(([, task]) => task.Restarts || task.Failed);
   const leaving = reply.DesiredStatus === 'run' && Boolean(reply.DesiredTransition?.Migrate);
   const size = allocationSize(reply.AllocatedResources);
   return {
@@ -244,7 +243,11 @@ export const allocations = replyOf(allocationFields, (reply): Allocation => {
     pendingTasks:
       tasks.length > 1 ? tasks.flatMap(([name, task]) => (task.State === 'pending' ? name : [])) : undefined,
     restarts: reply.TaskStates ? sum(tasks, ([, task]) => task.Restarts ?? 0) : undefined,
-    toldToRestart: restarted.length > 0 && restarted.every(([, task]) => wasToldToRestart(task)),
+    toldToRestart: restarted.length > 0 && restarted.every(([, task]) => wasToldToRestart(task.Events ?? [])),
+    crashes:
+      crashed.length > 0
+        ? crashed.flatMap(([, task]) => crashesIn(task.Events ?? [])).sort((a, b) => a.at - b.at)
+        : undefined,
     jobVersion: reply.JobVersion ?? reply.Job?.Version ?? undefined,
     legacy: legacyOf(reply),
     tasks: isParkedJobId(reply.JobID)

@@ -66,6 +66,14 @@ export interface TaskState {
   readonly events: readonly TaskEvent[];
 }
 
+/** An end of a task that nobody asked for, with any exit code. The times are by its client's clock. */
+export interface Crash {
+  readonly at: number;
+  /** How long the task had run. */
+  readonly lastedMs: number;
+  readonly restartedAt?: number;
+}
+
 export interface Allocation extends JobRef, Size {
   readonly id: string;
   /** `namespace/job`. */
@@ -90,6 +98,8 @@ export interface Allocation extends JobRef, Size {
   readonly restarts?: number;
   /** The latest restart was asked for, by a template or a person. */
   readonly toldToRestart?: boolean;
+  /** The last few, oldest first. The list of all allocations does not tell of them. */
+  readonly crashes?: readonly Crash[];
   /** As of the last list or read. Events do not tell of an update in place. */
   readonly jobVersion?: number;
   /** Only a node's own list tells of it, and only for one that has ended. */
@@ -147,6 +157,8 @@ export interface Group {
   readonly healthyDeadlineMs?: number;
   /** The `min_healthy_time` of its `migrate` block. */
   readonly migrateHealthyMs?: number;
+  /** The longest from a copy's breaking until one of its checks says so. */
+  readonly checkLagMs?: number;
   /** A deployment's verdict leaves out what a drain would wait for. */
   readonly deploysUnchecked?: boolean;
   /** The longest that a copy may take to end once it is told to. */

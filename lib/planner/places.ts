@@ -20,9 +20,21 @@ const LISTED_VALUES = new Map<string, (node: Node) => string>([
 
 /** A rule that cannot be judged rules nothing out. */
 function rulesOut(snapshot: Snapshot, rule: NodeRule, node: Node): boolean {
-  const { target, operand, value } = rule;
-  const actual = LISTED_VALUES.get(target)?.(node);
-  if (actual === undefined) return snapshot.failsRule(node.id, rule);
+  const actual = LISTED_VALUES.get(rule.target)?.(node);
+  return actual === undefined ? snapshot.failsRule(node.id, rule) : fails(rule, actual);
+}
+
+type WithValues = Node & Readonly<Record<'Meta' | 'Attributes', Readonly<Record<string, string>>>>;
+
+/** The same, for a node that has been read whole. */
+export function breaksRule(node: WithValues, rule: NodeRule): boolean {
+  const [, kind, key] = /^\$\{(meta|attr)\.(.+)\}$/.exec(rule.target) ?? [];
+  const actual = key ? node[kind === 'meta' ? 'Meta' : 'Attributes'][key] : LISTED_VALUES.get(rule.target)?.(node);
+  if (actual !== undefined) return rule.operand === 'is_not_set' || fails(rule, actual);
+  return key !== undefined && !['!=', 'not', 'is_not_set'].includes(rule.operand);
+}
+
+function fails({ operand, value }: NodeRule, actual: string): boolean {
   if (value.includes('${')) return false;
   const items = (list: string): string[] => list.split(',').map((item) => item.trim());
   switch (operand) {
