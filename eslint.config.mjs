@@ -6,14 +6,15 @@ const layers = {
   model: [],
   manifest: ['model'],
   constructs: ['manifest', 'model'],
-  planner: ['manifest', 'model'],
+  scripts: ['model'],
+  planner: ['manifest', 'model', 'scripts'],
   clients: ['model'],
   cluster: ['clients', 'model'],
   journal: ['clients', 'model'],
-  executor: ['manifest', 'model', 'planner', 'clients', 'cluster', 'journal'],
+  executor: ['manifest', 'model', 'scripts', 'planner', 'clients', 'cluster', 'journal'],
   report: ['model'],
   controller: ['manifest', 'model', 'planner', 'clients', 'journal', 'executor'],
-  cli: ['manifest', 'model', 'planner', 'clients', 'cluster', 'journal', 'executor', 'report', 'controller'],
+  cli: ['manifest', 'model', 'scripts', 'planner', 'clients', 'cluster', 'journal', 'executor', 'report', 'controller'],
 };
 
 const layerRules = Object.entries(layers).map(([layer, allowed]) => {

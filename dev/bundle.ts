@@ -23,7 +23,7 @@ const englishOnly: Plugin = {
 const compiledOnUse: Plugin = {
   name: 'compiled-on-use',
   setup(bundler) {
-    bundler.onResolve({ filter: /^(zod|undici|yaml|luxon|prom-client)$/ }, ({ path }) => ({
+    bundler.onResolve({ filter: /^(zod|undici|yaml|luxon|prom-client|unbash)$/ }, ({ path }) => ({
       path,
       namespace: 'library',
     }));

@@ -4,7 +4,8 @@ import { tmpdir, userInfo } from 'node:os';
 import { join } from 'node:path';
 import { waitFor } from '../../dev/cluster/wait';
 import { parseBoot, parseResult, splitResult } from '../../lib/executor/node-job/wrappers';
-import { REBOOT_WRAPPER, SCRIPT_WRAPPER, withShebangFirst } from '../../lib/executor/node-job/wrappers';
+import { REBOOT_WRAPPER, SCRIPT_WRAPPER } from '../../lib/executor/node-job/wrappers';
+import { withShebangFirst } from '../../lib/scripts/shebang';
 
 let dir: string;
 const groups: number[] = [];
@@ -118,6 +119,7 @@ describe("a reboot's wrapper", () => {
   test.each([
     ['no reboot is needed', { when: 'false' }, 'skipped'],
     ['`when` is a missing program', { when: 'no-such-program' }, { when: 127 }],
+    ['`when` answers with neither 0 nor 1', { when: 'exit 2' }, { when: 2 }],
     ['`when` is killed', { when: 'kill -9 $$' }, { when: 137 }],
     ['there is no boot ID to compare', { id: '' }, 125],
   ])('says so if %s', async (_, files, result) => {

@@ -1,13 +1,14 @@
 import { spawn } from 'node:child_process';
 import type { HookCall } from '../executor/services';
 import { messageOf } from '../model/words';
+import { strict } from '../scripts/strict';
 import { CANNOT_RUN, exitCodeOf, TERMINATED } from './child-exit';
 import { relayLines } from './output-lines';
 import { endTree } from './process-tree';
 
 const LAST_OUTPUT_MS = 500;
 
-/** Runs a hook by `sh -c`, relays its lines, and gives its exit code as a shell would. */
+/** Runs a hook by `sh -ec`, relays its lines, and gives its exit code as a shell would. */
 export async function runHook(hook: HookCall, cwd: string): Promise<number> {
   if (hook.signal.aborted) return TERMINATED;
   return runInShell(hook, cwd).catch((error: unknown) => {
@@ -18,7 +19,7 @@ export async function runHook(hook: HookCall, cwd: string): Promise<number> {
 
 async function runInShell({ command, env, signal, onLine }: HookCall, cwd: string): Promise<number> {
   // In a session of its own, so that ending it also ends what it started.
-  const shell = spawn('sh', ['-c', command], {
+  const shell = spawn('sh', ['-ec', strict(command)], {
     cwd,
     env: { ...process.env, ...env },
     stdio: ['ignore', 'pipe', 'pipe'],

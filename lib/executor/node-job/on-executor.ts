@@ -1,6 +1,7 @@
 import { isReady, type NodeRef } from '../../model/cluster';
 import type { AheadScript, Stage } from '../../model/node-record';
 import { formatDuration } from '../../model/words';
+import { runnable } from '../../scripts/strict';
 import type { Kit } from '../kit';
 import type { Waits } from '../waits';
 import { type Ending, exited, SCRIPT_NAMES } from './endings';
@@ -9,7 +10,6 @@ import type { NodeJob } from './node-job';
 import type { AheadResult, OnLine, Runner, StageCall } from './runner';
 import type { StageResult } from './stages';
 import { describeLocal, localAtWork } from './tasks-at-work';
-import { withShebangFirst } from './wrappers';
 
 interface Uses extends Kit {
   readonly job: NodeJob;
@@ -63,7 +63,7 @@ export class OnExecutor implements Runner {
     const [task, text] = script === 'job' || script === 'reboot' ? ['script', spec.script] : [script, spec[script]];
     const timeoutMs = job.timeoutOf(script);
     const started = await machine.start({
-      text: withShebangFirst(text ?? ''),
+      text: runnable(text ?? '', script === 'unless' ? script : undefined),
       env: { ...spec.env, ...(await environmentOf(view, records, node)) },
       timeoutMs,
       onLine: (line) => onLine(task, line),

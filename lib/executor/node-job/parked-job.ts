@@ -7,8 +7,9 @@ import type { MaintenanceManifest } from '../../manifest/manifest';
 import type { JobRef, Node, Size } from '../../model/cluster';
 import type { Script, Stage } from '../../model/node-record';
 import type { Needs } from '../../planner/unfit-nodes';
+import { runnable } from '../../scripts/strict';
 import { stageSizes } from './stage-sizes';
-import { REBOOT_WRAPPER, SCRIPT_WRAPPER, withShebangFirst } from './wrappers';
+import { REBOOT_WRAPPER, SCRIPT_WRAPPER } from './wrappers';
 
 /** The groups that we add. Each has one task of the same name, with a wrapper. */
 export const WRAPPED_GROUPS: Readonly<Record<Script, string>> = {
@@ -114,7 +115,10 @@ function wrappedGroup(
   files: Record<string, string | undefined>,
   ...more: Template[]
 ): GroupDocument {
-  const scripts = Object.entries(files).flatMap(([name, content]) => (content ? [fileTemplate(name, content)] : []));
+  const scripts = Object.entries(files).flatMap(([name, content]) => {
+    const question = name === 'when' ? name : name === 'script' && script === 'unless' ? script : undefined;
+    return content ? [fileTemplate(name, runnable(content, question))] : [];
+  });
   return {
     Name: WRAPPED_GROUPS[script],
     EphemeralDisk: { SizeMB: 110 },
@@ -151,7 +155,7 @@ function wrappedGroups({ job }: MaintenanceManifest, ref: JobRef, node: Node): G
 const verbatim = (text: string): string => `"${Buffer.from(text).toString('base64')}" | base64Decode`;
 
 function fileTemplate(name: string, content: string): Template {
-  const EmbeddedTmpl = `{{ ${verbatim(withShebangFirst(content))} }}`;
+  const EmbeddedTmpl = `{{ ${verbatim(content)} }}`;
   return { DestPath: `local/${name}`, EmbeddedTmpl, Perms: '755', ChangeMode: 'noop' };
 }
 

@@ -28,15 +28,6 @@ export function splitResult(line: string, allocationId: string): { text: string;
   return result === undefined ? { text: line } : { text: line.slice(0, at), result };
 }
 
-/** A script in a template literal starts with a line end, and is indented. The kernel would not see its shebang. */
-export function withShebangFirst(script: string): string {
-  const [lead, indent = ''] = /^(?:[ \t]*\n)*([ \t]*)(?=#!)/.exec(script) ?? [];
-  if (!lead) return script;
-  const lines = script.slice(lead.length - indent.length).split('\n');
-  const allIndented = lines.every((line) => line.startsWith(indent) || line.trim() === '');
-  return allIndented ? lines.map((line) => line.slice(indent.length)).join('\n') : script.slice(lead.length);
-}
-
 const prelude = (lingering: string): string => `#!/bin/sh
 here=$NOMAD_TASK_DIR
 [ -n "$HOME" ] || HOME=$(getent passwd "$(id -u)" 2>/dev/null | cut -d: -f6)
@@ -86,7 +77,7 @@ export const REBOOT_WRAPPER = `${PRELUDE}boot() {
 }
 before() { cat "$here/boot-before" 2>/dev/null; }
 if [ -z "$(before)" ]; then
-  [ ! -e "$here/when" ] || run when 2>&1 || { code=$?; [ $code -lt 126 ] || finish "when $code"; finish skipped; }
+  [ ! -e "$here/when" ] || run when 2>&1 || { code=$?; [ $code -eq 1 ] || finish "when $code"; finish skipped; }
   boot || { echo "bootIdCommand gave no ID: $(cat "$here/boot-errors")"; finish 125; }
   printf '\\n${BOOT_PREFIX} %s\\n' "$now" >&2
   until [ -n "$(before)" ]; do sleep 0.2 2>/dev/null || sleep 1; done

@@ -135,7 +135,7 @@ function wrapper(running: Running): void {
   const rebootNow = (): void => act('reboot', (code) => code > 0 && code <= 128 && finish(code));
   const ifNeeded = (then: () => void, mayBreak: boolean): void =>
     shell(running, world.scriptOn(alloc.node, 'when') ?? fileOf(task, 'when') ?? 'true', (code) =>
-      code === 0 ? then() : finish(code >= 126 && mayBreak ? `when ${code}` : 'skipped'),
+      code === 0 ? then() : finish(code > 1 && mayBreak ? `when ${code}` : 'skipped'),
     );
   if (!task.spec.Templates?.some(({ DestPath }) => DestPath === 'local/boot-before')) {
     // The first release's wrapper keeps the boot ID on the node.

@@ -14,7 +14,9 @@ interface Shell {
 
 /** Runs commands that are separated by `;` or line ends, and stops at the first that fails. */
 export function runShell({ world, node, print, later }: Shell, script: string, done: (code: number) => void): void {
-  const commands = script.split(/[;\n]/).map((line) => line.trim());
+  // `unless` and `when` come inside a program that checks them, which only a real shell can run.
+  const written = /^_nm_written='((?:[^']|'\\'')*)'$/m.exec(script)?.[1]?.replaceAll(`'\\''`, `'`) ?? script;
+  const commands = written.split(/[;\n]/).map((line) => line.trim());
   const step = (): void => {
     const command = commands.shift();
     if (command === undefined) return done(0);
