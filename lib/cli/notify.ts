@@ -52,8 +52,10 @@ export async function applyAndNotify(
   }
 }
 
+export type Notified = Pick<Manifest, 'name' | 'notify'>;
+
 /** Posts one notice outside a run, and gives what went wrong. */
-export async function announce(manifest: Manifest, occasion: Occasion, text: string): Promise<readonly Finding[]> {
+export async function announce(manifest: Notified, occasion: Occasion, text: string): Promise<readonly Finding[]> {
   const transport = new UndiciTransport({}, proxiesIn(process.env));
   try {
     // This comes first, since it makes the URLs secrets that the text must not hold.

@@ -28,7 +28,7 @@ const FIRST_WAIT_MS = 1000;
 /** No try of a post begins later than this after its first. */
 const RETRY_FOR_MS = 60_000;
 
-export const webhooksOf = ({ notify = [] }: Manifest): Webhook[] =>
+export const webhooksOf = ({ notify = [] }: Pick<Manifest, 'notify'>): Webhook[] =>
   notify.map((each) => ({ ...each, url: urlIn(each.urlEnv) }));
 
 function urlIn(urlEnv: string): string {

@@ -1,6 +1,7 @@
 import { z, type ZodType } from 'zod';
 import type { Variables } from '../clients/variables';
 import { CONTROLLER_STATES, type ControllerNote } from '../model/controller';
+import { redactData } from '../model/secrets';
 import { notePlace } from './controller-places';
 import { decode, flag, JOURNAL_FORMAT, number, text } from './formats';
 
@@ -28,6 +29,6 @@ export async function readNote(variables: Variables, name: string): Promise<Cont
 }
 
 export async function writeNote(variables: Variables, name: string, note: ControllerNote): Promise<void> {
-  await variables.write(notePlace(name), { format: JOURNAL_FORMAT, name, note: JSON.stringify(note) });
+  await variables.write(notePlace(name), { format: JOURNAL_FORMAT, name, note: JSON.stringify(redactData(note)) });
 }
 export const removeNote = (variables: Variables, name: string): Promise<void> => variables.remove(notePlace(name));

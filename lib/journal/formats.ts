@@ -19,6 +19,7 @@ import {
 } from '../model/progress';
 import { SYSTEMS } from '../model/quorum';
 import type { Signature } from '../model/who';
+import { redactData } from '../model/secrets';
 import { clip } from '../model/words';
 
 export const JOURNAL_FORMAT = '3';
@@ -237,7 +238,8 @@ export function decode<T>(schema: ZodType<T>, json: string, where: string): T {
 }
 
 /** Only a message can be long, and it is cut to fit. */
-export function encode(record: object & { readonly message?: string; readonly failure?: Failure }): string {
+export function encode(given: object & { readonly message?: string; readonly failure?: Failure }): string {
+  const record = redactData(given);
   const json = JSON.stringify(record);
   const { message: long = '' } = record.failure ?? record;
   if (long.length < 20 || Buffer.byteLength(json) <= MAX_ENTRY_BYTES) return json;

@@ -7,6 +7,7 @@ import { eachAtOnce } from '../model/async';
 import { canonicalJson, slug } from '../model/digest';
 import { TURN_RESULTS, type PastTurn } from '../model/history';
 import { clip } from '../model/words';
+import { redactData } from '../model/secrets';
 import { checkFormat, decode, flag, inJournal, isReadable, JOURNAL_FORMAT, number, text, who } from './formats';
 
 /** A page holds about 350 turns of one run, or 150 of as many runs. */
@@ -57,7 +58,7 @@ export class History {
   async append(turns: readonly PastTurn[]): Promise<void> {
     if (turns.length === 0) return;
     const numbers = await this.numbers();
-    let [last, left] = [numbers.at(-1) ?? 0, batchesOf(turns)];
+    let [last, left] = [numbers.at(-1) ?? 0, batchesOf(redactData(turns))];
     while (left.length > 0) {
       const page = await this.variables.read(this.placeOf(last));
       const items: Record<string, string> = { ...page?.items, format: JOURNAL_FORMAT };

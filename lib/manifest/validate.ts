@@ -7,7 +7,7 @@ import { clip } from '../model/words';
 type Path = readonly PropertyKey[];
 
 /** A wrong value of these fields may well be a secret. */
-const UNSHOWN = new Set<PropertyKey | undefined>(['tokenEnv', 'urlEnv', 'clientKey']);
+const UNSHOWN = new Set<PropertyKey | undefined>(['tokenEnv', 'urlEnv', 'clientKey', 'env', 'variables']);
 
 const MOST_COMPLAINTS = 20;
 
@@ -117,7 +117,8 @@ function describe(issue: z.core.$ZodIssue, input: unknown): Complaint[] {
   }
   const value = valueAt(input, issue.path);
   const json = isRecord(value) ? undefined : (JSON.stringify(value) as string | undefined);
-  const secret = UNSHOWN.has(issue.path.at(-1)) || (ADDRESSES.has(issue.path.at(-1)) && json?.includes('@'));
+  const secret =
+    issue.path.some((key) => UNSHOWN.has(key)) || (ADDRESSES.has(issue.path.at(-1)) && json?.includes('@'));
   const got = json === undefined || secret ? undefined : clip(json, 80);
   const fault = issue.code === 'invalid_key' ? `is a bad key: it ${issue.issues[0]?.message}` : issue.message;
   return [{ field: z.core.toDotPath(issue.path), fault, got }];

@@ -1,12 +1,13 @@
 // What the preview hands to the hooks. It is kept in Terraform's plan, so a saved plan runs what it showed.
 import { deflateSync, inflateSync } from 'node:zlib';
 import { CHUNK_LENGTH, PAYLOAD_KEYS } from '../../manifest/hook-protocol';
+import type { Notified } from '../notify';
 import { type Finding, Problem } from '../../model/finding';
 import type { Plan, Review } from '../../model/plan';
 
 export type Payload =
   | { readonly verdict: Exclude<Plan['verdict'], 'refused'>; readonly manifest: unknown; readonly review: Review }
-  | { readonly verdict: 'refused'; readonly findings: readonly Finding[] };
+  | { readonly verdict: 'refused'; readonly findings: readonly Finding[]; readonly told?: Notified };
 
 export function packPayload(payload: Payload): Record<string, string> {
   const text = deflateSync(JSON.stringify(payload)).toString('base64');

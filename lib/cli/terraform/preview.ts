@@ -39,11 +39,19 @@ async function answer(query: string): Promise<Result> {
     const findings = inSnakeCase(error);
     return { ...unavailable(findings, context), problem: '', invalid: invalidText(findings, context) };
   }
-  return preview(props, query, context).catch((error: unknown) => unavailable(redactAll(findingsOf(error)), context));
+  return preview(props, query, context).catch((error: unknown) =>
+    unavailable(redactAll(findingsOf(error)), context, props.manifest),
+  );
 }
 
-function unavailable(findings: readonly Finding[], context: HookContext): Result {
-  return { ...unavailableTexts(findings, context, new Date()), ...packPayload({ verdict: 'refused', findings }) };
+const refused = (findings: readonly Finding[], manifest?: Manifest): Payload => ({
+  verdict: 'refused',
+  findings,
+  told: manifest && { name: manifest.name, notify: manifest.notify },
+});
+
+function unavailable(findings: readonly Finding[], context: HookContext, manifest?: Manifest): Result {
+  return { ...unavailableTexts(findings, context, new Date()), ...packPayload(refused(findings, manifest)) };
 }
 
 async function preview({ written, manifest }: Props, query: string, context: HookContext): Promise<Result> {
@@ -59,7 +67,7 @@ async function preview({ written, manifest }: Props, query: string, context: Hoo
   const shown = redactAll(withValuesHidden(planned, query));
   const payload: Payload =
     planned.verdict === 'refused'
-      ? { verdict: 'refused', findings: shown.findings.filter(isRefusal) }
+      ? refused(shown.findings.filter(isRefusal), manifest)
       : { verdict: planned.verdict, manifest: written, review: reviewOf(planned) };
   const onDestroy = manifest.kind === 'drain' && manifest.drainOn === 'destroy';
   return { ...planTexts(shown, context, new Date(), onDestroy), ...packPayload(payload) };

@@ -16,7 +16,9 @@ import { EXIT_CODES } from '../../model/events';
 import { badInput, Problem } from '../../model/finding';
 import type { Plan } from '../../model/plan';
 import { hideValuesOf } from '../../model/secrets';
+import { some } from '../../model/words';
 import { deploy } from '../carry-out';
+import { announce } from '../notify';
 import { withServices } from '../wiring';
 import { createHookOutput, type HookOutput } from './hook-output';
 import { fillInput, readContext } from './input';
@@ -74,7 +76,17 @@ export async function runProvisioner(name: string, variables: HookVariables, sig
   }
 }
 
+/** A run whose preview was refused never begins, so nothing else would tell its webhooks. */
+async function tellOfRefusal({ variables, output }: Call): Promise<void> {
+  const payload = unpackPayload(variables);
+  if (payload.verdict !== 'refused' || !payload.told) return;
+  const causes = payload.findings.map(({ message, remedy }) => (remedy ? `${message} (${remedy})` : message));
+  const text = `refused when Terraform planned, nothing was changed: ${some(causes)}. Mend that, and deploy again.`;
+  for (const { message } of await announce(payload.told, 'halted', text)) output.notice(message);
+}
+
 async function run(call: Call): Promise<number> {
+  await tellOfRefusal(call);
   const { manifest, options, verdict } = previewed(call);
   if (isRelease(manifest)) {
     const first = firstName(call);

@@ -4,6 +4,7 @@ import { isPoststop, jobDocument, type JobDocument } from '../../clients/job-doc
 import type { Nomad } from '../../clients/nomad';
 import type { MaintenanceJobSpec } from '../../manifest/job';
 import { badInput, type Problem } from '../../model/finding';
+import { redactProse } from '../../model/secrets';
 import { clip, some } from '../../model/words';
 import { isWrapped } from './parked-job';
 
@@ -30,7 +31,7 @@ async function parseHcl(nomad: Nomad, job: MaintenanceJobSpec, hcl: string): Pro
   } catch (error) {
     if (!(error instanceof ApiError) || error.transient || error.denied) throw error;
     const remedy = 'try it with `nomad job validate`; functions that read files are not available here';
-    throw badJobspec(`does not parse: ${clip(error.text.replace(/\s+/g, ' '), 600)}`, remedy);
+    throw badJobspec(`does not parse: ${clip(redactProse(error.text).replace(/\s+/g, ' '), 600)}`, remedy);
   }
 }
 
