@@ -3,12 +3,13 @@ import type { LocalMachine } from '../../../../lib/executor/services';
 import type { Link } from '../network';
 import type { LocalAct } from '../state';
 import type { World } from '../world';
-import { runShell } from './shell';
+import { asWritten, runShell } from './shell';
 
 export function deployerFor(world: World, link: Link): LocalMachine {
   return {
     isRunning: ({ machine, pid }) => (machine === link.machine ? world.localProcesses.has(pid) : undefined),
-    start: async ({ text, env, timeoutMs, onLine }) => {
+    start: async ({ text: file, env, timeoutMs, onLine }) => {
+      const text = asWritten(file);
       const pid = world.random.between(2, 2 ** 22) | 0;
       const node = world.store.nodes.get(env.MAINTENANCE_NODE_ID!);
       const stage = /^# (\w+)/.exec(text)?.[1] ?? 'job';

@@ -6,7 +6,7 @@ import type { World } from '../world';
 import { write } from './data';
 import { crash, needsDocker } from './harms';
 import { advance } from './runner';
-import { runShell } from './shell';
+import { asWritten, runShell } from './shell';
 
 interface Running {
   readonly world: World;
@@ -21,7 +21,7 @@ const seconds = (task: Task, name: string, otherwise = 0): number => Number(task
 function fileOf(task: Task, name: string): string | undefined {
   const template = task.spec.Templates?.find((each) => each.DestPath === `local/${name}`);
   const encoded = /"([^"]*)" \| base64Decode/.exec(template?.EmbeddedTmpl ?? '')?.[1];
-  return encoded && Buffer.from(encoded, 'base64').toString();
+  return encoded && asWritten(Buffer.from(encoded, 'base64').toString());
 }
 
 /** Nothing happens in a process that has died meanwhile. */

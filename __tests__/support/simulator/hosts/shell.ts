@@ -12,11 +12,13 @@ interface Shell {
   readonly later: (ms: number, action: () => void) => void;
 }
 
+/** `unless` and `when` come inside a program that checks them, which only a real shell can run. */
+export const asWritten = (file: string): string =>
+  /^_nm_written='((?:[^']|'\\'')*)'$/m.exec(file)?.[1]?.replaceAll(`'\\''`, `'`) ?? file;
+
 /** Runs commands that are separated by `;` or line ends, and stops at the first that fails. */
 export function runShell({ world, node, print, later }: Shell, script: string, done: (code: number) => void): void {
-  // `unless` and `when` come inside a program that checks them, which only a real shell can run.
-  const written = /^_nm_written='((?:[^']|'\\'')*)'$/m.exec(script)?.[1]?.replaceAll(`'\\''`, `'`) ?? script;
-  const commands = written.split(/[;\n]/).map((line) => line.trim());
+  const commands = script.split(/[;\n]/).map((line) => line.trim());
   const step = (): void => {
     const command = commands.shift();
     if (command === undefined) return done(0);
