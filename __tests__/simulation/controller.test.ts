@@ -302,14 +302,12 @@ describe('a run that is handed over', () => {
     expect(ranOn(sim).sort()).toEqual(ALL);
   });
 
-  test('after retry, a reviewed node that no longer matches does not halt it again', async () => {
+  test('a reviewed node that no longer matches does not halt it', async () => {
     const sim = simulation({ nodes: ['A', 'B'].map((name) => ({ name, meta: { role: 'worker' } })) });
     await hand(sim, maintenance('*', {}, { nodes: { meta: { role: 'worker' } }, onSkipped: 'fail' }));
     sim.world.setMeta(sim.world.node('B'), { role: 'other' });
     await sim.until(() => sim.world.node('B').meta.role === 'other');
     const controller = await leading(sim);
-    await controller.until('halted');
-    await sim.retry('patch');
     await controller.until('done');
     expect(ranOn(sim)).toEqual(['A']);
   });

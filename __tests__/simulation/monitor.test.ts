@@ -1,5 +1,6 @@
 // `drain --monitor` succeeds only over nodes that are drained.
 import { monitor } from '../../lib/executor/operations/monitor';
+import { type DrainManifest, parseManifest } from '../../lib/manifest/manifest';
 import {
   drain,
   homes,
@@ -10,17 +11,21 @@ import {
   untilActs,
   untilStep,
 } from '../support/simulator/cases';
+import type { RawManifest } from '../support/simulator/checkers/rules';
 import { powerOff } from '../support/simulator/hosts/machine';
+import { setDrain, setEligible } from '../support/simulator/nomad/nodes';
 import { isOfLease, type Simulation } from '../support/simulator/simulation';
+import { OPERATOR } from '../support/simulator/state';
 import { batch, service } from '../support/simulator/workloads';
 
 const ADHOC = { adhoc: true };
 
 /** `names` are separated by spaces, and `*` stands for `--all`. Gives the outcome, and the codes of the findings. */
-function startMonitor(sim: Simulation, names: string) {
+function startMonitor(sim: Simulation, names: string, rest: Partial<RawManifest> = {}) {
   const nodes = names === '*' ? undefined : names.split(' ').map((name) => ({ id: sim.world.node(name).id, name }));
+  const manifest = parseManifest(drain(names, {}, rest), 'flags') as DrainManifest;
   return sim.start('monitor', async (services) => {
-    const { outcome, findings } = await monitor(services, 'retire', { nodes, onEvent: () => undefined });
+    const { outcome, findings } = await monitor(services, manifest, { nodes, onEvent: () => undefined });
     return [outcome, ...findings.map(({ code }) => code)].join(' ');
   });
 }
@@ -67,12 +72,30 @@ describe.each(['A B', 'B', '*'])('of %s', (names) => {
     expect(await sim.finish(startMonitor(sim, names))).toBe('halted not-draining');
   });
 
-  test('succeeds where there is no drain, or it has been ended', async () => {
+  test('halts if the drain has another name', async () => {
     const sim = simulation();
-    expect(await sim.finish(startMonitor(sim, names))).toBe('done no-drain');
+    sim.deploy(batch('report', { seconds: 600 }), ['B']);
+    await untilStep(sim, sim.startApply(drain('A B'), ADHOC), 'empty');
+
+    expect(await sim.finish(startMonitor(sim, names, { name: 'retrie' }))).toBe('halted no-drain');
+  });
+
+  test.each([true, false])('halts if a drained node has been opened since, with closed again %s', async (closed) => {
+    const sim = simulation();
+    await sim.apply(drain('A B'), ADHOC);
+    setDrain(sim.world, sim.world.node('B'), { MarkEligible: true }, OPERATOR);
+    if (closed) sim.deploy(service('web'), ['B']);
+    if (closed) setEligible(sim.world, sim.world.node('B'), false, OPERATOR);
+
+    expect(await sim.finish(startMonitor(sim, names))).toBe('halted not-draining');
+  });
+
+  test('halts where there is no drain, or it has been ended', async () => {
+    const sim = simulation();
+    expect(await sim.finish(startMonitor(sim, names))).toBe('halted no-drain');
     await sim.apply(drain('A B'), ADHOC);
     await sim.release('retire');
-    expect(await sim.finish(startMonitor(sim, names))).toBe('done no-drain');
+    expect(await sim.finish(startMonitor(sim, names))).toBe('halted no-drain');
   });
 });
 
@@ -102,12 +125,26 @@ test('of all nodes succeeds after a drain that was killed as it gave up its leas
   expect(await sim.finish(startMonitor(sim, '*'))).toBe('done');
 });
 
-test('a dead node that a finished drain has skipped is not missed, and a live one that it never had is', async () => {
+test('a dead node that a finished drain has skipped is missed only if named, and a live one that it never had always', async () => {
   const sim = simulation();
   powerOff(sim.world, sim.world.node('B'));
   await sim.pass(MINUTE);
   await sim.apply(drain('A* B*'), ADHOC);
 
-  expect(await sim.finish(startMonitor(sim, 'A B'))).toBe('done');
+  expect(await sim.finish(startMonitor(sim, 'A B', { nodes: { names: ['A*', 'B*'] } }))).toBe('done');
+  expect(await sim.finish(startMonitor(sim, 'A B'))).toBe('halted skipped');
   expect(await sim.finish(startMonitor(sim, 'A C'))).toBe('halted not-draining');
+});
+
+test("it lists and reads no other run's records", async () => {
+  const sim = simulation();
+  await sim.apply(maintenance('C'));
+  sim.deploy(batch('report', { seconds: 60 }), ['A']);
+  await untilStep(sim, sim.startApply(drain('A'), ADHOC), 'empty');
+  const watching = startMonitor(sim, 'A');
+
+  expect(await sim.finish(watching)).toBe('done');
+  const asked = sim.network.exchanges.filter(({ link }) => link === watching.link);
+  const folders = asked.flatMap(({ url }) => /\/runs\/([a-z]*)/.exec(decodeURIComponent(url))?.[1] ?? []);
+  expect(new Set(folders)).toEqual(new Set(['retire']));
 });

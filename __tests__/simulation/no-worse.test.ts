@@ -200,7 +200,8 @@ describe('a drain of a node that is away', () => {
   test.each<[string, boolean, RawManifest, string]>([
     ['is no success if the node was named', false, drain('A'), 'halted'],
     ['is no success if the node will come back with its work', true, drain('A*'), 'halted'],
-    ['only warns of a dead node that merely matches', false, drain('A*'), 'done'],
+    ['is no success if every node was skipped', false, drain('A*'), 'halted'],
+    ['lets a dead machine be destroyed', false, drain('A', {}, { drainOn: 'destroy' }), 'done'],
     ['only warns if the manifest says so', true, drain('A', {}, { onSkipped: 'warn' }), 'done'],
   ])('%s', async (_, outlasts, manifest, ending) => {
     const sim = simulation();

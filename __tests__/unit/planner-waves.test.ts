@@ -104,7 +104,7 @@ describe('which nodes are due', () => {
         record: { id: 'b', name: 'b', state: 'pending', hold: { kind: 'waiting' } },
       },
     ]);
-    expect(fleet.plan()).toMatchObject({ verdict: 'blocked', codes: ['budget-spent'] });
+    expect(fleet.plan()).toMatchObject({ verdict: 'blocked', codes: ['budget-spent', 'skipped'] });
     expect(fleet.plan({ policy: { maxUnavailable: 2 } })).toMatchObject({ verdict: 'ready', lineup: ['b', 'c'] });
   });
 

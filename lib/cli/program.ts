@@ -152,6 +152,12 @@ const COMMANDS: readonly Definition[] = [
       match(),
       option('--now', 'in an emergency: do not wait for other runs'),
       option('--name <name>', 'of the hold').default('adhoc'),
+      option(
+        '--on-skipped <action>',
+        'for a node that is not ready (default: fail, unless it is down and only matches)',
+      )
+        .choices(['warn', 'fail'])
+        .conflicts('disable'),
       yes(),
       ...under('As in `nomad node drain`:', [
         option('--enable', 'drain (the default)'),

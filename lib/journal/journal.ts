@@ -19,14 +19,20 @@ export class Journal {
     private readonly variables: Variables,
     private readonly batching: Batching,
   ) {
-    this.refresh = batching.shared(() => this.readChanges());
+    this.refresh = batching.shared(() => this.readChanges('runs/'));
   }
 
   /** A list that the token may not make comes back empty, which would read as "nothing was ever done". */
-  async open(name: string): Promise<void> {
+  async open(name: string, refresh = this.refresh): Promise<void> {
     const first = await this.variables.read(inJournal(`${folderOf(name)}/0`));
-    await this.refresh();
+    await refresh();
     if (first && !this.records(name).pages.exists) throw cannotList();
+  }
+
+  /** For a command that only watches one run, and so needs none of the others' records. */
+  openOnly(name: string): Promise<void> {
+    const refresh = (): Promise<void> => this.readChanges(`${folderOf(name)}/`);
+    return this.records(name).pages.exists ? refresh() : this.open(name, refresh);
   }
 
   records(name: string): RunRecords {
@@ -64,8 +70,8 @@ export class Journal {
     return found;
   }
 
-  private async readChanges(): Promise<void> {
-    await eachAtOnce(await this.variables.list(inJournal('runs/')), async ([path, index]) => {
+  private async readChanges(prefix: string): Promise<void> {
+    await eachAtOnce(await this.variables.list(inJournal(prefix)), async ([path, index]) => {
       const [, folder, number] = PAGE_PATH.exec(path) ?? [];
       if (!folder || (await this.byFolder.get(folder)?.pages.isBehind(Number(number), index)) === false) return;
       const place = { ...JOURNAL_ROOT, path };

@@ -30,11 +30,13 @@ export function whyNotDone(situation: Situation, { turns = [], detach }: Work = 
   const { manifest, matched, progress, snapshot, finishedNodes } = situation;
   const { name: subject, kind } = manifest;
   const triaged = triage(situation);
-  const accountedFor = new Set([...triaged.done, ...triaged.joined].map(({ id }) => id));
-  const take = <T extends NodeRef>(nodes: readonly T[]): T[] =>
-    nodes.filter(({ id }) => !accountedFor.has(id) && accountedFor.add(id));
   const endedAs = (...results: NodeResult['result'][]): NodeResult[] =>
     turns.filter(({ result }) => results.includes(result));
+  // A machine that was replaced is gone, whichever job destroyed it.
+  const done = [...triaged.done, ...endedAs('done').filter(({ id }) => !snapshot.nodes.has(id))];
+  const accountedFor = new Set([...done, ...triaged.joined].map(({ id }) => id));
+  const take = <T extends NodeRef>(nodes: readonly T[]): T[] =>
+    nodes.filter(({ id }) => !accountedFor.has(id) && accountedFor.add(id));
 
   const failed = take([...triaged.failed, ...endedAs('failed', 'unknown')]);
   const passedOver = endedAs('skipped').map(({ id, name, message = '' }) => ({ id, name, reason: message }));
@@ -43,7 +45,7 @@ export function whyNotDone(situation: Situation, { turns = [], detach }: Work = 
   // Somebody has released these since their turn.
   const undone = take(matched.filter(({ id }) => finishedNodes?.has(id) && snapshot.nodes.get(id)?.status === 'ready'));
   const left = [...waiting.filter(({ id }) => !(detach && holds(progress.nodes.get(id)))), ...undone];
-  const missed = missedNodes(situation, { ...triaged, skipped }, waiting.length + undone.length + failed.length);
+  const missed = missedNodes(situation, { ...triaged, done, skipped }, waiting.length + undone.length + failed.length);
 
   const findings: Finding[] = [];
   const remedy = 'run the same command again';
@@ -79,7 +81,7 @@ export function missedNodes(
   });
 }
 
-export function skippedRemedy({ adhoc, review }: Situation): string {
+export function skippedRemedy({ adhoc, review }: Pick<Situation, 'adhoc' | 'review'>): string {
   const again = review?.nodes ? 'plan and run it again' : 'run it again';
   return `bring them back or leave them out, then ${again}; \`${adhoc ? '--on-skipped warn' : "onSkipped: 'warn'"}\` accepts this`;
 }

@@ -18,6 +18,7 @@ import {
 import type { SkippedNode } from '../model/plan';
 import { type OtherHold, reachedItsEnd } from '../model/progress';
 import type { Situation } from './situation';
+import { workOn } from './work-left';
 
 /** Each node is in at most one list, except that `out` overlaps the others. */
 export interface Triage {
@@ -180,7 +181,8 @@ function isDone(situation: Situation, record: NodeRecord | undefined, node: Node
   if (manifest.kind === 'maintenance') return record.state === 'done' && satisfies(record.passed, manifest, digests);
   if (record.state !== 'drained' || !holds(record)) return false;
   // A drain command looks again, since it may have other flags than the last one.
-  return finishedNodes?.has(record.id) || (!adhoc && !node?.eligible);
+  if (finishedNodes?.has(record.id)) return true;
+  return !adhoc && !node?.eligible && workOn(situation.snapshot, manifest.policy, record).length === 0;
 }
 
 /** Why a node cannot be taken now. */

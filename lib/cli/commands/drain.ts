@@ -1,4 +1,4 @@
-import { findMatching, findNodes, findSelf } from '../../executor/operations/find-nodes';
+import { findLiving, findMatching, findNodes, findSelf } from '../../executor/operations/find-nodes';
 import { findRun } from '../../executor/operations/status';
 import { monitor } from '../../executor/operations/monitor';
 import { release } from '../../executor/operations/release';
@@ -25,6 +25,7 @@ interface Options extends ConnectionOptions, RunOptions, PolicyOptions, ChoiceOp
   readonly keepIneligible?: boolean;
   readonly detach?: boolean;
   readonly monitor?: boolean;
+  readonly onSkipped?: string;
   readonly message?: string;
   readonly meta?: readonly string[];
 }
@@ -38,17 +39,25 @@ export async function drainCommand(words: string[], options: Options): Promise<n
     return words.length > 0 ? findNodes(services, words) : undefined;
   };
 
-  if (options.disable || options.monitor) {
+  if (options.disable) {
     const nodes = await invocation.read((services) =>
       options.match ? findMatching(services, manifest.nodes) : listed(services),
     );
-    if (options.disable) return disable(invocation, nodes, options);
-    const request = { nodes, onEvent: invocation.output.emit };
-    return invocation.finish(await invocation.read((services) => monitor(services, manifest.name, request)));
+    return disable(invocation, nodes, options);
   }
 
-  const ids = (await invocation.read(listed))?.map((node) => node.id);
-  const nodes = ids ? { ids, allowEmpty: false } : manifest.nodes;
+  const named = await invocation.read(listed);
+  const nodes = named ? { ids: named.map((node) => node.id), allowEmpty: false } : manifest.nodes;
+  if (options.monitor) {
+    const watch = async (services: Services): ReturnType<typeof monitor> =>
+      monitor(
+        services,
+        { ...manifest, nodes },
+        { nodes: options.match ? await findLiving(services, nodes) : named, onEvent: invocation.output.emit },
+      );
+    return invocation.finish(await invocation.read(watch));
+  }
+
   const { yes, detach } = options;
   const outOfTurn = Boolean(options.self ?? options.now);
   const code = await confirmAndApply(invocation, { ...manifest, nodes }, { yes, detach, outOfTurn, adhoc: true });
@@ -75,9 +84,9 @@ function checkCombination(words: readonly string[], options: Options): void {
 
 function manifestOf(options: Options): DrainManifest {
   const nodes: NodeSelector = options.match ? selectorOf(options.match) : { all: true };
-  const { name, message: reason, accept } = options;
+  const { name, message: reason, accept, onSkipped } = options;
   const meta = Object.fromEntries(pairsOf('--meta', options.meta));
-  const input = { version: MANIFEST_VERSION, kind: 'drain', name, nodes, reason, meta, accept };
+  const input = { version: MANIFEST_VERSION, kind: 'drain', name, nodes, reason, meta, accept, onSkipped };
   const flagFor = (field: string): string => (field === 'reason' ? '--message' : `--${field.replace(/\W.*/s, '')}`);
   return { ...validateFlags(drainSchema, input, flagFor), policy: policyOf(options), goingDown: options.self };
 }

@@ -44,7 +44,8 @@ export async function findLiving(services: Services, selector: NodeSelector): Pr
   const source = await viewOf(services);
   const nodes = await select(source, selector);
   if (nodes.length === 0) throw await nothingMatches(source, selector, 'check the keys and values');
-  return nodes.filter((node) => !isDeadTwin(node, source.view.nodesNamed(node.name)));
+  const living = nodes.filter((node) => !isDeadTwin(node, source.view.nodesNamed(node.name)));
+  return living.length > 0 ? living : nodes;
 }
 
 export async function findSelf({ nomad }: Services): Promise<NodeRef> {

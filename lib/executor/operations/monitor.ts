@@ -1,12 +1,18 @@
+import { uniqBy } from 'es-toolkit';
+import type { DrainManifest } from '../../manifest/manifest';
 import type { NodeRef } from '../../model/cluster';
 import type { NodeResult, RunEvent, RunReport } from '../../model/events';
-import { note, refusal } from '../../model/finding';
+import { type Finding, refusal } from '../../model/finding';
 import { hasFailed } from '../../model/node-record';
+import { command } from '../../model/shell';
 import type { FlatRecord, RunStatus } from '../../model/status';
 import { names } from '../../model/words';
+import { outcomeOf, skippedRemedy, whyNotDone } from '../../planner/outcome';
+import { triage } from '../../planner/triage';
 import type { Services } from '../services';
+import { termsOf } from '../terms';
 import { processesOf } from './open-run';
-import { partsFor } from './parts';
+import { type Parts, partsFor, preflightFor } from './parts';
 import { recordedRun } from './status';
 
 const POLL_MS = 1000;
@@ -14,14 +20,19 @@ const POLL_MS = 1000;
 type Ending = Omit<RunReport, 'version' | 'endedAt'>;
 
 interface Request {
-  /** Without them, all the nodes of the drain. */
+  /** Those that the manifest selects. Without them, all the nodes of the drain. */
   readonly nodes?: readonly NodeRef[];
   readonly onEvent: (event: RunEvent) => void;
 }
 
 /** `drain --monitor`: waits for the drain that another process runs, and changes nothing. */
-export async function monitor(services: Services, name: string, { nodes, onEvent }: Request): Promise<Ending> {
+export async function monitor(
+  services: Services,
+  manifest: DrainManifest,
+  { nodes, onEvent }: Request,
+): Promise<Ending> {
   const { clock } = services;
+  const { name } = manifest;
   const parts = partsFor(services, name);
   const startedAt = clock.date();
   const wanted = nodes && new Set(nodes.map((node) => node.id));
@@ -46,12 +57,20 @@ export async function monitor(services: Services, name: string, { nodes, onEvent
     seen ||= hasProcess || held.length > 0 || isUnfinished(found);
     // A drain that has only just started shows nothing yet, or looks like a detached one, so look twice.
     if (stillFor >= 2 || (nodes && left.length + unreached.length === 0)) {
-      const missed = seen ? await withoutDead(services, unreached, found) : [];
+      const selected = nodes ?? held;
+      const restIsLeft = !nodes && (held.length === 0 || isUnfinished(found) || gaveUp);
+      const findings = !seen
+        ? [noDrain(name)]
+        : restIsLeft && left.length === 0
+          ? [notDraining(name, `the nodes that the drain ${name} has not drained`)]
+          : await whyNotDrained(services, parts, selected, {
+              ...manifest,
+              // A node that is down may have been left for lack of time, and not for being down.
+              onSkipped: isUnfinished(found) && !found?.run?.onlySkipped ? 'fail' : manifest.onSkipped,
+            });
+      const missed = findings.length > 0 && seen ? unreached : [];
       const results = [...held.map(resultOf), ...missed.map((node) => ({ ...node, result: 'not-reached' as const }))];
-      const restIsLeft = !nodes && seen && (held.length === 0 || isUnfinished(found) || gaveUp);
-      const undrained =
-        names([...left, ...missed]) || (restIsLeft ? `the nodes that the drain ${name} has not drained` : '');
-      return { name, startedAt, nodes: results, ...outcomeOf(name, undrained, seen) };
+      return { name, startedAt, nodes: results, outcome: outcomeOf('finished', findings), findings };
     }
     const reason = `${names([...left, ...unreached]) || 'its nodes are'} not empty yet`;
     if (stillFor === 0 || left.length > 0)
@@ -71,26 +90,46 @@ function isUnfinished(found: RunStatus | undefined): boolean {
   return Boolean(found?.aborted || neverBegan) || (status !== 'done' && status !== 'released');
 }
 
-/** A drain that is done may have skipped nodes that are down, which have no work. */
-async function withoutDead({ nomad }: Services, nodes: readonly NodeRef[], found?: RunStatus): Promise<NodeRef[]> {
-  const all = nodes.length > 0 && !isUnfinished(found) ? await nomad.nodes() : [];
-  const dead = new Set(all.filter((node) => node.status === 'down').map((node) => node.id));
-  return nodes.filter((node) => !dead.has(node.id));
+/** It cannot know which system jobs the drain was to leave, so it counts none. */
+async function whyNotDrained(
+  services: Services,
+  parts: Parts,
+  matched: readonly NodeRef[],
+  manifest: DrainManifest,
+): Promise<Finding[]> {
+  const terms = termsOf({ ...manifest, policy: { ...manifest.policy, ignoreSystemJobs: true } }, {});
+  const { reader } = preflightFor(services, parts, terms);
+  await parts.view.loadNodes();
+  await reader.readWorkOnDrained(matched);
+  // Other drains of this name have the rest of its records.
+  const ids = new Set(matched.map(({ id }) => id));
+  const progress = { nodes: new Map([...parts.records.nodes].filter(([id]) => ids.has(id))) };
+  const situation = { ...reader.current(new Set()), matched, progress };
+  const { resumed, queue, failed } = triage(situation);
+  const left = [...failed, ...resumed, ...queue];
+  const findings = whyNotDone(situation).map((finding) =>
+    finding.code === 'skipped'
+      ? { ...finding, remedy: skippedRemedy({ adhoc: true }) }
+      : notDraining(manifest.name, names(left)),
+  );
+  return uniqBy(findings, ({ code }) => code);
 }
 
-function outcomeOf(name: string, undrained: string, seen: boolean): Pick<Ending, 'outcome' | 'findings'> {
-  if (!undrained) {
-    const none = note({ code: 'no-drain', subject: name, message: `the drain ${name} holds none of these nodes` });
-    return { outcome: 'done', findings: seen ? [] : [none] };
-  }
-  const stopped = refusal({
+const noDrain = (name: string): Finding =>
+  refusal({
+    code: 'no-drain',
+    subject: name,
+    message: `no drain named ${name} is under way, or holds any of these nodes`,
+    remedy: `give --name the name that \`${command('status')}\` shows, or drain without --monitor`,
+  });
+
+const notDraining = (name: string, undrained: string): Finding =>
+  refusal({
     code: 'not-draining',
     subject: name,
     message: `nothing is emptying ${undrained}`,
     remedy: 'drain without --detach or --monitor, which returns when the nodes are empty',
   });
-  return { outcome: 'halted', findings: [stopped] };
-}
 
 function resultOf({ id, name, state, message, startedAt, endedAt, moves }: FlatRecord): NodeResult {
   const result = state === 'drained' || state === 'failed' || state === 'unknown' ? state : 'held';

@@ -108,7 +108,7 @@ export const findRun = (services: Services, name: string): Promise<RunStatus | u
 export async function recordedRun(parts: Parts): Promise<RunStatus | undefined> {
   const { journal, records, claims } = parts;
   await claims.owners.refresh();
-  await journal.open(records.name);
+  await journal.openOnly(records.name);
   const found = statusOf(records, leasesIn(parts));
   return records.pages.exists || found.processes ? found : undefined;
 }

@@ -2,7 +2,8 @@ import { ignoring } from '../../clients/http';
 import { valuesOf } from '../../cluster/node-values';
 import { readQuorums } from '../../cluster/quorums';
 import { satisfies } from '../../manifest/identity';
-import type { NodeRef } from '../../model/cluster';
+import { eachAtOnce } from '../../model/async';
+import { isReady, type NodeRef } from '../../model/cluster';
 import { badInput } from '../../model/finding';
 import { digestsIn, hasFailed, isInFlight, isRetrying, type NodeRecord } from '../../model/node-record';
 import type { Quorum } from '../../model/quorum';
@@ -10,6 +11,8 @@ import { names } from '../../model/words';
 import type { Situation } from '../../planner/situation';
 import type { RunKit } from '../kit';
 import { nothingMatches, select } from './selection';
+
+const MOST_NODES_READ_SINGLY = 100;
 
 /** Reads what the planner needs besides the mirror: which nodes match, their topology, the servers, and Consul's maintenance. */
 export class SituationReader {
@@ -75,7 +78,15 @@ export class SituationReader {
       claims.owners.refresh(),
     ]);
     this.matched = matched.map(({ id, name }) => ({ id, name }));
-    await this.readConsul();
+    await Promise.all([this.readConsul(), terms.adhoc || this.readWorkOnDrained(matched)]);
+  }
+
+  /** Somebody may have opened a drained node, and closed it again with work on it. */
+  async readWorkOnDrained(nodes: readonly NodeRef[]): Promise<void> {
+    const { view, records } = this.use;
+    const drained = nodes.filter((node) => records.of(node)?.state === 'drained' && isReady(view.nodes.get(node.id)));
+    if (drained.length > MOST_NODES_READ_SINGLY) await view.loadWork();
+    else await eachAtOnce(drained, ({ id }) => view.refreshAllocationsOn(id));
   }
 
   /** A job may change what its group selects by, so a group may well be empty once its revision has begun. */
