@@ -183,7 +183,7 @@ test("a command or a URL can be a check, and a check's token is sent and never s
 
   expect(await drainWith(2, ...prometheus, 'ALERTS_TOKEN')).toContain('not with Bearer [redacted]');
   expect(await drainWith(2, ...prometheus, 'UNSET')).toContain('UNSET, which is not set');
-  expect(await drainWith(1, '--check-command', 'a=echo too hot; false')).toContain('exits with code 1 (too hot)');
+  expect(await drainWith(1, '--check-command', 'a=echo too hot; false')).toMatch(/exits with code 1\n +\| too hot/);
   expect(await drainWith(1, '--check-http', `a=${address}/ill`)).toContain('answers 400');
   expect(await closedNodes(cluster)).toEqual([]);
   await drainWith(0, '--check-http', `a=${address}/well`, '--check-command', 'b=true');

@@ -35,7 +35,7 @@ test.each(filesIn('examples/manifests'))('%s is a manifest', (file) => {
 test.each([
   'examples/github-actions/plan.yml',
   ...filesIn('examples/gitlab-ci'),
-  ...filesIn('examples/systemd'),
+  ...filesIn('examples/systemd').filter((file) => file.endsWith('.service')),
   'docs/cli.md',
   'docs/pipelines.md',
   'docs/recipes.md',

@@ -5,6 +5,7 @@ import type { CheckAnswer } from '../executor/services';
 import type { Check } from '../manifest/checks';
 import type { PrometheusQuery } from '../manifest/props';
 import { LONGEST_TIMER_MS } from '../model/clock';
+import { redactOutput } from '../model/secrets';
 import { clip, messageOf, some } from '../model/words';
 import type { Env } from './connection';
 import { runHook } from './hooks';
@@ -58,7 +59,9 @@ async function askCommand(
   const onLine = (line: string): void => void (last = line.trim() || last);
   const code = await runHook({ command, env: {}, signal: AbortSignal.any([stop, limit]), onLine }, baseDir);
   if (limit.aborted) return { failure: 'its command does not end' };
-  return code === 0 ? {} : { failure: `its command exits with code ${code}${last && ` (${clip(redact(last), 200)})`}` };
+  return code === 0
+    ? {}
+    : { failure: `its command exits with code ${code}`, output: last ? [clip(redactOutput(last), 200)] : undefined };
 }
 
 async function askPrometheus(

@@ -50,6 +50,8 @@ export interface StartedScript {
 export interface CheckAnswer {
   /** Why it does not pass, if it does not. */
   readonly failure?: string;
+  /** The last line that its command printed. It is no part of `failure`, which is stored and posted. */
+  readonly output?: readonly string[];
   /** Set if no waiting can make it pass. */
   readonly wrong?: 'query' | 'tokenEnv';
 }

@@ -32,11 +32,12 @@ export const command = (verb: string, ...operands: string[]): string =>
   commandOf(`nomad-maintenance ${verb}`, operands);
 
 const COMMAND_SPAN = /`((?:nomad-maintenance |nomad |consul |cdktf |terraform |--)[^`\n]*)`/;
+const OTHER_SPAN = /(?<![\w`])`(?!\s)([^`]+)(?<!\s)`(?![\w`])/;
 
 /**
  * Our own wording puts commands in backticks, and these are the odd parts. They are found first, so that a backtick
  * in a name cannot turn them into prose.
  */
 export function codeSpans(text: string): string[] {
-  return text.split(COMMAND_SPAN).flatMap((part, index) => (index % 2 ? part : part.split(/`([^`]+)`/)));
+  return text.split(COMMAND_SPAN).flatMap((part, index) => (index % 2 ? part : part.split(OTHER_SPAN)));
 }

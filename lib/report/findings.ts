@@ -5,10 +5,16 @@ import { firstOf, toned, type Line } from './lines';
 export const labelOf = (finding: Finding, stop: string): string =>
   finding.severity === 'refusal' ? stop : finding.severity;
 
+/** Each is one line or more. */
+export const detailsOf = ({ details = [], output = [] }: Finding): string[] => [
+  ...details,
+  ...output.map((line) => `| ${line}`),
+];
+
 export function findingLines(finding: Finding, stop: string): Line[] {
   const tone = ({ refusal: 'bad', warning: 'caution', note: undefined } as const)[finding.severity];
   const [message, ...continued] = finding.message.split('\n');
-  const details = [...continued, ...(finding.details ?? []).flatMap((detail) => detail.split('\n'))];
+  const details = [...continued, ...detailsOf(finding).flatMap((detail) => detail.split('\n'))];
   return [
     toned(tone, `${labelOf(finding, stop)}: ${message}`),
     ...firstOf(

@@ -2,7 +2,7 @@
 import type { Finding } from '../model/finding';
 import { codeSpans } from '../model/shell';
 import { capitalized, clip } from '../model/words';
-import { labelOf, mostTelling } from './findings';
+import { detailsOf, labelOf, mostTelling } from './findings';
 import { plainLine } from './plain';
 
 /** GitHub allows a comment 65,536 characters. The rest is left for what a pipeline adds. */
@@ -62,7 +62,7 @@ export const blocks = (...all: string[]): string => all.filter(Boolean).join('\n
 export function findingBlocks(findings: readonly Finding[], stop: string, most: number): string {
   const quotes = mostTelling(findings, most).map((finding) => {
     const icon = { refusal: '⛔ ', warning: '⚠️ ', note: '' }[finding.severity];
-    const details = finding.details ?? [];
+    const details = detailsOf(finding);
     const shown = details.slice(0, Math.min(most, 10));
     // All on one line, so that a detail such as "# x" or "/merge" never starts one.
     const lines = [

@@ -118,8 +118,9 @@ export class Notices {
     );
     return this.notice(occasion, [
       sentence(describeOutcome(report)),
-      ...findings.flatMap(({ message, details = [], remedy }) => [
+      ...findings.flatMap(({ message, details = [], output, remedy }) => [
         `• ${sentence([message, ...details.slice(0, 3)].join('; '))}`,
+        ...block(output),
         ...(remedy ? [`  ${sentence(remedy)}`] : []),
       ]),
       ...report.nodes

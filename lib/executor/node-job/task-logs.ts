@@ -2,6 +2,7 @@ import { StringDecoder } from 'node:string_decoder';
 import type { Nomad } from '../../clients/nomad';
 import { eachAtOnce } from '../../model/async';
 import type { Allocation } from '../../model/cluster';
+import { redactOutput } from '../../model/secrets';
 import { clip } from '../../model/words';
 import { hasStarted } from './endings';
 import { isWrapped } from './parked-job';
@@ -103,7 +104,7 @@ export class TaskLogs {
       stream.result ??= result;
       // A progress bar redraws its line after each carriage return.
       if (text || result === undefined)
-        this.onLine(task, clip(text.slice(text.lastIndexOf('\r') + 1), this.limits.lineLength));
+        this.onLine(task, clip(redactOutput(text.slice(text.lastIndexOf('\r') + 1)), this.limits.lineLength));
     }
   }
 }

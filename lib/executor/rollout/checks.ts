@@ -1,6 +1,6 @@
 import type { Check } from '../../manifest/checks';
 import { coalesce, eachAtOnce } from '../../model/async';
-import { Problem, refusal } from '../../model/finding';
+import { note, Problem, refusal } from '../../model/finding';
 import { formatDuration } from '../../model/words';
 import type { RunKit } from '../kit';
 import type { Services } from '../services';
@@ -9,13 +9,19 @@ interface Uses extends RunKit {
   readonly askCheck: Services['askCheck'];
 }
 
+interface Failing {
+  readonly why: string;
+  readonly output?: readonly string[];
+  readonly haltAt: number;
+}
+
 const ASK_EVERY_MS = 3000;
 
 /** The policy's checks. One that fails is asked again until it passes, or its time-out halts the run. */
 export class Checks {
   /** Told when all pass again. */
   onPassing?: () => void;
-  private readonly failing = new Map<Check, { readonly why: string; readonly haltAt: number }>();
+  private readonly failing = new Map<Check, Failing>();
   private watch?: Promise<void>;
   /** The nodes of a wave share one look. */
   private readonly ask = coalesce(() => this.askAll());
@@ -40,12 +46,19 @@ export class Checks {
   }
 
   private async askAll(): Promise<void> {
-    const { policy, askCheck, clock, waits } = this.use;
+    const { policy, askCheck, clock, waits, reporter } = this.use;
     await eachAtOnce(policy.checks, async (check) => {
       const haltAt = this.failing.get(check)?.haltAt ?? clock.now() + check.timeout;
-      const { failure: why } = await askCheck(check, waits.signal);
+      const { failure: why, output } = await askCheck(check, waits.signal);
+      if (output && !this.failing.has(check)) {
+        const message = `the check ${check.name} fails now: ${why}`;
+        reporter.emit({
+          type: 'finding',
+          finding: note({ code: 'check-failing', subject: check.name, message, output }),
+        });
+      }
       if (why === undefined) this.failing.delete(check);
-      else this.failing.set(check, { why, haltAt });
+      else this.failing.set(check, { why, output, haltAt });
     });
   }
 
@@ -58,11 +71,12 @@ export class Checks {
       return this.failure;
     });
     const overdue = [...this.failing].filter(([, { haltAt }]) => haltAt <= clock.now());
-    const findings = overdue.map(([{ name, timeout }, { why }]) =>
+    const findings = overdue.map(([{ name, timeout }, { why, output }]) =>
       refusal({
         code: 'check-failed',
         subject: name,
         message: `the check ${name} has not passed in ${formatDuration(timeout)}: ${why}`,
+        output,
         remedy: 'mend what it finds, then run the same command again',
       }),
     );

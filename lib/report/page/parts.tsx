@@ -4,7 +4,7 @@ import type { Finding } from '../../model/finding';
 import type { ShownScript } from '../../model/plan';
 import { codeSpans } from '../../model/shell';
 import { capitalized, clip, count } from '../../model/words';
-import { labelOf, mostTelling } from '../findings';
+import { detailsOf, labelOf, mostTelling } from '../findings';
 import { plainLine } from '../plain';
 import { scriptLines } from '../plan-summary';
 
@@ -99,7 +99,7 @@ export function Scripts({ scripts }: { scripts: readonly ShownScript[] }): VNode
 
 function FindingBox({ finding, stop }: { finding: Finding; stop: string }): VNode {
   const [message = '', ...continued] = finding.message.split('\n');
-  const details = [...continued, ...(finding.details ?? []).flatMap((detail) => detail.split('\n'))];
+  const details = [...continued, ...detailsOf(finding).flatMap((detail) => detail.split('\n'))];
   const left = details.length - MOST.details;
   const lines = [...details.slice(0, MOST.details), ...(left > 0 ? [`and ${count(left, 'more line')}`] : [])];
   return (
