@@ -1,10 +1,8 @@
 import type { TerraformStack } from 'cdktf';
-import { buildSync } from 'esbuild';
-import { copyFileSync, symlinkSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
-import { PROJECT_ROOT } from '../../dev/toolchain';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import * as lib from '../../lib';
-import { useRelease } from '../support/earlier-releases';
+import { constructsOf, useRelease } from '../support/earlier-releases';
 import { useCluster } from '../support/real';
 import {
   exited,
@@ -19,23 +17,7 @@ import {
 const command = useRelease('fccfb64', 'command');
 const real = useCluster({ clients: 3 });
 
-/** Laid out as in its package, where the constructs look for their executor. */
-function firstConstructs() {
-  const dir = dirname(command());
-  const outfile = join(dir, 'dist/lib/constructs/index.js');
-  buildSync({
-    entryPoints: [join(dir, 'lib/index.ts')],
-    bundle: true,
-    platform: 'node',
-    packages: 'external',
-    outfile,
-  });
-  copyFileSync(command(), join(dir, 'dist/cli.js'));
-  symlinkSync(join(PROJECT_ROOT, 'node_modules'), join(dir, 'node_modules'));
-  return jest.requireActual<typeof lib>(outfile);
-}
-
-test("the first release's stack has no changes after an upgrade, and repeats no node as modules", async () => {
+test("the first release's stack starts no run after an upgrade, and repeats no node as modules", async () => {
   const { cluster, work } = real;
   const script = work.script({ body: `cat > /dev/null <<'END'\n${HOSTILE_TEXT}\nEND` });
   const define = (from: typeof lib, revision: string) => (s: TerraformStack) => {
@@ -48,13 +30,14 @@ test("the first release's stack has no changes after an upgrade, and repeats no 
     new from.NodeDrain(s, 'retire', { nodes, dependsOn: [monthly] });
   };
   const stack = new TestStack(cluster);
-  await stack.synth(define(firstConstructs(), 'a'));
+  await stack.synth(define(constructsOf(command()), 'a'));
   expect(exited(0, await stack.apply())).not.toContain('"verdict"');
   expect([work.log.runsPerNode(), await ineligible(cluster)]).toEqual([{ 'node-1': 1 }, ['node-3']]);
 
   await stack.synth(define(lib, 'a'));
-  const upgraded = exited(0, await stack.plan());
-  expect(upgraded).toContain('No changes.');
+  // Only the resource that shows the job's settings changes, since it now hides the values of env.
+  const upgraded = exited(2, await stack.plan());
+  expect(upgraded.match(/# \S+ (must|will) be \w+/g)).toEqual([expect.stringMatching(/null_resource\.patch_/)]);
   expect(upgraded).not.toContain('Warning');
 
   // The state has the first release's preview, and none of its lines may stand as a part of the new one.

@@ -1,10 +1,11 @@
 // Builds an earlier release from this repository's history, to leave behind what its users may have.
 import { execFileSync } from 'node:child_process';
-import { mkdtempSync, rmSync } from 'node:fs';
+import { copyFileSync, mkdtempSync, rmSync, symlinkSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { buildSync } from 'esbuild';
 import { PROJECT_ROOT } from '../../dev/toolchain';
+import type * as lib from '../../lib';
 
 /** By commit. fccfb64 wrote journal format 1, and e321406 wrote 1 or 2. */
 export type Release = 'fccfb64' | 'e321406';
@@ -23,6 +24,22 @@ const LIBRARIES: Record<Release, string> = {
 
 export const releasedFile = (release: Release, path: string): string =>
   execFileSync('git', ['show', `${release}:${path}`], { cwd: PROJECT_ROOT, encoding: 'utf8' });
+
+/** Those of the release with this command. They are laid out as in its package, where they look for their executor. */
+export function constructsOf(command: string) {
+  const dir = dirname(command);
+  const outfile = join(dir, 'dist/lib/constructs/index.js');
+  buildSync({
+    entryPoints: [join(dir, 'lib/index.ts')],
+    bundle: true,
+    platform: 'node',
+    packages: 'external',
+    outfile,
+  });
+  copyFileSync(command, join(dir, 'dist/cli.js'));
+  symlinkSync(join(PROJECT_ROOT, 'node_modules'), join(dir, 'node_modules'));
+  return jest.requireActual<typeof lib>(outfile);
+}
 
 /** For the enclosing `describe`: the path of its command, or of a module with what a simulated process needs. */
 export function useRelease(release: Release, what: 'command' | 'library'): () => string {
