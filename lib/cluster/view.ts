@@ -294,9 +294,12 @@ export class View extends Mirror {
     return answer;
   }
 
-  async refreshAllocationsOf(job: string): Promise<void> {
+  /** Likewise. */
+  async refreshAllocationsOf(job: string): Promise<Allocation[]> {
     const before = this.allocationsWithEndedOf(job);
-    this.replaceAllocations(before, await this.nomad.allocationsOf(jobRef(job)), 'read');
+    const answer = await this.nomad.allocationsOf(jobRef(job));
+    this.replaceAllocations(before, answer, 'read');
+    return answer;
   }
 
   /** Makes sure of a job's allocations. The list hides a task that restarts beside others, so that takes a read once. */

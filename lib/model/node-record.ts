@@ -92,7 +92,7 @@ export interface Failure {
   readonly exitCode?: number;
   /** Its task ran out of time, and was left running. */
   readonly atWork?: boolean;
-  /** It was done, and has since lost something that it had. No `maxFailedNodes` allows for that. */
+  /** It was done and has since lost something, or a script has hurt work beside it. No `maxFailedNodes` allows for that. */
   readonly harmed?: boolean;
 }
 
@@ -278,6 +278,14 @@ export const isTouched = (record: NodeRecord | undefined): boolean => Boolean(at
 
 export const isHarmed = (record: NodeRecord | undefined): boolean =>
   hasFailed(record) && record.failure.harmed === true;
+
+/** Whether so many nodes have failed, or one so badly, that no other may start. */
+export const exceedsFailures = (failed: readonly NodeRecord[], most: number): boolean =>
+  failed.length > most || failed.some(isHarmed);
+
+/** Earlier work has left it worse than it was, or unproved, and nobody has released it. */
+export const isSuspect = (record: NodeRecord | undefined): boolean =>
+  record?.drivers !== undefined && isTouched(record);
 
 /** What it last ran, passed or failed at. */
 export function digestsIn(record: NodeRecord | undefined): WorkDigests | undefined {
