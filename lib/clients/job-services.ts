@@ -29,7 +29,7 @@ export function registeredBy(job: JobDocument, group: GroupDocument): ServiceNam
   const expand = (_: string, key: string): string => (typeof known[key] === 'string' ? known[key] : '*');
   const names = servicesOf(group).map(({ Provider, Name }): ServiceName => ({
     provider: Provider === 'nomad' ? 'nomad' : 'consul',
-    name: (Name ?? '').replace(/\$\{([^}]*)\}/g, expand),
+    name: (Name ?? '').replace(/\$\{([^{}]*)\}/g, expand),
   }));
   return names.length > 0 ? names : undefined;
 }

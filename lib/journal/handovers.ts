@@ -12,7 +12,8 @@ import { handoverPlace } from './controller-places';
 import { flag, isReadable, JOURNAL_FORMAT, signature, text } from './formats';
 import { migrateHandover } from './migrations';
 
-/** A manifest has at most 512 KiB, and so has the file that it names. */
+/** A manifest has at most 512 KiB, and so has the file that it names. JSON's escapes add to that. */
+const MOST_MANIFEST_BYTES = 1536 * 1024;
 const MOST_UNPACKED_BYTES = 4 * 1024 * 1024;
 
 export interface Handover extends Signature {
@@ -28,7 +29,7 @@ export interface Handover extends Signature {
 const range = z.object({ least: z.number(), most: z.number() });
 
 const handoverSchema: ZodType<Handover> = signature.extend({
-  manifest: z.unknown(),
+  manifest: z.unknown().refine((manifest) => JSON.stringify(manifest ?? null).length <= MOST_MANIFEST_BYTES),
   review: z.object({
     nodes: listOf(z.object({ id: z.string(), name: z.string() })),
     risks: listOf(z.string()),

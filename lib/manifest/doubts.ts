@@ -2,10 +2,10 @@
 // handed-over runs may hold them, and must still open. So they are refused where they are written, and by every plan.
 import { isRecord } from '../model/collections';
 import { misreadingOf } from '../model/globs';
-import { clip, some } from '../model/words';
+import { clip } from '../model/words';
 import { isAbbreviation, zoneAdvice } from '../model/zones';
 import { dayFieldsOf } from './schedule';
-import { lacksZone, statedZones, type WrittenTimes } from './times';
+import { hasUnclearZone, type WrittenTimes } from './times';
 import { type Complaint, Invalid } from './validate';
 
 export const JOB_PATTERN_FIELDS = [
@@ -59,7 +59,7 @@ function textsAt(value: unknown, [key, ...rest]: readonly string[]): string[] {
   return isRecord(value) ? textsAt(value[key], rest) : [];
 }
 
-/** Of a manifest that its schema has passed. Once it is read, it no longer shows which zones were left out. */
+/** Of a manifest that its schema has passed, as it was written or as it was read. */
 export function doubtsIn(manifest: unknown): Complaint[] {
   const doubts = JUDGES.flatMap(([fields, judge]) =>
     fields.flatMap((field) => {
@@ -70,9 +70,8 @@ export function doubtsIn(manifest: unknown): Complaint[] {
       return [];
     }),
   );
-  const zones = statedZones(manifest as WrittenTimes);
-  if (zones.length < 2 || !lacksZone(manifest as WrittenTimes)) return doubts;
-  const fault = `has windows in ${some(zones)}, so a window, blackout or schedule without a timeZone could be in either`;
+  if (!(isRecord(manifest) && manifest.zoneIsUnclear) && !hasUnclearZone(manifest as WrittenTimes)) return doubts;
+  const fault = 'has windows in several zones, so a window, blackout or schedule without a timeZone could be in any';
   return [...doubts, { field: 'policy', fault, remedy: "give each its timeZone; so far it was 'UTC'" }];
 }
 

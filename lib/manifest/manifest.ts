@@ -10,7 +10,7 @@ import { notifySchema } from './notify';
 import { asksForSurge, type EarlierTimes, forMaintenance, type Policy, policySchema } from './policy';
 import { scheduleSchema } from './schedule';
 import { nodeGroupSchema } from './selector';
-import { withSharedZone, type WrittenTimes } from './times';
+import { hasUnclearZone, withSharedZone, type WrittenTimes } from './times';
 import { didYouMean, validate } from './validate';
 import { positiveNumber, runName, text, textMap, timeLimit } from './values';
 
@@ -107,6 +107,8 @@ export const drainSchema = z
 interface Written extends EarlierTimes {
   /** Under `runBy: 'controller'`, the manifest as it was given. The controller checks it again for itself. */
   readonly written?: object;
+  /** A time has no zone, and the windows have several. It is read as UTC, and a plan refuses it. */
+  readonly zoneIsUnclear?: boolean;
 }
 
 interface GoingDown {
@@ -125,6 +127,7 @@ export function parseManifest(input: unknown, where: string): Manifest {
   const plain = parseAsWritten(input, where);
   const written = isRecord(input) && input.runBy === 'controller' && { written: input };
   const zoned = withSharedZone(input as WrittenTimes);
+  if (hasUnclearZone(input as WrittenTimes)) return { ...plain, ...written, zoneIsUnclear: true };
   if (!zoned) return { ...plain, ...written };
   const { window, blackouts } = plain.policy;
   const inUtc = { window, blackouts, schedule: plain.kind === 'maintenance' ? plain.schedule : undefined };

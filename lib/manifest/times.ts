@@ -59,7 +59,7 @@ export interface WrittenTimes {
 }
 
 /** The zones that a time without one could be in: those of the windows, or else the schedule's. */
-export function statedZones({ policy, schedule }: WrittenTimes): string[] {
+function statedZones({ policy, schedule }: WrittenTimes): string[] {
   const stated = (times: readonly (Zoned | undefined)[]): string[] => [
     ...new Set(times.flatMap((each) => (typeof each?.timeZone === 'string' ? each.timeZone : []))),
   ];
@@ -67,10 +67,12 @@ export function statedZones({ policy, schedule }: WrittenTimes): string[] {
   return ofWindows.length > 0 ? ofWindows : stated([schedule]);
 }
 
-export const lacksZone = ({ policy, schedule }: WrittenTimes): boolean =>
+const lacksZone = ({ policy, schedule }: WrittenTimes): boolean =>
   [policy?.window, policy?.blackouts, schedule]
     .flat()
     .some((each) => isRecord(each) && !('$token' in each) && each.timeZone === undefined);
+
+export const hasUnclearZone = (written: WrittenTimes): boolean => statedZones(written).length > 1 && lacksZone(written);
 
 /** Gives each time that has no zone the one that the others state. It gives nothing if that changes nothing. */
 export function withSharedZone<T extends WrittenTimes>(written: T): T | undefined {

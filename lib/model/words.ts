@@ -37,7 +37,8 @@ export function messageOf(error: unknown): string {
 }
 
 /** `2026-12-05T22:00:00Z`. */
-export const formatTime = (ms: number): string => new Date(ms).toISOString().replace(/\.\d+Z$/, 'Z');
+export const formatTime = (ms: number): string =>
+  Number.isNaN(new Date(ms).getTime()) ? 'an unknown time' : new Date(ms).toISOString().replace(/\.\d+Z$/, 'Z');
 
 /** Completes "run X, ". */
 export const adviceToGoOn = (runBy: string | undefined): string =>

@@ -23,13 +23,17 @@ const fold = (text: string): string =>
 
 const sorted = (word: string): string => [...word].sort().join('');
 
-/** Both are in lower case. A word of one or two letters is a label, which any change turns into another. */
+/**
+ * Both are in lower case. A word of one or two letters is a label, which any change turns into another. Words that only
+ * look alike mostly differ at the start, as `cpu` and `gpu` do, or `active` and `inactive`.
+ */
 function isSlip(word: string, of: string): boolean {
   const length = Math.max(word.length, of.length);
   if (Math.abs(word.length - of.length) > 2) return false;
   const edits = distance(word, of);
-  if (edits === 2) return length >= 8 || (length >= 3 && sorted(word) === sorted(of));
-  return edits === 0 || (edits === 1 && length >= 3);
+  if (edits === 0 || length < 3) return edits === 0;
+  if (edits === 1) return length > 4 || word.length !== of.length || word[0] === of[0];
+  return edits === 2 && (sorted(word) === sorted(of) || (length >= 7 && word.slice(0, 2) === of.slice(0, 2)));
 }
 
 /** The names, IDs or values that exist. */

@@ -53,7 +53,7 @@ export const folded = (summary: string, body: string): string =>
 
 export function fenced(lines: readonly string[]): string {
   const body = lines.map((line) => clip(plainLine(line), 500)).join('\n');
-  const fence = '`'.repeat(Math.max(2, ...(body.match(/`+/g) ?? []).map((run) => run.length)) + 1);
+  const fence = '`'.repeat((body.match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length), 2) + 1);
   return `${fence}text\n${body}\n${fence}`;
 }
 

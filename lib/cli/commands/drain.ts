@@ -15,7 +15,7 @@ import { Invocation } from '../invocation';
 import type { ConnectionOptions, PolicyOptions, RunOptions } from '../options';
 import { policyFlagsIn, policyOf } from '../policy-flags';
 import { confirmAndApply } from './apply';
-import { checkOneChoice, selectorOf, type ChoiceOptions } from './node-choice';
+import { checkOneChoice, noticeOf, selectorOf, type ChoiceOptions } from './node-choice';
 
 interface Options extends ConnectionOptions, RunOptions, PolicyOptions, ChoiceOptions {
   readonly now?: boolean;
@@ -41,7 +41,7 @@ export async function drainCommand(words: string[], options: Options): Promise<n
 
   if (options.disable) {
     const nodes = await invocation.read((services) =>
-      options.match ? findMatching(services, manifest.nodes) : listed(services),
+      options.match ? findMatching(services, manifest.nodes, noticeOf(invocation.output)) : listed(services),
     );
     return disable(invocation, nodes, options);
   }

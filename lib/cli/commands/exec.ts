@@ -17,7 +17,7 @@ import { createOutput } from '../output';
 import { print } from '../print';
 import { redactAll } from '../secrets';
 import { cancellable } from '../signals';
-import { checkOneChoice, selectorOf, type ChoiceOptions } from './node-choice';
+import { checkOneChoice, noticeOf, selectorOf, type ChoiceOptions } from './node-choice';
 
 interface Options extends ConnectionOptions, ViewOptions, ChoiceOptions {
   readonly parallel: string;
@@ -60,12 +60,12 @@ export async function execCommand(words: string[], options: Options): Promise<nu
   const { timeout: timeoutMs, ...settings } = validateFlags(settingsSchema, given, flagOf);
   const selector = options.match ? selectorOf(options.match) : { all: true };
 
-  const found = await read({ cluster: {} }, options, (services) =>
-    words.length > 0 ? findNodes(services, words) : findLiving(services, selector),
-  );
-  const nodes = [...new Map(found.map((node) => [node.id, node])).values()];
   // Standard output is the nodes' alone.
   const output = createOutput({ streams: { stdout: process.stderr, stderr: process.stderr } });
+  const found = await read({ cluster: {} }, options, (services) =>
+    words.length > 0 ? findNodes(services, words) : findLiving(services, selector, noticeOf(output)),
+  );
+  const nodes = [...new Map(found.map((node) => [node.id, node])).values()];
   output.notice(
     `runs ${clip(command.map(typedWord).join(' '), 500)} on ${count(nodes.length, 'node')}: ${names(nodes, 50)}`,
   );

@@ -3,8 +3,9 @@ import { group as groupBy } from 'd3-array';
 import type { NodeSelector } from '../../manifest/props';
 import { nodeGroupSchema } from '../../manifest/selector';
 import { didYouMean } from '../../manifest/validate';
-import { badInput } from '../../model/finding';
+import { badInput, type Finding } from '../../model/finding';
 import { pairsOf, validateFlags } from '../flag-values';
+import type { Output } from '../output';
 
 export interface ChoiceOptions {
   readonly self?: boolean;
@@ -21,6 +22,12 @@ export function checkOneChoice(words: readonly string[], { self, all, match }: C
   const message = ways.length > 0 ? `${ways.join(' and ')} cannot go together` : 'no nodes are given';
   throw badInput('NODE', message, `name the nodes, or give one of ${flags}`);
 }
+
+/** For a warning about `--match`, where no plan shows it. */
+export const noticeOf =
+  (output: Pick<Output, 'notice'>) =>
+  ({ message, details = [] }: Finding): void =>
+    output.notice(`warning: ${[message, ...details].join('; ')}`);
 
 const LISTS = { name: 'names', id: 'ids', datacenter: 'datacenters', pool: 'nodePools', class: 'nodeClasses' };
 const MATCH_KEYS = ['meta.KEY', 'attr.KEY', ...Object.keys(LISTS), 'version'];

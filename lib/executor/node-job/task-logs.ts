@@ -95,7 +95,7 @@ export class TaskLogs {
     const output = tooLong ? bytes.subarray(-TAIL_BYTES).toString() : stream.rest + stream.decoder.write(bytes);
     if (tooLong && output === stream.tail) return;
     if (tooLong && output) stream.tail = output;
-    const lines = output.split(/\r*\n/);
+    const lines = output.split(/(?<!\r)\r*\n/);
     const unended = lines.pop() ?? '';
     stream.rest = last ? '' : unended;
     if (last && unended) lines.push(unended);

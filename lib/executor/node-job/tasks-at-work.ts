@@ -4,6 +4,7 @@ import { uniq } from 'es-toolkit';
 import { isOfMaintenanceJob, jobKey, type JobRef, type NodeRef } from '../../model/cluster';
 import { Problem } from '../../model/finding';
 import { attemptOf, type LocalProcess, type NodeRecord, type Script, STAGES } from '../../model/node-record';
+import { formatTime } from '../../model/words';
 import type { Kit } from '../kit';
 import type { Waits } from '../waits';
 import { scriptOf } from './parked-job';
@@ -29,7 +30,7 @@ export function localAtWork(
 }
 
 export const describeLocal = ({ pid, host, until }: LocalProcess): string =>
-  `process group ${pid} on ${host}, whose time is over at ${new Date(until).toISOString().slice(0, 19)}Z`;
+  `process group ${pid} on ${host}, whose time is over at ${formatTime(until)}`;
 
 export class TasksAtWork {
   constructor(private readonly use: Uses) {}

@@ -4,8 +4,9 @@ import type { NodeSelector } from '../../manifest/props';
 import { didYouMean } from '../../manifest/validate';
 import { Batching } from '../../model/batching';
 import { isDeadTwin, isReady, type NodeRef } from '../../model/cluster';
-import { badInput, Problem } from '../../model/finding';
+import { badInput, type Finding, isRefusal, Problem } from '../../model/finding';
 import { names, some } from '../../model/words';
+import { matchFindings } from '../preflight/input-findings';
 import { nothingMatches, select } from '../preflight/selection';
 import type { Services } from '../services';
 
@@ -35,15 +36,26 @@ async function viewOf({ nomad, clock }: Services): Promise<{ nomad: Nomad; view:
   return { nomad, view };
 }
 
-export async function findMatching(services: Services, selector: NodeSelector): Promise<NodeRef[]> {
-  return (await select(await viewOf(services), selector)).map(({ id, name }) => ({ id, name }));
+type Warn = (finding: Finding) => void;
+
+async function checkValues(source: { nomad: Nomad; view: View }, selector: NodeSelector, warn: Warn): Promise<void> {
+  const findings = await matchFindings(source, selector);
+  if (findings.some(isRefusal)) throw new Problem(findings.filter(isRefusal));
+  findings.forEach(warn);
+}
+
+export async function findMatching(services: Services, selector: NodeSelector, warn: Warn): Promise<NodeRef[]> {
+  const source = await viewOf(services);
+  await checkValues(source, selector, warn);
+  return (await select(source, selector)).map(({ id, name }) => ({ id, name }));
 }
 
 /** At least one. A machine that lost its state counts once, and not also as its dead twin. */
-export async function findLiving(services: Services, selector: NodeSelector): Promise<NodeRef[]> {
+export async function findLiving(services: Services, selector: NodeSelector, warn: Warn): Promise<NodeRef[]> {
   const source = await viewOf(services);
   const nodes = await select(source, selector);
   if (nodes.length === 0) throw await nothingMatches(source, selector, 'check the keys and values');
+  await checkValues(source, selector, warn);
   const living = nodes.filter((node) => !isDeadTwin(node, source.view.nodesNamed(node.name)));
   return living.length > 0 ? living : nodes;
 }

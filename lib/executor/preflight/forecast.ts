@@ -25,6 +25,7 @@ import type { Services } from '../services';
 import { stalledJobs } from '../stalled-jobs';
 import { Disks } from '../workloads/disks';
 import { droppedPins } from '../workloads/left-pins';
+import { inputFindings } from './input-findings';
 import { jobFindings } from './job-fit';
 import { judgeWaves } from './judge';
 import { checkFindings, consulFindings } from './outside-findings';
@@ -44,8 +45,10 @@ export async function forecast(use: Uses, loadWork: () => Promise<unknown>): Pro
   const triaged = triage(reader.current());
   const nodes = [...triaged.resumed, ...triaged.queue];
   const dropped = (await droppedPins(use, ({ scope }) => scope === use.scope)).map(({ finding }) => finding);
-  if (nodes.length === 0)
-    return planOf(reader.current(), triaged, draftWaves(reader.current(), triaged), { findings: dropped });
+  if (nodes.length === 0) {
+    const findings = [...dropped, ...(await inputFindings(use, reader.current(), false))];
+    return planOf(reader.current(), triaged, draftWaves(reader.current(), triaged), { findings });
+  }
 
   await Promise.all([loadWork(), reader.readTopology(), reader.readQuorums()]);
   await view.loadJobsOn(nodes);
@@ -55,6 +58,7 @@ export async function forecast(use: Uses, loadWork: () => Promise<unknown>): Pro
   const draft = draftWaves(situation, triaged);
   const findings = [
     ...dropped,
+    ...(await inputFindings(use, situation, true)),
     // Nodes that are out already are not kept out for it. Each is checked again before a copy is stopped.
     ...stalled.map((finding): Finding => (resuming ? { ...finding, severity: 'warning' } : finding)),
     ...serverFindings(situation, nodes, resuming),

@@ -6,7 +6,6 @@ import { hasValue } from '../../clients/filter';
 import { ApiError } from '../../clients/http';
 import { valuesOf } from '../../cluster/node-values';
 import type { NodeSelector } from '../../manifest/props';
-import { didYouMean } from '../../manifest/validate';
 import { isReady, type Node } from '../../model/cluster';
 import { naturalOrder } from '../../model/collections';
 import { badInput, Problem } from '../../model/finding';
@@ -14,6 +13,7 @@ import { count, formatDuration, names, some } from '../../model/words';
 import { matchesGlob } from '../../planner/globs';
 import type { Situation } from '../../planner/situation';
 import type { Kit } from '../kit';
+import { keysNear, slipsIn } from './input-findings';
 
 type Uses = Pick<Kit, 'nomad' | 'view'>;
 
@@ -96,8 +96,7 @@ export async function nothingMatches(
   for (const [field, map] of Object.entries(MAPS)) {
     for (const [key, asked] of Object.entries(selector[field as keyof typeof MAPS] ?? {})) {
       const values = await valuesOf(use, all, map, key, VALUES_SHOWN);
-      const keys = values.size === 0 && all[0] ? Object.keys((await use.nomad.node(all[0].id))?.[map] ?? {}) : [];
-      const meant = didYouMean(key, keys);
+      const [meant] = values.size === 0 ? (await keysNear(use, map, key)).meantBy(key) : [];
       const exist =
         values.size > 0
           ? `the nodes have ${shown(values.values())}`
@@ -105,6 +104,7 @@ export async function nothingMatches(
       details.push(`${field}.${key} asks for ${shown([asked].flat())}; ${exist}`);
     }
   }
+  details.push(...(await slipsIn(use, selector)));
   if (selector.filter) details.push(`filter is ${JSON.stringify(selector.filter)}`);
   if (selector.exclude) details.push(`exclude takes out ${(await select(use, selector.exclude)).length}`);
   return Problem.of({

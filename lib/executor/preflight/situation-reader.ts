@@ -10,6 +10,7 @@ import type { Quorum } from '../../model/quorum';
 import { names } from '../../model/words';
 import type { Situation } from '../../planner/situation';
 import type { RunKit } from '../kit';
+import { keysNear } from './input-findings';
 import { nothingMatches, select } from './selection';
 
 const MOST_NODES_READ_SINGLY = 100;
@@ -124,10 +125,13 @@ export class SituationReader {
       return;
     }
     const key = topology.slice(topology.indexOf('.') + 1);
-    this.topology = await valuesOf(this.use, this.matched, topology.startsWith('meta.') ? 'Meta' : 'Attributes', key);
+    const map = topology.startsWith('meta.') ? 'Meta' : 'Attributes';
+    this.topology = await valuesOf(this.use, this.matched, map, key);
     if (this.matched.length > 0 && !this.matched.some(({ id }) => this.topology.has(id))) {
       const message = `topology is ${topology}, which none of ${names(this.matched)} has`;
-      throw badInput('policy.topology', message, 'mend the key, or leave it out');
+      const [meant] = (await keysNear(this.use, map, key)).meantBy(key).filter((each) => each !== key);
+      const mend = meant ? `did you mean ${topology.slice(0, -key.length)}${meant}? Write that` : 'mend the key';
+      throw badInput('policy.topology', message, `${mend}, or leave it out`);
     }
   }
 }
