@@ -1,7 +1,8 @@
 // One seed: a run under faults, then what an operator would do once they have stopped, then an inspection.
 import type { RunReport } from '../../../../lib/model/events';
 import { closure } from '../checkers/calendar';
-import { isPinned, selects, type RawManifest, type Violation } from '../checkers/rules';
+import { checkDone } from '../checkers/done';
+import { isPinned, type RawManifest, type Violation } from '../checkers/rules';
 import { mend } from '../hosts/harms';
 import { isPassing } from '../hosts/health';
 import { powerOff } from '../hosts/machine';
@@ -10,7 +11,7 @@ import { purgeNode, setDrain } from '../nomad/nodes';
 import { evaluate } from '../nomad/scheduler';
 import { deleteVariable } from '../nomad/variables';
 import type { Simulation } from '../simulation';
-import { isAlive, isTerminal, OPERATOR } from '../state';
+import { isTerminal, OPERATOR } from '../state';
 import { buildManifest, buildSimulation, needsOwner } from './build';
 import type { Scenario } from './scenario';
 import { isClosedByOwner, needsWord, storageOf, withLastWord, withWord } from './stateful';
@@ -48,6 +49,7 @@ export async function play(drawn: Scenario, seed: number, trace?: (line: string)
   const sim = await buildSimulation(scenario, seed, trace);
   const manifest = withWord(buildManifest(scenario, sim.world.time.now), scenario.stateful);
   const storm = new Storm(sim, scenario, manifest);
+  checkDone(sim);
   const reached = new Set<string>(scenario.plain ? ['default policy'] : []);
   sim.listeners.push((event, { link }) => {
     const isExec = link === storm.exec?.link;
@@ -216,7 +218,7 @@ async function recover(sim: Simulation, scenario: Scenario, storm: Storm, given:
   }
   if (report.outcome !== 'done')
     return sim.checkers.report(5, `with room and a retry it still does not finish: ${summary(report)}`);
-  checkWorkIsDone(sim, manifest, report);
+  checkSpared(sim, manifest);
   // The remedy for a machine that had only gone off when it was replaced.
   for (const { name } of report.nodes.filter(({ message }) => message?.startsWith('it was replaced, but'))) {
     powerOff(sim.world, sim.world.node(name));
@@ -279,44 +281,10 @@ async function letSettle(sim: Simulation): Promise<void> {
   await sim.pass(2 * MINUTE_MS);
 }
 
-function checkWorkIsDone(sim: Simulation, manifest: RawManifest, report: RunReport): void {
-  const { world, checkers } = sim;
-  const skipped = report.nodes.filter(({ result }) => result === 'skipped').map(({ name }) => name);
-  const { jobspec, reboot, verify, unless, replacedBy } = manifest.job ?? {};
-  const stages = [
-    ...(jobspec ? ['fetch', 'install', 'tidy'] : ['job']),
-    ...(reboot ? ['reboot'] : []),
-    ...(verify ? ['verify'] : []),
-  ];
-  for (const node of world.machines.values()) {
-    if (!selects(manifest, node) || skipped.includes(node.name)) continue;
-    if (manifest.kind === 'drain') {
-      const busy = [...node.host.runs].find((alloc) => alloc.spec.Type !== 'system' && isAlive(alloc));
-      if (busy || node.eligible)
-        checkers.report(5, `the drain is done, but ${node.name} ${busy ? `runs ${busy.job.key}` : 'is open'}`);
-      continue;
-    }
-    const isSpared = unless && node.meta.patched;
-    const local = world.localActs.filter((act) => act.node === node && act.by.run === manifest.name);
-    if (isSpared && local.some(({ stage }) => stage === 'job'))
+function checkSpared({ world, checkers }: Simulation, { name, job }: RawManifest): void {
+  for (const { node, stage, by } of job?.unless ? world.localActs : [])
+    if (stage === 'job' && by.run === name && node.meta.patched)
       checkers.report(5, `${node.name} needed nothing, and got the job`);
-    // A node that joins later is taken for one that the revision has brought.
-    if (isSpared || (replacedBy && (node.host.destroyed ? node.purged : node.createIndex > sim.foundedAt))) continue;
-    if (replacedBy) checkers.report(5, `the run is done, but ${node.name} is not replaced`);
-    const acts = world.acts.filter(
-      (act) => act.node === node && checkers.orderBehind(act.alloc)?.manifest.name === manifest.name,
-    );
-    // What counts is a new boot ID, which a power cut may bring just before the command.
-    const booted = [...checkers.once.rebootedByPowerCut].some(
-      (alloc) => alloc.node === node && checkers.orderBehind(alloc)?.manifest.name === manifest.name,
-    );
-    const missing = stages
-      .filter((stage) => stage !== 'reboot' || !booted)
-      .find(
-        (stage) => ![...acts, ...local].some((act) => act.stage === stage && (act.outcome === 0 || stage === 'reboot')),
-      );
-    if (missing) checkers.report(5, `the run is done, but ${node.name} never passed the ${missing} stage`);
-  }
 }
 
 /** Those whose last command has said so, as it does when somebody else keeps a copy's node closed. */
