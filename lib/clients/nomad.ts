@@ -29,6 +29,8 @@ const checksReply = z
   .record(z.string(), z.object({ Check: z.string(), Status: z.string(), Mode: z.string().nullish() }))
   .nullable();
 
+const statsReply = z.object({ Timestamp: z.number(), Uptime: z.number() });
+
 const membersReply = z.object({
   Members: z.array(
     z.object({ Name: z.string(), Addr: z.string(), Status: z.string(), Tags: z.record(z.string(), z.string()) }),
@@ -95,6 +97,13 @@ export class Nomad {
       .send(call)
       .catch(ignoring((error) => !error.denied))
       .then(Boolean);
+  }
+
+  /** When its machine booted, in seconds by that machine's clock. Nomad gives an uptime of 0 if it cannot read it. */
+  async bootedAt(id: string): Promise<number | undefined> {
+    const call = { path: '/v1/client/stats', query: { node_id: id }, once: true, timeoutMs: 5000 };
+    const { Timestamp, Uptime } = await this.http.json(call, statsReply);
+    return Uptime > 0 ? Timestamp / 1e9 - Uptime : undefined;
   }
 
   /** The Raft index of the latest change to a node. */
@@ -239,8 +248,9 @@ export class Nomad {
   }
 
   /** Gives the evaluation's ID. */
-  register(Job: JobDocument): Promise<string> {
-    return this.http.json({ method: 'POST', ...onJob(refOf(Job)), body: { Job }, fenced: true }, evaluationId);
+  register(Job: JobDocument, EvalPriority?: number): Promise<string> {
+    const body = { Job, EvalPriority };
+    return this.http.json({ method: 'POST', ...onJob(refOf(Job)), body, fenced: true }, evaluationId);
   }
 
   /** Does nothing if the job has changed since `JobModifyIndex`. Read it again to learn what stands. */

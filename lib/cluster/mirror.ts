@@ -104,6 +104,11 @@ export class Mirror implements Snapshot {
     return this.blocked.has(job);
   }
 
+  /** Whether any job but ours waits for room. */
+  get anyBlocked(): boolean {
+    return this.blocked.size > 0;
+  }
+
   jobsInSets(): Job[] {
     return [...this.setJobKeys].flatMap((key) => this.jobs.get(key) ?? []);
   }

@@ -21,6 +21,15 @@ export interface Host {
   /** A frozen agent holds its connections and does nothing. */
   agent: 'up' | 'down' | 'frozen';
   boots: number;
+  /** What it gives as its boot ID, if that does not change with its boots. */
+  bootId?: number;
+  /** When it last booted, if not long ago. */
+  bootedAt?: number;
+  shutdown?: 'pending' | 'under way';
+  /** A script has asked for that shutdown. */
+  shutdownByScript?: boolean;
+  /** Why Nomad fails a task, as it arrives or once it is past its templates, if it does. */
+  failsSetUp?: (task: Task, at: 'arrival' | 'start') => string | undefined;
   rebootMs: number;
   /** The deadline of `drain_on_shutdown`, if the agent has it. */
   readonly drainOnShutdownMs?: number;
@@ -120,6 +129,8 @@ export interface Local {
   disk?: 'copied' | 'lost';
   /** Its ephemeral disk: the size of each file, by a path such as `alloc/data/x`. */
   readonly files: Map<string, number | 'socket'>;
+  /** Its agent has failed it, and none of its tasks, after a boot. */
+  unrestored?: boolean;
   /** A gate's template has been rendered into the shared folder. */
   opened?: boolean;
   /** Its tasks have finished starting up. */
@@ -220,6 +231,8 @@ export interface Evaluation extends Stored {
   readonly job: Job;
   readonly spec: JobSpec;
   status: 'pending' | 'complete' | 'blocked' | 'canceled';
+  /** If it was given one apart from its job's. */
+  priority?: number;
   failures?: Record<string, Failure>;
 }
 

@@ -7,13 +7,20 @@ import { MEMORY_PROPS } from './stage-sizes';
 import type { WrapperResult } from './wrappers';
 
 export type Ending =
-  | { readonly is: 'passed'; readonly skipped?: boolean }
+  | { readonly is: 'passed'; readonly skipped?: boolean; readonly rebooted?: boolean }
   | {
       readonly is: 'failed' | 'unknown';
       readonly message: string;
       readonly exitCode?: number;
       readonly atWork?: boolean;
+      /** A fresh job can take the stage up, and would repeat nothing. */
+      readonly again?: boolean;
     };
+
+/** For placing a job, and for starting a task that Nomad fails before it has run. */
+export const MOST_TRIES = 3;
+
+export const mayTryAgain = (result: object): boolean => 'again' in result && result.again === true;
 
 export const SCRIPT_NAMES: Readonly<Record<Script, string>> = {
   job: 'the job',
@@ -50,6 +57,22 @@ export function endingOfResult(result: WrapperResult, stage: Script): Ending {
     : exited('reboot.when', result.when, memoryProp);
 }
 
+/** Nomad's own words, if it has failed a task that never started. */
+function whyNotStarted({ tasks = {} }: Allocation): string | undefined {
+  const [name, task] = Object.entries(tasks).find(([, each]) => each.failed) ?? [];
+  if (!task || hasStarted(task)) return undefined;
+  const said = (type: RegExp): string | undefined =>
+    task.events.findLast((event) => type.test(event.type) && event.message)?.message;
+  return `the task ${name} could not start: ${said(/fail/i) ?? said(/kill/i) ?? 'Nomad gave no reason'}`;
+}
+
+/** Why Nomad has failed a job that was waiting at its gates, if it has. */
+export function setUpFailure(allocations: readonly Allocation[]): string | undefined {
+  const failed = allocations.find((each) => each.clientStatus === 'failed');
+  if (!failed || Object.values(failed.tasks ?? {}).some(hasStarted)) return undefined;
+  return whyNotStarted(failed) ?? `Nomad failed the allocation of ${failed.group}, and gave no reason`;
+}
+
 /** For an allocation that has ended, and for which no wrapper has spoken. */
 export function endingOfAllocation(allocation: Allocation, stage: Script, mainTasks: readonly string[]): Ending {
   const tasks = Object.entries(allocation.tasks ?? {});
@@ -59,10 +82,9 @@ export function endingOfAllocation(allocation: Allocation, stage: Script, mainTa
   if (exit && !wrapped) return exited(`the task ${name}`, exit.exitCode, "the task's memory");
   // The kernel may kill the wrapper together with its script.
   if (exit && /OOM/.test(exit.message)) return endingOfResult(SIGKILL_CODE, stage);
-  if (failed && !hasStarted(failed)) {
-    const why = failed.events.findLast((event) => /fail|kill/i.test(event.type) && event.message)?.message;
-    return { is: 'failed', message: `the task ${name} could not start: ${why ?? 'Nomad gave no reason'}` };
-  }
+  const message = whyNotStarted(allocation);
+  if (message)
+    return { is: 'failed', message, again: allocation.wanted && !tasks.some(([, task]) => hasStarted(task)) };
   // Nomad also calls an allocation complete that somebody has stopped, or that it has killed itself.
   if (!wrapped && allocation.clientStatus === 'complete' && allocation.wanted && mainTasks.length > 0) {
     return mainTasks.flatMap((each) => faultOf(each, allocation.tasks?.[each]) ?? [])[0] ?? { is: 'passed' };

@@ -4,6 +4,7 @@ import type { Place, Variables } from '../../clients/variables';
 import { eachAtOnce } from '../../model/async';
 import type { JobRef } from '../../model/cluster';
 import type { Script } from '../../model/node-record';
+import { WAITING_GROUP } from './first-in-line';
 import { BOOT_BEFORE, gatePlaceOf, scriptOf } from './parked-job';
 
 export interface Gate {
@@ -31,7 +32,7 @@ export const heldForBootId = (gates: readonly Gate[], recorded: string | undefin
 
 export function gatesOf(ref: JobRef, job: JobDocument | undefined): Gate[] {
   return (job?.TaskGroups ?? []).flatMap(({ Name: group, Tasks }) =>
-    Tasks.filter((task) => !isPoststop(task)).map((task) => ({
+    Tasks.filter((task) => !isPoststop(task) && group !== WAITING_GROUP).map((task) => ({
       stage: scriptOf(group),
       group,
       task: task.Name,

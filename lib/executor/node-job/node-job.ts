@@ -8,7 +8,7 @@ import { attemptOf, STAGES, type AheadScript, type NodeRecord, type Script, type
 import { aheadLeft, aheadOf } from '../../planner/ahead';
 import type { Terms } from '../terms';
 import { loadJobspec } from './jobspec';
-import { parkedJob, sideJob } from './parked-job';
+import { looksForShutdown, parkedJob, sideJob } from './parked-job';
 import { aheadSize } from './stage-sizes';
 
 /** The start of the IDs of a node's jobs that have this content. The rest is random. */
@@ -49,7 +49,9 @@ export class NodeJob {
   stagesLeft(record: NodeRecord | undefined): Stage[] {
     const { resumeAt = 'job' } = attemptOf(record) ?? {};
     if (resumeAt === 'return' || aheadOf(this.run, record)?.needless) return [];
-    return STAGES.slice(STAGES.indexOf(resumeAt)).filter((stage) => stage === 'job' || this.manifest.job[stage]);
+    const { job } = this.manifest;
+    const has = { job: true, reboot: job.reboot, verify: job.verify ?? looksForShutdown(job, this.jobspec) };
+    return STAGES.slice(STAGES.indexOf(resumeAt)).filter((stage) => has[stage]);
   }
 
   timeoutOf(script: Script): number {
@@ -62,8 +64,8 @@ export class NodeJob {
     return jobIdPrefix(this.namePart, node, this.contentParts[ahead ?? 'stages']);
   }
 
-  document(ref: JobRef, node: Node, stages: readonly Stage[]): JobDocument {
-    return parkedJob({ manifest: this.manifest, jobspec: this.jobspec, ref, node, stages });
+  document(ref: JobRef, node: Node, stages: readonly Stage[], rebootBegun = false): JobDocument {
+    return parkedJob({ manifest: this.manifest, jobspec: this.jobspec, ref, node, stages, rebootBegun });
   }
 
   aheadDocument(ref: JobRef, node: Node, script: AheadScript): JobDocument {

@@ -2,7 +2,7 @@ import { jobKey, type JobRef, type NodeRef } from '../../model/cluster';
 import { type AheadScript, attemptOf, type Stage } from '../../model/node-record';
 import { type Cordons, drainMeta } from '../cordons/cordons';
 import type { Kit } from '../kit';
-import { hasStarted, SCRIPT_NAMES, wasCutOff } from './endings';
+import { hasStarted, mayTryAgain, MOST_TRIES, SCRIPT_NAMES, wasCutOff } from './endings';
 import type { Gate, Gates } from './gates';
 import type { NodeJob } from './node-job';
 import type { ParkedJobs } from './parked-jobs';
@@ -55,6 +55,13 @@ export class OnNode implements Runner {
   }
 
   async runAhead(node: NodeRef, stage: AheadScript, resumed: boolean, onLine: OnLine): Promise<AheadResult> {
+    for (let tries = 1; ; tries++) {
+      const result = await this.tryAhead(node, stage, resumed && tries === 1, onLine);
+      if (!mayTryAgain(result) || tries >= MOST_TRIES) return result;
+    }
+  }
+
+  private async tryAhead(node: NodeRef, stage: AheadScript, resumed: boolean, onLine: OnLine): Promise<AheadResult> {
     const { records, job, gates, parking, stages, afterParking } = this.use;
     const placement =
       resumed && (await this.hasBeenPlaced(node, stage)) ? 'parked' : await parking.parkAheadScript(node, stage);

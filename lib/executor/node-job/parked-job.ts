@@ -3,13 +3,14 @@ import { sum } from 'd3-array';
 import { uniq } from 'es-toolkit';
 import { type Constraint, type GroupDocument, isPoststop, type JobDocument } from '../../clients/job-document';
 import type { Place } from '../../clients/variables';
+import type { MaintenanceJobSpec } from '../../manifest/job';
 import type { MaintenanceManifest } from '../../manifest/manifest';
 import type { JobRef, Node, Size } from '../../model/cluster';
 import type { Script, Stage } from '../../model/node-record';
 import type { Needs } from '../../planner/unfit-nodes';
 import { runnable } from '../../scripts/strict';
-import { stageSizes } from './stage-sizes';
-import { REBOOT_WRAPPER, SCRIPT_WRAPPER } from './wrappers';
+import { LOOKING_SIZE, stageSizes } from './stage-sizes';
+import { jobWrapper, REBOOT_WRAPPER, SCRIPT_WRAPPER, VERIFY_WRAPPER } from './wrappers';
 
 /** The groups that we add. Each has one task of the same name, with a wrapper. */
 export const WRAPPED_GROUPS: Readonly<Record<Script, string>> = {
@@ -50,10 +51,17 @@ interface ParkingSpec {
   readonly ref: JobRef;
   readonly node: Node;
   readonly stages: readonly Stage[];
+  /** An earlier job has been told to reboot the node, so this one must not. */
+  readonly rebootBegun?: boolean;
 }
 
-export function parkedJob({ manifest, jobspec, ref, node, stages }: ParkingSpec): JobDocument {
-  const groups = [...(jobspec?.TaskGroups ?? []), ...wrappedGroups(manifest, ref, node)]
+/** A jobspec has no wrapper that could see a shutdown. One is added, if the node is known to have the driver for it. */
+export const looksForShutdown = ({ reboot, driver }: MaintenanceJobSpec, jobspec: JobDocument | undefined): boolean =>
+  !reboot && (jobspec?.TaskGroups ?? []).some(({ Tasks }) => Tasks.some(({ Driver }) => Driver === driver));
+
+export function parkedJob(spec: ParkingSpec): JobDocument {
+  const { manifest, jobspec, ref, node, stages } = spec;
+  const groups = [...(jobspec?.TaskGroups ?? []), ...wrappedGroups(spec)]
     .filter((group) => stages.some((stage) => stage === scriptOf(group.Name)))
     .map((group) => ({ ...group, ...outlastingReboots(node) }));
   return pinnedJob({ ...jobspec, TaskGroups: groups }, { ...manifest.job, revision: manifest.revision, ref, node });
@@ -135,19 +143,22 @@ function wrappedGroup(
   };
 }
 
-function wrappedGroups({ job }: MaintenanceManifest, ref: JobRef, node: Node): GroupDocument[] {
+function wrappedGroups({ manifest: { job }, jobspec, ref, node, rebootBegun }: ParkingSpec): GroupDocument[] {
   const sizes = stageSizes(job, node);
   const wrapped = (stage: Stage, files: Record<string, string | undefined>, ...more: Template[]): GroupDocument =>
     wrappedGroup(stage, { ...sizes[stage], driver: job.driver }, files, ...more);
   const groups: GroupDocument[] = [];
-  if (job.script) groups.push(wrapped('job', { wrapper: SCRIPT_WRAPPER, script: job.script }));
+  if (job.script) groups.push(wrapped('job', { wrapper: jobWrapper(job.reboot !== undefined), script: job.script }));
   if (job.reboot) {
-    const { command: script, when, bootIdCommand } = job.reboot;
+    const { command, when, bootIdCommand } = job.reboot;
+    const script = rebootBegun ? undefined : command;
     groups.push(
       wrapped('reboot', { wrapper: REBOOT_WRAPPER, script, when, 'boot-id': bootIdCommand }, bootTemplate(ref)),
     );
   }
-  if (job.verify) groups.push(wrapped('verify', { wrapper: SCRIPT_WRAPPER, script: job.verify }));
+  if (job.verify) groups.push(wrapped('verify', { wrapper: VERIFY_WRAPPER, script: job.verify }));
+  else if (looksForShutdown(job, jobspec))
+    groups.push(wrappedGroup('verify', { ...LOOKING_SIZE, driver: job.driver }, { wrapper: VERIFY_WRAPPER }));
   return groups;
 }
 

@@ -19,6 +19,8 @@ import { cannotPark } from '../../planner/unfit-nodes';
 import type { Cordons } from '../cordons/cordons';
 import { awaitEvaluation } from '../evaluations';
 import type { Kit } from '../kit';
+import { setUpFailure } from './endings';
+import { FIRST_IN_LINE, keptWaiting, WAITING_GROUP } from './first-in-line';
 import { gatesOf } from './gates';
 import type { NodeJob } from './node-job';
 import { needsOf } from './parked-job';
@@ -106,12 +108,20 @@ export class Parking {
       const parked = { namespace: job.namespace, jobId: job.idPrefix(node, ahead) + randomId(clock, 5) };
       const document = ahead
         ? job.aheadDocument(parked, node, ahead)
-        : job.document(parked, node, job.stagesLeft(records.of(node)));
+        : job.document(
+            parked,
+            node,
+            job.stagesLeft(records.of(node)),
+            attemptOf(records.of(node))?.bootId !== undefined,
+          );
       if (!ahead && this.isPlainlyFull(node, document)) return 'full';
       await records.update(ref, (record) => ({ ...record, parked }));
       if (!node.eligible) await this.use.beforeOpening(node);
+      const queued = await this.joinQueue(node, parked, document);
       const before = new Set(view.allocationsOn(node.id).map(({ id }) => id));
-      const placing = cordons.openFor(node, () => place(this.use, parked, document));
+      const placing = cordons.openFor(node, () =>
+        place(this.use, parked, queued ?? document, node.eligible ? undefined : FIRST_IN_LINE),
+      );
       const failure = await (node.eligible ? placing : placing.finally(() => this.stopIntruders(node, before)));
       if (!failure) return 'parked';
       await parkedJobs.unpark(ref);
@@ -120,6 +130,16 @@ export class Parking {
       const mayBeSteered = tries > -STEERED_TRIES && this.use.claims.owners.alive.length > 0;
       if (tries <= 1 && !mayBeSteered) throw new Problem([cannotPark(ref, failure)]);
     }
+  }
+
+  /** For an emptied node, which waiting work would fill as it opens. Gives the job as it was registered, if it was. */
+  private async joinQueue(node: Node, ref: JobRef, document: JobDocument): Promise<JobDocument | undefined> {
+    const { nomad, view, records } = this.use;
+    if (node.eligible || !hasBegunEvicting(records.of(node)) || !view.anyBlocked) return undefined;
+    const queued = keptWaiting(document, node, view.nodes.values());
+    if (queued)
+      await awaitEvaluation(this.use, ref, await submit(queued, (each) => nomad.register(each, FIRST_IN_LINE)));
+    return queued;
   }
 
   /**
@@ -151,19 +171,22 @@ export class Parking {
   }
 }
 
-/** Registers a job of ours, and waits until all its tasks are at their gates. Gives why they are not, if they are not. */
+/** Registers a job of ours, and waits until all its groups are placed. Gives why they are not, if they are not. */
 export async function place(
   use: Pick<Uses, keyof Kit | 'parkedJobs' | 'taskStates'>,
   ref: JobRef,
   document: JobDocument,
+  priority?: number,
 ): Promise<PlacementFailure | undefined> {
   const { nomad, view, parkedJobs, taskStates } = use;
   const gates = parkedJobs.remember(ref, document);
-  const placed = (): boolean => taskStates.isGated(ref, gates);
-  const evaluationId = await submit(document, (each) => nomad.register(each));
+  // Nomad may fail it at once, which is no fault of the placement.
+  const placed = (): boolean =>
+    taskStates.isGated(ref, gates) || setUpFailure(view.allocationsWithEndedOf(jobKey(ref))) !== undefined;
+  const evaluationId = await submit(document, (each) => nomad.register(each, priority));
   const evaluation = await awaitEvaluation(use, ref, evaluationId, placed);
   if (!placed()) await view.refreshAllocationsOf(jobKey(ref));
-  const [failure] = evaluation?.failures.values() ?? [];
+  const [, failure] = [...(evaluation?.failures ?? [])].find(([group]) => group !== WAITING_GROUP) ?? [];
   return placed() ? undefined : (failure ?? { kind: 'unsuited', reasons: [] });
 }
 

@@ -11,6 +11,8 @@ const DEFAULTS = {
   rebootWithWhen: { cpu: 20, least: 64, usual: 512 },
   verify: { cpu: 50, least: 256, usual: 512 },
 };
+/** For a wrapper with no script. */
+export const LOOKING_SIZE: Size = { cpu: 20, memory: 64 };
 /** The rest is left for a jobspec, and for system jobs that stay. */
 const SHARE_OF_NODE = 0.6;
 

@@ -1,12 +1,13 @@
 // Opens one stage's gates, and follows its tasks to their end.
 import type { View } from '../../cluster/view';
-import { hasEnded, isReady, jobKey, type JobRef, type Node, type NodeRef } from '../../model/cluster';
+import { type Allocation, hasEnded, isReady, jobKey, type JobRef, type Node, type NodeRef } from '../../model/cluster';
 import type { Script } from '../../model/node-record';
 import { formatDuration } from '../../model/words';
 import type { Kit } from '../kit';
 import { type Ending, hasStarted, SCRIPT_NAMES, wasCutOff } from './endings';
 import { type Gate, type Gates, heldForBootId } from './gates';
 import { isWrapped, scriptOf } from './parked-job';
+import type { Shutdown } from './shutdowns';
 import { TaskLogs } from './task-logs';
 import type { ResultReader, StageState, TaskStates } from './task-states';
 
@@ -79,6 +80,8 @@ export type StageResult = Ending | { readonly is: 'reborn'; readonly twin: NodeR
 const LOGS_EVERY_MS = 500;
 /** A result is on stderr. Its copy on stdout only saves a read, and may be missing, as on a full disk. */
 const STDERR_EVERY_MS = 5000;
+/** The least that a node gets for a reboot that is not the run's. */
+const OWN_BOOT_MS = 15 * 60_000;
 
 export class Stages {
   constructor(private readonly use: Uses) {}
@@ -93,6 +96,8 @@ export class Stages {
     const ofStage = (): ReturnType<View['allocationsWithEndedOf']> =>
       view.allocationsWithEndedOf(jobKey(parked)).filter((each) => scriptOf(each.group) === stage);
     let logsAt = since;
+    let deadline = since + timeoutMs;
+    let shutdown: Shutdown | undefined;
     let result: StageResult | undefined;
     let state: StageState = { is: 'gated' };
 
@@ -104,7 +109,7 @@ export class Stages {
       subject: node.name,
       keys: [node.id, jobKey(parked)],
       everyMs,
-      deadline: since + timeoutMs,
+      deadline: () => deadline,
       quiet: true,
     };
     await waits.until(wait, async () => {
@@ -116,7 +121,9 @@ export class Stages {
       }
       state = await taskStates.stateOf(parked, gates, readResult);
       const ready = isReady(view.nodes.get(node.id));
-      if (stage === 'reboot' && !ready) result = this.rebirth(staging);
+      if (!shutdown && (shutdown = shutdownIn(state))) deadline = Math.max(deadline, clock.now() + OWN_BOOT_MS);
+      if ((stage === 'reboot' || shutdownIn(state)?.passed) && !ready) result = this.rebirth(staging);
+      else if (stage === 'reboot' && bootId && hasFailed(ofStage(), state)) result = { ...state, again: true };
       else if ('message' in state || state.is === 'passed') result = state;
       if (result) return undefined;
       if (ready && clock.now() - logsAt >= LOGS_EVERY_MS) {
@@ -129,7 +136,7 @@ export class Stages {
       return describe(stage, state, ready);
     });
     if (isReady(view.nodes.get(node.id))) await logs.read(ofStage(), true);
-    return result ?? timedOut(stage, state, timeoutMs, heldForBootId(gates, bootId) !== undefined);
+    return result ?? timedOut(stage, state, deadline - since, heldForBootId(gates, bootId) !== undefined);
   }
 
   /** Reads stdout, which is relayed anyway, and stderr whenever the lack of a result would decide something. */
@@ -158,7 +165,20 @@ export class Stages {
   }
 }
 
-function describe(stage: Script, { is }: StageState, ready: boolean): string {
+const shutdownIn = (state: StageState): Shutdown | undefined => ('shutdown' in state ? state.shutdown : undefined);
+
+/** From 2.0.3, Nomad fails an allocation whose folder a boot has taken, and its wrapper cannot say how the reboot went. */
+const hasFailed = (
+  allocations: readonly Allocation[],
+  state: StageState,
+): state is Extract<Ending, { message: string }> =>
+  'message' in state &&
+  state.exitCode === undefined &&
+  allocations.some(({ wanted, clientStatus }) => wanted && clientStatus === 'failed');
+
+function describe(stage: Script, state: StageState, ready: boolean): string {
+  const { is } = state;
+  if (shutdownIn(state)) return ready ? 'it has a shutdown pending or under way' : 'it is rebooting';
   if (stage === 'reboot') return ready ? 'it has no new boot ID yet' : 'it is rebooting';
   if (is === 'unreachable') return 'it does not answer';
   return `${SCRIPT_NAMES[stage]} is ${is === 'gated' ? 'starting' : 'running'}`;
@@ -166,6 +186,12 @@ function describe(stage: Script, { is }: StageState, ready: boolean): string {
 
 function timedOut(stage: Script, state: StageState, ms: number, stillAsking: boolean): StageResult {
   const [what, limit] = [SCRIPT_NAMES[stage], formatDuration(ms)];
+  if (shutdownIn(state))
+    return {
+      is: 'failed',
+      message: `it has a shutdown pending or under way, and did not boot in ${limit}`,
+      atWork: true,
+    };
   if (stage === 'reboot' && !stillAsking)
     return { is: 'failed', message: `it did not come back with a new boot ID in ${limit}` };
   if (state.is === 'gated') return { is: 'unknown', message: `${what} did not start in ${limit}` };

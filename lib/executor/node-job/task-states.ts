@@ -3,6 +3,7 @@ import { group as groupBy } from 'd3-array';
 import { ApiError, ignoring } from '../../clients/http';
 import { eachAtOnce } from '../../model/async';
 import { type Allocation, hasEnded, isReady, jobKey, type JobRef, type TaskState } from '../../model/cluster';
+import type { Script } from '../../model/node-record';
 import type { Kit } from '../kit';
 import {
   cutOff,
@@ -10,14 +11,16 @@ import {
   endingOfAllocation,
   endingOfResult,
   hasStarted,
+  mayTryAgain,
   SCRIPT_NAMES,
   wasCutOff,
 } from './endings';
 import type { Gate, Gates } from './gates';
 import { isWrapped } from './parked-job';
+import { parseShutdown, type Shutdown } from './shutdowns';
 import { parseBoot, parseResult, type WrapperResult } from './wrappers';
 
-export type StageState = { readonly is: 'gated' | 'running' | 'unreachable' } | Ending;
+export type StageState = { readonly is: 'gated' | 'running' | 'unreachable'; readonly shutdown?: Shutdown } | Ending;
 
 /** What a wrapper has reported: `none` yet, or nothing at all if its node does not answer. */
 export type ResultReader = (allocation: Allocation) => Promise<WrapperResult | 'none' | undefined>;
@@ -34,6 +37,9 @@ const GATE_SETTLES_MS = 2000;
 export const ignoringSilentNode = ignoring((error) => !error.denied);
 
 export class TaskStates {
+  /** By allocation. The boot may take with it the log that tells of it. */
+  private readonly shutdowns = new Map<string, Shutdown>();
+
   constructor(private readonly use: Uses) {}
 
   /** The first allocation of a group. Nomad may place another once that is gone, but its gate is never opened. */
@@ -83,14 +89,18 @@ export class TaskStates {
     const first = (is: StageState['is']): StageState | undefined => states.find((state) => state.is === is);
     if (states.length > 0 && states.every((state) => state.is === 'gated')) return { is: 'gated' };
     const going = first('unreachable') ?? first('running') ?? (first('gated') && { is: 'running' as const });
-    return (
-      going ?? first('unknown') ?? first('failed') ?? states[0] ?? { is: 'unknown', message: 'its parked job is gone' }
-    );
+    const state = going ?? first('unknown') ?? first('failed') ?? states[0];
+    if (!state) return { is: 'unknown', message: 'its parked job is gone' };
+    return 'message' in state && !states.every(mayTryAgain) ? { ...state, again: false } : state;
   }
 
   readonly readResult: ResultReader = async (allocation) => {
     const stderr = await this.wrapperLines(allocation);
-    return stderr === undefined ? undefined : (parseResult(stderr) ?? 'none');
+    if (stderr === undefined) return undefined;
+    const shutdown = parseShutdown(stderr);
+    if (shutdown === 'off') this.shutdowns.delete(allocation.id);
+    else if (shutdown) this.shutdowns.set(allocation.id, shutdown);
+    return parseResult(stderr) ?? 'none';
   };
 
   /** For a wrapped script. Its wrapper outlives it, so only the result tells. */
@@ -133,6 +143,20 @@ export class TaskStates {
     return { is: answers.find((answer) => answer !== 'gated') ?? 'gated' };
   }
 
+  private async stateAfter(
+    shutdown: Shutdown,
+    job: JobRef,
+    { nodeId }: Allocation,
+    stage: Script,
+  ): Promise<StageState> {
+    const bootedAt = await this.use.nomad.bootedAt(nodeId).catch(ignoringSilentNode);
+    if (bootedAt === undefined || bootedAt < shutdown.seenAt) return { is: 'running', shutdown };
+    // For the client to report which of the other stages have outlasted the boot.
+    await this.letSettle(job);
+    if (shutdown.passed) return { is: 'passed', rebooted: true };
+    return { is: 'failed', message: `it rebooted by itself before ${SCRIPT_NAMES[stage]} could start`, again: true };
+  }
+
   private async groupState(job: JobRef, gates: readonly Gate[], read: ResultReader): Promise<StageState> {
     const { group = '', stage = 'job' } = gates[0] ?? {};
     const allocation = this.allocationOf(job, group);
@@ -142,9 +166,16 @@ export class TaskStates {
     const ready = isReady(this.use.view.nodes.get(allocation.nodeId));
     if (isWrapped(allocation.group) && started && ready) {
       const result = await read(allocation);
-      if (result !== undefined && result !== 'none') return endingOfResult(result, stage);
-      if (!result && !hasEnded(allocation)) return { is: 'unreachable' };
+      // A wrapper that starts again after the boot knows only that it has no result.
+      if (result === 'unknown') await this.readResult(allocation);
+      const awaited = this.shutdowns.has(allocation.id);
+      if (result !== undefined && result !== 'none' && !(awaited && result === 'unknown'))
+        return endingOfResult(result, stage);
+      if (!result && !hasEnded(allocation) && !awaited) return { is: 'unreachable' };
     }
+    const shutdown = this.shutdowns.get(allocation.id);
+    if (shutdown && allocation.wanted)
+      return ready ? this.stateAfter(shutdown, job, allocation, stage) : { is: 'unreachable', shutdown };
     if (stage !== 'reboot' && ready && tasks.some(wasCutOff)) return cutOff(stage);
     if (!hasEnded(allocation)) return { is: !ready ? 'unreachable' : started ? 'running' : 'gated' };
     return endingOfAllocation(

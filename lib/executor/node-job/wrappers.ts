@@ -1,6 +1,7 @@
 // The shell programs around a user's scripts. A script's output goes to stdout; stderr is the wrapper's alone, and
 // carries the result. Stdout ends with the result too, so that following a task takes one read and not two. A wrapper
 // outlives its script, since Nomad may collect a finished task's logs within seconds.
+import { shutdownFunctions } from './shutdowns';
 
 const RESULT_PREFIX = 'nomad-maintenance result:';
 
@@ -55,13 +56,32 @@ finish() {
 const PRELUDE = prelude('while :; do sleep 3600 & wait; done');
 
 /** The marker is on disk before the script starts, so a task that is started again never repeats it. */
-const RUN_ONCE = `[ ! -e "$here/started" ] || report unknown
+const MARK = `[ ! -e "$here/started" ] || report unknown
 record started yes || { echo 'cannot write to the task directory'; report 125; }
-run script 2>&1
+`;
+const RUN_ONCE = `${MARK}run script 2>&1
 finish $?
 `;
 
+/** For a script that runs beside a node's work. */
 export const SCRIPT_WRAPPER = PRELUDE + RUN_ONCE;
+
+const STAGE_PRELUDE = PRELUDE + shutdownFunctions();
+
+/** A shutdown that is only pending is left to the reboot, if one follows. */
+export const jobWrapper = (rebootFollows: boolean): string => `${STAGE_PRELUDE}${MARK}run script 2>&1 || finish $?
+await_boot after ${rebootFollows ? 'under_way' : 'going_down'}
+finish 0
+`;
+
+/** With no script, it only looks for a shutdown that a jobspec has left. */
+export const VERIFY_WRAPPER = `${STAGE_PRELUDE}${MARK}if [ -e "$here/script" ]; then
+  await_boot before going_down
+  run script 2>&1 || finish $?
+fi
+await_boot after going_down
+finish 0
+`;
 
 /** No journal knows of its job, so it ends by itself if `exec` was killed, and Nomad then collects the job. */
 export const commandWrapper = (timeoutMs: number): string =>
@@ -70,26 +90,27 @@ export const commandWrapper = (timeoutMs: number): string =>
 /**
  * Its gate stays open, so Nomad starts it again after the boot, and the task's folder may not survive that. So it acts
  * only once the executor has put the boot ID into the gate's variable, from where Nomad renders it to `boot-before`.
- * A command that the shutdown kills by a signal has not failed.
+ * A command that the shutdown kills by a signal has not failed. With no command, it only waits for the new boot ID.
  */
-export const REBOOT_WRAPPER = `${PRELUDE}boot() {
+export const REBOOT_WRAPPER = `${STAGE_PRELUDE}boot() {
   id=$(run boot-id 2>"$here/boot-errors") && [ -n "$id" ] && now=$(printf %s "$id" | cksum | tr -s ' \\t' -)
 }
 before() { cat "$here/boot-before" 2>/dev/null; }
 if [ -z "$(before)" ]; then
-  [ ! -e "$here/when" ] || run when 2>&1 || { code=$?; [ $code -eq 1 ] || finish "when $code"; finish skipped; }
+  [ ! -e "$here/when" ] || run when 2>&1 || { code=$?; [ $code -eq 1 ] || finish "when $code"; going_down || finish skipped; }
   boot || { echo "bootIdCommand gave no ID: $(cat "$here/boot-errors")"; finish 125; }
   printf '\\n${BOOT_PREFIX} %s\\n' "$now" >&2
   until [ -n "$(before)" ]; do sleep 0.2 2>/dev/null || sleep 1; done
 fi
 old=$(before)
 until boot; do sleep 1; done
-if [ "$now" = "$old" ] && [ ! -e "$here/started" ]; then
+if [ "$now" = "$old" ] && [ -e "$here/script" ] && [ ! -e "$here/started" ]; then
   record started yes || { echo 'cannot write to the task directory'; report 125; }
   run script 2>&1
   code=$?
   [ $code -eq 0 ] || [ $code -gt 128 ] || finish $code
 fi
 until boot && [ "$now" != "$old" ]; do sleep 1; done
+await_boot after going_down
 finish 0
 `;

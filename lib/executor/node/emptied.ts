@@ -1,12 +1,13 @@
 // What a node needs, beside being empty, before its job may start or its drain is complete.
 import { eachAtOnce } from '../../model/async';
-import { isReady, type NodeRef } from '../../model/cluster';
+import { isReady, isSystem, jobKey, type NodeRef } from '../../model/cluster';
 import type { Situation } from '../../planner/situation';
 import { triage } from '../../planner/triage';
 import { mustLeave } from '../../planner/work-left';
 import type { ConsulMaintenance } from '../cordons/consul-maintenance';
 import { type Cordons, drainMeta } from '../cordons/cordons';
 import type { Kit, RunKit } from '../kit';
+import { MOST_TRIES, setUpFailure } from '../node-job/endings';
 import type { Parking } from '../node-job/parking';
 import { taskAtWork, type TasksAtWork } from '../node-job/tasks-at-work';
 import { drain } from './life';
@@ -21,7 +22,7 @@ interface Uses extends RunKit {
   readonly cordons: Cordons;
 }
 
-const PARKING_TRIES = 3;
+const MOST_CROWDED_OUT = 10;
 const PURGE_HEARD_MS = 2000;
 /** Work that may stay on the node keeps Nomad's drain going for longer, and is not waited for. */
 const DRAIN_COMPLETE_MS = 5000;
@@ -29,19 +30,32 @@ const DRAIN_COMPLETE_MS = 5000;
 export class EmptiedHandler {
   constructor(private readonly use: Uses) {}
 
-  /** For a node that was too full before. Opening it may let work in, which must then go as well. */
+  /** For a node that was too full before, or has lost its job. Opening it may let work in, which must then go as well. */
   async parkLate(turn: Turn): Promise<void> {
-    const { policy, view, clock, waits, outcomes } = this.use;
-    const { node } = turn;
-    if (turn.tries.park++ >= PARKING_TRIES) {
+    const { policy, view, clock, records, reporter, waits, outcomes } = this.use;
+    const { node, tries } = turn;
+    const { parked } = records.of(node) ?? {};
+    const failure = parked && setUpFailure(view.allocationsWithEndedOf(jobKey(parked)));
+    if (tries.crowdedOut >= MOST_CROWDED_OUT)
+      return outcomes.fail(node, {
+        message: `waiting work took the job's room ${MOST_CROWDED_OUT} times as it opened`,
+      });
+    if (tries.park++ >= MOST_TRIES) {
       const beside = policy.drains ? '' : ", beside its work; lower the job's resources, or let it drain";
-      return outcomes.fail(node, { message: `it had no room for the job in ${PARKING_TRIES} tries${beside}` });
+      return outcomes.fail(node, { message: failure ?? `it had no room for the job in ${MOST_TRIES} tries${beside}` });
     }
+    if (failure) reporter.say(`${node.name} gets a fresh job: ${failure}`);
     // What the last try did place takes up room until the node has heard of its purge.
-    if (turn.tries.park > 1) await clock.sleep(PURGE_HEARD_MS * (turn.tries.park - 1), waits.signal);
+    if (tries.park > 1) await clock.sleep(PURGE_HEARD_MS * (tries.park - 1), waits.signal);
     await this.use.park([node]);
-    await Promise.all([view.confirmNode(node), view.confirmAllocationsOn(node)]);
+    const [, work] = await Promise.all([view.confirmNode(node), view.confirmAllocationsOn(node)]);
+    // Such a try says nothing of whether the job fits.
+    if (!records.of(node)?.parked && work.some((each) => mustLeave(policy, each) && !isSystem(each))) {
+      tries.park--;
+      tries.crowdedOut++;
+    }
     turn.emptyAgain();
+    turn.deadline = clock.now() + policy.deadline;
   }
 
   async startConsulMaintenance({ node }: Turn): Promise<void> {

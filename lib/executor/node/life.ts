@@ -195,7 +195,8 @@ export const startStage = (stage: Stage, digests: WorkDigests, nodeIndex?: numbe
       ...attemptOf(record),
       stage,
       work: digests,
-      bootId: undefined,
+      // A reboot that has been let go is only looked for by the job that takes it up.
+      bootId: stage === 'reboot' ? attemptOf(record)?.bootId : undefined,
       joinedAfter: attemptOf(record)?.joinedAfter ?? nodeIndex,
     },
   }));
@@ -242,7 +243,7 @@ export const retry = by('retry', (record) => {
   const attempt = attemptOf(record);
   if (attempt?.resumeAt === 'return') return comingBack(record, attempt);
   const failure = hasFailed(record) ? { ...record.failure, atWork: undefined } : undefined;
-  return { state: 'pending', failure, attempt: attempt && { ...attempt, tried: true } };
+  return { state: 'pending', failure, attempt: attempt && { ...attempt, tried: true, bootId: undefined } };
 });
 
 /** It goes back to what it was, since no task has started on it. */

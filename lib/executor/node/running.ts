@@ -5,6 +5,7 @@ import { mustLeave } from '../../planner/work-left';
 import type { Cordons } from '../cordons/cordons';
 import type { Servers } from '../health/servers';
 import type { RunKit } from '../kit';
+import { MOST_TRIES } from '../node-job/endings';
 import type { NodeJob } from '../node-job/node-job';
 import type { ParkedJobs } from '../node-job/parked-jobs';
 import type { Runner } from '../node-job/runner';
@@ -12,7 +13,7 @@ import { taskAtWork } from '../node-job/tasks-at-work';
 import type { Waits } from '../waits';
 import { outwaitPurged } from '../workloads/last-work';
 import type { EmptiedHandler } from './emptied';
-import { adopt, disturb, noteBoot, passStage, startStage } from './life';
+import { adopt, disturb, noteBoot, passStage, startStage, withdrawGate } from './life';
 import type { Outcomes } from './outcomes';
 import { relayTo, type Turn } from './turn';
 
@@ -88,14 +89,15 @@ export class RunningHandler {
     const [, next = 'return'] = job.stagesLeft(records.of(node));
     if (result.is === 'reborn') return this.moveToNewId(node, result.twin, next);
     if (result.is !== 'passed') {
+      if (result.again && ++turn.tries.start < MOST_TRIES) return this.parkAfresh(turn, stage, result.message);
       const { message, exitCode, atWork } = result;
       // Or the script's last lines would be taken for the reason.
       if (stage === 'verify' && earlier && turn.log === earlier) turn.log = [...earlier, '[verify printed nothing]'];
       return outcomes.fail(node, { message, exitCode, atWork, unknown: result.is === 'unknown', log: turn.log });
     }
-    turn.rebooted ||= stage === 'reboot' && !result.skipped;
+    turn.rebooted ||= result.rebooted ?? (stage === 'reboot' && !result.skipped);
     if (result.skipped) reporter.say(`${node.name} needs no reboot`);
-    const known = stage === 'reboot' && { rebooted: !result.skipped };
+    const known = (stage === 'reboot' || turn.rebooted) && { rebooted: turn.rebooted };
     await records.update(node, (record) => ({ ...passStage(next)(record), ...known }));
   }
 
@@ -115,6 +117,16 @@ export class RunningHandler {
     });
     if (late) throw taskAtWork(node, late);
     return true;
+  }
+
+  private async parkAfresh(turn: Turn, stage: Stage, why: string): Promise<void> {
+    const { terms, clock, records, reporter } = this.use;
+    const { node } = turn;
+    reporter.say(`${node.name} gets a fresh job: ${why}`);
+    await records.update(node, stage === 'job' && !attemptOf(records.of(node))?.tried ? withdrawGate : disturb);
+    turn.startedStage = undefined;
+    turn.emptyAgain();
+    turn.deadline = clock.now() + terms.policy.deadline;
   }
 
   private async emptyAgain(turn: Turn): Promise<void> {

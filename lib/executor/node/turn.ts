@@ -37,7 +37,7 @@ export class Turn implements Transcript {
   /** The stage whose gates this process has found it safe to open. */
   startedStage?: Stage;
   readonly moved: GroupRef[] = [];
-  readonly tries = { empty: 0, park: 0, disturbed: 0 };
+  readonly tries = { empty: 0, park: 0, disturbed: 0, crowdedOut: 0, start: 0 };
   log?: string[];
 
   constructor(

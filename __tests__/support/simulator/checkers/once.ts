@@ -83,6 +83,7 @@ export class OnceChecker {
     ) {
       return undefined;
     }
+    if (node.host.shutdownByScript && node.host.shutdown) return `a shutdown is ${node.host.shutdown}`;
     if (stage === 'reboot')
       return node === latest.act.node && node.host.boots === latest.boots
         ? 'the machine has not yet rebooted'

@@ -36,7 +36,7 @@ export function startAgent(world: World, node: Node): void {
 
 export function powerOff(world: World, node: Node): void {
   stopAgent(world, node);
-  node.host.powered = false;
+  Object.assign(node.host, { powered: false, shutdown: undefined, shutdownByScript: false });
   world.note(`${node.name} is off`);
   world.tell({ type: 'loss', node, of: 'power' });
   for (const alloc of node.host.runs) for (const task of alloc.local.tasks) exit(world, alloc, task);
@@ -46,8 +46,14 @@ export function powerOn(world: World, node: Node): void {
   if (node.host.powered || node.host.destroyed) return;
   node.host.powered = true;
   node.host.boots++;
+  node.host.bootedAt = world.time.now;
   for (const { local } of node.host.volatile ? node.host.runs : []) {
-    for (const task of local.tasks) Object.assign(task, { disk: {}, stdout: '', stderr: '' });
+    const fails = world.traits.has('failsAllocWithoutFolder') && local.tasks.some(({ events }) => events.length > 0);
+    for (const task of local.tasks) {
+      Object.assign(task, { disk: {}, stdout: '', stderr: '' });
+      if (fails) Object.assign(task, { state: 'dead', exit: undefined });
+    }
+    local.unrestored = fails;
   }
   startAgent(world, node);
 }
@@ -76,6 +82,7 @@ export function restartAgent(world: World, node: Node, downMs = 3000): void {
 /** For some seconds the node still reads as ready, and the shutdown may end tasks while the agent watches them. */
 export function reboot(world: World, node: Node): void {
   const { host } = node;
+  if (host.powered) host.shutdown = 'under way';
   world.time.after(world.shutdownMs, () => {
     if (world.quirks.shutdownSignalsTasks) {
       for (const alloc of [...host.runs]) for (const task of alloc.local.tasks) signal(world, alloc, task);
@@ -87,4 +94,12 @@ export function reboot(world: World, node: Node): void {
       }),
     );
   });
+}
+
+/** As `shutdown -r` does. A boot forgets it, and so does `shutdown -c`. */
+export function scheduleReboot(world: World, node: Node, ms: number): void {
+  const { host } = node;
+  const { boots } = host;
+  Object.assign(host, { shutdown: 'pending', shutdownByScript: true });
+  world.time.after(ms, () => host.boots === boots && host.shutdown === 'pending' && reboot(world, node));
 }

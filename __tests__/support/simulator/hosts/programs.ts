@@ -130,12 +130,16 @@ function wrapper(running: Running): void {
     if (disk.started) return say('unknown');
     disk.started = true;
     const stage = task.spec.Name.replace('maintenance-', '');
-    return act(stage === 'script' ? 'job' : stage, finish);
+    const end = (code: number): void => (code === 0 ? awaitBoot(running, 'after', () => finish(0)) : finish(code));
+    if (!fileOf(task, 'script')) return end(0);
+    return awaitBoot(running, 'before', () => act(stage === 'script' ? 'job' : stage, end));
   }
   const rebootNow = (): void => act('reboot', (code) => code > 0 && code <= 128 && finish(code));
   const ifNeeded = (then: () => void, mayBreak: boolean): void =>
     shell(running, world.scriptOn(alloc.node, 'when') ?? fileOf(task, 'when') ?? 'true', (code) =>
-      code === 0 ? then() : finish(code > 1 && mayBreak ? `when ${code}` : 'skipped'),
+      code === 0 || (code === 1 && host.shutdown && fileOf(task, 'wrapper')?.includes('going_down'))
+        ? then()
+        : finish(code > 1 && mayBreak ? `when ${code}` : 'skipped'),
     );
   if (!task.spec.Templates?.some(({ DestPath }) => DestPath === 'local/boot-before')) {
     // The first release's wrapper keeps the boot ID on the node.
@@ -147,13 +151,30 @@ function wrapper(running: Running): void {
   const given = (): string | undefined => world.store.variables.get(gate)?.items.boot;
   const goOn = (): void => {
     if (!given()) return later(running, 200, goOn);
-    if (given() !== String(host.boots)) return finish(0);
-    if (disk.started) return;
+    if (given() !== String(host.bootId ?? host.boots)) return finish(0);
+    if (disk.started || !fileOf(task, 'script')) return;
     disk.started = true;
     rebootNow();
   };
   if (given()) return goOn();
-  ifNeeded(() => ((task.stderr += `\nnomad-maintenance boot: ${host.boots}\n`), goOn()), true);
+  ifNeeded(() => ((task.stderr += `\nnomad-maintenance boot: ${host.bootId ?? host.boots}\n`), goOn()), true);
+}
+
+/** `await_boot` of `lib/executor/node-job/shutdowns.ts`, in the wrappers that call it. */
+function awaitBoot(running: Running, when: 'before' | 'after', then: () => void): void {
+  const { world, alloc, task } = running;
+  const { host } = alloc.node;
+  const question = new RegExp(`await_boot ${when} (\\w+)`).exec(fileOf(task, 'wrapper') ?? '')?.[1];
+  const isSo = (): boolean =>
+    question === 'under_way' ? host.shutdown === 'under way' : Boolean(question && host.shutdown);
+  if (!isSo()) return then();
+  task.stderr += `\nnomad-maintenance shutdown: ${when} ${Math.floor(world.time.now / 1000)}\n`;
+  const look = (): void => {
+    if (isSo()) return later(running, 2000, look);
+    task.stderr += '\nnomad-maintenance shutdown: off\n';
+    then();
+  };
+  look();
 }
 
 function shell(running: Running, script: string, done: (code: number) => void): void {

@@ -75,14 +75,25 @@ function isDue(task: Task, tasks: Task[]): boolean {
 }
 
 function start(world: World, alloc: Alloc, task: Task): void {
-  if (task.busy || (!task.rendered && !render(world, alloc, task))) return;
+  if (task.busy || (!task.rendered && !task.blockedOn && failsSetUp(world, alloc, task, 'arrival'))) return;
+  if (!task.rendered && !render(world, alloc, task)) return;
   if (task.exit !== undefined) return void deliver(world, alloc);
-  if (task.process) return;
+  if (task.process || failsSetUp(world, alloc, task, 'start')) return;
   Object.assign(task, { state: 'running', startedAt: world.time.now });
   addEvent(task, 'Started', 'Task started by client');
   launch(world, alloc, task);
   if (isPlugin(alloc.group)) releaseVolumes(world, alloc);
   if (alloc.local.tasks.length > 1) deliver(world, alloc);
+}
+
+function failsSetUp(world: World, alloc: Alloc, task: Task, at: 'arrival' | 'start'): boolean {
+  const why = alloc.node.host.failsSetUp?.(task, at);
+  if (!why) return false;
+  addEvent(task, at === 'arrival' ? 'Setup Failure' : 'Driver Failure', why);
+  addEvent(task, 'Not Restarting', 'Error was unrecoverable');
+  Object.assign(task, { state: 'dead', failed: true });
+  deliver(world, alloc);
+  return true;
 }
 
 /** A template that reads a missing variable blocks. One whose source file is missing fails the task. */
@@ -151,7 +162,8 @@ function kill(world: World, alloc: Alloc, task: Task): void {
   else task.state = 'dead';
 }
 
-function statusOf({ tasks }: Local): ClientStatus {
+function statusOf({ tasks, unrestored }: Local): ClientStatus {
+  if (unrestored) return 'failed';
   if (tasks.some((task) => task.state === 'running')) return 'running';
   if (tasks.some((task) => task.failed)) return 'failed';
   return tasks.some((task) => task.state === 'pending') ? 'pending' : 'complete';

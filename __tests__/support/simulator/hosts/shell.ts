@@ -2,7 +2,7 @@
 import type { Node } from '../state';
 import type { World } from '../world';
 import { harm } from './harms';
-import { powerOff, reboot, restartAgent } from './machine';
+import { powerOff, reboot, restartAgent, scheduleReboot } from './machine';
 
 interface Shell {
   readonly world: World;
@@ -49,6 +49,8 @@ function instantly(world: World, node: Node, command: string): void {
   else if (command.startsWith('break ')) harm(world, node, command.split(' ')[1]!, Number(command.split(' ')[2] ?? 0));
   else if (command.startsWith('terminate ')) terminateMachine(world, node, Number(command.split(' ')[1]));
   else if (command === 'systemctl reboot') reboot(world, node);
+  // A program that the plan cannot see into. It takes the seconds until the shutdown begins.
+  else if (command.startsWith('install-kernel ')) scheduleReboot(world, node, Number(command.split(' ')[1]) * 1000);
   else if (command === 'systemctl restart nomad') restartAgent(world, node);
   else if (command !== '' && command !== 'true' && !command.startsWith('#')) {
     throw new Error(`The simulator's shell has no command "${command}"`);

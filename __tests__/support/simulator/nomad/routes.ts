@@ -68,6 +68,14 @@ function nodeRoutes(world: World): Route[] {
     ['WRITE', /^\/v1\/node\/([^/]+)\/purge$/, (_, id) => (purgeNode(world, node(id)), changed())],
     [
       'GET',
+      /^\/v1\/client\/stats$/,
+      ({ query }) => {
+        const { bootedAt = 0 } = reachable(node(query.get('node_id') ?? '', 404)).host;
+        return { Timestamp: world.time.now * 1e6, Uptime: Math.floor((world.time.now - bootedAt) / 1000) };
+      },
+    ],
+    [
+      'GET',
       /^\/v1\/client\/metadata$/,
       ({ query }) => ({ Meta: reachable(node(query.get('node_id') ?? '', 404)).meta }),
     ],
@@ -162,8 +170,10 @@ function jobRoutes(world: World): Route[] {
     world.store.jobs.get(`${namespaceOf(request)}/${id}`);
   const job = (request: ApiRequest, id: string): Job => findJob(world, `${namespaceOf(request)}/${id}`);
   const on = (action: string): RegExp => new RegExp(`^/v1/job/([^/]+)${action}$`);
-  const submit = ({ body, by }: ApiRequest): unknown =>
-    queued(register(world, body.Job, by, 'register', body.EnforceIndex ? Number(body.JobModifyIndex) : undefined));
+  const submit = ({ body, by }: ApiRequest): unknown => {
+    const index = body.EnforceIndex ? Number(body.JobModifyIndex) : undefined;
+    return queued(Object.assign(register(world, body.Job, by, 'register', index), { priority: body.EvalPriority }));
+  };
   const remove = (request: ApiRequest, id: string): unknown => {
     const target = stored(request, id);
     if (!target?.versions[0]) return queued(undefined);

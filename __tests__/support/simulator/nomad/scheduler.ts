@@ -93,7 +93,9 @@ function enqueue(world: World, evaluation: Evaluation): void {
   const { job } = evaluation;
   if (job.pending) return void job.pending.push(evaluation);
   job.pending = [evaluation];
-  world.time.after(world.delay('scheduler'), () => process(world, job));
+  // Of the evaluations that more room wakes together, one with a higher priority than a job's usual one is taken first.
+  const isFirst = evaluation.status === 'blocked' && (evaluation.priority ?? 0) > 50;
+  world.time.after(isFirst ? 1 : world.delay('scheduler'), () => process(world, job));
 }
 
 function process(world: World, job: Job): void {

@@ -11,12 +11,14 @@ const TRAITS = {
   answersStreamFirst: '>=1.11.2',
   /** That answer starts with `HTTP/0.0`. */
   garblesStreamProtocol: '1.11.2',
+  /** An agent that finds an allocation's folder gone fails it, where earlier ones start its tasks again. */
+  failsAllocWithoutFolder: '>=2.0.3',
 };
 
 export type Trait = keyof typeof TRAITS;
 
 /** One from each side of each trait, for the seeds. */
-export const OTHER_VERSIONS = ['1.6.3', '1.9.7', '1.11.2'];
+export const OTHER_VERSIONS = ['1.6.3', '1.9.7', '1.11.2', '2.0.3'];
 
 export const traitsOf = (version: string): ReadonlySet<Trait> =>
   new Set((Object.keys(TRAITS) as Trait[]).filter((trait) => semver.satisfies(version, TRAITS[trait])));
