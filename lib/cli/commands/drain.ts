@@ -53,7 +53,10 @@ export async function drainCommand(words: string[], options: Options): Promise<n
       monitor(
         services,
         { ...manifest, nodes },
-        { nodes: options.match ? await findLiving(services, nodes) : named, onEvent: invocation.output.emit },
+        {
+          nodes: options.match ? await findLiving(services, nodes, noticeOf(invocation.output)) : named,
+          onEvent: invocation.output.emit,
+        },
       );
     return invocation.finish(await invocation.read(watch));
   }
