@@ -1,9 +1,9 @@
-import type { ConsulScope } from '../../lib/clients/consul';
+import type { Consul, ConsulScope } from '../../lib/clients/consul';
 import type { JobDocument } from '../../lib/clients/job-document';
 import { summarizeJob } from '../../lib/clients/job-summary';
 import { Nomad } from '../../lib/clients/nomad';
 import type { Transport } from '../../lib/clients/transport';
-import type { ConsulView } from '../../lib/cluster/consul-view';
+import { ConsulView } from '../../lib/cluster/consul-view';
 import { Health } from '../../lib/cluster/health';
 import type { View } from '../../lib/cluster/view';
 import { healthyIn } from '../../lib/executor/workloads/pacing';
@@ -13,6 +13,12 @@ import { Random } from '../support/simulator/random';
 import { Fleet } from './planner-support';
 
 const Checks = [{ Name: 'alive' }, { Name: 'primary of ${NOMAD_JOB_NAME} (rw)', OnUpdate: 'ignore' }];
+
+const consulWith = (of: (id: string, scope: ConsulScope) => Promise<unknown>) =>
+  Object.assign(new ConsulView({} as Consul, {} as Nomad, systemClock), {
+    checks: { of },
+    recentForeignMaintenance: async () => new Map(),
+  });
 
 async function stateOf(Provider: string, failing: string[], fields: Partial<Allocation> = {}, laterMs = 10_000) {
   const job: JobDocument = { TaskGroups: [{ Name: 'main', Tasks: [], Services: [{ Provider, Checks }] }] };
@@ -30,12 +36,12 @@ async function stateOf(Provider: string, failing: string[], fields: Partial<Allo
     name,
     status: failing.includes(name) ? 'critical' : 'passing',
   }));
-  const consul = { checks: { of: async () => ({ own }) }, recentForeignMaintenance: async () => new Map() };
+  const consul = consulWith(async () => ({ own }));
   let now = 0;
   const clock = { ...systemClock, now: () => now };
   const fleet = new Fleet('a').deploy('db', 'a');
   const nomad = new Nomad({ address: 'http://nomad.invalid', transport }, systemClock);
-  const health = new Health(nomad, fleet as unknown as View, clock, consul as unknown as ConsulView);
+  const health = new Health(nomad, fleet as unknown as View, clock, consul);
   const allocation = { ...fleet.allocationsOn('a')[0]!, startedHealthy: true, ...fields };
   const group = summarizeJob(job).groups[0]!;
   await health.of(allocation, group);
@@ -80,8 +86,8 @@ test("Consul checks are read in the node's datacenter and partition, and in the 
   const fleet = Object.assign(new Fleet('a').deploy('db', 'a'), {
     factsOf: async () => ({ consul: { name: 'a', datacenter: 'east', partition: 'blue' } }),
   });
-  const consul = { checks: { of }, recentForeignMaintenance: async () => new Map() };
-  const health = new Health({} as Nomad, fleet as unknown as View, systemClock, consul as unknown as ConsulView);
+  const consul = consulWith(of);
+  const health = new Health({} as Nomad, fleet as unknown as View, systemClock, consul);
 
   expect(await health.of(fleet.allocationsOn('a')[0]!, summarizeJob(job).groups[0]!)).toMatchObject({ state: 'down' });
 });
@@ -96,8 +102,8 @@ test.each([
     const fleet = Object.assign(new Fleet('a').deploy('db', 'a'), { factsOf: async () => undefined });
     const stateWith = async (passing: number): Promise<string> => {
       const own = Array(passing).fill({ name: 'sidecar', status: 'passing' });
-      const consul = { checks: { of: async () => ({ own }) }, recentForeignMaintenance: async () => new Map() };
-      const health = new Health({} as Nomad, fleet as unknown as View, systemClock, consul as unknown as ConsulView);
+      const consul = consulWith(async () => ({ own }));
+      const health = new Health({} as Nomad, fleet as unknown as View, systemClock, consul);
       return (await health.of({ ...fleet.allocationsOn('a')[0]!, startedHealthy: true }, summarizeJob(job).groups[0]!))
         .state;
     };
@@ -131,6 +137,42 @@ test.each<[string, Partial<Group>, Partial<Allocation>, number]>([
   while (now < 60_000 && !(await isHealthy())) now += 1000;
 
   expect(now).toBe(seconds * 1000);
+});
+
+test.each([
+  [{ InitialStatus: 'passing' }, 32],
+  [{ InitialStatus: 'passing', FailuresBeforeCritical: 2 }, 64],
+  [{ InitialStatus: 'critical' }, 10],
+])('a new copy with the check %j is healthy after %i s', async (fields, seconds) => {
+  const Checks = [{ Name: 'alive', Interval: 30e9, Timeout: 2e9, ...fields }];
+  const document = { Name: 'main', Tasks: [], Migrate: { MinHealthyTime: 10e9 }, Services: [{ Checks }] };
+  const group = summarizeJob({ TaskGroups: [document] }).groups[0]!;
+  const fleet = new Fleet('a').deploy('db', 'a', { group });
+  let now = 0;
+  const consul = consulWith(async () => ({ own: [{ name: 'alive', status: 'passing' }] }));
+  const health = new Health({} as Nomad, fleet as unknown as View, { ...systemClock, now: () => now }, consul);
+  const copy = { ...fleet.allocationsOn('a')[0]!, id: 'new', startedHealthy: undefined };
+  fleet.hear({ ...copy, clientStatus: 'pending', modifyIndex: 101 });
+  fleet.hear({ ...copy, modifyIndex: 102 });
+  now = 10_000;
+  fleet.hear({ ...copy, startedHealthy: true, modifyIndex: 103 });
+
+  while (now < 90_000 && healthyIn(await health.census('default/db', group)) < 2) now += 1000;
+
+  expect(now).toBe(seconds * 1000);
+});
+
+test('a copy whose Nomad check has not run yet may be serving, so it does not go for free', async () => {
+  const job: JobDocument = { TaskGroups: [{ Name: 'main', Tasks: [], Services: [{ Provider: 'nomad', Checks }] }] };
+  const body = Buffer.from(JSON.stringify({ id: { Check: 'alive', Status: 'pending', Mode: 'healthiness' } }));
+  const transport = { send: async () => ({ status: 200, headers: {}, body }) } as unknown as Transport;
+  const fleet = new Fleet('a').deploy('db', 'a');
+  const nomad = new Nomad({ address: 'http://nomad.invalid', transport }, systemClock);
+  const health = new Health(nomad, fleet as unknown as View, systemClock);
+
+  const { state } = await health.of(fleet.allocationsOn('a')[0]!, summarizeJob(job).groups[0]!);
+
+  expect(state).toBe('unproven');
 });
 
 test('a census agrees with a look at every copy, whatever has happened to the copies and their nodes', async () => {

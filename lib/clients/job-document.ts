@@ -19,6 +19,7 @@ const service = z.looseObject({
     z.looseObject({
       Name: z.string().nullish(),
       OnUpdate: z.string().nullish(),
+      InitialStatus: z.string().nullish(),
       Interval: z.number().nullish(),
       Timeout: z.number().nullish(),
       FailuresBeforeCritical: z.number().nullish(),

@@ -24,7 +24,7 @@ const update = {
   HealthCheck: "Health. `manual` rules out a surge. A verdict that skipped the checks is not enough for `migrate`'s.",
   MinHealthyTime: "Health. It decides the verdict in a deployment, and a system job's proof.",
   HealthyDeadline: "Health. A returned node's system jobs get at least this long.",
-  ProgressDeadline: 'It can fail a deployment, which halts a surge.',
+  ProgressDeadline: 'It can fail a deployment, so a job that lacks a copy is not edited.',
   Stagger: 'Nothing, since we pace the stops.',
 };
 
@@ -42,13 +42,13 @@ const networks = {
 const services = {
   Name: 'A move restarts the copies whose templates read this name.',
   Provider: 'Health. It says where the checks are read.',
-  'Namespace Cluster': "Health. Another Consul cluster's checks are out of sight, so Nomad's verdict stands.",
+  'Namespace Cluster': "Health. Another Consul cluster's checks are out of sight, which is `consul-unseen`.",
   OnUpdate: 'Health. Nomad copies it into each check.',
   Checks: {
     'Name OnUpdate': 'Health. Each is expected, and must pass unless it is to be ignored.',
     CheckRestart: "Health. Such a restart counts as a failure, unlike a template's.",
     'Interval Timeout InitialStatus SuccessBeforePassing FailuresBeforeCritical FailuresBeforeWarning':
-      'Health. A result lags by these. After a script beside a copy, the run waits that long for a fresh one.',
+      'Health. A result lags by these. The run waits that long after a script beside a copy, and for a new copy whose check starts as passing.',
     'Type Command Args Path Protocol PortLabel Expose AddressMode Method Header Body TaskName Notes': NOTHING,
     'TLSServerName TLSSkipVerify GRPCService GRPCUseTLS': NOTHING,
   },

@@ -75,6 +75,8 @@ function summarizeGroup(job: JobDocument, document: GroupDocument, pinnedTo?: st
       (document.Update?.HealthCheck === 'task_states' &&
         document.Migrate?.HealthCheck === 'checks' &&
         checked.length > 0),
+    undeployed: !document.Update?.MaxParallel,
+    presumedMs: presumedMsOf(services),
     healthyDeadlineMs: inMsIfSet(document.Update?.HealthyDeadline),
     stopMs: stopMsOf(document),
     drivers: uniq(document.Tasks.flatMap((each) => each.Driver ?? [])),
@@ -129,6 +131,10 @@ function checkLagMsOf(services: readonly ServiceDocument[]): number | undefined 
   ]);
   return lags.length > 0 ? inMs(Math.max(...lags)) : undefined;
 }
+
+/** Consul first runs a check at some time within its interval. */
+const presumedMsOf = (services: readonly ServiceDocument[]): number | undefined =>
+  checkLagMsOf(services.map(({ Checks }) => ({ Checks: Checks?.filter((each) => each.InitialStatus === 'passing') })));
 
 /** Tasks may be stopped one after another: the leader, the main tasks, and then their sidecars. */
 function stopMsOf({ ShutdownDelay, Tasks }: GroupDocument): number {

@@ -1,6 +1,14 @@
 import type { Nomad } from '../clients/nomad';
 import type { Clock } from '../model/clock';
-import { groupOf, isService, minHealthyMsOf, proofMsOf, type Allocation, type Group } from '../model/cluster';
+import {
+  groupOf,
+  isService,
+  minHealthyMsOf,
+  proofMsOf,
+  runsSteadily,
+  type Allocation,
+  type Group,
+} from '../model/cluster';
 import type { ConsulView } from './consul-view';
 import { CHECKS_FRESH_FOR_MS, LiveChecks, type Doubt } from './live-checks';
 import type { View } from './view';
@@ -13,6 +21,8 @@ export interface Condition {
    */
   readonly state: 'healthy' | 'unproven' | 'hidden' | 'down';
   readonly why?: string;
+  /** It runs and passes its checks, and is unproven only since Nomad never judged it. */
+  readonly unjudged?: boolean;
 }
 
 /** A group's copies that are meant to run. */
@@ -25,20 +35,28 @@ export interface Census {
 const QUIET_POLL_MS = 5000;
 /** So that Nomad's own verdict comes first, if one is coming. */
 const VERDICT_MARGIN_MS = 3000;
+/** Nomad's default `healthy_deadline`, by which it has given any verdict that it will. */
+const VERDICT_DEADLINE_MS = 300_000;
 
 /** Whether a deployment calls a copy healthy sooner than Nomad's drain would. */
 const deploysHastily = (group: Group): boolean =>
   Boolean(group.deploysUnchecked) || proofMsOf(group) > minHealthyMsOf(group);
 
+/** Whether any verdict may come before a check has had its say. */
+const judgesHastily = (group: Group): boolean =>
+  deploysHastily(group) || (group.presumedMs ?? 0) > (group.migrateHealthyMs ?? 0);
+
 /** Health as it is now. Nomad's own verdict is given once, at the start, so live checks have the last word. */
 export class Health {
-  private readonly checks: LiveChecks;
+  readonly checks: LiveChecks;
   /** Since when each copy without a good verdict has been seen to run well. */
   private readonly steady = new Map<string, { readonly since: number; readonly restarts: number }>();
   /** The copies that were seen to start, until their first good verdict. An update in place brings later ones. */
   private readonly starting = new Set<string>();
-  /** Those whose verdict came from a hasty deployment, until they have also met the terms of `migrate`. */
+  /** Those whose verdict was hasty, until they have also met the terms of `migrate`, and each check has run. */
   private readonly onProbation = new Set<string>();
+  /** The restarts of each copy whose good verdict an update in place has wiped, for as long as it stays well. */
+  private readonly served = new Map<string, number>();
 
   constructor(
     nomad: Nomad,
@@ -49,7 +67,8 @@ export class Health {
     this.checks = new LiveChecks(nomad, view, clock, consul);
     view.allocationListeners.add((before, now) => {
       if (now) this.hear(now, before);
-      else if (before) for (const each of [this.steady, this.starting, this.onProbation]) each.delete(before.id);
+      else if (before)
+        for (const each of [this.steady, this.starting, this.onProbation, this.served]) each.delete(before.id);
     });
   }
 
@@ -60,7 +79,7 @@ export class Health {
 
   /** Like `ofGroup`, but copies that are plainly well are only counted. `alsoJudge` must be fresh from the mirror. */
   async census(job: string, group: Group, alsoJudge: readonly Allocation[] = []): Promise<Census> {
-    if (this.checks.exist(group) || (this.onProbation.size > 0 && deploysHastily(group)))
+    if (this.checks.exist(group) || (this.onProbation.size > 0 && judgesHastily(group)))
       return { conditions: await this.ofGroup(job, group), alsoHealthy: 0 };
     const { plainlyWell, others } = this.view.copiesOf(job, group.name);
     const well = alsoJudge.filter((each) => !others.includes(each));
@@ -108,43 +127,55 @@ export class Health {
 
   /** For copies that may have got their verdict a moment ago, unseen. */
   putOnProbation(job: string, group: Group): void {
-    const copies = deploysHastily(group) ? this.view.allocationsOf(job) : [];
+    const copies = judgesHastily(group) ? this.view.allocationsOf(job) : [];
     for (const copy of copies) if (copy.group === group.name && copy.startedHealthy) this.onProbation.add(copy.id);
   }
 
   private hear(copy: Allocation, before: Allocation | undefined): void {
     const { id, job, startedHealthy, inDeployment, restarts = 0 } = copy;
     if (!before && !startedHealthy && (inDeployment || copy.clientStatus === 'pending')) this.starting.add(id);
-    if (!startedHealthy || before?.startedHealthy || this.onProbation.has(id)) return;
+    if (this.onProbation.has(id)) return;
+    if (before?.startedHealthy && startedHealthy === undefined && runsSteadily(before))
+      this.served.set(id, before.restarts ?? 0);
+    else if (startedHealthy !== undefined) this.served.delete(id);
+    if (!startedHealthy || before?.startedHealthy) return;
     // A census does not judge a copy that has its good verdict.
     const seen = this.steady.get(id);
     this.steady.delete(id);
-    if (!this.starting.delete(id) || !inDeployment || !isService(copy)) return;
+    if (!this.starting.delete(id) || !isService(copy)) return;
     const group = groupOf(this.view.job(job), copy.group);
-    if (!group || !deploysHastily(group)) return;
+    if (!group) return;
+    const judgedForMs = inDeployment ? minHealthyMsOf(group) : (group.migrateHealthyMs ?? 0);
+    if (inDeployment ? !deploysHastily(group) : (group.presumedMs ?? 0) <= judgedForMs) return;
     this.onProbation.add(id);
-    const since = group.deploysUnchecked ? seen?.since : this.clock.now() - minHealthyMsOf(group);
+    const since = inDeployment && group.deploysUnchecked ? seen?.since : this.clock.now() - judgedForMs;
     this.steady.set(id, { since: since ?? this.clock.now(), restarts });
   }
 
   /** A verdict may be missing, as with `update.max_parallel = 0`, or out of date. Such a copy proves itself to us. */
-  private judge(allocation: Allocation, group: Group, doubt: Doubt | undefined): Condition {
+  private judge(allocation: Allocation, group: Group, found: Doubt | undefined): Condition {
     const { id, startedHealthy, restarts = 0 } = allocation;
-    const needsProof =
-      isService(allocation) || (allocation.inDeployment && this.checks.unseen(group) && !group.manualHealth);
+    const waived = found?.unseen === true && this.checks.mayHide(allocation);
+    const doubt = waived ? this.byTasks(allocation, group) : found;
+    const unseen = waived || this.checks.unseen(group);
+    if (doubt || restarts > (this.served.get(id) ?? Infinity)) this.served.delete(id);
+    // Where a deployment judges it anew, the run stays to see that end well.
+    if (group.undeployed && this.served.has(id)) return { allocation, state: 'healthy' };
+    const needsProof = isService(allocation) || (allocation.inDeployment && unseen && !group.manualHealth);
     if (doubt || (startedHealthy && !this.onProbation.has(id)) || !needsProof) {
       if (this.steady.size > 0) this.steady.delete(id);
       return { allocation, state: doubt?.state ?? 'healthy', why: doubt?.why };
     }
     const why = startedHealthy === false ? 'was found unhealthy' : 'is not yet healthy';
-    if (this.checks.unseen(group) && !startedHealthy) {
-      return { allocation, state: 'unproven', why: `${why}, and its Consul checks need CONSUL_HTTP_ADDR to be read` };
-    }
+    const unjudged = startedHealthy === undefined && group.undeployed === true && !this.starting.has(id);
+    if (unseen && !startedHealthy && !(unjudged && isService(allocation)))
+      return { allocation, state: 'unproven', why: `${why}, and its Consul checks cannot be read` };
     const known = this.steady.get(id);
     const since = known && known.restarts >= restarts ? known.since : this.clock.now();
     this.steady.set(id, { since, restarts: Math.max(restarts, known?.restarts ?? 0) });
-    const needed = proofMsOf(group) + (startedHealthy === undefined ? VERDICT_MARGIN_MS : 0);
-    if (this.clock.now() - since < needed) return { allocation, state: 'unproven', why };
+    const verdictMs = unseen ? Math.max(group.healthyDeadlineMs ?? 0, VERDICT_DEADLINE_MS) : VERDICT_MARGIN_MS;
+    const needed = proofMsOf(group) + (startedHealthy === undefined ? verdictMs : 0);
+    if (this.clock.now() - since < needed) return { allocation, state: 'unproven', why, unjudged };
     this.onProbation.delete(id);
     return { allocation, state: 'healthy' };
   }

@@ -2,7 +2,7 @@
 import { ignoring } from '../clients/http';
 import type { Nomad } from '../clients/nomad';
 import type { Clock } from '../model/clock';
-import type { Allocation, ConsulNode, Group } from '../model/cluster';
+import { type Allocation, type ConsulNode, type Group, type JobGroup, runsSteadily } from '../model/cluster';
 import { some } from '../model/words';
 import type { AllocationChecks } from './consul-checks';
 import type { ConsulView } from './consul-view';
@@ -12,6 +12,14 @@ import type { View } from './view';
 export interface Doubt {
   readonly state: 'down' | 'unproven' | 'hidden';
   readonly why: string;
+  /** Consul does not show all of its checks, and none that it shows is failing. */
+  readonly unseen?: boolean;
+}
+
+/** Why a group's Consul checks cannot be read. */
+export interface Blindness {
+  readonly why: string;
+  readonly remedy?: string;
 }
 
 export const CHECKS_FRESH_FOR_MS = 1000;
@@ -21,6 +29,15 @@ const failing = (checks: readonly string[]): Doubt => ({
   why: `does not pass the check ${some(checks)}`,
 });
 const unproven = (why: string): Doubt => ({ state: 'unproven', why });
+
+const NOT_CONFIGURED: Blindness = {
+  why: 'the run has no address for Consul',
+  remedy: 'set CONSUL_HTTP_ADDR where the run is planned and applied',
+};
+const NOT_SHOWN: Blindness = {
+  why: 'Consul lacks them for every running copy, as it does for a token that may not read the service or its nodes',
+  remedy: 'give CONSUL_HTTP_TOKEN read on all nodes and services, and check the address and the agents of those nodes',
+};
 
 export class LiveChecks {
   private results = new Map<string, Promise<Doubt | undefined>>();
@@ -40,7 +57,34 @@ export class LiveChecks {
 
   /** Whether it has some that cannot. */
   unseen(group: Group): boolean {
-    return group.checks.consul && !this.consul;
+    return group.checks.consul && (!this.consul || this.consul.lost !== undefined || !group.consulChecks);
+  }
+
+  /** Whether Nomad's verdict on a copy may stand in for checks that Consul does not show. */
+  mayHide(allocation: Allocation): boolean {
+    return this.consul?.mayHide(allocation) ?? false;
+  }
+
+  /** Consul leaves out what a token may not read, and says nothing. The catalog also lags, which `patienceMs` is for. */
+  async whyUnseen({ job, group }: JobGroup, patienceMs: number): Promise<Blindness | undefined> {
+    const { consul, view, clock } = this;
+    if (!consul) return NOT_CONFIGURED;
+    if (!group.consulChecks) return { why: 'they are in another Consul cluster' };
+    const isRegistered = (copy: Allocation): boolean =>
+      copy.group === group.name &&
+      runsSteadily(copy) &&
+      view.isOnReadyNode(copy) &&
+      !copy.pendingTasks?.some((task) => group.tasks?.includes(task)) &&
+      // An older version may have had fewer.
+      (copy.jobVersion ?? job.version) === job.version;
+    const lacks = async (copy: Allocation): Promise<boolean> => (await this.doubt(copy, group))?.unseen === true;
+    for (const giveUpAt = clock.now() + patienceMs; ; await clock.sleep(CHECKS_FRESH_FOR_MS)) {
+      const [first, ...rest] = view.allocationsOf(job.key).filter(isRegistered);
+      const hidden = first && (await lacks(first)) && (await Promise.all(rest.map(lacks))).every(Boolean);
+      if (consul.lost) return { why: consul.lost, remedy: 'mend that, and run it again' };
+      if (!hidden) return undefined;
+      if (clock.now() >= giveUpAt || consul.client.http.patience.isCancelled) return NOT_SHOWN;
+    }
   }
 
   doubt(allocation: Allocation, group: Group): Promise<Doubt | undefined> {
@@ -71,13 +115,17 @@ export class LiveChecks {
     const checks = await this.nomad.checks(allocation).catch(ignoring((error) => !error.denied));
     if (!checks?.length) return unproven(`has checks that ${checks ? 'have not run yet' : 'cannot be read'}`);
     const failed = checks.filter((check) => !check.passes).map((check) => check.name);
-    return failed.length > 0 ? failing(failed) : undefined;
+    if (failed.length > 0) return failing(failed);
+    // After a restart of its agent, that is so for a copy that serves.
+    return checks.every((check) => check.passes) ? undefined : unproven('has checks that have not run yet');
   }
 
   private async inConsul(consul: ConsulView, allocation: Allocation, group: Group): Promise<Doubt | undefined> {
     const { expected = 0, namespace, mayWarn = [] } = group.consulChecks ?? {};
-    const read = (node?: ConsulNode): Promise<AllocationChecks> =>
-      consul.checks.of(allocation.id, { dc: node?.datacenter, partition: node?.partition, ns: namespace });
+    const read = async (node?: ConsulNode): Promise<AllocationChecks> => {
+      const scope = { dc: node?.datacenter, partition: node?.partition, ns: namespace };
+      return (await consul.unlessLost(() => consul.checks.of(allocation.id, scope))) ?? { own: [], agentLost: false };
+    };
     // Most are where the address is, which saves reading their nodes.
     const known = this.view.nodes.get(allocation.nodeId)?.facts;
     let checks = await read(known?.consul);
@@ -88,9 +136,10 @@ export class LiveChecks {
       counted.filter((each) => each.status === status).map(({ name }) => name);
     if (named('critical').length > 0) return failing(named('critical'));
     if (checks.agentLost) return unproven('is on a node whose Consul agent is not alive');
-    if (checks.own.length < expected) return unproven(`has ${checks.own.length} of its ${expected} checks in Consul`);
     const warnings = named('warning').filter((name) => !isAmong(name, mayWarn));
-    return warnings.length > 0 ? unproven(`has a warning from the check ${some(warnings)}`) : undefined;
+    if (warnings.length > 0) return unproven(`has a warning from the check ${some(warnings)}`);
+    const why = `has ${checks.own.length} of its ${expected} checks in Consul`;
+    return checks.own.length < expected ? { state: 'unproven', why, unseen: true } : undefined;
   }
 }
 

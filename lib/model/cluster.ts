@@ -161,6 +161,10 @@ export interface Group {
   readonly checkLagMs?: number;
   /** A deployment's verdict leaves out what a drain would wait for. */
   readonly deploysUnchecked?: boolean;
+  /** Its `update.max_parallel` is 0, so deployments pass it over, and its copies may never get a verdict. */
+  readonly undeployed?: boolean;
+  /** How long a Consul check with `initial_status = "passing"` may pass before its runs can fail it. */
+  readonly presumedMs?: number;
   /** The longest that a copy may take to end once it is told to. */
   readonly stopMs?: number;
   /** Without the poststop tasks. */
@@ -327,7 +331,8 @@ export const isParkedJobId = (id: string): boolean => id.startsWith(MAINTENANCE_
 export const minHealthyMsOf = (group: Group): number => group.minHealthyMs ?? 10_000;
 
 /** How long a new copy must be well before another may stop. Nomad goes by `update` in a deployment, and else by `migrate`. */
-export const proofMsOf = (group: Group): number => Math.max(minHealthyMsOf(group), group.migrateHealthyMs ?? 0);
+export const proofMsOf = (group: Group): number =>
+  Math.max(minHealthyMsOf(group), group.migrateHealthyMs ?? 0, group.presumedMs ?? 0);
 
 /** Whether it may write to its node, outside its allocation. */
 export const writesToNode = ({ hostVolumes = [], containerData = [] }: Group): boolean =>

@@ -17,6 +17,7 @@ export type FindingCode =
   | 'bunched'
   | 'cancelled'
   | 'cannot-park'
+  | 'cannot-pin'
   | 'cannot-surge'
   | 'check-failed'
   | 'check-failing'

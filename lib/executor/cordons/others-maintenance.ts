@@ -44,6 +44,7 @@ export async function openAfterOthersMaintenance({ view, consul, cordons }: Uses
     ({ id, hold }) => hold?.kind === 'consul' && isReady(view.nodes.get(id)),
   );
   const inConsulMaintenance = closed.length > 0 ? await consul.foreignMaintenance() : undefined;
+  if (consul.lost) return;
   await cordons.endAll(
     closed.filter(({ id }) => inConsulMaintenance?.has(id) === false),
     records,

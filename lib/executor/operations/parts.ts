@@ -29,6 +29,7 @@ import { Reporter } from '../reporter';
 import { Recovery } from '../rollout/recovery';
 import type { Services } from '../services';
 import type { Terms } from '../terms';
+import { tolerateUnseen } from '../unseen-checks';
 import { Waits } from '../waits';
 import { Pins } from '../workloads/pins';
 
@@ -112,6 +113,7 @@ export interface Preflight extends RunKit, Pick<Services, 'askCheck'> {
 
 export function preflightFor({ askCheck }: Services, parts: Parts, terms: Terms): Preflight {
   const kit = { ...parts.kit, terms, policy: terms.policy, scope: terms.scope };
+  if (kit.consul) tolerateUnseen(kit.consul, terms);
   const job = terms.manifest.kind === 'maintenance' ? new NodeJob(terms.manifest) : undefined;
   return { ...kit, askCheck, job, reader: new SituationReader(kit), access: new Access({ ...kit, job }) };
 }
