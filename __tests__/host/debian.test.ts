@@ -10,7 +10,7 @@ import { readManifest } from '../../lib/manifest/manifest-file';
 import { built } from '../support/cli';
 import { killCommands } from '../support/cli-process';
 import { codeBlocks, read, synthesize } from '../support/examples';
-import { apply, closedNodes, command, leftovers, maintenance, NAME, specOf } from '../support/runs';
+import { apply, closedNodes, command, exits, followApply, leftovers, maintenance, NAME, specOf } from '../support/runs';
 
 const MINUTE = 60_000;
 jest.setTimeout(10 * MINUTE);
@@ -187,6 +187,48 @@ test("a script gets a package manager's memory by default, and one that is kille
   const script = 'dd if=/dev/zero of=/dev/null bs=700M count=1';
   expect(await run({ script, resources: { memory: 100 } }, 1)).toMatch(/code 137.*too much memory.*resources\.memory/);
   await run({ script, reboot: { when: 'dd if=/dev/zero of=/dev/null bs=300M count=1; false' } });
+});
+
+describe('a script that calls a program which reboots the node', () => {
+  const job = { script: 'install-kernel', verify: 'cat /proc/sys/kernel/random/boot_id >>/var/log/verified' };
+  const proxies = async () => (await cluster.allocations()).filter(({ JobID }) => JobID === 'proxy');
+  const withProgram = (text: string) =>
+    guest.run(
+      writing('/usr/local/bin/install-kernel', `#!/bin/sh\n${text}\n`),
+      'chmod +x /usr/local/bin/install-kernel',
+      'rm -f /var/log/verified',
+    );
+
+  test.each(['shutdown -r +1', 'systemctl reboot'])('by `%s` gets no work back until it has booted', async (text) => {
+    await withProgram(text);
+    const [boot, before] = await Promise.all([guest.bootId(), proxies()]);
+
+    await run(job);
+
+    expect(await guest.bootId()).not.toBe(boot);
+    expect(await guest.run('cat /var/log/verified')).toBe(await guest.bootId());
+    // Both times are by the guest's clock.
+    const bootedAt = Number(await guest.run("sed -n 's/^btime //p' /proc/stat"));
+    const added = (await proxies()).filter(({ ID }) => !before.some((each) => each.ID === ID));
+    expect(added).toHaveLength(1);
+    type Events = { TaskStates: Record<string, { Events: { Time: number }[] }> };
+    const { TaskStates } = await cluster.api<Events>(`/v1/allocation/${added[0]!.ID}`);
+    expect(Object.values(TaskStates)[0]!.Events[0]!.Time / 1e9).toBeGreaterThan(bootedAt);
+    expect([await containers(), await leftovers(cluster)]).toEqual([2, []]);
+  });
+
+  test('by a timer keeps it out until the timer is stopped', async () => {
+    await withProgram('systemd-run --unit=later --on-active=1h systemctl reboot');
+    const boot = await guest.bootId();
+    const running = followApply(cluster, maintenance([GUEST], job, { revision: String(++revisions) }));
+    await waitFor('the wait', () => running.output.includes('"it has a shutdown pending or under way"'), 4 * MINUTE);
+    expect([await closedNodes(cluster), await containers()]).toEqual([[GUEST], 0]);
+
+    await guest.run('test ! -e /var/log/verified', 'systemctl stop later.timer');
+
+    await exits(0, running);
+    expect(await guest.run('cat /var/log/verified')).toBe(boot);
+  });
 });
 
 test('examples/systemd drains it before a shutdown, and returns it at boot', async () => {
