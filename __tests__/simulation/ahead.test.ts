@@ -64,14 +64,14 @@ test.each([
   await expectClean(sim);
 });
 
-test('aheadAtOnce nodes prepare at once', async () => {
+test('aheadAtOnce nodes prepare at once, after the canary', async () => {
   const sim = simulation({ nodes: 7 });
   await sim.apply(
     maintenance('*', { maxUnavailable: 7 }, { job: { script: 'true', prepare: 'sleep 60', aheadAtOnce: 3 } }),
   );
 
   const [first] = sim.world.sideRuns;
-  expect(sim.world.sideRuns.map(({ at }) => Math.round((at - first!.at) / MINUTE))).toEqual([0, 0, 0, 1, 1, 1, 2]);
+  expect(sim.world.sideRuns.map(({ at }) => Math.round((at - first!.at) / MINUTE))).toEqual([0, 1, 1, 1, 2, 2, 2]);
 });
 
 test.each([

@@ -10,6 +10,7 @@ import {
   MINUTE,
   outcome,
   ranOn,
+  refusals,
   results,
   SECOND,
   serving,
@@ -40,24 +41,29 @@ describe('a node that is harmed after it is done', () => {
     return { sim, report };
   }
 
-  test('halts the next apply too, until it is well', async () => {
+  test('halts the next apply too, until it is well and a person says so', async () => {
     const { sim } = await halted();
     expect(outcome(await sim.apply(manifest))).toMatch(/^halted: A was done/);
     powerOn(sim.world, sim.world.node('A'));
+    await sim.pass(MINUTE);
+    expect(refusals(await sim.apply(manifest))).toEqual(['node-harmed']);
+    await sim.retry('patch');
     expect(outcome(await sim.apply(manifest))).toBe('done');
     expect(ranOn(sim)).toEqual(['A', 'B', 'C']);
   });
 
   test.each<[string, (sim: Simulation) => unknown]>([
-    ['released', (sim) => sim.release('patch', { nodes: ['A'] })],
+    ['left alone', () => undefined],
     ['purged', (sim) => purgeNode(sim.world, sim.world.node('A'))],
     [
       'drained',
       (sim) => setDrain(sim.world, sim.world.node('A'), { DrainSpec: {}, Meta: { message: 'dead' } }, OPERATOR),
     ],
-  ])('holds nothing up once it is %s', async (_, giveUp) => {
+  ])('holds nothing up once it is released, even if it was %s', async (_, giveUp) => {
     const { sim } = await halted();
     await giveUp(sim);
+    expect(refusals(await sim.apply(manifest))).toEqual(['node-harmed']);
+    await sim.release('patch', { nodes: ['A'] });
     expect(outcome(await sim.apply(manifest))).toBe('done');
   });
 

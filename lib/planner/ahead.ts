@@ -8,6 +8,7 @@ import {
   attemptOf,
   isInFlight,
   isOut,
+  isTouched,
   sameDigests,
   type Ahead,
   type AheadScript,
@@ -28,10 +29,9 @@ export const aheadOf = ({ digests }: Run, record: NodeRecord | undefined): Ahead
 export function aheadLeft(run: Run, record: NodeRecord | undefined): AheadScript[] {
   const { manifest } = run;
   const { passed, needless } = aheadOf(run, record) ?? {};
-  const attempt = attemptOf(record);
-  if (manifest.kind === 'drain' || attempt?.work || needless) return [];
+  if (manifest.kind === 'drain' || attemptOf(record)?.work || needless) return [];
   return AHEAD_SCRIPTS.slice(passed ? AHEAD_SCRIPTS.indexOf(passed) + 1 : 0).filter(
-    (script) => manifest.job[script] && !(attempt && script === 'unless'),
+    (script) => manifest.job[script] && !(script === 'unless' && isTouched(record)),
   );
 }
 

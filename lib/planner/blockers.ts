@@ -2,7 +2,7 @@
 import { uniq } from 'es-toolkit';
 import type { JobRef } from '../model/cluster';
 import { refusal, type Finding } from '../model/finding';
-import { hasFailed, holds, type FailedRecord } from '../model/node-record';
+import { exceedsFailures, hasFailed, holds, type FailedRecord } from '../model/node-record';
 import { command, commandOf, flagWith } from '../model/shell';
 import { count, some } from '../model/words';
 import type { Situation } from './situation';
@@ -18,6 +18,13 @@ function firstStep({ failure, parked, local }: FailedRecord): string {
 }
 
 export function failureFinding(run: string, record: FailedRecord): Omit<Finding, 'severity'> {
+  const { name, failure } = record;
+  if (failure.harmed) {
+    const remedy =
+      `mend it and run \`${command('retry', run, name)}\`, or change the job; ` +
+      `to go on as it is, run \`${command('release', run, name)}\``;
+    return { code: 'node-harmed', subject: name, message: `${name} ${failure.message?.replace(/^it /, '')}`, remedy };
+  }
   const what = record.state === 'unknown' ? 'has an unknown outcome' : 'failed';
   return {
     code: record.state === 'unknown' ? 'outcome-unknown' : 'node-failed',
@@ -45,7 +52,7 @@ export function blockers(situation: Situation, triaged: Triage): Finding[] {
   // Nodes that are out already are finished first, whatever else is wrong.
   if (triaged.resumed.some(({ id }) => progress.nodes.get(id)?.state !== 'begun')) return [];
   const failures = triaged.failed.map((record) => refusal(failureFinding(name, record)));
-  if (failures.length > (left > 0 ? policy.maxFailedNodes : 0)) return failures;
+  if (exceedsFailures(triaged.failed, left > 0 ? policy.maxFailedNodes : 0)) return failures;
   const kept = triaged.out.some(({ run, record }) => run === name && record.hold?.kind === 'kept');
   if (left === 0 || triaged.out.length < triaged.budget || kept) return [];
   const holders = uniq(triaged.out.map((each) => each.run));

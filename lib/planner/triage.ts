@@ -1,4 +1,3 @@
-import { sum } from 'd3-array';
 import { satisfies } from '../manifest/identity';
 import type { Policy } from '../manifest/policy';
 import { isDeadTwin, isReady, type Node, type NodeRef } from '../model/cluster';
@@ -8,6 +7,7 @@ import {
   type FailedRecord,
   hasFailed,
   holds,
+  isHarmed,
   isHeldForItsTurn,
   isInFlight,
   isOut,
@@ -124,7 +124,14 @@ const leftOutByOthers = ({ holdsOn, snapshot }: Situation, id: string): OtherHol
   );
 
 export function countTurnsPassed({ manifest, progress, digests }: Situation): number {
-  return sum(progress.nodes.values(), (record) => Number(passedInTurn(record, manifest, digests)));
+  let passed = 0;
+  for (const record of progress.nodes.values()) {
+    if (passedInTurn(record, manifest, digests)) passed++;
+    // A node whose successor has failed has proved nothing.
+    else if (record.replaces && record.state !== 'done' && progress.nodes.get(record.replaces)?.state === 'done')
+      passed--;
+  }
+  return Math.max(0, passed);
 }
 
 const passedInTurn = (record: NodeRecord, manifest: Situation['manifest'], digests: WorkDigests): boolean =>
@@ -147,10 +154,12 @@ function survivedReplacement(situation: Situation, record: NodeRecord | undefine
 }
 
 export function mayRetry(
-  { manifest, digests, adhoc, finishedNodes }: Situation,
-  last: { readonly work?: WorkDigests },
+  { manifest, digests, adhoc, finishedNodes, snapshot }: Situation,
+  last: FailedRecord | { readonly work?: WorkDigests },
 ): boolean {
   if (finishedNodes) return false;
+  // It would only be skipped, and what brought it down would go on to the next node.
+  if ('state' in last && isHarmed(last) && !isReady(snapshot.nodes.get(last.id))) return false;
   return adhoc || !sameDigests(last.work, digests) || (manifest.kind === 'maintenance' && manifest.retryFailed);
 }
 
@@ -176,7 +185,7 @@ function groupSizeOf({ progress: { run }, digests, matched, adhoc }: Situation):
 
 function isDone(situation: Situation, record: NodeRecord | undefined, node: Node | undefined): boolean {
   const { manifest, digests, adhoc, finishedNodes } = situation;
-  if (joinedSinceRevisionBegan(situation, node) && !isInFlight(record)) return true;
+  if (joinedSinceRevisionBegan(situation, node) && !isInFlight(record) && !hasFailed(record)) return true;
   if (!record) return false;
   if (manifest.kind === 'maintenance') return record.state === 'done' && satisfies(record.passed, manifest, digests);
   if (record.state !== 'drained' || !holds(record)) return false;

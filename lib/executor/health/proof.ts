@@ -1,7 +1,9 @@
 // Done means no worse than before: waits until a node has again all that it had.
+import { clamp } from 'es-toolkit';
 import { CHECKS_FRESH_FOR_MS } from '../../cluster/live-checks';
 import { eachAtOnce } from '../../model/async';
 import { type Group, isReady, minHealthyMsOf, type NodeRef } from '../../model/cluster';
+import { LONGEST_STAY_MS } from '../../model/crashes';
 import { warning } from '../../model/finding';
 import { blankRecord, isComingBack, isWatched, type NodeRecord } from '../../model/node-record';
 import { formatDuration, some } from '../../model/words';
@@ -35,6 +37,8 @@ export interface Trial {
   /** Its drivers have not been looked at since the job ran. */
   readonly staleDrivers?: boolean;
   readonly onRunning?: () => void;
+  /** It has yet to have its turn. */
+  readonly ahead?: boolean;
 }
 
 /** Nomad looks at a driver every 30 s, and tells only of a change. */
@@ -91,9 +95,7 @@ export class Proof {
       this.use.cordons.isSteeredByOthers(record, 'waiting', 'releasing')
     )
       return { lack: 'another run has closed it for a moment', runs: false };
-    const states = await eachAtOnce(systemJobs.expectedOn(record), ({ job, group }) =>
-      copies.stateOf(record, job, group),
-    );
+    const states = await eachAtOnce(systemJobs.expectedOn(record), (expected) => copies.stateOf(record, expected));
     const worst =
       states.find((each) => each.failed) ??
       states.find((each) => each.lack && !each.provedAt) ??
@@ -108,14 +110,15 @@ export class Proof {
   /** Before the node is opened. Gives what it still lacks once it has had time enough. */
   awaitMachine(node: NodeRef, waits: Waits): Promise<string | undefined> {
     const { machines, batching } = this.use;
-    return this.until(node, waits, this.patienceMs(), async (record) => ({
+    return this.until(node, { waits }, this.patienceMs(), async (record) => ({
       lack: await machines.lack(record, !batching.manyInFlight),
       runs: false,
     }));
   }
 
   /** After it has been opened. Likewise. */
-  prove(node: NodeRef, { waits, staleDrivers, onRunning }: Trial): Promise<string | undefined> {
+  prove(node: NodeRef, trial: Trial): Promise<string | undefined> {
+    const { staleDrivers, onRunning } = trial;
     const { clock, batching, records, systemJobs } = this.use;
     const record = records.of(node) ?? blankRecord(node);
     const groups = systemJobs.expectedOn(record).map(({ group }) => group);
@@ -127,7 +130,7 @@ export class Proof {
     const seenAt = clock.now() + driversMs;
     // The patience is for becoming healthy, and the time to stay so comes on top.
     const settleMs = Math.max(driversMs, record.servers ? LONGEST_SERVER_SETTLE_MS : 0, ...groups.map(minHealthyMsOf));
-    return this.until(node, waits, this.patienceMs(groups) + settleMs, async (now) => {
+    return this.until(node, trial, this.patienceMs(groups) + settleMs, async (now) => {
       const look = await this.look(now, false);
       if (look.runs) onRunning?.();
       if (look.lack) return look;
@@ -140,19 +143,25 @@ export class Proof {
 
   private async until(
     node: NodeRef,
-    waits: Waits,
+    { waits, ahead }: Trial,
     limitMs: number,
     look: (record: NodeRecord) => Promise<Look>,
   ): Promise<string | undefined> {
     const { terms, clock, records } = this.use;
     let last: Look = { runs: false };
     const everyMs = (): number => Math.min(CHECKS_FRESH_FOR_MS, (last.provedAt ?? Infinity) - clock.now());
-    const wait = { subject: node.name, keys: [node.id], everyMs, deadline: clock.now() + limitMs, quiet: true };
+    const end = clock.now() + limitMs;
+    // A copy that lacks only time gets it, unless it keeps starting over.
+    const deadline = (): number => clamp((last.provedAt ?? 0) + CHECKS_FRESH_FOR_MS, end, end + LONGEST_STAY_MS);
+    const wait = { subject: node.name, keys: [node.id], everyMs, deadline, quiet: true };
     const late = await waits.until(wait, async () => {
       const record = records.of(node);
       // A person may have released it meanwhile.
       const over =
-        !record || !terms.provesNodes || !(isComingBack(record) || isWatched(record)) || this.isExcused(record);
+        !record ||
+        !terms.provesNodes ||
+        !(ahead || isComingBack(record) || isWatched(record)) ||
+        this.isExcused(record);
       last = over ? { runs: true } : await look(record);
       return last.failed ? undefined : last.lack;
     });

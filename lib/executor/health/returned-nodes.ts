@@ -2,9 +2,9 @@
 import { satisfies } from '../../manifest/identity';
 import { eachAtOnce } from '../../model/async';
 import { isReady, type NodeRef } from '../../model/cluster';
-import { Problem } from '../../model/finding';
-import { digestsIn, isWatched, type NodeRecord } from '../../model/node-record';
-import { command } from '../../model/shell';
+import { Problem, refusal } from '../../model/finding';
+import { digestsIn, hasFailed, isInFlight, isWatched, type NodeRecord } from '../../model/node-record';
+import { failureFinding } from '../../planner/blockers';
 import type { RunKit } from '../kit';
 import type { SystemJobs } from '../workloads/system-jobs';
 import type { Proof } from './proof';
@@ -12,10 +12,12 @@ import type { Proof } from './proof';
 interface Uses extends RunKit {
   readonly systemJobs: SystemJobs;
   readonly proof: Proof;
+  /** Records the node as failed. */
+  readonly failHarmed: (node: NodeRef, message: string) => Promise<void>;
 }
 
-/** How many of the latest nodes are asked themselves. The heartbeats speak for the others, a little later. */
-const ASKED = { beforeStart: 5, atEnd: 1000 };
+/** Before a start, so many of the latest nodes are asked again. Each node is asked once in any case, and all at the end. */
+const ASKED_AGAIN = 5;
 const LOOK_EVERY_MS = 1000;
 const LOOK_MS_PER_NODE = 0.5;
 
@@ -24,6 +26,7 @@ export class ReturnedNodes {
   onChange?: () => void;
   /** Each counts against the budget until it has proved itself again. */
   readonly harmed = new Map<string, { readonly node: NodeRef; readonly recovered: Promise<void> }>();
+  private readonly asked = new Set<string>();
 
   constructor(private readonly use: Uses) {}
 
@@ -31,14 +34,14 @@ export class ReturnedNodes {
   async start(): Promise<void> {
     const { waits, systemJobs } = this.use;
     await systemJobs.load();
-    // Whatever made a system job fail may have been mended since.
-    await this.look(ASKED.beforeStart, (record) => systemJobs.evaluateFor(record));
+    // An earlier process may have died before it had called them back.
+    await this.look(ASKED_AGAIN, (record) => systemJobs.evaluateFor(record));
     this.keepLooking().catch(waits.stop);
   }
 
   /** Before a node starts. */
   check(): Promise<void> {
-    return this.look(ASKED.beforeStart);
+    return this.look(ASKED_AGAIN);
   }
 
   /** Resolves when all are well. */
@@ -55,7 +58,7 @@ export class ReturnedNodes {
       await journal.refresh();
       for (const record of this.watched()) proof.isExcused(record, true);
     }
-    await this.look(ASKED.atEnd);
+    await this.look(Infinity);
   }
 
   private watched(): NodeRecord[] {
@@ -64,6 +67,8 @@ export class ReturnedNodes {
     return [...records.nodes.values()].filter(
       (record) =>
         isWatched(record) &&
+        // A successor proves itself in the turn of the node that it replaces.
+        !(record.replaces && isInFlight(records.nodes.get(record.replaces))) &&
         (satisfies(digestsIn(record), terms.manifest, terms.digests) || !isReady(view.nodes.get(record.id))),
     );
   }
@@ -80,9 +85,9 @@ export class ReturnedNodes {
   private async look(asked: number, prepare?: (record: NodeRecord) => Promise<void>): Promise<void> {
     const { proof } = this.use;
     const watched = this.watched().filter((record) => !this.harmed.has(record.id) && !proof.isExcused(record));
-    const latest = new Set(
-      asked > 0 ? watched.toSorted((a, b) => (b.endedAt ?? 0) - (a.endedAt ?? 0)).slice(0, asked) : [],
-    );
+    const newestFirst = asked > 0 ? watched.toSorted((a, b) => (b.endedAt ?? 0) - (a.endedAt ?? 0)) : [];
+    const latest = new Set(newestFirst.filter(({ id }, rank) => rank < asked || !this.asked.has(id)));
+    for (const { id } of latest) this.asked.add(id);
     await eachAtOnce(
       watched.filter((record) => latest.has(record) || !proof.seemsWell(record)),
       async (record) => {
@@ -97,7 +102,7 @@ export class ReturnedNodes {
     const { waits, proof } = this.use;
     const recovered = proof
       .prove(node, { waits })
-      .then((lack) => void (lack && this.halt(node, lack)))
+      .then((lack) => (lack ? this.halt(node, lack) : undefined))
       .catch(waits.stop)
       .finally(() => {
         this.harmed.delete(node.id);
@@ -107,19 +112,12 @@ export class ReturnedNodes {
     this.onChange?.();
   }
 
-  private halt({ id, name, startedAt, endedAt, moves }: NodeRecord, lack: string): never {
-    const { terms, reporter } = this.use;
-    const message = `it was done, but ${lack}`;
-    reporter.result(
-      { id, name },
-      { ...reporter.results.get(id), result: 'failed', message, startedAt, endedAt, moves },
-    );
-    const problem = Problem.of({
-      code: 'node-harmed',
-      subject: name,
-      message: `${name} was done, but ${lack}`,
-      remedy: `mend it and run the same command again; to go on without it, run \`${command('release', terms.name, name)}\``,
-    });
+  private async halt(node: NodeRef, lack: string): Promise<void> {
+    const { terms, records, reporter, failHarmed } = this.use;
+    await failHarmed(node, `it was done, but ${lack}`);
+    const record = records.of(node);
+    if (!hasFailed(record)) return;
+    const problem = new Problem([refusal(failureFinding(terms.name, record))]);
     reporter.fail(problem);
     throw problem;
   }

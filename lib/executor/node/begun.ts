@@ -5,6 +5,7 @@ import type { NodeRef } from '../../model/cluster';
 import { isEmptying } from '../../model/node-record';
 import { latestApproval, whyPaused } from '../../planner/pauses';
 import { graceLeft } from '../../planner/work-left';
+import type { Bystanders } from '../health/bystanders';
 import type { Machines } from '../health/machines';
 import type { RunKit } from '../kit';
 import type { HookRunner } from '../node-job/hooks';
@@ -14,6 +15,7 @@ import type { Outcomes } from './outcomes';
 interface Uses extends RunKit {
   readonly hooks: HookRunner;
   readonly machines: Machines;
+  readonly bystanders: Bystanders;
   readonly checks: { readonly awaitPassing: () => Promise<void> };
   readonly outcomes: Outcomes;
 }
@@ -60,11 +62,14 @@ export class BegunHandler {
   }
 
   private async runHook(node: NodeRef): Promise<void> {
-    const { records, hooks, outcomes } = this.use;
+    const { terms, records, hooks, bystanders, outcomes } = this.use;
     const record = records.of(node);
     // A grace starts only after it, whichever process ran it.
     const isDue = record?.state === 'begun' && !this.hooked.has(node.id) && record.graceUntil === undefined;
     if (!isDue && !(record?.state === 'out' && record.beforeDrainOwed)) return;
+    // Without a drain its work stays. What the hook takes out of service, only `afterReturn` would put back.
+    const { beforeDrain, afterReturn } = terms.manifest.hooks;
+    if (!terms.policy.drains && beforeDrain && !afterReturn) await bystanders.note(node);
     const failure = await hooks.beforeDrain(node);
     this.hooked.add(node.id);
     if (failure) await outcomes.fail(node, { message: failure });

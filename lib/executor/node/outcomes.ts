@@ -1,13 +1,23 @@
 import type { NodeUpdate } from '../../journal/run-records';
 import type { NodeRef } from '../../model/cluster';
 import type { NodeResult } from '../../model/events';
-import { attemptOf, hasFailed, type NodeRecord } from '../../model/node-record';
+import {
+  attemptOf,
+  digestsIn,
+  type Failure as StoredFailure,
+  exceedsFailures,
+  hasFailed,
+  isWatched,
+  type NodeRecord,
+} from '../../model/node-record';
+import type { Cordons } from '../cordons/cordons';
 import type { RunKit } from '../kit';
 import type { Evictions } from '../workloads/evictions';
 import { fail } from './life';
 import type { PutBack } from './put-back';
 
 interface Uses extends RunKit {
+  readonly cordons: Cordons;
   readonly evictions: Evictions;
   readonly putBack: PutBack;
 }
@@ -17,9 +27,18 @@ type Failure = Pick<Result, 'exitCode' | 'log'> & {
   readonly message: string;
   readonly unknown?: boolean;
   readonly atWork?: boolean;
+  readonly harmed?: boolean;
   /** Stored in the same write, so that no crash comes between the two. */
   readonly first?: NodeUpdate;
 };
+
+const failAfterPassing =
+  (failure: StoredFailure): NodeUpdate =>
+  (record) => {
+    const work = digestsIn(record);
+    const attempt = { stage: 'job', ...attemptOf(record), work, resumeAt: 'return' } as const;
+    return { ...fail('failed', failure, work)(record), state: 'failed', failure, attempt };
+  };
 
 /** Records how each node's turn ended, and reports it. */
 export class Outcomes {
@@ -33,7 +52,7 @@ export class Outcomes {
   get tooManyFailed(): boolean {
     const { terms, records } = this.use;
     const counts = (record: NodeRecord): boolean => hasFailed(record) && (!terms.adhoc || this.finished.has(record.id));
-    this.mayBeTooMany &&= [...records.nodes.values()].filter(counts).length > terms.policy.maxFailedNodes;
+    this.mayBeTooMany &&= exceedsFailures([...records.nodes.values()].filter(counts), terms.policy.maxFailedNodes);
     return this.mayBeTooMany;
   }
 
@@ -49,15 +68,50 @@ export class Outcomes {
     reporter.result(node, { ...times, ...result });
   }
 
-  async fail(node: NodeRef, { unknown, log, atWork, first, ...failure }: Failure, since?: number): Promise<void> {
+  async fail(
+    node: NodeRef,
+    { unknown, log, atWork, harmed, first, ...failure }: Failure,
+    since?: number,
+  ): Promise<void> {
     const { terms } = this.use;
     const state = unknown ? 'unknown' : 'failed';
     this.mayBeTooMany = true;
     await this.finish(
       node,
-      (record) => fail(state, { ...failure, atWork }, terms.digests)(first?.(record) ?? record),
+      (record) => fail(state, { ...failure, atWork, harmed }, terms.digests)(first?.(record) ?? record),
       { result: state, log, ...failure },
       since,
+    );
+  }
+
+  /** For a node that has passed, and is worse than before. It takes no more work. */
+  async failAndClose(node: NodeRef, message: string, log?: Result['log']): Promise<void> {
+    const { terms, clock, records, reporter, cordons, evictions } = this.use;
+    const { startedAt, rebooted, moves = 0, hold } = records.of(node) ?? {};
+    const times = { startedAt, endedAt: clock.date(), moves: moves + evictions.takeMoves(node), rebooted };
+    const also: NodeUpdate = (record) => ({ ...failAfterPassing({ message })(record), ...times });
+    this.mayBeTooMany = true;
+    this.finished.add(node.id);
+    await (terms.policy.drains && !hold
+      ? cordons.take([node], { kind: 'wave' }, { also })
+      : records.update(node, also));
+    reporter.result(node, { ...times, result: 'failed', message, log });
+  }
+
+  /** For a node that was done. It stays open, since work has moved back to it. A person may have released it meanwhile. */
+  async failHarmed({ id, name }: NodeRef, message: string): Promise<void> {
+    const { clock, records, reporter } = this.use;
+    const harm = failAfterPassing({ message, harmed: true });
+    const endedAt = clock.date();
+    this.mayBeTooMany = true;
+    await records.update({ id, name }, (record) => (isWatched(record) ? { ...harm(record), endedAt } : record));
+    const record = records.nodes.get(id);
+    if (!hasFailed(record)) return;
+    const { startedAt, moves, rebooted } = record;
+    this.finished.add(id);
+    reporter.result(
+      { id, name },
+      { ...reporter.results.get(id), result: 'failed', message, startedAt, endedAt, moves, rebooted },
     );
   }
 

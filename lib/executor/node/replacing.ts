@@ -2,9 +2,10 @@
 import type { NodeUpdate } from '../../journal/run-records';
 import { coalesce } from '../../model/async';
 import { isReady, type Node, type NodeRef } from '../../model/cluster';
-import { attemptOf, type NodeRecord, NOTHING_EXPECTED } from '../../model/node-record';
+import { attemptOf, hasFailed, type NodeRecord, NOTHING_EXPECTED } from '../../model/node-record';
 import { formatDuration } from '../../model/words';
 import type { Proof } from '../health/proof';
+import type { SystemCopies } from '../health/system-copies';
 import type { Kit } from '../kit';
 import type { HookRunner } from '../node-job/hooks';
 import type { NodeJob } from '../node-job/node-job';
@@ -18,6 +19,7 @@ interface Uses extends Kit {
   readonly job: NodeJob;
   readonly systemJobs: SystemJobs;
   readonly proof: Proof;
+  readonly copies: SystemCopies;
   readonly hooks: HookRunner;
   readonly outcomes: Outcomes;
 }
@@ -37,7 +39,7 @@ export class Replacing {
   }
 
   async replace({ node: old, log }: Turn): Promise<void> {
-    const { nomad, view, clock, reporter, waits, job, systemJobs, proof, hooks, outcomes } = this.use;
+    const { nomad, view, clock, reporter, waits, job, records, outcomes } = this.use;
     const timeoutMs = job.timeoutOf('job');
     const fail = (message: string, first?: NodeUpdate): Promise<void> => outcomes.fail(old, { message, log, first });
     reporter.step('replace', [old]);
@@ -53,12 +55,9 @@ export class Replacing {
     if (late || !successor) return fail(`the job passed, but after ${formatDuration(timeoutMs)} ${late}`, survived);
 
     await nomad.purgeNode(old.id);
-    await systemJobs.evaluateFor(successor);
-    const lack = await proof.prove(successor, { waits });
-    if (lack) return fail(`${successor.name} replaces it, but ${lack}`);
-    const failure = await hooks.afterReturn(successor);
+    const failure = successor.state === 'done' ? await this.prove(successor, old) : undefined;
     if (failure) return fail(failure);
-    const message = `replaced by ${successor.name}`;
+    const message = `replaced by ${successor.name}${hasFailed(records.of(successor)) ? ', which has failed' : ''}`;
     const gone: NodeUpdate = (record) => ({
       ...finish(message)(record),
       ...NOTHING_EXPECTED,
@@ -68,18 +67,37 @@ export class Replacing {
     await outcomes.finish(old, gone, { result: 'done', message, log });
   }
 
+  /** A successor that is worse than the old node fails itself, as there is nothing left of that. Gives a hook's failure. */
+  private async prove(successor: NodeRecord, old: NodeRef): Promise<string | undefined> {
+    const { clock, records, waits, systemJobs, proof, copies, hooks, outcomes } = this.use;
+    await systemJobs.evaluateFor(successor);
+    let lack = await proof.prove(successor, { waits });
+    if (!lack && successor.afterReturnOwed) {
+      const failure = await hooks.afterReturn(successor);
+      if (failure) return failure;
+      copies.doubtChecks(successor);
+      lack = await proof.prove(successor, { waits });
+    }
+    const endedAt = clock.date();
+    if (lack) await outcomes.failAndClose(successor, `it replaces ${old.name}, but ${lack}`);
+    // Only now does the history hear of it.
+    else await records.update(successor, (record) => ({ ...record, endedAt }));
+    return undefined;
+  }
+
   private successorOf({ id }: NodeRef): NodeRecord | undefined {
     return [...this.use.records.nodes.values()].find((record) => record.replaces === id);
   }
 
   /** Gives whether it has a successor now. */
   private async claim(old: NodeRef): Promise<boolean> {
-    const { clock, records } = this.use;
+    const { records } = this.use;
     if (this.successorOf(old)) return true;
     // Another node may have claimed one while the list was read.
     const successor = (await this.candidatesFor(old)).find((node) => this.isFree(node));
     const record = records.of(old);
-    if (successor && record) await records.update(successor, takeOver(record, clock.date()));
+    if (successor && record)
+      await records.update(successor, (now) => ({ ...takeOver(record, 0)(now), endedAt: undefined }));
     return successor !== undefined;
   }
 

@@ -4,8 +4,9 @@ import { blankRecord, type NodeRecord, NOTHING_EXPECTED } from '../../model/node
 import { aheadOf } from '../../planner/ahead';
 import type { ConsulMaintenance } from '../cordons/consul-maintenance';
 import { changeHold, type Cordons } from '../cordons/cordons';
-import type { Bystanders } from '../health/bystanders';
-import type { Proof } from '../health/proof';
+import type { Bystanders, Depth } from '../health/bystanders';
+import type { Proof, Trial } from '../health/proof';
+import type { SystemCopies } from '../health/system-copies';
 import type { RunKit } from '../kit';
 import type { HookRunner } from '../node-job/hooks';
 import { type ParkedJobs, withoutParked } from '../node-job/parked-jobs';
@@ -22,6 +23,7 @@ interface Uses extends RunKit {
   readonly parkedJobs: ParkedJobs;
   readonly systemJobs: SystemJobs;
   readonly proof: Proof;
+  readonly copies: SystemCopies;
   readonly hooks: HookRunner;
   readonly bystanders: Bystanders;
   readonly outcomes: Outcomes;
@@ -56,9 +58,9 @@ export class ReturningHandler {
   }
 
   async prove(turn: Turn): Promise<void> {
-    const { manifest, view, records, reporter, waits, parkedJobs, systemJobs, proof, hooks, outcomes, stays } =
-      this.use;
+    const { manifest, view, records, reporter, waits, parkedJobs, systemJobs, hooks, outcomes, stays } = this.use;
     const { node, log } = turn;
+    this.use.copies.startOver(node);
     await parkedJobs.unpark(node);
     if (view.nodes.get(node.id)?.eligible) await stays.letOn(node);
     if (turn.reopened || view.nodes.get(node.id)?.eligible) await systemJobs.evaluateFor(node);
@@ -72,29 +74,40 @@ export class ReturningHandler {
         : undefined;
     const early =
       onRunning && !record.servers ? systemJobs.haveStarted(record).then((all) => all && onRunning()) : undefined;
-    const [lack] = await Promise.all([
-      proof.prove(node, { waits, staleDrivers: !turn.rebooted && !needless, onRunning }),
-      early,
-    ]);
-    if (lack) return this.fail(turn, lack);
+    const trial = { waits, staleDrivers: !turn.rebooted && !needless, onRunning };
+    const [holdsUp] = await Promise.all([this.holdsUp(turn, trial, 'whole'), early]);
+    if (!holdsUp) return;
     if (manifest.policy.consulMaintenance) await this.use.consulMaintenance.endIfLeft(node, records);
     if (view.nodes.get(node.id)?.eligible) await stays.awaitReturn(node);
-    if (!manifest.policy.drains) await this.use.bystanders.confirm(node);
 
     const failure = await hooks.afterReturn(node);
-    if (failure) await outcomes.fail(node, { message: failure, log });
-    else
-      await outcomes.finish(node, finish(), {
-        result: 'done',
-        log,
-        ...(needless && { needless, message: NEEDED_NOTHING }),
-      });
+    if (failure) return outcomes.fail(node, { message: failure, log });
+    if (record.afterReturnOwed) {
+      // The hook is the last thing that we do there, so the evidence must come after it.
+      this.use.copies.doubtChecks(node);
+      if (!(await this.holdsUp(turn, { waits }, 'checks'))) return;
+    }
+    await outcomes.finish(node, finish(), {
+      result: 'done',
+      log,
+      ...(needless && { needless, message: NEEDED_NOTHING }),
+    });
   }
 
-  /** A node that is worse than before takes no work. */
-  private async fail({ node, log }: Turn, lack: string): Promise<void> {
-    const { manifest, records, cordons, outcomes } = this.use;
-    if (manifest.policy.drains && !records.of(node)?.hold) await cordons.take([node], { kind: 'wave' });
-    await outcomes.fail(node, { message: `it passed, but ${lack}`, log });
+  /** Waits for the node, and for the services that ran beside its job. It fails the node if either is worse than before. */
+  private async holdsUp(turn: Turn, trial: Trial, depth: Depth): Promise<boolean> {
+    const { manifest, proof, bystanders, outcomes } = this.use;
+    const { node, log } = turn;
+    const [lack, harm] = await Promise.all([
+      proof.prove(node, trial),
+      manifest.policy.drains ? undefined : bystanders.confirm(node, depth),
+    ]);
+    if (harm) await outcomes.fail(node, { message: `it passed, but ${harm}`, harmed: true, log });
+    else if (lack) await this.fail(turn, lack);
+    return !harm && !lack;
+  }
+
+  private fail({ node, log }: Turn, lack: string): Promise<void> {
+    return this.use.outcomes.failAndClose(node, `it passed, but ${lack}`, log);
   }
 }

@@ -87,6 +87,7 @@ export class WindDown {
       targets.filter((target) => !needed || target.healthy > 0),
       (target) => records.clearTarget(target),
     );
+    if (!needed) await eachAtOnce([...records.marks.keys()], (id) => records.setMarks(id, undefined));
   }
 
   private async undoNode(record: NodeRecord, undo: Leftovers['undo']): Promise<void> {

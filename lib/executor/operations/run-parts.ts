@@ -121,22 +121,27 @@ export function runPartsFor(parts: Parts, { job, access, ...kit }: Preflight): R
   };
   const newMover = (): Mover => new Mover({ ...moverUses, policy: { ...policy, onDeadline: 'halt' } });
   const rebalance = new Rebalance({ ...moving, newMover });
-  const systemJobs = new SystemJobs({ ...kit, health });
+  const systemJobs = new SystemJobs({ ...kit, health, targets });
   const lastWork = new LastWork({ ...haltable, cordons, evictions, systemJobs, consents });
 
   const checks = new Checks(haltable);
   const servers = new Servers(kit);
   const machines = new Machines({ ...kit, servers });
-  const bystanders = new Bystanders({ ...kit, targets, machines, systemJobs });
+  const bystanders = new Bystanders({ ...kit, health, targets, machines, systemJobs });
   const copies = new SystemCopies({ ...kit, health, systemJobs });
   const proof = new Proof({ ...kit, cordons, machines, servers, systemJobs, copies });
-  const returned = new ReturnedNodes({ ...haltable, systemJobs, proof });
 
-  const outcomes: Outcomes = new Outcomes({ ...kit, evictions, putBack });
+  const outcomes: Outcomes = new Outcomes({ ...kit, cordons, evictions, putBack });
+  const returned = new ReturnedNodes({
+    ...haltable,
+    systemJobs,
+    proof,
+    failHarmed: outcomes.failHarmed.bind(outcomes),
+  });
   const canaries = new Canaries({ ...haltable, outcomes, targets, returned, awaitChecks: () => checks.awaitPassing() });
   const afterParking = (node: NodeRef): Promise<void> => access.checkLogsOf(records.of(node)?.parked);
   const park: Park = (nodes) => parkOrSkip({ ...kit, outcomes, parking, afterParking }, nodes);
-  const begun = new BegunHandler({ ...haltable, hooks, machines, checks, outcomes });
+  const begun = new BegunHandler({ ...haltable, hooks, machines, bystanders, checks, outcomes });
   const out = new OutHandler({
     ...haltable,
     cordons,
@@ -149,7 +154,7 @@ export function runPartsFor(parts: Parts, { job, access, ...kit }: Preflight): R
   });
   const emptied = new EmptiedHandler({ ...haltable, cordons, consulMaintenance, outcomes, park, tasks });
   const handlersOf = (job: NodeJob): JobHandlers => {
-    const use = { ...kit, job, cordons, parkedJobs, hooks, outcomes, systemJobs, proof, servers, bystanders };
+    const use = { ...kit, job, cordons, parkedJobs, hooks, outcomes, systemJobs, proof, copies, servers, bystanders };
     const replacing = new Replacing(use);
     const stages = new Stages({ ...kit, gates, taskStates });
     const recordBoot = (node: NodeRef, id: string): Promise<void> => allowReboot(use, node, id);

@@ -3,7 +3,7 @@ import { uniq } from 'es-toolkit';
 import { allOf, Bell } from '../../model/async';
 import { allocationsOnAll, groupOf, type NodeRef } from '../../model/cluster';
 import { type Finding, Pause, Problem } from '../../model/finding';
-import { hasBegunEvicting, isComingBack, isEmptying, isInFlight, isOut } from '../../model/node-record';
+import { hasBegunEvicting, isComingBack, isEmptying, isInFlight, isOut, isSuspect } from '../../model/node-record';
 import type { Plan } from '../../model/plan';
 import type { HealthTarget } from '../../model/progress';
 import type { Deferred } from '../../planner/admission/admission';
@@ -79,7 +79,11 @@ export class Rollout {
       await targets.takeUp(clock.now() + policy.deadline);
       await returned.start();
       // Without a drain nothing has moved, so health that is owed is harm that an earlier process's job has done.
-      if (!policy.drains && !reader.ownRecords().some(isInFlight)) await targets.confirmAll(false, () => false);
+      // A node that is tried again goes first instead, since its job may be what mends that.
+      const owesHealth =
+        !policy.drains &&
+        !reader.ownRecords().some((each) => isInFlight(each) || (each.state === 'pending' && isSuspect(each)));
+      if (owesHealth) await targets.confirmAll(false, () => false);
       return await this.loop(plan);
     } catch (error) {
       waits.stop(error);
@@ -237,7 +241,7 @@ export class Rollout {
     if (!this.memory.healthConfirmed) await this.confirmHealth(moment, []);
     await waiting.openAll();
     await ahead?.runEarly(nodes, waits, () => this.whyStop() === undefined);
-    await this.confirmHealth(moment, []);
+    if (!this.use.outcomes.tooManyFailed) await this.confirmHealth(moment, []);
   }
 
   private whyStop(): Pausing | undefined {

@@ -59,6 +59,10 @@ export class HealthTargets {
     return this.use.records.target({ job: group.job, group: group.group, scope: this.use.scope });
   }
 
+  hasServed(copy: Allocation): Promise<boolean> {
+    return this.readers.hasServed(copy);
+  }
+
   /** Those of services. A job that is gone counts as one, and is owed nothing. */
   async ofServices(): Promise<HealthTarget[]> {
     const { records, view, scope } = this.use;
@@ -103,8 +107,14 @@ export class HealthTargets {
       );
       if (run === records) scopes.delete(scope);
       const owed =
-        scopes.size > 0 ? [...run.targets.values()].filter((each) => each.healthy > 0 && scopes.has(each.scope)) : [];
-      await eachAtOnce(owed, (target) => records.raiseTarget({ ...target, scope }));
+        scopes.size > 0
+          ? [...run.targets.values()].filter((each) => (each.healthy > 0 || each.served) && scopes.has(each.scope))
+          : [];
+      await eachAtOnce(owed, (target) =>
+        target.served
+          ? records.setServed({ ...target, scope }, target.served)
+          : records.raiseTarget({ ...target, scope }),
+      );
     });
   }
 
@@ -154,12 +164,14 @@ export class HealthTargets {
     // A reader may yet be restarted for as long as another group is on its way.
     const readers = all.filter(({ job, group }) => groupOf(view.job(job), group)?.reading);
     await waits.together(all, (target) => confirm(target, readers.length === 0));
-    if (readers.length === 0) return;
     await waits.together(readers, (target) => confirm(target, true));
     await eachAtOnce(
-      all.filter((target) => !mayStayShort(target)),
+      all.filter((target) => readers.length > 0 && !mayStayShort(target)),
       (target) => records.clearTarget(target),
     );
+    if (all.some(mayStayShort)) return;
+    const served = [...records.targets.values()].filter((target) => target.served && target.scope === this.use.scope);
+    await eachAtOnce(served, (target) => records.setServed(target, undefined));
   }
 
   private async awaitLevel(group: GroupRef, level: Level, watch: Watch): Promise<void> {

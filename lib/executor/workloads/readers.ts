@@ -1,6 +1,9 @@
 // The copies that a move restarts, since their templates read the moved group's address.
+import { max } from 'd3-array';
+import { uniq } from 'es-toolkit';
 import type { Health } from '../../cluster/health';
-import { type Allocation, groupKey, groupOf, isReady, type JobGroup, proofMsOf } from '../../model/cluster';
+import { type Allocation, groupKey, groupOf, isReady, isSystem, type JobGroup, proofMsOf } from '../../model/cluster';
+import type { Served } from '../../model/progress';
 import { missingCopies } from '../../planner/floor';
 import { isListed } from '../../planner/globs';
 import { mayRunShort } from '../../planner/owners';
@@ -13,7 +16,7 @@ interface Uses extends RunKit {
 
 /** A copy that was healthy before a move. */
 interface Noted {
-  readonly copy: Allocation;
+  readonly nodeId: string;
   readonly specIndex: number;
   unwellAt: number;
 }
@@ -21,13 +24,21 @@ interface Noted {
 /** For a client to hear of the change, and the servers of the restart. */
 const NEWS_MS = 2000;
 
+/** So that a target stays within its size. A job that is ailing on more nodes than this is waited for on the rest. */
+const MOST_EXCEPTED = 60;
+
+/** A system job's failed copy is replaced on its own node, and the new one stands for it. */
+const placeOf = (copy: Allocation): string => (isSystem(copy) ? copy.nodeId : copy.id);
+const prefixOf = ({ nodeId }: Allocation): string => nodeId.slice(0, 6);
+
 const keyOf = ({ job, group }: JobGroup): string => groupKey(job.key, group.name);
 
 export class Readers {
   /** When the addresses of each group last changed. */
   private readonly changedAt = new Map<string, number>();
-  /** By group, and then by ID. */
+  /** By group, and then by place. */
   private readonly noted = new Map<string, Map<string, Noted>>();
+  private readonly takenUp = new Map<string, Promise<Map<string, Noted>>>();
 
   constructor(private readonly use: Uses) {
     use.view.allocationListeners.add((before, now) => this.hear(before, now));
@@ -42,13 +53,61 @@ export class Readers {
   /** Before a move. Gives how many of the reader's copies are healthy. */
   async note(reader: JobGroup): Promise<number> {
     const { job, group } = reader;
+    const noted = await this.notedOf(reader);
     const healthy = (await this.use.health.ofGroup(job.key, group)).filter(({ state }) => state === 'healthy');
-    const noted = this.noted.get(keyOf(reader)) ?? new Map<string, Noted>();
-    this.noted.set(keyOf(reader), noted);
     for (const { allocation: copy } of healthy) {
-      if (!noted.has(copy.id)) noted.set(copy.id, { copy, specIndex: job.specIndex, unwellAt: -Infinity });
+      if (!noted.has(placeOf(copy)))
+        noted.set(placeOf(copy), { nodeId: copy.nodeId, specIndex: job.specIndex, unwellAt: -Infinity });
     }
+    if (job.type === 'system' && healthy.length > 0 && !this.servedOf(reader)) await this.record(reader, noted);
     return healthy.length;
+  }
+
+  /** Whether a system job was healthy on that copy's node before a move that may have restarted it. */
+  async hasServed(copy: Allocation): Promise<boolean> {
+    const job = this.use.view.job(copy.job);
+    const group = groupOf(job, copy.group);
+    return Boolean(job && group?.reading && (await this.notedOf({ job, group })).has(placeOf(copy)));
+  }
+
+  private servedOf({ job, group }: JobGroup): Served | undefined {
+    const { records, scope } = this.use;
+    const served = records.target({ job: job.key, group: group.name, scope })?.served;
+    return served?.specIndex === job.specIndex ? served : undefined;
+  }
+
+  /** A service's health target counts its copies. A system job's number of copies changes with the nodes. */
+  private async record(reader: JobGroup, noted: ReadonlyMap<string, Noted>): Promise<void> {
+    const { records, scope } = this.use;
+    const { job, group } = reader;
+    const copies = await this.copiesOf(reader);
+    const except = uniq(copies.filter((copy) => !noted.has(placeOf(copy))).map(prefixOf)).slice(0, MOST_EXCEPTED);
+    const served = { index: max(copies, (copy) => copy.createIndex) ?? 0, specIndex: job.specIndex, except };
+    await records.setServed({ job: job.key, group: group.name, scope }, served);
+  }
+
+  /** With those that have failed. */
+  private async copiesOf({ job, group }: JobGroup): Promise<Allocation[]> {
+    const all = await this.use.view.refreshAllocationsOf(job.key);
+    return all.filter((each) => each.group === group.name && (each.wanted || each.clientStatus === 'failed'));
+  }
+
+  /** It starts from what an earlier process has recorded. */
+  private notedOf(reader: JobGroup): Promise<Map<string, Noted>> {
+    const takeUp = async (): Promise<Map<string, Noted>> => {
+      const noted = new Map<string, Noted>();
+      this.noted.set(keyOf(reader), noted);
+      const served = this.servedOf(reader);
+      if (!served) return noted;
+      for (const copy of await this.copiesOf(reader)) {
+        if (copy.createIndex > served.index || served.except.includes(prefixOf(copy))) continue;
+        noted.set(copy.nodeId, { nodeId: copy.nodeId, specIndex: served.specIndex, unwellAt: this.use.clock.now() });
+      }
+      return noted;
+    };
+    const noted = this.takenUp.get(keyOf(reader)) ?? takeUp();
+    this.takenUp.set(keyOf(reader), noted);
+    return noted;
   }
 
   /** Whether it reads a group of ours whose copy waits for a place. It may not be healthy until that is back. */
@@ -88,13 +147,13 @@ export class Readers {
   private async ailing(reader: JobGroup): Promise<string | undefined> {
     const { view, clock, health } = this.use;
     const { job, group } = reader;
+    const noted = await this.notedOf(reader);
     const conditions = await health.ofGroup(job.key, group);
-    const byId = new Map(conditions.map((each) => [each.allocation.id, each]));
-    const noted = this.noted.get(keyOf(reader)) ?? new Map<string, Noted>();
+    const byPlace = new Map(conditions.map((each) => [placeOf(each.allocation), each]));
     let first: string | undefined;
-    for (const [id, each] of noted) {
-      const condition = byId.get(id);
-      const node = view.nodes.get(each.copy.nodeId);
+    for (const [place, each] of noted) {
+      const condition = byPlace.get(place);
+      const node = view.nodes.get(each.nodeId);
       if (condition) {
         if (condition.state === 'down' || condition.state === 'unproven') each.unwellAt = clock.now();
         if (clock.now() - each.unwellAt <= proofMsOf(group))
@@ -103,9 +162,8 @@ export class Readers {
       }
       // A service's lost copy is missed by its health target. A system job has none.
       const belongs = job.type === 'system' && job.specIndex === each.specIndex && isReady(node) && node.eligible;
-      if (belongs && !conditions.some(({ allocation }) => allocation.nodeId === node.id))
-        first ??= `has lost its copy on ${node.name}`;
-      else noted.delete(id);
+      if (belongs) first ??= `has lost its copy on ${node.name}`;
+      else noted.delete(place);
     }
     return first;
   }
@@ -116,7 +174,8 @@ export class Readers {
     const group = copy && groupOf(view.job(copy.job), copy.group);
     if (!copy || !group || (!group.registers && !group.reading)) return;
     const key = groupKey(copy.job, copy.group);
-    const noted = this.noted.get(key)?.get(copy.id);
+    if (before?.wanted && now && !now.wanted) this.noted.get(key)?.delete(placeOf(copy));
+    const noted = this.noted.get(key)?.get(placeOf(copy));
     if (noted && (copy.restarts ?? 0) > (before?.restarts ?? 0)) noted.unwellAt = clock.now();
     // Consul hands out an address only once its checks pass.
     const passed = group.checks.consul && now?.startedHealthy && !before?.startedHealthy;

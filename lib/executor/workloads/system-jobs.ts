@@ -1,36 +1,51 @@
 // System jobs stop with a node, and are called back to it.
-import { uniq } from 'es-toolkit';
+import { group as groupBy } from 'd3-array';
+import { once, uniq, uniqBy } from 'es-toolkit';
 import { ignoring } from '../../clients/http';
+import type { NodeDetails } from '../../clients/replies';
 import type { Health } from '../../cluster/health';
 import { CHECKS_FRESH_FOR_MS } from '../../cluster/live-checks';
 import { eachAtOnce } from '../../model/async';
 import {
   type Allocation,
   type Group,
+  groupKey,
   groupOf,
   type Job,
+  type JobGroup,
   jobRef,
   type NodeFacts,
   type NodeRef,
+  type NodeRule,
   type Snapshot,
 } from '../../model/cluster';
-import { digest } from '../../model/digest';
+import { usualLifeMs } from '../../model/crashes';
+import { warning } from '../../model/finding';
 import type { NodeRecord } from '../../model/node-record';
 import { isListed } from '../../planner/globs';
+import { breaksRule } from '../../planner/places';
+import { mayRunOn } from '../../planner/room';
 import { awaitEvaluation } from '../evaluations';
 import type { RunKit } from '../kit';
-import type { GroupRef } from './health-targets';
+import type { GroupRef, HealthTargets } from './health-targets';
+import { groupDigest, markOf, marksOf, readMark, storeMarks } from './marks';
 
 interface Uses extends RunKit {
   readonly health: Health;
+  readonly targets: HealthTargets;
 }
 
-/** So that a node's record stays within its size. */
-const MOST_REMEMBERED = 40;
+/** A group that must run on a node. */
+export interface Expected extends JobGroup {
+  /** Set if its copy kept ending by itself before the run: how long each run lasted. */
+  readonly lifeMs?: number;
+}
+
 const CALL_AGAIN_MS = 5000;
 const CLIENT_ASKED = { times: 15, everyMs: 60 };
 
-const groupDigest = ({ job, group }: GroupRef): string => digest([job, group], 6);
+const namesOneMachine = ({ target, operand }: NodeRule): boolean =>
+  target.includes('.unique.') && ['=', '==', 'is', 'set_contains_any'].includes(operand);
 
 export const copyOn = (snapshot: Snapshot, { id }: NodeRef, job: Job, group: Group): Allocation | undefined =>
   snapshot.allocationsOn(id).find((each) => each.wanted && each.job === job.key && each.group === group.name);
@@ -57,6 +72,7 @@ export class SystemJobs {
   private readonly met = new Map<string, GroupRef>();
   /** Nodes that return at the same time share their evaluations. */
   private readonly evaluators = new Map<string, () => Promise<unknown>>();
+  private readonly pasts = new Map<string, Promise<ReadonlyMap<string, Allocation[]>>>();
   private readonly calledAt = new Map<string, number>();
 
   constructor(private readonly use: Uses) {}
@@ -69,31 +85,48 @@ export class SystemJobs {
     for (const target of own) if (view.job(target.job)?.type === 'system') this.met.set(groupDigest(target), target);
   }
 
-  /** Before they are stopped. One that is ailing on this node is not waited for later. */
+  /** A job's copies by node, ended ones too. It reads them once, after which the mirror also has their restarts. */
+  pastOf(job: string): Promise<ReadonlyMap<string, Allocation[]>> {
+    const past =
+      this.pasts.get(job) ??
+      this.use.view.refreshAllocationsOf(job).then((all) => groupBy(all, ({ nodeId }) => nodeId));
+    this.pasts.set(job, past);
+    return past;
+  }
+
+  /** Before they are stopped. A node is not held to one that is ailing on it, or that could never come back to it. */
   async remember(node: NodeRef, allocations: readonly Allocation[]): Promise<void> {
-    const { view, records, terms } = this.use;
-    const marks = await eachAtOnce(allocations, async (allocation) => {
+    const { view, clock, records, terms } = this.use;
+    const readNode = once(() => view.refreshNode(node.id));
+    const found = await eachAtOnce(allocations, async (allocation) => {
       const ref = { job: allocation.job, group: allocation.group };
       await records.raiseTarget({ ...ref, scope: terms.scope, healthy: 0 });
       this.met.set(groupDigest(ref), ref);
-      return (await this.isServing(allocation)) ? [groupDigest(ref)] : [];
+      if (!terms.provesNodes) return [];
+      if (allocation.restarts === undefined) await this.pastOf(ref.job);
+      const copy = view.allocation(allocation.id) ?? allocation;
+      const lifeMs = usualLifeMs(copy, clock.date());
+      const serves = (lifeMs && copy.restarting) || (await this.isServing(copy));
+      return serves && (await this.canReturn(copy, readNode)) ? [markOf(ref, lifeMs)] : [];
     });
-    if (!terms.provesNodes || marks.flat().length === 0) return;
+    if (found.flat().length === 0) return;
+    // The first mark of a group stands, so that what our own job did to it is never taken for its habit.
+    const marks = uniqBy([...marksOf(records, records.of(node) ?? {}), ...found.flat()], (mark) => readMark(mark).id);
+    const systemJobs = await storeMarks(records, marks);
     const systemIndex = Math.max(...view.systemJobs().map((job) => job.specIndex));
-    await records.update(node, (record) => ({
-      ...record,
-      systemJobs: uniq([...(record.systemJobs ?? []), ...marks.flat()]).slice(0, MOST_REMEMBERED),
-      systemIndex: record.systemIndex ?? systemIndex,
-    }));
+    await records.update(node, (record) => ({ ...record, systemJobs, systemIndex: record.systemIndex ?? systemIndex }));
   }
 
   /** Those that must run on a node. Nomad places none on one that is cordoned. */
-  expectedOn({ id, systemJobs = [] }: NodeRecord): { job: Job; group: Group }[] {
-    const { view, terms } = this.use;
-    if (systemJobs.length === 0 || !view.nodes.get(id)?.eligible) return [];
-    return this.running(systemJobs.flatMap((mark) => this.met.get(mark) ?? [])).filter(
-      ({ job }) => !isListed(terms.policy.ignoreUnhealthy, job),
-    );
+  expectedOn(record: NodeRecord): Expected[] {
+    const { view, records, terms } = this.use;
+    if (!record.systemJobs?.length || !view.nodes.get(record.id)?.eligible) return [];
+    return marksOf(records, record).flatMap((mark) => {
+      const { id, lifeMs } = readMark(mark);
+      const ref = this.met.get(id);
+      const [found] = ref ? this.running([ref]) : [];
+      return found && !isListed(terms.policy.ignoreUnhealthy, found.job) ? { lifeMs, ...found } : [];
+    });
   }
 
   /** Calls them back to a reopened node. */
@@ -129,17 +162,38 @@ export class SystemJobs {
   }
 
   private async isServing(allocation: Allocation): Promise<boolean> {
-    const { view, clock, health, waits } = this.use;
+    const { view, clock, health, waits, targets } = this.use;
     const group = groupOf(view.job(allocation.job), allocation.group);
-    if (!group) return false;
+    // One with a `schedule` may be outside its hours by then.
+    if (!group || group.pauses) return false;
     let { state } = await health.of(allocation, group);
     if (state === 'unproven' && !allocation.restarting) {
       // One look that fails must not excuse it for good.
       await clock.sleep(CHECKS_FRESH_FOR_MS, waits.signal);
       ({ state } = await health.of(allocation, group));
     }
-    if (state !== 'healthy' && state !== 'hidden' && !(allocation.restarting && allocation.toldToRestart)) return false;
+    const wasRestarted = (allocation.restarting && allocation.toldToRestart) || (await targets.hasServed(allocation));
+    if (state !== 'healthy' && state !== 'hidden' && !wasRestarted) return false;
     return !group.nodePlugin || Boolean(hasPlugin(await view.factsOf(allocation.nodeId), group));
+  }
+
+  /** Nomad leaves a copy on a node that has ceased to suit it, but places no new one there. It warns if so. */
+  private async canReturn(copy: Allocation, readNode: () => Promise<NodeDetails | undefined>): Promise<boolean> {
+    const { view, terms, reporter } = this.use;
+    const [found] = this.running([copy]);
+    const node = view.nodes.get(copy.nodeId);
+    if (!found || !node || !terms.policy.drains) return true;
+    const { rules = [] } = found.group;
+    const details = rules.length > 0 ? await readNode() : undefined;
+    const isReplaced = terms.manifest.kind === 'maintenance' && terms.manifest.job.replacedBy !== undefined;
+    const barred = rules.some(
+      (rule) => (details && breaksRule(details, rule)) || (isReplaced && namesOneMachine(rule)),
+    );
+    if (!barred && mayRunOn(found.job, node)) return true;
+    const subject = `${groupKey(copy.job, copy.group)} on ${node.name}`;
+    const message = `Nomad will not place ${subject} again, since the job's constraints do not allow it`;
+    reporter.addFinding(warning({ code: 'system-job-gone', subject, message }));
+    return false;
   }
 
   /** Without those that their owners have stopped or removed. */

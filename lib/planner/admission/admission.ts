@@ -1,6 +1,7 @@
 // Which nodes may start. Pure: it puts the candidates to the rules, in order.
 import { partition } from 'es-toolkit';
 import type { Group, NodeRef } from '../../model/cluster';
+import { isSuspect } from '../../model/node-record';
 import { isEmptying } from '../../model/node-record';
 import { mostCopiesLeftFirst, type Service, servicesOn } from '../../planner/order';
 import { setKeyOf } from '../sets';
@@ -34,7 +35,9 @@ export function admit(moment: Moment): Admission {
   const list = new Shortlist(moment, [...resumed, ...near]);
 
   for (const node of resumed) if (list.consider(node, all) && !moment.elsewhere.turns.has(node.id)) list.reserved++;
-  for (const node of advisory.length > 0 ? mostCopiesLeftFirst(list.services, near) : near) {
+  const ranked = advisory.length > 0 ? mostCopiesLeftFirst(list.services, near) : near;
+  // A node that earlier work has harmed goes first, so that it is the one to show whether this work mends that.
+  for (const node of partition(ranked, ({ id }) => isSuspect(situation.progress.nodes.get(id))).flat()) {
     const objection = list.consider(node, all);
     if (objection && isGeneral(objection)) break;
   }

@@ -2,7 +2,14 @@
 import { uniq } from 'es-toolkit';
 import type { Policy } from '../../manifest/policy';
 import { groupKey, isBatch, type NodeRef } from '../../model/cluster';
-import { hasBegunEvicting, isComingBack, isInFlight, isOut, type NodeRecord } from '../../model/node-record';
+import {
+  exceedsFailures,
+  hasBegunEvicting,
+  isComingBack,
+  isInFlight,
+  isOut,
+  type NodeRecord,
+} from '../../model/node-record';
 import { hostsServer } from '../../model/quorum';
 import { command } from '../../model/shell';
 import { count, formatDuration, names, some } from '../../model/words';
@@ -50,7 +57,7 @@ const unlessUnderWay =
 const refused = unlessUnderWay((_, { refusals: [first] }) => first && slot(first.message));
 
 const failures = ifFresh((_, { situation, triaged }) =>
-  triaged.failed.length > situation.manifest.policy.maxFailedNodes
+  exceedsFailures(triaged.failed, situation.manifest.policy.maxFailedNodes)
     ? slot(`${names(triaged.failed, 3)} failed, so the run halts once those in flight have finished`)
     : undefined,
 );

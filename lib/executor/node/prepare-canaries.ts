@@ -1,0 +1,34 @@
+// `prepare` runs beside work, so it spreads only as it proves harmless: first on one node, and beside each group once.
+import { groupKey, isBatch, isOfMaintenanceJob, type NodeRef } from '../../model/cluster';
+import type { RunKit } from '../kit';
+
+/** What all nodes have in common. */
+const ANY_NODE = '';
+
+export class PrepareCanaries {
+  private readonly proved = new Set<string>();
+  private readonly trials = new Map<string, Promise<unknown>>();
+
+  constructor(private readonly use: RunKit) {}
+
+  /** Waits while another node tries what this one would. `attempt` gives whether the script has run and done no harm. */
+  async inTurn(node: NodeRef, attempt: (waited: boolean) => Promise<boolean>): Promise<void> {
+    const { policy } = this.use;
+    const unproved = (): string[] =>
+      policy.canaryNodes === 0 ? [] : this.subjectsOn(node).filter((key) => !this.proved.has(key));
+    const others = (): Promise<unknown>[] => unproved().flatMap((key) => this.trials.get(key) ?? []);
+    const waited = others().length > 0;
+    while (others().length > 0) await Promise.allSettled(others());
+    const keys = unproved();
+    const trial = attempt(waited)
+      .then((harmless) => keys.forEach((key) => harmless && this.proved.add(key)))
+      .finally(() => keys.forEach((key) => this.trials.delete(key)));
+    for (const key of keys) this.trials.set(key, trial);
+    await trial;
+  }
+
+  private subjectsOn({ id }: NodeRef): string[] {
+    const work = this.use.view.allocationsOn(id).filter((each) => !isBatch(each) && !isOfMaintenanceJob(each));
+    return [ANY_NODE, ...work.map(({ job, group }) => groupKey(job, group))];
+  }
+}
