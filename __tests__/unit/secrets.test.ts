@@ -1,5 +1,9 @@
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { redactAll } from '../../lib/cli/secrets';
 import { parseManifest } from '../../lib/manifest/manifest';
+import { readManifest } from '../../lib/manifest/manifest-file';
 import { hideValuesOf, redactOutput, redactProse } from '../../lib/model/secrets';
 import { clip } from '../../lib/model/words';
 
@@ -55,3 +59,13 @@ test.each([{ env: { PIN: 987654321 } }, { env: 'PIN=987654321' }, { variables: [
     expect(() => parseManifest(manifest, 'file')).toThrow(/^(?!.*987654321).*job\.(env|variables)/s);
   },
 );
+
+test.each(['!hunter2222', '*hunter2222', '|hunter2222', '"a"hunter2222'])('nor does that about %s in YAML', (value) => {
+  const dir = mkdtempSync(join(tmpdir(), 'secrets-'));
+  writeFileSync(join(dir, 'patch.yaml'), `job:\n  env:\n    PASSWORD: ${value}\n`);
+  try {
+    expect(() => readManifest(join(dir, 'patch.yaml'))).toThrow(/^(?!.*hunter2).*not valid JSON or YAML/s);
+  } finally {
+    rmSync(dir, { recursive: true });
+  }
+});

@@ -46,6 +46,13 @@ const ignoringConflict = ignoring((error) =>
   /enforcing (job modify index|version)|revert to current/i.test(error.text),
 );
 
+/** What a job was made from, which Nomad keeps beside it. */
+export interface Submission {
+  readonly Source: string;
+  readonly Format: 'hcl2';
+  readonly VariableFlags: Readonly<Record<string, string>>;
+}
+
 /** The parts of Nomad's HTTP API that the executor uses. */
 export class Nomad {
   readonly http: Http;
@@ -232,6 +239,13 @@ export class Nomad {
     return this.http.json(onJob(job), jobDocument).catch(ignoringNotFound);
   }
 
+  /** Of the job's first version. Nomad has none if it was sent none, or is set to keep none. */
+  async submittedVariables(job: JobRef): Promise<Submission['VariableFlags']> {
+    const reply = z.object({ VariableFlags: z.record(z.string(), z.string()).nullish() });
+    const found = await this.http.json(onJob(job, '/submission', { version: '0' }), reply).catch(ignoringNotFound);
+    return found?.VariableFlags ?? {};
+  }
+
   /** Newest first. */
   async jobVersions(job: JobRef): Promise<JobDocument[]> {
     const reply = await this.http.json(onJob(job, '/versions'), z.object({ Versions: z.array(jobDocument) }));
@@ -248,8 +262,8 @@ export class Nomad {
   }
 
   /** Gives the evaluation's ID. */
-  register(Job: JobDocument, EvalPriority?: number): Promise<string> {
-    const body = { Job, EvalPriority };
+  register(Job: JobDocument, EvalPriority?: number, Submission?: Submission): Promise<string> {
+    const body = { Job, EvalPriority, Submission };
     return this.http.json({ method: 'POST', ...onJob(refOf(Job)), body, fenced: true }, evaluationId);
   }
 

@@ -43,16 +43,19 @@ function parseData(source: string, file: string): unknown {
     const { line, col } = lines.linePos(offset);
     return invalid(`${clip(why, 200)} at line ${line}, column ${col}`);
   };
-  if (fault) throw invalidAt(fault.pos[0], fault.message);
+  if (fault) throw invalidAt(fault.pos[0], withoutQuote(fault.message));
   if (expandedSize(document?.contents, invalidAt) > MOST_EXPANDED) {
     throw badFile(file, `is over ${MOST_EXPANDED / 1024} KiB with its aliases written out`, 'use fewer');
   }
   try {
     return document?.toJS({ maxAliasCount: 100 });
   } catch (error) {
-    throw invalid(messageOf(error));
+    throw invalid(withoutQuote(messageOf(error)));
   }
 }
+
+/** The parser quotes what it could not read, which may be a password that starts with `!` or `*`. */
+const withoutQuote = (message: string): string => message.replace(/: .*/s, '');
 
 /** About how many characters it has with its aliases written out. It also rejects keys that would be lost. */
 function expandedSize(root: unknown, invalidAt: (offset: number, why: string) => Problem): number {

@@ -2,6 +2,7 @@
 import { sum } from 'd3-array';
 import { ApiError, ignoring } from '../../clients/http';
 import type { JobDocument } from '../../clients/job-document';
+import type { Submission } from '../../clients/nomad';
 import { eachAtOnce } from '../../model/async';
 import { randomId } from '../../model/clock';
 import {
@@ -22,6 +23,7 @@ import type { Kit } from '../kit';
 import { setUpFailure } from './endings';
 import { FIRST_IN_LINE, keptWaiting, WAITING_GROUP } from './first-in-line';
 import { gatesOf } from './gates';
+import { submissionOf } from './job-values';
 import type { NodeJob } from './node-job';
 import { needsOf } from './parked-job';
 import type { ParkedJobs } from './parked-jobs';
@@ -120,7 +122,13 @@ export class Parking {
       const queued = await this.joinQueue(node, parked, document);
       const before = new Set(view.allocationsOn(node.id).map(({ id }) => id));
       const placing = cordons.openFor(node, () =>
-        place(this.use, parked, queued ?? document, node.eligible ? undefined : FIRST_IN_LINE),
+        place(
+          this.use,
+          parked,
+          queued ?? document,
+          node.eligible ? undefined : FIRST_IN_LINE,
+          submissionOf(job.manifest.job),
+        ),
       );
       const failure = await (node.eligible ? placing : placing.finally(() => this.stopIntruders(node, before)));
       if (!failure) return 'parked';
@@ -138,7 +146,11 @@ export class Parking {
     if (node.eligible || !hasBegunEvicting(records.of(node)) || !view.anyBlocked) return undefined;
     const queued = keptWaiting(document, node, view.nodes.values());
     if (queued)
-      await awaitEvaluation(this.use, ref, await submit(queued, (each) => nomad.register(each, FIRST_IN_LINE)));
+      await awaitEvaluation(
+        this.use,
+        ref,
+        await submit(queued, (each) => nomad.register(each, FIRST_IN_LINE, submissionOf(this.use.job.manifest.job))),
+      );
     return queued;
   }
 
@@ -177,13 +189,14 @@ export async function place(
   ref: JobRef,
   document: JobDocument,
   priority?: number,
+  submission?: Submission,
 ): Promise<PlacementFailure | undefined> {
   const { nomad, view, parkedJobs, taskStates } = use;
   const gates = parkedJobs.remember(ref, document);
   // Nomad may fail it at once, which is no fault of the placement.
   const placed = (): boolean =>
     taskStates.isGated(ref, gates) || setUpFailure(view.allocationsWithEndedOf(jobKey(ref))) !== undefined;
-  const evaluationId = await submit(document, (each) => nomad.register(each, priority));
+  const evaluationId = await submit(document, (each) => nomad.register(each, priority, submission));
   const evaluation = await awaitEvaluation(use, ref, evaluationId, placed);
   if (!placed()) await view.refreshAllocationsOf(jobKey(ref));
   const [, failure] = [...(evaluation?.failures ?? [])].find(([group]) => group !== WAITING_GROUP) ?? [];

@@ -13,6 +13,7 @@ import {
   STAGES,
 } from '../../model/node-record';
 import { names } from '../../model/words';
+import { hideValuesOfParked } from '../node-job/job-values';
 import { scriptOf } from '../node-job/parked-job';
 import { type LogLimits, TaskLogs } from '../node-job/task-logs';
 import type { Services } from '../services';
@@ -55,6 +56,8 @@ export async function logs(services: Services, name: string, { node, follow, onL
   const read = async (record: NodeRecord, last: boolean): Promise<void> => {
     if (!record.parked) return;
     const job = jobKey(record.parked);
+    const run = { name, revision: records.run?.revision };
+    if (!readers.has(job) && !(await hideValuesOfParked(nomad, record.parked, run))) return;
     const reader =
       readers.get(job) ??
       new TaskLogs(nomad, (task, line) => (heard.add(record.id), onLine(record, task, line)), WHOLE);
