@@ -184,12 +184,13 @@ export class Nomad {
   }
 
   /** Its Nomad checks. One with `on_update = "ignore"` says nothing of health, and so always passes. */
-  async checks({ id, namespace }: Allocation): Promise<{ name: string; passes: boolean }[]> {
+  async checks({ id, namespace }: Allocation): Promise<{ name: string; passes: boolean; pending: boolean }[]> {
     const call = { path: path`/v1/client/allocation/${id}/checks`, query: { namespace }, once: true, timeoutMs: 5000 };
     const checks = Object.values((await this.http.json(call, checksReply)) ?? {});
     return checks.map(({ Check, Status, Mode }) => ({
       name: Check,
       passes: Status === 'success' || Mode === 'readiness',
+      pending: Status === 'pending',
     }));
   }
 
@@ -261,6 +262,16 @@ export class Nomad {
     return this.http.json({ ...onJob(refOf(Job), '/plan'), method: 'POST', body: { Job, Diff: false } }, dryRunReply);
   }
 
+  /** It needs only `read-job`, unlike a dry run. Gives nothing where Nomad will not say. */
+  async whyInvalid(Job: JobDocument): Promise<string | undefined> {
+    const query = { namespace: refOf(Job).namespace };
+    const call = { method: 'POST', path: '/v1/validate/job', query, body: { Job } } as const;
+    const reply = await this.http
+      .json(call, z.object({ Error: z.string().nullish() }))
+      .catch(ignoring((error) => !error.transient));
+    return reply?.Error || undefined;
+  }
+
   /** Gives the evaluation's ID. */
   register(Job: JobDocument, EvalPriority?: number, Submission?: Submission): Promise<string> {
     const body = { Job, EvalPriority, Submission };
@@ -284,9 +295,10 @@ export class Nomad {
     await this.change({ ...onJob(job, '/stable'), body, once: true });
   }
 
-  async scale(job: JobRef, Group: string, Count: number): Promise<void> {
-    const body = { Target: { Group }, Count, Message: 'placed again after maintenance' };
-    await this.change({ ...onJob(job, '/scale'), body, once: true });
+  /** Does nothing if the job has changed since `JobModifyIndex`, on a Nomad that knows that field. */
+  async scale(job: JobRef, Group: string, Count: number, JobModifyIndex: number): Promise<void> {
+    const body = { Target: { Group }, Count, JobModifyIndex, Message: 'placed again after maintenance' };
+    await this.change({ ...onJob(job, '/scale'), body, once: true }).catch(ignoringConflict);
   }
 
   async purge(job: JobRef): Promise<void> {

@@ -114,7 +114,7 @@ export class LiveChecks {
   private async inNomad(allocation: Allocation): Promise<Doubt | undefined> {
     const checks = await this.nomad.checks(allocation).catch(ignoring((error) => !error.denied));
     if (!checks?.length) return unproven(`has checks that ${checks ? 'have not run yet' : 'cannot be read'}`);
-    const failed = checks.filter((check) => !check.passes).map((check) => check.name);
+    const failed = checks.filter((check) => !check.passes && !check.pending).map((check) => check.name);
     if (failed.length > 0) return failing(failed);
     // After a restart of its agent, that is so for a copy that serves.
     return checks.every((check) => check.passes) ? undefined : unproven('has checks that have not run yet');

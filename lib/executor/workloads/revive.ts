@@ -16,7 +16,7 @@ export async function revive(
   if (!view.deployment(job.key)) await view.refreshDeployment(job.key);
   const { status, jobVersion } = view.deployment(job.key) ?? {};
   if (status !== 'failed' || jobVersion !== served || (await view.refreshJob(job.key))?.Version !== served) return;
-  await nomad.scale(job, group.name, group.count).catch(ignoring((error) => error.transient));
+  await nomad.scale(job, group.name, group.count, job.specIndex).catch(ignoring((error) => error.transient));
   await view.refreshJob(job.key);
   reporter.say(`asked Nomad to place ${job.key} again, since it gave up while the node was out`);
 }
