@@ -3,8 +3,13 @@ import { z } from 'zod';
 import type { FindingCode } from '../model/finding-codes';
 import { glob } from './values';
 
-const ACCEPTABLE = ['disk-left-behind', 'consul-unseen'] as const satisfies readonly FindingCode[];
-export type Acceptable = (typeof ACCEPTABLE)[number];
+const JOB_RISKS = ['disk-left-behind', 'consul-unseen'] as const satisfies readonly FindingCode[];
+/** These are about the run's own scripts, so a pattern of jobs would mean nothing. */
+const SCRIPT_RISKS = ['hides-failure', 'script-reboots', 'script-drains'] as const satisfies readonly FindingCode[];
+export type ScriptRisk = (typeof SCRIPT_RISKS)[number];
+export type Acceptable = (typeof JOB_RISKS)[number] | ScriptRisk;
+
+const anyOf = (codes: readonly string[]): string => codes.map((code) => `'${code}'`).join(' or ');
 
 /** A job's ID may hold colons too, so only the first one divides. */
 export function readAcceptance(entry: string): { readonly code: string; readonly jobs: string } {
@@ -15,9 +20,10 @@ export function readAcceptance(entry: string): { readonly code: string; readonly
 const acceptance = glob.refine(
   (entry) => {
     const { code, jobs } = readAcceptance(entry);
-    return ACCEPTABLE.some((each) => each === code) && /^\S/.test(jobs);
+    if (SCRIPT_RISKS.some((each) => each === code)) return jobs === '*';
+    return JOB_RISKS.some((each) => each === code) && /^\S/.test(jobs);
   },
-  `must be CODE or CODE:JOB-PATTERN, where CODE is ${ACCEPTABLE.map((code) => `'${code}'`).join(' or ')}`,
+  `must be CODE or CODE:JOB-PATTERN, where CODE is ${anyOf(JOB_RISKS)}; or, with no pattern, ${anyOf(SCRIPT_RISKS)}`,
 );
 
 export const acceptSchema = z.array(acceptance).readonly().optional();
