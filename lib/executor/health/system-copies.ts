@@ -139,7 +139,7 @@ export class SystemCopies {
 
   /** Recorded at once, so that no later process trusts a copy that has yet to outlive them. Gives for how long. */
   private async noteCrashes(record: NodeRecord, crashes: readonly Crash[]): Promise<number> {
-    const { startedAt = Infinity, stayMs: known = 0 } = record;
+    const { startedAt = Infinity, stayMs: known = 0 } = this.use.records.of(record) ?? record;
     // A run that began before the node's turn was cut short by that, and says nothing of the next.
     const stayMs = stayMsAfter(crashes.filter(({ at, lastedMs }) => at - lastedMs >= startedAt));
     if (stayMs <= known) return known;
@@ -166,10 +166,16 @@ export class SystemCopies {
       return (await view.refreshAllocationsOn(record.id)).find((each) => each.id === streak.id && isHarm(each));
     }
     const { state, endedAt = Infinity } = record;
-    const past = state === 'done' ? ((await systemJobs.pastOf(job.key)).get(record.id) ?? []) : [];
-    return past.find(
-      (each) => each.group === group.name && isHarm(each) && each.crashes?.some(({ at }) => at > endedAt),
+    const past = ((await systemJobs.pastOf(job.key)).get(record.id) ?? []).filter(
+      (each) => each.group === group.name && isHarm(each),
     );
+    if (state === 'done') return past.find((each) => each.crashes?.some(({ at }) => at > endedAt));
+    // A person may have mended that and asked for another try, so the next copy only has to outlive them.
+    await this.noteCrashes(
+      record,
+      past.flatMap((each) => each.crashes ?? []),
+    );
+    return undefined;
   }
 
   private async ailmentOf(copy: Allocation, group: Group): Promise<string | undefined> {

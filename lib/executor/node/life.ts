@@ -140,7 +140,9 @@ function by(transition: Transition, next: (record: NodeRecord) => NodeLife & Par
   return (record) => {
     const life = LIFE[record.state][transition] && next(record);
     if (!life || !LIFE[record.state][transition]?.includes(life.state)) throw new IllegalTransition(record, transition);
-    return Object.assign(lastingIn(record), { hold: record.hold }, life);
+    const dropsAttempt = attemptOf(record) && !('attempt' in life && life.attempt) && transition !== 'withdrawGate';
+    const touched = (life.state !== 'done' && (dropsAttempt || record.touched)) || undefined;
+    return Object.assign(lastingIn(record), { hold: record.hold, touched }, life);
   };
 }
 
@@ -238,6 +240,14 @@ export const fail = (state: 'failed' | 'unknown', failure: Failure, digests: Wor
     return { state, failure, work: digests, attempt: attempt && { ...attempt, work: digests }, ahead: undefined };
   });
 
+/** It has passed every stage, so a `retry` only has it prove itself again. */
+export const failAfterPassing = (failure: Failure): NodeUpdate =>
+  by('fail', (record) => {
+    const work = digestsIn(record);
+    const attempt = { stage: 'job', ...attemptOf(record), work, resumeAt: 'return' } as const;
+    return { state: 'failed', failure, work, attempt, ahead: undefined };
+  });
+
 /** The node stays out, and stages that have passed are not repeated. */
 export const retry = by('retry', (record) => {
   const attempt = attemptOf(record);
@@ -283,10 +293,10 @@ export const adopt = (old: NodeRecord, resumeAt: Stage | 'return'): NodeUpdate =
   }));
 
 /** A new node stands for the `old` one, whose machine the job has destroyed, and must have what that had. */
-export const takeOver = (old: NodeRecord, now: number): NodeUpdate =>
+export const takeOver = (old: NodeRecord): NodeUpdate =>
   by('takeOver', () => ({
     ...{ state: 'done', passed: digestsIn(old), message: `it replaces ${old.name}`, replaces: old.id },
-    ...{ ...expectationsIn(old), afterReturnOwed: old.afterReturnOwed, startedAt: old.startedAt, endedAt: now },
+    ...{ ...expectationsIn(old), afterReturnOwed: old.afterReturnOwed, startedAt: old.startedAt, endedAt: undefined },
   }));
 
 /** Its machine is still there, so another try must run the job again. */

@@ -1,19 +1,11 @@
 import type { NodeUpdate } from '../../journal/run-records';
 import type { NodeRef } from '../../model/cluster';
 import type { NodeResult } from '../../model/events';
-import {
-  attemptOf,
-  digestsIn,
-  type Failure as StoredFailure,
-  exceedsFailures,
-  hasFailed,
-  isWatched,
-  type NodeRecord,
-} from '../../model/node-record';
+import { attemptOf, exceedsFailures, hasFailed, isWatched, type NodeRecord } from '../../model/node-record';
 import type { Cordons } from '../cordons/cordons';
 import type { RunKit } from '../kit';
 import type { Evictions } from '../workloads/evictions';
-import { fail } from './life';
+import { fail, failAfterPassing } from './life';
 import type { PutBack } from './put-back';
 
 interface Uses extends RunKit {
@@ -31,14 +23,6 @@ type Failure = Pick<Result, 'exitCode' | 'log'> & {
   /** Stored in the same write, so that no crash comes between the two. */
   readonly first?: NodeUpdate;
 };
-
-const failAfterPassing =
-  (failure: StoredFailure): NodeUpdate =>
-  (record) => {
-    const work = digestsIn(record);
-    const attempt = { stage: 'job', ...attemptOf(record), work, resumeAt: 'return' } as const;
-    return { ...fail('failed', failure, work)(record), state: 'failed', failure, attempt };
-  };
 
 /** Records how each node's turn ended, and reports it. */
 export class Outcomes {

@@ -96,8 +96,7 @@ export class Replacing {
     // Another node may have claimed one while the list was read.
     const successor = (await this.candidatesFor(old)).find((node) => this.isFree(node));
     const record = records.of(old);
-    if (successor && record)
-      await records.update(successor, (now) => ({ ...takeOver(record, 0)(now), endedAt: undefined }));
+    if (successor && record) await records.update(successor, takeOver(record));
     return successor !== undefined;
   }
 
