@@ -52,7 +52,7 @@ describe.each(NOMAD_VERSIONS)('nodes of Nomad %s that go away', (nomadVersion) =
     expect(await closedNodes(cluster)).toContain('node-1');
 
     reboots.boot('node-1');
-    expect(await exits(0, running)).toMatch(/"name":"node-2","result":"skipped"/);
+    expect(await exits(1, running)).toMatch(/"name":"node-2","result":"skipped"[^]*"code":"skipped"/);
     expect(work.log.runsPerNode()).toEqual({ 'node-1': 1 });
     expect([reboots.count('asked', 'node-1'), reboots.count('verified', 'node-1')]).toEqual([1, 1]);
     expect(await leftovers(cluster)).toEqual([]);

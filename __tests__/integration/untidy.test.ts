@@ -215,7 +215,7 @@ describe('no harm of our own', () => {
 
     await waitFor('its replacement', () => work.log.instances('solo').some(({ node }) => node === 'node-3'));
     writeFileSync(go, '');
-    expect(await exits(0, running)).toContain('node-2');
+    expect(await exits(1, running)).toContain('skipped 1 node: node-2');
     expect(work.log.runsPerNode()).toEqual({ 'node-1': 1 });
   });
 

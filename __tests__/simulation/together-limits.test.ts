@@ -34,7 +34,8 @@ test('a stuck group that moves first leaves the others time to move with care', 
 });
 
 test('a release that waits for one drain leaves alone another that began meanwhile', async () => {
-  const sim = simulation();
+  // C has no room, so its drain evicts nothing. The checker of the budget cannot tell two drains of one name apart.
+  const sim = simulation({ nodes: [{ name: 'A' }, { name: 'B' }, { name: 'C', memory: 1 }] });
   sim.deploy(service('web', { count: 2, check: 'nomad', startDelay: 60 }), ['A', 'A']);
   await untilStep(sim, sim.startApply(drain('A'), ADHOC), 'move');
   sim.world.time.after(5 * SECOND, () => sim.startApply(drain('C'), ADHOC), true);

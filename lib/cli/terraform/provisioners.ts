@@ -2,7 +2,7 @@
 import { uniq } from 'es-toolkit';
 import { z } from 'zod';
 import { release } from '../../executor/operations/release';
-import { hasFinished } from '../../executor/operations/status';
+import { hasFinished, isDone } from '../../executor/operations/status';
 import { withdraw } from '../../executor/operations/hand-over';
 import type { ApplyOptions } from '../../executor/terms';
 import type { Services } from '../../executor/services';
@@ -107,8 +107,11 @@ async function resume(call: Call): Promise<number> {
 }
 
 async function confirm(call: Call): Promise<number> {
+  if (await isFinished(call)) return 0;
   // A run that somebody finished by the command line no longer has our ticket.
-  if (previewed(call).verdict === 'nothing-to-do' || (await isFinished(call))) return 0;
+  const { manifest, options, verdict } = previewed(call);
+  const ask = (services: Services): Promise<boolean> => isDone(services, manifest, options.review);
+  if (verdict === 'nothing-to-do' && (await connect(call, manifest, ask))) return 0;
   throw Problem.of({
     code: 'unfinished',
     subject: call.context.construct,
@@ -119,7 +122,7 @@ async function confirm(call: Call): Promise<number> {
 
 function isFinished(call: Call): Promise<boolean> {
   const { manifest, options } = previewed(call);
-  return connect(call, manifest, (services) => hasFinished(services, manifest.name, options.ticket ?? ''));
+  return connect(call, manifest, (services) => hasFinished(services, manifest, options.ticket ?? ''));
 }
 
 /** Terraform shows no preview of a destroy hook, so there is no review to keep to. */

@@ -2,6 +2,9 @@ import { ApiError } from '../../clients/http';
 import { readNote } from '../../journal/controller-notes';
 import { liveViewOf, outlineOf, revisionsIn } from '../../journal/displays';
 import type { RunRecords } from '../../journal/run-records';
+import { digestsOf } from '../../manifest/identity';
+import { isHandedOver, isRelease } from '../../manifest/kinds';
+import type { Manifest } from '../../manifest/manifest';
 import { nodeGroupSchema } from '../../manifest/selector';
 import { eachAtOnce } from '../../model/async';
 import type { NodeRef } from '../../model/cluster';
@@ -9,11 +12,16 @@ import { naturalOrder } from '../../model/collections';
 import { Problem } from '../../model/finding';
 import { toFlat } from '../../model/flat-record';
 import { sameDigests } from '../../model/node-record';
+import type { Review } from '../../model/plan';
 import type { NodeNow, NodeStatus, ProcessStatus, RunStatus, Status } from '../../model/status';
+import { blockers } from '../../planner/blockers';
+import { outcomeOf, whyNotDone } from '../../planner/outcome';
 import { droppedPin } from '../../planner/stays';
+import { triage } from '../../planner/triage';
 import { select } from '../preflight/selection';
 import type { Services } from '../services';
 import { openRun } from './open-run';
+import { outlook } from './outlook';
 import { type Parts, partsFor } from './parts';
 
 /** The journal, held against the cluster as it is now. */
@@ -114,9 +122,20 @@ export async function recordedRun(parts: Parts): Promise<RunStatus | undefined> 
 }
 
 /** Whether the apply that was given this ticket got to its end. */
-export async function hasFinished(services: Services, name: string, ticket: string): Promise<boolean> {
-  const { journal, records } = partsFor(services, name);
-  await journal.open(name);
+export async function hasFinished(services: Services, manifest: Manifest, ticket: string): Promise<boolean> {
+  const { journal, records } = partsFor(services, manifest.name);
+  await journal.open(manifest.name);
   const { run, handed } = records;
-  return handed?.ticket === ticket || (run?.ticket === ticket && (run.status === 'done' || run.status === 'released'));
+  // A `release` closes a drain that never finished, too.
+  const end = isRelease(manifest) ? 'released' : 'done';
+  return handed?.ticket === ticket || (run?.ticket === ticket && run.status === end);
+}
+
+/** Whether a deploy would succeed with nothing to do, whoever has done the work. */
+export async function isDone(services: Services, manifest: Manifest, review?: Review): Promise<boolean> {
+  if (isHandedOver(manifest))
+    return sameDigests((await findRun(services, manifest.name))?.handed?.work, digestsOf(manifest));
+  const { idle, situation } = await outlook(services, manifest, review);
+  const findings = isRelease(manifest) ? [] : [...blockers(situation, triage(situation)), ...whyNotDone(situation)];
+  return idle && outcomeOf('finished', findings) === 'done';
 }
