@@ -31,8 +31,10 @@ const AUDIT_EVERY_MS = 5000;
 /** Far longer than any answer can be on its way. */
 const FORGET_EVERY_MS = 10 * 60_000;
 const REFUSED_STREAM_RETRY_MS = 60_000;
-/** From 1.11.2 Nomad denies a stream by ending it unsaid, so this many in a row count as a refusal. */
+/** From 1.11.2 Nomad denies a stream by a 200 and then silence, so this many in a row count as a refusal. */
 const MOST_SILENT_STREAMS = 3;
+/** A stream that is served starts with a heartbeat. */
+const FIRST_LINE_MS = 10_000;
 
 /** Hears of the cluster's changes by one event stream, and by lists whenever that is broken. */
 export class Follower {
@@ -115,7 +117,7 @@ export class Follower {
       const isPlain = reached && error instanceof ApiError && (error.denied || error.status === 200);
       const isRefused = (isPlain || silent >= MOST_SILENT_STREAMS) && !nomad.http.renewToken();
       if (isRefused) {
-        this.onNoEvents?.(error instanceof ApiError ? error.text : error ? messageOf(error) : 'it ends at once');
+        this.onNoEvents?.(error instanceof ApiError ? error.text : error ? messageOf(error) : 'it stays empty');
         this.onNoEvents = undefined;
         this.refused = true;
       }
@@ -126,7 +128,9 @@ export class Follower {
   /** Takes in one stream, to its end. `reached` is whether Nomad answered just before, so that no outage is to blame. */
   private async stream(closer: AbortController): Promise<{ reached: boolean; error?: unknown }> {
     const { nomad, clock, batching, followed } = this.use;
-    const { signal } = closer;
+    const attempt = childController(closer.signal);
+    const { signal } = attempt;
+    const stopTimer = clock.after(FIRST_LINE_MS, () => attempt.abort(new Error('it stays empty')));
     let reached = false;
     try {
       // Stale, since the stream's server goes by what it knows itself.
@@ -134,6 +138,7 @@ export class Follower {
       this.closer = closer;
       reached = true;
       for await (const batch of changes(nomad.http, this.resumeAt, signal)) {
+        stopTimer();
         if (!this.streaming) this.streamHasOpened();
         for (const change of batch) {
           followed.take(change);
@@ -147,6 +152,8 @@ export class Follower {
       return { reached };
     } catch (error) {
       return { reached, error };
+    } finally {
+      stopTimer();
     }
   }
 

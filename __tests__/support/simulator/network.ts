@@ -223,8 +223,8 @@ export class Link implements Transport, Clock {
     if (outageOf(world)) throw new Error('connect ECONNREFUSED');
     if (world.traits.has('garblesStreamProtocol'))
       throw new Error('Response does not match the HTTP/1.1 protocol (Invalid HTTP version)');
-    if (world.denied.has('events') && world.traits.has('answersStreamFirst')) return;
-    if (world.denied.has('events')) throw new StreamRefused(500, 'Permission denied');
+    if (world.denied.has('events') && !world.traits.has('answersStreamFirst'))
+      throw new StreamRefused(world.legacy ? 500 : 403, 'Permission denied');
 
     const arrived: (string | Error)[] = [];
     let wake = (): void => undefined;
@@ -260,7 +260,7 @@ export class Link implements Transport, Clock {
     this.handles++;
     this.onDeath.add(close);
     request.signal?.addEventListener('abort', abort);
-    if (fault?.answer === 'silence') stream.end('silence');
+    if (fault?.answer === 'silence' || world.denied.has('events')) stream.end('silence');
     else {
       beat();
       const index = network.replaysEvents ? 0 : Number(/[?&]index=(\d+)/.exec(request.url)?.[1] ?? 0);

@@ -59,7 +59,7 @@ export interface Stage {
 export type Case = (stage: Stage) => Promise<void>;
 
 /** Repeats assertions until they pass, for up to half a minute of the stage's time. */
-export async function soon<T>(stage: Stage, check: () => Promise<T>): Promise<T> {
+export async function soon<T>(stage: Pick<Stage, 'sleep'>, check: () => Promise<T>): Promise<T> {
   for (let tries = 0; ; tries++) {
     try {
       return await check();
@@ -70,7 +70,10 @@ export async function soon<T>(stage: Stage, check: () => Promise<T>): Promise<T>
   }
 }
 
-export async function simulate(version: string, play: Case): Promise<void> {
+export async function simulate(
+  version: string,
+  play: (stage: Stage, behind: { world: World; link: Link }) => Promise<void>,
+): Promise<void> {
   const world = new World({ version });
   for (const node of NODES) world.addNode(node);
   world.actionOn = ({ group }, name) => {
@@ -90,22 +93,25 @@ export async function simulate(version: string, play: Case): Promise<void> {
     await link.sleep(2000);
     on(world, world.node(name));
   };
-  const played = play({
-    legacy: world.legacy,
-    traits: world.traits,
-    nomad: new Nomad({ address: NOMAD_ADDRESS, transport: link }, link),
-    api,
-    nodeId: (name) => world.node(name).id,
-    service,
-    system,
-    batch,
-    sicken: (job) => world.store.jobs.get(`default/${job}`)?.allocs.forEach((alloc) => setSick(world, alloc, true)),
-    putOnDisk: ({ id }, name, kind) =>
-      world.store.allocs.get(id)!.local.files.set(`alloc/data/${name}`, kind === 'file' ? 4 : kind),
-    restartAgent: cycle(stopAgent, startAgent),
-    powerCycle: cycle(powerOff, powerOn),
-    sleep: (ms) => link.sleep(ms),
-  });
+  const played = play(
+    {
+      legacy: world.legacy,
+      traits: world.traits,
+      nomad: new Nomad({ address: NOMAD_ADDRESS, transport: link }, link),
+      api,
+      nodeId: (name) => world.node(name).id,
+      service,
+      system,
+      batch,
+      sicken: (job) => world.store.jobs.get(`default/${job}`)?.allocs.forEach((alloc) => setSick(world, alloc, true)),
+      putOnDisk: ({ id }, name, kind) =>
+        world.store.allocs.get(id)!.local.files.set(`alloc/data/${name}`, kind === 'file' ? 4 : kind),
+      restartAgent: cycle(stopAgent, startAgent),
+      powerCycle: cycle(powerOff, powerOn),
+      sleep: (ms) => link.sleep(ms),
+    },
+    { world, link },
+  );
   let over = false;
   const end = (): boolean => (over = true);
   played.then(end, end);

@@ -41,6 +41,13 @@ const FOR_A_WHILE: typeof ON_ONE_REQUEST = {
   'no leader': { answer: new ApiAnswer(500, 'No cluster leader') },
 };
 
+/** What else Nomad and Consul say while their servers are away. */
+const WITHOUT_SERVERS = [
+  'No path to region',
+  'No known Consul servers',
+  'Raft leader not found in server lookup mapping',
+];
+
 /** A rival without a policy would wait for an hour, but its operator does not. */
 const PATIENCE_MS = 6 * 60_000;
 
@@ -145,7 +152,8 @@ export class Storm {
 
   private hurtNetwork({ kind, seconds }: One<'networkFaults'>): Fault | undefined {
     const { network, world } = this.sim;
-    const lasting = FOR_A_WHILE[kind];
+    const said = kind === 'no leader' ? WITHOUT_SERVERS[seconds % (WITHOUT_SERVERS.length + 1)] : undefined;
+    const lasting = said ? { answer: new ApiAnswer(500, said) } : FOR_A_WHILE[kind];
     if (lasting) this.outage = { fault: lasting, until: world.time.now + seconds * 1000 };
     if (kind === 'stream replay') network.replaysEvents = true;
     if (kind.startsWith('stream') || kind === 'no leader') {
