@@ -197,3 +197,30 @@ describe('the controller', () => {
     expect([controller.run()?.state, ranOn(sim), controller.reports]).toEqual([state, ran, []]);
   });
 });
+
+test("a jobspec's key named Resources is part of the job, and starts no run at the upgrade", async () => {
+  const sim = simulation({ nodes: named('A') });
+  const using = (Env: object, revision = 'first', MemoryMB = 32) => {
+    const Tasks = [
+      { Name: 't', Driver: 'raw_exec', Config: { command: '/bin/true' }, Env, Resources: { CPU: 50, MemoryMB } },
+    ];
+    return maintenance(
+      'A',
+      {},
+      { revision, job: { jobspec: { Type: 'sysbatch', TaskGroups: [{ Name: 'g', Tasks }] } } },
+    );
+  };
+  const verdictOf = async (given: RawManifest) => (await sim.plan(given)).verdict;
+  expect(outcome(await sim.finish(startEarlier(built.e321406.library(), sim, using({ Resources: 'a' }))))).toBe('done');
+  expect(await verdictOf(using({ Resources: 'a' }))).toBe('nothing-to-do');
+
+  expect(outcome(await sim.apply(using({ Resources: 'a' }, 'second')))).toBe('done');
+  expect(await verdictOf(using({ Resources: 'a' }, 'second', 64))).toBe('nothing-to-do');
+  expect([await verdictOf(using({ Resources: 'b' }, 'second')), await verdictOf(using({}, 'second'))]).toEqual([
+    'ready',
+    'ready',
+  ]);
+
+  expect(outcome(await sim.apply(using({}, 'third')))).toBe('done');
+  expect(await verdictOf(using({ Resources: 'a' }, 'third'))).toBe('ready');
+});

@@ -146,7 +146,7 @@ export class LiveChecks {
 /** A check's name in the job may hold `${...}`, which Nomad expands. */
 function isAmong(check: string, names: readonly string[]): boolean {
   return names.some((name) => {
-    const literal = name.split(/\$\{[^}]*\}/).map((part) => part.replace(/[^\w ]/g, '\\$&'));
+    const literal = name.split(/\$\{[^{}]*\}/).map((part) => part.replace(/[^\w ]/g, '\\$&'));
     return new RegExp(`^${literal.join('.*')}$`, 's').test(check);
   });
 }

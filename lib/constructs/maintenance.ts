@@ -1,6 +1,6 @@
 import type { ITerraformDependable } from 'cdktf';
 import { Construct } from 'constructs';
-import { jobContent } from '../manifest/identity';
+import { jobContent, keysLeftOutIfAny } from '../manifest/identity';
 import type { MaintenanceJobProps, ScheduleProps } from '../manifest/props';
 import type { MaintenanceJob } from './maintenance-job';
 import type { RunProps } from './run-props';
@@ -50,10 +50,11 @@ export class Maintenance extends Construct implements ITerraformDependable {
     super(scope, id);
     const template = runTemplate(this, 'maintenance', props);
     const { revision, rerunOn, job } = template.data;
+    const written = job as MaintenanceJobProps;
     this.finished = addRun(this, {
       template,
       texts: { revision },
-      contents: rerunOn === 'revision' ? {} : { job: jobContent(job as MaintenanceJobProps) },
+      contents: rerunOn === 'revision' ? {} : { job: jobContent(written), keys: keysLeftOutIfAny(written) },
       dependsOn: props.dependsOn ?? [],
     });
   }

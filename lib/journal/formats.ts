@@ -33,7 +33,7 @@ export const JOURNAL_ROOT: Place = { namespace: 'default', path: 'nomad-maintena
 
 export const inJournal = (path: string): Place => ({ ...JOURNAL_ROOT, path: JOURNAL_ROOT.path + path });
 
-export const work = z.object({ revision: z.string(), job: z.string() });
+export const work = z.object({ revision: z.string(), job: z.string(), keys: z.string().optional() });
 export const flag = z.boolean().optional();
 export const number = z.number().optional();
 export const text = z.string().optional();

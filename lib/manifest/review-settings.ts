@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { digest } from '../model/digest';
 import type { Review } from '../model/plan';
-import { jobContent } from './identity';
+import { jobContent, keysLeftOutIfAny } from './identity';
 import type { Manifest } from './manifest';
 import { type Policy, withEarlierDefaults } from './policy';
 
@@ -55,7 +55,7 @@ export function settingsOf(manifest: Manifest): Record<string, string> {
   else {
     const { revision, keepIneligible, retryFailed, rerunOn, schedule } = manifest;
     add('', { revision, keepIneligible, retryFailed, rerunOn, schedule }, shown);
-    add('job.', jobContent(manifest.job), asDigest);
+    add('job.', { ...jobContent(manifest.job), keys: keysLeftOutIfAny(manifest.job) }, asDigest);
   }
   return settings;
 }

@@ -6,6 +6,8 @@ import type { System } from './quorum';
 export interface WorkDigests {
   readonly revision: string;
   readonly job: string;
+  /** Of what `job` leaves out of a jobspec in JSON. Formats 1 and 2 lack it, and so agree with any. */
+  readonly keys?: string;
 }
 
 export const STAGES = ['job', 'reboot', 'verify'] as const;
@@ -293,8 +295,11 @@ export function digestsIn(record: NodeRecord | undefined): WorkDigests | undefin
   return attemptOf(record)?.work ?? (record && 'passed' in record ? record.passed : undefined);
 }
 
+export const sameJob = (a: WorkDigests, b: WorkDigests): boolean =>
+  a.job === b.job && (!a.keys || !b.keys || a.keys === b.keys);
+
 export const sameDigests = (a: WorkDigests | undefined, b: WorkDigests): boolean =>
-  a?.revision === b.revision && a.job === b.job;
+  a?.revision === b.revision && sameJob(a, b);
 
 /** Whether somebody else has set a drain on a node since we took our hold. It then stays theirs. */
 export function drainedByOthers(hold: Hold, { lastDrain, draining }: Node): boolean {

@@ -1,7 +1,7 @@
 // What differs from the revision that ran last, as far as the records tell.
 import { uniq } from 'es-toolkit';
 import { asDigest, isDigest } from '../manifest/review-settings';
-import { sameDigests, type WorkDigests } from '../model/node-record';
+import { sameDigests, sameJob, type WorkDigests } from '../model/node-record';
 import type { Changes } from '../model/plan';
 import { formatDuration } from '../model/words';
 
@@ -34,7 +34,7 @@ export function changesSince(
   if (!last) return undefined;
   const { revision: since, settings: before } = last;
   if (!before) {
-    const job = last.work.job === digests.job ? 'the job is the same' : 'the job has changed';
+    const job = sameJob(last.work, digests) ? 'the job is the same' : 'the job has changed';
     return { since, changes: [`${job}, and the records tell no more`] };
   }
   const now = keptSettings(settings);

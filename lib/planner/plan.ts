@@ -3,7 +3,7 @@ import { revisionOf } from '../manifest/kinds';
 import { settingsOf } from '../manifest/review-settings';
 import { groupKey, type NodeRef } from '../model/cluster';
 import { type Finding, isRefusal, note, warning } from '../model/finding';
-import { digestsIn, hasFailed, isInFlight, isRetrying } from '../model/node-record';
+import { digestsIn, hasFailed, isInFlight, isRetrying, sameJob } from '../model/node-record';
 import { type Move, type Plan, PLAN_VERSION, type WavePlan } from '../model/plan';
 import { count, names } from '../model/words';
 import { blockers, failureFinding } from './blockers';
@@ -129,7 +129,7 @@ function reasonsFor({ progress, digests, manifest, adhoc }: Situation, nodes: re
     const before = digestsIn(record) ?? last?.work;
     if (!before) return 'first run';
     if (before.revision !== digests.revision) return 'new revision';
-    if (before.job !== digests.job && manifest.rerunOn === 'change') return 'changed job';
+    if (!sameJob(before, digests) && manifest.rerunOn === 'change') return 'changed job';
     return last?.status === 'done' ? 'added to the group, or skipped before' : 'left from the last run';
   };
   return [...groupBy(nodes, reasonOf)].map(([reason, each]) => `${reason} (${count(each.length, 'node')})`);
