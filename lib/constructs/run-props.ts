@@ -45,8 +45,8 @@ export interface RunProps {
    */
   readonly dependsOn?: readonly ITerraformDependable[];
   /**
-   * What to do about a matching node that is down, or that somebody else has cordoned.
-   * @default - 'warn', but a drain fails for a node that is disconnected, or that was given by name or ID
+   * What to do about a matching node that is not ready, or that somebody else has cordoned or holds.
+   * @default - 'fail', but a node that is down only warns, unless it was given by name or ID, or every node was skipped
    */
   readonly onSkipped?: 'warn' | 'fail';
   /**

@@ -65,8 +65,7 @@ export interface NodeSelector {
 
 export interface NodeGroupProps extends NodeSelector {
   /**
-   * Accepts a group that matches no node. This matters only before the first run: after it, an empty group is always
-   * accepted.
+   * Accepts a group that matches no node. Without it, an empty group is accepted only once this revision has begun.
    * @default false
    */
   readonly allowEmpty?: boolean;

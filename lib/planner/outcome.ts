@@ -6,7 +6,7 @@ import { holds } from '../model/node-record';
 import type { SkippedNode } from '../model/plan';
 import { count, names, some } from '../model/words';
 import type { Situation } from './situation';
-import { isNamed, triage, type Triage } from './triage';
+import { triage, type Triage } from './triage';
 
 /** How a command's work stopped. `finished` only says that it found nothing more to do. */
 export type Ending = 'finished' | Exclude<Outcome, 'done'>;
@@ -80,6 +80,10 @@ export function missedNodes(
     return !isDown || (!isForDestroy && (allSkipped || isNamed(manifest, node)));
   });
 }
+
+/** Whether it was asked for itself, and not by a pattern or by what it is. */
+const isNamed = ({ nodes }: Situation['manifest'], { name }: NodeRef): boolean =>
+  nodes.ids !== undefined || nodes.names?.includes(name) === true;
 
 export function skippedRemedy({ adhoc, review }: Pick<Situation, 'adhoc' | 'review'>): string {
   const again = review?.nodes ? 'plan and run it again' : 'run it again';

@@ -44,10 +44,6 @@ export interface Triage {
 const BACK = 'it was replaced, but is running again; remove it, or give a new revision';
 const NOT_REVIEWED = 'the reviewed plan does not take it';
 
-/** Whether it was asked for itself, and not by a pattern or by what it is. */
-export const isNamed = ({ nodes }: Pick<Situation['manifest'], 'nodes'>, { name }: NodeRef): boolean =>
-  nodes.ids !== undefined || nodes.names?.includes(name) === true;
-
 export function triage(situation: Situation): Triage {
   const { manifest, matched, progress, review, snapshot, finishedNodes } = situation;
   const groupSize = groupSizeOf(situation);
@@ -77,7 +73,7 @@ export function triage(situation: Situation): Triage {
   };
   const leftOutByReview = new Set(review?.skipped);
   const hasJoined = (node: NodeRef): boolean =>
-    !leftOutByReview.has(node.id) && !isNamed(manifest, node) && progress.nodes.get(node.id)?.state !== 'drained';
+    !leftOutByReview.has(node.id) && progress.nodes.get(node.id)?.state !== 'drained';
 
   for (const { id, name } of candidates(situation, matching)) {
     const ref = { id, name };

@@ -1,7 +1,7 @@
 // What a webhook is told. A notice alone must lead to the cause of a failure, and to the command that goes on.
 import type { NodeRef } from '../model/cluster';
 import type { NodeResult, Occasion, RunEvent, RunReport } from '../model/events';
-import { isInterruption, isRefusal } from '../model/finding';
+import { isInterruption, isRefusal, leavesNodes } from '../model/finding';
 import type { Plan } from '../model/plan';
 import { codeSpans, command } from '../model/shell';
 import { describeWho, type Who } from '../model/who';
@@ -134,7 +134,7 @@ export class Notices {
   private wayOn({ name, nodes, findings }: RunReport): string {
     const stops = findings.filter(isRefusal);
     const byController = this.runBy === 'controller';
-    if (stops.length > 0 && stops.every(isInterruption)) {
+    if (stops.length > 0 && stops.every((each) => isInterruption(each) || (byController && leavesNodes(each)))) {
       return byController ? 'The controller goes on by itself.' : 'To go on, run the same apply or deploy again.';
     }
     const needsRetry = byController || nodes.some(wentWrong) || stops.some(({ code }) => code === 'aborted');

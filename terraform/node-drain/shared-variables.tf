@@ -24,7 +24,7 @@ variable "nodes" {
       nomad_version  string                       a semver range, such as "<1.11.0"
       filter         string                       a Nomad filter expression
       exclude        object                       criteria like these, for nodes to leave out
-      allow_empty    bool                         accepts a group that matches no node before its first run
+      allow_empty    bool                         accepts a group that matches no node before its revision has begun
   EOT
   type        = any
   nullable    = false
@@ -86,7 +86,7 @@ variable "cluster" {
 }
 
 variable "on_skipped" {
-  description = "What to do about a matching node that is down, or that somebody else has cordoned: \"warn\" or \"fail\"."
+  description = "Whether a node that is down, cordoned or held should \"warn\" or \"fail\". Unset, it fails, unless it is down, was not named, and not every node was skipped."
   type        = string
   default     = null
 }
