@@ -231,6 +231,26 @@ describe('a script that calls a program which reboots the node', () => {
   });
 });
 
+test('with key-files.conf, a unit with DynamicUser reads a key that only root may read', async () => {
+  const unit = '/etc/systemd/system/keyed.service';
+  const reading =
+    'cat "$$NOMAD_CLIENT_KEY" "$$NOMAD_CLIENT_CERT" "$$NOMAD_CACERT" && ! test -r /etc/nomad.d/tls/ca.pem';
+  const printed = await guest.run(
+    `mkdir -p ${unit}.d /etc/nomad.d/tls`,
+    '(umask 077; for name in cli-key cli ca; do echo $name > /etc/nomad.d/tls/$name.pem; done)',
+    writing(
+      unit,
+      `[Service]\nType=oneshot\nDynamicUser=yes\nStandardOutput=file:/run/keyed\nExecStart=/bin/sh -c '${reading}'\n`,
+    ),
+    writing(`${unit}.d/key-files.conf`, read('examples/systemd/key-files.conf')),
+    'systemctl daemon-reload',
+    'systemctl start keyed',
+    `rm -r ${unit} ${unit}.d /etc/nomad.d/tls`,
+    'cat /run/keyed',
+  );
+  expect(printed.trim()).toBe('cli-key\ncli\nca');
+});
+
 test('examples/systemd drains it before a shutdown, and returns it at boot', async () => {
   const units = ['nomad-drain', 'nomad-undrain'];
   await guest.run(

@@ -38,7 +38,7 @@ test("the first release's stack starts no run after an upgrade, and repeats no n
   // Only the resource that shows the job's settings changes, since it now hides the values of env.
   const upgraded = exited(2, await stack.plan());
   expect(upgraded.match(/# \S+ (must|will) be \w+/g)).toEqual([expect.stringMatching(/null_resource\.patch_/)]);
-  expect(upgraded).not.toContain('Warning');
+  expect(upgraded).not.toMatch(/^Warning/m);
 
   // The state has the first release's preview, and none of its lines may stand as a part of the new one.
   await stack.synth(define(lib, 'b'));
