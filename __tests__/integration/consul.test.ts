@@ -96,6 +96,28 @@ describe.each(NOMAD_VERSIONS)('Consul beside Nomad %s', (nomadVersion) => {
     expect(await leftovers(cluster)).toEqual([]);
   });
 
+  test('the only good copy is not stopped by a run that is not told of Consul, until that is accepted', async () => {
+    const { cluster, work } = real;
+    await work.deploy(work.service('pair', { ...QUICK, count: 2, check: 'consul' }), nodeNames(2));
+    work.inject('pair', 'sick-on-node-2');
+    await waitFor(
+      'the check to fail',
+      async () => (await cluster.consulApi<unknown[]>('/v1/health/state/critical')).length > 0,
+    );
+    const env = { CONSUL_HTTP_ADDR: undefined };
+    const args = ['drain', 'node-1', '--yes'];
+
+    const refused = await command(cluster, args, 2, { env });
+
+    expect(await leftovers(cluster)).toEqual([]);
+    await command(cluster, [...args, '--deadline', '2s'], 1);
+    expect(work.log.movesPerJob()).toEqual({ pair: 0 });
+    const remedy = /`(--accept consul-unseen:.*?)`/.exec(refused)![1]!;
+    work.cure('pair', 'sick-on-node-2');
+    await command(cluster, [...args, ...remedy.split(' ')], 0, { env });
+    expect(work.log.movesPerJob()).toEqual({ pair: 1 });
+  });
+
   test('consul-sync cordons up to its cap, and undoes only its own cordons', async () => {
     const { cluster } = real;
     const sync = (cap: string, code = 0) =>

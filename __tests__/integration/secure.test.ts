@@ -50,6 +50,20 @@ async function deployInShop(options = {}) {
   return job;
 }
 
+test("a Consul token that hides a service's checks is refused, until that is accepted", async () => {
+  const { cluster, work } = real;
+  await deployInShop({ check: 'consul' });
+  const narrow = 'node_prefix "" { policy = "read" }\nservice "consul" { policy = "read" }';
+  const env = await tokens(shipped('nomad-apply'), narrow);
+  const args = ['drain', 'node-1', '--yes'];
+
+  expect(await command(cluster, args, 2, { env })).toContain('--accept consul-unseen:shop/solo');
+  expect(await leftovers(cluster)).toEqual([]);
+
+  await command(cluster, [...args, '--accept', 'consul-unseen:shop/solo'], 0, { env });
+  expect(work.log.movesPerJob()).toEqual({ 'shop/solo': 1 });
+});
+
 test("a whole run passes with the first release's policies, and no token gets into its output or journal", async () => {
   const { cluster, work } = real;
   await cluster.api('/v1/namespace/ops', { Name: 'ops' });

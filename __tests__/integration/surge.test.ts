@@ -3,8 +3,10 @@ import { startProxy } from '../support/proxy';
 import { NOMAD_VERSIONS, useCluster, waitFor } from '../support/real';
 import {
   apply,
+  command,
   drain,
   exits,
+  followApply,
   leftovers,
   maintenance,
   nodeNames,
@@ -93,6 +95,38 @@ describe.each(NOMAD_VERSIONS)('surge on Nomad %s', (nomadVersion) => {
     expect((await probe.stop()).fewestServing).toBe(1);
     expect(await specOf(cluster, job)).toEqual({ ...before, Priority: 70 });
     expect(await leftovers(cluster)).toEqual(['cordon node-1']);
+  });
+
+  test('a job whose other group lacks a node is not edited, and the plan shows the gap', async () => {
+    const { cluster, work } = real;
+    const not = (RTarget: string) => [{ LTarget: '${node.unique.name}', Operand: '!=', RTarget }];
+    const groups = { solo: {}, wide: { count: 2, distinctHosts: true, constraints: not('node-1') } };
+    await work.deploy(work.service('shop', { ...QUICK, groups }), nodeNames(3));
+    await apply(cluster, drain(['node-3'], { name: 'first', policy: { allowUnplaced: ['shop'] } }));
+    const manifest = drain(['node-1'], singletons);
+
+    const { findings } = JSON.parse(await command(cluster, ['plan', manifest, '--format', 'json']));
+    await apply(cluster, manifest);
+
+    expect(findings).toMatchObject([{ code: 'gap' }]);
+    expect(await cluster.api('/v1/job/shop')).toMatchObject({ Version: 0 });
+    expect(await cluster.api('/v1/job/shop/deployments')).toMatchObject([{ Status: 'successful' }]);
+  });
+
+  test('a group that Nomad gives no verdict is surged without a wait for one', async () => {
+    const { cluster, work } = real;
+    const job = work.service('shop', { ...QUICK, groups: { solo: { update: { MaxParallel: 0 } }, other: {} } });
+    await cluster.api('/v1/jobs', { Job: job });
+    await waitFor('its deployment', async () => (await cluster.api<{ Stable: boolean }>('/v1/job/shop')).Stable);
+    const solo = async () => (await cluster.allocations()).find((each) => each.TaskGroup === 'solo' && isLive(each))!;
+    const before = await waitFor('its copy', async () => (await solo()).ClientStatus === 'running' && solo());
+    const policy = { surge: 'singletons' };
+
+    const events = await exits(0, followApply(cluster, drain([before.NodeName], { policy })));
+
+    expect(before.DeploymentStatus?.Healthy ?? undefined).toBeUndefined();
+    expect(events).not.toMatch(new RegExp(`allocation ${before.ID.slice(0, 8)} on \\S+ is not yet healthy`));
+    expect((await solo()).NodeName).not.toBe(before.NodeName);
   });
 
   test('scaling in the middle stands, without the edits that it copied', async () => {

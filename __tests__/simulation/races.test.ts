@@ -227,7 +227,7 @@ describe("a copy's Consul checks", () => {
     [
       'are not registered',
       (sim) => inject(sim, /state\/any/, { answer: new ApiAnswer(200, '[]') }, Infinity),
-      /has 0 of its 1 checks/,
+      /the Consul checks of default\/web cannot be read/,
     ],
     ['have lost their agent', (sim) => sim.world.withoutConsul.add('B'), /Consul agent is not alive/],
   ])('do not pass if they %s', async (_, spoil, why) => {

@@ -152,12 +152,13 @@ test.each([
   const consul = consulWith(async () => ({ own: [{ name: 'alive', status: 'passing' }] }));
   const health = new Health({} as Nomad, fleet as unknown as View, { ...systemClock, now: () => now }, consul);
   const copy = { ...fleet.allocationsOn('a')[0]!, id: 'new', startedHealthy: undefined };
+  fleet.hear({ ...fleet.allocationsOn('a')[0]!, wanted: false, modifyIndex: 100 });
   fleet.hear({ ...copy, clientStatus: 'pending', modifyIndex: 101 });
   fleet.hear({ ...copy, modifyIndex: 102 });
   now = 10_000;
   fleet.hear({ ...copy, startedHealthy: true, modifyIndex: 103 });
 
-  while (now < 90_000 && healthyIn(await health.census('default/db', group)) < 2) now += 1000;
+  while (now < 90_000 && healthyIn(await health.census('default/db', group)) === 0) now += 1000;
 
   expect(now).toBe(seconds * 1000);
 });

@@ -268,7 +268,17 @@ const deploymentFields = z.object({
   Status: z.string(),
   StatusDescription: z.string().nullish(),
   TaskGroups: z
-    .record(z.string(), z.object({ DesiredTotal: z.number(), HealthyAllocs: z.number() }).partial())
+    .record(
+      z.string(),
+      z
+        .object({
+          DesiredTotal: z.number(),
+          HealthyAllocs: z.number(),
+          DesiredCanaries: z.number(),
+          Promoted: z.boolean(),
+        })
+        .partial(),
+    )
     .nullish(),
   ...indexes,
 });
@@ -283,7 +293,8 @@ export const deployments = replyOf(deploymentFields, (reply): Deployment => ({
   succeeding:
     reply.Status === 'running' &&
     Object.values(reply.TaskGroups ?? {}).every(
-      ({ DesiredTotal = 1, HealthyAllocs = 0 }) => HealthyAllocs >= DesiredTotal,
+      ({ DesiredTotal = 1, HealthyAllocs = 0, DesiredCanaries, Promoted }) =>
+        HealthyAllocs >= DesiredTotal && (Promoted || !DesiredCanaries),
     ),
   createIndex: reply.CreateIndex,
   modifyIndex: reply.ModifyIndex,

@@ -8,12 +8,11 @@ import { isListed } from './globs';
 import type { Situation } from './situation';
 import { deploymentInTheWay, jobsStartedAnew, outdatedSystemJobs } from './versions';
 
-/** What the run will wait for, or cannot see. */
+/** What the run will wait for. */
 export function delayFindings(
   { manifest, snapshot }: Situation,
   nodes: readonly NodeRef[],
   { waves }: Draft,
-  known: { readonly consul: boolean },
 ): Finding[] {
   const { policy, name: subject } = manifest;
   const findings: Finding[] = [];
@@ -61,15 +60,6 @@ export function delayFindings(
     (jobs) =>
       `a schedule pauses tasks of ${jobs}, and a paused copy is not healthy, so the run may wait for it${limit}`,
     'run it within those hours, or list the job in ignoreUnhealthy',
-  );
-  const system = manifest.kind === 'maintenance' ? snapshot.systemJobs().filter((job) => !job.stopped) : [];
-  const judged = [...demands, ...system.flatMap((job) => job.groups.map((group) => ({ job, group })))];
-  const unseen = known.consul ? [] : judged.filter(({ group }) => group.checks.consul);
-  list(
-    'consul-unseen',
-    unseen.map(({ job }) => job.key),
-    (jobs) => `the Consul checks of ${jobs} are known only from when each copy started`,
-    'set CONSUL_HTTP_ADDR to have them read live',
   );
   return findings;
 }

@@ -20,7 +20,7 @@ export function surgeObstacle(policy: Policy, job: Job, group: Group): string | 
   if (writesToNode(group) || group.terms?.stay) return 'a second copy would not get the data on its node';
   if (set) return `its set "${set}" changes one copy at a time`;
   if (group.disk) return `a second copy would not get its ${group.disk} disk`;
-  if (group.manualHealth) return 'its deployments wait for a person to judge health';
+  if (job.groups.some(({ manualHealth }) => manualHealth)) return 'its deployments wait for a person to judge health';
   if (isListed(policy.ignoreUnhealthy, job)) return 'a surge waits for health, and it is in ignoreUnhealthy';
   return undefined;
 }

@@ -26,6 +26,7 @@ import { stalledJobs } from '../stalled-jobs';
 import { Disks } from '../workloads/disks';
 import { droppedPins } from '../workloads/left-pins';
 import { inputFindings } from './input-findings';
+import { tryEdits } from './edits';
 import { jobFindings } from './job-fit';
 import { judgeWaves } from './judge';
 import { checkFindings, consulFindings } from './outside-findings';
@@ -41,7 +42,7 @@ interface Uses extends RunKit {
 
 /** `loadWork` is called only if a node is left to do. */
 export async function forecast(use: Uses, loadWork: () => Promise<unknown>): Promise<Plan> {
-  const { view, consul, clock, reader, job } = use;
+  const { view, clock, reader, job } = use;
   const triaged = triage(reader.current());
   const nodes = [...triaged.resumed, ...triaged.queue];
   const dropped = (await droppedPins(use, ({ scope }) => scope === use.scope)).map(({ finding }) => finding);
@@ -67,9 +68,10 @@ export async function forecast(use: Uses, loadWork: () => Promise<unknown>): Pro
     ...aheadFindings(situation, nodes, job?.runsOnNode ? aheadSize(job.manifest.job) : undefined),
     ...(await checkFindings(use.askCheck, situation.manifest.policy.checks, use.applying)),
     ...pauseFindings(situation, triaged, clock.date()),
-    ...(await consulFindings(use, situation, nodes)),
+    ...(await consulFindings(use, situation, nodes, draft)),
     ...(await judgeWaves(use, situation, draft)),
-    ...delayFindings(situation, nodes, draft, { consul: consul !== undefined }),
+    ...(await tryEdits(use, situation, draft)),
+    ...delayFindings(situation, nodes, draft),
   ];
   const missing = await missingCapacity(use, situation);
   const message = `it first waits for new capacity: ${missing}`;

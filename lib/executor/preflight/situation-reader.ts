@@ -33,7 +33,8 @@ export class SituationReader {
     const owners = claims.owners.likelyAlive;
     const holdsOn: Situation['holdsOn'] = (id) =>
       journal.holdsOn(id, progress, owners).map((other) => {
-        const lapsed = other.record.hold.kind === 'consul' && consul !== undefined && !inConsulMaintenance.has(id);
+        const lapsed =
+          other.record.hold.kind === 'consul' && consul !== undefined && !consul.lost && !inConsulMaintenance.has(id);
         return lapsed ? { ...other, temporary: true } : other;
       });
     return {

@@ -1,4 +1,5 @@
 // On fresh state, before nodes start: nobody is deploying their jobs, and there is room for them.
+import { LiveChecks } from '../../cluster/live-checks';
 import type { Demand, NodeRef } from '../../model/cluster';
 import { type Finding, isRefusal, note } from '../../model/finding';
 import { names } from '../../model/words';
@@ -17,6 +18,7 @@ import type { RunKit } from '../kit';
 import { judge, judgedFit } from '../preflight/judge';
 import type { SituationReader } from '../preflight/situation-reader';
 import { stalledJobs } from '../stalled-jobs';
+import { unseenRefusals } from '../unseen-checks';
 import { haltUnlessForcing } from '../waits';
 import type { GapLimits } from '../workloads/gap-limits';
 import { type MovingPlan, movingPlan, NOTHING_MOVES } from '../workloads/movers';
@@ -60,7 +62,11 @@ export class RoomCheck {
   /** The groups that the plan showed to run short. More open nodes would not help them. */
   readonly expectedShort = new Set<string>();
 
-  constructor(private readonly use: Uses) {}
+  private readonly checks: LiveChecks;
+
+  constructor(private readonly use: Uses) {
+    this.checks = new LiveChecks(use.nomad, use.view, use.clock, use.consul);
+  }
 
   async check(request: StartRequest): Promise<RoomVerdict> {
     const { terms, view, clock, waits, waiting, servers } = this.use;
@@ -77,6 +83,8 @@ export class RoomCheck {
     await this.awaitDeployments(request);
     const stalled = await stalledJobs(this.use, jobsStartedAnew(view, terms.manifest, request.nodes));
     if (stalled.length > 0 && policy.onDeadline === 'halt') return { ...verdict, refusals: stalled };
+    const unseen = await unseenRefusals(this.use, this.checks, demandsOn(view, policy, request.nodes));
+    if (unseen.length > 0) return { ...verdict, refusals: unseen };
     const deadline = clock.now() + (request.lastChance ? ROOM_PATIENCE_MS : 0);
     await waits.until({ subject: 'room', everyMs: 1000, deadline }, async () => {
       verdict = await this.judge(request);

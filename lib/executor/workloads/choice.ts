@@ -8,6 +8,7 @@ import { healthyFloor } from '../../planner/pace';
 import { deploymentInTheWay, hasStalled, isOutdated } from '../../planner/versions';
 import type { RunKit } from '../kit';
 import { stalledJobs } from '../stalled-jobs';
+import { requireSeen } from '../unseen-checks';
 import type { Consents } from './consents';
 import { sparable, owedHealth, describeHealth } from './pacing';
 import type { Sets } from './sets';
@@ -66,6 +67,7 @@ export async function choose(use: ChoiceUses, relocation: Relocation): Promise<C
   const [stalled] = obstacle() || !hasStalled(view, job) ? [] : await stalledJobs(use, [job]);
   if (stalled && policy.onDeadline === 'halt') throw new Problem([stalled]);
   if (stalled) return { going: [], why: stalled.message };
+  if (group.checks.consul || set) await requireSeen(use, health.checks, [{ job, group }]);
   const setLacks = set && (await sets.lack({ job, group }));
   const census = obstacle() ? undefined : await health.census(job.key, group, relocation.remaining());
   if (obstacle() && (view.isBlocked(job.key) || group.pinnedTo)) await view.refreshCopyVersionsIfStale(job.key);

@@ -14,7 +14,7 @@ import type { StayRecord } from '../../model/progress';
 import { copyOf, droppedPin, isAway } from '../../planner/stays';
 import type { Kit } from '../kit';
 import { revive } from './revive';
-import { isSurged, markUnstable } from './surge-edit';
+import { isSurged, letDeploymentEnd, markUnstable } from './surge-edit';
 
 /** What differs between two versions of a job that say the same. */
 const BOOKKEEPING = [
@@ -30,8 +30,6 @@ const BOOKKEEPING = [
 ];
 const ATTEMPTS = 10;
 const EVALUATE_EVERY_MS = 15_000;
-const DEPLOYMENT_ENDS_WITHIN_MS = 10_000;
-const LOOK_EVERY_MS = 300;
 
 export class Pins {
   /** So that no pin is lifted between the look at it and the record of a further copy that needs it. */
@@ -146,21 +144,11 @@ export class Pins {
     await nomad.registerIfUnchanged(edited, document.JobModifyIndex ?? 0);
   }
 
-  /** A deployment that succeeds just after an edit makes its own version the current one again, pin and all. */
-  private async letDeploymentEnd(job: string): Promise<void> {
-    const { view, clock } = this.use;
-    const until = clock.now() + DEPLOYMENT_ENDS_WITHIN_MS;
-    while (view.deployment(job)?.succeeding && clock.now() < until) {
-      await clock.sleep(LOOK_EVERY_MS);
-      await view.refreshDeployment(job);
-    }
-  }
-
   /** By a revert where the owner has changed nothing since, which keeps the source that they submitted. */
   private async unpin(key: string): Promise<string | undefined> {
     const { nomad, view, reporter } = this.use;
     const ref = jobRef(key);
-    await this.letDeploymentEnd(key);
+    await letDeploymentEnd(this.use, key);
     for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
       const seen = await view.refreshJob(key);
       if (!seen || !isPinned(seen)) return void (attempt > 0 && reporter.say(`lifted the pin of ${key}`));

@@ -1,22 +1,28 @@
 // The temporary edit that makes Nomad start replacements first: whether it can work, and the way back from it.
 import { uniq } from 'es-toolkit';
-import { ignoring } from '../../clients/http';
+import { ApiError, ignoring } from '../../clients/http';
 import { type Constraint, type GroupDocument, type JobDocument, notOnNode } from '../../clients/job-document';
 import type { Nomad } from '../../clients/nomad';
 import type { DryRun } from '../../clients/replies';
+import type { Health } from '../../cluster/health';
 import type { View } from '../../cluster/view';
 import type { RunRecords } from '../../journal/run-records';
 import type { Policy } from '../../manifest/policy';
 import { eachAtOnce } from '../../model/async';
-import { type Demand, type Group, type JobRef, jobRef, whyNotElsewhere } from '../../model/cluster';
+import { type Demand, type Group, type JobGroup, type JobRef, jobRef, whyNotElsewhere } from '../../model/cluster';
 import { Problem } from '../../model/finding';
 import type { SurgeRecord, UpdateSettings } from '../../model/progress';
+import { clip } from '../../model/words';
+import { missingCopies } from '../../planner/floor';
 import { surges } from '../../planner/surging';
+import type { Kit } from '../kit';
 
 // Constraints that every node meets. They mark ours, in whatever copy of the job somebody makes.
 const BEGIN = 'nomad-maintenance-surge-begin';
 const END = 'nomad-maintenance-surge-end';
 const RESTORE_ATTEMPTS = 10;
+const DEPLOYMENT_ENDS_WITHIN_MS = 10_000;
+const LOOK_EVERY_MS = 300;
 
 const position = (group: GroupDocument, marker: string): number =>
   (group.Constraints ?? []).findIndex((constraint) => constraint.RTarget === marker);
@@ -71,13 +77,24 @@ export function withoutSurge(job: JobDocument, { before, during }: SurgeRecord):
   return { ...job, TaskGroups, VersionTag: undefined };
 }
 
+/** A deployment that succeeds just after an edit makes its own version the current one again, with our edit in it. */
+export async function letDeploymentEnd({ view, clock }: Pick<Kit, 'view' | 'clock'>, job: string): Promise<void> {
+  const until = clock.now() + DEPLOYMENT_ENDS_WITHIN_MS;
+  while (view.deployment(job)?.succeeding && clock.now() < until) {
+    await clock.sleep(LOOK_EVERY_MS);
+    await view.refreshDeployment(job);
+  }
+}
+
 /** Ends a surge at any point, whoever began it. */
 export async function restoreJob(
-  { nomad, view }: { readonly nomad: Nomad; readonly view: View },
+  { nomad, view, clock }: Pick<Kit, 'nomad' | 'view' | 'clock'>,
   records: RunRecords,
   surge: SurgeRecord,
 ): Promise<void> {
   const ref = jobRef(surge.job);
+  await view.refreshDeployment(surge.job);
+  await letDeploymentEnd({ view, clock }, surge.job);
   for (let attempt = 0; attempt < RESTORE_ATTEMPTS; attempt++) {
     const job = await view.refreshJob(surge.job);
     if (!job || !isSurged(job)) return records.clearSurge(surge);
@@ -120,6 +137,36 @@ export function obstacleIn(
       : Canary + DestructiveUpdate + Stop === 0,
   );
   return exact && group in updates ? undefined : 'a new version of the job would replace other copies too';
+}
+
+export const rejectedFor = (text: string): string =>
+  `Nomad no longer accepts its job: ${clip(text.replace(/\s+/g, ' ').trim(), 300)}`;
+
+/** For `catch`, after a dry run. A job that runs may fail the validation of a newer Nomad, or a newer Sentinel policy. */
+export function rejectionIn(error: unknown): string {
+  if (!(error instanceof ApiError) || error.transient || error.denied) throw error;
+  return rejectedFor(error.text);
+}
+
+/** The other groups that a deployment of the job judges anew. */
+export const judgedBeside = ({ job, group }: JobGroup): Group[] =>
+  job.groups.filter(({ name, undeployed }) => name !== group.name && !undeployed);
+
+/** Why a deployment of the job could not succeed: it needs every copy of every group, and not only the canaries. */
+export async function deploymentObstacle(view: View, health: Health, surged: JobGroup): Promise<string | undefined> {
+  const { job } = surged;
+  const why = (group: Group, what: string): string => `a surge is a deployment, and its group "${group.name}" ${what}`;
+  const short = job.groups.find((group) => missingCopies(view, { job, group }) > 0);
+  if (short) return why(short, 'lacks a copy');
+  for (const group of judgedBeside(surged)) {
+    // A copy without a verdict is only starting.
+    const ailing = (await health.ofGroup(job.key, group)).find(
+      ({ allocation, state }) =>
+        allocation.startedHealthy !== undefined && (state === 'down' || health.byTasks(allocation, group)),
+    );
+    if (ailing) return why(group, `has a copy that ${ailing.why}`);
+  }
+  return undefined;
 }
 
 /** A second copy needs no more room than a replacement, unless the old one counts against it. */

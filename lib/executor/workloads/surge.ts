@@ -2,7 +2,7 @@
 import { uniq } from 'es-toolkit';
 import { ApiError } from '../../clients/http';
 import type { JobDocument } from '../../clients/job-document';
-import type { Health } from '../../cluster/health';
+import type { Condition, Health } from '../../cluster/health';
 import { CHECKS_FRESH_FOR_MS } from '../../cluster/live-checks';
 import { type Allocation, type Demand, type Deployment, groupOf } from '../../model/cluster';
 import { Problem } from '../../model/finding';
@@ -14,12 +14,23 @@ import { deploymentInTheWay, hasStalled } from '../../planner/versions';
 import type { WaitingNodes } from '../cordons/waiting-nodes';
 import type { RunKit } from '../kit';
 import { stalledJobs } from '../stalled-jobs';
+import { requireSeen } from '../unseen-checks';
 import { haltUnlessForcing, type Missing } from '../waits';
 import type { Consents } from './consents';
 import type { Evictions } from './evictions';
+import type { GapLimits } from './gap-limits';
 import type { HealthTargets } from './health-targets';
 import { describeHealth } from './pacing';
-import { isSurged, obstacleIn, restoreJob, surgeEdit, surgeIsInDoubt } from './surge-edit';
+import {
+  deploymentObstacle,
+  isSurged,
+  judgedBeside,
+  obstacleIn,
+  rejectionIn,
+  restoreJob,
+  surgeEdit,
+  surgeIsInDoubt,
+} from './surge-edit';
 
 interface Uses extends RunKit {
   readonly health: Health;
@@ -27,6 +38,7 @@ interface Uses extends RunKit {
   readonly evictions: Evictions;
   readonly targets: HealthTargets;
   readonly consents: Consents;
+  readonly gapLimits: GapLimits;
   /** Closes the nodes on which a replacement would be of no use. */
   readonly beforeStopping: () => Promise<void>;
 }
@@ -65,10 +77,13 @@ export class Surges {
   private async attempt(relocation: Relocation): Promise<Next> {
     const { view, terms, clock, journal, claims, waits } = this.use;
     const { job, group } = relocation;
-    const free = async (): Promise<string | undefined> =>
-      (await this.unready(relocation)) ??
-      (this.isEditing(job.key) ? 'another of its groups is being surged' : undefined);
-    if (!(await this.waitFor(relocation, free))) return 'plain';
+    let givesWay = false;
+    const free = async (): Promise<string | undefined> => {
+      const why = await this.unready(relocation, () => (givesWay = this.mayGoPlain(relocation)));
+      if (givesWay) return undefined;
+      return why ?? (this.isEditing(job.key) ? 'another of its groups is being surged' : undefined);
+    };
+    if (!(await this.waitFor(relocation, free)) || givesWay) return 'plain';
     if (this.isEditing(job.key)) return 'again';
     this.editing.add(job.key);
     const rival = await claims.take('move', job.key);
@@ -101,9 +116,17 @@ export class Surges {
     const { nomad, view, terms, records, reporter, waits, waiting } = this.use;
     const { key, job, group } = relocation;
     const { edited, ...settings } = surgeEdit(document, group.name, uniq(old.map((each) => each.nodeId)), old.length);
-    const trial = await nomad.dryRun(edited);
-    if (trial.failures.has(group.name) && mayRunShort(terms.policy, job, group)) return 'plain';
-    const obstacle = obstacleIn(trial, group.name, old.length);
+    // The way back registers the owner's version, so Nomad must accept that too.
+    const trial = await nomad
+      .dryRun(document)
+      .then(() => nomad.dryRun(edited))
+      .catch(rejectionIn);
+    const isRejected = typeof trial === 'string';
+    if (
+      isRejected ? this.mayGoPlain(relocation) : trial.failures.has(group.name) && mayRunShort(terms.policy, job, group)
+    )
+      return 'plain';
+    const obstacle = isRejected ? trial : obstacleIn(trial, group.name, old.length);
     if (obstacle) {
       if ((await view.refreshJob(job.key))?.JobModifyIndex !== document.JobModifyIndex) return 'again';
       if (surgeIsInDoubt(group) && group.count > 1) return 'plain';
@@ -122,6 +145,12 @@ export class Surges {
     } finally {
       await restoreJob(this.use, records, record);
     }
+  }
+
+  /** Whether it can move without a surge, and with no gap beyond those that the plan showed. */
+  private mayGoPlain({ group, remaining }: Relocation): boolean {
+    const isPlanned = (copy: Allocation): boolean => group.count > 1 || !this.use.gapLimits.refusal(copy);
+    return group.maxParallel > 0 && remaining().every(isPlanned);
   }
 
   /** Gives whether the edit stands. It returns when the scheduler has placed the canaries. */
@@ -148,9 +177,13 @@ export class Surges {
   }
 
   /** A deployment judges every copy anew, so all must be healthy. Those that leave and do not serve simply go. */
-  private async unready({ job, group, remaining, deadline }: Relocation): Promise<string | undefined> {
+  private async unready(
+    { job: { key }, group, remaining, deadline }: Relocation,
+    onLasting?: () => void,
+  ): Promise<string | undefined> {
     const { terms, view, health, journal, waiting, evictions, targets } = this.use;
-    if (remaining().length === 0 || view.job(job.key)?.stopped !== false) return undefined;
+    const job = view.job(key);
+    if (remaining().length === 0 || !job || job.stopped) return undefined;
     const deployment = deploymentInTheWay(view, terms.policy, job.key);
     if (deployment) return deployment;
     const surging = journal.runSurging(job.key);
@@ -159,6 +192,7 @@ export class Surges {
       ({ name }) => name !== group.name && targets.isRecovering({ job: job.key, group: name }),
     );
     if (sibling) return `its group "${sibling.name}" is still recovering`;
+    await requireSeen(this.use, health.checks, [{ job, group: groupOf(job, group.name) ?? group }]);
     const conditions = await health.ofGroup(job.key, group);
     const here = new Set(remaining().map((allocation) => allocation.id));
     const idle = conditions.filter(
@@ -170,10 +204,16 @@ export class Surges {
     if (going.length > 0)
       await waiting.whileClosed(async () => this.use.consents.mayStillStop(going) && evictions.evict(going));
     if (view.allocationsOf(job.key).some((each) => each.leaving)) return 'the scheduler has yet to replace a copy';
-    const settled = conditions.every(
-      ({ state, allocation }) => state === 'healthy' || (state === 'hidden' && !here.has(allocation.id)),
-    );
-    return settled ? undefined : describeHealth(view, { conditions, alsoHealthy: 0 }, conditions.length);
+    if (going.length > 0) return 'a copy that does not serve is being replaced';
+    const lasting = await deploymentObstacle(view, health, { job, group });
+    if (lasting) onLasting?.();
+    if (lasting) return lasting;
+    const beside = await Promise.all(judgedBeside({ job, group }).map((each) => health.ofGroup(job.key, each)));
+    const all = [...conditions, ...beside.flat()];
+    // The surge's own deployment judges a copy that Nomad never has.
+    const isSettled = ({ state, unjudged }: Condition): boolean =>
+      state === 'healthy' || state === 'hidden' || unjudged === true;
+    return all.every(isSettled) ? undefined : describeHealth(view, { conditions: all, alsoHealthy: 0 }, all.length);
   }
 
   private async replace(relocation: Relocation, record: SurgeRecord, old: readonly Allocation[]): Promise<Next> {
