@@ -1,6 +1,7 @@
 import { Readable } from 'node:stream';
 import { runHook } from '../../lib/cli/hooks';
 import { relayLines } from '../../lib/cli/output-lines';
+import { keepSecret } from '../../lib/cli/secrets';
 
 test('output may be cut anywhere, and a line ends as readline ends it', async () => {
   const bytes = Buffer.from('café\r\n\n10%\r20%\nlast');
@@ -18,5 +19,16 @@ test("only the start of a hook's endless line is kept, and the next line is whol
 
   expect(await runHook(hook, __dirname)).toBe(0);
 
-  expect(lines.map(({ length }) => length)).toEqual([65_536, 4]);
+  expect(lines.map(({ length }) => length)).toEqual([1000, 4]);
+});
+
+test('a line that is too long shows no part of a secret', async () => {
+  keepSecret('hunter2-hunter3');
+  const lines: string[] = [];
+
+  await relayLines(Readable.from([Buffer.from(`start ${'hunter2-hunter3 '.repeat(9000)}`)]), (line) =>
+    lines.push(line),
+  );
+
+  expect(lines).toEqual([expect.not.stringContaining('hunter')]);
 });
