@@ -2,6 +2,7 @@
 import {
   closedNodes,
   expectClean,
+  inject,
   maintenance,
   MINUTE,
   named,
@@ -172,6 +173,12 @@ describe.each(['arrival', 'start'] as const)('a task that Nomad fails at its %s'
     await expectClean(sim);
   });
 
+  test('is tried again by exec', async () => {
+    const sim = failing('command', 2);
+
+    expect([(await sim.finish(sim.startExec(['A'], 'true'))).outcome, sim.world.sideRuns.length]).toEqual(['done', 1]);
+  });
+
   test.each(['prepare', 'script'])("fails its node in Nomad's words if that goes on: %s", async (name) => {
     const { nodes } = await failing(name, Infinity).apply(manifest);
 
@@ -197,3 +204,30 @@ test.each(['1.6.3', '1.11.3'])(
     expect(jobs.some(({ allocs }) => allocs.size === 0)).toBe(true);
   },
 );
+
+describe('what a killed exec has left', () => {
+  const later = maintenance('B', {}, { job: { script: 'sleep 120' } });
+
+  test.each([
+    ['before its gate opened', false, []],
+    ['as its gate opened, once its command has ended', true, [0]],
+  ])('%s is removed by a later run', async (_, applies, outcomes) => {
+    const sim = simulation();
+    inject(sim, /^PUT \/v1\/var\/nomad\/jobs\//, { kills: true, applies });
+    const killed = sim.startExec(['A'], 'sleep 80');
+    await sim.until(() => killed.over);
+
+    expect(outcome(await sim.apply(later))).toBe('done');
+
+    expect([sim.checkers.leftovers(), sim.world.sideRuns.map((run) => run.outcome)]).toEqual([[], outcomes]);
+  });
+
+  test("is not confused with a live one's job", async () => {
+    const sim = simulation();
+    const live = sim.startExec(['A'], 'sleep 80');
+
+    await sim.apply(later);
+
+    expect((await sim.finish(live)).outcome).toBe('done');
+  });
+});

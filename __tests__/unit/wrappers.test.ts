@@ -109,6 +109,21 @@ describe("a reboot's wrapper", () => {
     },
   );
 
+  test('with no command, it only waits for another boot ID than the one on record', async () => {
+    const first = start(REBOOT_WRAPPER);
+    const boot = await waitFor('the boot ID', () => parseBoot(first.output.stderr));
+    powerCut();
+    rmSync(join(dir, 'script'));
+    write({ 'boot-before': boot, asked: '' });
+
+    const fresh = start(REBOOT_WRAPPER);
+    await waitFor('it to compare the IDs twice', () => read('asked').split('\n').length > 3);
+    expect(parseResult(fresh.output.stderr)).toBeUndefined();
+    write({ id: 'two' });
+
+    expect(await fresh.result()).toBe(0);
+  });
+
   test('says so if the command fails', async () => {
     write({ script: 'exit 5' });
     const task = start(REBOOT_WRAPPER);

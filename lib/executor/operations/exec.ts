@@ -11,6 +11,7 @@ import { isInFlight } from '../../model/node-record';
 import { quoted, shellWord } from '../../model/shell';
 import { formatDuration } from '../../model/words';
 import { stopCommand } from '../../planner/blockers';
+import { MOST_TRIES } from '../node-job/endings';
 import { jobIdPrefix } from '../node-job/node-job';
 import { sideJob, WRAPPED_GROUPS } from '../node-job/parked-job';
 import { place } from '../node-job/parking';
@@ -32,6 +33,9 @@ export interface ExecRequest {
 }
 
 type Result = Omit<ExecResult, keyof NodeRef>;
+
+/** `again`: Nomad failed its task before it had started. */
+type Try = Result & { readonly again?: boolean };
 
 type Removal = () => Promise<void>;
 
@@ -57,15 +61,21 @@ export async function exec(services: Services, request: ExecRequest): Promise<Ex
   const { outcome, findings } = await runCommand(services, parts, async (over) => {
     await parts.recovery.takeLease({ unqueued: true });
     await Promise.all([view.follower.follow(over), journal.refresh()]);
+    await parts.leftCommands.remove();
     const limit = pLimit(request.parallel);
     const left: Removal[] = [];
     const running = waits.together(request.nodes, (node) =>
       limit(async () => {
         waits.signal.throwIfAborted();
         const result = await batching.countingInFlight(1, () =>
-          whenFree(parts, request, node, () =>
-            runOn(services, parts, request, node, left, () => results.set(node.id, CUT_SHORT)),
-          ),
+          whenFree(parts, request, node, async () => {
+            for (let tries = 1; ; tries++) {
+              const { again, ...tried } = await runOn(services, parts, request, node, left, () =>
+                results.set(node.id, CUT_SHORT),
+              );
+              if (!again || tries >= MOST_TRIES) return tried;
+            }
+          }),
         );
         results.set(node.id, result);
         reporter.result(node, { ...result, log: undefined });
@@ -127,7 +137,7 @@ async function runOn(
   ref: NodeRef,
   left: Removal[],
   onStart: () => void,
-): Promise<Result> {
+): Promise<Try> {
   const { view, clock, reporter } = parts;
   const { command, namespace, driver, memory } = request;
   const node = view.nodes.get(ref.id);
@@ -197,7 +207,7 @@ async function follow(
   { timeoutMs }: ExecRequest,
   node: NodeRef,
   parked: JobRef,
-): Promise<Result> {
+): Promise<Try> {
   const gates = await parts.parkedJobs.gatesOf(parked);
   const stages = new Stages(parts);
   const ending = await stages.run({ node, parked, gates, timeoutMs, stage: 'command', onLine: () => undefined });
@@ -209,5 +219,5 @@ async function follow(
   if (!('message' in ending)) return { result: 'done', exitCode: 0, output };
   const overran = ending.is === 'failed' && ending.atWork;
   const message = overran ? `the command did not end in ${formatDuration(timeoutMs)}, and was stopped` : ending.message;
-  return { result: ending.is, exitCode: ending.exitCode, output, message };
+  return { result: ending.is, exitCode: ending.exitCode, output, message, again: ending.again };
 }

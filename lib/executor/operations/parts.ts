@@ -18,6 +18,7 @@ import type { Kit, RunKit } from '../kit';
 import { Gates } from '../node-job/gates';
 import { HookRunner } from '../node-job/hooks';
 import { NodeJob } from '../node-job/node-job';
+import { LeftCommands } from '../node-job/left-commands';
 import { ParkedJobs } from '../node-job/parked-jobs';
 import { TaskStates } from '../node-job/task-states';
 import { TasksAtWork } from '../node-job/tasks-at-work';
@@ -46,6 +47,7 @@ export interface Parts extends Kit {
   readonly putBack: PutBack;
   readonly pins: Pins;
   readonly windDown: WindDown;
+  readonly leftCommands: LeftCommands;
   readonly recovery: Recovery;
   readonly archive: Archive;
 }
@@ -58,14 +60,16 @@ export function partsFor(services: Services, name: string, commands?: Hooks): Pa
   const taskStates = new TaskStates({ ...kit, gates });
   const parkedJobs = new ParkedJobs({ ...kit, gates, taskStates });
   const hooks = new HookRunner({ ...kit, commands, runHook: services.runHook });
+  const leftCommands = new LeftCommands({ ...kit, gates, parkedJobs, taskStates });
   const putBack = new PutBack({ ...kit, cordons, parkedJobs, hooks });
   const pins = new Pins(kit);
   return {
     ...kit,
     ...{ kit, pins, consulMaintenance, cordons, gates, taskStates, parkedJobs, hooks, putBack },
     tasks: new TasksAtWork({ ...kit, parkedJobs, taskStates }),
+    leftCommands,
     windDown: new WindDown({ ...kit, cordons, gates, parkedJobs, taskStates, putBack, pins }),
-    recovery: new Recovery({ ...kit, cordons, parkedJobs }),
+    recovery: new Recovery({ ...kit, cordons, parkedJobs, leftCommands }),
     archive: new Archive(kit),
   };
 }

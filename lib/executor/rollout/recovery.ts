@@ -13,12 +13,14 @@ import { count } from '../../model/words';
 import type { Cordons } from '../cordons/cordons';
 import { openAfterOthersMaintenance } from '../cordons/others-maintenance';
 import type { Kit } from '../kit';
+import type { LeftCommands } from '../node-job/left-commands';
 import type { ParkedJobs } from '../node-job/parked-jobs';
 import { restoreJob } from '../workloads/surge-edit';
 
 interface Uses extends Kit {
   readonly cordons: Cordons;
   readonly parkedJobs: ParkedJobs;
+  readonly leftCommands: LeftCommands;
 }
 
 const POLL_MS = 1000;
@@ -86,6 +88,7 @@ export class Recovery {
         await this.undo(run, scope).catch((error: unknown) => this.giveUp(run, scope, error));
       });
     }
+    await this.use.leftCommands.remove();
   }
 
   private isAlive({ name }: RunRecords, scope: string | undefined): boolean {
