@@ -20,7 +20,7 @@ beforeAll(() => {
 });
 afterAll(() => rmSync(dir, { recursive: true }));
 
-describe.each((process.env.TEST_SHELLS ?? '/bin/sh,bash --posix').split(','))('under %s', (shell) => {
+describe.each(['/bin/sh', 'bash --posix'])('under %s', (shell) => {
   function run(text: string) {
     const file = join(dir, 'script');
     writeFileSync(file, text.replace(/^\/bin\/sh|(?<=&& )\/bin\/sh/gm, shell), { mode: 0o755 });
@@ -43,6 +43,7 @@ describe.each((process.env.TEST_SHELLS ?? '/bin/sh,bash --posix').split(','))('u
     ['f() { fails 3 | cat; }; f', 3],
     ['x=$(fails 3 | cat)', 3],
     ['x=`fails 3 | cat`', 3],
+    ['x=`y=\\`fails 3 \\$a \\\\\\\\. | cat\\`; echo "$y"`', 3],
     ['for i in 1 2; do fails 3 | cat; done', 3],
     ['fails 3 <<E | cat\ntext\nE', 3],
     ['fails 3 |\n  # why\n  cat # more', 3],
@@ -81,6 +82,7 @@ describe.each((process.env.TEST_SHELLS ?? '/bin/sh,bash --posix').split(','))('u
     'true | sleep 100 & kill $!; echo on',
     'echo a | { sleep 100 >/dev/null 2>&1 & echo $! >pid; }; kill $(cat pid)',
     'x=`echo a \\\\. | cat`; echo "$x"',
+    'echo "`echo \\"a  b\\" \\\n  \\$0 \\`echo c | cat\\` | sed \'s/\\./_/\' | cat`"',
     'seq 3 >list; while read n; do endless | head -$n; done <list',
     'if { false; echo on; } | cat; then echo yes; fi; set +e; { false; echo on; } | cat',
     'echo a | cat; exit\n)) not shell',

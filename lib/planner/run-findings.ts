@@ -5,6 +5,7 @@ import { command } from '../model/shell';
 import { names } from '../model/words';
 import { missedNodes, skippedRemedy } from './outcome';
 import { joinedFinding } from './review';
+import { scriptFindings } from './script-findings';
 import type { Situation } from './situation';
 import { type Triage } from './triage';
 
@@ -38,6 +39,7 @@ export function runFindings(situation: Situation, triaged: Triage): Finding[] {
   }
   if (triaged.joined.length > 0) findings.push(joinedFinding(subject, triaged.joined));
   if (triaged.queue.length + triaged.resumed.length === 0) return findings;
+  findings.push(...scriptFindings(situation));
   if (policy.maxFailedNodes >= triaged.budget) {
     const message = `maxFailedNodes (${policy.maxFailedNodes}) must be below maxUnavailable, which comes to ${triaged.budget} here`;
     const remedy = 'lower maxFailedNodes or raise maxUnavailable, since failed nodes stay out';

@@ -32,7 +32,8 @@ export interface Call {
 /** The program that these words come down to, behind `sudo` and its like. */
 export function callIn(words: readonly string[]): Call {
   let at = 0;
-  for (let name; LAUNCHERS.has((name = baseName(words[at] ?? '')));) {
+  const nameAt = (): string => baseName(words[at] ?? '').replace(/^\$\{?sudo(:?-)?\}?$/i, 'sudo');
+  for (let name = nameAt(); LAUNCHERS.has(name); name = nameAt()) {
     let next = at + 1;
     while (/^-|^\w+=/.test(words[next] ?? '')) next += LAUNCHERS.get(name)?.test(words[next] ?? '') ? 2 : 1;
     if (WITH_OPERAND.has(name)) next++;

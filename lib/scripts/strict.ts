@@ -4,7 +4,7 @@
 import type { Pipeline } from 'unbash';
 import { quoted } from '../model/shell';
 import { callOf, isLookUp, isSearch, isTest } from './commands';
-import { linesOf, outlineOf, type Outline, type Part } from './outline';
+import { linesOf, outlineOf, type Outline, type Part, startOf } from './outline';
 import { baseName, shebangOf, withShebangFirst } from './shebang';
 
 /** Scripts whose exit code may have a step left out. */
@@ -26,7 +26,12 @@ interface Spare {
   readonly notes: number;
 }
 
+/** What is added has no quote, `$` or backslash, so it means the same within backticks. */
 type Wrap = readonly [from: number, to: number, before: string, after: string];
+
+const placedIn =
+  ({ source }: Part) =>
+  ([from, to, ...texts]: Wrap): Wrap => [source.place(from), source.place(to), ...texts];
 
 /** A script as it goes into the file that is run by its shebang, or else by `sh -e`. */
 export function runnable(script: string, question?: Question): string {
@@ -48,7 +53,7 @@ export function strict(text: string, question?: Question): string {
   const spare = spareIn(text);
   const lineOf = linesOf(text);
   const pipes = outline.parts.flatMap((part) =>
-    spare && isAwaitedPipe(part) ? pipeWraps(part, spare, lineOf(part.node.pos), question) : [],
+    spare && isAwaitedPipe(part) ? pipeWraps(part, spare, lineOf(startOf(part)), question).map(placedIn(part)) : [],
   );
   const commands = question ? commandWraps(outline) : [];
   const functions = [spare && pipes.length > 0 && pipeFunctions(spare, question), question && COMMAND_FUNCTIONS];
@@ -58,7 +63,7 @@ export function strict(text: string, question?: Question): string {
 /** Where `strict` cannot keep the rule, and why. */
 export function gapIn(text: string, { parts, unread }: Outline): Outline['unread'] {
   const pipe = spareIn(text) ? undefined : parts.find(isAwaitedPipe);
-  return unread ?? (pipe && { pos: pipe.node.pos, why: 'it leaves no two file descriptors from 3 to 9 free' });
+  return unread ?? (pipe && { pos: startOf(pipe), why: 'it leaves no two file descriptors from 3 to 9 free' });
 }
 
 function spareIn(text: string): Spare | undefined {
@@ -146,11 +151,13 @@ function commandWraps({ parts }: Outline): Wrap[] {
     'source',
     ...parts.flatMap(({ node }) => (node.type === 'Function' ? node.name.value : [])),
   ]);
-  return parts.flatMap(({ node, use, from }): Wrap[] => {
+  return parts.flatMap((part): Wrap[] => {
+    const { node, use, from } = part;
     // To dash, `[[` is a missing command.
     const runs = node.type === 'Command' ? node.name && !own.has(node.name.value) : node.type === 'TestCommand';
     const otherwise = isLookUp(callOf(node)) ? '_nm_no' : '_nm_failed';
-    return runs && use !== 'background' && use !== 'inspected' ? [[from, node.end, '{ ', ` || ${otherwise}; }`]] : [];
+    if (!runs || use === 'background' || use === 'inspected') return [];
+    return [placedIn(part)([from, node.end, '{ ', ` || ${otherwise}; }`])];
   });
 }
 

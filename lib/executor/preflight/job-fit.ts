@@ -1,5 +1,6 @@
 // Whether the maintenance job can run on each node.
 import { chunk, uniq } from 'es-toolkit';
+import { z } from 'zod';
 import { ApiError } from '../../clients/http';
 import type { GroupDocument, JobDocument } from '../../clients/job-document';
 import type { Nomad } from '../../clients/nomad';
@@ -8,11 +9,12 @@ import { badInput, type Finding, Problem } from '../../model/finding';
 import { STAGES } from '../../model/node-record';
 import { clip } from '../../model/words';
 import { hasAheadScripts } from '../../planner/ahead';
+import { type HostTask, taskFindings } from '../../planner/script-findings';
 import type { Situation } from '../../planner/situation';
 import { cannotPark, unfitNodes } from '../../planner/unfit-nodes';
 import type { Kit } from '../kit';
 import type { NodeJob } from '../node-job/node-job';
-import { constraintsWithoutPin, needsOf } from '../node-job/parked-job';
+import { constraintsWithoutPin, isWrapped, needsOf } from '../node-job/parked-job';
 import { submit } from '../node-job/parking';
 
 interface Uses extends Kit {
@@ -46,16 +48,26 @@ export async function jobFindings(
       nodes,
       needsOf(document, hasAheadScripts(job.manifest) ? [job.manifest.job.driver] : []),
     );
-    if (unfit.length > 0 || !mayAsk || job.manifest.job.jobspec === undefined) return unfit;
-    return await unsuitedNodes(
-      nomad,
-      document,
-      nodes.filter((node) => node.eligible),
-    );
+    const found = [...unfit, ...hostTasksOf(document).flatMap((task) => taskFindings(situation, task))];
+    if (unfit.length > 0 || !mayAsk || job.manifest.job.jobspec === undefined) return found;
+    const open = nodes.filter((node) => node.eligible);
+    return [...found, ...(await unsuitedNodes(nomad, document, open))];
   } catch (error) {
     if (error instanceof Problem && !(error instanceof ApiError)) return error.findings;
     throw error;
   }
+}
+
+const commandLine = z.object({ command: z.string(), args: z.array(z.coerce.string()).nullish() });
+
+/** The tasks of a user's jobspec that can reach the node. */
+function hostTasksOf({ TaskGroups }: JobDocument): HostTask[] {
+  const tasks = TaskGroups.filter(({ Name }) => !isWrapped(Name)).flatMap(({ Tasks }) => Tasks);
+  return tasks.flatMap(({ Name: name, Driver, Config, Templates }) => {
+    const { data } = commandLine.safeParse(Config);
+    const files = (Templates ?? []).map((each) => ({ path: String(each.DestPath), text: each.EmbeddedTmpl ?? '' }));
+    return data && Driver === 'raw_exec' ? { name, words: [data.command, ...(data.args ?? [])], files } : [];
+  });
 }
 
 /** Gives `false` if the token may not ask. */
