@@ -2,6 +2,9 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { waitFor } from '../../dev/cluster/wait';
 import { PROJECT_ROOT } from '../../dev/toolchain';
+import { Consul } from '../../lib/clients/consul';
+import { UndiciTransport } from '../../lib/clients/undici-transport';
+import { systemClock } from '../../lib/model/clock';
 import { releasedFile } from '../support/earlier-releases';
 import { eventually, useCluster } from '../support/real';
 import {
@@ -182,6 +185,23 @@ test('a token with plan-job gets dry runs, and can still change nothing', async 
   await apply(cluster, manifest, 2, { env });
 });
 
+test.each(['consul-read', 'consul-apply'])("%s may ask autopilot about Consul's servers", async (name) => {
+  const { env } = real.cluster;
+  const [ca, cert, key] = [env.CONSUL_CACERT, env.CONSUL_CLIENT_CERT, env.CONSUL_CLIENT_KEY].map((file) =>
+    readFileSync(file!, 'utf8'),
+  );
+  const transport = new UndiciTransport({ ca: [ca!], cert, key });
+  const autopilotWith = async (policy: string) => {
+    const token = await real.cluster.createConsulToken(policy);
+    return (await new Consul({ address: env.CONSUL_HTTP_ADDR!, token, transport }, systemClock).raft.read()).autopilot;
+  };
+
+  const [before, now] = [await autopilotWith(released(name)), await autopilotWith(shipped(name))];
+  await transport.close();
+
+  expect([before, now?.size]).toEqual([undefined, 1]);
+});
+
 test('a token file is read again when its token is refused', async () => {
   const { cluster, work } = real;
   const [file, go] = [join(work.dir, 'token'), join(work.dir, 'go')];
@@ -231,8 +251,8 @@ test('the shipped policies add only optional reads, and what data and sets need,
     'nomad-apply': [operator, ...controller, ...sets, ...disks, 'host_volume "*" { policy = "write" } '],
     'nomad-plan': [...controller, ...sets],
     'nomad-drain-self': sets,
-    'consul-read': [],
-    'consul-apply': [],
+    'consul-read': ['operator = "read" '],
+    'consul-apply': ['operator = "read" '],
   };
   for (const [name, added] of Object.entries(additions)) {
     for (const rule of added) expect(rules(shipped(name))).toContain(rule);
