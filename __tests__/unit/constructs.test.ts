@@ -48,6 +48,7 @@ describe('bad props', () => {
   const policy = (props: object) => new DrainPolicy(stack, 'gentle', props);
 
   test.each<[() => unknown, RegExp]>([
+    [() => drain({ policy: policy({ window: { start: '1:00', end: '2:00', timeZone: 'BST' } }) }), /Europe\/London/],
     [() => new NodeGroup(stack, 'none', {}), /prod\/none: selects nothing: give all: true/],
     [() => new NodeGroup(stack, 'none', loose(undefined)), /prod\/none: selects nothing/],
     [() => group({ datacenter: ['dc1'] }), /prod\/workers: datacenter is not a known.*did you mean datacenters/s],

@@ -1,6 +1,7 @@
 // The risks that a run refuses until somebody accepts them.
 import { z } from 'zod';
 import type { FindingCode } from '../model/finding-codes';
+import { didYouMean } from './validate';
 import { glob } from './values';
 
 const JOB_RISKS = ['disk-left-behind', 'consul-unseen'] as const satisfies readonly FindingCode[];
@@ -17,13 +18,21 @@ export function readAcceptance(entry: string): { readonly code: string; readonly
   return colon < 0 ? { code: entry, jobs: '*' } : { code: entry.slice(0, colon), jobs: entry.slice(colon + 1) };
 }
 
+const RULE = `must be CODE or CODE:JOB-PATTERN, where CODE is ${anyOf(JOB_RISKS)}; or, with no pattern, ${anyOf(SCRIPT_RISKS)}`;
+
+function complaintOf(entry: string): string {
+  const { code } = readAcceptance(entry);
+  const meant = didYouMean(code, [...JOB_RISKS, ...SCRIPT_RISKS]);
+  return meant && meant !== code ? `${RULE}; did you mean ${meant}?` : RULE;
+}
+
 const acceptance = glob.refine(
   (entry) => {
     const { code, jobs } = readAcceptance(entry);
     if (SCRIPT_RISKS.some((each) => each === code)) return jobs === '*';
     return JOB_RISKS.some((each) => each === code) && /^\S/.test(jobs);
   },
-  `must be CODE or CODE:JOB-PATTERN, where CODE is ${anyOf(JOB_RISKS)}; or, with no pattern, ${anyOf(SCRIPT_RISKS)}`,
+  { error: ({ input }) => complaintOf(String(input)) },
 );
 
 export const acceptSchema = z.array(acceptance).readonly().optional();

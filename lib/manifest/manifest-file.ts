@@ -37,11 +37,12 @@ function parseData(source: string, file: string): unknown {
   });
   const [document, second] = composer.compose(tokensOf(source, file, lines), true, source.length);
   if (second) throw badFile(file, 'holds several YAML documents', 'keep one manifest in a file, and no --- after it');
-  const invalid = (why: string): Problem => badFile(file, `is not valid JSON or YAML: ${why}`, 'mend that place');
+  const invalid = (why: string, remedy = 'mend that place'): Problem =>
+    badFile(file, `is not valid JSON or YAML: ${why}`, remedy);
   const fault = document?.errors[0] ?? document?.warnings[0];
   const invalidAt = (offset: number, why: string): Problem => {
     const { line, col } = lines.linePos(offset);
-    return invalid(`${clip(why, 200)} at line ${line}, column ${col}`);
+    return invalid(`${clip(why, 200)} at line ${line}, column ${col}`, remedyFor(source.split('\n')[line - 1]));
   };
   if (fault) throw invalidAt(fault.pos[0], withoutQuote(fault.message));
   if (expandedSize(document?.contents, invalidAt) > MOST_EXPANDED) {
@@ -56,6 +57,12 @@ function parseData(source: string, file: string): unknown {
 
 /** The parser quotes what it could not read, which may be a password that starts with `!` or `*`. */
 const withoutQuote = (message: string): string => message.replace(/: .*/s, '');
+
+/** For the causes that the parser's own words hide. */
+function remedyFor(line = ''): string | undefined {
+  if (/[^\S \t]/.test(line)) return 'that line has a no-break space or the like, as copied text may; type a plain one';
+  return /^\s*\/[/*]/.test(line) ? 'a comment starts with #' : undefined;
+}
 
 /** About how many characters it has with its aliases written out. It also rejects keys that would be lost. */
 function expandedSize(root: unknown, invalidAt: (offset: number, why: string) => Problem): number {

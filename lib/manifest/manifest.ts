@@ -19,7 +19,10 @@ export const MANIFEST_VERSION = 1;
 export const hooksSchema = z.strictObject({ beforeDrain: text.optional(), afterReturn: text.optional() });
 
 const common = {
-  version: z.literal(MANIFEST_VERSION, `must be ${MANIFEST_VERSION}; a later format needs a later release`),
+  version: z.literal(MANIFEST_VERSION, {
+    error: ({ input }) =>
+      `must be ${MANIFEST_VERSION}${typeof input === 'number' ? '; a later format needs a later release' : ', without quotes'}`,
+  }),
   name: runName,
   nodes: nodeGroupSchema,
   policy: policySchema.prefault({}),

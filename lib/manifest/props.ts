@@ -86,7 +86,7 @@ export interface MaintenanceWindow {
   readonly end: string;
   /**
    * The IANA time zone of `start` and `end`, such as `Europe/Berlin`.
-   * @default 'UTC'
+   * @default - that of the other windows, or else of the schedule, or else 'UTC'
    */
   readonly timeZone?: string;
 }
@@ -99,7 +99,7 @@ export interface Blackout {
   readonly to: string;
   /**
    * The IANA time zone of `from` and `to`, such as `Europe/Berlin`.
-   * @default 'UTC'
+   * @default - that of the windows, or else of the schedule, or else 'UTC'
    */
   readonly timeZone?: string;
 }
@@ -545,7 +545,7 @@ export interface ScheduleProps {
   readonly cron: string;
   /**
    * The IANA time zone of that expression, such as `Europe/Berlin`.
-   * @default 'UTC'
+   * @default - that of the policy's windows, or else 'UTC'
    */
   readonly timeZone?: string;
 }
