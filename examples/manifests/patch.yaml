@@ -15,7 +15,7 @@ policy:
 job:
   script: |
     export DEBIAN_FRONTEND=noninteractive
-    apt-get update
+    apt-get update -o APT::Update::Error-Mode=any
     DEBIAN_FRONTEND=noninteractive apt-get -y -o Dpkg::Options::=--force-confold upgrade
   reboot:
     when: test -f /var/run/reboot-required

@@ -19,7 +19,7 @@ const careful = new DrainPolicy(stack, 'careful', {
 const upgrade = new MaintenanceJob(stack, 'upgrade', {
   // The task outlives the agent if its unit has KillMode=process, as the one in the Nomad package does.
   script: `
-    apt-get update
+    apt-get update -o APT::Update::Error-Mode=any
     apt-get -y -o Dpkg::Options::=--force-confold install "nomad=$VERSION-*"
     systemctl restart nomad
   `,

@@ -28,7 +28,7 @@ const patch = new MaintenanceJob(stack, 'patch', {
   `,
   // Runs while the node still serves. A held lock or a broken mirror fails it here, with nothing evicted.
   prepare: `
-    apt-get update
+    apt-get update -o APT::Update::Error-Mode=any
     apt-get check
     apt-get -y --download-only -o Dpkg::Options::=--force-confold --with-new-pkgs upgrade
   `,

@@ -11,7 +11,7 @@ new Maintenance(stack, 'weekly', {
   policy: new DrainPolicy(stack, 'gentle', { maxUnavailable: '25%' }),
   job: new MaintenanceJob(stack, 'patch', {
     script: `
-      apt-get update
+      apt-get update -o APT::Update::Error-Mode=any
       apt-get -y -o Dpkg::Options::=--force-confold upgrade
     `,
     env: { DEBIAN_FRONTEND: 'noninteractive', NEEDRESTART_SUSPEND: '1' },

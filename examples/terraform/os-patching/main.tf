@@ -20,7 +20,7 @@ module "monthly" {
 
   job = {
     script = <<-EOT
-      apt-get update
+      apt-get update -o APT::Update::Error-Mode=any
       apt-get -y -o DPkg::Lock::Timeout=300 -o Dpkg::Options::=--force-confold --with-new-pkgs upgrade
     EOT
     # needrestart would otherwise restart services, Nomad among them, in the middle of the script.
