@@ -59,7 +59,7 @@ export async function unseenFindings(
     if (!first) return [];
     const jobs = uniq(same.map(({ job }) => job));
     const finding = {
-      code: RISK,
+      code: 'consul-unseen',
       subject: terms.name,
       message: `the Consul checks of ${some(jobs, MOST_NAMED)} cannot be read, so a copy that fails them may count as healthy`,
       details: [first.why],

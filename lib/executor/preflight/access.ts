@@ -103,9 +103,16 @@ export class Access {
       }
       if (sample) needs.push([`alloc-lifecycle ${within}`, 'to move work', probes.stopsAllocationsLike(sample)]);
     }
-    for (const { job: pinned } of uniqBy(edited.filter(isPinned), (each) => each.job.key)) {
-      const registers = this.use.nomad.job(pinned).then((document) => !document || probes.registersJob(document));
-      needs.push([`submit-job and host_volume write for ${pinned.key}`, 'to pin it to its nodes', registers]);
+    const withVolumes = edited.filter(
+      (each) => isPinned(each) || each.job.groups.some((group) => group.hostVolumes?.length || group.needsOwnDryRun),
+    );
+    for (const { job: owned } of uniqBy(withVolumes, (each) => each.job.key)) {
+      const registers = this.use.nomad.job(owned).then((document) => !document || probes.registersJob(document));
+      needs.push([
+        `submit-job and host_volume write for ${owned.key}`,
+        'to pin or surge it with its volumes',
+        registers,
+      ]);
     }
     if (job?.runsOnNode) {
       const { namespace } = job;
