@@ -92,7 +92,7 @@ async function command(server: ChildProcess, port: number, dir: string, args: st
   child.stderr.setEncoding('utf8').on('data', (chunk: string) => (stderr = (stderr + chunk).slice(-4000)));
   const [code] = (await once(child, 'close')) as [number | null];
   const seconds = (performance.now() - started) / 1000;
-  if (code !== 0) throw new Error(`${args[0]} exited with ${code}:\n${stderr}`);
+  if (code !== 0) throw new Error(`${args[0]} exited with ${code}:\n${stderr || stdout.slice(-4000)}`);
 
   const usage = JSON.parse(readFileSync(join(dir, 'usage.json'), 'utf8')) as NodeJS.ResourceUsage;
   server.send('tally');

@@ -1,7 +1,7 @@
 import { changes, type Change } from '../clients/event-stream';
 import { ApiError } from '../clients/http';
 import type { Nomad } from '../clients/nomad';
-import { allOf, Bell, childController } from '../model/async';
+import { Bell, childController } from '../model/async';
 import type { Batching } from '../model/batching';
 import type { Clock } from '../model/clock';
 import { messageOf } from '../model/words';
@@ -28,6 +28,7 @@ const STREAM_OPENS_WITHIN_MS = 2000;
 const STREAM_QUIET_MS = 200;
 const LARGE_WAVE_WAITS_MS = 1000;
 const AUDIT_EVERY_MS = 5000;
+const AUDITS_PER_LOOK_AT_NAMESPACES = 3;
 /** Far longer than any answer can be on its way. */
 const FORGET_EVERY_MS = 10 * 60_000;
 const REFUSED_STREAM_RETRY_MS = 60_000;
@@ -177,8 +178,13 @@ export class Follower {
       await this.bell.wait(this.current ? AUDIT_EVERY_MS : listsEveryMs);
       if (signal.aborted) return;
       // The run's own requests report a lasting failure.
-      await (this.current ? allOf(followed.audit(turn), this.coversNamespaces()) : this.reload()).catch(this.noteBreak);
+      await (this.current ? this.audit(turn) : this.reload()).catch(this.noteBreak);
     }
+  }
+
+  private async audit(turn: number): Promise<void> {
+    await this.use.followed.audit(turn);
+    if (turn % AUDITS_PER_LOOK_AT_NAMESPACES === 0) await this.coversNamespaces();
   }
 
   private async reload(): Promise<void> {
