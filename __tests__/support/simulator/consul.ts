@@ -1,7 +1,7 @@
 // Consul: one agent on each node, and a catalog that follows them after a moment.
 import type { ApiRequest, Route } from './api';
 import { compileFilter } from './filter';
-import { isPassing } from './hosts/health';
+import { seemsPassing } from './hosts/health';
 import { checksOf } from './spec';
 import { type Actor, isAlive, Node } from './state';
 import type { World } from './world';
@@ -36,7 +36,7 @@ export function consulRoutes(world: World): Route[] {
         if (!isAlive(alloc) || alloc.desired === 'stop') continue;
         for (const { name, service } of checksOf(alloc.group).filter((check) => check.provider === 'consul')) {
           const ServiceID = `_nomad-task-${alloc.id}-group-${alloc.group.Name}-${service}-http`;
-          const Status = isPassing(alloc) ? 'passing' : 'critical';
+          const Status = seemsPassing(world, alloc) ? 'passing' : 'critical';
           all.push({ Node: node.name, Notes: '', Status, CheckID: `_nomad-check-${alloc.id}`, Name: name, ServiceID });
         }
       }

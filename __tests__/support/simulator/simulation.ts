@@ -178,6 +178,7 @@ export class Simulation {
     this.checkers.once.ask(name, nodes ?? this.checkers.once.troubled(name));
     this.checkers.local.ask(nodes);
     this.checkers.data.giveUp(nodes);
+    this.checkers.harm.retry(name, nodes);
     return this.finish(this.start(name, (services) => retry(services, name, nodes)));
   }
 
@@ -186,6 +187,7 @@ export class Simulation {
     this.checkers.local.ask(options.nodes);
     this.checkers.data.giveUp(options.nodes);
     this.checkers.noWorse.release(name, options.nodes);
+    this.checkers.harm.release(name, options.nodes, options.done ?? false);
     return this.finish(this.start(name, (services) => release(services, name, options)));
   }
 

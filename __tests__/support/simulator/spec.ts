@@ -9,7 +9,7 @@ export interface Constraint {
 interface Service {
   Name?: string;
   Provider?: string;
-  Checks?: { Name?: string }[] | null;
+  Checks?: { Name?: string; Interval?: number }[] | null;
 }
 
 export interface TaskSpec {
@@ -168,6 +168,7 @@ export const checksOf = remembered((group: GroupSpec) =>
     .flatMap((service) =>
       (service.Checks ?? []).map((check) => ({
         name: check.Name ?? 'check',
+        intervalMs: millis(check.Interval),
         service: service.Name ?? group.Name,
         provider: service.Provider === 'nomad' ? 'nomad' : 'consul',
       })),

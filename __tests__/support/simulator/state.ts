@@ -138,6 +138,8 @@ export interface Local {
   sick: boolean;
   /** When it last stopped serving without being told to. */
   brokeAt?: number;
+  /** A script has made it sick, which its checks show only from then on. */
+  showsAt?: number;
   /** The health watch, which starts afresh with each deployment. */
   watch?: { readonly deployment?: Deployment; verdict?: boolean; passingSince?: number };
 }
@@ -148,7 +150,7 @@ export interface Task {
   failed: boolean;
   restarts: number;
   startedAt?: number;
-  readonly events: { Type: string; DisplayMessage: string; ExitCode: number }[];
+  readonly events: { Type: string; DisplayMessage: string; ExitCode: number; Time: number }[];
   /** Present while its process is alive. */
   process?: Process;
   /** The exit code of a process whose end the agent has not yet collected. */
@@ -268,6 +270,8 @@ export type Fact =
   | { type: 'variable'; path: string; items?: Record<string, string>; by: Actor }
   /** A process is cut off from the truth for a while, by a failed request, a freeze or its death. */
   | { type: 'trouble'; by: Actor; forMs: number }
+  /** A script has broken a copy that serves beside it. */
+  | { type: 'broken'; alloc: Alloc }
   | { type: 'loss'; node: Node; of: 'power' | 'agent' | 'docker' }
   | { type: 'deployment-failed'; deployment: Deployment }
   /** An agent has waited for its own drain from `since` until its deadline. */

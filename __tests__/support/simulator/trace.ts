@@ -47,6 +47,7 @@ export function describeFact(fact: Fact): string | undefined {
     case 'shutdown-stalled':
       return `the agent of ${fact.node.name} gives up waiting for its drain`;
     case 'trouble':
+    case 'broken':
     case 'loss':
       return undefined;
   }

@@ -96,7 +96,7 @@ function running(world: World, alloc: Alloc): Alloc {
   isCleared(world, alloc);
   for (const task of local.tasks) {
     Object.assign(task, { state: 'running', rendered: true, startedAt: world.time.now, process: {} });
-    addEvent(task, 'Started', 'Task started by client');
+    addEvent(world, task, 'Started', 'Task started by client');
     if (spec.Type === 'batch') launch(world, alloc, task);
   }
   local.ready = true;

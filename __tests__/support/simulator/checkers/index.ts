@@ -9,6 +9,7 @@ import { DataChecker } from './data';
 import { ExecChecker } from './exec';
 import { checkFloor } from './floor';
 import { GatesChecker } from './gates';
+import { HarmChecker } from './harm';
 import { InVainChecker } from './in-vain';
 import { LocalChecker } from './local';
 import { NoWorseChecker } from './no-worse';
@@ -24,7 +25,7 @@ interface Output {
   readonly type: string;
   readonly step?: string;
   readonly nodes?: readonly { readonly id: string; readonly name: string }[];
-  readonly node?: { readonly id: string; readonly result?: string };
+  readonly node?: { readonly id: string; readonly name: string; readonly result?: string };
   readonly subject?: string;
   readonly reason?: string;
   readonly plan?: ShownPlan;
@@ -45,6 +46,7 @@ export class Checkers implements Watch {
   readonly respect = new RespectChecker(this);
   readonly budget: BudgetChecker;
   readonly noWorse: NoWorseChecker;
+  readonly harm = new HarmChecker(this);
   readonly bound = new BoundChecker(this);
   readonly inVain: InVainChecker;
   readonly gates: GatesChecker;
@@ -77,6 +79,7 @@ export class Checkers implements Watch {
       this.respect.observe,
       this.exec.observe,
       this.noWorse.observe,
+      this.harm.observe,
       this.bound.observe,
       this.inVain.observe,
       checkQuorum(this, world),
@@ -122,13 +125,16 @@ export class Checkers implements Watch {
     if (event.nodes && event.type !== 'step') {
       this.gates.noteStart(by, event.nodes);
       this.budget.noteStart(by, event.nodes);
+      this.harm.noteStart(by, event.nodes);
     }
+    if (event.node?.result) this.harm.noteResult(by, event.node);
     if (event.node?.result === 'done') this.budget.noteDone(by, event.node.id);
     if (event.node?.result === 'drained') this.tasks.noteDrained(by, event.node.id);
     if (event.type === 'rebalance') this.budget.rebalancing.add(by);
     if (event.finding?.code === 'gap') this.bound.noteGapWarning(by, event.finding.subject);
     if (event.plan) this.bound.notePlan(by, event.plan);
     if (event.report?.outcome === 'done') this.noWorse.judge(by);
+    if (event.report?.outcome === 'done') this.harm.judge(by);
     if (event.report?.outcome === 'done') this.data.judge(by, event.report);
     for (const { code, subject } of event.report?.findings ?? [])
       if (code === 'deadline') this.inVain.judge(by, subject);

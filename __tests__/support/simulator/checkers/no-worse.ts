@@ -24,6 +24,8 @@ export class NoWorseChecker {
   private readonly before = new Map<string, Map<Node, Before>>();
   /** When each node last lost something, and whether a task of ours was to blame at once. */
   private readonly lost = new Map<Node, Map<unknown, number>>();
+  /** When a patch first made each system job crash there. */
+  private readonly crashedAt = new Map<Node, Map<Job, number>>();
   private readonly patchedAt = new Map<Node, number>();
   private readonly takenByOthers = new Set<Node>();
   private readonly failedAt = new Map<Deployment, number>();
@@ -46,7 +48,7 @@ export class NoWorseChecker {
       this.remember(fact.act.node, this.watch.orderOf(fact.act.by));
     else if (fact.type === 'act-end' || (fact.type === 'local-end' && fact.act.stage === 'job'))
       this.patchedAt.set(fact.act.node, this.watch.now());
-    else if (fact.type === 'workload-end') this.noteLoss(fact.alloc.node, fact.alloc.job);
+    else if (fact.type === 'workload-end') this.noteEnd(fact.alloc);
     else if (fact.type === 'serving' && !isPassing(fact.alloc)) this.noteLoss(fact.alloc.node, fact.alloc.job);
     else if (fact.type === 'loss') this.noteLoss(fact.node, fact.of);
     else if (fact.type === 'drain' && fact.on && fact.by.name === 'operator') this.takenByOthers.add(fact.node);
@@ -83,8 +85,19 @@ export class NoWorseChecker {
       // The patch harms only a copy that starts after it.
       if (since(job) >= before.at && lasts + REPORT_MS < millis(spec.TaskGroups[0]?.Update?.MinHealthyTime))
         return `cannot keep ${job.key} running`;
+      const crashedAt = this.crashedAt.get(node)?.get(job) ?? Infinity;
+      if (lasts < Infinity && crashedAt >= before.at && crashedAt < known - REPORT_MS)
+        return `has been seen to make ${job.key} crash`;
     }
     return undefined;
+  }
+
+  private noteEnd({ node, job, local }: Alloc): void {
+    this.noteLoss(node, job);
+    const ranMs = this.watch.now() - (local.tasks[0]?.startedAt ?? 0);
+    if (Math.abs(ranMs - (node.host.systemJobsLastMs ?? Infinity)) > 1) return;
+    const known = this.crashedAt.get(node) ?? new Map<Job, number>();
+    if (!known.has(job)) this.crashedAt.set(node, known.set(job, this.watch.now()));
   }
 
   private noteLoss(node: Node, what: unknown): void {
@@ -123,6 +136,7 @@ export class NoWorseChecker {
     const steady = (alloc: Alloc): boolean =>
       alloc.spec.Type === 'system' &&
       alloc.status === 'running' &&
+      !this.crashedAt.get(node)?.has(alloc.job) &&
       isPassing(alloc) &&
       alloc.spec === alloc.job.versions[0];
     const systemJobs = new Map([...node.host.runs].filter(steady).map(({ job, spec }) => [job, spec]));

@@ -9,6 +9,10 @@ export function isPassing({ local, group }: Alloc): boolean {
   return running && (checksOf(group).length === 0 || (local.ready && !local.sick));
 }
 
+/** What its checks last found. */
+export const seemsPassing = (world: World, alloc: Alloc): boolean =>
+  isPassing(alloc) || (alloc.local.ready && world.time.now < (alloc.local.showsAt ?? 0));
+
 /** Gives a service allocation its verdict, once for each deployment. After that nothing changes it. */
 export function watchHealth(world: World, alloc: Alloc): void {
   const { local, group, deployment } = alloc;

@@ -26,7 +26,7 @@ export function startAgent(world: World, node: Node): void {
     // Each task must pass its templates again before the agent watches it or starts it.
     Object.assign(task, { rendered: false, blockedOn: undefined });
     if (task.state !== 'running' || task.process || task.exit !== undefined) continue;
-    addEvent(task, 'Failed Restoring Task', 'failed to restore task; will not run until server is contacted');
+    addEvent(world, task, 'Failed Restoring Task', 'failed to restore task; will not run until server is contacted');
     task.state = 'pending';
   }
   heartbeat(world, node);

@@ -22,8 +22,9 @@ export function newLocal(group: GroupSpec): Local {
   return { tasks, phase: 'waiting', files: new Map(), ready: false, sick: false };
 }
 
-export function addEvent(task: Task, Type: string, DisplayMessage = '', ExitCode = 0): void {
-  if (task.events.push({ Type, DisplayMessage, ExitCode }) > KEPT_EVENTS) task.events.shift();
+export function addEvent(world: World, task: Task, Type: string, DisplayMessage = '', ExitCode = 0): void {
+  if (task.events.push({ Type, DisplayMessage, ExitCode, Time: world.time.now * 1e6 }) > KEPT_EVENTS)
+    task.events.shift();
 }
 
 /** The client learns of a change after a moment. */
@@ -40,7 +41,7 @@ export function advance(world: World, alloc: Alloc): void {
   if (node.host.agent !== 'up' || local.phase === 'ended') return;
   const stopping = alloc.desired === 'stop' || Boolean(alloc.collected);
   const { tasks } = local;
-  for (const task of tasks) if (task.events.length === 0) addEvent(task, 'Received', 'Task received by client');
+  for (const task of tasks) if (task.events.length === 0) addEvent(world, task, 'Received', 'Task received by client');
 
   const cleared = local.phase === 'started' || (!stopping && isCleared(world, alloc));
   for (const task of tasks) if (task.exit !== undefined && (task.rendered || stopping)) collect(world, alloc, task);
@@ -80,7 +81,7 @@ function start(world: World, alloc: Alloc, task: Task): void {
   if (task.exit !== undefined) return void deliver(world, alloc);
   if (task.process || failsSetUp(world, alloc, task, 'start')) return;
   Object.assign(task, { state: 'running', startedAt: world.time.now });
-  addEvent(task, 'Started', 'Task started by client');
+  addEvent(world, task, 'Started', 'Task started by client');
   launch(world, alloc, task);
   if (isPlugin(alloc.group)) releaseVolumes(world, alloc);
   if (alloc.local.tasks.length > 1) deliver(world, alloc);
@@ -89,8 +90,8 @@ function start(world: World, alloc: Alloc, task: Task): void {
 function failsSetUp(world: World, alloc: Alloc, task: Task, at: 'arrival' | 'start'): boolean {
   const why = alloc.node.host.failsSetUp?.(task, at);
   if (!why) return false;
-  addEvent(task, at === 'arrival' ? 'Setup Failure' : 'Driver Failure', why);
-  addEvent(task, 'Not Restarting', 'Error was unrecoverable');
+  addEvent(world, task, at === 'arrival' ? 'Setup Failure' : 'Driver Failure', why);
+  addEvent(world, task, 'Not Restarting', 'Error was unrecoverable');
   Object.assign(task, { state: 'dead', failed: true });
   deliver(world, alloc);
   return true;
@@ -100,7 +101,7 @@ function failsSetUp(world: World, alloc: Alloc, task: Task, at: 'arrival' | 'sta
 function render(world: World, alloc: Alloc, task: Task): boolean {
   const templates = task.spec.Templates ?? [];
   if (templates.some((template) => template.SourcePath) && !alloc.local.opened) {
-    addEvent(task, 'Killing', 'Template failed: failed to read template');
+    addEvent(world, task, 'Killing', 'Template failed: failed to read template');
     Object.assign(task, { state: 'dead', failed: true });
     return false;
   }
@@ -126,7 +127,7 @@ function noteBlocked(world: World, alloc: Alloc, task: Task, key: string, path: 
   task.blockedOn = key;
   world.time.after(3000, () => {
     if (task.blockedOn !== key || isDead(task) || alloc.node.host.agent !== 'up') return;
-    addEvent(task, 'Template', `Missing: nomad.var.block(${path}@${alloc.spec.Namespace}.global)`);
+    addEvent(world, task, 'Template', `Missing: nomad.var.block(${path}@${alloc.spec.Namespace}.global)`);
     report(world, alloc);
   });
 }
@@ -134,29 +135,29 @@ function noteBlocked(world: World, alloc: Alloc, task: Task, key: string, path: 
 function collect(world: World, alloc: Alloc, task: Task): void {
   const code = task.exit!;
   task.exit = undefined;
-  addEvent(task, 'Terminated', `Exit Code: ${code}`, code);
+  addEvent(world, task, 'Terminated', `Exit Code: ${code}`, code);
   const finite = alloc.spec.Type === 'batch' || alloc.spec.Type === 'sysbatch' || hookOf(task) !== 'main';
   const { Attempts = 3, Delay = 15e9 } = task.spec.RestartPolicy ?? {};
   if (task.killing) {
-    addEvent(task, 'Killed', 'Task successfully killed');
+    addEvent(world, task, 'Killed', 'Task successfully killed');
     task.state = 'dead';
   } else if (code === 0 && finite) task.state = 'dead';
   else if (task.restarts < Attempts && (task.spec.RestartPolicy || finite)) {
-    addEvent(task, 'Restarting');
+    addEvent(world, task, 'Restarting');
     Object.assign(task, { state: 'pending', restarts: task.restarts + 1, busy: true });
     world.time.after(millis(Delay), () => {
       task.busy = false;
       advance(world, alloc);
     });
   } else {
-    addEvent(task, 'Not Restarting', 'Policy allows no restarts');
+    addEvent(world, task, 'Not Restarting', 'Policy allows no restarts');
     Object.assign(task, { state: 'dead', failed: true });
   }
 }
 
 function kill(world: World, alloc: Alloc, task: Task): void {
   if (task.killing && task.process) return;
-  addEvent(task, 'Killing', 'Sent interrupt');
+  addEvent(world, task, 'Killing', 'Sent interrupt');
   task.killing = true;
   if (task.process) terminate(world, alloc, task);
   else task.state = 'dead';

@@ -1,7 +1,7 @@
 // Nomad's HTTP API, with ACLs off.
 import { ApiAnswer, type ApiRequest, type Route, Silence } from '../api';
 import { listFolder } from '../hosts/data';
-import { isPassing } from '../hosts/health';
+import { seemsPassing } from '../hosts/health';
 import { checksOf, keyOf } from '../spec';
 import { type Alloc, type Evaluation, isAlive, type Job, type Node, Refusal } from '../state';
 import type { World } from '../world';
@@ -125,7 +125,7 @@ function allocRoutes(world: World): Route[] {
     ['GET', /^\/v1\/allocations$/, list],
     ['GET', /^\/v1\/allocation\/([^/]+)$/, (_, id) => fullAlloc(alloc(id))],
     ['WRITE', /^\/v1\/allocation\/([^/]+)\/stop$/, ({ by }, id) => queued(evict(world, [alloc(id)], by, 'stop')[0])],
-    ['GET', /^\/v1\/client\/allocation\/([^/]+)\/checks$/, (_, id) => checkResults(onClient(id))],
+    ['GET', /^\/v1\/client\/allocation\/([^/]+)\/checks$/, (_, id) => checkResults(world, onClient(id))],
     [
       'GET',
       /^\/v1\/client\/fs\/ls\/([^/]+)$/,
@@ -141,9 +141,9 @@ function allocRoutes(world: World): Route[] {
 }
 
 /** An allocation that does not run has no results at all, which is not the same as passing. */
-function checkResults(alloc: Alloc): unknown {
+function checkResults(world: World, alloc: Alloc): unknown {
   const checks = isAlive(alloc) ? checksOf(alloc.group).filter((check) => check.provider === 'nomad') : [];
-  const Status = isPassing(alloc) ? 'success' : 'failure';
+  const Status = seemsPassing(world, alloc) ? 'success' : 'failure';
   return Object.fromEntries(
     checks.map((check, i) => [`check-${i}`, { Check: check.name, Service: check.service, Status }]),
   );

@@ -86,7 +86,9 @@ export async function play(drawn: Scenario, seed: number, trace?: (line: string)
     // A pipeline tries again after a kill, until it runs out of faults or gives up.
     const spare =
       (scenario.ending === 'resume' ? 1 : 0) + (scenario.cycle.closing || scenario.stateful?.window ? 1 : 0);
-    for (let tries = scenario.executorFaults.length + spare; tries >= 0; tries--) {
+    // After a bad patch it tries twice more, which must take that patch no further.
+    const again = scenario.badPatch.length > 0 ? 2 : 0;
+    for (let tries = scenario.executorFaults.length + spare + again; tries >= 0; tries--) {
       const process = sim.startApply(manifest);
       await sim.until(() => process.over, HANG_MS);
       if (process.link.dead) reached.add('killed');
@@ -200,7 +202,7 @@ async function recover(sim: Simulation, scenario: Scenario, storm: Storm, given:
         sim.world.addNode({ name: `${name}-${retried.length}-new`, meta: { rack: 'r1' }, docker: scenario.docker });
     }
     retried.push(...failed);
-    const held = failed.filter((name) => !harmed.includes(name));
+    const held = failed.filter((name) => !shutDown.includes(name));
     if (held.length > 0 || storm.aborted || report.findings.some(isDroppedPin))
       await sim.retry(manifest.name, held.length > 0 ? held : undefined);
     report = await applyThroughPauses(sim, manifest);

@@ -232,7 +232,7 @@ export const scenarios = fc.record({
     2,
     fc.record({
       target,
-      breaks: fc.constantFrom('docker', 'system-jobs', 'power'),
+      breaks: fc.constantFrom('docker', 'system-jobs', 'system-jobs', 'power', 'services'),
       seconds: mostly(0, 1, 1, 3, 8, 20),
     }),
     7,
