@@ -19,6 +19,8 @@ export function usualLifeMs({ crashes = [] }: Allocation, date: number): number 
 export const isUsual = (crash: Crash | undefined, lifeMs: number | undefined): boolean =>
   crash !== undefined && lifeMs !== undefined && crash.lastedMs >= lifeMs / 2;
 
+export const canBeOutlived = ({ lastedMs }: Crash): boolean => lastedMs * 2 <= LONGEST_STAY_MS;
+
 /** How long a copy must stay up to show that these are over. */
 export const stayMsAfter = (crashes: readonly Crash[]): number =>
-  Math.max(0, ...crashes.map(({ lastedMs }) => Math.ceil(lastedMs * 2)).filter((ms) => ms <= LONGEST_STAY_MS));
+  Math.max(0, ...crashes.filter(canBeOutlived).map(({ lastedMs }) => Math.ceil(lastedMs * 2)));

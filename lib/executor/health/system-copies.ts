@@ -12,7 +12,7 @@ import {
   minHealthyMsOf,
   type NodeRef,
 } from '../../model/cluster';
-import { isUsual, stayMsAfter } from '../../model/crashes';
+import { canBeOutlived, isUsual, stayMsAfter } from '../../model/crashes';
 import { warning } from '../../model/finding';
 import type { NodeRecord } from '../../model/node-record';
 import { formatDuration } from '../../model/words';
@@ -97,16 +97,18 @@ export class SystemCopies {
     const crashedAt = before?.crashedAt ?? (isDone ? record.endedAt : undefined) ?? record.startedAt ?? Infinity;
     const fresh = (copy.crashes ?? []).filter(({ at }) => at > crashedAt);
     const crashes = fresh.filter((each) => !isUsual(each, lifeMs));
-    const lateCrashes = (known?.lateCrashes ?? 0) + (isDone ? crashes.length : 0);
+    // Those from before this process count as one, if the copy can still show that they are over.
+    const counted = !known && crashes.every(canBeOutlived) ? crashes.slice(-1) : crashes;
+    const lateCrashes = (known?.lateCrashes ?? 0) + (isDone ? counted.length : 0);
+    const stayMs = await this.noteCrashes(record, crashes);
     const restarts = Math.max(copy.restarts ?? 0, before?.restarts ?? 0);
     // A whole run of the usual length is all that such a copy can show.
     const asUsual = fresh.length > 0 && crashes.length === 0;
     // On a node that an earlier process saw through, it has proved itself already, unless it has restarted.
-    const trusted = !known && isDone && record.endedAt !== undefined && !record.stayMs && restarts === 0;
+    const trusted = !known && isDone && record.endedAt !== undefined && !stayMs && restarts === 0;
     const since = asUsual || trusted ? -Infinity : before?.restarts === restarts ? before.since : Infinity;
     const streak = { id: copy.id, restarts, since, crashedAt: fresh.at(-1)?.at ?? crashedAt, lateCrashes };
     this.setStreak(record, expected, streak);
-    const stayMs = await this.noteCrashes(record, crashes);
     if (lateCrashes >= MOST_LATE_CRASHES) return { lack: `${name} keeps restarting`, runs: false, failed: true };
 
     const isBetweenRuns = since === -Infinity && copy.restarting && isUsual(copy.crashes?.at(-1), lifeMs);
@@ -165,17 +167,14 @@ export class SystemCopies {
       if (streak.spent || streak.id === copyOn(view, record, job, group)?.id) return undefined;
       return (await view.refreshAllocationsOn(record.id)).find((each) => each.id === streak.id && isHarm(each));
     }
-    const { state, endedAt = Infinity } = record;
+    const isNews = ({ at }: Crash): boolean => record.state !== 'done' || at > (record.endedAt ?? Infinity);
     const past = ((await systemJobs.pastOf(job.key)).get(record.id) ?? []).filter(
       (each) => each.group === group.name && isHarm(each),
     );
-    if (state === 'done') return past.find((each) => each.crashes?.some(({ at }) => at > endedAt));
-    // A person may have mended that and asked for another try, so the next copy only has to outlive them.
-    await this.noteCrashes(
-      record,
-      past.flatMap((each) => each.crashes ?? []),
-    );
-    return undefined;
+    // A person may have mended that since, which the next copy shows by outliving them, if there is time for that.
+    await this.noteCrashes(record, past.flatMap((each) => each.crashes ?? []).filter(isNews));
+    const binds = (crash: Crash): boolean => record.state === 'done' && isNews(crash) && !canBeOutlived(crash);
+    return past.find((each) => each.crashes?.slice(-1).some(binds));
   }
 
   private async ailmentOf(copy: Allocation, group: Group): Promise<string | undefined> {

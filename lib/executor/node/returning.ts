@@ -67,9 +67,13 @@ export class ReturningHandler {
     const record = records.of(node) ?? blankRecord(node);
     const { needless } = aheadOf(this.use.terms, record) ?? {};
     if (systemJobs.expectedOn(record).length > 0 || record.servers) reporter.step('prove', [node]);
-    // Until `afterReturn` has run, the node may be missing from a load balancer.
+    // Until `afterReturn` has run, the node may be missing from a load balancer. After a crash, a start shows nothing.
     const onRunning =
-      manifest.policy.overlap && manifest.policy.drains && !record.afterReturnOwed && stays.on(node).length === 0
+      manifest.policy.overlap &&
+      manifest.policy.drains &&
+      !record.afterReturnOwed &&
+      !record.stayMs &&
+      stays.on(node).length === 0
         ? turn.freeSlot
         : undefined;
     const early =

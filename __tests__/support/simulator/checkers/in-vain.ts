@@ -42,7 +42,7 @@ export class InVainChecker {
     if (this.watch.knownUntil(by) < this.watch.now() - LONG_MS / 2) return;
     // It cannot read any check while its agent, or the servers' majority, is gone.
     if (outageOf(this.world)) return;
-    if (this.awaitsOwner(job, spec)) return;
+    if (this.awaitsOwner(job, spec) || this.awaitsReader(spec)) return;
     const why = this.whyInVain(job, spec, /group "([^"]+)"/.exec(subject)?.[1]);
     if (why) this.verdicts.set(`${by.name} ${subject}`, `${by.name} waits out its deadline for ${job.key}, ${why}`);
   }
@@ -60,6 +60,16 @@ export class InVainChecker {
       (action !== undefined && action.outcome !== 0) ||
       sets.some((set) => membersOf(this.world, spec, set).some(isShort))
     );
+  }
+
+  /** A copy whose template reads the job's address is not well. */
+  private awaitsReader({ ID }: JobSpec): boolean {
+    const reads = ({ group }: Alloc): boolean =>
+      group.Tasks.some(({ Templates }) =>
+        Templates?.some((each) => each.EmbeddedTmpl?.includes(`nomadService "${ID}"`)),
+      );
+    const copies = [...this.world.store.jobs.values()].flatMap(({ allocs }) => [...allocs]);
+    return copies.some((each) => each.desired === 'run' && reads(each) && !isPassing(each));
   }
 
   private whyInVain(job: Job, spec: JobSpec, awaited?: string): string | undefined {

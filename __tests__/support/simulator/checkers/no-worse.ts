@@ -1,4 +1,5 @@
 import { isPassing } from '../hosts/health';
+import { meets } from '../nomad/draft';
 import { millis, tasksOf, type GroupSpec, type JobSpec } from '../spec';
 import type { Actor, Alloc, Deployment, Fact, Job, Node } from '../state';
 import type { World } from '../world';
@@ -136,6 +137,7 @@ export class NoWorseChecker {
     const steady = (alloc: Alloc): boolean =>
       alloc.spec.Type === 'system' &&
       alloc.status === 'running' &&
+      (alloc.group.Constraints ?? []).every((each) => meets(each, node)) &&
       !this.crashedAt.get(node)?.has(alloc.job) &&
       isPassing(alloc) &&
       alloc.spec === alloc.job.versions[0];

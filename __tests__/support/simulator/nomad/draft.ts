@@ -54,7 +54,7 @@ export function resolve(target: string | undefined, node: Node): string | undefi
   return (fields as Record<string, string>)[name.slice('node.'.length)];
 }
 
-function meets({ LTarget, Operand = '=', RTarget }: Constraint, node: Node): boolean {
+export function meets({ LTarget, Operand = '=', RTarget }: Constraint, node: Node): boolean {
   const [left, right = ''] = [resolve(LTarget, node), resolve(RTarget, node)];
   if (Operand === '!=' || Operand === 'not') return left !== right;
   if (Operand === 'is_not_set') return left === undefined;
