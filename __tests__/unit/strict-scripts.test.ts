@@ -117,6 +117,10 @@ describe.each(['/bin/sh', 'bash --posix'])('under %s', (shell) => {
     test.each([
       ...BROKEN,
       ['true', 0],
+      ['! fails 1', 0],
+      ['! ls absent', 0],
+      ['fails 3 || true', 0],
+      ['fails 3 || false', 1],
       ["test 'a' = b", 1],
       ['false\ntrue', 1],
       ['f() { false; true; }; f', 1],
@@ -134,11 +138,15 @@ describe.each(['/bin/sh', 'bash --posix'])('under %s', (shell) => {
     ['unless', '! fails 100 | grep -q ^Inst', 1],
     ['unless', 'if fails 100 | grep -q ^Inst; then exit 1; fi', 1],
     ['unless', 'test "$(fails 100 | wc -l)" -le 1', 1],
+    ['unless', '! fails 100', 1],
+    ['unless', '! grep -q x absent', 1],
+    ['unless', 'if test -z "$(fails 100)"; then exit 0; fi; exit 3', 1],
+    ['when', 'test -n "$(fails 100)"', 2],
     ['when', 'fails 1 "Reboot is required" | grep -q required', 0],
     ['when', 'cat absent | grep -q linux', 1],
     ['when', 'fails 100 | grep -q linux', 2],
     ['when', 'fails 1 | cat', 2],
-  ])('%s: a failed writer in %j leaves no step out', (question, script, code) => {
+  ])('%s: a failure in %j leaves no step out', (question, script, code) => {
     expect(run(runnable(script, question)).status).toBe(code);
   });
 });

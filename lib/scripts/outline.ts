@@ -120,6 +120,10 @@ function usesIn({ node, use, source: { text } }: Part): (child: SyntaxNode, i: n
     case 'For':
     case 'ArithmeticFor':
       return () => 'dropped';
+    case 'Command':
+    case 'TestCommand':
+      // Only a bare assignment takes the exit code of what it substitutes.
+      return () => (node.type === 'Command' && !node.name ? inner : 'result');
     case 'Function':
       return () => 'returned';
     case 'Pipeline':

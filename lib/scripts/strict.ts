@@ -1,7 +1,7 @@
 // The one rule for every script whose shell we choose: under `sh -e`, it stops at the first command that fails, inside
 // a pipe too. `pipefail` cannot do that, since dash lacks it and it fails a writer that only lost its reader. So we add
 // plain POSIX shell around each pipe. Nothing of the script is removed, and its lines keep their numbers.
-import type { Pipeline } from 'unbash';
+import type { Pipeline, SyntaxNode } from 'unbash';
 import { quoted } from '../model/shell';
 import { callOf, isLookUp, isSearch, isTest } from './commands';
 import { linesOf, outlineOf, type Outline, type Part, startOf } from './outline';
@@ -10,7 +10,7 @@ import { baseName, shebangOf, withShebangFirst } from './shebang';
 /** Scripts whose exit code may have a step left out. */
 export type Question = 'unless' | 'when';
 
-/** The exit code that leaves the step out, and what it becomes if a writer has failed on the way. */
+/** The exit code that leaves the step out, and what it becomes if something has failed on the way. */
 const DOUBTED: Readonly<Record<Question, { answer: number; becomes: number; if: string }>> = {
   unless: { answer: 0, becomes: 1, if: 'true' },
   // As in `cat list | grep -q x` with no list, a writer's 1 may be the same no as the pipe's.
@@ -55,7 +55,7 @@ export function strict(text: string, question?: Question): string {
   const pipes = outline.parts.flatMap((part) =>
     spare && isAwaitedPipe(part) ? pipeWraps(part, spare, lineOf(startOf(part)), question).map(placedIn(part)) : [],
   );
-  const commands = question ? commandWraps(outline) : [];
+  const commands = question ? commandWraps(outline, lineOf) : [];
   const functions = [spare && pipes.length > 0 && pipeFunctions(spare, question), question && COMMAND_FUNCTIONS];
   return functions.filter(Boolean).join('') + wrapped(text, [...pipes, ...commands]);
 }
@@ -138,25 +138,38 @@ _nm_judge() (
   case $2:$last in denied:*) exit 0;; plain:0) exit $failed;; *) exit $last;; esac;
 );`);
 
-/** dash answers `command -v` with 127, which would pass for a missing command. */
+/** dash answers `command -v` with 127, which would pass for a missing command. An exit code of 1 may be a no. */
 const COMMAND_FUNCTIONS = oneLine(`
-_nm_failed() { set -- $?; case $1 in 126|127) kill -s USR1 $PPID; exit $1;; esac; return $1; };
-_nm_no() { return 1; };`);
+_nm_no() { return 1; };
+_nm_ran() { set -- $?; case $1 in 126|127) kill -s USR1 $PPID; exit $1;; esac; return $1; };
+_nm_worked() {
+  _nm_ran || set -- $? $1;
+  case $1 in 1|141) ;; *) echo "line $2: a command exited with code $1" >&2; kill -s USR2 $PPID;; esac; return $1;
+};`);
 
-/** Has each command tell `asking` if it could not run, whatever the script makes of its exit code. */
-function commandWraps({ parts }: Outline): Wrap[] {
+/**
+ * Has each command tell `asking` if it could not run, whatever the script makes of its exit code. With `lineOf`, it also
+ * tells of an error that the script does not ask about, which `!` or `test -z "$(…)"` would turn into an answer.
+ */
+function commandWraps({ parts }: Outline, lineOf?: (pos: number) => number): Wrap[] {
+  const nodes = parts.map(({ node }) => node);
   // To the left of `||`, `sh -e` would not stop these. Their commands are wrapped where they stand.
-  const own = new Set([
-    '.',
-    'source',
-    ...parts.flatMap(({ node }) => (node.type === 'Function' ? node.name.value : [])),
-  ]);
+  const own = new Set(['.', 'source', ...nodes.flatMap((node) => (node.type === 'Function' ? node.name.value : []))]);
+  const writers = new Set<SyntaxNode>(
+    nodes.flatMap((node) => (node.type === 'Pipeline' ? node.commands.slice(0, -1) : [])),
+  );
   return parts.flatMap((part): Wrap[] => {
     const { node, use, from } = part;
     // To dash, `[[` is a missing command.
     const runs = node.type === 'Command' ? node.name && !own.has(node.name.value) : node.type === 'TestCommand';
-    const otherwise = isLookUp(callOf(node)) ? '_nm_no' : '_nm_failed';
     if (!runs || use === 'background' || use === 'inspected') return [];
+    const call = callOf(node);
+    const mustWork = (use === 'result' || use === 'dropped') && !writers.has(node) && (isSearch(call) || !isTest(node));
+    const otherwise = isLookUp(call)
+      ? '_nm_no'
+      : lineOf && mustWork
+        ? `_nm_worked ${lineOf(startOf(part))}`
+        : '_nm_ran';
     return [placedIn(part)([from, node.end, '{ ', ` || ${otherwise}; }`])];
   });
 }
