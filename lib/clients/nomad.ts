@@ -258,8 +258,12 @@ export class Nomad {
     return this.http.json({ method: 'POST', path: '/v1/jobs/parse', query: { namespace }, body }, jobDocument);
   }
 
-  dryRun(Job: JobDocument): Promise<DryRun> {
-    return this.http.json({ ...onJob(refOf(Job), '/plan'), method: 'POST', body: { Job, Diff: false } }, dryRunReply);
+  async dryRun(Job: JobDocument): Promise<DryRun> {
+    const call = { ...onJob(refOf(Job), '/plan'), method: 'POST', body: { Job, Diff: false } } as const;
+    const reply = await this.http.json(call, dryRunReply);
+    // Nomad 1.6 counts the ended copies of a group that the job no longer has as stops.
+    const updates = Object.entries(reply.updates).filter(([name]) => Job.TaskGroups.some(({ Name }) => Name === name));
+    return { ...reply, updates: Object.fromEntries(updates) };
   }
 
   /** It needs only `read-job`, unlike a dry run. Gives nothing where Nomad will not say. */

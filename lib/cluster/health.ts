@@ -52,7 +52,7 @@ export class Health {
   /** Since when each copy without a good verdict has been seen to run well. */
   private readonly steady = new Map<string, { readonly since: number; readonly restarts: number }>();
   /** The copies that were seen to start, until their first good verdict. An update in place brings later ones. */
-  private readonly starting = new Set<string>();
+  private readonly starting = new Map<string, 'pending' | 'running'>();
   /** Those whose verdict was hasty, until they have also met the terms of `migrate`, and each check has run. */
   private readonly onProbation = new Set<string>();
   /** The restarts of each copy whose good verdict an update in place has wiped, for as long as it stays well. */
@@ -133,7 +133,8 @@ export class Health {
 
   private hear(copy: Allocation, before: Allocation | undefined): void {
     const { id, job, startedHealthy, inDeployment, restarts = 0 } = copy;
-    if (!before && !startedHealthy && (inDeployment || copy.clientStatus === 'pending')) this.starting.add(id);
+    if (!before && !startedHealthy && (inDeployment || copy.clientStatus === 'pending'))
+      this.starting.set(id, copy.clientStatus === 'pending' ? 'pending' : 'running');
     if (this.onProbation.has(id)) return;
     if (before?.startedHealthy && startedHealthy === undefined && runsSteadily(before))
       this.served.set(id, before.restarts ?? 0);
@@ -167,7 +168,7 @@ export class Health {
       return { allocation, state: doubt?.state ?? 'healthy', why: doubt?.why };
     }
     const why = startedHealthy === false ? 'was found unhealthy' : 'is not yet healthy';
-    const unjudged = startedHealthy === undefined && group.undeployed === true && !this.starting.has(id);
+    const unjudged = startedHealthy === undefined && group.undeployed === true && this.starting.get(id) !== 'pending';
     if (unseen && !startedHealthy && !(unjudged && isService(allocation)))
       return { allocation, state: 'unproven', why: `${why}, and its Consul checks cannot be read` };
     const known = this.steady.get(id);
