@@ -10,6 +10,7 @@ import {
   MINUTE,
   outcome,
   record,
+  refusals,
   SECOND,
   simulation,
   untilActs,
@@ -17,10 +18,10 @@ import {
 } from '../support/simulator/cases';
 import { setMaintenance } from '../support/simulator/consul';
 import { powerOff, powerOn } from '../support/simulator/hosts/machine';
-import { setEligible } from '../support/simulator/nomad/nodes';
+import { setDrain, setEligible } from '../support/simulator/nomad/nodes';
 import type { Simulation } from '../support/simulator/simulation';
 import { OPERATOR } from '../support/simulator/state';
-import { service } from '../support/simulator/workloads';
+import { batch, service } from '../support/simulator/workloads';
 
 async function operatorSets(sim: Simulation, reason: string | undefined, ...names: string[]) {
   for (const name of names) setMaintenance(sim.world, sim.world.node(name), reason, OPERATOR);
@@ -104,6 +105,26 @@ describe('consul-sync', () => {
     await operatorSets(sim, undefined, 'A');
     expect(await sync(sim, 'meta')).toBe('done');
     expect(sim.world.node('A').meta).toEqual({});
+  });
+
+  test('drain is no success while its node has failed, and drains one again that was opened', async () => {
+    const sim = simulation({ consul: true });
+    sim.deploy(batch('report', { seconds: 600 }), ['A']);
+    await operatorSets(sim, 'disk swap', 'A');
+    const first = start(sim, 'drain');
+    await untilStep(sim, first, 'empty');
+    powerOff(sim.world, sim.world.node('A'));
+    expect(refusals(await sim.finish(first))).toEqual(['node-failed']);
+    powerOn(sim.world, sim.world.node('A'));
+    await sim.pass(5 * MINUTE);
+    await operatorSets(sim, 'disk swap', 'A');
+
+    expect(refusals(await sim.finish(start(sim, 'drain')))).toEqual(['node-failed']);
+    await sim.retry('consul-sync');
+    expect(await sync(sim, 'drain')).toBe('done');
+
+    setDrain(sim.world, sim.world.node('A'), { MarkEligible: true }, OPERATOR);
+    expect([await sync(sim, 'drain'), closedNodes(sim)]).toEqual(['done', ['A']]);
   });
 
   test('meta names each node whose agent fails in the same way', async () => {

@@ -1,4 +1,5 @@
 // Exit 0 needs evidence for every selected node. The checker of that must catch the release that lacked the rule.
+import { findLiving } from '../../lib/executor/operations/find-nodes';
 import { plan } from '../../lib/executor/operations/plan';
 import { isDone } from '../../lib/executor/operations/status';
 import { parseManifest } from '../../lib/manifest/manifest';
@@ -175,6 +176,17 @@ test("Terraform's last hook does not take a plan with nothing to do for a run th
   open(sim, 'A');
   await sim.apply(maintenance('A'));
   expect(await ask()).toBe(true);
+});
+
+test('the old ID of a machine is not passed over in silence, if its new one is not selected', async () => {
+  const sim = simulation();
+  const nodes = { ids: [sim.world.node('A').id] };
+  await down(sim, 'A');
+  sim.world.addNode({ name: 'A' });
+
+  expect(ending(await sim.apply(maintenance('', {}, { nodes })))).toBe('halted skipped');
+  // `exec` would otherwise succeed on no node at all.
+  expect(await sim.finish(sim.start('exec', (services) => findLiving(services, nodes)))).toHaveLength(1);
 });
 
 describe('the controller', () => {
