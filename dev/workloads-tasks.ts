@@ -82,6 +82,7 @@ export function maintenanceScript(log: string, options: ScriptOptions): string {
   const { seconds = 0, exitCode = 0, failOn, waitForFile, body = '' } = options;
   const failing = failOn ? failOn.map(shellQuote).join('|') || "''" : '*';
   return `#!/bin/sh
+set -e
 ${recorder(shellQuote(log), '"$NOMAD_JOB_ID"', '"$MAINTENANCE_NODE_NAME"')}
 record script-start "$MAINTENANCE_REVISION"
 # A task that was killed records no stop, so look for the processes too.
