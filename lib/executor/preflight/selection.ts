@@ -9,6 +9,7 @@ import type { NodeSelector } from '../../manifest/props';
 import { isReady, type Node } from '../../model/cluster';
 import { naturalOrder } from '../../model/collections';
 import { badInput, Problem } from '../../model/finding';
+import { isLiteral } from '../../model/globs';
 import { count, formatDuration, names, some } from '../../model/words';
 import { matchesGlob } from '../../planner/globs';
 import type { Situation } from '../../planner/situation';
@@ -30,12 +31,13 @@ export async function select(use: Uses, selector: NodeSelector): Promise<Node[]>
   const left = new Set(excluded.map((node) => node.id));
   const ids = selector.ids && new Set(selector.ids.flatMap((prefix) => withId(use, all, prefix)));
   const among = (values: readonly string[] | undefined, value: string): boolean => values?.includes(value) ?? true;
-  const { names: globs, nomadVersion } = selector;
+  const { nomadVersion } = selector;
+  const [listed, globs] = [new Set(selector.names), selector.names?.filter((each) => !isLiteral(each))];
   return all
     .filter((node) => !left.has(node.id) && (ids?.has(node.id) ?? true) && filtered.every((set) => set.has(node.id)))
     .filter((node) => among(selector.datacenters, node.datacenter) && among(selector.nodePools, node.pool))
     .filter((node) => among(selector.nodeClasses, node.nodeClass))
-    .filter((node) => globs?.some((glob) => matchesGlob(glob, node.name)) ?? true)
+    .filter((node) => !globs || listed.has(node.name) || globs.some((glob) => matchesGlob(glob, node.name)))
     .filter((node) => !nomadVersion || satisfies(coerce(node.version) ?? '', nomadVersion))
     .sort((a, b) => naturalOrder(a.name, b.name) || naturalOrder(a.id, b.id));
 }
