@@ -186,7 +186,9 @@ test('the old ID of a machine is not passed over in silence, if its new one is n
 
   expect(ending(await sim.apply(maintenance('', {}, { nodes })))).toBe('halted skipped');
   // `exec` would otherwise succeed on no node at all.
-  expect(await sim.finish(sim.start('exec', (services) => findLiving(services, nodes)))).toHaveLength(1);
+  expect(await sim.finish(sim.start('exec', (services) => findLiving(services, nodes, () => undefined)))).toHaveLength(
+    1,
+  );
 });
 
 describe('the controller', () => {
