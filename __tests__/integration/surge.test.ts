@@ -1,4 +1,7 @@
 import { isLive, type LocalCluster } from '../../dev/cluster';
+import { Nomad } from '../../lib/clients/nomad';
+import { UndiciTransport } from '../../lib/clients/undici-transport';
+import { systemClock } from '../../lib/model/clock';
 import { startProxy } from '../support/proxy';
 import { NOMAD_VERSIONS, useCluster, waitFor } from '../support/real';
 import {
@@ -100,8 +103,9 @@ describe.each(NOMAD_VERSIONS)('surge on Nomad %s', (nomadVersion) => {
   test('a job whose other group lacks a node is not edited, and the plan shows the gap', async () => {
     const { cluster, work } = real;
     const not = (RTarget: string) => [{ LTarget: '${node.unique.name}', Operand: '!=', RTarget }];
-    const groups = { solo: {}, wide: { count: 2, distinctHosts: true, constraints: not('node-1') } };
-    await work.deploy(work.service('shop', { ...QUICK, groups }), nodeNames(3));
+    const solo = { group: { Affinities: [{ ...not('node-1')[0], Weight: -100 }] } };
+    const groups = { solo, wide: { count: 2, distinctHosts: true, constraints: not('node-1') } };
+    await work.deploy(work.service('shop', { ...QUICK, groups }));
     await apply(cluster, drain(['node-3'], { name: 'first', policy: { allowUnplaced: ['shop'] } }));
     const manifest = drain(['node-1'], singletons);
 
@@ -115,8 +119,10 @@ describe.each(NOMAD_VERSIONS)('surge on Nomad %s', (nomadVersion) => {
 
   test('a group that Nomad gives no verdict is surged without a wait for one', async () => {
     const { cluster, work } = real;
-    const job = work.service('shop', { ...QUICK, groups: { solo: { update: { MaxParallel: 0 } }, other: {} } });
-    await cluster.api('/v1/jobs', { Job: job });
+    const groups = { solo: { update: { MaxParallel: 0 } }, other: { count: 2 } };
+    // Nomad 1.6 goes on counting the copies of a group that is gone.
+    await work.deploy(work.service('shop', { ...QUICK, groups: { gone: {} } }));
+    await cluster.api('/v1/jobs', { Job: work.service('shop', { ...QUICK, groups }) });
     await waitFor('its deployment', async () => (await cluster.api<{ Stable: boolean }>('/v1/job/shop')).Stable);
     const solo = async () => (await cluster.allocations()).find((each) => each.TaskGroup === 'solo' && isLive(each))!;
     const before = await waitFor('its copy', async () => (await solo()).ClientStatus === 'running' && solo());
@@ -127,6 +133,24 @@ describe.each(NOMAD_VERSIONS)('surge on Nomad %s', (nomadVersion) => {
     expect(before.DeploymentStatus?.Healthy ?? undefined).toBeUndefined();
     expect(events).not.toMatch(new RegExp(`allocation ${before.ID.slice(0, 8)} on \\S+ is not yet healthy`));
     expect((await solo()).NodeName).not.toBe(before.NodeName);
+  });
+
+  test('Nomad says why a job is invalid, and does not scale one that has changed since it was read', async () => {
+    const { cluster, work } = real;
+    await work.deploy(work.service('solo', QUICK));
+    const transport = new UndiciTransport({});
+    const nomad = new Nomad({ address: cluster.address, transport }, systemClock);
+    const ref = { namespace: 'default', jobId: 'solo' };
+    const job = (await nomad.job(ref))!;
+    const invalid = { ...job, TaskGroups: [{ ...job.TaskGroups[0]!, Count: -1 }] };
+
+    expect([await nomad.whyInvalid(job), await nomad.whyInvalid(invalid)]).toEqual([undefined, expect.any(String)]);
+    await expect(nomad.dryRun(invalid)).rejects.toMatchObject({ transient: false, denied: false });
+    await nomad.scale(ref, 'main', 2, job.JobModifyIndex! - 1);
+
+    // Nomad 1.6 does not know the field.
+    expect((await nomad.job(ref))!.Version).toBe(nomadVersion.startsWith('1.6.') ? 1 : 0);
+    await transport.close();
   });
 
   test('scaling in the middle stands, without the edits that it copied', async () => {

@@ -22,6 +22,19 @@ import { batch, service } from '../support/simulator/workloads';
 
 const HOUR = 60 * MINUTE;
 
+test.each(['none', 'nomad', 'consul'] as const)(
+  "with %s checks, the next copy stops only after migrate's min_healthy_time, though update's is shorter",
+  async (check) => {
+    const sim = simulation({ consul: true });
+    sim.deploy(service('web', { count: 2, check, minHealthyTime: 30, update: { MinHealthyTime: 1e9 } }), ['A', 'A']);
+    const stops = record(sim, 'eviction');
+
+    expect(outcome(await sim.apply(drain('A')))).toBe('done');
+
+    expect(stops[1]!.at - stops[0]!.at).toBeGreaterThan(30 * SECOND);
+  },
+);
+
 describe('window', () => {
   const berlin = { days: ['sat'], start: '22:00', end: '04:00', timeZone: 'Europe/Berlin' };
 
