@@ -7,9 +7,10 @@ import { PROJECT_ROOT } from '../../dev/toolchain';
 import { type Job, Workloads } from '../../dev/workloads';
 import type { Manifest } from '../../lib/manifest/manifest';
 import { readManifest } from '../../lib/manifest/manifest-file';
+import { runnable } from '../../lib/scripts/strict';
 import { built } from '../support/cli';
 import { killCommands } from '../support/cli-process';
-import { codeBlocks, read, synthesize } from '../support/examples';
+import { aptScripts, codeBlocks, read, synthesize } from '../support/examples';
 import { apply, closedNodes, command, exits, followApply, leftovers, maintenance, NAME, specOf } from '../support/runs';
 
 const MINUTE = 60_000;
@@ -181,6 +182,46 @@ test('the manifest example patches it, and leaves out a reboot that is not neede
   );
 
   expect([await stateOf('sample'), await guest.bootId()]).toEqual(['2 edited\ncontainers=0 home=/root', boot]);
+});
+
+describe('the scripts that use apt', () => {
+  /** As a task runs it, but without the minute that a run takes here. */
+  const exitCodeOf = (script: string) =>
+    guest.run(
+      writing('/tmp/script', runnable(script)),
+      `export DEBIAN_FRONTEND=noninteractive VERSION=$(nomad version | sed -n 's/^Nomad v//p')`,
+      'sh -e /tmp/script >/tmp/script.log 2>&1 && echo 0 || echo $?',
+    );
+  const scripts = aptScripts();
+
+  test('pass with a sound mirror', async () => {
+    expect(scripts.length).toBeGreaterThan(3);
+    for (const script of scripts) expect([script, await exitCodeOf(script)]).toEqual([script, '0']);
+  });
+
+  describe('with a mirror that does not answer', () => {
+    const FILES = ['/etc/apt/sources.list.d/broken.list', '/etc/apt/apt.conf.d/once'] as const;
+    beforeAll(() =>
+      guest.run(
+        writing(FILES[0], 'deb [trusted=yes] http://127.0.0.1:9/ ./\n'),
+        writing(FILES[1], 'Acquire::Retries "0";\n'),
+      ),
+    );
+    afterAll(() => guest.run(`rm ${FILES.join(' ')}`));
+
+    test('each fails, though `apt-get update` by itself only warns', async () => {
+      expect(await exitCodeOf('apt-get update')).toBe('0');
+      for (const script of scripts) expect([script, await exitCodeOf(script)]).toEqual([script, '100']);
+    });
+
+    test('the OS patching example does not take it for a node that needs nothing, and stops nothing', async () => {
+      const before = await guest.run('docker ps -q');
+
+      expect(await run(exampleJob('os-patching.ts'), 1)).toContain('prepare exited with code 100');
+
+      expect([await guest.run('docker ps -q'), await closedNodes(cluster)]).toEqual([before, []]);
+    });
+  });
 });
 
 test("a script gets a package manager's memory by default, and one that is killed for more is told why", async () => {

@@ -1,5 +1,5 @@
 // Runs the stacks in the docs and in examples/, as they are written.
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import ts from 'typescript';
 import { PROJECT_ROOT } from '../../dev/toolchain';
@@ -9,6 +9,16 @@ export const read = (path: string) => readFileSync(join(PROJECT_ROOT, path), 'ut
 
 export const codeBlocks = (page: string) =>
   [...read(page).matchAll(/^```(?:ts|typescript)\n(.*?)^```/gms)].map(([, block = '']) => block);
+
+/** Each distinct run of lines that starts with `apt-get update`, in the README, the docs and examples/. */
+export function aptScripts(): string[] {
+  const files = ['docs', 'examples'].flatMap((folder) =>
+    readdirSync(join(PROJECT_ROOT, folder), { recursive: true, encoding: 'utf8' }).map((file) => `${folder}/${file}`),
+  );
+  const texts = ['README.md', ...files.filter((file) => /\.(md|ts|tf|ya?ml)$/.test(file))].map(read);
+  const scripts = texts.flatMap((text) => text.match(/^ *apt-get update.*\n( *(\w+=\w+ )?apt-get .*\n)*/gm) ?? []);
+  return [...new Set(scripts.map((script) => script.replaceAll(/^ +/gm, '')))];
+}
 
 /** Gives the runs that a stack declares. */
 export function synthesize(source: string, outdir: string) {

@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import ts from 'typescript';
 import { PROJECT_ROOT } from '../../dev/toolchain';
+import { scriptFindings } from '../../lib/planner/script-findings';
 import { codeBlocks, read, synthesize } from '../support/examples';
 
 /** Around a block of the docs that is not a whole program. Its `this` is the stack. */
@@ -44,8 +45,13 @@ test('every apt-get upgrade or install that we print answers the question about 
   expect(lines.filter((line) => !line.includes('--force-confold'))).toEqual([]);
 });
 
-test.each(stacks)('%s synthesizes a run', (file) => {
-  expect(runsOf(read(file))).toHaveLength(1);
+/** A run whose manifest waits for Terraform's values has none yet. */
+const aboutScripts = (runs: ReturnType<typeof runsOf>) =>
+  runs.flatMap(({ manifest }) => (manifest ? scriptFindings({ manifest, adhoc: false }) : []));
+
+test.each(stacks)('%s synthesizes a run, with no fault in its scripts', (file) => {
+  const runs = runsOf(read(file));
+  expect([runs.length, aboutScripts(runs)]).toEqual([1, []]);
 });
 
 test('main.ts selects only the nodes of the demo', () => {
@@ -54,7 +60,9 @@ test('main.ts selects only the nodes of the demo', () => {
 });
 
 test.each(blocks)('$name synthesizes each of its runs', ({ source }) => {
-  expect(runsOf(source)).toHaveLength(source.match(/new (Maintenance|NodeDrain)\(/g)?.length ?? 0);
+  const runs = runsOf(source);
+  expect(runs).toHaveLength(source.match(/new (Maintenance|NodeDrain)\(/g)?.length ?? 0);
+  expect(aboutScripts(runs)).toEqual([]);
 });
 
 test('the code in the docs compiles', () => {
