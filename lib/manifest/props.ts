@@ -130,7 +130,7 @@ export interface CheckProps {
    */
   readonly timeout?: string;
   /**
-   * A command that runs by `sh -c` on the deploying machine. The check passes if it exits with 0.
+   * A command that runs by `sh -ec` on the deploying machine. The check passes if it exits with 0.
    * @default - none
    */
   readonly command?: string;
@@ -297,7 +297,7 @@ export interface RebootOptions {
    */
   readonly command?: string;
   /**
-   * A script that says whether the node needs a reboot. If it exits with 0, the node is rebooted.
+   * A script that says whether the node needs a reboot. 0 is yes, 1 is no, and any other code fails the node.
    * @default - always
    */
   readonly when?: string;
@@ -335,7 +335,7 @@ export interface JobResources {
 /** Says what runs on each node. Give exactly one of `script`, `scriptFile`, `jobspec` and `jobspecFile`. */
 export interface MaintenanceJobProps {
   /**
-   * The text of a script. It runs by its shebang line, or under `sh -e` if it has none.
+   * The text of a script. It runs by its shebang line, or else under `sh -e`, where a failure in a pipe stops it too.
    * @default - none
    */
   readonly script?: string;
@@ -407,7 +407,7 @@ export interface MaintenanceJobProps {
   readonly reboot?: RebootOptions;
   /**
    * A script that runs while the node still serves. If it exits with 0, the node needs nothing and is not drained. Any
-   * other code means that the job runs, but a code from 126 up fails the node.
+   * other code means that the job runs, but a code from 126 up, a missing command or a syntax error fails the node.
    * @default - every node needs the job
    */
   readonly unless?: string;
@@ -509,7 +509,7 @@ export interface NomadClusterProps extends ConnectionProps {
   readonly lease?: string;
 }
 
-/** Commands that run by `sh -c` on the deploying machine, once for each node. After a crash, one may run again. */
+/** Commands that run by `sh -ec` on the deploying machine, once for each node. After a crash, one may run again. */
 export interface Hooks {
   /**
    * Runs when the node is cordoned, before anything is evicted.
