@@ -129,7 +129,7 @@ export function policyOptions(): Option[] {
     option('--surge <which>', 'start replacements first: auto, none, singletons or all (default: auto)'),
     repeatable('--never-surge <pattern>', 'jobs that are never surged'),
     repeatable('--allow-unplaced <pattern>', 'jobs that may run short, or wait for their node'),
-    repeatable('--accept <code[:pattern]>', 'a risk to take, for all jobs or some: disk-left-behind'),
+    repeatable('--accept <code[:pattern]>', 'a risk to take, such as disk-left-behind or consul-unseen'),
     repeatable('--ignore-unhealthy <pattern>', 'jobs whose health is not waited for'),
     repeatable('--ignore-owners <pattern>', "jobs whose owners' terms are set aside"),
     option('--consul-maintenance', 'hold emptied nodes in Consul maintenance mode'),

@@ -50,8 +50,8 @@ export interface RunProps {
    */
   readonly onSkipped?: 'warn' | 'fail';
   /**
-   * Risks that the run would otherwise refuse, each as `CODE` or `CODE:JOB-PATTERN`. The only code is
-   * `disk-left-behind`, which lets a copy move away from the data on its node.
+   * Risks that the run would otherwise refuse, each as `CODE` or `CODE:JOB-PATTERN`. The codes are
+   * `disk-left-behind` and `consul-unseen`, and with no pattern `hides-failure`, `script-reboots` and `script-drains`.
    * @default []
    */
   readonly accept?: readonly string[];

@@ -92,7 +92,7 @@ variable "on_skipped" {
 }
 
 variable "accept" {
-  description = "Risks that the run would otherwise refuse, each as CODE or CODE:JOB-PATTERN. The only code is \"disk-left-behind\"."
+  description = "Risks that the run would otherwise refuse, each as CODE or CODE:JOB-PATTERN. The codes are disk-left-behind and consul-unseen, and with no pattern hides-failure, script-reboots and script-drains."
   type        = list(string)
   default     = []
   nullable    = false
