@@ -83,6 +83,8 @@ describe.each(['/bin/sh', 'bash --posix'])('under %s', (shell) => {
     'echo a | { sleep 100 >/dev/null 2>&1 & echo $! >pid; }; kill $(cat pid)',
     'x=`echo a \\\\. | cat`; echo "$x"',
     'echo "`echo \\"a  b\\" \\\n  \\$0 \\`echo c | cat\\` | sed \'s/\\./_/\' | cat`"',
+    'echo() { printf "log: %s\\n" "$*"; }; echo a | cat',
+    'if (set -o pipefail) 2>/dev/null; then set -o pipefail; fi; fails 3 a | grep -q a || echo strict',
     'seq 3 >list; while read n; do endless | head -$n; done <list',
     'if { false; echo on; } | cat; then echo yes; fi; set +e; { false; echo on; } | cat',
     'echo a | cat; exit\n)) not shell',

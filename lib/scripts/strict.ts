@@ -118,7 +118,7 @@ _nm_save() { _nm_code=$? _nm_flags=$-; set +ex; };
 _nm_restore() {
   case $_nm_flags in *e*) set -e;; esac; case $_nm_flags in *x*) set -x;; esac; return $_nm_code;
 };
-_nm_note() { echo "$1 $? $2 $([ $3 = 0 ] || _nm_unread)" >&${notes}; };
+_nm_note() { _nm_code=$?; command echo "$1 $_nm_code $2 $([ $3 = 0 ] || _nm_unread)" >&${notes}; return $_nm_code; };
 _nm_unread() {
   exec ${out}<&0 ${notes}>&-; (exec od -An -N1 <&${out}) & set -- $!; exec ${out}<&- >/dev/null;
   (trap 'kill $!; exit' TERM; (exec sleep 5) & wait; kill $1) & wait $1; kill $!;
@@ -126,7 +126,7 @@ _nm_unread() {
 _nm_judge() (
   { set +ex; } 2>/dev/null; IFS=' '; left=$1 last=0 failed=0 alone=;
   while [ $left -gt 0 ]; do
-    read -r at code fine unread || exit 126; left=$((left - 1));
+    command read -r at code fine unread || exit 126; left=$((left - 1));
     [ -z "$unread" ] || alone="$alone($((at - 1)))";
     if [ $at = $1 ]; then last=$code; continue; fi;
     case $code in 0|141|269|$fine) continue;; 126|127) ;; *) case $alone in *"($at)"*) continue;; esac;; esac;
