@@ -53,6 +53,15 @@ test.each<[string, JobOptions, boolean]>([
   expect([job.versions.length, failed]).toEqual([1, []]);
 });
 
+test('the plan shows a gap if an edit would replace a copy whose node no longer suits it', async () => {
+  const sim = simulation();
+  const constraints = [{ LTarget: '${node.unique.name}', Operand: '!=', RTarget: 'B' }];
+  const job = sim.deploy(shop({ constraints }), ['A', 'B', 'C']);
+
+  expect(methods(await sim.plan(drain('A', SURGE)))).toEqual(['gap']);
+  expect([outcome(await sim.apply(drain('A', SURGE))), job.versions.length]).toEqual(['done', 1]);
+});
+
 test('a surge waits for another group that has fallen sick since the plan', async () => {
   const sim = simulation();
   const job = sim.deploy(shop({}), ['A', 'B', 'C']);

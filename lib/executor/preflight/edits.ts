@@ -3,10 +3,9 @@ import { once, uniqBy } from 'es-toolkit';
 import { ApiError, ignoring } from '../../clients/http';
 import type { JobDocument } from '../../clients/job-document';
 import { withPin } from '../../clients/job-pin';
-import type { Nomad } from '../../clients/nomad';
 import { Health } from '../../cluster/health';
 import { eachAtOnce } from '../../model/async';
-import type { Demand } from '../../model/cluster';
+import type { Demand, Job } from '../../model/cluster';
 import { type Finding, refusal } from '../../model/finding';
 import type { Draft } from '../../planner/draft';
 import { awaitsNode, missingCopies } from '../../planner/floor';
@@ -15,8 +14,17 @@ import { pinNeed } from '../../planner/local-data';
 import { methodOf } from '../../planner/moves';
 import { isGoingDown } from '../../planner/owners';
 import type { Situation } from '../../planner/situation';
+import { hasStalled } from '../../planner/versions';
 import type { RunKit } from '../kit';
-import { deploymentObstacle, rejectedFor, rejectionIn, surgeEdit } from '../workloads/surge-edit';
+import {
+  deploymentObstacle,
+  isSurged,
+  rejectedFor,
+  rejectionIn,
+  REPLACES_OTHERS,
+  replacesOthers,
+  surgeEdit,
+} from '../workloads/surge-edit';
 
 /** Marks the groups that cannot be surged after all, and gives a refusal for each that cannot be pinned. */
 export async function tryEdits(use: RunKit, situation: Situation, { waves }: Draft): Promise<Finding[]> {
@@ -39,11 +47,12 @@ export async function tryEdits(use: RunKit, situation: Situation, { waves }: Dra
 }
 
 async function whyNotSurged(
-  { nomad, view, journal }: RunKit,
+  use: RunKit,
   health: Health,
   situation: Situation,
   demand: Demand,
 ): Promise<string | undefined> {
+  const { nomad, view, journal } = use;
   const { job, group, allocations } = demand;
   // Each of these is waited for, and says nothing of how the job will be then.
   const isDeploying = view.deployment(job.key)?.active && !lacksCopies(situation, demand);
@@ -52,11 +61,12 @@ async function whyNotSurged(
   const document = obstacle ? undefined : await nomad.job(job);
   if (!document) return obstacle;
   const nodes = allocations.map(({ nodeId }) => nodeId);
-  return rejection(nomad, document, surgeEdit(document, group.name, nodes, nodes.length).edited);
+  return editObstacle(use, job, document, surgeEdit(document, group.name, nodes, nodes.length).edited, group.name);
 }
 
-async function pinFindings({ nomad, view, policy }: RunKit, situation: Situation, demand: Demand): Promise<Finding[]> {
-  const { key: subject, job, group, allocations } = demand;
+async function pinFindings(use: RunKit, situation: Situation, demand: Demand): Promise<Finding[]> {
+  const { nomad, view, policy } = use;
+  const { key: subject, job, group } = demand;
   const need = job.groups.some(({ pinnedTo }) => pinnedTo) ? undefined : pinNeed(situation.manifest, view, demand);
   const document = need && (await nomad.job(job));
   if (!document) return [];
@@ -64,10 +74,12 @@ async function pinFindings({ nomad, view, policy }: RunKit, situation: Situation
     const message = `${subject} must be pinned to its nodes by an edit of its job, but ${why}`;
     return [refusal({ code: 'cannot-pin', subject, message, remedy })];
   };
-  const homes = allocations.map(({ nodeId }) => nodeId);
-  const rejected = await rejection(nomad, document, withPin(document, group.name, homes));
+  const homes = view
+    .allocationsOf(job.key)
+    .flatMap((each) => (each.wanted && each.group === group.name ? each.nodeId : []));
+  const rejected = await editObstacle(use, job, document, withPin(document, group.name, homes));
   // A pin that is only wise is done without.
-  if (rejected) return need === 'needed' ? refuse(rejected, 'deploy a version of the job that Nomad accepts') : [];
+  if (rejected) return need === 'needed' ? refuse(rejected, 'have its owner deploy it again, mended if need be') : [];
   if (!lacksCopies(situation, demand) || isComingBack(situation, demand) || isListed(policy.ignoreUnhealthy, job))
     return [];
   const trial = await nomad.dryRun(document).catch(ignoring((error) => error.denied));
@@ -89,15 +101,24 @@ const isComingBack = (situation: Situation, { job }: Demand): boolean =>
   );
 
 /** The owner's version is tried too: the edit may hide its fault, and the way back registers it again. */
-async function rejection(nomad: Nomad, own: JobDocument, edited: JobDocument): Promise<string | undefined> {
-  const attempt = async (job: JobDocument): Promise<string | undefined> => {
+async function editObstacle(
+  { nomad, view }: RunKit,
+  job: Job,
+  own: JobDocument,
+  edited: JobDocument,
+  surged?: string,
+): Promise<string | undefined> {
+  // Otherwise copies are due to be replaced anyway, which the run waits for or refuses.
+  const isAtRest = !view.deployment(job.key)?.active && !hasStalled(view, job) && !isSurged(own);
+  const attempt = async (document: JobDocument): Promise<string | undefined> => {
     try {
-      return void (await nomad.dryRun(job));
+      const trial = await nomad.dryRun(document);
+      return isAtRest && document === edited && replacesOthers(trial, surged) ? REPLACES_OTHERS : undefined;
     } catch (error) {
+      if (!(error instanceof ApiError) || !error.denied) return rejectionIn(error);
       // A token that only reads may still have the job validated.
-      if (error instanceof ApiError && error.denied)
-        return nomad.whyInvalid(job).then((why) => why && rejectedFor(why));
-      return rejectionIn(error);
+      const why = await nomad.whyInvalid(document);
+      return why && rejectedFor(why);
     }
   };
   return (await attempt(edited)) ?? attempt(own);

@@ -122,6 +122,14 @@ export async function markUnstable(nomad: Nomad, ref: JobRef, version: number): 
   }
 }
 
+export const REPLACES_OTHERS = 'a new version of the job would replace other copies too';
+
+/** As it does with a copy whose node no longer meets its constraints. */
+export const replacesOthers = ({ updates }: DryRun, surged?: string): boolean =>
+  Object.entries(updates).some(
+    ([name, { Canary, DestructiveUpdate }]) => name !== surged && Canary + DestructiveUpdate > 0,
+  );
+
 /** Why the scheduler's plan for an edited job is not just the canaries that were asked for. */
 export function obstacleIn(
   { failures, preempted, updates }: DryRun,
@@ -136,7 +144,7 @@ export function obstacleIn(
       ? Canary === canaries && DestructiveUpdate === 0 && Stop === 0
       : Canary + DestructiveUpdate + Stop === 0,
   );
-  return exact && group in updates ? undefined : 'a new version of the job would replace other copies too';
+  return exact && group in updates ? undefined : REPLACES_OTHERS;
 }
 
 export const rejectedFor = (text: string): string =>

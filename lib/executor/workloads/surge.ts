@@ -27,6 +27,7 @@ import {
   judgedBeside,
   obstacleIn,
   rejectionIn,
+  replacesOthers,
   restoreJob,
   surgeEdit,
   surgeIsInDoubt,
@@ -122,13 +123,11 @@ export class Surges {
       .then(() => nomad.dryRun(edited))
       .catch(rejectionIn);
     const isRejected = typeof trial === 'string';
-    if (
-      isRejected ? this.mayGoPlain(relocation) : trial.failures.has(group.name) && mayRunShort(terms.policy, job, group)
-    )
-      return 'plain';
+    if (!isRejected && trial.failures.has(group.name) && mayRunShort(terms.policy, job, group)) return 'plain';
     const obstacle = isRejected ? trial : obstacleIn(trial, group.name, old.length);
     if (obstacle) {
       if ((await view.refreshJob(job.key))?.JobModifyIndex !== document.JobModifyIndex) return 'again';
+      if ((isRejected || replacesOthers(trial, group.name)) && this.mayGoPlain(relocation)) return 'plain';
       if (surgeIsInDoubt(group) && group.count > 1) return 'plain';
       if (terms.policy.onDeadline === 'force' && !(await this.waitFor(relocation, () => obstacle))) return 'plain';
       const message = `${key} cannot be surged: ${obstacle}`;
