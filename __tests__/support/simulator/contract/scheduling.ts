@@ -106,9 +106,11 @@ export const surgeAndStop: Case = async (stage) => {
   expect((await nomad.job(job))?.TaskGroups).toEqual(original.TaskGroups);
 
   const current = all.find((each) => each.wanted)!;
-  expect(await nomad.checks(current)).toEqual([{ name: 'http', passes: true }]);
+  expect(await nomad.checks(current)).toEqual([{ name: 'http', passes: true, pending: false }]);
   stage.sicken('web');
-  await soon(stage, async () => expect(await nomad.checks(current)).toEqual([{ name: 'http', passes: false }]));
+  await soon(stage, async () =>
+    expect(await nomad.checks(current)).toEqual([{ name: 'http', passes: false, pending: false }]),
+  );
   expect((await nomad.allocationsOf(job)).find(({ id }) => id === current.id)?.startedHealthy).toBe(true);
 
   await nomad.markUnstable(job, 0);
