@@ -1,5 +1,5 @@
 // What a command in a script is, as far as its words tell.
-import type { SyntaxNode } from 'unbash';
+import type { AndOr, SyntaxNode } from 'unbash';
 import { baseName } from './shebang';
 
 /** Programs that run the rest of their words, each with those of its flags that take a value. */
@@ -27,11 +27,14 @@ export interface Call {
   readonly path: string;
   readonly name: string;
   readonly args: readonly string[];
+  /** The launchers before it. */
+  readonly through: readonly string[];
 }
 
 /** The program that these words come down to, behind `sudo` and its like. */
 export function callIn(words: readonly string[]): Call {
   let at = 0;
+  const through: string[] = [];
   const nameAt = (): string => baseName(words[at] ?? '').replace(/^\$\{?sudo(:?-)?\}?$/i, 'sudo');
   for (let name = nameAt(); LAUNCHERS.has(name); name = nameAt()) {
     let next = at + 1;
@@ -39,10 +42,11 @@ export function callIn(words: readonly string[]): Call {
     if (WITH_OPERAND.has(name)) next++;
     const onlyLooks = name === 'command' && /^-p?[vV]/.test(words[at + 1] ?? '');
     if (onlyLooks || next >= words.length || words[next] === '-c') break;
+    through.push(name);
     at = next;
   }
   const path = words[at] ?? '';
-  return { path, name: baseName(path), args: words.slice(at + 1) };
+  return { path, name: baseName(path), args: words.slice(at + 1), through };
 }
 
 export function callOf(node: SyntaxNode | undefined): Call {
@@ -51,6 +55,9 @@ export function callOf(node: SyntaxNode | undefined): Call {
 }
 
 export const isSearch = ({ name }: Call): boolean => /^(z|xz|bz)?[efp]?grep$|^rg$/.test(name);
+
+/** Its 1 says only what it has found: nothing, or a difference. */
+export const isFinder = (call: Call): boolean => isSearch(call) || /^(diff|cmp|pidof|lsof|fuser)$/.test(call.name);
 
 export const isLookUp = ({ name, args }: Call): boolean =>
   /^(type|hash|which)$/.test(name) || (name === 'command' && /^-p?[vV]/.test(args[0] ?? ''));
@@ -87,6 +94,14 @@ export function isTest(node: SyntaxNode | undefined): boolean {
 export function leaves(node: SyntaxNode | undefined): boolean {
   if (node?.type === 'Command') return /^(exit|return|break|continue)$/.test(callOf(node).name);
   return node !== undefined && leaves(lastIn(node));
+}
+
+/** The `A && B` that it may end with. `always` is false for a look at the ends of its loops alone. */
+export function lastAndOrIn(node: SyntaxNode | undefined, always: boolean): AndOr | undefined {
+  if (node?.type === 'AndOr') return always ? node : undefined;
+  if (node?.type === 'For' || node?.type === 'While' || node?.type === 'ArithmeticFor')
+    return lastAndOrIn(node.body, true);
+  return node && lastAndOrIn(lastIn(node), always);
 }
 
 /** The part whose exit code it takes. */

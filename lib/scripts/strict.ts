@@ -1,9 +1,10 @@
 // The one rule for every script whose shell we choose: under `sh -e`, it stops at the first command that fails, inside
 // a pipe too. `pipefail` cannot do that, since dash lacks it and it fails a writer that only lost its reader. So we add
 // plain POSIX shell around each pipe. Nothing of the script is removed, and its lines keep their numbers.
+import { difference, takeWhile } from 'es-toolkit';
 import type { Pipeline, SyntaxNode } from 'unbash';
 import { quoted } from '../model/shell';
-import { callOf, isLookUp, isSearch, isTest } from './commands';
+import { type Call, callOf, isFinder, isLookUp, isSearch, isTest, lastAndOrIn } from './commands';
 import { linesOf, outlineOf, type Outline, type Part, startOf } from './outline';
 import { baseName, shebangOf, withShebangFirst } from './shebang';
 
@@ -52,9 +53,12 @@ export function strict(text: string, question?: Question): string {
   const outline = outlineOf(text);
   const spare = spareIn(text);
   const lineOf = linesOf(text);
-  const pipes = outline.parts.flatMap((part) =>
-    spare && isAwaitedPipe(part) ? pipeWraps(part, spare, lineOf(startOf(part)), question).map(placedIn(part)) : [],
-  );
+  const steps = stepsIn(outline);
+  const pipes = outline.parts.flatMap((part) => {
+    if (!spare || !isAwaitedPipe(part)) return [];
+    const use = part.use === 'returned' && steps.has(part.within ?? '') ? 'result' : part.use;
+    return pipeWraps({ ...part, use }, spare, lineOf(startOf(part)), question).map(placedIn(part));
+  });
   const commands = question ? commandWraps(outline, lineOf) : [];
   const functions = [spare && pipes.length > 0 && pipeFunctions(spare, question), question && COMMAND_FUNCTIONS];
   return functions.filter(Boolean).join('') + wrapped(text, [...pipes, ...commands]);
@@ -76,6 +80,40 @@ function spareIn(text: string): Spare | undefined {
 const isAwaitedPipe = (part: Part): part is Part & { node: Pipeline } =>
   part.node.type === 'Pipeline' && part.node.commands.length > 1 && !/^(background|inspected)$/.test(part.use);
 
+/** The functions that are called, and never for a yes or a no. */
+function stepsIn({ parts }: Outline): Set<string> {
+  const negated = new Set<SyntaxNode>(
+    parts.flatMap(({ node }) => (node.type === 'Pipeline' && node.prefixes.length > 0 ? node.commands : [])),
+  );
+  const isAsked = ({ node, use }: Part): boolean => use === 'asked' || use === 'returned' || negated.has(node);
+  const calledBy = (some: readonly Part[]): string[] => some.flatMap(({ node }) => callOf(node).path || []);
+  return new Set(difference(calledBy(parts), calledBy(parts.filter(isAsked))));
+}
+
+/** A writer's exit code, besides 0, that is no failure. `isFiltered`: more than `tee` works on its output. */
+function fineCodeOf(writer: Call, reader: Call | undefined, isFiltered: boolean): number {
+  // It can only have lost its reader.
+  if (writer.name === 'yes') return 1;
+  // In `timeout 60 follow-log | grep -q ready`, only the time-out ends a writer that has nothing more to say.
+  const awaits =
+    reader && isSearch(reader) && reader.args.some((arg) => /^(-[a-zA-Z]*[qm]|--quiet|--max-count)/.test(arg));
+  if (awaits && writer.through.includes('timeout')) return 124;
+  // In `list | grep x | wc -l`, finding nothing is no failure.
+  if (!isFinder(writer) || !isFiltered) return 0;
+  return writer.through.includes('xargs') ? 123 : 1;
+}
+
+/** A writer that ends with `test && command` has not failed if the test says no, so that becomes an `if`. */
+function guardWraps(writer: SyntaxNode, isFiltered: boolean): Wrap[] {
+  const list = lastAndOrIn(writer, isFiltered);
+  const test = list && takeWhile(list.commands.slice(0, -1), isTest).at(-1);
+  if (!test || list.operators.includes('||')) return [];
+  return [
+    [list.pos, list.end, 'if ', '; fi'],
+    [list.pos, test.end, '', '; then :'],
+  ];
+}
+
 /** Each command of the pipe notes its exit code, and a judge that reads the notes gives the code of the whole. */
 function pipeWraps({ node, use }: Part & { node: Pipeline }, spare: Spare, line: number, question?: Question): Wrap[] {
   const { out, notes } = spare;
@@ -93,15 +131,14 @@ function pipeWraps({ node, use }: Part & { node: Pipeline }, spare: Spare, line:
   return [
     [start, node.end, ' { { ', `; } ${notes}>&1 | _nm_judge ${commands.length} ${mode} ${line}; } ${out}>&1`],
     ...commands.map((command, i): Wrap => {
-      const call = callOf(command);
-      // In `list | grep x | wc -l`, finding nothing is no failure. `yes` can only have lost its reader.
-      const fine = (isSearch(call) && i < lastAtWork) || call.name === 'yes' ? 1 : 0;
+      const fine = fineCodeOf(callOf(command), calls[i + 1], i < lastAtWork);
       const peeks = i > 0 && i <= lastQuitter ? 1 : 0;
       const output = i === commands.length - 1 ? `>&${out} ` : '';
       // The inner shell is as the script left it, `$?` included. No daemon may keep the descriptors.
       const after = ` ) ${output}${out}>&- ${notes}>&-; _nm_note ${i + 1} ${fine} ${peeks} 2>/dev/null )`;
       return [i === 0 ? start : command.pos, command.end, '( _nm_save 2>/dev/null; ( _nm_restore && :; ', after];
     }),
+    ...commands.slice(0, -1).flatMap((writer, i) => guardWraps(writer, i < lastAtWork)),
   ];
 }
 
@@ -154,7 +191,12 @@ _nm_worked() {
 function commandWraps({ parts }: Outline, lineOf?: (pos: number) => number): Wrap[] {
   const nodes = parts.map(({ node }) => node);
   // To the left of `||`, `sh -e` would not stop these. Their commands are wrapped where they stand.
-  const own = new Set(['.', 'source', ...nodes.flatMap((node) => (node.type === 'Function' ? node.name.value : []))]);
+  const own = new Set([
+    '.',
+    'source',
+    'eval',
+    ...nodes.flatMap((node) => (node.type === 'Function' ? node.name.value : [])),
+  ]);
   const writers = new Set<SyntaxNode>(
     nodes.flatMap((node) => (node.type === 'Pipeline' ? node.commands.slice(0, -1) : [])),
   );
@@ -164,7 +206,10 @@ function commandWraps({ parts }: Outline, lineOf?: (pos: number) => number): Wra
     const runs = node.type === 'Command' ? node.name && !own.has(node.name.value) : node.type === 'TestCommand';
     if (!runs || use === 'background' || use === 'inspected') return [];
     const call = callOf(node);
-    const mustWork = (use === 'result' || use === 'dropped') && !writers.has(node) && (isSearch(call) || !isTest(node));
+    const isUnasked = (use === 'result' || use === 'dropped') && !writers.has(node);
+    // `[` gives 2 for its own syntax errors. Whoever hides its message expects that.
+    const isBracket = /^(test|\[)$/.test(call.name) && node.type === 'Command' && node.redirects.length === 0;
+    const mustWork = isBracket || (isUnasked && (isSearch(call) || !isTest(node)));
     const otherwise = isLookUp(call)
       ? '_nm_no'
       : lineOf && mustWork
