@@ -326,6 +326,20 @@ describe('a node is not blamed for what was so before', () => {
     expect([outcome(report), report.findings.map(({ code }) => code)]).toEqual(['done', ['system-job-gone']]);
   });
 
+  test('crashes since the last revision are not laid to the prepare of the next', async () => {
+    const sim = simulation();
+    const logs = sim.deploy(system('logs', restarts(1000)));
+    const manifest = maintenance('A', {}, { job: { prepare: 'true', script: 'true' } });
+    await sim.apply(manifest);
+    for (let i = 0; i < 2; i++) {
+      await sim.pass(10 * MINUTE);
+      crash(sim.world, copyOn(logs, 'A'));
+    }
+    await sim.pass(60 * MINUTE);
+
+    expect(outcome(await sim.apply({ ...manifest, revision: 'next' }))).toBe('done');
+  });
+
   test('a copy that was sick before a script ran beside it', async () => {
     const sim = simulation();
     setSick(sim.world, copyOn(web(sim), 'A'), true);

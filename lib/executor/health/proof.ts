@@ -150,7 +150,7 @@ export class Proof {
     const { terms, clock, records } = this.use;
     let last: Look = { runs: false };
     const everyMs = (): number => Math.min(CHECKS_FRESH_FOR_MS, (last.provedAt ?? Infinity) - clock.now());
-    const end = clock.now() + limitMs;
+    const [startedAt, end] = [clock.date(), clock.now() + limitMs];
     // A copy that lacks only time gets it, unless it keeps starting over.
     const deadline = (): number => clamp((last.provedAt ?? 0) + CHECKS_FRESH_FOR_MS, end, end + LONGEST_STAY_MS);
     const wait = { subject: node.name, keys: [node.id], everyMs, deadline, quiet: true };
@@ -162,7 +162,8 @@ export class Proof {
         !terms.provesNodes ||
         !(ahead || isComingBack(record) || isWatched(record)) ||
         this.isExcused(record);
-      last = over ? { runs: true } : await look(record);
+      // Ahead of its turn, its record still tells of an earlier one.
+      last = over ? { runs: true } : await look(ahead ? { ...record, state: 'pending', startedAt } : record);
       return last.failed ? undefined : last.lack;
     });
     return last.failed ? last.lack : late && `after ${formatDuration(limitMs)} ${late}`;
