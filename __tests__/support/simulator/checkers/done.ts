@@ -82,9 +82,16 @@ function lackOf(sim: Simulation, manifest: RawManifest, node: Node): string | un
   // What counts is a new boot ID, which a power cut may bring just before the command.
   const hasBooted =
     acts.some(({ stage }) => stage === 'reboot') ||
+    (String(manifest.job?.script).includes('install-kernel') && hasBootedSinceJob(sim, node)) ||
     [...sim.checkers.once.rebootedByPowerCut].some(
       (alloc) => alloc.node === node && sim.checkers.orderBehind(alloc)?.manifest.name === manifest.name,
     );
   const missing = [...(jobspec ? JOBSPEC_TASKS : ['job']), ...(verify ? ['verify'] : [])].find((each) => !passed(each));
   return missing ? `never passed the ${missing} stage` : reboot && !hasBooted ? 'has not rebooted' : undefined;
+}
+
+/** The reboot that a script has scheduled may come before the run's own. */
+function hasBootedSinceJob({ world }: Simulation, node: Node): boolean {
+  const job = world.acts.findLast((act) => act.node === node && act.stage === 'job');
+  return (node.host.bootedAt ?? 0) > (job?.endedAt ?? Infinity);
 }

@@ -213,10 +213,13 @@ function cycleOf({ cycle: { sparesEvery, prepare, where }, job, servers }: Scena
 }
 
 function jobOf({ job: { form, seconds, reboot, verify } }: Scenario): Record<string, unknown> {
+  const last = form === 'schedules reboot' ? `; install-kernel ${seconds * 10}` : '';
   const source =
     form === 'jobspec'
       ? { jobspec: threeTasks(seconds) }
-      : { script: `echo patching; ${form === 'restarts agent' ? 'systemctl restart nomad; ' : ''}sleep ${seconds}` };
+      : {
+          script: `echo patching; ${form === 'restarts agent' ? 'systemctl restart nomad; ' : ''}sleep ${seconds}${last}`,
+        };
   return {
     ...source,
     timeout: '2m',

@@ -144,7 +144,9 @@ function isGentle(scenario: Scenario): boolean {
   const isLocal = scenario.kind === 'maintenance' && ['executor', 'replaced'].includes(scenario.cycle.where);
   // The outcome of a script on the deploying machine is lost with the process that ran it.
   if (isLocal && scenario.executorFaults.length > 0) return false;
-  const cutsOff = workers.some((each) => each.drainsOnShutdown) && (job.reboot || job.form === 'restarts agent');
+  const cutsOff =
+    workers.some((each) => each.drainsOnShutdown) &&
+    (job.reboot || job.form === 'restarts agent' || job.form === 'schedules reboot');
   return (
     [failing, badPatch, edits, hostFaults, meddlers, rivals].every((faults) => faults.length === 0) &&
     !cutsOff &&

@@ -221,7 +221,7 @@ export const scenarios = fc.record({
   /** The policy leaves the pace and the manner of moving to the defaults. */
   plain: sometimes(3),
   job: fc.record({
-    form: mostly('script', 6, 'jobspec', 'restarts agent'),
+    form: mostly('script', 6, 'jobspec', 'restarts agent', 'schedules reboot'),
     seconds: int(1, 6),
     reboot: sometimes(4),
     verify: sometimes(4),
