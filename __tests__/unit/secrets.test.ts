@@ -13,7 +13,13 @@ const KEY = '-----BEGIN KEY-----\r\n  MIIEvQIBADANBgkq\r\nQw==\r\n-----END KEY--
 
 beforeAll(() => {
   const env = { LICENCE, AWKWARD, KEY, SHORT: 'seven77', A: 'abcdefgh12', B: 'gh12345678', V: '2026-12-01' };
-  const words = { ONE: 'finished', TWO: 'worker-10', THREE: 'redacted', FILLED: 'for-${node.unique.name}-Zk81mmq2' };
+  const words = {
+    DOLLARS: 'pa$$w0rd-x',
+    ONE: 'finished',
+    TWO: 'worker-10',
+    THREE: 'redacted',
+    FILLED: 'for-${node.unique.name}-Zk81mmq2',
+  };
   const variables = { nested: { list: ['deep-in-a-list'], pin: 123456789 } };
   hideValuesOf({ name: 'patch', revision: '2026-12-01', job: { env: { ...env, ...words }, variables } });
 });
@@ -26,6 +32,8 @@ test.each([
   ["as Go's JSON", String.raw`"a\"b\\c\u003cd\u003e'e' é\u0026  f"`, '"[redacted]"'],
   ['in a URL', `?k=${encodeURIComponent(AWKWARD)}&`, '?k=[redacted]&'],
   ['under sh -x', `+ echo '${AWKWARD.replaceAll("'", `'\\''`)}'`, "+ echo '[redacted]'"],
+  ["by dash's set", `A='${AWKWARD.replaceAll("'", `'"'"'`)}'`, "A='[redacted]'"],
+  ["by bash's export -p", String.raw`declare -x A="pa\$\$w0rd-x"`, 'declare -x A="[redacted]"'],
   ['line by line', KEY.replaceAll('\r', ''), '[redacted]\n  [redacted]\n[redacted]\n[redacted]\n'],
   ['once Nomad has filled it in', 'is for-node-1-Zk81mmq2 .', 'is for-node-1[redacted] .'],
   ['cut at its end', `key=${LICENCE.slice(0, 12)}`, 'key=[redacted]'],

@@ -14,7 +14,7 @@ const byEnd = new Map<string, Set<string>>();
 /** Lines of a secret that are too short to be looked for inside other text. */
 const shortLines = new Set<string>();
 
-/** As JSON, Go, a URL, `sh -x` and a message that joins lines would each print it. */
+/** As JSON, Go, a URL, `sh -x`, `export -p` and a message that joins lines would each print it. */
 function spellingsOf(text: string): string[] {
   const json = JSON.stringify(text).slice(1, -1);
   return [
@@ -24,6 +24,8 @@ function spellingsOf(text: string): string[] {
     json.replace(/[\u007f-\uffff]/g, unicodeEscape),
     encodeURIComponent(Buffer.from(text).toString()),
     text.replaceAll("'", `'\\''`),
+    text.replaceAll("'", `'"'"'`),
+    text.replace(/["$`\\]/g, '\\$&'),
     text.replace(/\s+/g, ' '),
   ];
 }
