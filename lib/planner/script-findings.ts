@@ -14,7 +14,7 @@ type Run = Pick<Situation, 'manifest' | 'adhoc'>;
 const WORDING: Readonly<Record<ScriptRisk, { does: string; mend: string }>> = {
   'hides-failure': {
     does: 'goes on if a command to the left of && fails, and can then pass',
-    mend: 'put each command on a line of its own, or add `|| exit` after the last of them',
+    mend: 'put each command on a line of its own, or add `|| exit` after the last of them; after a loop of tries, run the command once more',
   },
   'script-reboots': {
     does: 'reboots its node or shuts it down, so its result is lost or work returns too early',

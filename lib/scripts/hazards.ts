@@ -1,7 +1,8 @@
 // What a script's text shows to be wrong with it, before it runs.
+import { max } from 'd3-array';
 import type { SyntaxNode } from 'unbash';
 import { type Call, callIn, callOf, isTest, leaves } from './commands';
-import { linesOf, outlineOf, type Outline, type Part, startOf } from './outline';
+import { endOf, linesOf, outlineOf, type Outline, type Part, startOf } from './outline';
 import { isShell, shebangOf } from './shebang';
 import { gapIn } from './strict';
 
@@ -38,17 +39,44 @@ export const actsOfWords = (words: readonly string[]): NodeAct[] => actsOfCall(c
 const turnsOnErrexit = (flags: readonly string[]): boolean =>
   flags.some((flag, i) => /^-[a-df-zA-Z]*e/.test(flag) || (flag === 'errexit' && flags[i - 1]?.startsWith('-')));
 
+const ALWAYS = /^(true|:)$/;
+
 /** `sh -e` does not stop for a command to the left of `&&`. */
 function hidingIn({ parts }: Outline): Part[] {
   const tests = new Set(
     parts.flatMap(({ node }) => (node.type === 'Function' && isTest(node.body) ? node.name.value : [])),
   );
   const mayFail = (node: SyntaxNode): boolean => !isTest(node) && !tests.has(callOf(node).path);
-  return parts.filter(({ node, use }) => {
-    // In `try && break`, what follows is there for the failure.
-    if (node.type !== 'AndOr' || use !== 'dropped' || leaves(node)) return false;
-    return node.commands.slice(node.operators.lastIndexOf('||') + 1, -1).some(mayFail);
+  const isCaught = catcherIn(parts);
+  return parts.filter((part) => {
+    const { node, use } = part;
+    if (node.type !== 'AndOr' || use !== 'dropped') return false;
+    const tries = node.commands.slice(node.operators.lastIndexOf('||') + 1, -1).filter(mayFail);
+    return tries.length > 0 && !(leaves(node) && isCaught(part, tries));
   });
+}
+
+/** In `try && break`, what follows is there for the failure. It must have a way to fail, or try again. */
+function catcherIn(parts: readonly Part[]): (part: Part, tries: readonly SyntaxNode[]) => boolean {
+  const fatal = new Set(
+    parts.flatMap(({ node }) => (node.type === 'Function' && leaves(node.body) ? node.name.value : [])),
+  );
+  const fails = ({ node, use }: Part): boolean => {
+    const { name, args } = callOf(node);
+    if (name === 'exit' || name === 'return') return args.length > 0 && args[0] !== '0';
+    const isCommand = node.type === 'Command' || node.type === 'TestCommand';
+    return fatal.has(name) || (isCommand && use !== 'asked' && isTest(node) && !ALWAYS.test(name));
+  };
+  const lastFailure = max(parts.filter(fails).map(startOf)) ?? -1;
+  const lastCalls = new Map(parts.map((part) => [callOf(part.node).path, startOf(part)]));
+  const loops = parts.filter(({ node }) => node.type === 'For' || node.type === 'While');
+  return (part, tries) => {
+    const [at, end] = [startOf(part), endOf(part)];
+    const loop = loops.findLast((each) => startOf(each) <= at && end <= endOf(each));
+    const clause = loop?.node.type === 'While' ? loop.node.clause.commands.at(-1)?.command : undefined;
+    const again = tries.some((each) => each.type === 'Command' && (lastCalls.get(callOf(each).path) ?? -1) >= end);
+    return again || ALWAYS.test(callOf(clause).name) || lastFailure >= startOf(loop ?? part);
+  };
 }
 
 /** As in `sh -c "eval '…'"`. */
@@ -112,6 +140,9 @@ function reboots({ path, name, args }: Call): boolean {
   if (path !== name && !/^(\/usr(\/local)?|\/run\/current-system\/sw)?\/s?bin\/[^/]+$/.test(path)) return false;
   const has = (word: RegExp): boolean => args.some((arg) => word.test(arg));
   if (name === 'shutdown') return !has(/^(-[a-bd-jl-zA-Z]*[ck]|--show$)/);
+  if (name === 'dnf') return has(/^(offline|offline-upgrade|system-upgrade)$/) && has(/^reboot$/);
+  if (name === 'rpm-ostree') return has(/^(-r|--reboot)$/);
+  if (name === 'bootc') return has(/^--apply$/);
   if (name === 'kexec') return has(/^(-e|--exec)$/);
   if (name === 'init' || name === 'telinit') return has(/^[06]$/);
   if (name !== 'systemctl') return ENDS_BOOT.test(name) && !has(/^(-w|--wtmp-only)$/);

@@ -146,6 +146,7 @@ function useInList(list: readonly Statement[], i: number, useOfList: Use, text: 
 }
 
 export const startOf = ({ node, source }: Part): number => source.place(node.pos);
+export const endOf = ({ node, source }: Part): number => source.place(node.end);
 
 /** Gives the line of a position, from 1. */
 export function linesOf(text: string): (pos: number) => number {
