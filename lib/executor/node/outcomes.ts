@@ -73,9 +73,12 @@ export class Outcomes {
     const { terms, clock, records, reporter, cordons, evictions } = this.use;
     const { startedAt, rebooted, moves = 0, hold } = records.of(node) ?? {};
     const times = { startedAt, endedAt: clock.date(), moves: moves + evictions.takeMoves(node), rebooted };
-    const also: NodeUpdate = (record) => ({ ...failAfterPassing({ message })(record), ...times });
-    this.mayBeTooMany = true;
-    this.finished.add(node.id);
+    const also: NodeUpdate = (record) => {
+      // Only with the record: a look at `tooManyFailed` while the cordon is prepared would find nothing, and forget.
+      this.mayBeTooMany = true;
+      this.finished.add(node.id);
+      return { ...failAfterPassing({ message })(record), ...times };
+    };
     await (terms.policy.drains && !hold
       ? cordons.take([node], { kind: 'wave' }, { also })
       : records.update(node, also));
