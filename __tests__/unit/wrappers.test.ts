@@ -4,7 +4,7 @@ import { tmpdir, userInfo } from 'node:os';
 import { join } from 'node:path';
 import { waitFor } from '../../dev/cluster/wait';
 import { parseBoot, parseResult, splitResult } from '../../lib/executor/node-job/wrappers';
-import { REBOOT_WRAPPER, SCRIPT_WRAPPER } from '../../lib/executor/node-job/wrappers';
+import { PREPARE_WRAPPER, REBOOT_WRAPPER, SCRIPT_WRAPPER } from '../../lib/executor/node-job/wrappers';
 import { withShebangFirst } from '../../lib/scripts/shebang';
 
 let dir: string;
@@ -82,6 +82,15 @@ describe("a script's wrapper", () => {
     expect(await start(SCRIPT_WRAPPER).result()).toBe('unknown');
     expect(read('runs')).toBe('ran\n');
   });
+});
+
+test.each([
+  ['schedules a shutdown', '', 'echo 7 > queue', 'shutdown'],
+  ['does not', '', 'true', 0],
+  ['finds one pending', '7\n', 'true', 0],
+])("prepare's wrapper, for a script that %s", async (_, queue, script, result) => {
+  write({ queue, script, atq: '#!/bin/sh\ncat queue', at: '#!/bin/sh\necho reboot' });
+  expect(await start(PREPARE_WRAPPER, { PATH: `${dir}:${process.env.PATH}` }).result()).toBe(result);
 });
 
 describe("a reboot's wrapper", () => {

@@ -80,6 +80,7 @@ export const lasting = z.object({
   consulAgent: flag,
   servers: z.array(z.enum(SYSTEMS)).optional(),
   stayMs: number,
+  beside: z.enum(['unproved', 'ailing']).optional(),
   startedAt: number,
   endedAt: number,
   moves: number,

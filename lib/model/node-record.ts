@@ -109,6 +109,8 @@ export interface Expectations {
   readonly servers?: readonly System[];
   /** A system job has crashed on it since. Its copies prove nothing until they have stayed up for this long. */
   readonly stayMs?: number;
+  /** The services beside its script have yet to prove themselves anew, or one of them was last seen not to serve. */
+  readonly beside?: 'unproved' | 'ailing';
 }
 
 export const NOTHING_EXPECTED: Required<Record<keyof Expectations, undefined>> = {
@@ -118,6 +120,7 @@ export const NOTHING_EXPECTED: Required<Record<keyof Expectations, undefined>> =
   consulAgent: undefined,
   servers: undefined,
   stayMs: undefined,
+  beside: undefined,
 };
 
 export function expectationsIn(record: Expectations): Expectations {
@@ -164,6 +167,7 @@ export function lastingIn(record: NodeRef & Omit<Obligations, 'hold'> & TurnFact
     consulAgent,
     servers,
     stayMs: record.stayMs,
+    beside: record.beside,
     touched: record.touched,
   };
 }

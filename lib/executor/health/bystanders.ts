@@ -2,7 +2,7 @@
 import type { Condition, Health } from '../../cluster/health';
 import { CHECKS_FRESH_FOR_MS } from '../../cluster/live-checks';
 import { allOf, eachAtOnce } from '../../model/async';
-import { type Demand, isSystem, type NodeRef, proofMsOf, runsSteadily } from '../../model/cluster';
+import { type Allocation, type Demand, isSystem, type NodeRef, proofMsOf, runsSteadily } from '../../model/cluster';
 import { usualLifeMs } from '../../model/crashes';
 import { attemptOf } from '../../model/node-record';
 import { formatDuration } from '../../model/words';
@@ -26,6 +26,14 @@ interface Noted {
   readonly groups: GroupRef[];
   /** By ID. One that was `down` is not the script's fault, and neither are the restarts of one that was `restless`. */
   readonly copies: Map<string, Condition['state'] | 'restless'>;
+  /** Those that served before `beforeDrain`, which may have taken them out until `afterReturn`. */
+  readonly owed: Set<string>;
+}
+
+interface Lack {
+  readonly why: string;
+  /** Otherwise it only needs more time. */
+  readonly ailing?: boolean;
 }
 
 /** `checks` waits for a fresh result of each. `whole` also wants the `min_healthy_time`, as for a new copy. */
@@ -40,12 +48,13 @@ export class Bystanders {
 
   /** Before the script: what is healthy now must be so afterwards. */
   async note(node: NodeRef): Promise<void> {
-    const { view, records, machines, systemJobs } = this.use;
+    const { policy, view, records, machines, systemJobs } = this.use;
     await view.confirmAllocationsOn(node);
     await view.loadJobsOn([node]);
     const expectations = await machines.expectations(node);
+    const beside = !policy.drains && !policy.force && this.servicesOn(node).length > 0 ? 'unproved' : undefined;
     await allOf(
-      records.update(node, (record) => ({ ...record, ...expectations })),
+      records.update(node, (record) => ({ ...record, ...expectations, beside: record.beside ?? beside })),
       systemJobs.remember(
         node,
         view.allocationsOn(node.id).filter((each) => each.wanted && isSystem(each)),
@@ -61,8 +70,7 @@ export class Bystanders {
     await eachAtOnce(services, (demand) => targets.record(demand, []));
     // An earlier script may have killed a copy already.
     if (attemptOf(records.of(node))) return;
-    const noted: Noted = this.noted.get(node.id) ?? { groups: [], copies: new Map() };
-    this.noted.set(node.id, noted);
+    const noted = this.notedOn(node);
     await eachAtOnce(services, async ({ job, group, allocations }) => {
       noted.groups.push({ job: job.key, group: group.name });
       for (const copy of allocations.filter(({ id }) => !noted.copies.has(id))) {
@@ -72,19 +80,51 @@ export class Bystanders {
     });
   }
 
+  /** Runs `beforeDrain`, and lets the checks show what it has taken out, so that the job is not blamed for that. */
+  async around<T>(node: NodeRef, hook: () => Promise<T>): Promise<T> {
+    const { view, clock, records, health, waits } = this.use;
+    await view.loadJobsOn([node]);
+    const services = this.servicesOn(node);
+    // As in `noteServices`, a copy says nothing once an earlier script has run beside it.
+    await eachAtOnce(attemptOf(records.of(node)) ? [] : services, async ({ group, allocations }) => {
+      for (const copy of allocations)
+        if ((await health.of(copy, group)).state === 'healthy') this.notedOn(node).owed.add(copy.id);
+    });
+    const result = await hook();
+    await clock.sleep(Math.max(0, ...services.map((each) => spanOf(each, 'checks'))), waits.signal);
+    return result;
+  }
+
+  /** After `afterReturn`. */
+  expectBack({ id }: NodeRef): void {
+    const noted = this.noted.get(id);
+    for (const copy of noted?.owed ?? [])
+      if (noted?.copies.get(copy) !== 'restless') noted?.copies.set(copy, 'healthy');
+  }
+
+  wasDown({ id, nodeId }: Allocation): boolean {
+    return this.noted.get(nodeId)?.copies.get(id) === 'down';
+  }
+
   forget({ id }: NodeRef): void {
     this.noted.delete(id);
   }
 
   /** After it. Gives what a copy on the node still lacks at the deadline. A group that is short elsewhere halts the run. */
   async confirm(node: NodeRef, depth: Depth): Promise<string | undefined> {
-    const { policy, clock, view, waits, targets } = this.use;
+    const { policy, clock, view, records, waits, targets } = this.use;
     if (policy.force) return undefined;
     const [from, streaks] = [clock.now(), new Map() as Streaks];
     const look = async (): Promise<string | undefined> => {
       await view.loadJobsOn([node]);
-      const lacks = await eachAtOnce(this.servicesOn(node), (each) => this.lackOf(node, each, depth, from, streaks));
-      return lacks.find(Boolean);
+      const found = await eachAtOnce(this.servicesOn(node), (each) => this.lacksOf(node, each, depth, from, streaks));
+      const lacks = found.flat();
+      const worst = lacks.find(({ ailing }) => ailing) ?? lacks[0];
+      // At once, so that an abort does not take the node for done.
+      const known = records.of(node)?.beside;
+      const beside = worst?.ailing ? 'ailing' : worst && known && 'unproved';
+      if (beside !== known) await records.update(node, (record) => ({ ...record, beside }));
+      return worst?.why;
     };
     // The deadline is for becoming healthy, and the time to stay so comes on top.
     const limitMs = policy.deadline + Math.max(0, ...this.servicesOn(node).map((each) => spanOf(each, depth)));
@@ -97,34 +137,34 @@ export class Bystanders {
     return undefined;
   }
 
-  private async lackOf(
-    node: NodeRef,
-    service: Demand,
-    depth: Depth,
-    from: number,
-    streaks: Streaks,
-  ): Promise<string | undefined> {
+  private notedOn({ id }: NodeRef): Noted {
+    const noted = this.noted.get(id) ?? { groups: [], copies: new Map(), owed: new Set() };
+    this.noted.set(id, noted);
+    return noted;
+  }
+
+  private async lacksOf(node: NodeRef, service: Demand, depth: Depth, from: number, streaks: Streaks): Promise<Lack[]> {
     const { policy, clock, health } = this.use;
     const { job, group, key } = service;
-    if (job.stopped || isListed(policy.ignoreUnhealthy, job)) return undefined;
-    const lacks = await eachAtOnce(service.allocations, async (copy) => {
+    if (job.stopped || isListed(policy.ignoreUnhealthy, job)) return [];
+    const lacks = await eachAtOnce(service.allocations, async (copy): Promise<Lack[]> => {
       const was = this.noted.get(node.id)?.copies.get(copy.id);
-      if (was === 'down') return undefined;
+      if (was === 'down') return [];
       const { state, why } = await health.of(copy, group);
       const serves = state === 'unproven' ? was === state && runsSteadily(copy) : state !== 'down';
       if (!serves) {
         streaks.delete(copy.id);
         const counts = was === 'healthy' || was === 'hidden' || (await this.isShort(service));
-        return counts ? `its copy of ${key} ${why}` : undefined;
+        return counts ? [{ why: `its copy of ${key} ${why}`, ailing: true }] : [];
       }
       const [known, restarts] = [streaks.get(copy.id), copy.restarts ?? 0];
       const since = known && known.restarts >= restarts ? known.since : clock.now();
       streaks.set(copy.id, { since, restarts: Math.max(restarts, known?.restarts ?? 0) });
       const stayedAt = depth === 'whole' && was !== 'restless' ? since + proofMsOf(group) : from;
       const provedAt = Math.max(stayedAt, from + spanOf(service, 'checks'));
-      return clock.now() < provedAt ? `its copy of ${key} has yet to prove itself anew` : undefined;
+      return clock.now() < provedAt ? [{ why: `its copy of ${key} has yet to prove itself anew` }] : [];
     });
-    return lacks.find(Boolean);
+    return lacks.flat();
   }
 
   /** For a copy of which this process does not know how it was. */

@@ -37,8 +37,8 @@ export interface Trial {
   /** Its drivers have not been looked at since the job ran. */
   readonly staleDrivers?: boolean;
   readonly onRunning?: () => void;
-  /** It has yet to have its turn. */
-  readonly ahead?: boolean;
+  /** When a script began on it ahead of its turn. What its record says of an earlier turn then counts for nothing. */
+  readonly aheadSince?: number;
 }
 
 /** Nomad looks at a driver every 30 s, and tells only of a change. */
@@ -143,24 +143,27 @@ export class Proof {
 
   private async until(
     node: NodeRef,
-    { waits, ahead }: Trial,
+    { waits, aheadSince }: Trial,
     limitMs: number,
     look: (record: NodeRecord) => Promise<Look>,
   ): Promise<string | undefined> {
-    const { terms, clock, records } = this.use;
+    const { terms, clock, records, systemJobs } = this.use;
     let last: Look = { runs: false };
     const everyMs = (): number => Math.min(CHECKS_FRESH_FOR_MS, (last.provedAt ?? Infinity) - clock.now());
     const [startedAt, end] = [clock.date(), clock.now() + limitMs];
     // A copy that lacks only time gets it, unless it keeps starting over.
-    const deadline = (): number => clamp((last.provedAt ?? 0) + CHECKS_FRESH_FOR_MS, end, end + LONGEST_STAY_MS);
+    const lags = systemJobs.expectedOn(records.of(node) ?? blankRecord(node)).map(({ group }) => group.checkLagMs ?? 0);
+    const latest = end + Math.max(LONGEST_STAY_MS, ...lags);
+    const deadline = (): number => clamp((last.provedAt ?? 0) + CHECKS_FRESH_FOR_MS, end, latest);
     const wait = { subject: node.name, keys: [node.id], everyMs, deadline, quiet: true };
     const late = await waits.until(wait, async () => {
-      const record = records.of(node);
+      const stored = records.of(node);
+      const record = stored && aheadSince ? { ...stored, ...blankRecord(node), startedAt: aheadSince } : stored;
       // A person may have released it meanwhile.
       const over =
         !record ||
         !terms.provesNodes ||
-        !(ahead || isComingBack(record) || isWatched(record)) ||
+        !(aheadSince || isComingBack(record) || isWatched(record)) ||
         this.isExcused(record);
       // Ahead of its turn, its record still tells of an earlier one.
       last = over ? { runs: true } : await look(ahead ? { ...record, state: 'pending', startedAt } : record);

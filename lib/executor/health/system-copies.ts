@@ -141,7 +141,8 @@ export class SystemCopies {
 
   /** Recorded at once, so that no later process trusts a copy that has yet to outlive them. Gives for how long. */
   private async noteCrashes(record: NodeRecord, crashes: readonly Crash[]): Promise<number> {
-    const { startedAt = Infinity, stayMs: known = 0 } = this.use.records.of(record) ?? record;
+    const { startedAt = Infinity } = record;
+    const { stayMs: known = 0 } = this.use.records.of(record) ?? record;
     // A run that began before the node's turn was cut short by that, and says nothing of the next.
     const stayMs = stayMsAfter(crashes.filter(({ at, lastedMs }) => at - lastedMs >= startedAt));
     if (stayMs <= known) return known;

@@ -13,6 +13,7 @@ export type Ending =
       readonly message: string;
       readonly exitCode?: number;
       readonly atWork?: boolean;
+      readonly harmed?: boolean;
       /** A fresh job can take the stage up, and would repeat nothing. */
       readonly again?: boolean;
     };
@@ -52,6 +53,8 @@ export function endingOfResult(result: WrapperResult, stage: Script): Ending {
   const memoryProp = MEMORY_PROPS[stage];
   if (result === 0 || result === 'skipped') return { is: 'passed', skipped: result === 'skipped' };
   if (result === 'unknown') return cutOff(stage);
+  if (result === 'shutdown')
+    return { is: 'failed', message: 'it still has its work, and prepare has scheduled a shutdown of it', harmed: true };
   return typeof result === 'number'
     ? exited(SCRIPT_NAMES[stage], result, memoryProp)
     : exited('reboot.when', result.when, memoryProp);

@@ -10,6 +10,7 @@ import type { Terms } from '../terms';
 import { loadJobspec } from './jobspec';
 import { looksForShutdown, parkedJob, sideJob } from './parked-job';
 import { aheadSize } from './stage-sizes';
+import { PREPARE_WRAPPER } from './wrappers';
 
 /** The start of the IDs of a node's jobs that have this content. The rest is random. */
 export const jobIdPrefix = (name: string, node: NodeRef, content: string): string =>
@@ -75,6 +76,7 @@ export class NodeJob {
       job[script] ?? '',
       { ...aheadSize(job), driver: job.driver },
       { ...job, revision, ref, node },
+      script === 'prepare' ? PREPARE_WRAPPER : undefined,
     );
   }
 }

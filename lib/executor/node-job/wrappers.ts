@@ -7,13 +7,16 @@ const RESULT_PREFIX = 'nomad-maintenance result:';
 
 export const BOOT_PREFIX = 'nomad-maintenance boot:';
 
-/** An exit code, `unknown` if the task was cut off, `skipped` if no reboot was needed, or how `when` broke. */
-export type WrapperResult = number | 'unknown' | 'skipped' | { readonly when: number };
+/**
+ * An exit code, `unknown` if the task was cut off, `skipped` if no reboot was needed, `shutdown` if `prepare` has
+ * scheduled one, or how `when` broke.
+ */
+export type WrapperResult = number | 'unknown' | 'skipped' | 'shutdown' | { readonly when: number };
 
 export function parseResult(stderr: string): WrapperResult | undefined {
   const [, word, when, code] =
-    new RegExp(`^${RESULT_PREFIX} (?:(unknown|skipped)|(when )?(\\d+))\\n`, 'm').exec(stderr) ?? [];
-  if (word === 'unknown' || word === 'skipped') return word;
+    new RegExp(`^${RESULT_PREFIX} (?:(unknown|skipped|shutdown)|(when )?(\\d+))\\n`, 'm').exec(stderr) ?? [];
+  if (word === 'unknown' || word === 'skipped' || word === 'shutdown') return word;
   return code === undefined ? undefined : when ? { when: Number(code) } : Number(code);
 }
 
@@ -67,6 +70,13 @@ finish $?
 export const SCRIPT_WRAPPER = PRELUDE + RUN_ONCE;
 
 const STAGE_PRELUDE = PRELUDE + shutdownFunctions();
+
+/** The node still has its work, so a shutdown that the script brings about must not reach the others. */
+export const PREPARE_WRAPPER = `${STAGE_PRELUDE}${MARK}if going_down; then foreign=yes; else foreign=; fi
+run script 2>&1 || finish $?
+[ -n "$foreign" ] || ! going_down || finish shutdown
+finish 0
+`;
 
 /** A shutdown that is only pending is left to the reboot, if one follows. */
 export const jobWrapper = (rebootFollows: boolean): string => `${STAGE_PRELUDE}${MARK}run script 2>&1 || finish $?

@@ -105,7 +105,8 @@ export class AheadScripts {
     if (goesOn && scripts.includes('prepare')) {
       await this.canaries.inTurn(node, async (waited) => {
         try {
-          if (waited && !(await mayBegin())) return false;
+          // Another node may have done harm meanwhile.
+          if ((waited || scripts.includes('unless')) && !(await mayBegin())) return false;
           return (goesOn = await this.run('prepare', visit));
         } catch (error) {
           // Before the nodes that wait for this one go on.
@@ -158,12 +159,12 @@ export class AheadScripts {
     }
     // Any ordinary failure of `unless` means that the job runs, so that a mistake in it never skips a patch.
     if ('message' in result && (script === 'prepare' || (result.exitCode ?? BROKEN_FROM) >= BROKEN_FROM)) {
-      return fail({ message: result.message, exitCode: result.exitCode });
+      return fail({ message: result.message, exitCode: result.exitCode, harmed: result.harmed });
     }
     const needless = (script === 'unless' && result.is === 'passed') || undefined;
     // Before the script counts as passed, so that a process which takes over has to see the same.
     const isLast = script === 'prepare' || needless || !job.manifest.job.prepare;
-    const harm = isLast && !turn && (await this.harmBy(script, node));
+    const harm = isLast && !turn && (await this.harmBy(script, node, since));
     if (harm) return fail({ message: `it ran ${script}, but ${harm}`, harmed: true });
     if (needless && !turn) {
       await parkedJobs.unpark(node);
@@ -181,11 +182,11 @@ export class AheadScripts {
   }
 
   /** `unless` is only a question, so a fresh result of each check is enough after it. */
-  private async harmBy(script: AheadScript, node: NodeRef): Promise<string | undefined> {
+  private async harmBy(script: AheadScript, node: NodeRef, aheadSince?: number): Promise<string | undefined> {
     const { waits, bystanders, copies, proof } = this.use;
     if (script === 'unless') return bystanders.confirm(node, 'checks');
     copies.startOver(node);
-    const lacks = await Promise.all([bystanders.confirm(node, 'whole'), proof.prove(node, { waits, ahead: true })]);
+    const lacks = await Promise.all([bystanders.confirm(node, 'whole'), proof.prove(node, { waits, aheadSince })]);
     return lacks.find(Boolean);
   }
 }

@@ -69,8 +69,10 @@ export class BegunHandler {
     if (!isDue && !(record?.state === 'out' && record.beforeDrainOwed)) return;
     // Without a drain its work stays. What the hook takes out of service, only `afterReturn` would put back.
     const { beforeDrain, afterReturn } = terms.manifest.hooks;
-    if (!terms.policy.drains && beforeDrain && !afterReturn) await bystanders.note(node);
-    const failure = await hooks.beforeDrain(node);
+    const isBeside = !terms.policy.drains && beforeDrain;
+    if (isBeside && !afterReturn) await bystanders.note(node);
+    const run = (): Promise<string | undefined> => hooks.beforeDrain(node);
+    const failure = await (isBeside && afterReturn ? bystanders.around(node, run) : run());
     this.hooked.add(node.id);
     if (failure) await outcomes.fail(node, { message: failure });
     else if (records.of(node)?.state === 'out') await this.update(node, passHook);

@@ -1,6 +1,11 @@
 // `prepare` runs beside work, so it spreads only as it proves harmless: first on one node, and beside each group once.
 import { groupKey, isBatch, isOfMaintenanceJob, type NodeRef } from '../../model/cluster';
+import type { Bystanders } from '../health/bystanders';
 import type { RunKit } from '../kit';
+
+interface Uses extends RunKit {
+  readonly bystanders: Bystanders;
+}
 
 /** What all nodes have in common. */
 const ANY_NODE = '';
@@ -9,7 +14,7 @@ export class PrepareCanaries {
   private readonly proved = new Set<string>();
   private readonly trials = new Map<string, Promise<unknown>>();
 
-  constructor(private readonly use: RunKit) {}
+  constructor(private readonly use: Uses) {}
 
   /** Waits while another node tries what this one would. `attempt` gives whether the script has run and done no harm. */
   async inTurn(node: NodeRef, attempt: (waited: boolean) => Promise<boolean>): Promise<void> {
@@ -21,14 +26,20 @@ export class PrepareCanaries {
     while (others().length > 0) await Promise.allSettled(others());
     const keys = unproved();
     const trial = attempt(waited)
-      .then((harmless) => keys.forEach((key) => harmless && this.proved.add(key)))
+      .then((harmless) =>
+        this.subjectsOn(node).forEach((key) => harmless && keys.includes(key) && this.proved.add(key)),
+      )
       .finally(() => keys.forEach((key) => this.trials.delete(key)));
     for (const key of keys) this.trials.set(key, trial);
     await trial;
   }
 
+  /** A copy that was down before the script shows nothing of what it does. */
   private subjectsOn({ id }: NodeRef): string[] {
-    const work = this.use.view.allocationsOn(id).filter((each) => !isBatch(each) && !isOfMaintenanceJob(each));
+    const { view, bystanders } = this.use;
+    const work = view
+      .allocationsOn(id)
+      .filter((each) => !isBatch(each) && !isOfMaintenanceJob(each) && !bystanders.wasDown(each));
     return [ANY_NODE, ...work.map(({ job, group }) => groupKey(job, group))];
   }
 }

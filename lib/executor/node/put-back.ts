@@ -18,9 +18,9 @@ interface Uses extends Kit {
 export const owesOnlyHook = ({ afterReturnOwed, hold, state }: NodeRecord): boolean =>
   Boolean(afterReturnOwed) && !hold && (state === 'done' || state === 'pending');
 
-/** For a node that is back in service, and is still there. */
+/** For a node that is back in service, and is still there. A successor that has yet to prove itself has no `endedAt`. */
 export const isHookDue = ({ nodes }: Snapshot, record: NodeRecord): boolean =>
-  owesOnlyHook(record) && nodes.get(record.id)?.eligible === true;
+  owesOnlyHook(record) && nodes.get(record.id)?.eligible === true && !(record.replaces && record.endedAt === undefined);
 
 /** The ways to return a node without waiting for anything on it. */
 export class PutBack {

@@ -89,6 +89,7 @@ export class ReturningHandler {
     if (record.afterReturnOwed) {
       // The hook is the last thing that we do there, so the evidence must come after it.
       this.use.copies.doubtChecks(node);
+      this.use.bystanders.expectBack(node);
       if (!(await this.holdsUp(turn, { waits }, 'checks'))) return;
     }
     await outcomes.finish(node, finish(), {

@@ -83,6 +83,8 @@ export class WindDown {
   async clearTargets(targets: readonly HealthTarget[]): Promise<void> {
     const { records } = this.use;
     const needed = [...records.nodes.values()].some(awaitsSystemJobs);
+    // The next process can tell harm to a service only by its target.
+    if ([...records.nodes.values()].some(({ beside }) => beside)) return;
     await eachAtOnce(
       targets.filter((target) => !needed || target.healthy > 0),
       (target) => records.clearTarget(target),
@@ -126,6 +128,8 @@ export class WindDown {
     const record = records.of(node);
     const lack = record?.drivers && isComingBack(record) && lackOf(record, await view.refreshNode(node.id));
     if (lack) return this.fail(record, 'failed', `it passed, but ${lack}`);
+    if (record?.beside === 'ailing' && isComingBack(record))
+      return this.fail(record, 'failed', 'it passed, but a service that ran beside its job no longer serves', true);
     const passed = isComingBack(record) || record?.state === 'done';
     await (passed ? putBack.finish(node) : putBack.withdraw(node));
     reporter.result(node, passed ? { result: 'done' } : { result: 'released', message: 'put back as it was' });
@@ -152,9 +156,14 @@ export class WindDown {
     else await this.fail(record, left.is, left.message);
   }
 
-  private async fail(record: NodeRecord, state: 'failed' | 'unknown', message: string): Promise<void> {
+  private async fail(
+    record: NodeRecord,
+    state: 'failed' | 'unknown',
+    message: string,
+    harmed?: boolean,
+  ): Promise<void> {
     const { clock, records, reporter } = this.use;
-    const transition = fail(state, { message }, digestsIn(record) ?? records.run?.work);
+    const transition = fail(state, { message, harmed }, digestsIn(record) ?? records.run?.work);
     await records.update(record, (each) => ({ ...transition(each), endedAt: clock.date() }));
     reporter.result(record, { result: state, message });
   }

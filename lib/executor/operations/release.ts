@@ -71,6 +71,8 @@ export async function releaseNodes(services: Services, parts: Parts, options: Re
     await eachAtOnce(chosen, (record) => records.update(record, changeHold({ cordonedBefore: true })));
   const mended = (record: NodeRecord): boolean =>
     options.done === true && (byName || hasFailed(record) || attemptOf(record) !== undefined);
+  const hurt = chosen.filter(({ beside, state }) => beside === 'ailing' || (beside && state === 'done'));
+  await eachAtOnce(hurt, (record) => acceptHarm(parts, record));
   await eachAtOnce(chosen, (record) =>
     putBack
       .release(record, mended(record) ? records.run?.work : undefined)
@@ -85,6 +87,16 @@ export async function releaseNodes(services: Services, parts: Parts, options: Re
   const mayClose = records.pages.exists && (chosen.length > 0 || !records.handed);
   if (mayClose && !isMaintenance(records) && releasable(records).every(owesOnlyHook)) await closeDrain(records, clock);
   return 'finished';
+}
+
+/** The run goes on with the services of this node as they are now. */
+async function acceptHarm({ view, records }: Parts, { id }: NodeRecord): Promise<void> {
+  const copies = await view.refreshAllocationsOn(id);
+  const owed = [...records.targets.values()].filter(
+    ({ job, group, healthy }) =>
+      healthy > 0 && copies.some((each) => each.wanted && each.job === job && each.group === group),
+  );
+  await eachAtOnce(owed, (target) => records.clearTarget(target));
 }
 
 /** One that has been handed over has no record of its run until it begins. */

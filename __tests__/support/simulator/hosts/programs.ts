@@ -130,7 +130,9 @@ function wrapper(running: Running): void {
     if (disk.started) return say('unknown');
     disk.started = true;
     const stage = task.spec.Name.replace('maintenance-', '');
-    const end = (code: number): void => (code === 0 ? awaitBoot(running, 'after', () => finish(0)) : finish(code));
+    const minds = !host.shutdown && fileOf(task, 'wrapper')?.includes('finish shutdown');
+    const end = (code: number): void =>
+      code === 0 ? awaitBoot(running, 'after', () => finish(minds && host.shutdown ? 'shutdown' : 0)) : finish(code);
     if (!fileOf(task, 'script')) return end(0);
     return awaitBoot(running, 'before', () => act(stage === 'script' ? 'job' : stage, end));
   }
