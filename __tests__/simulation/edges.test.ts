@@ -1,6 +1,7 @@
 // Operators and their commands, arriving at awkward moments.
 import { abort } from '../../lib/executor/operations/abort';
 import { reviewOf } from '../../lib/model/plan';
+import { redactData } from '../../lib/model/secrets';
 import { ApiAnswer } from '../support/simulator/api';
 import {
   closedNodes,
@@ -208,6 +209,21 @@ describe('afterReturn, when a release does not know it', () => {
 
     expect(ran).toEqual(['A']);
   });
+});
+
+test("an edited job hides the values of the earlier one's task that it collects", async () => {
+  const sim = simulation();
+  const withKey = (KEY: string) =>
+    maintenance('A', {}, { rerunOn: 'revision', job: { script: `sleep 60; echo the key is ${KEY}`, env: { KEY } } });
+  const killed = sim.startApply(withKey('earlier-secret'));
+  await untilStep(sim, killed, 'job');
+  await sim.pass(5000);
+  killed.link.kill();
+
+  const next = sim.startApply(withKey('rotated-secret'));
+  await sim.finish(next);
+
+  expect(redactData(eventsOf(next, 'log')).map(({ line }) => line)).toContain('the key is [redacted]');
 });
 
 test('a node that is released before its job has started keeps the revision that it had passed', async () => {

@@ -4,6 +4,7 @@ import { type Cordons, drainMeta } from '../cordons/cordons';
 import type { Kit } from '../kit';
 import { hasStarted, mayTryAgain, MOST_TRIES, SCRIPT_NAMES, wasCutOff } from './endings';
 import type { Gate, Gates } from './gates';
+import { hideValuesOfParked } from './job-values';
 import type { NodeJob } from './node-job';
 import type { ParkedJobs } from './parked-jobs';
 import type { Parking } from './parking';
@@ -36,9 +37,11 @@ export class OnNode implements Runner {
   }
 
   async runStage({ node, stage, resumed, onLine, isClosedAndEmpty }: StageCall): Promise<StageResult> {
-    const { view, records, cordons, job, gates, stages } = this.use;
+    const { nomad, view, records, cordons, job, gates, stages } = this.use;
     const { parked } = records.of(node) ?? {};
     const own = await this.gatesOf(parked, stage);
+    // The job may have been edited since, and have other secrets now.
+    if (parked && resumed) await hideValuesOfParked(nomad, parked, job.manifest);
     if (parked && resumed) await view.refreshAllocationsOf(jobKey(parked));
     if (!parked || (resumed && this.hasUnstarted(parked, own) && !(await isClosedAndEmpty()))) {
       await gates.close(own);
