@@ -60,6 +60,11 @@ test('names, types and remedies stay as they are, even if a value is the same', 
   });
 });
 
+test("a command in a controller's post still works, though a value is a word of it", () => {
+  const advice = 'run `nomad-maintenance retry patch worker-10`';
+  expect(redactProse(`${LICENCE}; ${advice}, not \`${LICENCE}\``)).toBe(`[redacted]; ${advice}, not \`[redacted]\``);
+});
+
 test.each([{ env: { PIN: 987654321 } }, { env: 'PIN=987654321' }, { variables: ['987654321'] }])(
   'the complaint about %j does not repeat the value',
   (bad) => {

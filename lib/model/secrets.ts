@@ -92,8 +92,14 @@ function withoutSecrets(text: string, mayBeCut: boolean): string {
   return kept.join('') + text.slice(spans.at(-1)?.[1] ?? 0);
 }
 
+const OUR_COMMAND = /(`nomad-maintenance [^`\n]*`)/;
+
 /** For a message, or a script in a plan. */
-export const redactProse = (text: string): string => withoutSecrets(text, false);
+export const redactProse = (text: string): string =>
+  text
+    .split(OUR_COMMAND)
+    .map((part, i) => (i % 2 ? part : withoutSecrets(part, false)))
+    .join('');
 
 /** For what a program has printed. A limit, a tail or a read that came early may have cut a line at either end. */
 export function redactOutput(output: string): string {
