@@ -150,7 +150,7 @@ export class Proof {
     const { terms, clock, records, systemJobs } = this.use;
     let last: Look = { runs: false };
     const everyMs = (): number => Math.min(CHECKS_FRESH_FOR_MS, (last.provedAt ?? Infinity) - clock.now());
-    const [startedAt, end] = [clock.date(), clock.now() + limitMs];
+    const end = clock.now() + limitMs;
     // A copy that lacks only time gets it, unless it keeps starting over.
     const lags = systemJobs.expectedOn(records.of(node) ?? blankRecord(node)).map(({ group }) => group.checkLagMs ?? 0);
     const latest = end + Math.max(LONGEST_STAY_MS, ...lags);
@@ -165,8 +165,7 @@ export class Proof {
         !terms.provesNodes ||
         !(aheadSince || isComingBack(record) || isWatched(record)) ||
         this.isExcused(record);
-      // Ahead of its turn, its record still tells of an earlier one.
-      last = over ? { runs: true } : await look(ahead ? { ...record, state: 'pending', startedAt } : record);
+      last = over ? { runs: true } : await look(record);
       return last.failed ? undefined : last.lack;
     });
     return last.failed ? last.lack : late && `after ${formatDuration(limitMs)} ${late}`;
