@@ -19,6 +19,9 @@ beforeAll(() => {
     TWO: 'worker-10',
     THREE: 'redacted',
     FILLED: 'for-${node.unique.name}-Zk81mmq2',
+    DSN: 'postgres://app:in%2Fa-url-77@db/shop',
+    LOGIN: '{"user":"app","auth":{"password":"in-json-4711"}}',
+    NO_JSON: '{ not json at all',
   };
   const variables = { nested: { list: ['deep-in-a-list'], pin: 123456789 } };
   hideValuesOf({ name: 'patch', revision: '2026-12-01', job: { env: { ...env, ...words }, variables } });
@@ -36,6 +39,9 @@ test.each([
   ["by bash's export -p", String.raw`declare -x A="pa\$\$w0rd-x"`, 'declare -x A="[redacted]"'],
   ['line by line', KEY.replaceAll('\r', ''), '[redacted]\n  [redacted]\n[redacted]\n[redacted]\n'],
   ['once Nomad has filled it in', 'is for-node-1-Zk81mmq2 .', 'is for-node-1[redacted] .'],
+  ["a URL's password alone", 'app: in%2Fa-url-77 or in/a-url-77 .', 'app: [redacted] or [redacted] .'],
+  ['a field of its JSON alone', '+ password=in-json-4711 .', '+ password=[redacted] .'],
+  ['that only starts like JSON', 'is { not json at all .', 'is [redacted] .'],
   ['cut at its end', `key=${LICENCE.slice(0, 12)}`, 'key=[redacted]'],
   ['cut at its start', `${LICENCE.slice(5)} is it`, '[redacted] is it'],
   ['clipped', clip(`key=${LICENCE}`, 18), 'key=[redacted]...'],

@@ -1,5 +1,6 @@
 // What counts as a secret showing in a text. A job's `env` may well hold a node's name or one of our own words, so its
 // values are hidden in prose and output, but not in the names, codes and commands that a reader or a program goes by.
+import { unescape } from 'node:querystring';
 import { stripVTControlCharacters } from 'node:util';
 import { isRecord } from './collections';
 import { unicodeEscape } from './escapes';
@@ -49,6 +50,20 @@ function leavesOf(value: unknown): string[] {
   return Array.isArray(value) || isRecord(value) ? Object.values(value).flatMap(leavesOf) : [];
 }
 
+/** The credentials within a value, which a script or a program takes out of it and may then print alone. */
+function partsOf(value: string): string[] {
+  const passwords = [...value.matchAll(/:\/\/[^\s:/@]*:([^\s/]+)@/g)].flatMap(([, text = '']) => [
+    text,
+    unescape(text),
+  ]);
+  if (!/^\s*[[{]/.test(value)) return passwords;
+  try {
+    return [...passwords, ...leavesOf(JSON.parse(value))];
+  } catch {
+    return passwords;
+  }
+}
+
 export interface Valued {
   readonly name: string;
   readonly revision?: string;
@@ -57,7 +72,8 @@ export interface Valued {
 
 /** From now on, this process hides the values of the run's `env` and `variables`, but for those that label the run. */
 export function hideValuesOf({ name, revision, job }: Valued): void {
-  for (const value of leavesOf([job?.env, job?.variables])) if (value !== name && value !== revision) hide(value);
+  const values = leavesOf([job?.env, job?.variables]).flatMap((value) => [value, ...partsOf(value)]);
+  for (const value of values) if (value !== name && value !== revision) hide(value);
 }
 
 /** Where the secret ends that starts at `at`, if it is there whole, or as far as the text was cut. */
