@@ -176,3 +176,15 @@ test('afterReturn waits for a successor to prove itself, after a kill too', asyn
 
   expect([results(await sim.apply(manifest))['A-new'], commands]).toEqual(['failed', ['out']]);
 });
+
+test('a service that falls sick beside the canary while its approval is awaited stops the run', async () => {
+  const sim = simulation();
+  const job = web(sim);
+  const manifest = { ...BREAKS, policy: { ...BREAKS.policy, approval: 'canary' }, job: { script: 'true' } };
+  expect((await sim.apply(manifest)).outcome).toBe('paused');
+  setSick(sim.world, copyOn(job, 'A'), true);
+  await sim.pass(MINUTE);
+  await sim.resume('patch');
+
+  expect([(await sim.apply(manifest)).outcome, ranOn(sim)]).toEqual(['halted', ['A']]);
+});

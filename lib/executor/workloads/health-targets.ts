@@ -151,14 +151,18 @@ export class HealthTargets {
     }));
   }
 
-  /** Looks at every moved group again, and forgets it once it is as it was. */
+  /**
+   * Looks at every moved group again, and forgets it once it is as it was. One that serves beside the run's job is kept
+   * until the run ends, since that may do its harm late.
+   */
   async confirmAll(whole: boolean, mayStayShort: (target: HealthTarget) => boolean): Promise<void> {
     const { clock, policy, view, records, waits } = this.use;
     const deadline = clock.now() + policy.deadline;
+    const isSettled = (target: HealthTarget): boolean => policy.drains && !mayStayShort(target);
     const confirm = async (target: HealthTarget, forget: boolean): Promise<void> => {
       await this.watches.healthy.get(groupKey(target.job, target.group))?.ended;
       await this.regained(target, whole && !mayStayShort(target) ? 'whole' : 'healthy', deadline);
-      if (forget && !mayStayShort(target)) await records.clearTarget(target);
+      if (forget && isSettled(target)) await records.clearTarget(target);
     };
     const all = await this.ofServices();
     // A reader may yet be restarted for as long as another group is on its way.
@@ -166,7 +170,7 @@ export class HealthTargets {
     await waits.together(all, (target) => confirm(target, readers.length === 0));
     await waits.together(readers, (target) => confirm(target, true));
     await eachAtOnce(
-      all.filter((target) => readers.length > 0 && !mayStayShort(target)),
+      all.filter((target) => readers.length > 0 && isSettled(target)),
       (target) => records.clearTarget(target),
     );
     if (all.some(mayStayShort)) return;
