@@ -383,7 +383,20 @@ test('a node must have again every one of 120 system jobs, after a kill too', as
 
   expect(outcome(await sim.apply(manifest))).toMatch(/^halted: A failed.*agent-119/);
 
-  await sim.release('patch');
+  expect((await sim.release('patch')).nodes[0]?.message).toContain('counts as done');
+  expect(outcome(await sim.apply(manifest))).toBe('done');
+});
+
+test("a node that another run's failed job has filled names the command that makes room", async () => {
+  const sim = simulation({ nodes: [{ name: 'A', memory: 4096 }] });
+  const resources = { memory: 3000 };
+  await sim.apply(maintenance('A', {}, { name: 'other', drain: false, job: { script: 'exit 1', resources } }));
+  const manifest = maintenance('A', {}, { job: { script: 'true', resources } });
+
+  expect(outcome(await sim.apply(manifest))).toContain('`nomad-maintenance release other A`');
+
+  await sim.release('other', { nodes: ['A'] });
+  await sim.retry('patch');
   expect(outcome(await sim.apply(manifest))).toBe('done');
 });
 

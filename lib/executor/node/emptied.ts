@@ -1,6 +1,9 @@
 // What a node needs, beside being empty, before its job may start or its drain is complete.
 import { eachAtOnce } from '../../model/async';
 import { isReady, isSystem, jobKey, type NodeRef } from '../../model/cluster';
+import { hasFailed } from '../../model/node-record';
+import { command } from '../../model/shell';
+import { some } from '../../model/words';
 import type { Situation } from '../../planner/situation';
 import { triage } from '../../planner/triage';
 import { mustLeave } from '../../planner/work-left';
@@ -41,8 +44,8 @@ export class EmptiedHandler {
         message: `waiting work took the job's room ${MOST_CROWDED_OUT} times as it opened`,
       });
     if (tries.park++ >= MOST_TRIES) {
-      const beside = policy.drains ? '' : ", beside its work; lower the job's resources, or let it drain";
-      return outcomes.fail(node, { message: failure ?? `it had no room for the job in ${MOST_TRIES} tries${beside}` });
+      const message = failure ?? `it had no room for the job in ${MOST_TRIES} tries${this.whyNoRoom(node)}`;
+      return outcomes.fail(node, { message });
     }
     if (failure) reporter.say(`${node.name} gets a fresh job: ${failure}`);
     // What the last try did place takes up room until the node has heard of its purge.
@@ -56,6 +59,16 @@ export class EmptiedHandler {
     }
     turn.emptyAgain();
     turn.deadline = clock.now() + policy.deadline;
+  }
+
+  private whyNoRoom(node: NodeRef): string {
+    const { policy, journal, records } = this.use;
+    // A failed job stays for the sake of its log, and keeps its room.
+    const releases = [...journal.runs()]
+      .filter((run) => run.name !== records.name && hasFailed(run.of(node)) && run.of(node)?.parked)
+      .map((run) => `\`${command('release', run.name, node.name)}\``);
+    if (releases.length > 0) return `, beside failed jobs of other runs; to remove those, run ${some(releases, 3)}`;
+    return policy.drains ? '' : ", beside its work; lower the job's resources, or let it drain";
   }
 
   async startConsulMaintenance({ node }: Turn): Promise<void> {

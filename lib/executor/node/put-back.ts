@@ -1,7 +1,7 @@
 import type { NodeUpdate } from '../../journal/run-records';
 import type { NodeRef, Snapshot } from '../../model/cluster';
 import { Problem } from '../../model/finding';
-import type { NodeRecord, WorkDigests } from '../../model/node-record';
+import { hasFailed, type NodeRecord, type WorkDigests } from '../../model/node-record';
 import type { Cordons } from '../cordons/cordons';
 import type { Kit } from '../kit';
 import type { HookRunner } from '../node-job/hooks';
@@ -13,6 +13,8 @@ interface Uses extends Kit {
   readonly parkedJobs: ParkedJobs;
   readonly hooks: HookRunner;
 }
+
+const EXCUSED = 'its scripts had passed, so it counts as done, and no run looks at its failure again';
 
 /** It is back in service, but its `afterReturn` has failed, or was not known to the command that returned it. */
 export const owesOnlyHook = ({ afterReturnOwed, hold, state }: NodeRecord): boolean =>
@@ -43,9 +45,12 @@ export class PutBack {
     const wasHeld = records.of(node)?.hold !== undefined;
     const open = (await cordons.end(node)) || !wasHeld;
     await this.payHook(node);
+    const hadFailed = hasFailed(records.of(node));
     await records.update(node, release(mended));
     const held = records.of(node)?.hold !== undefined;
-    const message = open || held ? mended && 'mended by hand' : 'it stays cordoned, though not by this run';
+    const excused = hadFailed && records.of(node)?.state === 'done' ? EXCUSED : undefined;
+    const remark = mended ? 'mended by hand' : excused;
+    const message = open || held ? remark : 'it stays cordoned, though not by this run';
     reporter.result(node, { result: held ? 'held' : 'released', message });
   }
 
