@@ -225,6 +225,14 @@ function jobRoutes(world: World): Route[] {
     ['DELETE', on(''), remove],
     [
       'GET',
+      on('/submission'),
+      () => {
+        // It keeps no job's source.
+        throw new Refusal(404, 'job source not found');
+      },
+    ],
+    [
+      'GET',
       on('/versions'),
       (request, id) => ({ Versions: job(request, id).versions.toSorted((a, b) => b.Version - a.Version) }),
     ],
