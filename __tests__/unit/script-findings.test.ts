@@ -27,6 +27,10 @@ test.each([
   'for try in 1 2 3; do fetch && break; sleep 1; done',
   'test -d a || exit 1\nwhile [ $((n += 1)) -lt 5 ]; do fetch && break; done\nexit 0',
   'update && upgrade && exit 0\necho failed',
+  'patch() { update; upgrade; }\npatch || exit 1',
+  'patch() { update | tee log; echo done; }\nif ! patch; then echo failed; exit 1; fi',
+  '{ update; upgrade; } >log || { echo failed; exit 1; }',
+  'die() { echo "$1"; exit 1; }\n(cd /opt; make) || die "no build"',
 ])('%j hides a failure', (script) => expect(about(script)).toEqual(['refusal hides-failure']));
 
 test.each([
@@ -73,6 +77,14 @@ test.each([
   'if update && upgrade; then echo done; fi\nclean',
   'if test -f a; then update && upgrade; else fetch && install; fi',
   '(cd /opt && make)\nclean',
+  'patch() { update || return; upgrade; }\npatch || exit 1',
+  'patch() { local a=1; echo patching; upgrade; }\npatch || exit 1',
+  'patch() { upgrade; code=$?; echo "$code"; return $code; }\npatch || exit 1',
+  'patch() { upgrade; return; }\npatch || exit 1',
+  'log() { echo "$1"; }\npatch() { log patching; upgrade; }\npatch || exit 1',
+  '{ stop-old; remove-old; } || true\nupgrade',
+  'is_new() { refresh; test -f new; }\nif is_new; then upgrade; fi',
+  'is_new() { refresh; test -f new; }\nis_new || exit 0\nupgrade',
   'here=$(cd .. && pwd)\nclean',
   'patch() { update && upgrade; }\npatch\nclean',
   'for try in 1 2 3; do fetch && break; sleep 1; done\nfetch',

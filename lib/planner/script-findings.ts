@@ -13,8 +13,8 @@ type Run = Pick<Situation, 'manifest' | 'adhoc'>;
 
 const WORDING: Readonly<Record<ScriptRisk, { does: string; mend: string }>> = {
   'hides-failure': {
-    does: 'goes on if a command to the left of && fails, and can then pass',
-    mend: 'put each command on a line of its own, or add `|| exit` after the last of them; after a loop of tries, run the command once more',
+    does: 'goes on if a command fails to the left of &&, or within a function or block that is tested, and can then pass',
+    mend: 'put each command, function or block on a line of its own, or add `|| exit` after the last of them; after a loop of tries, run the command once more',
   },
   'script-reboots': {
     does: 'reboots its node or shuts it down, so its result is lost or work returns too early',

@@ -105,7 +105,7 @@ export function lastAndOrIn(node: SyntaxNode | undefined, always: boolean): AndO
 }
 
 /** The part whose exit code it takes. */
-function lastIn(node: SyntaxNode): SyntaxNode | undefined {
+export function lastIn(node: SyntaxNode): SyntaxNode | undefined {
   if (node.type === 'Pipeline' || node.type === 'AndOr' || node.type === 'CompoundList') return node.commands.at(-1);
   if (node.type === 'Statement' || node.type === 'Redirected') return node.command;
   return node.type === 'BraceGroup' || node.type === 'Subshell' ? node.body : undefined;

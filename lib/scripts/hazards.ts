@@ -5,6 +5,7 @@ import { type Call, callIn, callOf, isTest, leaves } from './commands';
 import { endOf, linesOf, outlineOf, type Outline, type Part, startOf } from './outline';
 import { isShell, shebangOf } from './shebang';
 import { gapIn } from './strict';
+import { testedSteps } from './tested-steps';
 
 export type NodeAct = 'reboots' | 'drains';
 
@@ -29,7 +30,7 @@ export function hazardsOf(text: string, byShebang: boolean): Hazards {
     return { ...onNode, hidesFailure: [], unchecked: stops ? undefined : 'no-errexit' };
   }
   const gap = gapIn(text, outline);
-  const hidesFailure = hidingIn(outline).map(startOf).map(lineOf);
+  const hidesFailure = [...hidingIn(outline), ...testedSteps(outline)].map(startOf).map(lineOf);
   return { ...onNode, hidesFailure, unchecked: gap && { line: lineOf(gap.pos), why: gap.why } };
 }
 
