@@ -31,7 +31,8 @@ describe.each(NOMAD_VERSIONS)('moving work on Nomad %s', (nomadVersion) => {
     await work.deploy(work.batch('report', { seconds: 4 }), ['b']);
     const policy = { maxUnavailable: 2, strategy: 'waves', canaryNodes: 0, surge: 'singletons', rebalance: false };
 
-    const output = await apply(cluster, maintenance(['a', 'b'], { script: work.script() }, { policy }));
+    // With a shorter script, one node could be back before the other's last copy has left.
+    const output = await apply(cluster, maintenance(['a', 'b'], { script: work.script({ seconds: 4 }) }, { policy }));
 
     expect(work.log.movesPerJob()).toEqual({ pair: 2, store: 1, report: 0 });
     expect(work.log.alive().map(({ node }) => node)).toEqual(['c', 'c', 'c']);

@@ -159,7 +159,7 @@ describe('no success over a harmed node', () => {
     await waitFor('Nomad to miss it', async () => (await statusOf('node-1')) === 'disconnected');
 
     expect(await command(cluster, ['drain', 'node-1', '--yes'], 1)).toContain(
-      '1 node not drained: node-1 (it is disconnected)',
+      'it has skipped 1 node: node-1 (it is disconnected)',
     );
   });
 });

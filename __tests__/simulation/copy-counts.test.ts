@@ -27,5 +27,6 @@ test('a large group is reported at its lowest, and as whole again before the scr
   expect(web.fewest).toBeLessThan(60);
   expect(Math.min(...counts.map(({ healthy }) => healthy))).toBe(web.fewest);
   expect(counts.at(-1)).toMatchObject({ count: 60, running: 60, healthy: 60 });
-  expect(sim.world.time.now - (counts.at(-1)?.time ?? Infinity)).toBeGreaterThan(59_000);
+  const job = eventsOf(process, 'step').find(({ step }) => step === 'job');
+  expect(counts.at(-1)!.time - job!.time).toBeLessThan(2500);
 });
