@@ -63,7 +63,8 @@ export class Known {
 
   /** However far it is. */
   nearest(value: string): string | undefined {
-    return this.texts.size > 0 ? closest(value.slice(0, LONGEST), [...this.texts]) : undefined;
+    const texts = [...this.texts].filter(Boolean);
+    return texts.length > 0 ? closest(value.slice(0, LONGEST), texts) : undefined;
   }
 
   /** What a value that matches nothing may have been meant as. A pattern keeps its wildcards. */
