@@ -31,7 +31,8 @@ describe.each(['terraform', 'tofu'] as const)('with %s', (engine) => {
         nodes    = { names = ["node-*"], exclude = { node_classes = ["none"] } }
         policy   = ${policy}
         job      = { script_file = "patch.sh", env = { my_key = "a" }, timeout = "${timeout}", verify = sensitive("true hunter2") }
-        revision = "a"`;
+        revision = "a"
+        on_skipped = "warn"`;
       return root.write(`${block('monthly', 'maintenance', body)}
         resource "terraform_data" "after" {
           input = module.monthly.id

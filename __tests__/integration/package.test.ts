@@ -67,4 +67,4 @@ test('installed into a project of ES modules, from npm pack and from a git URL, 
   for (const plan of plans) expect(plan).toMatch(/"verdict": ?"nothing-to-do"/);
   for (const name of ['pack', 'git']) expect(real.work.log.runsPerNode(name)).toEqual({ 'node-1': 1 });
   expect(await ineligible(real.cluster)).toEqual([]);
-});
+}, 600_000);

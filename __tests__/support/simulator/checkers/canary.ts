@@ -22,7 +22,8 @@ export function checkCanary(watch: Watch): (fact: Fact) => void {
     );
     const wanted = canariesOf(order.manifest, watch);
     if (proved.length >= wanted) return void trials.set(work, null);
-    if (!begun.has(act.node) && proved.length + onTrial.length >= wanted)
+    const isRetried = begun.has(act.node) || watch.records.wasUnknown(act.node);
+    if (!isRetried && proved.length + onTrial.length >= wanted)
       watch.report('gates', `${name} starts its job on ${act.node.name} before ${onTrial[0]!.name} has proved itself`);
     trials.set(work, begun.set(act.node, act));
   }

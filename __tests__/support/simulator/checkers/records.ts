@@ -8,6 +8,8 @@ export class Records {
   private readonly pages = new Map<string, Map<string, Record<string, string>>>();
   private readonly leases = new Map<string, { run?: string; own: boolean }>();
 
+  private readonly unknown = new Set<string>();
+
   readonly observe = (fact: Fact): void => {
     if (fact.type !== 'variable') return;
     const { path, items = {}, by } = fact;
@@ -15,6 +17,7 @@ export class Records {
       this.leases.set(by.name, { run: by.run, own: path !== LEASES });
     const folder = /\/runs\/([^/]+)-\w{8}\/\d+$/.exec(path)?.[1];
     if (folder) this.pages.set(folder, (this.pages.get(folder) ?? new Map()).set(path, items));
+    for (const key in folder ? items : {}) if (items[key]!.includes('"state":"unknown"')) this.unknown.add(key);
   };
 
   /** Whether an older release has worked on the run. Those share one lease, and have other defaults. */
@@ -30,6 +33,11 @@ export class Records {
   isTaken({ id }: Node): boolean {
     const pages = [...this.pages.values()].flatMap((each) => [...each.values()]);
     return pages.some((items) => /"hold":(\{[^}]*"kind":)?"(wave|kept|consul)"/.test(items[`node:${id}`] ?? ''));
+  }
+
+  /** Whether a run could not tell how a task there went, or even whether it began. */
+  wasUnknown({ id }: Node): boolean {
+    return this.unknown.has(`node:${id}`);
   }
 
   stateOf(run: string, node: Node): string {
