@@ -17,6 +17,7 @@ import {
   followsLaterNamespace,
   laterNamespace,
   pageTokens,
+  staleScaling,
   unknownRegion,
 } from '../support/simulator/contract/versions';
 import { traitsOf } from '../support/simulator/nomad/versions';
@@ -27,6 +28,7 @@ const CASES: [string, ApiCase][] = [
   ['a stream may miss a namespace that comes later', laterNamespace],
   ['the mirror hears of that namespace all the same, or says that it has no events', followsLaterNamespace],
   ['a denied stream is an error, or a 200 that stays empty', deniedStream],
+  ['scaling heeds a stale index, or ignores it', staleScaling],
   ['a region without servers is a 500 that may pass', unknownRegion],
 ];
 

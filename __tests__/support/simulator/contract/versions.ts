@@ -77,6 +77,20 @@ export const deniedStream: ApiCase = (stage) =>
     else await expect(first).rejects.toMatchObject({ denied: true });
   });
 
+export const staleScaling: ApiCase = async (stage) => {
+  const { nomad, api, service, traits } = stage;
+  const job = { namespace: 'default', jobId: 'scaled' };
+  // With no deployment, which would block it.
+  await api('/v1/jobs', { Job: service(job.jobId, { group: { Update: { MaxParallel: 0 } } }) });
+  const scaleTo = async (count: number, behind: number): Promise<unknown> => {
+    await nomad.scale(job, 'main', count, (await nomad.job(job))!.JobModifyIndex! - behind);
+    return (await nomad.job(job))?.TaskGroups[0]?.Count;
+  };
+
+  expect(await scaleTo(2, 0)).toBe(2);
+  expect(await scaleTo(3, 1)).toBe(traits.has('checksIndexOnScaling') ? 2 : 3);
+};
+
 export const unknownRegion: ApiCase = async ({ nomad }) => {
   const asked = nomad.http.send({ path: '/v1/nodes', query: { region: 'nowhere' }, once: true });
 

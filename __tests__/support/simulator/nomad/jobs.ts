@@ -84,11 +84,12 @@ export function revert(world: World, job: Job, to: number, from: number | undefi
 }
 
 /** It copies the job as it stands, with any temporary edit. */
-export function scale(world: World, job: Job, name: string, Count: number, by: Actor): Evaluation {
+export function scale(world: World, job: Job, name: string, Count: number, by: Actor, index?: number): Evaluation {
   if (job.deployment?.status === 'running') throw new Refusal(400, 'job scaling blocked due to active deployment');
   const current = job.versions[0]!;
   const TaskGroups = current.TaskGroups.map((group) => (group.Name === name ? { ...group, Count } : group));
-  return register(world, { ...current, TaskGroups }, by, 'scale');
+  const enforced = index && world.traits.has('checksIndexOnScaling') ? index : undefined;
+  return register(world, { ...current, TaskGroups }, by, 'scale', enforced);
 }
 
 /** Recent versions delete its allocations at once, with no event, while their tasks still run. */

@@ -201,7 +201,7 @@ function jobRoutes(world: World): Route[] {
   };
   const resize = (request: ApiRequest, id: string): unknown => {
     const { Target, Count } = request.body as { Target: { Group: string }; Count: number };
-    return queued(scale(world, job(request, id), Target.Group, Count, request.by));
+    return queued(scale(world, job(request, id), Target.Group, Count, request.by, Number(request.body.JobModifyIndex)));
   };
   const list = (request: ApiRequest): ApiAnswer => {
     need(world, 'list-jobs');

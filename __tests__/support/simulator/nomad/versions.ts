@@ -5,6 +5,8 @@ import semver from 'semver';
 const TRAITS = {
   /** A page's token compares as text, so `950.…` comes after `102000.…`. */
   comparesTokensAsText: '<=1.10.1',
+  /** Scaling heeds a `JobModifyIndex`, which earlier ones ignore. */
+  checksIndexOnScaling: '>=1.8.2',
   /** An event stream of every namespace has only those that there were when it opened. */
   fixesStreamNamespaces: '>=1.9.6',
   /** It answers 200 before it checks a stream's token, and never compresses the stream. */
