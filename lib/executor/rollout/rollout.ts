@@ -3,7 +3,15 @@ import { uniq } from 'es-toolkit';
 import { allOf, Bell } from '../../model/async';
 import { allocationsOnAll, groupOf, type NodeRef } from '../../model/cluster';
 import { type Finding, Pause, Problem } from '../../model/finding';
-import { hasBegunEvicting, isComingBack, isEmptying, isInFlight, isOut, isSuspect } from '../../model/node-record';
+import {
+  hasBegunEvicting,
+  isComingBack,
+  isEmptying,
+  isInFlight,
+  isOut,
+  isSuspect,
+  type NodeRecord,
+} from '../../model/node-record';
 import type { Plan } from '../../model/plan';
 import type { HealthTarget } from '../../model/progress';
 import type { Deferred } from '../../planner/admission/admission';
@@ -46,6 +54,10 @@ const REASONS_SHOWN = 3;
 /** One look at the fleet takes time in proportion to its size, so a large one is looked at less often. */
 const LOOK_MS_PER_NODE = 0.5;
 
+/** Without a drain nothing has moved, so health that is owed is harm. A node that is tried again may be what mends that. */
+const goesFirst = (record: NodeRecord | undefined): boolean =>
+  isInFlight(record) || (record?.state === 'pending' && isSuspect(record));
+
 export class Rollout {
   private readonly bell: Bell;
   private readonly memory: { -readonly [K in keyof Memory]: Memory[K] };
@@ -78,12 +90,7 @@ export class Rollout {
     try {
       await targets.takeUp(clock.now() + policy.deadline);
       await returned.start();
-      // Without a drain nothing has moved, so health that is owed is harm that an earlier process's job has done.
-      // A node that is tried again goes first instead, since its job may be what mends that.
-      const owesHealth =
-        !policy.drains &&
-        !reader.ownRecords().some((each) => isInFlight(each) || (each.state === 'pending' && isSuspect(each)));
-      if (owesHealth) await targets.confirmAll(false, () => false);
+      if (!policy.drains && !reader.ownRecords().some(goesFirst)) await targets.confirmAll(false, () => false);
       return await this.loop(plan);
     } catch (error) {
       waits.stop(error);
@@ -113,6 +120,8 @@ export class Rollout {
       const starting = step.do === 'start' ? step.nodes.filter(({ id }) => staked.has(id)) : [];
       // Only a wait is decided on what was read earlier. A start is decided again once the others can see our claim.
       if (step.do === 'start' ? !fresh || starting.length === 0 : step.do !== 'wait' && !fresh) {
+        fresh = false;
+        if (step.do === 'start' && (await this.outwaitHarm(step.nodes))) continue;
         await this.stake(step.do === 'start' ? step.nodes : []);
         // Owners may be slow to answer, so the rest is read afterwards.
         if (step.do === 'start')
@@ -148,6 +157,18 @@ export class Rollout {
           if (await this.confirmEnd(moment)) return 'finished';
       }
     }
+  }
+
+  /** A job that runs beside work may do its harm after its node is done. Gives whether these nodes had to wait. */
+  private async outwaitHarm(nodes: readonly NodeRef[]): Promise<boolean> {
+    const { policy, records, slots, targets } = this.use;
+    if (policy.drains || policy.force || nodes.some((node) => goesFirst(records.of(node)))) return false;
+    if (!(await targets.isAnyShort())) return false;
+    await this.stake([]);
+    // A turn may take its own node's copies out, so the deadline runs only once all have ended.
+    if (slots.idle) await targets.confirmAll(false, () => false);
+    await this.bell.wait(POLL_MS);
+    return true;
   }
 
   /** Claims these nodes in place of the last. One that has started has a claim of its own until its turn ends. */

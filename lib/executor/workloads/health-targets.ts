@@ -151,6 +151,10 @@ export class HealthTargets {
     }));
   }
 
+  async isAnyShort(): Promise<boolean> {
+    return (await eachAtOnce(await this.ofServices(), (target) => this.shortfall(target, 'healthy'))).some(Boolean);
+  }
+
   /**
    * Looks at every moved group again, and forgets it once it is as it was. One that serves beside the run's job is kept
    * until the run ends, since that may do its harm late.
