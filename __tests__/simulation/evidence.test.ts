@@ -188,3 +188,50 @@ test('a service that falls sick beside the canary while its approval is awaited 
 
   expect([(await sim.apply(manifest)).outcome, ranOn(sim)]).toEqual(['halted', ['A']]);
 });
+
+test.each([1, 2])('a service that falls sick beside a done node stops further starts, %i at once', async (most) => {
+  const sim = simulation({ nodes: named('A', 'B', 'C', 'D', 'E') });
+  const job = sim.deploy(service('web', checkedEvery(10, 'web')), ['A']);
+  sim.world.scriptOn = ({ name }) => {
+    if (name !== 'B') return name === 'C' ? 'sleep 200' : undefined;
+    setSick(sim.world, copyOn(job, 'A'), true);
+    return 'sleep 30';
+  };
+  const policy = { deadline: '1m', maxUnavailable: most };
+
+  const report = await sim.apply(maintenance('*', policy, { drain: false, job: { script: 'true' } }));
+
+  expect([report.outcome, ranOn(sim).sort()]).toEqual(['halted', ['A', 'B', 'C'].slice(0, most + 1)]);
+});
+
+describe('a prepare that schedules a shutdown', () => {
+  const preparing = (prepare: string) =>
+    maintenance('*', { maxFailedNodes: 2, maxUnavailable: 3 }, { job: { prepare, script: 'true' } });
+
+  test('does not spread when it is retried while that is pending', async () => {
+    const sim = simulation();
+    await sim.apply(preparing('install-kernel 36000'));
+    await sim.retry('patch');
+
+    const report = await sim.apply(preparing('install-kernel 36000'));
+
+    expect([refusals(report), [...new Set(prepared(sim))]]).toEqual([['node-harmed'], ['A']]);
+  });
+
+  test('does not spread when it also fails', async () => {
+    const sim = simulation();
+
+    const report = await sim.apply(preparing('install-kernel 36000; exit 3'));
+
+    expect([refusals(report), prepared(sim)]).toEqual([['node-harmed'], ['A']]);
+  });
+
+  test('is not proved harmless by a node that had one pending', async () => {
+    const sim = simulation();
+    sim.world.node('A').host.shutdown = 'pending';
+
+    await sim.apply(preparing('install-kernel 36000'));
+
+    expect(prepared(sim)).toEqual(['A', 'B']);
+  });
+});

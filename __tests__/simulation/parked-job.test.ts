@@ -103,6 +103,52 @@ describe('a node whose job has scheduled a reboot', () => {
     await expectClean(sim);
   });
 
+  describe('and has then failed', () => {
+    const manifest = onA({ script: 'install-kernel 36000; exit 3' });
+
+    test.each([
+      ['has booted', (sim: Simulation) => sim.pass(601 * MINUTE)],
+      ['no longer has it', (sim: Simulation) => ((sim.world.node('A').host.shutdown = undefined), sim.pass(MINUTE))],
+    ])('fails at once, and is released only once it %s', async (_, settle) => {
+      const sim = simulation();
+      expect((await sim.apply(manifest)).nodes).toMatchObject([{ result: 'failed', exitCode: 3 }]);
+
+      await sim.abort('patch');
+      expect([refusals(await sim.release('patch')), closedNodes(sim)]).toEqual([['task-at-work'], ['A']]);
+
+      await settle(sim);
+      expect([results(await sim.release('patch')), closedNodes(sim)]).toEqual([{ A: 'released' }, []]);
+    });
+
+    test('is not returned by a retry', async () => {
+      const sim = simulation();
+      await sim.apply(manifest);
+      await sim.retry('patch');
+
+      const report = await sim.apply(manifest);
+
+      expect([refusals(report), closedNodes(sim), ranOn(sim)]).toEqual([['node-failed'], ['A'], ['A']]);
+      expect(report.nodes[0]?.message).toContain('shutdown');
+      expect(refusals(await sim.release('patch'))).toEqual(['task-at-work']);
+    });
+
+    test('is not released if it was the reboot that failed', async () => {
+      const sim = simulation();
+      await sim.apply(onA({ script: 'install-kernel 36000', reboot: { when: 'exit 2' } }));
+
+      expect([refusals(await sim.release('patch')), closedNodes(sim)]).toEqual([['task-at-work'], ['A']]);
+    });
+
+    test('is not returned by a mended revision', async () => {
+      const sim = simulation();
+      await sim.apply(manifest);
+
+      await sim.apply({ ...onA({ script: 'true' }), revision: 'mended' });
+
+      expect([closedNodes(sim), ranOn(sim)]).toEqual([['A'], ['A']]);
+    });
+  });
+
   test('fails and stays out if that is hours away', async () => {
     const sim = simulation();
 

@@ -62,5 +62,9 @@ test('it says what it waits for, and is not misled by one answer that the shutdo
 
   expect(stdout).toMatch(/\n9\n$/);
   expect(parseShutdown(stderr)).toBe('off');
-  expect(parseShutdown(stderr.replace(/.* off\n/, ''))).toEqual({ passed: true, seenAt: expect.any(Number) });
+  expect(parseShutdown(stderr.replace(/.* off\n/, ''))).toEqual({
+    passed: true,
+    failed: false,
+    seenAt: expect.any(Number),
+  });
 });

@@ -3,8 +3,15 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir, userInfo } from 'node:os';
 import { join } from 'node:path';
 import { waitFor } from '../../dev/cluster/wait';
+import { parseShutdown } from '../../lib/executor/node-job/shutdowns';
 import { parseBoot, parseResult, splitResult } from '../../lib/executor/node-job/wrappers';
-import { PREPARE_WRAPPER, REBOOT_WRAPPER, SCRIPT_WRAPPER } from '../../lib/executor/node-job/wrappers';
+import {
+  jobWrapper,
+  PREPARE_WRAPPER,
+  REBOOT_WRAPPER,
+  SCRIPT_WRAPPER,
+  VERIFY_WRAPPER,
+} from '../../lib/executor/node-job/wrappers';
 import { withShebangFirst } from '../../lib/scripts/shebang';
 
 let dir: string;
@@ -87,10 +94,29 @@ describe("a script's wrapper", () => {
 test.each([
   ['schedules a shutdown', '', 'echo 7 > queue', 'shutdown'],
   ['does not', '', 'true', 0],
-  ['finds one pending', '7\n', 'true', 0],
+  ['schedules one and fails', '', 'echo 7 > queue; exit 3', 'shutdown'],
+  ['finds one pending', '7\n', 'true', 'masked'],
+  ['finds one pending and fails', '7\n', 'exit 3', 3],
 ])("prepare's wrapper, for a script that %s", async (_, queue, script, result) => {
   write({ queue, script, atq: '#!/bin/sh\ncat queue', at: '#!/bin/sh\necho reboot' });
   expect(await start(PREPARE_WRAPPER, { PATH: `${dir}:${process.env.PATH}` }).result()).toBe(result);
+});
+
+test.each([
+  ['a job', jobWrapper(false)],
+  ['a job that a reboot follows', jobWrapper(true)],
+  ['verify', VERIFY_WRAPPER],
+])('%s that schedules a shutdown and fails tells both at once, and when that is called off', async (_, wrapper) => {
+  write({ queue: '', script: 'echo 7 > queue; exit 3', atq: '#!/bin/sh\ncat queue', at: '#!/bin/sh\necho reboot' });
+  write({ sleep: '#!/bin/sh\n[ "$1" != 2 ] || set 0.05\nexec /bin/sleep "$1"' });
+  const { output, result } = start(wrapper, { PATH: `${dir}:${process.env.PATH}` });
+
+  expect(await result()).toBe(3);
+  expect(parseShutdown(output.stderr)).toMatchObject({ passed: false, failed: true });
+
+  write({ queue: '' });
+  await waitFor('it to be called off', () => parseShutdown(output.stderr) === 'off');
+  expect(parseResult(output.stderr.slice(-256))).toBe(3);
 });
 
 describe("a reboot's wrapper", () => {

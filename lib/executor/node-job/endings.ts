@@ -7,7 +7,7 @@ import { MEMORY_PROPS } from './stage-sizes';
 import type { WrapperResult } from './wrappers';
 
 export type Ending =
-  | { readonly is: 'passed'; readonly skipped?: boolean; readonly rebooted?: boolean }
+  | { readonly is: 'passed'; readonly skipped?: boolean; readonly rebooted?: boolean; readonly masked?: boolean }
   | {
       readonly is: 'failed' | 'unknown';
       readonly message: string;
@@ -52,6 +52,7 @@ export function exited(what: string, exitCode: number, memoryProp?: string): End
 export function endingOfResult(result: WrapperResult, stage: Script): Ending {
   const memoryProp = MEMORY_PROPS[stage];
   if (result === 0 || result === 'skipped') return { is: 'passed', skipped: result === 'skipped' };
+  if (result === 'masked') return { is: 'passed', masked: true };
   if (result === 'unknown') return cutOff(stage);
   if (result === 'shutdown')
     return { is: 'failed', message: 'it still has its work, and prepare has scheduled a shutdown of it', harmed: true };

@@ -55,15 +55,16 @@ export class ParkedJobs {
     return (await this.layoutOf(ref)).gates;
   }
 
-  /** Whether a task of the node's parked job is at work. A reboot counts only while a run is waiting for it. */
+  /** Whether a task of the node's parked job is at work, or has left a shutdown. A reboot counts only while a run awaits it. */
   async isAtWork(record: NodeRecord): Promise<boolean> {
     const { view, taskStates } = this.use;
     const { parked, state } = record;
     const stage = attemptOf(record)?.stage;
-    if (!parked || !stage || (stage === 'reboot' && state !== 'running')) return false;
+    if (!parked || !stage) return false;
     const own = (await this.gatesOf(parked)).filter((gate) => gate.stage === stage);
-    if (cannotReboot(record, own)) return false;
     await view.refreshAllocationsOf(jobKey(parked));
+    if (await taskStates.hasLeftShutdown(parked, own)) return true;
+    if ((stage === 'reboot' && state !== 'running') || cannotReboot(record, own)) return false;
     let { is } = await taskStates.stateOf(parked, own);
     if (is === 'gated' && state === 'running') ({ is } = await taskStates.settledStateOf(parked, own));
     if (is === 'running') return !(await taskStates.isStranded(parked, own));

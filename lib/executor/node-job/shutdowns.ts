@@ -1,12 +1,14 @@
 // A node that is about to go down is never returned. Only the node itself can tell, so a stage's wrapper looks, and gives
 // no result for as long as that is so. The boot ends the wrapper, and the agent's uptime then shows that it has come.
+// A failure alone is told at once, so that it stops the run.
 
 const PREFIX = 'nomad-maintenance shutdown:';
 
 /** What a wrapper has said. */
 export interface Shutdown {
-  /** Whether its script had passed, or had yet to start. */
+  /** With neither, its script had yet to start. */
   readonly passed: boolean;
+  readonly failed: boolean;
   /** In seconds, by the node's clock. */
   readonly seenAt: number;
 }
@@ -14,8 +16,9 @@ export interface Shutdown {
 /** Gives `off` if it has been called off. */
 export function parseShutdown(stderr: string): Shutdown | 'off' | undefined {
   const [said, when, at] =
-    [...stderr.matchAll(new RegExp(`^${PREFIX} (?:off|(before|after) (\\d+))\\n`, 'gm'))].at(-1) ?? [];
-  return said === undefined ? undefined : when ? { passed: when === 'after', seenAt: Number(at) } : 'off';
+    [...stderr.matchAll(new RegExp(`^${PREFIX} (?:off|(before|after|failed) (\\d+))\\n`, 'gm'))].at(-1) ?? [];
+  if (said === undefined) return undefined;
+  return when ? { passed: when === 'after', failed: when === 'failed', seenAt: Number(at) } : 'off';
 }
 
 /**
@@ -40,13 +43,19 @@ going_down() (
   done
   grep -q '^MODE=[^d]' ${run}/systemd/shutdown/scheduled || [ -d "/proc/$(cat ${run}/shutdown.pid || echo none)" ] || under_way
 ) 2>/dev/null
-await_boot() {
-  $2 || return 0
+announce() {
   printf '\\n${PREFIX} %s %s\\n' "$1" "$(date +%s)" >&2
   echo 'a shutdown is pending or under way, so the node stays out until it has booted'
+}
+await_off() {
   calm=0
-  while [ $calm -lt 5 ]; do sleep 2; if $2; then calm=0; else calm=$((calm + 1)); fi; done
+  while [ $calm -lt 5 ]; do sleep 2; if $1; then calm=0; else calm=$((calm + 1)); fi; done
   printf '\\n${PREFIX} off\\n' >&2
   echo 'the shutdown was called off'
+}
+await_boot() {
+  $2 || return 0
+  announce "$1"
+  await_off "$2"
 }
 `;

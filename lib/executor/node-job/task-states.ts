@@ -110,6 +110,16 @@ export class TaskStates {
     return ((await this.readResult(allocation)) ?? 'none') === 'none';
   }
 
+  /** Whether the script of these gates has failed, and left a shutdown that has neither come nor been called off. */
+  async hasLeftShutdown(job: JobRef, [gate]: readonly Gate[]): Promise<boolean> {
+    const allocation = gate && isWrapped(gate.group) ? this.allocationOf(job, gate.group) : undefined;
+    if (!gate || !allocation?.wanted || !hasStarted(this.taskOf(job, gate))) return false;
+    if (!isReady(this.use.view.nodes.get(allocation.nodeId))) return false;
+    await this.readResult(allocation);
+    const shutdown = this.shutdowns.get(allocation.id);
+    return shutdown?.failed === true && !(await this.hasBooted(allocation, shutdown));
+  }
+
   /** The boot ID that a reboot's wrapper waits to have recorded, once it has said it. */
   async askedBoot(job: JobRef, gate: Gate): Promise<string | undefined> {
     const allocation = this.allocationOf(job, gate.group);
@@ -143,14 +153,19 @@ export class TaskStates {
     return { is: answers.find((answer) => answer !== 'gated') ?? 'gated' };
   }
 
+  private async hasBooted({ nodeId }: Allocation, { seenAt }: Shutdown): Promise<boolean> {
+    const bootedAt = await this.use.nomad.bootedAt(nodeId).catch(ignoringSilentNode);
+    return bootedAt !== undefined && bootedAt >= seenAt;
+  }
+
   private async stateAfter(
     shutdown: Shutdown,
     job: JobRef,
-    { nodeId }: Allocation,
+    allocation: Allocation,
     stage: Script,
   ): Promise<StageState> {
-    const bootedAt = await this.use.nomad.bootedAt(nodeId).catch(ignoringSilentNode);
-    if (bootedAt === undefined || bootedAt < shutdown.seenAt) return { is: 'running', shutdown };
+    if (shutdown.failed) return { is: 'failed', message: `${SCRIPT_NAMES[stage]} failed, and left a shutdown pending` };
+    if (!(await this.hasBooted(allocation, shutdown))) return { is: 'running', shutdown };
     // For the client to report which of the other stages have outlasted the boot.
     await this.letSettle(job);
     if (shutdown.passed) return { is: 'passed', rebooted: true };

@@ -44,7 +44,8 @@ export class TasksAtWork {
       const local = localAtWork(this.use, record);
       if (local) return `a script of ${run.name} may still be at work: ${describeLocal(local)}`;
       if (!record?.parked || !attemptOf(record) || judged.has(jobKey(record.parked))) continue;
-      if (await parkedJobs.isAtWork(record)) return `a task of ${jobKey(record.parked)} is still at work`;
+      if (await parkedJobs.isAtWork(record))
+        return `a task of ${jobKey(record.parked)} is still at work, or awaits a pending shutdown`;
       judged.add(jobKey(record.parked));
     }
     // No record tells when a side task started, and `exec` keeps none at all.

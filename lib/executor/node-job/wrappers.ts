@@ -9,14 +9,14 @@ export const BOOT_PREFIX = 'nomad-maintenance boot:';
 
 /**
  * An exit code, `unknown` if the task was cut off, `skipped` if no reboot was needed, `shutdown` if `prepare` has
- * scheduled one, or how `when` broke.
+ * scheduled one, `masked` if it passed while an earlier one was pending, or how `when` broke.
  */
-export type WrapperResult = number | 'unknown' | 'skipped' | 'shutdown' | { readonly when: number };
+export type WrapperResult = number | 'unknown' | 'skipped' | 'shutdown' | 'masked' | { readonly when: number };
 
 export function parseResult(stderr: string): WrapperResult | undefined {
   const [, word, when, code] =
-    new RegExp(`^${RESULT_PREFIX} (?:(unknown|skipped|shutdown)|(when )?(\\d+))\\n`, 'm').exec(stderr) ?? [];
-  if (word === 'unknown' || word === 'skipped' || word === 'shutdown') return word;
+    new RegExp(`^${RESULT_PREFIX} (?:(unknown|skipped|shutdown|masked)|(when )?(\\d+))\\n`, 'm').exec(stderr) ?? [];
+  if (word === 'unknown' || word === 'skipped' || word === 'shutdown' || word === 'masked') return word;
   return code === undefined ? undefined : when ? { when: Number(code) } : Number(code);
 }
 
@@ -69,17 +69,25 @@ finish $?
 /** For a script that runs beside a node's work. */
 export const SCRIPT_WRAPPER = PRELUDE + RUN_ONCE;
 
-const STAGE_PRELUDE = PRELUDE + shutdownFunctions();
+const STAGE_PRELUDE = `${PRELUDE}${shutdownFunctions()}fail() {
+  record result "$1"
+  if going_down; then announce failed; await_off going_down & fi
+  report "$1"
+}
+`;
 
 /** The node still has its work, so a shutdown that the script brings about must not reach the others. */
 export const PREPARE_WRAPPER = `${STAGE_PRELUDE}${MARK}if going_down; then foreign=yes; else foreign=; fi
-run script 2>&1 || finish $?
-[ -n "$foreign" ] || ! going_down || finish shutdown
-finish 0
+run script 2>&1
+code=$?
+going_down || finish $code
+[ -n "$foreign" ] || finish shutdown
+[ $code -ne 0 ] || finish masked
+finish $code
 `;
 
 /** A shutdown that is only pending is left to the reboot, if one follows. */
-export const jobWrapper = (rebootFollows: boolean): string => `${STAGE_PRELUDE}${MARK}run script 2>&1 || finish $?
+export const jobWrapper = (rebootFollows: boolean): string => `${STAGE_PRELUDE}${MARK}run script 2>&1 || fail $?
 await_boot after ${rebootFollows ? 'under_way' : 'going_down'}
 finish 0
 `;
@@ -87,7 +95,7 @@ finish 0
 /** With no script, it only looks for a shutdown that a jobspec has left. */
 export const VERIFY_WRAPPER = `${STAGE_PRELUDE}${MARK}if [ -e "$here/script" ]; then
   await_boot before going_down
-  run script 2>&1 || finish $?
+  run script 2>&1 || fail $?
 fi
 await_boot after going_down
 finish 0
@@ -107,8 +115,8 @@ export const REBOOT_WRAPPER = `${STAGE_PRELUDE}boot() {
 }
 before() { cat "$here/boot-before" 2>/dev/null; }
 if [ -z "$(before)" ]; then
-  [ ! -e "$here/when" ] || run when 2>&1 || { code=$?; [ $code -eq 1 ] || finish "when $code"; going_down || finish skipped; }
-  boot || { echo "bootIdCommand gave no ID: $(cat "$here/boot-errors")"; finish 125; }
+  [ ! -e "$here/when" ] || run when 2>&1 || { code=$?; [ $code -eq 1 ] || fail "when $code"; going_down || finish skipped; }
+  boot || { echo "bootIdCommand gave no ID: $(cat "$here/boot-errors")"; fail 125; }
   printf '\\n${BOOT_PREFIX} %s\\n' "$now" >&2
   until [ -n "$(before)" ]; do sleep 0.2 2>/dev/null || sleep 1; done
 fi
@@ -118,7 +126,7 @@ if [ "$now" = "$old" ] && [ -e "$here/script" ] && [ ! -e "$here/started" ]; the
   record started yes || { echo 'cannot write to the task directory'; report 125; }
   run script 2>&1
   code=$?
-  [ $code -eq 0 ] || [ $code -gt 128 ] || finish $code
+  [ $code -eq 0 ] || [ $code -gt 128 ] || fail $code
 fi
 until boot && [ "$now" != "$old" ]; do sleep 1; done
 await_boot after going_down

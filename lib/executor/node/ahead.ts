@@ -134,7 +134,9 @@ export class AheadScripts {
     };
 
     const resumed = aheadOf(terms, records.of(node)) !== undefined;
-    const { parked } = records.of(node) ?? {};
+    const { parked, state, drivers } = records.of(node) ?? {};
+    // What is expected of a node is noted when a script first runs there.
+    const wasTried = state === 'pending' && drivers !== undefined;
     const own = parked?.jobId.startsWith(job.idPrefix(node, script)) ? parked : undefined;
     await view.readAllocationsOn(node);
     const late = await this.use.tasks.outwait(node, haltableWaits, terms.patienceForTasksMs, own);
@@ -160,6 +162,11 @@ export class AheadScripts {
     // Any ordinary failure of `unless` means that the job runs, so that a mistake in it never skips a patch.
     if ('message' in result && (script === 'prepare' || (result.exitCode ?? BROKEN_FROM) >= BROKEN_FROM)) {
       return fail({ message: result.message, exitCode: result.exitCode, harmed: result.harmed });
+    }
+    if (result.is === 'passed' && result.masked) {
+      const message = 'it has a shutdown pending, which an earlier try may have scheduled';
+      if (wasTried && !turn) return fail({ message, harmed: true });
+      this.canaries.discount(node);
     }
     const needless = (script === 'unless' && result.is === 'passed') || undefined;
     // Before the script counts as passed, so that a process which takes over has to see the same.

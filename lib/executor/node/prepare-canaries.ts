@@ -12,6 +12,7 @@ const ANY_NODE = '';
 
 export class PrepareCanaries {
   private readonly proved = new Set<string>();
+  private readonly discounted = new Set<string>();
   private readonly trials = new Map<string, Promise<unknown>>();
 
   constructor(private readonly use: Uses) {}
@@ -26,12 +27,18 @@ export class PrepareCanaries {
     while (others().length > 0) await Promise.allSettled(others());
     const keys = unproved();
     const trial = attempt(waited)
-      .then((harmless) =>
-        this.subjectsOn(node).forEach((key) => harmless && keys.includes(key) && this.proved.add(key)),
-      )
+      .then((harmless) => {
+        if (!harmless || this.discounted.has(node.id)) return;
+        for (const key of this.subjectsOn(node)) if (keys.includes(key)) this.proved.add(key);
+      })
       .finally(() => keys.forEach((key) => this.trials.delete(key)));
     for (const key of keys) this.trials.set(key, trial);
     await trial;
+  }
+
+  /** A shutdown that was pending already would hide one that the script schedules. */
+  discount({ id }: NodeRef): void {
+    this.discounted.add(id);
   }
 
   /** A copy that was down before the script shows nothing of what it does. */

@@ -191,7 +191,7 @@ async function refuseWhileAtWork(use: Parts, chosen: readonly NodeRecord[]): Pro
     if (record.parked && (await parkedJobs.isAtWork(record))) await parkedJobs.awaitStopped(record);
     else return [];
     if (!(await parkedJobs.isAtWork(record))) return [];
-    const message = `a maintenance task is still at work on ${record.name}`;
+    const message = `a maintenance task is still at work on ${record.name}, or awaits a shutdown that is pending there`;
     const remedy = `wait for it, or end it with \`${stopCommand(record.parked)}\``;
     return [refusal({ code: 'task-at-work', subject: record.name, message, remedy })];
   });

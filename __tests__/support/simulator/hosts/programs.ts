@@ -107,6 +107,11 @@ function wrapper(running: Running): void {
       task.stdout += `[${alloc.id}] nomad-maintenance result: ${result}\n`;
   };
   const finish = (result: number | string): void => say((disk.result = String(result)));
+  const fail = (result: number | string): void => {
+    if (fileOf(task, 'wrapper')?.includes('|| fail ') && host.shutdown)
+      awaitOff(running, 'failed', () => Boolean(host.shutdown));
+    finish(result);
+  };
   const act = (stage: string, then: (code: number) => void): void => {
     const script = world.scriptOn(alloc.node, stage) ?? fileOf(task, 'script') ?? '';
     if (['unless', 'prepare', 'command'].includes(stage)) {
@@ -130,18 +135,23 @@ function wrapper(running: Running): void {
     if (disk.started) return say('unknown');
     disk.started = true;
     const stage = task.spec.Name.replace('maintenance-', '');
-    const minds = !host.shutdown && fileOf(task, 'wrapper')?.includes('finish shutdown');
-    const end = (code: number): void =>
-      code === 0 ? awaitBoot(running, 'after', () => finish(minds && host.shutdown ? 'shutdown' : 0)) : finish(code);
+    const [minds, foreign] = [fileOf(task, 'wrapper')?.includes('finish shutdown'), host.shutdown];
+    const end = (code: number): void => {
+      if (minds && host.shutdown) finish(foreign ? code || 'masked' : 'shutdown');
+      else if (code === 0) awaitBoot(running, 'after', () => finish(0));
+      else fail(code);
+    };
     if (!fileOf(task, 'script')) return end(0);
     return awaitBoot(running, 'before', () => act(stage === 'script' ? 'job' : stage, end));
   }
-  const rebootNow = (): void => act('reboot', (code) => code > 0 && code <= 128 && finish(code));
+  const rebootNow = (): void => act('reboot', (code) => code > 0 && code <= 128 && fail(code));
   const ifNeeded = (then: () => void, mayBreak: boolean): void =>
     shell(running, world.scriptOn(alloc.node, 'when') ?? fileOf(task, 'when') ?? 'true', (code) =>
       code === 0 || (code === 1 && host.shutdown && fileOf(task, 'wrapper')?.includes('going_down'))
         ? then()
-        : finish(code > 1 && mayBreak ? `when ${code}` : 'skipped'),
+        : code > 1 && mayBreak
+          ? fail(`when ${code}`)
+          : finish('skipped'),
     );
   if (!task.spec.Templates?.some(({ DestPath }) => DestPath === 'local/boot-before')) {
     // The first release's wrapper keeps the boot ID on the node.
@@ -164,17 +174,22 @@ function wrapper(running: Running): void {
 
 /** `await_boot` of `lib/executor/node-job/shutdowns.ts`, in the wrappers that call it. */
 function awaitBoot(running: Running, when: 'before' | 'after', then: () => void): void {
-  const { world, alloc, task } = running;
+  const { alloc, task } = running;
   const { host } = alloc.node;
   const question = new RegExp(`await_boot ${when} (\\w+)`).exec(fileOf(task, 'wrapper') ?? '')?.[1];
   const isSo = (): boolean =>
     question === 'under_way' ? host.shutdown === 'under way' : Boolean(question && host.shutdown);
-  if (!isSo()) return then();
+  if (isSo()) awaitOff(running, when, isSo, then);
+  else then();
+}
+
+function awaitOff(running: Running, when: string, isSo: () => boolean, then?: () => void): void {
+  const { world, task } = running;
   task.stderr += `\nnomad-maintenance shutdown: ${when} ${Math.floor(world.time.now / 1000)}\n`;
   const look = (): void => {
     if (isSo()) return later(running, 2000, look);
     task.stderr += '\nnomad-maintenance shutdown: off\n';
-    then();
+    then?.();
   };
   look();
 }
