@@ -87,6 +87,19 @@ describe.each([
     await expectClean(sim);
   });
 
+  test('a node that has outlived its crashes is not made to again, so short passes get on', async () => {
+    const { sim } = await halted({ ...DIES, policy: { deadline: '2m', waveInterval: '30s' } });
+    mendAll(sim);
+    sim.world.scriptOn = () => 'true';
+    await sim.retry('patch');
+    const brief = { ...DIES, policy: { maxDuration: '11s' } };
+    expect([(await sim.apply(brief)).outcome, ranOn(sim)]).toEqual(['paused', ['A']]);
+
+    await sim.apply(brief);
+
+    expect(ranOn(sim)).toContain('B');
+  });
+
   test('a new revision goes to a harmed node first, without asking unless, and may mend it', async () => {
     const { sim, patched } = await halted();
     sim.deploy(service('busy', { count: 3 }), ['D', 'D', 'D']);

@@ -92,7 +92,8 @@ export class ReturningHandler {
       this.use.bystanders.expectBack(node);
       if (!(await this.holdsUp(turn, { waits }, 'checks'))) return;
     }
-    await outcomes.finish(node, finish(), {
+    // It has outlived its crashes, so no later process need wait for that again.
+    await outcomes.finish(node, (each) => ({ ...finish()(each), stayMs: undefined }), {
       result: 'done',
       log,
       ...(needless && { needless, message: NEEDED_NOTHING }),

@@ -14,6 +14,8 @@ export class BoundChecker {
   private readonly evicted = new Map<Alloc, Actor>();
 
   private readonly movers = new Map<Alloc['job'], Set<Actor>>();
+  /** A run that was about to move it cannot be told from one that did. */
+  private readonly lostOnTakenNode = new Set<Alloc['job']>();
   private readonly warned = new Set<string>();
 
   constructor(private readonly watch: Watch) {}
@@ -27,6 +29,8 @@ export class BoundChecker {
   }
 
   readonly observe = (fact: Fact): void => {
+    if (fact.type === 'stopped' && fact.alloc.node.status === 'down' && this.watch.records.isTaken(fact.alloc.node))
+      this.lostOnTakenNode.add(fact.alloc.job);
     if (fact.type !== 'eviction' || fact.alloc.spec.Type !== 'service') return;
     const { alloc, by } = fact;
     const order = this.watch.orderOf(by);
@@ -45,7 +49,8 @@ export class BoundChecker {
     shown.gaps.set(key, (shown.gaps.get(key) ?? 0) + 1);
     const most = mostGaps(shown.plan, alloc);
     // No plan foresees where another run puts it. The run must then say so first.
-    const isExcused = this.warned.has(`${by.name} ${alloc.job.key}`) && this.movers.get(alloc.job)!.size > 1;
+    const byAnother = this.movers.get(alloc.job)!.size > 1 || this.lostOnTakenNode.has(alloc.job);
+    const isExcused = this.warned.has(`${by.name} ${alloc.job.key}`) && byAnother;
     if (shown.gaps.get(key)! > most && !isExcused)
       this.watch.report(7, `${by.name} gives ${alloc.job.key} more gaps than the ${most} of its plan`);
   };
