@@ -3,7 +3,7 @@ import type { RunReport } from '../../../../lib/model/events';
 import { closure } from '../checkers/calendar';
 import { checkDone } from '../checkers/done';
 import { isPinned, type RawManifest, type Violation } from '../checkers/rules';
-import { mend } from '../hosts/harms';
+import { mend, setDocker } from '../hosts/harms';
 import { isPassing } from '../hosts/health';
 import { powerOff } from '../hosts/machine';
 import { purge, register } from '../nomad/jobs';
@@ -194,9 +194,16 @@ async function recover(sim: Simulation, scenario: Scenario, storm: Storm, given:
     const shutDown = harmed.filter((name) => !sim.world.node(name).eligible);
     if (shutDown.length > 0) await sim.release(manifest.name, { nodes: shutDown });
     // Without a drain the run holds no node, so its operator opens one whose agent has drained itself.
-    for (const { name, message } of manifest.drain === false ? report.nodes : []) {
-      if (message?.includes('while shutting down'))
-        setDrain(sim.world, sim.world.node(name), { MarkEligible: true }, OPERATOR);
+    // Likewise if a fault stopped the agent after the run had let go of the node: promise 4 protects that cordon.
+    for (const { name } of report.nodes.filter(({ message }) => message?.includes('while shutting down'))) {
+      const node = sim.world.node(name);
+      if (manifest.drain === false || (scenario.hostFaults.length > 0 && sim.checkers.respect.cordons.has(node)))
+        setDrain(sim.world, node, { MarkEligible: true }, OPERATOR);
+    }
+    // `replacedBy` matches machines of two kinds here, so one that never had Docker may succeed one that had.
+    for (const { name } of report.nodes.filter(({ message }) => /^it replaces .* driver docker/.test(message ?? ''))) {
+      const node = sim.world.node(name);
+      if (node.host.docker === undefined) setDocker(sim.world, node, true);
     }
     // Somebody has drained a replacement, or a machine has only gone off, so the fleet is one short.
     for (const { name, message } of gentle ? [] : report.nodes) {
@@ -220,6 +227,15 @@ async function recover(sim: Simulation, scenario: Scenario, storm: Storm, given:
     await sim.pass(MINUTE_MS);
     report = await applyThroughPauses(sim, manifest);
   }
+  // The run rightly halts over such copies, and only their owners can bring them back.
+  for (
+    let left = scenario.workers.length;
+    left > 0 && haltsOverRebootedCopies(sim, scenario, manifest, report);
+    left--
+  ) {
+    await letSettle(sim);
+    report = await applyThroughPauses(sim, manifest);
+  }
   if (report.outcome !== 'done')
     return sim.checkers.report(5, `with room and a retry it still does not finish: ${summary(report)}`);
   checkSpared(sim, manifest);
@@ -231,6 +247,24 @@ async function recover(sim: Simulation, scenario: Scenario, storm: Storm, given:
   // This ends a drain, and any hold on a node that was in somebody else's Consul maintenance.
   if (manifest.kind === 'drain')
     await expectDone(sim, 'release', sim.release(manifest.name, { ignoreMissing: true, keepController: true }));
+}
+
+/** A script that reboots its node beside the work ends, for good, the copies that neither restart nor reschedule. */
+function haltsOverRebootedCopies(
+  { world }: Simulation,
+  { job, quirks }: Scenario,
+  { drain }: RawManifest,
+  { findings }: RunReport,
+): boolean {
+  if (drain !== false || job.form !== 'schedules reboot' || !quirks.shutdownSignalsTasks) return false;
+  const dead = [...world.store.jobs.values()].filter(({ allocs }) =>
+    [...allocs].some(({ desired, status }) => desired === 'run' && status === 'failed'),
+  );
+  const stops = findings.filter(({ severity }) => severity === 'refusal');
+  return (
+    stops.length > 0 &&
+    stops.every(({ code, message }) => code === 'deadline' && dead.some(({ key }) => message.includes(`${key} `)))
+  );
 }
 
 async function applyThroughPauses(sim: Simulation, manifest: RawManifest): Promise<RunReport> {
