@@ -33,6 +33,17 @@ const web = (sim: Simulation): Job =>
 const PREPARES = maintenance('*', { deadline: '1m' }, { job: { prepare: 'true', script: 'true' } });
 const BREAKS = maintenance('*', { deadline: '1m' }, { drain: false, job: { script: 'break services' } });
 
+test('a script is blamed for breaking a copy that served, though Nomad had yet to judge it', async () => {
+  const sim = simulation();
+  const job = sim.deploy(service('db', { minHealthyTime: 30, ...checkedEvery(1, 'db') }), ['A']);
+  const copy = copyOn(job, 'A');
+  copy.healthy = undefined;
+
+  const report = await sim.apply({ ...BREAKS, nodes: { names: ['A'] } });
+
+  expect(refusals(report)).toEqual(['node-harmed']);
+});
+
 describe('prepare on a node that is done with an earlier revision', () => {
   async function patched() {
     const sim = simulation();

@@ -154,7 +154,8 @@ export class Bystanders {
       const serves = state === 'unproven' ? was === state && runsSteadily(copy) : state !== 'down';
       if (!serves) {
         streaks.delete(copy.id);
-        const counts = was === 'healthy' || was === 'hidden' || (await this.isShort(service));
+        const isWorse = was === 'healthy' || was === 'hidden' || (was === 'unproven' && state === 'down');
+        const counts = isWorse || (await this.isShort(service));
         return counts ? [{ why: `its copy of ${key} ${why}`, ailing: true }] : [];
       }
       const [known, restarts] = [streaks.get(copy.id), copy.restarts ?? 0];
