@@ -71,7 +71,8 @@ function nodeRoutes(world: World): Route[] {
       /^\/v1\/client\/stats$/,
       ({ query }) => {
         const { bootedAt = 0 } = reachable(node(query.get('node_id') ?? '', 404)).host;
-        return { Timestamp: world.time.now * 1e6, Uptime: Math.floor((world.time.now - bootedAt) / 1000) };
+        // The kernel has been up for a little longer than the agent.
+        return { Timestamp: world.time.now * 1e6, Uptime: Math.floor((world.time.now - bootedAt) / 1000) + 2 };
       },
     ],
     [

@@ -31,7 +31,9 @@ export async function buildSimulation(
     ...Array.from({ length: spares }, (_, i) => ({ name: `spare-${i + 1}`, meta: { rack: `r${3 + i}` } })),
   ].map((node, i) => ({ ...node, ...storageOf(scenario, i) }));
   const sim = new Simulation({ seed, version, consul, nodes, trace });
-  if (scenario.talksToWorker) sim.world.entry = sim.world.servers[0];
+  // With its gate open and its folder lost, such a script would keep rebooting the only agent that could close the gate.
+  const mayLoop = scenario.job.form === 'schedules reboot' && workers[0]?.volatile;
+  if (scenario.talksToWorker && !mayLoop) sim.world.entry = sim.world.servers[0];
   Object.assign(sim.world.quirks, scenario.quirks);
   if (scenario.sluggish) {
     Object.assign(sim.world.delays, { network: [1, 80], scheduler: [5, 3000], stream: [1, 1000], report: [50, 1000] });

@@ -42,10 +42,11 @@ const FOR_A_WHILE: typeof ON_ONE_REQUEST = {
 };
 
 /** What else Nomad and Consul say while their servers are away. */
+const NO_REGION = { answer: new ApiAnswer(500, 'No path to region') };
 const WITHOUT_SERVERS = [
-  'No path to region',
-  'No known Consul servers',
-  'Raft leader not found in server lookup mapping',
+  NO_REGION,
+  { answer: new ApiAnswer(500, 'No known Consul servers') },
+  { answer: new ApiAnswer(500, 'Raft leader not found in server lookup mapping') },
 ];
 
 /** A rival without a policy would wait for an hour, but its operator does not. */
@@ -57,6 +58,7 @@ export class Storm {
   /** Nodes that an operator closed, whether or not a run already had. */
   readonly closed = new Set<Node>();
   readonly cancelled = new Set<Link>();
+  private readonly served = new Set<Link>();
   aborted = false;
   exec?: Process<ExecReport>;
   private execWrites = 0;
@@ -110,7 +112,11 @@ export class Storm {
     const { sim, scenario } = this;
     const { random, time } = sim.world;
     const flake = random.chance(scenario.flakiness) ? random.pick(Object.values(ON_ONE_REQUEST)) : undefined;
-    const outage = this.outage && this.outage.until > time.now ? this.outage.fault : flake;
+    const lasting = this.outage && this.outage.until > time.now ? this.outage.fault : undefined;
+    // A process that Nomad has never served takes that for a typo in its region, and rightly gives up.
+    const outage =
+      lasting === NO_REGION && !this.served.has(exchange.link) ? FOR_A_WHILE['no leader'] : (lasting ?? flake);
+    if (!outage && exchange.path === '/v1/nodes') this.served.add(exchange.link);
     // Renewals of the lease would count time rather than progress.
     if (!exchange.isWrite || isRenewal(exchange)) return outage;
     const ofExec = exchange.link === this.exec?.link ? scenario.cycle.exec : undefined;
@@ -153,7 +159,7 @@ export class Storm {
   private hurtNetwork({ kind, seconds }: One<'networkFaults'>): Fault | undefined {
     const { network, world } = this.sim;
     const said = kind === 'no leader' ? WITHOUT_SERVERS[seconds % (WITHOUT_SERVERS.length + 1)] : undefined;
-    const lasting = said ? { answer: new ApiAnswer(500, said) } : FOR_A_WHILE[kind];
+    const lasting = said ?? FOR_A_WHILE[kind];
     if (lasting) this.outage = { fault: lasting, until: world.time.now + seconds * 1000 };
     if (kind === 'stream replay') network.replaysEvents = true;
     if (kind.startsWith('stream') || kind === 'no leader') {
