@@ -144,6 +144,9 @@ function isGentle(scenario: Scenario): boolean {
   const isLocal = scenario.kind === 'maintenance' && ['executor', 'replaced'].includes(scenario.cycle.where);
   // The outcome of a script on the deploying machine is lost with the process that ran it.
   if (isLocal && scenario.executorFaults.length > 0) return false;
+  // So may be that of a script whose own reboot kills its wrapper while no process looks.
+  const killsWrapper = job.form === 'schedules reboot' && scenario.quirks.shutdownSignalsTasks;
+  if (killsWrapper && scenario.executorFaults.length > 0) return false;
   const cutsOff =
     workers.some((each) => each.drainsOnShutdown) &&
     (job.reboot || job.form === 'restarts agent' || job.form === 'schedules reboot');
