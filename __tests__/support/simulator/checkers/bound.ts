@@ -16,6 +16,8 @@ export class BoundChecker {
   private readonly movers = new Map<Alloc['job'], Set<Actor>>();
   /** A run that was about to move it cannot be told from one that did. */
   private readonly lostOnTakenNode = new Set<Alloc['job']>();
+  /** Nor can one whose stop was on its way when something else ended the copy. By process and job. */
+  private readonly overtaken = new Set<string>();
   private readonly warned = new Set<string>();
 
   constructor(private readonly watch: Watch) {}
@@ -31,6 +33,7 @@ export class BoundChecker {
   readonly observe = (fact: Fact): void => {
     if (fact.type === 'stopped' && fact.alloc.node.status === 'down' && this.watch.records.isTaken(fact.alloc.node))
       this.lostOnTakenNode.add(fact.alloc.job);
+    if (fact.type === 'stopped' && !fact.alloc.migrate) this.noteOvertaken(fact.alloc);
     if (fact.type !== 'eviction' || fact.alloc.spec.Type !== 'service') return;
     const { alloc, by } = fact;
     const order = this.watch.orderOf(by);
@@ -49,8 +52,10 @@ export class BoundChecker {
     shown.gaps.set(key, (shown.gaps.get(key) ?? 0) + 1);
     const most = mostGaps(shown.plan, alloc);
     // No plan foresees where another run puts it. The run must then say so first.
-    const byAnother = this.movers.get(alloc.job)!.size > 1 || this.lostOnTakenNode.has(alloc.job);
-    const isExcused = this.warned.has(`${by.name} ${alloc.job.key}`) && byAnother;
+    const own = `${by.name} ${alloc.job.key}`;
+    const byAnother =
+      this.movers.get(alloc.job)!.size > 1 || this.lostOnTakenNode.has(alloc.job) || this.overtaken.has(own);
+    const isExcused = this.warned.has(own) && byAnother;
     if (shown.gaps.get(key)! > most && !isExcused)
       this.watch.report(7, `${by.name} gives ${alloc.job.key} more gaps than the ${most} of its plan`);
   };
@@ -66,6 +71,12 @@ export class BoundChecker {
         `${by.name} has left ${alloc.job.key} without a place, though its plan said that it fits`,
       );
     }
+  }
+
+  private noteOvertaken(alloc: Alloc): void {
+    if (alloc.spec.Type !== 'service' || alloc.group.Count !== 1) return;
+    for (const { name, run } of this.plans.keys())
+      if (run && this.watch.records.isStoppedByAnother(run, alloc)) this.overtaken.add(`${name} ${alloc.job.key}`);
   }
 }
 

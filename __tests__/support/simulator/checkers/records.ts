@@ -1,6 +1,8 @@
-import type { Fact, Node } from '../state';
+import type { Alloc, Fact, Node } from '../state';
 
 export const LEASES = 'nomad-maintenance/lease';
+
+const folderOf = (run: string): string => run.replace(/[^\w-]+/g, '-').slice(0, 16);
 
 /** What the runs have written down. A checker asks it whose a node is, which the cluster itself does not show. */
 export class Records {
@@ -35,6 +37,14 @@ export class Records {
     return pages.some((items) => /"hold":(\{[^}]*"kind":)?"(wave|kept|consul)"/.test(items[`node:${id}`] ?? ''));
   }
 
+  /** Whether a run other than this one has written down that it stops this very copy. */
+  isStoppedByAnother(run: string, { id }: Alloc): boolean {
+    const pages = [...this.pages].flatMap(([folder, each]) => (folder === folderOf(run) ? [] : [...each.values()]));
+    return pages.some((items) =>
+      Object.entries(items).some(([key, json]) => key.startsWith('gaps:') && json.includes(`"last":"${id}"`)),
+    );
+  }
+
   /** Whether a run could not tell how a task there went, or even whether it began. */
   wasUnknown({ id }: Node): boolean {
     return this.unknown.has(`node:${id}`);
@@ -45,7 +55,7 @@ export class Records {
   }
 
   private entry(run: string, { id }: Node): string {
-    const pages = this.pages.get(run.replace(/[^\w-]+/g, '-').slice(0, 16))?.values() ?? [];
+    const pages = this.pages.get(folderOf(run))?.values() ?? [];
     return [...pages].map((items) => items[`node:${id}`]).find(Boolean) ?? '';
   }
 }

@@ -11,7 +11,8 @@ import { purgeNode, setDrain } from '../nomad/nodes';
 import { evaluate } from '../nomad/scheduler';
 import { deleteVariable } from '../nomad/variables';
 import type { Simulation } from '../simulation';
-import { isTerminal, OPERATOR } from '../state';
+import type { JobSpec } from '../spec';
+import { isTerminal, type Job, OPERATOR } from '../state';
 import { buildManifest, buildSimulation, needsOwner } from './build';
 import type { Scenario } from './scenario';
 import { isClosedByOwner, needsWord, storageOf, withLastWord, withWord } from './stateful';
@@ -242,6 +243,7 @@ async function recover(sim: Simulation, scenario: Scenario, storm: Storm, given:
   if (report.outcome !== 'done')
     return sim.checkers.report(5, `with room and a retry it still does not finish: ${summary(report)}`);
   checkSpared(sim, manifest);
+  if (manifest.drain === false && manifest.policy?.onDeadline === 'force') seeToUnsettled(sim, manifest);
   // The remedy for a machine that had only gone off when it was replaced.
   for (const { name } of report.nodes.filter(({ message }) => message?.startsWith('it was replaced, but'))) {
     powerOff(sim.world, sim.world.node(name));
@@ -311,15 +313,31 @@ async function letSettle(sim: Simulation): Promise<void> {
   await sim.pass(10 * MINUTE_MS);
   for (const [job, meant] of checkers.respect.intended) {
     const spoilt = [...job.allocs].some((alloc) => !isTerminal(alloc) && alloc.healthy === false);
-    const failed = [...job.allocs].some((alloc) => alloc.desired === 'run' && alloc.status === 'failed');
-    const half = meant.Meta?.half !== undefined;
-    const TaskGroups = meant.TaskGroups.map((group) =>
-      half ? { ...group, Update: { ...group.Update, Canary: 0 } } : group,
-    );
-    if (spoilt || failed || half || job.deployment?.status === 'failed')
-      register(world, { ...meant, TaskGroups, Meta: { release: `mended ${world.time.now}` } }, OPERATOR);
+    if (spoilt || hasFailedCopy(job) || isHalf(meant) || job.deployment?.status === 'failed') deployAgain(sim, meant);
   }
   await sim.pass(2 * MINUTE_MS);
+}
+
+/** The remedy of `not-settled`. A script's reboot fails the copies beside it, and these jobs forbid rescheduling. */
+function seeToUnsettled(sim: Simulation, { name }: RawManifest): void {
+  const unsettled = sim.processes
+    .flatMap(({ events }) => events)
+    .flatMap((event) => (event.type === 'finished' && event.report.name === name ? event.report.findings : []))
+    .flatMap(({ code, subject }) => (code === 'not-settled' ? [subject?.split(' ')[0]] : []));
+  for (const [job, meant] of sim.checkers.respect.intended)
+    if (unsettled.includes(job.key) && hasFailedCopy(job)) deployAgain(sim, meant);
+}
+
+const hasFailedCopy = ({ allocs }: Job): boolean =>
+  [...allocs].some(({ desired, status }) => desired === 'run' && status === 'failed');
+
+const isHalf = ({ Meta }: JobSpec): boolean => Meta?.half !== undefined;
+
+function deployAgain({ world }: Simulation, meant: JobSpec): void {
+  const TaskGroups = meant.TaskGroups.map((group) =>
+    isHalf(meant) ? { ...group, Update: { ...group.Update, Canary: 0 } } : group,
+  );
+  register(world, { ...meant, TaskGroups, Meta: { release: `mended ${world.time.now}` } }, OPERATOR);
 }
 
 function checkSpared({ world, checkers }: Simulation, { name, job }: RawManifest): void {
