@@ -10,6 +10,7 @@ import { purge, register } from '../nomad/jobs';
 import { purgeNode, setDrain } from '../nomad/nodes';
 import { evaluate } from '../nomad/scheduler';
 import { deleteVariable } from '../nomad/variables';
+import type { Link } from '../network';
 import type { Simulation } from '../simulation';
 import type { JobSpec } from '../spec';
 import { isTerminal, type Job, OPERATOR } from '../state';
@@ -68,6 +69,7 @@ export async function play(drawn: Scenario, seed: number, trace?: (line: string)
       if (/s start only /.test(message)) reached.add('pause for a window');
       if (severity !== 'refusal' || !isGentle(scenario) || FAIR_ENDINGS.includes(code)) continue;
       if (manifest.drain === false && /no room/.test(message) && isFull(sim, subject)) continue;
+      if (code === 'deadline' && wasStarved(sim, storm, link, subject)) continue;
       // After Ctrl-C, a request is not tried for long.
       if (storm.cancelled.has(link) && ['unreachable', 'api-error'].includes(code)) continue;
       sim.checkers.report(5, `${link.actor.name} stops for no good reason: ${code}: ${message}`);
@@ -131,6 +133,13 @@ async function tidyAfterExec(sim: Simulation, { exec }: Storm, reached: Set<stri
   if (gates.length > 0) reached.add('exec gate left');
   for (const job of jobs) purge(world, job, OPERATOR);
   for (const path of gates) deleteVariable(world, 'default', path, undefined, OPERATOR);
+}
+
+/** Whether two requests about the awaited job have lately timed out, which takes a third of the deadline. */
+function wasStarved({ world }: Simulation, { unanswered }: Storm, link: Link, subject = ''): boolean {
+  const ofJob = `/v1/job/${/^default\/(\S+)/.exec(subject)?.[1]}/`;
+  const lately = unanswered.filter((each) => each.link === link && each.at > world.time.now - 4 * MINUTE_MS);
+  return lately.filter(({ path }) => `${path}/`.startsWith(ofJob)).length >= 2;
 }
 
 /** Whether a node lacks the memory for a job beside its work. */

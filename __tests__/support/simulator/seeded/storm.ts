@@ -59,6 +59,8 @@ export class Storm {
   readonly closed = new Set<Node>();
   readonly cancelled = new Set<Link>();
   private readonly served = new Set<Link>();
+  /** Requests that the flaky network left without an answer. */
+  readonly unanswered: Exchange[] = [];
   aborted = false;
   exec?: Process<ExecReport>;
   private execWrites = 0;
@@ -116,6 +118,7 @@ export class Storm {
     // A process that Nomad has never served takes that for a typo in its region, and rightly gives up.
     const outage =
       lasting === NO_REGION && !this.served.has(exchange.link) ? FOR_A_WHILE['no leader'] : (lasting ?? flake);
+    if (!lasting && flake?.answer === 'silence') this.unanswered.push(exchange);
     if (!outage && exchange.path === '/v1/nodes') this.served.add(exchange.link);
     // Renewals of the lease would count time rather than progress.
     if (!exchange.isWrite || isRenewal(exchange)) return outage;
