@@ -82,7 +82,9 @@ export class ExecChecker {
       const gates = [...call.gates].filter((path) => this.world.store.variables.has(variableKey('default', path)));
       const busy = [...call.jobs].flatMap(({ allocs }) => [...allocs]).find(isAlive);
       if (busy) this.report(by, `leaves a task on ${busy.node.name} that does not end by itself`);
-      if (report && !report.findings.some(({ code }) => code === 'unreachable' || code === 'api-error')) {
+      const saysSo = ({ code, message }: { code: string; message: string }): boolean =>
+        code === 'unreachable' || code === 'api-error' || (code === 'lease-lost' && message.includes('may be left'));
+      if (report && !report.findings.some(saysSo)) {
         for (const { key } of jobs) this.report(by, `leaves the job ${key}`);
         for (const path of gates)
           if (!(call.cutOff && path.startsWith(LEASES))) this.report(by, `leaves the gate ${path}`);
