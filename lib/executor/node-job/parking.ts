@@ -49,6 +49,7 @@ interface Opening {
 }
 
 const STEERED_TRIES = 4;
+const LATE_PLACEMENT_MS = 400;
 
 export class Parking {
   private opening?: Opening;
@@ -169,8 +170,16 @@ export class Parking {
 
   /** What Nomad placed on an emptied node while it was open has not served yet, and must not: it may be half patched. */
   private async stopIntruders(node: NodeRef, before: ReadonlySet<string>): Promise<void> {
-    const { nomad, view, records } = this.use;
+    const { clock, records } = this.use;
     if (!attemptOf(records.of(node))) return;
+    await this.stopAllBut(node, before);
+    // A placement that Nomad checked just before the cordon is stored just after it.
+    await clock.sleep(LATE_PLACEMENT_MS);
+    await this.stopAllBut(node, before);
+  }
+
+  private async stopAllBut(node: NodeRef, before: ReadonlySet<string>): Promise<void> {
+    const { nomad, view } = this.use;
     const intruders = (await view.confirmAllocationsOn(node)).filter(
       (each) => each.wanted && !before.has(each.id) && !isOfMaintenanceJob(each),
     );
