@@ -8,7 +8,7 @@ import type { Watch } from './rules';
 export interface ShownExec {
   readonly outcome: string;
   readonly nodes: readonly { id: string; name: string; result: string; exitCode?: number }[];
-  readonly findings: readonly { code: string }[];
+  readonly findings: readonly { code: string; message: string }[];
 }
 
 interface Call {
