@@ -23,7 +23,7 @@ const project = (name, extra = {}) => ({
 });
 
 export default {
-  // Each integration test file starts a cluster of its own. dev/test.ts decides what runs side by side.
+  // Each integration test file starts a cluster of its own. dev/test/main.ts decides what runs side by side.
   maxWorkers: 1,
   testTimeout: 240_000,
   projects: [project('unit'), project('simulation'), project('integration'), project('browser'), project('host')],

@@ -1,8 +1,8 @@
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { PROJECT_ROOT } from '../../dev/toolchain';
-import { CDKTN_VERSION, cdktn } from '../../dev/toolchain-cdktn';
-import { terraformEnv } from '../../dev/toolchain-terraform';
+import { CDKTN_VERSION, cdktn } from '../../dev/toolchain/cdktn';
+import { terraformEnv } from '../../dev/toolchain/terraform';
 import { Running } from '../support/cli';
 import { useCluster } from '../support/real';
 import { closedNodes, exits, leftovers } from '../support/runs';

@@ -7,7 +7,7 @@ import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { freePort } from '../../dev/cluster/ports';
-import { promtool } from '../../dev/promtool';
+import { promtool } from '../../dev/toolchain/promtool';
 import { PROJECT_ROOT, toolchain } from '../../dev/toolchain';
 import type { Status } from '../../lib/model/status';
 import { built, runCli, Running, spawnCli } from '../support/cli';

@@ -3,7 +3,9 @@ import { promisify } from 'node:util';
 import { PROJECT_ROOT } from '../../dev/toolchain';
 
 test('the demo rolls a cluster through cdktf deploy', async () => {
-  const demo = promisify(execFile)(process.execPath, ['--require', 'tsx/cjs', 'dev/demo.ts'], { cwd: PROJECT_ROOT });
+  const demo = promisify(execFile)(process.execPath, ['--require', 'tsx/cjs', 'dev/demo/main.ts'], {
+    cwd: PROJECT_ROOT,
+  });
   const { stdout } = await demo.catch((error) => {
     throw new Error(`${error.stdout}${error.stderr}`);
   });

@@ -1,5 +1,5 @@
 import { readdirSync } from 'node:fs';
-import { SHELL_TASK } from '../../dev/workloads-tasks';
+import { SHELL_TASK } from '../../dev/workloads/tasks';
 import { NOMAD_VERSIONS, useCluster, waitFor } from '../support/real';
 import { apply, closedNodes, command, leftovers, maintenance, NAME, QUICK } from '../support/runs';
 

@@ -1,7 +1,7 @@
 import { cpSync, mkdirSync, mkdtempSync, readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { PROJECT_ROOT } from '../../dev/toolchain';
-import { terraformEnv } from '../../dev/toolchain-terraform';
+import { terraformEnv } from '../../dev/toolchain/terraform';
 import { Running } from '../support/cli';
 import { useCluster } from '../support/real';
 import { exited, ineligible } from '../support/stack';

@@ -3,7 +3,7 @@ import { existsSync, readFileSync, renameSync, statSync, writeFileSync } from 'n
 import { join } from 'node:path';
 import { Fn, Lazy, TerraformResource, type TerraformStack, TerraformVariable } from 'cdktf';
 import { freePort } from '../../dev/cluster/ports';
-import { WorkloadLog } from '../../dev/workloads-log';
+import { WorkloadLog } from '../../dev/workloads/log';
 import { DrainPolicy, Maintenance, MaintenanceJob, NodeDrain, NodeGroup, NomadCluster } from '../../lib';
 import { packPayload, unpackPayload } from '../../lib/cli/terraform/payload';
 import { runCli } from '../support/cli';

@@ -60,7 +60,7 @@ test('the tutorial shows what its commands print, and Ctrl-C leaves nothing of t
   // With CI set, cdktf prints plain lines and no spinner.
   const { PATH = '', HOME = '', JEST_WORKER_ID = '' } = cleanEnv();
   const target = { dir: scratch.dir, env: { PATH, HOME, JEST_WORKER_ID, USER: 'you', CI: '1', TMPDIR: scratch.dir } };
-  const playground = new Running(target, process.execPath, ['--require', 'tsx/cjs', 'dev/playground.ts'], {
+  const playground = new Running(target, process.execPath, ['--require', 'tsx/cjs', 'dev/demo/playground.ts'], {
     cwd: PROJECT_ROOT,
   });
   const enter = await playground.waitForLine('enter.sh', 180_000);

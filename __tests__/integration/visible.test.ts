@@ -5,7 +5,7 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
-import { shellQuote } from '../../dev/workloads-tasks';
+import { shellQuote } from '../../dev/workloads/tasks';
 import type { HistoryReport } from '../../lib/model/history';
 import type { Notice } from '../../lib/report/notices';
 import { built as builtFile, Running, spawnCli, writeManifest } from '../support/cli';

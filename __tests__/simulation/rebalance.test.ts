@@ -1,4 +1,4 @@
-import type { JobOptions } from '../../dev/workloads-jobs';
+import type { JobOptions } from '../../dev/workloads/jobs';
 import type { RunReport } from '../../lib/model/events';
 import {
   closedNodes,

@@ -7,7 +7,7 @@ jest.setTimeout(20 * 60_000);
 
 // In processes of their own: jest's sandbox makes the same code several times slower.
 async function simulate(...args: string[]) {
-  const command = ['--require', 'tsx/cjs', 'dev/simulate.ts', ...args];
+  const command = ['--require', 'tsx/cjs', 'dev/simulate/main.ts', ...args];
   const options = { cwd: PROJECT_ROOT, maxBuffer: 2 ** 26 };
   return promisify(execFile)(process.execPath, command, options).catch((error) => {
     throw new Error(`${error.stdout}${error.stderr}`);

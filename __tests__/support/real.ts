@@ -1,5 +1,5 @@
 import { type ClusterOptions, LocalCluster, sleep } from '../../dev/cluster';
-import { NOMAD_VERSIONS } from '../../dev/test-plan';
+import { NOMAD_VERSIONS } from '../../dev/test/plan';
 import { Workloads } from '../../dev/workloads';
 import { killCommands } from './cli-process';
 import { closeProxies } from './proxy';

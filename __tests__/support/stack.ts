@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { stripVTControlCharacters } from 'node:util';
 import type { LocalCluster } from '../../dev/cluster';
 import { PROJECT_ROOT } from '../../dev/toolchain';
-import { type Engine, terraformEnv } from '../../dev/toolchain-terraform';
+import { type Engine, terraformEnv } from '../../dev/toolchain/terraform';
 import { built } from './cli';
 import { type Result, Running, type RunOptions, type Target } from './cli-process';
 

@@ -1,6 +1,6 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { NOMAD_VERSIONS, planTests, type Suite } from '../../dev/test-plan';
+import { NOMAD_VERSIONS, planTests, type Suite } from '../../dev/test/plan';
 
 const FILES = readdirSync(join(__dirname, '..'), { recursive: true, encoding: 'utf8' })
   .filter((path) => path.endsWith('.test.ts'))

@@ -2,7 +2,7 @@ import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'nod
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { Toolchain } from '../../dev/toolchain';
-import { terraformEnv } from '../../dev/toolchain-terraform';
+import { terraformEnv } from '../../dev/toolchain/terraform';
 
 let root: string;
 beforeEach(() => {

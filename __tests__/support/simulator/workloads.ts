@@ -1,5 +1,5 @@
 // The same jobs as the tests on real Nomad use, and a way to have them running at once.
-import { buildJob, type BatchOptions, type Job as JobInput, type JobOptions } from '../../../dev/workloads-jobs';
+import { buildJob, type BatchOptions, type Job as JobInput, type JobOptions } from '../../../dev/workloads/jobs';
 import { write } from './hosts/data';
 import { launch } from './hosts/programs';
 import { addEvent } from './hosts/runner';

@@ -1,6 +1,6 @@
 // What a contract case may do, on real Nomad and on the simulator alike.
 import { type Api, ApiError } from '../../../../dev/cluster/api';
-import type { BatchOptions, Job, JobOptions } from '../../../../dev/workloads-jobs';
+import type { BatchOptions, Job, JobOptions } from '../../../../dev/workloads/jobs';
 import { Nomad } from '../../../../lib/clients/nomad';
 import { setSick } from '../hosts/health';
 import { powerOff, powerOn, startAgent, stopAgent } from '../hosts/machine';

@@ -1,5 +1,5 @@
 // Turns a scenario into a cluster and a manifest.
-import type { JobOptions } from '../../../../dev/workloads-jobs';
+import type { JobOptions } from '../../../../dev/workloads/jobs';
 import type { RawManifest } from '../checkers/rules';
 import { crash } from '../hosts/harms';
 import { Simulation } from '../simulation';

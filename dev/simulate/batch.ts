@@ -1,6 +1,6 @@
-// Plays a range of seeds for `simulate.ts`, which starts this as a child process.
-import { play, type Played } from '../__tests__/support/simulator/seeded/play';
-import { scenarioOf } from '../__tests__/support/simulator/seeded/scenario';
+// Plays a range of seeds for `main.ts`, which starts this as a child process.
+import { play, type Played } from '../../__tests__/support/simulator/seeded/play';
+import { scenarioOf } from '../../__tests__/support/simulator/seeded/scenario';
 
 export type SeedResult = Played & { readonly seed: number };
 

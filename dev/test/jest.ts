@@ -1,10 +1,10 @@
 // Runs one process of jest, and reads what came of it.
 import { execFileSync } from 'node:child_process';
-import { type Ended, type NodeOptions, runNode } from './test-process';
+import { type Ended, type NodeOptions, runNode } from './process';
 import { existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, relative } from 'node:path';
-import { PROJECT_ROOT } from './toolchain';
+import { PROJECT_ROOT } from '../toolchain';
 
 export interface FileResult {
   readonly file: string;

@@ -1,9 +1,9 @@
 // The folder in which one plays: a cdktf project that uses this clone, and a file that points a shell at the cluster.
 import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { PROJECT_ROOT, toolchain } from './toolchain';
-import { terraformEnv } from './toolchain-terraform';
-import { shellQuote } from './workloads-tasks';
+import { PROJECT_ROOT, toolchain } from '../toolchain';
+import { terraformEnv } from '../toolchain/terraform';
+import { shellQuote } from '../workloads/tasks';
 
 const installed = (...path: string[]): string => join(PROJECT_ROOT, 'node_modules', ...path);
 

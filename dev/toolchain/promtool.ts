@@ -2,7 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import { existsSync, mkdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { toolchain } from './toolchain';
+import { toolchain } from './index';
 
 export function promtool(): string {
   const dir = join(toolchain.dir, 'promtool');

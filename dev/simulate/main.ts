@@ -8,9 +8,9 @@ import { Command, InvalidArgumentError } from 'commander';
 import { buildSync } from 'esbuild';
 import fc from 'fast-check';
 import pLimit from 'p-limit';
-import { play } from '../__tests__/support/simulator/seeded/play';
-import { scenarioOf, scenarios, type Scenario } from '../__tests__/support/simulator/seeded/scenario';
-import type { SeedResult } from './simulate-batch';
+import { play } from '../../__tests__/support/simulator/seeded/play';
+import { scenarioOf, scenarios, type Scenario } from '../../__tests__/support/simulator/seeded/scenario';
+import type { SeedResult } from './batch';
 
 const LARGEST_BATCH = 500;
 const BATCH_PROGRAM = join(tmpdir(), `simulate-batch-${process.pid}.cjs`);
@@ -54,7 +54,7 @@ async function playBatch(from: number, to: number, onResult: (result: SeedResult
 async function sweep(from: number, seeds: number): Promise<boolean> {
   // Bundled, a seed takes less time than under tsx.
   buildSync({
-    entryPoints: [join(__dirname, 'simulate-batch.ts')],
+    entryPoints: [join(__dirname, 'batch.ts')],
     outfile: BATCH_PROGRAM,
     bundle: true,
     platform: 'node',
@@ -71,7 +71,7 @@ async function sweep(from: number, seeds: number): Promise<boolean> {
     if (!first) return;
     failures++;
     console.log(`seed ${result.seed} breaks promise ${first.promise}: ${first.text}`);
-    console.log(`  replay: npx tsx dev/simulate.ts --seed ${result.seed}`);
+    console.log(`  replay: npx tsx dev/simulate/main.ts --seed ${result.seed}`);
   };
   const limit = pLimit(availableParallelism());
   const size = Math.max(1, Math.min(LARGEST_BATCH, Math.ceil(seeds / availableParallelism())));

@@ -2,7 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
-import { type Env, type Toolchain, toolchain } from './toolchain';
+import { type Env, type Toolchain, toolchain } from './index';
 
 export const CDKTN_VERSION = '0.24.0';
 

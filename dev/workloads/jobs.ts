@@ -1,4 +1,4 @@
-import { HTTP_SERVER, HTTP_TASK, SHELL_TASK } from './workloads-tasks';
+import { HTTP_SERVER, HTTP_TASK, SHELL_TASK } from './tasks';
 
 type Fields = Record<string, unknown>;
 

@@ -1,14 +1,14 @@
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import type { LocalCluster } from './cluster';
-import { deploy, type Placement } from './workloads-deploy';
-import { type BatchOptions, buildJob, type Job, jobKey, type JobOptions } from './workloads-jobs';
-import { WorkloadLog } from './workloads-log';
-import { maintenanceScript, type ScriptOptions } from './workloads-tasks';
-import { type EligibilityResult, probe, type ProbeResult, type Watch, watchEligibility } from './workloads-watch';
+import type { LocalCluster } from '../cluster';
+import { deploy, type Placement } from './deploy';
+import { type BatchOptions, buildJob, type Job, jobKey, type JobOptions } from './jobs';
+import { WorkloadLog } from './log';
+import { maintenanceScript, type ScriptOptions } from './tasks';
+import { type EligibilityResult, probe, type ProbeResult, type Watch, watchEligibility } from './watch';
 
 export type { BatchOptions, EligibilityResult, Job, JobOptions, Placement, ProbeResult, ScriptOptions, Watch };
-export type { Instance, LogRecord, ScriptRun } from './workloads-log';
+export type { Instance, LogRecord, ScriptRun } from './log';
 
 /**
  * `broken`: new instances exit at once. The others make HTTP instances answer 503: `sick-new` those that start from

@@ -1,6 +1,6 @@
 // The small fleet that the demo and the playground share.
-import type { ClientOptions } from './cluster';
-import type { Workloads } from './workloads';
+import type { ClientOptions } from '../cluster';
+import type { Workloads } from '../workloads';
 
 export const CLIENTS: readonly ClientOptions[] = ['a', 'a', 'b', 'b'].map((rack) => ({
   meta: { demo: 'nomad-maintenance', role: 'worker', rack },

@@ -10,7 +10,7 @@ import {
 } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import semver from 'semver';
-import { type Env, type Toolchain, toolchain } from './toolchain';
+import { type Env, type Toolchain, toolchain } from './index';
 
 export type Engine = 'terraform' | 'tofu';
 

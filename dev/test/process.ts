@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { PROJECT_ROOT } from './toolchain';
+import { PROJECT_ROOT } from '../toolchain';
 
 export interface NodeOptions {
   /** Which share of the ports its clusters take, from 1 to 4. */

@@ -3,7 +3,7 @@ import { accessSync, constants, existsSync, readdirSync, readFileSync, rmSync } 
 import { basename, delimiter, join, resolve } from 'node:path';
 import semver from 'semver';
 
-export const PROJECT_ROOT = resolve(__dirname, '..');
+export const PROJECT_ROOT = resolve(__dirname, '../..');
 export const DEFAULT_NOMAD_VERSION = '1.11.3';
 export const NOMAD_TESTED_VERSIONS = [DEFAULT_NOMAD_VERSION, '1.6.3'];
 

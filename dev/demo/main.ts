@@ -5,14 +5,14 @@ import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { stripVTControlCharacters } from 'node:util';
-import { LocalCluster } from './cluster';
-import { MARKER } from './cluster/processes';
-import { CLIENTS, COPIES, deployWorkloads, WORKLOADS } from './demo-fleet';
-import { demoReport } from './demo-report';
-import { type Env, PROJECT_ROOT } from './toolchain';
-import { terraformEnv } from './toolchain-terraform';
-import { Workloads } from './workloads';
-import { shellQuote } from './workloads-tasks';
+import { LocalCluster } from '../cluster';
+import { MARKER } from '../cluster/processes';
+import { CLIENTS, COPIES, deployWorkloads, WORKLOADS } from './fleet';
+import { demoReport } from './report';
+import { type Env, PROJECT_ROOT } from '../toolchain';
+import { terraformEnv } from '../toolchain/terraform';
+import { Workloads } from '../workloads';
+import { shellQuote } from '../workloads/tasks';
 
 function heading(text: string): void {
   console.log(`\n=== ${text}\n`);

@@ -1,7 +1,7 @@
-import { type AllocationStub, isLive, type LocalCluster } from './cluster';
-import { Hopeless, waitFor } from './cluster/wait';
-import { type Job, jobKey } from './workloads-jobs';
-import type { WorkloadLog } from './workloads-log';
+import { type AllocationStub, isLive, type LocalCluster } from '../cluster';
+import { Hopeless, waitFor } from '../cluster/wait';
+import { type Job, jobKey } from './jobs';
+import type { WorkloadLog } from './log';
 
 export interface Placement {
   readonly job: Job;

@@ -1,5 +1,5 @@
 import { appendFileSync, readFileSync, writeFileSync } from 'node:fs';
-import { signal } from './cluster/processes';
+import { signal } from '../cluster/processes';
 
 export interface LogRecord {
   /** Milliseconds since the epoch. */

@@ -1,7 +1,7 @@
-import { columns } from '../lib/report/lines';
-import type { NodeStub } from './cluster';
-import type { WorkloadLog } from './workloads-log';
-import type { ProbeResult } from './workloads-watch';
+import { columns } from '../../lib/report/lines';
+import type { NodeStub } from '../cluster';
+import type { WorkloadLog } from '../workloads/log';
+import type { ProbeResult } from '../workloads/watch';
 
 export interface ProbedService {
   readonly job: string;

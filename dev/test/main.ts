@@ -1,11 +1,11 @@
 // Runs the quick tests, the rest with --rest, or both with --all. Any other arguments go to jest.
-import { promtool } from './promtool';
-import { type FileResult, jest, listTestFiles } from './test-jest';
-import { type Batch, NOMAD_VERSIONS, pathOf, planTests, type Suite } from './test-plan';
-import { type NodeOptions, runNode } from './test-process';
-import { toolchain } from './toolchain';
-import { cdktn } from './toolchain-cdktn';
-import { terraformEnv } from './toolchain-terraform';
+import { promtool } from '../toolchain/promtool';
+import { type FileResult, jest, listTestFiles } from './jest';
+import { type Batch, NOMAD_VERSIONS, pathOf, planTests, type Suite } from './plan';
+import { type NodeOptions, runNode } from './process';
+import { toolchain } from '../toolchain';
+import { cdktn } from '../toolchain/cdktn';
+import { terraformEnv } from '../toolchain/terraform';
 
 /** Each takes about two thirds of a core. The computing tests have the fourth share of the ports. */
 const REAL_LANES = [1, 2, 3];
@@ -51,7 +51,7 @@ async function runBatch({ files, pattern, titles = [] }: Batch, options: NodeOpt
   if (!ok && !ran.some(({ broken }) => broken)) failures.push(`${files.join(', ')}: jest failed`);
   const names = ran.flatMap(({ passed, failed }) => [...passed, ...failed]);
   for (const title of ok ? titles.filter((each) => !names.some((name) => name.includes(each))) : []) {
-    failures.push(`${files.join(', ')} has no test "${title}"; correct the title in dev/test-plan.ts`);
+    failures.push(`${files.join(', ')} has no test "${title}"; correct the title in dev/test/plan.ts`);
   }
 }
 

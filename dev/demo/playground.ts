@@ -1,11 +1,11 @@
 // Leaves a real Nomad cluster running on loopback, with a few jobs, until Ctrl-C.
 import { delimiter } from 'node:path';
-import { LocalCluster } from './cluster';
-import { createScratch } from './cluster/scratch';
-import { CLIENTS, deployWorkloads, WORKLOADS } from './demo-fleet';
+import { LocalCluster } from '../cluster';
+import { createScratch } from '../cluster/scratch';
+import { CLIENTS, deployWorkloads, WORKLOADS } from './fleet';
 import { furnish, writeEntry } from './playground-folder';
-import { Workloads } from './workloads';
-import { shellQuote } from './workloads-tasks';
+import { Workloads } from '../workloads';
+import { shellQuote } from '../workloads/tasks';
 
 /** The listeners stay, since npm and tsx each pass a signal on, and a second one must not cut the clean-up short. */
 function untilStopped(): Promise<void> {

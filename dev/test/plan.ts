@@ -1,7 +1,7 @@
 // Which tests `npm test` runs, and in what order all of them run. A file that is not named here is in `test:all`.
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
-import { NOMAD_TESTED_VERSIONS, PROJECT_ROOT } from './toolchain';
+import { NOMAD_TESTED_VERSIONS, PROJECT_ROOT } from '../toolchain';
 
 /** `quick` and `rest` share no test, and together they are `all`. */
 export type Suite = 'quick' | 'rest' | 'all';
@@ -68,7 +68,7 @@ export const pathOf = (file: string): string => join(PROJECT_ROOT, '__tests__', 
 
 export function planTests(all: readonly string[], suite: Suite): TestPlan {
   const [gone] = [...Object.keys(QUICK_REAL), ...QUICK_SIMULATIONS].filter((file) => !all.includes(file));
-  if (gone) throw new Error(`dev/test-plan.ts names ${gone}, which is not a test file. Correct the name there.`);
+  if (gone) throw new Error(`dev/test/plan.ts names ${gone}, which is not a test file. Correct the name there.`);
 
   const isComputing = (file: string): boolean => /^(unit|simulation)\//.test(file);
   const isHost = (file: string): boolean => file.startsWith('host/');

@@ -1,7 +1,7 @@
 import { get } from 'node:http';
 import { text } from 'node:stream/consumers';
-import { type LocalCluster, sleep } from './cluster';
-import type { WorkloadLog } from './workloads-log';
+import { type LocalCluster, sleep } from '../cluster';
+import type { WorkloadLog } from './log';
 
 export interface Watch<T> {
   stop(): Promise<T>;
