@@ -45,7 +45,7 @@ test("with cdktn under cdktf's name, diff shows the runs, deploy does them once,
     'main.js': MAIN,
   };
   for (const [name, content] of Object.entries(files)) writeFileSync(join(project, name), content);
-  const packages = [tarball, `cdktf@npm:cdktn@${CDKTN_VERSION}`, 'constructs'];
+  const packages = [tarball, `cdktf@npm:cdktn@${CDKTN_VERSION}`, 'constructs@~10.7'];
   await run('npm', ['install', '--no-audit', '--no-fund', '--legacy-peer-deps', ...packages]);
   expect(JSON.parse(readFileSync(join(project, 'node_modules/cdktf/package.json'), 'utf8')).name).toBe('cdktn');
 

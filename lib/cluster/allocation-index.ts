@@ -38,6 +38,10 @@ export class AllocationIndex {
     return [...this.byId.values()].map(allocationIn);
   }
 
+  jobs(): string[] {
+    return [...this.byJob.keys()];
+  }
+
   hasAnyOn(nodeId: string): boolean {
     return this.byNode.has(nodeId);
   }

@@ -109,6 +109,10 @@ export class Mirror implements Snapshot {
     return this.blocked.size > 0;
   }
 
+  placedJobs(): string[] {
+    return this.allocations.jobs();
+  }
+
   jobsInSets(): Job[] {
     return [...this.setJobKeys].flatMap((key) => this.jobs.get(key) ?? []);
   }

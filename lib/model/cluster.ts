@@ -302,6 +302,8 @@ export interface Snapshot {
   /** Allocations that have not ended. */
   allocationsOn(nodeId: string): Allocation[];
   allocationsOf(job: string): Allocation[];
+  /** The keys of the jobs that have an allocation, ended or not. */
+  placedJobs(): string[];
   copiesOf(job: string, group: string): Copies;
   /** Loaded for the jobs on the nodes in question, not for all. */
   job(key: string): Job | undefined;

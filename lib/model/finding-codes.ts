@@ -7,6 +7,7 @@ export type FindingCode =
   | 'api-error'
   | 'approval'
   | 'autopilot-unseen'
+  | 'autoscaler'
   | 'bad-input'
   | 'batch-work'
   | 'bad-terms'

@@ -2,6 +2,7 @@
 import { allocationsOnAll, isSystem, type NodeRef, type Snapshot } from '../model/cluster';
 import type { Plan } from '../model/plan';
 import { some } from '../model/words';
+import { autoscalerIn, whyNotSteered } from './autoscaler';
 import { demandsOn } from './demands';
 import { openNodes } from './open-nodes';
 import { Room } from './room';
@@ -23,6 +24,9 @@ export function chooseCordon(
   const { manifest, snapshot } = situation;
   const { cordon } = manifest.policy;
   if (cordon === 'wave' || !manifest.policy.drains) return { mode: 'wave' };
+  const autoscaler =
+    manifest.kind === 'maintenance' && manifest.policy.unset.includes('cordon') && autoscalerIn(snapshot);
+  if (autoscaler) return { mode: 'wave', why: `waiting nodes stay open, since ${whyNotSteered(autoscaler)}` };
   if (cordon !== 'auto' || manifest.kind === 'drain') {
     const job = halfDeployedOn(snapshot, waiting);
     const why = job && `but not while the system job ${job} is half deployed, since Nomad would stop it there`;

@@ -3,6 +3,7 @@ import { note, refusal, warning, type Finding } from '../model/finding';
 import { holds } from '../model/node-record';
 import { command } from '../model/shell';
 import { names } from '../model/words';
+import { autoscalerFindings } from './autoscaler';
 import { missedNodes, skippedRemedy } from './outcome';
 import { joinedFinding } from './review';
 import { scriptFindings } from './script-findings';
@@ -39,7 +40,7 @@ export function runFindings(situation: Situation, triaged: Triage): Finding[] {
   }
   if (triaged.joined.length > 0) findings.push(joinedFinding(subject, triaged.joined));
   if (triaged.queue.length + triaged.resumed.length === 0) return findings;
-  findings.push(...scriptFindings(situation));
+  findings.push(...scriptFindings(situation), ...autoscalerFindings(situation));
   if (policy.maxFailedNodes >= triaged.budget) {
     const message = `maxFailedNodes (${policy.maxFailedNodes}) must be below maxUnavailable, which comes to ${triaged.budget} here`;
     const remedy = 'lower maxFailedNodes or raise maxUnavailable, since failed nodes stay out';

@@ -1,20 +1,15 @@
-import { memoize } from 'es-toolkit';
 import { DateTime } from 'luxon';
 import type { Policy } from '../manifest/policy';
 import { WEEKDAYS, type Window } from '../model/window';
 
 const minutesOf = (time: string): number => time.split(':').reduce((total, part) => total * 60 + Number(part), 0);
 
-const CLOCK = { weekday: 'short', hour: 'numeric', minute: 'numeric', hourCycle: 'h23' } as const;
-const clockIn = memoize((timeZone: string) => new Intl.DateTimeFormat('en-US', { ...CLOCK, timeZone }));
-
 /** Goes by the zone's wall clock, so a night on which the clocks change has a shorter or a longer window. */
 export function isInWindow(window: Window, now: number): boolean {
-  const parts = clockIn(window.timeZone).formatToParts(now);
-  const part = (type: string): string => parts.find((each) => each.type === type)?.value.toLowerCase() ?? '';
-  const today = WEEKDAYS.findIndex((day) => day === part('weekday'));
+  const { weekday, hour, minute } = DateTime.fromMillis(now, { zone: window.timeZone });
+  const today = weekday - 1;
   const opensOn = (day: number): boolean => window.days.some((each) => each === WEEKDAYS.at(day));
-  const time = minutesOf(`${part('hour')}:${part('minute')}`);
+  const time = hour * 60 + minute;
   const [start, end] = [minutesOf(window.start), minutesOf(window.end)];
   if (start < end) return opensOn(today) && time >= start && time < end;
   return (opensOn(today) && time >= start) || (opensOn(today - 1) && time < end);

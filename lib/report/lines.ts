@@ -1,12 +1,15 @@
 import truncate from 'cli-truncate';
 import { max } from 'd3-array';
 import { unzip } from 'es-toolkit';
+import pico from 'picocolors';
 import stringWidth from 'string-width';
 import wrapAnsi from 'wrap-ansi';
 import { clip } from '../model/words';
 import { plainLine } from './plain';
 
-const TONES = { strong: '1', faint: '2', bad: '31', good: '32', caution: '33' } as const;
+/** Always on, since the caller of `render` says whether there is colour. */
+const paint = pico.createColors(true);
+const TONES = { strong: paint.bold, faint: paint.dim, bad: paint.red, good: paint.green, caution: paint.yellow };
 export type Tone = keyof typeof TONES;
 
 /** Not yet safe to print: `render` makes it so. */
@@ -28,7 +31,7 @@ export function render(lines: readonly Line[], colour = false): string {
   return lines
     .map((line) => {
       const text = safeTextOf(line);
-      return colour && typeof line !== 'string' ? `\x1b[${TONES[line.tone]}m${text}\x1b[0m` : text;
+      return colour && typeof line !== 'string' ? TONES[line.tone](text) : text;
     })
     .join('\n');
 }

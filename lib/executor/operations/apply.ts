@@ -98,6 +98,7 @@ async function planAndRun(
   }
   run.status.groupSize = triage(reader.current()).groupSize;
   const plan = await forecast({ ...preflight, applying: true }, follow);
+  run.status.cordon = plan.cordon.mode;
   reporter.emit({ type: 'planned', plan });
   const refusals = plan.findings.filter(isRefusal);
   const finishes =

@@ -4,6 +4,7 @@ import type { Health } from '../../cluster/health';
 import { type Allocation, type Demand, groupKey, isReady } from '../../model/cluster';
 import { findingsOf, note } from '../../model/finding';
 import { count, some } from '../../model/words';
+import { autoscalerIn, whyNotSteered } from '../../planner/autoscaler';
 import { movesToSpread, whyNotRebalanced } from '../../planner/bunching';
 import { mayRunOn } from '../../planner/room';
 import { surges } from '../../planner/surging';
@@ -57,6 +58,8 @@ export class Rebalance {
 
   private async obstacleOf({ job, group }: Layout): Promise<string | undefined> {
     const { terms, view, health } = this.use;
+    const autoscaler = terms.policy.rebalance === 'auto' && autoscalerIn(view);
+    if (autoscaler) return `steering a copy closes nodes, and ${whyNotSteered(autoscaler)}`;
     await view.refreshVersions(job.key);
     if (view.deployment(job.key)?.active || hasStalled(view, view.job(job.key) ?? job))
       return 'its deployment has not ended well';

@@ -1,6 +1,7 @@
 import { revisionOf } from '../../manifest/kinds';
 import { childController } from '../../model/async';
 import { findingsOf, isFault } from '../../model/finding';
+import type { Plan } from '../../model/plan';
 import type { RunRecord } from '../../model/progress';
 import { clip } from '../../model/words';
 import { labelsOf } from '../../planner/pace';
@@ -12,6 +13,7 @@ const SHOWN_AFTER_MS = 1500;
 /** The run's own entry in the journal, which `status` shows. A drain out of turn keeps none. */
 export class StatusWriter {
   groupSize = 0;
+  cordon?: Plan['cordon']['mode'];
   /** For a pause that lasts until an owner's window. */
   forWindows?: boolean;
   private reasons?: readonly string[];
@@ -35,7 +37,7 @@ export class StatusWriter {
       halting: status === 'running' || halt.mayGoOn ? terms.halting : undefined,
       forWindows: status === 'paused' ? this.forWindows : undefined,
       ...labelsOf(policy),
-      cordon: policy.cordon === 'brief' ? policy.cordon : undefined,
+      cordon: this.cordon === 'brief' ? this.cordon : undefined,
     });
   }
 
