@@ -1,5 +1,5 @@
 // What the executor needs to know of a job.
-import { sum } from 'd3-array';
+import { max, sum } from 'd3-array';
 import { uniq } from 'es-toolkit';
 import { jobKey, type Group, type Job, type NodeRule } from '../model/cluster';
 import {
@@ -79,6 +79,8 @@ function summarizeGroup(job: JobDocument, document: GroupDocument, pinnedTo?: st
     presumedMs: presumedMsOf(services),
     healthyDeadlineMs: inMsIfSet(document.Update?.HealthyDeadline),
     stopMs: stopMsOf(document),
+    shutdownDelayMs: inMs((document.ShutdownDelay ?? 0) + (max(document.Tasks, (each) => each.ShutdownDelay) ?? 0)),
+    killTimeoutMs: inMsIfSet(max(document.Tasks, (each) => each.KillTimeout)),
     drivers: uniq(document.Tasks.flatMap((each) => each.Driver ?? [])),
     constrained: isConstrained(job, document),
     distinctProperty,

@@ -201,7 +201,10 @@ const allocationFields = z.object({
   DesiredTransition: z.object({ Migrate: z.boolean().nullish() }).nullish(),
   ClientStatus: z.string(),
   DeploymentID: z.string().nullish(),
-  DeploymentStatus: z.object({ Healthy: z.boolean().nullish(), Canary: z.boolean().nullish() }).nullish(),
+  DeploymentStatus: z
+    .object({ Healthy: z.boolean().nullish(), Canary: z.boolean().nullish(), Timestamp: z.string().nullish() })
+    .nullish(),
+  CreateTime: z.number().nullish(),
   AllocatedResources: allocatedResources.nullish(),
   TaskStates: z.record(z.string(), taskState).nullish(),
   ...indexes,
@@ -215,6 +218,14 @@ function legacyOf(reply: z.infer<typeof allocationFields>): Legacy | undefined {
     heir: NextAllocation || undefined,
     awaitsHeir: !NextAllocation && DesiredStatus === 'run' && Boolean(FollowupEvalID),
   };
+}
+
+function healthyAfterMsOf({
+  DeploymentStatus: verdict,
+  CreateTime,
+}: z.infer<typeof allocationFields>): number | undefined {
+  const ms = verdict?.Healthy && verdict.Timestamp && CreateTime ? Date.parse(verdict.Timestamp) - CreateTime / 1e6 : 0;
+  return ms > 0 ? Math.round(ms) : undefined;
 }
 
 /** Lists give `JobType`, single reads give `Job`, and events give neither, which leaves `jobType` empty. */
@@ -237,6 +248,7 @@ export const allocations = replyOf(allocationFields, (reply): Allocation => {
     leaving,
     clientStatus: reply.ClientStatus,
     startedHealthy: reply.DeploymentStatus?.Healthy ?? undefined,
+    healthyAfterMs: healthyAfterMsOf(reply),
     inDeployment: Boolean(reply.DeploymentID),
     canary: reply.DeploymentStatus?.Canary ?? false,
     restarting: tasks.some(([, task]) => task.State === 'pending' && Boolean(task.Restarts)),

@@ -88,6 +88,8 @@ export interface Allocation extends JobRef, Size {
   readonly clientStatus: string;
   /** Nomad's verdict on its start-up. It is a latch: it says nothing about now. */
   readonly startedHealthy?: boolean;
+  /** From its placement until its latest good verdict, which an update in place makes a late one. */
+  readonly healthyAfterMs?: number;
   /** Of a system job's copies, only those get a verdict. */
   readonly inDeployment?: boolean;
   readonly canary: boolean;
@@ -167,6 +169,10 @@ export interface Group {
   readonly presumedMs?: number;
   /** The longest that a copy may take to end once it is told to. */
   readonly stopMs?: number;
+  /** The part of that which it always takes. */
+  readonly shutdownDelayMs?: number;
+  /** The longest `kill_timeout` of its tasks. */
+  readonly killTimeoutMs?: number;
   /** Without the poststop tasks. */
   readonly tasks?: readonly string[];
   readonly drivers?: readonly string[];

@@ -107,6 +107,8 @@ export interface Alloc extends Stored {
   drained?: boolean;
   status: ClientStatus;
   healthy?: boolean;
+  readonly createdAt: number;
+  judgedAt?: number;
   canary: boolean;
   deployment?: Deployment;
   readonly previous?: Alloc;

@@ -195,6 +195,7 @@ export function flush(world: World, node: Node): void {
     const same = status === alloc.status && healthy === alloc.healthy;
     if (same && JSON.stringify(taskStates) === JSON.stringify(alloc.taskStates)) continue;
     if (healthy !== alloc.healthy) effects.push(() => noteHealth(world, alloc));
+    if (healthy !== alloc.healthy) alloc.judgedAt = world.time.now;
     Object.assign(alloc, { status, healthy, taskStates });
     changed.push(alloc);
     if (hasEnded(alloc)) effects.push(() => noteEnd(world, alloc));

@@ -106,7 +106,14 @@ function allocBasics(alloc: Alloc): Json {
     FollowupEvalID: alloc.followUp?.id ?? '',
     ClientStatus: alloc.status,
     ClientDescription: '',
-    DeploymentStatus: judged ? { Healthy: alloc.healthy ?? null, Canary: alloc.canary } : null,
+    DeploymentStatus: judged
+      ? {
+          Healthy: alloc.healthy ?? null,
+          Canary: alloc.canary,
+          Timestamp: alloc.judgedAt ? new Date(alloc.judgedAt).toISOString() : NEVER,
+        }
+      : null,
+    CreateTime: alloc.createdAt * 1e6,
     TaskStates: alloc.taskStates ?? null,
     CreateIndex: alloc.createIndex,
     ModifyIndex: alloc.modifyIndex,

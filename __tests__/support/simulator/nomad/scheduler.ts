@@ -79,6 +79,7 @@ export function newAlloc(
     migrate: false,
     status: 'pending',
     healthy: undefined,
+    createdAt: world.time.now,
     canary,
     deployment: undefined,
     previous,
