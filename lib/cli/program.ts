@@ -150,6 +150,11 @@ const COMMANDS: readonly Definition[] = [
       option('--self', 'the client at the Nomad address; it does not wait for other runs'),
       option('--all', 'every node'),
       match(),
+      option('--emptiest <count>', 'only so many of those nodes, or of all: the cheapest to empty').conflicts([
+        'self',
+        'disable',
+        'monitor',
+      ]),
       option('--now', 'in an emergency: do not wait for other runs'),
       option('--name <name>', 'of the hold').default('adhoc'),
       option(
@@ -175,6 +180,7 @@ const COMMANDS: readonly Definition[] = [
     examples: [
       'drain worker-1 worker-2 --surge singletons',
       'drain --match meta.rack=r12 --max-unavailable 25% --name rack-12',
+      'drain --emptiest 2 --match pool=batch --name scale-in',
       'drain worker-7 --now --yes',
       'drain -enable -self -deadline 10m -yes',
       'drain -disable -self -yes',

@@ -1,4 +1,5 @@
 import type { Identity } from '../journal/claims';
+import type { RunRecords } from '../journal/run-records';
 import { digestsOf } from '../manifest/identity';
 import type { Manifest } from '../manifest/manifest';
 import type { Policy } from '../manifest/policy';
@@ -8,6 +9,7 @@ import type { WorkDigests } from '../model/node-record';
 import type { Review } from '../model/plan';
 import type { Actor, RunRecord } from '../model/progress';
 import { isGoingDown } from '../planner/owners';
+import type { Services } from './services';
 
 export interface ApplyOptions {
   /** Touch only its nodes, take only its risks, and only with its settings. */
@@ -18,6 +20,10 @@ export interface ApplyOptions {
   readonly outOfTurn?: boolean;
   /** Mind only the selected nodes, and not others that were begun under this name. */
   readonly adhoc?: boolean;
+  /** Tells such a command from the others of its name. By default its selector does. */
+  readonly scope?: string;
+  /** Called with the lease, once the plan has passed and before the first change. It may refuse the run. */
+  readonly beforeBeginning?: (services: Services, records: RunRecords) => Promise<void>;
   /** Only cordon. */
   readonly detach?: boolean;
   readonly byController?: boolean;
@@ -54,6 +60,9 @@ export interface Terms extends ApplyOptions, Identity {
 
 const HOUR_MS = 3600_000;
 
+export const scopeOf = (nodes: Manifest['nodes']): string =>
+  digest({ ...nodes, ids: nodes.ids?.toSorted(), names: nodes.names?.toSorted() }, 8);
+
 export function termsOf(given: Manifest, options: ApplyOptions): Terms {
   const { outOfTurn, detach, adhoc, review } = options;
   const manifest = asReviewed(given, review);
@@ -71,7 +80,7 @@ export function termsOf(given: Manifest, options: ApplyOptions): Terms {
   return {
     ...options,
     ...{ name, manifest: { ...manifest, policy }, policy, digests, work: digests },
-    scope: adhoc ? digest({ ...nodes, ids: nodes.ids?.toSorted(), names: nodes.names?.toSorted() }, 8) : undefined,
+    scope: adhoc ? (options.scope ?? scopeOf(nodes)) : undefined,
     unqueued: outOfTurn || detach,
     keepsRecord: !outOfTurn && !detach,
     returnsNodes: job !== undefined,

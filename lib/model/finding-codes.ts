@@ -113,6 +113,7 @@ export type FindingCode =
   | 'system-job-gone'
   | 'task-at-work'
   | 'task-schedule'
+  | 'too-few-nodes'
   | 'too-large'
   | 'too-many-in-maintenance'
   | 'unexpected-answer'

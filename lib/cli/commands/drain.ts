@@ -1,14 +1,16 @@
+import { type Choice, chooseEmptiest } from '../../executor/operations/emptiest';
 import { findLiving, findMatching, findNodes, findSelf } from '../../executor/operations/find-nodes';
 import { findRun } from '../../executor/operations/status';
 import { monitor } from '../../executor/operations/monitor';
 import { release } from '../../executor/operations/release';
 import type { Services } from '../../executor/services';
+import { MOST_CHOSEN } from '../../journal/choices';
 import { drainSchema, MANIFEST_VERSION, type DrainManifest } from '../../manifest/manifest';
 import type { NodeSelector } from '../../manifest/props';
 import type { NodeRef } from '../../model/cluster';
 import { badInput } from '../../model/finding';
 import { command } from '../../model/shell';
-import { names } from '../../model/words';
+import { count, names, some } from '../../model/words';
 import { confirm } from '../confirm';
 import { pairsOf, validateFlags } from '../flag-values';
 import { Invocation } from '../invocation';
@@ -18,6 +20,7 @@ import { confirmAndApply } from './apply';
 import { checkOneChoice, noticeOf, selectorOf, type ChoiceOptions } from './node-choice';
 
 interface Options extends ConnectionOptions, RunOptions, PolicyOptions, ChoiceOptions {
+  readonly emptiest?: string;
   readonly now?: boolean;
   readonly name: string;
   readonly yes?: boolean;
@@ -33,6 +36,7 @@ interface Options extends ConnectionOptions, RunOptions, PolicyOptions, ChoiceOp
 export async function drainCommand(words: string[], options: Options): Promise<number> {
   checkCombination(words, options);
   const manifest = manifestOf(options);
+  const wanted = options.emptiest === undefined ? undefined : howMany(options.emptiest);
   const invocation = new Invocation({ cluster: {}, needsConsul: manifest.policy.consulMaintenance }, options);
   const listed = async (services: Services): Promise<NodeRef[] | undefined> => {
     if (options.self) return [await findSelf(services)];
@@ -63,15 +67,45 @@ export async function drainCommand(words: string[], options: Options): Promise<n
 
   const { yes, detach } = options;
   const outOfTurn = Boolean(options.self ?? options.now);
-  const code = await confirmAndApply(invocation, { ...manifest, nodes }, { yes, detach, outOfTurn, adhoc: true });
+  const startedAt = Date.now();
+  const choice = wanted
+    ? await invocation.read((services) => chooseEmptiest(services, { ...manifest, nodes }, wanted))
+    : undefined;
+  if (choice) describe(manifest.name, choice).forEach(invocation.output.notice);
+  if (choice?.ids.length === 0)
+    return invocation.finish({ name: manifest.name, outcome: 'done', startedAt, nodes: [], findings: [] });
+  const code = await confirmAndApply(
+    invocation,
+    { ...manifest, nodes: choice ? { ids: choice.ids, allowEmpty: false } : nodes },
+    { yes, detach, outOfTurn, adhoc: true, ...choice?.manner },
+  );
   if (detach && code === 0) {
     invocation.output.notice('the nodes are cordoned, and their work stays until you drain them without --detach');
   }
   return code;
 }
 
+function howMany(text: string): number {
+  if (/^\d+$/.test(text) && Number(text) >= 1 && Number(text) <= MOST_CHOSEN) return Number(text);
+  const message = `--emptiest must be a number of nodes from 1 to ${MOST_CHOSEN} (got ${JSON.stringify(text)})`;
+  throw badInput('--emptiest', message, 'write it as --emptiest 2');
+}
+
+function describe(name: string, { kept, removed, added, passedOver }: Choice): string[] {
+  const loads = added.map((node) => `${node.name} (${count(node.allocations, 'allocation')})`);
+  return [
+    kept.length > 0 &&
+      `keeps to ${names(kept, 20)}, chosen earlier; to choose anew, run \`${command('release', name)}\``,
+    removed.length > 0 && `down or gone already: ${names(removed, 20)}`,
+    added.length > 0 && `the emptiest: ${some(loads, 20)}`,
+    ...passedOver.slice(0, 5).map((node) => `passed over ${node.name}: ${node.reason}`),
+    passedOver.length > 5 && `passed over ${passedOver.length - 5} more`,
+  ].flatMap((line) => line || []);
+}
+
 function checkCombination(words: readonly string[], options: Options): void {
-  checkOneChoice(words, options, '--self, --all and --match');
+  const choosesAmongAll = options.emptiest !== undefined && words.length === 0 && !options.match;
+  if (!choosesAmongAll) checkOneChoice(words, options, '--self, --all and --match');
   const outOfTurn = options.self ? '--self' : options.now && '--now';
   const rejectWith = (mode: string | false | undefined, why: string, flags: RegExp): void => {
     const flag = policyFlagsIn(options).find((each) => flags.test(each));

@@ -115,6 +115,7 @@ async function planAndRun(
   waits.signal.throwIfAborted();
   if (idle) await takeFromController(services, parts, terms);
   if (idle) return run.conclusion.after(undefined);
+  await terms.beforeBeginning?.(services, records);
   run.conclusion.refusals = refusals;
   return run.conclusion.after(async () => {
     await parts.archive.sign(terms, await signatureOf(services));

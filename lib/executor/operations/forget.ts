@@ -1,4 +1,5 @@
 import { ignoring } from '../../clients/http';
+import { Choices } from '../../journal/choices';
 import { removeNote } from '../../journal/controller-notes';
 import { liveViewOf, outlineOf } from '../../journal/displays';
 import { History } from '../../journal/history';
@@ -42,6 +43,7 @@ export function forget(services: Services, name: string): Promise<RunReport> {
     const { variables } = services.nomad;
     await allOf(
       new History(variables, name).removeAll(),
+      new Choices(variables, name).removeIf(() => true),
       outlineOf(variables, name).remove(),
       liveViewOf(variables, name).remove(),
     );

@@ -1,3 +1,4 @@
+import { Choices } from '../../journal/choices';
 import type { RunRecords } from '../../journal/run-records';
 import { DRAIN_DIGESTS } from '../../manifest/identity';
 import type { Hooks } from '../../manifest/props';
@@ -10,6 +11,7 @@ import type { PastTurn } from '../../model/history';
 import {
   attemptOf,
   hasFailed,
+  holds,
   isHeldForItsTurn,
   isInFlight,
   isRetrying,
@@ -83,6 +85,11 @@ export async function releaseNodes(services: Services, parts: Parts, options: Re
   await records.clearDisks(({ node }) => chosen.some(({ id }) => id === node));
   await forgetDroppedPins(parts, ({ node }) => !byName || chosen.some(({ id }) => id === node));
   await settlePins(parts);
+  if (chosen.length > 0 && !isMaintenance(records)) {
+    await new Choices(services.nomad.variables, records.name).removeIf(
+      (ids) => chosen.some(({ id }) => ids.includes(id)) && !ids.some((id) => holds(records.nodes.get(id))),
+    );
+  }
   // Closing lifts an abort, which may be all that keeps the controller from beginning.
   const mayClose = records.pages.exists && (chosen.length > 0 || !records.handed);
   if (mayClose && !isMaintenance(records) && releasable(records).every(owesOnlyHook)) await closeDrain(records, clock);
