@@ -1,6 +1,6 @@
 // Which nodes a scale-in should take first, and which it may not take at all.
 import { sum } from 'd3-array';
-import { isReady, isSystem, type NodeRef } from '../model/cluster';
+import { isSystem, type NodeRef } from '../model/cluster';
 import { isRefusal } from '../model/finding';
 import { holds, onlySteers } from '../model/node-record';
 import type { SkippedNode } from '../model/plan';
@@ -53,7 +53,7 @@ export function byEmptiness(
 function whyNotFree(situation: Situation, { id }: NodeRef, open: ReadonlySet<string>): string | undefined {
   const { snapshot, progress, quorums, manifest } = situation;
   const node = snapshot.nodes.get(id);
-  if (!isReady(node)) return `it is ${node?.status ?? 'gone'}`;
+  if (node?.status !== 'ready') return `it is ${node?.status ?? 'gone'}`;
   const other = situation.holdsOn(id).find(({ record, inTurn }) => inTurn || !onlySteers(record.hold));
   if (other) return `the run ${other.run} holds it`;
   if (holds(progress.nodes.get(id))) return `another drain named ${manifest.name} holds it`;
