@@ -15,6 +15,7 @@ import {
   onceEach,
   QUICK,
   startApply,
+  VERBOSE,
 } from '../support/runs';
 
 const FAST = { strategy: 'continuous', overlap: true, cordon: 'brief' };
@@ -67,7 +68,7 @@ describe('on a fleet where something is wrong', () => {
     // The canary's own node must wait as well.
     const canary = work.log.instances('agent').sort((a, b) => b.start - a.start)[0]!.node;
 
-    const running = startApply(cluster, maintenance([canary], { script: work.script() }, { policy: FAST }));
+    const running = startApply(cluster, maintenance([canary], { script: work.script() }, { policy: FAST }), VERBOSE);
 
     await running.waitForLine('requires manual promotion');
     expect([(await watch.stop()).mostIneligible, work.log.alive('agent').length, work.log.runs()]).toEqual([0, 4, []]);

@@ -38,7 +38,7 @@ test('unless spares a node, prepare runs beside the work, and a full node is ask
     /node-1, node-2, node-3 may turn out to need nothing.*beside the work on node-3, so they run there after the drain/s,
   );
   expect(output).toMatch(
-    /node-2 prepare \| downloading.*node-2: moving work.*node-3: moving work.*node-3 prepare \| downloading/s,
+    /node-2 prepare \| downloading.*node-2: moving \d cop.*node-3: moving \d cop.*node-3 prepare \| downloading/s,
   );
   expect(output).toMatch(/node-1: done.*it needed nothing/);
   expect([work.log.runsPerNode(), (await closed.stop()).everIneligible]).toEqual([

@@ -67,7 +67,7 @@ describe('drain', () => {
     expect(await drain('-monitor node-1')).toMatchObject({ code: 1, stdout: expect.stringContaining('nothing is') });
 
     const draining = spawnCli(cluster, ['drain', cluster.client('node-1').id.slice(0, 8), '--now', '-yes']);
-    await draining.waitForLine('moving work away');
+    await draining.waitForLine('node-1: moving 1 copy');
     expect(await drain('-monitor node-1')).toMatchObject(succeeded);
     expect(hostsOf('web')).toEqual([expect.stringMatching(/node-[23]/)]);
     expect(await draining.done).toMatchObject(succeeded);

@@ -9,7 +9,7 @@ import { toolchain } from '../../dev/toolchain';
 import { Member, startTraffic, type Traffic } from '../support/etcd';
 import { copiesOf, deployExample, withNoPolicy } from '../support/jobspecs';
 import { eventually, sleep, useCluster } from '../support/real';
-import { apply, exits, leftovers, nodeNames, onceEach, specOf, startApply } from '../support/runs';
+import { apply, exits, leftovers, nodeNames, onceEach, specOf, startApply, VERBOSE } from '../support/runs';
 
 const NODES = nodeNames(4);
 const JOB = { ID: 'etcd', Namespace: 'default' };
@@ -124,7 +124,7 @@ test('with one member dead beforehand, the run takes no second until that one is
   const squatter = createServer((socket) => socket.destroy()).unref();
   await eventually(() => once(squatter.listen(peerPort, addressOf(dead.node)), 'listening'));
 
-  const running = startApply(cluster, withNoPolicy(NODES, work.script()));
+  const running = startApply(cluster, withNoPolicy(NODES, work.script()), VERBOSE);
   try {
     await running.waitForLine(/wait.*etcd|etcd.*wait/);
     // Long enough for it to ask the members again.

@@ -8,6 +8,7 @@ import { DrainPolicy, Maintenance, MaintenanceJob, NodeDrain, NodeGroup, NomadCl
 import { packPayload, unpackPayload } from '../../lib/cli/terraform/payload';
 import { runCli } from '../support/cli';
 import { eventually, sleep, useCluster } from '../support/real';
+import { VERBOSE } from '../support/runs';
 import { CdktfProject, exited, ineligible, TestStack } from '../support/stack';
 
 const real = useCluster({ clients: 3, acl: true });
@@ -219,7 +220,7 @@ test('SIGTERM to cdktf deploy opens the waiting nodes, and cdktf destroy returns
     nodes: new lib.NodeGroup(stack, 'old', ${JSON.stringify(TWO)}),
     policy: new lib.DrainPolicy(stack, 'gentle', { strategy: 'waves', cordon: 'group' }),
   });`);
-  const cancelled = project.spawn('deploy');
+  const cancelled = project.spawn('deploy', VERBOSE);
   await cancelled.waitForLine('node-1: emptying');
 
   cancelled.signalGroup('SIGTERM');

@@ -140,7 +140,7 @@ test('status and --watch tell what a run elsewhere waits for, and the history te
   const policy = { deadline: '3m', strategy: 'waves', overlap: false };
   const manifest = maintenance(TWO, { script: 'true' }, { revision: '2026-12', policy });
   const running = startApply(cluster, manifest, { env: { ...env, ...pipeline } });
-  await running.waitForLine('node-1: moving work away');
+  await running.waitForLine('node-1: moving 1 copy');
   const watching = spawnCli(cluster, ['status', NAME, '--watch']);
 
   await watching.waitForLine(/node-1 .* 2026-12 +held +waits for default\/web.*1 of 2 copies healthy/);

@@ -31,6 +31,9 @@ export function startApply(target: Target, source: object, options?: RunOptions)
   return spawnCli(target, ['apply', source, '--yes'], options);
 }
 
+/** Every step gets a line, and so does each wait of 2 s. */
+export const VERBOSE = { env: { NOMAD_MAINTENANCE_VERBOSE: '1' } };
+
 /** With its events in the output, since plain lines leave out the waits that are short. */
 export function followApply(target: Target, source: object): Running {
   return spawnCli(target, ['apply', source, '--yes', '--events', '-']);

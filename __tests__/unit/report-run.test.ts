@@ -53,6 +53,47 @@ describe('lines for a pipeline', () => {
     expect(tick(28)).toBe('[00:28] waiting for prod/web: soon');
   });
 
+  const turn: EventBody[] = [
+    { type: 'start', nodes: [node(1)] },
+    { type: 'action', message: 'cordoned 2 waiting nodes', routine: true },
+    ...(['check', 'park', 'cordon', 'move', 'settle', 'empty', 'job', 'verify', 'return', 'prove'] as const).map(
+      (step): EventBody => ({ type: 'step', step, nodes: [node(1)], copies: step === 'move' ? 2 : undefined }),
+    ),
+    { type: 'log', node: node(1), task: 'script', line: 'hello' },
+    { type: 'action', message: 'worker-1 stays cordoned' },
+    { type: 'node', node: { ...node(1), result: 'done' } },
+  ];
+
+  test('are few for each node, and keep its output and what is unusual', () => {
+    expect(
+      follow()
+        .at(0, ...turn)
+        .replaceAll('[00:00] ', '')
+        .split('\n'),
+    ).toEqual([
+      'worker-1: moving 2 copies',
+      'worker-1: running the job',
+      'worker-1 script | hello',
+      'worker-1 stays cordoned',
+      'worker-1: done',
+    ]);
+  });
+
+  test.each([false, true])('have every step if verbose, with a live view: %s', (live) => {
+    expect(
+      follow({ verbose: true, live })
+        .at(0, ...turn)
+        .split('\n'),
+    ).toHaveLength(turn.length);
+  });
+
+  test('tell of a usual wait once it has lasted 15 s, or 2 s if verbose', () => {
+    const [quiet, verbose] = [follow(), follow({ verbose: true })];
+    for (const { at } of [quiet, verbose]) at(0, { ...wait, usual: true });
+    const told = 'waiting for prod/web: 2 of 3 are healthy';
+    expect([quiet.tick(14), quiet.tick(15), verbose.tick(2)]).toEqual(['', `[00:15] ${told}`, `[00:02] ${told}`]);
+  });
+
   test('have a heartbeat after 30 s of silence that says what is waited for', () => {
     const { at, tick } = follow();
     at(0, ...firstWave, move, wait);
@@ -85,7 +126,7 @@ describe('lines for a pipeline', () => {
     const { at, tick } = follow();
     const nodes = range(1000).map((n) => node(n));
     const events = nodes.flatMap((each, n): EventBody[] => [
-      ...(['park', 'move', 'job'] as const).map((step): EventBody => ({ type: 'step', step, nodes: [each] })),
+      ...(['move', 'job', 'reboot'] as const).map((step): EventBody => ({ type: 'step', step, nodes: [each] })),
       ...range(10).map((line): EventBody => ({ type: 'log', node: each, task: 'script', line: String(line) })),
       { type: 'node', node: { ...each, result: n === 999 ? 'failed' : 'done' } },
     ]);

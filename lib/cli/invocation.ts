@@ -54,13 +54,13 @@ export class Invocation {
     private readonly options: ConnectionOptions & RunOptions,
     { inputs = [], idles }: { inputs?: readonly string[]; idles?: boolean } = {},
   ) {
-    const { format, events, report = [], plain } = options;
+    const { format, events, report = [], plain, verbose } = options;
     if (events === '-' && format !== 'text') {
       throw badInput('--events', `--events - and --format ${format} both need standard output`, 'give --events a file');
     }
     if (report.includes('-')) throw badInput('--report', '--report needs a file', 'for standard output, use --format');
     checkOutputs(events && events !== '-' ? [...report, events] : report, inputs);
-    this.output = createOutput({ live: !plain, format, events, report, idles, colour: colourOf(options) });
+    this.output = createOutput({ live: !plain, format, events, report, idles, verbose, colour: colourOf(options) });
   }
 
   read<T>(use: (services: Services) => Promise<T>): Promise<T> {

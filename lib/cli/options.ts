@@ -27,6 +27,7 @@ export interface RunOptions extends ViewOptions {
   readonly report?: readonly string[];
   readonly events?: string;
   readonly plain?: boolean;
+  readonly verbose?: boolean;
 }
 
 export interface PolicyOptions {
@@ -103,12 +104,16 @@ export function viewOptions(what: string, formats: Format[] = ['text', 'markdown
   ]);
 }
 
+export const verboseOption = (): Option =>
+  option('--verbose', 'a line for every step, as with NOMAD_MAINTENANCE_VERBOSE=1');
+
 export function runOptions(): Option[] {
   return under('Output:', [
     ...viewOptions('closing report'),
     repeatable('--report <file>', 'save the report as .json, .md, .html or text'),
     option('--events <file>', 'add every event as a JSON line; - for standard output'),
     option('--plain', 'plain lines even on a terminal'),
+    verboseOption(),
   ]);
 }
 

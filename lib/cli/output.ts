@@ -13,6 +13,7 @@ import { ProgressLog } from '../report/progress';
 import { reportMarkdown } from '../report/run-markdown';
 import { reportLines } from '../report/run-text';
 import { redact, redactAll } from './secrets';
+import { isVerbose } from './switch';
 import { canRedraw, Terminal, usesColour, type Stream } from './terminal';
 
 export type Format = 'text' | 'markdown' | 'json' | 'html';
@@ -30,6 +31,7 @@ export interface OutputOptions {
   readonly colour?: boolean;
   /** No heartbeat while there is nothing to do. */
   readonly idles?: boolean;
+  readonly verbose?: boolean;
   readonly streams?: { readonly stdout: Stream; readonly stderr: Stream };
 }
 
@@ -57,7 +59,7 @@ export function createOutput(options: OutputOptions = {}): Output {
   const live = Boolean(options.live) && canRedraw(stream);
   const colour = options.colour ?? (options.live === undefined ? false : undefined);
   const terminal = new Terminal(stream, usesColour(stream, colour));
-  const progress = new ProgressLog(Date.now(), { live, idles });
+  const progress = new ProgressLog(Date.now(), { live, idles, verbose: isVerbose(options.verbose) });
   const unwritable = new Set<string>();
   const reports = options.report ?? [];
   // Only a page needs the run's past.

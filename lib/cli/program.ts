@@ -2,7 +2,16 @@
 import { Command, CommanderError, type Option } from 'commander';
 import { EXIT_CODES } from '../model/events';
 import { plainText } from '../report/plain';
-import { connectionOptions, option, policyOptions, repeatable, runOptions, under, viewOptions } from './options';
+import {
+  connectionOptions,
+  option,
+  policyOptions,
+  repeatable,
+  runOptions,
+  under,
+  verboseOption,
+  viewOptions,
+} from './options';
 import { respell } from './spelling';
 
 interface Definition {
@@ -232,6 +241,7 @@ const COMMANDS: readonly Definition[] = [
     options: () => [
       option('--listen <host:port>', 'for the read-only page, /metrics and /healthz').default('127.0.0.1:4649'),
       option('--show-output', "show the scripts' output on the page, to whoever can reach it"),
+      verboseOption(),
       ...under('What a deployed run may use of this machine (a source may use all of it):', [
         option('--allow-local-commands', "hooks, command checks and runOn: 'executor'"),
         repeatable('--allow-env <name>', 'this variable, for a webhook or a check'),

@@ -22,12 +22,17 @@ export class Reporter {
     this.send(Object.assign(event, { time: this.clock.date() }));
   }
 
-  step(step: Step, nodes: readonly NodeRef[]): void {
-    if (nodes.length > 0) this.emit({ type: 'step', step, nodes: nodes.map(({ id, name }) => ({ id, name })) });
+  step(step: Step, nodes: readonly NodeRef[], copies?: number): void {
+    if (nodes.length > 0) this.emit({ type: 'step', step, nodes: nodes.map(({ id, name }) => ({ id, name })), copies });
   }
 
   say(message: string): void {
     this.emit({ type: 'action', message });
+  }
+
+  /** For what every run does. Only a verbose log has it. */
+  mention(message: string): void {
+    this.emit({ type: 'action', message, routine: true });
   }
 
   /** The last line of a command that does not carry a run out, in place of "done". It follows the run's name. */

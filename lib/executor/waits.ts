@@ -85,7 +85,8 @@ export class Waits {
         const reason = await check();
         const [now, end] = [clock.now(), valueOf(deadline)];
         if (reason === undefined || now >= end) return reason;
-        if (reason !== said && now >= quietUntil) reporter.emit({ type: 'waiting', subject, reason: (said = reason) });
+        if (reason !== said && now >= quietUntil)
+          reporter.emit({ type: 'waiting', subject, reason: (said = reason), usual: wait.quiet });
         const next = now < quietUntil ? Math.min(quietUntil, end) : end;
         await bell.wait(Math.min(valueOf(everyMs), next - now, LONGEST_SLEEP_MS));
       }

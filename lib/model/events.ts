@@ -72,15 +72,22 @@ export type EventBody =
   | { readonly type: 'wave'; readonly wave: number; readonly waves: number; readonly nodes: readonly NodeRef[] }
   /** What a continuous run has in place of waves. */
   | { readonly type: 'start'; readonly nodes: readonly NodeRef[] }
-  | { readonly type: 'step'; readonly step: Step; readonly nodes: readonly NodeRef[] }
-  /** `reason` is absent once the wait for `subject` is over. A `routine` one is not worth a line in a log. */
-  | { readonly type: 'waiting'; readonly subject: string; readonly reason?: string; readonly routine?: boolean }
+  /** `copies` is how many a `move` takes off the node. */
+  | { readonly type: 'step'; readonly step: Step; readonly nodes: readonly NodeRef[]; readonly copies?: number }
+  /** `reason` is absent once the wait for `subject` is over. A `routine` one is not worth a line in a log, and a `usual` one only if it lasts. */
+  | {
+      readonly type: 'waiting';
+      readonly subject: string;
+      readonly reason?: string;
+      readonly routine?: boolean;
+      readonly usual?: boolean;
+    }
   /** The node has run what runs ahead of its turn, and waits for that. */
   | { readonly type: 'rest'; readonly node: NodeRef }
   /** The last pass has begun, which moves work off nodes that stay in service. */
   | { readonly type: 'rebalance'; readonly groups: number }
   | ({ readonly type: 'copies'; readonly job: string; readonly group: string } & GroupCounts)
-  | { readonly type: 'action'; readonly message: string }
+  | { readonly type: 'action'; readonly message: string; readonly routine?: boolean }
   | { readonly type: 'log'; readonly node: NodeRef; readonly task: string; readonly line: string }
   | { readonly type: 'finding'; readonly finding: Finding }
   | { readonly type: 'node'; readonly node: NodeResult }

@@ -12,6 +12,7 @@ export interface Wait {
   readonly subject: string;
   readonly reason: string;
   readonly routine?: boolean;
+  readonly usual?: boolean;
   readonly since: number;
 }
 

@@ -1,5 +1,5 @@
 import { group as groupBy } from 'd3-array';
-import type { NodeResult, RunEvent, RunReport } from '../model/events';
+import type { NodeResult, RunEvent, RunReport, Step } from '../model/events';
 import { isRefusal, type Finding } from '../model/finding';
 import type { Plan } from '../model/plan';
 import { count, formatDuration, names, some, stopwatch } from '../model/words';
@@ -14,14 +14,20 @@ import { STEPS } from './steps';
 const HEARTBEAT_MS = 30_000;
 /** Most waits are over in a moment, and their reasons change several times a second. */
 const WAIT_MS = { first: 2000, changed: 10_000 };
+/** For the waits that every turn has, such as for a script or a replacement. */
+const USUAL_WAIT_MS = { first: 15_000, changed: 30_000 };
+
+/** Those that get a line without `verbose`. */
+const MAIN_STEPS: ReadonlySet<Step> = new Set(['prepare', 'grace', 'move', 'job', 'reboot', 'replace']);
 
 /** How many events of each kind are printed between two heartbeats of a wave. A small wave never gets there. */
 const QUOTAS = { step: 100, waiting: 60, action: 100, log: 500, finding: 30, node: 50, failure: 50 };
 type Kind = keyof typeof QUOTAS;
 
 export interface ProgressOptions {
-  /** A live view shows steps, waits and logs, so they get no lines. */
+  /** A live view shows steps, waits and logs, so they get no lines unless `verbose`. */
   readonly live?: boolean;
+  readonly verbose?: boolean;
   /** Having nothing to do is normal, and needs no heartbeat. */
   readonly idles?: boolean;
 }
@@ -83,10 +89,11 @@ export class ProgressLog {
   }
 
   private newWaits(now: number): Line[] {
-    return [...this.state.waits.values()].flatMap(({ subject, reason, routine, since }) => {
+    return [...this.state.waits.values()].flatMap(({ subject, reason, routine, usual, since }) => {
       if (routine) return [];
+      const { first, changed } = usual && !this.options.verbose ? USUAL_WAIT_MS : WAIT_MS;
       const told = this.toldWaits.get(subject);
-      if (told ? told.reason === reason || now - told.at < WAIT_MS.changed : now - since < WAIT_MS.first) return [];
+      if (told ? told.reason === reason || now - told.at < changed : now - since < first) return [];
       this.toldWaits.set(subject, { reason, at: now });
       return this.allows('waiting') ? [this.stamped(now, `waiting for ${subject}: ${reason}`)] : [];
     });
@@ -95,16 +102,19 @@ export class ProgressLog {
   private linesOf(event: RunEvent): Line[] {
     const say = (kind: Kind, line: Line, ...rest: Line[]): Line[] =>
       this.allows(kind) ? [this.stamped(event.time, line), ...rest] : [];
-    const { live } = this.options;
+    const { live, verbose } = this.options;
     switch (event.type) {
       case 'planned':
         return this.plan(event.plan);
       case 'wave':
         return [this.stamped(event.time, toned('strong', `starts with ${names(event.nodes, 10)}`))];
       case 'start':
-        return say('step', toned('strong', `${names(event.nodes, 10)}: starting`));
-      case 'step':
-        return live ? [] : say('step', `${names(event.nodes)}: ${STEPS[event.step]}`);
+        return verbose ? say('step', toned('strong', `${names(event.nodes, 10)}: starting`)) : [];
+      case 'step': {
+        const { step, nodes, copies } = event;
+        const doing = copies ? `moving ${copies} ${copies === 1 ? 'copy' : 'copies'}` : STEPS[step];
+        return verbose || (!live && MAIN_STEPS.has(step)) ? say('step', `${names(nodes)}: ${doing}`) : [];
+      }
       case 'rebalance':
         return say('action', toned('strong', `rebalances ${count(event.groups, 'group')}`));
       case 'rest':
@@ -112,9 +122,9 @@ export class ProgressLog {
       case 'waiting':
         return [];
       case 'action':
-        return say('action', event.message);
+        return event.routine && !verbose ? [] : say('action', event.message);
       case 'log':
-        return live ? [] : say('log', toned('faint', `${event.node.name} ${event.task} | ${event.line}`));
+        return live && !verbose ? [] : say('log', toned('faint', `${event.node.name} ${event.task} | ${event.line}`));
       case 'node':
         return say(wentWrong(event.node) ? 'failure' : 'node', nodeLine(event.node));
       case 'finding': {

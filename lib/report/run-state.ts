@@ -41,9 +41,16 @@ export class RunState {
         this.wave = undefined;
         break;
       case 'waiting': {
-        const { subject, reason, routine } = event;
+        const { subject, reason, routine, usual } = event;
         if (reason === undefined) this.waits.delete(subject);
-        else this.waits.set(subject, { subject, reason, routine, since: this.waits.get(subject)?.since ?? event.time });
+        else
+          this.waits.set(subject, {
+            subject,
+            reason,
+            routine,
+            usual,
+            since: this.waits.get(subject)?.since ?? event.time,
+          });
         break;
       }
       case 'log': {

@@ -15,6 +15,7 @@ import { cancellable } from '../signals';
 interface Options extends ConnectionOptions, AllowOptions {
   readonly listen: string;
   readonly showOutput?: boolean;
+  readonly verbose?: boolean;
 }
 
 export async function serveCommand(paths: readonly string[], options: Options): Promise<number> {

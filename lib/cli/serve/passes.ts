@@ -7,6 +7,7 @@ import { plainLine } from '../../report/plain';
 import { ProgressLog } from '../../report/progress';
 import type { Scripted } from '../../report/script-output';
 import { redactAll } from '../secrets';
+import { isVerbose } from '../switch';
 
 type Emit = (event: RunEvent) => void;
 
@@ -26,12 +27,12 @@ export class Passes {
   readonly timelines = new Map<string, Timeline>();
 
   /** Whoever can reach the page can read it, so it has the scripts' output only if that was asked for. */
-  constructor(private readonly options: { readonly showOutput?: boolean } = {}) {}
+  constructor(private readonly options: { readonly showOutput?: boolean; readonly verbose?: boolean } = {}) {}
 
   /** Shows the events of one pass, and passes them on to `also`. */
   async follow<T>(scripted: Scripted, also: Emit, pass: (emit: Emit) => Promise<T>): Promise<T> {
     const run = scripted.name;
-    const progress = new ProgressLog(Date.now());
+    const progress = new ProgressLog(Date.now(), { verbose: isVerbose(this.options.verbose) });
     const timeline = new Timeline(this.options.showOutput ? undefined : scripted);
     this.timelines.set(run, timeline);
     const timer = setInterval(() => logLines(progress.tick(Date.now()), run), TICK_MS);

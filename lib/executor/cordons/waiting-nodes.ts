@@ -198,8 +198,9 @@ export class WaitingNodes {
       const unheld = wanted.filter((node) => !records.of(node)?.hold);
       const taken = await cordons.take(unheld, { kind: 'waiting', scope }, { onlyOpen: true });
       if (this.mode !== 'group') return;
-      if (opening.length > 0) reporter.say(`opened ${count(opening.length, 'waiting node')}`);
-      if (taken.length > 0) reporter.say(`cordoned ${count(taken.length, 'waiting node')}, so that work moves once`);
+      if (opening.length > 0) reporter.mention(`opened ${count(opening.length, 'waiting node')}`);
+      if (taken.length > 0)
+        reporter.mention(`cordoned ${count(taken.length, 'waiting node')}, so that work moves once`);
     });
   }
 

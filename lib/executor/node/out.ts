@@ -1,5 +1,5 @@
 // From the first eviction until the node is empty.
-import { partition } from 'es-toolkit';
+import { partition, sumBy } from 'es-toolkit';
 import { groupOf, isReady } from '../../model/cluster';
 import { Problem, type Finding } from '../../model/finding';
 import { demandsOn } from '../../planner/demands';
@@ -89,7 +89,8 @@ export class OutHandler {
     // A machine that goes down anyway first moves what is safe.
     if (left.length > 0 && !isGoingDown(terms.manifest)) throw new Problem(left);
     const demands = due.filter(({ key }) => !left.some(({ subject }) => subject === key));
-    if (demands.length > 0) reporter.step('move', [node]);
+    const copies = sumBy(demands, ({ allocations }) => allocations.length);
+    if (copies > 0) reporter.step('move', [node], copies);
     turn.moved.push(...demands.map(({ job, group }) => ({ job: job.key, group: group.name })));
 
     await movers.moveOff(node, demands, cohort.moving, deadline);
