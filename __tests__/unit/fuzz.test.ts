@@ -11,7 +11,7 @@ import { parseManifest } from '../../lib/manifest/manifest';
 import { readManifest } from '../../lib/manifest/manifest-file';
 import { readPlan } from '../../lib/manifest/plan-file';
 import { settingsOf } from '../../lib/manifest/review-settings';
-import { duration, parseDuration } from '../../lib/manifest/values';
+import { duration, parseDuration } from '../../lib/manifest/durations';
 import { reviewOf } from '../../lib/model/plan';
 import { doubtFindings, jobListsOf, unmatchedFindings, unmatchedJobs } from '../../lib/planner/unmatched';
 import { isInWindow, nextOpening, whyNotNow } from '../../lib/planner/window';

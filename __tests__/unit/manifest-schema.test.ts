@@ -7,7 +7,7 @@ import { readManifest } from '../../lib/manifest/manifest-file';
 import { readPlan } from '../../lib/manifest/plan-file';
 import { withEarlierDefaults } from '../../lib/manifest/policy';
 import { asReviewed, settingsOf } from '../../lib/manifest/review-settings';
-import { parseDuration } from '../../lib/manifest/values';
+import { parseDuration } from '../../lib/manifest/durations';
 import { reviewOf } from '../../lib/model/plan';
 
 const BASE = { version: 1, kind: 'maintenance', name: 'monthly', nodes: { all: true }, job: { script: 'true' } };
@@ -82,7 +82,7 @@ test.each([
   [{ policy: { deadline: 90 } }, "policy.deadline has no unit: write '90s' for seconds or '90m' for minutes"],
   [{ job: { script: 'true', timeout: '30' } }, 'job.timeout has no unit'],
   [{ revision: 2026.1 }, 'revision must be text, but was read as a number, which may have changed it: put it in'],
-  [{ nodes: { meta: { gpu: true } } }, 'nodes.meta.gpu must be text in quotes'],
+  [{ nodes: { meta: { gpu: 1.5 } } }, 'nodes.meta.gpu must be text in quotes'],
   [{ nodes: {} }, 'nodes selects nothing: give all: true'],
   [{ nodes: { names: [] } }, 'nodes.names must not be an empty list'],
   [{ nodes: { all: true, nomadVersion: ' ' } }, 'nodes.nomadVersion must be a semver range'],

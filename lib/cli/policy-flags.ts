@@ -4,7 +4,7 @@ import { doubtsIn } from '../manifest/doubts';
 import { policySchema, type Policy } from '../manifest/policy';
 import { Invalid } from '../manifest/validate';
 import { badInput, type Problem } from '../model/finding';
-import { numeric, pairsOf, validateFlags } from './flag-values';
+import { pairsOf, validateFlags } from './flag-values';
 import { flagOf, policyOptions, type PolicyOptions } from './options';
 
 export function policyFlagsIn(options: PolicyOptions): string[] {
@@ -19,14 +19,13 @@ export function policyOf(options: PolicyOptions): Policy {
   const { topology, cordon, grace, deadline, onDeadline, force, surge, waveInterval, maxDuration } = options;
   const { neverSurge, allowUnplaced, ignoreUnhealthy, consulMaintenance, ignoreSystemJobs, strategy, overlap } =
     options;
+  const { maxUnavailable, canaryNodes, maxFailedNodes } = options;
   const checks = checksOf(options);
   const input = {
     ...{ topology, cordon, grace, deadline, onDeadline, force, surge, waveInterval, maxDuration },
     ...{ neverSurge, allowUnplaced, ignoreUnhealthy, consulMaintenance, strategy, overlap },
     ignoreOwners: options.ignoreOwners,
-    maxUnavailable: numeric(options.maxUnavailable),
-    canaryNodes: numeric(options.canaryNodes),
-    maxFailedNodes: numeric(options.maxFailedNodes),
+    ...{ maxUnavailable, canaryNodes, maxFailedNodes },
     ignoreSystemJobs: ignoreSystemJobs?.includes('true') || ignoreSystemJobs,
     window: windowsOf(options),
     blackouts: blackoutsOf(options),
@@ -72,7 +71,7 @@ function windowsOf({ window = [], blackout, windowDays, windowTimeZone: timeZone
     return {
       start: start.trim(),
       end: end.trim(),
-      days: days?.split(',').map((day) => day.trim().toLowerCase()),
+      days: days?.split(',').map((day) => day.trim()),
       timeZone,
     };
   });

@@ -2,7 +2,7 @@
 import { uniq } from 'es-toolkit';
 import { distance } from 'fastest-levenshtein';
 import { BEFORE_STOP, MAY_STOP, type OwnerAction, type OwnerTerms } from '../model/owner-terms';
-import { WEEKDAYS, type Weekday, type Window } from '../model/window';
+import { parseDays, WEEKDAYS, type Window } from '../model/window';
 import { clip } from '../model/words';
 import { isAbbreviation, isZone, zoneAdvice } from '../model/zones';
 import type { GroupDocument, JobDocument, TaskDocument } from './job-document';
@@ -106,7 +106,6 @@ function parseYesOrNo(text: string): boolean | undefined {
 
 const TIME = String.raw`((?:[01]?\d|2[0-3]):[0-5]\d|24:00)`;
 const WINDOW_FORM = new RegExp(String.raw`^([a-z, -]*?) ?${TIME} ?- ?${TIME}(?: (\S+))?$`, 'i');
-const DAY_NAMES = ['monday', 'tuesday', 'wednesday', 'thursday', 'friday', 'saturday', 'sunday'];
 
 function zoneHint(windows = ''): string {
   const zone = windows
@@ -129,18 +128,4 @@ function parseWindow(text: string): Window | undefined {
   const days = written ? parseDays(written) : WEEKDAYS;
   if (!start || !end || start === '24:00' || !days || !isZone(timeZone) || isAbbreviation(timeZone)) return undefined;
   return { days, start, end: end === '24:00' ? '00:00' : end, timeZone };
-}
-
-/** Such as `sat,sun` or `Mon-Fri`. */
-function parseDays(text: string): Weekday[] | undefined {
-  const days: Weekday[] = [];
-  for (const part of text.toLowerCase().replace(/ ?- ?/g, '-').split(/[, ]+/).filter(Boolean)) {
-    const ends = part
-      .split('-')
-      .map((word) => DAY_NAMES.findIndex((name) => word.length >= 3 && name.startsWith(word)));
-    const [first = -1, last = first] = ends;
-    if (ends.length > 2 || ends.includes(-1)) return undefined;
-    days.push(...[...WEEKDAYS, ...WEEKDAYS].slice(first, (last < first ? last + 7 : last) + 1));
-  }
-  return days.length > 0 ? uniq(days) : undefined;
 }

@@ -41,8 +41,8 @@ export class NodeDrain extends Construct implements ITerraformDependable {
   constructor(scope: Construct, id: string, props: NodeDrainProps) {
     super(scope, id);
     const template = runTemplate(this, 'drain', props);
-    const { drainOn, dependsOn = [] } = props;
-    this.drainsOnDestroy = drainOn === 'destroy';
+    const { dependsOn = [] } = props;
+    this.drainsOnDestroy = template.data.drainOn === 'destroy';
     if (this.drainsOnDestroy) {
       addDrainOnDestroy(this, template, dependsOn);
       return;

@@ -3,15 +3,13 @@ import { Annotations, Aspects, TerraformStack, Token } from 'cdktf';
 import { Construct } from 'constructs';
 import { z } from 'zod';
 import { refuseDoubts } from '../manifest/doubts';
-import { drainSchema, maintenanceSchema, MANIFEST_VERSION } from '../manifest/manifest';
+import { MANIFEST_SCHEMAS as SCHEMAS, MANIFEST_VERSION } from '../manifest/manifest';
 import { validate } from '../manifest/validate';
 import { isRecord } from '../model/collections';
 import { badProp } from './bad-prop';
 import type { RunProps } from './run-props';
 import { type SettingsKind, declaredSettings } from './settings';
 import { Template } from './template';
-
-const SCHEMAS = { maintenance: maintenanceSchema, drain: drainSchema };
 
 /** These props decide which resources there are, so synthesis needs their values. */
 const STRUCTURAL = { drainOn: "'create' or 'destroy'", runBy: "'deploy' or 'controller'" };
@@ -30,7 +28,7 @@ export function runTemplate(owner: Construct, kind: keyof typeof SCHEMAS, props:
     const got = settings ? `a ${settings.kind}` : value === undefined ? 'none' : `a plain ${typeof value}`;
     throw badProp(owner, field, `must be a ${wanted} (got ${got})`, `give new ${wanted}(this, 'ID', { ... })`);
   };
-  const template = new Template(owner, {
+  const template = new Template(owner, SCHEMAS[kind], {
     ...rest,
     version: MANIFEST_VERSION,
     kind,
@@ -40,11 +38,11 @@ export function runTemplate(owner: Construct, kind: keyof typeof SCHEMAS, props:
     cluster: cluster === undefined ? undefined : inlined('cluster', cluster, 'NomadCluster'),
     job: kind === 'maintenance' ? inlined('job', job, 'MaintenanceJob') : undefined,
     waitFor: isRecord(waitFor) ? { ...waitFor, nodes: inlined('waitFor.nodes', waitFor.nodes, 'NodeGroup') } : waitFor,
-  }).check(SCHEMAS[kind]);
+  });
 
   refuseDoubts(template.data, owner.node.path);
   checkDependencies(owner, dependsOn);
-  claimName(owner, props.name ?? owner.node.path);
+  claimName(owner, String(props.name ?? owner.node.path));
   if (!cluster) warnOfUnusedCluster(owner);
   return template;
 }

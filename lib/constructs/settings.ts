@@ -21,7 +21,7 @@ export const declaredSettings = (value: unknown): Settings | undefined => declar
 
 /** Checks a construct's props, and keeps them for the runs that are given the construct. */
 export function declareSettings(owner: Construct, kind: SettingsKind, schema: z.ZodType, props: object): Template {
-  const template = new Template(owner, props).check(schema);
+  const template = new Template(owner, schema, props);
   declared.set(owner, { kind, props: copyProps(props) });
   return template;
 }

@@ -6,6 +6,7 @@ import { MAX_MANIFEST_BYTES } from '../manifest/files';
 import type { HookInput } from '../manifest/hook-protocol';
 import { MAX_NESTING } from '../manifest/nesting';
 import { isPlaceholder, type Placeholder, tokenKeys } from '../manifest/placeholders';
+import { respelt } from '../manifest/spelling';
 import { findingsOnKnownValues } from '../manifest/validate';
 import { isRecord } from '../model/collections';
 import { Problem } from '../model/finding';
@@ -22,23 +23,20 @@ export class Template {
   private readonly tokens = new Map<string, unknown>();
   private local?: TerraformLocal;
 
+  /** Throws on all that is wrong already. The preview checks the values of tokens. */
   constructor(
     private readonly owner: Construct,
+    schema: z.ZodType,
     props: object,
   ) {
-    this.data = this.lift(props, []) as Record<string, unknown>;
+    this.data = this.lift(respelt(schema, props, { isOpaque }), []) as Record<string, unknown>;
     const bytes = Buffer.byteLength(JSON.stringify(this.data));
     if (bytes > MAX_MANIFEST_BYTES) {
       const complaint = `are ${Math.ceil(bytes / 1024)} KiB, over the limit of ${MAX_MANIFEST_BYTES / 1024} KiB`;
       throw badProp(owner, 'props', complaint, 'have the job download large content');
     }
-  }
-
-  /** Throws on all that is wrong already. The preview checks the values of tokens. */
-  check(schema: z.ZodType): this {
-    const findings = findingsOnKnownValues(schema, this.data, this.owner.node.path, isPlaceholder);
+    const findings = findingsOnKnownValues(schema, this.data, owner.node.path, isPlaceholder);
     if (findings.length > 0) throw new Problem(findings);
-    return this;
   }
 
   /** For each token in `part`, an expression made from the one that gives its value. */
@@ -107,6 +105,8 @@ export class Template {
     return { $token: key };
   }
 }
+
+const isOpaque = (value: unknown): boolean => Tokenization.isResolvable(value) || Construct.isConstruct(value);
 
 const isToken = (part: string): boolean => Token.isUnresolved(part) || Token.isUnresolved(Number(part));
 

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { NomadClusterProps } from './props';
-import { duration, positiveNumber, text, variableName } from './values';
+import { duration, label, positiveNumber, text, variableName } from './values';
 
 /** Gives `scheme://host[:port][/prefix]` or `unix:///path`, or `undefined` for what is no address of an HTTP API. */
 export function normalizeAddress(address: string, tls: boolean): string | undefined {
@@ -37,7 +37,7 @@ const TWO_TOKENS = 'has both tokenEnv and tokenFile; give one';
 export const clusterSchema = z
   .strictObject({
     ...connection,
-    region: text.optional(),
+    region: label(text).optional(),
     lease: leaseLength.optional(),
     consul: z
       .strictObject({ ...connection, agentPort: portNumber.optional() })

@@ -5,7 +5,8 @@ import { messageOf } from '../model/words';
 import { checkNesting, TOO_DEEP } from './nesting';
 import type { MaintenanceJobProps } from './props';
 import { selectorSchema } from './selector';
-import { positiveNumber, sourceText, text, textMap, timeLimit } from './values';
+import { anyCase, spelt, type Spelling, SWITCH, textsLike } from './spelling';
+import { label, positiveNumber, sourceText, text, textMap, timeLimit } from './values';
 
 export const JOB_DEFAULTS = {
   driver: 'raw_exec',
@@ -41,8 +42,14 @@ const jobspec = z
     return z.NEVER;
   });
 
-export const memorySize = positiveNumber.min(10, 'must be at least 10 (MB)');
-export const namespaceName = text.regex(/^[A-Za-z0-9-]+$/, 'must be the name of a namespace');
+const amountOf = (...units: string[]): z.ZodInt =>
+  spelt(
+    positiveNumber,
+    textsLike(String.raw`(\d+) ?${anyCase(units)}?`, (_, amount) => Number(amount)),
+  );
+
+export const memorySize = amountOf('mb', 'mib').min(10, 'must be at least 10 (MB)');
+export const namespaceName = label(text).regex(/^[A-Za-z0-9-]+$/, 'must be the name of a namespace');
 export const scriptDriver = text.refine(
   (name) => !/^(docker|podman|java|qemu)$/.test(name),
   "cannot run a plain script; use 'raw_exec' or a jobspec",
@@ -50,7 +57,7 @@ export const scriptDriver = text.refine(
 
 const resources = z
   .strictObject({
-    cpu: positiveNumber.optional(),
+    cpu: amountOf('mhz').optional(),
     memory: memorySize.optional(),
   })
   .optional();
@@ -62,6 +69,15 @@ const rebootSchema = z.strictObject({
   timeout: timeLimit.default(15 * 60_000),
   resources,
 });
+
+const ON_OR_OFF: Spelling = {
+  clean: (value, typed) => {
+    const on = SWITCH.clean(value, typed);
+    if (typeof on !== 'boolean') return value;
+    return on ? {} : undefined;
+  },
+  also: [{ type: 'boolean' }, ...SWITCH.also],
+};
 
 const NOT_ON_EXECUTOR = {
   jobspec: 'give a script',
@@ -89,7 +105,7 @@ export const jobSchema = z
     timeout: timeLimit.default(30 * 60_000),
     verify: sourceText.optional(),
     verifyResources: resources,
-    reboot: rebootSchema.optional(),
+    reboot: spelt(rebootSchema, ON_OR_OFF).optional(),
     unless: sourceText.optional(),
     prepare: sourceText.optional(),
     aheadAtOnce: positiveNumber.optional(),

@@ -1,12 +1,25 @@
 import { dirname } from 'node:path';
-import { Composer, CST, isAlias, isCollection, isNode, isPair, isScalar, Lexer, LineCounter, Parser } from 'yaml';
+import {
+  Composer,
+  CST,
+  type Document,
+  isAlias,
+  isCollection,
+  isNode,
+  isPair,
+  isScalar,
+  Lexer,
+  LineCounter,
+  Parser,
+  visit,
+} from 'yaml';
 import { isRecord } from '../model/collections';
 import type { Problem } from '../model/finding';
 import { clip, messageOf } from '../model/words';
 import { refuseDoubts } from './doubts';
 import { badFile, MAX_MANIFEST_BYTES, readText } from './files';
 import { inlineFiles } from './job-files';
-import { parseManifest, type Manifest } from './manifest';
+import { parseManifest, respeltManifest, type Manifest } from './manifest';
 import { checkNesting, MAX_NESTING, tooDeep } from './nesting';
 
 /** The parser looks through all of them for each alias. */
@@ -15,16 +28,33 @@ const MOST_EXPANDED = 2 * MAX_MANIFEST_BYTES;
 
 /** Reads a manifest in JSON or YAML. Paths in it are relative to the file. */
 export function readManifest(file: string): Manifest {
-  const data = parseData(readText(file), file);
-  checkNesting(data, file);
+  const { values, typed } = parseData(readText(file), file);
+  checkNesting(values, file);
+  const data = respeltManifest(withoutSchema(values), typed);
   const inlined = isRecord(data) && data.job ? { ...data, job: inlineFiles(data.job, dirname(file)) } : data;
   const manifest = parseManifest(inlined, file);
   refuseDoubts(data, file);
   return manifest;
 }
 
+/** In JSON, `$schema` tells an editor where the JSON Schema is. */
+function withoutSchema(data: unknown): unknown {
+  if (!isRecord(data)) return data;
+  const { $schema, ...rest } = data;
+  return typeof $schema === 'string' ? rest : data;
+}
+
+/** Where text is due, `1.10` and `010` are not the numbers 1.1 and 10. */
+function keepAsTyped(document: Document): void {
+  visit(document, {
+    Scalar(place, node): void {
+      if (place !== 'key' && node.value !== null) node.value = node.source;
+    },
+  });
+}
+
 /** JSON is YAML, and that parser names the line of a fault. */
-function parseData(source: string, file: string): unknown {
+function parseData(source: string, file: string): { values?: unknown; typed?: unknown } {
   if (source.trim() === '') throw badFile(file, 'is empty', 'write a manifest in it');
   const lines = new LineCounter();
   // Its own checks for repeated keys, in maps and in `!!omap`, compare every pair.
@@ -48,8 +78,11 @@ function parseData(source: string, file: string): unknown {
   if (expandedSize(document?.contents, invalidAt) > MOST_EXPANDED) {
     throw badFile(file, `is over ${MOST_EXPANDED / 1024} KiB with its aliases written out`, 'use fewer');
   }
+  if (!document) return {};
   try {
-    return document?.toJS({ maxAliasCount: 100 });
+    const values: unknown = document.toJS({ maxAliasCount: 100 });
+    keepAsTyped(document);
+    return { values, typed: document.toJS({ maxAliasCount: 100 }) };
   } catch (error) {
     throw invalid(withoutQuote(messageOf(error)));
   }

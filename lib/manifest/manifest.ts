@@ -10,9 +10,10 @@ import { notifySchema } from './notify';
 import { asksForSurge, type EarlierTimes, forMaintenance, type Policy, policySchema } from './policy';
 import { scheduleSchema } from './schedule';
 import { nodeGroupSchema } from './selector';
+import { respelt } from './spelling';
 import { hasUnclearZone, withSharedZone, type WrittenTimes } from './times';
-import { didYouMean, validate } from './validate';
-import { positiveNumber, runName, text, textMap, timeLimit } from './values';
+import { didYouMean, validateExactly } from './validate';
+import { label, positiveNumber, runName, text, textMap, timeLimit } from './values';
 
 export const MANIFEST_VERSION = 1;
 
@@ -21,7 +22,7 @@ export const hooksSchema = z.strictObject({ beforeDrain: text.optional(), afterR
 const common = {
   version: z.literal(MANIFEST_VERSION, {
     error: ({ input }) =>
-      `must be ${MANIFEST_VERSION}${typeof input === 'number' ? '; a later format needs a later release' : ', without quotes'}`,
+      `must be ${MANIFEST_VERSION}${typeof input === 'number' ? '; a later format needs a later release' : ''}`,
   }),
   name: runName,
   nodes: nodeGroupSchema,
@@ -62,7 +63,7 @@ export const maintenanceSchema = z
     ...common,
     kind: z.literal('maintenance'),
     job: jobSchema,
-    revision: text.max(128, 'must be at most 128 characters').optional(),
+    revision: label(text).max(128, 'must be at most 128 characters').optional(),
     rerunOn: z.enum(['change', 'revision']).default('change'),
     retryFailed: z.boolean().default(false),
     keepIneligible: z.boolean().default(false),
@@ -96,7 +97,7 @@ export const drainSchema = z
   .strictObject({
     ...common,
     kind: z.literal('drain'),
-    reason: text.max(256, 'must be at most 256 characters').optional(),
+    reason: label(text).max(256, 'must be at most 256 characters').optional(),
     meta: textMap.default({}),
     state: z.enum(['drained', 'released']).default('drained'),
     drainOn: z.enum(['create', 'destroy']).default('create'),
@@ -124,9 +125,18 @@ export type MaintenanceManifest = z.output<typeof maintenanceSchema> & Written;
 export type DrainManifest = z.output<typeof drainSchema> & Written & GoingDown;
 export type Manifest = MaintenanceManifest | DrainManifest;
 
+export const MANIFEST_SCHEMAS = { maintenance: maintenanceSchema, drain: drainSchema };
+
+/** With each value in its clean spelling. `typed` has the numbers and booleans as their file has them. */
+export function respeltManifest(input: unknown, typed?: unknown): unknown {
+  const kind = isRecord(input) && typeof input.kind === 'string' && input.kind.toLowerCase();
+  return kind === 'maintenance' || kind === 'drain' ? respelt(MANIFEST_SCHEMAS[kind], input, { typed }) : input;
+}
+
 /** `where` names the file or construct in messages. Files that the job names must have been read already. */
-export function parseManifest(input: unknown, where: string): Manifest {
-  checkNesting(input, where);
+export function parseManifest(given: unknown, where: string): Manifest {
+  checkNesting(given, where);
+  const input = respeltManifest(given);
   const plain = parseAsWritten(input, where);
   const written = isRecord(input) && input.runBy === 'controller' && { written: input };
   const zoned = withSharedZone(input as WrittenTimes);
@@ -140,10 +150,10 @@ export function parseManifest(input: unknown, where: string): Manifest {
 function parseAsWritten(input: unknown, where: string): Manifest {
   const kind = isRecord(input) ? input.kind : undefined;
   if (kind === 'maintenance') {
-    const manifest = validate(maintenanceSchema, input, where);
+    const manifest = validateExactly(maintenanceSchema, input, where);
     return { ...manifest, policy: forMaintenance(manifest.policy, manifest.drain ?? true) };
   }
-  if (kind === 'drain') return validate(drainSchema, input, where);
+  if (kind === 'drain') return validateExactly(drainSchema, input, where);
   const misspelt = isRecord(input) && Object.keys(input).find((key) => key !== 'kind' && didYouMean(key, ['kind']));
   if (misspelt) {
     const message = `${where}: ${misspelt} is not a known option`;

@@ -7,7 +7,7 @@ import { SYSTEMS } from '../model/quorum';
 import { listOf } from '../model/schemas';
 import { badFile, readText } from './files';
 import { checkNesting } from './nesting';
-import { validate } from './validate';
+import { validateExactly } from './validate';
 
 /** Both have room for 10,000 nodes with 30 services on each. */
 const MAX_PLAN_BYTES = 64 * 1024 * 1024;
@@ -105,7 +105,7 @@ export function readPlan(file: string): Plan {
     throw badFile(file, `is a plan of format ${data.version}`, 'apply it with the release that made it, or plan again');
   }
   try {
-    return validate(planSchema, data, file);
+    return validateExactly(planSchema, data, file);
   } catch (error) {
     if (!(error instanceof Problem)) throw error;
     throw new Problem(error.findings.slice(0, 1).map((first) => ({ ...first, remedy: `it is damaged; ${REMEDY}` })));

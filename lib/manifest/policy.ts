@@ -2,12 +2,24 @@ import { z } from 'zod';
 import { checksSchema } from './checks';
 import type { DrainPolicyProps } from './props';
 import type { Schedule } from './schedule';
+import { either, spelt, textsLike, wordsInAnyCase } from './spelling';
 import { blackoutSchema, windowsSchema } from './times';
 import { duration, globs, positiveNumber, text, timeLimit, wholeNumber } from './values';
 
 const BUDGET = "must be a whole number from 1, a share from '1%' to '100%', or 'all'";
 const isShare = (value: string): boolean =>
   /^\d+(\.\d+)?%$/.test(value) && parseFloat(value) > 0 && parseFloat(value) <= 100;
+
+const share = spelt(
+  z
+    .string()
+    .refine((value) => value === 'all' || isShare(value), BUDGET)
+    .meta({ pattern: '^all$' }),
+  either(
+    wordsInAnyCase(['all']),
+    textsLike(String.raw`(\d+(?:\.\d+)?) ?%`, (_, percent) => `${percent}%`),
+  ),
+);
 
 /** The defaults of the releases that wrote journal formats 1 and 2. */
 const EARLIER_DEFAULTS = {
@@ -25,11 +37,11 @@ export const asksForSurge = ({ surge }: { readonly surge?: string }): boolean =>
 
 export const policySchema = z
   .strictObject({
-    maxUnavailable: z
-      .union([positiveNumber, z.string().refine((value) => value === 'all' || isShare(value), BUDGET)], BUDGET)
-      .default(1),
+    maxUnavailable: z.union([positiveNumber, share], BUDGET).default(1),
     canaryNodes: wholeNumber.optional(),
-    topology: text.regex(/^(datacenter|(meta|attr)\..+)$/, "must be 'datacenter', 'meta.KEY' or 'attr.KEY'").optional(),
+    topology: spelt(text, wordsInAnyCase(['datacenter']))
+      .regex(/^(datacenter|(meta|attr)\..+)$/, "must be 'datacenter', 'meta.KEY' or 'attr.KEY'")
+      .optional(),
     strategy: z.enum(['waves', 'continuous']).optional(),
     overlap: z.boolean().optional(),
     cordon: z.enum(['auto', 'wave', 'group', 'brief']).default('auto'),

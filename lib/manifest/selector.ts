@@ -1,21 +1,21 @@
 import { z } from 'zod';
 import type { NodeGroupProps, NodeSelector } from './props';
-import { anyText, glob, text, versionRange } from './values';
+import { anyText, glob, label, mapValue, text, versionRange } from './values';
 
 const anyOf = <T extends z.ZodType>(item: T): z.ZodReadonly<z.ZodArray<T>> =>
   z.array(item).min(1, 'must not be an empty list; leave it out to match any').readonly();
 
 const valuesByKey = z
-  .record(text, z.union([anyText, anyOf(anyText)], 'must be text in quotes, or a list of such'))
+  .record(text, z.union([mapValue, anyOf(mapValue)], 'must be text in quotes, or a list of such'))
   .refine((map) => Object.keys(map).length > 0, 'must have a key; leave it out to match any');
 
 const criteria = {
   all: z.boolean().optional(),
   names: anyOf(glob).optional(),
-  ids: anyOf(text.regex(/^[0-9a-f-]+$/i, 'must be a node ID or its start; for a name, use names')).optional(),
-  datacenters: anyOf(text).optional(),
-  nodePools: anyOf(text).optional(),
-  nodeClasses: anyOf(anyText).optional(),
+  ids: anyOf(label(text).regex(/^[0-9a-f-]+$/i, 'must be a node ID or its start; for a name, use names')).optional(),
+  datacenters: anyOf(label(text)).optional(),
+  nodePools: anyOf(label(text)).optional(),
+  nodeClasses: anyOf(label(anyText)).optional(),
   meta: valuesByKey.optional(),
   attributes: valuesByKey.optional(),
   nomadVersion: versionRange.optional(),

@@ -2,8 +2,9 @@
 import { DateTime } from 'luxon';
 import { z } from 'zod';
 import { isRecord } from '../model/collections';
-import { WEEKDAYS } from '../model/window';
+import { DAY_NAMES, parseDays, WEEKDAYS } from '../model/window';
 import { isZone, zoneAdvice } from '../model/zones';
+import { anyCase, either, spelt, type Spelling, textsLike } from './spelling';
 import { shortText, text } from './values';
 
 export const timeZone = text
@@ -16,10 +17,33 @@ const MOST_WINDOWS = 100;
 
 const timeOfDay = text.regex(/^([01]?\d|2[0-3]):[0-5]\d$/, "must be a time of day from '00:00' (midnight) to '23:59'");
 
+const WITH_SECONDS = textsLike(String.raw`((?:[01]?\d|2[0-3]):[0-5]\d):00`, (_, time) => time);
+/** People disagree on what 12 am is. */
+const AM_OR_PM = textsLike(String.raw`(0?[1-9]|1[01])(:[0-5]\d)? ?([aApP])[mM]`, (_, hour, minutes = ':00', half) => {
+  return String(Number(hour) + (half.toLowerCase() === 'p' ? 12 : 0)).padStart(2, '0') + minutes;
+});
+/** Only for an end. As a start, it could be on the day that is named or on the next. */
+const END_OF_DAY = textsLike('24:00(?::00)?', () => '00:00');
+
+const DAY = anyCase(DAY_NAMES.map((name) => name.slice(0, 3))) + '[a-zA-Z]*';
+const DAYS = textsLike(`${DAY}(?:(?: ?- ?|[, ]+)${DAY})*`, parseDays);
+/** An item such as `Mon-Fri` stands for several. */
+const LIST_OF_DAYS: Spelling = {
+  ...DAYS,
+  clean: (value, typed) => {
+    const clean = (item: unknown): unknown => DAYS.clean(item, typed);
+    return Array.isArray(value) ? value.flatMap((item) => (Array.isArray(item) ? [item] : clean(item))) : clean(value);
+  },
+};
+const weekday = spelt(z.enum(WEEKDAYS), { clean: (value) => value, also: DAYS.also });
+
 const windowSchema = z.strictObject({
-  days: z.array(z.enum(WEEKDAYS)).min(1, 'must name a day; leave it out for every day').readonly().default(WEEKDAYS),
-  start: timeOfDay,
-  end: timeOfDay,
+  days: spelt(z.array(weekday), LIST_OF_DAYS)
+    .min(1, 'must name a day; leave it out for every day')
+    .readonly()
+    .default(WEEKDAYS),
+  start: spelt(timeOfDay, either(WITH_SECONDS, AM_OR_PM)),
+  end: spelt(timeOfDay, either(WITH_SECONDS, AM_OR_PM, END_OF_DAY)),
   timeZone,
 });
 

@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { isRecord } from '../model/collections';
 import { Problem, refusal, type Finding } from '../model/finding';
 import { clip } from '../model/words';
+import { respelt } from './spelling';
 
 type Path = readonly PropertyKey[];
 
@@ -50,6 +51,11 @@ export class Invalid extends Problem {
 
 /** Parses `input`, or throws with the field, the value and the fix of everything that is wrong. */
 export function validate<T>(schema: z.ZodType<T>, input: unknown, where?: string): T {
+  return validateExactly(schema, respelt(schema, input), where);
+}
+
+/** For what no person has typed, or what is clean already. */
+export function validateExactly<T>(schema: z.ZodType<T>, input: unknown, where?: string): T {
   const result = schema.safeParse(input, { error: wording });
   if (result.success) return result.data;
   throw new Invalid(complaintsOf(result.error.issues.flatMap(ofMeantForm), input), where);

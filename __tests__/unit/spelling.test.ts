@@ -1,0 +1,88 @@
+// A value means the same however it is typed, and what could mean two things is rejected.
+import { App, TerraformStack, TerraformVariable, Testing } from 'cdktf';
+import { DrainPolicy, Maintenance, MaintenanceJob, NodeDrain, NodeGroup } from '../../lib';
+import { policyOf } from '../../lib/cli/policy-flags';
+import { parseManifest, respeltManifest } from '../../lib/manifest/manifest';
+import { readManifest } from '../../lib/manifest/manifest-file';
+import { AMBIGUOUS, BASE, SPELLINGS } from '../support/spellings';
+import { parseArguments, useFolder } from './cli-support';
+
+const { dir, file } = useFolder();
+// A run for the controller also keeps its manifest as it was written, and has all of it in a trigger.
+const whole = (part: object) => ({ ...BASE, runBy: 'controller', ...part });
+
+function synthesized(declare: (stack: TerraformStack) => unknown) {
+  const stack = new TerraformStack(new App({ outdir: dir }), 'prod');
+  declare(stack);
+  return Testing.synth(stack);
+}
+
+function asConstructs(part: object) {
+  const { version, kind, nodes, job, policy, ...rest } = whole(part) as unknown as Record<string, never>;
+  expect([version, kind]).toEqual([1, 'maintenance']);
+  return synthesized(
+    (stack) =>
+      new Maintenance(stack, 'run', {
+        ...rest,
+        nodes: new NodeGroup(stack, 'nodes', nodes!),
+        job: new MaintenanceJob(stack, 'job', job!),
+        policy: new DrainPolicy(stack, 'policy', policy ?? {}),
+      }),
+  );
+}
+
+describe.each(SPELLINGS)('%j', (typed, clean) => {
+  test('is its clean spelling in a manifest, which stays as it is', () => {
+    const inFile = readManifest(file('m.json', JSON.stringify(whole(typed))));
+    for (const read of [inFile, parseManifest(whole(typed), 'm')]) expect(read.written).toStrictEqual(whole(clean));
+    expect(inFile).toEqual(parseManifest(whole(clean), 'm'));
+    expect(respeltManifest(whole(clean))).toStrictEqual(whole(clean));
+  });
+
+  test('gives the same stack', () => {
+    expect(asConstructs(typed)).toBe(asConstructs(clean));
+  });
+});
+
+test.each([...AMBIGUOUS, [{ revision: 2026.1 }, 'revision'], [{ revision: 2 ** 60 }, 'revision']] as const)(
+  '%j is rejected',
+  (part, subject) => {
+    const findings = [expect.objectContaining({ code: 'bad-input', subject })];
+    expect(() => parseManifest(whole(part), 'm')).toThrow(expect.objectContaining({ findings }));
+  },
+);
+
+const YAML = 'version: "1"\nkind: Maintenance\nname: m\njob: { script: ls }\n';
+
+test.each(['20261201', '1.10', '010', '2026-12-01', '1e3', '0x1F', '2.0', '12345678901234567890'])(
+  'where text is due, YAML keeps %s as it was typed',
+  (text) => {
+    const fields = `revision: &r ${text}\nnodes: { names: ${text}, meta: { <<: { a: *r }, b: [${text}], c: True } }`;
+    expect(readManifest(file('m.yaml', YAML + fields))).toMatchObject({
+      revision: text,
+      nodes: { names: [text], meta: { a: text, b: [text], c: 'True' } },
+    });
+  },
+);
+
+test("a jobspec's variables keep their types", () => {
+  const job = { jobspec: 'job "a" {}', variables: { count: 2, on: 'yes' } };
+  expect(readManifest(file('m.json', JSON.stringify({ ...BASE, job })))).toMatchObject({ job });
+});
+
+test('one Terraform value stands for a list of it', () => {
+  const drain = (names: (name: string) => unknown, drainOn: string) =>
+    synthesized((stack) => {
+      const name = new TerraformVariable(stack, 'name', { type: 'string' }).stringValue;
+      const nodes = new NodeGroup(stack, 'nodes', { names: names(name) as never });
+      return new NodeDrain(stack, 'run', { nodes, drainOn: drainOn as never });
+    });
+  expect(drain((name) => name, 'Destroy')).toBe(drain((name) => [name], 'destroy'));
+});
+
+test('flags take the same spellings', () => {
+  const policy = (...flags: string[]) => policyOf(parseArguments(['drain', ...flags]).options);
+  expect(policy('--deadline', '1 hour', '--window', 'Friday-SAT/10pm-24:00', '--surge', 'All')).toEqual(
+    policy('--deadline', '1h', '--window', 'fri,sat/22:00-00:00', '--surge', 'all'),
+  );
+});
