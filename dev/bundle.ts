@@ -23,12 +23,12 @@ const englishOnly: Plugin = {
 const compiledOnUse: Plugin = {
   name: 'compiled-on-use',
   setup(bundler) {
-    bundler.onResolve({ filter: /^(zod|undici|yaml|luxon|prom-client|unbash)$/ }, ({ path }) => ({
+    bundler.onResolve({ filter: /^(zod|undici|yaml|luxon|prom-client|unbash|execa)$/ }, ({ path }) => ({
       path,
       namespace: 'library',
     }));
     bundler.onLoad({ filter: /./, namespace: 'library' }, async ({ path }) => {
-      const source = await bundle({ entryPoints: [path], plugins: [englishOnly] });
+      const source = await bundle({ entryPoints: [path], minifyIdentifiers: true, plugins: [englishOnly] });
       const compiled = `compileFunction(${JSON.stringify(source)}, ['module', 'exports', 'require'], { filename: '${path}' })`;
       return { contents: `require('node:vm').${compiled}(module, exports, require);` };
     });
@@ -43,6 +43,8 @@ async function bundle(options: BuildOptions): Promise<string> {
     bundle: true,
     minifyWhitespace: true,
     minifySyntax: true,
+    // The single executable has `require`, but no loader for `import()`.
+    supported: { 'dynamic-import': false },
     legalComments: 'none',
     ...options,
     write: false,
@@ -62,9 +64,12 @@ function licences(): string {
     if (!file) throw new Error(`${folder} is bundled, but has no licence file`);
     return `${folder.replace(/.*node_modules\//, '')}\n\n${readFileSync(join(root, folder, file), 'utf8')}`;
   });
+  return texts.join('\n\n');
+}
+
+function asComment(text: string): string {
   // One character outside ASCII would make Node hold and scan the whole file at two bytes each.
-  const ascii = texts
-    .join('\n\n')
+  const ascii = text
     .replaceAll('©', '(c)')
     .normalize('NFD')
     .replace(/[^\n -~]/g, '');
@@ -81,7 +86,8 @@ async function main(): Promise<void> {
   // Put in place in one step, since a command may start from it at any moment.
   const draft = `${outfile}.${process.pid}`;
   mkdirSync(dirname(outfile), { recursive: true });
-  writeFileSync(draft, `#!/usr/bin/env node\n${code}${licences()}`);
+  writeFileSync(draft, `#!/usr/bin/env node\n${code}${asComment(licences())}`);
+  writeFileSync(join(root, 'dist/cli.licences.txt'), licences());
   chmodSync(draft, 0o755);
   renameSync(draft, outfile);
 }
