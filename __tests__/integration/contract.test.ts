@@ -1,7 +1,7 @@
 // The same expectations on the simulator and on real Nomad, so that the simulator cannot drift into a flattering fake.
-import { execFileSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { execaSync } from 'execa';
 import { LocalCluster, sleep } from '../../dev/cluster';
 import { Workloads } from '../../dev/workloads';
 import { Nomad } from '../../lib/clients/nomad';
@@ -81,7 +81,7 @@ function stageOn(cluster: LocalCluster, nomad: Nomad): Stage {
       const cwd = join(dir, 'data', 'alloc', id, 'alloc', 'data');
       if (kind === 'file') return writeFileSync(join(cwd, name), 'rows');
       // The whole path is too long for a socket. A process that exits at once leaves its socket behind.
-      execFileSync(process.execPath, ['-e', 'net.createServer().listen(process.argv[1], process.exit)', name], { cwd });
+      execaSync(process.execPath, ['-e', 'net.createServer().listen(process.argv[1], process.exit)', name], { cwd });
     },
     restartAgent: (name) => cluster.restartAgent(name, { graceful: false }),
     powerCycle: (name) => cluster.powerCut(name).then(() => cluster.startAgent(name)),

@@ -1,11 +1,11 @@
 // The controller on real Nomad, with the shipped jobspec, policies and alert rules.
-import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
+import { execaSync } from 'execa';
 import { freePort } from '../../dev/cluster/ports';
 import { promtool } from '../../dev/toolchain/promtool';
 import { PROJECT_ROOT, toolchain } from '../../dev/toolchain';
@@ -166,10 +166,8 @@ test('a failed node halts it and fires the alert in a real Prometheus, and it re
   expect(running.output).toContain(`nomad-maintenance retry ${NAME} node-1`);
   const metrics = await get('/metrics');
   expect(metrics).toContain(`nomad_maintenance_run_nodes{run="${NAME}",state="failed"} 1`);
-  execFileSync(promtool(), ['check', 'metrics'], { input: metrics });
-  expect(execFileSync(promtool(), ['check', 'rules', '--lint-fatal', ALERTS], { encoding: 'utf8' })).toContain(
-    'SUCCESS',
-  );
+  execaSync(promtool(), ['check', 'metrics'], { input: metrics });
+  expect(execaSync(promtool(), ['check', 'rules', '--lint-fatal', ALERTS]).stdout).toContain('SUCCESS');
 
   const cwd = mkdtempSync(join(cluster.dir, 'prometheus-'));
   const config = {

@@ -1,8 +1,7 @@
 // The database and the queue worker of docs/job-owners.md, and what that page says an owner will see.
-import { execFile } from 'node:child_process';
 import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { promisify } from 'node:util';
+import { execa } from 'execa';
 import { parse } from 'yaml';
 import { isLive } from '../../dev/cluster';
 import { freePort } from '../../dev/cluster/ports';
@@ -36,7 +35,7 @@ const blockOf = (language: string) => new RegExp(`^\`\`\`${language}\n(.*?)^\`\`
 const hostsOf = async (job: string) => (await copiesOf(real.cluster, job)).map(({ NodeName }) => NodeName).sort();
 
 async function redis(...args: string[]): Promise<string> {
-  const { stdout } = await promisify(execFile)(join(bin(), 'redis-cli'), ['-e', '-p', String(port), ...args]);
+  const { stdout } = await execa(join(bin(), 'redis-cli'), ['-e', '-p', String(port), ...args]);
   return stdout.trim();
 }
 

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
+import { execa } from 'execa';
 import { processesUnder } from '../../dev/cluster/processes';
 import { mountsUnder } from '../../dev/cluster/sweep';
 import { PROJECT_ROOT } from '../../dev/toolchain';
@@ -22,9 +22,10 @@ LocalCluster.start({ clients: 1, nomadVersion: process.argv[1] }).then(async (cl
 `;
 
 test.each(['stop()', 'SIGINT', 'SIGKILL'] as const)('a cluster leaves nothing behind after %s', async (ending) => {
-  const owner = spawn(process.execPath, ['--require', 'tsx/cjs', '-e', OWNER, NOMAD_VERSIONS[0]!], {
+  const owner = execa(process.execPath, ['--require', 'tsx/cjs', '-e', OWNER, NOMAD_VERSIONS[0]!], {
     cwd: PROJECT_ROOT,
-    stdio: ['pipe', 'pipe', 'inherit'],
+    stderr: 'inherit',
+    reject: false,
   });
   try {
     const lines = createInterface(owner.stdout)[Symbol.asyncIterator]();

@@ -1,8 +1,8 @@
 // Fleets on which something is wrong already, or goes wrong, on real Nomad.
-import { execFileSync, spawnSync } from 'node:child_process';
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { execaSync } from 'execa';
 import { freePort } from '../../dev/cluster/ports';
 import { signal } from '../../dev/cluster/processes';
 import { toolchain } from '../../dev/toolchain';
@@ -42,11 +42,12 @@ const statusOf = async (name: string) => (await real.cluster.nodes()).find(({ Na
 function paste(output: string, pattern: RegExp) {
   const line = [...output.matchAll(/`([^`]+)`/g)].map(([, each]) => each!).find((each) => pattern.test(each));
   const programs = `nomad() { '${toolchain.nomad()}' "$@"; }; cli() { '${process.execPath}' '${built('cli.js')}' "$@"; }`;
-  const result = spawnSync('sh', ['-c', `${programs}; ${line?.replace(/^nomad-maintenance/, 'cli') ?? 'false'}`], {
+  const result = execaSync('sh', ['-c', `${programs}; ${line?.replace(/^nomad-maintenance/, 'cli') ?? 'false'}`], {
     env: real.cluster.env,
-    encoding: 'utf8',
+    extendEnv: false,
+    reject: false,
   });
-  expect([line, result.status, result.status === 0 ? '' : result.stdout + result.stderr]).toEqual([
+  expect([line, result.exitCode, result.exitCode === 0 ? '' : result.stdout + result.stderr]).toEqual([
     expect.any(String),
     0,
     '',
@@ -271,7 +272,7 @@ describe('no harm of our own', () => {
     const running = startApply(cluster, maintenance(['node-1'], { script: work.script(), ...reboots.job() }));
     await waitFor('the reboot command', () => reboots.count('asked', 'node-1'));
     await cluster.powerCut('node-1');
-    execFileSync('find', [join(cluster.client('node-1').dir, 'data/alloc'), '-type', 'f', '-delete']);
+    execaSync('find', [join(cluster.client('node-1').dir, 'data/alloc'), '-type', 'f', '-delete']);
     reboots.boot('node-1');
     await cluster.startAgent('node-1');
 

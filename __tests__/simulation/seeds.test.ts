@@ -1,17 +1,12 @@
-import { execFile } from 'node:child_process';
-import { promisify } from 'node:util';
+import { execa } from 'execa';
 import { PROJECT_ROOT } from '../../dev/toolchain';
 
 // It is all computing, so its time grows with whatever else runs.
 jest.setTimeout(20 * 60_000);
 
 // In processes of their own: jest's sandbox makes the same code several times slower.
-async function simulate(...args: string[]) {
-  const command = ['--require', 'tsx/cjs', 'dev/simulate/main.ts', ...args];
-  const options = { cwd: PROJECT_ROOT, maxBuffer: 2 ** 26 };
-  return promisify(execFile)(process.execPath, command, options).catch((error) => {
-    throw new Error(`${error.stdout}${error.stderr}`);
-  });
+function simulate(...args: string[]) {
+  return execa(process.execPath, ['--require', 'tsx/cjs', 'dev/simulate/main.ts', ...args], { cwd: PROJECT_ROOT });
 }
 
 test('300 seeds of clusters, policies and faults break no promise', async () => {

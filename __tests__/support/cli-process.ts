@@ -1,7 +1,7 @@
-import { type ChildProcess, spawn } from 'node:child_process';
 import { mkdtempSync } from 'node:fs';
 import { join } from 'node:path';
 import { stripVTControlCharacters } from 'node:util';
+import { execa, type Subprocess } from 'execa';
 import { killProcessesUnder, MARKER, signal } from '../../dev/cluster/processes';
 import { Hopeless, waitFor } from '../../dev/cluster/wait';
 import type { Env } from '../../dev/toolchain';
@@ -30,6 +30,8 @@ export interface RunOptions {
 }
 
 const started: Running[] = [];
+/** A test decides what a command's environment is, when it is killed, and what its end means. */
+const AS_TOLD = { extendEnv: false, detached: true, forceKillAfterDelay: false, buffer: false, reject: false };
 
 /** Kills whatever the commands started so far have left running. */
 export async function killCommands(): Promise<void> {
@@ -40,7 +42,7 @@ export async function killCommands(): Promise<void> {
 export class Running {
   /** Settles once the process has ended and its output is closed. */
   readonly done: Promise<Result>;
-  private readonly child: ChildProcess;
+  private readonly child: Subprocess;
   private readonly home: string;
   private readonly text = { stdout: '', stderr: '', output: '' };
   private ended = false;
@@ -48,7 +50,7 @@ export class Running {
   constructor(target: Target, command: string, args: readonly string[], options: RunOptions = {}) {
     this.home = mkdtempSync(join(target.dir, 'command-'));
     const env = { ...target.env, ...options.env, [MARKER]: this.home };
-    this.child = spawn(command, args, { cwd: options.cwd ?? this.home, env, detached: true });
+    this.child = execa(command, args, { cwd: options.cwd ?? this.home, env, ...AS_TOLD });
     this.child.stdin?.on('error', () => undefined).end(options.input);
     for (const stream of ['stdout', 'stderr'] as const) {
       this.child[stream]?.setEncoding('utf8').on('data', (chunk: string) => {

@@ -1,8 +1,8 @@
 // Builds an earlier release from this repository's history, to leave behind what its users may have.
-import { execFileSync } from 'node:child_process';
 import { copyFileSync, mkdtempSync, rmSync, symlinkSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
+import { execaSync } from 'execa';
 import { buildSync } from 'esbuild';
 import { PROJECT_ROOT } from '../../dev/toolchain';
 import type * as lib from '../../lib';
@@ -23,7 +23,7 @@ const LIBRARIES: Record<Release, string> = {
 };
 
 export const releasedFile = (release: Release, path: string): string =>
-  execFileSync('git', ['show', `${release}:${path}`], { cwd: PROJECT_ROOT, encoding: 'utf8' });
+  execaSync('git', ['show', `${release}:${path}`], { cwd: PROJECT_ROOT, stripFinalNewline: false }).stdout;
 
 /** Those of the release with this command. They are laid out as in its package, where they look for their executor. */
 export function constructsOf(command: string) {
@@ -46,8 +46,10 @@ export function useRelease(release: Release, what: 'command' | 'library'): () =>
   let dir: string;
   beforeAll(() => {
     dir = mkdtempSync(join(tmpdir(), `release-${release}-`));
-    const archive = execFileSync('git', ['archive', release, 'lib'], { cwd: PROJECT_ROOT, maxBuffer: 2 ** 26 });
-    execFileSync('tar', ['-x', '-C', dir], { input: archive });
+    if (execaSync('git', ['cat-file', '-e', release], { cwd: PROJECT_ROOT, reject: false }).failed)
+      throw new Error(`This test builds the release ${release}, which this clone lacks. Run: git fetch --unshallow`);
+    execaSync('git', ['archive', '--output', join(dir, 'lib.tar'), release, 'lib'], { cwd: PROJECT_ROOT });
+    execaSync('tar', ['-xf', 'lib.tar'], { cwd: dir });
     buildSync({
       stdin: { contents: what === 'library' ? LIBRARIES[release] : "import './lib/cli/main';", resolveDir: dir },
       ...{ bundle: true, platform: 'node', target: 'node20', define: { PACKAGE_VERSION: '"0.1.0"' } },

@@ -1,5 +1,5 @@
 // Runs for the HTML page, and a browser to open it in. dev/screenshots.ts uses them too.
-import { execFileSync } from 'node:child_process';
+import { execaSync } from 'execa';
 import { chromium, type Browser } from 'playwright-core';
 import type { Overview } from '../../lib/model/controller';
 import type { NodeResult, RunEvent, Step } from '../../lib/model/events';
@@ -13,7 +13,7 @@ import { service, system } from './simulator/workloads';
 /** No name resolves in it, so it reaches nothing but loopback. */
 export const launchChromium = (): Promise<Browser> =>
   chromium.launch({
-    executablePath: execFileSync('which', ['chromium'], { encoding: 'utf8' }).trim(),
+    executablePath: execaSync('which', ['chromium']).stdout,
     args: ['--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1'],
   });
 

@@ -1,8 +1,8 @@
 import { App, LocalBackend, TerraformStack } from 'cdktf';
-import { execFileSync } from 'node:child_process';
 import { cpSync, mkdirSync, mkdtempSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { stripVTControlCharacters } from 'node:util';
+import { execaSync } from 'execa';
 import type { LocalCluster } from '../../dev/cluster';
 import { PROJECT_ROOT } from '../../dev/toolchain';
 import { type Engine, terraformEnv } from '../../dev/toolchain/terraform';
@@ -98,9 +98,9 @@ export function installPackage(dir: string): string {
   mkdirSync(installed, { recursive: true });
   // The tests run on a fresh build already.
   const pack = ['pack', '--ignore-scripts', '--silent', '--pack-destination', dir];
-  execFileSync('npm', pack, { cwd: PROJECT_ROOT, stdio: 'pipe' });
+  execaSync('npm', pack, { cwd: PROJECT_ROOT });
   const tarball = readdirSync(dir).find((name) => name.endsWith('.tgz'))!;
-  execFileSync('tar', ['-xzf', join(dir, tarball), '-C', installed, '--strip-components=1']);
+  execaSync('tar', ['-xzf', join(dir, tarball), '-C', installed, '--strip-components=1']);
   return installed;
 }
 

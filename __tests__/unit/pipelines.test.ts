@@ -1,6 +1,6 @@
-import { spawnSync } from 'node:child_process';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { execaSync } from 'execa';
 import { parse } from 'yaml';
 import { PROJECT_ROOT, toolchain } from '../../dev/toolchain';
 import { readManifest } from '../../lib/manifest/manifest-file';
@@ -10,9 +10,11 @@ const filesIn = (folder: string) => readdirSync(join(PROJECT_ROOT, folder)).map(
 const read = (file: string) => readFileSync(join(PROJECT_ROOT, file), 'utf8');
 
 function actionlint(workflow: string) {
-  const options = { input: workflow, encoding: 'utf8' } as const;
-  const { status, stdout } = spawnSync(toolchain.program('actionlint'), ['-no-color', '-'], options);
-  return { status, stdout };
+  const { exitCode, stdout } = execaSync(toolchain.program('actionlint'), ['-no-color', '-'], {
+    input: workflow,
+    reject: false,
+  });
+  return { status: exitCode, stdout };
 }
 
 test.each(filesIn('examples/github-actions'))('%s passes actionlint, which a typo in it would not', (file) => {

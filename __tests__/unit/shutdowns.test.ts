@@ -1,8 +1,8 @@
 // The wrappers' questions, put to a folder that stands for /run, and to programs that stand for systemd's.
-import { spawnSync } from 'node:child_process';
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
+import { execaSync } from 'execa';
 import { parseShutdown, shutdownFunctions } from '../../lib/executor/node-job/shutdowns';
 
 type Files = Record<string, string>;
@@ -23,7 +23,13 @@ function ask(files: Files, command: string) {
     writeFileSync(join(dir, name), name.startsWith('bin/') ? `#!/bin/sh\n${text}\n` : text, { mode: 0o755 });
   }
   const env = { PATH: `${dir}/bin:${process.env.PATH}` };
-  const result = spawnSync('/bin/sh', ['-c', shutdownFunctions(dir) + command], { cwd: dir, env, encoding: 'utf8' });
+  const result = execaSync('/bin/sh', ['-c', shutdownFunctions(dir) + command], {
+    cwd: dir,
+    env,
+    extendEnv: false,
+    stripFinalNewline: false,
+    reject: false,
+  });
   rmSync(dir, { recursive: true });
   return result;
 }

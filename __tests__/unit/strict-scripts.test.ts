@@ -1,8 +1,8 @@
 // Real shells judge what we make of a script. Debian's /bin/sh is dash, and Red Hat's is bash.
-import { spawnSync } from 'node:child_process';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { execaSync } from 'execa';
 import { runHook } from '../../lib/cli/hooks';
 import { type Question, runnable } from '../../lib/scripts/strict';
 
@@ -26,7 +26,19 @@ describe.each(['/bin/sh', 'bash --posix'])('under %s', (shell) => {
     writeFileSync(file, text.replace(/^\/bin\/sh|(?<=&& )\/bin\/sh/gm, shell), { mode: 0o755 });
     const [program, ...args] = text.startsWith('#!') ? [file] : [...shell.split(' '), '-e', file];
     const env = { PATH: `${dir}:${process.env.PATH}` };
-    const { status, stdout, stderr } = spawnSync(program!, args, { cwd: dir, env, encoding: 'utf8', timeout: 60_000 });
+    const {
+      exitCode: status,
+      stdout,
+      stderr,
+    } = execaSync(program!, args, {
+      cwd: dir,
+      env,
+      input: '',
+      extendEnv: false,
+      stripFinalNewline: false,
+      reject: false,
+      timeout: 60_000,
+    });
     return { status, stdout, stderr };
   }
 

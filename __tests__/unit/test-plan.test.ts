@@ -1,6 +1,6 @@
-import { readdirSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { NOMAD_VERSIONS, planTests, type Suite } from '../../dev/test/plan';
+import { NOMAD_VERSIONS, pathOf, planTests, type Suite } from '../../dev/test/plan';
 
 const FILES = readdirSync(join(__dirname, '..'), { recursive: true, encoding: 'utf8' })
   .filter((path) => path.endsWith('.test.ts'))
@@ -32,4 +32,10 @@ test('a chosen file that is gone is an error', () => {
   const left = FILES.filter((file) => file !== 'integration/surge');
 
   expect(() => planTests(left, 'quick')).toThrow('integration/surge, which is not a test file');
+});
+
+test('no quick test builds an earlier release, which a shallow clone lacks', () => {
+  const { real, computing, longComputing } = planTests(FILES, 'quick');
+  const files = [...real, ...computing, ...longComputing].flatMap((batch) => batch.files);
+  expect(files.filter((file) => /earlier-releases';$/m.test(readFileSync(pathOf(file), 'utf8')))).toEqual([]);
 });

@@ -1,5 +1,5 @@
 // Names are chosen by users. They stay text wherever they are shown, and commands that hold them work when pasted.
-import { execFileSync } from 'node:child_process';
+import { execaSync } from 'execa';
 import fc from 'fast-check';
 import { createProgram } from '../../lib/cli/program';
 import { respell } from '../../lib/cli/spelling';
@@ -23,8 +23,8 @@ const NAMES = [
 
 /** The words that a shell makes of a line. */
 const wordsOf = (line: string) =>
-  execFileSync('sh', ['-c', `printf '%s\\0' ${line}`], { encoding: 'utf8' })
-    .split('\0')
+  execaSync('sh', ['-c', `printf '%s\\0' ${line}`])
+    .stdout.split('\0')
     .slice(0, -1);
 
 /** What the command would be called with. */

@@ -1,7 +1,7 @@
-import { spawn } from 'node:child_process';
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir, userInfo } from 'node:os';
 import { join } from 'node:path';
+import { execa } from 'execa';
 import { waitFor } from '../../dev/cluster/wait';
 import { parseShutdown } from '../../lib/executor/node-job/shutdowns';
 import { parseBoot, parseResult, splitResult } from '../../lib/executor/node-job/wrappers';
@@ -30,10 +30,10 @@ const read = (name: string) => readFileSync(join(dir, name), 'utf8');
 const powerCut = () => groups.splice(0).forEach((pid) => process.kill(-pid, 'SIGKILL'));
 
 function start(wrapper: string, env = {}) {
-  const child = spawn('/bin/sh', ['-c', wrapper], {
+  const child = execa('/bin/sh', ['-c', wrapper], {
     cwd: dir,
     env: { PATH: process.env.PATH, NOMAD_TASK_DIR: dir, ...env },
-    detached: true,
+    ...{ extendEnv: false, detached: true, reject: false },
   });
   groups.push(child.pid!);
   const output = { stdout: '', stderr: '' };

@@ -1,14 +1,12 @@
 // The built controller carries out one revision after another, against a small simulated fleet.
-import { fork } from 'node:child_process';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { createInterface } from 'node:readline';
-import type { Readable } from 'node:stream';
+import { execaNode } from 'execa';
 import { handoverPlace } from '../../lib/journal/controller-places';
 import { packHandover } from '../../lib/journal/handovers';
 import { cleanEnv, PROJECT_ROOT } from '../toolchain';
-import { nextMessage, startSimulator } from './simulated';
+import { startSimulator } from './simulated';
 import type { Row } from './table';
 
 const RUNS = 1000;
@@ -30,11 +28,12 @@ export async function controllerRows(): Promise<Row[]> {
   const dir = mkdtempSync(join(tmpdir(), 'nomad-maintenance-bench-'));
   writeFileSync(join(dir, 'meter.cjs'), METER);
   const simulator = startSimulator({ nodes: 3, jobs: 1, perNode: 1, speed: 50 });
-  const address = `http://127.0.0.1:${await nextMessage<number>(simulator)}`;
-  const controller = fork(join(PROJECT_ROOT, 'dist/cli.js'), ['serve', '--listen', '127.0.0.1:0'], {
-    execArgv: ['--expose-gc', '--require', join(dir, 'meter.cjs')],
+  const address = `http://127.0.0.1:${(await simulator.getOneMessage()) as number}`;
+  const controller = execaNode(join(PROJECT_ROOT, 'dist/cli.js'), ['serve', '--listen', '127.0.0.1:0'], {
+    nodeOptions: ['--expose-gc', '--require', join(dir, 'meter.cjs')],
     env: { ...cleanEnv(), NOMAD_ADDR: address, NOMAD_MAINTENANCE_LEASE: '3s' },
-    stdio: ['ignore', 'pipe', 'inherit', 'ipc'],
+    ...{ extendEnv: false, stdin: 'ignore', stderr: 'inherit', buffer: false, reject: false },
+    ipc: true,
   });
   const handOver = (revision: number): Promise<Response> =>
     fetch(`${address}/v1/var/${handoverPlace(NAME).path}`, {
@@ -46,16 +45,17 @@ export async function controllerRows(): Promise<Row[]> {
   try {
     let done = 0;
     await handOver(1);
-    for await (const line of createInterface(controller.stdout as Readable)) {
+    for await (const line of controller) {
       if (/: (halted|refused|invalid)/.test(line)) throw new Error(line);
       if (!line.endsWith(`${NAME}: done`)) continue;
       if (MEASURED_AFTER.includes(++done)) {
-        controller.send('measure');
-        samples.push(await nextMessage<NodeJS.MemoryUsage>(controller));
+        await controller.sendMessage('measure');
+        samples.push((await controller.getOneMessage()) as NodeJS.MemoryUsage);
         console.error(`controller: ${done} runs, ${megabytes(samples.slice(-1), 'heapUsed')} MB of heap`);
       }
-      if (done === RUNS) break;
-      await handOver(done + 1);
+      // Leaving the loop would wait for the controller to end.
+      if (done === RUNS) controller.kill('SIGKILL');
+      else await handOver(done + 1);
     }
   } finally {
     controller.kill('SIGKILL');

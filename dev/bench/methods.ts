@@ -1,14 +1,13 @@
 // The ways to roll a script over a cluster: the loop that operators write, and this product under several policies.
-import { execFile } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { promisify } from 'node:util';
+import { execa } from 'execa';
 import type { RunEvent } from '../../lib/model/events';
 import type { LocalCluster } from '../cluster';
 import { PROJECT_ROOT, toolchain } from '../toolchain';
 import type { Case } from './cases';
 
-const run = promisify(execFile);
+const run = execa({ extendEnv: false });
 
 /** A drain that takes this long has stalled: Nomad's drainer sometimes idles until its deadline. */
 const DRAIN_DEADLINE_SECONDS = 90;
@@ -36,8 +35,11 @@ export const loop: Method = {
   name: 'a loop around nomad node drain, under xargs -P',
   async roll(cluster, script, { maxUnavailable }) {
     const env = { ...cluster.env, NOMAD: toolchain.nomad(cluster.nomadVersion), SCRIPT: script };
-    const xargs = run('xargs', ['-n', '2', '-P', String(maxUnavailable), '/bin/sh', '-c', ONE_NODE, 'sh'], { env });
-    xargs.child.stdin?.end(cluster.clients.map(({ id, name }) => `${id} ${name}\n`).join(''));
+    const input = cluster.clients.map(({ id, name }) => `${id} ${name}\n`).join('');
+    const xargs = run('xargs', ['-n', '2', '-P', String(maxUnavailable), '/bin/sh', '-c', ONE_NODE, 'sh'], {
+      env,
+      input,
+    });
     return { stalled: (await xargs).stdout.includes(STALLED), proving: 0 };
   },
 };

@@ -1,9 +1,8 @@
 // The built command against a simulated fleet, which another process serves over HTTP.
-import { fork, spawn, type ChildProcess } from 'node:child_process';
-import { once } from 'node:events';
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { execa, execaNode, type Subprocess } from 'execa';
 import { cleanEnv, PROJECT_ROOT } from '../toolchain';
 import { describePolicy, type Options } from './methods';
 import type { Tally } from './simulated-server';
@@ -57,7 +56,7 @@ async function rowsFor(nodes: number, policy: Options, dir: string): Promise<Row
   const fleet = `simulated, ${nodes.toLocaleString('en')} nodes, ${describePolicy(policy)}`;
   const server = startSimulator({ nodes, jobs: JOBS, perNode: ALLOCATIONS_PER_NODE, speed: 1 });
   try {
-    const port = await nextMessage<number>(server);
+    const port = (await server.getOneMessage()) as number;
     const step = async (measure: string, args: string[], expected: string, scripts: number): Promise<Row> => {
       console.error(`${fleet}: ${measure}`);
       const measured = await command(server, port, dir, args);
@@ -79,25 +78,25 @@ async function rowsFor(nodes: number, policy: Options, dir: string): Promise<Row
   }
 }
 
-async function command(server: ChildProcess, port: number, dir: string, args: string[]): Promise<Measured> {
+async function command(server: Simulator, port: number, dir: string, args: string[]): Promise<Measured> {
   const cli = [join(PROJECT_ROOT, 'dist/cli.js'), ...args, 'manifest.json', '--format', 'json'];
   const started = performance.now();
-  const child = spawn(process.execPath, ['--require', './meter.cjs', ...cli], {
+  const {
+    exitCode: code,
+    stdout,
+    stderr,
+  } = await execa(process.execPath, ['--require', './meter.cjs', ...cli], {
     cwd: dir,
     env: { ...cleanEnv(), NOMAD_ADDR: `http://127.0.0.1:${port}` },
-    stdio: ['ignore', 'pipe', 'pipe'],
+    ...{ extendEnv: false, stdin: 'ignore', maxBuffer: 2 ** 29, reject: false },
   });
-  let [stdout, stderr] = ['', ''];
-  child.stdout.setEncoding('utf8').on('data', (chunk: string) => (stdout += chunk));
-  child.stderr.setEncoding('utf8').on('data', (chunk: string) => (stderr = (stderr + chunk).slice(-4000)));
-  const [code] = (await once(child, 'close')) as [number | null];
   const seconds = (performance.now() - started) / 1000;
-  if (code !== 0) throw new Error(`${args[0]} exited with ${code}:\n${stderr || stdout.slice(-4000)}`);
+  if (code !== 0) throw new Error(`${args[0]} exited with ${code}:\n${(stderr || stdout).slice(-4000)}`);
 
   const usage = JSON.parse(readFileSync(join(dir, 'usage.json'), 'utf8')) as NodeJS.ResourceUsage;
-  server.send('tally');
+  await server.sendMessage('tally');
   return {
-    ...(await nextMessage<Tally>(server)),
+    ...((await server.getOneMessage()) as Tally),
     seconds,
     cpuSeconds: (usage.userCPUTime + usage.systemCPUTime) / 1e6,
     megabytes: usage.maxRSS / 1024,
@@ -105,25 +104,20 @@ async function command(server: ChildProcess, port: number, dir: string, args: st
   };
 }
 
+type Simulator = Subprocess<{ ipc: true; stdio: 'inherit' }>;
+
 /** Its first message is its port. With a `speed` above 1, its time passes that much faster than the wall clock's. */
 export function startSimulator({
   nodes,
   jobs,
   perNode,
   speed,
-}: Record<'nodes' | 'jobs' | 'perNode' | 'speed', number>): ChildProcess {
-  return fork(join(__dirname, 'simulated-server.ts'), [nodes, jobs, perNode, speed].map(String), {
-    execArgv: ['--require', require.resolve('tsx/cjs'), '--max-old-space-size=4096'],
-  });
-}
-
-export function nextMessage<T>(server: ChildProcess): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const onExit = (code: number | null): void => reject(new Error(`a child process exited with ${code}`));
-    server.once('exit', onExit).once('message', (message) => {
-      server.off('exit', onExit);
-      resolve(message as T);
-    });
+}: Record<'nodes' | 'jobs' | 'perNode' | 'speed', number>): Simulator {
+  return execaNode(join(__dirname, 'simulated-server.ts'), [nodes, jobs, perNode, speed].map(String), {
+    nodeOptions: ['--require', require.resolve('tsx/cjs'), '--max-old-space-size=4096'],
+    stdio: 'inherit',
+    ipc: true,
+    reject: false,
   });
 }
 

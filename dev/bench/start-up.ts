@@ -1,5 +1,5 @@
-import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
+import { execaSync } from 'execa';
 import { PROJECT_ROOT } from '../toolchain';
 import { median, spread, type Row } from './table';
 
@@ -8,7 +8,7 @@ const RUNS = 21;
 function milliseconds(...args: string[]): number {
   const started = performance.now();
   // Without the environment, whose NODE_ variables could slow bare node and flatter the ratio.
-  execFileSync(process.execPath, args, { env: {} });
+  execaSync(process.execPath, args, { env: {}, extendEnv: false });
   return performance.now() - started;
 }
 

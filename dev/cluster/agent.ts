@@ -1,6 +1,6 @@
-import { type ChildProcess, spawn } from 'node:child_process';
 import { closeSync, mkdirSync, openSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
+import { execa, type Subprocess } from 'execa';
 import { cleanEnv } from '../toolchain';
 import { MARKER } from './processes';
 import { Hopeless, waitFor } from './wait';
@@ -14,7 +14,7 @@ const QUICK_STARTS = { GOGC: '400', NODE_EXTRA_CA_CERTS: undefined };
 /** One Nomad or Consul agent, which can be stopped and started again. */
 export class Agent {
   readonly logFile: string;
-  private child?: ChildProcess;
+  private child?: Subprocess;
   private logStart = 0;
 
   constructor(
@@ -45,11 +45,12 @@ export class Agent {
     const log = openSync(this.logFile, 'a');
     this.logStart = statSync(this.logFile).size;
     // Detached, so that Ctrl-C reaches only the owner, which may still need the cluster to wind down.
-    this.child = spawn(this.binary, ['agent', ...this.args], {
+    this.child = execa(this.binary, ['agent', ...this.args], {
       cwd: this.machineDir,
       env: { ...cleanEnv(), ...QUICK_STARTS, [MARKER]: this.machineDir },
-      detached: true,
-      stdio: ['ignore', log, log],
+      ...{ extendEnv: false, detached: true, reject: false },
+      // The types know only the descriptors up to 9.
+      stdio: ['ignore', log as 3, log as 3],
     });
     this.child.unref();
     closeSync(log);

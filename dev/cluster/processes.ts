@@ -1,5 +1,5 @@
-import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync } from 'node:fs';
+import { execaSync } from 'execa';
 import { sleep } from './wait';
 
 /**
@@ -59,8 +59,8 @@ function readProc(): Process[] {
 }
 
 function readPs(): Process[] {
-  return execFileSync('ps', ['-xEww', '-o', 'pid=,ppid=,command='], { encoding: 'utf8', maxBuffer: 1 << 28 })
-    .trim()
+  return execaSync('ps', ['-xEww', '-o', 'pid=,ppid=,command='])
+    .stdout.trim()
     .split('\n')
     .map((line) => {
       const [pid, parent] = line.trim().split(/\s+/, 2);

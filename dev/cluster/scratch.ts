@@ -1,8 +1,8 @@
-import { spawn } from 'node:child_process';
 import { chmodSync, mkdtempSync, realpathSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { execa } from 'execa';
 import { sweep } from './sweep';
 
 export interface Scratch {
@@ -16,8 +16,7 @@ export function createScratch(prefix: string): Scratch {
   // A Nomad client that runs as root renders templates and runs some tasks as another user.
   chmodSync(dir, 0o711);
   const args = ['--require', require.resolve('tsx/cjs'), join(__dirname, 'reaper.ts'), dir];
-  const reaper = spawn(process.execPath, args, { detached: true, stdio: ['pipe', 'ignore', 'ignore'] });
-  const exited = new Promise((resolve) => reaper.once('exit', resolve));
+  const reaper = execa(process.execPath, args, { detached: true, stdio: ['pipe', 'ignore', 'ignore'], reject: false });
   reaper.unref();
   (reaper.stdin as Socket).unref();
 
@@ -27,7 +26,7 @@ export function createScratch(prefix: string): Scratch {
       await sweep(dir);
       reaper.ref();
       reaper.stdin.destroy();
-      await exited;
+      await reaper;
     },
   };
 }

@@ -1,6 +1,6 @@
-import { spawnSync } from 'node:child_process';
 import { existsSync, readdirSync, readFileSync, rmdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { execaSync } from 'execa';
 import { killProcessesUnder } from './processes';
 
 // Where a client that runs as root puts its tasks' control groups, in versions 1 and 2.
@@ -14,7 +14,7 @@ const CGROUP_PARENTS = [
 /** Does to a machine, or a whole cluster, what losing power does: only the files on disk remain. */
 export async function halt(dir: string): Promise<void> {
   await killProcessesUnder(dir);
-  for (const mount of mountsUnder(dir)) spawnSync('umount', ['-l', mount]);
+  for (const mount of mountsUnder(dir)) execaSync('umount', ['-l', mount], { reject: false });
   removeCgroups(dir);
 }
 

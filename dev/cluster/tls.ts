@@ -1,6 +1,6 @@
-import { execFileSync } from 'node:child_process';
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
+import { execaSync } from 'execa';
 import { cleanEnv } from '../toolchain';
 
 export interface KeyPair {
@@ -26,7 +26,7 @@ export function consulHost(index: number): string {
 export function createCertificates(nomad: string, dir: string, region: string): Certificates {
   mkdirSync(dir);
   const tls = (...args: string[]): void =>
-    void execFileSync(nomad, ['tls', ...args], { cwd: dir, env: cleanEnv(), stdio: 'pipe' });
+    void execaSync(nomad, ['tls', ...args], { cwd: dir, env: cleanEnv(), extendEnv: false });
   const issue = (role: string, ...extra: string[]): KeyPair => {
     tls('cert', 'create', `-${role}`, `-region=${region}`, ...extra);
     return { cert: join(dir, `${region}-${role}-nomad.pem`), key: join(dir, `${region}-${role}-nomad-key.pem`) };

@@ -1,10 +1,8 @@
 // Deploys main.ts to a real Nomad cluster on loopback with the real cdktf, and shows what the tasks recorded.
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { createInterface } from 'node:readline';
 import { stripVTControlCharacters } from 'node:util';
+import { execa } from 'execa';
 import { LocalCluster } from '../cluster';
 import { MARKER } from '../cluster/processes';
 import { CLIENTS, COPIES, deployWorkloads, WORKLOADS } from './fleet';
@@ -33,20 +31,19 @@ function createProject(cluster: LocalCluster): string {
 /** Hands each line of its output to `onLine`, without colours or the stack's name. If it fails, the error has them all. */
 async function cdktf(project: string, env: Env, args: string[], onLine?: (line: string) => void): Promise<string> {
   // Locking providers ignores the local mirror and goes to the network.
-  const child = spawn(join(PROJECT_ROOT, 'node_modules', '.bin', 'cdktf'), [...args, '--skip-provider-lock'], {
+  const child = execa(join(PROJECT_ROOT, 'node_modules', '.bin', 'cdktf'), [...args, '--skip-provider-lock'], {
     cwd: project,
     // With CI set, cdktf prints plain lines and no spinner.
     env: { ...env, CI: '1', CDKTF_HOME: join(project, '.cdktf'), [MARKER]: project },
-    stdio: ['ignore', 'pipe', 'inherit'],
+    ...{ extendEnv: false, stdin: 'ignore', stderr: 'inherit', reject: false },
   });
   const lines: string[] = [];
-  createInterface(child.stdout).on('line', (raw) => {
+  for await (const raw of child) {
     const line = stripVTControlCharacters(raw).replace(/^(demo {2}| {6})/, '');
     lines.push(line);
     onLine?.(line);
-  });
-  const [code] = (await once(child, 'close')) as [number | null];
-  if (code !== 0) throw new Error(`cdktf ${args.join(' ')} failed. All its output:\n${lines.join('\n')}`);
+  }
+  if ((await child).failed) throw new Error(`cdktf ${args.join(' ')} failed. All its output:\n${lines.join('\n')}`);
   return lines.join('\n');
 }
 

@@ -1,10 +1,10 @@
 // A Debian machine under qemu's software emulation that joins a local cluster as a client. Its network is closed but
 // for the server's RPC port.
-import { spawn } from 'node:child_process';
 import { mkdirSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
+import { execa } from 'execa';
 import { waitFor, type LocalCluster } from '../cluster';
 import { freePort } from '../cluster/ports';
 import { MARKER } from '../cluster/processes';
@@ -86,7 +86,12 @@ export class Guest {
     mkdirSync(dir);
     const env = { ...cleanEnv(), [MARKER]: dir, TMPDIR: dir };
     // Not detached: Linux shares the processors out by session first, and only then by niceness.
-    spawn('qemu-system-x86_64', args, { env, stdio: ['ignore', 'ignore', 'inherit'] }).unref();
+    execa('qemu-system-x86_64', args, {
+      env,
+      extendEnv: false,
+      stdio: ['ignore', 'ignore', 'inherit'],
+      reject: false,
+    }).unref();
 
     await waitFor('the guest to boot', () => guest.run('docker info'), BOOT_MS);
     await guest.run(

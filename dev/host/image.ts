@@ -1,8 +1,8 @@
 // The guest's image, built once for each content of its recipe.
-import { execFileSync, spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { execaSync } from 'execa';
 import { DEFAULT_NOMAD_VERSION, toolchain } from '../toolchain';
 
 const PROGRAMS = ['qemu-system-x86_64', 'debootstrap', 'socat', 'mke2fs', 'unshare'];
@@ -12,7 +12,9 @@ const RECIPE = join(__dirname, 'build-image.sh');
 export function guestImage(): string {
   if (process.getuid?.() !== 0)
     throw new Error('The tests on a real host need root, to build its image with debootstrap.');
-  const missing = PROGRAMS.filter((program) => spawnSync('sh', ['-c', 'command -v "$1"', 'sh', program]).status !== 0);
+  const missing = PROGRAMS.filter(
+    (program) => execaSync('sh', ['-c', 'command -v "$1"', 'sh', program], { reject: false }).failed,
+  );
   if (missing.length > 0) {
     const install = 'apt-get install --no-install-recommends qemu-system-x86 debootstrap socat e2fsprogs';
     throw new Error(`The tests on a real host need ${missing.join(', ')}. On Debian: ${install}`);
@@ -26,6 +28,6 @@ export function guestImage(): string {
   rmSync(dir, { recursive: true, force: true });
   mkdirSync(dir, { recursive: true });
   const args = [RECIPE, dir, toolchain.nomad(), DEFAULT_NOMAD_VERSION, process.execPath];
-  execFileSync('unshare', ['--mount', '--pid', '--fork', '--mount-proc', 'bash', ...args], { maxBuffer: 2 ** 26 });
+  execaSync('unshare', ['--mount', '--pid', '--fork', '--mount-proc', 'bash', ...args]);
   return dir;
 }

@@ -1,9 +1,8 @@
 // Runs the real executor against seeded clusters and faults, on virtual time.
-import { fork } from 'node:child_process';
-import { once } from 'node:events';
 import { rmSync } from 'node:fs';
 import { availableParallelism, tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { execaNode } from 'execa';
 import { Command, InvalidArgumentError } from 'commander';
 import { buildSync } from 'esbuild';
 import fc from 'fast-check';
@@ -39,13 +38,17 @@ async function replay(seed: number, shrink: boolean): Promise<boolean> {
 
 /** An executor that a seed kills stays in memory, so each batch has a process of its own. */
 async function playBatch(from: number, to: number, onResult: (result: SeedResult) => void): Promise<void> {
-  const child = fork(BATCH_PROGRAM, [String(from), String(to)], { execArgv: ['--max-semi-space-size=64'] });
+  const child = execaNode(BATCH_PROGRAM, [String(from), String(to)], {
+    nodeOptions: ['--max-semi-space-size=64'],
+    stdio: 'inherit',
+    ipc: true,
+    reject: false,
+  });
   let next = from;
-  child.on('message', (result: SeedResult) => {
+  for await (const result of child.getEachMessage() as AsyncIterable<SeedResult>) {
     next = result.seed + 1;
     onResult(result);
-  });
-  await once(child, 'close');
+  }
   if (next === to) return;
   onResult({ seed: next, violations: [{ promise: 5, text: 'its process ended' }], requests: 0, reached: [] });
   if (next + 1 < to) await playBatch(next + 1, to, onResult);

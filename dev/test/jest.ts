@@ -1,9 +1,9 @@
 // Runs one process of jest, and reads what came of it.
-import { execFileSync } from 'node:child_process';
 import { type Ended, type NodeOptions, runNode } from './process';
 import { existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, relative } from 'node:path';
+import { execaSync } from 'execa';
 import { PROJECT_ROOT } from '../toolchain';
 
 export interface FileResult {
@@ -34,9 +34,8 @@ const JEST = require.resolve('jest/bin/jest');
 const nameOf = (path: string): string => relative(join(PROJECT_ROOT, '__tests__'), path).replace(/\.test\.ts$/, '');
 
 export function listTestFiles(): string[] {
-  const stdout = execFileSync(process.execPath, [JEST, '--listTests', '--json'], {
+  const { stdout } = execaSync(process.execPath, [JEST, '--listTests', '--json'], {
     cwd: PROJECT_ROOT,
-    encoding: 'utf8',
   });
   return (JSON.parse(stdout) as string[]).map(nameOf);
 }

@@ -40,7 +40,7 @@ const QUICK_REAL: Readonly<Record<string, readonly string[]>> = {
 
 const QUICK_SIMULATIONS = [
   ...['brief', 'consul', 'continuous', 'edges', 'moving-work', 'no-worse', 'on-executor', 'overlap', 'own-harm'],
-  ...['monitor', 'plan-holds', 'policy', 'rebalance', 'sabotage', 'surge', 'untidy'],
+  ...['monitor', 'plan-holds', 'policy', 'rebalance', 'sabotage', 'surge'],
 ].map((name) => `simulation/${name}`);
 
 const LONG_SIMULATIONS = ['simulation/upgrade', 'simulation/seeds', 'simulation/load'];

@@ -1,5 +1,4 @@
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
+import { execa } from 'execa';
 import { PROJECT_ROOT } from '../toolchain';
 
 export interface NodeOptions {
@@ -17,14 +16,12 @@ export interface Ended {
 
 /** Runs Node in the project's folder. */
 export async function runNode(args: readonly string[], { lane, niceness = 0, shown }: NodeOptions): Promise<Ended> {
-  const child = spawn('nice', ['-n', String(niceness), process.execPath, ...args], {
+  const { failed, all } = await execa('nice', ['-n', String(niceness), process.execPath, ...args], {
     cwd: PROJECT_ROOT,
-    env: { ...process.env, ...(lane && { TEST_LANE: String(lane) }) },
+    env: lane ? { TEST_LANE: String(lane) } : {},
     stdio: shown ? 'inherit' : ['ignore', 'pipe', 'pipe'],
+    all: true,
+    reject: false,
   });
-  let output = '';
-  for (const stream of [child.stdout, child.stderr])
-    stream?.setEncoding('utf8').on('data', (text: string) => (output += text));
-  const [code] = (await once(child, 'close')) as [number | null];
-  return { ok: code === 0, output };
+  return { ok: !failed, output: all ?? '' };
 }

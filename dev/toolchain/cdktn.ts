@@ -1,7 +1,7 @@
 // cdktn, the fork of cdktf. Its command needs a newer Node than this package does, so it is kept apart with one.
-import { execFileSync } from 'node:child_process';
 import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
+import { execaSync } from 'execa';
 import { type Env, type Toolchain, toolchain } from './index';
 
 export const CDKTN_VERSION = '0.24.0';
@@ -34,7 +34,7 @@ function install(prefix: string, env: Env): void {
       '--ignore-scripts',
       `cdktn-cli@${CDKTN_VERSION}`,
     ];
-    execFileSync('npm', args, { cwd: draft, env: { ...process.env, ...env }, stdio: 'pipe' });
+    execaSync('npm', args, { cwd: draft, env });
     renameSync(draft, prefix);
   } finally {
     rmSync(draft, { recursive: true, force: true });

@@ -1,6 +1,6 @@
-import { spawnSync } from 'node:child_process';
 import { accessSync, constants, existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { basename, delimiter, join, resolve } from 'node:path';
+import { execaSync } from 'execa';
 import semver from 'semver';
 
 export const PROJECT_ROOT = resolve(__dirname, '../..');
@@ -71,13 +71,13 @@ export class Toolchain {
     console.error(`Installing ${pin.name} ${pin.version} into ${prefix}`);
     rmSync(prefix, { recursive: true, force: true });
     const args = ['create', '-y', '-p', prefix, '--override-channels', '-c', 'conda-forge'];
-    const result = spawnSync(installer, [...args, `${pin.name}=${pin.version}`], { encoding: 'utf8' });
-    if (result.status === 0 && existsSync(path)) return path;
+    const result = execaSync(installer, [...args, `${pin.name}=${pin.version}`], { reject: false });
+    if (!result.failed && existsSync(path)) return path;
 
     rmSync(prefix, { recursive: true, force: true });
     throw new Error(
       `${installer} could not install ${pin.name}=${pin.version}. Put ${wanted} on PATH instead.\n` +
-        (result.error?.message ?? result.stderr),
+        (result.stderr || result.shortMessage),
     );
   }
 
@@ -120,6 +120,6 @@ function isExecutable(path: string): boolean {
 
 function versionOf(path: string): string {
   const flag = /prometheus|ansible|node|etcd|redis/.test(basename(path)) ? '--version' : '-version';
-  const { stdout } = spawnSync(path, [flag], { encoding: 'utf8', env: cleanEnv(), timeout: 30_000 });
+  const { stdout } = execaSync(path, [flag], { env: cleanEnv(), extendEnv: false, timeout: 30_000, reject: false });
   return /\d+\.\d+\.\d+/.exec(stdout ?? '')?.[0] ?? '0.0.0';
 }

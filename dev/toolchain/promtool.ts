@@ -1,7 +1,7 @@
 // conda-forge's Prometheus lacks promtool. Debian's has it, and is only unpacked, since installing it starts a server.
-import { execFileSync } from 'node:child_process';
 import { existsSync, mkdirSync } from 'node:fs';
 import { join } from 'node:path';
+import { execaSync } from 'execa';
 import { toolchain } from './index';
 
 export function promtool(): string {
@@ -12,7 +12,7 @@ export function promtool(): string {
   mkdirSync(dir, { recursive: true });
   const unpack = '{ apt-get download promtool || apt-get download prometheus; } && dpkg-deb -x *.deb . && rm *.deb';
   try {
-    execFileSync('sh', ['-c', unpack], { cwd: dir, stdio: 'pipe' });
+    execaSync('sh', ['-c', unpack], { cwd: dir });
   } catch (cause) {
     throw new Error('promtool is not on PATH. Put it there, or on Debian run `apt-get update` and try again.', {
       cause,
