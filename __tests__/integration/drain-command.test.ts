@@ -73,6 +73,31 @@ describe('drain', () => {
     expect(await draining.done).toMatchObject(succeeded);
   });
 
+  test('--emptiest takes the node with the least work, and no other after a kill or when run again', async () => {
+    const { cluster, work } = real;
+    await work.deploy(work.service('web', { count: 2, check: 'nomad', startDelay: 1 }), ['node-1', 'node-2']);
+    await work.deploy(work.service('api'), ['node-1']);
+    // Somebody's empty node, which a script must not be told to remove.
+    expect(await drain('node-3 --yes')).toMatchObject(succeeded);
+    for (const count of ['2', '9', '0', '1.5', 'two', '1 --self'])
+      expect(await drain(`--yes --emptiest ${count}`)).toMatchObject({ code: 2 });
+    expect(await closed()).toEqual(['node-3']);
+
+    const env = { NOMAD_MAINTENANCE_LEASE: '2s' };
+    const killed = spawnCli(cluster, ['drain', '--emptiest', '1', '--yes'], { env });
+    await killed.waitForLine('node-2: moving 1 copy');
+    await killed.killAll();
+    for (let again = 0; again < 2; again++) {
+      const { code, stdout } = await drain('--emptiest 1 --yes --format json');
+      const nodes = [{ id: cluster.client('node-2').id, result: 'drained' }];
+      expect([code, JSON.parse(stdout)]).toMatchObject([0, { nodes }]);
+      expect([await closed(), hostsOf('web')]).toEqual([
+        ['node-2', 'node-3'],
+        ['node-1', 'node-1'],
+      ]);
+    }
+  });
+
   test('selects by --match, acts on the given nodes only, and can keep a node closed', async () => {
     const { cluster } = real;
     const drained = async (words: string) => {
