@@ -3,13 +3,16 @@ import {
   hasEnded,
   isBatch,
   isOfMaintenanceJob,
+  isService,
   type Allocation,
   type Copies,
   type Deployment,
+  type Evaluation,
   type Job,
   type Node,
   type Snapshot,
   type NodeRule,
+  type PlacementFailure,
 } from '../model/cluster';
 import { Recent } from '../model/recent';
 import { AllocationIndex } from './allocation-index';
@@ -38,8 +41,10 @@ export class Mirror implements Snapshot {
   /** Stops of ours that the scheduler has yet to act on. */
   private readonly awaitingScheduler = new Set<string>();
   protected readonly purged = new Recent<true>();
-  /** The ID of the evaluation that waits for room, by job. */
-  protected readonly blocked = new Map<string, string>();
+  /** The evaluation that waits for room, by job. */
+  protected readonly blocked = new Map<string, Evaluation>();
+  /** The last copy of each service that failed or was lost. */
+  private readonly casualties = new Map<string, Allocation>();
   /** The IDs of the nodes that fail a rule, by its key. A node that has joined since is not among them. */
   protected readonly ruledOut = new Map<string, ReadonlySet<string>>();
   private readonly systemJobKeys = new Set<string>();
@@ -104,6 +109,15 @@ export class Mirror implements Snapshot {
     return this.blocked.has(job);
   }
 
+  /** Why the scheduler has found no place for a copy. */
+  placementFailure(job: string, group: string): PlacementFailure | undefined {
+    return this.blocked.get(job)?.failures.get(group);
+  }
+
+  lastCasualty(job: string): Allocation | undefined {
+    return this.casualties.get(job);
+  }
+
   /** Whether any job but ours waits for room. */
   get anyBlocked(): boolean {
     return this.blocked.size > 0;
@@ -161,6 +175,7 @@ export class Mirror implements Snapshot {
     for (const { job, active } of this.deployments.values()) if (!active && isGone(job)) this.deployments.delete(job);
     for (const keys of [this.systemJobKeys, this.setJobKeys, this.readingJobKeys])
       for (const job of keys) if (isGone(job)) keys.delete(job);
+    for (const job of this.casualties.keys()) if (isGone(job)) this.casualties.delete(job);
     for (const id of this.unready) if (!this.nodes.has(id) && !this.allocations.hasAnyOn(id)) this.unready.delete(id);
     for (const name of this.idsByName.keys()) if (this.nodesNamed(name).length === 0) this.idsByName.delete(name);
   }
@@ -218,6 +233,8 @@ export class Mirror implements Snapshot {
     });
     if (hasEnded(allocation) && !isOfMaintenanceJob(allocation)) {
       this.endedAtIndex.set(allocation.id, allocation.modifyIndex);
+      if (known?.wanted && isService(allocation) && allocation.clientStatus !== 'complete')
+        this.casualties.set(key, allocation);
       if (known) this.removeAllocation(known);
     } else this.store(allocation, known, allocation.modifyIndex !== known?.modifyIndex);
   }

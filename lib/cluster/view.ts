@@ -332,7 +332,7 @@ export class View extends Mirror {
 
   private async reload(): Promise<void> {
     const [blocked] = await Promise.all([this.nomad.blockedEvaluations(), this.loadNodes(), this.loadWork()]);
-    for (const [job, id] of this.blocked) if (!blocked.some((each) => each.id === id)) this.blocked.delete(job);
+    for (const [job, { id }] of this.blocked) if (!blocked.some((each) => each.id === id)) this.blocked.delete(job);
     for (const evaluation of blocked) this.takeEvaluation(evaluation);
     this.jobReads.clear();
     this.namespaceReads.clear();
@@ -396,10 +396,10 @@ export class View extends Mirror {
       this.evaluations.set(job, evaluation);
       this.notify(job);
     }
-    const known = this.blocked.get(job) === id;
+    const known = this.blocked.get(job)?.id === id;
     if (known && status !== 'blocked') this.blocked.delete(job);
     if (known || status !== 'blocked' || isOurs(job)) return;
-    this.blocked.set(job, id);
+    this.blocked.set(job, evaluation);
     this.notify(job);
     this.onDisturbance?.({ kind: 'blocked', job });
   }

@@ -97,6 +97,6 @@ export async function choose(use: ChoiceUses, relocation: Relocation): Promise<C
   const why =
     setLacks ||
     refusal() ||
-    describeHealth(view, { conditions: staying, alsoHealthy }, Math.min(floor + 1, group.count));
+    describeHealth(view, { job, group }, { conditions: staying, alsoHealthy }, Math.min(floor + 1, group.count));
   return { going, last, owed, awaitingHealth, why };
 }

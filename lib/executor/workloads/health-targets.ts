@@ -10,7 +10,7 @@ import { isListed } from '../../planner/globs';
 import { mayRunShort } from '../../planner/owners';
 import type { RunKit } from '../kit';
 import { haltUnlessForcing } from '../waits';
-import { describeHealth, HEALTH_REMEDY, healthyIn, owedHealth } from './pacing';
+import { describeHealth, describeMissing, HEALTH_REMEDY, healthyIn, owedHealth } from './pacing';
 import { Readers } from './readers';
 import { revive } from './revive';
 
@@ -221,10 +221,11 @@ export class HealthTargets {
     );
     if (level === 'whole' && placed < wanted && mayWait)
       await revive(this.use, job, group, this.targetOf(ref)?.version);
-    if (level === 'placed') return placed >= wanted ? undefined : `${wanted - placed} not placed yet, or failed`;
+    if (level === 'placed')
+      return placed >= wanted ? undefined : describeMissing(view, { job, group }, wanted - placed);
     if (placed >= wanted && this.readers.lacksSource({ job, group })) return undefined;
     const census = await health.census(job.key, group);
-    if (healthyIn(census) < wanted) return describeHealth(view, census, wanted);
+    if (healthyIn(census) < wanted) return describeHealth(view, { job, group }, census, wanted);
     // Its readers may not recover before a copy that waits for its node is back.
     const isBack = placed >= Math.min(this.targetOf(ref)?.healthy ?? Infinity, group.count);
     return isBack ? this.readers.shortfall({ job, group }) : undefined;

@@ -212,7 +212,9 @@ export class Surges {
     // The surge's own deployment judges a copy that Nomad never has.
     const isSettled = ({ state, unjudged }: Condition): boolean =>
       state === 'healthy' || state === 'hidden' || unjudged === true;
-    return all.every(isSettled) ? undefined : describeHealth(view, { conditions: all, alsoHealthy: 0 }, all.length);
+    return all.every(isSettled)
+      ? undefined
+      : describeHealth(view, { job, group }, { conditions: all, alsoHealthy: 0 }, all.length);
   }
 
   private async replace(relocation: Relocation, record: SurgeRecord, old: readonly Allocation[]): Promise<Next> {
@@ -242,7 +244,7 @@ export class Surges {
       if (
         canaries.filter(({ state, allocation }) => state === 'healthy' && allocation.startedHealthy).length < old.length
       ) {
-        return describeHealth(view, { conditions: canaries, alsoHealthy: 0 }, old.length, 'replacement');
+        return describeHealth(view, relocation, { conditions: canaries, alsoHealthy: 0 }, old.length, 'replacement');
       }
       // Promoting stops the old copies. Their owner may take long, so the replacements are judged again afterwards.
       const { consents } = this.use;
