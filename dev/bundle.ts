@@ -2,6 +2,7 @@
 import { build, type BuildOptions, type Plugin } from 'esbuild';
 import { chmodSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { IDIOMORPH } from '../lib/report/page/idiomorph';
 
 const root = join(__dirname, '..');
 const outfile = join(root, 'dist/cli.js');
@@ -33,6 +34,15 @@ const compiledOnUse: Plugin = {
       return { contents: `require('node:vm').${compiled}(module, exports, require);` };
     });
   },
+};
+
+/** The controller's page holds a library for the browser, which the command cannot read from node_modules. */
+const browserLibrary: Plugin = {
+  name: 'browser-library',
+  setup: (bundler) =>
+    bundler.onLoad({ filter: /page.idiomorph\.ts$/ }, () => ({
+      contents: `export const IDIOMORPH = ${JSON.stringify(IDIOMORPH)};`,
+    })),
 };
 
 async function bundle(options: BuildOptions): Promise<string> {
@@ -81,7 +91,7 @@ async function main(): Promise<void> {
   const code = await bundle({
     entryPoints: ['lib/cli/main.ts'],
     define: { PACKAGE_VERSION: JSON.stringify(version) },
-    plugins: [compiledOnUse],
+    plugins: [compiledOnUse, browserLibrary],
   });
   // Put in place in one step, since a command may start from it at any moment.
   const draft = `${outfile}.${process.pid}`;

@@ -169,11 +169,6 @@ test("the controller's page shows what needs a person first, then the run that i
   );
   expect(await rowOf(page, 'worker-1').innerText()).toContain('running the job');
   expect(await rowOf(page, 'worker-8').innerText()).toContain('waiting');
-
-  await open(controllerPage(overviewAt(now), timelines, { now, refreshSeconds: 1 })).then((reloading) => {
-    served = controllerPage({ leads: false, leader: 'host-b', runs: [] }, new Map(), { now });
-    return reloading.getByText('On standby; host-b leads').waitFor();
-  });
 });
 
 describe('with 10,000 nodes', () => {

@@ -122,21 +122,22 @@ test('a run that goes on and on does not grow its timeline, and the page says wh
   );
 });
 
-test("the controller's page counts 10,000 nodes, but lists only the latest", () => {
+test("the controller's page counts 10,000 nodes, but lists only those that failed or are asked for", () => {
   const timeline = new Timeline();
   for (const n of range(10_000)) {
     timeline.add(at(n, { type: 'step', step: 'job', nodes: [node(n)] }));
     timeline.add(at(n + 1, { type: 'node', node: { ...node(n), result: n === 5 ? 'failed' : 'done' } }));
   }
   const overview = { leads: true, runs: [{ name: 'all', state: 'running' as const }] };
-  const html = controllerPage(overview, new Map([['all', timeline]]), { now: START + 10_001_000 });
-  expect(['9999 done', '>worker-5<', '>worker-10000<', '>worker-6<'].map((part) => html.includes(part))).toEqual([
-    true,
-    true,
-    true,
-    false,
-  ]);
-  expect(html.length).toBeLessThan(300_000);
+  const pageWith = (...opened: string[]) =>
+    controllerPage(overview, new Map([['all', timeline]]), { now: START + 10_001_000, opened: new Set(opened) });
+  const listed = (html: string) => [5, 6, 7777].filter((n) => html.includes(`>worker-${n}<`));
+  const html = pageWith();
+  expect(html).toContain('9999 done');
+  expect(listed(html)).toEqual([5]);
+  const asked = pageWith(`${/id="(run-\w+)"/.exec(html)![1]}-${node(7777).id}`);
+  expect(listed(asked)).toEqual([5, 7777]);
+  expect(asked.length).toBeLessThan(150_000);
 });
 
 test('a plan that is refused comes before the others', () => {

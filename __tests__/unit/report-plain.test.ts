@@ -99,7 +99,7 @@ describe.each(HOSTILE)('the name %j', (text) => {
   });
 
   test('stays inside its label in Mermaid', () => {
-    const box = wavePicture(planWith(text).waves, 'Wave').split('\n')[2] ?? '';
+    const box = wavePicture(planWith(text).waves, 'Wave', () => 'down').split('\n')[2] ?? '';
     const label = '(\\w|-|#\\d+;)+';
     expect(box).toMatch(
       new RegExp(`^  w0\\["<b>Wave 1</b><br><i>${label}</i><br>${label}<br>1 move<br><b>gap</b>"\\]:::harm$`),

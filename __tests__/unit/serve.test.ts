@@ -41,12 +41,8 @@ describe('the site', () => {
     expect(await ask('/', { headers: { host: 'localhost:4649' } })).toMatch(/^200 <!doctype html>/i);
   });
 
-  test('refreshes the page only when asked', async () => {
-    const { ask } = await open();
-    expect([await ask('/'), await ask('/?refresh')].map((page) => page.includes('http-equiv="refresh"'))).toEqual([
-      false,
-      true,
-    ]);
+  test.each(['/', '/?refresh'])('%s keeps itself current', async (path) => {
+    expect(await (await open()).ask(path)).toContain('Idiomorph.morph(');
   });
 
   test('has metrics in seconds, with names as text, and none for what is not known', async () => {

@@ -17,6 +17,7 @@ import { matchesGlob } from './globs';
 
 export interface Fit {
   readonly needed: Size;
+  /** On the open nodes of the pools and datacenters that the work may use. */
   readonly free: Size;
   /** Why a group does not fit, by its key. */
   readonly shortfalls: ReadonlyMap<string, string>;
@@ -25,8 +26,15 @@ export interface Fit {
   readonly unsurgeable?: ReadonlyMap<string, string>;
 }
 
+/** What is free on all the nodes of one pool in one datacenter. */
+interface Site {
+  cpu: number;
+  memory: number;
+}
+
 interface NodeRoom {
   readonly node: Node;
+  readonly site: Site;
   cpu: number;
   memory: number;
   readonly guests: Allocation[];
@@ -39,6 +47,7 @@ interface NodeRoom {
 interface Area {
   readonly covers: (node: Node) => boolean;
   readonly rooms: NodeRoom[];
+  readonly sites: Set<Site>;
   cpu: number;
   memory: number;
   cursor: number;
@@ -79,7 +88,7 @@ export class Room {
   private readonly areas = new Map<string, Area>();
   private readonly areasByJob = new Map<Job, Area>();
   private readonly used = new Set<NodeRoom>();
-  private readonly free: { cpu: number; memory: number };
+  private readonly sites = new Map<string, Site>();
 
   constructor(
     private readonly snapshot: Snapshot,
@@ -88,21 +97,25 @@ export class Room {
     for (const node of nodes) {
       const taken = total(snapshot.allocationsOn(node.id));
       const [cpu, memory] = [node.cpu - taken.cpu, node.memory - taken.memory];
-      this.rooms.set(node.id, { node, cpu, memory, guests: [], emptied: false, shut: false });
+      const room = { node, site: this.siteOf(node), cpu, memory, guests: [], emptied: false, shut: false };
+      this.rooms.set(node.id, room);
+      add(room.site, room, 1);
     }
-    this.free = total([...this.rooms.values()]);
   }
 
   /** Places the work on all nodes but `closed`. It stays placed until `clear`. */
   place(demands: readonly Demand[], closed: readonly NodeRef[] = []): Fit {
-    const free = { ...this.free };
+    const sites = new Set<Site>();
+    for (const area of new Set(demands.map(({ job }) => this.areaOf(job))))
+      for (const site of area.sites) sites.add(site);
+    const free = total([...sites]);
     const shut: NodeRoom[] = [];
     for (const { id } of closed) {
       const room = this.rooms.get(id);
       if (!room || room.shut) continue;
       room.shut = true;
       shut.push(room);
-      add(free, room, -1);
+      if (sites.has(room.site)) add(free, room, -1);
     }
     const needed = { cpu: 0, memory: 0 };
     const shortfalls = new Map<string, string>();
@@ -143,12 +156,13 @@ export class Room {
   addEmptied(refs: readonly NodeRef[]): void {
     for (const node of refs.flatMap(({ id }) => this.snapshot.nodes.get(id) ?? [])) {
       const taken = total(this.snapshot.allocationsOn(node.id).filter(isSystem));
-      const room = { node, cpu: 0, memory: 0, guests: [], emptied: true, shut: false };
+      const room = { node, site: this.siteOf(node), cpu: 0, memory: 0, guests: [], emptied: true, shut: false };
       this.rooms.set(node.id, room);
       this.charge(room, { cpu: node.cpu - taken.cpu, memory: node.memory - taken.memory }, -1);
       for (const area of this.areas.values()) {
         if (!area.covers(node)) continue;
         area.rooms.push(room);
+        area.sites.add(room.site);
         area.last = undefined;
         Object.assign(area, { cpu: Math.max(area.cpu, room.cpu), memory: Math.max(area.memory, room.memory) });
       }
@@ -163,7 +177,14 @@ export class Room {
 
   private charge(room: NodeRoom, size: Size, sign: number): void {
     add(room, size, -sign);
-    add(this.free, size, -sign);
+    add(room.site, size, -sign);
+  }
+
+  private siteOf(node: Node): Site {
+    const key = `${node.pool} ${node.datacenter}`;
+    const site = this.sites.get(key) ?? { cpu: 0, memory: 0 };
+    this.sites.set(key, site);
+    return site;
   }
 
   private hasRival(room: NodeRoom, { job, group }: Demand): boolean {
@@ -187,7 +208,8 @@ export class Room {
     const covers = (node: Node): boolean => mayRunOn(job, node);
     const rooms = [...this.rooms.values()].filter(({ node }) => covers(node));
     const unused = rooms.map((room) => total([room, ...room.guests]));
-    const area = { covers, rooms, cursor: 0, cpu: most(unused, 'cpu'), memory: most(unused, 'memory') };
+    const sites = new Set(rooms.map(({ site }) => site));
+    const area = { covers, rooms, sites, cursor: 0, cpu: most(unused, 'cpu'), memory: most(unused, 'memory') };
     this.areas.set(key, area);
     return area;
   }

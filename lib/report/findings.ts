@@ -1,9 +1,15 @@
 import type { Finding } from '../model/finding';
+import type { FindingCode } from '../model/finding-codes';
 import { firstOf, toned, type Line } from './lines';
 
 /** `stop` is what a refusal means where it is shown: refused, blocked, halted or error. */
 export const labelOf = (finding: Finding, stop: string): string =>
   finding.severity === 'refusal' ? stop : finding.severity;
+
+const DELAYS: readonly FindingCode[] = ['window-closed', 'blackout', 'approval', 'paused', 'waits-for-capacity'];
+
+/** A note that says when the run will stand still. Other notes are folded away or come last, but not these. */
+export const isDelay = ({ severity, code }: Finding): boolean => severity === 'note' && DELAYS.includes(code);
 
 /** Each is one line or more. */
 export const detailsOf = ({ details = [], output = [] }: Finding): string[] => [

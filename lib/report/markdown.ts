@@ -3,7 +3,7 @@ import type { Finding } from '../model/finding';
 import { codeSpans } from '../model/shell';
 import { capitalized, clip } from '../model/words';
 import { detailsOf, labelOf, mostTelling } from './findings';
-import { plainLine } from './plain';
+import { plainCode, plainLine } from './plain';
 
 /** GitHub allows a comment 65,536 characters. The rest is left for what a pipeline adds. */
 export const COMMENT_BYTES = 64_000;
@@ -52,7 +52,7 @@ export const folded = (summary: string, body: string): string =>
   body && `<details>\n<summary>${summary}</summary>\n\n${body}\n\n</details>`;
 
 export function fenced(lines: readonly string[]): string {
-  const body = lines.map((line) => clip(plainLine(line), 500)).join('\n');
+  const body = lines.map((line) => clip(plainCode(line), 500)).join('\n');
   const fence = '`'.repeat((body.match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length), 2) + 1);
   return `${fence}text\n${body}\n${fence}`;
 }

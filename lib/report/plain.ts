@@ -18,6 +18,9 @@ export function plainLine(text: string): string {
     .replace(/^(\s*):(?=:)/, '$1: ');
 }
 
+/** The same for a line of a script or a log, whose tabs may mean something. */
+export const plainCode = (line: string): string => line.split('\t').map(plainLine).join('\t');
+
 export function plainText(text: string): string {
   return text.split(/\r?\n/).map(plainLine).join('\n');
 }

@@ -2,7 +2,7 @@ import { group as groupBy } from 'd3-array';
 import { isRefusal, type Finding } from '../model/finding';
 import { cannotRun, type Plan } from '../model/plan';
 import { capitalized, count, some } from '../model/words';
-import { mostTelling } from './findings';
+import { isDelay, mostTelling } from './findings';
 import {
   blocks,
   code,
@@ -19,17 +19,19 @@ import {
 } from './markdown';
 import { wavePicture } from './mermaid';
 import {
+  describeAgain,
   describeEffect,
   effectsOf,
   factsOf,
   fitOf,
+  harmsOf,
   inputsOf,
   isHarmful,
   markedNames,
   movesIn,
   scriptLines,
   scriptsOf,
-  sizeOf,
+  sizesOf,
   stopWordOf,
   takesOut,
   tellingWaves,
@@ -59,7 +61,8 @@ function writerOf(plan: Plan | Unplanned): (most: number) => string {
   }
   const effects = effectsOf(plan);
   const unit = capitalized(unitOf(plan));
-  const of = (severity: Finding['severity']): Finding[] => plan.findings.filter((each) => each.severity === severity);
+  const of = (severity: Finding['severity']): Finding[] =>
+    plan.findings.filter((each) => each.severity === severity && !isDelay(each));
   const stop = stopWordOf(plan);
   const heading = `### ${iconOf(plan)} ${code(plan.name)}: ${verdictOf(plan)}`;
   const facts = factsOf(plan, effects).map(([label, fact]) => `- **${capitalized(label)}:** ${sentence(fact)}`);
@@ -73,8 +76,9 @@ function writerOf(plan: Plan | Unplanned): (most: number) => string {
       heading,
       facts.join('\n'),
       findingBlocks(plan.findings.filter(isRefusal), stop, Math.min(most, 20)),
+      findingBlocks(plan.findings.filter(isDelay), stop, Math.min(most, 20)),
       scriptBlocks(plan, most),
-      takesOut(plan) ? wavePicture(plan.waves, unit) : '',
+      takesOut(plan) ? wavePicture(plan.waves, unit, harmsOf(plan, effects)) : '',
       returned.length > 0 ? `Returns ${codeList(returned, most)}.` : '',
       findingBlocks(warnings, stop, most),
       folded(count(others.length, 'more warning'), findingBlocks(others, stop, most)),
@@ -108,7 +112,7 @@ function waveTable(plan: Plan, most: number): string {
     String(wave.number),
     (wave.topology ? `in ${code(wave.topology)}: ` : '') + codeList(markedNames(plan, wave), most),
     String(movesIn(wave)),
-    ...[wave.room.needed, wave.room.free].map((size) => sizeOf(size).replaceAll(' ', '&nbsp;')),
+    ...sizesOf(wave).map((size) => size.replaceAll(' ', '&nbsp;')),
     wave.room.fits ? fitOf(wave) : `**${fitOf(wave)}**`,
   ]);
   return table([capitalized(unitOf(plan)), 'Nodes', 'Moves', 'Needs', 'Free', 'Room'], rows, plan.waves.length);
@@ -118,7 +122,7 @@ function effectTable(effects: readonly Effect[], most: number, unit: string): st
   const rows = effects.slice(0, most).map((effect) => {
     const { job, group, method, allocations, waves } = effect;
     const what = `${isHarmful(method) ? `**${method}**` : method}: ${describeEffect(effect)}`;
-    return [code(job), code(group), what, String(allocations), some(waves.map(String))];
+    return [code(job), code(group), what, String(allocations), some(waves.map(String)) + describeAgain(effect)];
   });
   return table(['Job', 'Group', 'What happens', 'Allocations', `${unit}s`], rows, effects.length);
 }

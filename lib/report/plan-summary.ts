@@ -1,5 +1,5 @@
 // What a plan says, in the words that its text, its Markdown and its HTML page share.
-import { group as groupBy, sum } from 'd3-array';
+import { group as groupBy, min, sum } from 'd3-array';
 import { uniq } from 'es-toolkit';
 import { groupKey, type Size } from '../model/cluster';
 import { naturalOrder } from '../model/collections';
@@ -61,6 +61,8 @@ export interface Effect {
   readonly waves: readonly number[];
   /** For a group of one copy that may be down more than once. */
   readonly gaps?: Range;
+  /** The later waves, on whose nodes Nomad may place that copy. */
+  readonly again?: readonly [first: number, last: number];
 }
 
 function fateOf({ method, stays, down, unpaced }: Effect): Fate {
@@ -87,13 +89,16 @@ export function effectsOf(plan: Plan): Effect[] {
         // Nodes of different steps may or may not be out together.
         const allOut = lastCopies.has(key) && (plan.kind === 'drain' || same.length === 1);
         const down = move.method === 'short' ? bound !== undefined : allOut || isHarmful(move.method);
+        const gaps = down && bound && bound.most > 1 ? bound : undefined;
+        const [next, last] = [(same[0]?.wave ?? 0) + 1, plan.waves.length];
         return {
           ...move,
           down,
           unpaced: unpaced.has(key) || lastCopies.has(key),
           allocations: sum(same, (each) => each.move.allocations),
           waves: uniq(same.map((each) => each.wave)),
-          gaps: down && bound && bound.most > 1 ? bound : undefined,
+          gaps,
+          again: gaps && next <= last ? ([next, last] as const) : undefined,
         };
       }),
     )
@@ -102,6 +107,29 @@ export function effectsOf(plan: Plan): Effect[] {
 
 export const describeEffect = (effect: Effect): string =>
   FATES[fateOf(effect)] + (effect.gaps ? `, ${describeTimes(effect.gaps)}` : '');
+
+/** What follows the waves of an effect, if later ones may repeat it. */
+export function describeAgain({ again }: Effect): string {
+  return again ? `, and perhaps ${again[0] === again[1] ? again[0] : again.join(' to ')}` : '';
+}
+
+/** The worst that a wave does to any service. */
+export type Harm = 'no-room' | 'down' | 'perhaps-down' | 'short' | 'none';
+
+export function harmsOf(plan: Plan, effects: readonly Effect[]): (wave: WavePlan) => Harm {
+  const wavesWhere = (is: (effect: Effect) => boolean): Set<number> =>
+    new Set(effects.filter(is).flatMap(({ waves }) => waves));
+  const [down, unpaced] = [wavesWhere(({ down }) => down), wavesWhere(({ unpaced }) => unpaced)];
+  const again = min(effects, ({ again }) => again?.[0]) ?? Infinity;
+  // The plan does not say which moves make a template restart its task.
+  const restarts = subjectsOf(plan, 'restarts-reader').length > 0;
+  return ({ number, room, moves }) => {
+    if (!room.fits) return 'no-room';
+    if (down.has(number)) return 'down';
+    if (number >= again || unpaced.has(number) || (restarts && moves.length > 0)) return 'perhaps-down';
+    return moves.some(({ method }) => isHarmful(method)) ? 'short' : 'none';
+  };
+}
 
 /** A continuous run has no waves, so its plan calls the nodes that are expected to start together a step. */
 export const unitOf = (plan: Plan): string => (plan.strategy === 'continuous' ? 'step' : 'wave');
@@ -251,6 +279,10 @@ export function sizeOf({ cpu, memory }: Size): string {
     value < step ? `${Math.round(value)} ${small}` : `${Number((value / step).toFixed(1))} ${large}`;
   return `${scaled(cpu, 1000, 'MHz', 'GHz')} / ${scaled(memory, 1024, 'MB', 'GB')}`;
 }
+
+/** What a wave's work needs, and what is free for it. Without work, no pool is in question. */
+export const sizesOf = (wave: WavePlan): string[] =>
+  [wave.room.needed, wave.room.free].map((size) => (movesIn(wave) > 0 || !wave.room.fits ? sizeOf(size) : ''));
 
 /** The names of a wave's nodes, with the servers on their machines. */
 export function markedNames({ servers = [] }: Plan, { nodes }: WavePlan): string[] {

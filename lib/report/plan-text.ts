@@ -4,10 +4,11 @@ import { groupKey } from '../model/cluster';
 import { isRefusal } from '../model/finding';
 import type { Plan, WavePlan } from '../model/plan';
 import { count, names, some } from '../model/words';
-import { findingList } from './findings';
+import { findingList, isDelay } from './findings';
 import { columns, firstOf, render, sections, toned, type Line } from './lines';
 import { plainLine } from './plain';
 import {
+  describeAgain,
   describeEffect,
   effectsOf,
   factsOf,
@@ -44,13 +45,14 @@ export function planLines(plan: Plan | Unplanned, { scripts = true } = {}): Line
   }
   const effects = effectsOf(plan);
   const stop = stopWordOf(plan);
-  const cautions = plan.findings.filter((finding) => !isRefusal(finding));
+  const cautions = plan.findings.filter((finding) => !isRefusal(finding) && !isDelay(finding));
   return sections(
     [
       toned(TONES[plan.verdict], `${plan.name}: ${verdictOf(plan)}`),
       ...columns(factsOf(plan, effects).flatMap(factRows)),
     ],
     findingList(plan.findings.filter(isRefusal), stop),
+    findingList(plan.findings.filter(isDelay), stop),
     scripts ? scriptList(plan) : [],
     plan.kind === 'release' ? plan.waves.map((wave) => `returns: ${names(wave.nodes, MOST.names)}`) : waveList(plan),
     effectList(effects, unitOf(plan)),
@@ -70,6 +72,10 @@ function factRows([label, fact]: [string, string]): string[][] {
   return rows.map((row, i) => [i === 0 ? `  ${label}:` : '', row]);
 }
 
+/** A terminal would count its tab stops from the margin, and not from the start of the script's line. */
+const withoutTabs = (line: string): string =>
+  line.split('\t').reduce((before, part) => before + ' '.repeat(8 - (before.length % 8)) + part);
+
 function scriptList(plan: Plan): Line[] {
   const inputs = inputsOf(plan);
   return [
@@ -78,7 +84,7 @@ function scriptList(plan: Plan): Line[] {
       ...firstOf(
         scriptLines(script),
         MOST.scriptLines,
-        (line) => `  | ${line}`,
+        (line) => `  | ${withoutTabs(line)}`,
         (left) => `  and ${count(left, 'more line')}; the JSON and HTML formats have them all`,
       ),
     ]),
@@ -109,7 +115,7 @@ function effectList(effects: readonly Effect[], unit: string): Line[] {
     shown.map((effect) => [
       `${effect.method}:`,
       groupKey(effect.job, effect.group),
-      `${describeEffect(effect)}; ${count(effect.allocations, 'allocation')} in ${when(effect)}`,
+      `${describeEffect(effect)}; ${count(effect.allocations, 'allocation')} in ${when(effect)}${describeAgain(effect)}`,
     ]),
   );
   const lines = shown.map(({ method }, i) => toned(isHarmful(method) ? 'caution' : undefined, rows[i] ?? ''));

@@ -21,8 +21,6 @@ interface Answer {
   readonly headers?: Record<string, string>;
 }
 
-const REFRESH_SECONDS = 5;
-
 const loopback = new BlockList();
 loopback.addSubnet('127.0.0.0', 8);
 loopback.addAddress('::1', 'ipv6');
@@ -70,8 +68,8 @@ async function answer({ method, url = '' }: IncomingMessage, { controller, timel
   const overview = redactAll(controller.overview);
   switch (pathname) {
     case '/': {
-      const refreshSeconds = searchParams.has('refresh') ? REFRESH_SECONDS : undefined;
-      const body = controllerPage(overview, timelines, { now: Date.now(), refreshSeconds });
+      const opened = new Set(searchParams.get('open')?.split(','));
+      const body = controllerPage(overview, timelines, { now: Date.now(), opened });
       return { status: 200, body, headers: { 'content-type': 'text/html; charset=utf-8' } };
     }
     case '/metrics':

@@ -1,5 +1,6 @@
 // Many nodes are folded into blocks of a hundred, and many of those into blocks of a thousand.
 import { chunk } from 'es-toolkit';
+import { naturalOrder } from '../../model/collections';
 import type { Axis } from './axis';
 import { Rows, type Bar, type Colour, type Row } from './rows';
 
@@ -11,26 +12,31 @@ const GAP = 1;
 export interface Member extends Row {
   /** Of its mark in the block's own row. */
   readonly colour: Colour;
-  /** A block of only such rows counts them, but does not open. */
-  readonly unlisted?: boolean;
 }
 
-type Describe<R> = (block: readonly R[], range: string) => Pick<Row, 'label' | 'note' | 'tone'>;
+type Describe<R> = (block: readonly R[]) => Pick<Row, 'note' | 'tone'>;
 
-/** A block opens to show its rows on an axis of their own. */
-export function blocksOf<R extends Member>(rows: readonly R[], axis: Axis, describe: Describe<R>, offset = 0): Row[] {
+/** Blocks go by name, so that a reader can find a node. One opens to show its rows on an axis of their own. */
+export function blocksOf<R extends Member>(rows: readonly R[], axis: Axis, describe: Describe<R>, name = 'all'): Row[] {
   let size = BLOCK;
   while (rows.length > size * MOST_BLOCKS) size *= 10;
-  return chunk(rows, size).map((block, index) => {
-    const before = offset + index * size;
+  const sorted = rows.toSorted((a, b) => naturalOrder(a.label, b.label));
+  return chunk(sorted, size).map((block, index) => {
     const marks = block.flatMap((row) => markOf(row) ?? []);
     const whole = marks.length > 0 ? marks.reduce(joined) : undefined;
     const own = whole ? axis.zoom(whole.from, whole.to) : axis;
-    const inner = (): readonly Row[] => (block.length > BLOCK ? blocksOf(block, own, describe, before) : block);
+    const inner = block.length > BLOCK ? blocksOf(block, own, describe, `${name}-${index}`) : block;
     return {
-      ...describe(block, offset > 0 || rows.length > size ? ` ${before + 1} to ${before + block.length}` : ''),
+      ...describe(block),
+      name: `${name}-${index}`,
+      label: block
+        .slice(0, 1)
+        .concat(block.slice(1).slice(-1))
+        .map(({ label }) => label)
+        .join(' to '),
       bars: merged(marks, axis),
-      detail: block.every((row) => row.unlisted) ? undefined : () => <Rows rows={inner()} axis={own} />,
+      holds: inner.flatMap((row) => [row.name ?? '', ...(row.holds ?? [])]),
+      detail: () => <Rows rows={inner} axis={own} />,
     };
   });
 }

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import type { VNode } from 'preact';
 import { naturalOrder } from '../../model/collections';
 import type { NodeCounts, Overview, RunOverview } from '../../model/controller';
@@ -7,6 +8,8 @@ import { describeOutcome } from '../run-summary';
 import { documentOf } from './document';
 import { Facts, Fold, Heading, Sentence, shown, Table, type Tone } from './parts';
 import { RunView } from './run-view';
+import { LiveScope } from './scope';
+import { REFRESH_MS } from './script';
 import type { Timeline } from './timeline';
 
 /** In the order in which a reader needs them. */
@@ -25,7 +28,7 @@ const TONES: Readonly<Record<RunOverview['state'], Tone>> = {
 export function controllerPage(
   overview: Overview,
   timelines: ReadonlyMap<string, Timeline>,
-  { now, refreshSeconds }: { now: number; refreshSeconds?: number },
+  { now, opened = new Set() }: { now: number; opened?: ReadonlySet<string> },
 ): string {
   const { leads, leader, lastContact, trouble } = overview;
   const rank = ({ state }: RunOverview): number => Object.keys(TONES).indexOf(state);
@@ -48,28 +51,30 @@ export function controllerPage(
       )}
       <Facts
         facts={[
-          [
-            'as of',
-            formatTime(now) + (refreshSeconds ? `; reloads every ${formatDuration(refreshSeconds * 1000)}` : ''),
-          ],
+          ['as of', `${formatTime(now)}; updated every ${formatDuration(REFRESH_MS)}`],
           ['last heard from Nomad', lastContact === undefined ? 'never' : moment(lastContact, now)],
         ]}
       />
       {runs.length === 0 && leads && !trouble && <p>It has no runs.</p>}
       {runs.length > 0 && <Contents runs={runs} now={now} />}
-      {runs.map((run, index) => (
-        <article id={`run-${index}`}>
-          <Run run={run} timeline={timelines.get(run.name)} now={now} />
+      {runs.map((run) => (
+        <article id={anchorOf(run.name)}>
+          <LiveScope.Provider value={{ prefix: anchorOf(run.name), opened }}>
+            <Run run={run} timeline={timelines.get(run.name)} now={now} />
+          </LiveScope.Provider>
         </article>
       ))}
     </>,
-    refreshSeconds,
+    { live: true },
   );
 }
 
+/** By name, so that a link still leads to its run when the order has changed. */
+const anchorOf = (name: string): string => `run-${createHash('sha256').update(name).digest('hex').slice(0, 8)}`;
+
 function Contents({ runs, now }: { runs: readonly RunOverview[]; now: number }): VNode {
-  const rows = runs.map(({ name, state, revision = '', nodes, nextFiring }, index) => [
-    <a href={`#run-${index}`}>{shown(name)}</a>,
+  const rows = runs.map(({ name, state, revision = '', nodes, nextFiring }) => [
+    <a href={`#${anchorOf(name)}`}>{shown(name)}</a>,
     <span class={TONES[state]}>{state}</span>,
     revision,
     nodes ? tallyOf(nodes) : '',
@@ -102,7 +107,11 @@ function Run({ run, timeline, now }: { run: RunOverview; timeline?: Timeline; no
         ]}
       />
       {report ? (
-        <Fold title={`Last pass: ${shown(describeOutcome(report))}`} open={state === 'halted' || state === 'paused'}>
+        <Fold
+          name="pass"
+          title={`Last pass: ${describeOutcome(report)}`}
+          open={state === 'halted' || state === 'paused'}
+        >
           {view}
         </Fold>
       ) : (

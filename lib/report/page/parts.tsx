@@ -4,9 +4,10 @@ import type { Finding } from '../../model/finding';
 import type { ShownScript } from '../../model/plan';
 import { codeSpans } from '../../model/shell';
 import { capitalized, clip, count } from '../../model/words';
-import { detailsOf, labelOf, mostTelling } from '../findings';
-import { plainLine } from '../plain';
+import { detailsOf, isDelay, labelOf, mostTelling } from '../findings';
+import { plainCode, plainLine } from '../plain';
 import { scriptLines } from '../plan-summary';
+import { useIds } from './scope';
 
 const MOST = { characters: 2000, details: 30, findings: 300, openFindings: 5 };
 
@@ -21,11 +22,13 @@ export function Sentence({ text }: { text: string }): VNode {
   return <>{parts.map((part, index) => (index % 2 ? <code>{part}</code> : part))}</>;
 }
 
-export function Heading(props: { level: 'h1' | 'h2'; name: string; verdict: string; tone: Tone }): VNode {
+export function Heading(props: { level: 'h1' | 'h2'; name: string; verdict: string; tone?: Tone }): VNode {
   return (
     <header>
       <props.level>{shown(props.name)}</props.level>
-      <p class={`verdict ${props.tone}`}>{capitalized(shown(props.verdict))}</p>
+      <p class={`verdict ${props.tone ?? ''}`}>
+        <Sentence text={capitalized(props.verdict)} />
+      </p>
     </header>
   );
 }
@@ -44,14 +47,17 @@ export function Facts({ facts }: { facts: readonly Fact[] }): VNode {
 }
 
 export function Lines({ lines }: { lines: readonly string[] }): VNode {
-  return <pre>{lines.map(plainLine).join('\n')}</pre>;
+  return <pre>{lines.map(plainCode).join('\n')}</pre>;
 }
 
-export function Fold({ title, open, children }: { title: string; open?: boolean; children: ComponentChildren }): VNode {
+/** A page that stays current knows a fold by its `name`, which is the same whatever its title counts. */
+export function Fold(props: { title: string; name?: string; open?: boolean; children: ComponentChildren }): VNode {
   return (
-    <details class="fold" open={open}>
-      <summary>{title}</summary>
-      {children}
+    <details class="fold" id={useIds()(props.name)} open={props.open}>
+      <summary>
+        <Sentence text={props.title} />
+      </summary>
+      {props.children}
     </details>
   );
 }
@@ -60,6 +66,7 @@ export function More({ left }: { left: number }): VNode | null {
   return left > 0 ? <p class="faint">And {left} more; the JSON format has them all.</p> : null;
 }
 
+/** On a narrow screen each row becomes a list, with the heads as its labels. */
 export function Table({ head, rows }: { head: readonly string[]; rows: readonly (string | VNode)[][] }): VNode {
   return (
     <table>
@@ -73,8 +80,8 @@ export function Table({ head, rows }: { head: readonly string[]; rows: readonly 
       <tbody>
         {rows.map((row) => (
           <tr>
-            {row.map((cell) => (
-              <td>{typeof cell === 'string' ? shown(cell) : cell}</td>
+            {row.map((cell, column) => (
+              <td data-head={head[column]}>{typeof cell === 'string' ? shown(cell) : cell}</td>
             ))}
           </tr>
         ))}
@@ -102,8 +109,9 @@ function FindingBox({ finding, stop }: { finding: Finding; stop: string }): VNod
   const details = [...continued, ...detailsOf(finding).flatMap((detail) => detail.split('\n'))];
   const left = details.length - MOST.details;
   const lines = [...details.slice(0, MOST.details), ...(left > 0 ? [`and ${count(left, 'more line')}`] : [])];
+  const tone = isDelay(finding) ? 'busy' : { refusal: 'bad', warning: 'caution', note: 'faint' }[finding.severity];
   return (
-    <div class={`finding ${{ refusal: 'bad', warning: 'caution', note: 'faint' }[finding.severity]}`}>
+    <div class={`finding ${tone}`}>
       <p>
         <b>{capitalized(labelOf(finding, stop))}:</b> <Sentence text={message} />
       </p>
@@ -117,10 +125,22 @@ function FindingBox({ finding, stop }: { finding: Finding; stop: string }): VNod
   );
 }
 
-/** Those of one severity. Notes are folded, and so are all but the most telling of the others. */
+export function Delays({ of }: { of: readonly Finding[] }): VNode {
+  const delays = of.filter(isDelay);
+  return (
+    <>
+      {mostTelling(delays, MOST.details).map((finding) => (
+        <FindingBox finding={finding} stop="" />
+      ))}
+      <More left={delays.length - MOST.details} />
+    </>
+  );
+}
+
+/** Those of one severity, without the delays. Notes are folded, and so are all but the most telling of the others. */
 export function Findings(props: { of: readonly Finding[]; severity: Finding['severity']; stop: string }): VNode {
   const { severity, stop } = props;
-  const all = props.of.filter((finding) => finding.severity === severity);
+  const all = props.of.filter((finding) => finding.severity === severity && !isDelay(finding));
   const open = mostTelling(all, severity === 'note' ? 0 : MOST.openFindings);
   const rest = all.filter((finding) => !open.includes(finding));
   const noun = { refusal: 'more reason', warning: 'more warning', note: 'note' }[severity];
@@ -129,7 +149,7 @@ export function Findings(props: { of: readonly Finding[]; severity: Finding['sev
     <>
       {open.map(box)}
       {rest.length > 0 && (
-        <Fold title={count(rest.length, noun)}>
+        <Fold title={count(rest.length, noun)} name={severity}>
           {mostTelling(rest, MOST.findings).map(box)}
           <More left={rest.length - MOST.findings} />
         </Fold>

@@ -10,7 +10,7 @@ import {
   markedNames,
   movesIn,
   scriptsOf,
-  sizeOf,
+  sizesOf,
   stopWordOf,
   takesOut,
   tellingWaves,
@@ -19,7 +19,7 @@ import {
   type Unplanned,
 } from '../plan-summary';
 import { documentOf } from './document';
-import { Facts, Findings, Fold, Heading, More, Scripts, shown, Table } from './parts';
+import { Delays, Facts, Findings, Fold, Heading, More, Scripts, shown, Table } from './parts';
 import { PlanEffects, PlanNodes } from './plan-waves';
 
 const MOST = { rows: 1000, names: 60 };
@@ -59,6 +59,7 @@ function PlanView({ plan }: { plan: Plan }): VNode {
       <Heading level="h1" name={plan.name} verdict={verdictOf(plan)} tone={tone} />
       <Facts facts={[...factsOf(plan, effects), ['returns', some(returned, MOST.names)]]} />
       <Findings of={findings} severity="refusal" stop={stop} />
+      <Delays of={findings} />
       {scripts.length > 0 && (
         <section>
           <h2>What will run</h2>
@@ -99,8 +100,7 @@ function RoomTable({ plan }: { plan: Plan }): VNode {
     String(wave.number),
     some(markedNames(plan, wave), 3),
     String(movesIn(wave)),
-    sizeOf(wave.room.needed),
-    sizeOf(wave.room.free),
+    ...sizesOf(wave),
     <span class={wave.room.fits ? undefined : 'bad'}>{shown(fitOf(wave))}</span>,
   ]);
   return (

@@ -1,9 +1,19 @@
 // A plan's drawings, which have its waves from left to right.
-import { uniq } from 'es-toolkit';
+import { extent } from 'd3-array';
 import type { VNode } from 'preact';
-import type { Method, Plan, WavePlan } from '../../model/plan';
+import type { Method, Plan } from '../../model/plan';
 import { capitalized, count, some } from '../../model/words';
-import { describeEffect, fitOf, isHarmful, markedNames, unitOf, type Effect } from '../plan-summary';
+import {
+  describeAgain,
+  describeEffect,
+  fitOf,
+  harmsOf,
+  isHarmful,
+  markedNames,
+  unitOf,
+  type Effect,
+  type Harm,
+} from '../plan-summary';
 import { waveAxis, type Axis } from './axis';
 import { BLOCK, blocksOf } from './blocks';
 import { Facts, Fold, More } from './parts';
@@ -22,8 +32,17 @@ const COLOURS: Readonly<Record<Method, Colour>> = {
 };
 
 /** A plan does not say which node holds what, so all nodes of a wave have one colour. */
+const HARM_COLOURS: Readonly<Record<Harm, Colour>> = {
+  'no-room': 'bad',
+  down: 'bad',
+  'perhaps-down': 'perhaps',
+  short: 'reboot',
+  none: 'drain',
+};
+
 const risksIn = (unit: string): [Colour, string][] => [
   ['bad', `in its ${unit}, a service goes down or the work does not fit`],
+  ['perhaps', `in its ${unit}, a service may go down`],
   ['reboot', `in its ${unit}, a service runs short`],
   ['drain', `in its ${unit}, no service goes down or runs short`],
 ];
@@ -32,16 +51,11 @@ const axisOf = (plan: Plan): Axis => waveAxis(capitalized(unitOf(plan)), 0.5, pl
 
 const barOf = (first: number, last: number, colour: Colour): Bar => ({ from: first - 0.48, to: last + 0.48, colour });
 
-function colourOf({ number, room, moves }: WavePlan, withOutage: ReadonlySet<number>): Colour {
-  if (!room.fits || withOutage.has(number)) return 'bad';
-  return moves.some(({ method }) => isHarmful(method)) ? 'reboot' : 'drain';
-}
-
 export function PlanNodes({ plan, effects }: { plan: Plan; effects: readonly Effect[] }): VNode {
   const [axis, unit] = [axisOf(plan), unitOf(plan)];
-  const withOutage = new Set(effects.flatMap(({ down, unpaced, waves }) => (down || unpaced ? waves : [])));
+  const harmOf = harmsOf(plan, effects);
   const rows = plan.waves.flatMap((wave) => {
-    const colour = colourOf(wave, withOutage);
+    const colour = HARM_COLOURS[harmOf(wave)];
     const note = `${unit} ${wave.number}${wave.topology ? `, in ${wave.topology}` : ''}`;
     return markedNames(plan, wave).map((label) => ({
       label,
@@ -53,10 +67,11 @@ export function PlanNodes({ plan, effects }: { plan: Plan; effects: readonly Eff
     }));
   });
   const blocks = (): Row[] =>
-    blocksOf(rows, axis, (block, range) => {
-      const [first, ...later] = uniq(block.map(({ wave }) => wave));
-      const note = later.length > 0 ? `${unit}s ${first} to ${later.at(-1)}` : `${unit} ${first}`;
-      return { label: `Nodes${range}`, note };
+    blocksOf(rows, axis, (block) => {
+      const [first, last] = extent(block, ({ wave }) => wave);
+      return {
+        note: `${count(block.length, 'node')}, ${first === last ? `${unit} ${first}` : `${unit}s ${first} to ${last}`}`,
+      };
     });
   return (
     <>
@@ -70,19 +85,22 @@ export function PlanEffects({ plan, effects }: { plan: Plan; effects: readonly E
   const axis = axisOf(plan);
   const labelOf = groupLabels(effects);
   const rows = effects.slice(0, MOST.effects).map((effect): Row => {
-    const { job, group, method, down, unpaced, allocations, waves } = effect;
+    const { job, group, method, down, unpaced, allocations, waves, again } = effect;
     const colour = down || unpaced ? 'bad' : COLOURS[method];
     const facts = [
       ['job', job],
       ['group', group],
       ['allocations', String(allocations)],
-      [`${unitOf(plan)}s`, some(waves.map(String), 30)],
+      [`${unitOf(plan)}s`, some(waves.map(String), 30) + describeAgain(effect)],
     ] as const;
     return {
       label: labelOf(effect),
       note: describeEffect(effect),
       tone: down || unpaced ? 'bad' : isHarmful(method) ? 'caution' : undefined,
-      bars: stretchesOf(waves, plan.waves.length).map(([first, last]) => barOf(first, last, colour)),
+      bars: [
+        ...(again ? [barOf(...again, 'perhaps')] : []),
+        ...stretchesOf(waves, plan.waves.length).map(([first, last]) => barOf(first, last, colour)),
+      ],
       detail: () => (
         <div class="detail">
           <Facts facts={facts} />

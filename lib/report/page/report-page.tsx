@@ -1,7 +1,7 @@
 import type { RunReport } from '../../model/events';
 import { describeWho } from '../../model/who';
 import { formatTime } from '../../model/words';
-import { describeOutcome } from '../run-summary';
+import { describeOutcome, summaryOf } from '../run-summary';
 import { documentOf } from './document';
 import { Facts, Heading } from './parts';
 import { RunView } from './run-view';
@@ -12,10 +12,12 @@ const TONES = { done: 'good', paused: 'caution', halted: 'bad', refused: 'bad' }
 /** `timeline` has had the run's events, up to the one that brought `report`. */
 export function reportPage(report: RunReport, timeline: Timeline): string {
   const { name, outcome, revision, by, startedAt, endedAt } = report;
+  // Such a command has succeeded, which says nothing of the run.
+  const summary = summaryOf(report);
   return documentOf(
-    `${name}: ${outcome}`,
+    `${name}: ${summary?.split(/[,;]/)[0] ?? outcome}`,
     <>
-      <Heading level="h1" name={name} verdict={describeOutcome(report)} tone={TONES[outcome]} />
+      <Heading level="h1" name={name} verdict={describeOutcome(report)} tone={summary ? undefined : TONES[outcome]} />
       <Facts
         facts={[
           ['revision', revision],

@@ -1,14 +1,18 @@
 // Rows that share an axis. Each has a label, a drawing and a note, and may open to show more.
 import { group as groupBy } from 'd3-array';
 import type { ComponentChildren, VNode } from 'preact';
+import { useContext } from 'preact/hooks';
 import { rounded, type Axis } from './axis';
 import { shown, type Tone } from './parts';
 import type { Phase } from './phases';
+import { LiveScope, useIds } from './scope';
 
 /** In percent. Nothing that happened is too short to see. */
 const THINNEST = 0.3;
+/** A label of more characters widens the column of all. */
+const LONG = 26;
 
-export type Colour = Phase | Tone;
+export type Colour = Phase | Tone | 'perhaps';
 
 export interface Bar {
   readonly from: number;
@@ -22,6 +26,8 @@ interface GroupRef {
 }
 
 export interface Row {
+  /** Unique in its run, and the same each time that the page is drawn. */
+  readonly name?: string;
   readonly label: string;
   readonly note: string;
   readonly tone?: Tone;
@@ -30,6 +36,8 @@ export interface Row {
   readonly chart?: VNode;
   readonly detail?: () => ComponentChildren;
   readonly open?: boolean;
+  /** The names of all the rows in its detail. A page that stays current has those only while the reader wants them. */
+  readonly holds?: readonly string[];
 }
 
 export function Bars({ bars, axis }: { bars: readonly Bar[]; axis: Axis }): VNode {
@@ -42,9 +50,11 @@ export function Bars({ bars, axis }: { bars: readonly Bar[]; axis: Axis }): VNod
 
 function RowView({ row, axis }: { row: Row; axis: Axis }): VNode {
   const label = shown(row.label);
+  const [idOf, scope] = [useIds(), useContext(LiveScope)];
+  const id = idOf(row.name);
   const cells = (
     <>
-      <span title={label.length > 12 ? label : undefined}>{label}</span>
+      <span class={label.length > LONG ? 'long' : undefined}>{label}</span>
       {row.chart ?? (
         <svg aria-hidden="true">
           <Bars bars={row.bars ?? []} axis={axis} />
@@ -54,10 +64,18 @@ function RowView({ row, axis }: { row: Row; axis: Axis }): VNode {
     </>
   );
   if (!row.detail) return <div class="row">{cells}</div>;
+  const isOpened = (name: string | undefined): boolean => Boolean(scope?.opened.has(idOf(name) ?? ''));
+  const isLeftOut = scope && row.holds && !row.open && !isOpened(row.name) && !row.holds.some(isOpened);
   return (
-    <details open={row.open}>
+    <details id={id} open={row.open || (row.holds && scope && !isLeftOut)}>
       <summary class="row">{cells}</summary>
-      {row.detail()}
+      {isLeftOut ? (
+        <a class="absent" href={`?open=${id}#${id}`}>
+          Load these nodes
+        </a>
+      ) : (
+        row.detail()
+      )}
     </details>
   );
 }

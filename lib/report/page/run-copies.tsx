@@ -40,7 +40,10 @@ export function RunCopies({ all, axis, now, brief }: Props): VNode {
       />
       <Rows rows={rows.slice(0, MOST.open)} axis={axis} />
       {rows.length > MOST.open && (
-        <Fold title={`${count(rows.length - MOST.open, 'more task group')}, none of which came off worse`}>
+        <Fold
+          name="copies"
+          title={`${count(rows.length - MOST.open, 'more task group')}, none of which came off worse`}
+        >
           <Rows rows={rows.slice(MOST.open)} axis={axis} />
         </Fold>
       )}

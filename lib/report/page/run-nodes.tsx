@@ -14,20 +14,20 @@ import type { Tail } from './tails';
 import type { Timeline, Track } from './timeline';
 
 const OPEN_FAILURES = 3;
-/** More failed nodes than this stay folded, or they would push the rest out of sight. */
+/** More failed or busy nodes than this stay folded, or they would push the rest out of sight. */
 const FEW = 20;
 const OPEN_LINES = 15;
 
 /** In the order in which a reader needs them. */
 const KINDS = {
-  failed: { title: 'Failed', colour: 'bad', tone: 'bad' },
-  busy: { title: 'In progress', colour: 'drain', tone: 'busy' },
-  held: { title: 'Held', colour: 'reboot', tone: 'caution' },
-  ended: { title: 'Finished', colour: 'return', tone: undefined },
-  skipped: { title: 'Skipped', colour: 'prepare', tone: 'caution' },
-  waiting: { title: 'Not started', colour: 'prepare', tone: 'faint' },
-  earlier: { title: 'Done before', colour: 'prepare', tone: 'faint' },
-} as const satisfies Record<string, { title: string; colour: Colour; tone?: Tone }>;
+  failed: { colour: 'bad', tone: 'bad' },
+  busy: { colour: 'drain', tone: 'busy' },
+  held: { colour: 'reboot', tone: 'caution' },
+  ended: { colour: 'return', tone: undefined },
+  skipped: { colour: 'prepare', tone: 'caution' },
+  waiting: { colour: 'prepare', tone: 'faint' },
+  earlier: { colour: 'prepare', tone: 'faint' },
+} as const satisfies Record<string, { colour: Colour; tone?: Tone }>;
 type Kind = keyof typeof KINDS;
 
 interface NodeRow extends Member {
@@ -42,11 +42,9 @@ interface Props {
   readonly timeline: Timeline;
   readonly axis: Axis;
   readonly now: number;
-  /** About how many nodes of each kind are listed. The others are only counted. */
-  readonly mostListed?: number;
 }
 
-export function RunNodes({ timeline, axis, now, mostListed = Infinity }: Props): VNode {
+export function RunNodes({ timeline, axis, now }: Props): VNode {
   const tracks = [...timeline.tracks.values()];
   const rows = [
     ...tracks.map((track) => rowOf(track, timeline, now)).sort((a, b) => a.turn - b.turn),
@@ -67,15 +65,11 @@ export function RunNodes({ timeline, axis, now, mostListed = Infinity }: Props):
     );
   }
   const blocks = (Object.keys(KINDS) as Kind[]).flatMap((kind) => {
-    const { title, tone } = KINDS[kind];
-    // Of the nodes that are finished, the latest matter most.
-    const members = (kinds.get(kind) ?? []).map((row, index, all) => ({
-      ...row,
-      unlisted: (kind === 'ended' ? all.length - 1 - index : index) >= mostListed,
-    }));
-    return blocksOf(members, axis, (block, range) => ({ label: `${title}${range}`, note: tallyOf(block), tone })).map(
-      (block, index) => ({ ...block, open: index === 0 && kind === 'failed' && members.length <= FEW }),
-    );
+    const { tone } = KINDS[kind];
+    const members = kinds.get(kind) ?? [];
+    const open = (kind === 'failed' || kind === 'busy') && members.length <= FEW;
+    const blocks = blocksOf(members, axis, (block) => ({ note: tallyOf(block), tone }), kind);
+    return blocks.map((block) => ({ ...block, open }));
   });
   return (
     <>
@@ -134,6 +128,7 @@ function rowOf(track: Track, timeline: Timeline, now: number): NodeRow {
   const tail = timeline.tails.of(id);
   const last = bars.at(-1);
   return {
+    name: id,
     label: name,
     note: note ?? state,
     tone: KINDS[kind].tone,
@@ -152,6 +147,7 @@ function earlierRow(result: NodeResult): NodeRow {
   const remark = result.message ?? 'before this run was resumed';
   const detail = (): VNode => <Detail track={{ id, name, spans: [], result }} now={0} remark={remark} tail={tail} />;
   return {
+    name: id,
     label: name,
     note: 'done before',
     tone: 'faint',
@@ -194,18 +190,18 @@ function Detail({ track, now, remark, tail }: { track: Track; now: number; remar
         <br />
         {capitalized(phases.join(', '))}
       </p>
-      {tail && <Log {...tail} />}
+      {tail && <Log id={id} {...tail} />}
     </div>
   );
 }
 
-function Log({ lines, dropped }: Tail): VNode {
+function Log({ id, lines, dropped }: Tail & { id: string }): VNode {
   const earlier = lines.slice(0, -OPEN_LINES);
   return (
     <>
       {dropped > 0 && <p class="faint">Left out: the first {count(dropped, 'line')} of its log.</p>}
       {earlier.length > 0 && (
-        <Fold title={count(earlier.length, 'earlier line')}>
+        <Fold name={`${id}-log`} title={count(earlier.length, 'earlier line')}>
           <Lines lines={earlier} />
         </Fold>
       )}

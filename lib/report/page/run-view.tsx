@@ -1,40 +1,49 @@
 import type { VNode } from 'preact';
-import { isRefusal } from '../../model/finding';
+import { isRefusal, type Finding } from '../../model/finding';
+import type { FindingCode } from '../../model/finding-codes';
 import { clip, count, formatDuration, formatTime } from '../../model/words';
+import { isDelay } from '../findings';
 import type { RunState } from '../run-state';
 import { stopWord } from '../run-summary';
 import { timeAxis } from './axis';
-import { Findings, Fold, Lines, Scripts, Sentence } from './parts';
+import { Delays, Findings, Fold, Lines, Scripts, Sentence } from './parts';
 import { RunCopies } from './run-copies';
 import { RunNodes } from './run-nodes';
 import type { Timeline } from './timeline';
 
 const MOST_NOW = 8;
-const MOST_LISTED = 200;
+/** A plan's notes on what is yet to be seen. The run has seen it, and says for itself what it waits for. */
+const FORECASTS: readonly FindingCode[] = ['may-need-nothing', 'waits-for-capacity', 'paused'];
 
 interface Props {
   readonly timeline: Timeline;
   readonly now: number;
   /** Of its headings. */
   readonly level: 'h2' | 'h3';
-  /** For a page that is drawn again and again: of a large run, it lists only a part. */
+  /** For a page that is drawn again and again: of a large run, it has charts for only a few services. */
   readonly brief?: boolean;
 }
 
 /** A run that is going on, or has ended. */
 export function RunView({ timeline, level: Title, brief, ...props }: Props): VNode {
-  const { report, tracks, copies, actions, content, cut, findings } = timeline;
+  const { report, tracks, copies, actions, content, cut } = timeline;
+  const isOver = (finding: Finding): boolean => finding.severity === 'note' && FORECASTS.includes(finding.code);
+  const findings = timeline.findings.filter((finding) => !isOver(finding));
+  const isPause = ({ code }: Finding): boolean => code === 'paused';
+  const cautions = findings.filter((finding) => !isRefusal(finding) && !isPause(finding) && !isDelay(finding));
   const now = report?.endedAt ?? props.now;
   const axis = timeAxis(timeline.startedAt ?? now, now);
   const stop = stopWord(report);
   return (
     <>
       <Findings of={findings} severity="refusal" stop={stop} />
+      <Findings of={findings.filter(isPause)} severity="warning" stop={stop} />
+      {!report && <Delays of={findings} />}
       <Now state={timeline.state} now={now} />
       {tracks.size + (report?.earlier?.length ?? 0) > 0 && (
         <section>
           <Title>Nodes</Title>
-          <RunNodes timeline={timeline} axis={axis} now={now} mostListed={brief ? MOST_LISTED : undefined} />
+          <RunNodes timeline={timeline} axis={axis} now={now} />
         </section>
       )}
       {copies.size > 0 && (
@@ -43,17 +52,20 @@ export function RunView({ timeline, level: Title, brief, ...props }: Props): VNo
           <RunCopies all={[...copies.values()]} axis={axis} now={now} brief={brief} />
         </section>
       )}
-      {findings.some((finding) => !isRefusal(finding)) && <Title>Warnings and notes</Title>}
-      <Findings of={findings} severity="warning" stop={stop} />
-      <Findings of={findings} severity="note" stop={stop} />
+      {cautions.length > 0 && <Title>Warnings and notes</Title>}
+      <Findings of={cautions} severity="warning" stop={stop} />
+      <Findings of={cautions} severity="note" stop={stop} />
       {cut.findings && <p class="faint">More findings of the same kinds are left out.</p>}
       {content && content.scripts.length > 0 && (
-        <Fold title="Scripts and checks">
+        <Fold name="scripts" title="Scripts and checks">
           <Scripts scripts={content.scripts} />
         </Fold>
       )}
       {actions.length > 0 && (
-        <Fold title={cut.actions ? `The last ${actions.length} actions` : count(actions.length, 'action')}>
+        <Fold
+          name="actions"
+          title={cut.actions ? `The last ${actions.length} actions` : count(actions.length, 'action')}
+        >
           <Lines lines={actions.map(({ time, message }) => `${formatTime(time)}  ${message}`)} />
         </Fold>
       )}
@@ -61,7 +73,7 @@ export function RunView({ timeline, level: Title, brief, ...props }: Props): VNo
   );
 }
 
-/** What the run waits for, and the latest word of each node. A page that reloads closes the rows that hold them. */
+/** What the run waits for, and the latest word of each node. */
 function Now({ state: { inFlight, waits }, now }: { state: RunState; now: number }): VNode {
   const nodes = [...inFlight.values()];
   const names = new Set(nodes.map(({ node }) => node.name));
