@@ -1,4 +1,4 @@
-// Two variables of each name that are only ever shown to people. One that is damaged reads as absent.
+// The variables of each name that are only ever shown to people. One that is damaged reads as absent.
 import { z, type ZodType } from 'zod';
 import { bytesIn, MAX_VARIABLE_BYTES, type Place, type Variables } from '../clients/variables';
 import { slug } from '../model/digest';
@@ -7,7 +7,26 @@ import { Problem } from '../model/finding';
 import type { LiveView } from '../model/live';
 import { sameDigests } from '../model/node-record';
 import type { RunRecord } from '../model/progress';
-import { decode, inJournal, JOURNAL_FORMAT, number, text, work } from './formats';
+import { decode, flag, inJournal, JOURNAL_FORMAT, number, text, work } from './formats';
+
+const healthSchema = z.object({
+  /** That of the run's record. */
+  beganAt: number,
+  leftOut: number,
+  services: z.array(
+    z.object({
+      job: z.string(),
+      group: z.string(),
+      /** Each is the time since the one before, and the copies that are wanted, running and healthy. */
+      points: z.array(z.tuple([z.number(), z.number(), z.number(), z.number()])).min(1),
+      gaps: z.array(z.object({ startedAt: z.number(), endedAt: number, atMost: flag })),
+      earlierGaps: z.object({ count: z.number(), ms: z.number() }).optional(),
+      unjudged: flag,
+    }),
+  ),
+});
+
+export type StoredHealth = z.output<typeof healthSchema>;
 
 const outlineSchema = z.object({
   /** The oldest first. */
@@ -70,6 +89,9 @@ export const outlineOf = (variables: Variables, name: string): ForDisplay<Outlin
 
 export const liveViewOf = (variables: Variables, name: string): ForDisplay<LiveView> =>
   new ForDisplay(variables, inJournal(`live/${slug(name)}`), liveSchema);
+
+export const healthOf = (variables: Variables, name: string): ForDisplay<StoredHealth> =>
+  new ForDisplay(variables, inJournal(`health/${slug(name)}`), healthSchema);
 
 /** The oldest first. A run without an outline tells of its latest only. */
 export function revisionsIn(outline: Outline | undefined, { run }: { readonly run?: RunRecord }): Outline['revisions'] {

@@ -1,24 +1,52 @@
 // A node's record holds its latest turn, which reaches the history only later.
-import type { PastTurn } from '../model/history';
+import type { PastTurn, TurnSoFar } from '../model/history';
 import { hasFailed, digestsIn, type NodeRecord } from '../model/node-record';
 import type { Actor } from '../model/progress';
+import { timesOf, unpackSteps } from '../model/steps';
 import type { RunRecords } from './run-records';
 
 /** The turns that the records tell of, and that the history may not have yet. */
 export function unarchivedTurns(records: RunRecords, actor = records.actor): PastTurn[] {
-  return [...records.nodes.values()].flatMap((record) => turnIn(record, records, actor) ?? []);
+  return [...records.nodes.values()].flatMap((record) =>
+    record.endedAt === record.archived ? [] : (turnIn(record, records, actor) ?? []),
+  );
 }
 
-function turnIn(record: NodeRecord, { run }: RunRecords, actor: Actor | undefined): PastTurn | undefined {
-  const { id, name, state: result, startedAt, endedAt, rebooted, archived, hold } = record;
+export function turnSoFar(record: NodeRecord, records: RunRecords, endedAt?: number): TurnSoFar {
+  const { id, name, moves, rebooted } = record;
+  const steps = timesOf(unpackSteps(record.steps), endedAt);
+  const startedAt = record.startedAt ?? steps?.[0]?.startedAt;
+  return { id, name, startedAt, steps, moves, rebooted, outputs: records.outputsOf(record) };
+}
+
+/** The node's latest turn, if that has ended. */
+export function turnIn(record: NodeRecord, records: RunRecords, actor?: Actor): PastTurn | undefined {
+  const { state: result, endedAt, hold } = record;
+  const { run } = records;
   const hasEnded = result === 'done' || result === 'drained' || result === 'failed' || result === 'unknown';
-  if (!hasEnded || endedAt === undefined || endedAt === archived) return undefined;
+  if (!hasEnded || endedAt === undefined) return undefined;
   // A process archives what it finds before it signs, so an older turn is of one that did neither.
   const isTheirs = actor && endedAt >= actor.at && (hold?.scope ?? actor.scope) === actor.scope;
+  const work = digestsIn(record);
   return {
-    ...{ id, name, result, startedAt, endedAt, rebooted },
+    result,
+    endedAt,
+    ...turnSoFar(record, records, endedAt),
     message: hasFailed(record) ? record.failure.message : record.state === 'done' ? record.message : undefined,
-    revision: run && digestsIn(record)?.revision === run.work.revision ? run.revision : undefined,
+    exitCode: hasFailed(record) ? record.failure.exitCode : undefined,
+    job: run?.kind === 'drain' ? undefined : work?.job,
+    revision: run && work?.revision === run.work.revision ? run.revision : undefined,
+    beganAt: run?.beganAt,
     by: isTheirs ? actor.by : undefined,
   };
+}
+
+/** A turn may be told of twice: by its record and the history, or since its writer was killed. The oldest come first. */
+export function distinctTurns<T extends PastTurn>(all: readonly T[]): T[] {
+  const found = new Map<string, T>();
+  for (const turn of all) {
+    const key = `${turn.id} ${turn.endedAt} ${turn.result}`;
+    if (!found.get(key)?.by && (turn.by ?? !found.has(key))) found.set(key, turn);
+  }
+  return [...found.values()].sort((a, b) => a.endedAt - b.endedAt);
 }

@@ -84,6 +84,7 @@ export const lasting = z.object({
   startedAt: number,
   endedAt: number,
   moves: number,
+  steps: text,
   rebooted: flag,
   archived: number,
 });
@@ -109,6 +110,7 @@ export const runRecord: ZodType<RunRecord> = z.object({
   groupSize: z.number(),
   ticket: text,
   scope: text,
+  beganAt: number,
   updatedAt: z.number(),
   message: text,
   strategy: z.literal('continuous').optional(),

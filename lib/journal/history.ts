@@ -1,6 +1,5 @@
 // The turns that nodes have had under one name. It outlives revisions, and no run decides anything by it.
 import { group as groupBy } from 'd3-array';
-import { chunk } from 'es-toolkit';
 import { z } from 'zod';
 import { bytesIn, MAX_VARIABLE_BYTES, type Place, type Variables } from '../clients/variables';
 import { eachAtOnce } from '../model/async';
@@ -8,15 +7,17 @@ import { canonicalJson, slug } from '../model/digest';
 import { TURN_RESULTS, type PastTurn } from '../model/history';
 import { clip } from '../model/words';
 import { redactData } from '../model/secrets';
+import { marksOf, packSteps, timesOf, unpackSteps } from '../model/steps';
 import { checkFormat, decode, flag, inJournal, isReadable, JOURNAL_FORMAT, number, text, who } from './formats';
 
-/** A page holds about 350 turns of one run, or 150 of as many runs. */
-export const MOST_PAGES = 100;
-/** So that a batch fits an empty page, however long its names are. */
-const TURNS_PER_BATCH = 40;
+/** A page holds about 220 turns of one run, or 120 of as many runs. */
+export const MOST_PAGES = 160;
+/** A batch takes no further turn beyond this size, so it fits an empty page and leaves little of a full one unused. */
+const BATCH_BYTES = 6000;
 
 const batchSchema = z.object({
   revision: text,
+  beganAt: number,
   by: who.optional(),
   turns: z.array(
     z.object({
@@ -27,6 +28,13 @@ const batchSchema = z.object({
       endedAt: z.number(),
       rebooted: flag,
       message: text,
+      steps: text,
+      moves: number,
+      exitCode: number,
+      byHand: flag,
+      undo: flag,
+      job: text,
+      outputs: z.record(z.string(), z.string()).optional(),
     }),
   ),
 });
@@ -43,15 +51,18 @@ export class History {
 
   /** A turn may be there twice, if its writer was killed. */
   async read(): Promise<PastTurn[]> {
-    const pages = await eachAtOnce(await this.numbers(), async (number) => {
-      const place = this.placeOf(number);
-      const page = await this.variables.read(place);
-      if (page) checkFormat(place, page.items);
-      return Object.entries(page?.items ?? {})
-        .filter(([key]) => key !== 'format')
-        .map(([key, json]) => decode(batchSchema, json, `${key} of ${place.path}`));
-    });
-    return pages.flat().flatMap(({ turns, ...shared }) => turns.map((turn) => ({ ...turn, ...shared })));
+    return (await eachAtOnce(await this.numbers(), (number) => this.readPage(number))).flat();
+  }
+
+  /** The latest turns, for as far back as whole pages have some that are `wanted`. */
+  async readLatest(wanted: (turn: PastTurn) => boolean): Promise<PastTurn[]> {
+    const pages: PastTurn[][] = [];
+    for (const number of (await this.numbers()).reverse()) {
+      const turns = (await this.readPage(number)).filter(wanted);
+      if (turns.length === 0) break;
+      pages.unshift(turns);
+    }
+    return pages.flat();
   }
 
   /** The oldest pages make room. */
@@ -80,6 +91,18 @@ export class History {
     await this.remove(await this.numbers());
   }
 
+  private async readPage(number: number): Promise<PastTurn[]> {
+    const place = this.placeOf(number);
+    const page = await this.variables.read(place);
+    if (page) checkFormat(place, page.items);
+    return Object.entries(page?.items ?? {})
+      .filter(([key]) => key !== 'format')
+      .map(([key, json]) => decode(batchSchema, json, `${key} of ${place.path}`))
+      .flatMap(({ turns, ...shared }) =>
+        turns.map((turn) => ({ ...turn, ...shared, steps: timesOf(unpackSteps(turn.steps), turn.endedAt) })),
+      );
+  }
+
   private async remove(numbers: readonly number[]): Promise<void> {
     await eachAtOnce(numbers, (number) => this.variables.remove(this.placeOf(number)));
   }
@@ -97,19 +120,28 @@ export class History {
 
 /** Turns that share a revision and a person store them once. */
 function batchesOf(all: readonly PastTurn[]): string[] {
-  return [...groupBy(all, ({ revision, by }) => canonicalJson([revision, by])).values()]
-    .flatMap((same) => chunk(same, TURNS_PER_BATCH))
-    .map((batch) =>
-      JSON.stringify({
-        revision: batch[0]?.revision,
-        by: batch[0]?.by,
-        turns: batch.map((turn) => ({
-          ...turn,
-          name: clip(turn.name, 100),
-          message: turn.message && clip(turn.message, 120),
-          revision: undefined,
-          by: undefined,
-        })),
-      }),
-    );
+  return [...groupBy(all, ({ revision, beganAt, by }) => canonicalJson([revision, beganAt, by])).values()].flatMap(
+    (same) => {
+      const { revision, beganAt, by } = same[0] ?? {};
+      const batches: object[][] = [];
+      let bytes = Infinity;
+      for (const turn of same.map(packed)) {
+        if (bytes > BATCH_BYTES) {
+          batches.push([]);
+          bytes = 0;
+        }
+        batches.at(-1)?.push(turn);
+        bytes += Buffer.byteLength(JSON.stringify(turn));
+      }
+      return batches.map((turns) => JSON.stringify({ revision, beganAt, by, turns }));
+    },
+  );
 }
+
+const packed = (turn: PastTurn): object => ({
+  ...turn,
+  name: clip(turn.name, 100),
+  message: turn.message && clip(turn.message, 300),
+  steps: packSteps(marksOf(turn.steps)),
+  ...{ revision: undefined, beganAt: undefined, by: undefined },
+});

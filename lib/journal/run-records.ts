@@ -4,6 +4,7 @@ import { eachAtOnce } from '../model/async';
 import type { Batching } from '../model/batching';
 import type { NodeRef } from '../model/cluster';
 import { digest, slug } from '../model/digest';
+import type { Outputs } from '../model/history';
 import { blankRecord, inStepWithHold, isBlank, type NodeRecord } from '../model/node-record';
 import type {
   Actor,
@@ -52,6 +53,7 @@ type TargetRef = Omit<HealthTarget, 'healthy' | 'version'>;
 export const folderOf = (name: string): string => `runs/${slug(name)}`;
 
 const NODE_PREFIX = 'node:';
+const OUTPUTS_PREFIX = 'outputs:';
 const MARKS_PREFIX = 'marks:';
 const TARGET_PREFIX = 'target:';
 const targetKey = ({ job, group, scope }: TargetRef): string => TARGET_PREFIX + digest([job, group, scope]);
@@ -87,6 +89,10 @@ export class RunRecords implements Progress {
   /** Lists of system jobs that are too long for a node's record, by their digest. */
   readonly marks = new Map<string, readonly string[]>();
   readonly pages: Pages;
+  /** Adds what is only shown to people to a change of a node's record, so that it costs no write of its own. */
+  rider?: (next: NodeRecord, before: NodeRecord) => NodeRecord;
+  /** By node: the start of the turn, and then its `KEY=VALUE` lines. As JSON they might not fit an entry. */
+  private readonly outputs = new Map<string, string>();
   /** A stored key is a digest, which is too costly for each look-up. */
   private readonly targetNames = new Map<string, string>();
   /** What each of `nodes` was decoded from, so that an update need not decode it again. */
@@ -110,13 +116,31 @@ export class RunRecords implements Progress {
     const key = NODE_PREFIX + node.id;
     return this.pages.update(key, (json) => {
       const known = json === this.nodeTexts.get(node.id) ? this.of(node) : this.decode(nodeRecord, key, json);
-      const next = update(known ?? blankRecord(node));
-      return isBlank(next) ? undefined : encodeNode(inStepWithHold(next));
+      const before = known ?? blankRecord(node);
+      const next = inStepWithHold(update(before));
+      if (isBlank(next)) return undefined;
+      const plain = encodeNode(next);
+      const ridden = plain === json ? next : (this.rider?.(next, before) ?? next);
+      return ridden === next ? plain : encodeNode(ridden);
     });
   }
 
   forget(node: NodeRef): Promise<void> {
     return this.update(node, blankRecord);
+  }
+
+  /** Those of the turn that its record tells of, until the history has them. */
+  outputsOf({ id, startedAt }: NodeRecord): Outputs | undefined {
+    const [turn, ...lines] = this.outputs.get(id)?.split('\n') ?? [];
+    if (turn !== String(startedAt)) return undefined;
+    return Object.fromEntries(lines.map((line) => [line.split('=', 1)[0] ?? '', line.slice(line.indexOf('=') + 1)]));
+  }
+
+  /** In place of those that its turn had. They must be free of secrets, and at most 1 KiB as `KEY=VALUE` lines. */
+  setOutputs(node: NodeRef, outputs: Outputs = {}): Promise<void> {
+    const lines = Object.entries(outputs).map(([key, value]) => `${key}=${value}`);
+    const text = lines.length > 0 ? [String(this.of(node)?.startedAt), ...lines].join('\n') : undefined;
+    return this.pages.update(OUTPUTS_PREFIX + node.id, () => text);
   }
 
   setRun(run: RunRecord): Promise<void> {
@@ -275,6 +299,7 @@ export class RunRecords implements Progress {
     if (key === 'run') this.run = this.decode(runRecord, key, json);
     else if (key === 'abort') this.abort = this.decode(abortRecord, key, json);
     else if (key.startsWith(NODE_PREFIX)) this.takeNode(key, json);
+    else if (key.startsWith(OUTPUTS_PREFIX)) keep(this.outputs, key.slice(OUTPUTS_PREFIX.length), json);
     else if (key.startsWith(TARGET_PREFIX)) this.takeTarget(key, this.decode(targetRecord, key, json));
     else if (key.startsWith(MARKS_PREFIX))
       keep(this.marks, key.slice(MARKS_PREFIX.length), this.decode(marksRecord, key, json));

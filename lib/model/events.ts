@@ -1,29 +1,11 @@
 import type { NodeRef } from './cluster';
 import type { Finding } from './finding';
 import type { Plan } from './plan';
+import type { Step } from './steps';
+import type { GroupCounts, Story } from './story';
 import type { Who } from './who';
 
-export const STEP_NAMES = [
-  'unless',
-  'prepare',
-  'check',
-  'park',
-  'cordon',
-  'hook',
-  'grace',
-  'move',
-  'settle',
-  'empty',
-  'consul',
-  'job',
-  'ask-reboot',
-  'reboot',
-  'verify',
-  'return',
-  'replace',
-  'prove',
-] as const;
-export type Step = (typeof STEP_NAMES)[number];
+export { STEP_NAMES, type Step } from './steps';
 
 export interface NodeResult extends NodeRef {
   readonly result: 'done' | 'drained' | 'released' | 'failed' | 'unknown' | 'skipped' | 'held' | 'not-reached';
@@ -56,15 +38,9 @@ export interface RunReport {
   readonly nodes: readonly NodeResult[];
   /** The nodes that were done with this revision before this process took it up. */
   readonly earlier?: readonly NodeResult[];
+  /** The whole revision so far, over every process that has worked on it. */
+  readonly story?: Story;
   readonly findings: readonly Finding[];
-}
-
-/** How a moved group stands, by Nomad's word. */
-export interface GroupCounts {
-  readonly count: number;
-  readonly running: number;
-  /** Those of them that have passed their start-up. */
-  readonly healthy: number;
 }
 
 export type EventBody =

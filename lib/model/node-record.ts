@@ -159,6 +159,7 @@ export function lastingIn(record: NodeRef & Omit<Obligations, 'hold'> & TurnFact
     startedAt,
     endedAt,
     moves,
+    steps: record.steps,
     rebooted,
     archived,
     systemJobs,
@@ -177,6 +178,8 @@ export interface TurnFacts {
   readonly startedAt?: number;
   readonly endedAt?: number;
   readonly moves?: number;
+  /** As `packSteps` writes them. */
+  readonly steps?: string;
   /** Absent where that is not known. */
   readonly rebooted?: boolean;
   /** Equal to `endedAt` once the history has this turn. */

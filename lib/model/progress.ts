@@ -17,6 +17,8 @@ export interface RunRecord {
   /** Names the caller's attempt, so that Terraform can ask whether that very one finished. */
   readonly ticket?: string;
   readonly scope?: string;
+  /** When this revision began. Absent if a release that did not record that began it. */
+  readonly beganAt?: number;
   readonly updatedAt: number;
   readonly message?: string;
   /** These three are absent at their defaults. */

@@ -19,4 +19,5 @@ export const STEPS: Readonly<Record<Step, string>> = {
   return: 'returning to service',
   replace: 'waiting for the node that replaces it',
   prove: 'waiting for its system jobs',
+  'after-return': 'running the hook afterReturn',
 };

@@ -1,5 +1,5 @@
 import { group as groupBy } from 'd3-array';
-import type { GroupCounts } from '../../model/events';
+import type { GroupCounts } from '../../model/story';
 
 const MOST_POINTS = 240;
 

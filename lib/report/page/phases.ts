@@ -30,4 +30,5 @@ export const PHASE_OF: Readonly<Record<Step, Phase>> = {
   verify: 'return',
   return: 'return',
   prove: 'return',
+  'after-return': 'return',
 };
