@@ -1,6 +1,4 @@
 // Runs a job's scripts on this machine. A script writes to a file and keeps its own time, so it outlives this process.
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
 import { existsSync, readlinkSync } from 'node:fs';
 import { mkdtemp, open, writeFile, type FileHandle } from 'node:fs/promises';
 import { hostname, tmpdir } from 'node:os';
@@ -21,6 +19,7 @@ const PROCESS_IDS = '/proc/self/ns/pid';
  * been told to stop, the script cannot pass, and it stays for as long as anything that the script started is left.
  */
 const SUPERVISOR = `folder=$1
+exec >>"$folder/output" 2>&1
 read -r go || { rm -rf "$folder"; exit 0; }
 trap 'stopped=1' TERM
 (
@@ -57,27 +56,23 @@ async function start({ text, env, timeoutMs, onLine }: ScriptCall, cwd: string):
   await writeFile(join(folder, 'script'), text, { mode: 0o700 });
   const output = await open(join(folder, 'output'), 'a+');
   const seconds = Math.ceil(timeoutMs / 1000);
-  const child = spawn('sh', ['-c', SUPERVISOR, 'sh', folder, String(seconds), END_TREE], {
-    cwd,
-    env: { ...process.env, ...env },
-    stdio: ['pipe', output.fd, output.fd],
-    detached: true,
-  });
-  await once(child, 'spawn');
-  const exit = exitCodeOf(child);
-  child.stdin?.on('error', () => undefined);
+  const { execa } = await import('execa');
+  const options = { cwd, env, stdout: 'ignore', stderr: 'ignore', detached: true, reject: false } as const;
+  const child = execa('sh', ['-c', SUPERVISOR, 'sh', folder, String(seconds), END_TREE], options);
+  // execa's own message would quote the whole supervisor.
+  if (!child.pid) throw new Error((await child).originalMessage);
   return {
     process: {
       host: hostname().slice(0, 64),
       machine: machineId(),
-      pid: child.pid ?? 0,
+      pid: child.pid,
       folder,
       until: Date.now() + timeoutMs,
     },
-    cancel: () => void (child.stdin?.end(), output.close()),
+    cancel: () => void (child.stdin.end(), output.close()),
     go: async () => {
       const since = performance.now();
-      child.stdin?.end('go\n');
+      child.stdin.end('go\n');
       const hasEnded = (): boolean => (child.exitCode ?? child.signalCode) !== null;
       const lingers = (): boolean => performance.now() - since >= seconds * 1000 + TREE_ENDS_MS;
       await relayLines(
@@ -85,7 +80,7 @@ async function start({ text, env, timeoutMs, onLine }: ScriptCall, cwd: string):
         onLine,
       );
       if (!hasEnded()) return (child.unref(), 'timeout');
-      const code = await exit;
+      const code = exitCodeOf(await child);
       return code !== 0 && performance.now() - since >= seconds * 1000 ? 'timeout' : code;
     },
   };

@@ -1,7 +1,5 @@
 // Ends all that a command has started. Its process group is not enough: `timeout` and Ansible make groups of their own.
-import { spawn } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { exitCodeOf } from './child-exit';
 
 /** What is left after this cannot be killed, as under `sudo`. */
 export const TREE_ENDS_MS = 15_000;
@@ -45,8 +43,9 @@ done`;
 
 /** Gives whether the whole tree is known to have ended. */
 export async function endTree(leader: number): Promise<boolean> {
-  const ender = spawn('sh', ['-c', END_TREE, 'sh', String(leader)], { stdio: 'ignore', detached: true });
-  const code = await Promise.race([exitCodeOf(ender), sleep(TREE_ENDS_MS, 1, { ref: false })]).catch(() => 1);
+  const { execa } = await import('execa');
+  const ender = execa('sh', ['-c', END_TREE, 'sh', String(leader)], { stdio: 'ignore', detached: true, reject: false });
+  const { failed } = await Promise.race([ender, sleep(TREE_ENDS_MS, { failed: true }, { ref: false })]);
   ender.unref();
-  return code === 0;
+  return !failed;
 }

@@ -119,7 +119,15 @@ function zoneHint(windows = ''): string {
 /** Several are parted by semicolons. */
 function parseWindows(text: string): Window[] | undefined {
   const parts = text.split(';').filter((part) => part.trim());
-  const windows = parts.flatMap((part) => parseWindow(part.trim().replace(/\s+/g, ' ').replace(/[–—]/g, '-')) ?? []);
+  const windows = parts.flatMap(
+    (part) =>
+      parseWindow(
+        part
+          .trim()
+          .replace(/\s+/g, ' ')
+          .replace(/[\u2013\u2014]/g, '-'),
+      ) ?? [],
+  );
   return windows.length > 0 && windows.length === parts.length ? windows : undefined;
 }
 

@@ -1,7 +1,7 @@
 // When Terraform is interrupted it kills a hook's process at once. So that process only starts a detached worker,
 // which takes the launcher's end as the request to wind down, and has the time for it.
-import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { isSea } from 'node:sea';
 import { HOOK_ARGUMENT, HOOK_ENV, PAYLOAD_KEYS } from '../../manifest/hook-protocol';
 
 export const WORKER = 'worker';
@@ -12,24 +12,25 @@ const HOOK_VARIABLES = new Set<string>([...Object.values(HOOK_ENV), ...PAYLOAD_K
 export type HookVariables = Readonly<Record<string, string | undefined>>;
 
 export async function launchWorker(hook: string): Promise<number> {
+  const parent = process.ppid;
   // The worker gets our variables by message, so that the commands that it runs do not inherit a megabyte.
   const variables = Object.entries(process.env);
-  const worker = spawn(process.execPath, [...process.argv.slice(1, 2), HOOK_ARGUMENT, WORKER, hook], {
+  const script = isSea() ? [] : process.argv.slice(1, 2);
+  const { execa } = await import('execa');
+  const worker = execa(process.execPath, [...script, HOOK_ARGUMENT, WORKER, hook], {
     detached: true,
-    stdio: ['ignore', 'inherit', 'inherit', 'ipc'],
+    reject: false,
+    stdio: ['ignore', 'inherit', 'inherit'],
+    extendEnv: false,
     env: Object.fromEntries(variables.filter(([key]) => !HOOK_VARIABLES.has(key))),
+    ipcInput: Object.fromEntries(variables.filter(([key]) => HOOK_VARIABLES.has(key))),
   });
-  worker.once('message', () => worker.send(Object.fromEntries(variables.filter(([key]) => HOOK_VARIABLES.has(key)))));
 
   // A Terraform that is killed outright tells nobody: this process only gets another parent.
-  const parent = process.ppid;
   const watch = setInterval(() => process.ppid !== parent && worker.connected && worker.disconnect(), PARENT_POLL_MS);
-  try {
-    const [code] = (await once(worker, 'exit')) as [number | null];
-    return code ?? 1;
-  } finally {
-    clearInterval(watch);
-  }
+  const { exitCode = 1, originalMessage } = await worker.finally(() => clearInterval(watch));
+  if (!worker.pid) throw new Error(originalMessage);
+  return exitCode;
 }
 
 export async function asWorker(
@@ -39,10 +40,7 @@ export async function asWorker(
   const cancel = new AbortController();
   const stop = (): void => cancel.abort();
   process.on('disconnect', stop).on('SIGINT', stop).on('SIGTERM', stop).on('SIGHUP', stop);
-
-  // A message sent before there is a listener could be lost, so the worker asks for it.
-  const answer = once(process, 'message', { signal: cancel.signal });
-  process.send?.('ready', (error: Error | null) => error && stop());
-  const [variables] = (await answer) as [HookVariables];
+  // Node keeps a message until there is a listener.
+  const [variables] = (await once(process, 'message', { signal: cancel.signal })) as [HookVariables];
   return work(variables, cancel.signal);
 }
