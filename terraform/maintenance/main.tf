@@ -31,7 +31,8 @@ locals {
   # At its default, accept must leave the triggers and inputs in users' state as they are.
   given = { for name, value in local.settings : name => value if name != "accept" || length(var.accept) > 0 }
 
-  executor       = ["node", "${path.module}/../../dist/cli.js", "terraform"]
+  # A destroy hook may not read a local, so each repeats this.
+  executor       = fileexists("${path.module}/../../dist/cli.js") ? ["node", "${path.module}/../../dist/cli.js", "terraform"] : ["sh", "${path.module}/../from-path.sh"]
   for_controller = var.run_by == "controller"
   handover       = { for name, value in local.given : name => value if name != "cluster" }
   criteria       = try({ for key, value in var.nodes : key => value if key != "allow_empty" }, null)
@@ -68,7 +69,7 @@ resource "terraform_data" "withdraw" {
 
   provisioner "local-exec" {
     when        = destroy
-    interpreter = ["node", "${path.module}/../../dist/cli.js", "terraform"]
+    interpreter = fileexists("${path.module}/../../dist/cli.js") ? ["node", "${path.module}/../../dist/cli.js", "terraform"] : ["sh", "${path.module}/../from-path.sh"]
     command     = "withdraw"
     environment = {
       NOMAD_MAINTENANCE_HOOK_CONTEXT = nonsensitive(sensitive(self.input.context))

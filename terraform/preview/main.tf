@@ -19,6 +19,8 @@ variable "settings" {
 }
 
 locals {
+  program = coalescelist(data.external.program[*].result.program, ["node", "${path.module}/../../dist/cli.js"])
+
   # One sensitive value would hide all of a hook's output. Older releases let `nonsensitive` take only what is sensitive.
   context = nonsensitive(sensitive(jsonencode({ construct = var.settings.name, baseDir = "." })))
 
@@ -48,9 +50,16 @@ locals {
   no_problem = data.external.preview.result.problem == ""
 }
 
+# Without the built program beside it, the module needs the right one on the PATH. A preview may be put off until the
+# apply, but this fails the plan.
+data "external" "program" {
+  count   = fileexists("${path.module}/../../dist/cli.js") ? 0 : 1
+  program = ["sh", "${path.module}/../from-path.sh", "check"]
+}
+
 # Plans against the cluster whenever Terraform plans, and writes nothing.
 data "external" "preview" {
-  program = ["node", "${path.module}/../../dist/cli.js", "terraform", "preview"]
+  program = concat(local.program, ["terraform", "preview"])
   # A plan shows the query whenever a part of it is not known yet.
   query = {
     variables = sensitive(jsonencode(merge(var.settings, { version = 1, kind = var.kind })))
