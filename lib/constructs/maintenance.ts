@@ -16,6 +16,11 @@ export interface MaintenanceProps extends RunProps {
    */
   readonly revision?: string;
   /**
+   * With `'undone'`, the job's `undo` runs once on each node on which this revision's job began.
+   * @default 'applied'
+   */
+  readonly state?: 'applied' | 'undone';
+  /**
    * With `'change'`, editing the job runs it on every node again. With `'revision'`, only a new revision does.
    * @default 'change'
    */
@@ -49,11 +54,11 @@ export class Maintenance extends Construct implements ITerraformDependable {
   constructor(scope: Construct, id: string, props: MaintenanceProps) {
     super(scope, id);
     const template = runTemplate(this, 'maintenance', props);
-    const { revision, rerunOn, job } = template.data;
+    const { revision, state, rerunOn, job } = template.data;
     const written = job as MaintenanceJobProps;
     this.finished = addRun(this, {
       template,
-      texts: { revision },
+      texts: { revision, state },
       contents: rerunOn === 'revision' ? {} : { job: jobContent(written), keys: keysLeftOutIfAny(written) },
       dependsOn: props.dependsOn ?? [],
     });

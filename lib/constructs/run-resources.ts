@@ -83,6 +83,12 @@ export function addRun(owner: Construct, run: RunDefinition): Resource | undefin
   return isForController(template) ? undefined : confirm;
 }
 
+/** An `undo` means nothing to the controller until a `state` asks for it. */
+function handoverOf({ data }: Template): object {
+  const job = isRecord(data.job) && data.state === undefined ? { ...data.job, undo: undefined } : data.job;
+  return { ...data, job, cluster: undefined };
+}
+
 function identity({ template, ...run }: RunDefinition): Record<string, string> {
   const { name, nodes } = template.data;
   const texts = { name, ...run.texts };
@@ -90,7 +96,7 @@ function identity({ template, ...run }: RunDefinition): Record<string, string> {
     nodes: isRecord(nodes) ? { ...nodes, allowEmpty: undefined } : nodes,
     ...run.contents,
     // The controller works from its own copy, so any change must be stored again.
-    handover: isForController(template) ? { ...template.data, cluster: undefined } : undefined,
+    handover: isForController(template) ? handoverOf(template) : undefined,
   };
   const each = (values: object, show: (value: unknown) => string): Record<string, string> =>
     Object.fromEntries(Object.entries(values).flatMap(([k, value]) => (value === undefined ? [] : [[k, show(value)]])));

@@ -74,6 +74,7 @@ export const lasting = z.object({
     .optional(),
   replaces: text,
   touched: flag,
+  began: work.or(z.literal(false)).optional(),
   systemJobs: texts,
   systemIndex: number,
   drivers: texts,

@@ -1,8 +1,9 @@
 // Journals and Terraform state hold these digests. A change to them would start a run on upgrade.
 import { isRecord } from '../model/collections';
 import { digest } from '../model/digest';
-import { sameJob, type WorkDigests } from '../model/node-record';
+import { sameJob, UNDO_MARK, type WorkDigests } from '../model/node-record';
 import { JOB_DEFAULTS, readJobspec } from './job';
+import { undoneBy } from './kinds';
 import type { Manifest } from './manifest';
 import type { MaintenanceJobProps } from './props';
 import { normalizeText } from './values';
@@ -68,6 +69,11 @@ export const DRAIN_DIGESTS: WorkDigests = { revision: 'drain', job: 'drain' };
 export function digestsOf(manifest: Manifest): WorkDigests {
   if (manifest.kind === 'drain') return DRAIN_DIGESTS;
   const digests = { revision: digest(manifest.revision), job: digest(jobContent(manifest.job)) };
+  const applied = undoneBy(manifest);
+  if (applied) {
+    const undone = applied.rerunOn === 'revision' ? digests.revision : digestsOf(applied);
+    return { revision: UNDO_MARK + digest(undone), job: digests.job };
+  }
   const keys = keysLeftOut(manifest.job);
   return keys ? { ...digests, keys: digest(keys, 8) } : digests;
 }

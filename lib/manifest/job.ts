@@ -1,3 +1,4 @@
+import { omit } from 'es-toolkit';
 import { z } from 'zod';
 import { isRecord } from '../model/collections';
 import { Problem } from '../model/finding';
@@ -106,6 +107,7 @@ export const jobSchema = z
     verify: sourceText.optional(),
     verifyResources: resources,
     reboot: spelt(rebootSchema, ON_OR_OFF).optional(),
+    undo: sourceText.optional(),
     unless: sourceText.optional(),
     prepare: sourceText.optional(),
     aheadAtOnce: positiveNumber.optional(),
@@ -128,15 +130,26 @@ export const jobSchema = z
       reject("needs runOn: 'executor', since the script destroys the machine", 'replacedBy');
     if (job.replacedBy && job.verify)
       reject("cannot go with replacedBy, whose node is gone by then; use the policy's checks", 'verify');
+    if (job.replacedBy && job.undo) reject('cannot go with replacedBy, whose node is gone by then', 'undo');
     if (job.runOn === 'executor') {
       const forNomad = { ...job, meta: Object.keys(job.meta)[0], driver: job.driver !== JOB_DEFAULTS.driver };
       for (const [field, instead] of Object.entries(NOT_ON_EXECUTOR)) {
         if (forNomad[field as keyof typeof job]) reject(`cannot go with runOn: 'executor'; ${instead}`, field);
       }
     }
-    if (job.jobspec && job.driver !== JOB_DEFAULTS.driver && !(job.verify ?? job.reboot ?? job.unless ?? job.prepare)) {
+    if (
+      job.jobspec &&
+      job.driver !== JOB_DEFAULTS.driver &&
+      !(job.verify ?? job.undo ?? job.reboot ?? job.unless ?? job.prepare)
+    ) {
       reject("is for a script; set it in the jobspec's tasks", 'driver');
     }
   }) satisfies z.ZodType<unknown, MaintenanceJobProps>;
 
 export type MaintenanceJobSpec = z.output<typeof jobSchema>;
+
+/** The job that takes this one back. Its reboot, its limits and its environment are the same. */
+export const undoOf = (job: MaintenanceJobSpec): MaintenanceJobSpec => ({
+  ...omit(job, ['scriptFile', 'jobspec', 'jobspecFile', 'variables', 'verify', 'verifyResources', 'unless', 'prepare']),
+  script: job.undo,
+});

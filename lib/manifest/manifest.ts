@@ -1,10 +1,11 @@
+import { omit } from 'es-toolkit';
 import { z } from 'zod';
 import { isRecord } from '../model/collections';
 import { badInput } from '../model/finding';
 import { clip } from '../model/words';
 import { acceptSchema } from './accept';
 import { clusterSchema } from './cluster';
-import { jobSchema } from './job';
+import { jobSchema, type MaintenanceJobSpec, undoOf } from './job';
 import { checkNesting } from './nesting';
 import { notifySchema } from './notify';
 import { asksForSurge, type EarlierTimes, forMaintenance, type Policy, policySchema } from './policy';
@@ -64,6 +65,7 @@ export const maintenanceSchema = z
     kind: z.literal('maintenance'),
     job: jobSchema,
     revision: label(text).max(128, 'must be at most 128 characters').optional(),
+    state: z.enum(['applied', 'undone']).optional(),
     rerunOn: z.enum(['change', 'revision']).default('change'),
     retryFailed: z.boolean().default(false),
     keepIneligible: z.boolean().default(false),
@@ -71,11 +73,16 @@ export const maintenanceSchema = z
     schedule: scheduleSchema.optional(),
   })
   .superRefine(checkRunBy)
-  .superRefine(({ drain, job, policy, keepIneligible }, context) => {
+  .superRefine(({ drain, job, policy, keepIneligible, state, schedule }, context) => {
     const reject = (path: string, message: string): void =>
       context.addIssue({ code: 'custom', path: path.split('.'), message });
     if (keepIneligible && job.replacedBy)
       reject('keepIneligible', 'cannot go with replacedBy, whose node is gone afterwards');
+    if (state === 'undone') {
+      if (job.replacedBy) reject('state', 'cannot go with replacedBy, whose old nodes are gone');
+      else if (schedule) reject('state', 'cannot go with schedule, whose firings are revisions of their own');
+      else if (job.undo === undefined) reject('state', 'needs job.undo, the script that takes the job back');
+    }
     if (drain !== false) return;
     const needingDrain = {
       keepIneligible,
@@ -120,8 +127,13 @@ interface GoingDown {
   readonly goingDown?: boolean;
 }
 
+interface Undoing {
+  /** With `state: 'undone'`, the manifest's `job` is the undo, and these are as they were written. */
+  readonly undoes?: { readonly job: MaintenanceJobSpec; readonly rerunOn: 'change' | 'revision' };
+}
+
 /** With its defaults, and durations in milliseconds. */
-export type MaintenanceManifest = z.output<typeof maintenanceSchema> & Written;
+export type MaintenanceManifest = z.output<typeof maintenanceSchema> & Written & Undoing;
 export type DrainManifest = z.output<typeof drainSchema> & Written & GoingDown;
 export type Manifest = MaintenanceManifest | DrainManifest;
 
@@ -147,11 +159,19 @@ export function parseManifest(given: unknown, where: string): Manifest {
   return { ...parseAsWritten(zoned, where), ...written, inUtc };
 }
 
+/** From here on an undo is a job like any other. A mended one does not run again where the last has passed. */
+function withJobToRun(manifest: MaintenanceManifest): MaintenanceManifest {
+  const { state, job, rerunOn } = manifest;
+  const applied = omit(job, ['undo']);
+  if (state !== 'undone') return { ...manifest, job: applied };
+  return { ...manifest, job: undoOf(job), rerunOn: 'revision', undoes: { job: applied, rerunOn } };
+}
+
 function parseAsWritten(input: unknown, where: string): Manifest {
   const kind = isRecord(input) ? input.kind : undefined;
   if (kind === 'maintenance') {
     const manifest = validateExactly(maintenanceSchema, input, where);
-    return { ...manifest, policy: forMaintenance(manifest.policy, manifest.drain ?? true) };
+    return { ...withJobToRun(manifest), policy: forMaintenance(manifest.policy, manifest.drain ?? true) };
   }
   if (kind === 'drain') return validateExactly(drainSchema, input, where);
   const misspelt = isRecord(input) && Object.keys(input).find((key) => key !== 'kind' && didYouMean(key, ['kind']));

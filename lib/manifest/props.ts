@@ -401,6 +401,11 @@ export interface MaintenanceJobProps {
    */
   readonly verifyResources?: JobResources;
   /**
+   * A script that takes the job back, for a Maintenance with `state: 'undone'`. Writing or changing it starts no run.
+   * @default - none
+   */
+  readonly undo?: string;
+  /**
    * Reboots the node after the job. Give `{}` to reboot every node in the usual way.
    * @default - no reboot
    */

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { digest } from '../model/digest';
 import type { Review } from '../model/plan';
 import { jobContent, keysLeftOutIfAny } from './identity';
+import { undoneBy } from './kinds';
 import type { Manifest } from './manifest';
 import { type Policy, withEarlierDefaults } from './policy';
 
@@ -53,9 +54,12 @@ export function settingsOf(manifest: Manifest): Record<string, string> {
   add('hooks.', manifest.hooks, asDigest);
   if (manifest.kind === 'drain') add('', { state: manifest.state }, shown);
   else {
-    const { revision, keepIneligible, retryFailed, rerunOn, schedule } = manifest;
+    const applied = undoneBy(manifest);
+    const { revision, keepIneligible, retryFailed, rerunOn, schedule, job } = applied ?? manifest;
     add('', { revision, keepIneligible, retryFailed, rerunOn, schedule }, shown);
-    add('job.', { ...jobContent(manifest.job), keys: keysLeftOutIfAny(manifest.job) }, asDigest);
+    add('job.', { ...jobContent(job), keys: keysLeftOutIfAny(job) }, asDigest);
+    add('', { state: applied && manifest.state }, shown);
+    add('job.', { undo: applied && jobContent(manifest.job).script }, asDigest);
   }
   return settings;
 }

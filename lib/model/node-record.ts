@@ -10,6 +10,13 @@ export interface WorkDigests {
   readonly keys?: string;
 }
 
+/** Starts the `revision` digest of an undo, so that no release can take an undone node for one that has the revision. */
+export const UNDO_MARK = 'undo-';
+
+export const isUndo = (work: WorkDigests | undefined): boolean => work?.revision.startsWith(UNDO_MARK) === true;
+
+export const NEEDED_NOTHING = 'it needed nothing';
+
 export const STAGES = ['job', 'reboot', 'verify'] as const;
 export type Stage = (typeof STAGES)[number];
 
@@ -141,6 +148,8 @@ export interface Obligations extends Expectations {
   readonly replaces?: string;
   /** A job began on it and was not seen through, though its attempt is over. It lasts until the node is done. */
   readonly touched?: boolean;
+  /** The last job that began on it, or `false` for none. It is set only where the rest of the record does not tell. */
+  readonly began?: WorkDigests | false;
 }
 
 /** What a record keeps from one state to the next. */
@@ -170,6 +179,7 @@ export function lastingIn(record: NodeRef & Omit<Obligations, 'hold'> & TurnFact
     stayMs: record.stayMs,
     beside: record.beside,
     touched: record.touched,
+    began: record.began,
   };
 }
 
@@ -229,7 +239,8 @@ export const isBlank = (record: NodeRecord): boolean =>
     record.metaSet ??
     record.ahead ??
     record.touched ??
-    record.local
+    record.local ??
+    record.began
   );
 
 export const isEmptying = (record: NodeRecord | undefined): record is RecordIn<'begun' | 'out'> =>
@@ -300,6 +311,25 @@ export const isSuspect = (record: NodeRecord | undefined): boolean =>
 export function digestsIn(record: NodeRecord | undefined): WorkDigests | undefined {
   if (hasFailed(record)) return record.work;
   return attemptOf(record)?.work ?? (record && 'passed' in record ? record.passed : undefined);
+}
+
+/** The job of its attempt, or the one that it has passed, whether or not that ran. */
+export function jobNamedIn(record: NodeRecord): WorkDigests | undefined {
+  const attempt = attemptOf(record);
+  const work = attempt ? attempt.work : 'passed' in record ? record.passed : undefined;
+  return isUndo(work) ? undefined : work;
+}
+
+/** The last job that began on it and is not undone. `false` says for sure that there is none. */
+export function jobBegunOn(record: NodeRecord | undefined): WorkDigests | false | undefined {
+  if (!record) return undefined;
+  const named = jobNamedIn(record);
+  // Until its gate can no longer be taken back, `began` is the job before.
+  if (named && record.state === 'running') return named;
+  const needless =
+    (record.state === 'done' && record.message === NEEDED_NOTHING) ||
+    (record.ahead?.needless && sameDigests(named, record.ahead.work));
+  return record.began ?? (needless ? false : named);
 }
 
 export const sameJob = (a: WorkDigests, b: WorkDigests): boolean =>

@@ -19,7 +19,7 @@ export function contentOf(manifest: Manifest): Content | undefined {
     ['job.unless', `unless, ${where}`, job?.unless],
     ['job.prepare', `prepare, ${where}`, job?.prepare],
     ['hooks.beforeDrain', `hook beforeDrain, ${here}`, beforeDrain],
-    ['job.script', `script, ${where}`, job?.script],
+    job?.undo ? ['job.undo', `undo, ${where}`, job.undo] : ['job.script', `script, ${where}`, job?.script],
     ['job.jobspec', `jobspec, ${where}`, jobspecText(job?.jobspec)],
     ['job.reboot.when', `reboot.when, ${where}`, job?.reboot?.when],
     ['job.reboot.bootIdCommand', `reboot.bootIdCommand, ${where}`, ownBootId],

@@ -1,8 +1,11 @@
 // The order of the nodes. A group moves a few copies at a time, so the groups with the most copies left to move
 // decide how long the run takes, and the nodes that have most of them go first.
 import { group as groupBy, sum } from 'd3-array';
+import { partition } from 'es-toolkit';
+import { undoneBy } from '../manifest/kinds';
 import { type Group, groupOf, isService, type Job, type NodeRef, type Snapshot } from '../model/cluster';
 import { naturalOrder } from '../model/collections';
+import { isSuspect, isTouched } from '../model/node-record';
 import { type Quorum, serverOn } from '../model/quorum';
 import type { Situation } from './situation';
 import type { Triage } from './triage';
@@ -43,9 +46,16 @@ export function mostCopiesLeftFirst(services: ReadonlyMap<string, Service[]>, no
     .map(({ node }) => node);
 }
 
+/** A node that earlier work has harmed goes first, to show whether this work mends that. So does one that an undo finds half done. */
+export function harmedFirst({ manifest, progress }: Situation, nodes: readonly NodeRef[]): NodeRef[] {
+  const goesFirst = undoneBy(manifest) ? isTouched : isSuspect;
+  return partition(nodes, ({ id }) => goesFirst(progress.nodes.get(id))).flat();
+}
+
 /** The nodes that have not begun, in the order of their turns. */
-export function inLine(situation: Situation, { queue }: Triage): NodeRef[] {
+export function inLine(situation: Situation, triaged: Triage): NodeRef[] {
   const { topology, manifest } = situation;
+  const queue = harmedFirst(situation, triaged.queue);
   const quorums = guardedQuorums(situation);
   // A server that is ailing goes first, since the others cannot be spared until it is well. The leaders go last.
   const rankOf = ({ id }: NodeRef): number => {

@@ -1,9 +1,9 @@
 import { group as groupBy } from 'd3-array';
-import { revisionOf } from '../manifest/kinds';
+import { revisionOf, undoneBy } from '../manifest/kinds';
 import { settingsOf } from '../manifest/review-settings';
 import { groupKey, type NodeRef } from '../model/cluster';
 import { type Finding, isRefusal, note, warning } from '../model/finding';
-import { digestsIn, hasFailed, isInFlight, isRetrying, sameJob } from '../model/node-record';
+import { digestsIn, hasFailed, isInFlight, isRetrying, isUndo, sameJob } from '../model/node-record';
 import { type Move, type Plan, PLAN_VERSION, type WavePlan } from '../model/plan';
 import { count, names } from '../model/words';
 import { blockers, failureFinding } from './blockers';
@@ -124,10 +124,12 @@ function reasonsFor({ progress, digests, manifest, adhoc }: Situation, nodes: re
   const reasonOf = ({ id }: NodeRef): string => {
     const record = progress.nodes.get(id);
     if (isInFlight(record)) return 'resuming';
+    if (undoneBy(manifest) && !isUndo(digestsIn(record))) return 'state is undone';
     if (hasFailed(record) || isRetrying(record)) return 'trying again';
     if (manifest.kind === 'drain') return record?.state === 'drained' && !adhoc ? 'reopened' : 'not yet drained';
     const before = digestsIn(record) ?? last?.work;
     if (!before) return 'first run';
+    if (isUndo(before)) return 'undone before';
     if (before.revision !== digests.revision) return 'new revision';
     if (!sameJob(before, digests) && manifest.rerunOn === 'change') return 'changed job';
     return last?.status === 'done' ? 'added to the group, or skipped before' : 'left from the last run';

@@ -9,11 +9,12 @@ import { joinedFinding } from './review';
 import { scriptFindings } from './script-findings';
 import type { Situation } from './situation';
 import { type Triage } from './triage';
+import { undoFindings } from './undo';
 
 export function runFindings(situation: Situation, triaged: Triage): Finding[] {
   const { manifest, progress, snapshot, adhoc } = situation;
   const { name: subject, policy } = manifest;
-  const findings: Finding[] = [];
+  const findings = undoFindings(situation);
   const reopened = [...(adhoc ? [] : progress.nodes.values())].filter(
     (record) =>
       holds(record) &&

@@ -18,6 +18,7 @@ import {
 import type { SkippedNode } from '../model/plan';
 import { type OtherHold, reachedItsEnd } from '../model/progress';
 import type { Situation } from './situation';
+import { concernOf, isPutBack } from './undo';
 import { workOn } from './work-left';
 
 /** Each node is in at most one list, except that `out` overlaps the others. */
@@ -74,13 +75,16 @@ export function triage(situation: Situation): Triage {
   const leftOutByReview = new Set(review?.skipped);
   const hasJoined = (node: NodeRef): boolean =>
     !leftOutByReview.has(node.id) && progress.nodes.get(node.id)?.state !== 'drained';
+  const concerns = concernOf(situation);
 
   for (const { id, name } of candidates(situation, matching)) {
     const ref = { id, name };
     const node = snapshot.nodes.get(id);
     const record = progress.nodes.get(id);
     const begun = isInFlight(record) || (record?.hold?.kind === 'wave' && record.state !== 'drained');
-    if (record && hasFailed(record) && !mayRetry(situation, record)) result.failed.push(record);
+    if (!concerns(record)) {
+      if (isPutBack(record) && !finishedNodes) continue;
+    } else if (record && hasFailed(record) && !mayRetry(situation, record)) result.failed.push(record);
     else if (survivedReplacement(situation, record, node)) result.skipped.push({ ...ref, reason: BACK });
     else if (isDone(situation, record, node)) result.done.push(ref);
     else if (begun && (node || isInFlight(record)) && !finishedNodes?.has(id)) {

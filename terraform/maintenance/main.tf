@@ -28,19 +28,21 @@ locals {
     drain           = var.drain
     schedule        = var.schedule
   }
-  # At its default, accept must leave the triggers and inputs in users' state as they are.
-  given = { for name, value in local.settings : name => value if name != "accept" || length(var.accept) > 0 }
+  # At their defaults, accept and state must leave the triggers and inputs in users' state as they are.
+  state = { for name, value in { state = var.state } : name => value if value != "applied" }
+  given = merge({ for name, value in local.settings : name => value if name != "accept" || length(var.accept) > 0 }, local.state)
 
   # A destroy hook may not read a local, so each repeats this.
   executor       = fileexists("${path.module}/../../dist/cli.js") ? ["node", "${path.module}/../../dist/cli.js", "terraform"] : ["sh", "${path.module}/../from-path.sh"]
   for_controller = var.run_by == "controller"
-  handover       = { for name, value in local.given : name => value if name != "cluster" }
+  handed_job     = try({ for key, value in var.job : key => value if key != "undo" || var.state == "undone" }, null)
+  handover       = merge({ for name, value in local.given : name => value if name != "cluster" }, { job = local.handed_job })
   criteria       = try({ for key, value in var.nodes : key => value if key != "allow_empty" }, null)
 
-  # What the job does to a node. A change to its time-outs or resources starts no run.
+  # What the job does to a node. A change to its time-outs, resources or undo starts no run.
   limits = ["timeout", "resources", "verify_resources", "ahead_at_once"]
   job_content = {
-    job    = try({ for key, value in var.job : key => value if !contains(concat(local.limits, ["reboot"]), key) }, null)
+    job    = try({ for key, value in var.job : key => value if !contains(concat(local.limits, ["reboot", "undo"]), key) }, null)
     reboot = try({ for key, value in var.job.reboot : key => value if !contains(local.limits, key) }, null)
     files  = local.file_digests
   }
@@ -80,7 +82,7 @@ resource "terraform_data" "withdraw" {
 
 # Creating this carries the run out.
 resource "null_resource" "run" {
-  triggers = {
+  triggers = merge(local.state, {
     name     = var.name
     nodes    = substr(sha256(jsonencode(local.criteria)), 0, 16)
     revision = var.revision
@@ -88,7 +90,7 @@ resource "null_resource" "run" {
     # The controller works from its own copy, so any change must be stored again.
     handover = local.for_controller ? substr(sha256(jsonencode([local.handover, local.file_digests])), 0, 16) : null
     preview  = module.preview.text
-  }
+  })
   depends_on = [module.preview, terraform_data.withdraw, var.after]
 
   # Terraform shows an ignored trigger afresh when it creates the resource, and otherwise sees no change in it.

@@ -15,6 +15,7 @@ variable "job" {
       timeout           string            "30m" by default
       verify            string            a script that must pass before the node returns
       verify_resources  object            { cpu, memory }
+      undo              string            a script that takes the job back, for state = "undone"
       reboot            object            { command, when, boot_id_command, timeout, resources }; {} always reboots
       unless            string            a script whose exit code 0 says that the node needs nothing
       prepare           string            a script that runs while the node still serves
@@ -30,6 +31,18 @@ variable "revision" {
   description = "Any label, such as \"2026-12\". A new one runs the job on every node again."
   type        = string
   default     = null
+}
+
+variable "state" {
+  description = "With \"undone\", job.undo runs once on each node on which this revision's job began."
+  type        = string
+  default     = "applied"
+  nullable    = false
+
+  validation {
+    condition     = contains(["applied", "undone"], var.state)
+    error_message = "state must be \"applied\" or \"undone\"."
+  }
 }
 
 variable "rerun_on" {

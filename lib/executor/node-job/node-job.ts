@@ -19,6 +19,7 @@ export const jobIdPrefix = (name: string, node: NodeRef, content: string): strin
 /** What a maintenance runs for each node. */
 export class NodeJob {
   private jobspec?: JobDocument;
+  private jobspecNamespace?: string;
   private readonly namePart: string;
   private readonly contentParts: Readonly<Record<'stages' | AheadScript, string>>;
   private readonly run: Pick<Terms, 'manifest' | 'digests'>;
@@ -32,11 +33,15 @@ export class NodeJob {
 
   /** Has Nomad parse the jobspec, if there is one. */
   async load(nomad: Nomad): Promise<void> {
-    this.jobspec = await loadJobspec(nomad, this.manifest.job);
+    const { job, undoes } = this.manifest;
+    const jobspec = await loadJobspec(nomad, undoes?.job ?? job);
+    // An undo runs where the job ran, since the token may have no other namespace.
+    this.jobspecNamespace = jobspec?.Namespace ?? undefined;
+    this.jobspec = undoes ? undefined : jobspec;
   }
 
   get namespace(): string {
-    return this.manifest.job.namespace ?? this.jobspec?.Namespace ?? 'default';
+    return this.manifest.job.namespace ?? this.jobspecNamespace ?? 'default';
   }
 
   get runsOnNode(): boolean {

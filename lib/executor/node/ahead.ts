@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
 import { JOB_DEFAULTS } from '../../manifest/job';
 import { isReady, type NodeRef } from '../../model/cluster';
-import { type Ahead, type AheadScript, isHeldForItsTurn } from '../../model/node-record';
+import { type Ahead, type AheadScript, isHeldForItsTurn, NEEDED_NOTHING } from '../../model/node-record';
 import { aheadOf } from '../../planner/ahead';
 import type { Cordons } from '../cordons/cordons';
 import type { Bystanders } from '../health/bystanders';
@@ -13,7 +13,7 @@ import type { ParkedJobs } from '../node-job/parked-jobs';
 import type { Runner } from '../node-job/runner';
 import { taskAtWork, type TasksAtWork } from '../node-job/tasks-at-work';
 import type { Waits } from '../waits';
-import { NEEDED_NOTHING, needNothing } from './life';
+import { needNothing } from './life';
 import type { Outcomes } from './outcomes';
 import { PrepareCanaries } from './prepare-canaries';
 import { relayTo, type Transcript, type Turn } from './turn';

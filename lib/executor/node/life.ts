@@ -9,7 +9,11 @@ import {
   isEmptying,
   isInFlight,
   isOut,
+  isUndo,
+  jobBegunOn,
+  jobNamedIn,
   lastingIn,
+  NEEDED_NOTHING,
   NOTHING_EXPECTED,
   sameDigests,
   digestsIn,
@@ -44,8 +48,6 @@ export type Transition =
   | 'adopt'
   | 'takeOver'
   | 'survive';
-
-export const NEEDED_NOTHING = 'it needed nothing';
 
 const FAILED = ['failed', 'unknown'] as const;
 const AS_BEFORE = ['pending', 'done'] as const;
@@ -142,8 +144,24 @@ function by(transition: Transition, next: (record: NodeRecord) => NodeLife & Par
     if (!life || !LIFE[record.state][transition]?.includes(life.state)) throw new IllegalTransition(record, transition);
     const dropsAttempt = attemptOf(record) && !('attempt' in life && life.attempt) && transition !== 'withdrawGate';
     const touched = (life.state !== 'done' && (dropsAttempt || record.touched)) || undefined;
-    return Object.assign(lastingIn(record), { hold: record.hold, touched }, life);
+    const result = Object.assign(lastingIn(record), { hold: record.hold, touched }, life);
+    return Object.assign(result, { began: beganAfter(record, result, transition, life.began) });
   };
+}
+
+/** Keeps which job began on a node, for an undo, through the states that would forget it. */
+function beganAfter(
+  record: NodeRecord,
+  next: NodeRecord,
+  transition: Transition,
+  given: NodeRecord['began'],
+): NodeRecord['began'] {
+  if (transition === 'withdrawGate' || (record.state === 'running' && next.state === 'running')) return record.began;
+  if (next.state === 'done' && isUndo(next.passed)) return undefined;
+  const [began, named] = [given ?? jobBegunOn(record), jobNamedIn(next)];
+  if (next.state === 'running') return began || undefined;
+  if (began) return sameDigests(named, began) ? undefined : began;
+  return named ? false : began;
 }
 
 const passedBefore = (record: NodeRecord): WorkDigests | undefined =>
@@ -268,7 +286,7 @@ export const release = (mended?: WorkDigests): NodeUpdate =>
     const attempt = attemptOf(record);
     const hasPassed = attempt ? attempt.resumeAt === 'return' : !hasFailed(record);
     const life = mended ? asBefore(mended, 'mended by hand') : asBefore(hasPassed ? digestsIn(record) : undefined);
-    return { ...NOTHING_EXPECTED, ...life, ahead: undefined, local: undefined };
+    return { ...NOTHING_EXPECTED, ...life, began: mended, ahead: undefined, local: undefined };
   });
 
 /** The run has other work now, so the stages that it has passed no longer count. */
@@ -286,6 +304,7 @@ export const adopt = (old: NodeRecord, resumeAt: Stage | 'return'): NodeUpdate =
   by('adopt', () => ({
     state: resumeAt === 'return' ? 'returning' : 'out',
     attempt: { stage: 'reboot', resumeAt, work: digestsIn(old) },
+    began: jobBegunOn(old),
     afterReturnOwed: old.afterReturnOwed,
     ...expectationsIn(old),
     startedAt: old.startedAt,
@@ -295,7 +314,13 @@ export const adopt = (old: NodeRecord, resumeAt: Stage | 'return'): NodeUpdate =
 /** A new node stands for the `old` one, whose machine the job has destroyed, and must have what that had. */
 export const takeOver = (old: NodeRecord): NodeUpdate =>
   by('takeOver', () => ({
-    ...{ state: 'done', passed: digestsIn(old), message: `it replaces ${old.name}`, replaces: old.id },
+    ...{
+      state: 'done',
+      passed: digestsIn(old),
+      message: `it replaces ${old.name}`,
+      replaces: old.id,
+      began: digestsIn(old),
+    },
     ...{ ...expectationsIn(old), afterReturnOwed: old.afterReturnOwed, startedAt: old.startedAt, endedAt: undefined },
   }));
 

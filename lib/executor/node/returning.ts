@@ -1,6 +1,6 @@
 // Puts a node that has passed back into service.
 import type { MaintenanceManifest } from '../../manifest/manifest';
-import { blankRecord, type NodeRecord, NOTHING_EXPECTED } from '../../model/node-record';
+import { blankRecord, NEEDED_NOTHING, type NodeRecord, NOTHING_EXPECTED } from '../../model/node-record';
 import { aheadOf } from '../../planner/ahead';
 import type { ConsulMaintenance } from '../cordons/consul-maintenance';
 import { changeHold, type Cordons } from '../cordons/cordons';
@@ -12,7 +12,7 @@ import type { HookRunner } from '../node-job/hooks';
 import { type ParkedJobs, withoutParked } from '../node-job/parked-jobs';
 import type { Stays } from '../workloads/stays';
 import type { SystemJobs } from '../workloads/system-jobs';
-import { finish, NEEDED_NOTHING, reopen } from './life';
+import { finish, reopen } from './life';
 import type { Outcomes } from './outcomes';
 import type { Turn } from './turn';
 

@@ -12,6 +12,7 @@ import { cannotRun, type Plan } from '../../model/plan';
 import { type Ending, outcomeOf } from '../../planner/outcome';
 import { changesSinceReview, joinedFinding } from '../../planner/review';
 import { mayRetry, triage } from '../../planner/triage';
+import { toPutBack } from '../../planner/undo';
 import { signatureOf } from '../archive';
 import { isHookDue } from '../node/put-back';
 import { forecast } from '../preflight/forecast';
@@ -120,6 +121,8 @@ async function planAndRun(
   return run.conclusion.after(async () => {
     await parts.archive.sign(terms, await signatureOf(services));
     await beginRun(preflight, run, plan);
+    const spared = toPutBack(reader.current());
+    if (spared.length > 0) await parts.windDown.undo({ nodes: spared, surges: [], undo: 'untouched' });
     const owed = reader.ownRecords().filter((record) => isHookDue(view, record));
     await eachAtOnce(owed, (record) => parts.putBack.payHook(record));
     if (!terms.detach) return run.rollout.run(plan, refusals);
@@ -129,7 +132,13 @@ async function planAndRun(
 }
 
 /** Of the plan's findings. */
-const ALSO_REPORTED = new Set<FindingCode>(['joined', 'already-held', 'owners-ignored']);
+const ALSO_REPORTED = new Set<FindingCode>([
+  'joined',
+  'already-held',
+  'owners-ignored',
+  'not-undone',
+  'nothing-to-undo',
+]);
 
 /** Any other refusal lets the nodes that are out be finished. These say that the run itself may not be carried out. */
 const STOPS_EVERY_NODE = new Set<FindingCode>(['aborted', 'bad-input', 'permission-denied', 'plan-changed']);

@@ -7,6 +7,7 @@ import { type Actor, reachedItsEnd } from '../../model/progress';
 import { boundCopies, whyClosed, nextOpeningFor } from '../../planner/owners';
 import type { Situation } from '../../planner/situation';
 import { triage } from '../../planner/triage';
+import { toPutBack } from '../../planner/undo';
 import { isHookDue } from '../node/put-back';
 import type { Services } from '../services';
 import { termsOf } from '../terms';
@@ -38,6 +39,7 @@ export function isIdle({ terms, policy, view, records, claims, reader }: Preflig
     isHookDue(view, record) ||
     (!hasFailed(record) && (record.parked !== undefined || (record.hold !== undefined && !isHeldForItsTurn(record))));
   if (resumed.length + queue.length + records.surges.size > 0 || reader.ownRecords().some(isLeftOver)) return false;
+  if (toPutBack(reader.current()).length > 0) return false;
   const owesHealth = [...records.targets.values()].some((target) => target.scope === terms.scope);
   const hasLastSteps = records.run !== undefined && (policy.checks.length > 0 || policy.rebalance === true);
   if (

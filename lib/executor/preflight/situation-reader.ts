@@ -2,6 +2,7 @@ import { ignoring } from '../../clients/http';
 import { valuesOf } from '../../cluster/node-values';
 import { readQuorums } from '../../cluster/quorums';
 import { satisfies } from '../../manifest/identity';
+import { undoneBy } from '../../manifest/kinds';
 import { eachAtOnce } from '../../model/async';
 import { isReady, type NodeRef } from '../../model/cluster';
 import { badInput } from '../../model/finding';
@@ -9,6 +10,7 @@ import { digestsIn, hasFailed, isInFlight, isRetrying, type NodeRecord } from '.
 import type { Quorum } from '../../model/quorum';
 import { names } from '../../model/words';
 import type { Situation } from '../../planner/situation';
+import { concernOf } from '../../planner/undo';
 import type { RunKit } from '../kit';
 import { keysNear } from './input-findings';
 import { nothingMatches, select } from './selection';
@@ -79,8 +81,18 @@ export class SituationReader {
       journal.open(terms.name),
       claims.owners.refresh(),
     ]);
-    this.matched = matched.map(({ id, name }) => ({ id, name }));
+    this.matched = (await this.withNodesToUndo(matched)).map(({ id, name }) => ({ id, name }));
     await Promise.all([this.readConsul(), terms.adhoc || this.readWorkOnDrained(matched)]);
+  }
+
+  /** The job may have changed what the group selects by, such as a version. It cannot have changed a name or an ID. */
+  private async withNodesToUndo(matched: readonly NodeRef[]): Promise<readonly NodeRef[]> {
+    const { terms, records } = this.use;
+    if (!undoneBy(terms.manifest)) return matched;
+    const { ids, names, exclude } = terms.manifest.nodes;
+    const [selected, concerns] = [new Set(matched.map(({ id }) => id)), concernOf(this.current())];
+    const named = await select(this.use, { ids, names, exclude });
+    return named.filter((node) => selected.has(node.id) || concerns(records.of(node)));
   }
 
   /** Somebody may have opened a drained node, and closed it again with work on it. */

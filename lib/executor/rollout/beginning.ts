@@ -6,6 +6,7 @@ import { eachAtOnce } from '../../model/async';
 import { attemptOf, digestsIn, hasFailed, isInFlight, type NodeRecord, sameDigests } from '../../model/node-record';
 import type { Situation } from '../../planner/situation';
 import { mayRetry } from '../../planner/triage';
+import { concernOf } from '../../planner/undo';
 import type { NodeJob } from '../node-job/node-job';
 import { retry, supersede } from '../node/life';
 import type { Terms } from '../terms';
@@ -26,7 +27,7 @@ export async function takeUpRecords(
     return same || !attemptOf(record) || record.state === 'running' ? retried : supersede(retried);
   };
   await eachAtOnce(
-    own.filter((record) => update(record) !== record),
+    own.filter(concernOf(situation)).filter((record) => update(record) !== record),
     (record) => records.update(record, update),
   );
 }

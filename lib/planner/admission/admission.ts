@@ -1,9 +1,8 @@
 // Which nodes may start. Pure: it puts the candidates to the rules, in order.
 import { partition } from 'es-toolkit';
 import type { Group, NodeRef } from '../../model/cluster';
-import { isSuspect } from '../../model/node-record';
 import { isEmptying } from '../../model/node-record';
-import { mostCopiesLeftFirst, type Service, servicesOn } from '../../planner/order';
+import { harmedFirst, mostCopiesLeftFirst, type Service, servicesOn } from '../../planner/order';
 import { setKeyOf } from '../sets';
 import { isGeneral, type Moment, type Objection } from './moment';
 import { batchWork, type Candidate, type Rule, rulesOf } from './rules';
@@ -36,8 +35,7 @@ export function admit(moment: Moment): Admission {
 
   for (const node of resumed) if (list.consider(node, all) && !moment.elsewhere.turns.has(node.id)) list.reserved++;
   const ranked = advisory.length > 0 ? mostCopiesLeftFirst(list.services, near) : near;
-  // A node that earlier work has harmed goes first, so that it is the one to show whether this work mends that.
-  for (const node of partition(ranked, ({ id }) => isSuspect(situation.progress.nodes.get(id))).flat()) {
+  for (const node of harmedFirst(situation, ranked)) {
     const objection = list.consider(node, all);
     if (objection && isGeneral(objection)) break;
   }

@@ -1,0 +1,90 @@
+// Which nodes an undo takes, as the journal tells.
+import { digestsOf, satisfies } from '../manifest/identity';
+import { undoneBy } from '../manifest/kinds';
+import type { NodeRef } from '../model/cluster';
+import { type Finding, refusal, warning } from '../model/finding';
+import {
+  attemptOf,
+  digestsIn,
+  hasFailed,
+  holds,
+  isEmptying,
+  isInFlight,
+  isTouched,
+  jobBegunOn,
+  type NodeRecord,
+  type WorkDigests,
+} from '../model/node-record';
+import { command } from '../model/shell';
+import { names } from '../model/words';
+import type { Situation } from './situation';
+
+type Run = Pick<Situation, 'manifest' | 'digests' | 'progress'>;
+
+/** Tells whether some work is the job that the run undoes, or the undo itself. Only an undo has one. */
+function subjectOf({ manifest, digests }: Run): ((work: WorkDigests | undefined) => boolean) | undefined {
+  const applied = undoneBy(manifest);
+  const wanted = applied && digestsOf(applied);
+  return wanted && ((work) => work?.revision === digests.revision || satisfies(work, applied, wanted));
+}
+
+/** Tells the nodes that are a run's business. For an undo, those are the ones on which the job began. */
+export function concernOf(run: Run): (record: NodeRecord | undefined) => boolean {
+  const isSubject = subjectOf(run);
+  if (!isSubject) return () => true;
+  return (record) => {
+    if (digestsIn(record)?.revision === run.digests.revision) return true;
+    const began = jobBegunOn(record);
+    // Where a record does not say whose job was left half done, it was the last run's.
+    return began === undefined ? isTouched(record) && isSubject(run.progress.run?.work) : isSubject(began || undefined);
+  };
+}
+
+/** The run that is undone had only begun to empty it, so it is put back as it was. */
+export const isPutBack = (record: NodeRecord | undefined): boolean => isEmptying(record) && !attemptOf(record);
+
+/** The nodes that an undo puts back before it takes any. */
+export function toPutBack(run: Run): NodeRecord[] {
+  const concerns = concernOf(run);
+  return [...run.progress.nodes.values()].filter((record) => isPutBack(record) && !concerns(record));
+}
+
+/** What an undo leaves as it is. */
+export function undoFindings(situation: Situation): Finding[] {
+  const { manifest, progress, matched, snapshot } = situation;
+  const [applied, isSubject] = [undoneBy(manifest), subjectOf(situation)];
+  if (!applied || !isSubject) return [];
+  const subject = manifest.name;
+  const concerns = concernOf(situation);
+  const records = [...progress.nodes.values()].filter(({ id }) => snapshot.nodes.has(id));
+  const others = records.filter((record) => !concerns(record));
+  const { revision } = digestsOf(applied);
+  const ofOtherJob = others.filter((record) => (jobBegunOn(record) || undefined)?.revision === revision);
+  const anyJob = "`rerunOn: 'revision'` undoes whichever job of this revision began";
+
+  if (!isSubject(progress.run?.work) && others.length === records.length) {
+    const code = 'nothing-to-undo';
+    const message = `the records of ${subject} show no node that has this revision's job`;
+    if (ofOtherJob.length === 0) return [warning({ code, subject, message })];
+    const remedy = `put the job back as it was when it ran, env included; or ${anyJob}`;
+    return [refusal({ code, subject, message: `${message}, but another job began on ${names(ofOtherJob)}`, remedy })];
+  }
+  const selected = new Set(matched.map(({ id }) => id));
+  const left = (nodes: readonly NodeRef[], why: string, remedy?: string): Finding[] =>
+    nodes.length > 0 ? [warning({ code: 'not-undone', subject, message: `${why}: ${names(nodes)}`, remedy })] : [];
+  return [
+    ...left(ofOtherJob, 'left alone, since another job of this revision began there', anyJob),
+    ...left(
+      records.filter((record) => concerns(record) && jobBegunOn(record) && !selected.has(record.id)),
+      'the job began there, but `nodes` leaves them out',
+    ),
+    ...left(
+      others.filter(
+        (each) =>
+          !isPutBack(each) && (hasFailed(each) || isInFlight(each) || (holds(each) && each.hold?.kind === 'wave')),
+      ),
+      'failed or held, with none of this job to undo',
+      `see \`${command('status', subject)}\`, and return them with \`${command('release', subject)} NODE\``,
+    ),
+  ];
+}
