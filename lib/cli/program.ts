@@ -37,6 +37,29 @@ const source = (): Option => option('--source <source>', 'take the connection an
 
 const COMMANDS: readonly Definition[] = [
   {
+    usage: 'check [nodes...]',
+    summary: 'say whether nodes could be taken now, and which jobs are in the way',
+    description:
+      'Says whether a maintenance with no policy could take each node now, and which jobs would block it, go down or lose data. ' +
+      `It changes nothing, and a read-only token is enough. It exits 1 if anything would be refused. ${NODES} Without any, it checks all.`,
+    options: () => [
+      match(),
+      ...under('One jobspec, registered or not, in place of nodes:', [
+        option('--job <file>', 'in HCL or JSON; - for standard input'),
+        repeatable('--var <name=value>', 'a variable of an HCL jobspec'),
+        repeatable('--var-file <file>', 'a file of such variables'),
+        option('--namespace <name>', 'for a jobspec that names none (default: NOMAD_NAMESPACE)'),
+      ]),
+      ...viewOptions('check'),
+    ],
+    examples: [
+      'check',
+      'check --match meta.rack=r12',
+      'check --job web.nomad.hcl --var-file prod.vars --format markdown',
+    ],
+    load: async () => (await import('./commands/check.js')).checkCommand,
+  },
+  {
     usage: 'plan <source>',
     summary: 'show what a run would do',
     description: `Shows what a run would do. It changes nothing, and a read-only token is enough. ${SOURCE}`,

@@ -29,6 +29,11 @@ const checksReply = z
   .record(z.string(), z.object({ Check: z.string(), Status: z.string(), Mode: z.string().nullish() }))
   .nullable();
 
+/** A job with no group parses, and has `null` for them. */
+const parsedJob = jobDocument.extend({
+  TaskGroups: jobDocument.shape.TaskGroups.nullable().transform((all) => all ?? []),
+});
+
 const statsReply = z.object({ Timestamp: z.number(), Uptime: z.number() });
 
 const membersReply = z.object({
@@ -255,7 +260,7 @@ export class Nomad {
 
   parseJob(hcl: string, variables: string, namespace: string): Promise<JobDocument> {
     const body = { JobHCL: hcl, Variables: variables, Canonicalize: false };
-    return this.http.json({ method: 'POST', path: '/v1/jobs/parse', query: { namespace }, body }, jobDocument);
+    return this.http.json({ method: 'POST', path: '/v1/jobs/parse', query: { namespace }, body }, parsedJob);
   }
 
   async dryRun(Job: JobDocument): Promise<DryRun> {

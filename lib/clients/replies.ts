@@ -166,14 +166,22 @@ const allocatedResources = z.object({
   TaskLifecycles: z.record(z.string(), z.object({ Hook: z.string(), Sidecar: z.boolean() }).nullable()).nullish(),
 });
 
-/** Tasks that never run together share their room, as in Nomad's own accounting. */
 function allocationSize(reply: z.infer<typeof allocatedResources> | null | undefined): Size {
   const sizes = Object.entries(reply?.Tasks ?? {});
   if (sizes.length <= 1) return sizeOf(sizes[0]?.[1]);
-  const tasks = sizes.map(([name, task]) => {
-    const lifecycle = reply?.TaskLifecycles?.[name];
+  return sharedSize(sizes.map(([name, task]) => ({ lifecycle: reply?.TaskLifecycles?.[name], size: sizeOf(task) })));
+}
+
+interface SizedTask {
+  readonly lifecycle?: { readonly Hook?: string | null; readonly Sidecar?: boolean | null } | null;
+  readonly size: Size;
+}
+
+/** Tasks that never run together share their room, as in Nomad's own accounting. */
+export function sharedSize(sized: readonly SizedTask[]): Size {
+  const tasks = sized.map(({ lifecycle, size }) => {
     const phase = lifecycle?.Sidecar ? 'always' : lifecycle && lifecycle.Hook !== 'poststart' ? lifecycle.Hook : 'main';
-    return { phase, ...sizeOf(task) };
+    return { phase, ...size };
   });
   const peak = (dimension: keyof Size): number => {
     const during = (phase: string): number => sum(tasks, (task) => (task.phase === phase ? task[dimension] : 0));

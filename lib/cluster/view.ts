@@ -22,6 +22,8 @@ import {
   writesToNode,
   type Allocation,
   type Evaluation,
+  type Group,
+  type Job,
   type Node,
   type NodeFacts,
   type NodeRef,
@@ -50,6 +52,8 @@ const READS_PER_LIST = 50;
 const MOST_READ_FOR_TEMPLATES = 100;
 
 const isOurs = (job: string): boolean => isParkedJobId(jobRef(job).jobId);
+
+const isInSet = (job: Job): boolean => job.groups.some(({ terms }) => terms?.set);
 
 /** Shares one read for each key. A failure is not kept. */
 function readOnce<T>(reads: Map<string, Promise<T>>, key: string, read: () => Promise<T>): Promise<T> {
@@ -166,17 +170,44 @@ export class View extends Mirror {
     const keys = new Set(work.map((allocation) => allocation.job));
     await this.loadJobs(keys);
     const services = [...keys].flatMap((key) => this.job(key) ?? []).filter(({ type }) => type === 'service');
-    const rules = services.flatMap((job) => job.groups.filter(writesToNode)).flatMap((group) => group.rules ?? []);
-    if (rules.length > 0) await eachAtOnce(rules, (rule) => this.loadRule(rule));
-    const inSets = services.filter((job) => job.groups.some(({ terms }) => terms?.set));
-    if (inSets.length > 0)
-      await eachAtOnce(new Set(inSets.map((job) => job.namespace)), (each) => this.loadServicesIn(each));
+    const withData = services.flatMap((job) => job.groups.filter(writesToNode));
+    if (withData.some(({ rules }) => rules?.length)) await this.loadRulesOf(withData);
+    if (services.some(isInSet)) await this.loadSetsOf(services);
     // Nomad's own services are read only in their namespace.
     const reach = services.flatMap(({ namespace, groups }) =>
       groups.flatMap(({ registers = [] }) => registers.map(({ provider }) => (provider === 'nomad' ? namespace : '*'))),
     );
     if (reach.length > 0)
       await eachAtOnce(reach.includes('*') ? ['*'] : new Set(reach), (each) => this.loadReadersIn(each));
+  }
+
+  async loadRulesOf(groups: readonly Group[]): Promise<void> {
+    await eachAtOnce(
+      groups.flatMap(({ rules = [] }) => rules),
+      (rule) => this.loadRule(rule),
+    );
+  }
+
+  async loadSetsOf(jobs: readonly Job[]): Promise<void> {
+    await eachAtOnce(new Set(jobs.filter(isInSet).map((job) => job.namespace)), (each) => this.loadServicesIn(each));
+  }
+
+  /** Those that are loaded. */
+  services(): Job[] {
+    return [...this.jobs.values()].filter(({ type }) => type === 'service');
+  }
+
+  /** From now on this stands for the registered version, if there is one. Only for a view that follows no events. */
+  supposeJob(document: JobDocument): Job {
+    const job = summarizeJob(document);
+    this.jobs.delete(job.key);
+    this.deployments.delete(job.key);
+    this.jobReads.set(this.takeJob(document), Promise.resolve());
+    return this.job(job.key) ?? job;
+  }
+
+  supposeCopies(job: string, copies: readonly Allocation[]): void {
+    this.replaceAllocations(this.allocationsOf(job), copies, 'read');
   }
 
   /** Once, since events tell of later jobs. It costs nothing where every job that runs is loaded already. */

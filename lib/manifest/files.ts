@@ -1,10 +1,13 @@
-import { closeSync, openSync, readSync, statSync } from 'node:fs';
+import { closeSync, fstatSync, openSync, readSync, statSync } from 'node:fs';
 import { badInput, type Problem } from '../model/finding';
 import { messageOf } from '../model/words';
 import { normalizeText } from './values';
 
 /** The most that a manifest may hold, with its script or jobspec. */
 export const MAX_MANIFEST_BYTES = 512 * 1024;
+/** In place of a path. */
+export const STANDARD_INPUT = 'standard input';
+
 export function badFile(file: string, complaint: string, remedy: string): Problem {
   return badInput(file, `${file} ${complaint}`, remedy);
 }
@@ -28,14 +31,14 @@ export function readText(file: string, maxBytes = MAX_MANIFEST_BYTES, remedy?: s
 function readBytes(file: string, maxBytes: number): Buffer | undefined {
   let descriptor: number | undefined;
   try {
-    const stats = statSync(file);
-    if (stats.isCharacterDevice()) throw new Error('it is a device');
+    const stats = file === STANDARD_INPUT ? fstatSync(0) : statSync(file);
+    if (stats.isCharacterDevice()) throw new Error(file === STANDARD_INPUT ? 'nothing is piped in' : 'it is a device');
     if (stats.isDirectory()) throw new Error('it is a folder');
     if (stats.size > maxBytes) return undefined;
-    descriptor = openSync(file, 'r');
+    if (file !== STANDARD_INPUT) descriptor = openSync(file, 'r');
     const bytes = Buffer.allocUnsafe(maxBytes + 1);
     for (let size = 0; size <= maxBytes;) {
-      const added = readSync(descriptor, bytes, { offset: size });
+      const added = readSync(descriptor ?? 0, bytes, { offset: size });
       if (added === 0) return bytes.subarray(0, size);
       size += added;
     }

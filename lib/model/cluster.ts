@@ -303,7 +303,7 @@ export interface Copies {
 export interface Snapshot {
   readonly nodes: ReadonlyMap<string, Node>;
   nodesNamed(name: string): Node[];
-  /** Whether a node is known to fail a rule on meta or attributes. Read only for groups that write to their node. */
+  /** Whether a node is known to fail a rule on meta or attributes. A run reads that only for groups that write to their node. */
   failsRule(nodeId: string, rule: NodeRule): boolean;
   /** Allocations that have not ended. */
   allocationsOn(nodeId: string): Allocation[];

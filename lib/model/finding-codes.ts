@@ -2,6 +2,7 @@
 export type FindingCode =
   | 'aborted'
   | 'ahead-after-drain'
+  | 'ailing'
   | 'already-held'
   | 'ambiguous'
   | 'api-error'

@@ -4,6 +4,7 @@ import {
   isDeadTwin,
   type Demand,
   type HostVolumeClaim,
+  type JobGroup,
   type Node,
   type NodeRule,
   type Snapshot,
@@ -58,12 +59,23 @@ export function volumesFor({ source, perAlloc }: HostVolumeClaim, node: Node | u
   return names.filter((name) => (perAlloc ? name.replace(/\[\d+\]$/, '') : name) === source);
 }
 
+/** By its pool, datacenter, host volumes and the constraints that can be judged. */
+export const suitsNode = (snapshot: Snapshot, { job, group }: JobGroup, node: Node): boolean =>
+  mayRunOn(job, node) &&
+  (group.hostVolumes ?? []).every((claim) => volumesFor(claim, node).length > 0) &&
+  !group.rules?.some((rule) => rulesOut(snapshot, rule, node));
+
+export const otherPlaces = (snapshot: Snapshot, demand: Demand): Node[] => [...eachOtherPlace(snapshot, demand)];
+
+export const hasOtherPlace = (snapshot: Snapshot, demand: Demand): boolean =>
+  !eachOtherPlace(snapshot, demand).next().done;
+
 /** Another group of its job may leave its node at any time, so only its own copies keep it from theirs. */
-export function otherPlaces(snapshot: Snapshot, demand: Demand): Node[] {
+function* eachOtherPlace(snapshot: Snapshot, demand: Demand): Generator<Node> {
   const { job, group, allocations } = demand;
-  const { hostVolumes = [], rules = [], distinctHosts } = group;
+  const { hostVolumes = [], distinctHosts } = group;
   // Nomad itself keeps such a copy with its volume.
-  if (hostVolumes.some((claim) => claim.sticky)) return [];
+  if (hostVolumes.some((claim) => claim.sticky)) return;
   const homes = [...new Set(allocations.map((each) => each.nodeId))].flatMap((id) => snapshot.nodes.get(id) ?? []);
   const rivals = distinctHosts ? copiesOf(snapshot, job.key, group.name) : [];
   const taken = new Set(rivals.map((each) => each.nodeId));
@@ -73,11 +85,6 @@ export function otherPlaces(snapshot: Snapshot, demand: Demand): Node[] {
     hostVolumes.every((claim) =>
       volumesFor(claim, node).some((name) => !claim.perAlloc || volumesFor(claim, home).includes(name)),
     );
-  return [...snapshot.nodes.values()].filter(
-    (node) =>
-      !taken.has(node.id) &&
-      mayRunOn(job, node) &&
-      homes.some((home) => suits(node, home)) &&
-      !rules.some((rule) => rulesOut(snapshot, rule, node)),
-  );
+  for (const node of snapshot.nodes.values())
+    if (!taken.has(node.id) && suitsNode(snapshot, demand, node) && homes.some((home) => suits(node, home))) yield node;
 }

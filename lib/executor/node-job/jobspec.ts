@@ -21,11 +21,12 @@ export async function loadJobspec(nomad: Nomad, job: MaintenanceJobSpec): Promis
   return document;
 }
 
+/** JSON is HCL, once nothing in it starts a template. */
+export const hclLiteral = (value: unknown): string =>
+  JSON.stringify(value ?? null).replace(/([$%])(?=\{)/g, (c) => (c === '$' ? '\\u0024' : '\\u0025'));
+
 async function parseHcl(nomad: Nomad, job: MaintenanceJobSpec, hcl: string): Promise<JobDocument> {
-  // JSON is HCL, once nothing in it starts a template.
-  const literal = (value: unknown): string =>
-    JSON.stringify(value).replace(/([$%])(?=\{)/g, (c) => (c === '$' ? '\\u0024' : '\\u0025'));
-  const variables = Object.entries(job.variables ?? {}).map(([name, value]) => `${name} = ${literal(value ?? null)}\n`);
+  const variables = Object.entries(job.variables ?? {}).map(([name, value]) => `${name} = ${hclLiteral(value)}\n`);
   try {
     return await nomad.parseJob(hcl, variables.join(''), job.namespace ?? 'default');
   } catch (error) {

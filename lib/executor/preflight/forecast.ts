@@ -38,6 +38,8 @@ interface Uses extends RunKit {
   readonly job?: NodeJob;
   readonly askCheck: Services['askCheck'];
   readonly applying: boolean;
+  /** Its waves are as the scheduler has judged them once the plan is made. */
+  readonly onDraft?: (draft: Draft) => unknown;
 }
 
 /** `loadWork` is called only if a node is left to do. */
@@ -57,6 +59,7 @@ export async function forecast(use: Uses, loadWork: () => Promise<unknown>): Pro
   const resuming = triaged.resumed.some(({ id }) => isOut(reader.current().progress.nodes.get(id)));
   const situation = reader.current();
   const draft = draftWaves(situation, triaged);
+  use.onDraft?.(draft);
   const findings = [
     ...dropped,
     ...(await inputFindings(use, situation, true)),

@@ -3,7 +3,7 @@ import type { NodeRef } from '../../model/cluster';
 import { isOut } from '../../model/node-record';
 import type { OtherHold } from '../../model/progress';
 import { formatDuration } from '../../model/words';
-import { seemsHealthy } from '../../planner/admission/group-rules';
+import { healthyCopiesIn } from '../../planner/admission/group-rules';
 import { type Elsewhere, type Moment, NOBODY_ELSE } from '../../planner/admission/moment';
 import { runAtWorkOn } from '../../planner/admission/rules';
 import { hasAheadScripts, isDueAhead } from '../../planner/ahead';
@@ -123,9 +123,6 @@ export function momentOf(use: MomentUses, memory: Memory): Moment {
     slotsResting: slots.resting,
     isRecovering: remembered((service) => targets.isRecovering(refOf(service))),
     targetOf: remembered((service) => targets.targetOf(refOf(service))?.healthy ?? 0),
-    healthyCopies: remembered(({ job, group }) => {
-      const { plainlyWell, others } = situation.snapshot.copiesOf(job.key, group.name);
-      return plainlyWell + others.filter((each) => seemsHealthy(each, group)).length;
-    }),
+    healthyCopies: remembered(healthyCopiesIn(situation.snapshot)),
   };
 }

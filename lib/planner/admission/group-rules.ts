@@ -1,5 +1,13 @@
 // Whether a group could spare a node's copies at once. It goes by the mirror alone; the mover reads live checks.
-import { type Allocation, type Group, groupKey, type NodeRef, runsSteadily } from '../../model/cluster';
+import {
+  type Allocation,
+  type Group,
+  groupKey,
+  type JobGroup,
+  type NodeRef,
+  runsSteadily,
+  type Snapshot,
+} from '../../model/cluster';
 import { isListed } from '../../planner/globs';
 import type { Service } from '../../planner/order';
 import { healthyFloor } from '../../planner/pace';
@@ -14,6 +22,13 @@ import type { GroupFacts, Objection } from './moment';
 export const seemsHealthy = (copy: Allocation, { checks }: Group): boolean =>
   runsSteadily(copy) &&
   (copy.startedHealthy === true || (copy.startedHealthy === false && (checks.nomad || checks.consul)));
+
+export const healthyCopiesIn =
+  (snapshot: Snapshot) =>
+  ({ job, group }: JobGroup): number => {
+    const { plainlyWell, others } = snapshot.copiesOf(job.key, group.name);
+    return plainlyWell + others.filter((each) => seemsHealthy(each, group)).length;
+  };
 
 /** `claimed` copies are about to leave other nodes. */
 export function groupObjection(
