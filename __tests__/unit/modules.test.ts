@@ -61,6 +61,11 @@ describe.each([
   });
 });
 
+test("the modules ask for the package's version of the command", () => {
+  const { version } = JSON.parse(read('package.json')) as { version: string };
+  expect(read('terraform/from-path.sh').split('\n')).toContain(`version=${version}`);
+});
+
 test('both modules have the same shared variables', () => {
   expect(read('terraform/node-drain/shared-variables.tf')).toBe(read('terraform/maintenance/shared-variables.tf'));
 });

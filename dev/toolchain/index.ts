@@ -15,7 +15,7 @@ export interface Pin {
   readonly version: string;
 }
 
-const PROGRAMS = {
+export const PROGRAMS = {
   terraform: { name: 'terraform', version: '1.15.5', accepts: '>=1.5' },
   tofu: { name: 'opentofu', version: '1.11.5', accepts: '>=1.6' },
   consul: { name: 'consul', version: '1.7.3', accepts: '>=1.7' },
@@ -24,8 +24,8 @@ const PROGRAMS = {
   actionlint: { name: 'actionlint', version: '1.7.12', accepts: '>=1.7' },
   etcd: { name: 'etcd', version: '3.4.16', accepts: '>=3.4' },
   'redis-server': { name: 'redis-server', version: '8.8.0', accepts: '>=6.2' },
-  // For cdktn's command.
-  node: { name: 'nodejs', version: '22.22.3', accepts: '>=22.19' },
+  // The newest long-term release. cdktn's command runs on it too.
+  node: { name: 'nodejs', version: '24.16.0', accepts: '^24' },
 };
 const INSTALLERS = ['micromamba', 'mamba', 'conda'];
 
