@@ -86,10 +86,11 @@ const COMMANDS: readonly Definition[] = [
     description: 'Shows the runs, what they hold, and who has the lease. With a NAME, it lists every node of that run.',
     options: () => [
       option('--watch', 'follow a run that is going on elsewhere, until it ends'),
+      option('--exit-code', 'exit with 1 unless every node that is selected now has the revision'),
       source(),
       ...viewOptions('status', ['text', 'markdown', 'json']),
     ],
-    examples: ['status', 'status monthly --watch', 'status monthly --format json'],
+    examples: ['status', 'status monthly --watch', 'status monthly --exit-code', 'status monthly --format json'],
     load: async () => (await import('./commands/status.js')).statusCommand,
   },
   {
@@ -98,10 +99,11 @@ const COMMANDS: readonly Definition[] = [
     description: `Shows each node's past turns, in one run or in all: when, which revision, for whom, and with what result. ${NODES}`,
     options: () => [
       option('--node <node>', 'only this node'),
+      option('--revision <revision>', 'only this revision'),
       source(),
       ...viewOptions('history', ['text', 'markdown', 'json']),
     ],
-    examples: ['history monthly', 'history --node worker-3'],
+    examples: ['history monthly', 'history --node worker-3', 'history monthly --revision 2026-12 --format json'],
     load: async () => (await import('./commands/history.js')).historyCommand,
   },
   {
@@ -168,7 +170,7 @@ const COMMANDS: readonly Definition[] = [
     summary: 'delete the records of a run',
     description:
       'Deletes the records of a run that holds nothing. A later run of that name starts afresh on every node.',
-    options: () => [source(), ...runOptions()],
+    options: () => [option('--history', 'delete its history too'), source(), ...runOptions()],
     examples: ['forget monthly'],
     load: async () => (await import('./commands/steer.js')).forgetCommand,
   },

@@ -73,9 +73,9 @@ function runInFile(file: string): SourceRun {
   return { name: manifest.name, manifest, unresolved: [], baseDir: dirname(file) };
 }
 
-/** For the commands that go by a run's name, and need a SOURCE only for its connection and hooks. */
-export function namedTarget(source: string | undefined, name?: string): Target & { hooks?: Manifest['hooks'] } {
+/** For the commands that go by a run's name, and need no SOURCE. */
+export function namedTarget(source: string | undefined, name?: string): Target & { manifest?: Manifest } {
   if (source === undefined) return { cluster: {} };
   const run = runOf(source, name, "give the run's NAME");
-  return { ...targetOf(run), hooks: run.manifest.hooks };
+  return { ...targetOf(run), manifest: run.manifest };
 }

@@ -5,6 +5,7 @@ import { outlineOf, revisionsIn } from '../journal/displays';
 import { unarchivedTurns } from '../journal/ended-turns';
 import { History } from '../journal/history';
 import { revisionOf } from '../manifest/kinds';
+import type { Manifest } from '../manifest/manifest';
 import { settingsOf } from '../manifest/review-settings';
 import { allOf, eachAtOnce } from '../model/async';
 import { canonicalJson } from '../model/digest';
@@ -69,6 +70,16 @@ export class Archive {
     const outline = { revisions, nodes: manifest.nodes };
     if (canonicalJson(outline) === canonicalJson(before ?? null)) return;
     await this.orWarn(`the settings of ${records.name}`, stored.write(outline, { revisions }));
+  }
+
+  /** For a deploy that starts no node. Its selector may still be new, and `status` goes by the latest. */
+  async keepSelector({ nodes }: Manifest): Promise<void> {
+    const { nomad, records } = this.use;
+    const stored = outlineOf(nomad.variables, records.name);
+    const before = await stored.read();
+    if (!before || canonicalJson(before.nodes ?? null) === canonicalJson(nodes)) return;
+    const { revisions } = before;
+    await this.orWarn(`the settings of ${records.name}`, stored.write({ ...before, nodes }, { revisions }));
   }
 
   private async orWarn(what: string, write: Promise<void>): Promise<boolean> {

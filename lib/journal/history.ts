@@ -14,6 +14,7 @@ import { checkFormat, decode, flag, inJournal, isReadable, JOURNAL_FORMAT, numbe
 export const MOST_PAGES = 160;
 /** A batch takes no further turn beyond this size, so it fits an empty page and leaves little of a full one unused. */
 const BATCH_BYTES = 6000;
+const LABEL = 'name';
 
 const batchSchema = z.object({
   revision: text,
@@ -44,7 +45,7 @@ export class History {
 
   constructor(
     private readonly variables: Variables,
-    name: string,
+    private readonly name: string,
   ) {
     this.folder = inJournal(`history/${slug(name)}/`);
   }
@@ -87,8 +88,25 @@ export class History {
     await this.remove(numbers.filter((number) => number <= last - MOST_PAGES));
   }
 
+  /** The names whose records were deleted, and whose history was kept. */
+  static async keptNames(variables: Variables): Promise<string[]> {
+    const root = inJournal('history/');
+    const labels = [...(await variables.list(root)).keys()].filter((path) => path.endsWith(`/${LABEL}`));
+    return (await eachAtOnce(labels, (path) => variables.read({ ...root, path }))).flatMap(
+      (each) => each?.items.name ?? [],
+    );
+  }
+
+  /** A path has only a slug, so without its run's records a history needs a label. Gives whether there is one to keep. */
+  async keep(): Promise<boolean> {
+    if ((await this.numbers()).length === 0) return false;
+    await this.variables.write(this.placeOf(LABEL), { format: JOURNAL_FORMAT, name: this.name });
+    return true;
+  }
+
   async removeAll(): Promise<void> {
     await this.remove(await this.numbers());
+    await this.variables.remove(this.placeOf(LABEL));
   }
 
   private async readPage(number: number): Promise<PastTurn[]> {
@@ -113,8 +131,8 @@ export class History {
     return numbers.filter(Number.isInteger).sort((a, b) => a - b);
   }
 
-  private placeOf(number: number): Place {
-    return { ...this.folder, path: this.folder.path + number };
+  private placeOf(page: number | typeof LABEL): Place {
+    return { ...this.folder, path: this.folder.path + page };
   }
 }
 

@@ -58,6 +58,7 @@ const planSchema: z.ZodType<Plan> = z.object({
   name: z.string(),
   kind: z.enum(['maintenance', 'drain', 'release']),
   revision: z.string().optional(),
+  job: z.string().optional(),
   verdict: z.enum(['ready', 'nothing-to-do', 'refused', 'blocked']),
   reasons: listOf(z.string()),
   matched: z.number(),

@@ -99,6 +99,8 @@ export interface Plan {
   readonly name: string;
   readonly kind: 'maintenance' | 'drain' | 'release';
   readonly revision?: string;
+  /** The job's digest, which the history has for each turn. */
+  readonly job?: string;
   /** `blocked`: earlier work failed or was aborted, and waits for a person. */
   readonly verdict: 'ready' | 'nothing-to-do' | 'refused' | 'blocked';
   /** Why it runs. */

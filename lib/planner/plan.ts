@@ -78,6 +78,7 @@ export function planOf(situation: Situation, triaged: Triage, draft: Draft, extr
     name: manifest.name,
     kind: manifest.kind,
     revision: revisionOf(manifest),
+    job: manifest.kind === 'maintenance' ? situation.digests.job : undefined,
     verdict: blocked.length > 0 ? 'blocked' : verdict,
     reasons: reasonsFor(situation, [...triaged.resumed, ...triaged.queue]),
     matched: situation.matched.length,

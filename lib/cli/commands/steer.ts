@@ -12,6 +12,7 @@ interface Options extends ConnectionOptions, RunOptions {
   readonly source?: string;
   readonly done?: boolean;
   readonly all?: boolean;
+  readonly history?: boolean;
 }
 
 export function abortCommand(name: string, options: Options): Promise<number> {
@@ -38,10 +39,13 @@ export function releaseCommand(name: string, nodes: string[], options: Options):
 }
 
 export function forgetCommand(name: string, options: Options): Promise<number> {
-  return open(name, options).invocation.act((services) => forget(services, name));
+  return open(name, options).invocation.act((services) => forget(services, name, options));
 }
 
 function open(name: string, options: Options): { invocation: Invocation; hooks?: Hooks } {
-  const { hooks, ...target } = namedTarget(options.source, name);
-  return { invocation: new Invocation(target, options, { inputs: options.source ? [options.source] : [] }), hooks };
+  const { manifest, ...target } = namedTarget(options.source, name);
+  return {
+    invocation: new Invocation(target, options, { inputs: options.source ? [options.source] : [] }),
+    hooks: manifest?.hooks,
+  };
 }

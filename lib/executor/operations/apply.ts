@@ -114,8 +114,11 @@ async function planAndRun(
   await access.checkWorkOn(nodes);
   await access.checkConsulOn(nodes);
   waits.signal.throwIfAborted();
-  if (idle) await takeFromController(services, parts, terms);
-  if (idle) return run.conclusion.after(undefined);
+  if (idle) {
+    await takeFromController(services, parts, terms);
+    if (terms.keepsRecord) await parts.archive.keepSelector(terms.manifest);
+    return run.conclusion.after(undefined);
+  }
   await terms.beforeBeginning?.(services, records);
   run.conclusion.refusals = refusals;
   return run.conclusion.after(async () => {

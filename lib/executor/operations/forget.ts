@@ -1,7 +1,8 @@
 import { ignoring } from '../../clients/http';
 import { Choices } from '../../journal/choices';
 import { removeNote } from '../../journal/controller-notes';
-import { liveViewOf, outlineOf } from '../../journal/displays';
+import { healthOf, liveViewOf, outlineOf } from '../../journal/displays';
+import { unarchivedTurns } from '../../journal/ended-turns';
 import { History } from '../../journal/history';
 import { allOf } from '../../model/async';
 import type { RunReport } from '../../model/events';
@@ -15,14 +16,17 @@ import { isUnderWay, mayBeSource, openRun, sourceProblem } from './open-run';
 import { partsFor, runCommand } from './parts';
 import { releasable } from './release';
 
-/** Deletes the records of a run that holds nothing. */
-export function forget(services: Services, name: string): Promise<RunReport> {
+/** Deletes the records of a run that holds nothing, and with `history` that too. */
+export function forget(services: Services, name: string, { history = false } = {}): Promise<RunReport> {
   const parts = partsFor(services, name);
   const { journal, records, reporter } = parts;
   const refuse = (why: string, remedy: string): Problem =>
     Problem.of({ code: 'not-forgotten', subject: name, message: `${name} cannot be forgotten: ${why}`, remedy });
   return runCommand(services, parts, async () => {
-    await ((await hasHandover(services, name)) ? journal.open(name) : openRun(journal, name));
+    const { variables } = services.nomad;
+    const isKnown =
+      (await hasHandover(services, name)) || (history && (await History.keptNames(variables)).includes(name));
+    await (isKnown ? journal.open(name) : openRun(journal, name));
     const abort = `run \`${command('abort', name)}\` first`;
     const held = releasable(records).filter((record) => !owesOnlyHook(record));
     const owed = [...records.nodes.values()].filter(({ parked, metaSet, local }) => parked ?? metaSet ?? local);
@@ -37,22 +41,33 @@ export function forget(services: Services, name: string): Promise<RunReport> {
     }
     if (owed.length > 0) throw refuse(`it has left a job or a script on ${names(owed)}`, abort);
 
+    if (!history) await parts.archive.keepTurns();
+    if (!history && unarchivedTurns(records).length > 0)
+      throw refuse('its latest turns could not be stored in the history', 'run it again, or add --history');
+
     if (await takeBack(services, records)) reporter.say(`${name} is withdrawn from the controller`);
     if (records.handed) await removeNote(services.nomad.variables, name).catch(ignoring(({ denied }) => denied));
     reporter.started = true;
-    const { variables } = services.nomad;
+    const past = new History(variables, name);
+    const kept = !history && (await past.keep());
     await allOf(
-      new History(variables, name).removeAll(),
+      ...(history ? [past.removeAll()] : []),
       new Choices(variables, name).removeIf(() => true),
       outlineOf(variables, name).remove(),
       liveViewOf(variables, name).remove(),
+      healthOf(variables, name).remove(),
     );
     if (!(await records.pages.tryRemoveAll()))
       throw refuse(
         'another process has just changed its records, of which a part may be gone',
         'run the same command again',
       );
-    reporter.sumUp('its records and its history are deleted, so a run of this name starts afresh on every node');
+    const afresh = 'so a run of this name starts afresh on every node';
+    reporter.sumUp(
+      kept
+        ? `its records are deleted, ${afresh}; its history stays until \`${command('forget --history', name)}\``
+        : `its records and its history are deleted, ${afresh}`,
+    );
     return 'finished';
   });
 }

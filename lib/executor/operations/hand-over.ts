@@ -54,6 +54,7 @@ export function handOver(services: Services, manifest: Manifest, { review, ticke
     reporter.started = true;
     reporter.about = { revision: plan.revision, by: signature.by };
     await recordHanded(records, manifest, { ...signature, ticket });
+    await parts.archive.keepSelector(manifest);
     reporter.sumUp(`it is stored for the controller, and \`${command('status', name)}\` shows how it goes`);
     if (!leader) {
       const message = 'no controller is running, so nothing carries it out yet';
@@ -66,9 +67,10 @@ export function handOver(services: Services, manifest: Manifest, { review, ticke
 }
 
 export async function recordSource(services: Services, manifest: Manifest): Promise<void> {
-  const { journal, records } = partsFor(services, manifest.name);
+  const { journal, records, archive } = partsFor(services, manifest.name);
   await journal.open(manifest.name);
   await recordHanded(records, manifest, { by: services.who, at: services.clock.date(), source: true });
+  await archive.keepSelector(manifest);
 }
 
 /** Only other work overrules a halt or an abort, so a pipeline that deploys on every merge restarts nothing. */
