@@ -8,23 +8,26 @@ import {
   ENV_VALUE,
   hugeRun,
   launchChromium,
+  LONG_PREFIX,
   overviewAt,
   reportPageOf,
   simulatedRoll,
   timelineOf,
 } from '../support/pages';
-import { HOSTILE, hugePlan, planWith, samplePlan, START } from '../unit/report-samples';
+import { HOSTILE, hugePlan, planWith, range, samplePlan, START } from '../unit/report-samples';
 
 const NAME = '"><img src=/name onerror=alert(1)>';
 const LINE = '</pre></details><script>alert(2)</script><link rel=stylesheet href=/line>&amp';
 
 let browser: Browser;
 let failed: Awaited<ReturnType<typeof simulatedRoll>>;
+let long: typeof failed;
 let served = '';
 const requests: string[] = [];
 const complaints: string[] = [];
 const server = createServer((request, response) => {
-  requests.push(request.url!);
+  // The controller's page asks for itself again.
+  if (!request.url!.startsWith('/?open=')) requests.push(request.url!);
   response.writeHead(200, { 'content-type': 'text/html' }).end(served);
 });
 
@@ -32,6 +35,7 @@ beforeAll(async () => {
   await once(server.listen(0, '127.0.0.1'), 'listening');
   browser = await launchChromium();
   failed = await simulatedRoll({ name: NAME, failure: LINE });
+  long = await simulatedRoll({ prefix: LONG_PREFIX });
 });
 afterEach(() => Promise.all(browser.contexts().map((context) => context.close())));
 afterAll(async () => {
@@ -57,7 +61,7 @@ const rowOf = (page: Page, label: string) =>
 const overflows = (page: Page) => page.evaluate('document.documentElement.scrollWidth > innerWidth');
 
 async function expectInert(page: Page): Promise<void> {
-  expect(await page.locator('script, img, body link, body style, [onerror], [style]').count()).toBe(0);
+  expect(await page.locator('main script, img, body link, body style, [onerror], [style]').count()).toBe(0);
   expect({ requests, complaints }).toEqual({ requests: ['/'], complaints: [] });
 }
 
@@ -69,8 +73,9 @@ test("a failure shows its cause, its log and the way on, and HTML in a node's na
   for (const part of ['Halted', NAME, 'code 100', `script | ${LINE}`, 'nomad-maintenance retry monthly']) {
     expect(text).toContain(part);
   }
-  expect(await page.locator('summary.row > :first-child').first().getAttribute('title')).toBe(NAME);
+  expect(await page.locator('summary.row > :first-child').first().textContent()).toBe(NAME);
   expect(html).not.toContain(ENV_VALUE);
+  expect(await page.locator('script').count()).toBe(0);
   await expectInert(page);
 });
 
@@ -108,11 +113,14 @@ test("no text from the cluster becomes markup in a plan or on the controller's p
   }
 });
 
-test('markup that did get into the page would neither run nor load', async () => {
-  const page = await open(planPage([samplePlan()]).replace('<main>', `<main>${NAME}${LINE}`));
+test.each([
+  ['a saved page', planPage([samplePlan()])],
+  ["the controller's page", controllerPage(overviewAt(START), new Map(), { now: START })],
+])('markup that did get into %s would neither run nor load', async (_, html) => {
+  const page = await open(html.replace('<main>', `<main>${NAME}${LINE}`));
   expect(requests).toEqual(['/']);
   expect(complaints.filter((each) => !each.includes('Content Security Policy'))).toEqual([]);
-  expect(await page.locator('script').count()).toBe(1);
+  expect(await page.locator('main script').count()).toBe(1);
 });
 
 test('the keyboard reaches a node, and opens its log', async () => {
@@ -151,14 +159,51 @@ test.each(['light', 'dark'] as const)('in %s, all text stands out from its backg
   }
 });
 
-test("it fits a phone's screen", async () => {
-  const controller = controllerPage(overviewAt(START), new Map(), { now: START });
-  for (const html of [reportPageOf(failed.events), planPage([failed.plan]), controller]) {
-    expect(await overflows(await open(html, { viewport: { width: 380, height: 700 } }))).toBe(false);
-  }
+/** The characters of each element that are drawn inside it and on the screen, as lines. */
+const linesOf = (page: Page, selector: string) =>
+  page.evaluate<string[][]>(`[...document.querySelectorAll('${selector}')].map((element) => {
+    const box = element.getBoundingClientRect();
+    const lines = new Map();
+    const texts = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);
+    for (let text; (text = texts.nextNode()); ) {
+      for (let i = 0; i < text.length; i++) {
+        const range = new Range();
+        range.setStart(text, i);
+        range.setEnd(text, i + 1);
+        const { right, bottom } = range.getBoundingClientRect();
+        if (right > Math.min(box.right, innerWidth) + 1 || bottom > box.bottom + 3) continue;
+        lines.set(bottom, (lines.get(bottom) ?? '') + text.data[i]);
+      }
+    }
+    return [...lines.values()];
+  })`);
+
+describe.each([340, 1100])('on a screen of %i pixels', (width) => {
+  const viewport = { width, height: 700 };
+  const names = range(8).map((n) => LONG_PREFIX + n);
+
+  test('names that differ only at their end are shown whole, and nothing sticks out', async () => {
+    const overview = { leads: true, runs: [{ name: 'x'.repeat(120), state: 'running' as const }] };
+    const controller = controllerPage(overview, new Map([['x'.repeat(120), timelineOf(long.events)]]), { now: START });
+    for (const html of [reportPageOf(long.events), planPage([long.plan]), controller]) {
+      const page = await open(html.replaceAll('<details', '<details open'), { viewport });
+      const labels = (await linesOf(page, '.row > :first-child')).map((lines) => lines.join(''));
+      expect(labels).toEqual(expect.arrayContaining(names));
+      expect(await overflows(page)).toBe(false);
+    }
+  });
+
+  test('no word of a table is broken', async () => {
+    for (const html of [controllerPage(overviewAt(START), new Map(), { now: START }), planPage([samplePlan()])]) {
+      const page = await open(html.replaceAll('<details', '<details open'), { viewport });
+      const cells = await linesOf(page, 'td');
+      expect(cells.length).toBeGreaterThan(10);
+      expect(cells.flatMap((lines) => lines.slice(0, -1)).filter((line) => /\w$/.test(line))).toEqual([]);
+    }
+  });
 });
 
-test("the controller's page shows what needs a person first, then the run that is going on, and reloads", async () => {
+test("the controller's page shows what needs a person first, then the run that is going on", async () => {
   const now = failed.events.find((event) => event.type === 'log')!.time + 5000;
   const timelines = new Map([['monthly', timelineOf(failed.events.filter(({ time }) => time <= now))]]);
   const page = await open(controllerPage(overviewAt(now), timelines, { now }));
@@ -179,7 +224,7 @@ describe('with 10,000 nodes', () => {
     expect(await seen(page)).toMatch(/9998 done, 2 failed.*worker-4321.*No space left.*worker-9990/s);
     expect(await height(page)).toBeLessThan(2000);
 
-    for (const label of ['Finished 7001 to 8000', 'Finished 7701 to 7800', 'worker-7777']) {
+    for (const label of ['worker-7002 to worker-8001', 'worker-7702 to worker-7801', 'worker-7777']) {
       // Playwright's own selectors take minutes on a page of this size.
       await page.evaluate(
         `[...document.querySelectorAll('summary')].find((row) => row.firstChild.textContent === '${label}').focus()`,
@@ -196,7 +241,7 @@ describe('with 10,000 nodes', () => {
     const page = await open(planPage([{ ...plan, waves }]));
     expect(await height(page)).toBeLessThan(2500);
     expect(await page.locator('summary:has(rect.bad):visible').allInnerTexts()).toEqual([
-      expect.stringContaining('Nodes 5001 to 6000'),
+      expect.stringContaining('ip-10-0-5040.eu-central-1.compute.internal to ip-10-0-6039.'),
     ]);
     expect(await seen(page)).toContain('does not fit');
   });

@@ -29,6 +29,8 @@ export function reportPageOf(events: readonly RunEvent[]): string {
   return reportPage(last.report, timelineOf(events));
 }
 
+export const LONG_PREFIX = 'nomad-client-prod-eu-west-1a-general-purpose-0';
+
 export const ENV_VALUE = 'value-of-the-mirror-password';
 
 interface Roll {
@@ -36,15 +38,17 @@ interface Roll {
   readonly name?: string;
   /** The script fails on that node, after it has printed this line. */
   readonly failure?: string;
+  /** What the other nodes' names start with. */
+  readonly prefix?: string;
 }
 
 /** The real executor patches and reboots eight simulated nodes. */
-export async function simulatedRoll({ name = 'worker-4', failure }: Roll = {}): Promise<{
+export async function simulatedRoll({ prefix = 'worker-', name = `${prefix}4`, failure }: Roll = {}): Promise<{
   plan: Plan;
   events: RunEvent[];
 }> {
   const nodes = range(8).map((n) => ({
-    name: n === 4 ? name : `worker-${n}`,
+    name: n === 4 ? name : `${prefix}${n}`,
     rebootMs: 40_000 + ((n * 7000) % 25_000),
   }));
   const sim = new Simulation({ nodes, startTime: START });
@@ -135,7 +139,7 @@ export function hugeRun(failing: readonly number[]): RunEvent[] {
 }
 
 /** A controller that is at work on `monthly`. */
-export const overviewAt = (now: number): Overview => ({
+export const overviewAt = (now: number, nodes = { done: 4, left: 4, failed: 0, skipped: 0 }): Overview => ({
   leads: true,
   lastContact: now - 2000,
   runs: [
@@ -145,7 +149,7 @@ export const overviewAt = (now: number): Overview => ({
       nextFiring: now + 6 * 86_400_000,
       skipped: { at: now - 86_400_000, why: 'a blackout was in force', inARow: 2 },
     },
-    { name: 'monthly', state: 'running', revision: '2026-12', nodes: { done: 4, left: 4, failed: 0, skipped: 0 } },
+    { name: 'monthly', state: 'running', revision: '2026-12', nodes },
     {
       name: 'gpu-drivers',
       state: 'halted',

@@ -3,6 +3,7 @@ import fc from 'fast-check';
 import { createOutput } from '../../lib/cli/output';
 import { keepSecret } from '../../lib/cli/secrets';
 import type { EventBody, RunEvent } from '../../lib/model/events';
+import { note, warning, type Finding } from '../../lib/model/finding';
 import { controllerPage, planPage, reportPage, Timeline } from '../../lib/report/page';
 import { CopySeries } from '../../lib/report/page/copy-series';
 import { parseArguments, useFolder } from './cli-support';
@@ -181,4 +182,29 @@ test('a plan tells the wave in which an only copy has no room from one in which 
     planPage([{ ...SHORT_OF_ROOM, waves: [SHORT_OF_ROOM.waves[index]!] }]).match(/in its wave, [^<]*/g);
   expect(legendOf(0)).toEqual(['in its wave, a service goes down or the work does not fit']);
   expect(legendOf(1)).toEqual(['in its wave, a service runs short']);
+});
+
+describe('a report', () => {
+  const planned = (...findings: Finding[]) => at(0, { type: 'planned', plan: samplePlan({ findings }) });
+
+  test('of a command that carries no run out is not a green "done", and its commands are code', () => {
+    const summary = 'aborted; to let it go on, run `nomad-maintenance retry monthly`';
+    const html = pageOf([], sampleReport({ outcome: 'done', summary, nodes: [], findings: [] }));
+    expect(html).toContain('<title>prod/monthly: aborted</title>');
+    expect(html).toMatch(/<p class="verdict ">Aborted; .*<code>nomad-maintenance retry monthly<\/code>/);
+    expect(html).not.toContain('`');
+  });
+
+  test.each(['may-need-nothing', 'waits-for-capacity', 'window-closed', 'approval'] as const)(
+    "leaves out the plan's note %s, which is past",
+    (code) => {
+      const html = pageOf([planned(GAP, note({ code, subject: 'run', message: 'as it was planned' }))]);
+      expect([html.includes(GAP.details![0]!), html.includes('as it was planned')]).toEqual([true, false]);
+    },
+  );
+
+  test('that is paused says why before its nodes', () => {
+    const findings = [warning({ code: 'paused', subject: 'run', message: 'paused: it needs an approval' })];
+    expect(pageOf([], sampleReport({ outcome: 'paused', findings }))).toMatch(/it needs an approval.*<h2>Nodes/s);
+  });
 });

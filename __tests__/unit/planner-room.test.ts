@@ -9,6 +9,18 @@ import { Fleet, manifestOf } from './planner-support';
 const drain = (policy = {}) => ({ kind: 'drain', policy: { surge: 'singletons', ...policy } });
 
 describe('room', () => {
+  test.each([{ pool: 'gpu' }, { datacenter: 'far' }])(
+    'on a node with %j is not counted as free for other work',
+    (place) => {
+      const freeIn = (fleet: Fleet) =>
+        fleet.deploy('web', 'a', { job: { datacenters: ['dc1'] } }).plan({}, 'a').waves[0]?.room.free;
+      const alone = freeIn(new Fleet('a b'));
+      expect(alone?.memory).toBe(1000);
+      expect(freeIn(new Fleet('a b').node('c', place))).toEqual(alone);
+      expect(freeIn(new Fleet('a b c'))?.memory).toBe(2000);
+    },
+  );
+
   test('is refused for jobs that each fit elsewhere, but not together', () => {
     const fleet = new Fleet('a b').node('a', { memory: 2000 });
     for (const job of ['x', 'y']) fleet.deploy(job, 'a', { memory: 400 });

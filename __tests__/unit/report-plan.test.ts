@@ -1,4 +1,6 @@
-import { refusal } from '../../lib/model/finding';
+import { note, refusal } from '../../lib/model/finding';
+import type { Plan } from '../../lib/model/plan';
+import { planPage } from '../../lib/report/page';
 import { planMarkdown } from '../../lib/report/plan-markdown';
 import { planText } from '../../lib/report/plan-text';
 import { GAP, hugePlan, move, node, range, samplePlan, SHORT_OF_ROOM, wave } from './report-samples';
@@ -126,5 +128,62 @@ describe('10,000 nodes', () => {
     for (const text of [planText(plan), planMarkdown([plan])]) {
       for (const word of ['the-odd-one', 'does not fit', 'zoo/last', 'was reopened']) expect(text).toContain(word);
     }
+  });
+});
+
+describe('in every format', () => {
+  const ledger = (most: number) =>
+    samplePlan({
+      waves: range(4).map((n) =>
+        wave(n, [node(n)], [move(n === 2 ? 'prod/ledger' : 'prod/web', n === 2 ? 'gap' : 'paced')]),
+      ),
+      bounds: { moves: { least: 4, most: 6 }, gaps: [{ job: 'prod/ledger', group: 'main', least: 1, most }] },
+    });
+  const stylesOf = (plan: Plan) => planMarkdown([plan]).match(/(?<=:::)\w+/g);
+  const barsOf = (plan: Plan) => planPage([plan]).match(/(?<=worker-\d<\/span><svg[^>]*><rect class=")\w+/g);
+
+  test('the waves after a single copy has moved may have it down again', () => {
+    const plan = ledger(3);
+    expect(planText(plan)).toContain('1 allocation in wave 2, and perhaps 3 to 4');
+    expect(planMarkdown([plan])).toContain('| 2, and perhaps 3 to 4 |');
+    expect(stylesOf(plan)).toEqual(['fine', 'harm', 'harm', 'harm']);
+    expect(barsOf(plan)).toEqual(['drain', 'bad', 'perhaps', 'perhaps']);
+  });
+
+  test('they do not if it can be down only once', () => {
+    expect(planText(ledger(1))).not.toContain('perhaps');
+    expect(stylesOf(ledger(1))).toEqual(['fine', 'harm', 'fine', 'fine']);
+    expect(barsOf(ledger(1))).toEqual(['drain', 'bad', 'drain', 'drain']);
+  });
+
+  test.each(['not-paced', 'restarts-reader'] as const)('a wave is not called harmless beside %s', (code) => {
+    const findings = [{ ...GAP, code, subject: 'prod/web (group "main")' }];
+    const plan = samplePlan({ waves: [wave(1, [node(1)], [move('prod/web', 'paced')])], findings });
+    expect([stylesOf(plan), barsOf(plan)]).toEqual([['harm'], ['perhaps']]);
+  });
+
+  test.each(['window-closed', 'blackout', 'approval', 'paused'] as const)(
+    '%s comes before the nodes, unfolded',
+    (code) => {
+      const plan = samplePlan({ findings: [GAP, note({ code, subject: 'run', message: 'it stands still' })] });
+      for (const text of [planText(plan), planMarkdown([plan]), planPage([plan])]) {
+        const [before = '', ...after] = text.split('it stands still');
+        expect(after).toHaveLength(1);
+        expect(before).not.toMatch(/worker-1|<details/);
+      }
+    },
+  );
+
+  test("a script's tabs stay", () => {
+    const scripts = [{ field: 'job.script', title: 'script', text: 'cat <<-END\n\t\ta\tb\n\t::error::x\n' }];
+    const plan = samplePlan({ content: { scripts, inputs: [] } });
+    expect(planText(plan)).toContain(`  | ${' '.repeat(16)}a${' '.repeat(7)}b`);
+    for (const text of [planMarkdown([plan]), planPage([plan])]) expect(text).toContain('\n\t\ta\tb\n\t: :error');
+  });
+
+  test('long names keep their ends in the picture', () => {
+    const nodes = range(2).map((n) => node(n, `nomad-client-prod-eu-west-1a-general-purpose-0${n}`));
+    const [box] = planMarkdown([samplePlan({ waves: [wave(1, nodes, [])] })]).match(/w0\[.*/)!;
+    expect(box).toMatch(/purpose-01<br>.*purpose-02<br>/);
   });
 });

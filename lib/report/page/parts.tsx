@@ -19,8 +19,12 @@ export const shown = (text: string): string => clip(plainLine(text), MOST.charac
 
 export function Sentence({ text }: { text: string }): VNode {
   const parts = codeSpans(shown(text));
-  return <>{parts.map((part, index) => (index % 2 ? <code>{part}</code> : part))}</>;
+  return <>{parts.map((part, index) => (index % 2 ? <code>{part}</code> : withTimes(part)))}</>;
 }
+
+/** A browser would break a time at its hyphens. */
+const withTimes = (text: string): ComponentChildren =>
+  text.split(/(\d{4}-\d\d-\d\dT[\d:]{8}Z)/).map((part, index) => (index % 2 ? <time>{part}</time> : part));
 
 export function Heading(props: { level: 'h1' | 'h2'; name: string; verdict: string; tone?: Tone }): VNode {
   return (

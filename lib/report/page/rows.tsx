@@ -9,7 +9,7 @@ import { LiveScope, useIds } from './scope';
 
 /** In percent. Nothing that happened is too short to see. */
 const THINNEST = 0.3;
-/** A label of more characters widens the column of all. */
+/** A label of more characters widens the column of all. That of a block has two names. */
 const LONG = 26;
 
 export type Colour = Phase | Tone | 'perhaps';
@@ -54,7 +54,7 @@ function RowView({ row, axis }: { row: Row; axis: Axis }): VNode {
   const id = idOf(row.name);
   const cells = (
     <>
-      <span class={label.length > LONG ? 'long' : undefined}>{label}</span>
+      <span class={label.length > LONG * (row.holds ? 2 : 1) ? 'long' : undefined}>{label}</span>
       {row.chart ?? (
         <svg aria-hidden="true">
           <Bars bars={row.bars ?? []} axis={axis} />

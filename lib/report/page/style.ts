@@ -26,6 +26,7 @@ header > * { margin-top: 0; }
 table + article { margin-top: 1.5rem; }
 h2 { font-size: 1.15rem; }
 p { margin: .35rem 0; }
+time { white-space: nowrap; }
 a { color: var(--busy); }
 article + article { margin-top: 1.5rem; padding-top: 1rem; border-top: 2px solid var(--line); }
 code, pre { font: .87rem/1.4 ui-monospace, monospace; }
@@ -81,7 +82,8 @@ rect, path { fill: currentColor; vector-effect: non-scaling-stroke; }
 .edge { fill: none; stroke: var(--page); }
 
 @media (min-width: 62rem) {
-  main:has(.long) { --label: 24rem; }
+  main:has(.long) { --label: 25rem; }
+  .long { font-size: .87rem; }
 }
 @media (max-width: 62rem) {
   :root { --label: 14rem; --note: 10rem; }
@@ -95,7 +97,7 @@ rect, path { fill: currentColor; vector-effect: non-scaling-stroke; }
   .row > :first-child, .row > :last-child { padding: 0; }
   .row > svg { order: 1; height: .7rem; }
   .row > svg:empty, .grid { display: none; }
-  .axis { border-bottom: 1px solid var(--line); }
+  .rows > :not(.grid) { border-bottom: 1px solid var(--line); }
   summary.row::before { top: .55rem; }
   .detail { margin-left: 0; }
   thead { display: none; }
