@@ -182,7 +182,7 @@ test('a command that runs nothing says how the run stands, and never "done"', as
     'paused; nodes that have begun will finish, and no other starts until `nomad-maintenance resume patch`',
     'the pause is lifted; to go on, run the same apply or deploy again',
     'released 1 node',
-    'its records and its history are deleted, so a run of this name starts afresh on every node',
+    'its records are deleted, so a run of this name starts afresh on every node; its history stays until `nomad-maintenance forget patch --history`',
   ]);
   for (const report of reports) expect(reportMarkdown(report).split('\n')[0]).not.toMatch(/done|✅/);
 });
@@ -326,7 +326,7 @@ describe("the first release's journal", () => {
 
     expect(await statusOf(sim, 'prod/monthly')).toMatch(/5 nodes: .*1 failed[^]*node-2 .* verify exited with code 3/);
     expect(render(historyLines(await historyOf(sim, 'prod/monthly')))).toMatch(
-      /\n2026-\S+ +prod\/monthly +2026-12 +node-1 +done +1m30s$/,
+      /\n2026-\S+ +prod\/monthly +2026-12 +2b4ae746ff06e3eb +node-1 +done +1m30s$/,
     );
   });
 });
