@@ -14,7 +14,7 @@ import {
   verdictOf,
 } from '../check-summary';
 import { documentOf } from './document';
-import { Facts, Findings, Fold, Heading, Lines, More, shown, Table } from './parts';
+import { Delays, Facts, Findings, Fold, Heading, Lines, More, shown, Table } from './parts';
 
 const MOST = { nodeRows: 20, openJobs: 30, jobs: 1000, names: 20 };
 
@@ -52,6 +52,7 @@ export function checkPage(check: Check): string {
           <p class="faint">{MERGE_ADVICE}</p>
         </section>
       )}
+      <Delays of={findings} />
       {(['refusal', 'warning', 'note'] as const).map((severity) => (
         <Findings of={findings} severity={severity} stop="refused" />
       ))}
