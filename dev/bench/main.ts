@@ -4,6 +4,7 @@ import { parseArgs } from 'node:util';
 import { DEFAULT_NOMAD_VERSION } from '../toolchain';
 import { CASES } from './cases';
 import { controllerRows } from './controller';
+import { estimateRows } from './estimate';
 import { METHODS } from './methods';
 import { poolRows } from './pools';
 import { realRows } from './real';
@@ -11,8 +12,9 @@ import { POLICIES, simulatedRows } from './simulated';
 import { startUpRows } from './start-up';
 import { markdownTable, type Row } from './table';
 
-const USAGE = `usage: npm run bench -- [--only start-up|real|pools|simulated|controller]...
+const USAGE = `usage: npm run bench -- [--only start-up|real|estimate|pools|simulated|controller]...
   real:      [--runs N] [--case ${Object.keys(CASES).join('|')}]... [--method ${Object.keys(METHODS).join('|')}]...
+  estimate:  [--runs N] [--case ${Object.keys(CASES).join('|')}]...
   pools:     [--runs N] [--case ${Object.keys(CASES).join('|')}]...
   simulated: [--nodes N]... [--policy ${Object.keys(POLICIES).join('|')}]...`;
 
@@ -43,6 +45,7 @@ async function main(): Promise<void> {
   const parts: Record<string, () => Row[] | Promise<Row[]>> = {
     'start-up': startUpRows,
     real: () => realRows(runs, cases, methods),
+    estimate: () => estimateRows(runs, cases),
     pools: () => poolRows(runs, pick(CASES, values.case ?? ['10s'])),
     simulated: () => simulatedRows(sizes, policies),
     controller: controllerRows,

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { isRecord } from '../model/collections';
+import { UNKNOWNS } from '../model/estimate';
 import { Problem } from '../model/finding';
 import type { FindingCode } from '../model/finding-codes';
 import { PLAN_VERSION, type Plan } from '../model/plan';
@@ -74,6 +75,18 @@ const planSchema: z.ZodType<Plan> = z.object({
   drain: z.literal(false).optional(),
   waves: listOf(wave),
   bounds: z.object({ moves: range, gaps: listOf(range.extend({ job: z.string(), group: z.string() })) }).optional(),
+  // It is only shown, so one that a later release wrote otherwise is left out.
+  estimate: z
+    .object({
+      duration: z.number(),
+      startsAt: z.number(),
+      endsAt: z.number(),
+      windows: z.number().optional(),
+      turnsMeasured: z.number(),
+      leftOut: listOf(z.enum(UNKNOWNS)),
+    })
+    .optional()
+    .catch(undefined),
   servers: listOf(node.extend({ system: z.enum(SYSTEMS), leader: z.boolean() })).optional(),
   content: z
     .object({

@@ -82,6 +82,8 @@ export type FindingCode =
   | 'not-watched'
   | 'nothing-to-undo'
   | 'outcome-unknown'
+  | 'outlasts-schedule'
+  | 'outlasts-window'
   | 'owner-terms'
   | 'owners-ignored'
   | 'paused'

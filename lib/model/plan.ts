@@ -1,4 +1,5 @@
 import type { NodeRef, Size } from './cluster';
+import type { Estimate } from './estimate';
 import type { Finding } from './finding';
 import type { System } from './quorum';
 
@@ -118,6 +119,7 @@ export interface Plan {
   readonly waves: readonly WavePlan[];
   /** Plans of the first release have none. */
   readonly bounds?: Bounds;
+  readonly estimate?: Estimate;
   readonly servers?: readonly ServerHost[];
   readonly content?: Content;
   readonly changed?: Changes;

@@ -1,6 +1,7 @@
 // What the journal keeps besides its nodes.
 import { digest } from './digest';
 import { sameDigests, type Hold, type NodeRecord, type WorkDigests } from './node-record';
+import type { ExpectedEnd } from './estimate';
 import type { Signature } from './who';
 import { count } from './words';
 
@@ -27,6 +28,8 @@ export interface RunRecord {
   readonly cordon?: 'brief';
   /** Why no further node starts, while the run goes on. */
   readonly waitingFor?: readonly string[];
+  /** While it goes on, or has paused for a window. It is only shown. */
+  readonly expectedEnd?: ExpectedEnd;
   /** It has halted, but was only interrupted, or a person has seen to it since. A controller then goes on. */
   readonly mayGoOn?: boolean;
   /** It has halted at its very end, and only for the nodes that it had to skip. */

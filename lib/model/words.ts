@@ -32,6 +32,12 @@ export function formatDuration(ms: number): string {
   return parts.map(([n, unit]) => (n > 0 ? `${n}${unit}` : '')).join('') || '0s';
 }
 
+/** For an estimate, which is good to two figures at best. */
+export function roughly(ms: number): string {
+  const unit = ms < 120_000 ? 1000 : ms < 7_200_000 ? 60_000 : ms < 36_000_000 ? 600_000 : 3_600_000;
+  return formatDuration(Math.max(1, Math.round(ms / unit)) * unit);
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

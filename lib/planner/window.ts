@@ -15,7 +15,7 @@ export function isInWindow(window: Window, now: number): boolean {
   return (opensOn(today) && time >= start) || (opensOn(today - 1) && time < end);
 }
 
-function lengthOf({ start, end }: Window): number {
+export function lengthOf({ start, end }: Window): number {
   const minutes = minutesOf(end) - minutesOf(start);
   return (minutes > 0 ? minutes : minutes + 24 * 60) * 60_000;
 }
@@ -26,7 +26,7 @@ function describeWindow({ days, start, end, timeZone }: Window): string {
   return `${days.length === WEEKDAYS.length ? 'every day' : days.join(', ')} from ${start} to ${end} ${timeZone}`;
 }
 
-const windowsOf = ({ window = [] }: Policy): readonly Window[] => [window].flat();
+export const windowsOf = ({ window = [] }: Policy): readonly Window[] => [window].flat();
 
 export const blackoutAt = ({ blackouts }: Policy, now: number): Policy['blackouts'][number] | undefined =>
   blackouts.find(({ startsAt, endsAt }) => now >= startsAt && now < endsAt);

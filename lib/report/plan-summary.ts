@@ -14,6 +14,7 @@ import {
   type WavePlan,
 } from '../model/plan';
 import { count, formatTime, some } from '../model/words';
+import { describeEstimate } from './estimate';
 
 /** A run in a cdktf.out folder that was not planned, and why. */
 export interface Unplanned {
@@ -175,6 +176,7 @@ export function factsOf(plan: Plan, effects: readonly Effect[]): [label: string,
   const facts: [string, string | false | undefined][] = [
     ['reboots', out && rebootsOf(plan)],
     ['goes down', out && plan.drain !== false && downOf(effects, subjectsOf(plan, 'restarts-reader'))],
+    ['takes', plan.estimate && describeEstimate(plan.estimate)],
     ['run by', plan.controller && 'the controller; a deploy only stores the run'],
     ['schedule', schedule && `${schedule.cron} in ${schedule.timeZone}; next at ${formatTime(schedule.next)}`],
     ['why', plan.reasons.join('; ')],

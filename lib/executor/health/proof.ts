@@ -7,6 +7,7 @@ import { LONGEST_STAY_MS } from '../../model/crashes';
 import { warning } from '../../model/finding';
 import { blankRecord, isComingBack, isWatched, type NodeRecord } from '../../model/node-record';
 import { formatDuration, some } from '../../model/words';
+import { DRIVERS_SEEN_AFTER_MS, unseenDrivers } from '../../planner/drivers';
 import type { Cordons } from '../cordons/cordons';
 import type { RunKit } from '../kit';
 import type { Waits } from '../waits';
@@ -41,10 +42,6 @@ export interface Trial {
   readonly aheadSince?: number;
 }
 
-/** Nomad looks at a driver every 30 s, and tells only of a change. */
-const DRIVERS_SEEN_AFTER_MS = 35_000;
-/** These are part of the agent, so they work if it does. */
-const BUILT_IN_DRIVERS = ['raw_exec', 'exec'];
 /** Nomad's own `healthy_deadline`. What takes longer after a boot is not coming. */
 const USUAL_PATIENCE_MS = 5 * 60_000;
 const LEAST_PATIENCE_MS = { usually: 10_000, afterReboot: 60_000 };
@@ -122,10 +119,7 @@ export class Proof {
     const { clock, batching, records, systemJobs } = this.use;
     const record = records.of(node) ?? blankRecord(node);
     const groups = systemJobs.expectedOn(record).map(({ group }) => group);
-    // A system job that starts shows that its driver works.
-    const unseen = (record.drivers ?? []).filter(
-      (driver) => !BUILT_IN_DRIVERS.includes(driver) && !groups.some(({ drivers }) => drivers?.includes(driver)),
-    );
+    const unseen = unseenDrivers(record.drivers ?? [], groups);
     const driversMs = staleDrivers && unseen.length > 0 ? DRIVERS_SEEN_AFTER_MS : 0;
     const seenAt = clock.now() + driversMs;
     // The patience is for becoming healthy, and the time to stay so comes on top.

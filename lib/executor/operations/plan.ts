@@ -21,7 +21,7 @@ import { releasable } from './release';
 export async function plan(
   services: Services,
   manifest: Manifest,
-  options: Pick<ApplyOptions, 'outOfTurn' | 'adhoc' | 'review'> = {},
+  options: Pick<ApplyOptions, 'outOfTurn' | 'adhoc' | 'review'> & { readonly from?: number } = {},
 ): Promise<Plan> {
   const parts = partsFor(services, manifest.name);
   const { view, journal, records } = parts;
@@ -41,7 +41,7 @@ export async function plan(
     await view.loadNodes();
     await reader.readNodes();
     await reader.refuseEmptyGroup();
-    return await forecast({ ...preflight, applying: false }, loadWork);
+    return await forecast({ ...preflight, applying: false, from: options.from ?? services.clock.date() }, loadWork);
   } finally {
     await headStart;
   }
@@ -55,7 +55,10 @@ export async function planForController(services: Services, given: Manifest, rev
   const first = next && manifest.kind === 'maintenance' ? firedAt(manifest, next) : manifest;
   const changes = changesSinceReview({ review, manifest }, []);
   if (changes.length > 0) throw new Problem(changes);
-  const planned = await plan(services, first, { review: review && { ...review, settings: settingsOf(first) } });
+  const planned = await plan(services, first, {
+    review: review && { ...review, settings: settingsOf(first) },
+    from: next,
+  });
   const { journal, records } = partsFor(services, manifest.name);
   await journal.refresh();
   const controller = {

@@ -4,11 +4,12 @@ import { eachAtOnce } from '../../model/async';
 import type { NodeRef } from '../../model/cluster';
 import { type Finding, note } from '../../model/finding';
 import { isOut } from '../../model/node-record';
-import type { Plan } from '../../model/plan';
+import { cannotRun, type Plan } from '../../model/plan';
 import { aheadFindings } from '../../planner/ahead';
 import { changesSince } from '../../planner/changes';
 import { delayFindings } from '../../planner/delays';
 import { draftWaves, type Draft } from '../../planner/draft';
+import { estimateOf } from '../../planner/estimate/estimate';
 import { ownerFindings, ownerWindowFindings, mayNotListSets } from '../../planner/owner-findings';
 import { pauseFindings } from '../../planner/pauses';
 import { planOf } from '../../planner/plan';
@@ -38,6 +39,8 @@ interface Uses extends RunKit {
   readonly job?: NodeJob;
   readonly askCheck: Services['askCheck'];
   readonly applying: boolean;
+  /** When the run is taken up. Without it, the plan has no estimate. */
+  readonly from?: number;
   /** Its waves are as the scheduler has judged them once the plan is made. */
   readonly onDraft?: (draft: Draft) => unknown;
 }
@@ -83,7 +86,13 @@ export async function forecast(use: Uses, loadWork: () => Promise<unknown>): Pro
     missing || resuming ? 'room is checked again before each node starts, and the run halts without it' : undefined;
   const plan = planOf(situation, triaged, draft, { findings, roomMayCome });
   const earlier = revisionsIn(await outlineOf(use.nomad.variables, plan.name).read(), situation.progress);
-  return { ...plan, changed: changesSince(earlier, situation.digests, plan.settings) };
+  const timed = cannotRun(plan) || use.from === undefined ? undefined : estimateOf(situation, triaged, plan, use.from);
+  return {
+    ...plan,
+    findings: [...plan.findings, ...(timed?.findings ?? [])],
+    estimate: timed?.estimate,
+    changed: changesSince(earlier, situation.digests, plan.settings),
+  };
 }
 
 /** Of the owners' terms, and of the disks that are to move. */

@@ -5,7 +5,7 @@ import type { Situation } from '../situation';
 import type { Triage } from '../triage';
 import { outdatedSystemJobs } from '../versions';
 import { admit, admitAnyway } from './admission';
-import { NOBODY_ELSE } from './moment';
+import { type Moment, NOBODY_ELSE } from './moment';
 
 /** Nodes that are expected to start together. */
 export interface Lineup {
@@ -18,6 +18,22 @@ export interface Lineup {
 /** How far down the line to look, so that a plan takes time in proportion to the fleet. */
 const lookahead = (size: number): number => size * 8 + 64;
 
+/** No turn is going on, every group is well, and nobody else is in the way. */
+export function calmMoment(situation: Situation, triaged: Triage, services: ReadonlyMap<string, Service[]>): Moment {
+  return {
+    situation: { ...situation, holdsOn: () => [] },
+    triaged: { ...triaged, budget: Math.max(1, triaged.budget - triaged.out.length), out: [], failed: [] },
+    ...{ elsewhere: NOBODY_ELSE, date: Infinity, healthConfirmed: true, canariesProved: true },
+    ...{ line: [], refusals: [], unprepared: [], harmed: [], inTurn: [], inSlot: [], slotsResting: 0 },
+    outdated: situation.manifest.policy.drains ? outdatedSystemJobs(situation.snapshot) : new Map<string, Job>(),
+    servicesOn: () => services,
+    isRecovering: () => false,
+    healthyCopies: ({ group }) => group.count,
+    targetOf: () => 0,
+    ownersObjection: () => undefined,
+  };
+}
+
 /** `lackOfRoom` says why some nodes cannot go together, if they cannot. */
 export function* replay(
   situation: Situation,
@@ -28,21 +44,8 @@ export function* replay(
   const { policy } = manifest;
   const line = inLine(situation, triaged);
   const services = servicesOn(snapshot, policy.drains ? [...triaged.resumed, ...line] : []);
-  const budget = Math.max(1, triaged.budget - triaged.out.length);
-  const model = {
-    ...{
-      situation: { ...situation, holdsOn: () => [] },
-      elsewhere: NOBODY_ELSE,
-      date: Infinity,
-      healthConfirmed: true,
-    },
-    ...{ refusals: [], unprepared: [], harmed: [], inTurn: [], inSlot: [], slotsResting: 0 },
-    outdated: policy.drains ? outdatedSystemJobs(snapshot) : new Map<string, Job>(),
-    servicesOn: () => services,
-    healthyCopies: ({ group }: Service) => group.count,
-    targetOf: () => 0,
-    ownersObjection: () => undefined,
-  };
+  const model = calmMoment(situation, triaged, services);
+  const { budget } = model.triaged;
   let { resumed, turnsPassed } = triaged;
   let recovering = new Set<Service>();
   for (let at = 0, size = budget; resumed.length + line.length > at;) {
@@ -51,7 +54,7 @@ export function* replay(
       const { start, deferred } = admit({
         ...model,
         line: near,
-        triaged: { ...triaged, resumed, turnsPassed, budget, out: [], failed: [] },
+        triaged: { ...model.triaged, resumed, turnsPassed },
         canariesProved: canariesOwed(situation, turnsPassed) === 0,
         isRecovering: (service) => recovering.has(service),
         roomLimit: { most, reason: '' },
