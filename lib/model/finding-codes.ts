@@ -10,6 +10,7 @@ export type FindingCode =
   | 'autopilot-unseen'
   | 'autoscaler'
   | 'bad-input'
+  | 'bad-output'
   | 'batch-work'
   | 'bad-terms'
   | 'before-stop-failed'
