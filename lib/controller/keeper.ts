@@ -1,6 +1,6 @@
 // Looks after one run: it looks, decides, and makes a pass or waits. Nothing that goes wrong here reaches another run.
 import type { Outlook } from '../executor/operations/outlook';
-import { revisionOf } from '../manifest/kinds';
+import { subjectOf } from '../manifest/kinds';
 import { Bell, childController } from '../model/async';
 import type { ControllerNote, ControllerState, NodeCounts, RunOverview } from '../model/controller';
 import { findingsOf, isInterruption } from '../model/finding';
@@ -73,8 +73,7 @@ export class Keeper {
     const { state = 'waiting', why, remedy, firing, nextFiring, skipped, doneAt } = this.notebook.note ?? {};
     const shown = { name, ...(trouble ?? { state, why, remedy }), firing, nextFiring, skipped, doneAt };
     if (!given || 'findings' in given) return shown;
-    const revision = revisionOf(atFiring(given.manifest, firing));
-    return { ...shown, revision, by: given.handover?.by, nodes };
+    return { ...shown, ...subjectOf(atFiring(given.manifest, firing)), by: given.handover?.by, nodes };
   }
 
   /** `onEnd` is called in the same instant as the last check of the assignment, so that none is lost. */

@@ -7,7 +7,7 @@ import { findingsOf, note, type Finding } from '../model/finding';
 export class Reporter {
   readonly findings: Finding[] = [];
   readonly results = new Map<string, NodeResult>();
-  about: Pick<RunReport, 'revision' | 'by' | 'earlier' | 'summary'> = {};
+  about: Pick<RunReport, 'revision' | 'undo' | 'by' | 'earlier' | 'summary'> = {};
   /** Set before the first change. Until then, an error is a refusal. */
   started = false;
   private readonly found = new Set<string>();
@@ -59,7 +59,8 @@ export class Reporter {
   }
 
   result({ id, name }: NodeRef, result: Omit<NodeResult, keyof NodeRef>): void {
-    const node = { id, name, ...result };
+    const isOfUndo = this.about.undo && ['done', 'failed', 'unknown'].includes(result.result);
+    const node = { id, name, ...(isOfUndo && { undo: true }), ...result };
     this.results.set(id, node);
     this.emit({ type: 'node', node });
   }

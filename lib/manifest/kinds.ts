@@ -16,5 +16,11 @@ export const undoneBy = (manifest: Manifest): MaintenanceManifest | undefined =>
 export const scheduleOf = (manifest: Manifest): Schedule | undefined =>
   manifest.kind === 'maintenance' ? manifest.schedule : undefined;
 
+/** What a plan or a report is about. */
+export const subjectOf = (manifest: Manifest): { revision?: string; undo?: boolean } => ({
+  revision: revisionOf(manifest),
+  undo: undoneBy(manifest) && true,
+});
+
 export const revisionOf = (manifest: Manifest): string | undefined =>
   manifest.kind === 'maintenance' ? manifest.revision : undefined;

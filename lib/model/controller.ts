@@ -66,6 +66,8 @@ export interface NodeCounts {
 export interface RunOverview extends Omit<ControllerNote, 'digest' | 'terms' | 'found' | 'firedUpTo'> {
   readonly name: string;
   readonly revision?: string;
+  /** The run takes that revision back. */
+  readonly undo?: boolean;
   readonly by?: Who;
   readonly nodes?: NodeCounts;
 }

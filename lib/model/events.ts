@@ -18,6 +18,8 @@ export interface NodeResult extends NodeRef {
   readonly rebooted?: boolean;
   /** It is done because `unless` found nothing to do. */
   readonly needless?: boolean;
+  /** Its turn ran `undo`, and not the job. */
+  readonly undo?: boolean;
   /** The end of its tasks' output. */
   readonly log?: readonly string[];
 }
@@ -29,6 +31,8 @@ export interface RunReport {
   readonly version: 1;
   readonly name: string;
   readonly revision?: string;
+  /** The run takes that revision back. */
+  readonly undo?: boolean;
   readonly by?: Who;
   readonly outcome: Outcome;
   /** How the run stands after a command such as `retry`, whose own success says nothing about that. */

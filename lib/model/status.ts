@@ -47,6 +47,8 @@ export interface NodeStatus extends FlatRecord {
   /** The revision of its record. */
   readonly revision?: string;
   readonly now?: NodeNow;
+  /** The run is an undo, and no job that it could take back began here. */
+  readonly spared?: boolean;
   /** It has left the run's group. */
   readonly unmatched?: boolean;
 }

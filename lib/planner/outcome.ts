@@ -2,7 +2,7 @@
 import type { NodeRef } from '../model/cluster';
 import type { NodeResult, Outcome } from '../model/events';
 import { type Finding, isRefusal, refusal } from '../model/finding';
-import { holds } from '../model/node-record';
+import { isUndo, holds } from '../model/node-record';
 import type { SkippedNode } from '../model/plan';
 import { count, names, some } from '../model/words';
 import type { Situation } from './situation';
@@ -52,7 +52,8 @@ export function whyNotDone(situation: Situation, { turns = [], detach }: Work = 
   if (failed.length > 0)
     findings.push(refusal({ code: 'node-failed', subject, message: `${names(failed)} failed`, remedy }));
   if (left.length > 0) {
-    const message = `${kind === 'drain' ? 'not drained' : 'still without the revision'}: ${names(left)}`;
+    const lack = isUndo(situation.digests) ? 'not undone' : 'still without the revision';
+    const message = `${kind === 'drain' ? 'not drained' : lack}: ${names(left)}`;
     findings.push(refusal({ code: 'unfinished', subject, message, remedy }));
   }
   if (missed.length > 0) {

@@ -11,6 +11,7 @@ import {
   isEmptying,
   isInFlight,
   isTouched,
+  isUndo,
   jobBegunOn,
   type NodeRecord,
   type WorkDigests,
@@ -22,7 +23,7 @@ import type { Situation } from './situation';
 type Run = Pick<Situation, 'manifest' | 'digests' | 'progress'>;
 
 /** Tells whether some work is the job that the run undoes, or the undo itself. Only an undo has one. */
-function subjectOf({ manifest, digests }: Run): ((work: WorkDigests | undefined) => boolean) | undefined {
+function matcherOf({ manifest, digests }: Run): ((work: WorkDigests | undefined) => boolean) | undefined {
   const applied = undoneBy(manifest);
   const wanted = applied && digestsOf(applied);
   return wanted && ((work) => work?.revision === digests.revision || satisfies(work, applied, wanted));
@@ -30,7 +31,7 @@ function subjectOf({ manifest, digests }: Run): ((work: WorkDigests | undefined)
 
 /** Tells the nodes that are a run's business. For an undo, those are the ones on which the job began. */
 export function concernOf(run: Run): (record: NodeRecord | undefined) => boolean {
-  const isSubject = subjectOf(run);
+  const isSubject = matcherOf(run);
   if (!isSubject) return () => true;
   return (record) => {
     if (digestsIn(record)?.revision === run.digests.revision) return true;
@@ -39,6 +40,10 @@ export function concernOf(run: Run): (record: NodeRecord | undefined) => boolean
     return began === undefined ? isTouched(record) && isSubject(run.progress.run?.work) : isSubject(began || undefined);
   };
 }
+
+/** As far as its record alone tells. */
+export const hasNothingToUndo = (record: NodeRecord | undefined): boolean =>
+  !isUndo(digestsIn(record)) && !(jobBegunOn(record) ?? isTouched(record));
 
 /** The run that is undone had only begun to empty it, so it is put back as it was. */
 export const isPutBack = (record: NodeRecord | undefined): boolean => isEmptying(record) && !attemptOf(record);
@@ -52,7 +57,7 @@ export function toPutBack(run: Run): NodeRecord[] {
 /** What an undo leaves as it is. */
 export function undoFindings(situation: Situation): Finding[] {
   const { manifest, progress, matched, snapshot } = situation;
-  const [applied, isSubject] = [undoneBy(manifest), subjectOf(situation)];
+  const [applied, isSubject] = [undoneBy(manifest), matcherOf(situation)];
   if (!applied || !isSubject) return [];
   const subject = manifest.name;
   const concerns = concernOf(situation);
@@ -62,10 +67,13 @@ export function undoFindings(situation: Situation): Finding[] {
   const ofOtherJob = others.filter((record) => (jobBegunOn(record) || undefined)?.revision === revision);
   const anyJob = "`rerunOn: 'revision'` undoes whichever job of this revision began";
 
-  if (!isSubject(progress.run?.work) && others.length === records.length) {
+  if (others.length === records.length) {
     const code = 'nothing-to-undo';
     const message = `the records of ${subject} show no node that has this revision's job`;
-    if (ofOtherJob.length === 0) return [warning({ code, subject, message })];
+    if (ofOtherJob.length === 0 || isSubject(progress.run?.work))
+      return [
+        warning({ code, subject, message, remedy: `\`${command('status', subject)}\` shows which revision each has` }),
+      ];
     const remedy = `put the job back as it was when it ran, env included; or ${anyJob}`;
     return [refusal({ code, subject, message: `${message}, but another job began on ${names(ofOtherJob)}`, remedy })];
   }

@@ -1,9 +1,10 @@
 // What `status` says of one node: the journal's record, held against the cluster as it is now.
 import { namesJob } from '../model/cluster';
-import { hasFailed, isInFlight, type HoldKind } from '../model/node-record';
+import { hasFailed, isInFlight, isUndo, type HoldKind } from '../model/node-record';
 import { command } from '../model/shell';
 import type { NodeStatus, RunStatus } from '../model/status';
 import { formatTime } from '../model/words';
+import { resultOf } from './run-summary';
 import { STEPS } from './steps';
 
 const HOLDS: Readonly<Record<HoldKind, string>> = {
@@ -41,6 +42,9 @@ export const needsAttention = (node: NodeStatus): boolean =>
 
 export function stateOf(node: NodeStatus): string {
   if (isGone(node) && !hasFailed(node)) return 'gone';
+  if (node.spared && (node.state === 'pending' || node.state === 'done')) return 'with nothing to undo';
+  if (isUndo(node.work) && (node.state === 'done' || node.state === 'failed' || node.state === 'unknown'))
+    return resultOf({ result: node.state, undo: true });
   if (node.state === 'drained' && isOpened(node)) return 'open again';
   if (node.state === 'pending' && node.current && node.message !== undefined) return 'to be tried again';
   if (node.state === 'done' && !node.current)

@@ -8,7 +8,7 @@ import { describeWho, type Who } from '../model/who';
 import { clip, count, adviceToGoOn, names } from '../model/words';
 import { mostTelling } from './findings';
 import { plainLine } from './plain';
-import { describeOutcome, wentWrong } from './run-summary';
+import { describeOutcome, revisionIn, wentWrong } from './run-summary';
 import { type Scripted, whereOutputIs, withoutOutput } from './script-output';
 
 export interface Notice {
@@ -16,11 +16,13 @@ export interface Notice {
   readonly occasion: Occasion;
   readonly name: string;
   readonly revision?: string;
+  readonly undo?: boolean;
   readonly node?: NodeRef;
 }
 
 interface Run extends Scripted {
   readonly revision?: string;
+  readonly state?: string;
   readonly runBy?: string;
 }
 
@@ -146,7 +148,9 @@ export class Notices {
 
   private notice(occasion: Occasion, lines: readonly string[]): Notice {
     const { name, revision } = this.run;
-    const title = inert(revision === undefined ? name : `${name} (revision ${revision})`);
-    return { text: `${title}: ${lines.join('\n')}`, occasion, name, revision };
+    const undo = this.run.state === 'undone' || undefined;
+    const subject = revisionIn({ revision, undo });
+    const title = inert(subject ? `${name} (${subject})` : name);
+    return { text: `${title}: ${lines.join('\n')}`, occasion, name, revision, undo };
   }
 }

@@ -29,7 +29,19 @@ export const MOST_IN_SUMMARY = { nodes: 20, logs: 3 };
 
 export const wentWrong = (node: Pick<NodeResult, 'result'>): boolean =>
   node.result === 'failed' || node.result === 'unknown';
-export const resultOf = (node: Pick<NodeResult, 'result'>): string => node.result.replace('-', ' ');
+
+/** Nobody may read "done" of a revision that was taken back. */
+export const doneOrUndone = (word: string, undo: boolean | undefined): string =>
+  undo && word === 'done' ? 'undone' : word;
+
+export const resultOf = (node: Pick<NodeResult, 'result' | 'undo'>): string =>
+  node.undo && wentWrong(node) ? `undo ${node.result}` : doneOrUndone(node.result, node.undo).replace('-', ' ');
+
+export function revisionIn({ revision, undo }: Pick<RunReport, 'revision' | 'undo'>): string | undefined {
+  if (revision === undefined) return undo ? 'undo' : undefined;
+  return `${undo ? 'undo of ' : ''}revision ${revision}`;
+}
+
 /** What a run's refusals are labelled. One that is still going on has no report. */
 export const stopWord = (report: RunReport | undefined): string =>
   !report || report.outcome === 'done' ? 'error' : report.outcome;
@@ -59,7 +71,7 @@ export function outcomeOf(report: RunReport): string {
     return restored.length > 0 ? `refused, after it ${some(restored, 3)}` : 'refused, nothing was changed';
   }
   const took = formatDuration(report.endedAt - report.startedAt);
-  return `${report.outcome} ${report.outcome === 'done' ? 'in' : 'after'} ${took}`;
+  return `${doneOrUndone(report.outcome, report.undo)} ${report.outcome === 'done' ? 'in' : 'after'} ${took}`;
 }
 
 export function tallyOf(report: RunReport): string {
@@ -73,7 +85,7 @@ export function tallyOf(report: RunReport): string {
     results.join(', '),
     reboots && count(reboots, 'reboot'),
     moves && count(moves, 'move'),
-    earlier && `${count(earlier, 'node')} done earlier`,
+    earlier && `${count(earlier, 'node')} ${doneOrUndone('done', report.undo)} earlier`,
   ]
     .filter(Boolean)
     .join('; ');
@@ -88,8 +100,8 @@ export const periodOf = (report: RunReport): string =>
   `from ${formatTime(report.startedAt)} to ${formatTime(report.endedAt)}`;
 
 /** Which revision ran, and for whom. */
-export const originOf = ({ revision, by }: RunReport): string =>
-  [revision !== undefined && `revision ${revision}`, by && `by ${describeWho(by)}`].filter(Boolean).join(', ');
+export const originOf = ({ revision, undo, by }: RunReport): string =>
+  [revisionIn({ revision, undo }), by && `by ${describeWho(by)}`].filter(Boolean).join(', ');
 
 /** Those that an earlier process finished come last. */
 export const allNodesOf = (report: RunReport): NodeResult[] => [

@@ -1,7 +1,7 @@
 import { group as groupBy } from 'd3-array';
 import { groupKey } from '../model/cluster';
 import { naturalOrder } from '../model/collections';
-import { hasFailed, isInFlight } from '../model/node-record';
+import { hasFailed, isInFlight, isUndo } from '../model/node-record';
 import { awaitedApproval, describePoint } from '../model/progress';
 import { command } from '../model/shell';
 import type { NodeStatus, RunStatus, Status } from '../model/status';
@@ -11,6 +11,7 @@ import { columns, sections, toned, type Line } from './lines';
 import { liveFrame, type Screen } from './live-frame';
 import { blocks, code, COMMENT_BYTES, more, sentence, table, within } from './markdown';
 import { cellsOf, isHeld, needsAttention, NODE_COLUMNS, stateOf } from './node-status';
+import { doneOrUndone, revisionIn } from './run-summary';
 
 type Fact = string | false | undefined;
 
@@ -29,12 +30,11 @@ function leaseOf({ leases = [] }: Status, now: number): string {
 function headingOf({ run, aborted, handed, underWay }: RunStatus, now: number): string {
   if (!run && handed) return `${handed.source ? 'a source of' : 'stored for'} the controller, and not yet begun`;
   if (!run) return aborted ? 'abort requested' : 'no run is recorded, only its nodes';
+  const undo = isUndo(run.work);
   const manner = [run.strategy, run.overlap && 'overlap', run.cordon && `${run.cordon} cordons`];
-  const kind = [run.kind, run.revision !== undefined && `revision ${run.revision}`, ...manner]
-    .filter(Boolean)
-    .join(', ');
+  const kind = [run.kind, revisionIn({ ...run, undo }), ...manner].filter(Boolean).join(', ');
   const isDead = run.status === 'running' && !underWay;
-  const state = isDead ? 'unfinished, and no process is at work on it' : run.status;
+  const state = isDead ? 'unfinished, and no process is at work on it' : doneOrUndone(run.status, undo);
   const status = aborted && run.status !== 'aborted' ? `${state}, abort requested` : state;
   return `${status} (${kind}; updated ${ago(run.updatedAt, now)})`;
 }
@@ -50,12 +50,14 @@ function tallyOf(found: RunStatus): string | undefined {
 
 function controllerFacts({ handed, controller }: RunStatus, now: number): Fact[] {
   const { state, why, remedy, nextFiring, skipped } = controller ?? {};
-  const revision = handed?.revision === undefined ? '' : `revision ${handed.revision} was `;
+  const what = handed && revisionIn({ ...handed, undo: isUndo(handed.work) });
+  const revision = what ? `${what} was ` : '';
   return [
     handed &&
       !handed.source &&
       `${revision}handed to the controller by ${describeWho(handed.by)}, ${ago(handed.at, now)}`,
-    state && `the controller says: ${[state, why, remedy].filter(Boolean).join('; ')}`,
+    state &&
+      `the controller says: ${[doneOrUndone(state, isUndo(handed?.work)), why, remedy].filter(Boolean).join('; ')}`,
     nextFiring !== undefined && `its schedule fires next at ${formatTime(nextFiring)}`,
     skipped && `the firing at ${formatTime(skipped.at)} was skipped: ${skipped.why}`,
   ];

@@ -12,6 +12,7 @@ import {
   isEmptying,
   isHeldForItsTurn,
   isRetrying,
+  isUndo,
   type NodeRecord,
 } from '../../model/node-record';
 import type { DiskRecord, HealthTarget, SurgeRecord } from '../../model/progress';
@@ -132,7 +133,12 @@ export class WindDown {
       return this.fail(record, 'failed', 'it passed, but a service that ran beside its job no longer serves', true);
     const passed = isComingBack(record) || record?.state === 'done';
     await (passed ? putBack.finish(node) : putBack.withdraw(node));
-    reporter.result(node, passed ? { result: 'done' } : { result: 'released', message: 'put back as it was' });
+    reporter.result(
+      node,
+      passed
+        ? { result: 'done', undo: isUndo(digestsIn(record)) || undefined }
+        : { result: 'released', message: 'put back as it was' },
+    );
   }
 
   /** Reopening a node whose tasks are still stopping would let their successors start beside them. */

@@ -11,13 +11,14 @@ import type { NodeRef } from '../../model/cluster';
 import { naturalOrder } from '../../model/collections';
 import { Problem } from '../../model/finding';
 import { toFlat } from '../../model/flat-record';
-import { sameDigests } from '../../model/node-record';
+import { isUndo, sameDigests } from '../../model/node-record';
 import type { Review } from '../../model/plan';
 import type { NodeNow, NodeStatus, ProcessStatus, RunStatus, Status } from '../../model/status';
 import { blockers } from '../../planner/blockers';
 import { outcomeOf, whyNotDone } from '../../planner/outcome';
 import { droppedPin } from '../../planner/stays';
 import { triage } from '../../planner/triage';
+import { hasNothingToUndo } from '../../planner/undo';
 import { select } from '../preflight/selection';
 import type { Services } from '../services';
 import { openRun } from './open-run';
@@ -83,15 +84,25 @@ async function withCluster(services: Services, { journal, view, claims }: Parts,
     const { status = 'gone', eligible } = view.nodes.get(id) ?? {};
     return { status, eligible };
   };
+  const spared = ({ id }: NodeRef): true | undefined =>
+    (isUndo(run?.work) && hasNothingToUndo(records.nodes.get(id))) || undefined;
   const nodes = found.nodes.map((node) => ({
     ...node,
     revision: labels.get(node.work?.revision ?? ''),
     now: nowOf(node),
+    spared: spared(node),
     unmatched: (ids && !ids.has(node.id)) || undefined,
   }));
   const unreached = matched
     ?.filter(({ id }) => !records.nodes.has(id))
-    .map(({ id, name }): NodeStatus => ({ id, name, state: 'pending', current: true, now: nowOf({ id, name }) }));
+    .map(({ id, name }): NodeStatus => ({
+      id,
+      name,
+      state: 'pending',
+      current: true,
+      spared: spared({ id, name }),
+      now: nowOf({ id, name }),
+    }));
   const total = unreached ? nodes.length + unreached.length : Math.max(nodes.length, hasGroup ? run.groupSize : 0);
   const live = underWay ? await liveViewOf(nomad.variables, name).read() : undefined;
   const staying =

@@ -167,13 +167,14 @@ export class Conclusion {
 /** Adds the nodes that this process has not finished to the report. */
 export function reportUnfinished(reporter: Reporter, situation: Situation): void {
   const { results } = reporter;
+  const { undo } = reporter.about;
   const { resumed, queue, done, failed, skipped } = triage(situation);
   const add: Reporter['result'] = ({ id, name }, result) => {
     if (!results.has(id)) results.set(id, { id, name, ...result });
   };
   for (const record of failed) {
     const { state: result, failure, startedAt, endedAt, moves, rebooted } = record;
-    add(record, { result, ...failure, startedAt, endedAt, moves, rebooted });
+    add(record, { result, undo, ...failure, startedAt, endedAt, moves, rebooted });
   }
   for (const node of resumed) {
     const record = situation.progress.nodes.get(node.id);
@@ -185,7 +186,7 @@ export function reportUnfinished(reporter: Reporter, situation: Situation): void
     .filter(({ id }) => !results.has(id))
     .map((node): NodeResult => {
       const { state, startedAt, endedAt, moves, rebooted } = situation.progress.nodes.get(node.id) ?? {};
-      return { ...node, result: state === 'drained' ? state : 'done', startedAt, endedAt, moves, rebooted };
+      return { ...node, result: state === 'drained' ? state : 'done', undo, startedAt, endedAt, moves, rebooted };
     });
   if (earlier.length > 0) reporter.about = { ...reporter.about, earlier };
 }

@@ -4,7 +4,7 @@ import { naturalOrder } from '../../model/collections';
 import type { NodeCounts, Overview, RunOverview } from '../../model/controller';
 import { describeWho } from '../../model/who';
 import { count, formatDuration, formatTime } from '../../model/words';
-import { describeOutcome } from '../run-summary';
+import { describeOutcome, doneOrUndone } from '../run-summary';
 import { documentOf } from './document';
 import { Facts, Fold, Heading, Sentence, shown, Table, type Tone } from './parts';
 import { RunView } from './run-view';
@@ -73,11 +73,11 @@ export function controllerPage(
 const anchorOf = (name: string): string => `run-${createHash('sha256').update(name).digest('hex').slice(0, 8)}`;
 
 function Contents({ runs, now }: { runs: readonly RunOverview[]; now: number }): VNode {
-  const rows = runs.map(({ name, state, revision = '', nodes, nextFiring }) => [
+  const rows = runs.map(({ name, state, revision = '', undo, nodes, nextFiring }) => [
     <a href={`#${anchorOf(name)}`}>{shown(name)}</a>,
-    <span class={TONES[state]}>{state}</span>,
+    <span class={TONES[state]}>{doneOrUndone(state, undo)}</span>,
     revision,
-    nodes ? tallyOf(nodes) : '',
+    nodes ? tallyOf(nodes, undo) : '',
     nextFiring === undefined ? '' : moment(nextFiring, now),
   ]);
   return <Table head={['Run', 'State', 'Revision', 'Nodes', 'Next firing']} rows={rows} />;
@@ -87,7 +87,8 @@ function Run({ run, timeline, now }: { run: RunOverview; timeline?: Timeline; no
   const { name, state, why, remedy, revision, by, nodes, nextFiring, skipped, notBefore, doneAt } = run;
   const wave = timeline?.state.wave;
   const report = timeline?.report;
-  const verdict = state + (wave && state === 'running' ? `, in wave ${wave.number} of ${wave.of}` : '');
+  const verdict =
+    doneOrUndone(state, run.undo) + (wave && state === 'running' ? `, in wave ${wave.number} of ${wave.of}` : '');
   const view = timeline && <RunView timeline={timeline} now={now} level="h3" brief />;
   const inARow = skipped && skipped.inARow > 1 ? `; ${skipped.inARow} in a row` : '';
   return (
@@ -99,7 +100,7 @@ function Run({ run, timeline, now }: { run: RunOverview; timeline?: Timeline; no
           ['remedy', remedy],
           ['revision', revision],
           ['by', by && describeWho(by)],
-          ['nodes', nodes && tallyOf(nodes)],
+          ['nodes', nodes && tallyOf(nodes, run.undo)],
           ['not before', notBefore !== undefined && notBefore > now && moment(notBefore, now)],
           ['last done', doneAt !== undefined && moment(doneAt, now)],
           ['next firing', nextFiring !== undefined && moment(nextFiring, now)],
@@ -121,8 +122,13 @@ function Run({ run, timeline, now }: { run: RunOverview; timeline?: Timeline; no
   );
 }
 
-const tallyOf = ({ done, left, failed, skipped }: NodeCounts): string =>
-  [failed && `${failed} failed`, `${done} done`, `${left} left`, skipped && `${skipped} skipped`]
+const tallyOf = ({ done, left, failed, skipped }: NodeCounts, undo?: boolean): string =>
+  [
+    failed && `${failed} failed`,
+    `${done} ${doneOrUndone('done', undo)}`,
+    `${left} left`,
+    skipped && `${skipped} skipped`,
+  ]
     .filter(Boolean)
     .join(', ');
 

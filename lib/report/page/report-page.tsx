@@ -1,7 +1,7 @@
 import type { RunReport } from '../../model/events';
 import { describeWho } from '../../model/who';
 import { formatTime } from '../../model/words';
-import { describeOutcome, summaryOf } from '../run-summary';
+import { describeOutcome, doneOrUndone, summaryOf } from '../run-summary';
 import { documentOf } from './document';
 import { Facts, Heading } from './parts';
 import { RunView } from './run-view';
@@ -15,7 +15,7 @@ export function reportPage(report: RunReport, timeline: Timeline): string {
   // Such a command has succeeded, which says nothing of the run.
   const summary = summaryOf(report);
   return documentOf(
-    `${name}: ${summary?.split(/[,;]/)[0] ?? outcome}`,
+    `${name}: ${summary?.split(/[,;]/)[0] ?? doneOrUndone(outcome, report.undo)}`,
     <>
       <Heading level="h1" name={name} verdict={describeOutcome(report)} tone={summary ? undefined : TONES[outcome]} />
       <Facts

@@ -149,12 +149,12 @@ function earlierRow(result: NodeResult): NodeRow {
   return {
     name: id,
     label: name,
-    note: 'done before',
+    note: `${resultOf(result)} before`,
     tone: 'faint',
     colour: 'prepare',
     detail,
     kind: 'earlier',
-    state: 'done before',
+    state: `${resultOf(result)} before`,
     turn: 0,
   };
 }
