@@ -49,6 +49,8 @@ const judgesHastily = (group: Group): boolean =>
 /** Health as it is now. Nomad's own verdict is given once, at the start, so live checks have the last word. */
 export class Health {
   readonly checks: LiveChecks;
+  /** Hears what each look at a copy's checks has found. */
+  onChecked?: (copy: Allocation, fails: boolean) => void;
   /** Since when each copy without a good verdict has been seen to run well. */
   private readonly steady = new Map<string, { readonly since: number; readonly restarts: number }>();
   /** The copies that were seen to start, until their first good verdict. An update in place brings later ones. */
@@ -108,7 +110,9 @@ export class Health {
   async of(allocation: Allocation, group: Group): Promise<Condition> {
     const byTasks = this.byTasks(allocation, group);
     const asks = byTasks?.state !== 'down' && this.checks.exist(group);
-    return this.judge(allocation, group, (asks ? await this.checks.doubt(allocation, group) : undefined) ?? byTasks);
+    const doubt = asks ? await this.checks.doubt(allocation, group) : undefined;
+    if (asks) this.onChecked?.(allocation, doubt !== undefined && doubt.state !== 'unproven');
+    return this.judge(allocation, group, doubt ?? byTasks);
   }
 
   /** By the mirror alone. */

@@ -41,12 +41,14 @@ export class Archive {
   async keepTurns(): Promise<void> {
     const { records } = this.use;
     const turns = unarchivedTurns(records, this.actor);
-    if (!(await this.add(turns))) return;
+    if (!(await this.add([...this.use.notes.takePutBack(), ...turns]))) return;
     await eachAtOnce(turns, (turn) =>
       records.update(turn, (record) =>
         record.endedAt === turn.endedAt ? { ...record, archived: turn.endedAt } : record,
       ),
     );
+    const withOutputs = turns.filter((turn) => turn.outputs && records.of(turn)?.archived === turn.endedAt);
+    await eachAtOnce(withOutputs, (turn) => records.setOutputs(turn));
   }
 
   /** Gives whether they are stored. */

@@ -8,6 +8,7 @@ import type { Batching } from '../model/batching';
 import type { Reporter } from './reporter';
 import type { Services } from './services';
 import type { Terms } from './terms';
+import type { TurnNotes } from './turn-notes';
 import type { Waits } from './waits';
 
 export interface Kit extends Pick<Services, 'nomad' | 'clock' | 'machine'> {
@@ -19,6 +20,7 @@ export interface Kit extends Pick<Services, 'nomad' | 'clock' | 'machine'> {
   readonly records: RunRecords;
   readonly claims: Claims;
   readonly reporter: Reporter;
+  readonly notes: TurnNotes;
   readonly waits: Waits;
 }
 

@@ -45,6 +45,8 @@ export interface Terms extends ApplyOptions, Identity {
   readonly digests: WorkDigests;
   /** It has the run's entry in the journal, and with it the approvals and the outline. */
   readonly keepsRecord: boolean;
+  /** The story of the name's revision is its own, as it is not for a drain that shares its name with others. */
+  readonly ownsStory: boolean;
   /** Its nodes come back into service, as they do not in a drain. */
   readonly returnsNodes: boolean;
   /** Each must then have again all that it had. */
@@ -83,6 +85,7 @@ export function termsOf(given: Manifest, options: ApplyOptions): Terms {
     scope: adhoc ? (options.scope ?? scopeOf(nodes)) : undefined,
     unqueued: outOfTurn || detach,
     keepsRecord: !outOfTurn && !detach,
+    ownsStory: !outOfTurn && !detach && !adhoc,
     returnsNodes: job !== undefined,
     provesNodes: job !== undefined && !policy.force,
     mayReboot: job?.reboot !== undefined || job?.runOn === 'executor',

@@ -13,6 +13,7 @@ const healthSchema = z.object({
   /** That of the run's record. */
   beganAt: number,
   leftOut: number,
+  seenAt: number,
   services: z.array(
     z.object({
       job: z.string(),

@@ -1,6 +1,7 @@
 // A node's record holds its latest turn, which reaches the history only later.
+import { isUndefined, omitBy } from 'es-toolkit';
 import type { PastTurn, TurnSoFar } from '../model/history';
-import { hasFailed, digestsIn, type NodeRecord } from '../model/node-record';
+import { hasFailed, digestsIn, isUndo, MENDED_BY_HAND, type NodeRecord } from '../model/node-record';
 import type { Actor } from '../model/progress';
 import { timesOf, unpackSteps } from '../model/steps';
 import type { RunRecords } from './run-records';
@@ -24,7 +25,9 @@ export function turnIn(record: NodeRecord, records: RunRecords, actor?: Actor): 
   const { state: result, endedAt, hold } = record;
   const { run } = records;
   const hasEnded = result === 'done' || result === 'drained' || result === 'failed' || result === 'unknown';
-  if (!hasEnded || endedAt === undefined) return undefined;
+  // One that a person has released as done keeps the times of its failure, and the history has both.
+  if (!hasEnded || endedAt === undefined || (record.state === 'done' && record.message === MENDED_BY_HAND))
+    return undefined;
   // A process archives what it finds before it signs, so an older turn is of one that did neither.
   const isTheirs = actor && endedAt >= actor.at && (hold?.scope ?? actor.scope) === actor.scope;
   const work = digestsIn(record);
@@ -35,8 +38,9 @@ export function turnIn(record: NodeRecord, records: RunRecords, actor?: Actor): 
     message: hasFailed(record) ? record.failure.message : record.state === 'done' ? record.message : undefined,
     exitCode: hasFailed(record) ? record.failure.exitCode : undefined,
     job: run?.kind === 'drain' ? undefined : work?.job,
+    undo: isUndo(work) || undefined,
     revision: run && work?.revision === run.work.revision ? run.revision : undefined,
-    beganAt: run?.beganAt,
+    beganAt: !work || work.revision === run?.work.revision ? run?.beganAt : undefined,
     by: isTheirs ? actor.by : undefined,
   };
 }
@@ -46,7 +50,8 @@ export function distinctTurns<T extends PastTurn>(all: readonly T[]): T[] {
   const found = new Map<string, T>();
   for (const turn of all) {
     const key = `${turn.id} ${turn.endedAt} ${turn.result}`;
-    if (!found.get(key)?.by && (turn.by ?? !found.has(key))) found.set(key, turn);
+    const known = found.get(key);
+    found.set(key, known ? { ...turn, ...omitBy(known, isUndefined) } : turn);
   }
   return [...found.values()].sort((a, b) => a.endedAt - b.endedAt);
 }

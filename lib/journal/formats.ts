@@ -86,6 +86,7 @@ export const lasting = z.object({
   endedAt: number,
   moves: number,
   steps: text,
+  toMove: number,
   rebooted: flag,
   archived: number,
 });

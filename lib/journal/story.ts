@@ -1,56 +1,104 @@
 // Gathers the story of a run's latest revision from its records, its history and the health that it has stored.
-import type { Variables } from '../clients/variables';
-import type { PastTurn } from '../model/history';
+import { MAX_VARIABLE_BYTES, type Variables } from '../clients/variables';
+import { naturalOrder } from '../model/collections';
+import type { PastTurn, TurnSoFar } from '../model/history';
 import { isInFlight } from '../model/node-record';
-import type { RunRecord } from '../model/progress';
-import type { HealthPoint, ServiceStory, Story } from '../model/story';
+import { downMsOf, lowestOf, type ServiceStory, type Story } from '../model/story';
 import { healthOf, type StoredHealth } from './displays';
-import { distinctTurns, turnSoFar, unarchivedTurns } from './ended-turns';
+import { distinctTurns, turnIn, turnSoFar } from './ended-turns';
 import { History } from './history';
 import type { RunRecords } from './run-records';
 
-export type Services = Pick<Story, 'services' | 'servicesLeftOut'>;
+export type Services = Pick<Story, 'services' | 'servicesLeftOut' | 'seenAt'>;
+type Wanted = (turn: PastTurn) => boolean;
+
+/** The others keep their first, lowest and last point. */
+const SERVICES_IN_FULL = 16;
 
 /** `records` must have been read. */
 export async function readStory(variables: Variables, records: RunRecords): Promise<Story> {
-  const [archived, services] = await Promise.all([readTurns(variables, records), readServices(variables, records)]);
-  return storyOf(records, archived, services);
+  const wanted = ofRevision(records);
+  const [archived, services] = await Promise.all([
+    records.run ? new History(variables, records.name).readLatest(wanted) : [],
+    readServices(variables, records),
+  ]);
+  return { startedAt: records.run?.beganAt, ...turnsOf(records, archived, wanted), ...services };
 }
 
-export function storyOf(records: RunRecords, archived: readonly PastTurn[], services: Services): Story {
-  const { run, nodes } = records;
-  const turns = distinctTurns([...archived, ...unarchivedTurns(records).filter((turn) => isOf(run, turn))]);
-  const inFlight = [...nodes.values()].filter(isInFlight).map((record) => turnSoFar(record, records));
-  return { startedAt: run?.beganAt, turns, inFlight, ...services };
+export const ofRevision =
+  ({ run }: RunRecords): Wanted =>
+  ({ beganAt, revision }) =>
+    run !== undefined && beganAt === run.beganAt && (beganAt !== undefined || revision === run.revision);
+
+export function turnsOf(records: RunRecords, archived: PastTurn[], wanted: Wanted): Pick<Story, 'turns' | 'inFlight'> {
+  const nodes = [...records.nodes.values()];
+  const recorded = nodes.flatMap((record) => turnIn(record, records, records.actor) ?? []).filter(wanted);
+  const latest = new Map<string, PastTurn>();
+  const turns = distinctTurns([...archived, ...recorded]).flatMap((turn) => {
+    const before = latest.get(turn.id);
+    // A release may count a failed node as done, and leaves its record the times of that failure.
+    if (before?.endedAt === turn.endedAt && turn.result === 'done' && before.startedAt === turn.startedAt) return [];
+    latest.set(turn.id, turn);
+    return [without(before, turn)];
+  });
+  const inFlight = nodes.filter(isInFlight).map((record) => without(latest.get(record.id), turnSoFar(record, records)));
+  return { turns, inFlight };
 }
 
-/** Those of the latest revision that the history has. */
-export async function readTurns(variables: Variables, { name, run }: RunRecords): Promise<PastTurn[]> {
-  return run ? new History(variables, name).readLatest((turn) => isOf(run, turn)) : [];
+/** A node that is found harmed later, or is tried again only to prove itself, keeps the start of its turn before. */
+function without<T extends TurnSoFar>(before: PastTurn | undefined, turn: T): T {
+  if (turn.startedAt === undefined || turn.startedAt !== before?.startedAt) return turn;
+  const startedAt = turn.steps?.[0]?.startedAt;
+  return startedAt !== undefined && startedAt > turn.startedAt
+    ? { ...turn, startedAt, outputs: undefined }
+    : { ...turn, startedAt: undefined, steps: undefined, moves: undefined, outputs: undefined };
 }
-
-const isOf = (run: RunRecord | undefined, { beganAt, revision }: PastTurn): boolean =>
-  beganAt === run?.beganAt && (beganAt !== undefined || revision === run?.revision || revision === undefined);
 
 export async function readServices(variables: Variables, { name, run }: RunRecords): Promise<Services> {
   const stored = run && (await healthOf(variables, name).read());
   if (!stored || stored.beganAt !== run.beganAt) return { services: [] };
-  const services = stored.services.map(({ points, ...service }): ServiceStory => {
+  const services = stored.services.map((service): ServiceStory => {
     let time = 0;
-    return {
-      ...service,
-      points: points.map(([ms, count, running, healthy]): HealthPoint => ({
-        time: (time += ms),
-        count,
-        running,
-        healthy,
-      })),
-    };
+    const points = service.points.map(([ms, count, running, healthy]) => ({
+      time: (time += ms),
+      count,
+      running,
+      healthy,
+    }));
+    return { ...service, points };
   });
-  return { services, servicesLeftOut: stored.leftOut };
+  return { services, servicesLeftOut: stored.leftOut, seenAt: stored.seenAt };
 }
 
-export const packService = ({ points, gaps, ...service }: ServiceStory): StoredHealth['services'][number] => ({
+/** As many as a variable holds, those that came off worst first. */
+export function fitServices(all: readonly ServiceStory[], seenAt: number, leftOutBefore = 0): Services {
+  const ranked = all
+    .map((service) => ({ service, lowest: lowestOf(service.points), ms: downMsOf(service, seenAt) }))
+    .map((each) => ({ share: each.lowest.healthy / Math.max(1, each.lowest.count), ...each }))
+    .sort((a, b) => b.ms - a.ms || a.share - b.share || naturalOrder(a.service.job, b.service.job));
+  const services: ServiceStory[] = [];
+  let bytes = 1000;
+  for (const { service, lowest } of ranked) {
+    const { job, group, gaps, earlierGaps, unjudged } = service;
+    const points = service.points.filter(
+      (point, i, { length }) => services.length < SERVICES_IN_FULL || point === lowest || i === 0 || i === length - 1,
+    );
+    const kept = { job, group, points, gaps: [...gaps], earlierGaps, unjudged };
+    bytes += Buffer.byteLength(JSON.stringify(packed(kept))) + 1;
+    if (bytes > MAX_VARIABLE_BYTES) break;
+    services.push(kept);
+  }
+  return { services, servicesLeftOut: Math.max(leftOutBefore, all.length - services.length) || undefined, seenAt };
+}
+
+export const packServices = ({ services, servicesLeftOut, seenAt }: Services, beganAt?: number): StoredHealth => ({
+  beganAt,
+  seenAt,
+  leftOut: servicesLeftOut,
+  services: services.map(packed),
+});
+
+const packed = ({ points, gaps, ...service }: ServiceStory): StoredHealth['services'][number] => ({
   ...service,
   gaps: [...gaps],
   points: points.map(({ time, count, running, healthy }, i) => [

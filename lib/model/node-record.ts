@@ -190,6 +190,8 @@ export interface TurnFacts {
   readonly moves?: number;
   /** As `packSteps` writes them. */
   readonly steps?: string;
+  /** The copies that it still had when `moves` was stored. */
+  readonly toMove?: number;
   /** Absent where that is not known. */
   readonly rebooted?: boolean;
   /** Equal to `endedAt` once the history has this turn. */
@@ -226,6 +228,9 @@ export type RecordIn<S extends NodeState> = NodeRecord & { readonly state: S };
 export type FailedRecord = RecordIn<'failed' | 'unknown'>;
 
 type WithState = { readonly state: NodeState } | undefined;
+
+/** The message of a node that is done on a person's word. */
+export const MENDED_BY_HAND = 'mended by hand';
 
 export const blankRecord = ({ id, name }: NodeRef): NodeRecord => ({ id, name, state: 'pending' });
 

@@ -74,6 +74,6 @@ export function timesOf(marks: readonly StepMark[], endedAt?: number): StepTime[
 
 export const marksOf = (times: readonly StepTime[] = []): StepMark[] =>
   times.flatMap(({ step, startedAt, endedAt }, i): StepMark[] => {
-    const rests = endedAt !== undefined && endedAt < (times[i + 1]?.startedAt ?? 0);
+    const rests = endedAt !== undefined && endedAt < (times[i + 1]?.startedAt ?? Infinity);
     return rests ? [[startedAt, step], [endedAt]] : [[startedAt, step]];
   });

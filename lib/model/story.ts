@@ -46,6 +46,8 @@ export interface Story {
   readonly services: readonly ServiceStory[];
   /** How many more there are, none of which came off worse. */
   readonly servicesLeftOut?: number;
+  /** When a process last told how they stood. A gap that is open may have ended since. */
+  readonly seenAt?: number;
 }
 
 export const gapCountOf = ({ gaps, earlierGaps }: ServiceStory): number => gaps.length + (earlierGaps?.count ?? 0);

@@ -6,6 +6,7 @@ import type { Hooks } from '../../manifest/props';
 import { childController } from '../../model/async';
 import type { NodeRef } from '../../model/cluster';
 import { warning } from '../../model/finding';
+import { isInFlight } from '../../model/node-record';
 import { command } from '../../model/shell';
 import { formatDuration } from '../../model/words';
 import type { Kit } from '../kit';
@@ -42,6 +43,7 @@ export class HookRunner {
       const remedy = `apply or deploy the run again, or run \`${command('release', records.name, node.name)}\` with its manifest as --source`;
       return void reporter.addFinding(warning({ code: 'hook-not-run', subject: node.name, message, remedy }));
     }
+    if (commands.afterReturn && isInFlight(records.of(node))) reporter.step('after-return', [node]);
     const failure = await this.run('afterReturn', node);
     if (!failure) await records.update(node, (record) => ({ ...record, afterReturnOwed: undefined }));
     return failure;

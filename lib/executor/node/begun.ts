@@ -57,6 +57,7 @@ export class BegunHandler {
       await records.setApproval({ ...approval, spentOn: cohort.length });
     await eachAtOnce(going, async (node) => {
       const expectations = await machines.expectations(node);
+      if (policy.drains && isBegun(node)) this.use.notes.mark(node, 'move');
       await this.update(node, (record) => ({ ...takeOut(record), ...expectations }));
     });
   }

@@ -14,6 +14,7 @@ import {
   jobNamedIn,
   lastingIn,
   NEEDED_NOTHING,
+  MENDED_BY_HAND,
   NOTHING_EXPECTED,
   sameDigests,
   digestsIn,
@@ -189,7 +190,14 @@ export const begin = (now: number): NodeUpdate =>
     if (isInFlight(record)) return record;
     // Its expectations stay: a node that earlier work has harmed must regain what it had before that.
     const rebooted = attemptOf(record) && record.rebooted;
-    const anew = { startedAt: now, rebooted, endedAt: undefined, moves: undefined, replaces: undefined };
+    const anew = {
+      startedAt: now,
+      rebooted,
+      endedAt: undefined,
+      moves: undefined,
+      steps: undefined,
+      replaces: undefined,
+    };
     const known = { passed: passedBefore(record), attempt: attemptOf(record), ...anew };
     return isOut(record) ? { state: 'out', beforeDrainOwed: true, ...known } : { state: 'begun', ...known };
   });
@@ -269,7 +277,7 @@ export const failAfterPassing = (failure: Failure): NodeUpdate =>
 /** The node stays out, and stages that have passed are not repeated. */
 export const retry = by('retry', (record) => {
   const attempt = attemptOf(record);
-  if (attempt?.resumeAt === 'return') return comingBack(record, attempt);
+  if (attempt?.resumeAt === 'return') return { ...comingBack(record, attempt), steps: undefined, moves: undefined };
   const failure = hasFailed(record) ? { ...record.failure, atWork: undefined } : undefined;
   return { state: 'pending', failure, attempt: attempt && { ...attempt, tried: true, bootId: undefined } };
 });
@@ -285,7 +293,7 @@ export const release = (mended?: WorkDigests): NodeUpdate =>
   by('release', (record) => {
     const attempt = attemptOf(record);
     const hasPassed = attempt ? attempt.resumeAt === 'return' : !hasFailed(record);
-    const life = mended ? asBefore(mended, 'mended by hand') : asBefore(hasPassed ? digestsIn(record) : undefined);
+    const life = mended ? asBefore(mended, MENDED_BY_HAND) : asBefore(hasPassed ? digestsIn(record) : undefined);
     return { ...NOTHING_EXPECTED, ...life, began: mended, ahead: undefined, local: undefined };
   });
 
@@ -308,6 +316,8 @@ export const adopt = (old: NodeRecord, resumeAt: Stage | 'return'): NodeUpdate =
     afterReturnOwed: old.afterReturnOwed,
     ...expectationsIn(old),
     startedAt: old.startedAt,
+    steps: old.steps,
+    moves: old.moves,
     rebooted: true,
   }));
 

@@ -4,13 +4,11 @@ import type { NodeResult } from '../../model/events';
 import { attemptOf, exceedsFailures, hasFailed, isWatched, type NodeRecord } from '../../model/node-record';
 import type { Cordons } from '../cordons/cordons';
 import type { RunKit } from '../kit';
-import type { Evictions } from '../workloads/evictions';
 import { fail, failAfterPassing } from './life';
 import type { PutBack } from './put-back';
 
 interface Uses extends RunKit {
   readonly cordons: Cordons;
-  readonly evictions: Evictions;
   readonly putBack: PutBack;
 }
 
@@ -42,9 +40,9 @@ export class Outcomes {
 
   /** `since` is for a node that ends ahead of its turn, and whose record still tells of an earlier one. */
   async finish(node: NodeRef, transition: NodeUpdate, result: Result, since?: number): Promise<void> {
-    const { clock, records, reporter, evictions } = this.use;
-    const record = since === undefined ? records.of(node) : { startedAt: since, moves: 0, rebooted: undefined };
-    const moves = (record?.moves ?? 0) + evictions.takeMoves(node);
+    const { clock, records, reporter, notes } = this.use;
+    const record = since === undefined ? records.of(node) : { startedAt: since, rebooted: undefined };
+    const moves = notes.movesOf(node);
     const times = { startedAt: record?.startedAt, endedAt: clock.date(), moves, rebooted: record?.rebooted };
     const stored = records.update(node, (each) => ({ ...transition(each), ...times }));
     this.finished.add(node.id);
@@ -70,9 +68,9 @@ export class Outcomes {
 
   /** For a node that has passed, and is worse than before. It takes no more work. */
   async failAndClose(node: NodeRef, message: string, log?: Result['log']): Promise<void> {
-    const { terms, clock, records, reporter, cordons, evictions } = this.use;
-    const { startedAt, rebooted, moves = 0, hold } = records.of(node) ?? {};
-    const times = { startedAt, endedAt: clock.date(), moves: moves + evictions.takeMoves(node), rebooted };
+    const { terms, clock, records, reporter, cordons, notes } = this.use;
+    const { startedAt, rebooted, hold } = records.of(node) ?? {};
+    const times = { startedAt, endedAt: clock.date(), moves: notes.movesOf(node), rebooted };
     const also: NodeUpdate = (record) => {
       // Only with the record: a look at `tooManyFailed` while the cordon is prepared would find nothing, and forget.
       this.mayBeTooMany = true;

@@ -65,6 +65,7 @@ export class RunningHandler {
     going.signal.throwIfAborted();
     // What a script on the deploying machine does is not known, nor how a reboot goes until it has ended.
     const known = stage !== 'verify' && { rebooted: stage === 'job' && job.runsOnNode ? false : undefined };
+    this.use.notes.mark(node, stage === 'reboot' && job.manifest.job.reboot?.when ? 'ask-reboot' : stage);
     await records.update(node, (record) => ({ ...startStage(stage, terms.digests, nodeIndex)(record), ...known }));
     turn.startedStage = stage;
   }

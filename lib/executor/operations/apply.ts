@@ -18,6 +18,7 @@ import { isHookDue } from '../node/put-back';
 import { forecast } from '../preflight/forecast';
 import { awaitCapacity } from '../preflight/selection';
 import { noteBeginning, takeUpRecords } from '../rollout/beginning';
+import { addStory } from '../rollout/closing-story';
 import { reportUnfinished } from '../rollout/conclusion';
 import { StatusWriter } from '../rollout/status-writer';
 import { abortedProblem, JOURNAL_POLL_MS } from '../rollout/watches';
@@ -38,7 +39,8 @@ export function apply(services: Services, manifest: Manifest, options: ApplyOpti
   return runCommand(services, parts, (over) => {
     if (isRelease(manifest)) return applyRelease(services, parts, terms);
     const preflight = preflightFor(services, parts, terms);
-    return planAndRun(services, parts, preflight, runPartsFor(parts, preflight), over);
+    const [run, since] = [runPartsFor(parts, preflight), services.clock.date()];
+    return planAndRun(services, parts, preflight, run, over).finally(() => addStory(preflight, run.healthLog, since));
   });
 }
 
@@ -183,6 +185,8 @@ async function beginRun(preflight: Preflight, run: RunParts, plan: Plan): Promis
     takeUpRecords(records, reader.ownRecords(), situation),
     noteBeginning(nomad, records, terms, preflight.job),
   ]);
+  preflight.notes.takeUp(reader.ownRecords());
+  await run.copyCounts.takeUp();
   const short = plan.waves.flatMap((wave) => wave.moves).filter((move) => move.method === 'short');
   for (const { job, group } of short) run.roomCheck.expectedShort.add(groupKey(job, group));
   // A drain out of turn cannot wait for another plan.

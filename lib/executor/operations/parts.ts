@@ -30,6 +30,7 @@ import { Reporter } from '../reporter';
 import { Recovery } from '../rollout/recovery';
 import type { Services } from '../services';
 import type { Terms } from '../terms';
+import { TurnNotes } from '../turn-notes';
 import { tolerateUnseen } from '../unseen-checks';
 import { Waits } from '../waits';
 import { Pins } from '../workloads/pins';
@@ -81,7 +82,12 @@ function kitFor(services: Services, name: string): Kit {
   const view = new View(nomad, clock, batching);
   const consul = services.consul && new ConsulView(services.consul, nomad, clock);
   const journal = new Journal(variables, batching);
-  const reporter = new Reporter(services.emit, clock);
+  const records = journal.records(name);
+  const notes = new TurnNotes({ records, view, clock });
+  const reporter = new Reporter((event) => {
+    notes.hear(event);
+    services.emit(event);
+  }, clock);
   const waits = new Waits({ clock, batching, view, reporter });
   const claims = new Claims({ variables, clock, batching, run: name, holder, ms, onLost: waits.stop });
   const { patience } = nomad.http;
@@ -101,7 +107,8 @@ function kitFor(services: Services, name: string): Kit {
     consul,
     batching,
     journal,
-    records: journal.records(name),
+    records,
+    notes,
     claims,
     reporter,
     waits,

@@ -1,4 +1,5 @@
 import { Choices } from '../../journal/choices';
+import { turnSoFar } from '../../journal/ended-turns';
 import type { RunRecords } from '../../journal/run-records';
 import { DRAIN_DIGESTS } from '../../manifest/identity';
 import type { Hooks } from '../../manifest/props';
@@ -15,7 +16,9 @@ import {
   isHeldForItsTurn,
   isInFlight,
   isRetrying,
+  isUndo,
   isWatched,
+  MENDED_BY_HAND,
   type NodeRecord,
   sameDigests,
 } from '../../model/node-record';
@@ -129,8 +132,19 @@ async function noteReleases(services: Services, parts: Parts, chosen: readonly N
     const { run } = records;
     const after = records.of(before);
     const passed = before.state !== 'done' && after?.state === 'done' && run && sameDigests(after.passed, run.work);
-    const turn = { id, name, endedAt, by, message: reporter.results.get(id)?.message };
-    return passed ? { ...turn, result: 'done', revision: run.revision, rebooted } : { ...turn, result: 'released' };
+    const soFar = isInFlight(before) && turnSoFar(before, records, endedAt);
+    const turn = { ...soFar, id, name, endedAt, by, beganAt: run?.beganAt, message: reporter.results.get(id)?.message };
+    if (!passed) return { ...turn, result: 'released' };
+    const byHand = after.message === MENDED_BY_HAND || undefined;
+    return {
+      ...turn,
+      result: 'done',
+      revision: run.revision,
+      job: run.work.job,
+      undo: isUndo(run.work) || undefined,
+      rebooted,
+      byHand,
+    };
   });
   await allOf(
     archive.add(turns),

@@ -42,6 +42,7 @@ import { CopyCounts } from '../workloads/copy-counts';
 import { Disks } from '../workloads/disks';
 import { Evictions } from '../workloads/evictions';
 import { GapLimits } from '../workloads/gap-limits';
+import { HealthLog } from '../workloads/health-log';
 import { HealthTargets } from '../workloads/health-targets';
 import { LastWork } from '../workloads/last-work';
 import { Mover } from '../workloads/mover';
@@ -63,6 +64,8 @@ export interface RunParts {
   readonly gapLimits: GapLimits;
   readonly tokenLife: TokenLife;
   readonly watches: Watches;
+  readonly healthLog: HealthLog;
+  readonly copyCounts: CopyCounts;
 }
 
 export function runPartsFor(parts: Parts, { job, access, ...kit }: Preflight): RunParts {
@@ -97,8 +100,10 @@ export function runPartsFor(parts: Parts, { job, access, ...kit }: Preflight): R
   const beforeStopping = (): Promise<void> => cordonOthersMaintenance({ ...kit, cordons, waiting, beforeClosing });
 
   const evictions = new Evictions({ ...haltable, cordons });
-  const targets = new HealthTargets({ ...haltable, health });
-  const [gapLimits, bunchings, copyCounts] = [new GapLimits(kit), new Bunchings(kit), new CopyCounts(kit)];
+  const healthLog = new HealthLog(kit);
+  const copyCounts = new CopyCounts({ ...kit, health, healthLog });
+  const targets = new HealthTargets({ ...haltable, health, copyCounts });
+  const [gapLimits, bunchings] = [new GapLimits(kit), new Bunchings(kit)];
   const consents = new Consents(haltable);
   const moving = {
     ...haltable,
@@ -131,7 +136,7 @@ export function runPartsFor(parts: Parts, { job, access, ...kit }: Preflight): R
   const copies = new SystemCopies({ ...kit, health, systemJobs });
   const proof = new Proof({ ...kit, cordons, machines, servers, systemJobs, copies });
 
-  const outcomes: Outcomes = new Outcomes({ ...kit, cordons, evictions, putBack });
+  const outcomes: Outcomes = new Outcomes({ ...kit, cordons, putBack });
   const returned = new ReturnedNodes({
     ...haltable,
     systemJobs,
@@ -208,5 +213,17 @@ export function runPartsFor(parts: Parts, { job, access, ...kit }: Preflight): R
     archive,
     finished: outcomes.finished,
   });
-  return { waiting, roomCheck, status, starter, rollout, conclusion, gapLimits, tokenLife, watches };
+  return {
+    waiting,
+    roomCheck,
+    status,
+    starter,
+    rollout,
+    conclusion,
+    gapLimits,
+    tokenLife,
+    watches,
+    healthLog,
+    copyCounts,
+  };
 }

@@ -2,6 +2,7 @@ import { revisionOf } from '../../manifest/kinds';
 import { childController } from '../../model/async';
 import { findingsOf, isFault } from '../../model/finding';
 import type { Plan } from '../../model/plan';
+import { sameDigests } from '../../model/node-record';
 import type { RunRecord } from '../../model/progress';
 import { clip } from '../../model/words';
 import { labelsOf } from '../../planner/pace';
@@ -30,7 +31,10 @@ export class StatusWriter {
     const { manifest, policy, name, digests, ticket, scope } = terms;
     this.stopShowing();
     if (!terms.keepsRecord) return;
+    const { run } = records;
+    const goesOn = run && sameDigests(run.work, digests) && run.scope === scope && run.status !== 'released';
     await records.setRun({
+      beganAt: goesOn ? run.beganAt : clock.date(),
       ...{ name, kind: manifest.kind, status, work: digests },
       revision: revisionOf(manifest),
       ...{ groupSize: this.groupSize, ticket, scope, message, ...halt, updatedAt: clock.date() },

@@ -61,8 +61,7 @@ export class Watches {
   /** Resolves when nothing changes the cluster in the background any more. The run's waits must have been stopped. */
   async end(): Promise<void> {
     this.use.view.onOpened = undefined;
-    this.use.copyCounts.end();
-    await Promise.all([this.settled(), ...this.loops]);
+    await Promise.all([this.use.copyCounts.end(), this.settled(), ...this.loops]);
   }
 
   /** Stops the run on an `abort`, a newer revision, or a `release` of a node that is being emptied. */

@@ -1,5 +1,12 @@
-import { type Allocation, type Demand, groupOf, runsSteadily } from '../../model/cluster';
+import type { Health } from '../../cluster/health';
+import { type Allocation, groupOf, type JobGroup, runsSteadily } from '../../model/cluster';
 import type { Kit } from '../kit';
+import type { HealthLog } from './health-log';
+
+interface Uses extends Kit {
+  readonly health: Health;
+  readonly healthLog: HealthLog;
+}
 
 interface Tally {
   readonly job: string;
@@ -7,36 +14,67 @@ interface Tally {
   count?: number;
   running?: number;
   healthy?: number;
+  failing?: number;
 }
 
-/** Tells how many copies of each moved group run, whenever that changes. Only reports use it. */
+/** Tells how many copies of each moved group serve, whenever that changes. Only reports use it. */
 export class CopyCounts {
   /** The groups of each job, as they were last told. */
   private readonly tallies = new Map<string, Tally[]>();
   /** An update in place, like the one that ends a surge, takes the verdict away from a copy that goes on serving. */
   private readonly lostVerdict = new Set<string>();
+  /** The copies that the run last saw fail a check. Nomad's own verdict never changes for that. */
+  private readonly failing = new Map<string, Allocation>();
 
-  constructor(private readonly use: Kit) {
+  constructor(private readonly use: Uses) {
     use.view.allocationListeners.add(this.take);
+    use.health.onChecked = this.takeCheck;
+  }
+
+  /** Goes on with the groups that an earlier process last saw short. */
+  async takeUp(): Promise<void> {
+    const { view, healthLog } = this.use;
+    const short = await healthLog.takeUp();
+    await view.loadJobs(short.map(({ job }) => job));
+    for (const { job, group } of short) this.track(job, group);
   }
 
   /** Call it before the group's first stop. */
-  follow({ job, group }: Demand): void {
-    const tallies = this.tallies.get(job.key) ?? [];
-    if (tallies.some((each) => each.group === group.name)) return;
-    const tally = { job: job.key, group: group.name };
-    this.tallies.set(job.key, [...tallies, tally]);
+  follow({ job, group }: JobGroup): void {
+    this.track(job.key, group.name);
+  }
+
+  end(): Promise<void> {
+    this.use.view.allocationListeners.delete(this.take);
+    this.use.health.onChecked = undefined;
+    for (const tally of [...this.tallies.values()].flat()) this.tell(tally);
+    return this.use.healthLog.end();
+  }
+
+  private track(job: string, group: string): void {
+    if (this.tallyOf({ job, group })) return;
+    const tally = { job, group };
+    this.tallies.set(job, [...(this.tallies.get(job) ?? []), tally]);
     this.tell(tally);
   }
 
-  end(): void {
-    this.use.view.allocationListeners.delete(this.take);
-    for (const tally of [...this.tallies.values()].flat()) this.tell(tally);
+  private tallyOf({ job, group }: Tally): Tally | undefined {
+    return this.tallies.get(job)?.find((each) => each.group === group);
   }
+
+  private readonly takeCheck = (copy: Allocation, fails: boolean): void => {
+    if (fails === this.failing.has(copy.id)) return;
+    if (fails) this.failing.set(copy.id, copy);
+    else this.failing.delete(copy.id);
+    const tally = this.tallyOf(copy);
+    if (tally) this.tell(tally);
+  };
 
   private readonly take = (before: Allocation | undefined, now: Allocation | undefined): void => {
     const copy = now ?? before;
-    const tally = copy && this.tallies.get(copy.job)?.find((each) => each.group === copy.group);
+    // Nomad has seen the checks pass of a copy that gets its good verdict now.
+    if (copy && (!now?.wanted || (now.startedHealthy && !before?.startedHealthy))) this.failing.delete(copy.id);
+    const tally = copy && this.tallyOf(copy);
     if (!tally) return;
     const keepsServing = before && now && this.isUp(before) && this.hasPassed(before) && this.isUp(now);
     if (keepsServing && now.startedHealthy === undefined) this.lostVerdict.add(copy.id);
@@ -52,16 +90,31 @@ export class CopyCounts {
     return startedHealthy ?? this.lostVerdict.has(id);
   }
 
+  /** Of its running copies. */
+  private failingIn({ job, group }: Tally): Allocation[] {
+    const { view } = this.use;
+    if (![...this.failing.values()].some((copy) => copy.job === job && copy.group === group)) return [];
+    return view
+      .allocationsOf(job)
+      .filter(
+        (copy) => copy.group === group && this.failing.has(copy.id) && runsSteadily(copy) && view.isOnReadyNode(copy),
+      );
+  }
+
   private tell(tally: Tally): void {
-    const { view, reporter } = this.use;
+    const { view, reporter, healthLog } = this.use;
     const { job, group } = tally;
     const { plainlyWell, others } = view.copiesOf(job, group);
     const alsoRunning = others.filter((copy) => runsSteadily(copy) && view.isOnReadyNode(copy));
     const count = groupOf(view.job(job), group)?.count ?? 0;
     const running = plainlyWell + alsoRunning.length;
-    const healthy = plainlyWell + alsoRunning.filter((copy) => this.hasPassed(copy)).length;
-    if (count === tally.count && running === tally.running && healthy === tally.healthy) return;
-    Object.assign(tally, { count, running, healthy });
+    const ailing = this.failingIn(tally);
+    const passed = plainlyWell + alsoRunning.filter((copy) => this.hasPassed(copy)).length;
+    const [healthy, failing] = [passed - ailing.filter((copy) => this.hasPassed(copy)).length, ailing.length];
+    if (count === tally.count && running === tally.running && healthy === tally.healthy && failing === tally.failing)
+      return;
+    Object.assign(tally, { count, running, healthy, failing });
+    healthLog.add(tally, { count, running, healthy }, failing);
     reporter.emit({ type: 'copies', job, group, count, running, healthy });
   }
 }

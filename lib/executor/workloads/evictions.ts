@@ -2,7 +2,7 @@ import { uniq } from 'es-toolkit';
 import pLimit from 'p-limit';
 import { ApiError } from '../../clients/http';
 import { eachAtOnce } from '../../model/async';
-import { type Allocation, describeAllocation, isService, type NodeRef } from '../../model/cluster';
+import { type Allocation, describeAllocation, isService } from '../../model/cluster';
 import { warning } from '../../model/finding';
 import type { Cordons } from '../cordons/cordons';
 import type { Kit } from '../kit';
@@ -17,7 +17,6 @@ const STOPS_AT_ONCE = 12;
 export class Evictions {
   /** Stops wait here and not in the client's queue, so that a cancellation holds back those not yet sent. */
   private readonly queue = pLimit(STOPS_AT_ONCE);
-  private readonly moves = new Map<string, number>();
 
   constructor(private readonly use: Uses) {}
 
@@ -49,14 +48,7 @@ export class Evictions {
   }
 
   countMove({ nodeId }: Allocation): void {
-    this.moves.set(nodeId, (this.moves.get(nodeId) ?? 0) + 1);
-  }
-
-  /** Those since it was last asked. */
-  takeMoves({ id }: NodeRef): number {
-    const moves = this.moves.get(id) ?? 0;
-    this.moves.delete(id);
-    return moves;
+    this.use.notes.countMove(nodeId);
   }
 
   private async stop(allocation: Allocation): Promise<boolean> {

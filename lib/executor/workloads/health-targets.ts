@@ -10,12 +10,14 @@ import { isListed } from '../../planner/globs';
 import { mayRunShort } from '../../planner/owners';
 import type { RunKit } from '../kit';
 import { haltUnlessForcing } from '../waits';
+import type { CopyCounts } from './copy-counts';
 import { describeHealth, describeMissing, HEALTH_REMEDY, healthyIn, owedHealth } from './pacing';
 import { Readers } from './readers';
 import { revive } from './revive';
 
 interface Uses extends RunKit {
   readonly health: Health;
+  readonly copyCounts: CopyCounts;
 }
 
 export type GroupRef = Pick<HealthTarget, 'job' | 'group'>;
@@ -122,6 +124,7 @@ export class HealthTargets {
   async raise({ job, group }: JobGroup, healthy: number): Promise<void> {
     const { records, scope } = this.use;
     const target = { job: job.key, group: group.name, scope, healthy, version: job.version };
+    if (job.type === 'service') this.use.copyCounts.follow({ job, group });
     if (healthy > (this.targetOf(target)?.healthy ?? -1)) await records.raiseTarget(target);
   }
 
@@ -129,7 +132,9 @@ export class HealthTargets {
   async takeUp(deadline: number): Promise<void> {
     const { view, health } = this.use;
     for (const target of await this.ofServices()) {
-      const group = groupOf(view.job(target.job), target.group);
+      const job = view.job(target.job);
+      const group = groupOf(job, target.group);
+      if (job && group) this.use.copyCounts.follow({ job, group });
       if (group) health.putOnProbation(target.job, group);
       this.watch(target, deadline);
     }
