@@ -7,11 +7,7 @@ import { findingsOf, note, type Finding } from '../model/finding';
 export class Reporter {
   readonly findings: Finding[] = [];
   readonly results = new Map<string, NodeResult>();
-<<<<<<< Updated upstream
-  about: Pick<RunReport, 'revision' | 'undo' | 'by' | 'earlier' | 'summary'> = {};
-=======
-  about: Pick<RunReport, 'revision' | 'by' | 'earlier' | 'story' | 'summary'> = {};
->>>>>>> Stashed changes
+  about: Pick<RunReport, 'revision' | 'undo' | 'by' | 'earlier' | 'story' | 'summary'> = {};
   /** Set before the first change. Until then, an error is a refusal. */
   started = false;
   private readonly found = new Set<string>();
