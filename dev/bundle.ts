@@ -67,12 +67,22 @@ async function bundle(options: BuildOptions): Promise<string> {
   return outputFiles.map((file) => file.text).join('');
 }
 
+function declaredLicence(folder: string): string {
+  const { license, author } = JSON.parse(readFileSync(join(root, folder, 'package.json'), 'utf8')) as Record<
+    string,
+    unknown
+  >;
+  if (typeof license !== 'string' || typeof author !== 'string')
+    throw new Error(`${folder} is bundled, but states no licence`);
+  return `By ${author}, under the ${license} licence. The package has no licence file.`;
+}
+
 /** The bundled packages ask that their licences go with every copy. */
 function licences(): string {
   const texts = [...packages].sort().map((folder) => {
     const file = readdirSync(join(root, folder)).find((name) => /^licen[cs]e/i.test(name));
-    if (!file) throw new Error(`${folder} is bundled, but has no licence file`);
-    return `${folder.replace(/.*node_modules\//, '')}\n\n${readFileSync(join(root, folder, file), 'utf8')}`;
+    const text = file ? readFileSync(join(root, folder, file), 'utf8') : declaredLicence(folder);
+    return `${folder.replace(/.*node_modules\//, '')}\n\n${text}`;
   });
   return texts.join('\n\n');
 }

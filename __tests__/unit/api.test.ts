@@ -34,7 +34,7 @@ function linesOf(symbol: ts.Symbol) {
   return [...constructors.map((signature) => `new ${checker.signatureToString(signature)}`), ...members.sort()];
 }
 
-// Users' stacks are written against this. Lines may be added, but none may change or go.
+// Users' stacks are written against this. Lines may be added and props may take more, but nothing may go.
 test('the exported API is as released', () => {
   expect(Object.fromEntries(exported.map((symbol) => [symbol.name, linesOf(symbol)]))).toMatchSnapshot();
 });
@@ -46,10 +46,9 @@ test('every optional prop states its default', () => {
   expect(silent.map(({ name }) => name)).toEqual([]);
 });
 
-test('the reference names every prop but those of the policy, which has a page of its own', () => {
-  const reference = readFileSync(join(PROJECT_ROOT, 'docs/constructs.md'), 'utf8');
-  const ofPolicy = ['DrainPolicyProps', 'MaintenanceWindow', 'Blackout', 'CheckProps', 'PrometheusQuery'];
-  const props = exported.filter(({ name }) => !ofPolicy.includes(name));
-  const missing = props.flatMap(membersOf).filter(({ name }) => !new RegExp(`[\`.]${name}\``).test(reference));
+test('a table of the manual has each prop', () => {
+  const tables = ['constructs', 'policy'].map((page) => readFileSync(join(PROJECT_ROOT, `docs/${page}.md`), 'utf8'));
+  const props = exported.filter(({ flags }) => flags & ts.SymbolFlags.Interface).flatMap(membersOf);
+  const missing = props.filter(({ name }) => !new RegExp(`^\\| \\[?\`(\\w+\\.)*${name}\``, 'm').test(tables.join('')));
   expect(missing.map(({ name }) => name)).toEqual([]);
 });

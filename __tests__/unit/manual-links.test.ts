@@ -33,7 +33,7 @@ test.each(PAGES)('every relative link in %s leads to a file, and to a heading th
 });
 
 test('a missing file or heading would be noticed', () => {
-  const links = ['policy.md#waves', 'policy.md#wave', 'policies.md', '#waves'];
+  const links = ['policy.md#room', 'policy.md#roo', 'policies.md', '#room'];
   expect(links.map((link) => resolves('docs/cli.md', link))).toEqual([true, false, false, false]);
 });
 

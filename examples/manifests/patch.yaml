@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../manifest.schema.json
 # Patches the workers a quarter at a time, rack by rack, and reboots those that need it.
 # To run it again on every node, change the revision.
 version: 1

@@ -6,6 +6,7 @@ declare const PACKAGE_VERSION: string;
 
 async function run(args: string[]): Promise<number> {
   if (args[0] === 'terraform') return (await import('./terraform/index.js')).runTerraformHook(args.slice(1));
+  if (args[0] === 'complete') return (await import('./complete.js')).complete(args.slice(2));
   return (await import('./program.js')).runProgram(PACKAGE_VERSION, args);
 }
 

@@ -20,7 +20,10 @@ interface Definition {
   readonly description: string;
   /** What follows `--` is not read, and reaches it as the option `command`. */
   readonly takesCommand?: boolean;
-  readonly options: () => Option[];
+  /** The values that its one argument may have. */
+  readonly choices?: readonly string[];
+  /** Without them, it talks to no cluster, and has no flags for that either. */
+  readonly options?: () => Option[];
   readonly examples: readonly string[];
   /** Gets the arguments, then the options. */
   readonly load: () => Promise<(...parameters: never[]) => Promise<number>>;
@@ -276,6 +279,25 @@ const COMMANDS: readonly Definition[] = [
     examples: ['serve', 'serve patch.yaml --listen 0.0.0.0:4649', 'serve --allow-env CHAT_WEBHOOK'],
     load: async () => (await import('./commands/serve.js')).serveCommand,
   },
+  {
+    usage: 'schema',
+    summary: 'print the JSON Schema of manifests',
+    description: 'Prints the JSON Schema of manifests, with which an editor completes and checks them.',
+    examples: ['schema > manifest.schema.json'],
+    load: async () => (await import('./commands/schema.js')).schemaCommand,
+  },
+  {
+    usage: 'completion <shell>',
+    summary: 'print a script for tab completion',
+    description: 'Prints a script with which bash, zsh or fish completes this command. Bash needs bash-completion.',
+    choices: ['bash', 'zsh', 'fish'],
+    examples: [
+      'completion bash > /etc/bash_completion.d/nomad-maintenance',
+      'completion zsh > "${fpath[1]}/_nomad-maintenance"',
+      'completion fish > ~/.config/fish/completions/nomad-maintenance.fish',
+    ],
+    load: async () => (await import('./commands/completion.js')).completionCommand,
+  },
 ];
 
 const EXAMPLES = [
@@ -298,10 +320,11 @@ export function createProgram(version: string, onExitCode: (code: number) => voi
     .exitOverride()
     .configureOutput({ outputError: (text, write) => write(plainText(text)) })
     .addHelpText('after', examplesOf(EXAMPLES));
-  for (const { usage, summary, description, takesCommand, options, examples, load } of COMMANDS) {
+  for (const { usage, summary, description, takesCommand, choices, options, examples, load } of COMMANDS) {
     const command = program.command(usage).summary(summary).description(description);
     if (takesCommand) command.usage('[options] [nodes...] -- COMMAND...');
-    for (const each of [...options(), ...connectionOptions()]) command.addOption(each);
+    if (choices) command.registeredArguments[0]?.choices(choices);
+    for (const each of options ? [...options(), ...connectionOptions()] : []) command.addOption(each);
     command
       .showHelpAfterError(`see: nomad-maintenance ${command.name()} --help`)
       .addHelpText('after', examplesOf(examples))

@@ -1,48 +1,55 @@
 import type { ITerraformDependable } from 'cdktf';
 import { Construct } from 'constructs';
-import { jobContent, keysLeftOutIfAny } from '../manifest/identity';
-import type { MaintenanceJobProps, ScheduleProps } from '../manifest/props';
+import { jobContent, type JobContent, keysLeftOutIfAny } from '../manifest/identity';
+import type { ScheduleProps } from '../manifest/props';
 import type { MaintenanceJob } from './maintenance-job';
 import type { RunProps } from './run-props';
 import { addRun, noDependents } from './run-resources';
 import { runTemplate } from './run-template';
 
 export interface MaintenanceProps extends RunProps {
-  /** What runs on each node. */
+  /**
+   * What runs on each node.
+   *
+   * It has exactly one of `script`, `scriptFile`, `jobspec` and `jobspecFile`.
+   * @see docs/constructs.md#maintenancejob
+   */
   readonly job: MaintenanceJob;
   /**
-   * Any label, such as `2026-12`. A new one runs the job on every node again.
+   * Any label. A new one runs the job on every node again.
    * @default - none
    */
-  readonly revision?: string;
+  readonly revision?: string | number;
   /**
    * With `'undone'`, the job's `undo` runs once on each node on which this revision's job began.
    * @default 'applied'
    */
   readonly state?: 'applied' | 'undone';
   /**
-   * With `'change'`, editing the job runs it on every node again. With `'revision'`, only a new revision does.
+   * With `'revision'`, editing the job repeats no finished node.
    * @default 'change'
    */
   readonly rerunOn?: 'change' | 'revision';
   /**
-   * Whether a deploy tries failed, unknown and aborted work again without `nomad-maintenance retry`.
+   * Each deploy tries failed, unknown and aborted work again, without `retry`.
    * @default false
    */
   readonly retryFailed?: boolean;
   /**
-   * Keeps finished nodes out of service until somebody runs `nomad-maintenance release`.
+   * Finished nodes stay out of service until `release`.
    * @default false
    */
   readonly keepIneligible?: boolean;
   /**
-   * With `false`, the job runs beside each node's work, and nothing is cordoned or moved.
+   * With `false`, the job runs beside each node's work.
    * @default true
+   * @see docs/constructs.md#without-a-drain
    */
   readonly drain?: boolean;
   /**
-   * When the controller runs the job on every node again. Each firing is a new revision. It needs `runBy: 'controller'`.
-   * @default - the job runs once for each revision
+   * When the controller runs the job again, each time as a new revision. It needs `runBy: 'controller'`.
+   * @default - none
+   * @see docs/controller.md
    */
   readonly schedule?: ScheduleProps;
 }
@@ -55,7 +62,7 @@ export class Maintenance extends Construct implements ITerraformDependable {
     super(scope, id);
     const template = runTemplate(this, 'maintenance', props);
     const { revision, state, rerunOn, job } = template.data;
-    const written = job as MaintenanceJobProps;
+    const written = job as JobContent;
     this.finished = addRun(this, {
       template,
       texts: { revision, state },

@@ -1,6 +1,7 @@
 import { type ITerraformDependable } from 'cdktf';
 import { Construct } from 'constructs';
 import { HOOK_ENV } from '../manifest/hook-protocol';
+import type { MapValue } from '../manifest/props';
 import { badProp } from './bad-prop';
 import { addDrainOnDestroy, addRelease, firstNameOf } from './destroy-hooks';
 import { addressOf } from './provisioner';
@@ -15,20 +16,23 @@ export interface NodeDrainProps extends RunProps {
    */
   readonly reason?: string;
   /**
-   * More metadata for Nomad's drain, as with `nomad node drain -meta`.
+   * More metadata for Nomad's drain.
    * @default {}
    */
-  readonly meta?: Readonly<Record<string, string>>;
+  readonly meta?: Readonly<Record<string, MapValue>>;
   /**
-   * Set this to `'released'` to return the nodes to service. Deleting the construct does not return them, since
-   * Terraform then runs no hook.
+   * `'released'` returns the nodes to service.
+   *
+   * Deleting the drain from the code does not, since Terraform then runs no hook.
    * @default 'drained'
    */
   readonly state?: 'drained' | 'released';
   /**
-   * When to drain. With `'destroy'`, the nodes are drained only when Terraform is about to destroy this construct, or
-   * to replace one of `dependsOn`.
+   * `'destroy'` drains only before machines are destroyed.
+   *
+   * That is when Terraform destroys this drain, or replaces something that it depends on.
    * @default 'create'
+   * @see docs/terraform.md#draining-before-a-machine-goes
    */
   readonly drainOn?: 'create' | 'destroy';
 }

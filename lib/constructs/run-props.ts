@@ -1,20 +1,20 @@
 import type { ITerraformDependable } from 'cdktf';
-import type { Hooks, Notification } from '../manifest/props';
+import type { Hooks, Notification, OneOrMore, Values } from '../manifest/props';
 import type { DrainPolicy } from './drain-policy';
 import type { NodeGroup } from './node-group';
 import type { NomadCluster } from './nomad-cluster';
 
 /** New capacity to wait for before any node is touched. */
 export interface WaitFor {
-  /** The new nodes. */
+  /** A NodeGroup of the new nodes. */
   readonly nodes: NodeGroup;
   /**
-   * How many of them must be ready.
+   * How many must be ready.
    * @default 1
    */
   readonly count?: number;
   /**
-   * How long to wait for them.
+   * How long to wait.
    * @default '15m'
    */
   readonly timeout?: string;
@@ -22,58 +22,74 @@ export interface WaitFor {
 
 /** The props that Maintenance and NodeDrain both take. */
 export interface RunProps {
-  /** The nodes to work on. */
+  /**
+   * Which nodes to take.
+   *
+   * A node must match every criterion, and any one value of a list.
+   * @see docs/constructs.md#nodegroup
+   */
   readonly nodes: NodeGroup;
   /**
-   * How many nodes go out at once, and how their work is moved.
-   * @default - one node at a time, as in a DrainPolicy with no props
+   * How the nodes are drained.
+   * @default - one node at a time
+   * @see docs/policy.md
    */
   readonly policy?: DrainPolicy;
   /**
-   * The name under which the cluster records the run's progress. Under a new name, every node starts afresh.
-   * @default - the construct's path, such as `prod/monthly`
+   * The name under which the cluster records progress. Under a new one, every node starts afresh.
+   * @default - a construct's path; elsewhere required
    */
   readonly name?: string;
   /**
    * How to reach Nomad and Consul.
-   * @default - the NOMAD_* and CONSUL_* environment variables
+   * @default - the environment
+   * @see docs/constructs.md#nomadcluster
    */
   readonly cluster?: NomadCluster;
   /**
-   * Resources, modules or other runs that Terraform must apply first.
+   * Only in constructs: resources, modules or runs to apply first.
    * @default []
    */
   readonly dependsOn?: readonly ITerraformDependable[];
   /**
-   * What to do about a matching node that is not ready, or that somebody else has cordoned or holds.
-   * @default - 'fail', but a node that is down only warns, unless it was given by name or ID, or every node was skipped
+   * Whether a skipped node should `'warn'` or `'fail'`.
+   *
+   * Unset, it fails. But a node that is down only warns, unless it was given by name or ID, or every node was skipped.
+   * @default - none
    */
   readonly onSkipped?: 'warn' | 'fail';
   /**
-   * Risks that the run would otherwise refuse, each as `CODE` or `CODE:JOB-PATTERN`. The codes are
-   * `disk-left-behind` and `consul-unseen`, and with no pattern `hides-failure`, `script-reboots` and `script-drains`.
+   * Risks to take, each as `CODE` or `CODE:JOB-PATTERN`.
+   *
+   * The codes are `disk-left-behind` and `consul-unseen`, and with no pattern `hides-failure`, `script-reboots` and
+   * `script-drains`.
    * @default []
+   * @see docs/findings.md
    */
-  readonly accept?: readonly string[];
+  readonly accept?: Values;
   /**
-   * New nodes that must be ready before any node is touched.
-   * @default - no wait
+   * New capacity to wait for before any node is touched.
+   * @default - none
    */
   readonly waitFor?: WaitFor;
   /**
-   * Commands to run on the deploying machine for each node.
+   * Scripts to run on the deploying machine for each node.
    * @default - none
+   * @see docs/constructs.md#hooks
    */
   readonly hooks?: Hooks;
   /**
-   * Chat webhooks that are told how the run goes. If a post fails, the run warns and goes on.
+   * Webhooks to tell how the run goes.
    * @default []
+   * @see docs/constructs.md#notifications
    */
-  readonly notify?: readonly Notification[];
+  readonly notify?: OneOrMore<Notification>;
   /**
-   * Who carries the run out. With `'controller'`, the deploy stores the reviewed run in the cluster and succeeds, and
-   * `nomad-maintenance serve` does the work. Nothing can then depend on the run. It cannot be a Terraform value.
+   * With `'controller'`, a deploy only stores the run for `nomad-maintenance serve`.
+   *
+   * Nothing can then depend on the run.
    * @default 'deploy'
+   * @see docs/terraform.md#for-the-controller
    */
   readonly runBy?: 'deploy' | 'controller';
 }

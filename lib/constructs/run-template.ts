@@ -22,7 +22,7 @@ export function runTemplate(owner: Construct, kind: keyof typeof SCHEMAS, props:
   checkStructural(owner, rest);
   // Writing the default out must not hand the run to the controller again.
   if (Array.isArray(rest.accept) && rest.accept.length === 0) delete rest.accept;
-  if (kind === 'maintenance' && rest.state === 'applied') delete rest.state;
+  if (kind === 'maintenance' && /^applied$/i.test(String(rest.state))) delete rest.state;
   const inlined = (field: string, value: unknown, wanted: SettingsKind): unknown => {
     const settings = declaredSettings(value);
     if (settings?.kind === wanted) return settings.props;

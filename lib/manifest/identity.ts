@@ -8,7 +8,7 @@ import type { Manifest } from './manifest';
 import type { MaintenanceJobProps } from './props';
 import { normalizeText } from './values';
 
-type JobContent = Omit<MaintenanceJobProps, 'timeout' | 'reboot'> & {
+export type JobContent = Omit<MaintenanceJobProps, 'timeout' | 'reboot'> & {
   readonly reboot?: { readonly command?: string; readonly when?: string; readonly bootIdCommand?: string };
 };
 

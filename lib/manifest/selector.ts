@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { NodeGroupProps, NodeSelector } from './props';
+import type { NodeGroupProps } from './props';
 import { anyText, glob, label, mapValue, text, versionRange } from './values';
 
 const anyOf = <T extends z.ZodType>(item: T): z.ZodReadonly<z.ZodArray<T>> =>
@@ -12,7 +12,7 @@ const valuesByKey = z
 const criteria = {
   all: z.boolean().optional(),
   names: anyOf(glob).optional(),
-  ids: anyOf(label(text).regex(/^[0-9a-f-]+$/i, 'must be a node ID or its start; for a name, use names')).optional(),
+  ids: anyOf(label(text).regex(/^[0-9a-fA-F-]+$/, 'must be a node ID or its start; for a name, use names')).optional(),
   datacenters: anyOf(label(text)).optional(),
   nodePools: anyOf(label(text)).optional(),
   nodeClasses: anyOf(label(anyText)).optional(),
@@ -22,12 +22,17 @@ const criteria = {
   filter: text.optional(),
 };
 
-const hasCriterion = (selector: NodeSelector): boolean =>
+/** A NodeSelector in its clean spelling. */
+export interface Selector extends Readonly<z.output<z.ZodObject<typeof criteria>>> {
+  readonly exclude?: Selector;
+}
+
+const hasCriterion = (selector: Selector): boolean =>
   Object.keys(criteria).some((key) => Boolean(selector[key as keyof typeof criteria]));
 
 const NO_CRITERION = `selects nothing: give all: true, or one of ${Object.keys(criteria).slice(1).join(', ')}`;
 
-export const selectorSchema: z.ZodType<NodeSelector, NodeSelector> = z
+export const selectorSchema: z.ZodType<Selector, Selector> = z
   .strictObject({ ...criteria, exclude: z.lazy(() => selectorSchema).optional() })
   .refine(hasCriterion, NO_CRITERION);
 

@@ -27,24 +27,37 @@ locals {
     keep_ineligible = var.keep_ineligible
     drain           = var.drain
     schedule        = var.schedule
+    state           = var.state
   }
   # At their defaults, accept and state must leave the triggers and inputs in users' state as they are.
-  state = { for name, value in { state = var.state } : name => value if value != "applied" }
-  given = merge({ for name, value in local.settings : name => value if name != "accept" || length(var.accept) > 0 }, local.state)
+  state = { for name, value in { state = lower(var.state) } : name => value if value != "applied" }
+  given = merge({ for name, value in local.settings : name => value if name != "state" && (name != "accept" || length(var.accept) > 0) }, local.state)
 
   # A destroy hook may not read a local, so each repeats this.
   executor       = fileexists("${path.module}/../../dist/cli.js") ? ["node", "${path.module}/../../dist/cli.js", "terraform"] : ["sh", "${path.module}/../from-path.sh"]
-  for_controller = var.run_by == "controller"
-  handed_job     = try({ for key, value in var.job : key => value if key != "undo" || var.state == "undone" }, null)
+  for_controller = lower(var.run_by) == "controller"
+  handed_job     = try({ for key, value in var.job : key => value if key != "undo" || lower(var.state) == "undone" }, null)
   handover       = merge({ for name, value in local.given : name => value if name != "cluster" }, { job = local.handed_job })
   criteria       = try({ for key, value in var.nodes : key => value if key != "allow_empty" }, null)
 
   # What the job does to a node. A change to its time-outs, resources or undo starts no run.
   limits = ["timeout", "resources", "verify_resources", "ahead_at_once"]
+  acting = try({ for key, value in var.job : key => value if !contains(concat(local.limits, ["reboot", "undo"]), key) }, null)
+  # Each spelling of a value gives the same trigger.
   job_content = {
-    job    = try({ for key, value in var.job : key => value if !contains(concat(local.limits, ["reboot", "undo"]), key) }, null)
-    reboot = try({ for key, value in var.job.reboot : key => value if !contains(local.limits, key) }, null)
-    files  = local.file_digests
+    job = try(merge(
+      local.acting,
+      { for key, map in local.acting : key => { for name, value in map : name => tostring(value) } if contains(["env", "meta"], key) && map != null },
+      { for key, value in local.acting : key => tostring(value) if key == "namespace" },
+      { for key, value in local.acting : key => lower(value) if key == "run_on" && value != null },
+      { for key, value in local.acting : key => module.preview.selectors.replaced_by if key == "replaced_by" },
+    ), local.acting)
+    reboot = try(
+      { for key, value in var.job.reboot : key => value if !contains(local.limits, key) },
+      { "true" = {}, "yes" = {}, "on" = {} }[lower(var.job.reboot)],
+      null,
+    )
+    files = local.file_digests
   }
   # The preview says what is wrong with a file that cannot be read.
   file_digests = [for key in ["script_file", "jobspec_file"] : try(filesha256(var.job[key]), null)]
@@ -56,9 +69,10 @@ locals {
 }
 
 module "preview" {
-  source   = "../preview"
-  kind     = "maintenance"
-  settings = local.given
+  source    = "../preview"
+  kind      = "maintenance"
+  settings  = local.given
+  selectors = { nodes = local.criteria, replaced_by = try(var.job.replaced_by, null) }
 }
 
 # Takes the run back from the controller on destroy, and under its old name when the name changes.
@@ -84,9 +98,9 @@ resource "terraform_data" "withdraw" {
 resource "null_resource" "run" {
   triggers = merge(local.state, {
     name     = var.name
-    nodes    = substr(sha256(jsonencode(local.criteria)), 0, 16)
+    nodes    = substr(sha256(jsonencode(module.preview.selectors.nodes)), 0, 16)
     revision = var.revision
-    job      = var.rerun_on == "revision" ? null : substr(sha256(jsonencode(local.job_content)), 0, 16)
+    job      = lower(var.rerun_on) == "revision" ? null : substr(sha256(jsonencode(local.job_content)), 0, 16)
     # The controller works from its own copy, so any change must be stored again.
     handover = local.for_controller ? substr(sha256(jsonencode([local.handover, local.file_digests])), 0, 16) : null
     preview  = module.preview.text

@@ -30,10 +30,10 @@ locals {
 
   # A destroy hook may not read a local, so each repeats this.
   executor       = fileexists("${path.module}/../../dist/cli.js") ? ["node", "${path.module}/../../dist/cli.js", "terraform"] : ["sh", "${path.module}/../from-path.sh"]
-  for_controller = var.run_by == "controller"
+  for_controller = lower(var.run_by) == "controller"
   handover       = { for name, value in local.given : name => value if name != "cluster" }
   criteria       = try({ for key, value in var.nodes : key => value if key != "allow_empty" }, null)
-  drains_now     = var.drain_on == "create"
+  drains_now     = lower(var.drain_on) == "create"
 
   environment = merge(module.preview.environment, {
     NOMAD_MAINTENANCE_HOOK_FIRST_NAME = nonsensitive(sensitive(jsonencode(one(terraform_data.release[*].triggers_replace))))
@@ -46,9 +46,10 @@ locals {
 }
 
 module "preview" {
-  source   = "../preview"
-  kind     = "drain"
-  settings = local.given
+  source    = "../preview"
+  kind      = "drain"
+  settings  = local.given
+  selectors = { nodes = local.criteria }
 }
 
 # Drains by the variables of the last apply, which describe the machines that are about to go.
@@ -128,8 +129,8 @@ resource "null_resource" "run" {
 
   triggers = {
     name  = var.name
-    nodes = substr(sha256(jsonencode(local.criteria)), 0, 16)
-    state = var.state
+    nodes = substr(sha256(jsonencode(module.preview.selectors.nodes)), 0, 16)
+    state = lower(var.state)
     # The controller works from its own copy, so any change must be stored again.
     handover = local.for_controller ? substr(sha256(jsonencode(local.handover)), 0, 16) : null
     preview  = module.preview.text

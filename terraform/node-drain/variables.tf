@@ -1,35 +1,47 @@
+# `npm run reference` writes the descriptions.
+
 variable "reason" {
-  description = "A text that Nomad shows with the drain."
+  description = <<-EOT
+    A text that Nomad shows with the drain.
+  EOT
   type        = string
   default     = null
 }
 
 variable "meta" {
-  description = "More metadata for Nomad's drain, as with `nomad node drain -meta`."
+  description = <<-EOT
+    More metadata for Nomad's drain.
+  EOT
   type        = map(string)
   default     = null
 }
 
 variable "state" {
-  description = "\"drained\" holds the nodes, and \"released\" returns them. Deleting the module block does not return them."
+  description = <<-EOT
+    "released" returns the nodes to service.
+    Deleting the drain from the code does not, since Terraform then runs no hook.
+  EOT
   type        = string
   default     = "drained"
   nullable    = false
 
   validation {
-    condition     = contains(["drained", "released"], var.state)
+    condition     = contains(["drained", "released"], lower(var.state))
     error_message = "state must be \"drained\" or \"released\"."
   }
 }
 
 variable "drain_on" {
-  description = "With \"destroy\", the nodes are drained only when Terraform destroys this module, or when `after` changes."
+  description = <<-EOT
+    "destroy" drains only before machines are destroyed.
+    That is when Terraform destroys this drain, or replaces something that it depends on.
+  EOT
   type        = string
   default     = "create"
   nullable    = false
 
   validation {
-    condition     = contains(["create", "destroy"], var.drain_on)
+    condition     = contains(["create", "destroy"], lower(var.drain_on))
     error_message = "drain_on must be \"create\" or \"destroy\"."
   }
 }

@@ -6,7 +6,7 @@ import { release } from '../../executor/operations/release';
 import type { Services } from '../../executor/services';
 import { MOST_CHOSEN } from '../../journal/choices';
 import { drainSchema, MANIFEST_VERSION, type DrainManifest } from '../../manifest/manifest';
-import type { NodeSelector } from '../../manifest/props';
+import type { Selector } from '../../manifest/selector';
 import type { NodeRef } from '../../model/cluster';
 import { badInput } from '../../model/finding';
 import { command } from '../../model/shell';
@@ -120,7 +120,7 @@ function checkCombination(words: readonly string[], options: Options): void {
 }
 
 function manifestOf(options: Options): DrainManifest {
-  const nodes: NodeSelector = options.match ? selectorOf(options.match) : { all: true };
+  const nodes: Selector = options.match ? selectorOf(options.match) : { all: true };
   const { name, message: reason, accept, onSkipped } = options;
   const meta = Object.fromEntries(pairsOf('--meta', options.meta));
   const input = { version: MANIFEST_VERSION, kind: 'drain', name, nodes, reason, meta, accept, onSkipped };

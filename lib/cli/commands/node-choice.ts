@@ -1,7 +1,6 @@
 // The ways to tell `drain` and `exec` their nodes.
 import { group as groupBy } from 'd3-array';
-import type { NodeSelector } from '../../manifest/props';
-import { nodeGroupSchema } from '../../manifest/selector';
+import { nodeGroupSchema, type Selector } from '../../manifest/selector';
 import { didYouMean } from '../../manifest/validate';
 import { badInput, type Finding } from '../../model/finding';
 import { pairsOf, validateFlags } from '../flag-values';
@@ -33,7 +32,7 @@ const LISTS = { name: 'names', id: 'ids', datacenter: 'datacenters', pool: 'node
 const MATCH_KEYS = ['meta.KEY', 'attr.KEY', ...Object.keys(LISTS), 'version'];
 
 /** Different keys must all match. Several values of one key mean any of them. */
-export function selectorOf(matches: readonly string[]): NodeSelector {
+export function selectorOf(matches: readonly string[]): Selector {
   const selector: Record<string, unknown> = {};
   for (const [key, pairs] of groupBy(pairsOf('--match', matches), ([key]) => key)) {
     const values = pairs.map(([, value]) => value);

@@ -5,7 +5,7 @@ import { type JobDocument, refOf } from '../../clients/job-document';
 import type { Nomad } from '../../clients/nomad';
 import { LiveChecks } from '../../cluster/live-checks';
 import { MANIFEST_VERSION, parseManifest } from '../../manifest/manifest';
-import type { NodeSelector } from '../../manifest/props';
+import type { Selector } from '../../manifest/selector';
 import { eachAtOnce } from '../../model/async';
 import type { Check } from '../../model/check';
 import { groupKey, type Job, jobKey, type JobRef, type NodeRef } from '../../model/cluster';
@@ -29,7 +29,7 @@ import { partsFor, type Preflight, preflightFor } from './parts';
 const NAME = 'nomad-maintenance check';
 
 /** With the nodes and all their work read. */
-async function preflightOn(services: Services, nodes: NodeSelector): Promise<Preflight> {
+async function preflightOn(services: Services, nodes: Selector): Promise<Preflight> {
   const input = { version: MANIFEST_VERSION, kind: 'maintenance', name: NAME, nodes, job: { script: 'true' } };
   const use = preflightFor(services, partsFor(services, NAME), termsOf(parseManifest(input, 'check'), { adhoc: true }));
   const { view, reader, access } = use;
@@ -37,7 +37,7 @@ async function preflightOn(services: Services, nodes: NodeSelector): Promise<Pre
   return use;
 }
 
-export async function checkNodes(services: Services, nodes: NodeSelector): Promise<Check> {
+export async function checkNodes(services: Services, nodes: Selector): Promise<Check> {
   const use = await preflightOn(services, nodes);
   const { view, reader, clock } = use;
   const { matched } = reader.current();

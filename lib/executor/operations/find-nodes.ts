@@ -1,6 +1,6 @@
 import type { Nomad } from '../../clients/nomad';
 import { View } from '../../cluster/view';
-import type { NodeSelector } from '../../manifest/props';
+import type { Selector } from '../../manifest/selector';
 import { didYouMean } from '../../manifest/validate';
 import { Batching } from '../../model/batching';
 import { isDeadTwin, isReady, type NodeRef } from '../../model/cluster';
@@ -38,20 +38,20 @@ async function viewOf({ nomad, clock }: Services): Promise<{ nomad: Nomad; view:
 
 type Warn = (finding: Finding) => void;
 
-async function checkValues(source: { nomad: Nomad; view: View }, selector: NodeSelector, warn: Warn): Promise<void> {
+async function checkValues(source: { nomad: Nomad; view: View }, selector: Selector, warn: Warn): Promise<void> {
   const findings = await matchFindings(source, selector);
   if (findings.some(isRefusal)) throw new Problem(findings.filter(isRefusal));
   findings.forEach(warn);
 }
 
-export async function findMatching(services: Services, selector: NodeSelector, warn: Warn): Promise<NodeRef[]> {
+export async function findMatching(services: Services, selector: Selector, warn: Warn): Promise<NodeRef[]> {
   const source = await viewOf(services);
   await checkValues(source, selector, warn);
   return (await select(source, selector)).map(({ id, name }) => ({ id, name }));
 }
 
 /** At least one. A machine that lost its state counts once, and not also as its dead twin. */
-export async function findLiving(services: Services, selector: NodeSelector, warn: Warn): Promise<NodeRef[]> {
+export async function findLiving(services: Services, selector: Selector, warn: Warn): Promise<NodeRef[]> {
   const source = await viewOf(services);
   const nodes = await select(source, selector);
   if (nodes.length === 0) throw await nothingMatches(source, selector, 'check the keys and values');

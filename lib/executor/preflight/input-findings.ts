@@ -3,7 +3,7 @@ import { kebabCase } from 'es-toolkit';
 import { hasKey, hasValue, type NodeMap } from '../../clients/filter';
 import { ignoring } from '../../clients/http';
 import { jobRefs, someNodeIds } from '../../clients/lookups';
-import type { NodeSelector } from '../../manifest/props';
+import type { Selector } from '../../manifest/selector';
 import { eachAtOnce } from '../../model/async';
 import { allocationsOnAll, isOfMaintenanceJob, jobRef } from '../../model/cluster';
 import { type Finding, warning } from '../../model/finding';
@@ -66,13 +66,13 @@ export async function inputFindings(use: Uses, situation: Situation, hasWork: bo
 }
 
 /** For the commands that take `--match`, and make no plan. */
-export async function matchFindings(use: Uses, selector: NodeSelector): Promise<Finding[]> {
+export async function matchFindings(use: Uses, selector: Selector): Promise<Finding[]> {
   const lists = await ofSelector(use, 'nodes', selector);
   return lists.flatMap((list) => unmatchedFindings(asFlag(list), { matters: () => true }));
 }
 
 /** For a group that matches nothing at all. */
-export async function slipsIn(use: Uses, selector: NodeSelector): Promise<string[]> {
+export async function slipsIn(use: Uses, selector: Selector): Promise<string[]> {
   const lists = (await ofSelector(use, 'nodes', { ...selector, exclude: undefined })).filter(
     ({ noun }) => noun === 'node',
   );
@@ -103,7 +103,7 @@ async function ofFilter({ nomad }: Uses, filter: string | undefined): Promise<Fi
   return [warning({ code: 'no-match', subject, message: `${subject} matches no node, and so spares none`, remedy })];
 }
 
-async function ofSelector(use: Uses, path: string, selector: NodeSelector | undefined): Promise<Unmatched[]> {
+async function ofSelector(use: Uses, path: string, selector: Selector | undefined): Promise<Unmatched[]> {
   if (!selector) return [];
   const { nodes } = use.view;
   const lists = Object.entries(PLAIN).flatMap(([field, property]) => {

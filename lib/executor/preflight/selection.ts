@@ -5,7 +5,7 @@ import satisfies from 'semver/functions/satisfies';
 import { hasValue } from '../../clients/filter';
 import { ApiError } from '../../clients/http';
 import { valuesOf } from '../../cluster/node-values';
-import type { NodeSelector } from '../../manifest/props';
+import type { Selector } from '../../manifest/selector';
 import { isReady, type Node } from '../../model/cluster';
 import { naturalOrder } from '../../model/collections';
 import { badInput, Problem } from '../../model/finding';
@@ -22,7 +22,7 @@ const MAPS = { meta: 'Meta', attributes: 'Attributes' } as const;
 const VALUES_SHOWN = 10;
 
 /** The view's nodes must be loaded. */
-export async function select(use: Uses, selector: NodeSelector): Promise<Node[]> {
+export async function select(use: Uses, selector: Selector): Promise<Node[]> {
   const all = [...use.view.nodes.values()];
   const [filtered, excluded] = await Promise.all([
     passingFilters(use, selector),
@@ -50,7 +50,7 @@ function withId({ view }: Uses, all: readonly Node[], prefix: string): string[] 
   throw badInput('nodes.ids', message, 'give more of the ID');
 }
 
-async function passingFilters({ nomad }: Uses, selector: NodeSelector): Promise<Set<string>[]> {
+async function passingFilters({ nomad }: Uses, selector: Selector): Promise<Set<string>[]> {
   const terms = Object.entries(MAPS).flatMap(([field, map]) =>
     Object.entries(selector[field as keyof typeof MAPS] ?? {}).map(([key, values]) =>
       hasValue(map, key, [values].flat()),
@@ -70,7 +70,7 @@ async function passingFilters({ nomad }: Uses, selector: NodeSelector): Promise<
 /** Says what the cluster has in place of what the selector asks for. */
 export async function nothingMatches(
   use: Uses,
-  selector: NodeSelector,
+  selector: Selector,
   remedy = 'mend the selector, or set allowEmpty if no node is expected yet',
 ): Promise<Problem> {
   const all = [...use.view.nodes.values()];
