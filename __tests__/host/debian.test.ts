@@ -173,15 +173,23 @@ describe("the README's example, beside two services with data", () => {
   });
 });
 
-test('the manifest example patches it, and leaves out a reboot that is not needed', async () => {
+test('the manifest example patches it, and leaves out a reboot that is not needed; an undo downgrades it', async () => {
   await withEditedConfig('sample_1.deb', 'sample');
   const boot = await guest.bootId();
 
-  expect(await run(jobOf(readManifest(join(PROJECT_ROOT, 'examples/manifests/patch.yaml'))))).toContain(
-    'needs no reboot',
-  );
+  const job = jobOf(readManifest(join(PROJECT_ROOT, 'examples/manifests/patch.yaml')));
+
+  expect(await run(job)).toContain('needs no reboot');
 
   expect([await stateOf('sample'), await guest.bootId()]).toEqual(['2 edited\ncontainers=0 home=/root', boot]);
+
+  const undo = 'apt-get install -y --allow-downgrades -o Dpkg::Options::=--force-confold /srv/packages/sample_1.deb';
+  const more = { revision: String(revisions), state: 'undone', policy: { deadline: '5m' } };
+  await apply(cluster, maintenance([GUEST], { ...job, timeout: '5m', undo }, more));
+
+  expect([await stateOf('sample'), await leftovers(cluster)]).toEqual(['1 edited\ncontainers=0 home=/root', []]);
+  // The later tests start from a patched machine.
+  await guest.run('apt-get install -y -o Dpkg::Options::=--force-confold sample');
 });
 
 describe('the scripts that use apt', () => {

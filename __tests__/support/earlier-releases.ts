@@ -17,7 +17,11 @@ export { abort } from './lib/executor/operations/abort';
 export { apply } from './lib/executor/operations/apply';
 export { parseManifest } from './lib/manifest/manifest';`;
 
-const LIBRARIES: Record<Release, string> = {
+/** d76c924 wrote format 3, as today's code does. */
+type Built = Release | 'd76c924';
+
+const LIBRARIES: Record<Built, string> = {
+  d76c924: LIBRARY,
   fccfb64: LIBRARY,
   e321406: `${LIBRARY}\nexport { pause } from './lib/executor/operations/pause';`,
 };
@@ -42,7 +46,7 @@ export function constructsOf(command: string) {
 }
 
 /** For the enclosing `describe`: the path of its command, or of a module with what a simulated process needs. */
-export function useRelease(release: Release, what: 'command' | 'library'): () => string {
+export function useRelease(release: Built, what: 'command' | 'library'): () => string {
   let dir: string;
   beforeAll(() => {
     dir = mkdtempSync(join(tmpdir(), `release-${release}-`));

@@ -346,3 +346,15 @@ describe('the stack', () => {
     );
   });
 });
+
+test.each(['deploy', 'controller'] as const)('by %s, only the state undone makes an undo start a run', (runBy) => {
+  const triggers = (undo?: string, state?: 'applied' | 'undone') => {
+    newApp();
+    new Maintenance(stack, 'monthly', { nodes: group(), job: job({ undo }), state, runBy });
+    const resources = Object.values<{ triggers: object }>(synth().resource.null_resource);
+    return { ...resources.find((each) => 'options' in each.triggers)!.triggers, options: undefined };
+  };
+
+  expect(triggers('false', 'applied')).toEqual(triggers());
+  expect(triggers('false', 'undone')).toMatchObject({ state: 'undone' });
+});

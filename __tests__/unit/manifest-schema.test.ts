@@ -139,3 +139,29 @@ describe('version 1', () => {
     expect(review.settings).toEqual(settingsOf(asReviewed(readManifest(sample('maintenance-v1.json')), review)));
   });
 });
+
+describe('undo', () => {
+  const job = { script: 'true', undo: 'false' };
+  const replacing = { runOn: 'executor', replacedBy: { all: true } };
+
+  test.each<[string, object]>([
+    ['state', { state: 'undone' }],
+    ['state', { state: 'undone', job, runBy: 'controller', schedule: { cron: '0 2 * * sat' } }],
+    ['state', { state: 'undone', job: { script: 'true', ...replacing } }],
+    ['job.undo', { job: { ...job, ...replacing } }],
+    ['job.undo', { state: 'undone', job: { ...job, undo: ' ' } }],
+  ])('rejects %s in %j', (subject, changes) => {
+    expect(() => parse(changes)).toThrow(
+      expect.objectContaining({ findings: [expect.objectContaining({ code: 'bad-input', subject })] }),
+    );
+  });
+
+  test('enters neither the identity nor the settings of a run that is applied', () => {
+    const written = parse({ job, state: 'applied' });
+    expect([digestsOf(written), settingsOf(written)]).toEqual([digestsOf(parse()), settingsOf(parse())]);
+  });
+
+  test('has digests that never change', () => {
+    expect(digestsOf(parse({ job, state: 'undone' }))).toMatchInlineSnapshot();
+  });
+});

@@ -60,6 +60,7 @@ const planSchema: z.ZodType<Plan> = z.object({
   kind: z.enum(['maintenance', 'drain', 'release']),
   revision: z.string().optional(),
   job: z.string().optional(),
+  undo: z.boolean().optional(),
   verdict: z.enum(['ready', 'nothing-to-do', 'refused', 'blocked']),
   reasons: listOf(z.string()),
   matched: z.number(),

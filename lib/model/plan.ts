@@ -102,6 +102,8 @@ export interface Plan {
   readonly revision?: string;
   /** The job's digest, which the history has for each turn. */
   readonly job?: string;
+  /** The run takes that revision back. */
+  readonly undo?: boolean;
   /** `blocked`: earlier work failed or was aborted, and waits for a person. */
   readonly verdict: 'ready' | 'nothing-to-do' | 'refused' | 'blocked';
   /** Why it runs. */

@@ -1,5 +1,5 @@
 import { group as groupBy } from 'd3-array';
-import { revisionOf, undoneBy } from '../manifest/kinds';
+import { subjectOf, undoneBy } from '../manifest/kinds';
 import { settingsOf } from '../manifest/review-settings';
 import { groupKey, type NodeRef } from '../model/cluster';
 import { type Finding, isRefusal, note, warning } from '../model/finding';
@@ -77,8 +77,8 @@ export function planOf(situation: Situation, triaged: Triage, draft: Draft, extr
     version: PLAN_VERSION,
     name: manifest.name,
     kind: manifest.kind,
-    revision: revisionOf(manifest),
     job: manifest.kind === 'maintenance' ? situation.digests.job : undefined,
+    ...subjectOf(manifest),
     verdict: blocked.length > 0 ? 'blocked' : verdict,
     reasons: reasonsFor(situation, [...triaged.resumed, ...triaged.queue]),
     matched: situation.matched.length,

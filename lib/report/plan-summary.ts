@@ -150,7 +150,7 @@ export function verdictOf(plan: Plan): string {
   if (plan.verdict === 'nothing-to-do') return `nothing to do${caveat}`;
   const nodes = count(nodesIn(plan), 'node');
   if (plan.kind === 'release') return `ready to release ${nodes}${caveat}`;
-  const verb = plan.kind === 'drain' ? 'drain' : 'maintain';
+  const verb = plan.kind === 'drain' ? 'drain' : plan.undo ? 'undo the job on' : 'maintain';
   const how = plan.strategy === 'continuous' ? 'continuously' : `in ${count(plan.waves.length, 'wave')}`;
   return `ready to ${verb} ${nodes} ${how}${caveat}`;
 }
@@ -160,7 +160,7 @@ export function factsOf(plan: Plan, effects: readonly Effect[]): [label: string,
   const out = takesOut(plan);
   const nodes = [
     `${plan.matched} selected`,
-    plan.done > 0 && `${plan.done} already done`,
+    plan.done > 0 && `${plan.done} already ${plan.undo ? 'undone' : 'done'}`,
     plan.skipped.length > 0 && `${plan.skipped.length} skipped`,
     out && `at most ${plan.maxUnavailable} ${plan.drain === false ? '' : 'out '}at once`,
   ];

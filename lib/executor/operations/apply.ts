@@ -1,4 +1,4 @@
-import { isRelease, revisionOf } from '../../manifest/kinds';
+import { isRelease, subjectOf } from '../../manifest/kinds';
 import type { Manifest } from '../../manifest/manifest';
 import { childController, eachAtOnce } from '../../model/async';
 import { randomId } from '../../model/clock';
@@ -35,7 +35,7 @@ import { type RunParts, runPartsFor } from './run-parts';
 export function apply(services: Services, manifest: Manifest, options: ApplyOptions = {}): Promise<RunReport> {
   const terms = termsOf(manifest, options);
   const parts = partsFor(services, terms.name, manifest.hooks);
-  parts.reporter.about = { revision: revisionOf(manifest) };
+  parts.reporter.about = subjectOf(manifest);
   return runCommand(services, parts, (over) => {
     if (isRelease(manifest)) return applyRelease(services, parts, terms);
     const preflight = preflightFor(services, parts, terms);

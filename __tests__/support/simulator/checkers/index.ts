@@ -17,7 +17,7 @@ import { OnceChecker } from './once';
 import { checkQuorum } from './quorum';
 import { LEASES, Records } from './records';
 import { RespectChecker } from './respect';
-import { isPinned, type Order, type Violation, type Watch } from './rules';
+import { asCarriedOut, isPinned, type Order, type Violation, type Watch } from './rules';
 import { TasksChecker } from './tasks';
 import { checkTerms } from './terms';
 
@@ -90,7 +90,8 @@ export class Checkers implements Watch {
   }
 
   /** A process without a manifest, such as `abort`, is held to that of the run it acts on. */
-  noteProcess(actor: Actor, order?: Order): void {
+  noteProcess(actor: Actor, given?: Order): void {
+    const order = given && { ...given, manifest: asCarriedOut(given.manifest) };
     const inherited = order ?? this.orders.findLast(({ manifest }) => manifest.name === actor.run);
     if (inherited) this.byActor.set(actor, inherited);
     if (!order) return;

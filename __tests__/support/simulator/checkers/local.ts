@@ -5,6 +5,7 @@ import { isExempt, type Watch } from './rules';
 export class LocalChecker {
   private readonly atWork = new Map<Node, LocalAct>();
   private readonly started = new Map<string, Set<string>>();
+  private readonly states = new Map<Node, unknown>();
 
   constructor(private readonly watch: Watch) {}
 
@@ -21,12 +22,15 @@ export class LocalChecker {
 
   private noteStart(act: LocalAct): void {
     const { node, stage, by } = act;
-    const { name, revision, job } = this.watch.orderOf(by)?.manifest ?? {};
+    const { name, revision, job, state } = this.watch.orderOf(by)?.manifest ?? {};
     if (this.atWork.has(node)) this.watch.report(2, `${by.name} starts a second script for ${node.name}`);
     this.atWork.set(node, act);
     for (const workload of node.host.runs) this.judgeCompany(act, workload);
     if (stage === 'unless' || stage === 'prepare') return;
     const work = JSON.stringify([name, revision, job, stage]);
+    // The job and its undo each make the other due again.
+    if (this.states.get(node) !== state) this.started.delete(node.name);
+    this.states.set(node, state);
     const starts = this.started.get(node.name) ?? new Set();
     if (starts.has(work)) this.watch.report(2, `the ${stage} stage of ${name} starts a second time for ${node.name}`);
     this.started.set(node.name, starts.add(work));

@@ -59,9 +59,13 @@ export class OnceChecker {
 
   private noteStart(act: Act): void {
     const { node, stage } = act;
-    const { name: run = '', job } = this.watch.orderBehind(act.alloc)?.manifest ?? {};
+    const { name: run = '', job, state } = this.watch.orderBehind(act.alloc)?.manifest ?? {};
     const work = JSON.stringify([run, act.revision, job, stage]);
     const starts = this.started.get(node.name) ?? new Map<string, string>();
+    // The job and its undo each make the other due again.
+    const before = this.latest.get(node.name);
+    if (before?.run === run && this.watch.orderBehind(before.act.alloc)?.manifest.state !== state)
+      for (const [each, owner] of starts) if (owner === run) starts.delete(each);
     if (starts.has(work) && !this.repeatable.delete(`${act.alloc.id} ${stage}`))
       this.watch.report(2, `the ${stage} stage of ${run} starts a second time on ${node.name}`);
     if (!this.givenUp.has(act.alloc)) this.started.set(node.name, starts.set(work, run));
@@ -76,10 +80,13 @@ export class OnceChecker {
     if (latest.run !== by.run && this.watch.orderBehind(latest.act.alloc)?.manifest.drain === false) return undefined;
     const { stage, outcome } = latest.act;
     if (outcome === undefined) return `the ${stage} stage still runs`;
+    const wanted = this.watch.orders.findLast(({ manifest }) => manifest.name === latest.run)?.manifest;
+    const ran = this.watch.orderBehind(latest.act.alloc)?.manifest;
     if (
       this.givenUp.has(latest.act.alloc) ||
-      this.watch.orders.findLast(({ manifest }) => manifest.name === latest.run)?.manifest.revision !==
-        (latest.act.revision || undefined)
+      wanted?.revision !== (latest.act.revision || undefined) ||
+      // An undo is a revision of its own, and so is a mended one.
+      ([wanted?.state, ran?.state].includes('undone') && wanted?.job?.script !== ran?.job?.script)
     ) {
       return undefined;
     }

@@ -30,8 +30,16 @@ export interface RawManifest {
   };
   readonly job?: Record<string, unknown>;
   readonly revision?: string;
+  readonly state?: string;
   readonly retryFailed?: boolean;
   readonly [key: string]: unknown;
+}
+
+/** An undo is held to the same promises as a job of its own, whose script is `undo`. */
+export function asCarriedOut(manifest: RawManifest): RawManifest {
+  if (manifest.state !== 'undone') return manifest;
+  const dropped = { jobspec: undefined, unless: undefined, prepare: undefined, verify: undefined };
+  return { ...manifest, job: { ...manifest.job, ...dropped, script: manifest.job?.undo } };
 }
 
 /** What a process of the executor was asked to do. */
