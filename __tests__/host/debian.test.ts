@@ -1,5 +1,5 @@
 // The examples, unchanged, on a Debian machine with systemd, apt and Docker. The tests share it, and run in order.
-import { mkdtempSync, readFileSync } from 'node:fs';
+import { mkdtempSync } from 'node:fs';
 import { join } from 'node:path';
 import { isLive, LocalCluster, sleep, waitFor } from '../../dev/cluster';
 import { Guest, GUEST, GUEST_IMAGE, GUEST_VOLUME, writing } from '../../dev/host/guest';
@@ -8,7 +8,7 @@ import { type Job, Workloads } from '../../dev/workloads';
 import type { Manifest } from '../../lib/manifest/manifest';
 import { readManifest } from '../../lib/manifest/manifest-file';
 import { runnable } from '../../lib/scripts/strict';
-import { built } from '../support/cli';
+import { binary } from '../support/binary';
 import { killCommands } from '../support/cli-process';
 import { aptScripts, codeBlocks, read, synthesize } from '../support/examples';
 import { apply, closedNodes, command, exits, followApply, leftovers, maintenance, NAME, specOf } from '../support/runs';
@@ -38,7 +38,7 @@ beforeAll(async () => {
     clients: [{ hostVolumes: [GUEST_VOLUME.name] }],
     serverConfig: 'server { heartbeat_grace = "30s" }',
   });
-  guest = await Guest.join(cluster);
+  guest = await Guest.join(cluster, binary());
   work = new Workloads(cluster);
   const task = {
     Driver: 'docker',
@@ -300,11 +300,11 @@ test('with key-files.conf, a unit with DynamicUser reads a key that only root ma
   expect(printed.trim()).toBe('cli-key\ncli\nca');
 });
 
-test('examples/systemd drains it before a shutdown, and returns it at boot', async () => {
+test('with the binary and no Node, examples/systemd drains it before a shutdown, and returns it at boot', async () => {
   const units = ['nomad-drain', 'nomad-undrain'];
+  expect(await guest.run('command -v node || command -v nodejs || true')).toBe('');
+  await guest.install('/usr/local/bin/nomad-maintenance');
   await guest.run(
-    writing('/usr/local/bin/nomad-maintenance', readFileSync(built('cli.js'), 'utf8')),
-    'chmod +x /usr/local/bin/nomad-maintenance',
     ...units.map((unit) => writing(`/etc/systemd/system/${unit}.service`, read(`examples/systemd/${unit}.service`))),
     `systemctl enable --now ${units.join(' ')}`,
     'until [ "$(systemctl show -P ActiveState nomad-undrain)" = inactive ]; do sleep 1; done',

@@ -1,9 +1,9 @@
 #!/bin/bash
 # Builds the disk, kernel and initrd of a Debian guest in OUT. It needs root, and namespaces of its own for mounts and
 # processes, so that no package's script can reach this machine.
-#   build-image.sh OUT NOMAD NOMAD_VERSION NODE
+#   build-image.sh OUT NOMAD NOMAD_VERSION
 set -euo pipefail
-out=$1 nomad=$2 version=$3 node=$4
+out=$1 nomad=$2 version=$3
 here=$(dirname "$0")
 root=$out/root
 
@@ -11,7 +11,6 @@ packages=systemd,systemd-sysv,dbus,udev,kmod,procps,iproute2,iptables,linux-imag
 debootstrap --variant=minbase --include="$packages,containernetworking-plugins,busybox-static" bookworm "$root"
 
 cp "$nomad" "$root/usr/local/bin/nomad"
-cp "$node" "$root/usr/local/bin/node"
 cp "$here"/files/*.{service,socket} "$root/etc/systemd/system/"
 cp "$here/files/ethernet.network" "$root/etc/systemd/network/"
 echo guest >"$root/etc/hostname"

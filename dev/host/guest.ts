@@ -1,6 +1,6 @@
 // A Debian machine under qemu's software emulation that joins a local cluster as a client. Its network is closed but
 // for the server's RPC port.
-import { mkdirSync } from 'node:fs';
+import { mkdirSync, statSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
@@ -62,14 +62,15 @@ export class Guest {
   private constructor(
     private readonly cluster: LocalCluster,
     private readonly shellPort: number,
+    private readonly program: string,
   ) {}
 
-  /** It ends with the cluster, and nothing that it writes is kept. */
-  static async join(cluster: LocalCluster): Promise<Guest> {
+  /** It ends with the cluster, and nothing that it writes is kept. `program` is a file for `install`. */
+  static async join(cluster: LocalCluster, program: string): Promise<Guest> {
     const image = guestImage();
     const dir = join(cluster.dir, GUEST);
     const rpc = cluster.servers[0]?.ports.rpc;
-    const guest = new Guest(cluster, await freePort());
+    const guest = new Guest(cluster, await freePort(), program);
     const network = [
       'user,model=virtio-net-pci,restrict=on,ipv6=off',
       `hostfwd=tcp:127.0.0.1:${guest.shellPort}-10.0.2.15:2222`,
@@ -83,6 +84,7 @@ export class Guest {
       drive: `file=${join(image, 'disk')},format=raw,if=virtio,snapshot=on`,
       serial: `file:${join(dir, 'console.log')}`,
     }).flatMap(([flag, value]) => [`-${flag}`, value]);
+    args.push('-drive', `file=${program},format=raw,if=virtio,readonly=on`);
     mkdirSync(dir);
     const env = { ...cleanEnv(), [MARKER]: dir, TMPDIR: dir };
     // Not detached: Linux shares the processors out by session first, and only then by niceness.
@@ -115,6 +117,11 @@ export class Guest {
     const output = await text(socket);
     if (!output.endsWith('exit 0\n')) throw new Error(`In the guest, ${commands.join('; ').slice(0, 200)}: ${output}`);
     return output.slice(0, -'exit 0\n'.length).trim();
+  }
+
+  /** The program comes as a second disk, since the shell would take minutes over it. */
+  async install(path: string): Promise<void> {
+    await this.run(`head -c ${statSync(this.program).size} /dev/vdb >${path}`, `chmod +x ${path}`);
   }
 
   bootId(): Promise<string> {

@@ -27,7 +27,7 @@ export function guestImage(): string {
   console.error(`Building the guest's image in ${dir}`);
   rmSync(dir, { recursive: true, force: true });
   mkdirSync(dir, { recursive: true });
-  const args = [RECIPE, dir, toolchain.nomad(), DEFAULT_NOMAD_VERSION, process.execPath];
+  const args = [RECIPE, dir, toolchain.nomad(), DEFAULT_NOMAD_VERSION];
   execaSync('unshare', ['--mount', '--pid', '--fork', '--mount-proc', 'bash', ...args]);
   return dir;
 }
