@@ -22,7 +22,6 @@ locals {
     run_by          = var.run_by
     job             = var.job
     revision        = var.revision
-    state           = var.state
     rerun_on        = var.rerun_on
     retry_failed    = var.retry_failed
     keep_ineligible = var.keep_ineligible
@@ -31,13 +30,8 @@ locals {
     state           = var.state
   }
   # At their defaults, accept and state must leave the triggers and inputs in users' state as they are.
-<<<<<<< Updated upstream
   state = { for name, value in { state = lower(var.state) } : name => value if value != "applied" }
   given = merge({ for name, value in local.settings : name => value if name != "state" && (name != "accept" || length(var.accept) > 0) }, local.state)
-=======
-  at_default = { accept = length(var.accept) == 0, state = var.state == "applied" }
-  given      = { for name, value in local.settings : name => value if !lookup(local.at_default, name, false) }
->>>>>>> Stashed changes
 
   # A destroy hook may not read a local, so each repeats this.
   executor       = fileexists("${path.module}/../../dist/cli.js") ? ["node", "${path.module}/../../dist/cli.js", "terraform"] : ["sh", "${path.module}/../from-path.sh"]
@@ -102,7 +96,7 @@ resource "terraform_data" "withdraw" {
 
 # Creating this carries the run out.
 resource "null_resource" "run" {
-  triggers = merge(var.state == "applied" ? {} : { state = var.state }, {
+  triggers = merge(local.state, {
     name     = var.name
     nodes    = substr(sha256(jsonencode(module.preview.selectors.nodes)), 0, 16)
     revision = var.revision
