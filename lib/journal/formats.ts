@@ -1,6 +1,7 @@
 // What is stored in Nomad's variables. Every later release must read what an earlier one wrote.
 import { z, type ZodType } from 'zod';
 import type { Items, Place } from '../clients/variables';
+import { UNKNOWNS } from '../model/estimate';
 import { Problem } from '../model/finding';
 import { AHEAD_SCRIPTS, type Failure, HOLD_KINDS, type NodeRecord, STAGES } from '../model/node-record';
 import {
@@ -119,6 +120,10 @@ export const runRecord: ZodType<RunRecord> = z.object({
   overlap: flag,
   cordon: z.literal('brief').optional(),
   waitingFor: texts,
+  expectedEnd: z
+    .object({ endsAt: z.number(), leftOut: z.array(z.enum(UNKNOWNS)) })
+    .optional()
+    .catch(undefined),
   mayGoOn: flag,
   onlySkipped: flag,
   halting: text,

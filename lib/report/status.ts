@@ -7,6 +7,7 @@ import { command } from '../model/shell';
 import type { NodeStatus, RunStatus, Status } from '../model/status';
 import { describeWho } from '../model/who';
 import { count, formatDuration, formatTime, adviceToGoOn, some } from '../model/words';
+import { endFactOf } from './estimate';
 import { columns, sections, toned, type Line } from './lines';
 import { liveFrame, type Screen } from './live-frame';
 import { blocks, code, COMMENT_BYTES, more, sentence, table, within } from './markdown';
@@ -99,6 +100,7 @@ function factsOf(found: RunStatus, now: number): string[] {
       ? `why it ${run.mayGoOn ? 'had ' : ''}halted: ${run.message}`
       : run?.message,
     tallyOf(found),
+    endFactOf(found, now),
     live?.wave && `in wave ${live.wave.number} of ${live.wave.of}`,
     startedBy && `started by ${describeWho(startedBy.by)}, ${ago(startedBy.at, now)}`,
     ...controllerFacts(found, now),

@@ -4,6 +4,7 @@ import { childController, eachAtOnce } from '../../model/async';
 import { randomId } from '../../model/clock';
 import { groupKey, type NodeRef } from '../../model/cluster';
 import { canonicalJson, digest } from '../../model/digest';
+import { endOf } from '../../model/estimate';
 import type { RunReport } from '../../model/events';
 import { isRefusal, Problem } from '../../model/finding';
 import type { FindingCode } from '../../model/finding-codes';
@@ -100,8 +101,9 @@ async function planAndRun(
     throw Problem.of({ code: 'cancelled', subject: terms.name, message });
   }
   run.status.groupSize = triage(reader.current()).groupSize;
-  const plan = await forecast({ ...preflight, applying: true }, follow);
+  const plan = await forecast({ ...preflight, applying: true, from: services.clock.date() }, follow);
   run.status.cordon = plan.cordon.mode;
+  run.status.expectedEnd = endOf(plan.estimate);
   reporter.emit({ type: 'planned', plan });
   const refusals = plan.findings.filter(isRefusal);
   const finishes =

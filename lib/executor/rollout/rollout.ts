@@ -2,6 +2,7 @@
 import { uniq } from 'es-toolkit';
 import { allOf, Bell } from '../../model/async';
 import { allocationsOnAll, groupOf, type NodeRef } from '../../model/cluster';
+import { endOf, type ExpectedEnd } from '../../model/estimate';
 import { type Finding, Pause, Problem } from '../../model/finding';
 import {
   hasBegunEvicting,
@@ -17,8 +18,10 @@ import type { HealthTarget } from '../../model/progress';
 import type { Deferred } from '../../planner/admission/admission';
 import { decide, type Decision, type Holdup } from '../../planner/admission/decide';
 import { isGeneral, type Moment } from '../../planner/admission/moment';
+import { estimateOf } from '../../planner/estimate/estimate';
 import { mayRunShort } from '../../planner/owners';
 import { approvalOwed, type Pausing } from '../../planner/pauses';
+import { triage } from '../../planner/triage';
 import { outdatedSystemJobs } from '../../planner/versions';
 import type { Cordons } from '../cordons/cordons';
 import { openAfterOthersMaintenance } from '../cordons/others-maintenance';
@@ -51,6 +54,7 @@ interface Uses extends MomentUses {
 
 const POLL_MS = 1000;
 const REASONS_SHOWN = 3;
+const ESTIMATES_PER_RUN = 10;
 /** One look at the fleet takes time in proportion to its size, so a large one is looked at less often. */
 const LOOK_MS_PER_NODE = 0.5;
 
@@ -69,6 +73,8 @@ export class Rollout {
   private told?: string;
   private readonly announced = new Set<string>();
   private cohorts = 0;
+  /** How many turns must have passed before the end is estimated anew. */
+  private estimateAt?: number;
 
   constructor(private readonly use: Uses) {
     this.bell = new Bell(use.clock);
@@ -112,6 +118,7 @@ export class Rollout {
     for (let fresh = false; ;) {
       waits.signal.throwIfAborted();
       const [since, moment] = [clock.now(), momentOf(this.use, this.memory)];
+      this.estimateAnew(moment, plan);
       const overdue = [...this.awaitingSince]
         .filter(([, from]) => since - from >= policy.deadline)
         .map(([what]) => what);
@@ -152,11 +159,25 @@ export class Rollout {
         case 'halt':
           throw new Problem(step.findings);
         case 'pause':
+          this.use.status.expectedEnd = this.endFromNow(moment, plan);
           return this.pause(moment, step.findings, step.forWindows);
         case 'end':
           if (await this.confirmEnd(moment)) return 'finished';
       }
     }
+  }
+
+  /** After the first turn, and then a few times more, since it takes time in proportion to the fleet. */
+  private estimateAnew(moment: Moment, plan: Plan): void {
+    const { turnsPassed, groupSize } = moment.triaged;
+    if (turnsPassed < (this.estimateAt ??= turnsPassed + 1)) return;
+    this.estimateAt = turnsPassed + Math.ceil(groupSize / ESTIMATES_PER_RUN);
+    const end = this.endFromNow(moment, plan);
+    if (end) this.use.status.showEnd(end);
+  }
+
+  private endFromNow({ situation, date }: Moment, plan: Plan): ExpectedEnd | undefined {
+    return endOf(estimateOf(situation, triage(situation), plan, date)?.estimate);
   }
 
   /** A job that runs beside work may do its harm after its node is done. Gives whether these nodes had to wait. */

@@ -1,5 +1,6 @@
 import { revisionOf } from '../../manifest/kinds';
 import { childController } from '../../model/async';
+import type { ExpectedEnd } from '../../model/estimate';
 import { findingsOf, isFault } from '../../model/finding';
 import type { Plan } from '../../model/plan';
 import { sameDigests } from '../../model/node-record';
@@ -10,6 +11,7 @@ import type { RunKit } from '../kit';
 
 /** Most reasons to wait are over sooner, and are not worth a write. */
 const SHOWN_AFTER_MS = 1500;
+const LEAST_SLACK_MS = 10_000;
 
 /** The run's own entry in the journal, which `status` shows. A drain out of turn keeps none. */
 export class StatusWriter {
@@ -17,6 +19,7 @@ export class StatusWriter {
   cordon?: Plan['cordon']['mode'];
   /** For a pause that lasts until an owner's window. */
   forWindows?: boolean;
+  expectedEnd?: ExpectedEnd;
   private reasons?: readonly string[];
   private timer?: AbortController;
 
@@ -40,6 +43,7 @@ export class StatusWriter {
       ...{ groupSize: this.groupSize, ticket, scope, message, ...halt, updatedAt: clock.date() },
       halting: status === 'running' || halt.mayGoOn ? terms.halting : undefined,
       forWindows: status === 'paused' ? this.forWindows : undefined,
+      expectedEnd: ['running', 'grace', 'paused'].includes(status) ? this.expectedEnd : undefined,
       ...labelsOf(policy),
       cordon: this.cordon === 'brief' ? this.cordon : undefined,
     });
@@ -52,6 +56,18 @@ export class StatusWriter {
     if (!fault || !claims.held) return;
     // The run's own writes report a lasting failure.
     await records.updateRun((run) => ({ ...run, halting: clip(fault.message, 300) })).catch(() => undefined);
+  }
+
+  /** Records a new estimate, if it differs enough to be worth a write. */
+  showEnd(expectedEnd: ExpectedEnd): void {
+    const { terms, clock, records, claims } = this.use;
+    const { endsAt = 0, leftOut } = this.expectedEnd ?? {};
+    const slack = Math.max(LEAST_SLACK_MS, (expectedEnd.endsAt - clock.date()) / 20);
+    if (Math.abs(expectedEnd.endsAt - endsAt) < slack && String(leftOut) === String(expectedEnd.leftOut)) return;
+    this.expectedEnd = expectedEnd;
+    if (!terms.keepsRecord || !claims.held) return;
+    // The run's own writes report a lasting failure.
+    records.updateRun((run) => (run.status === 'running' ? { ...run, expectedEnd } : run)).catch(() => undefined);
   }
 
   /** Records, a little later, why no further node starts. */
