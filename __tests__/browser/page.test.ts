@@ -232,7 +232,7 @@ describe('with 10,000 nodes', () => {
       await page.keyboard.press('Enter');
     }
 
-    expect(await seen(page)).toMatch(/worker-7777 \(\w+\), wave 195.*12 upgraded/s);
+    expect(await seen(page)).toMatch(/worker-7777.*Node \w+, wave 195.*12 upgraded/s);
   });
 
   test('a plan is as short, and marks the one wave that does not fit', async () => {

@@ -102,7 +102,7 @@ describe('logs', () => {
   test('come from the report if no line was seen, and earlier nodes are listed', () => {
     const html = pageOf([], sampleReport({ earlier: [{ ...node(9), result: 'done' }] }));
     expect(html).toContain('E: Could not get lock');
-    expect(html).toMatch(/worker-9.*done before/);
+    expect(html).toMatch(/worker-9.*done/);
   });
 });
 

@@ -24,7 +24,13 @@ export function blocksOf<R extends Member>(rows: readonly R[], axis: Axis, descr
   return chunk(sorted, size).map((block, index) => {
     const marks = block.flatMap((row) => markOf(row) ?? []);
     const whole = marks.length > 0 ? marks.reduce(joined) : undefined;
-    const own = whole ? axis.zoom(whole.from, whole.to) : axis;
+    const own = whole
+      ? axis.zoom(
+          whole.from,
+          whole.to,
+          block.flatMap(({ bars = [] }) => bars),
+        )
+      : axis;
     const inner = block.length > BLOCK ? blocksOf(block, own, describe, `${name}-${index}`) : block;
     return {
       ...describe(block),

@@ -14,14 +14,21 @@ export function reportPage(report: RunReport, timeline: Timeline): string {
   const { name, outcome, revision, by, startedAt, endedAt } = report;
   // Such a command has succeeded, which says nothing of the run.
   const summary = summaryOf(report);
+  const began = report.story?.startedAt;
   return documentOf(
     `${name}: ${summary?.split(/[,;]/)[0] ?? doneOrUndone(outcome, report.undo)}`,
     <>
-      <Heading level="h1" name={name} verdict={describeOutcome(report)} tone={summary ? undefined : TONES[outcome]} />
+      <Heading
+        level="h1"
+        name={name}
+        verdict={describeOutcome(report)}
+        tone={summary || (report.undo && outcome === 'done') ? undefined : TONES[outcome]}
+      />
       <Facts
         facts={[
           ['revision', revision],
           ['by', by && describeWho(by)],
+          ['begun', began !== undefined && began < startedAt && `${formatTime(began)}; the page has all since then`],
           ['time', `${formatTime(startedAt)} to ${formatTime(endedAt)}`],
         ]}
       />

@@ -12,7 +12,7 @@ const THINNEST = 0.3;
 /** A label of more characters widens the column of all. That of a block has two names. */
 const LONG = 26;
 
-export type Colour = Phase | Tone | 'perhaps';
+export type Colour = Phase | Tone | 'perhaps' | 'undo' | 'hand' | 'cut';
 
 export interface Bar {
   readonly from: number;
@@ -88,6 +88,7 @@ export function Rows({ rows, axis }: { rows: readonly Row[]; axis: Axis }): VNod
       {drawn && (
         <>
           <svg class="grid" aria-hidden="true">
+            <Bars bars={axis.cuts.map((cut) => ({ ...cut, colour: 'cut' }))} axis={axis} />
             {ticks.map(({ x }) => (
               <line x1={x} x2={x} y2="100%" />
             ))}

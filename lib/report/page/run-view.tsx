@@ -9,6 +9,7 @@ import { timeAxis } from './axis';
 import { Delays, Findings, Fold, Lines, Scripts, Sentence } from './parts';
 import { RunCopies } from './run-copies';
 import { RunNodes } from './run-nodes';
+import { outputsOf, RunOutputs } from './run-outputs';
 import type { Timeline } from './timeline';
 
 const MOST_NOW = 8;
@@ -26,13 +27,19 @@ interface Props {
 
 /** A run that is going on, or has ended. */
 export function RunView({ timeline, level: Title, brief, ...props }: Props): VNode {
-  const { report, tracks, copies, actions, content, cut } = timeline;
+  const { report, copies, actions, content, cut } = timeline;
   const isOver = (finding: Finding): boolean => finding.severity === 'note' && FORECASTS.includes(finding.code);
   const findings = timeline.findings.filter((finding) => !isOver(finding));
   const isPause = ({ code }: Finding): boolean => code === 'paused';
   const cautions = findings.filter((finding) => !isRefusal(finding) && !isPause(finding) && !isDelay(finding));
   const now = report?.endedAt ?? props.now;
-  const axis = timeAxis(timeline.startedAt ?? now, now);
+  const tracks = [...timeline.tracks.values()];
+  const busy = tracks.flatMap(({ spans, turns }) => [
+    ...spans.map(({ from, to = now }) => ({ from, to })),
+    ...turns.map(({ steps, startedAt, endedAt }) => ({ from: steps ? endedAt : (startedAt ?? endedAt), to: endedAt })),
+  ]);
+  const axis = timeAxis(timeline.startedAt ?? now, now, busy);
+  const outputs = outputsOf(tracks);
   const stop = stopWord(report);
   return (
     <>
@@ -40,16 +47,22 @@ export function RunView({ timeline, level: Title, brief, ...props }: Props): VNo
       <Findings of={findings.filter(isPause)} severity="warning" stop={stop} />
       {!report && <Delays of={findings} />}
       <Now state={timeline.state} now={now} />
-      {tracks.size + (report?.earlier?.length ?? 0) > 0 && (
+      {tracks.length > 0 && (
         <section>
           <Title>Nodes</Title>
-          <RunNodes timeline={timeline} axis={axis} now={now} />
+          <RunNodes timeline={timeline} tracks={tracks} axis={axis} now={now} />
         </section>
       )}
       {copies.size > 0 && (
         <section>
           <Title>Copies of each moved service</Title>
           <RunCopies all={[...copies.values()]} axis={axis} now={now} brief={brief} />
+        </section>
+      )}
+      {outputs.length > 0 && (
+        <section>
+          <Title>Outputs</Title>
+          <RunOutputs outputs={outputs} />
         </section>
       )}
       {cautions.length > 0 && <Title>Warnings and notes</Title>}

@@ -5,7 +5,7 @@ export const STYLE = `
   --page: #fff; --panel: #f4f6f8; --text: #1b2229; --faint: #58636e; --line: #dde2e7;
   --good: #17703a; --caution: #875a00; --bad: #bf2020; --busy: #0b62b0;
   --prepare: #aab4be; --drain: #2a78c2; --settle: #94cdf0; --job: #8350c4; --reboot: #eda12b; --return: #2aa381;
-  --perhaps: #f2aca8;
+  --perhaps: #f2aca8; --undo: #d6499b;
   --label: 15rem; --note: 14.5rem;
 }
 @media (prefers-color-scheme: dark) {
@@ -77,7 +77,8 @@ details > .rows details > .rows { background: var(--page); }
 rect, path { fill: currentColor; vector-effect: non-scaling-stroke; }
 .prepare { color: var(--prepare); } .drain { color: var(--drain); } .settle { color: var(--settle); }
 .job { color: var(--job); } .reboot { color: var(--reboot); } .return { color: var(--return); }
-.perhaps { color: var(--perhaps); }
+.perhaps { color: var(--perhaps); } .undo { color: var(--undo); } .cut { color: var(--line); }
+.hand { color: var(--text); } .row .hand { stroke: currentColor; stroke-width: 3; }
 .wanted { fill: none; stroke: var(--text); stroke-dasharray: 3 3; }
 .edge { fill: none; stroke: var(--page); }
 
@@ -96,7 +97,8 @@ rect, path { fill: currentColor; vector-effect: non-scaling-stroke; }
   .row { display: flex; flex-wrap: wrap; gap: .1rem .75rem; justify-content: space-between; padding: .25rem 1rem; }
   .row > :first-child, .row > :last-child { padding: 0; }
   .row > svg { order: 1; height: .7rem; }
-  .row > svg:empty, .grid { display: none; }
+  .row > svg:empty, .grid line { display: none; }
+  .grid { left: 1rem; width: calc(100% - 2rem); opacity: .5; }
   .rows > :not(.grid) { border-bottom: 1px solid var(--line); }
   summary.row::before { top: .55rem; }
   .detail { margin-left: 0; }

@@ -1,6 +1,7 @@
 import { groupKey, type NodeRef } from '../../model/cluster';
 import type { NodeResult, RunEvent, RunReport, Step } from '../../model/events';
 import type { Finding } from '../../model/finding';
+import type { PastTurn } from '../../model/history';
 import type { Plan } from '../../model/plan';
 import { clip } from '../../model/words';
 import { RunState } from '../run-state';
@@ -22,6 +23,8 @@ export interface Span {
 /** What one node has been through. */
 export interface Track extends NodeRef {
   readonly spans: Span[];
+  /** Those that have ended, the oldest first. */
+  readonly turns: PastTurn[];
   wave?: number;
   result?: NodeResult;
 }
@@ -102,7 +105,7 @@ export class Timeline {
   }
 
   private track({ id, name }: NodeRef): Track {
-    const track = this.tracks.get(id) ?? { id, name, spans: [] };
+    const track = this.tracks.get(id) ?? { id, name, spans: [], turns: [] };
     this.tracks.set(id, track);
     return track;
   }
@@ -138,6 +141,7 @@ export class Timeline {
   }
 
   private finish(report: RunReport, time: number): void {
+    for (const node of report.earlier ?? []) this.end(node, time);
     const nodes = report.nodes.map((node) => this.end(node, time));
     for (const track of this.tracks.values()) leave(track, time);
     for (const finding of report.findings) this.addFinding(finding);
