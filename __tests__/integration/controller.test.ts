@@ -10,7 +10,8 @@ import { freePort } from '../../dev/cluster/ports';
 import { promtool } from '../../dev/toolchain/promtool';
 import { PROJECT_ROOT, toolchain } from '../../dev/toolchain';
 import type { Status } from '../../lib/model/status';
-import { built, runCli, Running, spawnCli } from '../support/cli';
+import { binary } from '../support/binary';
+import { runCli, Running, spawnCli } from '../support/cli';
 import { read } from '../support/examples';
 import { startProxy } from '../support/proxy';
 import { eventually, sleep, useCluster } from '../support/real';
@@ -75,7 +76,7 @@ test('as a Nomad job, it waits for the window and then rolls every node, its own
   const Items = { NOMAD_ADDR: cluster.address, NOMAD_MAINTENANCE_LEASE: '6s', ...(await asController()) };
   await cluster.api('/v1/var/nomad/jobs/maintenance-controller', { Items });
   const jobspec = join(PROJECT_ROOT, 'examples/nomad/maintenance-controller.nomad.hcl');
-  const program = JSON.stringify([process.execPath, built('cli.js'), 'serve']);
+  const program = JSON.stringify([binary(), 'serve']);
   const run = ['job', 'run', '-var', 'driver=raw_exec', '-var', `command=${program}`, jobspec];
   await exits(0, new Running(cluster, toolchain.nomad(cluster.nomadVersion), run));
   const controllers = async () =>

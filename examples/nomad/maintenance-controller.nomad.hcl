@@ -1,9 +1,10 @@
 # The controller as a Nomad job. It may run on the nodes that it maintains.
+# Copy the binary of `npm run build:binary` to /usr/local/bin on the nodes. They need no Node. Then:
 #   nomad var put nomad/jobs/maintenance-controller NOMAD_ADDR=https://nomad.example.com:4646 NOMAD_TOKEN=...
 #   nomad job run maintenance-controller.nomad.hcl
 
 variable "command" {
-  description = "The program, which must be installed on the nodes, and any flags for serve."
+  description = "The binary, which must be installed on the nodes, and any flags for serve."
   type        = list(string)
   default     = ["/usr/local/bin/nomad-maintenance", "serve"]
 }
