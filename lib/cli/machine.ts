@@ -1,12 +1,13 @@
 // Runs a job's scripts on this machine. A script writes to a file and keeps its own time, so it outlives this process.
-import { existsSync, readlinkSync } from 'node:fs';
-import { mkdtemp, open, writeFile, type FileHandle } from 'node:fs/promises';
+import { constants, existsSync, readlinkSync } from 'node:fs';
+import { mkdir, mkdtemp, open, rm, rmdir, writeFile, type FileHandle } from 'node:fs/promises';
 import { hostname, tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { LocalMachine, ScriptCall, StartedScript } from '../executor/services';
 import { digest } from '../model/digest';
 import type { LocalProcess } from '../model/node-record';
+import { READ_OUTPUT_BYTES } from '../model/outputs';
 import { exitCodeOf } from './child-exit';
 import { relayLines } from './output-lines';
 import { END_TREE, TREE_ENDS_MS } from './process-tree';
@@ -20,7 +21,7 @@ const PROCESS_IDS = '/proc/self/ns/pid';
  */
 const SUPERVISOR = `folder=$1
 exec >>"$folder/output" 2>&1
-read -r go || { rm -rf "$folder"; exit 0; }
+read -r go || { rm -rf "$folder-outputs" "$folder"; exit 0; }
 trap 'stopped=1' TERM
 (
   trap 'kill $!; exit' USR1; trap : TERM
@@ -32,13 +33,21 @@ if [ "$(head -c 2 "$folder/script")" = '#!' ]; then "$folder/script"; else sh -e
 code=$?
 [ -z "$stopped" ] || { while kill -0 $timer 2>/dev/null; do wait $timer; done; code=143; }
 kill -USR1 $timer 2>/dev/null
+[ -s "$MAINTENANCE_OUTPUT" ] || rm -rf "$folder-outputs"
 rm -rf "$folder"
 exit $code`;
 
 /** Two containers may share a name, and yet not see each other's processes. */
 const machineId = (): string => digest([hostname(), existsSync(PROCESS_IDS) && readlinkSync(PROCESS_IDS)], 8);
 
-export const machineIn = (cwd: string): LocalMachine => ({ start: (script) => start(script, cwd), isRunning });
+export const machineIn = (cwd: string): LocalMachine => ({
+  start: (script) => start(script, cwd),
+  isRunning,
+  takeOutputs,
+});
+
+/** Beside the script's own folder, which goes as it ends. So the next process finds them, if this one is killed. */
+const outputsFile = (folder: string): string => join(`${folder}-outputs`, 'outputs');
 
 function isRunning({ machine, pid, folder }: LocalProcess): boolean | undefined {
   if (machine !== machineId()) return undefined;
@@ -51,13 +60,42 @@ function isRunning({ machine, pid, folder }: LocalProcess): boolean | undefined 
   return existsSync(folder);
 }
 
+async function takeOutputs(script: LocalProcess): Promise<Buffer | undefined> {
+  const running = isRunning(script);
+  if (running === undefined) return undefined;
+  const path = outputsFile(script.folder);
+  try {
+    // A script may have left anything there, such as a pipe, and that must fail no node.
+    const file = await open(path, constants.O_RDONLY | constants.O_NONBLOCK);
+    const { buffer, bytesRead } = await file.read(Buffer.alloc(READ_OUTPUT_BYTES)).finally(() => file.close());
+    return buffer.subarray(0, bytesRead);
+  } catch {
+    return undefined;
+  } finally {
+    if (!running)
+      await rm(path)
+        .then(() => rmdir(dirname(path)))
+        .catch(() => undefined);
+  }
+}
+
 async function start({ text, env, timeoutMs, onLine }: ScriptCall, cwd: string): Promise<StartedScript> {
   const folder = await mkdtemp(join(tmpdir(), 'nomad-maintenance-'));
   await writeFile(join(folder, 'script'), text, { mode: 0o700 });
+  const MAINTENANCE_OUTPUT = outputsFile(folder);
+  await mkdir(dirname(MAINTENANCE_OUTPUT), { mode: 0o700 });
+  await writeFile(MAINTENANCE_OUTPUT, '');
   const output = await open(join(folder, 'output'), 'a+');
   const seconds = Math.ceil(timeoutMs / 1000);
   const { execa } = await import('execa');
-  const options = { cwd, env, stdout: 'ignore', stderr: 'ignore', detached: true, reject: false } as const;
+  const options = {
+    cwd,
+    env: { ...env, MAINTENANCE_OUTPUT },
+    stdout: 'ignore',
+    stderr: 'ignore',
+    detached: true,
+    reject: false,
+  } as const;
   const child = execa('sh', ['-c', SUPERVISOR, 'sh', folder, String(seconds), END_TREE], options);
   // execa's own message would quote the whole supervisor.
   if (!child.pid) throw new Error((await child).originalMessage);

@@ -31,6 +31,8 @@ export interface LocalMachine {
   start(script: ScriptCall): Promise<StartedScript>;
   /** Gives nothing if it was started on another machine. */
   isRunning(process: LocalProcess): boolean | undefined;
+  /** What it has written to MAINTENANCE_OUTPUT, if it ran on this machine. That is deleted once it has ended. */
+  takeOutputs(process: LocalProcess): Promise<Buffer | undefined>;
 }
 
 export interface ScriptCall {

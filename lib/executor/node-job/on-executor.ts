@@ -35,14 +35,16 @@ export class OnExecutor implements Runner {
   }
 
   async runStage({ node, stage, resumed, onLine }: StageCall): Promise<StageResult> {
-    const { records, waits, job, seemsReplaced } = this.use;
+    const { machine, records, waits, job, seemsReplaced } = this.use;
     if (!resumed) return this.run(node, stage, onLine);
-    if (job.manifest.job.replacedBy) {
-      await this.outwaitEarlier(node, waits);
-      if (await seemsReplaced(node)) return { is: 'passed' };
-    }
+    const { local } = records.of(node) ?? {};
+    const { replacedBy } = job.manifest.job;
+    if (replacedBy) await this.outwaitEarlier(node, waits);
+    const isReplaced = replacedBy && (await seemsReplaced(node));
+    const outputs = local && (await machine.takeOutputs(local));
+    if (isReplaced) return { is: 'passed', outputs };
     const message = `the process that ran ${SCRIPT_NAMES[stage]} has ended without its result`;
-    return { is: 'unknown', message, atWork: localAtWork(this.use, records.of(node)) && true };
+    return { is: 'unknown', message, atWork: localAtWork(this.use, records.of(node)) && true, outputs };
   }
 
   async runAhead(node: NodeRef, script: AheadScript, _resumed: boolean, onLine: OnLine): Promise<AheadResult> {
@@ -57,7 +59,11 @@ export class OnExecutor implements Runner {
     });
   }
 
-  private async run(node: NodeRef, script: Stage | AheadScript, onLine: OnLine): Promise<Ending> {
+  private async run(
+    node: NodeRef,
+    script: Stage | AheadScript,
+    onLine: OnLine,
+  ): Promise<Ending & Pick<StageResult, 'outputs'>> {
     const { view, machine, records, claims, job } = this.use;
     const { job: spec } = job.manifest;
     const [task, text] = script === 'job' || script === 'reboot' ? ['script', spec.script] : [script, spec[script]];
@@ -76,14 +82,15 @@ export class OnExecutor implements Runner {
       throw error;
     }
     const code = await started.go();
+    const outputs = await machine.takeOutputs(started.process);
     // What records a pass also forgets the process, so that no crash comes between the two.
-    if (code === 0) return { is: 'passed' };
+    if (code === 0) return { is: 'passed', outputs };
     const late = `${SCRIPT_NAMES[script]} did not end in ${formatDuration(timeoutMs)}`;
     if (code === 'timeout' && machine.isRunning(started.process))
-      return { is: 'failed', message: `${late}, and a process of it cannot be stopped`, atWork: true };
+      return { is: 'failed', message: `${late}, and a process of it cannot be stopped`, atWork: true, outputs };
     await records.update(node, (record) => ({ ...record, local: undefined }));
     return code === 'timeout'
-      ? { is: 'failed', message: `${late}, and was stopped` }
-      : exited(SCRIPT_NAMES[script], code);
+      ? { is: 'failed', message: `${late}, and was stopped`, outputs }
+      : { ...exited(SCRIPT_NAMES[script], code), outputs };
   }
 }

@@ -75,7 +75,10 @@ export interface Staging {
   readonly recordBoot?: (bootId: string) => Promise<void>;
 }
 
-export type StageResult = Ending | { readonly is: 'reborn'; readonly twin: NodeRef };
+export type StageResult = (Ending | { readonly is: 'reborn'; readonly twin: NodeRef }) & {
+  /** What its script has written to MAINTENANCE_OUTPUT. */
+  readonly outputs?: Buffer;
+};
 
 const LOGS_EVERY_MS = 500;
 /** A result is on stderr. Its copy on stdout only saves a read, and may be missing, as on a full disk. */
@@ -136,7 +139,8 @@ export class Stages {
       return describe(stage, state, ready);
     });
     if (isReady(view.nodes.get(node.id))) await logs.read(ofStage(), true);
-    return result ?? timedOut(stage, state, deadline - since, heldForBootId(gates, bootId) !== undefined);
+    result ??= timedOut(stage, state, deadline - since, heldForBootId(gates, bootId) !== undefined);
+    return { ...result, outputs: taskStates.takeOutputs(parked, gates) };
   }
 
   /** Reads stdout, which is relayed anyway, and stderr whenever the lack of a result would decide something. */
@@ -147,9 +151,10 @@ export class Stages {
       const result = await logs.readWrapped(allocation);
       const over = hasEnded(allocation) || Object.values(allocation.tasks ?? {}).some(wasCutOff);
       const due = over || clock.now() >= Math.min(stderrAt + STDERR_EVERY_MS, deadline);
-      if (result !== undefined && (result !== 'none' || !due)) return result;
+      if (result === 'none' ? !due : result !== undefined && !logs.hasOutputs(allocation)) return result;
       stderrAt = clock.now();
-      return taskStates.readResult(allocation);
+      const onStderr = await taskStates.readResult(allocation);
+      return onStderr === 'none' ? (result ?? onStderr) : onStderr;
     };
   }
 

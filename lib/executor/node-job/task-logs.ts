@@ -28,6 +28,7 @@ interface Stream {
   tail?: string;
   /** The wrapper's own last line has been read. */
   result?: WrapperResult;
+  hasOutputs?: true;
 }
 
 /** Relays what one stage's tasks print. */
@@ -60,6 +61,11 @@ export class TaskLogs {
   async readWrapped(allocation: Allocation): Promise<WrapperResult | 'none' | undefined> {
     const stream = await this.readOn(allocation, allocation.group, 'stdout', false);
     return stream && (stream.result ?? 'none');
+  }
+
+  /** Whether the result that was read has said that stderr has outputs. */
+  hasOutputs({ id, group }: Allocation): boolean {
+    return this.streams.get(`${id} ${group} stdout`)?.hasOutputs === true;
   }
 
   /** Gives the stream if it has been read to its end. */
@@ -100,8 +106,9 @@ export class TaskLogs {
     stream.rest = last ? '' : unended;
     if (last && unended) lines.push(unended);
     for (const line of lines) {
-      const { text, result } = splitResult(line, stream.allocation.id);
+      const { text, result, hasOutputs } = splitResult(line, stream.allocation.id);
       stream.result ??= result;
+      stream.hasOutputs ??= hasOutputs;
       // A progress bar redraws its line after each carriage return.
       if (text || result === undefined)
         this.onLine(task, clip(redactOutput(text.slice(text.lastIndexOf('\r') + 1)), this.limits.lineLength));

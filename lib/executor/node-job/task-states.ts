@@ -4,6 +4,7 @@ import { ApiError, ignoring } from '../../clients/http';
 import { eachAtOnce } from '../../model/async';
 import { type Allocation, hasEnded, isReady, jobKey, type JobRef, type TaskState } from '../../model/cluster';
 import type { Script } from '../../model/node-record';
+import { READ_OUTPUT_BYTES } from '../../model/outputs';
 import type { Kit } from '../kit';
 import {
   cutOff,
@@ -18,7 +19,7 @@ import {
 import type { Gate, Gates } from './gates';
 import { isWrapped } from './parked-job';
 import { parseShutdown, type Shutdown } from './shutdowns';
-import { parseBoot, parseResult, type WrapperResult } from './wrappers';
+import { parseBoot, parseOutputs, parseResult, type WrapperResult } from './wrappers';
 
 export type StageState = { readonly is: 'gated' | 'running' | 'unreachable'; readonly shutdown?: Shutdown } | Ending;
 
@@ -29,7 +30,8 @@ interface Uses extends Kit {
   readonly gates: Gates;
 }
 
-const RESULT_BYTES = 256;
+/** The outputs, in hex, and the few short lines that follow them. */
+const RESULT_BYTES = 2 * READ_OUTPUT_BYTES + 1024;
 /** For a client to report a task that started just as its gate closed. */
 const GATE_SETTLES_MS = 2000;
 
@@ -39,6 +41,7 @@ export const ignoringSilentNode = ignoring((error) => !error.denied);
 export class TaskStates {
   /** By allocation. The boot may take with it the log that tells of it. */
   private readonly shutdowns = new Map<string, Shutdown>();
+  private readonly outputs = new Map<string, Buffer>();
 
   constructor(private readonly use: Uses) {}
 
@@ -97,11 +100,21 @@ export class TaskStates {
   readonly readResult: ResultReader = async (allocation) => {
     const stderr = await this.wrapperLines(allocation);
     if (stderr === undefined) return undefined;
+    const outputs = parseOutputs(stderr);
+    if (outputs) this.outputs.set(allocation.id, outputs);
     const shutdown = parseShutdown(stderr);
     if (shutdown === 'off') this.shutdowns.delete(allocation.id);
     else if (shutdown) this.shutdowns.set(allocation.id, shutdown);
     return parseResult(stderr) ?? 'none';
   };
+
+  /** Those that were seen while a stage's result was looked for. */
+  takeOutputs(job: JobRef, [gate]: readonly Gate[]): Buffer | undefined {
+    const { id = '' } = (gate && this.allocationOf(job, gate.group)) ?? {};
+    const outputs = this.outputs.get(id);
+    this.outputs.delete(id);
+    return outputs;
+  }
 
   /** For a wrapped script. Its wrapper outlives it, so only the result tells. */
   async isAtWork(allocation: Allocation): Promise<boolean> {

@@ -1,9 +1,14 @@
 // The shell programs around a user's scripts. A script's output goes to stdout; stderr is the wrapper's alone, and
 // carries the result. Stdout ends with the result too, so that following a task takes one read and not two. A wrapper
 // outlives its script, since Nomad may collect a finished task's logs within seconds.
+import { READ_OUTPUT_BYTES } from '../../model/outputs';
 import { shutdownFunctions } from './shutdowns';
 
 const RESULT_PREFIX = 'nomad-maintenance result:';
+
+const OUTPUTS_PREFIX = 'nomad-maintenance outputs:';
+/** Follows the result on stdout if stderr has outputs, so that a script without any costs no further read. */
+const HAS_OUTPUTS = ' with outputs';
 
 export const BOOT_PREFIX = 'nomad-maintenance boot:';
 
@@ -25,17 +30,37 @@ export function parseBoot(stderr: string): string | undefined {
   return [...stderr.matchAll(new RegExp(`^${BOOT_PREFIX} ([\\d-]+)\\n`, 'gm'))].at(-1)?.[1];
 }
 
+/** What the script has written to MAINTENANCE_OUTPUT. It travels in hex, so no line of it can pass for the wrapper's. */
+export function parseOutputs(stderr: string): Buffer | undefined {
+  const hex = [...stderr.matchAll(new RegExp(`^${OUTPUTS_PREFIX} ([\\da-f]+)\\n`, 'gm'))].at(-1)?.[1];
+  return hex === undefined ? undefined : Buffer.from(hex, 'hex');
+}
+
 /** Takes the result off a line of stdout. It names the allocation, so that no script prints it by chance. */
-export function splitResult(line: string, allocationId: string): { text: string; result?: WrapperResult } {
+export function splitResult(
+  line: string,
+  allocationId: string,
+): { text: string; result?: WrapperResult; hasOutputs?: true } {
   const at = line.lastIndexOf(`[${allocationId}] ${RESULT_PREFIX} `);
-  const result = at < 0 ? undefined : parseResult(`${line.slice(at + allocationId.length + 3)}\n`);
-  return result === undefined ? { text: line } : { text: line.slice(0, at), result };
+  const said = at < 0 ? '' : line.slice(at + allocationId.length + 3);
+  const result = parseResult(`${said.replace(HAS_OUTPUTS, '')}\n`);
+  if (result === undefined) return { text: line };
+  return { text: line.slice(0, at), result, hasOutputs: said.endsWith(HAS_OUTPUTS) || undefined };
 }
 
 const prelude = (lingering: string): string => `#!/bin/sh
 here=$NOMAD_TASK_DIR
 [ -n "$HOME" ] || HOME=$(getent passwd "$(id -u)" 2>/dev/null | cut -d: -f6)
 export HOME="\${HOME:-$here}"
+export MAINTENANCE_OUTPUT="$here/outputs"
+true 2>/dev/null >>"$here/outputs"
+tell_outputs() {
+  told=
+  [ -f "$here/outputs" ] && [ -s "$here/outputs" ] || return 0
+  sync "$here/outputs" 2>/dev/null
+  printf '\\n${OUTPUTS_PREFIX} %s\\n' "$(head -c ${READ_OUTPUT_BYTES} "$here/outputs" | od -An -v -tx1 | tr -d ' \\n')" >&2
+  told='${HAS_OUTPUTS}'
+}
 run() {
   if [ "$(head -c 2 "$here/$1")" = '#!' ]; then "$here/$1"; else /bin/sh -e "$here/$1"; fi </dev/null
 }
@@ -44,8 +69,9 @@ record() {
     mv "$here/$1.new" "$here/$1" && { sync "$here" || sync; } 2>/dev/null
 }
 report() {
+  tell_outputs
   printf '\\n${RESULT_PREFIX} %s\\n' "$1" >&2
-  [ -z "$NOMAD_ALLOC_ID" ] || printf '[%s] ${RESULT_PREFIX} %s\\n' "$NOMAD_ALLOC_ID" "$1"
+  [ -z "$NOMAD_ALLOC_ID" ] || printf '[%s] ${RESULT_PREFIX} %s\\n' "$NOMAD_ALLOC_ID" "$1$told"
   trap 'exit 0' INT TERM
   ${lingering}
 }
@@ -71,6 +97,7 @@ export const SCRIPT_WRAPPER = PRELUDE + RUN_ONCE;
 
 const STAGE_PRELUDE = `${PRELUDE}${shutdownFunctions()}fail() {
   record result "$1"
+  tell_outputs
   if going_down; then announce failed; await_off going_down & fi
   report "$1"
 }
@@ -88,6 +115,7 @@ finish $code
 
 /** A shutdown that is only pending is left to the reboot, if one follows. */
 export const jobWrapper = (rebootFollows: boolean): string => `${STAGE_PRELUDE}${MARK}run script 2>&1 || fail $?
+tell_outputs
 await_boot after ${rebootFollows ? 'under_way' : 'going_down'}
 finish 0
 `;
@@ -96,6 +124,7 @@ finish 0
 export const VERIFY_WRAPPER = `${STAGE_PRELUDE}${MARK}if [ -e "$here/script" ]; then
   await_boot before going_down
   run script 2>&1 || fail $?
+  tell_outputs
 fi
 await_boot after going_down
 finish 0

@@ -4,10 +4,12 @@ import { type Attempt, type NodeRecord, type Stage, STAGES } from '../../model/n
 import type { Kit } from '../kit';
 import { SCRIPT_NAMES } from '../node-job/endings';
 import type { Gate, Gates } from '../node-job/gates';
+import { hideValuesOfParked } from '../node-job/job-values';
 import { cannotReboot, type ParkedJobs } from '../node-job/parked-jobs';
 import type { TaskStates } from '../node-job/task-states';
 import { localAtWork } from '../node-job/tasks-at-work';
 import { passStage, withdrawGate } from './life';
+import { keepOutputs } from './outputs';
 
 interface Uses extends Kit {
   readonly gates: Gates;
@@ -50,7 +52,10 @@ export async function concludeStage(
   const all = await closeGates(use, record);
   if (!parked) {
     const message = `the process that ran ${SCRIPT_NAMES[stage]} has ended without its result`;
-    return localAtWork(use, record) ? leftToRun(stage) : { is: 'unknown', message };
+    if (localAtWork(use, record)) return leftToRun(stage);
+    // They are only deleted, since without the job nothing tells which values are secret.
+    if (record.local) await use.machine.takeOutputs(record.local);
+    return { is: 'unknown', message };
   }
 
   const own = all.filter((gate) => gate.stage === stage);
@@ -70,6 +75,9 @@ export async function concludeStage(
     return { is: 'at work', why: `${SCRIPT_NAMES[stage]} is left to run` };
   }
   await gates.close(all);
+  const outputs = taskStates.takeOutputs(parked, own);
+  if (outputs && (await hideValuesOfParked(use.nomad, parked, records.run ?? records)))
+    await keepOutputs(use, record, stage, outputs);
   if ('message' in state) return state;
   if (state.is === 'gated' && stage === 'job' && !tried) {
     await records.update(record, withdrawGate);

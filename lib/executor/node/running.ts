@@ -15,6 +15,7 @@ import { outwaitPurged } from '../workloads/last-work';
 import type { EmptiedHandler } from './emptied';
 import { adopt, disturb, noteBoot, passStage, startStage, withdrawGate } from './life';
 import type { Outcomes } from './outcomes';
+import { keepOutputs } from './outputs';
 import { relayTo, type Turn } from './turn';
 
 interface Uses extends RunKit {
@@ -87,6 +88,7 @@ export class RunningHandler {
     // The agent that we talk to may be on this very machine.
     const absenceMs = stage === 'reboot' || servers.isHost(node) ? job.timeoutOf(stage) : 0;
     const result = await nomad.http.patience.expectingAbsence(absenceMs, () => runner.runStage(call));
+    await keepOutputs(this.use, node, stage, result.outputs);
     const [, next = 'return'] = job.stagesLeft(records.of(node));
     if (result.is === 'reborn') return this.moveToNewId(node, result.twin, next);
     if (result.is !== 'passed') {
@@ -159,6 +161,7 @@ export class RunningHandler {
     if (record && !attemptOf(records.of(twin))) {
       const hold = { kind: 'wave', consulSet: record.hold?.consulSet } as const;
       await cordons.take([twin], hold, { also: adopt(record, resumeAt) });
+      await records.setOutputs(twin, records.outputsOf(record));
     }
     outcomes.finished.add(old.id);
     await parkedJobs.unpark(old);

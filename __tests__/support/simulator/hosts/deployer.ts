@@ -8,6 +8,7 @@ import { asWritten, runShell } from './shell';
 export function deployerFor(world: World, link: Link): LocalMachine {
   return {
     isRunning: ({ machine, pid }) => (machine === link.machine ? world.localProcesses.has(pid) : undefined),
+    takeOutputs: async () => undefined,
     start: async ({ text: file, env, timeoutMs, onLine }) => {
       const text = asWritten(file);
       const pid = world.random.between(2, 2 ** 22) | 0;
