@@ -65,6 +65,13 @@ export class Gates {
     await eachAtOnce(open, ({ place }) => this.variables.remove(place));
   }
 
+  /** Whether a reboot's gate is open, and its task has yet to be told the boot ID. */
+  async awaitsBootId(gates: readonly Gate[]): Promise<boolean> {
+    const gate = gates.find((each) => each.asksForBoot);
+    const variable = gate && (await this.variables.read(gate.place));
+    return variable !== undefined && !variable.items.boot;
+  }
+
   async anyOpen(gates: readonly Gate[]): Promise<boolean> {
     return (await Promise.all(gates.map(({ place }) => this.variables.read(place)))).some(Boolean);
   }

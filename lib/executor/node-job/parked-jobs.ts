@@ -5,7 +5,7 @@ import type { NodeUpdate } from '../../journal/run-records';
 import { eachAtOnce } from '../../model/async';
 import { isReady, jobKey, type JobRef, type NodeRef } from '../../model/cluster';
 import { Problem } from '../../model/finding';
-import { attemptOf, type NodeRecord } from '../../model/node-record';
+import { attemptOf, isTouched, type NodeRecord } from '../../model/node-record';
 import type { Kit } from '../kit';
 import { hasStarted } from './endings';
 import { type Gate, type Gates, gatesOf, heldForBootId } from './gates';
@@ -57,7 +57,7 @@ export class ParkedJobs {
 
   /** Whether a task of the node's parked job is at work, or has left a shutdown. A reboot counts only while a run awaits it. */
   async isAtWork(record: NodeRecord): Promise<boolean> {
-    const { view, taskStates } = this.use;
+    const { view, gates, taskStates } = this.use;
     const { parked, state } = record;
     const stage = attemptOf(record)?.stage;
     if (!parked || !stage) return false;
@@ -65,6 +65,8 @@ export class ParkedJobs {
     await view.refreshAllocationsOf(jobKey(parked));
     if (await taskStates.hasLeftShutdown(parked, own)) return true;
     if ((stage === 'reboot' && state !== 'running') || cannotReboot(record, own)) return false;
+    // Its process may have died between recording the boot ID and passing it on.
+    if (await gates.awaitsBootId(own)) return false;
     let { is } = await taskStates.stateOf(parked, own);
     if (is === 'gated' && state === 'running') ({ is } = await taskStates.settledStateOf(parked, own));
     if (is === 'running') return !(await taskStates.isStranded(parked, own));
@@ -112,7 +114,7 @@ export class ParkedJobs {
     const record = records.of(node);
     if (!record?.parked) return false;
     const { parked } = record;
-    if (attemptOf(record) ?? record.ahead) {
+    if (isTouched(record) || record.ahead) {
       const layout = await this.layoutOf(parked);
       await gates.close(layout.gates);
       if (layout.poststopGroups.length > 0) await this.finishPoststop(node, jobKey(parked), layout.poststopGroups);
