@@ -18,7 +18,7 @@ import { signatureOf } from '../archive';
 import { isHookDue } from '../node/put-back';
 import { forecast } from '../preflight/forecast';
 import { awaitCapacity } from '../preflight/selection';
-import { noteBeginning, takeUpRecords } from '../rollout/beginning';
+import { noteBeginning, noteHalfDone, takeUpRecords } from '../rollout/beginning';
 import { addStory } from '../rollout/closing-story';
 import { reportUnfinished } from '../rollout/conclusion';
 import { StatusWriter } from '../rollout/status-writer';
@@ -179,6 +179,7 @@ async function takeFromController(services: Services, { records, reporter }: Par
 async function beginRun(preflight: Preflight, run: RunParts, plan: Plan): Promise<void> {
   const { nomad, clock, records, terms, reader, access } = preflight;
   const situation = reader.current();
+  if (terms.returnsNodes) await noteHalfDone(records);
   const overruled = records.abort !== undefined && (plan.waves.length === 0 || mayRetry(situation, records.abort));
   await Promise.all([
     records.clearApprovals(({ work }) => !sameDigests(work, terms.digests) || records.run?.scope !== terms.scope),

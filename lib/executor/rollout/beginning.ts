@@ -3,7 +3,17 @@ import type { Nomad } from '../../clients/nomad';
 import type { NodeUpdate, RunRecords } from '../../journal/run-records';
 import { satisfies } from '../../manifest/identity';
 import { eachAtOnce } from '../../model/async';
-import { attemptOf, digestsIn, hasFailed, isInFlight, type NodeRecord, sameDigests } from '../../model/node-record';
+import {
+  attemptOf,
+  digestsIn,
+  hasFailed,
+  isInFlight,
+  isTouched,
+  isUndo,
+  jobBegunOn,
+  type NodeRecord,
+  sameDigests,
+} from '../../model/node-record';
 import type { Situation } from '../../planner/situation';
 import { mayRetry } from '../../planner/triage';
 import { concernOf } from '../../planner/undo';
@@ -29,6 +39,16 @@ export async function takeUpRecords(
   await eachAtOnce(
     own.filter(concernOf(situation)).filter((record) => update(record) !== record),
     (record) => records.update(record, update),
+  );
+}
+
+/** A record of an earlier release may not say whose job was left half done. That was the last run's, which this one replaces. */
+export async function noteHalfDone(records: RunRecords): Promise<void> {
+  const began = records.run?.work;
+  if (!began || isUndo(began)) return;
+  const isUnnamed = (record: NodeRecord): boolean => isTouched(record) && jobBegunOn(record) === undefined;
+  await eachAtOnce([...records.nodes.values()].filter(isUnnamed), (node) =>
+    records.update(node, (record) => (isUnnamed(record) ? { ...record, began } : record)),
   );
 }
 
