@@ -162,6 +162,11 @@ describe('undo', () => {
   });
 
   test('has digests that never change', () => {
-    expect(digestsOf(parse({ job, state: 'undone' }))).toMatchInlineSnapshot();
+    expect(digestsOf(parse({ job, state: 'undone' }))).toMatchInlineSnapshot(`
+     {
+       "job": "6ee52196c2f6876b",
+       "revision": "undo-2db4c069f38831ae",
+     }
+    `);
   });
 });
