@@ -3,10 +3,11 @@ import type { Server } from 'node:http';
 import type { Browser, Page } from 'playwright-core';
 import { openSite } from '../../lib/cli/serve/site';
 import type { Overview, RunOverview } from '../../lib/model/controller';
-import type { EventBody } from '../../lib/model/events';
+import type { EventBody, RunEvent } from '../../lib/model/events';
 import { Timeline } from '../../lib/report/page';
 import { REFRESH_MS } from '../../lib/report/page/script';
 import { launchChromium } from '../support/pages';
+import { storyOf } from '../support/made-up-story';
 import { HOSTILE, node, range } from '../unit/report-samples';
 
 const RUNNING: RunOverview = { name: 'monthly', state: 'running' };
@@ -14,12 +15,14 @@ const RUNNING: RunOverview = { name: 'monthly', state: 'running' };
 let browser: Browser;
 let server: Server;
 let timeline: Timeline;
+let events: RunEvent[];
 let controller: { overview: Overview; healthy: boolean };
 const complaints: string[] = [];
 
 beforeAll(async () => void (browser = await launchChromium()));
 beforeEach(() => {
   timeline = new Timeline();
+  events = [];
   controller = { overview: { leads: true, runs: [RUNNING] }, healthy: true };
   complaints.length = 0;
 });
@@ -29,14 +32,21 @@ afterEach(async () => {
 });
 afterAll(() => browser.close());
 
-const happen = (event: EventBody) => timeline.add({ ...event, time: Date.now() });
+function happen(event: EventBody): void {
+  events.push({ ...event, time: Date.now() });
+  timeline.add(events.at(-1)!);
+}
 const start = (n: number) => happen({ type: 'step', step: 'job', nodes: [node(n)] });
 const print = (n: number, line: string) => happen({ type: 'log', node: node(n), task: 'script', line });
 const end = (n: number, result: 'done' | 'failed' = 'done') =>
   happen({ type: 'node', node: { ...node(n), result, message: `it is ${result} with worker-${n}` } });
 
 async function serve(listen = '127.0.0.1:0'): Promise<string> {
-  const site = await openSite(listen, { controller, timelines: new Map([['monthly', timeline]]) });
+  const page = async () => {
+    timeline.tell(storyOf(events), true);
+    return { overview: controller.overview, timelines: new Map([['monthly', timeline]]) };
+  };
+  const site = await openSite(listen, { controller, page });
   server = site.server;
   return site.url;
 }

@@ -4,8 +4,10 @@ import { createOutput } from '../../lib/cli/output';
 import { keepSecret } from '../../lib/cli/secrets';
 import type { EventBody, RunEvent } from '../../lib/model/events';
 import { note, warning, type Finding } from '../../lib/model/finding';
+import { HealthSeries } from '../../lib/model/health-series';
+import { downMsOf } from '../../lib/model/story';
 import { controllerPage, planPage, reportPage, Timeline } from '../../lib/report/page';
-import { CopySeries } from '../../lib/report/page/copy-series';
+import { storyOf } from '../support/made-up-story';
 import { parseArguments, useFolder } from './cli-support';
 import { GAP, node, range, samplePlan, sampleReport, SHORT_OF_ROOM, START } from './report-samples';
 
@@ -19,6 +21,7 @@ const copies = (seconds: number, running: number, healthy: number) =>
 function timelineOf(...events: RunEvent[]): Timeline {
   const timeline = new Timeline();
   for (const event of events) timeline.add(event);
+  timeline.tell(timeline.report?.story ?? storyOf(events), !timeline.report);
   return timeline;
 }
 
@@ -35,7 +38,6 @@ test("a node's steps are merged into phases, with a gap while it waits for its t
     at(3, { type: 'rest', node: node(1) }),
     ...steps,
     at(20, { type: 'node', node: { ...node(1), result: 'failed' } }),
-    at(21, { type: 'step', step: 'consul', nodes: [node(1)] }),
   );
   expect(
     timeline.tracks.get(node(1).id)?.spans.map(({ phase, from, to }) => `${phase} ${from - START}-${to! - START}`),
@@ -57,15 +59,15 @@ describe('copies', () => {
     const steps = fc.array(fc.tuple(fc.nat(100_000), fc.nat(400)), { minLength: 300, maxLength: 2000, size: 'max' });
     const property = fc.property(steps, (changes) => {
       let last = { time: 0, count: 400, running: 400, healthy: 400 };
-      const series = new CopySeries('web', 'main', last);
+      const series = new HealthSeries({ job: 'web', group: 'main', points: [last] });
       let down = 0;
       for (const [ms, healthy] of changes) {
         down += last.healthy === 0 ? ms : 0;
         series.add((last = { ...last, time: last.time + ms, healthy }));
       }
-      expect(series.points.length).toBeLessThanOrEqual(240);
+      expect(series.points.length).toBeLessThanOrEqual(120);
       expect(Math.min(...series.points.map((each) => each.healthy))).toBe(Math.min(...changes.map(([, n]) => n)));
-      expect([series.points.at(-1), series.downFor(last.time)]).toEqual([last, down]);
+      expect([series.points.at(-1), downMsOf(series, last.time)]).toEqual([last, down]);
     });
     fc.assert(property, { numRuns: 30 });
   });

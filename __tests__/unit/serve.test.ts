@@ -22,7 +22,10 @@ describe('the site', () => {
   afterEach(() => servers.splice(0).forEach((server) => server.close().closeAllConnections()));
 
   async function open(listen = '127.0.0.1:0', controller = { overview, healthy: true }) {
-    const { server, url } = await openSite(listen, { controller, timelines: new Map() });
+    const { server, url } = await openSite(listen, {
+      controller,
+      page: async () => ({ overview: controller.overview, timelines: new Map() }),
+    });
     servers.push(server);
     const ask = async (path: string, options: Parameters<typeof request>[1] = {}) => {
       const { statusCode, body } = await request(new URL(path, url), options);

@@ -12,6 +12,8 @@ import { type Host, paceOf } from './host';
 import { Term } from './term';
 
 export class Controller {
+  /** The address of its page, for those that stand by. */
+  page?: string;
   private readonly contact: Contact;
   private term?: Term;
   private leader?: string;
@@ -55,7 +57,11 @@ export class Controller {
     const { nomad, clock, holder } = host.own;
     const pace = paceOf(host.own);
     const end = childController(host.own.signal);
-    const items = leaderItems({ allows: host.allowances, sources: host.sources.map(({ name }) => name) });
+    const items = leaderItems({
+      allows: host.allowances,
+      sources: host.sources.map(({ name }) => name),
+      page: this.page,
+    });
     const lease = new Lease(nomad.variables, clock, {
       ...{ run: 'the controller', holder, ms: pace.election, onLost: () => end.abort() },
       ...{ place: LEADER_PLACE, pollMs: pace.standby, items: () => items },

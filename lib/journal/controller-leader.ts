@@ -9,10 +9,16 @@ export interface Leader {
   readonly allows: Allowances;
   /** The names of the runs on its command line. */
   readonly sources: readonly string[];
+  /** The address of its page. */
+  readonly page?: string;
 }
 const leaderSchema: ZodType<Leader> = z.object({
   allows: z.object({ localCommands: z.boolean(), env: z.array(z.string()), addresses: z.array(z.string()) }),
   sources: z.array(z.string()),
+  page: z
+    .url({ protocol: /^http$/ })
+    .optional()
+    .catch(undefined),
 });
 export const leaderItems = (leader: Leader): Items => ({ leader: JSON.stringify(leader) });
 

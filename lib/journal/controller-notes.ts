@@ -1,5 +1,5 @@
 import { z, type ZodType } from 'zod';
-import type { Variables } from '../clients/variables';
+import type { Place, Variables } from '../clients/variables';
 import { CONTROLLER_STATES, type ControllerNote } from '../model/controller';
 import { redactData } from '../model/secrets';
 import { notePlace } from './controller-places';
@@ -22,10 +22,15 @@ const noteSchema: ZodType<ControllerNote> = z.object({
   doneAt: number,
 });
 
-export async function readNote(variables: Variables, name: string): Promise<ControllerNote | undefined> {
-  const place = notePlace(name);
-  const json = (await variables.read(place))?.items.note;
-  return json === undefined ? undefined : decode(noteSchema, json, place.path);
+export const readNote = async (variables: Variables, name: string): Promise<ControllerNote | undefined> =>
+  (await readNamedNote(variables, notePlace(name)))?.note;
+
+export async function readNamedNote(
+  variables: Variables,
+  place: Place,
+): Promise<{ name: string; note: ControllerNote } | undefined> {
+  const { name = '', note } = (await variables.read(place))?.items ?? {};
+  return note === undefined ? undefined : { name, note: decode(noteSchema, note, place.path) };
 }
 
 export async function writeNote(variables: Variables, name: string, note: ControllerNote): Promise<void> {

@@ -2,7 +2,7 @@
 import { MAX_VARIABLE_BYTES, type Variables } from '../clients/variables';
 import { naturalOrder } from '../model/collections';
 import type { PastTurn, TurnSoFar } from '../model/history';
-import { isInFlight } from '../model/node-record';
+import { hasFailed, isInFlight } from '../model/node-record';
 import { downMsOf, lowestOf, type ServiceStory, type Story } from '../model/story';
 import { healthOf, type StoredHealth } from './displays';
 import { distinctTurns, turnIn, turnSoFar } from './ended-turns';
@@ -30,7 +30,11 @@ export const ofRevision =
   ({ beganAt, revision }) =>
     run !== undefined && beganAt === run.beganAt && (beganAt !== undefined || revision === run.revision);
 
-export function turnsOf(records: RunRecords, archived: PastTurn[], wanted: Wanted): Pick<Story, 'turns' | 'inFlight'> {
+export function turnsOf(
+  records: RunRecords,
+  archived: PastTurn[],
+  wanted: Wanted,
+): Pick<Story, 'turns' | 'inFlight' | 'failed'> {
   const nodes = [...records.nodes.values()];
   const recorded = nodes.flatMap((record) => turnIn(record, records, records.actor) ?? []).filter(wanted);
   const latest = new Map<string, PastTurn>();
@@ -42,7 +46,7 @@ export function turnsOf(records: RunRecords, archived: PastTurn[], wanted: Wante
     return [without(before, turn)];
   });
   const inFlight = nodes.filter(isInFlight).map((record) => without(latest.get(record.id), turnSoFar(record, records)));
-  return { turns, inFlight };
+  return { turns, inFlight, failed: nodes.filter(hasFailed).map(({ id }) => id) };
 }
 
 /** A node that is found harmed later, or is tried again only to prove itself, keeps the start of its turn before. */

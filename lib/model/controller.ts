@@ -1,4 +1,5 @@
-import type { Who } from './who';
+import type { ExpectedEnd } from './estimate';
+import type { Signature, Who } from './who';
 
 export const CONTROLLER_STATES = [
   /** Its schedule has yet to fire. */
@@ -70,6 +71,9 @@ export interface RunOverview extends Omit<ControllerNote, 'digest' | 'terms' | '
   readonly undo?: boolean;
   readonly by?: Who;
   readonly nodes?: NodeCounts;
+  readonly expectedEnd?: ExpectedEnd;
+  /** Set from `pause` until `resume`, also while the nodes in flight finish. */
+  readonly pausing?: Signature;
 }
 
 /** What the controller's page and metrics show. */
@@ -77,6 +81,8 @@ export interface Overview {
   readonly leads: boolean;
   /** The one that leads, if this one does not. */
   readonly leader?: string;
+  /** The address of that one's page. */
+  readonly leaderPage?: string;
   readonly lastContact?: number;
   /** Why Nomad cannot be read, if it cannot. */
   readonly trouble?: string;

@@ -1,5 +1,6 @@
 import type { NodeRef } from './cluster';
 import type { Finding } from './finding';
+import type { Outputs } from './history';
 import type { Plan } from './plan';
 import type { Step } from './steps';
 import type { GroupCounts, Story } from './story';
@@ -16,6 +17,9 @@ export interface NodeResult extends NodeRef {
   readonly exitCode?: number;
   /** Absent where that is not known. */
   readonly rebooted?: boolean;
+  /** It is done on a person's word, and not since the job passed. */
+  readonly byHand?: boolean;
+  readonly outputs?: Outputs;
   /** It is done because `unless` found nothing to do. */
   readonly needless?: boolean;
   /** Its turn ran `undo`, and not the job. */

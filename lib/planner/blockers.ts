@@ -21,7 +21,7 @@ export function failureFinding(run: string, record: FailedRecord): Omit<Finding,
   const { name, failure } = record;
   if (failure.harmed) {
     const remedy =
-      `mend it and run \`${command('retry', run, name)}\`, or change the job; ` +
+      `mend it and run \`${command('retry', run, name)}\`, or change the job, then apply again unless a controller has the run; ` +
       `to go on as it is, run \`${command('release', run, name)}\``;
     return { code: 'node-harmed', subject: name, message: `${name} ${failure.message?.replace(/^it /, '')}`, remedy };
   }
@@ -33,7 +33,7 @@ export function failureFinding(run: string, record: FailedRecord): Omit<Finding,
     remedy:
       (record.parked && record.failure.exitCode ? `\`${command('logs', run, record.name)}\` shows its output; ` : '') +
       firstStep(record) +
-      `to try again, run \`${command('retry', run, record.name)}\` or change the job; ` +
+      `to try again, run \`${command('retry', run, record.name)}\` or change the job, then apply again unless a controller has the run; ` +
       `if you have mended it by hand, \`${command('release --done', run, record.name)}\``,
   };
 }

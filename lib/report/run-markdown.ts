@@ -20,6 +20,7 @@ import {
   outcomeOf,
   OUTCOMES,
   periodOf,
+  remarkOf,
   resultOf,
   stopWord,
   summaryOf,
@@ -27,6 +28,7 @@ import {
   tookOf,
   wentWrong,
 } from './run-summary';
+import { gapsOf } from './whole-revision';
 
 export function reportMarkdown(report: RunReport): string {
   const summary = summaryOf(report);
@@ -34,6 +36,7 @@ export function reportMarkdown(report: RunReport): string {
     ? `### ${code(report.name)}: ${sentence(summary)}`
     : `### ${OUTCOMES[report.outcome].icon} ${code(report.name)}: ${outcomeOf(report)}`;
   const nodes = allNodesOf(report);
+  const gaps = gapsOf(report);
   const logged = nodes.filter((node) => node.log?.length);
   const [failed, passed] = [logged.filter(wentWrong), logged.filter((node) => !wentWrong(node))];
   const logs = (some: readonly NodeResult[], most: number): string =>
@@ -52,7 +55,7 @@ export function reportMarkdown(report: RunReport): string {
         tookOf(node),
         String(node.moves ?? ''),
         yesOrNo(node.rebooted),
-        sentence(node.message ?? ''),
+        sentence(remarkOf(node)),
       ]);
     const nodeTable = table(['Node', 'Result', 'Started', 'Took', 'Moves', 'Rebooted', 'Remark'], rows, nodes.length);
     return blocks(
@@ -61,6 +64,11 @@ export function reportMarkdown(report: RunReport): string {
       originOf(report) && `${capitalized(prose(originOf(report), 1000))}.`,
       findingBlocks(report.findings, stopWord(report), Math.min(most, 20)),
       nodes.length > MOST_IN_SUMMARY.nodes ? folded(count(nodes.length, 'node'), nodeTable) : nodeTable,
+      gaps
+        .slice(0, most)
+        .map((gap) => `- ${prose(gap, 1000)}`)
+        .join('\n'),
+      more(gaps.length - most),
       logs(failed, Math.min(most, 10)),
       folded(`Logs of ${count(passed.length, 'node')} that passed`, logs(passed, Math.min(most, 20))),
     );

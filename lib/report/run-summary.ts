@@ -1,10 +1,12 @@
 // What a run's report says, in the words that its text, its Markdown and its HTML page share.
-import { group as groupBy, sum } from 'd3-array';
+import { group as groupBy } from 'd3-array';
 import { naturalOrder } from '../model/collections';
 import type { NodeResult, RunReport } from '../model/events';
+import { describeOutputs } from '../model/outputs';
 import { describeWho } from '../model/who';
 import { count, formatDuration, formatTime, some } from '../model/words';
 import type { Tone } from './lines';
+import { otherResultsOf, ownResultsOf, totalsOf } from './whole-revision';
 
 /** In the order in which a reader needs them. */
 const RESULTS: readonly NodeResult['result'][] = [
@@ -25,7 +27,7 @@ export const OUTCOMES = {
   refused: { tone: 'bad', icon: '⛔' },
 } as const;
 
-export const MOST_IN_SUMMARY = { nodes: 20, logs: 3 };
+export const MOST_IN_SUMMARY = { nodes: 20, logs: 3, gaps: 5 };
 
 export const wentWrong = (node: Pick<NodeResult, 'result'>): boolean =>
   node.result === 'failed' || node.result === 'unknown';
@@ -34,8 +36,10 @@ export const wentWrong = (node: Pick<NodeResult, 'result'>): boolean =>
 export const doneOrUndone = (word: string, undo: boolean | undefined): string =>
   undo && word === 'done' ? 'undone' : word;
 
-export const resultOf = (node: Pick<NodeResult, 'result' | 'undo'>): string =>
-  node.undo && wentWrong(node) ? `undo ${node.result}` : doneOrUndone(node.result, node.undo).replace('-', ' ');
+export function resultOf(node: Pick<NodeResult, 'result' | 'undo' | 'byHand'>): string {
+  if (node.undo && wentWrong(node)) return `undo ${node.result}`;
+  return doneOrUndone(node.result, node.undo).replace('-', ' ') + (node.byHand ? ' by hand' : '');
+}
 
 export function revisionIn({ revision, undo }: Pick<RunReport, 'revision' | 'undo'>): string | undefined {
   if (revision === undefined) return undo ? 'undo' : undefined;
@@ -78,14 +82,19 @@ export function tallyOf(report: RunReport): string {
   const results = [...groupBy(byResult(report.nodes), resultOf)].map(
     ([result, nodes], index) => `${index === 0 ? count(nodes.length, 'node') : nodes.length} ${result}`,
   );
-  const moves = sum(report.nodes, (node) => node.moves ?? 0);
-  const reboots = report.nodes.filter((node) => node.rebooted).length;
-  const earlier = report.earlier?.length;
+  const { story, earlier = [] } = report;
+  const own = totalsOf(report.nodes);
+  const { moves, reboots, failures } = story ? totalsOf([...story.turns, ...story.inFlight]) : own;
+  const counts = [reboots && count(reboots, 'reboot'), moves && count(moves, 'move')];
+  const isMore = moves > own.moves || reboots > own.reboots || failures > own.failures;
+  const byHand = earlier.filter((node) => node.byHand).length;
+  const passed = earlier.length - byHand;
   return [
     results.join(', '),
-    reboots && count(reboots, 'reboot'),
-    moves && count(moves, 'move'),
-    earlier && `${count(earlier, 'node')} ${doneOrUndone('done', report.undo)} earlier`,
+    ...(isMore ? [] : counts),
+    passed && `${count(passed, 'node')} ${doneOrUndone('done', report.undo)} earlier`,
+    byHand && `${count(byHand, 'node')} mended by hand`,
+    isMore && `${[...counts, failures && count(failures, 'failure')].filter(Boolean).join(', ')} in all`,
   ]
     .filter(Boolean)
     .join('; ');
@@ -96,18 +105,21 @@ export function describeOutcome(report: RunReport): string {
   return summaryOf(report) ?? `${outcomeOf(report)}${tally && ` (${tally})`}`;
 }
 
-export const periodOf = (report: RunReport): string =>
-  `from ${formatTime(report.startedAt)} to ${formatTime(report.endedAt)}`;
+export const periodOf = ({ startedAt, endedAt, story }: RunReport): string =>
+  `from ${formatTime(Math.min(startedAt, story?.startedAt ?? Infinity))} to ${formatTime(endedAt)}`;
 
 /** Which revision ran, and for whom. */
 export const originOf = ({ revision, undo, by }: RunReport): string =>
   [revisionIn({ revision, undo }), by && `by ${describeWho(by)}`].filter(Boolean).join(', ');
 
-/** Those that an earlier process finished come last. */
+/** One for each turn, and for each node that has had none. What other processes did comes last. */
 export const allNodesOf = (report: RunReport): NodeResult[] => [
-  ...byResult(report.nodes),
-  ...byResult(report.earlier ?? []).map((node) => ({
+  ...byResult(ownResultsOf(report)),
+  ...otherResultsOf(report).map((node) => ({
     ...node,
-    message: node.message ?? 'before this run was resumed',
+    message: wentWrong(node) ? `an earlier try: ${node.message}` : (node.message ?? 'before this run was resumed'),
   })),
 ];
+
+export const remarkOf = ({ message, outputs }: NodeResult): string =>
+  [message, outputs && describeOutputs(outputs)].filter(Boolean).join('; ');

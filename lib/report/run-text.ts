@@ -10,6 +10,7 @@ import {
   originOf,
   OUTCOMES,
   periodOf,
+  remarkOf,
   resultOf,
   stopWord,
   summaryOf,
@@ -17,6 +18,7 @@ import {
   tookOf,
   wentWrong,
 } from './run-summary';
+import { gapsOf, ownResultsOf } from './whole-revision';
 
 const logLines = (node: NodeResult): string[] => (node.log ?? []).map((line) => `    | ${line}`);
 
@@ -29,21 +31,29 @@ export function reportLines(report: RunReport): Line[] {
     [outcomeLine(report), ...[originOf(report), periodOf(report)].flatMap((line) => (line ? `  ${line}` : []))],
     findingList(report.findings, stopWord(report), Infinity),
     nodeLines(allNodesOf(report), () => true, true),
+    gapLines(report, Infinity),
   );
 }
 
 /** Closes a run's output. The outcome comes last, where the reader of a log looks first. */
 export function summaryLines(report: RunReport): Line[] {
-  const touched = byResult(report.nodes).filter((node) => node.result !== 'not-reached');
+  const touched = byResult(ownResultsOf(report)).filter((node) => node.result !== 'not-reached');
   const shown = touched.slice(0, MOST_IN_SUMMARY.nodes);
   const withLog = shown.filter(wentWrong).slice(0, MOST_IN_SUMMARY.logs);
   const left = touched.length - shown.length;
   return [
     ...nodeLines(shown, (node) => withLog.includes(node), false),
     ...(left > 0 ? [`  and ${count(left, 'more node')}`] : []),
+    ...(shown.length > 0 ? gapLines(report, MOST_IN_SUMMARY.gaps) : []),
     ...findingList(report.findings, stopWord(report)),
     outcomeLine(report),
   ];
+}
+
+function gapLines(report: RunReport, most: number): Line[] {
+  const gaps = gapsOf(report);
+  const left = gaps.length > most ? [`and ${count(gaps.length - most, 'more service')}`] : [];
+  return [...gaps.slice(0, most), ...left].map((gap) => toned('caution', `  ${gap}`));
 }
 
 function nodeLines(nodes: readonly NodeResult[], showsLog: (node: NodeResult) => boolean, timed: boolean): Line[] {
@@ -55,7 +65,7 @@ function nodeLines(nodes: readonly NodeResult[], showsLog: (node: NodeResult) =>
       tookOf(node),
       node.moves === undefined ? '' : count(node.moves, 'move'),
       node.rebooted ? 'rebooted' : '',
-      node.message ?? '',
+      remarkOf(node),
     ]),
   );
   return nodes.flatMap((node, i) => [toned(toneOf(node), `  ${rows[i]}`), ...(showsLog(node) ? logLines(node) : [])]);

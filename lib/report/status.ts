@@ -30,6 +30,7 @@ function leaseOf({ leases = [] }: Status, now: number): string {
 
 function headingOf({ run, aborted, handed, underWay }: RunStatus, now: number): string {
   if (!run && handed) return `${handed.source ? 'a source of' : 'stored for'} the controller, and not yet begun`;
+  if (!run && underWay && !aborted) return 'queued: its process has yet to begin with a node';
   if (!run) return aborted ? 'abort requested' : 'no run is recorded, only its nodes';
   const undo = isUndo(run.work);
   const manner = [run.strategy, run.overlap && 'overlap', run.cordon && `${run.cordon} cordons`];

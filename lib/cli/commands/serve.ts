@@ -1,5 +1,6 @@
 import { Controller } from '../../controller/controller';
 import type { Host } from '../../controller/host';
+import { Onlooker } from '../../controller/onlooker';
 import type { Services } from '../../executor/services';
 import { EXIT_CODES } from '../../model/events';
 import { hideValuesOf } from '../../model/secrets';
@@ -7,6 +8,7 @@ import { carryOut } from '../carry-out';
 import { connect } from '../invocation';
 import { announce } from '../notify';
 import type { ConnectionOptions } from '../options';
+import { pageOf } from '../serve/pages';
 import { log, Passes } from '../serve/passes';
 import { allowancesOf, readSources, type AllowOptions } from '../serve/settings';
 import { openSite } from '../serve/site';
@@ -44,7 +46,9 @@ export async function serveCommand(paths: readonly string[], options: Options): 
       },
     };
     const controller = new Controller(host);
-    const { server, url } = await openSite(options.listen, { controller, timelines: passes.timelines });
+    const uses = { controller, onlooker: new Onlooker(own, controller), passes: passes.timelines };
+    const { server, url } = await openSite(options.listen, { controller, page: () => pageOf(uses) });
+    controller.page = url.replace(/\/\/(0\.0\.0\.0|\[::\]):/, `//${own.who.host}:`);
     log(`the page is at ${url}`);
     await controller.serve().finally(() => server.close().closeAllConnections());
   };

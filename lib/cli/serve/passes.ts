@@ -1,4 +1,4 @@
-// What the controller shows of its passes: lines in its log, and a timeline for its page.
+// What the controller shows of its passes: lines in its log, and for its page what the cluster does not store.
 import type { RunEvent } from '../../model/events';
 import { formatTime } from '../../model/words';
 import { render, type Line } from '../../report/lines';

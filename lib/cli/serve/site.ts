@@ -6,13 +6,15 @@ import type { Controller } from '../../controller/controller';
 import { badInput } from '../../model/finding';
 import { messageOf } from '../../model/words';
 import { METRICS_TYPE, metricsOf } from '../../report/metrics';
-import { controllerPage, type Timeline } from '../../report/page';
+import { controllerPage } from '../../report/page';
 import { withoutBrackets } from '../proxies';
 import { redactAll } from '../secrets';
+import type { Page } from './pages';
 
 export interface Shown {
   readonly controller: Pick<Controller, 'overview' | 'healthy'>;
-  readonly timelines: ReadonlyMap<string, Timeline>;
+  /** Reads the cluster, unlike the metrics. */
+  readonly page: () => Promise<Page>;
 }
 
 interface Answer {
@@ -61,7 +63,7 @@ function isForeign({ headers }: IncomingMessage, listensOn: string): boolean {
   return name !== 'localhost' && name !== listensOn && !isIP(withoutBrackets(name));
 }
 
-async function answer({ method, url = '' }: IncomingMessage, { controller, timelines }: Shown): Promise<Answer> {
+async function answer({ method, url = '' }: IncomingMessage, { controller, page }: Shown): Promise<Answer> {
   if (method !== 'GET' && method !== 'HEAD')
     return { status: 405, body: 'The controller takes no orders over HTTP.\n', headers: { allow: 'GET, HEAD' } };
   const { pathname, searchParams } = new URL(url, 'http://localhost');
@@ -69,7 +71,8 @@ async function answer({ method, url = '' }: IncomingMessage, { controller, timel
   switch (pathname) {
     case '/': {
       const opened = new Set(searchParams.get('open')?.split(','));
-      const body = controllerPage(overview, timelines, { now: Date.now(), opened });
+      const shown = await page();
+      const body = controllerPage(redactAll(shown.overview), shown.timelines, { now: Date.now(), opened });
       return { status: 200, body, headers: { 'content-type': 'text/html; charset=utf-8' } };
     }
     case '/metrics':

@@ -28,11 +28,12 @@ export async function addStory(
     canRead ? new History(nomad.variables, name).readLatest(wanted).catch(unreadable) : undefined,
     canRead && log.isEmpty && terms.ownsStory ? readServices(nomad.variables, records).catch(unreadable) : undefined,
   ]);
-  const { turns, inFlight } = turnsOf(records, archived, wanted);
+  const { turns, inFlight, failed } = turnsOf(records, archived, wanted);
   const story = {
     startedAt: terms.ownsStory ? run?.beganAt : undefined,
     turns,
     inFlight: inFlight.filter(({ id }) => terms.ownsStory || results.has(id)),
+    failed: failed.filter((id) => terms.ownsStory || results.has(id)),
     ...services,
   };
   reporter.about = { ...reporter.about, story };

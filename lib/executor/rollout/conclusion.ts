@@ -5,7 +5,15 @@ import { allOf, eachAtOnce } from '../../model/async';
 import type { NodeRef } from '../../model/cluster';
 import type { NodeResult, Outcome } from '../../model/events';
 import { type Finding, isInterruption, isRefusal, leavesNodes, Pause, refusal } from '../../model/finding';
-import { hasFailed, holds, isEmptying, isInFlight, isWatched, NOTHING_EXPECTED } from '../../model/node-record';
+import {
+  hasFailed,
+  holds,
+  isEmptying,
+  isInFlight,
+  isWatched,
+  MENDED_BY_HAND,
+  NOTHING_EXPECTED,
+} from '../../model/node-record';
 import { type Ending, outcomeOf, whyNotDone } from '../../planner/outcome';
 import type { Situation } from '../../planner/situation';
 import { triage } from '../../planner/triage';
@@ -185,7 +193,11 @@ export function reportUnfinished(reporter: Reporter, situation: Situation): void
   const earlier = done
     .filter(({ id }) => !results.has(id))
     .map((node): NodeResult => {
-      const { state, startedAt, endedAt, moves, rebooted } = situation.progress.nodes.get(node.id) ?? {};
+      const record = situation.progress.nodes.get(node.id);
+      const { state, startedAt, endedAt, moves, rebooted } = record ?? {};
+      // Its times are those of the turn that failed.
+      if (record?.state === 'done' && record.message === MENDED_BY_HAND)
+        return { ...node, result: 'done', byHand: true, message: record.message };
       return { ...node, result: state === 'drained' ? state : 'done', undo, startedAt, endedAt, moves, rebooted };
     });
   if (earlier.length > 0) reporter.about = { ...reporter.about, earlier };

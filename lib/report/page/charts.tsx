@@ -2,8 +2,8 @@
 import { scaleLinear } from 'd3-scale';
 import { area, curveStepAfter, line } from 'd3-shape';
 import type { VNode } from 'preact';
+import type { GroupCounts, ServiceStory } from '../../model/story';
 import type { Axis } from './axis';
-import type { CopySeries, Point } from './copy-series';
 import { Bars, type Colour } from './rows';
 
 const SAMPLES = 300;
@@ -21,11 +21,11 @@ const Area = ({ steps, colour }: { steps: Steps; colour: Colour }): VNode => (
   <path class={colour} d={areaOf(steps) ?? ''} />
 );
 
-export function CopiesChart({ series, axis }: { series: CopySeries; axis: Axis }): VNode {
-  const { points, last, unjudged } = series;
+export function CopiesChart({ series, axis }: { series: ServiceStory; axis: Axis }): VNode {
+  const { points, unjudged } = series;
   const y = scaleLinear([0, Math.max(1, ...points.flatMap(({ count, running }) => [count, running]))], [100, 0]);
-  const whole = [...points, { ...last, time: axis.to }];
-  const stepsOf = (field: keyof Point): Steps => whole.map((point) => [axis.x(point.time), y(point[field])]);
+  const whole = [...points, ...points.slice(-1).map((last) => ({ ...last, time: axis.to }))];
+  const stepsOf = (field: keyof GroupCounts): Steps => whole.map((point) => [axis.x(point.time), y(point[field])]);
   const outages = points.flatMap(({ time, healthy, count }, index) =>
     healthy === 0 && count > 0 ? [{ from: time, to: whole[index + 1]?.time ?? time, colour: 'bad' as const }] : [],
   );

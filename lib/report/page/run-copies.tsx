@@ -1,16 +1,16 @@
 import type { VNode } from 'preact';
-import { naturalOrder } from '../../model/collections';
-import { count, formatDuration } from '../../model/words';
+import { lowestOf, type ServiceStory } from '../../model/story';
+import { count } from '../../model/words';
+import { describeGaps } from '../whole-revision';
 import type { Axis } from './axis';
 import { CopiesChart } from './charts';
-import type { CopySeries } from './copy-series';
 import { Fold } from './parts';
 import { groupLabels, Legend, Rows, type Row } from './rows';
 
 const MOST = { open: 10, drawn: 100 };
 
 interface Props {
-  readonly all: readonly CopySeries[];
+  readonly all: readonly ServiceStory[];
   readonly axis: Axis;
   readonly now: number;
   /** The groups that are folded get no chart. */
@@ -19,15 +19,12 @@ interface Props {
 
 /** The groups that came off worst are first. */
 export function RunCopies({ all, axis, now, brief }: Props): VNode {
-  const share = ({ lowest }: CopySeries): number => lowest.healthy / Math.max(1, lowest.count);
   const labelOf = groupLabels(all);
-  const rows = all
-    .toSorted((a, b) => b.downFor(now) - a.downFor(now) || share(a) - share(b) || naturalOrder(a.job, b.job))
-    .map((series, index): Row => ({
-      label: labelOf(series),
-      chart: index < (brief ? MOST.open : MOST.drawn) ? <CopiesChart series={series} axis={axis} /> : undefined,
-      ...verdictOn(series, now),
-    }));
+  const rows = all.map((series, index): Row => ({
+    label: labelOf(series),
+    chart: index < (brief ? MOST.open : MOST.drawn) ? <CopiesChart series={series} axis={axis} /> : undefined,
+    ...verdictOn(series, now),
+  }));
   return (
     <>
       <Legend
@@ -51,13 +48,15 @@ export function RunCopies({ all, axis, now, brief }: Props): VNode {
   );
 }
 
-function verdictOn(series: CopySeries, now: number): Pick<Row, 'note' | 'tone'> {
-  const { first, lowest, last, unjudged } = series;
+function verdictOn(series: ServiceStory, now: number): Pick<Row, 'note' | 'tone'> {
+  const { points, unjudged } = series;
+  const lowest = lowestOf(points);
+  const [first = lowest, last = lowest] = [points[0], points.at(-1)];
   const state = unjudged ? 'running' : 'healthy';
   const short = last.healthy < Math.min(first.healthy, last.count);
   const ending = short ? `; last seen with ${last.healthy}` : '';
-  if (lowest.healthy === 0 && lowest.count > 0) {
-    return { note: `none ${state} for ${formatDuration(series.downFor(now))}${ending}`, tone: 'bad' };
+  if (series.gaps.length > 0) {
+    return { note: `none ${state} ${describeGaps(series, now)}${ending}`, tone: 'bad' };
   }
   return {
     note: `at least ${lowest.healthy} of ${lowest.count} ${state}${ending}`,

@@ -27,7 +27,7 @@ interface Props {
 
 /** A run that is going on, or has ended. */
 export function RunView({ timeline, level: Title, brief, ...props }: Props): VNode {
-  const { report, copies, actions, content, cut } = timeline;
+  const { report, services, servicesLeftOut, servicesSeenAt, actions, content, cut } = timeline;
   const isOver = (finding: Finding): boolean => finding.severity === 'note' && FORECASTS.includes(finding.code);
   const findings = timeline.findings.filter((finding) => !isOver(finding));
   const isPause = ({ code }: Finding): boolean => code === 'paused';
@@ -53,10 +53,13 @@ export function RunView({ timeline, level: Title, brief, ...props }: Props): VNo
           <RunNodes timeline={timeline} tracks={tracks} axis={axis} now={now} />
         </section>
       )}
-      {copies.size > 0 && (
+      {services.length > 0 && (
         <section>
           <Title>Copies of each moved service</Title>
-          <RunCopies all={[...copies.values()]} axis={axis} now={now} brief={brief} />
+          <RunCopies all={services} axis={axis} now={servicesSeenAt ?? now} brief={brief} />
+          {servicesLeftOut > 0 && (
+            <p class="faint">Left out: {count(servicesLeftOut, 'task group')}, none of which came off worse.</p>
+          )}
         </section>
       )}
       {outputs.length > 0 && (
