@@ -9,6 +9,7 @@ import {
   reportPageOf,
   simulatedRoll,
   timelineOf,
+  troubledRevision,
 } from '../__tests__/support/pages';
 import { hugePlan } from '../__tests__/unit/report-samples';
 import { controllerPage, planPage } from '../lib/report/page';
@@ -31,11 +32,14 @@ async function allPages(): Promise<Record<string, string>> {
   const huge = hugeRun([4321, 9990]);
   const midway = huge.findLast((event) => event.type === 'wave' && event.wave === 150)!.time + 100_000;
   const hugeLive = timelineOf(huge.filter(({ time }) => time <= midway));
+  const { patched, undone } = await troubledRevision();
   return {
     plan: planPage([plan]),
     'long-plan': planPage([failed.plan]),
     done: reportPageOf(events),
     failed: reportPageOf(failed.events),
+    retried: reportPageOf(patched),
+    undone: reportPageOf(undone),
     controller: controllerPage(overviewAt(now), new Map([['monthly', live]]), { now }),
     'huge-plan': planPage([hugePlan(40)]),
     'huge-report': reportPageOf(huge),

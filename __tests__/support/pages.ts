@@ -6,6 +6,7 @@ import type { NodeResult, RunEvent, Step } from '../../lib/model/events';
 import type { Plan } from '../../lib/model/plan';
 import { reportPage, Timeline } from '../../lib/report/page';
 import { hugePlan, range, sampleReport, START } from '../unit/report-samples';
+import { storyOf } from './made-up-story';
 import type { RawManifest } from './simulator/checkers/rules';
 import { Simulation } from './simulator/simulation';
 import { service, system } from './simulator/workloads';
@@ -17,9 +18,10 @@ export const launchChromium = (): Promise<Browser> =>
     args: ['--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1'],
   });
 
-export function timelineOf(events: Iterable<RunEvent>): Timeline {
+export function timelineOf(events: readonly RunEvent[]): Timeline {
   const timeline = new Timeline();
   for (const event of events) timeline.add(event);
+  if (!timeline.report?.story) timeline.tell(storyOf(events), !timeline.report);
   return timeline;
 }
 
@@ -42,11 +44,9 @@ interface Roll {
   readonly prefix?: string;
 }
 
-/** The real executor patches and reboots eight simulated nodes. */
-export async function simulatedRoll({ prefix = 'worker-', name = `${prefix}4`, failure }: Roll = {}): Promise<{
-  plan: Plan;
-  events: RunEvent[];
-}> {
+/** Eight simulated nodes to patch and reboot. The script fails on those in `failing`, after it has printed their line. */
+function fleetOf({ prefix = 'worker-', name = `${prefix}4`, failure }: Roll) {
+  const failing = new Map(failure ? [[name, failure]] : []);
   const nodes = range(8).map((n) => ({
     name: n === 4 ? name : `${prefix}${n}`,
     rebootMs: 40_000 + ((n * 7000) % 25_000),
@@ -63,7 +63,9 @@ export async function simulatedRoll({ prefix = 'worker-', name = `${prefix}4`, f
     if (stage === 'verify') return 'sleep 10';
     if (stage !== 'job') return undefined;
     const seconds = 35 + ((nodes.findIndex((each) => each.name === node.name) * 17) % 30);
-    const ending = failure && node.name === name ? `echo ${failure}; exit 100` : 'echo 12 upgraded, 0 newly installed';
+    const ending = failing.has(node.name)
+      ? `echo ${failing.get(node.name)}; exit 100`
+      : 'echo 12 upgraded, 0 newly installed';
     return `echo Reading package lists...; sleep ${seconds}; ${ending}`;
   };
   const manifest: RawManifest = {
@@ -80,6 +82,12 @@ export async function simulatedRoll({ prefix = 'worker-', name = `${prefix}4`, f
       verify: 'systemctl is-system-running --wait',
     },
   };
+  return { sim, manifest, failing };
+}
+
+/** The real executor carries it out. */
+export async function simulatedRoll(roll: Roll = {}): Promise<{ plan: Plan; events: RunEvent[] }> {
+  const { sim, manifest } = fleetOf(roll);
   const plan = await sim.plan(manifest);
   const process = sim.startApply(manifest);
   await sim.finish(process);
@@ -87,6 +95,30 @@ export async function simulatedRoll({ prefix = 'worker-', name = `${prefix}4`, f
   const signed = (event: RunEvent) =>
     event.type === 'finished' ? { ...event, report: { ...event.report, by } } : event;
   return { plan, events: process.events.map(signed) };
+}
+
+/**
+ * worker-4 fails, and is tried again an hour later. worker-6 fails, and is mended by hand. Then the revision is undone.
+ * Gives the events of the last process before the undo, and of the undo.
+ */
+export async function troubledRevision(): Promise<{ patched: RunEvent[]; undone: RunEvent[] }> {
+  const { sim, manifest, failing } = fleetOf({ failure: 'E: Could not get lock' });
+  const eventsOf = async (given: RawManifest) => {
+    const process = sim.startApply(given);
+    await sim.finish(process);
+    return process.events;
+  };
+  await sim.apply(manifest);
+  await sim.pass(3_600_000);
+  failing.delete('worker-4');
+  failing.set('worker-6', 'E: No space left on device');
+  await sim.retry('monthly');
+  await sim.apply(manifest);
+  failing.clear();
+  await sim.release('monthly', { nodes: ['worker-6'], done: true });
+  const patched = await eventsOf(manifest);
+  const job = { ...manifest.job, undo: 'apt-get -y --allow-downgrades install openssl=3.0.15' };
+  return { patched, undone: await eventsOf({ ...manifest, job, state: 'undone' }) };
 }
 
 const STEP_SECONDS: [Step, number][] = [
@@ -149,7 +181,13 @@ export const overviewAt = (now: number, nodes = { done: 4, left: 4, failed: 0, s
       nextFiring: now + 6 * 86_400_000,
       skipped: { at: now - 86_400_000, why: 'a blackout was in force', inARow: 2 },
     },
-    { name: 'monthly', state: 'running', revision: '2026-12', nodes },
+    {
+      name: 'monthly',
+      state: 'running',
+      revision: '2026-12',
+      nodes,
+      expectedEnd: { endsAt: now + 300_000, leftOut: [] },
+    },
     {
       name: 'gpu-drivers',
       state: 'halted',

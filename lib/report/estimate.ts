@@ -35,7 +35,10 @@ export function endFactOf(
     run.status === 'paused'
       ? end.endsAt > now && !end.leftOut.includes('approval')
       : underWay && (run.status === 'running' || run.status === 'grace');
-  if (!goesOn) return undefined;
+  return goesOn ? describeEnd(end, now) : undefined;
+}
+
+export function describeEnd(end: ExpectedEnd, now: number): string {
   const { endsAt, leftOut } = end;
   const when =
     endsAt > now

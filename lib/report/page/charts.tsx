@@ -21,14 +21,20 @@ const Area = ({ steps, colour }: { steps: Steps; colour: Colour }): VNode => (
   <path class={colour} d={areaOf(steps) ?? ''} />
 );
 
-export function CopiesChart({ series, axis }: { series: ServiceStory; axis: Axis }): VNode {
+/** It ends at `until`, when the service was last watched. */
+export function CopiesChart({ series, axis, until }: { series: ServiceStory; axis: Axis; until: number }): VNode {
   const { points, unjudged } = series;
   const y = scaleLinear([0, Math.max(1, ...points.flatMap(({ count, running }) => [count, running]))], [100, 0]);
-  const whole = [...points, ...points.slice(-1).map((last) => ({ ...last, time: axis.to }))];
+  const whole = [...points, ...points.slice(-1).map((last) => ({ ...last, time: Math.max(until, last.time) }))];
   const stepsOf = (field: keyof GroupCounts): Steps => whole.map((point) => [axis.x(point.time), y(point[field])]);
-  const outages = points.flatMap(({ time, healthy, count }, index) =>
-    healthy === 0 && count > 0 ? [{ from: time, to: whole[index + 1]?.time ?? time, colour: 'bad' as const }] : [],
-  );
+  // Of a long run, only some points and only the latest gaps are kept. Either may have an outage that the other lacks.
+  const since = series.earlierGaps ? (series.gaps[0]?.startedAt ?? Infinity) : -Infinity;
+  const outages = [
+    ...points.flatMap(({ time, healthy, count }) =>
+      healthy === 0 && count > 0 && time < since ? [{ from: time, to: time }] : [],
+    ),
+    ...series.gaps.map(({ startedAt, endedAt = until }) => ({ from: startedAt, to: endedAt })),
+  ].map((stretch) => ({ ...stretch, colour: 'bad' as const }));
   return (
     <svg class="copies" viewBox="0 0 100 100" preserveAspectRatio="none" aria-hidden="true">
       <Area steps={stepsOf('running')} colour="settle" />

@@ -2,8 +2,10 @@ import { createHash } from 'node:crypto';
 import type { VNode } from 'preact';
 import { naturalOrder } from '../../model/collections';
 import type { NodeCounts, Overview, RunOverview } from '../../model/controller';
+import { command } from '../../model/shell';
 import { describeWho } from '../../model/who';
 import { count, formatDuration, formatTime } from '../../model/words';
+import { describeEnd } from '../estimate';
 import { describeOutcome, doneOrUndone } from '../run-summary';
 import { documentOf } from './document';
 import { Facts, Fold, Heading, Sentence, shown, Table, type Tone } from './parts';
@@ -30,18 +32,23 @@ export function controllerPage(
   timelines: ReadonlyMap<string, Timeline>,
   { now, opened = new Set() }: { now: number; opened?: ReadonlySet<string> },
 ): string {
-  const { leads, leader, lastContact, trouble } = overview;
+  const { leads, leader, leaderPage, lastContact, trouble } = overview;
   const rank = ({ state }: RunOverview): number => Object.keys(TONES).indexOf(state);
   const runs = overview.runs.toSorted((a, b) => rank(a) - rank(b) || naturalOrder(a.name, b.name));
   const role = leads ? 'leading' : `on standby${leader ? `; ${leader} leads` : ''}`;
   const stuck = runs.filter(({ state }) => TONES[state] === 'bad').length;
   const verdict = stuck > 0 ? `${role}; ${count(stuck, 'run')} cannot go on` : role;
   const tone = trouble || stuck > 0 ? 'bad' : leads ? 'good' : 'faint';
-  const worst = trouble ? 'cannot read Nomad' : runs[0] && `${runs[0].name} ${runs[0].state}`;
+  const worst = trouble ? 'cannot read Nomad' : runs[0] && `${runs[0].name} ${stateOf(runs[0])}`;
   return documentOf(
     `${worst ?? role} - maintenance controller`,
     <>
       <Heading level="h1" name="Maintenance controller" verdict={verdict} tone={tone} />
+      {!leads && leaderPage && /^https?:\/\//.test(leaderPage) && (
+        <p>
+          The leader's page, which has the logs too: <a href={leaderPage}>{shown(leaderPage)}</a>
+        </p>
+      )}
       {trouble && (
         <div class="finding bad">
           <p>
@@ -72,32 +79,67 @@ export function controllerPage(
 /** By name, so that a link still leads to its run when the order has changed. */
 const anchorOf = (name: string): string => `run-${createHash('sha256').update(name).digest('hex').slice(0, 8)}`;
 
+const isPausing = ({ state, pausing }: RunOverview): boolean => state === 'running' && pausing !== undefined;
+
+const stateOf = (run: RunOverview): string => (isPausing(run) ? 'pausing' : doneOrUndone(run.state, run.undo));
+
+function toneOf(run: RunOverview): Tone | undefined {
+  if (isPausing(run)) return 'caution';
+  return run.undo && run.state === 'done' ? undefined : TONES[run.state];
+}
+
 function Contents({ runs, now }: { runs: readonly RunOverview[]; now: number }): VNode {
-  const rows = runs.map(({ name, state, revision = '', undo, nodes, nextFiring }) => [
-    <a href={`#${anchorOf(name)}`}>{shown(name)}</a>,
-    <span class={TONES[state]}>{doneOrUndone(state, undo)}</span>,
-    revision,
-    nodes ? tallyOf(nodes, undo) : '',
-    nextFiring === undefined ? '' : moment(nextFiring, now),
+  const rows = runs.map((run) => [
+    <a href={`#${anchorOf(run.name)}`}>{shown(run.name)}</a>,
+    <span class={toneOf(run)}>{stateOf(run)}</span>,
+    run.revision ?? '',
+    run.nodes ? tallyOf(run.nodes, run.undo) : '',
+    run.nextFiring === undefined ? '' : moment(run.nextFiring, now),
   ]);
   return <Table head={['Run', 'State', 'Revision', 'Nodes', 'Next firing']} rows={rows} />;
 }
 
 function Run({ run, timeline, now }: { run: RunOverview; timeline?: Timeline; now: number }): VNode {
-  const { name, state, why, remedy, revision, by, nodes, nextFiring, skipped, notBefore, doneAt } = run;
+  const {
+    name,
+    state,
+    why,
+    remedy,
+    revision,
+    by,
+    nodes,
+    nextFiring,
+    skipped,
+    notBefore,
+    doneAt,
+    pausing,
+    expectedEnd,
+  } = run;
   const wave = timeline?.state.wave;
   const report = timeline?.report;
-  const verdict =
-    doneOrUndone(state, run.undo) + (wave && state === 'running' ? `, in wave ${wave.number} of ${wave.of}` : '');
+  const verdict = stateOf(run) + (wave && state === 'running' ? `, in wave ${wave.number} of ${wave.of}` : '');
   const view = timeline && <RunView timeline={timeline} now={now} level="h3" brief />;
   const inARow = skipped && skipped.inARow > 1 ? `; ${skipped.inARow} in a row` : '';
   return (
     <>
-      <Heading level="h2" name={name} verdict={verdict} tone={TONES[state]} />
+      <Heading level="h2" name={name} verdict={verdict} tone={toneOf(run)} />
       <Facts
         facts={[
           ['why', why],
           ['remedy', remedy],
+          [
+            'paused',
+            pausing &&
+              state !== 'paused' &&
+              `by ${describeWho(pausing.by)} at ${formatTime(pausing.at)}; no further node starts until \`${command('resume', name)}\``,
+          ],
+          [
+            'end',
+            expectedEnd &&
+              !pausing &&
+              (state === 'running' || (state === 'waiting' && expectedEnd.endsAt > now)) &&
+              describeEnd(expectedEnd, now),
+          ],
           ['revision', revision],
           ['by', by && describeWho(by)],
           ['nodes', nodes && tallyOf(nodes, run.undo)],

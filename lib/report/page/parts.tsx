@@ -85,7 +85,9 @@ export function Table({ head, rows }: { head: readonly string[]; rows: readonly 
         {rows.map((row) => (
           <tr>
             {row.map((cell, column) => (
-              <td data-head={head[column]}>{typeof cell === 'string' ? shown(cell) : cell}</td>
+              <td data-head={head[column]}>
+                {typeof cell === 'string' ? cell && <span>{withTimes(shown(cell))}</span> : cell}
+              </td>
             ))}
           </tr>
         ))}
@@ -142,8 +144,13 @@ export function Delays({ of }: { of: readonly Finding[] }): VNode {
 }
 
 /** Those of one severity, without the delays. Notes are folded, and so are all but the most telling of the others. */
-export function Findings(props: { of: readonly Finding[]; severity: Finding['severity']; stop: string }): VNode {
-  const { severity, stop } = props;
+export function Findings(props: {
+  of: readonly Finding[];
+  severity: Finding['severity'];
+  stop: string;
+  name?: string;
+}): VNode {
+  const { severity, stop, name = severity } = props;
   const all = props.of.filter((finding) => finding.severity === severity && !isDelay(finding));
   const open = mostTelling(all, severity === 'note' ? 0 : MOST.openFindings);
   const rest = all.filter((finding) => !open.includes(finding));
@@ -153,7 +160,7 @@ export function Findings(props: { of: readonly Finding[]; severity: Finding['sev
     <>
       {open.map(box)}
       {rest.length > 0 && (
-        <Fold title={count(rest.length, noun)} name={severity}>
+        <Fold title={count(rest.length, noun)} name={name}>
           {mostTelling(rest, MOST.findings).map(box)}
           <More left={rest.length - MOST.findings} />
         </Fold>

@@ -22,7 +22,8 @@ export function RunCopies({ all, axis, now, brief }: Props): VNode {
   const labelOf = groupLabels(all);
   const rows = all.map((series, index): Row => ({
     label: labelOf(series),
-    chart: index < (brief ? MOST.open : MOST.drawn) ? <CopiesChart series={series} axis={axis} /> : undefined,
+    chart:
+      index < (brief ? MOST.open : MOST.drawn) ? <CopiesChart series={series} axis={axis} until={now} /> : undefined,
     ...verdictOn(series, now),
   }));
   return (
@@ -33,7 +34,7 @@ export function RunCopies({ all, axis, now, brief }: Props): VNode {
           ['settle', 'running'],
           ['bad', 'none healthy'],
         ]}
-        remark="dashed: how many it should have; blank: not yet moved"
+        remark="dashed: how many it should have; blank: not watched"
       />
       <Rows rows={rows.slice(0, MOST.open)} axis={axis} />
       {rows.length > MOST.open && (

@@ -55,7 +55,7 @@ export function RunView({ timeline, level: Title, brief, ...props }: Props): VNo
       )}
       {services.length > 0 && (
         <section>
-          <Title>Copies of each moved service</Title>
+          <Title>Copies of each service</Title>
           <RunCopies all={services} axis={axis} now={servicesSeenAt ?? now} brief={brief} />
           {servicesLeftOut > 0 && (
             <p class="faint">Left out: {count(servicesLeftOut, 'task group')}, none of which came off worse.</p>
@@ -68,9 +68,17 @@ export function RunView({ timeline, level: Title, brief, ...props }: Props): VNo
           <RunOutputs outputs={outputs} />
         </section>
       )}
-      {cautions.length > 0 && <Title>Warnings and notes</Title>}
-      <Findings of={cautions} severity="warning" stop={stop} />
-      <Findings of={cautions} severity="note" stop={stop} />
+      {[false, true].map((planned) => {
+        const some = cautions.filter(({ message }) => timeline.forecasts.has(message) === planned);
+        const scope = planned ? 'planned-' : '';
+        return (
+          <>
+            {some.length > 0 && <Title>{planned ? 'What the plan said beforehand' : 'Warnings and notes'}</Title>}
+            <Findings of={some} severity="warning" stop={stop} name={`${scope}warnings`} />
+            <Findings of={some} severity="note" stop={stop} name={`${scope}notes`} />
+          </>
+        );
+      })}
       {cut.findings && <p class="faint">More findings of the same kinds are left out.</p>}
       {content && content.scripts.length > 0 && (
         <Fold name="scripts" title="Scripts and checks">

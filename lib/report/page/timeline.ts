@@ -34,6 +34,8 @@ export class Timeline {
   readonly cut = { actions: false, findings: false };
   startedAt?: number;
   content: Plan['content'];
+  /** The messages of the plan's findings, which say what was expected and not what happened. */
+  forecasts: ReadonlySet<string> = new Set();
   /** Set once the run has ended. Its logs and findings are kept with the others. */
   report?: RunReport;
   private readonly found = new Map<string, Map<string, Finding>>();
@@ -150,6 +152,7 @@ export class Timeline {
     this.content = content;
     for (const node of waves.flatMap((wave) => wave.nodes)) this.track(node);
     for (const finding of findings) this.addFinding(finding);
+    this.forecasts = new Set(findings.map(({ message }) => message));
   }
 
   private act(time: number, message: string): void {
