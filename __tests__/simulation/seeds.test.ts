@@ -37,6 +37,7 @@ test('300 seeds of clusters, policies and faults break no promise', async () => 
   const data = ['pin', 'disk copied', 'disk lost', 'finding disk-left-behind', 'finding below-floor'];
   for (const what of [
     ...actions,
+    ...['ready', 'refused', 'finds blocks', 'finds loses-data', 'finds down'].map((what) => `check ${what}`),
     ...data,
     'pause for an owner',
     ...runs,

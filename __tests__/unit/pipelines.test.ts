@@ -23,7 +23,8 @@ test.each(filesIn('examples/github-actions'))('%s passes actionlint, which a typ
 });
 
 test('a pull request gets only the token that reads', () => {
-  expect(read('examples/github-actions/plan.yml').match(/secrets\.\w+/g)).toEqual(['secrets.NOMAD_READ_TOKEN']);
+  for (const file of ['plan.yml', 'check-job.yml'])
+    expect(read(`examples/github-actions/${file}`).match(/secrets\.\w+/g)).toEqual(['secrets.NOMAD_READ_TOKEN']);
   expect(parse(read('examples/gitlab-ci/.gitlab-ci.yml'))).toMatchObject({
     plan: { variables: { NOMAD_TOKEN: '$NOMAD_READ_TOKEN' } },
     apply: { rules: [{ if: '$CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH' }] },
@@ -36,6 +37,7 @@ test.each(filesIn('examples/manifests'))('%s is a manifest', (file) => {
 
 test.each([
   'examples/github-actions/plan.yml',
+  'examples/github-actions/check-job.yml',
   ...filesIn('examples/gitlab-ci'),
   ...filesIn('examples/systemd').filter((file) => file.endsWith('.service')),
   'docs/cli.md',
@@ -43,7 +45,7 @@ test.each([
   'docs/recipes.md',
   'docs/recovery.md',
 ])('the commands in %s exist, with their flags', (file) => {
-  const commands = [...read(file).matchAll(/(?:^|-- |bin\/)nomad-maintenance ([a-z][^>#|\n]*)/gm)];
+  const commands = [...read(file).matchAll(/(?:^ *|-- |bin\/)nomad-maintenance ([a-z][^>#|\n]*)/gm)];
   expect(commands).not.toEqual([]);
   for (const [, words = ''] of commands) expect(() => parseArguments(words)).not.toThrow();
 });

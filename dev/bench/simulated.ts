@@ -8,6 +8,7 @@ import { describePolicy, type Options } from './methods';
 import type { Tally } from './simulated-server';
 import type { Row } from './table';
 
+const MANIFEST = 'manifest.json';
 const JOBS = 2000;
 const ALLOCATIONS_PER_NODE = 10;
 
@@ -43,7 +44,7 @@ export async function simulatedRows(sizes: readonly number[], policies: readonly
     writeFileSync(join(dir, 'meter.cjs'), METER);
     const rows: Row[] = [];
     for (const policy of policies) {
-      writeFileSync(join(dir, 'manifest.json'), JSON.stringify(manifestOf(policy)));
+      writeFileSync(join(dir, MANIFEST), JSON.stringify(manifestOf(policy)));
       for (const nodes of sizes) rows.push(...(await rowsFor(nodes, policy, dir)));
     }
     return rows;
@@ -69,9 +70,10 @@ async function rowsFor(nodes: number, policy: Options, dir: string): Promise<Row
       return { scenario: fleet, measure, value };
     };
     return [
-      await step('plan', ['plan'], 'ready', 0),
-      await step('whole run', ['apply', '--yes'], 'done', nodes),
-      await step('plan with nothing left to do', ['plan'], 'nothing-to-do', 0),
+      await step('plan', ['plan', MANIFEST], 'ready', 0),
+      await step('check', ['check'], 'ready', 0),
+      await step('whole run', ['apply', MANIFEST, '--yes'], 'done', nodes),
+      await step('plan with nothing left to do', ['plan', MANIFEST], 'nothing-to-do', 0),
     ];
   } finally {
     server.kill();
@@ -79,7 +81,7 @@ async function rowsFor(nodes: number, policy: Options, dir: string): Promise<Row
 }
 
 async function command(server: Simulator, port: number, dir: string, args: string[]): Promise<Measured> {
-  const cli = [join(PROJECT_ROOT, 'dist/cli.js'), ...args, 'manifest.json', '--format', 'json'];
+  const cli = [join(PROJECT_ROOT, 'dist/cli.js'), ...args, '--format', 'json'];
   const started = performance.now();
   const {
     exitCode: code,

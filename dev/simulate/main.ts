@@ -7,6 +7,7 @@ import { Command, InvalidArgumentError } from 'commander';
 import { buildSync } from 'esbuild';
 import fc from 'fast-check';
 import pLimit from 'p-limit';
+import { compareCheck } from '../../__tests__/support/simulator/seeded/agreement';
 import { play } from '../../__tests__/support/simulator/seeded/play';
 import { scenarioOf, scenarios, type Scenario } from '../../__tests__/support/simulator/seeded/scenario';
 import type { SeedResult } from './batch';
@@ -31,14 +32,15 @@ async function shrunk(seed: number): Promise<Scenario> {
 async function replay(seed: number, shrink: boolean): Promise<boolean> {
   const scenario = shrink ? await shrunk(seed) : scenarioOf(seed);
   for (const [key, value] of Object.entries(scenario)) console.log(`${key}: ${JSON.stringify(value)}`);
-  const { violations } = await play(scenario, seed, console.log);
+  const played = options.onlyCheck ? [] : (await play(scenario, seed, console.log)).violations;
+  const violations = [...played, ...(await compareCheck(scenario, seed)).violations];
   console.log(violations.map(({ promise, text }) => `promise ${promise}: ${text}`).join('\n') || 'no violation');
   return violations.length === 0;
 }
 
 /** An executor that a seed kills stays in memory, so each batch has a process of its own. */
 async function playBatch(from: number, to: number, onResult: (result: SeedResult) => void): Promise<void> {
-  const child = execaNode(BATCH_PROGRAM, [String(from), String(to)], {
+  const child = execaNode(BATCH_PROGRAM, [from, to, options.onlyCheck].map(String), {
     nodeOptions: ['--max-semi-space-size=64'],
     stdio: 'inherit',
     ipc: true,
@@ -98,8 +100,9 @@ const options = new Command('simulate')
   .option('--from <seed>', 'the first of them', wholeNumber, 1)
   .option('--seed <seed>', 'replay one seed, and print what happens', wholeNumber)
   .option('--shrink', 'with --seed: first reduce it to a simpler scenario that fails', false)
+  .option('--only-check', 'only compare `check` with plans, and play no whole run', false)
   .parse()
-  .opts<{ seeds: number; from: number; seed?: number; shrink: boolean }>();
+  .opts<{ seeds: number; from: number; seed?: number; shrink: boolean; onlyCheck: boolean }>();
 
 const running = options.seed === undefined ? sweep(options.from, options.seeds) : replay(options.seed, options.shrink);
 // Stays 1 if the event loop runs dry first.

@@ -25,9 +25,10 @@ const withChecks = (service: ServiceDocument): ServiceDocument => ({
   })),
 });
 
-function withResources(task: TaskDocument): TaskDocument {
+function taskWithDefaults(task: TaskDocument): TaskDocument {
   const Resources = { CPU: task.Resources?.Cores ? 0 : 100, MemoryMB: 300, ...stated(task.Resources) };
-  return { ...task, Resources, Services: task.Services?.map(withChecks) };
+  const KillTimeout = task.KillTimeout ?? 5 * SECOND_NS;
+  return { ...task, Resources, KillTimeout, Services: task.Services?.map(withChecks) };
 }
 
 export function withDefaults(job: JobDocument): JobDocument {
@@ -43,7 +44,7 @@ export function withDefaults(job: JobDocument): JobDocument {
       ...(Type === 'service' && { Update: inherited('Update'), Migrate: inherited('Migrate') }),
       Count: group.Count ?? scaling.safeParse(group.Scaling).data?.Min ?? 1,
       Services: group.Services?.map(withChecks),
-      Tasks: group.Tasks.map(withResources),
+      Tasks: group.Tasks.map(taskWithDefaults),
     };
   });
   return { ...job, Type, Datacenters: job.Datacenters?.length ? job.Datacenters : ['*'], TaskGroups };

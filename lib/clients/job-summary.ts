@@ -84,6 +84,8 @@ function summarizeGroup(job: JobDocument, document: GroupDocument, pinnedTo?: st
     drivers: uniq(document.Tasks.flatMap((each) => each.Driver ?? [])),
     constrained: isConstrained(job, document),
     distinctProperty,
+    staticPort:
+      document.Networks?.some(({ ReservedPorts }) => ReservedPorts?.some((port) => !port.IgnoreCollision)) || undefined,
     spreads: uniq([job, document].flatMap((owner) => owner.Spreads ?? []).flatMap((spread) => spread.Attribute ?? [])),
     tasks: document.Tasks.filter((each) => !isPoststop(each)).map((each) => each.Name),
     distinctHosts,

@@ -7,6 +7,7 @@ export const CHECK_VERSION = 1;
 export interface CheckedNode extends NodeRef {
   /** `waits`: a run would take it, but not yet. `skipped`: a run would leave it alone. */
   readonly state: 'ready' | 'waits' | 'refused' | 'skipped';
+  /** Of a node that is refused, the jobs that are in the way, or else the finding's code and subject. */
   readonly reasons: readonly string[];
 }
 

@@ -150,7 +150,7 @@ function checkedNode({ situation, date, only }: Planned, node: NodeRef, hits: re
   if (refusals.length > 0)
     return as(
       'refused',
-      refusals.map(({ finding, member }) => `${finding.code}: ${member?.job.key ?? finding.subject}`),
+      refusals.map(({ finding, member }) => member?.job.key ?? `${finding.code} (${finding.subject})`),
     );
   const matters = ({ job }: { job: string }): boolean => (only ?? job) === job;
   const waits = [

@@ -1,5 +1,5 @@
 import type { Policy } from '../manifest/policy';
-import type { Demand, NodeRef } from '../model/cluster';
+import type { Demand, NodeRef, Snapshot } from '../model/cluster';
 import type { Plan } from '../model/plan';
 import { names } from '../model/words';
 import { type Lineup, replay } from './admission/replay';
@@ -7,6 +7,7 @@ import { chooseCordon } from './cordon';
 import { demandsOn } from './demands';
 import { methodOf, needsRoom } from './moves';
 import { openNodes } from './open-nodes';
+import { hasOtherPlace } from './places';
 import { type Fit, Room } from './room';
 import type { Situation } from './situation';
 import type { Triage } from './triage';
@@ -44,6 +45,17 @@ export function draftWaves(situation: Situation, triaged: Triage): Draft {
   const waves = [...replay(situation, triaged, lackOfRoom)].map(draftOf);
   const nodes = waves.flatMap((wave) => wave.nodes);
   return { waves, cordon: chooseCordon(situation, room, nodes, nodes.slice(waves[0]?.nodes.length)), draftOf };
+}
+
+/** Where the scheduler has not judged, this finds the groups that no other node suits. */
+export function markTied(snapshot: Snapshot, waves: readonly DraftWave[]): void {
+  for (const wave of waves) {
+    const { demands, fit } = wave;
+    const tied = demands
+      .filter((each) => each.group.constrained && !fit.shortfalls.has(each.key) && !hasOtherPlace(snapshot, each))
+      .map(({ key }) => [key, 'its constraints, ports or volumes rule out every other node'] as const);
+    if (tied.length > 0) wave.fit = { ...fit, shortfalls: new Map([...fit.shortfalls, ...tied]) };
+  }
 }
 
 export function whyNoRoom(policy: Policy, { nodes, demands, fit }: DraftWave): string | undefined {

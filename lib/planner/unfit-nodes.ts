@@ -14,7 +14,7 @@ export function unfitNodes({ snapshot }: Situation, nodes: readonly NodeRef[], n
   const known = nodes.flatMap(({ id }) => snapshot.nodes.get(id) ?? []).filter((node) => node.status === 'ready');
   const findings = needs.drivers.flatMap((driver) => {
     const lacking = known.filter((node) => !node.drivers.includes(driver));
-    const message = `the job needs the driver ${driver}, which is missing or unhealthy on ${names(lacking)}`;
+    const message = `the maintenance job needs the driver ${driver}, which is missing or unhealthy on ${names(lacking)}`;
     const remedy = "enable it in those clients' configuration, choose another driver, or exclude the nodes";
     return lacking.length > 0 ? refusal({ code: 'no-driver', subject: driver, message, remedy }) : [];
   });

@@ -3,10 +3,27 @@ import { group as groupBy } from 'd3-array';
 import type { Check, CheckedJob, CheckedNode, Downtime, JobspecFix } from '../model/check';
 import { groupKey } from '../model/cluster';
 import type { Finding } from '../model/finding';
+import type { FindingCode } from '../model/finding-codes';
 import { count, formatDuration, some } from '../model/words';
 
 const STATES = { refused: 'refused', skipped: 'skipped', waits: 'would wait', ready: 'ready' } as const;
 const TROUBLES = { 'loses-data': 'loses data', blocks: 'blocks', down: 'goes down', waits: 'holds up' } as const;
+
+/** An empty list is for what the row says otherwise. */
+const CAUSES: Partial<Record<FindingCode, string | []>> = {
+  ailing: 'not healthy, or being deployed',
+  'bad-terms': 'terms that cannot be read',
+  'below-floor': 'no copy to spare',
+  'cannot-pin': 'cannot be kept on its node',
+  'consul-unseen': 'Consul checks that cannot be read',
+  'disk-left-behind': 'data on its node',
+  'failed-deployment': 'a failed deployment',
+  immovable: 'migrate.max_parallel is 0',
+  'no-room': 'no other place',
+  gap: [],
+  'runs-short': [],
+  'system-job-down': [],
+};
 
 export const titleOf = ({ jobspec }: Check): string => jobspec?.job ?? 'check';
 
@@ -77,9 +94,7 @@ export const keyOf = ({ job, group }: CheckedJob): string => groupKey(job, group
 export const jobRow = (job: CheckedJob): { trouble: string; key: string; how: string; nodes: string } => ({
   trouble: TROUBLES[job.trouble],
   key: keyOf(job),
-  how: job.down
-    ? describeDown(job.down)
-    : job.codes.filter((code) => code !== 'gap' && code !== 'runs-short').join(', '),
+  how: job.down ? describeDown(job.down) : job.codes.flatMap((code) => CAUSES[code] ?? code).join(', '),
   nodes: some(job.nodes, 3),
 });
 

@@ -49,7 +49,7 @@ interface Stream {
 
 const HEARTBEAT_MS = 30_000;
 const LONGEST_BACKOFF_MS = 5000;
-const NO_CHANGE = /\/plan$|\/parse$|nomad-maintenance-probe|00000000-0000|\/signal$|\/authorize$/;
+const NO_CHANGE = /\/plan$|\/parse$|\/validate\/job$|nomad-maintenance-probe|00000000-0000|\/signal$|\/authorize$/;
 
 export class Network {
   readonly exchanges: Exchange[] = [];

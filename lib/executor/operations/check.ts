@@ -12,7 +12,7 @@ import { groupKey, type Job, jobKey, type JobRef, type NodeRef } from '../../mod
 import { type Finding, isRefusal, refusal } from '../../model/finding';
 import { checkOf } from '../../planner/check';
 import { demandsOn } from '../../planner/demands';
-import { type Draft, draftWaves } from '../../planner/draft';
+import { type Draft, draftWaves, markTied } from '../../planner/draft';
 import { ownerFindings, ownerWindowFindings } from '../../planner/owner-findings';
 import { planOf } from '../../planner/plan';
 import { readerFindings } from '../../planner/readers';
@@ -31,7 +31,7 @@ const NAME = 'nomad-maintenance check';
 /** With the nodes and all their work read. */
 async function preflightOn(services: Services, nodes: Selector): Promise<Preflight> {
   const input = { version: MANIFEST_VERSION, kind: 'maintenance', name: NAME, nodes, job: { script: 'true' } };
-  const use = preflightFor(services, partsFor(services, NAME), termsOf(parseManifest(input, 'check'), { adhoc: true }));
+  const use = preflightFor(services, partsFor(services, NAME), termsOf(parseManifest(input, 'check'), {}));
   const { view, reader, access } = use;
   await Promise.all([access.checkReading(), view.loadWork(), view.loadNodes().then(() => reader.readNodes())]);
   return use;
@@ -87,6 +87,8 @@ export async function checkJob(services: Services, file: JobFile): Promise<Check
     ...ownerWindowFindings(situation, queue, clock.date()),
     ...(await judgeWaves({ ...use, nomad: withJob(use.nomad, document) }, situation, draft)),
   ];
+  // The scheduler does not see the supposed copies, and their ports.
+  markTied(view, draft.waves);
   const planned = planOf(situation, triaged, draft, { findings: extras }).findings;
   const subjects = new Set([job.key, ...job.groups.map(({ name }) => groupKey(job.key, name))]);
   const findings = planned.filter(({ subject, code }) => subjects.has(subject) || code === 'room-estimated');

@@ -94,7 +94,12 @@ async function fromHcl(nomad: Nomad, file: JobFile, namespace: string): Promise<
       : JSON.parse((await parse(each, asJob, '', 'it must have only lines like name = "value"')).Meta?.all ?? '{}');
     for (const [name, value] of Object.entries(isRecord(given) ? given : {})) set(name, value);
   }
-  for (const [name, word] of Object.entries(file.vars ?? {})) setWord(name, word);
+  for (const [name, word] of Object.entries(file.vars ?? {})) {
+    // Nomad's command rejects it too, but its API would drop it without a word.
+    if (declarationOf(file.text, name) === undefined)
+      throw badFile(file, `declares no variable ${name}`, 'mend that --var, or leave it out');
+    setWord(name, word);
+  }
   const variables = [...values].map(([name, expression]) => `${name} = ${expression}\n`).join('');
   const remedy =
     'give its variables with --var or --var-file; if it reads files, pipe `nomad job run -output FILE` into `--job -`';
@@ -105,7 +110,9 @@ async function fromHcl(nomad: Nomad, file: JobFile, namespace: string): Promise<
 function declarationOf(hcl: string, name: string): string | undefined {
   for (const [, declared, body] of hcl.matchAll(/^\s*variable\s+"?([^\s"{]+)"?\s*\{([^}]*)/gm))
     if (declared === name) return body;
-  for (const [, block = ''] of hcl.matchAll(/^variables\s*\{(.*?)^\}/gms))
+  for (const [, block = ''] of hcl.matchAll(
+    /^\s*variables\s*\{(.*?)(?=^\s*(?:job|variables?|locals)\b[^=\n]*\{|(?![^]))/gms,
+  ))
     for (const [, declared, value] of block.matchAll(/^\s*([^\s=]+)\s*=(.*)$/gm))
       if (declared === name) return `default = ${value}`;
   return undefined;

@@ -8,9 +8,8 @@ import type { Demand, Judgement } from '../../model/cluster';
 import { type Finding, note } from '../../model/finding';
 import { clip, count } from '../../model/words';
 import { demandsOn } from '../../planner/demands';
-import { type Draft, whyNoRoom } from '../../planner/draft';
+import { type Draft, markTied, whyNoRoom } from '../../planner/draft';
 import { needsPlaces } from '../../planner/pace';
-import { hasOtherPlace } from '../../planner/places';
 import { type Fit, withJudgement } from '../../planner/room';
 import type { Situation } from '../../planner/situation';
 import type { Kit, RunKit } from '../kit';
@@ -94,14 +93,8 @@ export async function judgeWaves(use: RunKit, situation: Situation, { waves, dra
   }
   for (const wave of waves) if (!wave.fit.unsurgeable) wave.fit = await judgedFit(use, policy, wave.fit, wave.demands);
   const unjudged = waves.filter((wave) => wave.fit.judgedBy === 'estimate' && wave.demands.length > 0);
-  for (const wave of terms.returnsNodes ? unjudged : []) {
-    const tied = wave.demands.filter(
-      (each) => each.group.constrained && !wave.fit.shortfalls.has(each.key) && !hasOtherPlace(view, each),
-    );
-    const shortfalls = tied.map(({ key }) => [key, 'its constraints or volumes rule out every other node'] as const);
-    if (tied.length > 0) wave.fit = { ...wave.fit, shortfalls: new Map([...wave.fit.shortfalls, ...shortfalls]) };
-  }
-  const message = `constraints, ports and volumes were not fully judged for ${count(
+  if (terms.returnsNodes) markTied(view, unjudged);
+  const message = `constraints, ports and volumes were not judged for ${count(
     sum(unjudged, ({ nodes }) => nodes.length),
     'node',
   )}: ${why}`;

@@ -243,6 +243,8 @@ function jobRoutes(world: World): Route[] {
       (request, id) => [...(stored(request, id)?.allocs ?? [])].map((each) => allocStub(each)),
     ],
     ['GET', on('/deployment'), latestDeployment],
+    // Only real Nomad finds a job invalid.
+    ['WRITE', /^\/v1\/validate\/job$/, () => ({})],
     ['WRITE', on('/plan'), ({ body }) => dryRun(world, body.Job)],
     ['WRITE', on('/evaluate'), (request, id) => queued(evaluate(world, job(request, id)))],
     ['WRITE', on('/revert'), goBack],
