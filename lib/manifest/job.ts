@@ -150,6 +150,6 @@ export type MaintenanceJobSpec = z.output<typeof jobSchema>;
 
 /** The job that takes this one back. Its reboot, its limits and its environment are the same. */
 export const undoOf = (job: MaintenanceJobSpec): MaintenanceJobSpec => ({
-  ...omit(job, ['scriptFile', 'jobspec', 'jobspecFile', 'variables', 'verify', 'verifyResources', 'unless', 'prepare']),
+  ...omit(job, ['scriptFile', 'jobspec', 'jobspecFile', 'verify', 'verifyResources', 'unless', 'prepare']),
   script: job.undo,
 });

@@ -4,7 +4,7 @@ import { describeWho } from '../model/who';
 import { formatDuration, formatTime, yesOrNo } from '../model/words';
 import { columns, toned, type Line } from './lines';
 import { code, COMMENT_BYTES, prose, table, within } from './markdown';
-import { wentWrong } from './run-summary';
+import { resultOf, wentWrong } from './run-summary';
 
 type Turn = HistoryReport['turns'][number];
 
@@ -16,7 +16,7 @@ const COLUMNS: Readonly<Record<string, (turn: Turn) => string | undefined>> = {
   Revision: ({ revision }) => revision,
   Job: ({ job }) => job,
   Node: ({ name }) => name,
-  Result: ({ result, undo }) => (!undo ? result : result === 'done' ? 'undone' : `undo ${result}`),
+  Result: resultOf,
   Took: ({ startedAt, endedAt }) => (startedAt === undefined ? '' : formatDuration(endedAt - startedAt)),
   Rebooted: ({ rebooted }) => yesOrNo(rebooted),
   By: ({ by }) => by && describeWho(by),

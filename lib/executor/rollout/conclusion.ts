@@ -10,6 +10,7 @@ import {
   holds,
   isEmptying,
   isInFlight,
+  isUndo,
   isWatched,
   MENDED_BY_HAND,
   NOTHING_EXPECTED,
@@ -149,7 +150,11 @@ export class Conclusion {
     const gone = reader.ownRecords().filter((record) => !nodes.has(record.id) && !hasFailed(record));
     await eachAtOnce(gone, async (record) => {
       await parkedJobs.unpark(record);
-      if (record.state !== 'done' || !satisfies(record.passed, terms.manifest, terms.digests))
+      // One that has the job must still be undone if it comes back.
+      if (
+        record.state !== 'done' ||
+        !(isUndo(terms.digests) || satisfies(record.passed, terms.manifest, terms.digests))
+      )
         await records.forget(record);
       else await records.update(record, (each) => ({ ...each, hold: undefined }));
     });
