@@ -81,6 +81,10 @@ test('one Terraform value stands for a list of it', () => {
 });
 
 test('flags take the same spellings', () => {
+  expect(parseArguments('drain --on-skipped Warn --format JSON').options).toMatchObject({
+    onSkipped: 'warn',
+    format: 'json',
+  });
   const policy = (...flags: string[]) => policyOf(parseArguments(['drain', ...flags]).options);
   expect(policy('--deadline', '1 hour', '--window', 'Friday-SAT/10pm-24:00', '--surge', 'All')).toEqual(
     policy('--deadline', '1h', '--window', 'fri,sat/22:00-00:00', '--surge', 'all'),

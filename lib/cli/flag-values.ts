@@ -3,10 +3,6 @@ import type { ZodType } from 'zod';
 import { Invalid, validate } from '../manifest/validate';
 import { badInput } from '../model/finding';
 
-/** What is no number stays text, for the schema to complain of. */
-export const numeric = (text?: string): number | string | undefined =>
-  /^-?\d+$/.test(text ?? '') ? Number(text) : text;
-
 /** Like `validate`, but the message names the flag where it would name the field. */
 export function validateFlags<T>(schema: ZodType<T>, input: unknown, flagFor: (field: string) => string): T {
   try {

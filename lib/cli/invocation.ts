@@ -2,7 +2,7 @@ import type { Services } from '../executor/services';
 import { portNumber, type ClusterSettings } from '../manifest/cluster';
 import { EXIT_CODES, type RunReport } from '../model/events';
 import { badInput } from '../model/finding';
-import { numeric, validateFlags } from './flag-values';
+import { validateFlags } from './flag-values';
 import type { ConnectionOptions, RunOptions } from './options';
 import { checkOutputs } from './out-files';
 import { createOutput, type Output } from './output';
@@ -18,11 +18,7 @@ export interface Target {
 }
 
 function wiringOf(target: Target, options: ConnectionOptions): Omit<Wiring, 'signal' | 'emit'> {
-  const consulAgentPort = validateFlags(
-    portNumber.optional(),
-    numeric(options.consulAgentPort),
-    () => '--consul-agent-port',
-  );
+  const consulAgentPort = validateFlags(portNumber.optional(), options.consulAgentPort, () => '--consul-agent-port');
   return { ...target, flags: { ...options, consulAgentPort } };
 }
 

@@ -57,7 +57,7 @@ export function respell(command: Command, args: readonly string[]): string[] {
         if (value !== undefined && MAY_BE_EMPTY.has(option.name())) continue;
         throw badInput(flag, `${flag} needs a value`, `write it as ${option.flags}`);
       }
-      add(option, value, flag);
+      add(option, option.argChoices?.find((choice) => choice === value.toLowerCase()) ?? value, flag);
       if (flag === '-deadline') add(find('on-deadline'), 'force', flag);
     }
   }

@@ -23,6 +23,7 @@ export interface MaintenanceProps extends RunProps {
   /**
    * With `'undone'`, the job's `undo` runs once on each node on which this revision's job began.
    * @default 'applied'
+   * @see docs/recipes.md#undo-a-patch
    */
   readonly state?: 'applied' | 'undone';
   /**

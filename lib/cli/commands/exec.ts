@@ -10,7 +10,7 @@ import { clip, count, names } from '../../model/words';
 import { execLines } from '../../report/exec-report';
 import { plainJson } from '../../report/plain';
 import { confirm } from '../confirm';
-import { numeric, validateFlags } from '../flag-values';
+import { validateFlags } from '../flag-values';
 import { connect, read } from '../invocation';
 import { flagOf, type ConnectionOptions, type ViewOptions } from '../options';
 import { createOutput } from '../output';
@@ -56,8 +56,7 @@ export async function execCommand(words: string[], options: Options): Promise<nu
     throw badInput('COMMAND', 'no command is given', remedy);
   }
   checkOneChoice(words, options, '--all and --match');
-  const given = { ...options, parallel: numeric(options.parallel), memory: numeric(options.memory) };
-  const { timeout: timeoutMs, ...settings } = validateFlags(settingsSchema, given, flagOf);
+  const { timeout: timeoutMs, ...settings } = validateFlags(settingsSchema, options, flagOf);
   const selector = options.match ? selectorOf(options.match) : { all: true };
 
   // Standard output is the nodes' alone.

@@ -122,6 +122,7 @@ export interface MaintenanceJobProps {
    *
    * It runs in a Maintenance with `state: 'undone'`.
    * @default - none
+   * @see docs/recipes.md#undo-a-patch
    */
   readonly undo?: string;
   /**
