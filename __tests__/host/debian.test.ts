@@ -10,6 +10,8 @@ import { readManifest } from '../../lib/manifest/manifest-file';
 import { runnable } from '../../lib/scripts/strict';
 import { binary } from '../support/binary';
 import { killCommands } from '../support/cli-process';
+import type { HistoryReport } from '../../lib/model/history';
+import { runCli } from '../support/cli';
 import { aptScripts, codeBlocks, read, synthesize } from '../support/examples';
 import { apply, closedNodes, command, exits, followApply, leftovers, maintenance, NAME, specOf } from '../support/runs';
 
@@ -78,6 +80,11 @@ const run = (job: Record<string, unknown>, code = 0, deadline = '5m') =>
     maintenance([GUEST], { timeout: '5m', ...job }, { revision: String(++revisions), policy: { deadline } }),
     code,
   );
+
+async function lastOutputs() {
+  const { stdout } = await runCli(cluster, ['history', '--node', GUEST, '--format', 'json']);
+  return (JSON.parse(stdout) as HistoryReport).turns.at(-1)?.outputs;
+}
 
 describe("the README's example, beside two services with data", () => {
   const PROGRESS_DEADLINE_S = 45;
@@ -182,6 +189,7 @@ test('the manifest example patches it, and leaves out a reboot that is not neede
   expect(await run(job)).toContain('needs no reboot');
 
   expect([await stateOf('sample'), await guest.bootId()]).toEqual(['2 edited\ncontainers=0 home=/root', boot]);
+  expect(await lastOutputs()).toEqual({ upgraded: '1', kernel: await guest.run('uname -r') });
 
   const undo = 'apt-get install -y --allow-downgrades -o Dpkg::Options::=--force-confold /srv/packages/sample_1.deb';
   const more = { revision: String(revisions), state: 'undone', policy: { deadline: '5m' } };

@@ -18,7 +18,7 @@ import {
 } from '../support/simulator/cases';
 import type { RawManifest } from '../support/simulator/checkers/rules';
 import { powerOff } from '../support/simulator/hosts/machine';
-import { setEligible } from '../support/simulator/nomad/nodes';
+import { purgeNode, setEligible } from '../support/simulator/nomad/nodes';
 import type { Simulation } from '../support/simulator/simulation';
 import { OPERATOR } from '../support/simulator/state';
 import { service, system } from '../support/simulator/workloads';
@@ -95,7 +95,7 @@ test('counts its nodes after they have drained themselves, gone off and been col
   }
   await sim.pass(5 * MINUTE);
   expect(await choose(sim, 2)).toMatchObject({ ids: [], removed: { length: 2 } });
-  sim.world.collectGarbage();
+  for (const name of 'BC') purgeNode(sim.world, sim.world.node(name));
   expect(await choose(sim, 2)).toMatchObject({ ids: [], removed: { length: 2 } });
 });
 

@@ -16,8 +16,12 @@ policy:
 job:
   script: |
     export DEBIAN_FRONTEND=noninteractive
+    dpkg-query -W | sort >packages
     apt-get update -o APT::Update::Error-Mode=any
     DEBIAN_FRONTEND=noninteractive apt-get -y -o Dpkg::Options::=--force-confold upgrade
+    echo "upgraded=$(dpkg-query -W | sort | comm -13 packages - | wc -l)" >>"$MAINTENANCE_OUTPUT"
   reboot:
     when: test -f /var/run/reboot-required
-  verify: systemctl is-active nomad
+  verify: |
+    echo "kernel=$(uname -r)" >>"$MAINTENANCE_OUTPUT"
+    systemctl is-active nomad

@@ -32,12 +32,20 @@ const patch = new MaintenanceJob(stack, 'patch', {
     apt-get check
     apt-get -y --download-only -o Dpkg::Options::=--force-confold --with-new-pkgs upgrade
   `,
-  script: 'apt-get -y -o DPkg::Lock::Timeout=300 -o Dpkg::Options::=--force-confold --with-new-pkgs upgrade',
+  // The history keeps what a script writes to MAINTENANCE_OUTPUT.
+  script: `
+    dpkg-query -W | sort >packages
+    apt-get -y -o DPkg::Lock::Timeout=300 -o Dpkg::Options::=--force-confold --with-new-pkgs upgrade
+    echo "upgraded=$(dpkg-query -W | sort | comm -13 packages - | wc -l)" >>"$MAINTENANCE_OUTPUT"
+  `,
   // needrestart would otherwise restart services, Nomad among them, in the middle of the script.
   env: { DEBIAN_FRONTEND: 'noninteractive', NEEDRESTART_SUSPEND: '1' },
   timeout: '45m',
   reboot: { when: 'test -f /var/run/reboot-required' },
-  verify: 'test -z "$(dpkg --audit)" && systemctl is-system-running --wait',
+  verify: `
+    echo "kernel=$(uname -r)" >>"$MAINTENANCE_OUTPUT"
+    test -z "$(dpkg --audit)" && systemctl is-system-running --wait
+  `,
 });
 
 new Maintenance(stack, 'monthly', { nodes: workers, policy: gentle, job: patch, revision: '2026-12' });

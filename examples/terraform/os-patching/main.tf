@@ -20,13 +20,18 @@ module "monthly" {
 
   job = {
     script = <<-EOT
+      dpkg-query -W | sort >packages
       apt-get update -o APT::Update::Error-Mode=any
       apt-get -y -o DPkg::Lock::Timeout=300 -o Dpkg::Options::=--force-confold --with-new-pkgs upgrade
+      echo "upgraded=$(dpkg-query -W | sort | comm -13 packages - | wc -l)" >>"$MAINTENANCE_OUTPUT"
     EOT
     # needrestart would otherwise restart services, Nomad among them, in the middle of the script.
     env     = { DEBIAN_FRONTEND = "noninteractive", NEEDRESTART_SUSPEND = "1" }
     timeout = "45m"
     reboot  = { when = "test -f /var/run/reboot-required" }
-    verify  = "systemctl is-system-running --wait"
+    verify  = <<-EOT
+      echo "kernel=$(uname -r)" >>"$MAINTENANCE_OUTPUT"
+      systemctl is-system-running --wait
+    EOT
   }
 }
