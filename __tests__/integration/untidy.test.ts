@@ -24,6 +24,7 @@ import {
   QUICK,
   specOf,
   startApply,
+  VERBOSE,
 } from '../support/runs';
 
 const THREE = nodeNames(3);
@@ -109,6 +110,7 @@ describe('no success over a harmed node', () => {
     const running = startApply(
       cluster,
       maintenance(nodeNames(2), { script: work.script() }, { policy: { deadline: '10s' } }),
+      VERBOSE,
     );
     await running.waitForLine(/node-1: returning/);
     await cluster.powerCut('node-1');
@@ -512,7 +514,7 @@ describe('races', () => {
     const { cluster, work } = real;
     const env = { NOMAD_MAINTENANCE_LEASE: '2s' };
     await work.deploy(work.batch('report', { seconds: 600 }), ['node-1']);
-    const drainer = spawnCli(cluster, ['drain', 'node-1', '--yes'], { env });
+    const drainer = spawnCli(cluster, ['drain', 'node-1', '--yes', '--verbose'], { env });
     await drainer.waitForLine('has not finished');
     const queued = startApply(cluster, maintenance(nodeNames(2), { script: work.script() }), { env });
     const monitor = spawnCli(cluster, ['drain', 'node-1', '--monitor'], { env });

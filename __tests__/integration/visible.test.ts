@@ -106,7 +106,7 @@ test('logs follows a run that goes on elsewhere, and forget waits for its end', 
 
   await exits(0, running);
   expect((await exits(0, following)).match(/busy/g)).toHaveLength(2);
-  await command(cluster, ['forget', NAME]);
+  await command(cluster, ['forget', NAME, '--history']);
   await waitFor('no record', async () => (await cluster.api<unknown[]>('/v1/vars')).length === 0);
   expect(await command(cluster, ['plan', manifest])).toContain('ready to maintain 2 nodes');
 });
@@ -186,7 +186,7 @@ describe('a journal of the first release', () => {
     await exits(0, new Running(cluster, process.execPath, [built(), 'apply', manifest, '--yes']));
 
     expect(await command(cluster, ['status', NAME])).toMatch(/none held\n +Node .*\n +node-1 .* done +\S+ +2026-11\n/);
-    expect(await command(cluster, ['history'])).toMatch(/\n\S+ +test-run +2026-11 +node-1 +done +\w+\n$/);
+    expect(await command(cluster, ['history'])).toMatch(/\n\S+ +test-run +2026-11 +[\da-f]{16} +node-1 +done +\w+\n$/);
   });
 });
 
