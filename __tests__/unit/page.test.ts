@@ -6,6 +6,8 @@ import type { EventBody, RunEvent } from '../../lib/model/events';
 import { note, warning, type Finding } from '../../lib/model/finding';
 import { HealthSeries } from '../../lib/model/health-series';
 import { downMsOf } from '../../lib/model/story';
+import type { Overview, RunOverview } from '../../lib/model/controller';
+import { timeAxis } from '../../lib/report/page/axis';
 import { controllerPage, planPage, reportPage, Timeline } from '../../lib/report/page';
 import { storyOf } from '../support/made-up-story';
 import { parseArguments, useFolder } from './cli-support';
@@ -209,4 +211,59 @@ describe('a report', () => {
     const findings = [warning({ code: 'paused', subject: 'run', message: 'paused: it needs an approval' })];
     expect(pageOf([], sampleReport({ outcome: 'paused', findings }))).toMatch(/it needs an approval.*<h2>Nodes/s);
   });
+});
+
+describe("the controller's page", () => {
+  const pageWith = (run: Partial<RunOverview>, rest: Partial<Overview> = {}) =>
+    controllerPage({ leads: true, runs: [{ name: 'monthly', state: 'running', ...run }], ...rest }, new Map(), {
+      now: START,
+    }).replace(/<\/?time>/g, '');
+  const expectedEnd = { endsAt: START + 600_000, leftOut: [] };
+
+  test('says when a run should end, but not of one that has stopped', () => {
+    expect(pageWith({ expectedEnd })).toContain('2026-12-05T22:10:00Z');
+    for (const state of ['halted', 'paused', 'done'] as const)
+      expect(pageWith({ state, expectedEnd })).not.toContain('22:10:00');
+  });
+
+  test('shows a pause while the nodes in flight finish', () => {
+    const html = pageWith({ expectedEnd, pausing: { by: { host: 'ci-runner' }, at: START } });
+    expect(html).toMatch(/<title>monthly pausing.*verdict caution">Pausing.*ci-runner.*resume monthly/s);
+    expect(html).not.toContain('22:10:00');
+  });
+
+  test("on standby, links to the leader's page only if that is a web address", () => {
+    const linksOf = (leaderPage: string) =>
+      pageWith({}, { leads: false, leaderPage }).match(/(?<=<a href=")[^#][^"]*/g);
+    expect(linksOf('http://10.0.0.2:4649/')).toEqual(['http://10.0.0.2:4649/']);
+    expect(linksOf('javascript:alert(1)')).toBeNull();
+  });
+});
+
+test("a report groups the nodes by their last turn's outputs, which stay text", () => {
+  const turn = (n: number, kernel: string, result: 'done' | 'failed' = 'done') => ({
+    ...node(n),
+    result,
+    endedAt: START + 1000,
+    outputs: { kernel },
+  });
+  const turns = [turn(1, 'old', 'failed'), turn(3, '<b>6.0'), turn(2, '6.1'), turn(1, '6.1')];
+  const html = pageOf([], sampleReport({ nodes: [], story: { turns, inFlight: [], failed: [], services: [] } }));
+  expect(html.match(/<table>.*<\/table>/)![0].match(/(?<=<span>)[^<]*/g)).toEqual([
+    'kernel',
+    '6.1',
+    'worker-1, worker-2',
+    'kernel',
+    '&lt;b>6.0',
+    'worker-3',
+  ]);
+  expect(html).toContain('kernel=old');
+});
+
+test('a week between two windows leaves their turns room on the axis', () => {
+  const [hour, week] = [3_600_000, 604_800_000];
+  const busy = [0, week].map((ms) => ({ from: START + ms, to: START + ms + hour }));
+  const axis = timeAxis(START, START + week + hour, busy);
+  expect(busy.flatMap(({ from, to }) => [axis.x(from), axis.x(to)])).toEqual([0, 48, 52, 100]);
+  expect(new Set(axis.ticks.map(({ label }) => label.slice(0, 5)))).toEqual(new Set(['12-05', '12-12']));
 });

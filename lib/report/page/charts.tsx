@@ -41,6 +41,8 @@ export function CopiesChart({ series, axis, until }: { series: ServiceStory; axi
       {!unjudged && <Area steps={stepsOf('healthy')} colour="return" />}
       {/* Shows the dips that are too short for the area to show. */}
       <path class="edge" d={lineOf(stepsOf('healthy')) ?? ''} />
+      {/* Mostly no process ran then, so the last count says nothing about that time. */}
+      <Bars bars={axis.cuts.map((cut) => ({ ...cut, colour: 'cut' }))} axis={axis} />
       <Bars bars={outages} axis={axis} />
       <path class="wanted" d={lineOf(stepsOf('count')) ?? ''} />
     </svg>

@@ -22,6 +22,7 @@ export const KINDS = {
   busy: { colour: 'drain', tone: 'busy' },
   held: { colour: 'reboot', tone: 'caution' },
   byHand: { colour: 'hand', tone: 'caution' },
+  released: { colour: 'prepare', tone: 'caution' },
   retried: { colour: 'return', tone: 'caution' },
   undone: { colour: 'undo', tone: undefined },
   ended: { colour: 'return', tone: undefined },
@@ -40,7 +41,7 @@ export interface NodeRow extends Member {
 
 /** How a node stands: its result, unless a turn is still to come, and the turns before that. */
 interface Standing {
-  readonly latest?: NodeResult & Partial<Pick<PastTurn, 'byHand' | 'outputs' | 'by' | 'job'>>;
+  readonly latest?: NodeResult & Partial<Pick<PastTurn, 'by' | 'job'>>;
   readonly before: readonly PastTurn[];
 }
 
@@ -54,8 +55,8 @@ function kindOf({ spans }: Track, { latest, before }: Standing): Kind {
   if (!latest) return spans.length > 0 && spans.at(-1)?.to === undefined ? 'busy' : 'waiting';
   if (wentWrong(latest)) return 'failed';
   if (latest.result === 'not-reached') return 'waiting';
-  if (latest.result === 'held' || latest.result === 'skipped') return latest.result;
-  if (latest.byHand || (latest.result === 'released' && before.some(wentWrong))) return 'byHand';
+  if (latest.result === 'held' || latest.result === 'skipped' || latest.result === 'released') return latest.result;
+  if (latest.byHand) return 'byHand';
   return latest.undo ? 'undone' : before.some(wentWrong) ? 'retried' : 'ended';
 }
 
@@ -68,12 +69,12 @@ function noteOn(turn: NonNullable<Standing['latest']>): string {
   return `${stateOf(turn)}${took && ` ${wentWrong(turn) ? 'after' : 'in'} ${took}`}${turn.rebooted ? ', rebooted' : ''}`;
 }
 
-export function rowOf(track: Track, timeline: Timeline, now: number): NodeRow {
+export function rowOf(track: Track, timeline: Timeline, now: number, undo = false): NodeRow {
   const { id, name, spans, result } = track;
   const standing = standingOf(track);
   const { latest, before } = standing;
   const kind = kindOf(track, standing);
-  const bars = barsOf(spans, latest ? [...before, latest] : before, now);
+  const bars = barsOf(spans, latest ? [...before, latest] : before, now, undo);
   const flight = timeline.state.inFlight.get(id);
   const idle = timeline.report && !timeline.report.summary ? 'not reached' : 'waiting';
   const state = latest ? stateOf(latest) : kind === 'busy' ? 'in progress' : idle;
@@ -90,7 +91,7 @@ export function rowOf(track: Track, timeline: Timeline, now: number): NodeRow {
     note: (note ?? state) + (failures > 0 ? `; failed ${failures === 1 ? 'once' : `${failures} times`} before` : ''),
     tone: failures > 0 && kind === 'waiting' ? 'caution' : KINDS[kind].tone,
     bars,
-    detail: bars.length > 0 || remark || tail ? detail : undefined,
+    detail: bars.length + track.turns.length > 0 || remark || tail ? detail : undefined,
     colour: KINDS[kind].colour,
     kind,
     state: failures > 0 && (kind === 'retried' || kind === 'waiting') ? `${state} after a failure` : state,
@@ -99,20 +100,26 @@ export function rowOf(track: Track, timeline: Timeline, now: number): NodeRow {
 }
 
 /** A failed turn ends in red, an undo's script has a colour of its own, and so has the moment at which a person spoke. */
-function barsOf(spans: readonly Span[], turns: readonly NonNullable<Standing['latest']>[], now: number): Bar[] {
-  const bars: Bar[] = spans.map(({ phase, from, to = now }) => ({ colour: phase, from, to }));
+function barsOf(
+  spans: readonly Span[],
+  turns: readonly NonNullable<Standing['latest']>[],
+  now: number,
+  undo: boolean,
+): Bar[] {
+  const bars: Bar[] = spans.map(({ phase, from, to = now }) => ({
+    colour: undo && phase === 'job' ? 'undo' : phase,
+    from,
+    to,
+  }));
   const marks: Bar[] = [];
   let since = -Infinity;
   for (const turn of turns) {
     const { startedAt, endedAt = Infinity } = turn;
-    const own = spans.flatMap(({ from }, index) => (from >= since && from < endedAt ? [index] : []));
-    const paint = (index: number, colour: Colour): void => void bars.splice(index, 1, { ...bars[index]!, colour });
-    if (turn.undo) for (const index of own) if (spans[index]?.phase === 'job') paint(index, 'undo');
-    const last = own.at(-1);
+    const last = bars.findLast(({ from }) => from >= since && from < endedAt);
     if (turn.byHand) marks.push({ colour: 'hand', from: endedAt, to: endedAt });
-    else if (last !== undefined && wentWrong(turn)) paint(last, 'bad');
+    else if (last && wentWrong(turn)) bars.splice(bars.indexOf(last), 1, { ...last, colour: 'bad' });
     // Earlier releases kept no steps.
-    else if (last === undefined && startedAt !== undefined && endedAt !== Infinity)
+    else if (!last && startedAt !== undefined && endedAt !== Infinity)
       marks.push({ colour: wentWrong(turn) ? 'bad' : 'prepare', from: startedAt, to: endedAt });
     since = endedAt;
   }

@@ -1,6 +1,7 @@
 import type { RunReport } from '../../model/events';
 import { describeWho } from '../../model/who';
 import { formatTime } from '../../model/words';
+import { describeEstimate } from '../estimate';
 import { describeOutcome, doneOrUndone, summaryOf } from '../run-summary';
 import { documentOf } from './document';
 import { Facts, Heading } from './parts';
@@ -14,7 +15,8 @@ export function reportPage(report: RunReport, timeline: Timeline): string {
   const { name, outcome, revision, by, startedAt, endedAt } = report;
   // Such a command has succeeded, which says nothing of the run.
   const summary = summaryOf(report);
-  const began = report.story?.startedAt;
+  const began = report.story?.startedAt ?? startedAt;
+  const isResumed = began < startedAt;
   return documentOf(
     `${name}: ${summary?.split(/[,;]/)[0] ?? doneOrUndone(outcome, report.undo)}`,
     <>
@@ -28,11 +30,12 @@ export function reportPage(report: RunReport, timeline: Timeline): string {
         facts={[
           ['revision', revision],
           ['by', by && describeWho(by)],
-          ['begun', began !== undefined && began < startedAt && `${formatTime(began)}; the page has all since then`],
-          ['time', `${formatTime(startedAt)} to ${formatTime(endedAt)}`],
+          ['begun', isResumed && formatTime(began)],
+          [isResumed ? 'last process' : 'time', `${formatTime(startedAt)} to ${formatTime(endedAt)}`],
+          ['estimate', timeline.estimate && describeEstimate(timeline.estimate)],
         ]}
       />
-      <RunView timeline={timeline} now={endedAt} level="h2" />
+      <RunView timeline={timeline} now={endedAt} level="h2" undo={report.undo} />
     </>,
   );
 }

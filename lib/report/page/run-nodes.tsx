@@ -20,10 +20,11 @@ interface Props {
   readonly tracks: readonly Track[];
   readonly axis: Axis;
   readonly now: number;
+  readonly undo?: boolean;
 }
 
-export function RunNodes({ timeline, tracks, axis, now }: Props): VNode {
-  const rows = tracks.map((track) => rowOf(track, timeline, now)).sort((a, b) => a.turn - b.turn);
+export function RunNodes({ timeline, tracks, axis, now, undo }: Props): VNode {
+  const rows = tracks.map((track) => rowOf(track, timeline, now, undo)).sort((a, b) => a.turn - b.turn);
   const kinds = groupBy(rows, (row) => row.kind);
   const failed = (kinds.get('failed') ?? []).map((row, index) => ({ ...row, open: index < OPEN_FAILURES }));
   kinds.set('failed', failed);
@@ -59,7 +60,7 @@ export function RunNodes({ timeline, tracks, axis, now }: Props): VNode {
 }
 
 function Overview({ rows, axis }: { rows: readonly NodeRow[]; axis: Axis }): VNode {
-  const begun = rows.filter(({ kind }) => kind !== 'waiting' && kind !== 'skipped');
+  const begun = rows.filter(({ kind }) => !['waiting', 'skipped', 'released'].includes(kind));
   const ends = (...kinds: Kind[]): number[] =>
     begun.filter(({ kind }) => kinds.includes(kind)).map((row) => markOf(row)?.to ?? axis.to);
   const undone = ends('undone');

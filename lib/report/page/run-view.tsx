@@ -23,15 +23,18 @@ interface Props {
   readonly level: 'h2' | 'h3';
   /** For a page that is drawn again and again: of a large run, it has charts for only a few services. */
   readonly brief?: boolean;
+  readonly undo?: boolean;
 }
 
 /** A run that is going on, or has ended. */
-export function RunView({ timeline, level: Title, brief, ...props }: Props): VNode {
+export function RunView({ timeline, level: Title, brief, undo, ...props }: Props): VNode {
   const { report, services, servicesLeftOut, servicesSeenAt, actions, content, cut } = timeline;
   const isOver = (finding: Finding): boolean => finding.severity === 'note' && FORECASTS.includes(finding.code);
   const findings = timeline.findings.filter((finding) => !isOver(finding));
   const isPause = ({ code }: Finding): boolean => code === 'paused';
-  const cautions = findings.filter((finding) => !isRefusal(finding) && !isPause(finding) && !isDelay(finding));
+  const cautions = findings.filter(
+    (finding) => !isRefusal(finding) && !isPause(finding) && !(report && isDelay(finding)),
+  );
   const now = report?.endedAt ?? props.now;
   const tracks = [...timeline.tracks.values()];
   const busy = tracks.flatMap(({ spans, turns }) => [
@@ -45,12 +48,11 @@ export function RunView({ timeline, level: Title, brief, ...props }: Props): VNo
     <>
       <Findings of={findings} severity="refusal" stop={stop} />
       <Findings of={findings.filter(isPause)} severity="warning" stop={stop} />
-      {!report && <Delays of={findings} />}
       <Now state={timeline.state} now={now} />
       {tracks.length > 0 && (
         <section>
           <Title>Nodes</Title>
-          <RunNodes timeline={timeline} tracks={tracks} axis={axis} now={now} />
+          <RunNodes timeline={timeline} tracks={tracks} axis={axis} now={now} undo={undo} />
         </section>
       )}
       {services.length > 0 && (
@@ -74,6 +76,7 @@ export function RunView({ timeline, level: Title, brief, ...props }: Props): VNo
         return (
           <>
             {some.length > 0 && <Title>{planned ? 'What the plan said beforehand' : 'Warnings and notes'}</Title>}
+            <Delays of={some} />
             <Findings of={some} severity="warning" stop={stop} name={`${scope}warnings`} />
             <Findings of={some} severity="note" stop={stop} name={`${scope}notes`} />
           </>

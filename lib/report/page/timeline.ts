@@ -34,6 +34,7 @@ export class Timeline {
   readonly cut = { actions: false, findings: false };
   startedAt?: number;
   content: Plan['content'];
+  estimate: Plan['estimate'];
   /** The messages of the plan's findings, which say what was expected and not what happened. */
   forecasts: ReadonlySet<string> = new Set();
   /** Set once the run has ended. Its logs and findings are kept with the others. */
@@ -147,9 +148,10 @@ export class Timeline {
     return track;
   }
 
-  private plan({ content, waves, findings }: Plan): void {
+  private plan({ content, estimate, waves, findings }: Plan): void {
     this.report = undefined;
     this.content = content;
+    this.estimate = estimate;
     for (const node of waves.flatMap((wave) => wave.nodes)) this.track(node);
     for (const finding of findings) this.addFinding(finding);
     this.forecasts = new Set(findings.map(({ message }) => message));
