@@ -251,7 +251,7 @@ describe('the history', () => {
     const kept = await sim.finish(
       sim.start('patch', async ({ nomad }) => {
         const stored = new History(nomad.variables, 'patch');
-        for (let first = 0; first < 24_000; first += 8000) {
+        for (let first = 0; first < 40_000; first += 8000) {
           await stored.append(Array.from({ length: 8000 }, (_, i) => turn(first + i)));
         }
         return (await stored.read()).map(({ endedAt }) => endedAt);
@@ -260,7 +260,7 @@ describe('the history', () => {
 
     expect(sim.world.store.variables.size).toBe(MOST_PAGES);
     expect(kept.length).toBeGreaterThan(15_000);
-    expect([kept[0], kept.at(-1)]).toEqual([24_000 - kept.length, 23_999]);
+    expect([kept[0], kept.at(-1)]).toEqual([40_000 - kept.length, 39_999]);
   });
 });
 

@@ -5,6 +5,7 @@ import type { Items, Place, Variable, Variables } from '../../lib/clients/variab
 import { IllegalTransition, takeOut } from '../../lib/executor/node/life';
 import { readNote } from '../../lib/journal/controller-notes';
 import { outlineOf } from '../../lib/journal/displays';
+import { unarchivedTurns } from '../../lib/journal/ended-turns';
 import { MAX_ENTRY_BYTES } from '../../lib/journal/formats';
 import { packHandover, unpackHandover } from '../../lib/journal/handovers';
 import { History } from '../../lib/journal/history';
@@ -13,9 +14,13 @@ import { readLease } from '../../lib/journal/lease';
 import { LEASES } from '../../lib/journal/owners';
 import { fromFlat } from '../../lib/journal/migrations';
 import type { NodeUpdate } from '../../lib/journal/run-records';
+import { fitServices, packServices, readStory } from '../../lib/journal/story';
 import { digestsOf } from '../../lib/manifest/identity';
 import { Batching } from '../../lib/model/batching';
 import { systemClock } from '../../lib/model/clock';
+import { HealthSeries } from '../../lib/model/health-series';
+import { MOST_STEPS, packSteps, STEP_NAMES, type StepMark, unpackSteps, withMark } from '../../lib/model/steps';
+import { downMsOf, gapCountOf } from '../../lib/model/story';
 import { toFlat } from '../../lib/model/flat-record';
 import type { FlatRecord } from '../../lib/model/status';
 import { manifestOf } from './planner-support';
@@ -259,6 +264,73 @@ test('a history of format 1 opens whole, and takes further turns', async () => {
   await history.append([turn]);
 
   expect([await history.read(), store.stored.get(page)?.items.format]).toEqual([[...before, turn], '3']);
+});
+
+describe('the story of a revision', () => {
+  const DAY = 86_400_000;
+
+  test('opens whole in format 3, from the records, the history and the health', async () => {
+    const store = new Store(sampleOf('story-v3'));
+    const { turns, inFlight, services } = await readStory(store.variables, await store.open('patch'));
+    expect(turns.map(({ name, result, moves, exitCode }) => [name, result, moves, exitCode])).toEqual([
+      ['A', 'failed', 1, 7],
+      ['A', 'done', 0, undefined],
+    ]);
+    expect([...turns, ...inFlight].map(({ steps }) => steps?.some(({ step }) => step === 'job'))).toEqual([
+      true,
+      true,
+      true,
+    ]);
+    expect(services.map((each) => [each.job, gapCountOf(each)])).toEqual([['default/solo', 2]]);
+  });
+
+  test('of an earlier release has the turns of its history', async () => {
+    const store = new Store({ ...sampleOf('journal-v2'), ...sampleOf('history-v1') });
+    const records = await store.open('patch');
+    await records.updateRun((run) => ({ ...run, revision: '2026-11' }));
+    const { turns } = await readStory(store.variables, records);
+    expect(turns).toEqual(expect.arrayContaining(await new History(store.variables, 'patch').read()));
+  });
+
+  test('fits its variables with the longest steps, messages and outputs', async () => {
+    const store = new Store();
+    const records = await store.open();
+    let marks: readonly StepMark[] = [];
+    for (let i = 0; i < 100; i++) marks = withMark(marks, [2e12 + i * DAY, STEP_NAMES[i % STEP_NAMES.length]]);
+    expect([marks.length, unpackSteps(packSteps(marks))]).toEqual([MOST_STEPS, marks]);
+    const outputs = { KEY: '="\\'.repeat(340) };
+    const failure = { message: 'ü'.repeat(5000) };
+    const turn = { state: 'failed', failure, startedAt: 2e12, endedAt: 3e12, steps: packSteps(marks) } as const;
+    const nodes = Array.from({ length: 200 }, (_, n) => node(n));
+    for (const each of nodes) await records.update(each, (record) => ({ ...record, ...turn }));
+    for (const each of nodes) await records.setOutputs(each, outputs);
+
+    const history = new History(store.variables, 'run');
+    await history.append(unarchivedTurns(await store.open()));
+
+    expect((await history.read()).map((each) => [each.outputs, each.steps?.length])).toEqual(
+      nodes.map(() => [outputs, MOST_STEPS]),
+    );
+  });
+
+  test('keeps the services that came off worst, with the count and the time of all their gaps', () => {
+    const all = Array.from({ length: 3000 }, (_, n) => {
+      const series = new HealthSeries({ job: `default/job-${n}`, group: 'main' });
+      for (let i = 0; i <= (n % 100 === 99 ? 1000 : 4); i++) {
+        const healthy = i % 2 === 0 ? 2 : Number(n % 100 !== 99);
+        series.add({ time: 2e12 + i * 1000, count: 2, running: healthy, healthy });
+      }
+      return series;
+    });
+
+    const kept = fitServices(all, 3e12);
+
+    expect(JSON.stringify(packServices(kept, 2e12)).length).toBeLessThan(65_000);
+    expect(kept.services.length + kept.servicesLeftOut!).toBe(3000);
+    expect(kept.services.slice(0, 20).map((each) => [gapCountOf(each), downMsOf(each, 3e12)])).toEqual(
+      Array(20).fill([500, 500_000]),
+    );
+  });
 });
 
 describe('a run that was handed over in format 1', () => {

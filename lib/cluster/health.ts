@@ -10,7 +10,7 @@ import {
   type Group,
 } from '../model/cluster';
 import type { ConsulView } from './consul-view';
-import { CHECKS_FRESH_FOR_MS, LiveChecks, type Doubt } from './live-checks';
+import { CHECKS_FRESH_FOR_MS, keepsFromServing, LiveChecks, type Doubt } from './live-checks';
 import type { View } from './view';
 
 export interface Condition {
@@ -111,7 +111,7 @@ export class Health {
     const byTasks = this.byTasks(allocation, group);
     const asks = byTasks?.state !== 'down' && this.checks.exist(group);
     const doubt = asks ? await this.checks.doubt(allocation, group) : undefined;
-    if (asks) this.onChecked?.(allocation, doubt !== undefined && doubt.state !== 'unproven');
+    if (asks) this.onChecked?.(allocation, keepsFromServing(doubt));
     return this.judge(allocation, group, doubt ?? byTasks);
   }
 

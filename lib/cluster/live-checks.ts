@@ -16,6 +16,9 @@ export interface Doubt {
   readonly unseen?: boolean;
 }
 
+export const keepsFromServing = (doubt: Doubt | undefined): boolean =>
+  doubt !== undefined && doubt.state !== 'unproven';
+
 /** Why a group's Consul checks cannot be read. */
 export interface Blindness {
   readonly why: string;

@@ -82,7 +82,7 @@ export class Onlooker {
         run.state === 'running' ? anew('live', () => liveViewOf(variables, name).read()) : undefined,
       ]);
       stories.set(name, { story: { startedAt: beganAt, ...turnsOf(records, archived, wanted), ...services }, live });
-      return { ...run, expectedEnd: records.run?.expectedEnd };
+      return { ...run, nodes: run.nodes ?? countsIn(records), expectedEnd: records.run?.expectedEnd };
     });
     return { overview: { ...overview, runs, leaderPage: leader?.page }, stories };
   }
@@ -138,8 +138,7 @@ function hasBegun({ revision }: RunOverview, { run, handed }: RunRecords): boole
 function withRecords(noted: RunOverview, records: RunRecords): RunOverview {
   const { run, handed } = records;
   const { revision, work } = (handed?.scheduled ? run : (handed ?? run)) ?? {};
-  const known = { ...noted, revision, undo: isUndo(work) || undefined, by: handed?.source ? undefined : handed?.by };
-  return { ...known, nodes: hasBegun(known, records) ? countsIn(records) : undefined };
+  return { ...noted, revision, undo: isUndo(work) || undefined, by: handed?.source ? undefined : handed?.by };
 }
 
 function countsIn({ run, nodes }: RunRecords): NodeCounts {

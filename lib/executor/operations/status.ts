@@ -21,7 +21,7 @@ import { triage } from '../../planner/triage';
 import { hasNothingToUndo } from '../../planner/undo';
 import { select } from '../preflight/selection';
 import type { Services } from '../services';
-import { openRun } from './open-run';
+import { openRunOrStarting } from './open-run';
 import { outlook } from './outlook';
 import { type Parts, partsFor } from './parts';
 
@@ -32,8 +32,9 @@ export async function status(services: Services, name?: string): Promise<Status>
   return { ...found, runs: await eachAtOnce(found.runs, (run) => withCluster(services, parts, run)) };
 }
 
-async function readRecords({ journal, records, claims }: Parts, name?: string): Promise<Status> {
-  await Promise.all([claims.owners.refresh(), name === undefined ? journal.refresh() : openRun(journal, name)]);
+async function readRecords(parts: Parts, name?: string): Promise<Status> {
+  const { journal, records, claims } = parts;
+  await (name === undefined ? Promise.all([claims.owners.refresh(), journal.refresh()]) : openRunOrStarting(parts));
   const leases = leasesIn({ claims });
   const runs = (name === undefined ? journal.runs() : [records]).map((run) => statusOf(run, leases));
   return { version: 1, lease: leases[0], leases, runs: runs.sort((a, b) => naturalOrder(a.name, b.name)) };

@@ -1,4 +1,6 @@
 import type { Health } from '../../cluster/health';
+import { keepsFromServing } from '../../cluster/live-checks';
+import { eachAtOnce } from '../../model/async';
 import { type Allocation, groupOf, type JobGroup, runsSteadily } from '../../model/cluster';
 import type { Kit } from '../kit';
 import type { HealthLog } from './health-log';
@@ -15,7 +17,10 @@ interface Tally {
   running?: number;
   healthy?: number;
   failing?: number;
+  checkAfter?: number;
 }
+
+const MS_PER_CHECK = 200;
 
 /** Tells how many copies of each moved group serve, whenever that changes. Only reports use it. */
 export class CopyCounts {
@@ -63,12 +68,35 @@ export class CopyCounts {
   }
 
   private readonly takeCheck = (copy: Allocation, fails: boolean): void => {
-    if (fails === this.failing.has(copy.id)) return;
+    const recovers = !fails && this.failing.has(copy.id);
+    if (!fails && !recovers) return;
+    const tally = this.tallyOf(copy);
+    if (this.noteCheck(copy, fails) && tally) this.tell(tally);
+    if (tally && this.hasPassed(copy)) void this.checkOthers(tally, recovers);
+  };
+
+  /** Gives whether that is news. */
+  private noteCheck(copy: Allocation, fails: boolean): boolean {
+    if (fails === this.failing.has(copy.id)) return false;
     if (fails) this.failing.set(copy.id, copy);
     else this.failing.delete(copy.id);
-    const tally = this.tallyOf(copy);
-    if (tally) this.tell(tally);
-  };
+    return true;
+  }
+
+  /** The run may wait for one copy alone, and what has hit or healed that one may have reached the others too. */
+  private async checkOthers(tally: Tally, onlyFailing: boolean): Promise<void> {
+    const { view, clock, health } = this.use;
+    const group = groupOf(view.job(tally.job), tally.group);
+    if (!group || (!onlyFailing && clock.now() < (tally.checkAfter ?? 0))) return;
+    const all = onlyFailing ? this.failingIn(tally) : view.allocationsOf(tally.job);
+    const copies = all.filter((copy) => copy.group === group.name && this.isUp(copy));
+    tally.checkAfter = clock.now() + copies.length * MS_PER_CHECK;
+    // The run's own looks report a lasting failure.
+    const found = await eachAtOnce(copies, (copy) => health.checks.doubt(copy, group)).catch(() => undefined);
+    if (!found || !health.onChecked) return;
+    copies.forEach((copy, i) => this.noteCheck(copy, keepsFromServing(found[i])));
+    this.tell(tally);
+  }
 
   private readonly take = (before: Allocation | undefined, now: Allocation | undefined): void => {
     const copy = now ?? before;
