@@ -62,7 +62,8 @@ test('of nodes with as much work, takes the one that has no service go down', as
 test('takes no more when it is run again, until its nodes are released', async () => {
   const sim = fleet();
   await scaleIn(sim, 2);
-  expect(results(await scaleIn(sim, 2))).toEqual({ B: 'drained', C: 'drained' });
+  const again = await scaleIn(sim, 2);
+  expect([results(again), again.findings]).toEqual([{ B: 'drained', C: 'drained' }, []]);
   expect(await whyNot(sim, 1)).toMatchObject([{ code: 'already-held' }]);
   expect(await choose(sim, 3)).toMatchObject({ kept: { length: 2 }, added: { length: 1 } });
 

@@ -46,5 +46,5 @@ test('no secret shows, as a value, a key, or across the =', () => {
 });
 
 test('on one line, each value can be told from the next key', () => {
-  expect(describeOutputs({ kernel: '6.1.0-28', os: 'Debian b=12' })).toBe("kernel=6.1.0-28 os='Debian b=12'");
+  expect(describeOutputs({ kernel: '6.1.0-28', os: 'Debian <b>=12' })).toBe('kernel=6.1.0-28 os="Debian <b>=12"');
 });

@@ -22,6 +22,8 @@ export interface ApplyOptions {
   readonly adhoc?: boolean;
   /** Tells such a command from the others of its name. By default its selector does. */
   readonly scope?: string;
+  /** The command has chosen its nodes itself, so those that are drained already are its own. */
+  readonly chosen?: boolean;
   /** Called with the lease, once the plan has passed and before the first change. It may refuse the run. */
   readonly beforeBeginning?: (services: Services, records: RunRecords) => Promise<void>;
   /** Only cordon. */

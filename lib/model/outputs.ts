@@ -2,7 +2,6 @@
 import { stripVTControlCharacters } from 'node:util';
 import type { Outputs } from './history';
 import { redactOutput } from './secrets';
-import { shellWord } from './shell';
 import { some } from './words';
 
 /** Of a turn's outputs, as `KEY=VALUE` lines. */
@@ -47,5 +46,5 @@ const bytesOf = (outputs: ReadonlyMap<string, string>): number =>
 
 export const describeOutputs = (outputs: Outputs): string =>
   Object.entries(outputs)
-    .map(([key, value]) => `${key}=${shellWord(value)}`)
+    .map(([key, value]) => `${key}=${/[\s"]/.test(value) ? JSON.stringify(value) : value}`)
     .join(' ');

@@ -29,7 +29,9 @@ export function runFindings(situation: Situation, triaged: Triage): Finding[] {
       warning({ code: 'reopened', subject, message, remedy: `${again}run \`${command('release', subject)}\`` }),
     );
   }
-  const drained = (adhoc ? triaged.queue : []).filter(({ id }) => progress.nodes.get(id)?.state === 'drained');
+  const drained = (adhoc && !situation.chosen ? triaged.queue : []).filter(
+    ({ id }) => progress.nodes.get(id)?.state === 'drained',
+  );
   if (drained.length > 0) {
     const message = `an earlier drain of this name holds ${names(drained)} already, and one release ends both`;
     findings.push(warning({ code: 'already-held', subject, message, remedy: 'for a hold of your own, give --name' }));

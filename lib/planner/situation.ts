@@ -22,6 +22,8 @@ export interface Situation {
   readonly review?: Review;
   /** A `drain` command, which shares its name with others and minds its own nodes only. */
   readonly adhoc: boolean;
+  /** It has chosen its nodes itself, so those that are drained already are its own. */
+  readonly chosen?: boolean;
   readonly outOfTurn: boolean;
   /** Why the caller wants no further node started. */
   readonly whyRecalled?: string;

@@ -85,7 +85,14 @@ export async function chooseEmptiest(services: Services, manifest: DrainManifest
     await new Choices(own.nomad.variables, name).write(scope, all);
   };
   const ids = [...left, ...added].map(({ id }) => id);
-  return { kept, removed: kept.filter(isRemoved), added, passedOver, ids, manner: { scope, beforeBeginning } };
+  return {
+    kept,
+    removed: kept.filter(isRemoved),
+    added,
+    passedOver,
+    ids,
+    manner: { scope, chosen: true, beforeBeginning },
+  };
 }
 
 /** A later drain of the same name, such as one at shutdown, takes a hold over, so its scope alone does not tell. */

@@ -51,6 +51,7 @@ export class SituationReader {
       quorums,
       review,
       adhoc,
+      chosen: terms.chosen,
       outOfTurn,
       whyRecalled: terms.whyRecalled?.() ?? (terms.halting && 'it was halting when its last process ended'),
       finishedNodes,
