@@ -188,7 +188,12 @@ describe.each(NOMAD_VERSIONS)('on Nomad %s', (nomadVersion) => {
     for (const hcl of [bare, jobspec('app', `update {\n canary = 1\n}\n${checked}`)]) {
       const Job = await parse(hcl);
       await real.cluster.api('/v1/jobs', { Job });
-      const registered = summarizeJob(jobDocument.parse(await real.cluster.api(`/v1/job/${Job.ID}`)));
+      const stored = jobDocument.parse(await real.cluster.api(`/v1/job/${Job.ID}`));
+      // Nomad also adds constraints of its own, such as on a version that has checks.
+      const registered = summarizeJob({
+        ...stored,
+        TaskGroups: stored.TaskGroups.map((group) => ({ ...group, Constraints: null })),
+      });
       expect(summarizeJob(withDefaults(jobDocument.parse(Job)))).toEqual({ ...registered, specIndex: 0 });
     }
   });

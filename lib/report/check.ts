@@ -19,12 +19,14 @@ import { findingList } from './findings';
 import { columns, type Line, sections, toned } from './lines';
 import { blocks, code, codeList, COMMENT_BYTES, fenced, findingBlocks, folded, prose, table, within } from './markdown';
 
-const MOST = { nodeRows: 12, jobs: 30, findings: 12 };
+const MOST = { nodeRows: 12, jobs: 30, findings: 12, findingsPerCode: 4 };
 
 export function checkLines(check: Check): Line[] {
   const jobs = tellingJobs(check, MOST.jobs).map(jobRow);
   const left = check.jobs.length - jobs.length;
   const fixes = fixesOf(check);
+  const findings = otherFindings(check);
+  const kinds = new Set(findings.map(({ code }) => code)).size;
   return sections(
     [
       toned(toneOf(check), `${titleOf(check)}: ${verdictOf(check)}`),
@@ -36,12 +38,16 @@ export function checkLines(check: Check): Line[] {
       ...(left > 0 ? [`and ${count(left, 'more group')}; the JSON format has them all`] : []),
     ],
     ...fixes.map((fix) => [
-      toned('strong', `for ${some(fix.keys, 5)}`),
+      toned('strong', `for ${some(fix.keys, 3)}`),
       `  ${describeFix(fix)}:`,
       ...fix.lines.map((line) => `    ${line}`),
     ]),
     fixes.length > 0 ? [MERGE_ADVICE] : [],
-    findingList(otherFindings(check), 'refused', MOST.findings),
+    findingList(
+      findings,
+      'refused',
+      findings.length > MOST.findings ? Math.min(MOST.findings, kinds * MOST.findingsPerCode) : MOST.findings,
+    ),
   );
 }
 

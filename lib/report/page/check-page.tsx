@@ -16,7 +16,7 @@ import {
 import { documentOf } from './document';
 import { Delays, Facts, Findings, Fold, Heading, Lines, More, shown, Table } from './parts';
 
-const MOST = { nodeRows: 20, openJobs: 30, jobs: 1000, names: 20 };
+const MOST = { nodeRows: 20, openJobs: 30, jobs: 1000, names: 20, named: 3 };
 
 /** It says what the Markdown says, in the same order. */
 export function checkPage(check: Check): string {
@@ -44,9 +44,14 @@ export function checkPage(check: Check): string {
           {fixes.map((fix) => (
             <>
               <p>
-                <b>For {shown(some(fix.keys, MOST.names))}.</b> {describeFix(fix)}:
+                <b>For {shown(some(fix.keys, MOST.named))}.</b> {describeFix(fix)}:
               </p>
               <Lines lines={fix.lines} />
+              {fix.keys.length > MOST.named && (
+                <Fold title={`All ${fix.keys.length} groups`}>
+                  <p>{some(fix.keys.map(shown), MOST.jobs)}</p>
+                </Fold>
+              )}
             </>
           ))}
           <p class="faint">{MERGE_ADVICE}</p>
