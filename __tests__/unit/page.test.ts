@@ -226,6 +226,20 @@ describe("the controller's page", () => {
       expect(pageWith({ state, expectedEnd })).not.toContain('22:10:00');
   });
 
+  test.each([3, 300])('counts the nodes that have not begun, beside %i that the records name', (done) => {
+    const timeline = new Timeline();
+    const turns = range(done).map((n) => ({ ...node(n), result: 'done' as const, endedAt: START }));
+    timeline.tell({ turns, inFlight: [], failed: [], services: [] }, true);
+    const nodes = { done, left: 900, failed: 0, skipped: 0 };
+    const html = controllerPage(
+      { leads: false, runs: [{ name: 'all', state: 'running', nodes }] },
+      new Map([['all', timeline]]),
+      { now: START },
+    );
+    expect(html).toContain('>900 more nodes<');
+    expect(html.match(/All \d+ nodes/g)).toEqual(done > 100 ? ['All 1200 nodes'] : null);
+  });
+
   test('shows a pause while the nodes in flight finish', () => {
     const html = pageWith({ expectedEnd, pausing: { by: { host: 'ci-runner' }, at: START } });
     expect(html).toMatch(/<title>monthly pausing.*verdict caution">Pausing.*ci-runner.*resume monthly/s);

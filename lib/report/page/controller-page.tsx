@@ -118,7 +118,8 @@ function Run({ run, timeline, now }: { run: RunOverview; timeline?: Timeline; no
   const wave = timeline?.state.wave;
   const report = timeline?.report;
   const verdict = stateOf(run) + (wave && state === 'running' ? `, in wave ${wave.number} of ${wave.of}` : '');
-  const view = timeline && <RunView timeline={timeline} now={now} level="h3" undo={run.undo} brief />;
+  const total = nodes && nodes.done + nodes.left + nodes.failed + nodes.skipped;
+  const view = timeline && <RunView timeline={timeline} now={now} level="h3" undo={run.undo} total={total} brief />;
   const inARow = skipped && skipped.inARow > 1 ? `; ${skipped.inARow} in a row` : '';
   return (
     <>

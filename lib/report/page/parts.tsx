@@ -70,13 +70,16 @@ export function More({ left }: { left: number }): VNode | null {
   return left > 0 ? <p class="faint">And {left} more; the JSON format has them all.</p> : null;
 }
 
-/** On a narrow screen each row becomes a list, with the heads as its labels. */
+/** On a narrow screen each row becomes a list, with the heads as its labels. A column without any text is left out. */
 export function Table({ head, rows }: { head: readonly string[]; rows: readonly (string | VNode)[][] }): VNode {
+  const columns = [...head.entries()].filter(([column]) => rows.some((row) => row[column]));
+  const cellOf = (cell: string | VNode = ''): ComponentChildren =>
+    typeof cell === 'string' ? cell && <span>{withTimes(shown(cell))}</span> : cell;
   return (
     <table>
       <thead>
         <tr>
-          {head.map((title) => (
+          {columns.map(([, title]) => (
             <th>{title}</th>
           ))}
         </tr>
@@ -84,10 +87,8 @@ export function Table({ head, rows }: { head: readonly string[]; rows: readonly 
       <tbody>
         {rows.map((row) => (
           <tr>
-            {row.map((cell, column) => (
-              <td data-head={head[column]}>
-                {typeof cell === 'string' ? cell && <span>{withTimes(shown(cell))}</span> : cell}
-              </td>
+            {columns.map(([column, title]) => (
+              <td data-head={title}>{cellOf(row[column])}</td>
             ))}
           </tr>
         ))}

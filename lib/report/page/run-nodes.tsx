@@ -6,7 +6,7 @@ import { BLOCK, blocksOf, markOf } from './blocks';
 import { ProgressChart } from './charts';
 import { KINDS, rowOf, type Kind, type NodeRow } from './node-row';
 import { PHASES } from './phases';
-import { Legend, Rows, type Colour } from './rows';
+import { Legend, Rows, type Colour, type Row } from './rows';
 import type { Timeline, Track } from './timeline';
 
 const OPEN_FAILURES = 3;
@@ -21,9 +21,10 @@ interface Props {
   readonly axis: Axis;
   readonly now: number;
   readonly undo?: boolean;
+  readonly total?: number;
 }
 
-export function RunNodes({ timeline, tracks, axis, now, undo }: Props): VNode {
+export function RunNodes({ timeline, tracks, axis, now, undo, total = 0 }: Props): VNode {
   const rows = tracks.map((track) => rowOf(track, timeline, now, undo)).sort((a, b) => a.turn - b.turn);
   const kinds = groupBy(rows, (row) => row.kind);
   const failed = (kinds.get('failed') ?? []).map((row, index) => ({ ...row, open: index < OPEN_FAILURES }));
@@ -33,11 +34,15 @@ export function RunNodes({ timeline, tracks, axis, now, undo }: Props): VNode {
   const legend = (
     <Legend entries={entries} remark={axis.cuts.length > 0 ? 'shaded: idle time, drawn short' : undefined} />
   );
+  // The records name only the nodes that have begun.
+  const unnamed = Math.max(0, total - rows.length);
+  const rest: Row[] =
+    unnamed > 0 ? [{ label: count(unnamed, 'more node'), note: 'no turn so far', tone: 'faint' }] : [];
   if (rows.length <= BLOCK) {
     return (
       <>
         {legend}
-        <Rows rows={[...failed, ...rows.filter((row) => row.kind !== 'failed')]} axis={axis} />
+        <Rows rows={[...failed, ...rows.filter((row) => row.kind !== 'failed'), ...rest]} axis={axis} />
       </>
     );
   }
@@ -52,33 +57,35 @@ export function RunNodes({ timeline, tracks, axis, now, undo }: Props): VNode {
   });
   return (
     <>
-      <Overview rows={rows} axis={axis} />
+      <Overview rows={rows} unnamed={unnamed} axis={axis} />
       {legend}
-      <Rows rows={blocks} axis={axis} />
+      <Rows rows={[...blocks, ...rest]} axis={axis} />
     </>
   );
 }
 
-function Overview({ rows, axis }: { rows: readonly NodeRow[]; axis: Axis }): VNode {
+function Overview({ rows, unnamed, axis }: { rows: readonly NodeRow[]; unnamed: number; axis: Axis }): VNode {
   const begun = rows.filter(({ kind }) => !['waiting', 'skipped', 'released'].includes(kind));
   const ends = (...kinds: Kind[]): number[] =>
     begun.filter(({ kind }) => kinds.includes(kind)).map((row) => markOf(row)?.to ?? axis.to);
-  const undone = ends('undone');
+  const [failed, undone] = [ends('failed'), ends('undone')];
+  const total = rows.length + unnamed;
+  const note = tallyOf(rows) + (unnamed > 0 ? `, ${unnamed} with no turn` : '');
   const finished = ends('ended', 'retried', 'byHand');
   const layers = [
     ['drain', begun.map(({ turn }) => turn), 'in progress or held'],
-    ['bad', [...ends('failed'), ...undone, ...finished], 'failed'],
+    ['bad', failed.length > 0 ? [...failed, ...undone, ...finished] : [], 'failed'],
     ['undo', undone.length > 0 ? [...undone, ...finished] : [], 'undone'],
     ['return', finished, 'finished'],
   ] as const;
   const drawn = layers.filter(([, moments]) => moments.length > 0);
   const chart = (
-    <ProgressChart layers={drawn.map(([colour, moments]) => [colour, moments])} total={rows.length} axis={axis} />
+    <ProgressChart layers={drawn.map(([colour, moments]) => [colour, moments])} total={total} axis={axis} />
   );
   return (
     <>
       <Legend entries={drawn.map(([colour, , meaning]) => [colour, meaning] as const).reverse()} />
-      <Rows rows={[{ label: `All ${count(rows.length, 'node')}`, note: tallyOf(rows), chart }]} axis={axis} />
+      <Rows rows={[{ label: `All ${count(total, 'node')}`, note, chart }]} axis={axis} />
     </>
   );
 }

@@ -1,7 +1,8 @@
+import { group as groupBy } from 'd3-array';
 import type { VNode } from 'preact';
 import { isRefusal, type Finding } from '../../model/finding';
 import type { FindingCode } from '../../model/finding-codes';
-import { clip, count, formatDuration, formatTime } from '../../model/words';
+import { clip, count, formatDuration, formatTime, some } from '../../model/words';
 import { isDelay } from '../findings';
 import type { RunState } from '../run-state';
 import { stopWord } from '../run-summary';
@@ -21,13 +22,15 @@ interface Props {
   readonly now: number;
   /** Of its headings. */
   readonly level: 'h2' | 'h3';
-  /** For a page that is drawn again and again: of a large run, it has charts for only a few services. */
+  /** For the controller's page, which has charts for only a few services, and tells of a pause itself. */
   readonly brief?: boolean;
   readonly undo?: boolean;
+  /** How many nodes the run has, if the timeline may lack those that have not started. */
+  readonly total?: number;
 }
 
 /** A run that is going on, or has ended. */
-export function RunView({ timeline, level: Title, brief, undo, ...props }: Props): VNode {
+export function RunView({ timeline, level: Title, brief, undo, total, ...props }: Props): VNode {
   const { report, services, servicesLeftOut, servicesSeenAt, actions, content, cut } = timeline;
   const isOver = (finding: Finding): boolean => finding.severity === 'note' && FORECASTS.includes(finding.code);
   const findings = timeline.findings.filter((finding) => !isOver(finding));
@@ -42,17 +45,18 @@ export function RunView({ timeline, level: Title, brief, undo, ...props }: Props
     ...turns.map(({ steps, startedAt, endedAt }) => ({ from: steps ? endedAt : (startedAt ?? endedAt), to: endedAt })),
   ]);
   const axis = timeAxis(timeline.startedAt ?? now, now, busy);
+  const scripts = content?.scripts ?? [];
   const outputs = outputsOf(tracks);
   const stop = stopWord(report);
   return (
     <>
       <Findings of={findings} severity="refusal" stop={stop} />
-      <Findings of={findings.filter(isPause)} severity="warning" stop={stop} />
+      {!brief && <Findings of={findings.filter(isPause)} severity="warning" stop={stop} />}
       <Now state={timeline.state} now={now} />
       {tracks.length > 0 && (
         <section>
           <Title>Nodes</Title>
-          <RunNodes timeline={timeline} tracks={tracks} axis={axis} now={now} undo={undo} />
+          <RunNodes timeline={timeline} tracks={tracks} axis={axis} now={now} undo={undo} total={total} />
         </section>
       )}
       {services.length > 0 && (
@@ -71,21 +75,22 @@ export function RunView({ timeline, level: Title, brief, undo, ...props }: Props
         </section>
       )}
       {[false, true].map((planned) => {
-        const some = cautions.filter(({ message }) => timeline.forecasts.has(message) === planned);
+        const own = cautions.filter(({ message }) => timeline.forecasts.has(message) === planned);
         const scope = planned ? 'planned-' : '';
         return (
           <>
-            {some.length > 0 && <Title>{planned ? 'What the plan said beforehand' : 'Warnings and notes'}</Title>}
-            <Delays of={some} />
-            <Findings of={some} severity="warning" stop={stop} name={`${scope}warnings`} />
-            <Findings of={some} severity="note" stop={stop} name={`${scope}notes`} />
+            {own.length > 0 && <Title>{planned ? 'What the plan said beforehand' : 'Warnings and notes'}</Title>}
+            <Delays of={own} />
+            <Findings of={own} severity="warning" stop={stop} name={`${scope}warnings`} />
+            <Findings of={own} severity="note" stop={stop} name={`${scope}notes`} />
           </>
         );
       })}
       {cut.findings && <p class="faint">More findings of the same kinds are left out.</p>}
-      {content && content.scripts.length > 0 && (
+      {scripts.length + actions.length > 0 && <Title>Details</Title>}
+      {scripts.length > 0 && (
         <Fold name="scripts" title="Scripts and checks">
-          <Scripts scripts={content.scripts} />
+          <Scripts scripts={scripts} />
         </Fold>
       )}
       {actions.length > 0 && (
@@ -105,10 +110,20 @@ function Now({ state: { inFlight, waits }, now }: { state: RunState; now: number
   const nodes = [...inFlight.values()];
   const names = new Set(nodes.map(({ node }) => node.name));
   const others = [...waits.values()].filter(({ subject, routine }) => !routine && !names.has(subject));
-  const words = nodes.slice(0, MOST_NOW).flatMap(({ node: { name }, step, lastLog }) => {
-    const word = (step === 'job' ? lastLog : undefined) ?? waits.get(name)?.reason;
-    return word === undefined ? [] : [`${name}: ${clip(word, 200)}`];
-  });
+  const byWord = groupBy(
+    nodes,
+    ({ node, step, lastLog }) => (step === 'job' ? lastLog : undefined) ?? waits.get(node.name)?.reason,
+  );
+  const words = [...byWord]
+    .flatMap(([word, same]) =>
+      word === undefined
+        ? []
+        : `${some(
+            same.map(({ node }) => node.name),
+            3,
+          )}: ${clip(word, 200)}`,
+    )
+    .slice(0, MOST_NOW);
   return (
     <>
       {others.slice(0, MOST_NOW).map(({ subject, reason, since }) => (
