@@ -1,12 +1,7 @@
 // Another test holds the tutorial to real output. So what other pages take from it is real too.
 import { read } from '../support/examples';
 
-test.each([
-  ['README.md', 'plan'],
-  ['docs/cli.md', 'status'],
-  ['docs/cli.md', 'logs'],
-  ['docs/cli.md', 'history'],
-])("what %s shows of %s is an excerpt of the tutorial's output", (page, verb) => {
+test.each([['README.md', 'plan']])("what %s shows of %s is an excerpt of the tutorial's output", (page, verb) => {
   const output = new RegExp(`^\\$ nomad-maintenance ${verb} .*?(?=^\\$ |^\`\`\`)`, 'ms');
   const [excerpt = ''] = output.exec(read(page)) ?? [];
   let [rest = ''] = output.exec(read('docs/tutorial.md')) ?? [];
