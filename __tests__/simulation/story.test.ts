@@ -160,6 +160,15 @@ test.each(['a new revision', 'a name that is forgotten and used again'])('%s sta
   expect(story!.services.flatMap(({ points }) => points).filter(({ time }) => time < startedAt)).toEqual([]);
 });
 
+test('the moves of rebalancing count too, also in a later report', async () => {
+  const sim = simulation({ nodes: [{ name: 'A' }, { name: 'B' }] });
+  sim.deploy(service('web', { count: 2 }), ['A', 'B']);
+  const moves = countMoves(sim);
+  const reports = [await sim.apply(maintenance('*')), await sim.apply(maintenance('*'))];
+  expect(reports.map(({ story }) => story?.otherMoves)).toEqual([1, 1]);
+  for (const text of reports.flatMap(textsOf)) expect(text).toContain(`${moves()} moves`);
+});
+
 test('afterReturn is a step of its own', async () => {
   const sim = simulation();
   const process = sim.startApply(maintenance('A', {}, { hooks: { afterReturn: 'true' } }));

@@ -15,6 +15,8 @@ interface Notes {
 }
 
 export class TurnNotes {
+  /** Off nodes that were not in their turn, as by rebalancing. */
+  otherMoves = 0;
   private readonly notes = new Map<string, Notes>();
   private readonly putBack = new Map<string, PastTurn>();
   /** Only a process that carries the run out knows the allocations. */
@@ -46,6 +48,7 @@ export class TurnNotes {
 
   countMove(nodeId: string): void {
     if (isInFlight(this.use.records.nodes.get(nodeId))) this.of({ id: nodeId }).moves++;
+    else this.otherMoves++;
   }
 
   movesOf(node: NodeRef): number {

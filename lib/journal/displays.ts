@@ -14,6 +14,7 @@ const healthSchema = z.object({
   beganAt: number,
   leftOut: number,
   seenAt: number,
+  otherMoves: number,
   services: z.array(
     z.object({
       job: z.string(),

@@ -9,7 +9,7 @@ import { distinctTurns, turnIn, turnSoFar } from './ended-turns';
 import { History } from './history';
 import type { RunRecords } from './run-records';
 
-export type Services = Pick<Story, 'services' | 'servicesLeftOut' | 'seenAt'>;
+export type Services = Pick<Story, 'services' | 'servicesLeftOut' | 'seenAt' | 'otherMoves'>;
 type Wanted = (turn: PastTurn) => boolean;
 
 /** The others keep their first, lowest and last point. */
@@ -71,7 +71,7 @@ export async function readServices(variables: Variables, { name, run }: RunRecor
     }));
     return { ...service, points };
   });
-  return { services, servicesLeftOut: stored.leftOut, seenAt: stored.seenAt };
+  return { services, servicesLeftOut: stored.leftOut, seenAt: stored.seenAt, otherMoves: stored.otherMoves };
 }
 
 /** As many as a variable holds, those that came off worst first. */
@@ -95,9 +95,13 @@ export function fitServices(all: readonly ServiceStory[], seenAt: number, leftOu
   return { services, servicesLeftOut: Math.max(leftOutBefore, all.length - services.length) || undefined, seenAt };
 }
 
-export const packServices = ({ services, servicesLeftOut, seenAt }: Services, beganAt?: number): StoredHealth => ({
+export const packServices = (
+  { services, servicesLeftOut, seenAt, otherMoves }: Services,
+  beganAt?: number,
+): StoredHealth => ({
   beganAt,
   seenAt,
+  otherMoves,
   leftOut: servicesLeftOut,
   services: services.map(packed),
 });

@@ -42,6 +42,8 @@ export interface Story {
   /** Those that have ended, the oldest first. A node that was tried again has several. */
   readonly turns: readonly PastTurn[];
   readonly inFlight: readonly TurnSoFar[];
+  /** Those that belong to no turn, as rebalancing makes them. */
+  readonly otherMoves?: number;
   /** The IDs of the nodes whose failure nobody has retried or released. */
   readonly failed: readonly string[];
   /** Those that came off worst are first. */

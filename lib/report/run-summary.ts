@@ -85,7 +85,8 @@ export function tallyOf(report: RunReport): string {
   const { story, earlier = [] } = report;
   const own = totalsOf(report.nodes);
   const { moves, reboots, failures } = story ? totalsOf([...story.turns, ...story.inFlight]) : own;
-  const counts = [reboots && count(reboots, 'reboot'), moves && count(moves, 'move')];
+  const allMoves = moves + (story?.otherMoves ?? 0);
+  const counts = [reboots && count(reboots, 'reboot'), allMoves && count(allMoves, 'move')];
   const isMore = moves > own.moves || reboots > own.reboots || failures > own.failures;
   const byHand = earlier.filter((node) => node.byHand).length;
   const passed = earlier.length - byHand;

@@ -23,7 +23,9 @@ export class HealthLog {
   constructor(private readonly use: RunKit) {}
 
   get services(): Services {
-    return fitServices([...this.series.values()], this.use.clock.date(), this.leftOut);
+    const { clock, notes } = this.use;
+    const otherMoves = notes.otherMoves || undefined;
+    return { ...fitServices([...this.series.values()], clock.date(), this.leftOut), otherMoves };
   }
 
   get isEmpty(): boolean {
@@ -34,8 +36,9 @@ export class HealthLog {
   async takeUp(): Promise<GroupRef[]> {
     const { nomad, records, terms } = this.use;
     if (!terms.ownsStory) return [];
-    const { services, servicesLeftOut = 0 } = await readServices(nomad.variables, records);
+    const { services, servicesLeftOut = 0, otherMoves = 0 } = await readServices(nomad.variables, records);
     this.leftOut = servicesLeftOut;
+    this.use.notes.otherMoves += otherMoves;
     for (const service of services) this.series.set(groupKey(service.job, service.group), new HealthSeries(service));
     return services.filter(({ points }) => (points.at(-1)?.healthy ?? 0) < Math.max(1, points[0]?.healthy ?? 0));
   }
@@ -53,8 +56,9 @@ export class HealthLog {
   async end(): Promise<void> {
     this.ended = true;
     this.due?.timer.abort();
-    // An open gap has lasted until now.
-    this.changed ||= [...this.series.values()].some(({ isDown }) => isDown);
+    // A move may have been counted after its last change, and an open gap has lasted until now.
+    this.changed ||=
+      (this.use.notes.otherMoves > 0 && !this.isEmpty) || [...this.series.values()].some(({ isDown }) => isDown);
     await this.store();
   }
 
