@@ -21,8 +21,11 @@ const NOMAD_DEFAULTS = { killTimeoutMs: 5000, healthyDeadlineMs: 300_000 };
 /** A job that is not registered has no copies, and gets what its jobspec tells. */
 export function moveTimesOf(snapshot: Pick<Snapshot, 'allocationsOf'>, { job, group }: JobGroup): MoveTimes {
   const delayMs = group.shutdownDelayMs ?? 0;
+  // A copy that is older than its job's spec was updated in place, and its verdict is for that.
   const tookMs = median(snapshot.allocationsOf(job.key), (copy) =>
-    copy.group === group.name ? servedAfterMs(group, copy.healthyAfterMs) : undefined,
+    copy.group === group.name && copy.createIndex >= job.specIndex
+      ? servedAfterMs(group, copy.healthyAfterMs)
+      : undefined,
   );
   // Most tasks end at once. An owner who has raised `kill_timeout` expects some of it to be used.
   const killMs = Math.max(0, (group.killTimeoutMs ?? 0) - NOMAD_DEFAULTS.killTimeoutMs) / 2;
@@ -32,7 +35,7 @@ export function moveTimesOf(snapshot: Pick<Snapshot, 'allocationsOf'>, { job, gr
   return { stopMs, downMs, moveMs: downMs + proofMsOf(group) + REPORT_MS, measured: tookMs !== undefined };
 }
 
-/** A verdict after the deadline was for an update in place. */
+/** A time beyond the deadline comes of clocks that differ. */
 function servedAfterMs(group: Group, healthyAfterMs = Infinity): number | undefined {
   if (healthyAfterMs > (group.healthyDeadlineMs ?? NOMAD_DEFAULTS.healthyDeadlineMs)) return undefined;
   const stayedMs = [minHealthyMsOf(group), group.migrateHealthyMs ?? 0].filter((ms) => ms <= healthyAfterMs);

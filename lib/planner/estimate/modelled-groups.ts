@@ -1,7 +1,7 @@
 // The services of a replay in time: when each copy may stop, where its replacement lands, and when that is healthy.
 import { pull } from 'es-toolkit';
-import { groupKey, type NodeRef } from '../../model/cluster';
-import type { Method, Plan } from '../../model/plan';
+import { groupKey, minHealthyMsOf, type NodeRef } from '../../model/cluster';
+import type { Method, Move, Plan } from '../../model/plan';
 import { isListed } from '../globs';
 import { type MoveTimes, moveTimesOf, REPORT_MS } from '../move-times';
 import { openNodes } from '../open-nodes';
@@ -20,6 +20,8 @@ interface Recovery {
 interface Pace {
   readonly times: MoveTimes;
   readonly method?: Method;
+  /** Undoing a surge or a pin is a deployment, in which Nomad judges the copies anew. */
+  readonly editMs: number;
   /** How many copies may be on their way at once. */
   readonly lanes: number;
   /** The earliest first. The groups of a set share the list. */
@@ -44,7 +46,7 @@ export class ModelledGroups {
   returned = 0;
   private readonly paces = new Map<Service, Pace>();
   private readonly sets = new Map<string, Recovery[]>();
-  private readonly methods = new Map<string, Method>();
+  private readonly moves = new Map<string, Move>();
   private readonly steered: boolean;
   /** How many open nodes the run does not take. */
   private readonly outside: number;
@@ -56,8 +58,7 @@ export class ModelledGroups {
     { waves, cordon }: Plan,
     private readonly services: Map<string, Service[]>,
   ) {
-    for (const { moves } of waves)
-      for (const move of moves) this.methods.set(groupKey(move.job, move.group), move.method);
+    for (const { moves } of waves) for (const move of moves) this.moves.set(groupKey(move.job, move.group), move);
     this.steered = cordon.mode !== 'wave' && !cordon.suspended;
     const pools = new Set([...services.keys()].map((id) => situation.snapshot.nodes.get(id)?.pool));
     this.outside = openNodes(situation, true).filter(({ id, pool }) => !services.has(id) && pools.has(pool)).length;
@@ -84,13 +85,13 @@ export class ModelledGroups {
       const { times, method, lanes, recoveries } = pace;
       if (method === 'finish') continue;
       // A copy that has yet to prove itself costs its group nothing more.
-      const unproven = recoveries.findIndex(({ on }) => on === node);
+      const unproven = method === 'surge' ? -1 : recoveries.findIndex(({ on }) => on === node);
       if (unproven >= 0) recoveries.splice(unproven, 1);
       const turnAt = Math.max(time, recoveries[recoveries.length - lanes]?.at ?? 0);
       const isSurged = method === 'surge';
       const stopAt = isSurged ? turnAt + times.moveMs - times.stopMs + SURGE_MS : turnAt;
       const on = method === 'short' ? undefined : this.land(service, waiting, from);
-      const recovery = { at: isSurged ? stopAt : stopAt + times.moveMs, on };
+      const recovery = { at: stopAt + (isSurged ? pace.editMs : times.moveMs), on };
       if (lanes < Infinity) this.expect(pace, recovery);
       if (lanes < Infinity && method === 'short') staying.push([pace, recovery]);
       placedAt = Math.max(placedAt, stopAt + (service.group.disk === 'migrating' ? times.downMs : 0));
@@ -99,7 +100,7 @@ export class ModelledGroups {
     const returnAt = (back: number): number => {
       for (const [pace, recovery] of staying) {
         pull(pace.recoveries, [recovery]);
-        this.expect(pace, Object.assign(recovery, { at: back + pace.times.moveMs - pace.times.stopMs }));
+        this.expect(pace, Object.assign(recovery, { at: back + pace.times.moveMs - pace.times.stopMs + pace.editMs }));
       }
       return Math.max(0, ...staying.map(([, { at }]) => at));
     };
@@ -128,14 +129,15 @@ export class ModelledGroups {
     if (known) return known;
     const { snapshot, manifest } = this.situation;
     const { job, group } = service;
-    const method = this.methods.get(groupKey(job.key, group.name));
+    const { method, stays } = this.moves.get(groupKey(job.key, group.name)) ?? {};
+    const editMs = (method === 'surge' || stays) && !group.undeployed ? minHealthyMsOf(group) + REPORT_MS : 0;
     const set = setKeyOf(manifest.policy, service);
     const recoveries = (set && this.sets.get(set)) || [];
     if (set) this.sets.set(set, recoveries);
     const isUnpaced = method === 'force' || isListed(manifest.policy.ignoreUnhealthy, job);
     const spare = method === 'surge' ? group.count : group.count - healthyFloor(group, group.count);
     const lanes = isUnpaced ? Infinity : set ? 1 : Math.max(1, spare);
-    const pace = { times: moveTimesOf(snapshot, service), method, lanes, recoveries };
+    const pace = { times: moveTimesOf(snapshot, service), method, editMs, lanes, recoveries };
     this.paces.set(service, pace);
     return pace;
   }

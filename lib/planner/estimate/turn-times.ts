@@ -2,11 +2,19 @@
 import { max, mean, median, min, sum } from 'd3-array';
 import { memoize, once } from 'es-toolkit';
 import { JOB_DEFAULTS } from '../../manifest/job';
-import { type Group, groupOf, isBatch, isSystem, minHealthyMsOf, type NodeRef } from '../../model/cluster';
+import {
+  allocationsOnAll,
+  type Group,
+  groupOf,
+  isBatch,
+  isSystem,
+  minHealthyMsOf,
+  type NodeRef,
+} from '../../model/cluster';
 import type { Unknown } from '../../model/estimate';
 import { hasBegunEvicting, isComingBack, isUndo, sameDigests } from '../../model/node-record';
 import { type Step, timesOf, unpackSteps } from '../../model/steps';
-import { aheadLeft } from '../ahead';
+import { aheadLeft, hasAheadScripts } from '../ahead';
 import { DRIVERS_SEEN_AFTER_MS, unseenDrivers } from '../drivers';
 import { type MoveTimes, moveTimesOf, REPORT_MS } from '../move-times';
 import type { Situation } from '../situation';
@@ -80,14 +88,17 @@ export class TurnModel {
     this.byNode = new Map(this.turns.map(({ nodeId, steps }) => [nodeId, steps]));
   }
 
-  /** They run on many nodes at once, but `prepare` first on one alone. */
+  /** They run on many nodes at once, but `prepare` first on one alone, and then once beside each group that this one lacks. */
   aheadMs(nodes: readonly NodeRef[]): number {
-    const { manifest, progress } = this.situation;
-    if (manifest.kind === 'drain') return 0;
+    const { manifest, progress, snapshot } = this.situation;
+    if (manifest.kind === 'drain' || !hasAheadScripts(manifest)) return 0;
     const each = nodes.map((node) =>
       sum(aheadLeft(this.situation, progress.nodes.get(node.id)), (script) => this.scriptMs(node, script, 'script')),
     );
-    const alone = manifest.job.prepare && manifest.policy.canaryNodes > 0 && nodes.length > 1 ? (max(each) ?? 0) : 0;
+    const onFirst = new Set(allocationsOnAll(snapshot, nodes.slice(0, 1)).map(({ job }) => job));
+    const hasOthers = allocationsOnAll(snapshot, nodes).some((copy) => !isBatch(copy) && !onFirst.has(copy.job));
+    const trials = manifest.job.prepare && manifest.policy.canaryNodes > 0 ? (hasOthers ? 2 : 1) : 0;
+    const alone = Math.min(trials, Math.max(0, nodes.length - 1)) * (max(each) ?? 0);
     return alone + Math.max(max(each) ?? 0, sum(each) / (manifest.job.aheadAtOnce ?? JOB_DEFAULTS.aheadAtOnce));
   }
 
@@ -105,7 +116,7 @@ export class TurnModel {
       beginMs: hasBegun ? 0 : this.usualBeginMs() || (manifest.kind === 'drain' ? REPORT_MS : UNTIMED_MS),
       hookMs: hooks.beforeDrain && !hasBegun ? this.scriptMs(node, 'hook', 'hooks') : 0,
       graceMs: waits && policy.grace < Infinity ? policy.grace : 0,
-      emptyMs: policy.drains ? this.leastEmptyMs() : 0,
+      emptyMs: policy.drains ? Math.min(this.leastEmptyMs(), work.every(isSystem) ? UNTIMED_MS : Infinity) : 0,
       systemStopMs: max(system, ({ stopMs }) => stopMs) ?? 0,
     };
     if (manifest.kind === 'drain') return { ...emptying, workMs: 0, returnMs: 0, proveMs: 0, freesEarly: false };
@@ -137,6 +148,7 @@ export class TurnModel {
 
   private proveMs(node: Pick<NodeRef, 'id'>, rebooted?: boolean): number {
     const { snapshot, manifest } = this.situation;
+    if (manifest.policy.force) return 0;
     const groups = this.systemOn(node).map(({ group }) => group);
     rebooted ??= manifest.kind === 'maintenance' && Boolean(manifest.job.reboot) && this.scriptMs(node, 'reboot') > 0;
     const unseen = !rebooted && unseenDrivers(snapshot.nodes.get(node.id)?.drivers ?? [], groups).length > 0;
