@@ -2,18 +2,16 @@
 import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { execa } from 'execa';
-import { parse } from 'yaml';
 import { isLive } from '../../dev/cluster';
 import { freePort } from '../../dev/cluster/ports';
-import { toolchain } from '../../dev/toolchain';
-import { Running } from '../support/cli';
+import { PROJECT_ROOT, toolchain } from '../../dev/toolchain';
+import { Running, spawnCli } from '../support/cli';
 import { read } from '../support/examples';
 import { copiesOf, deployExample, submitExample, type Variables, withNoPolicy } from '../support/jobspecs';
 import { eventually, sleep, useCluster } from '../support/real';
 import {
   apply,
   closedNodes,
-  command,
   exits,
   followApply,
   leftovers,
@@ -65,10 +63,11 @@ async function deployDatabase(more: Variables = { window: windowIn(-1, 1) }): Pr
 }
 
 describe('the database', () => {
-  test('the plan shows its terms as the page does', async () => {
+  test('check shows its terms as the page does', async () => {
     await deployDatabase({});
 
-    const plan = await command(real.cluster, ['plan', parse(blockOf('yaml'))]);
+    const [, ...words] = blockOf('sh').trim().split(' ');
+    const plan = await exits(0, spawnCli(real.cluster, words, { cwd: join(PROJECT_ROOT, 'examples/nomad') }));
 
     expect(blockOf('text')).toContain('states terms');
     for (const excerpt of blockOf('text').split('...\n')) expect(plan).toContain(excerpt);

@@ -70,7 +70,7 @@ test('the tutorial shows what its commands print, and Ctrl-C leaves nothing of t
   expect([nodes.stdout.match(/ eligible +ready/g)?.length, nodes.stdout.includes('another')]).toEqual([4, false]);
 
   const steps = stepsOf(read('docs/tutorial.md'));
-  expect(steps.filter((step) => 'file' in step)).toHaveLength(3);
+  expect(steps.filter((step) => 'file' in step)).toHaveLength(2);
   const [seen, promised]: [string[], string[]] = [[], []];
   const codes: (number | null)[] = [];
   for (const step of steps) {
@@ -87,7 +87,7 @@ test('the tutorial shows what its commands print, and Ctrl-C leaves nothing of t
     if (code !== 0) codes.push(code);
   }
   expect(seen).toEqual(promised);
-  expect(codes).toEqual([1, 1, 1]);
+  expect(codes).toEqual([1, 1]);
 
   const cluster = /LOCAL_CLUSTER_MACHINE=(\S+)\/client/.exec(
     (await shell('nomad-maintenance exec node-1 --yes -- env')).stdout,

@@ -314,7 +314,7 @@ const examplesOf = (examples: readonly string[]): string =>
 
 export function createProgram(version: string, onExitCode: (code: number) => void): Command {
   const program = new Command('nomad-maintenance')
-    .description('Drains Nomad nodes in waves without an outage, and runs a maintenance job on each.')
+    .description('Patches, reboots and retires Nomad nodes while their services keep running.')
     .version(version)
     .enablePositionalOptions()
     .exitOverride()
