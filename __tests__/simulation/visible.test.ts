@@ -213,7 +213,7 @@ test('a report has the revision, who ran it, the reboots, and the nodes that wer
 
   const text = render(reportLines(report));
   expect(text).toMatch(
-    /^patch: done in \S+ \(2 nodes done; 2 reboots; 1 node done earlier\)\n +revision 2026-12, by ada@/,
+    /^patch: done in \S+ \(2 nodes done; 1 node done earlier; 3 reboots, 1 failure in all\)\n +revision 2026-12, by ada@/,
   );
   expect(text).toMatch(/\n +A +done +2026-\S+ .* rebooted +before this run was resumed/);
   expect(reportMarkdown(report)).toMatch(/Revision 2026-12[^]*\| `A` \| done .* yes \| before this run was resumed/);
