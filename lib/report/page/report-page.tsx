@@ -1,7 +1,6 @@
 import type { RunReport } from '../../model/events';
 import { describeWho } from '../../model/who';
-import { formatTime } from '../../model/words';
-import { describeEstimate } from '../estimate';
+import { formatTime, roughly } from '../../model/words';
 import { describeOutcome, doneOrUndone, summaryOf } from '../run-summary';
 import { documentOf } from './document';
 import { Facts, Heading } from './parts';
@@ -16,6 +15,7 @@ export function reportPage(report: RunReport, timeline: Timeline): string {
   // Such a command has succeeded, which says nothing of the run.
   const summary = summaryOf(report);
   const began = report.story?.startedAt ?? startedAt;
+  const { estimate } = timeline;
   const isResumed = began < startedAt;
   return documentOf(
     `${name}: ${summary?.split(/[,;]/)[0] ?? doneOrUndone(outcome, report.undo)}`,
@@ -32,7 +32,10 @@ export function reportPage(report: RunReport, timeline: Timeline): string {
           ['by', by && describeWho(by)],
           ['begun', isResumed && formatTime(began)],
           [isResumed ? 'last process' : 'time', `${formatTime(startedAt)} to ${formatTime(endedAt)}`],
-          ['estimate', timeline.estimate && describeEstimate(timeline.estimate)],
+          [
+            'estimated',
+            estimate && `${estimate.leftOut.length > 0 ? 'at least' : 'about'} ${roughly(estimate.duration)}`,
+          ],
         ]}
       />
       <RunView timeline={timeline} now={endedAt} level="h2" undo={report.undo} />
