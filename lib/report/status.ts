@@ -101,9 +101,9 @@ function factsOf(found: RunStatus, now: number): string[] {
       ? `why it ${run.mayGoOn ? 'had ' : ''}halted: ${run.message}`
       : run?.message,
     tallyOf(found),
-    endFactOf(found, now),
     live?.wave && `in wave ${live.wave.number} of ${live.wave.of}`,
     startedBy && `started by ${describeWho(startedBy.by)}, ${ago(startedBy.at, now)}`,
+    endFactOf(found, now),
     ...controllerFacts(found, now),
     ...waitingFor.map((reason) => `the next node waits: ${reason}`),
     ...(live?.waits ?? [])
