@@ -87,6 +87,18 @@ test('keeps a node that it had not reached when it was killed, though another is
   expect(closedNodes(sim)).toEqual(['B', 'C']);
 });
 
+test("an aborted choice is over, and does not come to include somebody's later drain", async () => {
+  const sim = fleet();
+  const killed = start(sim, await choose(sim, 2));
+  await untilStep(sim, killed, 'move');
+  killed.link.kill();
+  expect([outcome(await sim.abort('retire')), closedNodes(sim)]).toEqual(['done', []]);
+  await sim.apply(drain('B'), { adhoc: true });
+
+  const { kept, passedOver } = await choose(sim, 2);
+  expect([namesOf(kept), namesOf(passedOver)]).toEqual(['', 'B']);
+});
+
 test('counts its nodes after they have drained themselves, gone off and been collected', async () => {
   const sim = fleet();
   await scaleIn(sim, 2);

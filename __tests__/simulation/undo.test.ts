@@ -13,6 +13,8 @@ import {
   refusals,
   results,
   simulation,
+  untilActs,
+  untilStep,
   watch,
   writesOf,
 } from '../support/simulator/cases';
@@ -139,6 +141,16 @@ test('a saved plan permits only the undo that it shows', async () => {
   expect(outcome(await sim.apply(undone(manifest), { review }))).toBe('done');
 });
 
+test('its plan names the job that it undoes, and takes a script that was there before for no change', async () => {
+  const manifest = patch({ undo: UNDO });
+  const sim = await failedOnC(manifest);
+  const { job } = await sim.plan(manifest);
+  const plan = await sim.plan(undone(manifest));
+
+  expect([plan.undoes, plan.job === job]).toEqual([job, false]);
+  expect(plan.changed?.changes).toEqual([expect.stringMatching(/^state /)]);
+});
+
 test('its script is checked as any other', async () => {
   const sim = await failedOnC();
   const { findings } = await sim.plan(undone(patch(), 'fetch && install\nreboot'));
@@ -238,6 +250,67 @@ describe('which nodes', () => {
     expect(writesOf(sim, refused)).toEqual([]);
     expect(outcome(await sim.apply({ ...edited, rerunOn: 'revision' }))).toBe('done');
     expect(ran(sim, 'undone')).toEqual(['C', 'A', 'B']);
+  });
+
+  test('another revision than the one that ran is refused, however often, and though a node is out', async () => {
+    const sim = cluster();
+    const killed = sim.startApply(patch());
+    await untilActs(sim, 2);
+    killed.link.kill();
+
+    for (const revision of ['2026-12-undo', '2026-12-undo', undefined])
+      expect(refusals(await sim.apply(undone(patch({}, { revision }))))).toContain('nothing-to-undo');
+    expect([outcome(await sim.apply(undone(patch()))), ran(sim, 'undone').sort()]).toEqual(['done', ['A', 'B']]);
+  });
+
+  test('a revision that no node needed has nothing to undo', async () => {
+    const sim = cluster();
+    await sim.apply(patch({ script: 'sleep 1' }));
+    const later = patch({ unless: 'true' }, { revision: '2027-01' });
+    await sim.apply(later);
+
+    for (const _ of [1, 2]) expect(outcome(await sim.apply(undone(later)))).toBe('done');
+    expect(ran(sim, 'undone')).toEqual([]);
+  });
+
+  describe('after a mended job has failed too', () => {
+    async function mendedInVain(revision: string | undefined) {
+      const sim = await failedOnC(patch({}, { revision }));
+      const mended = patch({ script: `sleep 1; ${PATCH}` }, { revision });
+      await sim.release('patch');
+      expect(results(await sim.apply({ ...mended, nodes: { names: ['C'] } }))).toEqual({ C: 'failed' });
+      return { sim, mended: undone(mended) };
+    }
+
+    test.each<[Partial<RawManifest>, string[]]>([
+      [{ rerunOn: 'revision' }, ['C', 'A', 'B']],
+      [{ nodes: { names: ['C'] } }, ['C']],
+    ])('it is refused until %j says what becomes of the first one', async (answer, expected) => {
+      const { sim, mended } = await mendedInVain('2026-12');
+      expect([refusals(await sim.apply(mended)), ran(sim, 'undone')]).toEqual([['not-undone'], []]);
+      expect([outcome(await sim.apply({ ...mended, ...answer })), ran(sim, 'undone')]).toEqual(['done', expected]);
+    });
+
+    test('with no revision, each job is one of its own', async () => {
+      const { sim, mended } = await mendedInVain(undefined);
+      const report = await sim.apply(mended);
+      expect([outcome(report), codes(report), ran(sim, 'undone')]).toEqual(['done', ['not-undone'], ['C']]);
+    });
+  });
+
+  test('not one that is undone already, and that the job was only emptying again', async () => {
+    const sim = cluster();
+    sim.deploy(service('web', { count: 2 }), ['A', 'B']);
+    const manifest = maintenance('A');
+    await sim.apply(manifest);
+    await sim.apply(undone(manifest));
+    sim.deploy(service('api', { count: 2 }), ['A', 'B']);
+    const killed = sim.startApply(manifest);
+    await untilStep(sim, killed, 'move');
+    killed.link.kill();
+
+    expect([outcome(await sim.apply(undone(manifest))), ran(sim, 'undone')]).toEqual(['done', ['A']]);
+    await expectClean(sim);
   });
 
   test('a cluster that never had the revision is left alone, with a warning', async () => {

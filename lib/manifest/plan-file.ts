@@ -61,6 +61,7 @@ const planSchema: z.ZodType<Plan> = z.object({
   revision: z.string().optional(),
   job: z.string().optional(),
   undo: z.boolean().optional(),
+  undoes: z.string().optional(),
   verdict: z.enum(['ready', 'nothing-to-do', 'refused', 'blocked']),
   reasons: listOf(z.string()),
   matched: z.number(),

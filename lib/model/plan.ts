@@ -104,6 +104,8 @@ export interface Plan {
   readonly job?: string;
   /** The run takes that revision back. */
   readonly undo?: boolean;
+  /** The digest of the job that it takes back, unless it takes back any of the revision. */
+  readonly undoes?: string;
   /** `blocked`: earlier work failed or was aborted, and waits for a person. */
   readonly verdict: 'ready' | 'nothing-to-do' | 'refused' | 'blocked';
   /** Why it runs. */

@@ -40,6 +40,8 @@ export function changesSince(
   const now = keptSettings(settings);
   const changes = uniq([...Object.keys(before), ...Object.keys(now)])
     .filter((field) => field !== 'revision' && before[field] !== now[field])
+    // Only an undo's settings have its script.
+    .filter((field) => field !== 'job.undo' || before.state === now.state)
     .map((field) => describeChange(field, before[field] ?? EMPTY, now[field] ?? EMPTY));
   return { since, changes };
 }

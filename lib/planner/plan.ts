@@ -1,4 +1,5 @@
 import { group as groupBy } from 'd3-array';
+import { digestsOf } from '../manifest/identity';
 import { subjectOf, undoneBy } from '../manifest/kinds';
 import { settingsOf } from '../manifest/review-settings';
 import { groupKey, type NodeRef } from '../model/cluster';
@@ -32,6 +33,7 @@ export interface Extras {
 
 export function planOf(situation: Situation, triaged: Triage, draft: Draft, extras: Extras): Plan {
   const { manifest } = situation;
+  const applied = undoneBy(manifest);
   const blocked = blockers(situation, triaged);
   const aboutWork = draft.waves.flatMap(({ nodes, demands, fit }) =>
     findingsOn(situation, demands, fit, manifest.kind === 'drain' ? 'the drained nodes' : names(nodes)),
@@ -78,6 +80,7 @@ export function planOf(situation: Situation, triaged: Triage, draft: Draft, extr
     name: manifest.name,
     kind: manifest.kind,
     job: manifest.kind === 'maintenance' ? situation.digests.job : undefined,
+    undoes: applied?.rerunOn === 'change' ? digestsOf(applied).job : undefined,
     ...subjectOf(manifest),
     verdict: blocked.length > 0 ? 'blocked' : verdict,
     reasons: reasonsFor(situation, [...triaged.resumed, ...triaged.queue]),

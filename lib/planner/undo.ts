@@ -34,7 +34,8 @@ export function concernOf(run: Run): (record: NodeRecord | undefined) => boolean
   const isSubject = matcherOf(run);
   if (!isSubject) return () => true;
   return (record) => {
-    if (digestsIn(record)?.revision === run.digests.revision) return true;
+    // One that is emptied with the undo behind it was about to get the job again.
+    if (digestsIn(record)?.revision === run.digests.revision && !isPutBack(record)) return true;
     const began = jobBegunOn(record);
     // Where a record does not say whose job was left half done, it was the last run's.
     return began === undefined ? isTouched(record) && isSubject(run.progress.run?.work) : isSubject(began || undefined);
@@ -64,20 +65,31 @@ export function undoFindings(situation: Situation): Finding[] {
   const records = [...progress.nodes.values()].filter(({ id }) => snapshot.nodes.has(id));
   const others = records.filter((record) => !concerns(record));
   const { revision } = digestsOf(applied);
-  const ofOtherJob = others.filter((record) => (jobBegunOn(record) || undefined)?.revision === revision);
+  const withOtherJob = others.filter(jobBegunOn);
+  const ofOtherJob = withOtherJob.filter((record) => (jobBegunOn(record) || undefined)?.revision === revision);
   const anyJob = "`rerunOn: 'revision'` undoes whichever job of this revision began";
-
-  if (others.length === records.length) {
-    const code = 'nothing-to-undo';
-    const message = `the records of ${subject} show no node that has this revision's job`;
-    if (ofOtherJob.length === 0 || isSubject(progress.run?.work))
-      return [
-        warning({ code, subject, message, remedy: `\`${command('status', subject)}\` shows which revision each has` }),
-      ];
-    const remedy = `put the job back as it was when it ran, env included; or ${anyJob}`;
-    return [refusal({ code, subject, message: `${message}, but another job began on ${names(ofOtherJob)}`, remedy })];
-  }
   const selected = new Set(matched.map(({ id }) => id));
+
+  if (others.length === records.length && withOtherJob.length > 0 && !isSubject(progress.run?.work)) {
+    const message = `no node has this revision's job, but another began on ${names(withOtherJob)}`;
+    const remedy =
+      ofOtherJob.length > 0
+        ? `put the job back as it was when it ran, env included; or ${anyJob}`
+        : `give the revision that ran, as \`${command('history', subject)}\` shows it`;
+    return [refusal({ code: 'nothing-to-undo', subject, message, remedy })];
+  }
+  // That may be a first try at this patch, or a good one before it. With no revision, each job is one of its own.
+  const unclear = applied.revision === undefined ? [] : ofOtherJob.filter(({ id }) => selected.has(id));
+  if (unclear.length > 0) {
+    const message = `another job of this revision began on ${names(unclear)}, and would stay`;
+    const remedy = `${anyJob}; or leave them out of \`nodes\``;
+    return [refusal({ code: 'not-undone', subject, message, remedy })];
+  }
+  if (others.length === records.length) {
+    const message = `the records of ${subject} show no node that has this revision's job`;
+    const remedy = `\`${command('status', subject)}\` shows which revision each has`;
+    return [warning({ code: 'nothing-to-undo', subject, message, remedy })];
+  }
   const left = (nodes: readonly NodeRef[], why: string, remedy?: string): Finding[] =>
     nodes.length > 0 ? [warning({ code: 'not-undone', subject, message: `${why}: ${names(nodes)}`, remedy })] : [];
   return [

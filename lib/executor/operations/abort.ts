@@ -1,4 +1,5 @@
 import { uniq } from 'es-toolkit';
+import { Choices } from '../../journal/choices';
 import type { RunRecords } from '../../journal/run-records';
 import { DRAIN_DIGESTS } from '../../manifest/identity';
 import type { Hooks } from '../../manifest/props';
@@ -59,6 +60,8 @@ export function abort(
     if (!clean) return 'halted';
     await windDown.clearTargets([...records.targets.values()]);
     await records.clearBunchings(records.run?.scope);
+    if (records.run?.kind !== 'maintenance')
+      await new Choices(services.nomad.variables, name).removeIf((ids) => !ids.some((id) => holds(records.nodes.get(id))));
     const ended = { status: 'aborted', message: undefined, waitingFor: undefined, updatedAt: clock.date() } as const;
     await records.updateRun((run) => (run.status === 'done' && records.handed ? run : { ...run, ...ended }));
     const held = [...records.nodes.values()].filter(holds);
