@@ -117,6 +117,13 @@ describe.each(NOMAD_VERSIONS)('on Nomad %s', (nomadVersion) => {
       fixed: 'count = 2\nmigrate {\n min_healthy_time = "100ms"\n max_parallel = 0\n}',
     };
     await Promise.all(Object.entries(groups).map(([id, group]) => deploy(jobspec(id, group))));
+    const homeOfDb = async () =>
+      (await cluster.allocations()).find((a) => a.JobID === 'db' && a.ClientStatus === 'running')?.NodeName;
+    const home = await homeOfDb();
+    // Nomad fills the fuller node first, so a deploy would take the database there.
+    const fuller = home === 'node-1' ? 'node-2' : 'node-1';
+    const ballast = work.service('ballast', { ...QUICK, count: 2, cpu: 900, memory: 900 });
+    await work.deployAll([{ job: ballast, on: [fuller, fuller] }]);
     const found = await check(1, []);
     expect(troubles(found)).toEqual({ db: 'loses-data', cache: 'loses-data', solo: 'down', fixed: 'blocks' });
 
@@ -134,11 +141,24 @@ describe.each(NOMAD_VERSIONS)('on Nomad %s', (nomadVersion) => {
 
     const after = await check(0, []);
     expect(after.jobs).toMatchObject([{ job: 'default/db', down: { untilNodeReturns: true } }]);
-    const homeOfDb = async () =>
-      (await cluster.allocations()).find((a) => a.JobID === 'db' && a.ClientStatus === 'running')?.NodeName;
-    const home = await homeOfDb();
+    expect(await homeOfDb()).toBe(home);
     await apply(cluster, maintenance({ all: true }, { script: work.script() }));
     expect([home, await homeOfDb()]).toEqual([expect.any(String), home]);
+  });
+
+  test('a static port blocks only where Nomad has no address left for it', async () => {
+    const { cluster, work } = real;
+    const [node] = await cluster.api<{ ID: string }[]>('/v1/nodes');
+    const { NodeResources } = await cluster.api<{ NodeResources: { NodeNetworks: { Addresses: unknown[] | null }[] } }>(
+      `/v1/node/${node!.ID}`,
+    );
+    // Two, where loopback has IPv6.
+    const each = NodeResources.NodeNetworks.flatMap(({ Addresses }) => Addresses ?? []).length;
+    const group = { Networks: [{ ReservedPorts: [{ Label: 'fixed', Value: 18_080 }] }] };
+    const input = (count: number) => JSON.stringify(work.service('edge', { ...QUICK, count, group }));
+
+    await check(0, ['--job', '-'], { input: input(each === 1 ? 2 : 3) });
+    expect(troubles(await check(1, ['--job', '-'], { input: input(3 * each) }))).toEqual({ edge: 'blocks' });
   });
 
   test('a jobspec is read as Nomad reads it, and its version is judged in place of the registered one', async () => {

@@ -24,7 +24,7 @@ const fixes = ({ jobs }: Check) =>
     jobs.map(({ job, fix }) => [
       job,
       fix?.lines
-        .filter((line) => line.includes('='))
+        .filter((line) => line.includes('=') && !/^ +(attribute|operator|value) /.test(line))
         .join()
         .trim(),
     ]),
@@ -114,6 +114,32 @@ test('lines are given only where they would help', async () => {
     'default/solo': 'maintenance_surge = "true"',
     'default/never-twice': undefined,
   });
+});
+
+test('lines for a group with data tie it to the nodes that have the data, once it has any', async () => {
+  const sim = simulation({ nodes: withVolumes() });
+  sim.deploy(service('pair', { hostVolume: 'data', count: 2 }), ['A', 'C']);
+  sim.deploy(service('solo'), ['B']);
+  const linesOf = ({ jobs }: Check, i = 0) => jobs[i]?.fix?.lines.join('\n');
+  const ids = ['A', 'C'].map((name) => sim.world.node(name).id).sort();
+
+  const found = await check(sim);
+
+  expect(linesOf(found)).toMatch(new RegExp(`value += "${ids.join()}".*distinct_hosts = true`, 's'));
+  expect(linesOf(found, 1)).not.toContain('constraint');
+  expect(linesOf(await checkFile(sim, service('pair', { hostVolume: 'data', count: 2 })))).toBe(linesOf(found));
+  expect(linesOf(await checkFile(sim, service('new', { hostVolume: 'data' })))).not.toContain('constraint');
+});
+
+test('a down time counts as measured only where a check says when a copy serves', async () => {
+  const sim = simulation({ nodes: named('A', 'B') });
+  sim.deploy(service('checked', { check: 'nomad' }), ['A']);
+  sim.deploy(service('unchecked', { check: 'none' }), ['A']);
+  await sim.apply(maintenance('A'));
+
+  const { jobs } = await check(sim);
+
+  expect(jobs.filter(({ down }) => down?.measured).map(({ job }) => job)).toEqual(['default/checked']);
 });
 
 test('it says for how long each service is down, the longest first', async () => {

@@ -47,7 +47,7 @@ const spreads = list(z.looseObject({ Attribute: z.string().nullish() }));
 const networks = list(
   z.looseObject({
     Mode: z.string().nullish(),
-    ReservedPorts: list(z.looseObject({ IgnoreCollision: z.boolean().nullish() })),
+    ReservedPorts: list(z.looseObject({ IgnoreCollision: z.boolean().nullish(), HostNetwork: z.string().nullish() })),
     DynamicPorts: list(z.looseObject({ HostNetwork: z.string().nullish() })),
   }),
 );

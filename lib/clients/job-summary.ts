@@ -84,8 +84,7 @@ function summarizeGroup(job: JobDocument, document: GroupDocument, pinnedTo?: st
     drivers: uniq(document.Tasks.flatMap((each) => each.Driver ?? [])),
     constrained: isConstrained(job, document),
     distinctProperty,
-    staticPort:
-      document.Networks?.some(({ ReservedPorts }) => ReservedPorts?.some((port) => !port.IgnoreCollision)) || undefined,
+    staticPortsOn: staticPortsOn(document),
     spreads: uniq([job, document].flatMap((owner) => owner.Spreads ?? []).flatMap((spread) => spread.Attribute ?? [])),
     tasks: document.Tasks.filter((each) => !isPoststop(each)).map((each) => each.Name),
     distinctHosts,
@@ -154,6 +153,15 @@ function rulesOf(job: JobDocument, group: GroupDocument): NodeRule[] {
         ? { target, operand: operand || '=', value: value ?? '' }
         : [],
     );
+}
+
+/** A network whose name differs from node to node is left to the scheduler. */
+function staticPortsOn({ Networks }: GroupDocument): string[] | undefined {
+  const networks = (Networks ?? [])
+    .flatMap(({ ReservedPorts }) => ReservedPorts ?? [])
+    .flatMap(({ IgnoreCollision, HostNetwork }) => (IgnoreCollision ? [] : HostNetwork || 'default'))
+    .filter((name) => !name.includes('${'));
+  return networks.length > 0 ? uniq(networks) : undefined;
 }
 
 function isConstrained(job: JobDocument, group: GroupDocument): boolean {

@@ -122,13 +122,23 @@ function toNode(reply: z.infer<typeof nodeFields>): Node {
 export interface NodeDetails extends Node {
   readonly Meta: Readonly<Record<string, string>>;
   readonly Attributes: Readonly<Record<string, string>>;
+  /** One name for each address. */
+  readonly hostNetworks: readonly string[];
 }
 
+const nodeNetwork = z.object({ Addresses: z.array(z.object({ Alias: z.string() })).nullish() });
+const nodeDetailsFields = nodeFields.extend({
+  NodeResources: resources.extend({ NodeNetworks: z.array(nodeNetwork).nullish() }).nullish(),
+});
+
 export const nodes = replyOf(nodeFields, toNode);
-export const nodeDetailsReply = nodeFields.transform((reply): NodeDetails => ({
+export const nodeDetailsReply = nodeDetailsFields.transform((reply): NodeDetails => ({
   ...toNode(reply),
   Meta: reply.Meta ?? {},
   Attributes: reply.Attributes ?? {},
+  hostNetworks: (reply.NodeResources?.NodeNetworks ?? []).flatMap(
+    ({ Addresses }) => Addresses?.map(({ Alias }) => Alias) ?? [],
+  ),
 }));
 
 const taskState = z.object({

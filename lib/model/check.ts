@@ -15,7 +15,7 @@ export interface CheckedNode extends NodeRef {
 export interface Downtime {
   /** From the stop of its copy until the next one serves. A system job has none. */
   readonly duration?: number;
-  /** Whether a running copy showed how long it takes to start. */
+  /** Whether a running copy's checks showed how long it takes to start. */
   readonly measured: boolean;
   /** It is also down for as long as its node is out. */
   readonly untilNodeReturns: boolean;

@@ -179,8 +179,8 @@ export interface Group {
   /** Constraints, ports, networks, cores, devices or volumes rule out nodes that have room for it. */
   readonly constrained?: boolean;
   readonly distinctProperty?: boolean;
-  /** It has one, so no two of its copies share a node. */
-  readonly staticPort?: boolean;
+  /** The host networks on which it claims a static port for itself alone. */
+  readonly staticPortsOn?: readonly string[];
   /** The attributes of its `spread` blocks, and of its job's. */
   readonly spreads?: readonly string[];
   /** `job` if no two allocations of the job may share a node. */

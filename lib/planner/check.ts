@@ -24,6 +24,8 @@ export interface Planned {
   readonly unseen?: ReadonlySet<string>;
   /** The only job that matters. */
   readonly only?: string;
+  /** That job is not registered, so it has no data yet. */
+  readonly isNew?: boolean;
 }
 
 /** A finding as it bears on one node, and the group there that it is about. */
@@ -171,7 +173,7 @@ function troubleOf(finding: Finding): CheckedJob['trouble'] {
   return finding.code === 'ailing' ? 'waits' : 'down';
 }
 
-function checkedJobs({ situation }: Planned, hits: readonly Hit[]): CheckedJob[] {
+function checkedJobs({ situation, isNew }: Planned, hits: readonly Hit[]): CheckedJob[] {
   const rank = (trouble: CheckedJob['trouble']): number => TROUBLES.indexOf(trouble);
   // A group of several copies that runs short still serves.
   const telling = hits.flatMap(({ member, ...hit }) =>
@@ -189,7 +191,7 @@ function checkedJobs({ situation }: Planned, hits: readonly Hit[]): CheckedJob[]
       ...{ job: worst.job.key, group: worst.group.name, trouble, codes },
       nodes: uniq(where.map(({ node }) => node.name)).sort(naturalOrder),
       down: trouble === 'down' ? downtimeOf(situation, worst, codes) : undefined,
-      fix: jobspecFix(situation, key, uniq(where.map(({ wave }) => wave))),
+      fix: jobspecFix(situation, key, uniq(where.map(({ wave }) => wave)), isNew),
     };
   });
   const length = ({ down }: CheckedJob): number =>
@@ -200,5 +202,11 @@ function checkedJobs({ situation }: Planned, hits: readonly Hit[]): CheckedJob[]
 function downtimeOf({ snapshot }: Situation, member: JobGroup, codes: readonly FindingCode[]): Downtime {
   if (member.job.type === 'system') return { measured: false, untilNodeReturns: true };
   const { downMs, measured } = moveTimesOf(snapshot, member);
-  return { duration: Math.round(downMs), measured, untilNodeReturns: codes.includes('runs-short') };
+  // Without a check, Nomad calls a copy healthy however long it then takes to serve.
+  const { nomad, consul } = member.group.checks;
+  return {
+    duration: Math.round(downMs),
+    measured: measured && (nomad || consul),
+    untilNodeReturns: codes.includes('runs-short'),
+  };
 }

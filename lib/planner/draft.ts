@@ -48,11 +48,12 @@ export function draftWaves(situation: Situation, triaged: Triage): Draft {
 }
 
 /** Where the scheduler has not judged, this finds the groups that no other node suits. */
-export function markTied(snapshot: Snapshot, waves: readonly DraftWave[]): void {
+export function markTied(snapshot: Snapshot, waves: readonly DraftWave[], outOfPorts: ReadonlySet<string>): void {
   for (const wave of waves) {
     const { demands, fit } = wave;
     const tied = demands
-      .filter((each) => each.group.constrained && !fit.shortfalls.has(each.key) && !hasOtherPlace(snapshot, each))
+      .filter((each) => each.group.constrained && !fit.shortfalls.has(each.key))
+      .filter((each) => outOfPorts.has(each.key) || !hasOtherPlace(snapshot, each))
       .map(({ key }) => [key, 'its constraints, ports or volumes rule out every other node'] as const);
     if (tied.length > 0) wave.fit = { ...fit, shortfalls: new Map([...fit.shortfalls, ...tied]) };
   }

@@ -1,12 +1,14 @@
 // What an owner could add to a jobspec. The planner's own rules judge each candidate, so one that would not help is never shown.
 import { minBy } from 'es-toolkit';
 import type { JobspecFix } from '../model/check';
-import { type Group, WAITS_FOR_ITS_NODE } from '../model/cluster';
+import { copiesOf, type Demand, type Group, type Snapshot, WAITS_FOR_ITS_NODE } from '../model/cluster';
 import { isRefusal } from '../model/finding';
 import type { OwnerTerms } from '../model/owner-terms';
 import { demandOf } from './demands';
 import type { DraftWave } from './draft';
+import { keepsDataOnNodes } from './local-data';
 import { findingsOn } from './moves';
+import { hasOtherPlace } from './places';
 import type { Situation } from './situation';
 
 interface Candidate {
@@ -53,13 +55,19 @@ const MOST_WAVES_TRIED = 10;
 const [REFUSED, DOWN] = [2, 1];
 
 /** The fewest lines that leave the group with the least trouble in these waves, if they lift every refusal. */
-export function jobspecFix(situation: Situation, key: string, waves: readonly DraftWave[]): JobspecFix | undefined {
+export function jobspecFix(
+  situation: Situation,
+  key: string,
+  waves: readonly DraftWave[],
+  isNew = false,
+): JobspecFix | undefined {
   const { snapshot, manifest } = situation;
   const tried = waves
     .slice(0, MOST_WAVES_TRIED)
     .flatMap(({ demands, fit }) => demands.filter((each) => each.key === key).map((demand) => ({ demand, fit })));
-  const group = tried[0]?.demand.group;
-  if (!group) return undefined;
+  const first = tried[0]?.demand;
+  if (!first) return undefined;
+  const { group } = first;
   const troubleWith = (candidates: readonly Candidate[]): number => {
     const edited = candidates.reduce((each, { edit }) => edit(each), group);
     const findings = tried.flatMap(({ demand: { job, allocations }, fit }) => {
@@ -75,8 +83,26 @@ export function jobspecFix(situation: Situation, key: string, waves: readonly Dr
     .sort((a, b) => a.length - b.length);
   const best = minBy(subsets, troubleWith) ?? [];
   if (best.length === 0) return undefined;
+  const lines = best.flatMap(({ block, line }) => [`${block} {`, `  ${line}`, '}']);
+  const effect = best.map(({ effect }) => effect).join(', and ');
+  if (isNew || !tried.some(({ demand }) => keepsDataOnNodes(snapshot, demand) && hasOtherPlace(snapshot, demand)))
+    return { lines, effect };
   return {
-    lines: best.flatMap(({ block, line }) => [`${block} {`, `  ${line}`, '}']),
-    effect: best.map(({ effect }) => effect).join(', and '),
+    lines: [...lines, ...tieOf(snapshot, first)],
+    effect: `${effect}; the constraint keeps it with its data when this change is deployed`,
   };
+}
+
+/** A deploy that changes meta replaces each copy, on whichever node Nomad likes best. */
+function tieOf(snapshot: Snapshot, { job, group }: Demand): string[] {
+  const homes = copiesOf(snapshot, job.key, group.name).map(({ nodeId }) => nodeId);
+  const constraint = (...lines: string[]): string[] => ['constraint {', ...lines.map((line) => `  ${line}`), '}'];
+  return [
+    ...constraint(
+      'attribute = "${node.unique.id}"',
+      'operator  = "set_contains_any"',
+      `value     = "${homes.sort().join()}"`,
+    ),
+    ...(homes.length > 1 && !group.distinctHosts ? constraint('distinct_hosts = true') : []),
+  ];
 }

@@ -52,11 +52,14 @@ function dataOnNodes({ nodes }: Snapshot, { group, allocations }: Demand): strin
   return seen.length === 0 && !group.disk && group.terms?.stay ? ['the files of its node'] : seen;
 }
 
+export const keepsDataOnNodes = (snapshot: Snapshot, demand: Demand): boolean =>
+  dataOnNodes(snapshot, demand).length > 0;
+
 /** Whether its copies wait for their own nodes. That comes before `accept`, which may be meant for other jobs. */
 export function staysInPlace(snapshot: Snapshot, policy: Policy, demand: Demand): boolean {
   const { job, group } = demand;
   if (policy.force || !mayRunShort(policy, job, group) || termsFor(policy, job, group)?.stay === false) return false;
-  return dataOnNodes(snapshot, demand).length > 0;
+  return keepsDataOnNodes(snapshot, demand);
 }
 
 /** Why its job cannot be edited to keep its copies on their nodes, if it cannot. */
@@ -100,7 +103,7 @@ function dataLost(manifest: Manifest, snapshot: Snapshot, demand: Demand, waits:
 export function isLeftRunning(manifest: Manifest, snapshot: Snapshot, demand: Demand): boolean {
   if (!isGoingDown(manifest)) return false;
   if (demand.stays) return dataLost(manifest, snapshot, demand, true).length > 0;
-  return !acceptsLoss(manifest, demand) && (demand.group.disk === 'sticky' || dataOnNodes(snapshot, demand).length > 0);
+  return !acceptsLoss(manifest, demand) && (demand.group.disk === 'sticky' || keepsDataOnNodes(snapshot, demand));
 }
 
 const acceptFlag = ({ key }: Job): string => `add \`--accept ${shellWord(`${RISK}:${key}`)}\``;
@@ -183,7 +186,7 @@ function aboutNode(
       : `set \`allowUnplaced: [${JSON.stringify(job.key)}]\` in the policy`;
     return {
       why,
-      keep: `to have it wait for its node, ${allow}${group.terms?.stay ? '' : ', or give it the meta maintenance_stay = "true"'}`,
+      keep: `to have it wait for its node, ${allow}${group.terms?.stay ? '' : ', or give it the meta maintenance_stay = "true" and a constraint on its nodes, since that deploy replaces it'}`,
     };
   }
   const apart = demand.group.count > 1 ? 'distinct_hosts and ' : '';

@@ -67,11 +67,8 @@ export const suitsNode = (snapshot: Snapshot, { job, group }: JobGroup, node: No
 
 export const otherPlaces = (snapshot: Snapshot, demand: Demand): Node[] => [...eachOtherPlace(snapshot, demand)];
 
-/** For room, a static port counts too. */
-export function hasOtherPlace(snapshot: Snapshot, demand: Demand): boolean {
-  const group = demand.group.staticPort ? { ...demand.group, distinctHosts: 'group' as const } : demand.group;
-  return !eachOtherPlace(snapshot, { ...demand, group }).next().done;
-}
+export const hasOtherPlace = (snapshot: Snapshot, demand: Demand): boolean =>
+  !eachOtherPlace(snapshot, demand).next().done;
 
 /** Another group of its job may leave its node at any time, so only its own copies keep it from theirs. */
 function* eachOtherPlace(snapshot: Snapshot, demand: Demand): Generator<Node> {

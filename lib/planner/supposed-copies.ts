@@ -21,7 +21,7 @@ export function supposedCopies(snapshot: Snapshot, job: Job, sizeOf: (group: str
       .filter((node) => (group.drivers ?? []).every((driver) => node.drivers.includes(driver)))
       .filter((node) => group.distinctHosts !== 'job' || !used.has(node))
       .sort((a, b) => Number(homes.has(b.id)) - Number(homes.has(a.id)));
-    const most = onEvery || group.distinctHosts || group.staticPort ? suited.length : MOST_COPIES;
+    const most = onEvery || group.distinctHosts ? suited.length : MOST_COPIES;
     return Array.from({ length: Math.min(onEvery ? most : group.count, most) }).flatMap((_, i): Allocation[] => {
       const node = suited[i % suited.length];
       if (!node) return [];

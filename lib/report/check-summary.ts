@@ -113,7 +113,8 @@ export function fixesOf({ jobs }: Check): (JobspecFix & { readonly keys: string[
 
 export const describeFix = ({ effect }: JobspecFix): string => `With these lines in its group block, it ${effect}`;
 
-export const MERGE_ADVICE = 'Where a group has such a block already, put the line into that.';
+export const MERGE_ADVICE =
+  'Where a group has such a block already, put the line into that. Add each constraint as a block of its own.';
 
 /** Without those that the rows of the jobs tell in full. */
 export function otherFindings({ findings, jobs }: Check): Finding[] {

@@ -21,6 +21,7 @@ import { triage } from '../../planner/triage';
 import { forecast } from '../preflight/forecast';
 import { type JobFile, loadJobFile } from '../preflight/job-file';
 import { judgeWaves } from '../preflight/judge';
+import { outOfPorts } from '../preflight/ports';
 import { nothingMatches } from '../preflight/selection';
 import type { Services } from '../services';
 import { termsOf } from '../terms';
@@ -88,7 +89,7 @@ export async function checkJob(services: Services, file: JobFile): Promise<Check
     ...(await judgeWaves({ ...use, nomad: withJob(use.nomad, document) }, situation, draft)),
   ];
   // The scheduler does not see the supposed copies, and their ports.
-  markTied(view, draft.waves);
+  markTied(view, draft.waves, await outOfPorts(use, draft.waves));
   const planned = planOf(situation, triaged, draft, { findings: extras }).findings;
   const subjects = new Set([job.key, ...job.groups.map(({ name }) => groupKey(job.key, name))]);
   const findings = planned.filter(({ subject, code }) => subjects.has(subject) || code === 'room-estimated');
@@ -99,7 +100,7 @@ export async function checkJob(services: Services, file: JobFile): Promise<Check
     findings.push(...all.filter(({ subject }) => subject === job.key));
   }
   const plan = { findings: uniqBy(findings, ({ code, subject }) => `${code} ${subject}`), skipped: [] };
-  const check = checkOf({ situation, waves: draft.waves, plan, date: clock.date(), only: job.key });
+  const check = checkOf({ situation, waves: draft.waves, plan, date: clock.date(), only: job.key, isNew: !registered });
   return { ...check, jobspec: { job: job.key, registered } };
 }
 

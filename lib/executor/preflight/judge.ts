@@ -14,6 +14,7 @@ import { type Fit, withJudgement } from '../../planner/room';
 import type { Situation } from '../../planner/situation';
 import type { Kit, RunKit } from '../kit';
 import { unsurgeable } from '../workloads/surge-edit';
+import { outOfPorts } from './ports';
 
 type JudgeUses = Pick<Kit, 'nomad' | 'view'>;
 
@@ -93,7 +94,7 @@ export async function judgeWaves(use: RunKit, situation: Situation, { waves, dra
   }
   for (const wave of waves) if (!wave.fit.unsurgeable) wave.fit = await judgedFit(use, policy, wave.fit, wave.demands);
   const unjudged = waves.filter((wave) => wave.fit.judgedBy === 'estimate' && wave.demands.length > 0);
-  if (terms.returnsNodes) markTied(view, unjudged);
+  if (terms.returnsNodes) markTied(view, unjudged, await outOfPorts(use, unjudged));
   const message = `constraints, ports and volumes were not judged for ${count(
     sum(unjudged, ({ nodes }) => nodes.length),
     'node',
