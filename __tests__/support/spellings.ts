@@ -75,6 +75,7 @@ export const AMBIGUOUS: [object, string][] = [
   [window({ days: [6] }), 'policy.window.days[0]'],
   [nodes({ all: true, exclude: { names: 'db-1, db-2' } }), 'nodes.exclude.names'],
   [nodes({ all: true, exclude: { names: 'db-1 db-2' } }), 'nodes.exclude.names'],
+  [nodes({ all: true, exclude: { names: 'db-{1,2},web-{1,2}' } }), 'nodes.exclude.names'],
   [nodes({ all: true, exclude: null }), 'nodes.exclude'],
   [job({ verify: false }), 'job.verify'],
   [job({ reboot: 'if needed' }), 'job.reboot'],

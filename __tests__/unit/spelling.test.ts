@@ -1,9 +1,11 @@
 // A value means the same however it is typed, and what could mean two things is rejected.
-import { App, TerraformStack, TerraformVariable, Testing } from 'cdktf';
+import { App, TerraformResource, TerraformStack, TerraformVariable, Testing } from 'cdktf';
 import { DrainPolicy, Maintenance, MaintenanceJob, NodeDrain, NodeGroup } from '../../lib';
 import { policyOf } from '../../lib/cli/policy-flags';
-import { parseManifest, respeltManifest } from '../../lib/manifest/manifest';
+import { Template } from '../../lib/constructs/template';
+import { maintenanceSchema, parseManifest, respeltManifest } from '../../lib/manifest/manifest';
 import { readManifest } from '../../lib/manifest/manifest-file';
+import { fillPlaceholders } from '../../lib/manifest/placeholders';
 import { AMBIGUOUS, BASE, SPELLINGS } from '../support/spellings';
 import { parseArguments, useFolder } from './cli-support';
 
@@ -70,14 +72,32 @@ test("a jobspec's variables keep their types", () => {
   expect(readManifest(file('m.json', JSON.stringify({ ...BASE, job })))).toMatchObject({ job });
 });
 
-test('one Terraform value stands for a list of it', () => {
-  const drain = (names: (name: string) => unknown, drainOn: string) =>
+test("a Terraform value for a list is read once it is known, as any other's spelling is", () => {
+  const excluded = (value: unknown) => {
+    const stack = new TerraformStack(new App({ outdir: dir }), 'prod');
+    const names = new TerraformVariable(stack, 'names', {}).stringValue;
+    const { data } = new Template(stack, maintenanceSchema, { ...BASE, nodes: { all: true, exclude: { names } } });
+    return parseManifest(
+      fillPlaceholders(data, () => JSON.stringify(value)),
+      'm',
+    ).nodes.exclude?.names;
+  };
+  expect(excluded('db-1')).toEqual(['db-1']);
+  const findings = [expect.objectContaining({ code: 'bad-input', subject: 'nodes.exclude.names' })];
+  expect(() => excluded('db-1,db-2')).toThrow(expect.objectContaining({ findings }));
+});
+
+test.each(['create', 'destroy'])('one dependency stands for a list of it, in a drain on %s', (drainOn) => {
+  const drain = (listed: boolean) =>
     synthesized((stack) => {
-      const name = new TerraformVariable(stack, 'name', { type: 'string' }).stringValue;
-      const nodes = new NodeGroup(stack, 'nodes', { names: names(name) as never });
-      return new NodeDrain(stack, 'run', { nodes, drainOn: drainOn as never });
+      const machine = new TerraformResource(stack, 'machine', { terraformResourceType: 'terraform_data' });
+      return new NodeDrain(stack, 'run', {
+        nodes: new NodeGroup(stack, 'nodes', { all: true }),
+        drainOn: (listed ? drainOn : drainOn.toUpperCase()) as never,
+        dependsOn: listed ? [machine] : machine,
+      });
     });
-  expect(drain((name) => name, 'Destroy')).toBe(drain((name) => [name], 'destroy'));
+  expect(drain(false)).toBe(drain(true));
 });
 
 test('flags take the same spellings', () => {

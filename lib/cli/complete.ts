@@ -1,6 +1,6 @@
 // Answers a shell that asks how a command line could go on.
+import { ShellCompDirective } from '@bomb.sh/tab';
 import completionsOf from '@bomb.sh/tab/commander';
-import { readdirSync } from 'node:fs';
 import { EXIT_CODES } from '../model/events';
 import { createProgram } from './program';
 
@@ -15,10 +15,10 @@ export function complete(words: readonly string[]): number {
   const root = completionsOf(program);
   root.commands.delete('complete');
 
-  const typed = (words.at(-1) ?? '').replace(/^-[^=]*=/, '');
-  const offerPaths = (offer: (path: string, description: string) => void): void => {
-    for (const path of pathsFrom(typed)) offer(path, '');
-  };
+  // The library always turns the shell's own completion of files off, and has no option for that.
+  let directive: number = ShellCompDirective.ShellCompDirectiveNoFileComp;
+  Object.defineProperty(root, 'directive', { get: () => directive, set: () => undefined });
+  const offerPaths = (): void => void (directive = ShellCompDirective.ShellCompDirectiveDefault);
   for (const command of commands) {
     const known = root.commands.get(command.name());
     const ofPaths = command.options.filter(({ flags }) => PATH.test(/<(\w+)>/.exec(flags)?.[1] ?? ''));
@@ -27,23 +27,4 @@ export function complete(words: readonly string[]): number {
   }
   root.parse([...words]);
   return EXIT_CODES.done;
-}
-
-/** The library turns the shell's own completion of files off. */
-function pathsFrom(typed: string): string[] {
-  const paths = entriesOf(typed.replace(/[^/]*$/, '')).filter((path) => path.startsWith(typed));
-  const [only = ''] = paths;
-  // After a single match the shell would end the word, though it is a folder.
-  return paths.length === 1 && only.endsWith('/') ? [only, ...entriesOf(only)] : paths;
-}
-
-function entriesOf(folder: string): string[] {
-  try {
-    const entries = readdirSync(folder || '.', { withFileTypes: true });
-    // Bash's script would expand what is special in a name.
-    const plain = entries.filter(({ name }) => /^[\p{L}\p{N}_.@%+,-]+$/u.test(name));
-    return plain.map((entry) => folder + entry.name + (entry.isDirectory() ? '/' : ''));
-  } catch {
-    return [];
-  }
 }

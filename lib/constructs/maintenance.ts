@@ -5,7 +5,7 @@ import type { ScheduleProps } from '../manifest/props';
 import type { MaintenanceJob } from './maintenance-job';
 import type { RunProps } from './run-props';
 import { addRun, noDependents } from './run-resources';
-import { runTemplate } from './run-template';
+import { dependenciesOf, runTemplate } from './run-template';
 
 export interface MaintenanceProps extends RunProps {
   /**
@@ -68,7 +68,7 @@ export class Maintenance extends Construct implements ITerraformDependable {
       template,
       texts: { revision, state },
       contents: rerunOn === 'revision' ? {} : { job: jobContent(written), keys: keysLeftOutIfAny(written) },
-      dependsOn: props.dependsOn ?? [],
+      dependsOn: dependenciesOf(props),
     });
   }
 

@@ -7,7 +7,7 @@ import { addDrainOnDestroy, addRelease, firstNameOf } from './destroy-hooks';
 import { addressOf } from './provisioner';
 import type { RunProps } from './run-props';
 import { addRun, noDependents } from './run-resources';
-import { runTemplate } from './run-template';
+import { dependenciesOf, runTemplate } from './run-template';
 
 export interface NodeDrainProps extends RunProps {
   /**
@@ -45,7 +45,7 @@ export class NodeDrain extends Construct implements ITerraformDependable {
   constructor(scope: Construct, id: string, props: NodeDrainProps) {
     super(scope, id);
     const template = runTemplate(this, 'drain', props);
-    const { dependsOn = [] } = props;
+    const dependsOn = dependenciesOf(props);
     this.drainsOnDestroy = template.data.drainOn === 'destroy';
     if (this.drainsOnDestroy) {
       addDrainOnDestroy(this, template, dependsOn);

@@ -50,7 +50,7 @@ export interface RunProps {
    * Only in constructs: resources, modules or runs to apply first.
    * @default []
    */
-  readonly dependsOn?: readonly ITerraformDependable[];
+  readonly dependsOn?: OneOrMore<ITerraformDependable>;
   /**
    * Whether a skipped node should `'warn'` or `'fail'`.
    *

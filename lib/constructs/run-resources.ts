@@ -3,6 +3,8 @@ import { Resource } from '@cdktf/provider-null/lib/resource';
 import type { ITerraformDependable, LocalExecProvisioner } from 'cdktf';
 import type { Construct } from 'constructs';
 import { HOOK_ENV, type HookName, PAYLOAD_KEYS } from '../manifest/hook-protocol';
+import { isPlaceholder } from '../manifest/placeholders';
+import { NO } from '../manifest/spelling';
 import { isRecord } from '../model/collections';
 import { digest } from '../model/digest';
 import type { Problem } from '../model/finding';
@@ -89,6 +91,17 @@ function handoverOf({ data }: Template): object {
   return { ...data, job, cluster: undefined };
 }
 
+/**
+ * A job's content has the fields of `reboot`, but not a token for all of it. This tells `false` from `true`, and adds
+ * nothing for an object, whose trigger is in users' state.
+ */
+function rebootSwitch(template: Template): string {
+  const { job } = template.data;
+  if (!isRecord(job) || !isPlaceholder(job.reboot)) return '';
+  const mark = (value: string): string => `try(contains(${JSON.stringify(NO)}, lower(${value})), false) ? "-off" : ""`;
+  return Object.values(template.expressions(job.reboot, mark)).join('');
+}
+
 function identity({ template, ...run }: RunDefinition): Record<string, string> {
   const { name, nodes } = template.data;
   const texts = { name, ...run.texts };
@@ -103,6 +116,7 @@ function identity({ template, ...run }: RunDefinition): Record<string, string> {
   return {
     ...each(texts, shownText),
     ...each(contents, digest),
+    ...('job' in contents && { job: digest(contents.job) + rebootSwitch(template) }),
     ...template.expressions(contents, (value) => `substr(sha256(jsonencode(${value})), 0, 16)`),
     ...template.expressions(texts, (value) => value),
   };

@@ -1,6 +1,7 @@
 // Joins the props of a Maintenance or NodeDrain, and those of the constructs that it is given, into a manifest.
-import { Annotations, Aspects, TerraformStack, Token } from 'cdktf';
+import { Annotations, Aspects, type ITerraformDependable, TerraformStack, Token } from 'cdktf';
 import { Construct } from 'constructs';
+import { omit } from 'es-toolkit';
 import { z } from 'zod';
 import { refuseDoubts } from '../manifest/doubts';
 import { MANIFEST_SCHEMAS as SCHEMAS, MANIFEST_VERSION } from '../manifest/manifest';
@@ -18,7 +19,7 @@ const STRUCTURAL = { drainOn: "'create' or 'destroy'", runBy: "'deploy' or 'cont
 const claims = new WeakMap<object, Map<string, Construct>>();
 
 export function runTemplate(owner: Construct, kind: keyof typeof SCHEMAS, props: RunProps): Template {
-  const { nodes, policy, cluster, job, waitFor, dependsOn, name, ...rest } = knownProps(owner, kind, props);
+  const { nodes, policy, cluster, job, waitFor, name, ...rest } = omit(knownProps(owner, kind, props), ['dependsOn']);
   checkStructural(owner, rest);
   // Writing the default out must not hand the run to the controller again.
   if (Array.isArray(rest.accept) && rest.accept.length === 0) delete rest.accept;
@@ -42,7 +43,7 @@ export function runTemplate(owner: Construct, kind: keyof typeof SCHEMAS, props:
   });
 
   refuseDoubts(template.data, owner.node.path);
-  checkDependencies(owner, dependsOn);
+  checkDependencies(owner, dependenciesOf(props));
   claimName(owner, String(props.name ?? owner.node.path));
   if (!cluster) warnOfUnusedCluster(owner);
   return template;
@@ -62,8 +63,10 @@ function checkStructural(owner: Construct, props: Record<string, unknown>): void
   }
 }
 
-function checkDependencies(owner: Construct, dependsOn: unknown = []): void {
-  if (Array.isArray(dependsOn) && dependsOn.every((item) => isRecord(item) && 'fqn' in item)) return;
+export const dependenciesOf = ({ dependsOn = [] }: RunProps): ITerraformDependable[] => [dependsOn].flat();
+
+function checkDependencies(owner: Construct, dependsOn: readonly unknown[]): void {
+  if (dependsOn.every((item) => isRecord(item) && 'fqn' in item)) return;
   throw badProp(owner, 'dependsOn', 'must be a list of resources, modules or runs', 'give the constructs themselves');
 }
 

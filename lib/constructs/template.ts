@@ -106,7 +106,11 @@ export class Template {
   }
 }
 
-const isOpaque = (value: unknown): boolean => Tokenization.isResolvable(value) || Construct.isConstruct(value);
+/** Only the preview can tell whether a token's text is one item of a list, or `db-1, db-2`. */
+const isOpaque = (value: unknown): boolean =>
+  typeof value === 'string'
+    ? Token.isUnresolved(value)
+    : Tokenization.isResolvable(value) || Construct.isConstruct(value);
 
 const isToken = (part: string): boolean => Token.isUnresolved(part) || Token.isUnresolved(Number(part));
 

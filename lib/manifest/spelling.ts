@@ -51,10 +51,8 @@ export const wordsInAnyCase = (words: readonly string[]): Spelling =>
 
 export const DIGITS = textsLike(String.raw`-?\d+`, Number);
 
-const [YES, NO] = [
-  ['true', 'yes', 'on'],
-  ['false', 'no', 'off'],
-];
+const YES = ['true', 'yes', 'on'];
+export const NO = ['false', 'no', 'off'];
 export const SWITCH = textsLike(anyCase([...YES, ...NO]), (word) => YES.includes(word.toLowerCase()));
 
 /** Without a file to say how it was typed, only a whole number is safe: 2026.1 may have been `2026.10`. */
@@ -68,7 +66,7 @@ export const readAsText = (...types: readonly ('number' | 'boolean')[]): Spellin
 });
 
 /** Text that may be meant as several items, or as all or none, is not taken for a list of one. */
-export const NOT_ONE_ITEM = String.raw`^[^{]*,|,[^}]*$|\s|^${anyCase([...YES, ...NO, 'all', 'any', 'none'])}$`;
+export const NOT_ONE_ITEM = String.raw`(?:^|\})[^{}]*,|,[^}]*$|\s|^${anyCase([...YES, ...NO, 'all', 'any', 'none'])}$`;
 const notOneItem = new RegExp(NOT_ONE_ITEM);
 
 export function spellingOf(schema: Schema): Spelling | undefined {

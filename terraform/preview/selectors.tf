@@ -9,9 +9,10 @@ variable "selectors" {
 locals {
   lists = ["names", "ids", "datacenters", "node_pools", "node_classes"]
 
-  # For each selector, its own criteria and those of its `exclude`. The preview says what is wrong with a bad one.
+  # For each selector, its own criteria and those of its `exclude`, and of the `exclude` in that.
+  # The preview says what is wrong with a bad one.
   levels = { for name, selector in var.selectors : name => [
-    for level in [selector, try(selector.exclude, null)] : try(merge(
+    for level in [selector, try(selector.exclude, null), try(selector.exclude.exclude, null)] : try(merge(
       { for key, value in level : key => value },
       { for key, value in level : key => contains(["true", "yes", "on"], lower(value)) if key == "all" && value != null },
       { for key, value in level : key => [for item in flatten([value]) : tostring(item)] if contains(local.lists, key) && value != null },
@@ -25,7 +26,10 @@ locals {
 output "selectors" {
   description = "The selectors in their clean spelling."
   value = { for name, levels in local.levels : name => try(
-    merge(levels[0], { for key, value in levels[0] : key => levels[1] if key == "exclude" }),
+    merge(levels[0], { for key, value in levels[0] : key => try(
+      merge(levels[1], { for inner, value in levels[1] : inner => levels[2] if inner == "exclude" }),
+      levels[1],
+    ) if key == "exclude" }),
     levels[0],
   ) }
 }
