@@ -99,6 +99,11 @@ test("a whole run passes with the first release's policies, and no token gets in
   }
   expect(output).toContain('NOMAD_NAMESPACE=ops');
   expect(output).not.toContain('[redacted]');
+
+  const readOnly = { env: await tokens(shipped('nomad-plan')) };
+  for (const source of [[], ['--source', manifest]])
+    await command(cluster, ['status', NAME, '--exit-code', ...source], 0, readOnly);
+  expect(await command(cluster, ['history'], 0, readOnly)).toContain('node-1');
 });
 
 test('the read-only token plans, and a token that lacks anything is refused before any change', async () => {

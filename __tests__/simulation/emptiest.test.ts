@@ -151,3 +151,13 @@ test('takes only nodes whose work fits elsewhere together, and is refused if the
   expect(await whyNot(sim, 3)).toMatchObject([{ code: 'too-few-nodes', details: { length: 2 } }]);
   expect(await whyNot(sim, 9)).toMatchObject([{ code: 'too-few-nodes' }]);
 });
+
+test('says so if it gives up before it has tried every node', async () => {
+  const alone = Array.from({ length: 50 }, (_, i) => ({ name: `N${i}`, nodePool: `pool-${i}` }));
+  const sim = simulation({ nodes: [...alone, ...named('A', 'B')] });
+  for (const { name, nodePool } of alone) sim.deploy(service(nodePool, { nodePool }), [name]);
+  sim.deploy(service('web', { count: 4 }), [...'AABB']);
+
+  const [finding] = await whyNot(sim, 1);
+  expect([finding?.code, finding?.details?.at(-1)]).toEqual(['too-few-nodes', expect.stringMatching(/\b2 nodes/)]);
+});

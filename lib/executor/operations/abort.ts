@@ -61,7 +61,9 @@ export function abort(
     await windDown.clearTargets([...records.targets.values()]);
     await records.clearBunchings(records.run?.scope);
     if (records.run?.kind !== 'maintenance')
-      await new Choices(services.nomad.variables, name).removeIf((ids) => !ids.some((id) => holds(records.nodes.get(id))));
+      await new Choices(services.nomad.variables, name).removeIf(
+        (ids) => !ids.some((id) => holds(records.nodes.get(id))),
+      );
     const ended = { status: 'aborted', message: undefined, waitingFor: undefined, updatedAt: clock.date() } as const;
     await records.updateRun((run) => (run.status === 'done' && records.handed ? run : { ...run, ...ended }));
     const held = [...records.nodes.values()].filter(holds);

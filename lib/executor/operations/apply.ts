@@ -148,7 +148,13 @@ const ALSO_REPORTED = new Set<FindingCode>([
 ]);
 
 /** Any other refusal lets the nodes that are out be finished. These say that the run itself may not be carried out. */
-const STOPS_EVERY_NODE = new Set<FindingCode>(['aborted', 'bad-input', 'nothing-to-undo', 'permission-denied', 'plan-changed']);
+const STOPS_EVERY_NODE = new Set<FindingCode>([
+  'aborted',
+  'bad-input',
+  'nothing-to-undo',
+  'permission-denied',
+  'plan-changed',
+]);
 
 /** For the wait before anything has begun. An `abort` that comes during it ends the command. */
 async function untilAborted({ clock, journal, records, waits }: Parts, task: () => Promise<void>): Promise<void> {

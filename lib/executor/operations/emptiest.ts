@@ -70,8 +70,9 @@ export async function chooseEmptiest(services: Services, manifest: DrainManifest
     };
     const lacking = (): number => wanted - kept.length - added.length;
     while (lacking() > 0 && candidates.length > 0) await take(candidates.splice(0, lacking()));
+    const untried = others.length - unfit.length - added.length - passedOver.length;
     passedOver.push(...unfit);
-    if (lacking() > 0) throw tooFew(wanted, [...kept, ...added], passedOver);
+    if (lacking() > 0) throw tooFew(wanted, [...kept, ...added], passedOver, untried);
   }
 
   const all = [...kept, ...added].map(({ id }) => id);
@@ -131,16 +132,23 @@ function chosenBefore(name: string, kept: readonly NodeRef[]): Problem {
   });
 }
 
-function tooFew(wanted: number, found: readonly NodeRef[], passedOver: readonly SkippedNode[]): Problem {
+function tooFew(
+  wanted: number,
+  found: readonly NodeRef[],
+  passedOver: readonly SkippedNode[],
+  untried: number,
+): Problem {
   const more = passedOver.length - MOST_NAMED;
+  const can = found.length > 0 ? `only ${found.length} can be drained (${names(found)})` : 'none can be drained';
   return Problem.of({
     code: 'too-few-nodes',
     subject: '--emptiest',
-    message: `--emptiest asks for ${count(wanted, 'node')}, and ${found.length > 0 ? `only ${found.length} can be drained (${names(found)})` : 'none can be drained'}`,
+    message: `--emptiest asks for ${count(wanted, 'node')}, and ${untried > 0 ? 'of those it has tried, ' : ''}${can}`,
     details: [
       ...passedOver.slice(0, MOST_NAMED).map(({ name, reason }) => `${name}: ${reason}`),
       ...(more > 0 ? [`and ${more} more`] : []),
+      ...(untried > 0 ? [`it stopped after ${MOST_REFUSED} refusals, with ${count(untried, 'node')} not tried`] : []),
     ],
-    remedy: `${found.length > 0 ? `give --emptiest ${found.length}, or ` : ''}select more nodes; a drain of one node by name says how to free it`,
+    remedy: `${found.length > 0 ? `give --emptiest ${found.length}, or ` : ''}${untried > 0 ? 'leave these out with --match' : 'select more nodes'}; a drain of one node by name says how to free it`,
   });
 }
