@@ -170,8 +170,11 @@ describe('a hook', () => {
     expect(process.kill(Number(lines[0]))).toBe(true);
   });
 
-  test('that cannot start fails with the reason', async () => {
-    const { lines, code } = start('true', { NODE: 'a\0b' });
+  test.each([
+    ['true', 'a\0b'],
+    ['printf a\0b', 'a'],
+  ])('that cannot start, as %j with %j, fails with the reason', async (command, NODE) => {
+    const { lines, code } = start(command, { NODE });
     expect(await code).toBe(126);
     expect(lines).toEqual([expect.stringContaining('cannot start sh')]);
   });
