@@ -30,7 +30,7 @@ async function allPages(): Promise<Record<string, string>> {
   const now = (events.filter(({ type }) => type === 'wave')[2]?.time ?? 0) + 100_000;
   const live = timelineOf(events.filter(({ time }) => time <= now));
   const huge = hugeRun([4321, 9990]);
-  const midway = huge.findLast((event) => event.type === 'wave' && event.wave === 150)!.time + 100_000;
+  const midway = (huge.findLast((event) => event.type === 'wave' && event.wave === 150)?.time ?? 0) + 100_000;
   const hugeLive = timelineOf(huge.filter(({ time }) => time <= midway));
   const { patched, undone } = await troubledRevision();
   return {
