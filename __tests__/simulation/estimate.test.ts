@@ -47,10 +47,6 @@ async function timeOf(sim: Simulation, manifest: RawManifest): Promise<number> {
 }
 
 function expectNear(estimated: number | undefined, taken: number, share = 0.2): void {
-  if (process.env.SHOW)
-    process.stdout.write(
-      `${expect.getState().currentTestName} ${estimated} ${taken} ${(estimated! / taken).toFixed(2)}\n`,
-    );
   expect(estimated! / taken).toBeGreaterThan(1 - share);
   expect(estimated! / taken).toBeLessThan(1 + share);
 }

@@ -1,4 +1,5 @@
 // Gathers the story of a run's latest revision from its records, its history and the health that it has stored.
+import { ignoring } from '../clients/http';
 import { MAX_VARIABLE_BYTES, type Variables } from '../clients/variables';
 import { naturalOrder } from '../model/collections';
 import type { PastTurn, TurnSoFar } from '../model/history';
@@ -58,8 +59,11 @@ function without<T extends TurnSoFar>(before: PastTurn | undefined, turn: T): T 
     : { ...turn, startedAt: undefined, steps: undefined, moves: undefined, outputs: undefined };
 }
 
+const ignoringRefusal = ignoring((error) => !error.transient);
+
+/** Health that Nomad will not give is as good as damaged, and stops no run. */
 export async function readServices(variables: Variables, { name, run }: RunRecords): Promise<Services> {
-  const stored = run && (await healthOf(variables, name).read());
+  const stored = run && (await healthOf(variables, name).read().catch(ignoringRefusal));
   if (!stored || stored.beganAt !== run.beganAt) return { services: [] };
   const services = stored.services.map((service): ServiceStory => {
     let time = 0;
