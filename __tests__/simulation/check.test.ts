@@ -186,6 +186,7 @@ describe('with a jobspec', () => {
       { count: 3, group: { Networks: [{ ReservedPorts: [{ Label: 'a', Value: 80 }] }] } },
       'no-room',
     ],
+    ['a copy that fills every node', { count: 3, memory: 3000 }, 'no-room'],
     ['no node', { hostVolume: 'nowhere' }, 'no-room'],
     ['no pace', { count: 2, maxParallel: 0 }, 'immovable'],
     ['a bad window', { count: 2, meta: { maintenance_window: 'weekends' } }, 'bad-terms'],

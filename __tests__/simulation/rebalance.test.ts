@@ -32,7 +32,7 @@ test('the report names a group that the run has bunched', async () => {
 test('rebalance undoes that with one paced move, within the plan', async () => {
   const { sim, job, web } = bunching();
   const manifest = maintenance('C', { rebalance: true });
-  expect((await sim.plan(manifest)).bounds?.moves).toEqual({ least: 1, most: 4 });
+  expect((await sim.plan(manifest)).bounds).toMatchObject({ moves: { least: 1, most: 4 }, rebalancing: 3 });
 
   expect(findingsOf(await sim.apply(manifest))).toEqual([
     'rebalanced: rebalanced default/web (group "main") with 1 move',

@@ -88,6 +88,24 @@ test.each(['move', 'settle', 'job', 'return'] as const)('a kill at %s loses no m
   expect([gapCountOf(solo), solo.gaps[0]?.endedAt]).toEqual([1, expect.any(Number)]);
 });
 
+test('a gap that ends while no process runs is as long as it was, however late the next one comes', async () => {
+  const sim = simulation();
+  const solo = sim.deploy(service('solo', { check: 'nomad', startDelay: 30, minHealthyTime: 10 }), ['A']);
+  const manifest = { ...PATCH, policy: { ...PATCH.policy, overlap: false }, nodes: { names: ['A'] } };
+  const first = sim.startApply(manifest);
+  await untilStep(sim, first, 'settle');
+  await sim.pass(2 * SECOND);
+  first.link.kill();
+  await sim.until(() => serving(solo).length === 1);
+  await sim.pass(30 * MINUTE);
+
+  const { story, endedAt } = await sim.apply(manifest);
+
+  const seconds = downMsOf(story!.services[0]!, endedAt) / SECOND;
+  expect(seconds).toBeGreaterThanOrEqual(39);
+  expect(seconds).toBeLessThan(50);
+});
+
 test('the gaps of every process count, and so do the moves of a node that was put back', async () => {
   const sim = simulation();
   const solo = sim.deploy(service('solo', { startDelay: 30 }), ['A']);

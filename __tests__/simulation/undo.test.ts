@@ -1,6 +1,9 @@
 // `state: 'undone'`.
 import { partsFor } from '../../lib/executor/operations/parts';
 import { reviewOf } from '../../lib/model/plan';
+import { render } from '../../lib/report/lines';
+import { ProgressLog } from '../../lib/report/progress';
+import { statusLines } from '../../lib/report/status';
 import { useRelease } from '../support/earlier-releases';
 import {
   closedNodes,
@@ -97,6 +100,21 @@ test.each<[string, RawManifest]>([
   await sim.pass(MINUTE);
   expect(outcome(await sim.apply(manifest))).toBe('done');
   expect(ran(sim, 'applied').slice(3).sort()).toEqual(['A', 'B', 'C', 'D', 'E']);
+});
+
+test('while it runs, neither the log nor the status says that the job does', async () => {
+  const sim = await failedOnC();
+  const run = sim.startApply(undone(patch(), 'sleep 60'));
+  await untilStep(sim, run, 'job');
+  await sim.pass(20_000);
+
+  const progress = new ProgressLog(sim.world.time.now);
+  const log = run.events.flatMap((event) => progress.take(event));
+  for (const lines of [log, statusLines(await sim.status('patch'), sim.world.time.now, true)]) {
+    expect(render(lines)).toContain('running undo');
+    expect(render(lines)).not.toContain('running the job');
+  }
+  expect(outcome(await sim.finish(run))).toBe('done');
 });
 
 test('it reboots as the job does, and takes back a jobspec in its namespace', async () => {
@@ -269,7 +287,7 @@ describe('which nodes', () => {
     const later = patch({ unless: 'true' }, { revision: '2027-01' });
     await sim.apply(later);
 
-    for (const _ of [1, 2]) expect(outcome(await sim.apply(undone(later)))).toBe('done');
+    for (let time = 0; time < 2; time++) expect(outcome(await sim.apply(undone(later)))).toBe('done');
     expect(ran(sim, 'undone')).toEqual([]);
   });
 

@@ -131,6 +131,17 @@ describe('10,000 nodes', () => {
   });
 });
 
+test.each([
+  [1, 2, 2, '2 to 4, since rebalancing may add 2'],
+  [3, 2, 2, '2 to 4, since rebalancing may add 2'],
+  [3, 2, 1, '2 to 4, since work may land on a node whose turn is still to come, and rebalancing may add 1'],
+  [1, 0, 0, '0 to 4, since a node may need nothing'],
+])('a range of moves has its own causes: %d nodes, at least %d, %d to rebalance', (nodes, least, rebalancing, text) => {
+  const waves = range(nodes).map((n) => wave(n, [node(n)], [move('prod/web', 'paced')]));
+  const plan = samplePlan({ waves, bounds: { moves: { least, most: 4 }, rebalancing, gaps: [] } });
+  expect(planText(plan)).toMatch(new RegExp(`${text}[;\n]`));
+});
+
 describe('in every format', () => {
   const ledger = (most: number) =>
     samplePlan({

@@ -238,11 +238,11 @@ function legacyOf(reply: z.infer<typeof allocationFields>): Legacy | undefined {
   };
 }
 
-function healthyAfterMsOf({
-  DeploymentStatus: verdict,
-  CreateTime,
-}: z.infer<typeof allocationFields>): number | undefined {
-  const ms = verdict?.Healthy && verdict.Timestamp && CreateTime ? Date.parse(verdict.Timestamp) - CreateTime / 1e6 : 0;
+function healthyAfterMsOf(
+  healthyAt: number | undefined,
+  { CreateTime }: z.infer<typeof allocationFields>,
+): number | undefined {
+  const ms = healthyAt && CreateTime ? healthyAt - CreateTime / 1e6 : 0;
   return ms > 0 ? Math.round(ms) : undefined;
 }
 
@@ -254,6 +254,8 @@ export const allocations = replyOf(allocationFields, (reply): Allocation => {
   const crashed = tasks.filter(([, task]) => task.Restarts || task.Failed);
   const leaving = reply.DesiredStatus === 'run' && Boolean(reply.DesiredTransition?.Migrate);
   const size = allocationSize(reply.AllocatedResources);
+  const verdict = reply.DeploymentStatus;
+  const healthyAt = verdict?.Healthy && verdict.Timestamp ? Date.parse(verdict.Timestamp) : undefined;
   return {
     id: reply.ID,
     namespace: ref.namespace,
@@ -266,7 +268,8 @@ export const allocations = replyOf(allocationFields, (reply): Allocation => {
     leaving,
     clientStatus: reply.ClientStatus,
     startedHealthy: reply.DeploymentStatus?.Healthy ?? undefined,
-    healthyAfterMs: healthyAfterMsOf(reply),
+    healthyAfterMs: healthyAfterMsOf(healthyAt, reply),
+    healthyAt,
     inDeployment: Boolean(reply.DeploymentID),
     canary: reply.DeploymentStatus?.Canary ?? false,
     restarting: tasks.some(([, task]) => task.State === 'pending' && Boolean(task.Restarts)),

@@ -49,6 +49,7 @@ const liveSchema: ZodType<LiveView> = z.object({
   inFlight: z.array(
     z.object({ node: z.object({ id: z.string(), name: z.string() }), step: z.enum(STEP_NAMES), since: z.number() }),
   ),
+  undo: flag,
   unlisted: number,
   waits: z.array(z.object({ subject: z.string(), reason: z.string(), since: z.number() })),
 });

@@ -90,6 +90,8 @@ export interface Allocation extends JobRef, Size {
   readonly startedHealthy?: boolean;
   /** From its placement until its latest good verdict, which an update in place makes a late one. */
   readonly healthyAfterMs?: number;
+  /** The time of that verdict, by its node's clock. */
+  readonly healthyAt?: number;
   /** Of a system job's copies, only those get a verdict. */
   readonly inDeployment?: boolean;
   readonly canary: boolean;

@@ -35,6 +35,14 @@ export class HealthSeries implements ServiceStory {
     if (this.points.length > MOST.points) this.thin();
   }
 
+  /** Ends a gap that was open when an earlier process ended, at the time when Nomad called a copy healthy. */
+  healedAt(time: number): void {
+    const last = this.points.at(-1);
+    if (!last || !this.inherited || !this.isDown || time <= last.time) return;
+    this.points.push({ time, count: last.count, running: Math.max(1, last.running), healthy: 1 });
+    this.turn(time);
+  }
+
   private turn(time: number): void {
     const open = this.isDown ? this.gaps.pop() : undefined;
     this.gaps.push(open ? { ...open, endedAt: time, atMost: this.inherited || undefined } : { startedAt: time });

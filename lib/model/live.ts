@@ -23,6 +23,7 @@ export interface LiveView {
   readonly ended: number;
   readonly failed: number;
   readonly wave?: { readonly number: number; readonly of: number };
+  readonly undo?: boolean;
   readonly inFlight: readonly InFlight[];
   /** How many more nodes are in flight than are listed. */
   readonly unlisted?: number;

@@ -57,6 +57,8 @@ export interface GapBound extends Range {
 export interface Bounds {
   /** Of services' allocations, over the whole run. */
   readonly moves: Range;
+  /** How many of the most moves are those of the last pass, if any. */
+  readonly rebalancing?: number;
   /** Of singletons. A run halts before any has more, and one that is not here has none. */
   readonly gaps: readonly GapBound[];
 }

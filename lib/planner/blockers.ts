@@ -2,7 +2,7 @@
 import { uniq } from 'es-toolkit';
 import type { JobRef } from '../model/cluster';
 import { refusal, type Finding } from '../model/finding';
-import { exceedsFailures, hasFailed, holds, type FailedRecord } from '../model/node-record';
+import { exceedsFailures, hasFailed, holds, type FailedRecord, digestsIn, isUndo } from '../model/node-record';
 import { command, commandOf, flagWith } from '../model/shell';
 import { count, some } from '../model/words';
 import type { Situation } from './situation';
@@ -19,13 +19,15 @@ function firstStep({ failure, parked, local }: FailedRecord): string {
 
 export function failureFinding(run: string, record: FailedRecord): Omit<Finding, 'severity'> {
   const { name, failure } = record;
+  const undo = isUndo(digestsIn(record));
+  const change = undo ? 'change its undo' : 'change the job';
   if (failure.harmed) {
     const remedy =
-      `mend it and run \`${command('retry', run, name)}\`, or change the job, then apply again unless a controller has the run; ` +
+      `mend it and run \`${command('retry', run, name)}\`, or ${change}, then apply again unless a controller has the run; ` +
       `to go on as it is, run \`${command('release', run, name)}\``;
     return { code: 'node-harmed', subject: name, message: `${name} ${failure.message?.replace(/^it /, '')}`, remedy };
   }
-  const what = record.state === 'unknown' ? 'has an unknown outcome' : 'failed';
+  const what = record.state === 'unknown' ? 'has an unknown outcome' : undo ? 'failed to undo the job' : 'failed';
   return {
     code: record.state === 'unknown' ? 'outcome-unknown' : 'node-failed',
     subject: record.name,
@@ -33,7 +35,7 @@ export function failureFinding(run: string, record: FailedRecord): Omit<Finding,
     remedy:
       (record.parked && record.failure.exitCode ? `\`${command('logs', run, record.name)}\` shows its output; ` : '') +
       firstStep(record) +
-      `to try again, run \`${command('retry', run, record.name)}\` or change the job, then apply again unless a controller has the run; ` +
+      `to try again, run \`${command('retry', run, record.name)}\` or ${change}, then apply again unless a controller has the run; ` +
       `if you have mended it by hand, \`${command('release --done', run, record.name)}\``,
   };
 }

@@ -49,8 +49,10 @@ export function boundsOf(situation: Situation, waves: readonly Wave[], cordon: P
     }
   }
   const once = staying + sum(copiesOn.values(), (copies) => copies);
-  const most = once + movedAgain([...copiesOn.values()], spilling) + mostRebalancingMoves(policy, waves);
-  return { moves: { least: asksFirst(situation) ? 0 : once, most }, gaps: [...gaps.values()] };
+  const rebalancing = mostRebalancingMoves(policy, waves);
+  const most = once + movedAgain([...copiesOn.values()], spilling) + rebalancing;
+  const moves = { least: asksFirst(situation) ? 0 : once, most };
+  return { moves, ...(rebalancing > 0 && { rebalancing }), gaps: [...gaps.values()] };
 }
 
 /** At worst the fullest nodes go first, and each passes on its own work and all that it was given. */

@@ -2,7 +2,7 @@ import { group as groupBy } from 'd3-array';
 import type { LiveView } from '../model/live';
 import { count, formatDuration, stopwatch } from '../model/words';
 import { columns, firstOf, toned, type Line } from './lines';
-import { STEPS } from './steps';
+import { describeStep } from './steps';
 
 const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';
 const MOST_WAITS = 4;
@@ -33,13 +33,13 @@ export function liveFrame(view: LiveView, now: number, screen: Screen): Line[] {
     nodes.length <= room
       ? nodes.map(({ node, step, since, lastLog }) => [
           node.name,
-          STEPS[step],
+          describeStep(step, view.undo),
           age(since),
           lastLog ?? view.waits.find(({ subject }) => subject === node.name)?.reason ?? '',
         ])
       : [...groupBy(nodes, (each) => each.step)].map(([step, same]) => [
           count(same.length, 'node'),
-          STEPS[step],
+          describeStep(step, view.undo),
           age(same.reduce((first, each) => Math.min(first, each.since), now)),
         ]);
   const others = unlisted ? [`  and ${count(unlisted, 'more node')}`] : [];

@@ -1,11 +1,11 @@
 // What `status` says of one node: the journal's record, held against the cluster as it is now.
 import { namesJob } from '../model/cluster';
-import { hasFailed, isInFlight, isUndo, type HoldKind } from '../model/node-record';
+import { hasFailed, isInFlight, isUndo, MENDED_BY_HAND, type HoldKind } from '../model/node-record';
 import { command } from '../model/shell';
 import type { NodeStatus, RunStatus } from '../model/status';
 import { formatTime } from '../model/words';
 import { resultOf } from './run-summary';
-import { STEPS } from './steps';
+import { describeStep } from './steps';
 
 const HOLDS: Readonly<Record<HoldKind, string>> = {
   waiting: 'cordoned until its turn',
@@ -60,10 +60,11 @@ function aheadStateOf({ ahead, parked, local }: NodeStatus): string | undefined 
   return (parked ?? local) && 'being asked or prepared';
 }
 
-function activityOf(node: NodeStatus, { live }: RunStatus): string {
+function activityOf(node: NodeStatus, { live, run }: RunStatus): string {
+  const undo = isUndo(run?.work);
   const step = live?.inFlight.find((each) => each.node.id === node.id)?.step;
-  if (step && isInFlight(node)) return STEPS[step];
-  if (node.state === 'running' && node.stage && !isGone(node)) return STEPS[node.stage];
+  if (step && isInFlight(node)) return describeStep(step, undo);
+  if (node.state === 'running' && node.stage && !isGone(node)) return describeStep(node.stage, undo && node.current);
   return [stateOf(node), aheadStateOf(node)].filter(Boolean).join(', ');
 }
 
@@ -99,7 +100,9 @@ function nextOf(node: NodeStatus, { name, underWay }: RunStatus): string {
 
 /** Under `NODE_COLUMNS`, from the ID on. */
 export function cellsOf(node: NodeStatus, run: RunStatus): string[] {
-  const time = isInFlight(node) ? node.startedAt : node.endedAt;
+  // The record of a node that was mended by hand keeps the time of its failure.
+  const endedAt = node.message === MENDED_BY_HAND ? undefined : node.endedAt;
+  const time = isInFlight(node) ? node.startedAt : endedAt;
   const revision = node.revision ?? (node.current && isInFlight(node) ? run.run?.revision : undefined);
   return [
     node.id.slice(0, 8),

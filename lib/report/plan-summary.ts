@@ -245,10 +245,18 @@ export function inputsOf(plan: Plan): string | undefined {
   return inputs.length > 0 && scriptsOf(plan).length > 0 ? `${some(inputs, 20)} (values are not shown)` : undefined;
 }
 
-function movesOf({ bounds, cordon }: Plan): string | undefined {
+function movesOf(plan: Plan): string | undefined {
+  const { bounds, cordon } = plan;
   if (!bounds || bounds.moves.least === bounds.moves.most) return undefined;
-  const fewest = cordon.mode === 'wave' ? "; cordon: 'brief' gives the fewest" : '';
-  return `${bounds.moves.least} to ${bounds.moves.most}, since work may land on a node whose turn is still to come${fewest}`;
+  const { moves, rebalancing = 0 } = bounds;
+  const movesAgain = nodesIn(plan) > 1 && moves.most - rebalancing > moves.least;
+  const causes = [
+    moves.least === 0 && 'a node may need nothing',
+    movesAgain && 'work may land on a node whose turn is still to come',
+    rebalancing > 0 && `rebalancing may add ${rebalancing}`,
+  ];
+  const fewest = movesAgain && cordon.mode === 'wave' ? "; cordon: 'brief' gives the fewest" : '';
+  return `${moves.least} to ${moves.most}, since ${causes.filter(Boolean).join(', and ')}${fewest}`;
 }
 
 function impactOf(effects: readonly Effect[]): string {

@@ -9,7 +9,7 @@ import { planLines, planText } from './plan-text';
 import { RunState } from './run-state';
 import { resultOf, toneOf, tookOf, wentWrong } from './run-summary';
 import { summaryLines } from './run-text';
-import { STEPS } from './steps';
+import { describeStep } from './steps';
 
 const HEARTBEAT_MS = 30_000;
 /** Most waits are over in a moment, and their reasons change several times a second. */
@@ -112,7 +112,9 @@ export class ProgressLog {
         return verbose ? say('step', toned('strong', `${names(event.nodes, 10)}: starting`)) : [];
       case 'step': {
         const { step, nodes, copies } = event;
-        const doing = copies ? `moving ${copies} ${copies === 1 ? 'copy' : 'copies'}` : STEPS[step];
+        const doing = copies
+          ? `moving ${copies} ${copies === 1 ? 'copy' : 'copies'}`
+          : describeStep(step, this.state.undo);
         return verbose || (!live && MAIN_STEPS.has(step)) ? say('step', `${names(nodes)}: ${doing}`) : [];
       }
       case 'rebalance':
@@ -152,7 +154,7 @@ export class ProgressLog {
         `${some(
           same.map((each) => each.node.name),
           3,
-        )} ${STEPS[step]}`,
+        )} ${describeStep(step, this.state.undo)}`,
     );
     const tally = total > 0 ? [`${ended.size} of ${count(total, 'node')} finished`] : [];
     return [

@@ -6,6 +6,7 @@ import { wentWrong } from './run-summary';
 /** Where a run stands, from its events. */
 export class RunState {
   wave?: { readonly number: number; readonly of: number };
+  undo?: boolean;
   readonly inFlight = new Map<string, InFlight>();
   readonly waits = new Map<string, Wait>();
   readonly ended = new Set<string>();
@@ -22,6 +23,7 @@ export class RunState {
     switch (event.type) {
       case 'planned':
         this.planned = nodesIn(event.plan);
+        this.undo = event.plan.undo;
         this.ended.clear();
         this.failed.clear();
         break;
@@ -73,8 +75,8 @@ export class RunState {
   }
 
   view(): LiveView {
-    const { startedAt, total, wave } = this;
+    const { startedAt, total, wave, undo } = this;
     const [inFlight, waits] = [[...this.inFlight.values()], [...this.waits.values()]];
-    return { startedAt, total, ended: this.ended.size, failed: this.failed.size, wave, inFlight, waits };
+    return { startedAt, total, ended: this.ended.size, failed: this.failed.size, wave, undo, inFlight, waits };
   }
 }

@@ -1,6 +1,6 @@
 import type { Step } from '../model/events';
 
-export const STEPS: Readonly<Record<Step, string>> = {
+const STEPS: Readonly<Record<Step, string>> = {
   unless: 'asking whether it needs the job',
   prepare: 'preparing',
   check: 'checking that it can go',
@@ -21,3 +21,6 @@ export const STEPS: Readonly<Record<Step, string>> = {
   prove: 'waiting for its system jobs',
   'after-return': 'running the hook afterReturn',
 };
+
+export const describeStep = (step: Step, undo = false): string =>
+  undo && step === 'job' ? 'running undo' : STEPS[step];

@@ -82,13 +82,16 @@ export async function checkJob(services: Services, file: JobFile): Promise<Check
   const situation = { ...reader.current(), matched: queue };
   const triaged = { ...triage(situation), queue, resumed: [], skipped: [], out: [] };
   const draft = draftWaves(situation, triaged);
+  const estimates = new Map(draft.waves.map((wave) => [wave, wave.fit.shortfalls]));
   const extras = [
     ...homelessGroups(use, job),
     ...ownerFindings(situation, queue),
     ...ownerWindowFindings(situation, queue, clock.date()),
     ...(await judgeWaves({ ...use, nomad: withJob(use.nomad, document) }, situation, draft)),
   ];
-  // The scheduler does not see the supposed copies, and their ports.
+  // The scheduler does not see the supposed copies, so neither the room nor the ports that they take.
+  for (const [wave, estimated] of estimates)
+    wave.fit = { ...wave.fit, shortfalls: new Map([...estimated, ...wave.fit.shortfalls]) };
   markTied(view, draft.waves, await outOfPorts(use, draft.waves));
   const planned = planOf(situation, triaged, draft, { findings: extras }).findings;
   const subjects = new Set([job.key, ...job.groups.map(({ name }) => groupKey(job.key, name))]);

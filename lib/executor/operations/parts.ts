@@ -131,19 +131,24 @@ export function preflightFor({ askCheck }: Services, parts: Parts, terms: Terms)
 
 /** Runs a command to its report, whatever it throws. `over` aborts at its end, for what it does in the background. */
 export async function runCommand(
-  { nomad, clock, signal }: Services,
+  { nomad, clock, signal, who }: Services,
   { records: { name }, claims, reporter, waits }: Parts,
   work: (over: AbortSignal) => Promise<Ending>,
 ): Promise<RunReport> {
   const startedAt = clock.date();
   const lifetime = childController();
-  const remedy = `run it again to resume, or \`${command('abort', name)}\``;
+  const abort = `\`${command('abort', name)}\``;
+  const [message, remedy] = who.controller
+    ? [
+        `its controller has broken ${name} off`,
+        `a controller that has the run goes on with it, unless you run ${abort}`,
+      ]
+    : [`${name} was cancelled`, `run it again to resume, or ${abort}`];
   const { signal: working } = waits;
   // Cleaning up has waits of its own, which a cancellation does not end.
   const cancel = (): void => {
     nomad.http.patience.cancel();
-    if (waits.signal === working)
-      waits.stop(Problem.of({ code: 'cancelled', subject: name, message: `${name} was cancelled`, remedy }));
+    if (waits.signal === working) waits.stop(Problem.of({ code: 'cancelled', subject: name, message, remedy }));
   };
   if (signal.aborted) cancel();
   else signal.addEventListener('abort', cancel, { signal: lifetime.signal });

@@ -1,3 +1,4 @@
+import { min } from 'd3-array';
 import type { Health } from '../../cluster/health';
 import { keepsFromServing } from '../../cluster/live-checks';
 import { eachAtOnce } from '../../model/async';
@@ -41,7 +42,12 @@ export class CopyCounts {
     const { view, healthLog } = this.use;
     const short = await healthLog.takeUp();
     await view.loadJobs(short.map(({ job }) => job));
-    for (const { job, group } of short) this.track(job, group);
+    for (const { job, group } of short) {
+      const copies = view.allocationsOf(job).filter((copy) => copy.group === group && this.isUp(copy));
+      const since = min(copies, (copy) => copy.healthyAt);
+      if (since !== undefined) healthLog.healedAt({ job, group }, since);
+      this.track(job, group);
+    }
   }
 
   /** Call it before the group's first stop. */

@@ -43,6 +43,11 @@ export class HealthLog {
     return services.filter(({ points }) => (points.at(-1)?.healthy ?? 0) < Math.max(1, points[0]?.healthy ?? 0));
   }
 
+  healedAt({ job, group }: GroupRef, time: number): void {
+    // The time is by a node's clock.
+    if (time < this.use.clock.date()) this.series.get(groupKey(job, group))?.healedAt(time);
+  }
+
   add({ job, group }: GroupRef, counts: GroupCounts, failing: number): void {
     const series = this.series.get(groupKey(job, group)) ?? new HealthSeries({ job, group });
     this.series.set(groupKey(job, group), series);

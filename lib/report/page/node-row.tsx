@@ -6,7 +6,7 @@ import type { Outputs, PastTurn } from '../../model/history';
 import { describeWho } from '../../model/who';
 import { capitalized, count, formatDuration, formatTime } from '../../model/words';
 import { resultOf, tookOf, wentWrong } from '../run-summary';
-import { STEPS } from '../steps';
+import { describeStep } from '../steps';
 import type { Member } from './blocks';
 import { Fold, Lines, Sentence, type Tone } from './parts';
 import { PHASES } from './phases';
@@ -78,7 +78,9 @@ export function rowOf(track: Track, timeline: Timeline, now: number, undo = fals
   const flight = timeline.state.inFlight.get(id);
   const idle = timeline.report && !timeline.report.summary ? 'not reached' : 'waiting';
   const state = latest ? stateOf(latest) : kind === 'busy' ? 'in progress' : idle;
-  const note = latest ? noteOn(latest) : flight && `${STEPS[flight.step]}, ${formatDuration(now - flight.since)}`;
+  const note = latest
+    ? noteOn(latest)
+    : flight && `${describeStep(flight.step, undo)}, ${formatDuration(now - flight.since)}`;
   const failures = before.filter(wentWrong).length;
   const said = result ? latest?.message : timeline.state.waits.get(name)?.reason;
   const remark = [said, timeline.whereOutputIs(track)].filter(Boolean).join('. ');
