@@ -23,7 +23,9 @@ export const hooksSchema = z.strictObject({ beforeDrain: text.optional(), afterR
 const common = {
   version: z.literal(MANIFEST_VERSION, {
     error: ({ input }) =>
-      `must be ${MANIFEST_VERSION}${typeof input === 'number' ? '; a later format needs a later release' : ''}`,
+      input === undefined
+        ? `is required: add \`version: ${MANIFEST_VERSION}\`, the version of the manifest's format`
+        : `must be ${MANIFEST_VERSION}${typeof input === 'number' ? '; a later format needs a later release' : ''}`,
   }),
   name: runName,
   nodes: nodeGroupSchema,

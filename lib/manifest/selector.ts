@@ -30,6 +30,7 @@ export interface Selector extends Readonly<z.output<z.ZodObject<typeof criteria>
 const hasCriterion = (selector: Selector): boolean =>
   Object.keys(criteria).some((key) => Boolean(selector[key as keyof typeof criteria]));
 
+const NO_OBJECT = 'must be an object, such as { all: true } or { names: [NAME, ...] }';
 const NO_CRITERION = `selects nothing: give all: true, or one of ${Object.keys(criteria).slice(1).join(', ')}`;
 
 export const selectorSchema: z.ZodType<Selector, Selector> = z
@@ -37,5 +38,8 @@ export const selectorSchema: z.ZodType<Selector, Selector> = z
   .refine(hasCriterion, NO_CRITERION);
 
 export const nodeGroupSchema = z
-  .strictObject({ ...criteria, exclude: selectorSchema.optional(), allowEmpty: z.boolean().default(false) })
+  .strictObject(
+    { ...criteria, exclude: selectorSchema.optional(), allowEmpty: z.boolean().default(false) },
+    { error: ({ code, input }) => (code === 'invalid_type' && input !== undefined ? NO_OBJECT : undefined) },
+  )
   .refine(hasCriterion, NO_CRITERION) satisfies z.ZodType<unknown, NodeGroupProps>;

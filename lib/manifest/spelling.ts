@@ -84,7 +84,7 @@ function innerOf(schema: Schema): Schema | undefined {
   return (schema._zod.def as { innerType?: Schema }).innerType;
 }
 
-function coreOf(schema: Schema): Schema {
+export function coreOf(schema: Schema): Schema {
   const inner = innerOf(schema);
   return inner ? coreOf(inner) : schema;
 }

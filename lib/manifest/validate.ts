@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { isRecord } from '../model/collections';
 import { Problem, refusal, type Finding } from '../model/finding';
 import { clip } from '../model/words';
-import { respelt } from './spelling';
+import { coreOf, respelt } from './spelling';
 
 type Path = readonly PropertyKey[];
 
@@ -98,9 +98,16 @@ function wording(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.code === 'invalid_union') return ONE_OR_MANY;
   if (issue.code === 'invalid_value') return `must be ${issue.values.map((v) => `'${String(v)}'`).join(' or ')}`;
   // `describe` needs the known keys, and only here is the schema at hand.
-  if (issue.code === 'unrecognized_keys' && issue.inst instanceof z.ZodObject)
-    return Object.keys(issue.inst.shape).join();
+  if (issue.code === 'unrecognized_keys' && issue.inst instanceof z.ZodObject) return pathsIn(issue.inst).join();
   return undefined;
+}
+
+/** Its keys, and those one level down, where a line that lacks its indent belongs. */
+function pathsIn({ shape }: z.ZodObject): string[] {
+  return Object.entries<z.ZodType>(shape).flatMap(([key, field]) => {
+    const core = coreOf(field);
+    return [key, ...Object.keys(core instanceof z.ZodObject ? core.shape : {}).map((inner) => `${key}.${inner}`)];
+  });
 }
 
 /** Of a value that may be one thing or a list, only what is wrong with the form that it has. */
@@ -114,9 +121,10 @@ function ofMeantForm(issue: z.core.$ZodIssue): z.core.$ZodIssue[] {
 
 function describe(issue: z.core.$ZodIssue, input: unknown): Complaint[] {
   if (issue.code === 'unrecognized_keys') {
-    const known = issue.message.split(',');
+    const paths = issue.message.split(',');
+    const known = paths.filter((path) => !path.includes('.'));
     return issue.keys.slice(0, MOST_COMPLAINTS + 1).map((key) => {
-      const meant = didYouMean(key, known);
+      const meant = didYouMean(key, known) ?? paths.filter((path) => path.endsWith(`.${key}`)).join(' or ');
       const remedy = meant ? `did you mean ${meant}?` : `the known ones are ${known.join(', ')}`;
       return { field: z.core.toDotPath([...issue.path, clip(key, 80)]), fault: 'is not a known option', remedy };
     });
