@@ -104,7 +104,7 @@ export function tellingJobs({ jobs }: Check, most: number): CheckedJob[] {
   return jobs.length <= most ? [...jobs] : kinds.flatMap((alike) => alike.slice(0, Math.ceil(most / kinds.length)));
 }
 
-/** Groups that need the same lines share them. */
+/** Groups that need the same lines share them. Those with data need their own, so a list of these needs a limit. */
 export function fixesOf({ jobs }: Check): (JobspecFix & { readonly keys: string[] })[] {
   return [...groupBy(jobs, ({ fix }) => fix?.lines.join()).values()].flatMap((alike) =>
     alike[0]?.fix ? { ...alike[0].fix, keys: alike.map(keyOf) } : [],
@@ -112,6 +112,9 @@ export function fixesOf({ jobs }: Check): (JobspecFix & { readonly keys: string[
 }
 
 export const describeFix = ({ effect }: JobspecFix): string => `With these lines in its group block, it ${effect}`;
+
+export const moreFixes = (left: number): string[] =>
+  left > 0 ? [`and ${count(left, 'more set')} of lines; the JSON format has them all`] : [];
 
 export const MERGE_ADVICE =
   'Where a group has such a block already, put the line into that. Add each constraint as a block of its own.';

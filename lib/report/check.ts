@@ -8,6 +8,7 @@ import {
   fixesOf,
   jobRow,
   MERGE_ADVICE,
+  moreFixes,
   nodeRows,
   otherFindings,
   tellingJobs,
@@ -19,7 +20,7 @@ import { findingList } from './findings';
 import { columns, type Line, sections, toned } from './lines';
 import { blocks, code, codeList, COMMENT_BYTES, fenced, findingBlocks, folded, prose, table, within } from './markdown';
 
-const MOST = { nodeRows: 12, jobs: 30, findings: 12, findingsPerCode: 4 };
+const MOST = { nodeRows: 12, jobs: 30, fixes: 8, findings: 12, findingsPerCode: 4 };
 
 export function checkLines(check: Check): Line[] {
   const jobs = tellingJobs(check, MOST.jobs).map(jobRow);
@@ -37,11 +38,14 @@ export function checkLines(check: Check): Line[] {
       ...columns(jobs.map(({ trouble, key, how, nodes }) => [`${trouble}:`, key, `${how}; on ${nodes}`])),
       ...(left > 0 ? [`and ${count(left, 'more group')}; the JSON format has them all`] : []),
     ],
-    ...fixes.map((fix) => [
-      toned('strong', `for ${some(fix.keys, 3)}`),
-      `  ${describeFix(fix)}:`,
-      ...fix.lines.map((line) => `    ${line}`),
-    ]),
+    ...fixes
+      .slice(0, MOST.fixes)
+      .map((fix) => [
+        toned('strong', `for ${some(fix.keys, 3)}`),
+        `  ${describeFix(fix)}:`,
+        ...fix.lines.map((line) => `    ${line}`),
+      ]),
+    moreFixes(fixes.length - MOST.fixes),
     fixes.length > 0 ? [MERGE_ADVICE] : [],
     findingList(
       findings,
@@ -75,7 +79,10 @@ export function checkMarkdown(check: Check): string {
         .join('\n'),
       table(['State', 'Nodes', 'Why'], nodes),
       table(['Trouble', 'Job', 'How', 'On'], jobs, check.jobs.length),
-      ...fixes.map((fix) => blocks(`**For** ${codeList(fix.keys, most)}. ${describeFix(fix)}:`, fenced(fix.lines))),
+      ...fixes
+        .slice(0, most)
+        .map((fix) => blocks(`**For** ${codeList(fix.keys, most)}. ${describeFix(fix)}:`, fenced(fix.lines))),
+      ...moreFixes(fixes.length - most),
       fixes.length > 0 ? MERGE_ADVICE : '',
       findingBlocks(findings.filter(isRefusal), 'refused', Math.min(most, MOST.findings)),
       folded(count(others.length, 'warning or note', 'warnings and notes'), findingBlocks(others, 'refused', most)),

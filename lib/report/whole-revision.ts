@@ -48,7 +48,10 @@ export function describeGaps(service: ServiceStory, now: number): string {
   const times = gapCountOf(service);
   const bound = service.gaps.some(({ atMost }) => atMost) ? 'up to ' : '';
   const time = `for ${bound}${formatDuration(downMsOf(service, now))}`;
-  return times === 1 ? time : `${count(times, 'time')}, ${time} in all`;
+  const [first] = service.points;
+  // As when a changed job starts the story afresh, while a failed node is still out.
+  const before = first?.healthy === 0 && first.count > 0 ? ', and for an unknown time before that' : '';
+  return `${times === 1 ? time : `${count(times, 'time')}, ${time} in all`}${before}`;
 }
 
 /** One sentence for each service that was down. */
