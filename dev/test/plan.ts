@@ -43,7 +43,7 @@ const QUICK_SIMULATIONS = [
   ...['monitor', 'plan-holds', 'policy', 'rebalance', 'sabotage', 'surge'],
 ].map((name) => `simulation/${name}`);
 
-const LONG_SIMULATIONS = ['simulation/upgrade', 'simulation/seeds', 'simulation/load'];
+const LONG_SIMULATIONS = ['simulation/upgrade', 'simulation/seeds', 'simulation/undo', 'simulation/load'];
 
 /** They start first, so that none is left to run alone at the end. The others follow by size. */
 const SLOWEST = [

@@ -72,6 +72,11 @@ export class Claims {
     return this.lease?.held ?? false;
   }
 
+  /** Nobody can have taken it over yet. It is for a write that should rather be left out than wait at the fence. */
+  get surelyHeld(): boolean {
+    return this.held && this.lease?.fresh === true;
+  }
+
   get lost(): boolean {
     return this.lease?.lost !== undefined;
   }

@@ -141,7 +141,7 @@ export class Lease {
   });
 
   /** The steady clock stands still while a machine is suspended, and the wall clock may be set back. */
-  private get fresh(): boolean {
+  get fresh(): boolean {
     const { now, date } = this.renewed;
     return Math.max(this.clock.now() - now, this.clock.date() - date) < this.terms.ms / 2;
   }

@@ -83,7 +83,7 @@ export class HealthLog {
 
   private readonly store = coalesce(async (): Promise<void> => {
     const { nomad, records, claims, terms } = this.use;
-    if (!this.changed || !terms.ownsStory || !claims.held) return;
+    if (!this.changed || !terms.ownsStory || !claims.surelyHeld) return;
     this.changed = false;
     try {
       await healthOf(nomad.variables, records.name).write(packServices(this.services, records.run?.beganAt));

@@ -94,9 +94,9 @@ function enqueue(world: World, evaluation: Evaluation): void {
   const { job } = evaluation;
   if (job.pending) return void job.pending.push(evaluation);
   job.pending = [evaluation];
-  // Of the evaluations that more room wakes together, one with a higher priority than a job's usual one is taken first.
+  // An evaluation that more room wakes, with a higher priority than a job's usual one, goes ahead of all that wait.
   const isFirst = evaluation.status === 'blocked' && (evaluation.priority ?? 0) > 50;
-  world.time.after(isFirst ? 1 : world.delay('scheduler'), () => process(world, job));
+  world.time.after(isFirst ? 0 : world.delay('scheduler'), () => process(world, job));
 }
 
 function process(world: World, job: Job): void {
