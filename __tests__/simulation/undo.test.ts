@@ -1,9 +1,11 @@
 // `state: 'undone'`.
 import { partsFor } from '../../lib/executor/operations/parts';
+import { parseManifest } from '../../lib/manifest/manifest';
 import { reviewOf } from '../../lib/model/plan';
 import { render } from '../../lib/report/lines';
 import { ProgressLog } from '../../lib/report/progress';
 import { statusLines } from '../../lib/report/status';
+import { Notices } from '../../lib/report/notices';
 import { useRelease } from '../support/earlier-releases';
 import {
   closedNodes,
@@ -167,6 +169,18 @@ test('its plan names the job that it undoes, and takes a script that was there b
 
   expect([plan.undoes, plan.job === job]).toEqual([job, false]);
   expect(plan.changed?.changes).toEqual([expect.stringMatching(/^state /)]);
+});
+
+test('a webhook is told that it is an undo, and never that the revision is done', async () => {
+  const sim = await failedOnC();
+  const run = sim.startApply(undone(patch()));
+  await sim.finish(run);
+  const notices = new Notices(parseManifest(undone(patch()), 'manifest'), { host: 'ci' });
+  const told = run.events.flatMap((event) => notices.take(event) ?? []);
+
+  expect(told.map(({ occasion, undo }) => `${occasion} ${undo}`)).toEqual(['started true', 'done true']);
+  expect(told[1]?.text).toMatch(/\bundone\b/);
+  expect(told[1]?.text).not.toMatch(/\bdone\b/);
 });
 
 test('its script is checked as any other', async () => {
