@@ -104,6 +104,16 @@ test.each<[string, RawManifest]>([
   expect(ran(sim, 'applied').slice(3).sort()).toEqual(['A', 'B', 'C', 'D', 'E']);
 });
 
+test('the plan to patch again tells the undone nodes from those that were never reached', async () => {
+  const sim = await failedOnC();
+  await sim.apply(undone(patch()));
+
+  const { reasons, changed } = await sim.plan(patch({ undo: UNDO }));
+
+  expect(reasons.toSorted()).toEqual(['not reached before the undo (2 nodes)', 'undone before (3 nodes)']);
+  expect(changed?.changes).toEqual(['state was "undone" and is "applied"']);
+});
+
 test('while it runs, neither the log nor the status says that the job does', async () => {
   const sim = await failedOnC();
   const run = sim.startApply(undone(patch(), 'sleep 60'));

@@ -42,9 +42,11 @@ export function changesSince(
     .filter((field) => field !== 'revision' && before[field] !== now[field])
     // Only an undo's settings have its script.
     .filter((field) => field !== 'job.undo' || before.state === now.state)
-    .map((field) => describeChange(field, before[field] ?? EMPTY, now[field] ?? EMPTY));
+    .map((field) => describeChange(field, before[field] ?? unset(field), now[field] ?? unset(field)));
   return { since, changes };
 }
+
+const unset = (field: string): string => (field === 'state' ? JSON.stringify('applied') : EMPTY);
 
 /** Settings hold these in milliseconds. */
 const DURATIONS = new Set(['policy.grace', 'policy.deadline', 'policy.waveInterval', 'policy.maxDuration']);

@@ -133,7 +133,7 @@ function reasonsFor({ progress, digests, manifest, adhoc }: Situation, nodes: re
     if (manifest.kind === 'drain') return record?.state === 'drained' && !adhoc ? 'reopened' : 'not yet drained';
     const before = digestsIn(record) ?? last?.work;
     if (!before) return 'first run';
-    if (isUndo(before)) return 'undone before';
+    if (isUndo(before)) return isUndo(digestsIn(record)) ? 'undone before' : 'not reached before the undo';
     if (before.revision !== digests.revision) return 'new revision';
     if (!sameJob(before, digests) && manifest.rerunOn === 'change') return 'changed job';
     return last?.status === 'done' ? 'added to the group, or skipped before' : 'left from the last run';
