@@ -161,6 +161,9 @@ test('a node that is released as done reads as mended by hand, after its failure
   expect(told(report.story!).filter((each) => each.startsWith('B'))).toEqual(['B failed', 'B by hand']);
   expect(report.earlier?.find(({ name }) => name === 'B')).toMatchObject({ byHand: true });
   for (const text of textsOf(report)) expect(text).toMatch(/1 node mended by hand.*done by hand/s);
+  const rows = render(statusLines(await sim.status('patch'), Date.now(), true)).split('\n');
+  const hasTime = (name: string) => /\d\d:\d\d/.test(rows.find((row) => row.trim().startsWith(`${name} `))!);
+  expect(['A', 'B'].map(hasTime)).toEqual([true, false]);
 });
 
 test.each(['a new revision', 'a name that is forgotten and used again'])('%s starts a new story', async (how) => {
@@ -264,6 +267,20 @@ describe("a controller's page", () => {
 
     expect([rows, movesIn(story!), moves()]).toEqual([['A done'], 2, 2]);
     expect(secondsIn(story!.turns[0]!, 'job')).toBeGreaterThanOrEqual(20);
+  });
+
+  test('does not ask a person to resume a pass whose controller was stopped', async () => {
+    const { sim } = fleet();
+    const controller = new SimulatedController(sim);
+    await hand(sim, { ...PATCH, nodes: { names: ['A'] } });
+    await untilActs(sim);
+
+    controller.process.cancel();
+    await sim.finish(controller.process);
+
+    const cancelled = controller.reports.at(-1)?.findings.find(({ code }) => code === 'cancelled');
+    expect(cancelled?.remedy).toMatch(/controller .* goes on/);
+    await new SimulatedController(sim).until('done');
   });
 
   test('drops the last pass once its failed node is released', async () => {
