@@ -32,10 +32,10 @@ function matcherOf({ manifest, digests }: Run): ((work: WorkDigests | undefined)
 /** Tells the nodes that are a run's business. For an undo, those are the ones on which the job began. */
 export function concernOf(run: Run): (record: NodeRecord | undefined) => boolean {
   const isSubject = matcherOf(run);
-  if (!isSubject) return () => true;
   return (record) => {
-    // One that is emptied with the undo behind it was about to get the job again.
-    if (digestsIn(record)?.revision === run.digests.revision && !isPutBack(record)) return true;
+    // It has passed this work, and was being emptied for other work, which has not begun.
+    if (isPutBack(record) && satisfies(digestsIn(record), run.manifest, run.digests)) return false;
+    if (!isSubject || digestsIn(record)?.revision === run.digests.revision) return true;
     const began = jobBegunOn(record);
     // Where a record does not say whose job was left half done, it was the last run's.
     return began === undefined ? isTouched(record) && isSubject(run.progress.run?.work) : isSubject(began || undefined);
@@ -46,10 +46,10 @@ export function concernOf(run: Run): (record: NodeRecord | undefined) => boolean
 export const hasNothingToUndo = (record: NodeRecord | undefined): boolean =>
   !isUndo(digestsIn(record)) && !(jobBegunOn(record) ?? isTouched(record));
 
-/** The run that is undone had only begun to empty it, so it is put back as it was. */
+/** Other work had only begun to empty it, so it is put back as it was. */
 export const isPutBack = (record: NodeRecord | undefined): boolean => isEmptying(record) && !attemptOf(record);
 
-/** The nodes that an undo puts back before it takes any. */
+/** The nodes that a run puts back before it takes any. */
 export function toPutBack(run: Run): NodeRecord[] {
   const concerns = concernOf(run);
   return [...run.progress.nodes.values()].filter((record) => isPutBack(record) && !concerns(record));
