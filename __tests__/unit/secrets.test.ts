@@ -71,7 +71,7 @@ test("a command in a controller's post still works, though a value is a word of 
   expect(redactProse(`${LICENCE}; ${advice}, not \`${LICENCE}\``)).toBe(`[redacted]; ${advice}, not \`[redacted]\``);
 });
 
-test.each([{ env: { PIN: 987654321 } }, { env: 'PIN=987654321' }, { variables: ['987654321'] }])(
+test.each([{ env: { PIN: [987654321] } }, { env: 'PIN=987654321' }, { variables: ['987654321'] }])(
   'the complaint about %j does not repeat the value',
   (bad) => {
     const manifest = { version: 1, kind: 'maintenance', name: 'a', nodes: { all: true }, job: { script: 'x', ...bad } };
