@@ -66,7 +66,7 @@ const full = (node: string, most = 2) => `${node} until slot: maxUnavailable is 
 const noRoom = refusal({ code: 'no-room', subject: 'web', message: 'web has no room' });
 const closed = { reason: 'the window is closed', remedy: 'come back later' };
 
-const out = (name: string) => (fleet: Fleet) => fleet.recorded(name, { state: 'out', hold: 'wave', work: WORK });
+const out = (name: string) => (fleet: Fleet) => fleet.recorded(name, { state: 'out', hold: 'wave' });
 const failed = (fleet: Fleet) => fleet.recorded('a', { state: 'failed', hold: 'wave', work: WORK, message: 'exit 3' });
 const kept = (fleet: Fleet) => fleet.recorded('a', { state: 'done', hold: 'kept', work: WORK });
 const inGrace = (fleet: Fleet) =>
