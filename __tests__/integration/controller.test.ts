@@ -137,7 +137,7 @@ test('it fires on a schedule, goes on after kill -9, and catches up on a node th
   await cluster.addClient();
   await eventually(() => expect(work.log.runsPerNode()).toEqual(onceEach(nodeNames(4))), LONG_MS);
   await untilState('done');
-  await command(cluster, ['forget', NAME]);
+  await command(cluster, ['forget', NAME, '--history']);
   await second.running.waitForLine(`${NAME}: withdrawn`);
   second.running.signal('SIGTERM');
   await exits(0, second.running);
